@@ -1,0 +1,30 @@
+/* Whole-file and descriptor I/O. Each returns a negative errno value on failure. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+must_check int file_write_all(int fd, const void *data, size_t length);
+/* Appends the rest of `fd` to `out`; -EFBIG as soon as that is more than `limit` bytes. */
+must_check int file_read_all(int fd, size_t limit, struct buffer *out);
+must_check int file_read(int dir, const char *path, size_t limit, struct buffer *out);
+/* Replaces `path` in one step. With `durable`, the content and the name are on disk on return. */
+must_check int file_replace(const char *path, const void *data, size_t length, mode_t mode,
+                            bool durable);
+/* mkdir -p. For trusted paths only: it follows symlinks. */
+must_check int file_make_dirs(const char *path, mode_t mode);
+
+/*
+ * Opens `path` below `dir` and never follows a symlink or leaves `dir`. O_PATH opens a final
+ * symlink itself; otherwise that is -ELOOP. "" is `dir`. The path may be longer than PATH_MAX.
+ * `resolve` adds RESOLVE_* flags. Returns a close-on-exec descriptor.
+ */
+must_check int file_open_beneath(int dir, const char *path, int flags, mode_t mode,
+                                 unsigned resolve);
+
+/* The name under which a call that takes no descriptor reaches `fd`, an O_PATH one included. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path file_fd_path(int fd);

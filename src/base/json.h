@@ -1,0 +1,18 @@
+/* jansson as sbxfs uses it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+
+#define autojson __attribute__((cleanup(json_decrefp)))
+
+/* A JSON string of any bytes: as they are if UTF-8, else escaped by text_escape(). NULL is null. */
+static inline json_t *json_text(const char *text)
+{
+    json_t *string = text ? json_string(text) : json_null();
+    if (string)
+        return string;
+    autofree char *escaped = text_escape(text);
+    return escaped ? json_string(escaped) : NULL;
+}

@@ -1,0 +1,20 @@
+/*
+ * Where things lie in a workspace's state folder. Results are the caller's to free; NULL is
+ * ENOMEM. A session is named by its id, which is never used twice.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define LAYOUT_DAEMON_SOCKET "daemon.sock"
+#define LAYOUT_POLICY_SNAPSHOT "policy.snapshot"
+
+/* sessions/ID/PART: "home", "runs/NAME/inbox", or "" for all that the session stores. */
+char *layout_session(const char *workspace, uint64_t session, const char *part);
+/* sessions/ID/private/KEY and sessions/ID/draft/KEY, for the mount at `mount_path`. */
+char *layout_private(const char *workspace, uint64_t session, const char *mount_path);
+char *layout_draft(const char *workspace, uint64_t session, const char *mount_path);
+/* The folder in RAM that holds a workspace's memory mounts. */
+char *layout_memory(const char *workspace);
+/* One memory mount in it. */
+char *layout_memory_mount(const char *workspace, const char *mount_path);

@@ -1,0 +1,35 @@
+#include "base/program.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+char *program_find(const char *name, struct error *err)
+{
+    /* Relative places come first, so that a build tree or a moved prefix uses its own programs. */
+    static const char *const places[] = {
+        ".", "../libexec/sbxfs", "../bin", "../../bin", PKGLIBEXECDIR, BINDIR,
+    };
+    autofree char *self = realpath("/proc/self/exe", NULL);
+    autofree char *dir = self ? path_parent(self) : NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        bool relative = places[i][0] != '/';
+        if (relative && !dir)
+            continue;
+        autofree char *path = text_format("%s/%s/%s", relative ? dir : "", places[i], name);
+        char *found = path && access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
+        if (found)
+            return found;
+    }
+    error_set(err, ENOENT, "cannot find %s beside this program or in %s; install sbxfs again", name,
+              PKGLIBEXECDIR);
+    return NULL;
+}
+
+int program_exec(const char *name, char *const argv[], struct error *err)
+{
+    autofree char *path = program_find(name, err);
+    if (!path)
+        return -ENOENT;
+    execv(path, argv);
+    return error_system(err, errno, "cannot start %s", path);
+}

@@ -1,0 +1,71 @@
+/*
+ * A tree of files named by relative paths: a host directory, or a draft laid over one.
+ *
+ * Paths are normalized, "" is the root, and no call follows a symlink. Failure is a negative errno
+ * value, the one that the system call of the same name would give. Any thread may call, under the
+ * file-system identity of the session's user, and with a umask of 0. Nothing here asks the policy.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+
+struct source {
+    const struct source_ops *ops;
+};
+
+/* Belongs to one thread at a time. */
+struct source_dir {
+    const struct source_ops *ops;
+};
+
+struct source_file {
+    /* As the session sees it: st_dev and st_ino stay the same when a draft copies the file. */
+    struct stat st;
+    /*
+     * The descriptor is the host's own file, which a draft has not copied. It must only be read.
+     * Opening it again with `change` set gives the copy.
+     */
+    bool borrowed;
+};
+
+/* `type` is a DT_* value. A result other than 0 stops the listing and is returned from it. */
+typedef int source_entry_fn(void *context, const char *name, unsigned char type, ino_t ino);
+
+struct source_ops {
+    /*
+     * Returns a descriptor of a real file. `flags` are open(2)'s: O_PATH opens anything, O_CREAT
+     * comes with O_EXCL, and for O_TMPFILE `path` is the directory. `change` says that the caller
+     * will write, lock or change attributes through it. O_TRUNC here only says that the content
+     * is about to go, so that a draft need not copy it: the caller truncates.
+     */
+    int (*open)(struct source *, const char *path, int flags, mode_t mode, bool change,
+                struct source_file *file);
+    /* A directory, FIFO, socket or (with `target`) symlink, by the type in `mode`. */
+    int (*make)(struct source *, const char *path, mode_t mode, const char *target);
+    /* `fd` came from open() with `change`. */
+    int (*link)(struct source *, int fd, const char *path);
+    int (*remove)(struct source *, const char *path, bool is_dir);
+    /* `flags` may be RENAME_NOREPLACE or RENAME_EXCHANGE. */
+    int (*rename)(struct source *, const char *from, const char *to, unsigned flags);
+    /* Whether the session may neither see nor change this extended attribute. May be NULL. */
+    bool (*reserves_xattr)(const char *name);
+    /* An O_PATH descriptor of the host directory that shows through at `path`; else -ENODATA. */
+    int (*open_host_dir)(struct source *, const char *path);
+
+    int (*dir_open)(struct source *, const char *path, struct source_dir **dir);
+    /* Every name once, without "." and "..". Needs read permission, as dir_open() does not. */
+    int (*dir_list)(struct source_dir *, source_entry_fn *each, void *context);
+    int (*dir_stat)(struct source_dir *, const char *name, struct source_file *file);
+    void (*dir_close)(struct source_dir *);
+
+    void (*free)(struct source *);
+};
+
+/*
+ * A host directory. It crosses into other file systems below `path`, but never into a mount of
+ * sbxfs: that name is -ENOENT. On failure it returns NULL and sets errno.
+ */
+struct source *source_open_directory(const char *path);

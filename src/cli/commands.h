@@ -1,0 +1,13 @@
+/* The commands of `sbxfs`, in the groups that --help shows. Each list ends with NULL. */
+#pragma once
+
+#include "base/command.h"
+
+extern const struct command *const run_commands[];
+extern const struct command *const policy_commands[];
+extern const struct command *const workspace_commands[];
+extern const struct command *const draft_commands[];
+extern const struct command *const approval_commands[];
+extern const struct command *const request_commands[];
+extern const struct command *const box_commands[];
+extern const struct command *const remote_commands[];

@@ -1,0 +1,93 @@
+/* Finds the command that a line names, and lists them all. */
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+
+static const struct group {
+    const char *title;
+    const struct command *const *commands;
+} groups[] = {
+    {"Run", run_commands},
+    {"Policy", policy_commands},
+    {"Workspace", workspace_commands},
+    {"Drafts", draft_commands},
+    {"Approvals", approval_commands},
+    {"Programs and agents", request_commands},
+    {"Inside a run", box_commands},
+    {"Other machines", remote_commands},
+};
+
+/* Lists the commands whose names start with `prefix`. */
+static void print_commands(FILE *out, const char *prefix)
+{
+    fprintf(out, "usage: sbxfs %sCOMMAND [OPTION]... [ARGUMENT]...\n", prefix);
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        bool titled = false;
+        for (const struct command *const *each = groups[i].commands; *each; each++) {
+            if (!text_starts_with((*each)->name, prefix))
+                continue;
+            if (!titled)
+                fprintf(out, "\n%s:\n", groups[i].title);
+            titled = true;
+            fprintf(out, "  %-13s %s\n", (*each)->name, (*each)->summary);
+        }
+    }
+    fprintf(out, "\nEach command has --help. The manual is sbxfs(1).\n");
+}
+
+static bool asks_for_help(const char *word)
+{
+    return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
+}
+
+static int dispatch(int argc, char **argv)
+{
+    char family[32];
+    snprintf(family, sizeof family, "%s ", argv[1]);
+    bool is_family = false;
+    const char *nearest = NULL;
+    size_t least = 3;
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+        for (const struct command *const *each = groups[i].commands; *each; each++) {
+            int words = command_match(*each, argc, argv);
+            if (words)
+                return command_run(*each, (*each)->main, argc, argv, words + 1);
+            is_family |= text_starts_with((*each)->name, family);
+            size_t distance = text_distance(argv[1], (*each)->name);
+            if (distance < least) {
+                least = distance;
+                nearest = (*each)->name;
+            }
+        }
+    }
+    if (is_family) {
+        print_commands(asks_for_help(argv[2]) ? stdout : stderr, family);
+        return asks_for_help(argv[2]) ? 0 : EXIT_USAGE;
+    }
+    if (nearest)
+        report("unknown command \"%s\"; did you mean \"%s\"?", argv[1], nearest);
+    else
+        report("unknown command \"%s\"; see sbxfs --help", argv[1]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int code = 0;
+    if (argc < 2) {
+        print_commands(stderr, "");
+        code = EXIT_USAGE;
+    } else if (asks_for_help(argv[1])) {
+        print_commands(stdout, "");
+    } else if (strcmp(argv[1], "--version") == 0) {
+        puts(PACKAGE_STRING);
+    } else {
+        code = dispatch(argc, argv);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        report("cannot write the output: %s", strerror(errno));
+        return code ? code : EXIT_REFUSED;
+    }
+    return code;
+}

@@ -1,0 +1,136 @@
+/* A policy as it was loaded: immutable, counted, and safe to share between threads. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum access {
+    ACCESS_NONE,
+    ACCESS_READ,
+    ACCESS_WRITE,
+};
+
+enum mount_type {
+    MOUNT_DIR,
+    MOUNT_MEMORY,
+    MOUNT_PRIVATE,
+};
+
+struct policy_mount {
+    const char *path; /* in the workspace; normalized, never "/" */
+    enum mount_type type;
+    const char *source; /* MOUNT_DIR: the real path of a host directory or regular file */
+    bool source_is_file;
+    enum access access;
+    uint64_t size; /* bytes; 0 for no limit */
+    bool draft;    /* a draft covers it */
+    bool checked;  /* io: checked */
+    bool uncached; /* cache: none */
+    unsigned line;
+};
+
+struct policy_allow {
+    const char *path; /* in the workspace; normalized */
+    enum access access;
+    unsigned line; /* 0 if it is not from the policy */
+};
+
+struct policy_strings {
+    const char *const *items;
+    size_t count;
+};
+
+struct policy_credential {
+    const char *name;
+    const char *file; /* absolute */
+    const char *env;
+};
+
+enum network_mode {
+    NETWORK_NONE,
+    NETWORK_HOST,
+    NETWORK_LIST,
+};
+
+struct policy_network {
+    enum network_mode mode;
+    struct policy_strings hosts; /* NETWORK_LIST: HOST[:PORT] entries */
+};
+
+/* 0 means that the profile sets none. */
+struct policy_limits {
+    uint64_t timeout_ms;
+    uint64_t memory;
+    uint64_t processes;
+    uint64_t disk;
+    uint64_t output;    /* default cap on each output of an exec */
+    uint64_t file_size; /* of one file in an inbox or outbox */
+    uint64_t run_files; /* files in a run's inbox, and in its outbox */
+    uint64_t run_size;  /* bytes in a run's inbox, and in its outbox */
+    uint64_t audit;     /* bytes of audit log and journal */
+};
+
+struct policy_profile {
+    const char *name;
+    bool allows_all; /* it has no `allow` key */
+    const struct policy_allow *allow;
+    size_t allow_count;
+    bool exec;
+    const char *user; /* NULL for the owner */
+    uid_t uid;
+    gid_t gid;
+    struct policy_strings env_pass;
+    struct policy_strings env_set; /* NAME=VALUE */
+    struct policy_network network;
+    struct policy_strings credentials;
+    struct policy_limits limits;
+    unsigned line;
+};
+
+struct policy_boxes {
+    uint64_t max;
+    uint64_t idle_ms;
+    struct policy_strings profiles;
+    bool shared_only;
+};
+
+struct policy {
+    bool builtin;
+    const char *origin; /* the real path of the file, or of the built-in policy's directory */
+    const struct policy_mount *mounts; /* sorted by path: a mount comes before those in it */
+    size_t mount_count;
+    const struct policy_profile *profiles; /* at least one: "default" may be implicit */
+    size_t profile_count;
+    const struct policy_credential *credentials;
+    size_t credential_count;
+    struct policy_strings system;
+    struct policy_boxes boxes;
+    bool audit_reads;
+};
+
+/*
+ * Both read the host once, and protect `state_root` (the folder of all workspaces' state) inside
+ * any source. A file's error is "FILE:LINE:COLUMN: message". NULL on failure.
+ */
+struct policy *policy_load(const char *file, const char *state_root, struct error *err);
+/* `dir` is the directory to serve: the result of policy_builtin_root(), or a mount's source. */
+struct policy *policy_builtin(const char *dir, const char *state_root, struct error *err);
+/* The git worktree around `cwd`, else `cwd`; never "/" or the home directory. Caller frees. */
+char *policy_builtin_root(const char *cwd, struct error *err);
+/* Whether loading it again would give the same policy. It costs a few stat() calls. */
+bool policy_is_current(const struct policy *policy);
+
+/* An exact copy for another process of this build, which then reads nothing from the host. */
+must_check int policy_snapshot(const struct policy *policy, struct buffer *out);
+struct policy *policy_restore(const void *data, size_t length, struct error *err);
+
+struct policy *policy_ref(struct policy *policy);
+void policy_unref(struct policy *policy); /* accepts NULL */
+
+const struct policy_profile *policy_find_profile(const struct policy *policy, const char *name);
+/* The deepest mount that covers a workspace path, or NULL. */
+const struct policy_mount *policy_find_mount(const struct policy *policy, const char *path);

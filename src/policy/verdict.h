@@ -1,0 +1,80 @@
+/* What one session may do with each path. No I/O, and any thread may call. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* From most to least allowed. */
+enum verdict_level {
+    VERDICT_WRITE,
+    VERDICT_ASK,     /* readable; a change is refused and becomes a question */
+    VERDICT_READ,    /* readable; a change is refused */
+    VERDICT_PASSAGE, /* a directory above an allowed path: it can be entered and listed */
+    VERDICT_DENY,    /* listed, with its true stat; nothing else */
+    VERDICT_HIDE,
+};
+
+struct verdict {
+    enum verdict_level level;
+    /* It cannot be removed, renamed or replaced, whatever the level: .git, or a directory above
+     * a protected file. */
+    bool pinned;
+    /* A rule spells out a path through this name, so a symlink here would redirect that path. */
+    bool above_rule;
+};
+
+struct judge_settings {
+    const char *session; /* its name, for explanations */
+    const char *profile;
+    bool narrowed; /* --allow was given, even if with no entries */
+    const struct policy_allow *allow;
+    size_t allow_count;
+    struct policy_strings approved; /* workspace paths that `ask` no longer covers */
+    /*
+     * A --read or --write path: the judge then knows this one mount in place of the policy's, and
+     * no allowlist. Rules and protected paths still hold. NULL otherwise.
+     */
+    const struct policy_mount *extra;
+};
+
+/* A policy, a profile and a session's own settings. It copies the settings and holds the policy. */
+struct judge;
+
+struct judge *judge_new(struct policy *policy, const struct judge_settings *settings,
+                        struct error *err);
+void judge_free(struct judge *judge); /* accepts NULL */
+
+/*
+ * All that a directory's path means for the names below it. States belong to the judge and last as
+ * long as it does. They are interned: equal pointers mean equal verdicts for everything below, and
+ * two directories that nothing in the policy tells apart have the same pointer.
+ */
+struct judge_state;
+
+const struct judge_state *judge_root(struct judge *judge);
+
+enum {
+    JUDGE_DIR = 1,  /* the name is a directory */
+    JUDGE_FOLD = 2, /* its directory folds letter case */
+};
+
+/*
+ * The verdict on `name` in the directory `dir`, at a cost that does not grow with the number of
+ * patterns. With JUDGE_DIR and a `child` that is not NULL, also that directory's state; only this
+ * can fail (-ENOMEM).
+ */
+must_check int judge_step(struct judge *judge, const struct judge_state *dir, const char *name,
+                          unsigned flags, struct verdict *verdict,
+                          const struct judge_state **child);
+
+/* The same for a whole workspace path. Nothing below a denied or hidden directory is reachable. */
+struct verdict judge_path(struct judge *judge, const char *path, unsigned flags);
+
+struct explanation {
+    struct verdict verdict;
+    char reason[1024]; /* "not allowed: session agent may not use mount /b"; names no host path */
+    unsigned line;     /* of the policy; 0 if no line decided */
+};
+
+/* Why reading (or, with `write`, changing) `path` is allowed or refused. */
+void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
+                   struct explanation *out);
