@@ -24,7 +24,7 @@ noinst_LIBRARIES = libremote.a libsidecar.a libsandbox.a libstore.a libfs.a libd
 	libpolicy.a libbase.a
 LDADD = $(noinst_LIBRARIES) $(FUSE_LIBS) $(SQLITE_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(GIT2_LIBS) \
 	$(CURL_LIBS) $(HTTPD_LIBS) $(EVENT_LIBS) $(CRYPTO_LIBS) $(SECCOMP_LIBS)
-UNIT_LDADD = tests/unit/libmain.a $(LDADD) $(CHECK_LIBS)
+unit_libs = tests/unit/libmain.a $(LDADD) $(CHECK_LIBS)
 
 sbxfs_SOURCES =
 libremote_a_SOURCES =
