@@ -8,6 +8,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+enum {
+    POLICY_MOUNT_MAX = 256,
+    POLICY_PATTERN_MAX = 10000,
+    POLICY_ALLOW_MAX = 10000, /* entries of one allowlist */
+};
+
 enum access {
     ACCESS_NONE,
     ACCESS_READ,
@@ -94,7 +100,7 @@ struct policy_profile {
 struct policy_boxes {
     uint64_t max;
     uint64_t idle_ms;
-    struct policy_strings profiles;
+    struct policy_strings profiles; /* all of the policy's, unless it names some */
     bool shared_only;
 };
 
@@ -121,7 +127,10 @@ struct policy *policy_load(const char *file, const char *state_root, struct erro
 struct policy *policy_builtin(const char *dir, const char *state_root, struct error *err);
 /* The git worktree around `cwd`, else `cwd`; never "/" or the home directory. Caller frees. */
 char *policy_builtin_root(const char *cwd, struct error *err);
-/* Whether loading it again would give the same policy. It costs a few stat() calls. */
+/*
+ * Whether loading it again would give the same policy. It costs a few stat() calls, and a
+ * load if a file behind it has changed since the last call.
+ */
 bool policy_is_current(const struct policy *policy);
 
 /* An exact copy for another process of this build, which then reads nothing from the host. */
