@@ -15,7 +15,8 @@ pkglibexec_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 man_MANS =
-EXTRA_DIST = autogen.sh README.md LICENSE
+BUILT_SOURCES =
+EXTRA_DIST = autogen.sh README.md LICENSE scripts
 CLEANFILES = $(man_MANS)
 
 # Each archive may use only the ones to its right. A program takes from them just the objects

@@ -37,7 +37,9 @@ AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST, e.g. address,undefined])])
 AS_CASE([$enable_sanitizers],
   [''|no], [HARDENING='-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection'],
-  [SANITIZE="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+  [SANITIZE="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
+   AC_DEFINE([SANITIZED], [1], [Built with sanitizers.])])
+AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZE"])
 AC_SUBST([HARDENING])
 AC_SUBST([SANITIZE])
 

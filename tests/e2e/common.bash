@@ -17,6 +17,7 @@ common_setup() {
 common_teardown() {
     cd / || return
     local environ pid point
+    [[ -n ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || show_diagnostics
     for environ in $(grep -lzsxF "T=$T" /proc/[0-9]*/environ); do
         pid=${environ//[^0-9]/}
         kill -9 "$pid" 2>/dev/null || true
@@ -25,10 +26,43 @@ common_teardown() {
         umount -lc "$(printf '%b' "$point")" || true
     done
     rm -rf "$T"
+    no_sanitizer_reports
+}
+
+show_diagnostics() {
+    echo "--- processes"
+    ps -eH -o pid,user,stat,wchan:20,args | grep -v -e bats -e ' ps -eH' | cut -c -160 | head -n 30
+    echo "--- mounts"
+    findmnt -rno TARGET,FSTYPE | grep -F "$T/" | head
+    # -xdev and the time limit keep a hung mount from hanging this too.
+    timeout 5 find "$T/state" -xdev -maxdepth 2 -type f -name '*.log' -size +0 \
+        -exec tail -v -n 30 {} + 2>/dev/null
+}
+
+no_sanitizer_reports() {
+    local report status=0
+    for report in /run/reports/report.*; do
+        [[ -e $report ]] || continue
+        head -n 80 "$report"
+        mv "$report" "/run/reports/shown.${report##*/}"
+        status=1
+    done
+    return $status
 }
 
 setup() { common_setup; }
 teardown() { common_teardown; }
+
+# The two ways to skip a test that CI accepts. A missing program is no reason: scripts/common.bash
+# installs it.
+
+# usage: needs_kernel FEATURE PROBE [ARGUMENT]...
+needs_kernel() { "${@:2}" || skip "the kernel lacks $1"; }
+kernel_is_at_least() { printf '%s\n' "$1" "$(uname -r)" | sort -CV; }
+
+# usage: needs_plain_build REASON
+needs_plain_build() { ! is_sanitized || skip "not under sanitizers: $1"; }
+is_sanitized() { grep -q 'define SANITIZED' /run/build/config.h; }
 
 # Retries a command until it succeeds, for at most 30 seconds.
 wait_for() {
