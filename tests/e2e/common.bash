@@ -16,11 +16,10 @@ common_setup() {
 # Ends what the test started, known by its $T, and removes its mounts and files.
 common_teardown() {
     cd / || return
-    local environ pid point
+    local environ point
     [[ -n ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || show_diagnostics
-    for environ in $(grep -lzsxF "T=$T" /proc/[0-9]*/environ); do
-        pid=${environ//[^0-9]/}
-        kill -9 "$pid" 2>/dev/null || true
+    { grep -lzsxF "T=$T" /proc/[0-9]*/environ || true; } | while read -r environ; do
+        kill -9 "${environ//[^0-9]/}" 2>/dev/null || true
     done
     findmnt -rno TARGET | grep -F "$T/" | sort -r | while read -r point; do
         umount -lc "$(printf '%b' "$point")" || true
@@ -31,7 +30,7 @@ common_teardown() {
 
 show_diagnostics() {
     echo "--- processes"
-    ps -eH -o pid,user,stat,wchan:20,args | grep -v -e bats -e ' ps -eH' | cut -c -160 | head -n 30
+    ps -eH -o pid,user,stat,wchan:20,args | sed '/bats/d' | cut -c -160 | head -n 30
     echo "--- mounts"
     findmnt -rno TARGET,FSTYPE | grep -F "$T/" | head
     # -xdev and the time limit keep a hung mount from hanging this too.
