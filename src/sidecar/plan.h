@@ -1,0 +1,20 @@
+/* All that the workspace knows about the sandbox of one command, the same for `run` and `exec`. */
+#pragma once
+
+#include "fs/client.h"
+
+struct plan {
+    struct policy *policy;
+    const struct policy_profile *profile;
+    const char *workspace; /* its state folder */
+    uint64_t session_id;   /* for base/layout.h */
+    const char *session;
+    const char *run;
+    /* Where the session's DAEMON_VIEW_SANDBOX is mounted. It has allow_other if root mounted it. */
+    const char *view;
+    const char *first_mount; /* the first workspace path that the session may use, or NULL */
+    const struct daemon_extra *extras; /* the Nth is VIEW/runs/RUN/extra/N */
+    size_t extra_count;
+    struct policy_network network; /* the run's own, else the profile's */
+    const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
+};

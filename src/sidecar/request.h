@@ -1,0 +1,161 @@
+/* Callers, their requests, and the rows of the operation table. */
+#pragma once
+
+#include "base/table.h"
+#include "sidecar/sidecar.h"
+
+enum {
+    REQUEST_DEPTH_MAX = 32,
+    REQUEST_SESSION_BYTES_MAX = 1 << 20,
+    REQUEST_OWNER_BYTES_MAX = 96 << 20,
+    REQUESTS_IN_FLIGHT_MAX = 64, /* for each session */
+};
+
+enum caller_kind {
+    CALLER_SESSION = 1,
+    CALLER_OWNER = 2,
+    CALLER_HUB = 4,
+    CALLER_ANY = 7,
+};
+
+struct transport {
+    /* Delivers a reply or event, borrowed. `request` is NULL for an event that belongs to none. */
+    void (*send)(struct caller *caller, const struct request *request, json_t *message);
+    /* Bytes that were sent and that the other end has not taken yet. May be NULL. */
+    size_t (*backlog)(const struct caller *caller);
+};
+
+/* An owner's connection, one channel of a hub's client, or a session's control directory. */
+struct caller {
+    enum caller_kind kind;
+    /* Whose sessions and runs it makes and may use: "" for the owner, who may use anyone's. */
+    char client[NAME_LIMIT + 1];
+    char channel[NAME_LIMIT + 1];
+    json_t *profiles; /* hub: the names that it may use, as of its latest request */
+    bool revoked;     /* hub: only operations with OPERATION_WHEN_REVOKED work */
+    /* CALLER_SESSION: set with caller_new_session(). */
+    struct session *session;
+    char run[NAME_LIMIT + 1]; /* whose /.sbx it writes to; "" through a bare mount */
+    pid_t pid;                /* owner: the process that connected; 0 if unknown */
+    const struct transport *transport;
+    void *context; /* the transport's */
+    struct request *requests;
+};
+
+struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);
+struct caller *caller_new_session(struct session *session, const char *run,
+                                  const struct transport *transport, void *context);
+/* Tells its pending requests and the families, and frees it. The transport is not used again. */
+void caller_close(struct caller *caller);
+/* Sends `event`, which it takes over, outside any request. */
+void caller_send(struct caller *caller, json_t *event);
+size_t caller_backlog(const struct caller *caller);
+/* For transports: the backlog has fallen, so call `on_drain` of the pending requests. */
+void caller_drained(struct caller *caller);
+bool caller_may_use_profile(const struct caller *caller, const char *profile);
+/* Its pending request with this id, or NULL. */
+struct request *caller_find_request(const struct caller *caller, const char *id);
+
+enum field_type {
+    FIELD_STRING, /* without NUL characters */
+    FIELD_NAME,   /* a string that follows NAME_RULE */
+    FIELD_TEXT,   /* any string */
+    FIELD_BOOL,
+    FIELD_INTEGER,
+    FIELD_NUMBER,
+    FIELD_STRINGS, /* an array of FIELD_STRING */
+    FIELD_ARRAY,
+    FIELD_OBJECT,
+    FIELD_ANY,
+};
+
+/* A null counts as absent and is removed, except from a FIELD_ANY. */
+struct field {
+    const char *name; /* NULL ends a list */
+    enum field_type type;
+    bool required;
+};
+
+/* Checks an object, such as one inside a request, against a list. Fails with invalid_request. */
+must_check int fields_check(json_t *object, const struct field *fields, const char *what,
+                            struct error *err);
+
+enum {
+    OPERATION_WHEN_REVOKED = 1,
+    OPERATION_UNCOUNTED = 2, /* it gets past a session's limit on requests in flight: exec.abort */
+    OPERATION_INTERNAL = 4,  /* between the programs of one build; not a part of the protocol */
+};
+
+struct operation {
+    const char *name;
+    unsigned callers;           /* caller_kind bits */
+    const struct field *fields; /* besides id, op, idempotency_key and channel; may be NULL */
+    /*
+     * A negative errno value refuses the request with `err` (without a code: "unavailable"), and
+     * promises that it had no effect. With 0 the handler must end the request exactly once, before
+     * it returns or at any later time, with request_reply(), request_fail() or request_refuse().
+     */
+    int (*handle)(struct request *request, struct error *err);
+    unsigned flags;
+};
+
+struct request {
+    const struct operation *operation;
+    struct caller *caller; /* NULL once it has gone; replies and events are then dropped */
+    json_t *body;
+    const char *id;  /* NULL if the owner left it out */
+    json_t *tag;     /* the transport's, or NULL */
+    int fd;          /* a descriptor that came with it, closed at its end unless stolen; or -1 */
+    json_t *details; /* a handler may set it before it refuses; released with the request */
+
+    /* The handler's. After `on_cancel` (the caller is going) it must still end the request. */
+    void *context;
+    void (*on_cancel)(struct request *request);
+    void (*on_drain)(struct request *request);
+
+    /*
+     * The journal's. If set, it gets the finished reply ({"ok":...}, no id yet; it takes it over)
+     * in place of the caller, and calls request_deliver() when it sees fit. `refused` says that
+     * the request had no effect.
+     */
+    void (*intercept)(struct request *request, json_t *reply, bool refused);
+    void *intercept_context;
+
+    struct session *charged;
+    struct request *prev, *next;
+};
+
+/*
+ * Parses one request, after a BOM if there is one. Fails with invalid_request or limit_exceeded and
+ * the cause, for text that is too long or too deep, has a key twice, or is no JSON object.
+ */
+json_t *request_parse(const char *text, size_t length, size_t limit, struct error *err);
+/* Checks and runs a request. It takes over `body`, `tag` and `fd`, and sends exactly one reply. */
+void request_dispatch(struct caller *caller, json_t *body, json_t *tag, int fd);
+/* For the journal: calls the handler, and turns a refusal into a reply. */
+void request_execute(struct request *request);
+/* For the journal: adds the id to `reply`, which it takes over, sends it and frees the request. */
+void request_deliver(struct request *request, json_t *reply);
+
+/* Counts the request against the session's limit until it ends. Done already for a session's. */
+must_check int request_charge(struct request *request, struct session *session, struct error *err);
+
+/* A field's value; NULL, false or `fallback` if it is absent. */
+json_t *request_get(const struct request *request, const char *name);
+const char *request_string(const struct request *request, const char *name);
+bool request_bool(const struct request *request, const char *name);
+json_int_t request_integer(const struct request *request, const char *name, json_int_t fallback);
+
+/* Fails with limit_exceeded, and sets request->details to `limit`, `actual` and `remaining`. */
+int request_over_limit(struct request *request, uint64_t limit, uint64_t actual, uint64_t remaining,
+                       struct error *err, const char *format, ...) printf_like(6, 7);
+
+/* Sends {"id","event":name} with the members of `fields`, which it takes over (may be NULL). */
+void request_event(struct request *request, const char *name, json_t *fields);
+/* These end the request. A NULL `result` counts as out of memory; they take over the JSON. */
+void request_reply(struct request *request, json_t *result);
+void request_fail(struct request *request, const struct error *err, json_t *details);
+/* As request_fail() with request->details, for a request that had no effect. */
+void request_refuse(struct request *request, const struct error *err);
+/* {"ok":false,"error":{...}}. It takes over `details`, which may be NULL. */
+json_t *reply_from_error(const struct error *err, json_t *details);

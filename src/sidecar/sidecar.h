@@ -1,0 +1,95 @@
+/*
+ * The sidecar process: one event loop, and the families of operations that share it. Unless a
+ * function says otherwise, everything in src/sidecar runs on that loop's thread and must not block.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/json.h"
+#include "fs/client.h"
+#include "fs/link.h"
+#include "sidecar/workspace.h"
+#include "store/store.h"
+
+struct caller;
+struct operation;
+struct request;
+struct run;
+struct session;
+
+/* There is one to a process. */
+extern struct sidecar {
+    struct workspace workspace;
+    struct event_base *loop;
+    struct policy *policy; /* in force; take a reference to keep it past a turn of the loop */
+    struct store *store;
+    struct audit *audit;
+    /* For orders that return at once. daemon_sync() and daemon_reload() need worker_daemon(). */
+    struct daemon_client *daemon;
+} sidecar;
+
+/* A family of operations. Every member but `name` may be NULL. Each has a line in families.c. */
+struct family {
+    const char *name;
+    const struct operation *operations; /* ends with a row without a name */
+    const char *const *features;        /* for `status`; ends with NULL */
+
+    /* Sessions and runs are loaded and the daemon knows them; no request has been read yet. */
+    int (*start)(struct error *err);
+    /* Before an orderly exit, once callers are gone and workers have finished. */
+    void (*stop)(void);
+    /* Whether there is work that forbids an idle exit. Callers and jobs are counted already. */
+    bool (*busy)(void);
+    /* Adds to the result of `status`. */
+    void (*status)(const struct caller *caller, json_t *result);
+
+    /* The caller is about to be freed. Its pending requests have been told already. */
+    void (*caller_closed)(struct caller *caller);
+    /* session.interrupt, or the start of a close. Its jobs have been told already. */
+    void (*session_interrupted)(struct session *session);
+    /* Its jobs and runs have ended, and its folder is about to go: delete rows that name it. */
+    void (*session_closed)(struct session *session);
+    /* Its jobs have ended, and its folder is about to go: delete rows that name it. */
+    void (*run_closed)(struct run *run);
+    /* Changes what the daemon is about to be told of a session (`approved`) or run (quotas). */
+    void (*describe_session)(const struct session *session, struct daemon_session *description);
+    void (*describe_run)(const struct run *run, struct daemon_run *description);
+    void (*policy_reloaded)(void);
+
+    /* Each frame from LINK_STAT to LINK_INTERRUPT. At most one family has this. */
+    void (*control_frame)(const struct link_frame *frame);
+    /* Each record as it is queued for the audit log, questions (LOG_ASKED) included. */
+    void (*recorded)(struct session *session, const struct audit_record *record);
+
+    /*
+     * Gets each valid request that has an idempotency_key, in place of request_execute(), and
+     * returns as a handler does. At most one family has this. See `intercept` in request.h.
+     */
+    int (*journal)(struct request *request, struct error *err);
+};
+
+extern const struct family *const families[]; /* ends with NULL */
+
+#define FAMILIES_NOTIFY(hook, ...)                                                                 \
+    do {                                                                                           \
+        for (const struct family *const *each_ = families; *each_; each_++)                        \
+            if ((*each_)->hook)                                                                    \
+                (*each_)->hook(__VA_ARGS__);                                                       \
+    } while (0)
+
+/* Queues a LINK_ANSWER or LINK_WAKE for the daemon. */
+void sidecar_link_send(const struct link_frame *frame);
+/* Calls `done`, never before this returns, once all that the daemon has seen so far is recorded. */
+must_check int sidecar_mark(void (*done)(void *context), void *context);
+
+/*
+ * Loads the policy and puts it in force; with `if_changed`, only if its files changed. A failure
+ * changes nothing. Sandboxes that hold a file which cannot be revoked are stopped. `done` gets the
+ * error, or NULL and an array (borrowed) of all holders:
+ *     {"session","path","pid","inode","host_inode","stopped"}
+ * It may be called before this returns.
+ */
+void sidecar_reload(bool if_changed,
+                    void (*done)(void *context, json_t *holders, const struct error *err),
+                    void *context);
