@@ -3,13 +3,9 @@
  * client serves one thread. It needs neither libevent nor SQLite.
  *
  * A runner speaks for a hub's clients by wrapping each request:
- *     {"tag":ANY,"client":"NAME","channel":"NAME","profiles":["P"],"revoked":false,"request":{...}}
- * and gets that request's events and its one reply as
- *     {"tag":ANY,"client":"NAME","channel":"NAME","message":{...}}
- * An event that belongs to no request, such as a call of a leased tool, has no tag. Only `client`
- * and `request` are required. A channel ("" is the default one) begins with its first request and
- * ends with channel.close or with this connection; a closed one cannot come back on the same
- * connection. Sessions and runs belong to the client and outlast both.
+ *     {"as":{"client":"NAME","profiles":["P"],"artifact_roots":["/a/out"]},"request":{...}}
+ * Replies and events come back unwrapped. Streams and leases end with the connection; sessions and
+ * runs belong to the client and outlast it. An open connection keeps the workspace from idling.
  */
 #pragma once
 

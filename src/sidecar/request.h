@@ -5,6 +5,7 @@
 #include "sidecar/sidecar.h"
 
 enum {
+    CLIENT_LIMIT = 128, /* bytes in the name of a hub's client */
     REQUEST_DEPTH_MAX = 32,
     REQUEST_SESSION_BYTES_MAX = 1 << 20,
     REQUEST_OWNER_BYTES_MAX = 96 << 20,
@@ -25,14 +26,13 @@ struct transport {
     size_t (*backlog)(const struct caller *caller);
 };
 
-/* An owner's connection, one channel of a hub's client, or a session's control directory. */
+/* An owner's connection, a hub's client on one, or a session's control directory. */
 struct caller {
     enum caller_kind kind;
     /* Whose sessions and runs it makes and may use: "" for the owner, who may use anyone's. */
-    char client[NAME_LIMIT + 1];
-    char channel[NAME_LIMIT + 1];
-    json_t *profiles; /* hub: the names that it may use, as of its latest request */
-    bool revoked;     /* hub: only operations with OPERATION_WHEN_REVOKED work */
+    char client[CLIENT_LIMIT + 1];
+    /* Hub: arrays of the profiles that it may use and of its artifact roots, as last sent. */
+    json_t *profiles, *artifact_roots;
     /* CALLER_SESSION: set with caller_new_session(). */
     struct session *session;
     char run[NAME_LIMIT + 1]; /* whose /.sbx it writes to; "" through a bare mount */
@@ -40,6 +40,7 @@ struct caller {
     const struct transport *transport;
     void *context; /* the transport's */
     struct request *requests;
+    bool lenient; /* while an OPERATION_WHEN_REVOKED handler runs */
 };
 
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);
@@ -81,7 +82,7 @@ must_check int fields_check(json_t *object, const struct field *fields, const ch
                             struct error *err);
 
 enum {
-    OPERATION_WHEN_REVOKED = 1,
+    OPERATION_WHEN_REVOKED = 1, /* a client may use it on its sessions of a profile that it lost */
     OPERATION_UNCOUNTED = 2, /* it gets past a session's limit on requests in flight: exec.abort */
     OPERATION_INTERNAL = 4,  /* between the programs of one build; not a part of the protocol */
 };
@@ -89,7 +90,7 @@ enum {
 struct operation {
     const char *name;
     unsigned callers;           /* caller_kind bits */
-    const struct field *fields; /* besides id, op, idempotency_key and channel; may be NULL */
+    const struct field *fields; /* besides id, op and idempotency_key; may be NULL */
     /*
      * A negative errno value refuses the request with `err` (without a code: "unavailable"), and
      * promises that it had no effect. With 0 the handler must end the request exactly once, before
@@ -104,7 +105,6 @@ struct request {
     struct caller *caller; /* NULL once it has gone; replies and events are then dropped */
     json_t *body;
     const char *id;  /* NULL if the owner left it out */
-    json_t *tag;     /* the transport's, or NULL */
     int fd;          /* a descriptor that came with it, closed at its end unless stolen; or -1 */
     json_t *details; /* a handler may set it before it refuses; released with the request */
 
@@ -125,13 +125,8 @@ struct request {
     struct request *prev, *next;
 };
 
-/*
- * Parses one request, after a BOM if there is one. Fails with invalid_request or limit_exceeded and
- * the cause, for text that is too long or too deep, has a key twice, or is no JSON object.
- */
-json_t *request_parse(const char *text, size_t length, size_t limit, struct error *err);
-/* Checks and runs a request. It takes over `body`, `tag` and `fd`, and sends exactly one reply. */
-void request_dispatch(struct caller *caller, json_t *body, json_t *tag, int fd);
+/* Checks and runs a request. It takes over `body` and `fd`, and sends exactly one reply. */
+void request_dispatch(struct caller *caller, json_t *body, int fd);
 /* For the journal: calls the handler, and turns a refusal into a reply. */
 void request_execute(struct request *request);
 /* For the journal: adds the id to `reply`, which it takes over, sends it and frees the request. */

@@ -7,11 +7,11 @@
 #include "sidecar/session.h"
 
 struct run {
-    uint64_t id;                 /* never used twice */
-    char name[NAME_LIMIT + 1];   /* unique among its client's runs, and in its session */
-    char client[NAME_LIMIT + 1]; /* as for a session */
-    struct session *session;     /* NULL until it is bound */
-    bool transient;              /* made for one command, and closed when its last job ends */
+    uint64_t id;                   /* never used twice */
+    char name[NAME_LIMIT + 1];     /* unique among its client's runs, and in its session */
+    char client[CLIENT_LIMIT + 1]; /* as for a session */
+    struct session *session;       /* NULL until it is bound */
+    bool transient;                /* made for one command, and closed when its last job ends */
     bool closing;
     int64_t created_ms;
     unsigned jobs;
@@ -22,7 +22,7 @@ struct run {
     struct watch *holder;
     struct closing *close;
     struct run *session_prev, *session_next;
-    char key[2 * NAME_LIMIT + 2];
+    char key[CLIENT_LIMIT + NAME_LIMIT + 2];
     UT_hash_handle hh;
 };
 

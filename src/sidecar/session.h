@@ -7,8 +7,8 @@ struct session {
     uint64_t id; /* never used twice; names its folder and its rows */
     char name[NAME_LIMIT + 1];
     char profile[NAME_LIMIT + 1];
-    char client[NAME_LIMIT + 1]; /* the hub's client that it belongs to; "" for the owner */
-    json_t *allow;               /* {PATH: "read" or "write"} if it was narrowed; else NULL */
+    char client[CLIENT_LIMIT + 1]; /* the hub's client that it belongs to; "" for the owner */
+    json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
     bool draft;
     bool fresh; /* closed when its last run or mount ends, unless its draft holds something */
     bool audit_reads;
@@ -22,6 +22,7 @@ struct session {
 
     /* The rest is private. */
     unsigned references;
+    unsigned holds;
     bool announced;
     struct view *views;
     struct closing *close;
@@ -75,6 +76,15 @@ void session_interrupt(struct session *session);
  */
 void session_close(struct session *session, bool force,
                    void (*done)(void *context, const struct error *err), void *context);
+/*
+ * Gives `done` the directory where the session's DAEMON_VIEW_SANDBOX is mounted, or an error;
+ * perhaps before this returns. Only a worker may touch it. After success, call session_release()
+ * once.
+ */
+void session_hold(struct session *session,
+                  void (*done)(void *context, const char *view, const struct error *err),
+                  void *context);
+void session_release(struct session *session);
 /* Unless a job is running, drops its sandboxes' mount now. Otherwise idleness does that. */
 void session_rest(struct session *session);
 /* Whether a sandbox's mount or a bare mount of it exists. */
