@@ -43,5 +43,10 @@ AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZE"])
 AC_SUBST([HARDENING])
 AC_SUBST([SANITIZE])
 
+AC_ARG_WITH([zshcompletiondir],
+  [AS_HELP_STRING([--with-zshcompletiondir=DIR], [zsh completions @<:@DATADIR/zsh/site-functions@:>@])],
+  [zshcompletiondir=$withval], [zshcompletiondir='${datadir}/zsh/site-functions'])
+AC_SUBST([zshcompletiondir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

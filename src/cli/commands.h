@@ -11,3 +11,11 @@ extern const struct command *const approval_commands[];
 extern const struct command *const request_commands[];
 extern const struct command *const box_commands[];
 extern const struct command *const remote_commands[];
+extern const struct command *const shell_commands[];
+
+struct command_group {
+    const char *title; /* NULL ends the table */
+    const struct command *const *commands;
+};
+
+extern const struct command_group command_groups[];

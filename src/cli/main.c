@@ -4,31 +4,17 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
-static const struct group {
-    const char *title;
-    const struct command *const *commands;
-} groups[] = {
-    {"Run", run_commands},
-    {"Policy", policy_commands},
-    {"Workspace", workspace_commands},
-    {"Drafts", draft_commands},
-    {"Approvals", approval_commands},
-    {"Programs and agents", request_commands},
-    {"Inside a run", box_commands},
-    {"Other machines", remote_commands},
-};
-
 /* Lists the commands whose names start with `prefix`. */
 static void print_commands(FILE *out, const char *prefix)
 {
     fprintf(out, "usage: sbxfs %sCOMMAND [OPTION]... [ARGUMENT]...\n", prefix);
-    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+    for (const struct command_group *group = command_groups; group->title; group++) {
         bool titled = false;
-        for (const struct command *const *each = groups[i].commands; *each; each++) {
+        for (const struct command *const *each = group->commands; *each; each++) {
             if (!text_starts_with((*each)->name, prefix))
                 continue;
             if (!titled)
-                fprintf(out, "\n%s:\n", groups[i].title);
+                fprintf(out, "\n%s:\n", group->title);
             titled = true;
             fprintf(out, "  %-13s %s\n", (*each)->name, (*each)->summary);
         }
@@ -48,8 +34,8 @@ static int dispatch(int argc, char **argv)
     bool is_family = false;
     const char *nearest = NULL;
     size_t least = 3;
-    for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
-        for (const struct command *const *each = groups[i].commands; *each; each++) {
+    for (const struct command_group *group = command_groups; group->title; group++) {
+        for (const struct command *const *each = group->commands; *each; each++) {
             int words = command_match(*each, argc, argv);
             if (words)
                 return command_run(*each, (*each)->main, argc, argv, words + 1);

@@ -1,0 +1,45 @@
+# The shape of the code.
+load common
+
+# Prints each include below $1 that points up or sideways.
+wrong_includes() {
+    grep -rE '^#include "[a-z]+/' "$1" | sed "s|^$1/||" | awk -F '[/:"]' '
+        BEGIN {
+            count = split("base policy draft sandbox,store,fs sidecar remote cli", layers, " ")
+            for (rank = 1; rank <= count; rank++)
+                for (i = split(layers[rank], modules, ","); i > 0; i--)
+                    ranks[modules[i]] = rank
+        }
+        {
+            split($0, quoted, "\"")
+            split(quoted[2], target, "/")
+            known = ($1 in ranks) && (target[1] in ranks)
+            if (!known || ($1 != target[1] && ranks[target[1]] >= ranks[$1]))
+                print
+        }'
+}
+
+@test "includes point one way" {
+    equals "$(wrong_includes "$SBXFS_SOURCE/src")" ""
+    equals "$(grep -rE '^#include ".*\.\./' "$SBXFS_SOURCE/src")" ""
+
+    mkdir -p src/fs
+    printf '#include "%s.h"\n' base/a fs/b store/c cli/d >src/fs/sample.c
+    equals "$(wrong_includes src | grep -o '[a-z]*/.\.h' | xargs)" "store/c.h cli/d.h"
+}
+
+@test "the command starts without the heavy libraries" {
+    run -0 ldd /run/build/sbxfs
+    contains "$output" libc.so
+    for library in libcurl libgit2 libcrypto libfuse; do
+        lacks "$output" "$library"
+    done
+}
+
+@test "the daemon links nothing that speaks HTTP, JSON or SQL" {
+    run -0 ldd /run/build/sbxfs-daemon
+    contains "$output" libc.so
+    for library in libcurl libevent libjansson libsqlite libssl; do
+        lacks "$output" "$library"
+    done
+}
