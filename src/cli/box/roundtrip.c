@@ -1,0 +1,288 @@
+#include "cli/box/roundtrip.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/layout.h"
+#include "base/path.h"
+#include "cli/box/progress.h"
+#include "sidecar/box/names.h"
+#include "sidecar/box/quota.h"
+#include "sidecar/client.h"
+
+enum {
+    CHUNK = 1 << 20
+};
+
+struct input {
+    const char *path;
+    int fd;
+    uint64_t size; /* 0 for a pipe */
+};
+
+struct roundtrip {
+    const char *out_given;
+    char *out; /* its real path, from before the command could change what leads there */
+    bool quiet;
+    size_t input_count;
+    struct input inputs[];
+};
+
+static int open_input(struct input *input, struct error *err)
+{
+    struct stat st;
+    input->fd = open(input->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (input->fd < 0 || fstat(input->fd, &st) < 0)
+        return error_system(err, errno, "--in %s", input->path);
+    if (S_ISDIR(st.st_mode))
+        return error_set(err, EISDIR, "--in %s is a directory; name its files, or an archive of it",
+                         input->path);
+    input->size = S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
+    return 0;
+}
+
+static int prepare_output(struct roundtrip *trip, struct error *err)
+{
+    autofree char *inside = text_format("%s/.", trip->out_given);
+    int result = inside ? file_make_dirs(trip->out_given, 0777) : -ENOMEM;
+    if (result == 0 && (access(inside, W_OK | X_OK) < 0 || !(trip->out = realpath(inside, NULL))))
+        result = -errno;
+    if (result < 0)
+        return error_system(err, result, "--out %s", trip->out_given);
+    if (!text_is_utf8(trip->out, strlen(trip->out)))
+        return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
+    return 0;
+}
+
+struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *err)
+{
+    struct roundtrip *trip = calloc(1, sizeof *trip + args->flag_count * sizeof(struct input));
+    if (!trip) {
+        error_system(err, ENOMEM, "cannot prepare the run");
+        return NULL;
+    }
+    trip->out_given = arguments_get(args, "out");
+    trip->quiet = arguments_get(args, "quiet");
+    int result = 0;
+    size_t cursor = 0;
+    for (const char *path; result == 0 && (path = arguments_next(args, "in", &cursor));) {
+        struct input *input = &trip->inputs[trip->input_count++];
+        input->path = path;
+        result = open_input(input, err);
+    }
+    if (result == 0 && trip->out_given)
+        result = prepare_output(trip, err);
+    if (result == 0)
+        return trip;
+    roundtrip_free(trip);
+    return NULL;
+}
+
+void roundtrip_free(struct roundtrip *trip)
+{
+    if (!trip)
+        return;
+    for (size_t i = 0; i < trip->input_count; i++)
+        close_fd(&trip->inputs[i].fd);
+    free(trip->out);
+    free(trip);
+}
+
+static char *box_path(const struct plan *plan, const char *box)
+{
+    autofree char *part = text_format("runs/%s/%s", plan->run, box);
+    return part ? layout_session(plan->workspace, plan->session_id, part) : NULL;
+}
+
+static int create_in_inbox(int inbox, const struct input *input)
+{
+    const char *name = path_name(input->path);
+    for (unsigned number = 1;; number++) {
+        autofree char *file = name_numbered(name, number);
+        int fd = file ? file_open_beneath(inbox, file, O_WRONLY | O_CREAT | O_EXCL, 0, 0) : -ENOMEM;
+        if (fd >= 0 && number > 1)
+            report("%s is in the inbox as %s", input->path, file);
+        if (fd != -EEXIST)
+            return fd;
+    }
+}
+
+static int check_input(const struct quota *quota, const struct usage *used, const char *path,
+                       uint64_t size, struct error *err)
+{
+    struct refusal refusal;
+    const struct usage added = {1, size};
+    if (quota_check_file(quota, used, path, size, &refusal) == 0 &&
+        quota_check_total(quota, used, &added, "inbox", &refusal) == 0)
+        return 0;
+    return error_set(err, EDQUOT, "--in: %s; a profile's `limits` can raise it",
+                     refusal.error.message);
+}
+
+static int copy_input(const struct roundtrip *trip, const struct input *input, int inbox,
+                      const struct quota *quota, struct usage *used, struct error *err)
+{
+    if (check_input(quota, used, input->path, input->size, err) < 0)
+        return -EDQUOT;
+    autofree char *chunk = malloc(CHUNK);
+    autoclose int to = chunk ? create_in_inbox(inbox, input) : -ENOMEM;
+    int result = to < 0 ? to : fchmod(to, 0444) < 0 ? -errno : 0;
+    uint64_t copied = 0;
+    while (result == 0) {
+        if (!trip->quiet)
+            progress_show("%s of %s", progress_size(copied).text, input->path);
+        ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, chunk, CHUNK));
+        if (got <= 0) {
+            result = got < 0 ? -errno : 0;
+            break;
+        }
+        copied += (uint64_t)got;
+        if (check_input(quota, used, input->path, copied, err) < 0)
+            return -EDQUOT;
+        result = file_write_all(to, chunk, (size_t)got);
+    }
+    usage_add(used, copied);
+    return result < 0 ? error_system(err, result, "cannot copy %s to the inbox", input->path) : 0;
+}
+
+/* The owner writes the inbox directly: a request would hold every byte in memory, twice over. */
+int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct error *err)
+{
+    if (trip->input_count == 0)
+        return 0;
+    autofree char *path = box_path(plan, "inbox");
+    autoclose int inbox = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (inbox < 0)
+        return error_system(err, errno, "cannot open the run's inbox");
+    const struct quota quota = quota_of(&plan->profile->limits);
+    struct usage used = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < trip->input_count; i++) {
+        result = copy_input(trip, &trip->inputs[i], inbox, &quota, &used, err);
+        progress_clear();
+        close_fd(&trip->inputs[i].fd);
+    }
+    return result;
+}
+
+static bool holds_something(const char *path)
+{
+    DIR *dir = path ? opendir(path) : NULL;
+    if (!dir)
+        return false;
+    struct dirent *entry;
+    while ((entry = readdir(dir)) && path_is_dot(entry->d_name))
+        continue;
+    bool found = entry;
+    closedir(dir);
+    return found;
+}
+
+static const char *member(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static struct usage total_of(const json_t *result)
+{
+    struct usage total = {0};
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(result, "items"), i, item)
+        usage_add(&total, (uint64_t)json_integer_value(json_object_get(item, "size")));
+    return total;
+}
+
+static int export_outbox(const struct roundtrip *trip, struct client *client, const char *run,
+                         struct error *err)
+{
+    if (!trip->quiet)
+        progress_show("collecting the outbox");
+    autojson json_t *result =
+        client_call(client, json_pack("{ss ss}", "op", "outbox.export", "run", run), err);
+    progress_clear();
+    if (!result)
+        return error_value(err->number);
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(result, "skipped"), i, item)
+        report("left out %s: %s", member(item, "name"), member(item, "reason"));
+    struct usage total = total_of(result);
+    if (!trip->quiet)
+        progress_show("delivering %s to %s", progress_size(total.size).text, trip->out_given);
+    return 0;
+}
+
+static json_t *take(struct client *client, const char *run, const char *to, struct error *err)
+{
+    json_t *request = json_pack("{ss ss ss}", "op", "artifact.take", "run", run, "to", to);
+    json_t *result = client_call(client, request, err);
+    progress_clear();
+    return result;
+}
+
+static void report_delivery(const struct roundtrip *trip, const json_t *result)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(result, "items"), i, item)
+    {
+        const char *file = path_below(member(item, "path"), trip->out);
+        if (file && strcmp(file, member(item, "name")) != 0)
+            report("%s: the name %s is in use there, so the new file is %s", trip->out_given,
+                   member(item, "name"), file);
+    }
+    struct usage total = total_of(result);
+    if (total.files == 0 && !trip->quiet)
+        report("nothing for %s: the command left no file in $SBXFS_OUTBOX", trip->out_given);
+    else if (!trip->quiet && isatty(STDERR_FILENO))
+        report("%" PRIu64 " file%s (%s) in %s", total.files, total.files == 1 ? "" : "s",
+               progress_size(total.size).text, trip->out_given);
+}
+
+/* The run is about to close, and would take the command's work with it. */
+static int rescue(struct client *client, const struct plan *plan, const char *outbox,
+                  struct error *err)
+{
+    struct error ignored;
+    autofree char *dir = text_format("%s/undelivered/%s", plan->workspace, plan->run);
+    autofree char *rest = dir ? path_join(dir, "outbox") : NULL;
+    if (rest && file_make_dirs(dir, 0700) == 0) {
+        if (holds_something(outbox) && rename(outbox, rest) < 0)
+            report("cannot keep the outbox: %s", strerror(errno));
+        json_decref(client ? take(client, plan->run, dir, &ignored) : NULL);
+        if (rmdir(dir) < 0)
+            return error_set(err, err->number, "%s; what was not delivered is in %s", err->message,
+                             dir);
+    }
+    return error_value(err->number);
+}
+
+int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
+                     const struct plan *plan, struct error *err)
+{
+    autofree char *outbox = box_path(plan, "outbox");
+    if (!trip->out) {
+        if (holds_something(outbox))
+            report("the files in the outbox end with this run; --out DIR would keep them");
+        return 0;
+    }
+    /* A connection of its own, because the sidecar may have restarted while the command ran. */
+    autoclient struct client *client = client_open_running(workspace, err);
+    if (!client)
+        return rescue(NULL, plan, outbox, err);
+    /* If the export fails, what the command exported by itself is still to be delivered. */
+    struct error export_error;
+    bool exported = export_outbox(trip, client, plan->run, &export_error) == 0;
+    autojson json_t *result = take(client, plan->run, trip->out, err);
+    if (result && (exported || total_of(result).files))
+        report_delivery(trip, result);
+    if (!exported)
+        *err = export_error;
+    return result && exported ? 0 : rescue(client, plan, outbox, err);
+}

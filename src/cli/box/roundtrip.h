@@ -1,0 +1,24 @@
+/* The --in and --out of `sbxfs run`: files into the run's inbox, and its outbox into a directory.
+ */
+#pragma once
+
+#include "base/command.h"
+#include "sidecar/plan.h"
+#include "sidecar/workspace.h"
+
+struct roundtrip;
+
+/*
+ * Before anything starts: reads the flags "in", "out" and "quiet", opens the inputs and makes the
+ * output directory. With neither --in nor --out, these calls cost one look at the outbox.
+ */
+struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *err);
+/* Once the run is prepared, and before its command starts. */
+must_check int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct error *err);
+/*
+ * Once the command has ended, however it did, and while the run is still open. What cannot be
+ * delivered is kept in the workspace's state folder, and the error says where.
+ */
+must_check int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
+                                const struct plan *plan, struct error *err);
+void roundtrip_free(struct roundtrip *trip); /* accepts NULL */

@@ -1,0 +1,14 @@
+/*
+ * File names that came from someone else, made into names that stay where they are put. Spaces,
+ * newlines, dashes and other scripts are kept. Results are the caller's to free; NULL is ENOMEM.
+ */
+#pragma once
+
+/* One valid UTF-8 component of at most NAME_MAX bytes: the last one in `given`, else `fallback`. */
+char *name_from_attachment(const char *given, const char *fallback);
+
+/* A relative path of real components, with each made valid UTF-8 of at most NAME_MAX bytes. */
+char *name_from_path(const char *path);
+
+/* `name` for 1, else "STEM-NUMBER.EXTENSION". The stem is cut to keep it within NAME_MAX bytes. */
+char *name_numbered(const char *name, unsigned number);

@@ -1,0 +1,34 @@
+/* The limits of a run's inbox, and of its outbox. The CLI applies the same ones to --in. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+struct quota {
+    uint64_t file_size;
+    uint64_t files;
+    uint64_t size;
+};
+
+struct usage {
+    uint64_t files;
+    uint64_t size;
+};
+
+/* A failure, with the figures of `limit_exceeded` when that is its code. */
+struct refusal {
+    struct error error;
+    uint64_t limit, actual, remaining;
+};
+
+/* The profile's limits, or the defaults for NULL and where it sets none. */
+struct quota quota_of(const struct policy_limits *limits);
+
+void usage_add(struct usage *usage, uint64_t size);
+
+must_check int quota_check_file(const struct quota *quota, const struct usage *used,
+                                const char *name, uint64_t size, struct refusal *refusal);
+/* Whether `added` fits beside `used`. `box` is "inbox" or "outbox". */
+must_check int quota_check_total(const struct quota *quota, const struct usage *used,
+                                 const struct usage *added, const char *box,
+                                 struct refusal *refusal);
