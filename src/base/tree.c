@@ -1,0 +1,154 @@
+#include "base/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/path.h"
+
+/* A directory on the way down. Only the deepest is open; the way back is "..", checked. */
+struct level {
+    struct level *parent;
+    dev_t dev;
+    ino_t ino;
+    struct buffer subdirs; /* names, each ended by NUL */
+    size_t next;           /* the offset of the one being removed */
+};
+
+struct removal {
+    struct level *level;
+    int fd;
+    int error;
+};
+
+static void note(struct removal *removal, int error)
+{
+    if (!removal->error && error != -ENOENT)
+        removal->error = error;
+}
+
+static int open_for_removal(int dir, const char *name, struct stat *st)
+{
+    autoclose int place = file_open_beneath(dir, name, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
+    if (place < 0)
+        return place;
+    if (fstat(place, st) < 0)
+        return -errno;
+    /* If this fails, so does what needed it. */
+    if ((st->st_mode & S_IRWXU) != S_IRWXU)
+        chmod(file_fd_path(place).text, S_IRWXU);
+    int fd = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static void remove_files(struct removal *removal)
+{
+    _Alignas(struct dirent64) char entries[16384];
+    struct buffer *subdirs = &removal->level->subdirs;
+    ssize_t got;
+    while ((got = getdents64(removal->fd, entries, sizeof entries)) > 0) {
+        const struct dirent64 *entry;
+        for (ssize_t at = 0; at < got; at += entry->d_reclen) {
+            entry = (const struct dirent64 *)(entries + at);
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            if (path_is_dot(name) || unlinkat(removal->fd, name, 0) == 0)
+                continue;
+            if (errno == EISDIR)
+                buffer_append(subdirs, name, strlen(name) + 1);
+            else
+                note(removal, -errno);
+        }
+    }
+    if (got < 0 || subdirs->failed)
+        note(removal, got < 0 ? -errno : -ENOMEM);
+}
+
+static bool descend(struct removal *removal, const char *name)
+{
+    struct stat st = {0};
+    autoclose int fd = open_for_removal(removal->fd, name, &st);
+    struct level *level = fd < 0 ? NULL : calloc(1, sizeof *level);
+    if (!level) {
+        note(removal, fd < 0 ? fd : -ENOMEM);
+        return false;
+    }
+    *level = (struct level){.parent = removal->level, .dev = st.st_dev, .ino = st.st_ino};
+    removal->level = level;
+    close_fd(&removal->fd);
+    removal->fd = steal_fd(&fd);
+    remove_files(removal);
+    return true;
+}
+
+static void pop(struct removal *removal)
+{
+    struct level *level = removal->level;
+    removal->level = level->parent;
+    buffer_free(&level->subdirs);
+    free(level);
+}
+
+/* Fails if the directory was moved meanwhile, since ".." may then lie outside the tree. */
+static bool ascend(struct removal *removal)
+{
+    pop(removal);
+    if (!removal->level)
+        return false;
+    int fd = openat(removal->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    close_fd(&removal->fd);
+    removal->fd = fd;
+    struct stat st;
+    if (fd >= 0 && fstat(fd, &st) == 0 && st.st_dev == removal->level->dev &&
+        st.st_ino == removal->level->ino)
+        return true;
+    note(removal, -ESTALE);
+    return false;
+}
+
+static void empty(struct removal *removal)
+{
+    for (;;) {
+        struct level *level = removal->level;
+        if (level->next < level->subdirs.length) {
+            if (descend(removal, level->subdirs.data + level->next))
+                continue;
+        } else if (!ascend(removal)) {
+            break;
+        }
+        level = removal->level;
+        const char *name = level->subdirs.data + level->next;
+        if (unlinkat(removal->fd, name, AT_REMOVEDIR) < 0)
+            note(removal, -errno);
+        level->next += strlen(name) + 1;
+    }
+    while (removal->level)
+        pop(removal);
+}
+
+int tree_remove(int dir, const char *path)
+{
+    if (unlinkat(dir, path, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -errno;
+    autofree char *whole = strdup(path);
+    for (size_t end = whole ? strlen(whole) : 0; end > 1 && whole[end - 1] == '/'; end--)
+        whole[end - 1] = '\0';
+    autofree char *parent = whole ? path_parent(whole) : NULL;
+    if (!parent)
+        return -ENOMEM;
+    if (!*path_name(whole) || path_is_dot(path_name(whole)))
+        return -EINVAL;
+    struct removal removal = {.fd = openat(dir, parent, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    if (removal.fd < 0)
+        return -errno;
+    if (descend(&removal, path_name(whole)))
+        empty(&removal);
+    close_fd(&removal.fd);
+    if (unlinkat(dir, whole, AT_REMOVEDIR) < 0)
+        note(&removal, -errno);
+    return removal.error;
+}

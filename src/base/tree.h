@@ -1,0 +1,10 @@
+/* Removing a tree that a session filled. */
+#pragma once
+
+/*
+ * Removes `path` (relative to `dir`, or AT_FDCWD) and all below it, at any depth, with a few
+ * descriptors, and whatever the modes of the caller's own directories. From the last component on
+ * it follows no symlink and enters no mount (-EXDEV). It removes what it can, and returns the
+ * first negative errno. A missing `path` is no error.
+ */
+int tree_remove(int dir, const char *path);

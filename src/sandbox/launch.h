@@ -1,0 +1,89 @@
+/*
+ * The launcher: the one way in which a session's command starts.
+ *
+ * No call blocks or touches a session's mount, and any thread may start a launch; one launch
+ * belongs to one thread at a time. The work is done by a child, `sbxfs-sandbox`, which outlives
+ * every process of the sandbox and is an ancestor of each. It enforces the timeout, and kills the
+ * sandbox when the daemon dies or (without `keep_children`) the calling process does.
+ */
+#pragma once
+
+#include "sandbox/spec.h"
+
+struct launch;
+
+/* For a standard stream, in place of a descriptor of the caller's. */
+enum {
+    LAUNCH_NULL = -1,
+    LAUNCH_PIPE = -2,
+    LAUNCH_TERMINAL = -3, /* a private pseudo-terminal, the same for every stream that asks */
+};
+
+struct termios;
+
+struct launch_io {
+    int streams[3];
+    bool terminal; /* a controlling terminal, even if no stream is LAUNCH_TERMINAL */
+    unsigned short columns, rows;
+    const struct termios *modes; /* NULL for the usual ones */
+    /* The command starts in the terminal's background, until LAUNCH_WANTS_TERMINAL. */
+    bool terminal_on_demand;
+    int hold; /* if above 2, a descriptor that stays open until the last process is gone */
+};
+
+/* The spec is not needed afterwards. Most failures come later, as the outcome LAUNCH_FAILED. */
+struct launch *launch_start(const struct launch_spec *spec, const struct launch_io *io,
+                            struct error *err);
+
+/*
+ * These hand over the caller's end of a LAUNCH_PIPE stream, or the terminal's master; else -1.
+ * They are non-blocking and close-on-exec. Reading the master gives EIO at its end.
+ */
+int launch_take_pipe(struct launch *launch, int stream);
+int launch_take_terminal(struct launch *launch);
+
+enum launch_event_type {
+    LAUNCH_CONNECTED,      /* the proxy admitted `subject`, a HOST:PORT; once for each */
+    LAUNCH_REFUSED,        /* the proxy refused `subject` for the reason `message` */
+    LAUNCH_STOPPED,        /* the command was stopped by `signal` */
+    LAUNCH_WANTS_TERMINAL, /* it used the terminal, and is now in its foreground */
+    /*
+     * Always the last. Without `keep_children`, every process and the temporary directory are gone
+     * by now; output may still wait in the pipes or the terminal.
+     */
+    LAUNCH_ENDED,
+};
+
+enum launch_outcome {
+    LAUNCH_EXITED,
+    LAUNCH_SIGNALED,
+    LAUNCH_TIMED_OUT,
+    LAUNCH_KILLED,      /* by launch_kill() */
+    LAUNCH_NOT_STARTED, /* no such program (127), or not executable (126): see `message` */
+    LAUNCH_FAILED,      /* the sandbox could not be built, or lost its daemon: see `message` */
+};
+
+struct launch_event {
+    enum launch_event_type type;
+    enum launch_outcome outcome;
+    int exit_code; /* as a shell gives it: 128 + signal, 124 on timeout, 125 for LAUNCH_FAILED */
+    int signal;
+    bool children_remain; /* `keep_children` has left some running */
+    char subject[320];
+    char
+        message[2048]; /* raw, not yet escaped. With any outcome it may name a limit that was hit */
+};
+
+/* Becomes readable when launch_next() has something. It stays the launch's. */
+int launch_fd(const struct launch *launch);
+/* Whether there was an event. Call it until there is none; after LAUNCH_ENDED, stop watching. */
+bool launch_next(struct launch *launch, struct launch_event *event);
+/* The process that every process of the sandbox descends from. */
+pid_t launch_pid(const struct launch *launch);
+
+/* To the command alone, or to its process group. */
+void launch_signal(struct launch *launch, int signal, bool group);
+/* Kills every process of the sandbox. LAUNCH_ENDED follows. */
+void launch_kill(struct launch *launch);
+/* Before LAUNCH_ENDED, this is as if the caller had died. Accepts NULL. */
+void launch_free(struct launch *launch);

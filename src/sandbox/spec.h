@@ -1,0 +1,65 @@
+/* What one sandbox holds and runs. The sidecar fills it in, and may hand it to `sbxfs run`. */
+#pragma once
+
+#include "base/json.h"
+#include "policy/policy.h"
+
+/* Owned strings; `= {0}` is empty. Once there are any, `items` ends with NULL. */
+struct launch_list {
+    char **items;
+    size_t count;
+};
+
+/* Every string is the spec's own. Start from `= {0}`, and end with launch_spec_free(). */
+struct launch_spec {
+    /* Set by launch_spec_fill(). */
+    char *workspace; /* the state folder: the sandbox is killed when its daemon dies */
+    char *session, *run;
+    char *view;                /* where the session's DAEMON_VIEW_SANDBOX is mounted */
+    char *home;                /* the host folder behind HOME; made if it is missing */
+    char *tmp;                 /* from tmpdir_create(); removed once the last process is gone */
+    struct launch_list mounts; /* the outermost mounts' workspace paths */
+    struct launch_list system; /* more read-only host directories */
+    struct launch_list masked; /* host paths that no system directory may show */
+    struct launch_list pass;   /* more variables to take from the starter's environment */
+    uint64_t builtin;          /* 1 under the built-in policy, whose advice differs */
+    uint64_t uid, gid;
+    uint64_t memory, processes, disk; /* 0 for no limit */
+
+    /* Set by launch_spec_fill() to the profile's, and then the caller's to change. */
+    uint64_t network; /* an enum network_mode */
+    struct launch_list hosts;
+    struct launch_list env; /* NAME=VALUE, credentials included; the last of a name wins */
+    uint64_t timeout_ms;    /* 0 for none */
+
+    /* The caller's. */
+    struct launch_list extras; /* where the sandbox has runs/RUN/extra/0, 1, ... */
+    struct launch_list argv;
+    char *cwd; /* in the sandbox; NULL is HOME */
+    uint64_t keep_children;
+
+    bool failed; /* an allocation failed; launch_start() and launch_spec_to_json() then refuse */
+};
+
+struct launch_origin {
+    const struct policy *policy;
+    const struct policy_profile *profile;
+    const char *workspace; /* its parent is the folder of all workspaces' state */
+    uint64_t session_id;
+    const char *session, *run, *view, *tmp;
+};
+
+/* Reads no file. Credentials are left to the caller, who adds them to `env`. */
+void launch_spec_fill(struct launch_spec *spec, const struct launch_origin *origin);
+/* Both copy the text, and set spec->failed if they cannot. */
+void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text);
+void launch_spec_set(struct launch_spec *spec, char **field, const char *text);
+void launch_list_clear(struct launch_list *list);
+void launch_spec_free(struct launch_spec *spec);
+
+/* Exact for any bytes. It holds the credentials, so it belongs in no log. NULL is ENOMEM. */
+json_t *launch_spec_to_json(const struct launch_spec *spec);
+must_check int launch_spec_from_json(struct launch_spec *spec, const json_t *json,
+                                     struct error *err);
+
+#define autospec __attribute__((cleanup(launch_spec_free)))
