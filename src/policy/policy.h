@@ -141,5 +141,11 @@ struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */
 
 const struct policy_profile *policy_find_profile(const struct policy *policy, const char *name);
+/*
+ * The profile `name`; if that is NULL, the one named like `session` (may be NULL), else "default".
+ * Failing that, the error lists the profiles.
+ */
+const struct policy_profile *policy_choose_profile(const struct policy *policy, const char *name,
+                                                   const char *session, struct error *err);
 /* The deepest mount that covers a workspace path, or NULL. */
 const struct policy_mount *policy_find_mount(const struct policy *policy, const char *path);

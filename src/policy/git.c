@@ -1,0 +1,411 @@
+#include "policy/git.h"
+
+#include <dirent.h>
+
+#include "base/path.h"
+#include "base/table.h"
+#include "policy/git_format.h"
+
+#define WHAT "what makes the host's git run code"
+
+enum {
+    POINTER_SIZE_MAX = 8192,
+    CONFIG_SIZE_MAX = 16 << 20,
+    INCLUDE_DEPTH_MAX = 10, /* git's own limit */
+    NESTING_MAX = 32,
+    /* A session can make any number of git files; past this many, the load fails. */
+    STEPS_MAX = 50000,
+};
+
+struct visit {
+    UT_hash_handle hh;
+};
+
+struct inspection {
+    struct survey *survey;
+    const char *top;
+    git_tracked_fn *each;
+    void *context;
+    struct visit *visited;
+    size_t steps;
+    struct buffer shared_hooks; /* of const char *: each core.hooksPath outside a repository */
+};
+
+/* What a config file and its includes say. Conditions are not weighed: every include counts. */
+struct config {
+    struct inspection *inspection; /* NULL to only read, and follow no include */
+    struct survey *survey;
+    const char *file;
+    unsigned depth;
+    struct buffer hooks; /* of const char * */
+    const char *worktree;
+    bool sha256;
+};
+
+static bool may_go_on(struct inspection *inspection)
+{
+    return ++inspection->steps <= STEPS_MAX;
+}
+
+static bool is_first_visit(struct inspection *inspection, const char *kind, const char *path)
+{
+    struct survey *survey = inspection->survey;
+    const char *key = survey_format(survey, "%s %s", kind, path);
+    struct visit *visit;
+    HASH_FIND_STR(inspection->visited, key, visit);
+    if (visit || !may_go_on(inspection) || !(visit = arena_array(&survey->arena, 1, sizeof *visit)))
+        return false;
+    HASH_ADD_KEYPTR(hh, inspection->visited, key, strlen(key), visit);
+    return true;
+}
+
+static const char *guard(struct survey *survey, const char *dir, const char *name)
+{
+    return survey_guard(survey, survey_join(survey, dir, name), VERDICT_READ, WHAT);
+}
+
+static const char *parent_of(struct survey *survey, const char *path)
+{
+    const char *parent = arena_take(&survey->arena, path_parent(path));
+    return parent ? parent : "";
+}
+
+/* The path that a one-line file holds after `prefix`, unresolved; or NULL. */
+static const char *read_pointer(struct survey *survey, const char *dir, const char *name,
+                                const char *prefix)
+{
+    autobuffer struct buffer text = {0};
+    size_t skip = strlen(prefix);
+    if (survey_read(survey, survey_join(survey, dir, name), POINTER_SIZE_MAX, &text) < 0)
+        return NULL;
+    while (text.length && strchr("\r\n", text.data[text.length - 1]))
+        buffer_truncate(&text, text.length - 1);
+    if (text.length <= skip || strncmp(text.data, prefix, skip) != 0)
+        return NULL;
+    return survey_join(survey, dir, text.data + skip);
+}
+
+static const char *expand_home(struct survey *survey, const char *path)
+{
+    const char *home = strncmp(path, "~/", 2) == 0 ? policy_home() : NULL;
+    return survey_format(survey, "%s%s", home ? home : "", home ? path + 1 : path);
+}
+
+static void read_config(struct config *config, const char *file);
+
+static void take_setting(void *context, const char *section, const char *key, const char *value)
+{
+    struct config *config = context;
+    struct survey *survey = config->survey;
+    bool core = strcmp(section, "core") == 0;
+    if (!*value)
+        return;
+    if (core && strcmp(key, "worktree") == 0) {
+        config->worktree = survey_format(survey, "%s", value);
+    } else if (strcmp(section, "extensions") == 0 && strcmp(key, "objectformat") == 0) {
+        config->sha256 = strcmp(value, "sha256") == 0;
+    } else if (!config->inspection) {
+        return;
+    } else if (core && strcmp(key, "hookspath") == 0 && may_go_on(config->inspection)) {
+        const char *path = expand_home(survey, value);
+        buffer_append(&config->hooks, &path, sizeof path);
+    } else if ((strcmp(section, "include") == 0 || strcmp(section, "includeif") == 0) &&
+               strcmp(key, "path") == 0 && config->depth <= INCLUDE_DEPTH_MAX) {
+        read_config(config, survey_join(survey, parent_of(survey, config->file),
+                                        expand_home(survey, value)));
+    }
+}
+
+static void read_config(struct config *config, const char *file)
+{
+    autobuffer struct buffer text = {0};
+    if (config->inspection && !may_go_on(config->inspection))
+        return;
+    if (config->inspection)
+        guard(config->survey, "/", file);
+    if (survey_read(config->survey, file, CONFIG_SIZE_MAX, &text) < 0)
+        return;
+    if (config->inspection)
+        config->inspection->steps += text.length >> 12;
+    const char *outer = config->file;
+    config->file = file;
+    config->depth++;
+    if (git_config_each(text.data, text.length, take_setting, config) < 0 || config->hooks.failed)
+        config->survey->arena.failed = true;
+    config->depth--;
+    config->file = outer;
+}
+
+static bool is_same_place(struct survey *survey, const char *path, const char *real)
+{
+    return path && strcmp(survey_real_path(survey, path), real) == 0;
+}
+
+static bool is_confirmed(struct survey *survey, const struct repository *repository)
+{
+    const char *dir = repository->dir, *common = repository->common;
+    if (path_below(dir, repository->worktree) && path_below(common, repository->worktree))
+        return true;
+    if (!survey_type(survey, survey_join(survey, common, "objects")) ||
+        !survey_type(survey, survey_join(survey, common, "HEAD")))
+        return false;
+    if (strcmp(dir, common) != 0) {
+        const char *back = read_pointer(survey, dir, "gitdir", "");
+        return strcmp(parent_of(survey, dir), survey_join(survey, common, "worktrees")) == 0 &&
+               back && is_same_place(survey, parent_of(survey, back), repository->worktree);
+    }
+    struct config config = {.survey = survey};
+    read_config(&config, survey_join(survey, dir, "config"));
+    read_config(&config, survey_join(survey, dir, "config.worktree"));
+    return config.worktree &&
+           is_same_place(survey, survey_join(survey, dir, config.worktree), repository->worktree);
+}
+
+static const char *common_of(struct survey *survey, const char *dir)
+{
+    const char *common = read_pointer(survey, dir, "commondir", "");
+    return common ? survey_real_path(survey, common) : dir;
+}
+
+bool git_find(struct survey *survey, const char *worktree, struct repository *out)
+{
+    struct route route;
+    survey_resolve(survey, survey_join(survey, worktree, ".git"), false, &route);
+    const char *named =
+        route.type == S_IFREG ? read_pointer(survey, worktree, ".git", "gitdir: ") : NULL;
+    if (named)
+        survey_resolve(survey, named, false, &route);
+    if (route.type != S_IFDIR)
+        return false;
+    *out = (struct repository){worktree, route.end, common_of(survey, route.end)};
+    out->confirmed = is_confirmed(survey, out);
+    return true;
+}
+
+static int is_child(const struct dirent *entry)
+{
+    return !path_is_dot(entry->d_name);
+}
+
+/* Visits the entries of `dir` that have the type `type`, in a fixed order. */
+static void each_entry(struct inspection *inspection, const char *dir, mode_t type, unsigned depth,
+                       void (*visit)(struct inspection *, const char *path, unsigned depth))
+{
+    struct survey *survey = inspection->survey;
+    struct dirent **entries = NULL;
+    survey_watch(survey, dir);
+    int count = scandir(dir, &entries, is_child, alphasort);
+    for (int i = 0; i < count; i++) {
+        unsigned char listed = entries[i]->d_type;
+        if ((listed == IFTODT(type) || listed == DT_UNKNOWN) && may_go_on(inspection)) {
+            const char *path = survey_join(survey, dir, entries[i]->d_name);
+            if (survey_type(survey, path) == type)
+                visit(inspection, path, depth);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static void guard_linked_hook(struct inspection *inspection, const char *path, unsigned depth)
+{
+    (void)depth;
+    guard(inspection->survey, "/", path);
+}
+
+static void guard_hooks(struct inspection *inspection, const char *base, const char *name)
+{
+    struct survey *survey = inspection->survey;
+    if (!is_first_visit(inspection, "hooks", survey_join(survey, base, name)))
+        return;
+    const char *dir = guard(survey, base, name);
+    /* The hooks in husky's folder only call the scripts beside that folder. */
+    if (strcmp(path_name(dir), "_") == 0 && strcmp(parent_of(survey, dir), base) != 0)
+        guard(survey, dir, "..");
+    each_entry(inspection, dir, S_IFLNK, 0, guard_linked_hook);
+}
+
+static void guard_hook_paths(struct inspection *inspection, const char *worktree,
+                             const struct buffer *paths)
+{
+    const char *const *items = (const void *)paths->data;
+    for (size_t i = 0; i < paths->length / sizeof *items && may_go_on(inspection); i++)
+        guard_hooks(inspection, worktree, items[i]);
+}
+
+static void guard_worktree(struct inspection *inspection, const char *worktree, unsigned depth);
+static void guard_directory(struct inspection *inspection, const char *dir, unsigned depth);
+
+/* A submodule's name may have slashes, so its git directory may lie at any depth. */
+static void guard_module(struct inspection *inspection, const char *path, unsigned depth)
+{
+    struct survey *survey = inspection->survey;
+    if (survey_type(survey, survey_join(survey, path, "config")) == S_IFREG)
+        guard_directory(inspection, path, depth);
+    else if (depth < NESTING_MAX)
+        each_entry(inspection, path, S_IFDIR, depth + 1, guard_module);
+}
+
+/* Also those that do not exist yet: `git submodule update` takes over a directory that it finds. */
+static void guard_future_modules(struct survey *survey, const char *dir)
+{
+    static const char *const patterns[] = {
+        "/modules/**/config",
+        "/modules/**/config.worktree",
+        "/modules/**/hooks",
+        "/modules/**/commondir",
+        "/worktrees/*/config.worktree",
+        "/worktrees/*/modules/**/config",
+        "/worktrees/*/modules/**/hooks",
+        "/worktrees/*/modules/**/commondir",
+    };
+    struct rule rule = {.note = "it is " WHAT, .level = VERDICT_READ, .bars_links = true};
+    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+        survey_add_rule(survey, rule, false, dir, patterns[i]);
+}
+
+/* Branches of a known git directory may have any name. */
+static void spare_branches(struct survey *survey, const char *dir)
+{
+    struct rule rule = {.level = VERDICT_READ};
+    survey_add_rule(survey, rule, true, dir, "/refs/**");
+    survey_add_rule(survey, rule, true, dir, "/logs/**");
+}
+
+static void guard_directory(struct inspection *inspection, const char *dir, unsigned depth)
+{
+    struct survey *survey = inspection->survey;
+    if (depth > NESTING_MAX || !is_first_visit(inspection, "directory", dir))
+        return;
+    guard(survey, dir, "commondir");
+    const char *common = common_of(survey, dir), *worktree = NULL;
+    struct config config = {inspection, survey};
+    read_config(&config, survey_join(survey, common, "config"));
+    read_config(&config, survey_join(survey, dir, "config.worktree"));
+    buffer_free(&config.hooks);
+
+    if (strcmp(common, dir) != 0) {
+        guard(survey, dir, "gitdir");
+        const char *back = read_pointer(survey, dir, "gitdir", "");
+        worktree = back ? parent_of(survey, back) : NULL;
+        guard_directory(inspection, common, depth + 1);
+    } else {
+        worktree = config.worktree ? survey_join(survey, dir, config.worktree) : NULL;
+        guard_hooks(inspection, dir, "hooks");
+        if (strstr(dir, "/modules/"))
+            spare_branches(survey, dir);
+        each_entry(inspection, survey_join(survey, dir, "worktrees"), S_IFDIR, depth + 1,
+                   guard_directory);
+    }
+    each_entry(inspection, survey_join(survey, dir, "modules"), S_IFDIR, depth + 1, guard_module);
+    if (worktree)
+        guard_worktree(inspection, survey_real_path(survey, worktree), depth + 1);
+}
+
+struct index_walk {
+    struct inspection *inspection;
+    const char *worktree;
+    unsigned depth;
+};
+
+static void take_entry(void *context, const char *path, size_t length, mode_t mode)
+{
+    struct index_walk *walk = context;
+    struct inspection *inspection = walk->inspection;
+    struct survey *survey = inspection->survey;
+    if (mode != GIT_MODE_SUBMODULE) {
+        inspection->each(inspection->context, walk->worktree, path, length);
+    } else if (may_go_on(inspection)) {
+        const char *module = survey_real_path(survey, survey_join(survey, walk->worktree, path));
+        if (path_below(module, walk->worktree))
+            guard_worktree(inspection, module, walk->depth + 1);
+    }
+}
+
+static void read_index(struct index_walk *walk, const char *dir, bool sha256)
+{
+    struct survey *survey = walk->inspection->survey;
+    struct git_index_reader reader = {sha256 ? 32 : 20, take_entry, walk};
+    const char *name = "index";
+    for (int part = 0; part < 2 && name; part++) {
+        autoclose int fd = survey_open(survey, survey_join(survey, dir, name));
+        /* What a damaged index does not name stays hidden. */
+        int result = fd < 0 ? fd : git_index_read(fd, &reader);
+        survey->arena.failed |= result == -ENOMEM;
+        name = result == 0 && *reader.shared
+                   ? survey_format(survey, "sharedindex.%s", reader.shared)
+                   : NULL;
+    }
+}
+
+static void guard_worktree(struct inspection *inspection, const char *worktree, unsigned depth)
+{
+    struct survey *survey = inspection->survey;
+    struct repository repository;
+    if (depth > NESTING_MAX || !is_first_visit(inspection, "worktree", worktree))
+        return;
+    /* Git looks into a submodule as soon as it has a .git, so an empty one may not get one. */
+    const char *dot_git = survey_join(survey, worktree, ".git");
+    if (survey_type(survey, worktree) != S_IFDIR)
+        return;
+    bool is_dir = survey_type(survey, survey_real_path(survey, dot_git)) == S_IFDIR;
+    survey_guard(survey, dot_git, is_dir ? VERDICT_WRITE : VERDICT_READ, WHAT);
+    if (!git_find(survey, worktree, &repository))
+        return;
+    if (!is_dir) {
+        const char *named = read_pointer(survey, worktree, ".git", "gitdir: ");
+        survey_guard(survey, named ? named : repository.dir, VERDICT_WRITE, WHAT);
+    }
+    /* With .git/HEAD spoilt, git would take a worktree that has a HEAD for a bare repository. */
+    if (!survey_type(survey, survey_join(survey, worktree, "HEAD")))
+        guard(survey, worktree, "HEAD");
+    guard_directory(inspection, repository.dir, depth);
+
+    struct config config = {inspection, survey};
+    read_config(&config, survey_join(survey, repository.common, "config"));
+    read_config(&config, survey_join(survey, repository.dir, "config.worktree"));
+    guard_hook_paths(inspection, worktree, &config.hooks);
+    guard_hook_paths(inspection, worktree, &inspection->shared_hooks);
+    buffer_free(&config.hooks);
+    if (path_below(worktree, inspection->top))
+        read_index(&(struct index_walk){inspection, worktree, depth}, repository.dir,
+                   config.sha256);
+}
+
+static void read_shared_config(struct inspection *inspection)
+{
+    struct survey *survey = inspection->survey;
+    const char *home = policy_home(), *xdg = getenv("XDG_CONFIG_HOME");
+    const char *files[] = {
+        "/etc/gitconfig",
+        getenv("GIT_CONFIG_SYSTEM"),
+        getenv("GIT_CONFIG_GLOBAL"),
+        home ? survey_join(survey, home, ".gitconfig") : NULL,
+        home ? survey_join(survey, home, ".config/git/config") : NULL,
+        xdg ? survey_join(survey, xdg, "git/config") : NULL,
+    };
+    struct config config = {inspection, survey};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        if (files[i] && *files[i] == '/')
+            read_config(&config, files[i]);
+    inspection->shared_hooks = config.hooks;
+}
+
+int git_protect(struct survey *survey, const char *top, const struct repository *repository,
+                git_tracked_fn *each, void *context, struct error *err)
+{
+    struct inspection inspection = {survey, top, each, context};
+    read_shared_config(&inspection);
+    if (repository) {
+        guard_future_modules(survey, repository->common);
+        guard_worktree(&inspection, top, 0);
+    }
+    HASH_CLEAR(hh, inspection.visited);
+    buffer_free(&inspection.shared_hooks);
+    if (inspection.steps > STEPS_MAX)
+        return error_set(err, E2BIG,
+                         "%s has too many submodules, worktrees or included git settings to "
+                         "protect; look for stray ones, or write a policy (sbxfs init)",
+                         top);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* What the built-in policy has to know of git. It reads git's files and runs nothing. */
+#pragma once
+
+#include "policy/survey.h"
+
+struct repository {
+    const char *worktree;
+    const char *dir;    /* its git directory */
+    const char *common; /* the one with the objects; `dir`, except for a linked worktree */
+    /*
+     * The git directory is inside the worktree, or names it in turn. Without that, anyone who can
+     * write a .git file could choose what is mounted.
+     */
+    bool confirmed;
+};
+
+/* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
+bool git_find(struct survey *survey, const char *worktree, struct repository *out);
+
+typedef void git_tracked_fn(void *context, const char *worktree, const char *path, size_t length);
+/*
+ * Guards all that makes the host's git run code, in the user's settings, and in the repository at
+ * `top` (NULL if there is none) and its submodules and worktrees. Calls `each` for every file that
+ * it or a submodule tracks.
+ */
+must_check int git_protect(struct survey *survey, const char *top,
+                           const struct repository *repository, git_tracked_fn *each, void *context,
+                           struct error *err);

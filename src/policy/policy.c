@@ -1,0 +1,194 @@
+#include <pwd.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "policy/document.h"
+#include "policy/protect.h"
+
+enum {
+    DEFAULT_BOXES = 64,
+    DEFAULT_BOX_IDLE_MS = 5 * 60 * 1000,
+};
+
+struct policy_data *policy_data_new(void)
+{
+    struct policy_data *data = calloc(1, sizeof *data);
+    if (!data)
+        return NULL;
+    data->references = 1;
+    data->public.boxes = (struct policy_boxes){DEFAULT_BOXES, DEFAULT_BOX_IDLE_MS};
+    pthread_mutex_init(&data->lock, NULL);
+    return data;
+}
+
+bool policy_data_failed(const struct policy_data *data)
+{
+    return data->arena.failed || data->rules.failed || data->guards.failed || data->stamps.failed;
+}
+
+void policy_add_default_profile(struct policy_data *data)
+{
+    static const char *const names[] = {"default"};
+    struct policy_profile *profile = arena_array(&data->arena, 1, sizeof *profile);
+    if (!profile)
+        return;
+    *profile = (struct policy_profile){
+        .name = names[0], .allows_all = true, .exec = true, .uid = geteuid(), .gid = getegid()};
+    data->public.profiles = profile;
+    data->public.profile_count = 1;
+    data->public.boxes.profiles = (struct policy_strings){names, 1};
+}
+
+struct policy *policy_ref(struct policy *policy)
+{
+    policy_data(policy)->references++;
+    return policy;
+}
+
+void policy_unref(struct policy *policy)
+{
+    struct policy_data *data = policy_data(policy);
+    if (!data || --data->references)
+        return;
+    automaton_free(data->automaton);
+    buffer_free(&data->rules);
+    buffer_free(&data->guards);
+    buffer_free(&data->stamps);
+    arena_free(&data->arena);
+    pthread_mutex_destroy(&data->lock);
+    free(data);
+}
+
+const struct automaton *policy_automaton(struct policy_data *data)
+{
+    size_t count;
+    const struct rule *rules = policy_rules(data, &count);
+    pthread_mutex_lock(&data->lock);
+    if (!data->automaton)
+        data->automaton = automaton_new(rules, count, 1 + data->public.profile_count);
+    const struct automaton *automaton = data->automaton;
+    pthread_mutex_unlock(&data->lock);
+    return automaton;
+}
+
+static int load(struct survey *survey, const char *file, struct error *err)
+{
+    struct policy_data *data = survey->data;
+    autobuffer struct buffer text = {0};
+    int result = survey_read(survey, data->given, DOCUMENT_SIZE_MAX, &text);
+    if (result == -ESPIPE)
+        return error_set(err, EINVAL, "cannot read the policy %s: it is not a regular file", file);
+    if (result < 0 && result != -EFBIG)
+        return error_system(err, result, "cannot read the policy %s", file);
+    data->public.origin = arena_text(
+        &data->arena, survey_guard(survey, data->given, VERDICT_READ, "the policy file"));
+    if (!data->public.origin)
+        return -ENOMEM;
+    if ((result = policy_parse(survey, file, text.data, text.length, err)) < 0)
+        return result;
+    protect_own_files(survey);
+    protect_link_targets(survey);
+    return 0;
+}
+
+struct policy *policy_load(const char *file, const char *state_root, struct error *err)
+{
+    struct survey survey;
+    int result = survey_begin(&survey, file, state_root, err);
+    return survey_end(&survey, result < 0 ? result : load(&survey, file, err), err);
+}
+
+static bool mean_the_same(const struct policy_data *a, const struct policy_data *b)
+{
+    autobuffer struct buffer left = {0}, right = {0};
+    policy_encode(a, &left);
+    policy_encode(b, &right);
+    return !left.failed && !right.failed && left.length == right.length &&
+           memcmp(left.data, right.data, left.length) == 0;
+}
+
+bool policy_is_current(const struct policy *policy)
+{
+    struct policy_data *data = policy_data(policy);
+    pthread_mutex_lock(&data->lock);
+    bool current = !survey_is_stale(&data->stamps);
+    pthread_mutex_unlock(&data->lock);
+    if (current)
+        return true;
+
+    struct policy *again =
+        (policy->builtin ? policy_builtin : policy_load)(data->given, data->state_root, NULL);
+    if (again && (current = mean_the_same(data, policy_data(again)))) {
+        pthread_mutex_lock(&data->lock);
+        struct buffer old = data->stamps;
+        data->stamps = policy_data(again)->stamps;
+        policy_data(again)->stamps = old;
+        pthread_mutex_unlock(&data->lock);
+    }
+    policy_unref(again);
+    return current;
+}
+
+const struct policy_profile *policy_find_profile(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; name && i < policy->profile_count; i++)
+        if (strcmp(policy->profiles[i].name, name) == 0)
+            return &policy->profiles[i];
+    return NULL;
+}
+
+const struct policy_profile *policy_choose_profile(const struct policy *policy, const char *name,
+                                                   const char *session, struct error *err)
+{
+    const struct policy_profile *profile = policy_find_profile(policy, name ? name : session);
+    if (profile || (!name && (profile = policy_find_profile(policy, "default"))))
+        return profile;
+    autobuffer struct buffer names = {0};
+    for (size_t i = 0; i < policy->profile_count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", policy->profiles[i].name);
+    const char *missing = name ? name : session ? session : "default";
+    error_fill(err, ENOENT, "profile_forbidden",
+               "the policy has no profile \"%s\"; choose one with --profile: %s", missing,
+               names.data ? names.data : "");
+    return NULL;
+}
+
+const struct policy_mount *policy_find_mount(const struct policy *policy, const char *path)
+{
+    for (size_t i = policy->mount_count; i--;)
+        if (path_below(path, policy->mounts[i].path))
+            return &policy->mounts[i];
+    return NULL;
+}
+
+char *mount_shows(const struct policy_mount *mount, const char *host_path)
+{
+    const char *rest = mount->type == MOUNT_DIR ? path_below(host_path, mount->source) : NULL;
+    return rest ? path_join(mount->path, rest) : NULL;
+}
+
+const char *rule_level_name(enum verdict_level level)
+{
+    static const char *const names[] = {"write", "ask", "read-only", "passage", "deny", "hide"};
+    return names[level];
+}
+
+static char *listed_home;
+
+static void look_up_home(void)
+{
+    struct passwd entry, *found = NULL;
+    char room[4096];
+    if (getpwuid_r(geteuid(), &entry, room, sizeof room, &found) == 0 && found)
+        listed_home = strdup(found->pw_dir);
+}
+
+const char *policy_home(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *home = getenv("HOME");
+    if (home && *home == '/')
+        return home;
+    pthread_once(&once, look_up_home);
+    return listed_home && *listed_home == '/' ? listed_home : NULL;
+}

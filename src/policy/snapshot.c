@@ -1,0 +1,215 @@
+/* One description of a policy's fields serves both to write a snapshot and to read it. */
+#include <string.h>
+
+#include "base/wire.h"
+#include "policy/pattern.h"
+#include "policy/private.h"
+
+#define MAGIC "sbxfs policy snapshot 1"
+
+struct codec {
+    struct buffer *out; /* NULL when reading */
+    struct wire in;
+    struct arena *arena;
+};
+
+#define NUMBER(codec, field)                                                                       \
+    ((codec)->out ? wire_put_number((codec)->out, field)                                           \
+                  : (void)((field) = wire_number(&(codec)->in)))
+
+/* Moves the count, makes the array when reading, and then moves each item. */
+#define ARRAY(codec, items, count, move_item)                                                      \
+    do {                                                                                           \
+        if ((codec)->out) {                                                                        \
+            wire_put_number((codec)->out, count);                                                  \
+        } else {                                                                                   \
+            (count) = wire_count(&(codec)->in);                                                    \
+            (items) = arena_array((codec)->arena, count, sizeof *(items));                         \
+        }                                                                                          \
+        for (size_t i = 0; (items) && i < (count); i++)                                            \
+            move_item(codec, (void *)&(items)[i]);                                                 \
+    } while (0)
+
+static void move_text(struct codec *codec, const char **text)
+{
+    if (codec->out)
+        wire_put_text(codec->out, *text);
+    else
+        *text = wire_text(&codec->in);
+}
+
+/* No optional text is ever empty. */
+static void move_optional(struct codec *codec, const char **text)
+{
+    move_text(codec, text);
+    if (!codec->out && !**text)
+        *text = NULL;
+}
+
+static void move_strings(struct codec *codec, struct policy_strings *strings)
+{
+    ARRAY(codec, strings->items, strings->count, move_text);
+}
+
+static void move_mount(struct codec *codec, struct policy_mount *mount)
+{
+    move_text(codec, &mount->path);
+    NUMBER(codec, mount->type);
+    move_optional(codec, &mount->source);
+    NUMBER(codec, mount->source_is_file);
+    NUMBER(codec, mount->access);
+    NUMBER(codec, mount->size);
+    NUMBER(codec, mount->draft);
+    NUMBER(codec, mount->checked);
+    NUMBER(codec, mount->uncached);
+    NUMBER(codec, mount->line);
+    codec->in.failed |=
+        mount->access > ACCESS_WRITE || (mount->type == MOUNT_DIR && !mount->source);
+}
+
+static void move_allow(struct codec *codec, struct policy_allow *allow)
+{
+    move_text(codec, &allow->path);
+    NUMBER(codec, allow->access);
+    NUMBER(codec, allow->line);
+}
+
+static void move_limits(struct codec *codec, struct policy_limits *limits)
+{
+    NUMBER(codec, limits->timeout_ms);
+    NUMBER(codec, limits->memory);
+    NUMBER(codec, limits->processes);
+    NUMBER(codec, limits->disk);
+    NUMBER(codec, limits->output);
+    NUMBER(codec, limits->file_size);
+    NUMBER(codec, limits->run_files);
+    NUMBER(codec, limits->run_size);
+    NUMBER(codec, limits->audit);
+}
+
+static void move_profile(struct codec *codec, struct policy_profile *profile)
+{
+    move_text(codec, &profile->name);
+    NUMBER(codec, profile->allows_all);
+    ARRAY(codec, profile->allow, profile->allow_count, move_allow);
+    NUMBER(codec, profile->exec);
+    move_optional(codec, &profile->user);
+    NUMBER(codec, profile->uid);
+    NUMBER(codec, profile->gid);
+    move_strings(codec, &profile->env_pass);
+    move_strings(codec, &profile->env_set);
+    NUMBER(codec, profile->network.mode);
+    move_strings(codec, &profile->network.hosts);
+    move_strings(codec, &profile->credentials);
+    move_limits(codec, &profile->limits);
+    NUMBER(codec, profile->line);
+}
+
+static void move_credential(struct codec *codec, struct policy_credential *credential)
+{
+    move_text(codec, &credential->name);
+    move_text(codec, &credential->file);
+    move_text(codec, &credential->env);
+}
+
+static void move_rule(struct codec *codec, struct rule *rule)
+{
+    move_text(codec, &rule->pattern);
+    move_optional(codec, &rule->note);
+    NUMBER(codec, rule->level);
+    NUMBER(codec, rule->list);
+    NUMBER(codec, rule->scope);
+    NUMBER(codec, rule->line);
+    NUMBER(codec, rule->bars_links);
+}
+
+static void move_guard(struct codec *codec, struct guard *guard)
+{
+    move_text(codec, &guard->path);
+    NUMBER(codec, guard->level);
+    move_text(codec, &guard->what);
+    move_optional(codec, &guard->prefix);
+    codec->in.failed |= guard->level > VERDICT_HIDE;
+}
+
+static void move_policy(struct codec *codec, struct policy_data *data)
+{
+    struct policy *policy = &data->public;
+    NUMBER(codec, policy->builtin);
+    move_text(codec, &policy->origin);
+    ARRAY(codec, policy->mounts, policy->mount_count, move_mount);
+    ARRAY(codec, policy->profiles, policy->profile_count, move_profile);
+    ARRAY(codec, policy->credentials, policy->credential_count, move_credential);
+    move_strings(codec, &policy->system);
+    NUMBER(codec, policy->boxes.max);
+    NUMBER(codec, policy->boxes.idle_ms);
+    move_strings(codec, &policy->boxes.profiles);
+    NUMBER(codec, policy->boxes.shared_only);
+    NUMBER(codec, policy->audit_reads);
+    move_text(codec, &data->given);
+    move_text(codec, &data->state_root);
+
+    size_t rule_count, guard_count;
+    const struct rule *rules = policy_rules(data, &rule_count);
+    const struct guard *guards = policy_guards(data, &guard_count);
+    ARRAY(codec, rules, rule_count, move_rule);
+    ARRAY(codec, guards, guard_count, move_guard);
+    if (!codec->out && rules && guards) {
+        buffer_append(&data->rules, rules, rule_count * sizeof *rules);
+        buffer_append(&data->guards, guards, guard_count * sizeof *guards);
+    }
+}
+
+void policy_encode(const struct policy_data *data, struct buffer *out)
+{
+    wire_put_text(out, MAGIC);
+    move_policy(&(struct codec){out}, (struct policy_data *)data);
+}
+
+int policy_snapshot(const struct policy *policy, struct buffer *out)
+{
+    struct policy_data *data = policy_data(policy);
+    policy_encode(data, out);
+    pthread_mutex_lock(&data->lock);
+    wire_put_bytes(out, data->stamps.data, data->stamps.length);
+    pthread_mutex_unlock(&data->lock);
+    return out->failed ? -ENOMEM : 0;
+}
+
+static bool rules_are_sound(const struct policy_data *data)
+{
+    size_t count;
+    for (const struct rule *rule = policy_rules(data, &count); count--; rule++)
+        if (rule->level > VERDICT_HIDE || rule->list >= LIST_KINDS ||
+            rule->scope > data->public.profile_count || pattern_problem(rule->pattern))
+            return false;
+    return true;
+}
+
+static int restore(struct policy_data *data, const void *bytes, size_t length, struct error *err)
+{
+    const char *copy = data ? arena_copy(&data->arena, bytes, length) : NULL;
+    if (!copy)
+        return error_system(err, ENOMEM, "cannot read the policy's snapshot");
+    struct codec codec = {NULL, {copy, length}, &data->arena};
+    if (strcmp(wire_text(&codec.in), MAGIC) != 0)
+        return error_set(err, EPROTO, "the policy's snapshot is from another version of sbxfs");
+    move_policy(&codec, data);
+    const char *stamps = wire_bytes(&codec.in, &length);
+    buffer_append(&data->stamps, stamps, length);
+    if (policy_data_failed(data))
+        return error_system(err, ENOMEM, "cannot read the policy's snapshot");
+    if (codec.in.failed || codec.in.length || !rules_are_sound(data))
+        return error_set(err, EPROTO, "the policy's snapshot is damaged");
+    return 0;
+}
+
+struct policy *policy_restore(const void *bytes, size_t length, struct error *err)
+{
+    struct policy_data *data = policy_data_new();
+    struct policy *policy = data ? &data->public : NULL;
+    if (restore(data, bytes, length, err) == 0)
+        return policy;
+    policy_unref(policy);
+    return NULL;
+}
