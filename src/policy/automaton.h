@@ -12,7 +12,7 @@
 enum rule_list {
     LIST_GLOBAL,
     LIST_PROFILE,
-    LIST_TARGETS, /* what other rules reach through symlinks; no exception lifts these */
+    LIST_FIXED, /* added by sbxfs, such as symlinks' targets; no exception lifts these */
     LIST_KINDS,
 };
 

@@ -28,6 +28,9 @@ static void protect_state(struct survey *survey)
 void protect_own_files(struct survey *survey)
 {
     const struct policy *policy = &survey->data->public;
+    struct rule staging = {".sbxfs-apply-*", "`sbxfs apply` keeps files there while it works",
+                           VERDICT_HIDE, LIST_FIXED};
+    buffer_append(&survey->data->rules, &staging, sizeof staging);
     protect_state(survey);
     for (size_t i = 0; i < policy->credential_count; i++)
         survey_guard(survey, policy->credentials[i].file, VERDICT_HIDE, "a credential");
@@ -37,7 +40,7 @@ static void cover(struct survey *survey, const struct rule *rule, const char *pa
                   const char *rest)
 {
     struct rule target = *rule;
-    target.list = LIST_TARGETS;
+    target.list = LIST_FIXED;
     target.note = arena_text(
         &survey->data->arena,
         survey_format(survey, "the rule \"%s\" leads here through a symlink", rule->pattern));
