@@ -5,7 +5,8 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_srcdir)/tests \
 	$(FUSE_CFLAGS) $(SQLITE_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) \
 	$(EVENT_CFLAGS) $(HTTPD_CFLAGS) $(CURL_CFLAGS) $(SECCOMP_CFLAGS) $(GIT2_CFLAGS)
 AM_CFLAGS = -std=gnu17 -pthread -fPIE -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(WERROR) $(HARDENING) $(SANITIZE)
+	-Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(QUIET_WARNINGS) \
+	$(WERROR) $(HARDENING) $(SANITIZE)
 AM_LDFLAGS = -pie -Wl,-z,relro,-z,now -Wl,--as-needed
 ARFLAGS = cr
 
@@ -16,7 +17,8 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 man_MANS =
 BUILT_SOURCES =
-EXTRA_DIST = autogen.sh README.md LICENSE scripts
+EXTRA_DIST = autogen.sh LICENSE debian scripts
+dist_doc_DATA = README.md SECURITY.md docs/architecture.md
 CLEANFILES = $(man_MANS)
 
 # Each archive may use only the ones to its right. A program takes from them just the objects

@@ -29,6 +29,14 @@ AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: utha
 AC_CHECK_PROG([SCDOC], [scdoc], [scdoc])
 AS_IF([test -z "$SCDOC"], [AC_MSG_ERROR([scdoc is missing: it builds the manual])])
 
+dnl clang before 15 calls a variable unused when its clean-up is all that it is for.
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+#if defined __clang__ && __clang_major__ < 15
+#error
+#endif
+]])], [], [QUIET_WARNINGS=-Wno-unused-variable])
+AC_SUBST([QUIET_WARNINGS])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
