@@ -16,7 +16,6 @@ pkglibexec_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 man_MANS =
-BUILT_SOURCES =
 EXTRA_DIST = autogen.sh LICENSE debian scripts
 dist_doc_DATA = README.md SECURITY.md docs/architecture.md
 CLEANFILES = $(man_MANS)
