@@ -20,6 +20,16 @@ struct draft_options {
     void *context;
 };
 
-/* In constant time. It takes over `host`, also on failure. A newer format is refused untouched. */
+/*
+ * In constant time. It takes over `host`, also on failure. A newer format is refused untouched.
+ * While an `apply` or `discard` is unfinished, the layer it returns refuses changes with EBUSY.
+ * A source_dir of a draft is for one request: it does not follow later changes.
+ */
 struct source *draft_open(struct source *host, const struct draft_options *options,
                           struct error *err);
+
+/*
+ * fstat() as the session sees it, for a descriptor from this draft that is not borrowed. The real
+ * file has another inode number, and may have another link count and owner.
+ */
+must_check int draft_describe(struct source *draft, int fd, struct source_file *file);

@@ -1,0 +1,136 @@
+#include "draft/content.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/xattr.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "draft/format.h"
+
+static int copy_range(int from, int to, off_t at, off_t end)
+{
+    while (at < end) {
+        size_t length = (size_t)(end - at < 1 << 30 ? end - at : 1 << 30);
+        off_t out = at;
+        ssize_t copied = copy_file_range(from, &at, to, &out, length, 0);
+        if (copied <= 0)
+            copied = lseek(to, at, SEEK_SET) < 0 ? -1 : sendfile(to, from, &at, length);
+        if (copied == 0)
+            break; /* the file has shrunk */
+        if (copied < 0 && errno != EINTR)
+            return -errno;
+    }
+    return 0;
+}
+
+int content_copy(int from, int to)
+{
+    struct stat st;
+    if (fstat(from, &st) < 0)
+        return -errno;
+    if (st.st_size == 0 || ioctl(to, FICLONE, from) == 0)
+        return 0;
+    if (st.st_blocks * 512 >= st.st_size)
+        return copy_range(from, to, 0, st.st_size);
+    for (off_t at = 0; at < st.st_size;) {
+        off_t data = lseek(from, at, SEEK_DATA);
+        if (data < 0 && errno == ENXIO)
+            break;
+        off_t hole = data < 0 ? -1 : lseek(from, data, SEEK_HOLE);
+        off_t end = hole <= at || hole > st.st_size ? st.st_size : hole;
+        int result = copy_range(from, to, data < 0 ? at : data, end);
+        if (result < 0)
+            return result;
+        at = end;
+    }
+    return ftruncate(to, st.st_size) < 0 ? -errno : 0;
+}
+
+void content_copy_xattrs(int from, int to, bool acls)
+{
+    struct fd_path source = file_fd_path(from);
+    if (listxattr(source.text, NULL, 0) <= 0)
+        return;
+    autofree char *names = malloc(XATTR_LIST_MAX);
+    autofree char *value = malloc(XATTR_SIZE_MAX);
+    ssize_t length = names && value ? listxattr(source.text, names, XATTR_LIST_MAX) : 0;
+    /* An access list sets the mode, which may then forbid the others: it comes last. */
+    const char *prefixes[] = {"user.", "system.posix_acl_"};
+    for (size_t i = 0; i < (acls ? 2 : 1); i++) {
+        for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+            const char *name = names + at;
+            if (!text_starts_with(name, prefixes[i]) || text_starts_with(name, FORMAT_XATTR_PREFIX))
+                continue;
+            ssize_t size = getxattr(source.text, name, value, XATTR_SIZE_MAX);
+            if (size >= 0)
+                setxattr(file_fd_path(to).text, name, value, (size_t)size, 0);
+        }
+    }
+}
+
+int content_read_link(int fd, struct buffer *out)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(fd, "", target, sizeof target);
+    if (length < 0)
+        return -errno;
+    buffer_append(out, target, (size_t)length);
+    return out->failed ? -ENOMEM : 0;
+}
+
+int content_list(int dir, const char *path, source_entry_fn *each, void *context)
+{
+    enum {
+        BLOCK = 32768
+    };
+    autoclose int fd = file_open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0, 0);
+    /* Looking up "." needs search permission, which listing does not. */
+    if (fd == -EACCES && !*path)
+        fd = open(file_fd_path(dir).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return *path ? fd : -errno;
+    autofree char *block = malloc(BLOCK);
+    if (!block)
+        return -ENOMEM;
+    ssize_t got;
+    while ((got = getdents64(fd, block, BLOCK)) > 0) {
+        for (ssize_t at = 0; at < got;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(block + at);
+            at += entry->d_reclen;
+            int result = path_is_dot(entry->d_name)
+                             ? 0
+                             : each(context, entry->d_name, entry->d_type, entry->d_ino);
+            if (result != 0)
+                return result;
+        }
+    }
+    return got < 0 ? -errno : 0;
+}
+
+int content_open_parent(int root, const char *path)
+{
+    autofree char *parent = content_parent(path);
+    return parent ? file_open_beneath(root, parent, O_PATH | O_DIRECTORY, 0, 0) : -ENOMEM;
+}
+
+char *content_join(const char *dir, const char *name)
+{
+    size_t length = strlen(dir);
+    char *path = malloc(length + strlen(name) + 2);
+    if (path)
+        stpcpy(stpcpy(stpcpy(path, dir), *dir && *name ? "/" : ""), name);
+    return path;
+}
+
+char *content_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return strndup(path, slash ? (size_t)(slash - path) : 0);
+}

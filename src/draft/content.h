@@ -1,0 +1,22 @@
+/* Moving a file's data and attributes, and reading directories. Failure is a negative errno. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/source.h"
+
+/* Fills the empty file `to`: by reflink where that works, else keeping holes. */
+must_check int content_copy(int from, int to);
+/* User attributes other than the draft's own and, with `acls`, access lists. Best effort. */
+void content_copy_xattrs(int from, int to, bool acls);
+/* Appends the target of the symlink that `fd` (O_PATH) is. */
+must_check int content_read_link(int fd, struct buffer *out);
+/* Lists `path` below `dir` ("" is `dir`, which may be O_PATH), without "." and "..". */
+must_check int content_list(int dir, const char *path, source_entry_fn *each, void *context);
+/* Opens the directory that holds `path`, as O_PATH. */
+must_check int content_open_parent(int root, const char *path);
+/* path_join() for relative paths, where "" is the root. */
+char *content_join(const char *dir, const char *name);
+/* path_parent() for those. */
+char *content_parent(const char *path);

@@ -1,0 +1,177 @@
+/*
+ * What the layer's files share.
+ *
+ * The tree holds real files with their real modes, so the kernel decides permissions as it would
+ * on the host. A copied directory shows the rest of its origin, wherever it has been moved to.
+ * Calls hold `lock` for reading if they only look or take one atomic step, else for writing.
+ * Nothing but the bounded content of an origin is copied while it is held.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/table.h"
+#include "draft/content.h"
+#include "draft/format.h"
+#include "draft/layer.h"
+
+/* An origin that a copy in the tree refers to. It lasts as long as the layer. */
+struct known_origin {
+    UT_hash_handle hh;
+    struct tag tag;
+    struct origin origin;
+    /* How many of a host directory's subdirectories the tree covers, as of its `counted_at`. */
+    nlink_t covered;
+    uint64_t counted_at;
+};
+
+enum {
+    PLAIN_SLOTS = 2048
+};
+
+struct layer {
+    struct source source;
+    struct source *host;
+    struct folders folders;
+    int intent;
+    dev_t host_dev;
+    bool is_root;  /* it can give a copy its true owner */
+    bool switches; /* calls come under a user who cannot reach its records */
+    uid_t uid;
+    int (*charge)(void *context, int64_t bytes);
+    void *context;
+
+    pthread_rwlock_t lock;
+    struct buffer intents; /* as stored; under the write lock */
+    bool held;
+    atomic_bool changed;
+    _Atomic uint64_t serial;
+    _Atomic uint64_t plain[PLAIN_SLOTS]; /* inodes of the tree that are known to have no tag */
+
+    pthread_mutex_t tables;
+    struct known_origin *origins;
+    struct known_dir *dirs;
+};
+
+extern const struct source_ops layer_ops;
+
+/* layer.c */
+
+void layer_unlock(struct layer **layer);
+struct layer *layer_lock(struct layer *layer, bool write);
+#define HOLD(of, write)                                                                         \
+    __attribute__((cleanup(layer_unlock), unused)) struct layer *held_ = layer_lock(of, write)
+
+int layer_become_self(struct layer *layer);
+void layer_become_user(const int *uid);
+/* Until the end of the scope, acts as the daemon's user in place of the session's. */
+#define AS_SELF(layer)                                                                             \
+    __attribute__((cleanup(layer_become_user), unused)) int user_ = layer_become_self(layer)
+
+/* Call before any change. */
+must_check int layer_begin_change(struct layer *layer);
+must_check int layer_charge(struct layer *layer, int64_t bytes);
+
+/* lookup.c: all under the lock. */
+
+/* What is at a path, which need not exist. */
+struct place {
+    const char *path;
+    bool parent_in_tree;
+    char *host_path; /* what of the host would show here; NULL if nothing could */
+    /* These three are filled in by place_find(). */
+    enum {
+        PLACE_FREE,
+        PLACE_WHITEOUT,
+        PLACE_TREE,
+        PLACE_HOST
+    } kind;
+    int fd; /* O_PATH */
+    struct stat st;
+};
+
+void place_free(struct place *place);
+#define PLACE(name) __attribute__((cleanup(place_free))) struct place name = {.fd = -1}
+
+must_check int place_locate(struct layer *layer, const char *path, struct place *place);
+must_check int place_find(struct layer *layer, const char *path, struct place *place);
+static inline bool place_exists(const struct place *place)
+{
+    return place->kind == PLACE_TREE || place->kind == PLACE_HOST;
+}
+/* Whether the host has a file that would show if the tree had nothing here. */
+bool place_covers_host(struct layer *layer, const struct place *place);
+must_check int host_open(struct layer *layer, const char *path, int flags, struct stat *st);
+
+/* The origin of a file of the tree, named as for tag_read(). NULL if the session made it. */
+must_check int lookup_origin(struct layer *layer, int fd, const char *name, const struct stat *st,
+                             struct known_origin **origin);
+void lookup_note_plain(struct layer *layer, ino_t ino, bool plain);
+/* Under the write lock, once a directory is gone from `path`; NULL after any directory moved. */
+void lookup_forget_dir(struct layer *layer, const char *path);
+void lookup_free(struct layer *layer);
+
+/* describe.c: under the lock. */
+
+/* Turns the real `st` of a file of the tree into what the session sees. */
+must_check int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st);
+/*
+ * The same for the host's file `fd` that has several names. If the session has changed it through
+ * another, *copy becomes an O_PATH descriptor of the copy.
+ */
+must_check int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy);
+/* Under the write lock, once the tree covers a host directory that is in the directory `fd`. */
+void describe_note_covered(struct layer *layer, int fd);
+
+static inline bool has_other_names(const struct stat *st)
+{
+    return !S_ISDIR(st->st_mode) && st->st_nlink > 1;
+}
+
+#define LINKS_COPY "copy"
+
+/* copy.c */
+
+/* Puts `path` into the tree, if it is not there. Not under the lock. */
+must_check int copy_up(struct layer *layer, const char *path, bool with_data);
+/* Under the write lock: the same for each directory above `path`. */
+must_check int copy_parents(struct layer *layer, const char *path);
+must_check int copy_root(struct layer *layer);
+/* Under the write lock: records the host's file at `place`, which is about to be covered. */
+must_check int copy_origin(struct layer *layer, const struct place *place);
+
+/* intent.c: under the write lock. Intents are carried out last first, now or after a crash. */
+
+enum intent {
+    INTEND_WHITEOUT = 'w', /* put one at `path`, if nothing is there */
+    INTEND_MODE = 'm',     /* give the directory `path` the mode `other`, in octal */
+    INTEND_RMDIR = 'r',    /* remove the directory `path`, with its whiteouts */
+    INTEND_MOVE = 'v',     /* the same to `other`, then move the directory `path` there */
+    INTEND_TALLY = 't',    /* remove `other` from `links` unless something is at `path` */
+};
+
+must_check int intent_add(struct layer *layer, enum intent kind, const char *path,
+                          const char *other);
+/* Gives the directory `fd` at `path` `more` permissions, and intends to set `mode` afterwards. */
+must_check int intent_open_up(struct layer *layer, const char *path, int fd, mode_t mode,
+                              mode_t more);
+/* Returns `result`, or if that is no failure the intents' own. */
+must_check int intent_finish(struct layer *layer, int result);
+must_check int intent_recover(struct layer *layer);
+
+/* change.c and listing.c: the operations of the same names. */
+
+int change_create(struct layer *layer, const char *path, int flags, mode_t mode);
+int change_make(struct source *source, const char *path, mode_t mode, const char *target);
+int change_link(struct source *source, int fd, const char *path);
+int change_remove(struct source *source, const char *path, bool is_dir);
+int change_rename(struct source *source, const char *from, const char *to, unsigned flags);
+
+int listing_open(struct source *source, const char *path, struct source_dir **dir);
+int listing_list(struct source_dir *dir, source_entry_fn *each, void *context);
+int listing_stat(struct source_dir *dir, const char *name, struct source_file *file);
+void listing_close(struct source_dir *dir);
+int listing_open_host_dir(struct source *source, const char *path);
+/* Under the lock: 0 if the directory shows no name, else -ENOTEMPTY. */
+must_check int listing_check_empty(struct layer *layer, const struct place *place);
