@@ -1,0 +1,72 @@
+"""The files and policies that the suites measure with."""
+
+import os
+import tarfile
+from pathlib import Path
+
+from harness import run
+
+HEADERS = 5000
+LONG_AGO = (1e9, 1e9)  # git reads a file again if it is as new as the index
+
+
+def commit(tree: Path) -> None:
+    for step in ["init", "-q"], ["add", "."], ["commit", "-qm", "tree"]:
+        run(["git", "-c", "gc.auto=0", *step], cwd=tree)
+
+
+def make_empty_files(top: Path, count: int, per_directory: int = 100) -> None:
+    for first in range(0, count, per_directory):
+        number = first // per_directory
+        directory = top / f"d{number // 100}" / f"d{number % 100}"
+        directory.mkdir(parents=True)
+        fd = os.open(directory, os.O_DIRECTORY)
+        for index in range(first, min(first + per_directory, count)):
+            os.mknod(f"file-{index}.txt", 0o644, dir_fd=fd)
+        os.close(fd)
+
+
+def make_large_repository(top: Path) -> None:
+    make_empty_files(top, 100_000)
+    for file in top.glob("*/*/*"):
+        os.utime(file, LONG_AGO)
+    commit(top)
+
+
+def make_project(top: Path) -> None:
+    """A repository of system headers, their tarball, 20 C files and a file of 128 MiB."""
+    include = Path("/usr/include")
+    headers = sorted(
+        path for path in include.rglob("*")
+        if path.is_file() and not path.is_symlink() and path.stat().st_size < 200_000
+    )
+    with tarfile.open(top / "tree.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+        for path in headers[:: 2 if len(headers) >= 2 * HEADERS else 1][:HEADERS]:
+            tar.add(path, path.relative_to(include))
+    (top / "tree").mkdir()
+    run(["tar", "-xf", "../tree.tar"], cwd=top / "tree")
+    commit(top / "tree")
+
+    (top / "c").mkdir()
+    for unit in range(20):
+        lines = [f"#include <{name}.h>" for name in ("stdio", "stdlib", "pthread")]
+        lines += [f'int f{unit}_{n}(int x) {{ return printf("%d", x * {n}); }}' for n in range(60)]
+        (top / f"c/unit{unit}.c").write_text("\n".join(lines) + "\n")
+    (top / "c/Makefile").write_text(
+        "CFLAGS = -O1 -I../tree\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n"
+    )
+    (top / "big").write_bytes(os.urandom(1 << 20) * 128)
+
+
+def policy_text(source: Path, patterns: int = 100) -> str:
+    """Mounts `source` at /w. The patterns come close to the trees' names, and match none."""
+    shapes = [
+        "secret-{}.h", "*.h{}x", "file-{}-*", "/w/project/tree/linux/private{}/key",
+        "/w/large/d{}/*/id_[rd]sa", "*_{}_*.p[e]m", "**/cache{}/**/*.t?p", "lib*{}*.key",
+    ]
+    lists: dict[str, list[str]] = {"hide": [], "deny": [], "read-only": []}
+    for number in range(patterns):
+        shape = shapes[number % len(shapes)]
+        list(lists.values())[number % len(lists)].append(shape.format(number))
+    rules = "".join(f"  {name}: {items}\n" for name, items in lists.items())
+    return f"mounts:\n  /w: {{source: '{source}', access: write}}\nrules:\n{rules}"
