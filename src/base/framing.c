@@ -255,11 +255,6 @@ bool framer_is_midway(const struct framer *framer)
     return framer->state == STRUCTURE || framer->state == STRING || framer->state == ESCAPE;
 }
 
-bool framer_is_skipping(const struct framer *framer)
-{
-    return framer->state >= SKIP_LINE;
-}
-
 void framer_reset(struct framer *framer)
 {
     buffer_free(&framer->text);

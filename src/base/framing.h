@@ -46,8 +46,6 @@ must_check int framer_finish(struct framer *framer, json_t **request, struct err
 
 /* Whether a request has begun whose closing brace is still to come. */
 bool framer_is_midway(const struct framer *framer);
-/* Whether the bytes so far ended inside a request that has already failed. */
-bool framer_is_skipping(const struct framer *framer);
 /* Drops an unfinished request. The framer can be used again. */
 void framer_reset(struct framer *framer);
 
