@@ -52,7 +52,7 @@ void audit_add(struct audit *audit, const struct audit_record *record, uint64_t 
 /* Fails, saying what to do, if the session's records are at `limit` or cannot be written. */
 must_check int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_t limit,
                            struct error *err);
-/* Counts bytes that are stored elsewhere (the journal) against the session; may be negative. */
+/* Counts the journal's bytes against the session until this process ends. May be negative. */
 void audit_charge(struct audit *audit, uint64_t session, int64_t bytes);
 must_check int audit_flush(struct audit *audit, struct error *err);
 

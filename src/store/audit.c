@@ -1,0 +1,521 @@
+#include "store/audit.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/table.h"
+#include "store/store.h"
+
+enum {
+    BATCH_MS = 100,
+    RETRY_MS = 1000,
+    REPEAT_SLOTS = 4096,
+    REPEAT_MS = 60 * 1000,
+    ROW_OVERHEAD = 48,
+    QUEUE_BYTES_MAX = 32 << 20, /* for each session, so that a flood loses only its own records */
+    KEEP_DAYS = 30,
+};
+
+static const char *const schema[] = {
+    "CREATE TABLE sessions (id INTEGER PRIMARY KEY, name TEXT NOT NULL, bytes INTEGER NOT NULL,"
+    " closed INTEGER);"
+    "CREATE TABLE records (id INTEGER PRIMARY KEY AUTOINCREMENT, session INTEGER NOT NULL,"
+    " run TEXT NOT NULL, kind INTEGER NOT NULL, time INTEGER NOT NULL, last INTEGER NOT NULL,"
+    " count INTEGER NOT NULL, pid INTEGER NOT NULL, action TEXT NOT NULL, path TEXT NOT NULL,"
+    " detail TEXT NOT NULL);"
+    /* Changes and reads are the bulk, and cost no index entry. */
+    "CREATE INDEX notable ON records (session) WHERE kind > 1",
+};
+
+struct account {
+    uint64_t session;
+    char name[NAME_LIMIT + 1];
+    /* Under `queue_lock`. */
+    uint64_t stored, queued, limit, lost;
+    int64_t charged;
+    /* Under `write_lock`: what the open transaction adds. */
+    uint64_t added;
+    bool touched;
+    UT_hash_handle hh;
+};
+
+struct entry {
+    struct entry *next;
+    struct account *account;
+    struct audit_record record;
+    int64_t last_ms;
+    uint64_t hash; /* 0 for a kind that is never merged */
+    size_t size;
+    bool over_limit;
+    char text[];
+};
+
+struct audit {
+    pthread_mutex_t queue_lock;
+    pthread_cond_t wake;
+    struct entry *head, **tail;
+    struct entry *queued[REPEAT_SLOTS];
+    struct account *accounts;
+    struct error failure; /* of the last write; `number` is 0 if it worked */
+    bool stopping, has_writer;
+    pthread_t writer;
+
+    pthread_mutex_t write_lock; /* taken before `queue_lock` */
+    struct store *store;
+    struct written {
+        uint64_t hash;
+        int64_t id, time_ms;
+    } written[REPEAT_SLOTS];
+};
+
+static struct account *find_account(struct audit *audit, uint64_t session, bool make)
+{
+    struct account *account;
+    HASH_FIND(hh, audit->accounts, &session, sizeof session, account);
+    if (account || !make || !(account = calloc(1, sizeof *account)))
+        return account;
+    account->session = session;
+    HASH_ADD(hh, audit->accounts, session, sizeof session, account);
+    if (account->hh.tbl)
+        return account;
+    free(account);
+    return NULL;
+}
+
+static uint64_t used_by(const struct account *account)
+{
+    return account->stored + (uint64_t)(account->charged > 0 ? account->charged : 0);
+}
+
+static struct entry *entry_new(struct account *account, const struct audit_record *record)
+{
+    struct audit_record copy = *record;
+    const char **texts[] = {&copy.run, &copy.action, &copy.path, &copy.detail};
+    size_t length = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        length += (*texts[i] ? strlen(*texts[i]) : 0) + 1;
+    struct entry *entry = malloc(sizeof *entry + length);
+    if (!entry)
+        return NULL;
+    *entry = (struct entry){.account = account, .last_ms = copy.time_ms};
+    char *at = entry->text;
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        const char *text = *texts[i] ? *texts[i] : "";
+        *texts[i] = at;
+        at = stpcpy(at, text) + 1;
+    }
+    entry->record = copy;
+    entry->size = length + ROW_OVERHEAD;
+    if (copy.kind <= LOG_DROPPED)
+        entry->hash = hash_keyed(copy.session << 4 | copy.kind, entry->text, length) | 1ULL << 63;
+    return entry;
+}
+
+/* Adds to the count of an equal recent row. Returns whether there was one. */
+static int count_repeat(struct audit *audit, const struct entry *entry, struct error *err)
+{
+    const struct written *slot = &audit->written[entry->hash % REPEAT_SLOTS];
+    if (!entry->hash || slot->hash != entry->hash || entry->last_ms - slot->time_ms > REPEAT_MS)
+        return 0;
+    return store_run(audit->store, err,
+                     "UPDATE records SET count = count + ?, last = ? WHERE id = ?", "iii",
+                     entry->record.count, entry->last_ms, slot->id);
+}
+
+static int insert(struct audit *audit, const struct entry *entry, struct error *err)
+{
+    const struct audit_record *record = &entry->record;
+    int result = store_run(
+        audit->store, err, "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "itdiiidttt", record->session, record->run, (int)record->kind, record->time_ms,
+        entry->last_ms, record->count, record->pid, record->action, record->path, record->detail);
+    if (result < 0)
+        return result;
+    if (entry->hash)
+        audit->written[entry->hash % REPEAT_SLOTS] =
+            (struct written){entry->hash, store_last_id(audit->store), record->time_ms};
+    entry->account->added += entry->size;
+    entry->account->touched = true;
+    return 0;
+}
+
+static struct entry *loss_entry(struct account *account, uint64_t count, const char *why)
+{
+    struct audit_record record = {.session = account->session,
+                                  .kind = LOG_DROPPED,
+                                  .time_ms = clock_wall_ms(),
+                                  .count = count,
+                                  .action = "dropped",
+                                  .detail = why};
+    return entry_new(account, &record);
+}
+
+static int write_entry(struct audit *audit, const struct entry *entry, struct error *err)
+{
+    int result = count_repeat(audit, entry, err);
+    if (result != 0 || !entry->over_limit)
+        return result != 0 ? result : insert(audit, entry, err);
+    autofree struct entry *loss =
+        loss_entry(entry->account, entry->record.count, "the session's audit log is full");
+    if (!loss)
+        return error_system(err, ENOMEM, "cannot write the audit log");
+    result = count_repeat(audit, loss, err);
+    return result != 0 ? result : insert(audit, loss, err);
+}
+
+static int write_batch(struct audit *audit, const struct entry *batch, struct error *err)
+{
+    int result = store_begin(audit->store, err);
+    if (result < 0)
+        return result;
+    for (const struct entry *entry = batch; entry && result >= 0; entry = entry->next)
+        result = write_entry(audit, entry, err);
+    for (const struct entry *entry = batch; entry && result >= 0; entry = entry->next) {
+        struct account *account = entry->account;
+        if (account->touched)
+            result = store_run(audit->store, err,
+                               "INSERT INTO sessions VALUES (?1, ?2, ?3, NULL)"
+                               " ON CONFLICT DO UPDATE SET bytes = bytes + ?3",
+                               "iti", account->session, account->name, account->added);
+        account->touched = false;
+    }
+    return store_finish(audit->store, result, err);
+}
+
+static void enqueue(struct audit *audit, struct entry *entry)
+{
+    struct account *account = entry->account;
+    /* The end of a command is always kept: a full log lets no new one begin. */
+    entry->over_limit = entry->record.kind != LOG_EXIT && entry->record.kind != LOG_DROPPED &&
+                        used_by(account) + account->queued >= account->limit;
+    account->queued += entry->size;
+    *audit->tail = entry;
+    audit->tail = &entry->next;
+}
+
+static struct entry *take_queue(struct audit *audit)
+{
+    pthread_mutex_lock(&audit->queue_lock);
+    for (struct account *account = audit->accounts; account; account = account->hh.next) {
+        struct entry *loss = NULL;
+        if (account->lost && !audit->failure.number)
+            loss = loss_entry(account, account->lost, "they came faster than they could be stored");
+        if (loss) {
+            enqueue(audit, loss);
+            account->lost = 0;
+        }
+    }
+    struct entry *batch = audit->head;
+    audit->head = NULL;
+    audit->tail = &audit->head;
+    if (batch)
+        memset(audit->queued, 0, sizeof audit->queued);
+    pthread_mutex_unlock(&audit->queue_lock);
+    return batch;
+}
+
+/* Frees a batch that was written, or puts one that was not back in front of the queue. */
+static void settle(struct audit *audit, struct entry *batch, const struct error *failure)
+{
+    pthread_mutex_lock(&audit->queue_lock);
+    struct entry *last = NULL;
+    for (struct entry *entry = batch; entry; last = entry, entry = entry->next) {
+        struct account *account = entry->account;
+        if (!failure) {
+            account->stored += account->added;
+            account->queued -= entry->size;
+        }
+        account->added = 0;
+        account->touched = false;
+    }
+    audit->failure.number = 0;
+    if (failure) {
+        audit->failure = *failure;
+        memset(audit->written, 0, sizeof audit->written);
+        if (!audit->head)
+            audit->tail = &last->next;
+        last->next = audit->head;
+        audit->head = steal_pointer(&batch);
+    }
+    pthread_mutex_unlock(&audit->queue_lock);
+    for (struct entry *next; batch; batch = next) {
+        next = batch->next;
+        free(batch);
+    }
+}
+
+static int flush_locked(struct audit *audit, struct error *err)
+{
+    struct entry *batch = take_queue(audit);
+    if (!batch)
+        return 0;
+    struct error failure;
+    int result = write_batch(audit, batch, &failure);
+    settle(audit, batch, result < 0 ? &failure : NULL);
+    return result < 0 ? error_set(err, result, "%s", failure.message) : 0;
+}
+
+int audit_flush(struct audit *audit, struct error *err)
+{
+    pthread_mutex_lock(&audit->write_lock);
+    int result = flush_locked(audit, err);
+    pthread_mutex_unlock(&audit->write_lock);
+    return result;
+}
+
+static void *write_batches(void *context)
+{
+    struct audit *audit = context;
+    pthread_mutex_lock(&audit->queue_lock);
+    while (!audit->stopping) {
+        if (!audit->head) {
+            pthread_cond_wait(&audit->wake, &audit->queue_lock);
+            continue;
+        }
+        bool failed = audit->failure.number != 0;
+        int64_t due = clock_monotonic_ms() + (failed ? RETRY_MS : BATCH_MS);
+        struct timespec until = {due / 1000, due % 1000 * 1000000};
+        while (!audit->stopping &&
+               !pthread_cond_clockwait(&audit->wake, &audit->queue_lock, CLOCK_MONOTONIC, &until))
+            continue;
+        pthread_mutex_unlock(&audit->queue_lock);
+        struct error err;
+        if (audit_flush(audit, &err) < 0 && !failed)
+            report("%s", err.message);
+        pthread_mutex_lock(&audit->queue_lock);
+    }
+    pthread_mutex_unlock(&audit->queue_lock);
+    return NULL;
+}
+
+void audit_add(struct audit *audit, const struct audit_record *record, uint64_t limit)
+{
+    struct entry *entry = entry_new(NULL, record);
+    pthread_mutex_lock(&audit->queue_lock);
+    struct account *account = find_account(audit, record->session, true);
+    struct entry **slot = &audit->queued[entry ? entry->hash % REPEAT_SLOTS : 0];
+    if (account && !account->name[0])
+        snprintf(account->name, sizeof account->name, "%s", record->session_name);
+    if (entry && entry->hash && *slot && (*slot)->hash == entry->hash) {
+        (*slot)->record.count += record->count;
+        (*slot)->last_ms = record->time_ms;
+    } else if (entry && account &&
+               (account->queued < QUEUE_BYTES_MAX || record->kind == LOG_EXIT)) {
+        if (!audit->head)
+            pthread_cond_signal(&audit->wake);
+        account->limit = limit;
+        entry->account = account;
+        *slot = entry;
+        enqueue(audit, steal_pointer(&entry));
+    } else if (account) {
+        account->lost += record->count;
+    }
+    pthread_mutex_unlock(&audit->queue_lock);
+    free(entry);
+}
+
+int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_t limit,
+                struct error *err)
+{
+    int result = 0;
+    pthread_mutex_lock(&audit->queue_lock);
+    const struct account *account = find_account(audit, session, false);
+    if (audit->failure.number)
+        result = ERROR_WITH(err, audit->failure.number, "unavailable",
+                            "no new work starts while the audit log cannot be written: %s",
+                            audit->failure.message);
+    else if (account && used_by(account) + account->queued >= limit)
+        result = ERROR_WITH(err, EDQUOT, "limit_exceeded",
+                            "the audit log of session %s is full (%" PRIu64 " bytes); empty it with"
+                            " \"sbxfs log --clear -s %s\", or raise limits.audit",
+                            name, limit, name);
+    pthread_mutex_unlock(&audit->queue_lock);
+    return result;
+}
+
+void audit_charge(struct audit *audit, uint64_t session, int64_t bytes)
+{
+    pthread_mutex_lock(&audit->queue_lock);
+    struct account *account = find_account(audit, session, true);
+    if (account)
+        account->charged += bytes;
+    pthread_mutex_unlock(&audit->queue_lock);
+}
+
+#define SELECT_RECORDS                                                                             \
+    "SELECT r.id, session, name, run, kind, time, count, pid, action, path, detail, last"          \
+    " FROM records r CROSS JOIN sessions s ON s.id = session"                                      \
+    " WHERE (?1 = 0 OR session = ?1) AND (?2 IS NULL OR name = ?2) AND (?3 IS NULL OR run = ?3)"   \
+    " AND (?4 >> kind) & 1 AND last >= ?5 AND r.id > ?6"
+#define LATEST(query) "SELECT * FROM (" query " ORDER BY r.id DESC LIMIT ?7) ORDER BY last, id"
+
+static sqlite3_stmt *select_records(struct audit *audit, const struct audit_filter *filter,
+                                    struct error *err)
+{
+    unsigned kinds = filter->kinds ? filter->kinds : UINT16_MAX;
+    bool indexed = filter->session && !(kinds & (LOG_BIT(LOG_CHANGE) | LOG_BIT(LOG_READ)));
+    const char *sql = !filter->latest ? SELECT_RECORDS " ORDER BY r.id LIMIT ?7"
+                      : indexed       ? LATEST(SELECT_RECORDS " AND session = ?1 AND kind > 1")
+                                      : LATEST(SELECT_RECORDS);
+    return store_query(audit->store, err, sql, "ittdiii", filter->session, filter->session_name,
+                       filter->run, (int)kinds, filter->since_ms, filter->after,
+                       filter->limit ? filter->limit : (uint64_t)INT64_MAX);
+}
+
+int audit_each(struct audit *audit, const struct audit_filter *filter,
+               int (*each)(void *context, const struct audit_record *record), void *context,
+               struct error *err)
+{
+    pthread_mutex_lock(&audit->write_lock);
+    /* What is stored stays readable on a full disk; audit_check() reports the failure. */
+    flush_locked(audit, NULL);
+    sqlite3_stmt *rows = select_records(audit, filter, err);
+    int result;
+    while ((result = store_next(rows, err)) > 0) {
+        struct audit_record record = {
+            .id = (uint64_t)sqlite3_column_int64(rows, 0),
+            .session = (uint64_t)sqlite3_column_int64(rows, 1),
+            .session_name = store_text(rows, 2),
+            .run = store_text(rows, 3),
+            .kind = (enum log_kind)sqlite3_column_int(rows, 4),
+            .time_ms = sqlite3_column_int64(rows, 5),
+            .count = (uint64_t)sqlite3_column_int64(rows, 6),
+            .pid = sqlite3_column_int(rows, 7),
+            .action = store_text(rows, 8),
+            .path = store_text(rows, 9),
+            .detail = store_text(rows, 10),
+        };
+        if ((result = each(context, &record)) != 0)
+            break;
+    }
+    store_end(&rows);
+    pthread_mutex_unlock(&audit->write_lock);
+    return result;
+}
+
+/* Deletes the records of the sessions with this name, and of those closed before this time. */
+static int delete_records(struct audit *audit, const char *name, int64_t before, struct error *err)
+{
+    int result = store_begin(audit->store, err);
+    if (result < 0)
+        return result;
+    result = store_run(audit->store, err,
+                       "DELETE FROM records WHERE session IN"
+                       " (SELECT id FROM sessions WHERE name = ? OR closed < ?)",
+                       "ti", name, before);
+    if (result >= 0)
+        result = store_run(audit->store, err, "DELETE FROM sessions WHERE name = ? OR closed < ?",
+                           "ti", name, before);
+    return store_finish(audit->store, result < 0 ? result : 0, err);
+}
+
+int audit_clear(struct audit *audit, const char *name, struct error *err)
+{
+    pthread_mutex_lock(&audit->write_lock);
+    flush_locked(audit, NULL);
+    int result = delete_records(audit, name, 0, err);
+    pthread_mutex_lock(&audit->queue_lock);
+    for (struct account *account = audit->accounts; account; account = account->hh.next)
+        if (result == 0 && strcmp(account->name, name) == 0)
+            account->stored = 0;
+    pthread_mutex_unlock(&audit->queue_lock);
+    pthread_mutex_unlock(&audit->write_lock);
+    return result;
+}
+
+/* Deleting reads the whole table, so it waits until a day's worth is due. */
+static int delete_expired(struct audit *audit, int64_t now, struct error *err)
+{
+    const int64_t day = 24 * 60 * 60 * 1000;
+    sqlite3_stmt *rows = store_query(audit->store, err, "SELECT 1 FROM sessions WHERE closed < ?",
+                                     "i", now - (KEEP_DAYS + 1) * day);
+    int due = store_next(rows, err);
+    store_end(&rows);
+    return due > 0 ? delete_records(audit, NULL, now - KEEP_DAYS * day, err) : due;
+}
+
+int audit_retire(struct audit *audit, uint64_t session, struct error *err)
+{
+    int64_t now = clock_wall_ms();
+    pthread_mutex_lock(&audit->write_lock);
+    int result = flush_locked(audit, err);
+    if (result >= 0)
+        result = store_run(audit->store, err, "UPDATE sessions SET closed = ? WHERE id = ?", "ii",
+                           now, session);
+    if (result >= 0)
+        result = delete_expired(audit, now, err);
+    pthread_mutex_lock(&audit->queue_lock);
+    struct account *account = find_account(audit, session, false);
+    if (account && !account->queued) {
+        HASH_DEL(audit->accounts, account);
+        free(account);
+    }
+    pthread_mutex_unlock(&audit->queue_lock);
+    pthread_mutex_unlock(&audit->write_lock);
+    return result;
+}
+
+static int load_accounts(struct audit *audit, struct error *err)
+{
+    autorows sqlite3_stmt *rows = store_query(
+        audit->store, err, "SELECT id, name, bytes FROM sessions WHERE closed IS NULL", "");
+    int more;
+    while ((more = store_next(rows, err)) > 0) {
+        struct account *account =
+            find_account(audit, (uint64_t)sqlite3_column_int64(rows, 0), true);
+        if (!account)
+            return error_system(err, ENOMEM, "cannot open the audit log");
+        snprintf(account->name, sizeof account->name, "%s", store_text(rows, 1));
+        account->stored = (uint64_t)sqlite3_column_int64(rows, 2);
+    }
+    return more;
+}
+
+struct audit *audit_open(const char *path, struct error *err)
+{
+    struct audit *audit = calloc(1, sizeof *audit);
+    if (!audit) {
+        error_system(err, ENOMEM, "cannot open %s", path);
+        return NULL;
+    }
+    pthread_mutex_init(&audit->queue_lock, NULL);
+    pthread_mutex_init(&audit->write_lock, NULL);
+    pthread_cond_init(&audit->wake, NULL);
+    audit->tail = &audit->head;
+    if ((audit->store = store_open(path, err)) &&
+        store_migrate(audit->store, "audit", schema, ARRAY_SIZE(schema), err) == 0 &&
+        load_accounts(audit, err) == 0) {
+        int failed = pthread_create(&audit->writer, NULL, write_batches, audit);
+        audit->has_writer = !failed;
+        if (!failed)
+            return audit;
+        error_system(err, failed, "cannot start writing %s", path);
+    }
+    audit_close(audit);
+    return NULL;
+}
+
+void audit_close(struct audit *audit)
+{
+    if (!audit)
+        return;
+    if (audit->has_writer) {
+        pthread_mutex_lock(&audit->queue_lock);
+        audit->stopping = true;
+        pthread_cond_signal(&audit->wake);
+        pthread_mutex_unlock(&audit->queue_lock);
+        pthread_join(audit->writer, NULL);
+        flush_locked(audit, NULL);
+    }
+    settle(audit, take_queue(audit), NULL);
+    struct account *account = audit->accounts;
+    HASH_CLEAR(hh, audit->accounts);
+    for (struct account *next; account; account = next) {
+        next = account->hh.next;
+        free(account);
+    }
+    store_close(audit->store);
+    free(audit);
+}
