@@ -20,6 +20,8 @@ struct client *client_open(const struct workspace *workspace, struct error *err)
 struct client *client_open_running(const struct workspace *workspace, struct error *err);
 /* workspace_locate() for the value of -p, then client_open(). */
 struct client *client_open_policy(const char *policy, struct error *err);
+/* After a call has failed with ECONNRESET: connects to the next sidecar, if there is one. */
+must_check int client_reconnect(struct client *client, struct error *err);
 void client_close(struct client *client); /* accepts NULL */
 
 static inline void client_closep(struct client **client)
@@ -45,6 +47,12 @@ json_t *client_receive(struct client *client, struct error *err);
  * code:    autojson json_t *result = client_call(client, json_pack("{ss}", "op", "status"), &err);
  */
 json_t *client_call(struct client *client, json_t *request, struct error *err);
+
+/*
+ * The same for a first request that can be repeated. If the workspace turns out to be on its way
+ * down, as just after its daemon died, it is started again and asked anew.
+ */
+json_t *client_call_afresh(struct client *client, json_t *request, struct error *err);
 
 struct client_options {
     const int *fd; /* a descriptor to attach, or NULL */

@@ -11,11 +11,6 @@ struct client_run_options {
     struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
     bool draft;
     bool learn;
-    /*
-     * An unbound run that this client made with run.open (for --in and --out), or NULL for a fresh
-     * one. It is bound to the chosen session, and stays open until run.close or this process's end.
-     */
-    const char *run;
     const struct daemon_extra *extras; /* --read and --write */
     size_t extra_count;
     const struct policy_network *network; /* --net, or NULL for the profile's */
@@ -30,23 +25,25 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
                                     struct error *err);
 /* It lasts as long as the run. */
 const struct plan *client_run_plan(const struct client_run *run);
-/* Becomes readable when the daemon has died: kill the sandbox then. */
-int client_run_daemon_fd(const struct client_run *run);
 /*
  * `pidfd` is a process whose death ends the whole sandbox. The sidecar kills it for `close`, `stop`
- * and the like, and keeps the run open for as long as it lives, even if this process dies.
+ * and the like, and keeps the run open for as long as it lives, even if this process dies. It
+ * stays the caller's.
  */
 void client_run_started(struct client_run *run, int pidfd);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
 void client_run_deny(struct client_run *run, const char *action, const char *target,
                      const char *reason);
+/* Records that the proxy admitted a HOST:PORT. */
+void client_run_connected(struct client_run *run, const char *target);
 
 /*
  * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",
  * "timeout" or "failed". With `lingers` (--keep-children) the run stays open until the pidfd's
  * process ends. The result, or NULL, is the caller's:
- *     {"denials":[{"action","path","reason","count"}],"more_denials":N,"draft":SESSION or null}
- * `draft` names a fresh session that stays because its draft is not empty.
+ *     {"denials":[{"action","path","reason","count"}],"more_denials":N,"stopped","draft"}
+ * `stopped` is why the sidecar killed the sandbox, or null. `draft`, if it is there, names a fresh
+ * session that stays because its draft is not empty.
  */
 json_t *client_run_finish(struct client_run *run, int exit_code, const char *reason, bool lingers,
                           struct error *err);

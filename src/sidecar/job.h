@@ -14,6 +14,7 @@ struct job_options {
      * exec comes from inside it, that one stays: see plan->tmp.
      */
     const char *tmp;
+    bool nested; /* asked for from inside the run: it is stopped when the run's other jobs end */
     void *context;
     /*
      * Called once, never before job_begin() returns: with NULL when job_plan() is ready and every

@@ -81,6 +81,10 @@ struct field {
 must_check int fields_check(json_t *object, const struct field *fields, const char *what,
                             struct error *err);
 
+/* The same for an object that may also have the `common` fields. */
+must_check int fields_check_both(json_t *object, const struct field *common,
+                                 const struct field *fields, const char *what, struct error *err);
+
 enum {
     OPERATION_WHEN_REVOKED = 1, /* a client may use it on its sessions of a profile that it lost */
     OPERATION_UNCOUNTED = 2, /* it gets past a session's limit on requests in flight: exec.abort */
@@ -152,5 +156,7 @@ void request_reply(struct request *request, json_t *result);
 void request_fail(struct request *request, const struct error *err, json_t *details);
 /* As request_fail() with request->details, for a request that had no effect. */
 void request_refuse(struct request *request, const struct error *err);
+/* Replies {} or fails: a `done` for session_close() and the like. */
+void request_conclude(void *request, const struct error *err);
 /* {"ok":false,"error":{...}}. It takes over `details`, which may be NULL. */
 json_t *reply_from_error(const struct error *err, json_t *details);

@@ -19,8 +19,8 @@ struct run {
     /* The rest is private. */
     unsigned references;
     json_t *grant; /* the --read, --write and --net of `sbxfs run`, and its temporary directory */
-    struct watch *holder;
-    struct closing *close;
+    struct waiter *waiters;
+    bool removing, forgotten;
     struct run *session_prev, *session_next;
     char key[CLIENT_LIMIT + NAME_LIMIT + 2];
     UT_hash_handle hh;

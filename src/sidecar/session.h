@@ -23,9 +23,15 @@ struct session {
     /* The rest is private. */
     unsigned references;
     unsigned holds;
+    unsigned pins; /* mounts that were promised and are not attached yet */
     bool announced;
     struct view *views;
+    struct event *rest_timer;
+    struct waiter *mounting; /* for its view in this mount namespace */
+    bool is_mounting;
     struct closing *close;
+    char *first_path;
+    bool knows_first_path;
     UT_hash_handle hh, by_id;
 };
 

@@ -7,6 +7,7 @@
 
 struct workspace {
     char *origin; /* the real path of the policy file, or of the built-in policy's directory */
+    char *given;  /* the same as it was named: absolute, but with its symlinks */
     bool builtin;
     char *root; /* the real path of the folder of all workspaces' state */
     char *dir;  /* this workspace's folder in it, which exists once the workspace has started */
@@ -30,3 +31,10 @@ void workspace_clear(struct workspace *workspace);
 struct policy *workspace_load_policy(const struct workspace *workspace, struct error *err);
 /* The policy last put in force, from LAYOUT_POLICY_SNAPSHOT. */
 struct policy *workspace_restore_policy(const struct workspace *workspace, struct error *err);
+
+/* A workspace as the last arguments of the keeper and the sidecar. The words are borrowed. */
+enum {
+    WORKSPACE_WORDS = 5
+};
+void workspace_to_words(const struct workspace *workspace, char **words);
+void workspace_from_words(struct workspace *workspace, char **words);

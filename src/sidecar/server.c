@@ -1,0 +1,270 @@
+/* The owner's socket: connections, and the hub's clients that a runner speaks for. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+#include "base/framing.h"
+#include "base/socket.h"
+#include "sidecar/keeper.h"
+#include "sidecar/state.h"
+
+struct hub_caller {
+    struct caller *caller;
+    UT_hash_handle hh;
+};
+
+struct connection {
+    struct outlet outlet;
+    struct event *readable;
+    struct framer framer;
+    struct caller *owner;
+    struct hub_caller *clients;
+    struct connection *prev, *next;
+};
+
+static struct event *acceptor, *pause_timer;
+static struct connection *connections;
+
+static void encode(struct buffer *line, const json_t *message)
+{
+    autofree char *text = json_dumps(message, JSON_COMPACT);
+    line->failed |= !text;
+    buffer_puts(line, text ? text : "");
+    buffer_puts(line, "\n");
+}
+
+static void send_line(struct connection *connection, const json_t *message)
+{
+    autobuffer struct buffer line = {0};
+    encode(&line, message);
+    outlet_send(&connection->outlet, &line);
+}
+
+static void send_to_caller(struct caller *caller, const struct request *request, json_t *message)
+{
+    (void)request;
+    send_line(caller->context, message);
+}
+
+static size_t backlog(const struct caller *caller)
+{
+    const struct connection *connection = caller->context;
+    return evbuffer_get_length(connection->outlet.queue);
+}
+
+static const struct transport transport = {send_to_caller, backlog};
+
+static void on_drained(void *context)
+{
+    struct connection *connection = context;
+    caller_drained(connection->owner);
+    for (struct hub_caller *each = connection->clients; each; each = each->hh.next)
+        caller_drained(each->caller);
+}
+
+static void disconnect(struct connection *connection)
+{
+    struct hub_caller *each = connection->clients;
+    HASH_CLEAR(hh, connection->clients);
+    for (struct hub_caller *next; each; each = next) {
+        next = each->hh.next;
+        caller_close(each->caller);
+        free(each);
+    }
+    if (connection->owner)
+        caller_close(connection->owner);
+    if (connection->readable)
+        event_free(connection->readable);
+    outlet_close(&connection->outlet);
+    framer_reset(&connection->framer);
+    DL_DELETE(connections, connection);
+    free(connection);
+    lifetime_touch();
+}
+
+static struct caller *hub_caller(struct connection *connection, const char *client)
+{
+    struct hub_caller *found;
+    HASH_FIND_STR(connection->clients, client, found);
+    if (found)
+        return found->caller;
+    struct caller *caller = caller_new(CALLER_HUB, &transport, connection);
+    if (caller && (found = calloc(1, sizeof *found))) {
+        found->caller = caller;
+        snprintf(caller->client, sizeof caller->client, "%s", client);
+        HASH_ADD_KEYPTR(hh, connection->clients, caller->client, strlen(caller->client), found);
+        if (found->hh.tbl)
+            return caller;
+    }
+    free(found);
+    free(caller);
+    return NULL;
+}
+
+static void replace(json_t **field, json_t *value)
+{
+    json_decref(*field);
+    *field = json_incref(value);
+}
+
+static struct caller *unwrap(struct connection *connection, json_t *envelope, struct error *err)
+{
+    static const struct field outer[] = {
+        {"as", FIELD_OBJECT, true}, {"request", FIELD_OBJECT, true}, {NULL}};
+    static const struct field inner[] = {{"client", FIELD_STRING, true},
+                                         {"profiles", FIELD_STRINGS},
+                                         {"artifact_roots", FIELD_STRINGS},
+                                         {NULL}};
+    json_t *as = json_object_get(envelope, "as");
+    if (fields_check(envelope, outer, "an envelope", err) < 0 ||
+        fields_check(as, inner, "\"as\"", err) < 0)
+        return NULL;
+    const char *client = json_string_value(json_object_get(as, "client"));
+    if (!*client || strlen(client) > CLIENT_LIMIT) {
+        error_code(err, "invalid_request", "a client's name has 1 to %d bytes", CLIENT_LIMIT);
+        return NULL;
+    }
+    struct caller *caller = hub_caller(connection, client);
+    if (!caller) {
+        out_of_memory(err);
+        return NULL;
+    }
+    replace(&caller->profiles, json_object_get(as, "profiles"));
+    replace(&caller->artifact_roots, json_object_get(as, "artifact_roots"));
+    return caller;
+}
+
+static void send_error(struct connection *connection, json_t *id, const struct error *err)
+{
+    autojson json_t *reply = reply_from_error(err, NULL);
+    if (id)
+        json_object_set(reply, "id", id);
+    send_line(connection, reply);
+}
+
+static void take_message(struct connection *connection, json_t *message, int fd)
+{
+    json_t *request = json_object_get(message, "request");
+    if (!json_object_get(message, "as") || json_object_get(message, "op")) {
+        request_dispatch(connection->owner, message, fd);
+        return;
+    }
+    struct error err;
+    struct caller *caller = unwrap(connection, message, &err);
+    if (caller)
+        request_dispatch(caller, json_incref(request), -1);
+    else
+        send_error(connection, json_object_get(request, "id"), &err);
+    json_decref(message);
+    close_fd(&fd);
+}
+
+static void on_readable(evutil_socket_t socket, short what, void *context)
+{
+    (void)what;
+    static char chunk[1 << 17];
+    struct connection *connection = context;
+    autoclose int fd = -1;
+    ssize_t got = socket_receive(socket, chunk, sizeof chunk, &fd);
+    if (got <= 0) {
+        if (got != -EAGAIN)
+            disconnect(connection);
+        return;
+    }
+    const char *data = chunk;
+    size_t left = (size_t)got;
+    json_t *message;
+    struct error err;
+    for (int found; (found = framer_feed(&connection->framer, &data, &left, &message, &err));) {
+        /* A read stops after the bytes that a descriptor came with. */
+        if (found > 0)
+            take_message(connection, message, left == 0 ? steal_fd(&fd) : -1);
+        else
+            send_error(connection, NULL, &err);
+    }
+}
+
+static void welcome(int fd)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    *connection = (struct connection){
+        .outlet = {.fd = fd, .drained = on_drained, .context = connection},
+        .readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, connection),
+        .framer = {.limit = FRAMING_OWNER_LIMIT},
+        .owner = caller_new(CALLER_OWNER, &transport, connection),
+    };
+    DL_APPEND(connections, connection);
+    if (outlet_open(&connection->outlet) < 0 || !connection->readable || !connection->owner ||
+        event_add(connection->readable, NULL) < 0) {
+        disconnect(connection);
+        return;
+    }
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
+        connection->owner->pid = peer.pid;
+    caller_send(connection->owner,
+                json_pack("{ss si}", "sbxfs", PACKAGE_VERSION, "protocol", SIDECAR_PROTOCOL));
+}
+
+static void on_acceptable(evutil_socket_t listener, short what, void *context)
+{
+    (void)what, (void)context;
+    int fd = socket_accept(listener, SOCK_NONBLOCK);
+    if (fd >= 0) {
+        welcome(fd);
+    } else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM) {
+        /* The client keeps its place in the queue; asking again at once would only spin. */
+        event_del(acceptor);
+        evtimer_add(pause_timer, &((struct timeval){.tv_usec = 100 * 1000}));
+    }
+}
+
+static void resume(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    event_add(acceptor, NULL);
+}
+
+int server_start(struct error *err)
+{
+    acceptor =
+        event_new(sidecar.loop, KEEPER_LISTENER_FD, EV_READ | EV_PERSIST, on_acceptable, NULL);
+    pause_timer = evtimer_new(sidecar.loop, resume, NULL);
+    if (!acceptor || !pause_timer || fcntl(KEEPER_LISTENER_FD, F_SETFL, O_NONBLOCK) < 0 ||
+        event_add(acceptor, NULL) < 0)
+        return error_system(err, errno, "cannot listen for requests");
+    return 0;
+}
+
+void server_refuse(const struct error *err)
+{
+    autojson json_t *reply = reply_from_error(err, NULL);
+    autobuffer struct buffer line = {0};
+    encode(&line, reply);
+    if (line.failed || fcntl(KEEPER_LISTENER_FD, F_SETFL, O_NONBLOCK) < 0)
+        return;
+    for (int fd; (fd = socket_accept(KEEPER_LISTENER_FD, 0)) >= 0; close(fd))
+        send(fd, line.data, line.length, MSG_NOSIGNAL);
+}
+
+void server_stop_accepting(void)
+{
+    event_del(pause_timer);
+    event_del(acceptor);
+}
+
+void server_stop(void)
+{
+    while (connections)
+        disconnect(connections);
+}
+
+bool server_is_busy(void)
+{
+    return connections != NULL;
+}

@@ -1,0 +1,73 @@
+/* sbxfs-sidecar detach|serve WORKSPACE...: started by the keeper (keeper.h). */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/command.h"
+#include "base/path.h"
+#include "sidecar/keeper.h"
+#include "sidecar/state.h"
+#include "sidecar/worker.h"
+
+static int open_stores(struct error *err)
+{
+    autofree char *state = path_join(sidecar.workspace.dir, "state.db");
+    autofree char *audit = path_join(sidecar.workspace.dir, "audit.db");
+    if (!state || !audit)
+        return out_of_memory(err);
+    if (!(sidecar.store = store_open(state, err)) || !(sidecar.audit = audit_open(audit, err)))
+        return -EIO;
+    return 0;
+}
+
+static int start(bool may_idle, struct error *err)
+{
+    if (fcntl(KEEPER_LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(KEEPER_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0 || !(sidecar.loop = event_base_new()))
+        return error_system(err, errno, "cannot start the sidecar");
+    if (lifetime_start(may_idle, err) < 0 || workers_start(err) < 0 || open_stores(err) < 0 ||
+        !(sidecar.daemon = daemon_connect(sidecar.workspace.dir, err)) || reload_start(err) < 0 ||
+        daemon_link_start(err) < 0)
+        return -EIO;
+    for (const struct family *const *family = families; *family; family++)
+        if ((*family)->start && (*family)->start(err) < 0)
+            return -EIO;
+    return server_start(err);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != WORKSPACE_WORDS + 2) {
+        report("sbxfs-sidecar is started by sbxfs; see sbxfs serve --help");
+        return EXIT_USAGE;
+    }
+    workspace_from_words(&sidecar.workspace, argv + 2);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    raise_descriptor_limit();
+    struct error err = {0};
+    if (start(strcmp(argv[1], "serve") != 0, &err) < 0) {
+        report("%s", err.message);
+        server_refuse(&err);
+        _exit(SIDECAR_CANNOT_START);
+    }
+    event_base_dispatch(sidecar.loop);
+    server_stop();
+    workers_stop();
+    for (const struct family *const *family = families; *family; family++)
+        if ((*family)->stop)
+            (*family)->stop();
+    audit_close(sidecar.audit);
+    store_close(sidecar.store);
+    return lifetime.exit_code;
+}

@@ -1,0 +1,163 @@
+/* status and profile.list. */
+#include "sidecar/state.h"
+#include "sidecar/worker.h"
+
+enum {
+    PATIENCE_SECONDS = 2
+};
+
+/* A question to the daemon, whose answer every status request that comes meanwhile shares. */
+struct probe {
+    struct waiter *waiters;
+    struct event *timer;
+    bool late, answered;
+    struct daemon_status status;
+    struct error err;
+};
+
+static struct probe *probe;
+static const struct daemon_status *latest; /* while the waiters are told */
+
+static json_t *list_features(void)
+{
+    json_t *features = json_array();
+    for (const struct family *const *family = families; *family; family++)
+        for (const char *const *each = (*family)->features; each && *each; each++)
+            json_array_append_new(features, json_string(*each));
+    return features;
+}
+
+static json_t *describe_daemon(const struct daemon_status *status)
+{
+    json_int_t mounts = 0, nodes = 0, open_files = 0, requests = 0, passthrough = 0;
+    for (size_t i = 0; i < status->connection_count; i++) {
+        const struct daemon_connection_status *each = &status->connections[i];
+        mounts += each->view != DAEMON_VIEW_SANDBOX;
+        nodes += (json_int_t)each->nodes;
+        open_files += (json_int_t)each->open_files;
+        requests += (json_int_t)each->requests;
+        passthrough += each->passthrough;
+    }
+    json_int_t connections = (json_int_t)status->connection_count;
+    return json_pack(
+        "{si sI sI sI sI sI so sI sI sI sb}", "pid", (int)status->pid, "connections", connections,
+        "mounts", mounts, "inodes", nodes, "open_files", open_files, "requests", requests,
+        "passthrough", connections ? json_boolean(passthrough) : json_null(), "watches",
+        (json_int_t)status->watches, "unwatched", (json_int_t)status->unwatched, "overflows",
+        (json_int_t)status->overflows, "memory_in_use", status->memory_in_use);
+}
+
+static json_t *describe_workspace(void)
+{
+    json_int_t jobs = 0;
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        for (const struct job *job = each->jobs; job; job = job->next)
+            jobs += job->held || !job->concluded;
+    return json_pack("{so sb sb so sI sI s{si} s{si} so}", "policy",
+                     json_text(sidecar.workspace.origin), "builtin", sidecar.workspace.builtin,
+                     "policy_changed", !policy_is_current(sidecar.policy), "state",
+                     json_text(sidecar.workspace.dir), "sessions", (json_int_t)session_count(),
+                     "jobs", jobs, "keeper", "pid", (int)getppid(), "sidecar", "pid", (int)getpid(),
+                     "daemon", latest ? describe_daemon(latest) : json_null());
+}
+
+static void reply_status(void *context, const struct error *problem)
+{
+    struct request *request = context;
+    const struct caller *caller = request->caller;
+    struct error err;
+    if (!problem && audit_check(sidecar.audit, 0, "", UINT64_MAX, &err) < 0)
+        problem = &err;
+    json_t *result = json_pack("{sb ss so sn sn}", "available", !problem, "version",
+                               PACKAGE_VERSION, "features", list_features(), "limit", "remaining");
+    if (problem)
+        json_object_set_new(result, "cause", json_text(problem->message));
+    if (caller && caller->kind == CALLER_OWNER)
+        json_object_update_new(result, describe_workspace());
+    if (caller && result)
+        FAMILIES_NOTIFY(status, caller, result);
+    request_reply(request, result);
+}
+
+static void ask_daemon(void *context)
+{
+    struct probe *asking = context;
+    struct daemon_client *daemon = worker_daemon(&asking->err);
+    asking->answered = daemon && daemon_status(daemon, &asking->status, &asking->err) == 0;
+}
+
+static void after_answer(void *context)
+{
+    autofree struct probe *asked = context;
+    probe = NULL;
+    event_free(asked->timer);
+    latest = asked->answered ? &asked->status : NULL;
+    waiters_finish(&asked->waiters, asked->answered ? NULL : &asked->err);
+    latest = NULL;
+    if (asked->answered)
+        free(asked->status.connections);
+}
+
+static void give_up(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    struct error err;
+    error_set(&err, ETIMEDOUT, "the daemon does not answer");
+    probe->late = true;
+    waiters_finish(&probe->waiters, &err);
+}
+
+static int handle_status(struct request *request, struct error *err)
+{
+    bool first = !probe;
+    if (first && (!(probe = calloc(1, sizeof *probe)) ||
+                  !(probe->timer = evtimer_new(sidecar.loop, give_up, NULL)))) {
+        free(steal_pointer(&probe));
+        return out_of_memory(err);
+    }
+    waiters_add(&probe->waiters, reply_status, request);
+    if (first || probe->late)
+        evtimer_add(probe->timer, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
+    probe->late = false;
+    if (first)
+        worker_submit(ask_daemon, after_answer, probe);
+    return 0;
+}
+
+static json_t *describe_network(const struct policy_network *network)
+{
+    if (network->mode != NETWORK_LIST)
+        return json_string(network->mode == NETWORK_HOST ? "host" : "none");
+    json_t *hosts = json_array();
+    for (size_t i = 0; i < network->hosts.count; i++)
+        json_array_append_new(hosts, json_text(network->hosts.items[i]));
+    return hosts;
+}
+
+static json_t *describe_profile(const struct policy_profile *profile)
+{
+    json_t *credentials = json_array();
+    for (size_t i = 0; i < profile->credentials.count; i++)
+        json_array_append_new(credentials, json_text(profile->credentials.items[i]));
+    return json_pack("{ss sb so so}", "profile", profile->name, "exec", profile->exec, "network",
+                     describe_network(&profile->network), "credentials", credentials);
+}
+
+static int handle_profiles(struct request *request, struct error *err)
+{
+    (void)err;
+    json_t *items = json_array();
+    for (size_t i = 0; i < sidecar.policy->profile_count; i++)
+        if (caller_may_use_profile(request->caller, sidecar.policy->profiles[i].name))
+            json_array_append_new(items, describe_profile(&sidecar.policy->profiles[i]));
+    request_reply(request, json_pack("{so}", "items", items));
+    return 0;
+}
+
+static const struct operation operations[] = {
+    {"status", CALLER_ANY, NULL, handle_status},
+    {"profile.list", CALLER_OWNER | CALLER_HUB, NULL, handle_profiles},
+    {NULL},
+};
+
+const struct family workspace_family = {.name = "workspace", .operations = operations};
