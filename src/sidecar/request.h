@@ -136,6 +136,10 @@ void request_execute(struct request *request);
 /* For the journal: adds the id to `reply`, which it takes over, sends it and frees the request. */
 void request_deliver(struct request *request, json_t *reply);
 
+/* Applies a changed policy, and then calls `handle` as if it were the request's handler. */
+void request_after_reload(struct request *request,
+                          int (*handle)(struct request *request, struct error *err));
+
 /* Counts the request against the session's limit until it ends. Done already for a session's. */
 must_check int request_charge(struct request *request, struct session *session, struct error *err);
 

@@ -78,6 +78,8 @@ extern const struct family *const families[]; /* ends with NULL */
                 (*each_)->hook(__VA_ARGS__);                                                       \
     } while (0)
 
+/* Calls `step` from the loop, soon. */
+must_check int sidecar_defer(void (*step)(void *context), void *context);
 /* Queues a LINK_ANSWER or LINK_WAKE for the daemon. */
 void sidecar_link_send(const struct link_frame *frame);
 /* Calls `done`, never before this returns, once all that the daemon has seen so far is recorded. */

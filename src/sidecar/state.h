@@ -13,8 +13,6 @@ struct waiter;
 /* On failure it calls `done` with the error. A NULL `done` is skipped. */
 bool waiters_add(struct waiter **list, outcome_fn *done, void *context);
 void waiters_finish(struct waiter **list, const struct error *err);
-/* Calls `step` from the loop, soon. */
-must_check int sidecar_defer(void (*step)(void *context), void *context);
 int out_of_memory(struct error *err);
 /* Writes PREFIX-RANDOM. */
 void random_name(char name[NAME_LIMIT + 1], const char *prefix, int digits);
@@ -140,9 +138,6 @@ must_check int process_inspect(pid_t pid, pid_t *parent, uint64_t *started);
 pid_t process_of(int pidfd);
 
 /* session_operations.c */
-/* Applies a changed policy, and then calls `handle` as if it were the request's handler. */
-void request_after_reload(struct request *request,
-                          int (*handle)(struct request *request, struct error *err));
 /* session_open() with the request's `session`, `profile`, `allow` and `draft`. */
 struct session *session_open_requested(const struct request *request, bool transient,
                                        struct error *err);
