@@ -26,7 +26,7 @@ same_trees() { random-ops -n 0 "$1" "$2"; }
 check_direct() {
     random_ops -n 500 plain source
     mount_with rw
-    random_ops -n $steps plain "mnt/$1"
+    random_ops -n "$steps" plain "mnt/$1"
     same_trees plain source
 }
 
@@ -34,14 +34,14 @@ check_direct() {
 check_memory() {
     mount -t tmpfs -o "uid=$(stat -c %u plain),gid=$(stat -c %g plain)" tmpfs plain
     mount_with rw
-    random_ops -n $steps plain mnt/memory
+    random_ops -n "$steps" plain mnt/memory
 }
 
 check_draft() {
     random_ops -n 1500 plain source
     cp -a source before
     mount_with session=review,draft
-    random_ops -n $steps plain mnt/dir
+    random_ops -n "$steps" plain mnt/dir
     same_trees before source
     # What the draft has stored is all that a new daemon has to go by.
     "${user[@]}" fusermount3 -u mnt

@@ -8,6 +8,7 @@ flags_of() { sbxfs $1 --help | sed -nE '/^Options:/,$ s/^  (-., |    )(--[a-z-]+
 
 # Each prints what its shell offers for the last word of a line.
 offers_bash() {
+    # shellcheck source=/dev/null
     source "$SBXFS_BUILD/completions/bash/sbxfs"
     read -ra COMP_WORDS <<<"$1"
     [[ $1 != *' ' ]] || COMP_WORDS+=('')

@@ -29,7 +29,7 @@ struct inodes {
 struct long_path path_through(int dir, const char *path)
 {
     struct long_path result;
-    snprintf(result.text, sizeof result.text, "/proc/self/fd/%d/%s", dir, path);
+    snprintf(result.text, sizeof result.text, "/proc/self/fd/%d/%.480s", dir, path);
     return result;
 }
 
