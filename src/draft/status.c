@@ -24,11 +24,16 @@ struct search {
     unsigned depth;
 };
 
-/* A directory that was copied only to hold something, since removed, is no change. */
+/*
+ * A directory that was copied only to hold something, since removed, is no change. Nor is git's
+ * index alone, which `git status` rewrites.
+ */
 static int find_change(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)type, (void)ino;
     const struct search *outer = context;
+    if (strcmp(name, "index") == 0 && strcmp(path_name(outer->path), ".git") == 0)
+        return 0;
     autoclose int dir = file_open_beneath(outer->dir, name, O_PATH | O_DIRECTORY, 0, 0);
     autofree char *path = content_join(outer->path, name);
     struct tag tag;
@@ -74,21 +79,22 @@ int draft_is_empty(const char *dir, struct error *err)
     return result < 0 ? error_system(err, result, "cannot read the draft in %s", dir) : !result;
 }
 
-int draft_recover(const char *workspace, const char *policy, struct error *err)
+void draft_recover(const char *workspace)
 {
     autofree char *journal = path_join(workspace, DRAFT_JOURNAL);
-    if (!journal || access(journal, F_OK) < 0 ||
-        strcmp(program_invocation_short_name, DRAFT_REVIEW_PROGRAM) == 0)
-        return 0;
-    autofree char *program = program_find(DRAFT_REVIEW_PROGRAM, err);
-    if (!program)
-        return -ENOENT;
-    char *argv[] = {program, "recover", (char *)workspace, (char *)policy, NULL};
+    if (!journal || access(journal, F_OK) < 0)
+        return;
+    struct error err;
+    autofree char *program = program_find(DRAFT_REVIEW_PROGRAM, &err);
+    if (!program) {
+        report("%s", err.message);
+        return;
+    }
+    char *argv[] = {program, "recover", (char *)workspace, NULL};
     pid_t child;
-    int status = 0;
     int number = posix_spawn(&child, program, NULL, NULL, argv, environ);
-    if (number != 0)
-        return error_system(err, number, "cannot start %s", program);
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return status == 0 ? 0 : error_set(err, EIO, "an interrupted apply is still unfinished");
+    if (number == 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    else
+        report("cannot start %s: %s", program, strerror(number));
 }
