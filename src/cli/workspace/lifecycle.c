@@ -1,0 +1,66 @@
+/* sbxfs serve, stop and sync. */
+#include "cli/workspace/commands.h"
+#include "draft/status.h"
+#include "sidecar/keeper.h"
+
+static const struct flag flags[] = {FLAG_POLICY, {0}};
+
+static int order_keeper(const struct arguments *args,
+                        int (*order)(const struct workspace *workspace, struct error *err))
+{
+    struct error err;
+    autoworkspace struct workspace workspace = {0};
+    if (workspace_locate(&workspace, arguments_get(args, "policy"), NULL, &err) < 0)
+        return command_fail(&err);
+    draft_recover(workspace.dir);
+    return order(&workspace, &err) < 0 ? command_fail(&err) : 0;
+}
+
+static int serve_main(const struct arguments *args)
+{
+    return order_keeper(args, keeper_serve);
+}
+
+static int stop_main(const struct arguments *args)
+{
+    return order_keeper(args, keeper_stop);
+}
+
+static int sync_main(const struct arguments *args)
+{
+    struct error err;
+    autoworkspace struct workspace workspace = {0};
+    autoclient struct client *client = NULL;
+    if (workspace_reach(args, REACH_RUNNING, &workspace, &client, &err) < 0)
+        return command_fail(&err);
+    /* A workspace that does not run has no caches. */
+    if (!client)
+        return 0;
+    autojson json_t *result = client_call_afresh(client, json_pack("{ss}", "op", "sync"), &err);
+    return result ? 0 : command_fail(&err);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "serve a workspace in the foreground",
+    .details = "Other commands start a workspace when they need it, and it ends after a minute\n"
+               "of idleness. This one stays until SIGTERM, Ctrl-C or `sbxfs stop`.",
+    .flags = flags,
+    .main = serve_main,
+};
+
+const struct command stop_command = {
+    .name = "stop",
+    .summary = "stop a workspace, and wait until it has ended",
+    .details = "Running commands are killed, its mounts go, and its memory mounts are emptied.\n"
+               "Sessions, drafts and the audit log stay.",
+    .flags = flags,
+    .main = stop_main,
+};
+
+const struct command sync_command = {
+    .name = "sync",
+    .summary = "wait until the host's changes show in every session",
+    .flags = flags,
+    .main = sync_main,
+};

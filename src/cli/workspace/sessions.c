@@ -1,0 +1,107 @@
+/* sbxfs sessions and close. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "cli/workspace/commands.h"
+#include "cli/workspace/output.h"
+
+static int column_width(const json_t *items, const char *key)
+{
+    size_t width = strlen(key);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        width = MAX(width, strlen(output_text(json_array_get(items, i), key)));
+    return (int)width;
+}
+
+static void add_notes(struct buffer *notes, const json_t *item)
+{
+    if (json_is_true(json_object_get(item, "draft")))
+        buffer_puts(notes, "  draft");
+    if (output_number(item, "mounts") > 0)
+        buffer_puts(notes, "  mounted");
+    if (*output_text(item, "client"))
+        buffer_printf(notes, "  client=%s", output_text(item, "client"));
+    json_t *allow = json_object_get(item, "allow");
+    if (json_is_object(allow))
+        buffer_puts(notes, "  allow=");
+    const char *path, *separator = "";
+    json_t *access;
+    json_object_foreach(allow, path, access)
+    {
+        bool reads = strcmp(json_string_value(access), "read") == 0;
+        buffer_printf(notes, "%s%s%s", separator, path, reads ? "=read" : "");
+        separator = ":";
+    }
+}
+
+static void print_table(const json_t *items)
+{
+    int names = column_width(items, "session"), profiles = column_width(items, "profile");
+    output_line("%-*s  %-*s  %-8s  %s", names, "SESSION", profiles, "PROFILE", "STATE", "CREATED");
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        autobuffer struct buffer notes = {0};
+        add_notes(&notes, item);
+        output_line("%-*s  %-*s  %-8s  %s%s", names, output_text(item, "session"), profiles,
+                    output_text(item, "profile"), output_text(item, "state"),
+                    output_local_time(output_number(item, "created_ms")).text,
+                    notes.length ? notes.data : "");
+    }
+}
+
+static int sessions_main(const struct arguments *args)
+{
+    struct error err;
+    autoworkspace struct workspace workspace = {0};
+    autoclient struct client *client = NULL;
+    autojson json_t *list = NULL;
+    if (workspace_reach(args, REACH_USED, &workspace, &client, &err) < 0 ||
+        (client &&
+         !(list = client_call_afresh(client, json_pack("{ss}", "op", "session.list"), &err))))
+        return command_fail(&err);
+    if (!arguments_get(args, "json"))
+        print_table(json_object_get(list, "items"));
+    else if (list)
+        output_json(list);
+    else
+        puts("{\"items\":[]}");
+    return 0;
+}
+
+static int close_main(const struct arguments *args)
+{
+    const char *name = args->operands[0];
+    if (!text_is_name(name))
+        return command_usage_error(args, "a session's name is " NAME_RULE ", unlike \"%s\"", name);
+    struct error err;
+    autoclient struct client *client = client_open_policy(arguments_get(args, "policy"), &err);
+    if (!client)
+        return command_fail(&err);
+    json_t *request = json_pack("{ss ss sb}", "op", "session.close", "session", name, "force",
+                                arguments_get(args, "force") != NULL);
+    autojson json_t *result = client_call_afresh(client, request, &err);
+    return result ? 0 : command_fail(&err);
+}
+
+static const struct flag sessions_flags[] = {FLAG_POLICY, FLAG_JSON, {0}};
+static const struct flag close_flags[] = {
+    FLAG_POLICY, {"force", 'f', NULL, "also drop a draft that was not applied"}, {0}};
+
+const struct command sessions_command = {
+    .name = "sessions",
+    .summary = "list the sessions of a workspace",
+    .flags = sessions_flags,
+    .main = sessions_main,
+};
+
+const struct command close_command = {
+    .name = "close",
+    .operands = "SESSION",
+    .summary = "end a session and remove what it stores",
+    .details = "Its commands are killed, and its mounts, home directory and private files go.\n"
+               "Its audit log is kept for thirty days.",
+    .flags = close_flags,
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = close_main,
+};

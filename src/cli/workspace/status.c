@@ -1,0 +1,86 @@
+/* sbxfs status. */
+#include "cli/workspace/commands.h"
+#include "cli/workspace/output.h"
+
+static json_t *describe_stopped(const struct workspace *workspace)
+{
+    return json_pack("{sb ss ss s[] sn sn so sb so}", "available", false, "cause",
+                     "the workspace is not running", "version", PACKAGE_VERSION, "features",
+                     "limit", "remaining", "policy", json_text(workspace->origin), "builtin",
+                     workspace->builtin, "state", json_text(workspace->dir));
+}
+
+static bool is_set(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static void print_daemon(const json_t *daemon)
+{
+    const json_t *passthrough = json_object_get(daemon, "passthrough");
+    output_line("daemon:    pid %lld, %lld bare mounts, %lld cached inodes, %lld open files%s",
+                output_number(daemon, "pid"), output_number(daemon, "mounts"),
+                output_number(daemon, "inodes"), output_number(daemon, "open_files"),
+                json_is_true(passthrough)    ? ", passthrough"
+                : json_is_false(passthrough) ? ", no passthrough"
+                                             : "");
+    if (output_number(daemon, "unwatched") > 0)
+        output_line("watches:   none left for %lld directories; raise fs.inotify.max_user_watches",
+                    output_number(daemon, "unwatched"));
+    if (is_set(daemon, "memory_in_use"))
+        output_line("memory:    a memory mount holds files, which `sbxfs stop` would drop");
+}
+
+static void print_status(const json_t *status)
+{
+    output_line("policy:    %s%s%s", is_set(status, "builtin") ? "built in, for " : "",
+                output_text(status, "policy"),
+                is_set(status, "policy_changed") ? " (changed since it was loaded)" : "");
+    output_line("state:     %s", output_text(status, "state"));
+    if (!is_set(status, "running")) {
+        output_line("status:    not running");
+        return;
+    }
+    output_line("status:    %s%s", is_set(status, "available") ? "running" : "unavailable: ",
+                output_text(status, "cause"));
+    output_line("sessions:  %lld, with %lld commands running", output_number(status, "sessions"),
+                output_number(status, "jobs"));
+    if (json_is_integer(json_object_get(status, "remaining")))
+        output_line("boxes:     room for %lld of %lld", output_number(status, "remaining"),
+                    output_number(status, "limit"));
+    if (json_is_object(json_object_get(status, "daemon")))
+        print_daemon(json_object_get(status, "daemon"));
+    output_line("sidecar:   pid %lld", output_number(json_object_get(status, "sidecar"), "pid"));
+}
+
+static int status_main(const struct arguments *args)
+{
+    struct error err;
+    autoworkspace struct workspace workspace = {0};
+    autoclient struct client *client = NULL;
+    if (workspace_reach(args, REACH_RUNNING, &workspace, &client, &err) < 0)
+        return command_fail(&err);
+    autojson json_t *status =
+        client ? client_call_afresh(client, json_pack("{ss}", "op", "status"), &err)
+               : describe_stopped(&workspace);
+    if (!status && !client)
+        error_system(&err, ENOMEM, "cannot describe the workspace");
+    if (!status)
+        return command_fail(&err);
+    json_object_set_new(status, "running", json_boolean(client));
+    if (arguments_get(args, "json"))
+        output_json(status);
+    else
+        print_status(status);
+    return client && !is_set(status, "available") ? EXIT_REFUSED : 0;
+}
+
+static const struct flag flags[] = {FLAG_POLICY, FLAG_JSON, {0}};
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "show whether a workspace runs, and what it holds",
+    .details = "It does not start the workspace. Exits 1 if that runs but cannot take work.",
+    .flags = flags,
+    .main = status_main,
+};
