@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/socket.h"
+#include "draft/status.h"
 #include "sidecar/keeper.h"
 
 enum {
@@ -198,6 +199,7 @@ static struct client *open_client(const struct workspace *workspace, bool start,
         return NULL;
     }
     client->workspace = copy;
+    draft_recover(workspace->dir);
     return connect_to(client, start, err) < 0 ? NULL : steal_pointer(&client);
 }
 

@@ -26,15 +26,14 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
 /* It lasts as long as the run. */
 const struct plan *client_run_plan(const struct client_run *run);
 /*
- * `pidfd` is a process whose death ends the whole sandbox. The sidecar kills it for `close`, `stop`
- * and the like, and keeps the run open for as long as it lives, even if this process dies. It
- * stays the caller's.
+ * `pidfd`, which stays the caller's, is the sandbox's supervisor. The sidecar sends it SIGTERM for
+ * `close`, `stop` and the like, and keeps the run open while it lives, even if this process dies.
  */
 void client_run_started(struct client_run *run, int pidfd);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
 void client_run_deny(struct client_run *run, const char *action, const char *target,
                      const char *reason);
-/* Records that the proxy admitted a HOST:PORT. */
+/* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
 void client_run_connected(struct client_run *run, const char *target);
 
 /*

@@ -61,6 +61,13 @@ void job_deny(struct job *job, const char *action, const char *target, const cha
     session_record_for(job->session, job, &record);
 }
 
+void job_connected(struct job *job, const char *target)
+{
+    struct audit_record record = {.kind = LOG_READ, .action = "connect", .path = target};
+    if (job->session->audit_reads || sidecar.policy->audit_reads)
+        session_record_for(job->session, job, &record);
+}
+
 void job_stop(struct job *job, const char *why)
 {
     if (job->stopped)

@@ -35,6 +35,8 @@ struct run *job_run(const struct job *job);
 void job_started(struct job *job, pid_t pid);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
 void job_deny(struct job *job, const char *action, const char *target, const char *reason);
+/* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
+void job_connected(struct job *job, const char *target);
 
 /*
  * Records how it ended ("exited", "signaled", "timeout", "aborted", "output_limit", "failed") and

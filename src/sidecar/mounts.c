@@ -71,11 +71,9 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
     static const struct {
         unsigned long flag;
         const char *name;
-    } words[] = {{MS_RDONLY, "ro"},
-                 {MS_NOEXEC, "noexec"},
-                 {MS_NOATIME, "noatime"},
-                 {MS_SYNCHRONOUS, "sync"},
-                 {MS_DIRSYNC, "dirsync"}};
+    } words[] = {{MS_RDONLY, "ro"},        {MS_NOEXEC, "noexec"},
+                 {MS_NOATIME, "noatime"},  {MS_NOSYMFOLLOW, "nosymfollow"},
+                 {MS_SYNCHRONOUS, "sync"}, {MS_DIRSYNC, "dirsync"}};
     autobuffer struct buffer options = {0};
     buffer_printf(&options, "nosuid,nodev,subtype=sbxfs%s%s",
                   settings->allow_other ? ",allow_other" : "",
@@ -95,13 +93,19 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
     return result < 0 ? error_set(err, result, "cannot mount on %s: %s", dir, cause.message) : fd;
 }
 
+int mounts_open_device(struct error *err)
+{
+    int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    return fd < 0 ? error_system(err, errno, "cannot open /dev/fuse (see sbxfs doctor)") : fd;
+}
+
 int mounts_make(const char *dir, const struct mount_settings *settings, struct error *err)
 {
     if (geteuid() != 0)
         return mount_as_user(dir, settings, err);
-    autoclose int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    autoclose int fd = settings->device ? steal_fd(settings->device) : mounts_open_device(err);
     if (fd < 0)
-        return error_system(err, errno, "cannot open /dev/fuse (see sbxfs doctor)");
+        return fd;
     char options[128];
     snprintf(options, sizeof options, "fd=%d,rootmode=40000,user_id=%u,group_id=%u%s%s", fd,
              (unsigned)geteuid(), (unsigned)getegid(), settings->allow_other ? ",allow_other" : "",

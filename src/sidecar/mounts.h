@@ -14,8 +14,10 @@ struct mount_settings {
     unsigned long flags; /* MS_*; MS_NOSUID and MS_NODEV are always added */
     bool allow_other;
     bool default_permissions;
+    int *device; /* root only: a descriptor from mounts_open_device(), which is taken; or NULL */
 };
 
+must_check int mounts_open_device(struct error *err);
 /* Returns the /dev/fuse descriptor. Whatever touches the mount waits until that is served. */
 must_check int mounts_make(const char *dir, const struct mount_settings *settings,
                            struct error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/client.h"
+#include "sandbox/spec.h"
 
 struct plan {
     struct policy *policy;
@@ -18,3 +19,6 @@ struct plan {
     struct policy_network network; /* the run's own, else the profile's */
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
+
+/* launch_spec_fill(), with the run's own paths and network. */
+void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);

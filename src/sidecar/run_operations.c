@@ -117,7 +117,7 @@ static void stop(void *context, const char *why)
     (void)why;
     const struct hold *hold = context;
     if (hold->alive[SANDBOX])
-        syscall(SYS_pidfd_send_signal, event_get_fd(hold->alive[SANDBOX]), SIGKILL, NULL, 0);
+        syscall(SYS_pidfd_send_signal, event_get_fd(hold->alive[SANDBOX]), SIGTERM, NULL, 0);
 }
 
 static void on_ready(void *context, const struct error *err)
@@ -253,11 +253,11 @@ static int handle_record(struct request *request, struct error *err)
     if (!hold)
         return -EINVAL;
     const char *reason = request_string(request, "reason");
-    struct audit_record record = {.kind = reason ? LOG_DENIED : LOG_READ,
-                                  .action = request_string(request, "action"),
-                                  .path = request_string(request, "target"),
-                                  .detail = reason};
-    session_record_for(hold->job->session, hold->job, &record);
+    const char *target = request_string(request, "target");
+    if (reason)
+        job_deny(hold->job, request_string(request, "action"), target, reason);
+    else
+        job_connected(hold->job, target);
     request_conclude(request, NULL);
     return 0;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "sidecar/mounts.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
 
@@ -115,6 +116,19 @@ static const char *state_of(const struct session *session)
     return session->jobs ? "running" : "idle";
 }
 
+static json_t *owner_fields(const struct session *session)
+{
+    struct daemon_session description = {.id = session->id};
+    FAMILIES_NOTIFY(describe_session, session, &description);
+    json_t *approved = json_array();
+    for (size_t i = 0; i < description.approved.count; i++)
+        json_array_append_new(approved, json_text(description.approved.items[i]));
+    return json_pack("{sI ss? sI sb so}", "id", (json_int_t)session->id, "client",
+                     *session->client ? session->client : NULL, "mounts",
+                     (json_int_t)views_count_bare(session), "learning", session->audit_reads,
+                     "approved", approved);
+}
+
 static json_t *list_item(const struct caller *caller, const struct session *session)
 {
     json_t *item = json_pack("{ss ss}", "session", session->name, "state", state_of(session));
@@ -130,9 +144,7 @@ static json_t *list_item(const struct caller *caller, const struct session *sess
                                      session->allow, "draft", session->draft, "jobs", jobs, "runs",
                                      runs, "created_ms", (json_int_t)session->created_ms));
     if (caller->kind == CALLER_OWNER)
-        json_object_update_new(item, json_pack("{sI ss? sI}", "id", (json_int_t)session->id,
-                                               "client", *session->client ? session->client : NULL,
-                                               "mounts", (json_int_t)views_count_bare(session)));
+        json_object_update_new(item, owner_fields(session));
     return item;
 }
 
@@ -222,7 +234,8 @@ static int begin_mount(struct request *request, struct error *err)
                                                       session_audit_limit(session), err) < 0)
         return -EINVAL;
     request_after_sync(request, session->id,
-                       json_pack("{ss sb}", "session", session->name, "fresh", session->fresh));
+                       json_pack("{ss sI}", "session", session->name, "namespace",
+                                 (json_int_t)mounts_namespace()));
     return 0;
 }
 

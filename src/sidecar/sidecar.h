@@ -78,6 +78,8 @@ extern const struct family *const families[]; /* ends with NULL */
                 (*each_)->hook(__VA_ARGS__);                                                       \
     } while (0)
 
+/* Fills `err`, and returns -ENOMEM. */
+int out_of_memory(struct error *err);
 /* Calls `step` from the loop, soon. */
 must_check int sidecar_defer(void (*step)(void *context), void *context);
 /* Queues a LINK_ANSWER or LINK_WAKE for the daemon. */

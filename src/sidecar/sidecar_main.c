@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "base/command.h"
 #include "base/path.h"
@@ -45,6 +47,25 @@ static void raise_descriptor_limit(void)
     }
 }
 
+/* The datagram of sd_notify(3), which lets systemd start what needs the workspace. */
+static void announce_ready(void)
+{
+    if (!lifetime.takeover)
+        report("serving %s", sidecar.workspace.origin);
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = name ? strlen(name) : 0;
+    if (length == 0 || length >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, name, length);
+    if (*name == '@')
+        address.sun_path[0] = '\0';
+    autoclose int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
+        report("cannot tell systemd that the workspace is ready: %s", strerror(errno));
+}
+
 int main(int argc, char **argv)
 {
     if (argc != WORKSPACE_WORDS + 2) {
@@ -56,11 +77,14 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     raise_descriptor_limit();
     struct error err = {0};
-    if (start(strcmp(argv[1], "serve") != 0, &err) < 0) {
+    bool serves = strcmp(argv[1], "serve") == 0;
+    if (start(!serves, &err) < 0) {
         report("%s", err.message);
         server_refuse(&err);
         _exit(SIDECAR_CANNOT_START);
     }
+    if (serves)
+        announce_ready();
     event_base_dispatch(sidecar.loop);
     server_stop();
     workers_stop();

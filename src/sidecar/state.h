@@ -13,7 +13,6 @@ struct waiter;
 /* On failure it calls `done` with the error. A NULL `done` is skipped. */
 bool waiters_add(struct waiter **list, outcome_fn *done, void *context);
 void waiters_finish(struct waiter **list, const struct error *err);
-int out_of_memory(struct error *err);
 /* Writes PREFIX-RANDOM. */
 void random_name(char name[NAME_LIMIT + 1], const char *prefix, int digits);
 

@@ -1,0 +1,156 @@
+mount.fuse.sbxfs(8)
+
+# NAME
+
+mount.fuse.sbxfs - mount a session's view of an sbxfs workspace
+
+# SYNOPSIS
+
+*mount -t fuse.sbxfs* _POLICY_|_SOURCEDIR_ _DIR_ [*-o* _OPTIONS_]
+
+*mount.fuse.sbxfs* _POLICY_|_SOURCEDIR_ _DIR_ [*-sfnvrw*] [*-N* _NAMESPACE_] [*-o* _OPTIONS_]
+
+# DESCRIPTION
+
+Shows a workspace at _DIR_ as one session sees it. The workspace starts if it
+is not running, and the command returns once the mount answers.
+
+With a _POLICY_ file, the policy's mount _/a_ appears at _DIR/a_. With a
+_SOURCEDIR_, _DIR_ shows that directory under the built-in policy. Either way
+the control directory opens as _DIR/.sbx_. If the policy has changed since the
+workspace loaded it, it is first put in force for every session; if it is no
+longer valid, nothing is mounted.
+
+Root uses *mount*(8) and *umount*(8). An ordinary user runs this program
+directly, which mounts through *fusermount3*(1), and unmounts with
+*fusermount3 -u* or *umount*.
+
+A mount polices only the paths that go through it. A process that can reach the
+sources by their own paths is not confined: for that, use *sbxfs run*.
+
+_DIR_ may lie inside a source. It may not cover a source, the policy or the
+state directory in the mount namespace where the workspace runs.
+
+# MOUNT OPTIONS
+
+Options are separated by commas. Double quotes protect a comma in a value.
+
+*session=*_NAME_
+	Opens this session, or makes it. An existing session keeps its settings,
+	and asking for other ones fails with *session_conflict*. The default is the
+	session named like the profile; with *allow* or *draft* it is a new session
+	that ends with the mount, unless its draft holds changes.
+
+*profile=*_NAME_
+	The profile of a new session. The default is the profile named like the
+	session, else *default*.
+
+*allow=*_PATH_[*=read*|*=write*][*:*...]
+	Narrows the session to these workspace paths. Repeats add up, and an empty
+	list allows nothing.
+
+*draft*
+	Keeps the session's changes out of the sources; see *sbxfs-drafts*(7).
+	Without *session*, the new session's name is printed.
+
+*state=*_DIR_
+	The state directory, in place of *$SBXFS_STATE_DIR* or the default. Set that
+	variable to the same directory for *sbxfs log*, *sbxfs stop* and the like.
+
+*allow_other*
+	Lets other users in, as far as the files' modes allow. Files are still
+	accessed as the profile's *user*, and only that user and the workspace's
+	owner can open _.sbx_. An ordinary user needs *user_allow_other* in
+	_/etc/fuse.conf_.
+
+*ro*, *rw*, *noexec*, *exec*, *sync*, *async*, *dirsync*, *nosymfollow*, *noatime*, *relatime*, ...
+	As in *mount*(8). Under *ro*, _.sbx/ctl_ takes no requests either.
+
+*remount*
+	Changes those flags on an existing mount, and nothing else. Needs root.
+
+*suid*, *dev*
+	Have no effect: a mount is always *nosuid,nodev*.
+
+Options meant for *mount*(8) and *systemd*(1) are passed over: *defaults*,
+*auto*, *noauto*, *nofail*, *\_netdev*, *user*, *users*, *helper=*, *comment=*,
+*x-*\* and their like. Any other option is an error.
+
+# FLAGS
+
+*-o* _OPTIONS_
+	The mount options. May be repeated.
+
+*-r*, *-w*
+	The same as *-o ro* and *-o rw*.
+
+*-f*
+	Checks the options, the policy and _DIR_. Starts and mounts nothing.
+
+*-s*
+	Passes over unknown options. A misspelt *allow* then narrows nothing.
+
+*-v*
+	Says what was mounted, and as which session.
+
+*-N* _NAMESPACE_
+	Mounts in the mount namespace of this process id or namespace file, where
+	_DIR_ is then looked up. The policy and its sources are read in the caller's
+	namespace. Needs root.
+
+*-n*, *-t* _TYPE_
+	Accepted from *mount*(8), and ignored.
+
+# EXIT STATUS
+
+[[ 0
+:[ Mounted
+|  1
+:  A bad command line or option
+|  2
+:  _/dev/fuse_ or the namespace cannot be used
+|  32
+:  The mount failed: a bad policy, session or directory, or no permission
+
+# WHEN A MOUNT ENDS
+
+A mounted workspace never ends from idleness. *sbxfs stop* and *sbxfs close*
+remove the mounts that they end, if they can see them. If the daemon dies, its
+mounts stay and fail every access with *ENOTCONN* until the next *sbxfs* command
+on that workspace, or the next mount on that directory, removes them.
+
+# EXAMPLES
+
+Give a service its own view of a project:
+
+```
+mount -t fuse.sbxfs /etc/sbxfs/ci.yaml /srv/view -o session=builder,allow_other
+```
+
+Try changes on a directory as an ordinary user:
+
+```
+mount.fuse.sbxfs ~/project ~/trial -o session=trial,draft
+fusermount3 -u ~/trial
+sbxfs diff -p ~/project trial
+```
+
+A line for _/etc/fstab_. The unit *sbxfs@*_NAME_*.service* serves
+_/etc/sbxfs/NAME.yaml_; without it the workspace belongs to the first mount's
+unit, and systemd kills it when that one is unmounted.
+
+```
+/etc/sbxfs/ci.yaml /srv/view fuse.sbxfs session=builder,nofail,x-systemd.requires=sbxfs@ci.service 0 0
+```
+
+# FILES
+
+_/sbin/mount.fuse.sbxfs_
+	Where *mount*(8) looks for this program, whatever the prefix of the
+	installation. Link it there if the prefix is not _/usr_. Without the link,
+	*mount.fuse3*(8) runs *sbxfs* _SOURCE DIR_ *-o* _OPTIONS_ from the default
+	*PATH*, which also mounts, but loses *-f*, *-s* and *-N*.
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-policy*(5), *sbxfs-control*(7), *mount*(8), *fstab*(5)
