@@ -1,0 +1,370 @@
+#include "sidecar/exec/exec.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "base/path.h"
+#include "sandbox/tmpdir.h"
+#include "sidecar/worker.h"
+
+struct exec *execs;
+
+static void sweep(void *context)
+{
+    (void)context;
+    tmpdir_sweep(sidecar.workspace.dir);
+}
+
+static void exec_free(struct exec *exec)
+{
+    exec_io_free(exec);
+    close_fd(&exec->tmp_lock);
+    if (exec->tmp)
+        worker_submit(sweep, NULL, NULL);
+    free(exec->tmp);
+    exec_secrets_free(exec->secrets);
+    policy_unref(exec->policy);
+    run_unref(exec->run);
+    session_unref(exec->session);
+    free(exec);
+}
+
+/* Takes the exec out of reach, and returns its request for the caller to end. */
+static struct request *retire(struct exec *exec)
+{
+    struct request *request = exec->request;
+    DL_DELETE(execs, exec);
+    request->on_cancel = request->on_drain = NULL;
+    request->context = NULL;
+    exec_release_feeders(exec);
+    exec_free(exec);
+    return request;
+}
+
+/* Nothing has started, so a key that came with the request can be used again. */
+static void refuse(struct exec *exec, const struct error *cause)
+{
+    struct error err = *cause;
+    request_refuse(retire(exec), &err);
+}
+
+static void on_finished(void *context, json_t *report)
+{
+    struct exec *exec = context;
+    if (!exec->launch && strcmp(exec->reason, "aborted") != 0) {
+        refuse(exec, &exec->failure);
+        return;
+    }
+    json_t *result = json_pack("{s:s,s:s*}", "session", exec->session->name, "run",
+                               exec->run ? exec->run->name : NULL);
+    if (!exec->failure.number)
+        json_object_update_new(
+            result, json_pack("{s:i,s:s}", "exit_code", exec->exit_code, "reason", exec->reason));
+    exec_io_describe(exec, result);
+    json_object_set_new(result, "denials",
+                        json_incref(json_object_get(report, "denials")) ?: json_array());
+    json_t *more = json_object_get(report, "more_denials");
+    if (json_integer_value(more) > 0)
+        json_object_set(result, "more_denials", more);
+    launch_free(exec->launch);
+    struct error err = exec->failure;
+    if (err.number)
+        request_fail(retire(exec), &err, result);
+    else
+        request_reply(retire(exec), result);
+}
+
+static void finish(struct exec *exec)
+{
+    struct job *job = steal_pointer(&exec->job);
+    if (job)
+        job_finish(job, exec->exit_code, exec->reason, on_finished, exec);
+    else
+        on_finished(exec, NULL);
+}
+
+void exec_stop(struct exec *exec, const char *reason, const char *code, const char *format, ...)
+{
+    if (exec->reason)
+        return;
+    exec->reason = reason;
+    error_fill(&exec->failure, ECANCELED, code, "%s", "");
+    va_list args;
+    va_start(args, format);
+    vsnprintf(exec->failure.message, sizeof exec->failure.message, format, args);
+    va_end(args);
+    if (exec->launch_event)
+        launch_kill(exec->launch);
+}
+
+static void on_ended(struct exec *exec, const struct launch_event *event)
+{
+    static const char *const reasons[] = {
+        [LAUNCH_EXITED] = "exited",      [LAUNCH_SIGNALED] = "signaled",
+        [LAUNCH_TIMED_OUT] = "timeout",  [LAUNCH_KILLED] = "signaled",
+        [LAUNCH_NOT_STARTED] = "exited", [LAUNCH_FAILED] = "failed",
+    };
+    event_free(steal_pointer(&exec->launch_event));
+    bool failed = event->outcome == LAUNCH_FAILED;
+    if (failed)
+        exec_stop(exec, "failed", "unavailable", "%s", event->message);
+    /* What the command left in its pipes may still pass a cap. */
+    exec_io_finish(exec, failed || !*event->message ? NULL : event->message);
+    if (!exec->reason)
+        exec->reason = reasons[event->outcome];
+    exec->exit_code = event->exit_code;
+    if (!exec->shares_tmp && !failed)
+        free(steal_pointer(&exec->tmp));
+    finish(exec);
+}
+
+static void on_launch_event(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct exec *exec = context;
+    struct launch_event event;
+    while (launch_next(exec->launch, &event)) {
+        if (event.type == LAUNCH_REFUSED)
+            job_deny(exec->job, "connect", event.subject, event.message);
+        if (event.type == LAUNCH_CONNECTED)
+            job_connected(exec->job, event.subject);
+        if (event.type == LAUNCH_ENDED) {
+            on_ended(exec, &event);
+            return;
+        }
+    }
+}
+
+static void add_variable(struct launch_spec *spec, const char *name, const char *value)
+{
+    autofree char *entry = text_format("%s=%s", name, value);
+    spec->failed |= !entry;
+    if (entry)
+        launch_spec_add(spec, &spec->env, entry);
+}
+
+static void describe_command(const struct exec *exec, const struct plan *plan,
+                             struct launch_spec *spec)
+{
+    const json_t *argv = request_get(exec->request, "argv");
+    for (size_t i = 0; i < json_array_size(argv); i++)
+        launch_spec_add(spec, &spec->argv, json_string_value(json_array_get(argv, i)));
+
+    const char *cwd = request_string(exec->request, "cwd") ?: "";
+    autofree char *joined =
+        *cwd == '/' || !plan->first_mount ? strdup(cwd) : path_join(plan->first_mount, cwd);
+    spec->failed |= !joined;
+    if (joined && *joined)
+        launch_spec_set(spec, &spec->cwd, joined);
+
+    /* The sidecar's own terminal type says nothing about the caller's. */
+    add_variable(spec, "TERM", exec->tty ? "xterm" : "dumb");
+    const char *name;
+    json_t *value;
+    json_object_foreach(request_get(exec->request, "env"), name, value)
+        add_variable(spec, name, json_string_value(value));
+    for (size_t i = 0; i < exec->secrets->count; i++)
+        add_variable(spec, exec->secrets->credentials[i]->env, exec->secrets->values.items[i]);
+    spec->timeout_ms = exec->timeout_ms;
+}
+
+/* The job may have brought a changed policy into force, and the run may have a /tmp already. */
+static int adopt_plan(struct exec *exec, const struct plan *plan, struct error *err)
+{
+    int result = plan->policy == exec->policy ? 0 : exec_check_again(exec, plan, err);
+    if (result < 0 || (exec->tmp && plan->tmp && strcmp(exec->tmp, plan->tmp) == 0))
+        return result;
+    if (!plan->tmp)
+        return error_code(err, "run_not_found", "run %s has ended", plan->run);
+    close_fd(&exec->tmp_lock);
+    free(exec->tmp);
+    exec->tmp = strdup(plan->tmp);
+    exec->tmp_lock = tmpdir_hold(plan->tmp, err);
+    return exec->tmp_lock < 0 ? exec->tmp_lock : 0;
+}
+
+static int launch(struct exec *exec, struct error *err)
+{
+    const struct plan *plan = job_plan(exec->job);
+    int result = adopt_plan(exec, plan, err);
+    if (result < 0)
+        return result;
+    autospec struct launch_spec spec = {0};
+    plan_fill_spec(plan, &spec);
+    describe_command(exec, plan, &spec);
+    int way = exec->tty ? LAUNCH_TERMINAL : LAUNCH_PIPE;
+    struct launch_io io = {{way, way, way}, exec->tty, exec->columns, exec->rows};
+    struct launch *started = launch_start(&spec, &io, err);
+    if (!started)
+        return error_value(err->number);
+    exec->launch = started;
+    exec->launch_event =
+        event_new(sidecar.loop, launch_fd(started), EV_READ | EV_PERSIST, on_launch_event, exec);
+    if (!exec->launch_event || event_add(exec->launch_event, NULL) < 0) {
+        free(steal_pointer(&exec->launch_event));
+        return error_system(err, ENOMEM, "cannot watch the command");
+    }
+    job_started(exec->job, launch_pid(started));
+    if (exec_io_start(exec) < 0)
+        exec_stop(exec, "failed", "unavailable", "cannot watch the command's streams");
+    return 0;
+}
+
+static void on_ready(void *context, const struct error *cause)
+{
+    struct exec *exec = context;
+    if (cause) {
+        refuse(exec, cause);
+        return;
+    }
+    if (!exec->run)
+        exec->run = run_ref(job_run(exec->job));
+    struct error err;
+    if (!exec->reason && launch(exec, &err) < 0)
+        exec_stop(exec, "failed", err.code, "%s", err.message);
+    if (!exec->launch_event)
+        finish(exec);
+}
+
+static void on_stop(void *context, const char *why)
+{
+    exec_stop(context, "aborted", "exec_aborted", "the command was aborted: %s", why);
+}
+
+static void begin_job(void *context)
+{
+    struct exec *exec = context;
+    struct error err = exec->secrets->failure;
+    if (exec->reason) {
+        finish(exec);
+        return;
+    }
+    if (!err.number && !exec->nested)
+        exec->tmp_lock = tmpdir_create(sidecar.workspace.dir, &exec->tmp, &err);
+    if (!err.number)
+        exec->job = job_begin(&(struct job_options){.session = exec->session,
+                                                    .run = exec->run,
+                                                    .argv = request_get(exec->request, "argv"),
+                                                    .id = exec->request->id,
+                                                    .tmp = exec->tmp,
+                                                    .nested = exec->nested,
+                                                    .context = exec,
+                                                    .ready = on_ready,
+                                                    .stop = on_stop},
+                              &err);
+    if (!exec->job)
+        refuse(exec, &err);
+}
+
+static void read_secrets(void *context)
+{
+    exec_secrets_read(((struct exec *)context)->secrets);
+}
+
+static void on_cancel(struct request *request)
+{
+    /* A keyed command runs on, so that its caller can come back for the reply. */
+    struct exec *exec = request->context;
+    if (!request->intercept || exec->mode != EXEC_CAPTURED)
+        on_stop(exec, "its caller left");
+}
+
+static void on_drain(struct request *request)
+{
+    exec_io_pump(request->context);
+}
+
+static int start_exec(struct request *request, struct error *err)
+{
+    struct exec *exec = malloc(sizeof *exec);
+    if (!exec)
+        return error_system(err, ENOMEM, "cannot start the exec");
+    *exec = (struct exec){.request = request,
+                          .caller_kind = request->caller->kind,
+                          .tmp_lock = -1,
+                          .exit_code = 125,
+                          .ports = {{exec, -1}, {exec, -1}, {exec, -1}}};
+    memcpy(exec->client, request->caller->client, sizeof exec->client);
+    int result = exec_check(exec, err);
+    if (result == 0)
+        result = exec_io_prepare(exec, err);
+    if (result < 0) {
+        exec_free(exec);
+        return result;
+    }
+    exec->shares_tmp = exec->run != NULL;
+    DL_APPEND(execs, exec);
+    request->context = exec;
+    request->on_cancel = on_cancel;
+    request->on_drain = on_drain;
+    if (exec->secrets->count > 0)
+        worker_submit(read_secrets, begin_job, exec);
+    else
+        begin_job(exec);
+    return 0;
+}
+
+/* The job applies a changed policy. A refusal comes before the job, and must not be out of date. */
+static int handle_exec(struct request *request, struct error *err)
+{
+    int result = start_exec(request, err);
+    if (result == 0 || policy_is_current(sidecar.policy))
+        return result;
+    json_decref(steal_pointer(&request->details));
+    request_after_reload(request, start_exec);
+    return 0;
+}
+
+/* Those that have a job by now hear it from that. */
+static void on_session_interrupted(struct session *session)
+{
+    for (struct exec *each = execs; each; each = each->next)
+        if (each->session == session)
+            on_stop(each, "its session was interrupted");
+}
+
+static const struct field exec_fields[] = {
+    {"session", FIELD_STRING},
+    {"run", FIELD_STRING},
+    {"argv", FIELD_STRINGS, true},
+    {"cwd", FIELD_STRING},
+    {"env", FIELD_OBJECT},
+    {"stdin", FIELD_TEXT},
+    {"stdin_base64", FIELD_STRING},
+    {"timeout_seconds", FIELD_NUMBER},
+    {"stdout_cap", FIELD_INTEGER},
+    {"stderr_cap", FIELD_INTEGER},
+    {"credentials", FIELD_STRINGS},
+    {"stream", FIELD_BOOL},
+    {"tty", FIELD_BOOL},
+    {"columns", FIELD_INTEGER},
+    {"rows", FIELD_INTEGER},
+    {0},
+};
+
+#define FIELD_EXEC                                                                                 \
+    {                                                                                              \
+        "exec", FIELD_NAME, true                                                                   \
+    }
+
+static const struct operation operations[] = {
+    {"exec", CALLER_ANY, exec_fields, handle_exec},
+    {"exec.stdin", CALLER_ANY,
+     (const struct field[]){FIELD_EXEC, {"data", FIELD_STRING}, {"eof", FIELD_BOOL}, {0}},
+     exec_handle_stdin},
+    {"exec.resize", CALLER_ANY,
+     (const struct field[]){
+         FIELD_EXEC, {"columns", FIELD_INTEGER, true}, {"rows", FIELD_INTEGER, true}, {0}},
+     exec_handle_resize},
+    {"exec.abort", CALLER_ANY, (const struct field[]){FIELD_EXEC, {0}}, exec_handle_abort,
+     OPERATION_UNCOUNTED},
+    {0},
+};
+
+const struct family exec_family = {
+    .name = "exec",
+    .operations = operations,
+    .features = (const char *const[]){"exec", "stream", "credentials", NULL},
+    .session_interrupted = on_session_interrupted,
+};

@@ -1,0 +1,120 @@
+/*
+ * The exec operation. exec_check.c judges a request, exec.c takes it from there to its reply,
+ * exec_io.c moves the command's bytes, and exec_steer.c has the operations on a running one.
+ */
+#pragma once
+
+#include "sandbox/launch.h"
+#include "sidecar/exec/mask.h"
+#include "sidecar/exec/streams.h"
+#include "sidecar/job.h"
+
+enum {
+    EXEC_IN_FLIGHT_MAX = 16, /* for each session */
+    EXEC_ARGUMENTS_MAX = 1024,
+    EXEC_ARGUMENT_BYTES_MAX = 128 << 10,
+    EXEC_COMMAND_BYTES_MAX = 1 << 20,
+    EXEC_TIMEOUT_SECONDS = 600,
+    EXEC_OUTPUT_DEFAULT = 1 << 20,
+    EXEC_OUTPUT_MAX = 16 << 20,
+    EXEC_FRAME_MAX = 64 << 10,
+    EXEC_DIMENSION_MAX = 65535,
+};
+
+enum exec_mode {
+    EXEC_CAPTURED,
+    EXEC_EVENTS, /* streamed as events of the request */
+    EXEC_FILES,  /* streamed through the control directory */
+};
+
+/* One of the command's standard streams, at our end. */
+struct exec_port {
+    struct exec *exec;
+    int fd;
+    struct event *event;
+    uint64_t cap, total; /* outputs; no cap is UINT64_MAX */
+    struct mask mask;
+};
+
+/* An exec.stdin whose reply waits until the command has caught up. */
+struct exec_feeder {
+    struct request *request;
+    struct exec_feeder *prev, *next;
+};
+
+struct exec {
+    struct request *request;
+    struct session *session;
+    struct run *run;              /* NULL until there is a job, unless the request named one */
+    enum caller_kind caller_kind; /* these two outlast the caller */
+    char client[CLIENT_LIMIT + 1];
+    bool nested; /* asked for from inside its run */
+    enum exec_mode mode;
+    bool tty;
+    unsigned short columns, rows;
+    uint64_t timeout_ms;
+
+    struct policy *policy; /* the one under which it was checked */
+    struct exec_secrets *secrets;
+    char *tmp;
+    int tmp_lock;
+    bool shares_tmp; /* other commands of the run may use it, so the launcher leaves it */
+    struct job *job;
+    struct launch *launch;
+    struct event *launch_event;
+
+    struct streams *streams;
+    struct exec_port ports[STREAM_COUNT];
+    struct event *pause; /* a terminal has been quiet for a moment */
+    struct exec_feeder *feeders;
+    char last_input;
+    bool end_typed;
+
+    struct error failure; /* if `number` is set, the reply is this error */
+    const char *reason;   /* how it ended, for the history and the reply */
+    int exit_code;
+    struct exec *prev, *next;
+};
+
+extern struct exec *execs;
+
+/* Fills in everything down to `policy`, and the caps. Fails without any effect. */
+must_check int exec_check(struct exec *exec, struct error *err);
+/* Checks what the profile decides once more, under the plan's newer policy. */
+must_check int exec_check_again(struct exec *exec, const struct plan *plan, struct error *err);
+/* Reads `columns` and `rows` from a request; what is absent stays as it is. */
+must_check int exec_check_size(const struct request *request, unsigned short *columns,
+                               unsigned short *rows, struct error *err);
+
+/* Kills the command, or keeps it from starting. The first cause given becomes the reply. */
+void exec_stop(struct exec *exec, const char *reason, const char *code, const char *format, ...)
+    printf_like(4, 5);
+
+/* The named credentials. Reading may block, so it belongs on a worker. */
+struct exec_secrets {
+    const struct policy_credential **credentials;
+    size_t count;
+    struct launch_list values; /* one for each, and then other spellings of them to mask */
+    struct error failure;
+};
+struct exec_secrets *exec_secrets_choose(const struct exec *exec,
+                                         const struct policy_profile *profile, struct error *err);
+void exec_secrets_read(struct exec_secrets *secrets);
+void exec_secrets_free(struct exec_secrets *secrets); /* accepts NULL */
+
+must_check int exec_io_prepare(struct exec *exec, struct error *err);
+must_check int exec_io_start(struct exec *exec);
+/* Watches the streams that can move now. It calls nobody back. */
+void exec_io_pump(struct exec *exec);
+void exec_io_resize(struct exec *exec);
+/* Once the processes are gone: takes what they left, and adds `note` (or NULL) to stderr. */
+void exec_io_finish(struct exec *exec, const char *note);
+/* Adds the captured output to a result. */
+void exec_io_describe(struct exec *exec, json_t *result);
+void exec_io_free(struct exec *exec);
+/* Answers every exec.stdin that waits. */
+void exec_release_feeders(struct exec *exec);
+
+int exec_handle_stdin(struct request *request, struct error *err);
+int exec_handle_resize(struct request *request, struct error *err);
+int exec_handle_abort(struct request *request, struct error *err);

@@ -1,0 +1,104 @@
+#include <string.h>
+
+#include "policy/credential.h"
+#include "sidecar/exec/exec.h"
+
+static bool is_named_by(const struct exec *exec, const char *name)
+{
+    const json_t *names = request_get(exec->request, "credentials");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * A run has what its execs were given, or, if `sbxfs run` made it, all that the profile lists. An
+ * exec from inside it gets no more: else a command could take what its own caller withheld.
+ */
+static bool run_has(const struct run *run, const char *name)
+{
+    unsigned exec_jobs = 0;
+    for (const struct exec *each = execs; each; each = each->next) {
+        if (each->run != run || !each->job)
+            continue;
+        exec_jobs++;
+        if (is_named_by(each, name))
+            return true;
+    }
+    return run->jobs > exec_jobs;
+}
+
+static int choose(struct exec_secrets *secrets, const struct exec *exec,
+                  const struct policy_profile *profile, const char *name, struct error *err)
+{
+    const struct policy_credential *credential = credential_find(exec->policy, profile, name, err);
+    if (!credential)
+        return error_value(err->number);
+    if (exec->nested && !run_has(exec->run, name))
+        return error_code(err, "credential_forbidden", "run %s was not given the credential %s",
+                          exec->run->name, name);
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secrets->credentials[i] == credential)
+            return 0;
+    secrets->credentials[secrets->count++] = credential;
+    return 0;
+}
+
+struct exec_secrets *exec_secrets_choose(const struct exec *exec,
+                                         const struct policy_profile *profile, struct error *err)
+{
+    struct exec_secrets *secrets = calloc(1, sizeof *secrets);
+    if (secrets)
+        secrets->credentials = calloc(profile->credentials.count + 1, sizeof(void *));
+    int result =
+        secrets && secrets->credentials ? 0 : error_system(err, ENOMEM, "cannot start the exec");
+    const json_t *names = request_get(exec->request, "credentials");
+    for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
+        result = choose(secrets, exec, profile, json_string_value(json_array_get(names, i)), err);
+    if (result == 0)
+        return secrets;
+    exec_secrets_free(secrets);
+    return NULL;
+}
+
+/* A value of several lines as a terminal shows it. */
+static char *with_carriage_returns(const char *value)
+{
+    struct buffer shown = {0};
+    for (; *value; value++)
+        buffer_append(&shown, *value == '\n' ? "\r\n" : value, *value == '\n' ? 2 : 1);
+    return buffer_steal(&shown);
+}
+
+void exec_secrets_read(struct exec_secrets *secrets)
+{
+    struct launch_list *values = &secrets->values;
+    values->items = calloc(2 * secrets->count + 1, sizeof(char *));
+    error_fill_system(&secrets->failure, ENOMEM, "cannot read the credentials");
+    for (size_t i = 0; i < secrets->count; i++) {
+        char *value =
+            values->items ? credential_read(secrets->credentials[i], &secrets->failure) : NULL;
+        if (!value)
+            return;
+        values->items[values->count++] = value;
+    }
+    for (size_t i = 0; i < secrets->count; i++) {
+        if (!strchr(values->items[i], '\n'))
+            continue;
+        char *shown = with_carriage_returns(values->items[i]);
+        if (!shown)
+            return;
+        values->items[values->count++] = shown;
+    }
+    secrets->failure.number = 0;
+}
+
+void exec_secrets_free(struct exec_secrets *secrets)
+{
+    if (!secrets)
+        return;
+    launch_list_clear(&secrets->values);
+    free(secrets->credentials);
+    free(secrets);
+}

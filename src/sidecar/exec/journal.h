@@ -1,0 +1,17 @@
+/*
+ * The journal: a request with an idempotency key takes effect at most once.
+ *
+ * Its key is on the disk before its handler is called, and its reply is stored before it is sent.
+ * A stored key without a reply, which no request of this process is working on, was therefore under
+ * way at a crash. Of a request, only a digest is stored.
+ */
+#pragma once
+
+#include "sidecar/request.h"
+
+/*
+ * If `earlier` still waits for the disk, calls `then` with `request` right after earlier's handler,
+ * in the order of these calls, and returns true. By then the request may have lost its caller.
+ */
+bool journal_follow(const struct request *earlier, struct request *request,
+                    void (*then)(struct request *request));

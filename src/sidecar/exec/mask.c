@@ -1,0 +1,69 @@
+#include "sidecar/exec/mask.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+static void cover(struct mask *mask, const char *secret)
+{
+    const char *text = mask->held.data, *end = text + mask->held.length;
+    size_t length = strlen(secret);
+    for (const char *at = text; (at = memmem(at, (size_t)(end - at), secret, length)); at++)
+        memset(mask->covered.data + (at - text), true, length);
+}
+
+/* The longest end of the held text with which `secret` begins. */
+static size_t unfinished(const struct buffer *held, const char *secret)
+{
+    for (size_t length = MIN(strlen(secret) - 1, held->length); length > 0; length--)
+        if (memcmp(held->data + held->length - length, secret, length) == 0)
+            return length;
+    return 0;
+}
+
+static void let_through(struct mask *mask, size_t length, struct buffer *out)
+{
+    const char *covered = mask->covered.data;
+    for (size_t at = 0; at < length;) {
+        const char *change = memchr(covered + at, !covered[at], length - at);
+        size_t end = change ? (size_t)(change - covered) : length;
+        if (!covered[at])
+            buffer_append(out, mask->held.data + at, end - at);
+        else if (!mask->in_secret)
+            buffer_puts(out, MASK_TEXT);
+        mask->in_secret = covered[at];
+        at = end;
+    }
+    buffer_consume(&mask->held, length);
+    buffer_consume(&mask->covered, length);
+}
+
+void mask_feed(struct mask *mask, const char *data, size_t length, struct buffer *out)
+{
+    char *flags = buffer_reserve(&mask->covered, length);
+    if (flags)
+        buffer_append(&mask->held, data, length);
+    if (!flags || mask->held.failed) {
+        out->failed = true;
+        return;
+    }
+    memset(flags, false, length);
+    mask->covered.length += length;
+    size_t kept = 0;
+    for (size_t i = 0; i < mask->count; i++) {
+        cover(mask, mask->secrets[i]);
+        size_t start = unfinished(&mask->held, mask->secrets[i]);
+        kept = MAX(kept, start);
+    }
+    let_through(mask, mask->held.length - kept, out);
+}
+
+void mask_flush(struct mask *mask, struct buffer *out)
+{
+    let_through(mask, mask->held.length, out);
+}
+
+void mask_free(struct mask *mask)
+{
+    buffer_free(&mask->held);
+    buffer_free(&mask->covered);
+}
