@@ -7,11 +7,19 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/path.h"
 
 enum {
     REPLY_LIMIT = 256 << 20, /* two outputs at their highest cap, each byte escaped */
     DENIALS_LIMIT = 16 << 20,
 };
+
+static const char *control = INSIDE_CONTROL;
+
+void inside_use_control(const char *dir)
+{
+    control = dir;
+}
 
 bool inside_sandbox(void)
 {
@@ -30,8 +38,9 @@ struct inside_id inside_new_id(void)
 
 char *inside_last_denial(const char *text)
 {
+    autofree char *path = path_join(control, "denials");
     autobuffer struct buffer denials = {0};
-    if (file_read(AT_FDCWD, INSIDE_CONTROL "/denials", DENIALS_LIMIT, &denials) < 0)
+    if (!path || file_read(AT_FDCWD, path, DENIALS_LIMIT, &denials) < 0)
         return NULL;
     const char *last = NULL;
     char *rest = denials.data;
@@ -47,7 +56,7 @@ static int explain_refusal(int number, struct error *err)
     autofree char *line = number == -EINVAL ? inside_last_denial(prefix) : NULL;
     if (line)
         return error_code(err, "invalid_request", "%s", strstr(line, prefix) + strlen(prefix));
-    return error_system(err, number, "cannot send the request to " INSIDE_CONTROL "/ctl");
+    return error_system(err, number, "cannot send the request to %s/ctl", control);
 }
 
 int inside_send(json_t *request, struct error *err)
@@ -60,10 +69,11 @@ int inside_send(json_t *request, struct error *err)
 
     autofree char *json = json_dumps(request, JSON_COMPACT);
     autofree char *line = json ? text_format("%s\n", json) : NULL;
-    autofree char *path = text_format(INSIDE_CONTROL "/replies/%s", id);
-    if (!line || !path)
+    autofree char *ctl_path = path_join(control, "ctl");
+    autofree char *path = text_format("%s/replies/%s", control, id);
+    if (!line || !ctl_path || !path)
         return error_system(err, ENOMEM, "cannot send the request");
-    autoclose int ctl = open(INSIDE_CONTROL "/ctl", O_WRONLY | O_CLOEXEC);
+    autoclose int ctl = open(ctl_path, O_WRONLY | O_CLOEXEC);
     if (ctl < 0 && errno == ENOENT)
         return error_set(err, ENOENT, "this works only inside a sandbox; start it with sbxfs run");
     int result = ctl < 0 ? -errno : file_write_all(ctl, line, strlen(line));

@@ -11,6 +11,9 @@
 /* Whether this process runs in a sandbox of sbxfs. */
 bool inside_sandbox(void);
 
+/* Makes later requests go through `dir`, such as a bare mount's .sbx. It stays the caller's. */
+void inside_use_control(const char *dir);
+
 /* An id that no other process of the run will choose. */
 struct inside_id {
     char text[24];

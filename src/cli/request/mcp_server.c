@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/command.h"
 #include "base/file.h"
 #include "cli/request/inside.h"
@@ -16,6 +17,7 @@
 enum {
     MESSAGE_LIMIT = 64 << 20,
     WORKER_LIMIT = 32,
+    GRACE_MS = 5000, /* for calls that are under way at the end of input */
 
     RPC_PARSE_ERROR = -32700,
     RPC_INVALID_REQUEST = -32600,
@@ -46,6 +48,7 @@ struct server {
     struct buffer line;
     bool overlong; /* the current line is being dropped */
     bool input_ended, output_ended;
+    int64_t deadline_ms; /* once the input has ended */
 };
 
 struct message {
@@ -64,7 +67,7 @@ static void send_json(struct server *server, json_t *response)
 
 static json_t *failure(json_t *id, int code, const char *text, json_t *data)
 {
-    return json_pack("{s:s,s:O?,s:{s:i,s:o,s:o*}}", "jsonrpc", "2.0", "id", id, "error", "code",
+    return json_pack("{s:s,s:O*,s:{s:i,s:o,s:o*}}", "jsonrpc", "2.0", "id", id, "error", "code",
                      code, "message", json_text(text), "data", data);
 }
 
@@ -265,12 +268,15 @@ static json_t *answer(struct server *server, json_t *json, bool batched)
         notice(server, method, message.params);
         return NULL;
     }
-    const char *version = json_string_value(
-        json_object_get(json_object_get(message.params, "_meta"), META "protocolVersion"));
+    const json_t *meta = json_object_get(message.params, "_meta");
+    const char *version = json_string_value(json_object_get(meta, META "protocolVersion"));
     if (version && !find_version(version, 0))
         return failure(message.id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version",
                        json_pack("{s:o,s:s}", "supported", version_list(), "requested", version));
-    message.stateless = version != NULL;
+    message.stateless = version && !find_version(version, 1);
+    if (message.stateless && !json_is_object(json_object_get(meta, META "clientCapabilities")))
+        return failure(message.id, RPC_INVALID_PARAMS, "_meta lacks " META "clientCapabilities",
+                       NULL);
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
         if (strcmp(methods[i].name, method) == 0)
             return methods[i].answer(server, &message);
@@ -326,6 +332,7 @@ static void read_input(struct server *server)
         return;
     server->input_ended = got <= 0;
     if (server->input_ended) {
+        server->deadline_ms = clock_monotonic_ms() + GRACE_MS;
         end_line(server);
         return;
     }
@@ -337,7 +344,6 @@ static void read_input(struct server *server)
     extend_line(server, at, (size_t)(stop - at));
 }
 
-/* After the end of input, calls under way are still answered for as long as someone listens. */
 static bool serve_once(struct server *server)
 {
     struct pollfd watched[2 + WORKER_LIMIT] = {{server->input_ended ? -1 : 0, POLLIN}, {1, 0}};
@@ -347,9 +353,10 @@ static bool serve_once(struct server *server)
         watched[2 + i] = (struct pollfd){worker->pid ? worker->fd : -1, POLLIN};
         busy |= worker->pid != 0;
     }
-    if (server->input_ended && !busy)
+    int64_t left = server->input_ended ? server->deadline_ms - clock_monotonic_ms() : -1;
+    if (server->input_ended && (!busy || left <= 0))
         return false;
-    if (poll(watched, ARRAY_SIZE(watched), -1) < 0)
+    if (poll(watched, ARRAY_SIZE(watched), (int)left) < 0)
         return errno == EINTR;
     for (size_t i = 0; i < WORKER_LIMIT; i++)
         if (watched[2 + i].revents)
@@ -365,9 +372,13 @@ int mcp_serve(void)
     signal(SIGPIPE, SIG_IGN);
     while (serve_once(&server))
         continue;
-    for (size_t i = 0; i < WORKER_LIMIT; i++)
-        if (server.workers[i].pid)
-            cancel_worker(&server.workers[i]);
+    for (struct worker *each = server.workers; each < server.workers + WORKER_LIMIT; each++) {
+        if (!each->pid)
+            continue;
+        send_json(&server, failure(each->id, RPC_INTERNAL_ERROR,
+                                   "the call was stopped: the server's input was closed", NULL));
+        cancel_worker(each);
+    }
     buffer_free(&server.line);
     return 0;
 }

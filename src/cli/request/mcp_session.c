@@ -69,8 +69,12 @@ static int call_run(struct mcp_call *call, struct error *err)
     show_output(&call->text, result, "stdout");
     show_output(&call->text, result, "stderr");
     const json_t *denials = json_object_get(result, "denials");
-    for (size_t i = 0; i < json_array_size(denials); i++)
-        buffer_printf(&call->text, "[denied: %s]\n", json_string_value(json_array_get(denials, i)));
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const char *action, *path, *why;
+        if (json_unpack(json_array_get(denials, i), "{s:s,s:s,s:s}", "action", &action, "path",
+                        &path, "reason", &why) == 0)
+            buffer_printf(&call->text, "[%s %s: %s]\n", action, path, why);
+    }
 
     json_int_t code = json_integer_value(json_object_get(result, "exit_code"));
     const char *reason = json_string_value(json_object_get(result, "reason"));

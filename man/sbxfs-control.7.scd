@@ -1,0 +1,488 @@
+sbxfs-control(7)
+
+# NAME
+
+sbxfs-control - run commands and use a workspace through JSON requests
+
+# DESCRIPTION
+
+A workspace takes JSON requests from three kinds of caller:
+
+- A *session* writes them to its control directory. It acts only on itself.
+- The *owner* gives them to *sbxfs ctl*.
+- A hub's *client* posts them over HTTPS; see *sbxfs-protocol*(7).
+
+Inside a sandbox, *echo* and *cat* are enough:
+
+```
+$ sbxfs run -- sh <<'END'
+> echo '{"id":"1","op":"exec","argv":["wc","-l","hello.c"]}' >/.sbx/ctl
+> cat /.sbx/replies/1
+> END
+{"id":"1","ok":true,"result":{...,"exit_code":0,...}}
+```
+
+The same request from the owner:
+
+```
+$ sbxfs ctl '{"op":"exec","argv":["printf","hello"]}' | jq .result
+{
+  "session": "default",
+  "run": "...",
+  "exit_code": 0,
+  "reason": "exited",
+  "stdout": "hello",
+  "stderr": "",
+  "denials": []
+}
+```
+
+For a coding agent, *sbxfs mcp* offers a session as a set of tools; see *MODEL
+CONTEXT PROTOCOL*. Examples in shell and Python are installed in
+_share/doc/sbxfs/examples_.
+
+# THE CONTROL DIRECTORY
+
+It is _/.sbx_ in a sandbox, and _.sbx_ at the root of a bare mount. It opens by
+name and is never listed, so *grep -r* and *tar* pass it by. Every session has
+one, whatever its allowlist. Replies and streams belong to the run that asked;
+the bare mounts of a session share theirs.
+
+_session_
+	The session's name, profile, allowlist and limits, as JSON.
+
+_history_
+	The session's last 1,000 commands and how they ended, one JSON object a line.
+
+_denials_
+	Its last 1,000 refusals with their reasons, one a line. Hidden paths are
+	left out.
+
+_ctl_
+	Takes requests. A newline or the close ends one. It may span lines and come
+	in several writes; writers that each opened the file never mix. Text that is
+	no request, or that lacks a usable *id*, fails with EINVAL, and _denials_
+	has the cause. A write stops short before such text, and after 128 requests.
+
+_replies/ID_
+	The reply to the latest request with that id. The file exists as soon as the
+	request is written. Reading waits for the reply, and a signal ends the wait.
+	It can be read again until it is no longer among the session's last 1,024
+	replies or 64 MiB.
+
+_exec/ID/stdin_, _exec/ID/stdout_, _exec/ID/stderr_
+	The streams of an *exec* with *stream* set. They behave as pipes: a byte is
+	read once, the last close of _stdin_ is the end of input, and writing after
+	the command has ended gives EPIPE.
+
+_inbox/RUN/_, _outbox/RUN/_
+	Files given to a run, and files to hand back; see *sbxfs-boxes*(7).
+
+*poll*(2) and O_NONBLOCK work on replies and streams.
+
+If the sidecar, the process that serves requests, dies, it is restarted at once.
+Ordinary files and *sbxfs run* are not affected. Running execs are killed, open
+control files fail with EIO, and _replies/_ starts empty. To get a reply across
+a crash, give the request an idempotency key and send it again.
+
+# SBXFS CTL
+
+*sbxfs ctl* [*-p* _POLICY_] [_REQUEST_]
+
+Sends _REQUEST_, or the requests on standard input, and prints each reply and
+event as one line. A request with an *id* is sent at once, so several can be
+under way. One without is answered before the next is sent. It ends when the
+input has ended and every request is answered, with status 1 if any reply was an
+error. Execs and leases end with the *sbxfs ctl* that started them, except a
+captured exec with an idempotency key.
+
+Inside a sandbox it speaks for the session, through _/.sbx_.
+
+# REQUESTS AND REPLIES
+
+A request is a JSON object in UTF-8. A byte order mark, CRLF and blank lines are
+accepted. An unknown or repeated field is an error, and *null* counts as absent.
+
+*op*
+	The operation.
+
+*id*
+	Matches a reply to its request, and can be used again once it is answered.
+	1 to 64 of *A-Z a-z 0-9 . \_ -*, not starting with *.* or *-*. Only the
+	owner may leave it out.
+
+*idempotency_key*
+	Optional; see *IDEMPOTENCY KEYS*.
+
+Each request gets one reply, perhaps after some events:
+
+```
+{"id":"1","event":"stdout","data":"BASE64"}
+{"id":"1","ok":true,"result":{...}}
+{"id":"1","ok":false,"error":{"code":"...","message":"...","details":{...}}}
+```
+
+# OPERATIONS
+
+[[ *Operation*
+:- *Session*
+:- *Owner*
+:- *Client*
+|  status
+:  yes
+:  yes
+:  yes
+|  exec, exec.stdin, exec.resize, exec.abort
+:  yes
+:  yes
+:  yes
+|  profile.list
+:  no
+:  yes
+:  yes
+|  session.open, session.list
+:  no
+:  yes
+:  yes
+|  session.interrupt, session.close
+:  no
+:  yes
+:  yes
+|  lease.create, lease.revoke, tool.result
+:  no
+:  yes
+:  yes
+|  tool.list, tool.call
+:  yes
+:  no
+:  no
+
+Boxes, runs, inboxes, outboxes and artifacts are in *sbxfs-boxes*(7), approvals
+and reloads in *sbxfs-approvals*(7), and channels in *sbxfs-protocol*(7).
+
+## status
+
+Gives *available* (if false, also *cause*), *version*, *features*, and the
+*limit* on boxes with how many are *remaining*, each null if unknown. The owner
+also gets what *sbxfs status --json* shows.
+
+## profile.list
+
+Gives *items*: for each profile that the caller may use, its name as *profile*,
+*exec*, *network* and the names of its *credentials*.
+
+## session.open
+
+Opens or makes a session, from the optional fields *session*, *profile*, *allow*
+and *draft*, by the rules of *sbxfs run*. *allow* is a list of
+"_PATH_[=read|write]", or an object from paths to "read" or "write". Gives
+*session* and *profile*.
+
+## session.list
+
+Gives *items*, for all the caller's sessions or for the one named by *session*.
+Each has *session*, *profile*, *allow*, *draft*, *jobs*, *runs*, *created_ms*
+and a *state*: idle, running, closing, or unusable if its profile is gone.
+
+## session.interrupt, session.close
+
+The first kills every command of *session*. The second also removes all that the
+session stores; a draft that holds changes needs *force*. A later session of the
+same name inherits nothing.
+
+# EXEC
+
+*exec* runs a command in the sandbox that *sbxfs-sandbox*(7) describes, also when
+it is asked for through a bare mount. The profile needs *exec: true*. The command
+sees every change that the host made before the request.
+
+From inside a run, an exec joins that run: it has the same paths, network list,
+_/tmp_, inbox and outbox, and ends with it. It has its own processes and its own
+loopback interface, and no variable of the caller's.
+
+*argv*
+	The program and its arguments. No shell is involved. Required.
+
+*session*, *run*
+	Where to run. A session's default is itself. The owner's is the session
+	named like the default profile. Without *run*, the command gets a run of its
+	own.
+
+*cwd*
+	The working directory. The default, and the base of a relative path, is the
+	first mount that the session may use.
+
+*env*
+	An object of more variables.
+
+*stdin*, *stdin_base64*
+	Its input, as text or as bytes. The default is none.
+
+*timeout_seconds*
+	At most, and by default, the profile's *limits.timeout*, or else 600.
+
+*stdout_cap*, *stderr_cap*
+	The bytes that each output may have. The default is the profile's
+	*limits.output*, or else 1 MiB; a stream has none.
+
+*credentials*
+	Names of credentials; see below.
+
+*stream*
+	Passes input and output while the command runs; see below.
+
+*tty*, *columns*, *rows*
+	Gives it a terminal, of 80 by 24 unless set. Both outputs then arrive as
+	stdout.
+
+A command that fails still gives a reply with *ok* true. Its result has:
+
+*session*, *run*
+	Where it ran.
+
+*exit_code*, *reason*
+	"exited" with its code (126 if it is not executable, 127 if it is not
+	found), "signaled" with 128 plus the signal, or "timeout" with 124.
+
+*stdout*, *stderr*
+	Its outputs, unless they were streamed. One that is not UTF-8 or holds a NUL
+	comes as *stdout_base64* or *stderr_base64* instead.
+
+*denials*
+	What the policy refused it: up to 100 objects with *action*, *path*,
+	*reason* and *count*. *more_denials* counts the rest.
+
+When the command ends, so do all processes that it started. Passing a cap kills
+them and gives the error *exec_output_limit*; an abort gives *exec_aborted*.
+Both errors carry the output so far in *details*.
+
+```
+$ sbxfs ctl '{"op":"exec","argv":["seq","-s","+","99"],"stdout_cap":5}' |
+> jq -r '.error.code, .error.details.stdout'
+exec_output_limit
+1+2+3
+```
+
+## Streams
+
+With *stream*, a session gets the files _exec/ID/_, and other callers get
+*stdout* and *stderr* events with base64 *data*. The reply comes when the
+command has ended, after the last event. A slow reader slows the command: read
+both outputs, since it stops once about a megabyte of either is unread. For bulk
+data the files are several times as fast as events.
+
+These operations name a running exec by its id in *exec*. A session reaches only
+the execs that were asked for through the same control directory.
+
+*exec.stdin*
+	Sends *data* (base64, at most 64 KiB), and with *eof* ends the input. The
+	reply waits while the command is behind. At a terminal, *eof* types the
+	end-of-file character.
+
+*exec.resize*
+	Sets the terminal's *columns* and *rows*.
+
+*exec.abort*
+	Kills the command, streaming or not. A stream simply ends after the output
+	so far; only the reply says *exec_aborted*.
+
+A refused frame or size does not disturb the command.
+
+```
+$ sbxfs ctl <<'END' | jq -j 'select(.event == "stdout").data | @base64d'
+> {"id":"1","op":"exec","argv":["tr","a-z","A-Z"],"stream":true}
+> {"id":"2","op":"exec.stdin","exec":"1","data":"aGVsbG8K","eof":true}
+> END
+HELLO
+```
+
+## Credentials
+
+An exec gets only the credentials that it names, and only those that its profile
+lists (see *sbxfs-policy*(5)). From inside a run it can name only what that run
+was given. The file is read for each exec, and its content becomes a variable of
+the command.
+
+sbxfs writes the value to no log, journal or command line, and replaces it with
+*\*\*\** in both outputs. That guards against accidents only: the command can
+encode the value, or write it to a file or into a file's name.
+
+# IDEMPOTENCY KEYS
+
+A request with an *idempotency_key* (1 to 1,024 bytes) takes effect at most once,
+across crashes and restarts. The key is on the disk before anything starts, and
+the reply is stored before it is sent. Each session, each client and the owner
+have keys of their own. Sending a key again gives:
+
+[[ *If the first request*
+:[ *The repeat gets*
+|  was answered
+:  the same reply, without events
+|  is still running
+:  the same reply, when there is one
+|  had other content
+:  idempotency_conflict
+|  was under way at a crash
+:  command_uncertain
+|  was answered over 24 hours ago
+:  command_expired
+|  was refused before it started
+:  a fresh attempt
+
+The id, the order of fields and spacing are no part of the content. A loss of
+power just after a reply can turn that reply into *command_uncertain*.
+
+```
+$ once='{"op":"exec","argv":["sh","-c","date >>log"],"idempotency_key":"a"}'
+$ sbxfs ctl "$once" >/dev/null; sbxfs stop; sbxfs ctl "$once" >/dev/null
+$ wc -l <log
+1
+```
+
+# LEASED TOOLS
+
+The owner or a client can lend tools to a session: actions that the holder
+carries out outside the sandbox, such as filing a ticket. A lease ends after 30
+minutes, when it is revoked, when its holder disconnects, or with its session.
+Calls that are waiting then fail with *lease_revoked*. Unless it ended the lease
+itself, the holder gets a *lease.ended* event with *lease* and *reason*.
+
+*lease.create*
+	Lends *tools* to *session*. Each is a name, or an object with a *name* and
+	whatever else describes it. *flags* is any JSON value, passed on unchanged.
+	*lease* names the lease; the result has the name, made up if need be.
+
+*lease.revoke*
+	Ends *lease*. The name is then refused for 30 minutes, so that a creation
+	which arrives late has no effect.
+
+*tool.list*
+	Gives *items*: the session's tools as they were described, each with its
+	*lease* and *flags*.
+
+*tool.call*
+	Calls *tool* with *arguments*. The holder gets a *tool.call* event with
+	*call*, *lease*, *session*, *run*, *tool*, *arguments* and *flags*.
+
+*tool.result*
+	Answers *call* with *result*, which becomes the caller's result, or with
+	*error*, which the caller gets in the details of *tool_failed*.
+
+_lend-tool.py_ among the examples is a whole holder.
+
+# MODEL CONTEXT PROTOCOL
+
+*sbxfs mcp* serves one session over the Model Context Protocol on standard input
+and output. It takes the options with which *sbxfs run* chooses a policy, a
+session, paths and a network. The server itself runs in the sandbox, so no tool
+can do more than the session's commands can.
+
+[[ *Tool*
+:[ *What it does*
+|  run
+:  runs a shell command; reports output, exit code and denials
+|  read
+:  reads a text file, a long one in parts
+|  write
+:  creates or replaces a file
+|  edit
+:  replaces an exact text in a file
+|  list
+:  lists a directory, or finds files by name
+|  search
+:  finds lines by regular expression
+|  explain
+:  says what was refused and why, and what the session may use
+
+Most coding agents read a file like this one; Claude Code takes it from
+_.mcp.json_ in the project. With *--draft* among the arguments, the agent's
+changes wait for review; see *sbxfs-drafts*(7).
+
+```
+# mcp.json
+{"mcpServers": {"sandbox": {"command": "sbxfs", "args": ["mcp", "-s", "agent"]}}}
+```
+
+The built-in policy serves the directory in which the agent starts the server;
+add *-p* and an absolute path to choose for yourself. This confines only what
+goes through these tools. Turn off the agent's own shell and file tools, or
+start the whole agent with *sbxfs run*.
+
+```
+$ echo '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":
+> {"name":"read","arguments":{"path":".env"}}}' | jq -c . |
+> sbxfs mcp -s agent | jq -r '.result.content[0].text'
+cannot read .env: No such file or directory
+```
+
+It speaks the revisions 2024-11-05 to 2025-11-25, which begin with a handshake,
+and 2026-07-28, which does not. Cancelling a call kills its command. Calls that
+are under way when the input ends get five seconds to finish.
+
+# ERRORS
+
+*invalid_request*
+	Bad JSON, or a field that is missing, unknown or of the wrong type.
+
+*op_forbidden*
+	There is no such operation for this caller, or the profile forbids *exec*.
+
+*limit_exceeded*
+	See *LIMITS*. The details have *limit*, *actual* and *remaining*.
+
+*session_not_found*, *run_not_found*
+	There is none of that name.
+
+*session_forbidden*, *profile_forbidden*, *credential_forbidden*
+	It is not this caller's to use.
+
+*session_not_ready*
+	The session is closing, or its profile is gone.
+
+*session_conflict*
+	The session exists with other settings.
+
+*exec_invalid*
+	A field's value is out of range, or there is no such exec. Nothing started.
+
+*exec_output_limit*, *exec_aborted*
+	The command was killed.
+
+*idempotency_conflict*, *command_uncertain*, *command_expired*
+	See *IDEMPOTENCY KEYS*.
+
+*lease_revoked*, *tool_failed*
+	There is no such tool or call any more; the holder answered with an error.
+
+*unavailable*
+	sbxfs itself failed, or the policy has a fault. The message has the cause.
+
+# LIMITS
+
+[[ *What*
+:[ *Limit*
+|  a request
+:  1 MiB from a session, 96 MiB from others
+|  its structure
+:  depth 32, 262,144 values
+|  in flight for a session
+:  64 requests, of which 16 execs
+|  argv
+:  1,024 arguments, each under 128 KiB, 1 MiB in all
+|  env
+:  1,024 variables, each under 128 KiB, 512 KiB in all
+|  an output's cap
+:  16 MiB
+|  columns, rows
+:  1 to 65,535
+|  a session's control files
+:  4,096 open, 32 MiB of unfinished requests
+|  a session's journal
+:  limits.audit, by default 256 MiB
+|  leases
+:  64, each with 128 calls of 256 KiB
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-boxes*(7),
+*sbxfs-approvals*(7), *sbxfs-protocol*(7)

@@ -1,0 +1,178 @@
+#include "cli/request/ctl.h"
+
+#include <string.h>
+
+#include "base/framing.h"
+#include "cli/request/inside.h"
+
+enum {
+    FRAMES_AHEAD = 32, /* of exec.stdin without a reply; the input then waits for the command */
+};
+
+struct ctl {
+    struct ctl_way *way;
+    struct framer framer;
+    char block[1 << 16];
+    const char *input; /* the part of `block` that the framer has not taken */
+    size_t input_length;
+    bool input_ended;
+    json_t *pending; /* {"id","op"} of each request that has no reply yet */
+    size_t frames;
+    bool awaits_unnamed; /* only its place can match a reply to a request without an id */
+    bool at_terminal;    /* which a command's output must not drive */
+    bool failed;
+    int leases;
+};
+
+static void print(struct ctl *ctl, const json_t *message)
+{
+    autofree char *text =
+        json_dumps(message, JSON_COMPACT | (ctl->at_terminal ? JSON_ENSURE_ASCII : 0));
+    ctl->failed |= !text || json_is_false(json_object_get(message, "ok"));
+    if (text)
+        puts(text);
+}
+
+static void print_failure(struct ctl *ctl, const json_t *request, const struct error *err)
+{
+    autojson json_t *reply = json_pack(
+        "{s:O*,s:b,s:{s:s,s:o}}", "id", json_object_get(request, "id"), "ok", false, "error",
+        "code", *err->code ? err->code : "unavailable", "message", json_text(err->message));
+    print(ctl, reply);
+}
+
+static bool has_text(const json_t *object, const char *key, const char *text)
+{
+    const char *value = json_string_value(json_object_get(object, key));
+    return value && strcmp(value, text) == 0;
+}
+
+static void on_message(void *context, json_t *message)
+{
+    struct ctl *ctl = context;
+    print(ctl, message);
+    ctl->leases -= has_text(message, "event", "lease.ended");
+    if (!json_object_get(message, "ok"))
+        return;
+    const json_t *id = json_object_get(message, "id");
+    for (size_t i = 0; i < json_array_size(ctl->pending); i++) {
+        const json_t *request = json_array_get(ctl->pending, i);
+        const json_t *own = json_object_get(request, "id");
+        if (json_is_string(id) ? !json_equal(id, own) : own != NULL)
+            continue;
+        if (json_is_true(json_object_get(message, "ok")))
+            ctl->leases +=
+                has_text(request, "op", "lease.create") - has_text(request, "op", "lease.revoke");
+        ctl->frames -= has_text(request, "op", "exec.stdin");
+        ctl->awaits_unnamed &= own != NULL;
+        json_array_remove(ctl->pending, i);
+        return;
+    }
+}
+
+static int submit(struct ctl *ctl, json_t *request, struct error *err)
+{
+    if (json_is_null(json_object_get(request, "id")))
+        json_object_del(request, "id");
+    json_t *id = json_object_get(request, "id");
+    int result = id && !(json_is_string(id) && text_is_name(json_string_value(id)))
+                     ? error_code(err, "invalid_request", "\"id\" must be a string of " NAME_RULE)
+                     : ctl->way->send(ctl->way, request, err);
+    if (result < 0 && *err->code) {
+        print_failure(ctl, request, err);
+        return 0;
+    }
+    if (result == 0 &&
+        json_array_append_new(ctl->pending, json_pack("{s:O*,s:O*}", "id", id, "op",
+                                                      json_object_get(request, "op"))) < 0)
+        return error_system(err, ENOMEM, "cannot send the request");
+    ctl->frames += has_text(request, "op", "exec.stdin");
+    ctl->awaits_unnamed = !id;
+    return result;
+}
+
+static bool may_submit(const struct ctl *ctl)
+{
+    return !ctl->awaits_unnamed && ctl->frames < FRAMES_AHEAD && ctl->way->has_room(ctl->way);
+}
+
+/* What framer_feed() or framer_finish() gave. */
+static int take(struct ctl *ctl, int found, json_t *request, struct error *err)
+{
+    autojson json_t *owned = found > 0 ? request : NULL;
+    if (found < 0)
+        print_failure(ctl, NULL, err);
+    return owned ? submit(ctl, owned, err) : 0;
+}
+
+static int read_input(struct ctl *ctl, struct error *err)
+{
+    ssize_t got = read(0, ctl->block, sizeof ctl->block);
+    if (got < 0)
+        return errno == EINTR || errno == EAGAIN ? 0
+                                                 : error_system(err, errno, "cannot read stdin");
+    ctl->input = ctl->block;
+    ctl->input_length = (size_t)got;
+    ctl->input_ended = got == 0;
+    json_t *request = NULL;
+    int found = ctl->input_ended ? framer_finish(&ctl->framer, &request, err) : 0;
+    return take(ctl, found, request, err);
+}
+
+static int step(struct ctl *ctl, struct error *err)
+{
+    if (ctl->input_length > 0 && may_submit(ctl)) {
+        json_t *request = NULL;
+        int found = framer_feed(&ctl->framer, &ctl->input, &ctl->input_length, &request, err);
+        return take(ctl, found, request, err);
+    }
+    if (fflush(stdout) != 0)
+        return error_system(err, errno, "cannot write the output");
+    struct pollfd watched[1 + CTL_WATCH_MAX];
+    watched[0] = (struct pollfd){!ctl->input_ended && may_submit(ctl) ? 0 : -1, POLLIN};
+    if (poll(watched, 1 + ctl->way->watch(ctl->way, watched + 1), -1) < 0)
+        return errno == EINTR ? 0 : error_system(err, errno, "cannot wait");
+    int result = ctl->way->serve(ctl->way, watched + 1, err);
+    return result == 0 && watched[0].revents ? read_input(ctl, err) : result;
+}
+
+static int converse(struct ctl *ctl, const char *operand, struct error *err)
+{
+    int result = 0;
+    if (operand) {
+        ctl->input_ended = true;
+        json_t *request = framing_parse(operand, strlen(operand), ctl->way->limit, err);
+        result = take(ctl, request ? 1 : -EINVAL, request, err);
+    }
+    while (result == 0 && (!ctl->input_ended || json_array_size(ctl->pending) > 0))
+        result = step(ctl, err);
+    /* Every request gets a reply, also when the sidecar can give none. */
+    for (size_t i = 0; i < json_array_size(ctl->pending); i++)
+        print_failure(ctl, json_array_get(ctl->pending, i), err);
+    return result;
+}
+
+int ctl_main(const struct arguments *args)
+{
+    const char *policy = arguments_get(args, "policy");
+    struct error err;
+    struct ctl_way *way =
+        !policy && inside_sandbox() ? ctl_open_inside(&err) : ctl_open_socket(policy, &err);
+    if (!way)
+        return command_fail(&err);
+    struct ctl ctl = {.way = way,
+                      .framer = {.limit = way->limit},
+                      .pending = json_array(),
+                      .at_terminal = isatty(1)};
+    way->deliver = on_message;
+    way->context = &ctl;
+    int result = converse(&ctl, args->operands[0], &err);
+    way->close(way);
+    framer_reset(&ctl.framer);
+    json_decref(ctl.pending);
+    if (result < 0)
+        return command_fail(&err);
+    if (ctl.leases > 0)
+        report("a lease ends with its holder; keep the input of sbxfs ctl open to keep it");
+    return ctl.failed ? EXIT_REFUSED : 0;
+}

@@ -1,0 +1,141 @@
+/* Makes the control directory look like the owner's socket: its streams become events. */
+#include <fcntl.h>
+
+#include "base/base64.h"
+#include "base/framing.h"
+#include "cli/request/ctl.h"
+#include "cli/request/inside.h"
+
+enum {
+    FILES = 3, /* the reply, stdout and stderr */
+    PENDING_MAX = CTL_WATCH_MAX / FILES,
+};
+
+static const char *const outputs[FILES] = {NULL, "stdout", "stderr"};
+
+struct pending {
+    json_t *id; /* as the user gave it, or NULL */
+    int fds[FILES];
+};
+
+struct inside_way {
+    struct ctl_way way;
+    struct pending pending[PENDING_MAX];
+    size_t count;
+};
+
+static int send_request(struct ctl_way *way, json_t *request, struct error *err)
+{
+    struct inside_way *self = (struct inside_way *)way;
+    json_t *given = json_object_get(request, "id");
+    autojson json_t *copy = json_copy(request);
+    int fd = inside_send(copy, err);
+    if (fd < 0)
+        return fd;
+    struct pending *pending = &self->pending[self->count++];
+    *pending = (struct pending){json_incref(given), {fd, -1, -1}};
+    for (int i = 1; i < FILES && json_is_true(json_object_get(copy, "stream")); i++) {
+        char path[128];
+        snprintf(path, sizeof path, INSIDE_CONTROL "/exec/%s/%s",
+                 json_string_value(json_object_get(copy, "id")), outputs[i]);
+        pending->fds[i] = open(path, O_RDONLY | O_CLOEXEC);
+        if (pending->fds[i] < 0 && errno != ENOENT)
+            return error_system(err, errno, "cannot open %s", path);
+    }
+    return 0;
+}
+
+static bool has_room(const struct ctl_way *way)
+{
+    return ((const struct inside_way *)way)->count < PENDING_MAX;
+}
+
+static size_t watch(const struct ctl_way *way, struct pollfd *watched)
+{
+    const struct inside_way *self = (const struct inside_way *)way;
+    for (size_t i = 0; i < self->count; i++) {
+        const int *fds = self->pending[i].fds;
+        for (int file = 0; file < FILES; file++) {
+            bool waits_for_output = file == 0 && (fds[1] >= 0 || fds[2] >= 0);
+            watched[i * FILES + file] = (struct pollfd){waits_for_output ? -1 : fds[file], POLLIN};
+        }
+    }
+    return self->count * FILES;
+}
+
+static int pass_output(struct ctl_way *way, struct pending *pending, int file, struct error *err)
+{
+    char block[48 << 10];
+    ssize_t got = read(pending->fds[file], block, sizeof block);
+    if (got <= 0) {
+        /* After a failure, the reply has more to say. */
+        close_fd(&pending->fds[file]);
+        return 0;
+    }
+    autobuffer struct buffer text = {0};
+    base64_encode(&text, block, (size_t)got);
+    autojson json_t *event =
+        json_pack("{s:O*,s:s,s:s}", "id", pending->id, "event", outputs[file], "data", text.data);
+    if (!event)
+        return error_system(err, ENOMEM, "cannot pass on the output");
+    way->deliver(way->context, event);
+    return 0;
+}
+
+static void release(struct pending *pending)
+{
+    json_decref(steal_pointer(&pending->id));
+    for (int file = 0; file < FILES; file++)
+        close_fd(&pending->fds[file]);
+}
+
+static int pass_reply(struct ctl_way *way, struct pending *pending, struct error *err)
+{
+    autojson json_t *reply = inside_receive(pending->fds[0], err);
+    if (!reply)
+        return error_value(err->number);
+    if (!pending->id)
+        json_object_del(reply, "id");
+    way->deliver(way->context, reply);
+    release(pending);
+    return 0;
+}
+
+static int serve(struct ctl_way *way, const struct pollfd *watched, struct error *err)
+{
+    struct inside_way *self = (struct inside_way *)way;
+    int result = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        struct pending *pending = &self->pending[i];
+        for (int file = 0; file < FILES && result == 0; file++)
+            if (watched[i * FILES + file].revents)
+                result =
+                    file ? pass_output(way, pending, file, err) : pass_reply(way, pending, err);
+        if (pending->fds[0] >= 0)
+            self->pending[kept++] = *pending;
+    }
+    self->count = kept;
+    return result;
+}
+
+static void close_way(struct ctl_way *way)
+{
+    struct inside_way *self = (struct inside_way *)way;
+    for (size_t i = 0; i < self->count; i++)
+        release(&self->pending[i]);
+    free(self);
+}
+
+struct ctl_way *ctl_open_inside(struct error *err)
+{
+    struct inside_way *self = malloc(sizeof *self);
+    if (!self) {
+        error_fill_system(err, ENOMEM, "cannot connect");
+        return NULL;
+    }
+    *self = (struct inside_way){
+        {send_request, has_room, watch, serve, close_way, FRAMING_SESSION_LIMIT},
+    };
+    return &self->way;
+}
