@@ -6,11 +6,13 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/path.h"
 #include "base/table.h"
 
 enum {
     STORE_FORMAT = 1,
+    PATH_BYTES_MAX = 480, /* SQLite takes 512, with the suffixes of its own files */
     CHECKPOINT_PAGES = 1000,
     /* Writers that never pause keep the log from starting over, so past this they must wait. */
     CHECKPOINT_PAGES_URGENT = 16000,
@@ -25,6 +27,7 @@ struct statement {
 struct store {
     sqlite3 *db;
     char *path;
+    int dir; /* open only if the path is too long for SQLite */
     struct statement *statements;
     atomic_bool named; /* the files' names are on the disk */
 
@@ -41,8 +44,11 @@ static int failure(sqlite3 *db, struct error *err)
                  : code == SQLITE_NOMEM    ? ENOMEM
                                            : EIO;
     const char *file = db ? sqlite3_db_filename(db, "main") : NULL;
-    return error_set(err, number, "cannot use %s: %s", file ? file : "the store",
-                     sqlite3_errmsg(db));
+    const char *advice = code == SQLITE_CORRUPT || code == SQLITE_NOTADB
+                             ? "; restore it from a backup, or move it away to start afresh"
+                             : "";
+    return error_set(err, number, "cannot use %s: %s%s", file ? file : "the store",
+                     sqlite3_errmsg(db), advice);
 }
 
 static int execute(struct store *store, const char *sql, struct error *err)
@@ -59,11 +65,38 @@ static int refuse_newer(const struct store *store, struct error *err)
                      store->path);
 }
 
+static int keep_name(sqlite3_vfs *vfs, const char *name, int size, char *out)
+{
+    (void)vfs;
+    return snprintf(out, (size_t)size, "%s", name) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* The usual one would resolve a descriptor's name to the long path again. */
+static void register_literal_vfs(void)
+{
+    static sqlite3_vfs vfs;
+    vfs = *sqlite3_vfs_find(NULL);
+    vfs.zName = "literal";
+    vfs.xFullPathname = keep_name;
+    sqlite3_vfs_register(&vfs, 0);
+}
+
+static int connect_to(const struct store *store, int flags, sqlite3 **db)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    flags |= SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    if (store->dir < 0)
+        return sqlite3_open_v2(store->path, db, flags, NULL);
+    pthread_once(&once, register_literal_vfs);
+    autofree char *alias = path_join(file_fd_path(store->dir).text, path_name(store->path));
+    return alias ? sqlite3_open_v2(alias, db, flags, "literal") : SQLITE_NOMEM;
+}
+
 static void *checkpoint(void *context)
 {
     struct store *store = context;
     sqlite3 *db = NULL;
-    if (sqlite3_open_v2(store->path, &db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK)
+    if (connect_to(store, 0, &db) == SQLITE_OK)
         sqlite3_exec(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL, NULL);
     sqlite3_close(db);
     store->checkpointing = false;
@@ -131,8 +164,9 @@ struct store *store_open(const char *path, struct error *err)
         error_system(err, ENOMEM, "cannot open %s", path);
         return NULL;
     }
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &store->db, flags, NULL) != SQLITE_OK) {
+    autofree char *dir = strlen(path) > PATH_BYTES_MAX ? path_parent(path) : NULL;
+    store->dir = dir ? open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (connect_to(store, SQLITE_OPEN_CREATE, &store->db) != SQLITE_OK) {
         error_set(err, EIO, "cannot open %s: %s", path, sqlite3_errmsg(store->db));
         store_close(store);
         return NULL;
@@ -160,6 +194,7 @@ void store_close(struct store *store)
         free(each);
     }
     sqlite3_close(store->db);
+    close_fd(&store->dir);
     free(store->path);
     free(store);
 }
