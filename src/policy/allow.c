@@ -9,7 +9,7 @@
 
 const char *access_name(enum access access)
 {
-    static const char *const names[] = {"none", "read", "write"};
+    static const char *const names[] = {"list", "read", "write"};
     return names[access];
 }
 

@@ -19,4 +19,5 @@ void allow_list_free(struct allow_list *list);
 must_check int allow_check(const struct policy *policy, const struct policy_allow *entries,
                            size_t count, struct error *err);
 
-const char *access_name(enum access access); /* "none", "read" or "write" */
+/* The word for an entry's access: "list", "read" or "write". */
+const char *access_name(enum access access);

@@ -32,7 +32,9 @@ static void explain_no_access(struct judge *judge, const struct grants *grants, 
         return;
     }
     mount = mount ? mount : grants->mount;
-    unsigned line = grants->allow ? 0 : judge->profile->line;
+    unsigned line = !grants->allow                         ? judge->profile->line
+                    : grants->allow->access == ACCESS_NONE ? grants->allow->line
+                                                           : 0;
     if (uses_part_of(judge, mount))
         say(out, line, REFUSED "session %s may use only other parts of mount %s", judge->session,
             mount->path);
@@ -86,6 +88,11 @@ static void explain_allowed(const struct judge *judge, const struct trail *trail
             write ? "write to" : "read", grants->mount->path);
 }
 
+static bool is_listed(const struct place *place)
+{
+    return place->allow && place->allow->access == ACCESS_NONE;
+}
+
 void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
                    struct explanation *out)
 {
@@ -98,6 +105,9 @@ void judge_explain(struct judge *judge, const char *path, unsigned flags, bool w
 
     if (trail.failed)
         say(out, 0, REFUSED "out of memory");
+    else if (level == VERDICT_PASSAGE && !write && is_listed(trail.standing.place))
+        say(out, trail.standing.place->allow->line, "allowed: session %s may list it",
+            judge->session);
     else if (level == VERDICT_PASSAGE && !write)
         say(out, 0, "allowed: it can be listed, as it leads to %s",
             grants->mount ? "an allowed path" : "a mount");

@@ -81,7 +81,12 @@ static int read_entry(struct reader *reader, const struct node *path, const stru
     struct error cause;
     if (allow_check(&reader->data->public, entry, 1, &cause) < 0)
         return reader_fail(reader, path, "%s", cause.message);
-    return access ? read_access(reader, access, &entry->access) : 0;
+    if (!access)
+        return 0;
+    reader->key = "access";
+    int index = read_word(reader, access, (const char *const[]){"list", "read", "write", NULL});
+    entry->access = index < 0 ? ACCESS_NONE : (enum access)index;
+    return index < 0 ? index : 0;
 }
 
 static int read_allow(struct reader *reader, const struct node *value, void *field)

@@ -206,6 +206,8 @@ static bool mark_passages(struct place *place, struct grants grants, bool *leads
     bool access_below = false, mount_below = false;
     for (size_t i = 0; i < place->child_count; i++)
         access_below |= mark_passages(place->children[i], grants, &mount_below);
+    /* An entry that says `list` is a passage for its own sake, unless --allow leaves it out. */
+    access_below |= place->allow && place->allow->access == ACCESS_NONE && grants.narrowed;
     /* Even a mount that the session may not use is there, to refuse it. */
     place->passage = access_below || (mount_below && !grants.mount);
     *leads_to_mount |= mount_below || place->mount;

@@ -40,9 +40,9 @@ struct policy_mount {
 };
 
 struct policy_allow {
-    const char *path; /* in the workspace; normalized */
-    enum access access;
-    unsigned line; /* 0 if it is not from the policy */
+    const char *path;   /* in the workspace; normalized */
+    enum access access; /* ACCESS_NONE is `list`: the directory is a passage and no more */
+    unsigned line;      /* 0 if it is not from the policy */
 };
 
 struct policy_strings {
@@ -133,7 +133,10 @@ char *policy_builtin_root(const char *cwd, struct error *err);
  */
 bool policy_is_current(const struct policy *policy);
 
-/* An exact copy for another process of this build, which then reads nothing from the host. */
+/*
+ * An exact copy for another process, which then reads nothing from the host. The format has a
+ * version, and a newer one is refused.
+ */
 must_check int policy_snapshot(const struct policy *policy, struct buffer *out);
 struct policy *policy_restore(const void *data, size_t length, struct error *err);
 

@@ -1,11 +1,14 @@
 /* One description of a policy's fields serves both to write a snapshot and to read it. */
 #include <string.h>
 
+#include "base/text.h"
 #include "base/wire.h"
 #include "policy/pattern.h"
 #include "policy/private.h"
 
-#define MAGIC "sbxfs policy snapshot 1"
+/* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
+#define FORMAT "sbxfs policy snapshot "
+#define MAGIC FORMAT "1"
 
 struct codec {
     struct buffer *out; /* NULL when reading */
@@ -72,6 +75,7 @@ static void move_allow(struct codec *codec, struct policy_allow *allow)
     move_text(codec, &allow->path);
     NUMBER(codec, allow->access);
     NUMBER(codec, allow->line);
+    codec->in.failed |= allow->access > ACCESS_WRITE;
 }
 
 static void move_limits(struct codec *codec, struct policy_limits *limits)
@@ -192,14 +196,19 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     if (!copy)
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
     struct codec codec = {NULL, {copy, length}, &data->arena};
-    if (strcmp(wire_text(&codec.in), MAGIC) != 0)
-        return error_set(err, EPROTO, "the policy's snapshot is from another version of sbxfs");
+    const char *magic = wire_text(&codec.in);
+    if (!text_starts_with(magic, FORMAT))
+        return error_set(err, EPROTO, "the policy's snapshot is damaged");
+    if (strcmp(magic, MAGIC) != 0)
+        return error_set(err, EPROTONOSUPPORT,
+                         "the policy's snapshot has format %.20s, which needs a newer sbxfs",
+                         magic + strlen(FORMAT));
     move_policy(&codec, data);
     const char *stamps = wire_bytes(&codec.in, &length);
     buffer_append(&data->stamps, stamps, length);
     if (policy_data_failed(data))
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
-    if (codec.in.failed || codec.in.length || !rules_are_sound(data))
+    if (codec.in.failed || codec.in.length || !data->public.profile_count || !rules_are_sound(data))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
     return 0;
 }

@@ -110,12 +110,17 @@ int survey_begin(struct survey *survey, const char *given, const char *state_roo
     return data->arena.failed ? error_system(err, ENOMEM, "cannot load %s", given) : 0;
 }
 
+void survey_forget(struct survey *survey)
+{
+    HASH_CLEAR(hh, survey->seen);
+    arena_free(&survey->arena);
+}
+
 struct policy *survey_end(struct survey *survey, int result, struct error *err)
 {
     if (survey->data && (survey->arena.failed || policy_data_failed(survey->data)))
         result = error_system(err, ENOMEM, "cannot load the policy");
-    HASH_CLEAR(hh, survey->seen);
-    arena_free(&survey->arena);
+    survey_forget(survey);
     struct policy *policy = survey->data ? &survey->data->public : NULL;
     if (result == 0)
         return policy;

@@ -19,6 +19,8 @@ must_check int survey_begin(struct survey *survey, const char *given, const char
                             struct error *err);
 /* Returns the policy if `result` is 0 and no allocation failed; otherwise frees it. */
 struct policy *survey_end(struct survey *survey, int result, struct error *err);
+/* Ends a later look, `{policy_data(policy)}`, at a policy that is loaded and not yet shared. */
+void survey_forget(struct survey *survey);
 bool survey_is_stale(const struct buffer *stamps);
 
 /* Every string below lasts as long as the survey. After a failed allocation it is "". */

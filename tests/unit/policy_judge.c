@@ -48,6 +48,23 @@ START_TEST(the_deepest_entry_decides_and_directories_above_it_can_be_entered)
 }
 END_TEST
 
+START_TEST(a_list_entry_opens_one_directory_and_nothing_in_it)
+{
+    use_policy(MOUNTS "profiles: {p: {allow: {/a: write, /a/s: list, /b/x/y: list}}}");
+    expect("/a/s/", "passage");
+    expect("/a/s/f", "deny");
+    expect("/b/x/", "passage");
+    expect("/b/x/y/", "passage");
+    expect("/b/x/y", "deny");
+    expect("/b/x/y/z/", "deny");
+    expect_text(reason_at("/b/x/y/", false), "may list it");
+    struct policy_allow allow = {"/a", ACCESS_WRITE};
+    use_judge((struct judge_settings){.narrowed = true, .allow = &allow, .allow_count = 1});
+    expect("/a/s/", "passage");
+    expect("/b/", "deny");
+}
+END_TEST
+
 START_TEST(a_sessions_own_allowlist_only_narrows)
 {
     use_policy(MOUNTS "profiles: {p: {allow: {/a: read, /a/n: write}}}");
@@ -303,6 +320,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_default_profile_has_every_mount_and_nothing_else);
     tcase_add_test(tests, a_mount_outside_the_allowlist_is_denied_by_name);
     tcase_add_test(tests, the_deepest_entry_decides_and_directories_above_it_can_be_entered);
+    tcase_add_test(tests, a_list_entry_opens_one_directory_and_nothing_in_it);
     tcase_add_test(tests, a_sessions_own_allowlist_only_narrows);
     tcase_add_test(tests, a_nested_mount_has_its_own_access_and_stays_in_place);
     tcase_add_test(tests, the_strictest_rule_wins_and_an_exception_stays_in_its_list);

@@ -1,0 +1,340 @@
+sbxfs-policy(5)
+
+# NAME
+
+sbxfs-policy - what the sessions of a workspace may see and change
+
+# DESCRIPTION
+
+A policy is one YAML file. It names the *mounts* that make up a workspace, the
+*rules* that hold for every session, and the *profiles* that sessions get.
+
+A command takes the policy from *-p*, else from *$SBXFS_POLICY*, else it uses
+*THE BUILT-IN POLICY*. No file is picked up just because it lies in the current
+directory, so a cloned repository cannot choose its own sandbox.
+
+*sbxfs init* prints a policy to start from. Examples for a coding agent, a
+reviewer and a CI job are installed in _PREFIX/share/sbxfs/policy_, with
+_policy.schema.json_ for editors.
+
+```
+# policy.yaml
+version: 1
+mounts:
+  /project: {source: ., access: write}
+  /scratch: {type: memory, size: 256M, access: write}
+rules:
+  hide: [".env*", "!.env.example"]
+  read-only: [/project/.git/hooks, /project/.git/config]
+profiles:
+  default: {}
+  reviewer:
+    allow: {/project: read, /scratch: write}
+    limits: {timeout: 10m}
+```
+
+```
+$ sbxfs check policy.yaml
+policy.yaml: valid
+$ sbxfs why -p policy.yaml /project/.env
+read /project/.env: not allowed: hidden by the rule ".env*"
+.../policy.yaml:...: hide: [".env*", "!.env.example"]
+$ sbxfs why -p policy.yaml --profile reviewer --write hello.c
+write /project/hello.c: not allowed: session reviewer may only read /project
+.../policy.yaml:...: allow: {/project: read, /scratch: write}
+```
+
+# SYNTAX
+
+The file is UTF-8, or UTF-16 with a byte order mark. Keys and keywords may be in
+any letter case. Anchors, aliases and *<<* work. Where a list is expected, a
+single item may stand alone. Quote a value that starts with *\**, *!* or *[*.
+
+An unknown or repeated key is an error. A policy with an error is never used:
+nothing is mounted, and a running workspace keeps its old one.
+
+A _size_ is bytes, or a number with *K*, *M*, *G* or *T* (powers of 1024). A
+_time_ is seconds, or numbers with *ms*, *s*, *m*, *h* or *d*, as in *1h30m*. A
+_name_ is 1 to 64 of *A-Z a-z 0-9 . \_ -*, and starts with neither *.* nor *-*.
+A leading *~* in a path or pattern is the owner's home directory.
+
+The top level has these keys. Only *mounts* is required.
+
+*version*
+	1.
+
+*mounts*, *rules*, *profiles*
+	See their sections.
+
+*system*: [_path_, ...]
+	More host directories that sandboxes get read-only at their own paths, such
+	as a toolchain. Rules do not apply to them.
+
+*credentials*: {_name_: {*file*: _path_, *env*: _variable_}, ...}
+	Secrets for profiles. The file is read each time a command starts, and its
+	content becomes the variable's value.
+
+*boxes*
+	*max* (default 64) boxes may be active at once, and one stops after *idle*
+	(5m). *profiles* lists those that a box may have (all). With *shared-only*,
+	the only reuse key is *global*. See *sbxfs-boxes*(7).
+
+*audit*
+	With *reads*: true, the log also records a session's first read of each file.
+
+# MOUNTS
+
+Each key under *mounts* is a workspace path: where the mount lies in a sandbox,
+and below the directory of a bare mount. Mounts may nest; the deepest one that
+covers a path serves it.
+
+*type*: *dir* | *memory* | *private*
+	A *dir* mount (the default) shows its source. A *memory* mount starts empty,
+	is shared by all sessions, and lasts until *sbxfs stop* or a reboot. Of a
+	*private* mount each session has its own, which lasts until it is closed.
+
+*source*: _path_
+	A host directory or regular file, relative to the policy file. It must exist.
+
+*access*: *read* | *write*
+	The most that any session gets. The default is *read*.
+
+*size*: _size_
+	What a memory or private mount may hold.
+
+*draft*: true | false
+	With false, changes reach the source even in a session that has a draft. See
+	*sbxfs-drafts*(7).
+
+*io*: *direct* | *checked*
+	With *direct* (the default) the kernel may read and write an open file without
+	the daemon. With *checked* every read and write passes the daemon. That is
+	slower, and lets *sbxfs reload* revoke an open file.
+
+*cache*: *auto* | *none*
+	With *none* the kernel caches nothing. It is for a source that changes without
+	notice. See *sbxfs-files*(7).
+
+# PROFILES
+
+A policy without *profiles* has one, *default*, with every mount, *exec* and no
+network. A policy with *profiles* has only those that it names.
+
+*allow*: {_path_: *write* | *read* | *list*, ...} or [_path_, ...]
+	The workspace paths that the session may use. An entry covers all below it,
+	down to the next entry. In the list form each gets all that its mount gives.
+	*list* lets a session enter and list one directory, and open nothing in it.
+	Without this key a profile has every mount; with an empty value, none.
+
+*rules*
+	They hold besides those of the top level, and cannot lift them.
+
+*exec*: true | false
+	Whether the session may use the *exec* operation of *sbxfs-control*(7). The
+	default is false.
+
+*user*: _name_ | _number_
+	Files are accessed, and commands run, as this user. The default is the owner.
+	Any other needs root.
+
+*env*: {*pass*: [_variable_, ...], *set*: {_variable_: _value_, ...}}
+	Variables that commands get from the caller, and with fixed values.
+
+*network*: *none* | *host* | [_host_[:_port_], ...]
+	The default is *none*. A list gives the sandbox a proxy that admits those
+	hosts. _\*.example.com_ matches every name below _example.com_, but not that
+	name itself. See *sbxfs-sandbox*(7).
+
+*credentials*: [_name_, ...]
+	*run* gets all of these, and *exec* those that its request names.
+
+*limits*
+	If the host cannot enforce one, the command does not start.
+
+[[ *Key*
+:[ *Bounds*
+:[ *Default*
+|  *timeout*
+:  the time of a command
+:  600s for exec, none for run
+|  *memory*
+:  a command's memory
+:  none
+|  *processes*
+:  a command's processes
+:  none
+|  *disk*
+:  all that the session stores
+:  none
+|  *output*
+:  each output of an exec
+:  1M
+|  *file-size*
+:  a file in an inbox or outbox
+:  25M
+|  *run-files*
+:  the files in each of those
+:  100
+|  *run-size*
+:  the bytes in each of those
+:  50M
+|  *audit*
+:  the session's log and journal
+:  256M
+
+# RULES
+
+Access to a path is the least of its mount's, the deepest *allow* entry that
+covers it, and the session's *--allow*. A path that no entry covers is denied,
+but the directories above an allowed path can be entered and listed. Then the
+strictest rule that matches applies. From strict to lenient:
+
+*hide*
+	The name is not listed, and using it gives ENOENT. Creating it gives EACCES,
+	whether or not it exists. The session is never told of it.
+
+*deny*
+	The name is listed with its true size, times and mode. Opening, entering or
+	changing it gives EACCES.
+
+*read-only*
+	Every change gives EACCES, and so does creating the name.
+
+*ask*
+	A change gives EACCES and becomes a question for the owner. Once approved,
+	that path is writable for the session. See *sbxfs-approvals*(7).
+
+A copy is a read and a write. A rename, exchange or hard link needs write access
+at both ends, and a directory cannot be renamed if that would change the verdict
+on anything below it.
+
+Whatever the rules say, the policy file is read-only, and credential files, the
+state directory and names that start with _.sbxfs-apply-_ are hidden. These
+files, each source, and the directories and symlinks that lead to them cannot be
+moved or replaced.
+
+## Patterns
+
+[[ *Pattern*
+:[ *Matches*
+|  \*
+:  any characters within a name, a leading dot included
+|  ?
+:  one character
+|  [a-z], [!0-9], [[:alpha:]]
+:  one character of a set
+|  \*\*
+:  as a whole component, any number of directories
+|  \\c
+:  the character c itself
+|  /project/x
+:  that workspace path
+|  x, docs/x
+:  that name or path at any depth
+|  x/
+:  a directory only
+|  !x
+:  an exception to the patterns before it
+
+This is *gitignore*(5), with three differences. A leading slash is the top of
+the workspace and not of a project. A slash in the middle does not anchor a
+pattern. And *?* and sets take a whole UTF-8 character.
+
+A match covers everything below it, and files that are made later. Within one
+list the last match decides. An exception holds in its own list only, and cannot
+reach below a directory that the list matches.
+
+A rule that names a symlink by its workspace path covers the target too, and the
+link stays in place. A pattern that only happens to match a link covers just the
+link. Where a source ignores letter case, so do the rules.
+
+## What rules cannot do
+
+Rules go by path, so they do not cover the same content at another path. *sbxfs
+check* looks through the sources, and warns of:
+
+- a hidden or denied file that git tracks, which _.git_ holds too
+- a hard link to a protected file from a less protected name
+- a source that a second mount exposes again
+- a pattern with a leading slash that lies in no mount
+- a credential file that cannot be read
+
+A warning leaves the exit code 0, unless *--strict* is given.
+
+# THE BUILT-IN POLICY
+
+It mounts the git worktree around the current directory, else that directory,
+writable and at its own path. For a linked worktree or a submodule it also mounts
+the repository's git directory, provided that it names this worktree in turn. It
+refuses _/_ and the home directory. There is no network unless *--net* gives one.
+
+It hides these names, except inside _node_modules_ and _site-packages_:
+
+- _.env_ and _.env.\*_, but not _.env.example_, _.env.sample_ and _.env.template_
+- the directories _.ssh_, _.aws_ and _.gnupg_
+- _.netrc_ and _.git-credentials_
+- _id_rsa_, _id_dsa_, _id_ecdsa_, _id_ed25519_, their _\_sk_ forms, and
+  _ssh_host\_\*\_key_
+
+Such a file that git tracks is denied instead, so that git does not take it for
+deleted. Its committed content stays readable through git.
+
+What makes the host's git run code is read-only, whether or not it exists yet:
+hooks and what they link to, *core.hooksPath*, _config_, _config.worktree_, every
+included file, and _commondir_. That holds for submodules and worktrees too.
+_.git_ cannot be moved or replaced, and no _HEAD_ can be made beside it.
+Committing, branching and rebasing work; *git config* does not.
+
+A session can still leave code where you will run it: in a Makefile, or a new
+nested repository. Use *--draft* to see that before it reaches your files.
+
+```
+$ sbxfs why .env
+read .../hello/.env: not allowed: hidden: the built-in policy keeps secrets from sessions
+$ sbxfs why --write .git/hooks/pre-commit
+write .../pre-commit: not allowed: what makes the host's git run code is protected (read-only)
+```
+
+# LEARNING A PROFILE
+
+*sbxfs run --learn* makes a session record its reads from then on. *sbxfs learn*
+prints the session's profile, cut down to what the log shows:
+
+```
+$ sbxfs run -p policy.yaml -s copy --learn -- cp README.md /scratch/copy.md
+$ sbxfs learn -p policy.yaml copy
+# What session copy needed. Put it in the policy in place of profile default.
+profiles:
+  default:
+    allow:
+      /project/README.md: read
+      /scratch/copy.md: write
+    exec: false
+    network: none
+```
+
+*allow* names each file that was used. A directory stands in for its files where:
+
+- the session listed it and read all of it
+- a temporary file came and went in it, which will have another name next time
+- it is _.git_
+- a name in it is not UTF-8
+- the list would pass 5,000 entries
+
+*exec* stays only if it was used, and a *network* list keeps the hosts that were
+reached. Rules, *user*, *env*, *credentials*, *limits* and *network: host* carry
+over. No path gets more than the session had. Under the built-in policy the
+output is a whole policy, whose rules spell out the protections as they are now.
+
+Record work from a clean start, since a build that has nothing to do reads
+little. If a lasting file gets a new name each time, allow its directory by hand.
+
+# LIMITS
+
+A policy may have 4 MiB and 32 levels of nesting, with aliases counted as written
+out. It may have 10,000 patterns, 256 mounts, 256 system directories, 1,024
+profiles, 1,024 credentials, and 10,000 entries in one *allow*.
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-files*(7), *sbxfs-sandbox*(7), *mount.fuse.sbxfs*(8)

@@ -1,0 +1,65 @@
+#include "cli/policy/commands.h"
+
+static const char starter[] =
+    "# A policy for sbxfs. The reference is sbxfs-policy(5).\n"
+    "#   sbxfs check FILE          validates it\n"
+    "#   sbxfs why -p FILE PATH    explains what it says about a path\n"
+    "#   sbxfs run -p FILE -- CMD  runs a command under it\n"
+    "version: 1\n"
+    "\n"
+    "# What sessions see. A source is relative to this file, and ~ works.\n"
+    "mounts:\n"
+    "  /project: {source: ., access: write}\n"
+    "  # /data:    {source: /srv/data}                        # read-only by default\n"
+    "  # /scratch: {type: memory, size: 256M, access: write}  # shared, kept until stop\n"
+    "  # /box:     {type: private, size: 1G, access: write}   # one for each session\n"
+    "\n"
+    "# For every session. Patterns are gitignore's; a leading / starts a workspace path.\n"
+    "rules:\n"
+    "  # Not listed, and not found.\n"
+    "  hide:\n"
+    "    - .env\n"
+    "    - .env.*\n"
+    "    - \"!.env.example\"\n"
+    "    - .ssh/\n"
+    "    - .aws/\n"
+    "    - .gnupg/\n"
+    "    - .netrc\n"
+    "    - .git-credentials\n"
+    "    - \"!node_modules/**\"\n"
+    "    - \"!site-packages/**\"\n"
+    "  # Readable, and never changed. These would make your own git run a session's code.\n"
+    "  read-only:\n"
+    "    - /project/.git/hooks\n"
+    "    - /project/.git/config\n"
+    "    - /project/.git/config.worktree\n"
+    "    - /project/.git/commondir\n"
+    "  # deny: [/project/secrets/]  # listed, but cannot be opened\n"
+    "  # ask: [/project/deploy/]    # a change waits for `sbxfs approve`\n"
+    "\n"
+    "# More read-only host directories for the sandbox, at their own paths.\n"
+    "# system: [/opt/toolchain]\n"
+    "\n"
+    "# Without profiles, a session has every mount and no network. With them, it has only what\n"
+    "# its profile gives: sbxfs run --profile NAME. The one called \"default\" needs no flag.\n"
+    "# profiles:\n"
+    "#   default:\n"
+    "#     network: [registry.npmjs.org, pypi.org, files.pythonhosted.org]\n"
+    "#     limits: {timeout: 1h}\n"
+    "#   reviewer:\n"
+    "#     allow: {/project: read}\n";
+
+static int init_main(const struct arguments *args)
+{
+    (void)args;
+    fputs(starter, stdout);
+    return 0;
+}
+
+const struct command init_command = {
+    .name = "init",
+    .summary = "print a commented starter policy",
+    .details = "Save it in a project, and name it with -p or $SBXFS_POLICY:\n"
+               "  sbxfs init >sbxfs.yaml && sbxfs run -p sbxfs.yaml",
+    .main = init_main,
+};

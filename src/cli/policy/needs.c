@@ -1,0 +1,294 @@
+#include "cli/policy/needs.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/path.h"
+#include "base/table.h"
+#include "policy/judge.h"
+
+enum {
+    ENTRIES_MAX = POLICY_ALLOW_MAX / 2
+};
+
+/* One more than the access of the entry that grants it. */
+enum need {
+    NEED_NOTHING,
+    NEED_LIST,
+    NEED_READ,
+    NEED_WRITE,
+};
+
+struct name {
+    const char *path, *last; /* `last` is the path's final component */
+    struct name *parent, *children;
+    enum need need;
+    bool listed;          /* the session read the directory's names */
+    bool born;            /* its first change was its creation */
+    bool has_entry;       /* the subject's own allowlists name it */
+    json_int_t lifetimes; /* creations less removals */
+    UT_hash_handle hh;
+};
+
+struct needs {
+    const struct subject *subject;
+    struct name root;
+    struct arena arena;
+};
+
+struct needs *needs_new(const struct subject *subject)
+{
+    struct needs *needs = calloc(1, sizeof *needs);
+    if (needs)
+        *needs = (struct needs){subject, {"/", ""}};
+    return needs;
+}
+
+static void free_children(struct name *dir)
+{
+    for (struct name *child = dir->children; child; child = child->hh.next)
+        free_children(child);
+    HASH_CLEAR(hh, dir->children);
+}
+
+void needs_free(struct needs *needs)
+{
+    if (!needs)
+        return;
+    free_children(&needs->root);
+    arena_free(&needs->arena);
+    free(needs);
+}
+
+/* The log writes bytes that are no UTF-8 as \xNN, and YAML cannot hold them at all. */
+static bool can_be_written(const char *name, size_t length)
+{
+    for (size_t i = 0; i + 3 < length; i++)
+        if (name[i] == '\\' && name[i + 1] == 'x' && isxdigit((unsigned char)name[i + 2]))
+            return false;
+    return true;
+}
+
+/* The name for `path`, or for the deepest directory above it that a policy can spell. */
+static struct name *find(struct needs *needs, const char *path, bool *whole)
+{
+    struct name *dir = &needs->root, *child;
+    const char *at = path;
+    for (size_t length; *(at += strspn(at, "/")); at += length, dir = child) {
+        length = strcspn(at, "/");
+        size_t start = (size_t)(at - path);
+        HASH_FIND(hh, dir->children, at, length, child);
+        if (child)
+            continue;
+        if (start + length >= PATH_MAX || !can_be_written(at, length) ||
+            !(child = arena_array(&needs->arena, 1, sizeof *child)) ||
+            !(child->path = arena_copy(&needs->arena, path, start + length)))
+            break;
+        child->last = child->path + start;
+        child->parent = dir;
+        HASH_ADD_KEYPTR(hh, dir->children, child->last, length, child);
+        needs->arena.failed |= !child->hh.tbl;
+    }
+    *whole = !*at;
+    return dir;
+}
+
+/* The most that the subject's mounts and allowlists give on a directory. */
+static enum need ceiling(const struct needs *needs, const struct name *name)
+{
+    struct trail trail;
+    judge_follow(needs->subject->judge, name->path, JUDGE_DIR, &trail);
+    enum access access = grants_access(&trail.standing.grants);
+    return access || trail.verdict.level == VERDICT_PASSAGE ? NEED_LIST + access : NEED_NOTHING;
+}
+
+/* Lets a directory stand in for names below it, if the subject has that much. */
+static void widen(const struct needs *needs, struct name *dir, enum need need)
+{
+    if (dir->need < need && need <= ceiling(needs, dir))
+        dir->need = need;
+}
+
+static struct name *note(struct needs *needs, const char *path, enum need need, json_int_t births)
+{
+    bool whole;
+    struct name *name = find(needs, path, &whole);
+    if (!whole) {
+        widen(needs, name, MAX(need, NEED_READ));
+        return name;
+    }
+    name->born |= births > 0 && name->need < NEED_WRITE;
+    name->lifetimes += births;
+    name->need = MAX(name->need, need);
+    /* Git names its files by their content, and moves them into packs at any time. */
+    for (struct name *dir = name->parent; dir && need > NEED_LIST; dir = dir->parent)
+        if (strcmp(dir->last, ".git") == 0)
+            widen(needs, dir, need);
+    return name;
+}
+
+bool needs_add(struct needs *needs, const json_t *record)
+{
+    static const struct effect {
+        const char *action;
+        enum need need;
+        int births;
+    } effects[] = {
+        {"enter", NEED_LIST},      {"list", NEED_LIST},        {"read", NEED_READ},
+        {"create", NEED_WRITE, 1}, {"remove", NEED_WRITE, -1}, {"rename", NEED_WRITE, -1},
+        {NULL, NEED_WRITE},
+    };
+    const char *action, *path, *to = NULL;
+    json_int_t count;
+    if (json_unpack((json_t *)record, "{ss ss s?s sI}", "action", &action, "path", &path, "to", &to,
+                    "count", &count) < 0)
+        return true;
+    const struct effect *effect = effects;
+    while (effect->action && strcmp(effect->action, action) != 0)
+        effect++;
+    if (!policy_find_mount(needs->subject->policy, path))
+        return effect->need == NEED_LIST;
+    note(needs, path, effect->need, effect->births * count)->listed |= !strcmp(action, "list");
+    if (to && *to == '/')
+        note(needs, to, NEED_WRITE, count);
+    return true;
+}
+
+/* Whether it is the name of a file beside it with one of the usual endings. */
+static bool is_companion(const struct name *name)
+{
+    static const char *const endings[] = {".lock", ".tmp", ".new", "~", "-journal", "-wal", "-shm"};
+    const struct name *stem = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(endings) && !stem; i++)
+        if (text_ends_with(name->last, endings[i]))
+            HASH_FIND(hh, name->parent->children, name->last,
+                      strlen(name->last) - strlen(endings[i]), stem);
+    return stem != NULL;
+}
+
+static bool covers_all_of(const struct needs *needs, const struct name *dir);
+
+static bool is_covered(const struct needs *needs, const struct name *dir, const char *last)
+{
+    const struct name *child;
+    HASH_FIND_STR(dir->children, last, child);
+    if (child)
+        return child->need >= NEED_READ || covers_all_of(needs, child);
+    autofree char *path = path_join(dir->path, last);
+    return path && judge_path(needs->subject->judge, path, JUDGE_DIR).level >= VERDICT_DENY;
+}
+
+/* Whether the session listed a directory and then read all that it could in it. */
+static bool covers_all_of(const struct needs *needs, const struct name *dir)
+{
+    const struct policy_mount *mount = policy_find_mount(needs->subject->policy, dir->path);
+    autofree char *host = dir->listed && mount && mount->type == MOUNT_DIR
+                              ? path_join(mount->source, path_below(dir->path, mount->path))
+                              : NULL;
+    DIR *entries = host ? opendir(host) : NULL;
+    if (!entries)
+        return false;
+    bool all = true;
+    for (const struct dirent *entry; all && (entry = readdir(entries));)
+        all = path_is_dot(entry->d_name) || is_covered(needs, dir, entry->d_name);
+    closedir(entries);
+    return all;
+}
+
+static int by_name(const struct name *a, const struct name *b)
+{
+    return strcmp(a->last, b->last);
+}
+
+static void generalize(const struct needs *needs, struct name *dir)
+{
+    bool reads = false;
+    HASH_SORT(dir->children, by_name);
+    for (struct name *child = dir->children; child; child = child->hh.next) {
+        generalize(needs, child);
+        reads |= child->need == NEED_READ;
+        /* A file that came and went will have another name next time. */
+        if (child->born && child->lifetimes <= 0 && !is_companion(child))
+            widen(needs, dir, NEED_WRITE);
+    }
+    if (reads && dir->need < NEED_READ && covers_all_of(needs, dir))
+        widen(needs, dir, NEED_READ);
+}
+
+/*
+ * Lets the deepest directories that hold more than `most` entries of a kind stand in for them.
+ * Returns whether there was one.
+ */
+static bool coarsen(const struct needs *needs, struct name *dir, size_t most)
+{
+    size_t counts[NEED_WRITE + 1] = {0};
+    bool below = false;
+    for (struct name *child = dir->children; child; child = child->hh.next) {
+        below |= coarsen(needs, child, most);
+        counts[child->need]++;
+    }
+    enum need before = dir->need;
+    if (!below && counts[NEED_LIST] + counts[NEED_READ] > most)
+        widen(needs, dir, NEED_READ);
+    if (!below && counts[NEED_WRITE] > most)
+        widen(needs, dir, NEED_WRITE);
+    return below || dir->need != before;
+}
+
+static bool leads_to_need(const struct name *dir)
+{
+    for (const struct name *child = dir->children; child; child = child->hh.next)
+        if (child->need || leads_to_need(child))
+            return true;
+    return false;
+}
+
+/* `above` is what the entries so far give on `name`. */
+static bool add_entries(const struct needs *needs, const struct name *name, enum need above,
+                        json_t *allow)
+{
+    enum need entry = name->need > above ? name->need : NEED_NOTHING;
+    if (entry == NEED_LIST && leads_to_need(name))
+        entry = NEED_NOTHING;
+    /* What the subject's allowlists set apart inside a directory stays apart. */
+    enum need most = name->has_entry ? MAX(ceiling(needs, name), NEED_LIST) : NEED_WRITE;
+    if (most < above)
+        entry = most;
+    bool good = !entry || json_object_set_new(allow, name->path,
+                                              json_string(access_name(entry - NEED_LIST))) == 0;
+    above = entry == NEED_LIST ? NEED_NOTHING : entry ? entry : above;
+    for (const struct name *child = name->children; good && child; child = child->hh.next)
+        good = add_entries(needs, child, above, allow);
+    return good;
+}
+
+static void mark_entries(struct needs *needs, const struct policy_allow *entries, size_t count)
+{
+    bool whole;
+    for (size_t i = 0; i < count; i++)
+        find(needs, entries[i].path, &whole)->has_entry = true;
+}
+
+json_t *needs_allowlist(struct needs *needs, bool *coarsened)
+{
+    const struct subject *subject = needs->subject;
+    mark_entries(needs, subject->profile->allow, subject->profile->allow_count);
+    mark_entries(needs, subject->narrowed.items, subject->narrowed.count);
+    generalize(needs, &needs->root);
+    *coarsened = false;
+    for (size_t most = ENTRIES_MAX;;) {
+        autojson json_t *allow = json_object();
+        if (!allow || needs->arena.failed || !add_entries(needs, &needs->root, NEED_NOTHING, allow))
+            return NULL;
+        if (json_object_size(allow) <= ENTRIES_MAX)
+            return json_incref(allow);
+        while (most && !coarsen(needs, &needs->root, most))
+            most /= 2;
+        if (!most)
+            return json_incref(allow);
+        *coarsened = true;
+    }
+}

@@ -1,0 +1,26 @@
+/* A session as `why` and `learn` see it: its settings, under the policy that is on disk now. */
+#pragma once
+
+#include "policy/allow.h"
+#include "policy/verdict.h"
+#include "sidecar/client.h"
+
+struct subject {
+    struct workspace workspace;
+    struct policy *policy;
+    const struct policy_profile *profile;
+    const char *session;
+    struct client *client; /* NULL if the workspace has never started */
+    json_t *stored;        /* its item of session.list; NULL if it does not exist yet */
+    struct allow_list narrowed;
+    struct judge *judge;
+};
+
+/*
+ * Chooses the session as `run` would, but makes none. Each name may be NULL, and must outlast the
+ * subject. Call subject_close() after a failure too.
+ */
+must_check int subject_open(struct subject *subject, const char *policy, const char *session,
+                            const char *profile, struct error *err);
+void subject_close(struct subject *subject);
+#define autosubject __attribute__((cleanup(subject_close)))

@@ -1,0 +1,214 @@
+#include "cli/policy/unparse.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <yaml.h>
+
+#include "policy/pattern.h"
+#include "policy/private.h"
+
+/* Takes over `value`, and leaves it out if it is empty. */
+static bool put(json_t *object, const char *key, json_t *value)
+{
+    autojson json_t *owned = value;
+    bool empty = (json_is_array(value) || json_is_object(value)) &&
+                 json_array_size(value) + json_object_size(value) == 0;
+    return empty || json_object_set(object, key, value) == 0;
+}
+
+static bool add_pattern(json_t *rules, enum verdict_level level, const char *pattern)
+{
+    const char *key = rule_level_name(level);
+    if (!json_object_get(rules, key))
+        json_object_set_new(rules, key, json_array());
+    return json_array_append_new(json_object_get(rules, key), json_text(pattern)) == 0;
+}
+
+static json_t *rules_of(const struct policy *policy, unsigned scope)
+{
+    autojson json_t *rules = json_object();
+    size_t count;
+    for (const struct rule *rule = policy_rules(policy_data(policy), &count); count--; rule++)
+        if (rule->scope == scope && rule->list != LIST_FIXED &&
+            !add_pattern(rules, rule->level, rule->pattern))
+            return NULL;
+    return json_incref(rules);
+}
+
+static json_t *strings_of(struct policy_strings strings)
+{
+    autojson json_t *array = json_array();
+    for (size_t i = 0; i < strings.count; i++)
+        if (json_array_append_new(array, json_text(strings.items[i])) < 0)
+            return NULL;
+    return json_incref(array);
+}
+
+static json_t *env_of(const struct policy_profile *profile)
+{
+    autojson json_t *env = json_object(), *set = json_object();
+    bool good = true;
+    for (size_t i = 0; good && i < profile->env_set.count; i++) {
+        const char *setting = profile->env_set.items[i];
+        size_t length = strcspn(setting, "=");
+        good = json_object_setn_new(set, setting, length, json_text(setting + length + 1)) == 0;
+    }
+    good = good && put(env, "pass", strings_of(profile->env_pass)) &&
+           put(env, "set", json_incref(set));
+    return good ? json_incref(env) : NULL;
+}
+
+struct unit {
+    uint64_t size;
+    const char *suffix;
+};
+
+static json_t *limits_of(const struct policy_limits *given)
+{
+    static const struct unit counts[] = {{1, ""}};
+    static const struct unit sizes[] = {{1 << 30, "G"}, {1 << 20, "M"}, {1 << 10, "K"}, {1, ""}};
+    static const struct unit times[] = {{3600000, "h"}, {60000, "m"}, {1000, "s"}, {1, "ms"}};
+    const struct {
+        const char *key;
+        uint64_t value;
+        const struct unit *units;
+    } all[] = {
+        {"timeout", given->timeout_ms, times},   {"memory", given->memory, sizes},
+        {"processes", given->processes, counts}, {"disk", given->disk, sizes},
+        {"output", given->output, sizes},        {"file-size", given->file_size, sizes},
+        {"run-files", given->run_files, counts}, {"run-size", given->run_size, sizes},
+        {"audit", given->audit, sizes},
+    };
+    autojson json_t *limits = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+        const struct unit *unit = all[i].units;
+        while (all[i].value % unit->size)
+            unit++;
+        uint64_t number = all[i].value / unit->size;
+        if (number && !put(limits, all[i].key,
+                           *unit->suffix ? json_sprintf("%" PRIu64 "%s", number, unit->suffix)
+                                         : json_integer((json_int_t)number)))
+            return NULL;
+    }
+    return json_incref(limits);
+}
+
+json_t *unparse_profile(const struct policy *policy, const struct policy_profile *profile)
+{
+    autojson json_t *object = json_object();
+    bool good =
+        put(object, "rules", rules_of(policy, 1 + (unsigned)(profile - policy->profiles))) &&
+        (!profile->user || put(object, "user", json_text(profile->user))) &&
+        put(object, "env", env_of(profile)) &&
+        put(object, "credentials", strings_of(profile->credentials)) &&
+        put(object, "limits", limits_of(&profile->limits));
+    return good ? json_incref(object) : NULL;
+}
+
+static bool add_guard(json_t *rules, const struct guard *guard)
+{
+    autobuffer struct buffer pattern = {0};
+    pattern_quote(&pattern, guard->path);
+    if (pattern.failed)
+        return false;
+    const json_t *known = json_object_get(rules, rule_level_name(guard->level));
+    for (size_t i = 0; i < json_array_size(known); i++)
+        if (strcmp(json_string_value(json_array_get(known, i)), pattern.data) == 0)
+            return true;
+    return add_pattern(rules, guard->level, pattern.data);
+}
+
+json_t *unparse_builtin(const struct policy *policy)
+{
+    autojson json_t *mounts = json_object(), *rules = rules_of(policy, 0);
+    bool good = true;
+    for (size_t i = 0; good && i < policy->mount_count; i++) {
+        autofree char *path = text_escape(policy->mounts[i].path);
+        good = path && put(mounts, path, json_pack("{ss ss}", "source", path, "access", "write"));
+    }
+    /* Its mounts lie at their host paths. Hidden places are protected under any policy. */
+    size_t count;
+    for (const struct guard *guard = policy_guards(policy_data(policy), &count); count--; guard++)
+        if (good && guard->level == VERDICT_READ && policy_find_mount(policy, guard->path))
+            good = add_guard(rules, guard);
+    return good ? json_pack("{sO sO}", "mounts", mounts, "rules", rules) : NULL;
+}
+
+/* Whether no reader of YAML could take it for a number, a truth value or nothing. */
+static bool reads_as_text(const char *text)
+{
+    static const char *const words[] = {"", "~", "null", "true", "false", "yes", "no", "on", "off"};
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return false;
+    char *end;
+    strtod(text, &end);
+    return *end && !strpbrk(text, "\r\n");
+}
+
+static bool emit_scalar(yaml_emitter_t *emitter, const char *text, bool plain)
+{
+    yaml_event_t event;
+    return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, -1, 1, 1,
+                                        plain ? YAML_ANY_SCALAR_STYLE
+                                              : YAML_DOUBLE_QUOTED_SCALAR_STYLE) &&
+           yaml_emitter_emit(emitter, &event);
+}
+
+static bool emit(yaml_emitter_t *emitter, json_t *value)
+{
+    yaml_event_t event;
+    bool good;
+    if (json_is_string(value))
+        return emit_scalar(emitter, json_string_value(value),
+                           reads_as_text(json_string_value(value)));
+    if (json_is_array(value)) {
+        good =
+            yaml_sequence_start_event_initialize(&event, NULL, NULL, 1, YAML_ANY_SEQUENCE_STYLE) &&
+            yaml_emitter_emit(emitter, &event);
+        for (size_t i = 0; good && i < json_array_size(value); i++)
+            good = emit(emitter, json_array_get(value, i));
+        return good && yaml_sequence_end_event_initialize(&event) &&
+               yaml_emitter_emit(emitter, &event);
+    }
+    if (!json_is_object(value)) {
+        autofree char *text = json_dumps(value, JSON_ENCODE_ANY);
+        return text && emit_scalar(emitter, text, true);
+    }
+    good = yaml_mapping_start_event_initialize(&event, NULL, NULL, 1, YAML_ANY_MAPPING_STYLE) &&
+           yaml_emitter_emit(emitter, &event);
+    for (void *at = json_object_iter(value); good && at; at = json_object_iter_next(value, at))
+        good = emit_scalar(emitter, json_object_iter_key(at),
+                           reads_as_text(json_object_iter_key(at))) &&
+               emit(emitter, json_object_iter_value(at));
+    return good && yaml_mapping_end_event_initialize(&event) && yaml_emitter_emit(emitter, &event);
+}
+
+/* libyaml escapes control characters, but not those that reorder a line. */
+static bool is_harmless(const json_t *value)
+{
+    autofree char *text = json_dumps(value, JSON_COMPACT);
+    autofree char *escaped = text ? text_escape(text) : NULL;
+    return escaped && strcmp(text, escaped) == 0;
+}
+
+int unparse_yaml(json_t *value, FILE *out)
+{
+    yaml_emitter_t emitter;
+    yaml_event_t event;
+    if (!yaml_emitter_initialize(&emitter))
+        return -ENOMEM;
+    yaml_emitter_set_output_file(&emitter, out);
+    yaml_emitter_set_width(&emitter, -1);
+    yaml_emitter_set_unicode(&emitter, is_harmless(value));
+    bool good = yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
+                yaml_emitter_emit(&emitter, &event) &&
+                yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) &&
+                yaml_emitter_emit(&emitter, &event) && emit(&emitter, value) &&
+                yaml_document_end_event_initialize(&event, 1) &&
+                yaml_emitter_emit(&emitter, &event);
+    int result = good ? 0 : emitter.error == YAML_WRITER_ERROR ? -EIO : -ENOMEM;
+    yaml_emitter_delete(&emitter);
+    return result;
+}
