@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "cli/policy/commands.h"
+#include "cli/workspace/output.h"
 #include "policy/allow.h"
 #include "policy/pattern.h"
 #include "sidecar/workspace.h"
@@ -112,8 +113,7 @@ static void print_json(const char *error, json_t *warnings)
     }
     autojson json_t *object =
         json_pack("{sb so so}", "valid", !error, "error", json_text(error), "warnings", items);
-    json_dumpf(object, stdout, JSON_COMPACT);
-    putchar('\n');
+    output_json(object);
 }
 
 /* An error with a position goes out bare, which is how editors know to jump to it. */

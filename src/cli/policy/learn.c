@@ -3,6 +3,7 @@
 #include "cli/policy/commands.h"
 #include "cli/policy/needs.h"
 #include "cli/policy/unparse.h"
+#include "cli/workspace/output.h"
 #include "policy/network.h"
 
 struct lesson {
@@ -17,8 +18,7 @@ struct lesson {
 
 static bool has(const json_t *record, const char *key, const char *value)
 {
-    const char *found = json_string_value(json_object_get(record, key));
-    return found && strcmp(found, value) == 0;
+    return strcmp(output_text(record, key), value) == 0;
 }
 
 static int take_event(void *context, const json_t *event, struct error *err)
@@ -27,7 +27,7 @@ static int take_event(void *context, const json_t *event, struct error *err)
     const json_t *record = json_object_get(event, "record");
     const char *path = json_string_value(json_object_get(record, "path"));
     if (has(record, "kind", "dropped")) {
-        lesson->dropped += json_integer_value(json_object_get(record, "count"));
+        lesson->dropped += output_number(record, "count");
     } else if (has(record, "kind", "command")) {
         lesson->used_exec |= has(record, "action", "exec");
     } else if (has(record, "kind", "read") && has(record, "action", "connect")) {
@@ -104,8 +104,10 @@ static json_t *conclude(struct lesson *lesson)
 static int print(const struct lesson *lesson, json_t *document, bool as_json)
 {
     const struct subject *subject = lesson->subject;
-    if (as_json)
-        return json_dumpf(document, stdout, JSON_COMPACT) == 0 && putchar('\n') > 0 ? 0 : -EIO;
+    if (as_json) {
+        output_json(document);
+        return 0;
+    }
     printf("# What session %s needed. ", subject->session);
     if (subject->policy->builtin)
         puts("This is a whole policy: save it, and name it with -p.");

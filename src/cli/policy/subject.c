@@ -8,9 +8,9 @@ static int find_stored(struct subject *subject, struct error *err)
         return 0;
     if (!(subject->client = client_open(&subject->workspace, err)))
         return error_value(err->number);
-    autojson json_t *result =
-        client_call(subject->client,
-                    json_pack("{ss ss}", "op", "session.list", "session", subject->session), err);
+    autojson json_t *result = client_call_afresh(
+        subject->client, json_pack("{ss ss}", "op", "session.list", "session", subject->session),
+        err);
     if (!result)
         return strcmp(err->code, "session_not_found") == 0 ? 0 : error_value(err->number);
     subject->stored = json_incref(json_array_get(json_object_get(result, "items"), 0));

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/policy/commands.h"
 #include "cli/policy/subject.h"
+#include "cli/workspace/output.h"
 #include "policy/survey.h"
 
 struct answer {
@@ -74,14 +75,7 @@ static void print_json(const struct subject *subject, const struct answer *answe
         rule_level_name(explanation->verdict.level), "reason", json_text(explanation->reason),
         "policy", json_text(subject->policy->builtin ? NULL : subject->policy->origin), "line",
         explanation->line ? json_integer(explanation->line) : json_null());
-    json_dumpf(object, stdout, JSON_COMPACT);
-    putchar('\n');
-}
-
-static void print_escaped(const struct buffer *line)
-{
-    autofree char *escaped = line->failed ? NULL : text_escape(line->data);
-    puts(escaped ? escaped : "");
+    output_json(object);
 }
 
 static void print_policy_line(const char *file, unsigned number)
@@ -89,7 +83,7 @@ static void print_policy_line(const char *file, unsigned number)
     enum {
         QUOTED_MAX = 200
     };
-    autobuffer struct buffer text = {0}, line = {0};
+    autobuffer struct buffer text = {0};
     const char *at = file_read(AT_FDCWD, file, 4 << 20, &text) == 0 && text.data ? text.data : "";
     for (unsigned i = 1; i < number; i++) {
         at = strchrnul(at, '\n');
@@ -97,19 +91,15 @@ static void print_policy_line(const char *file, unsigned number)
     }
     at += strspn(at, " \t");
     size_t length = strcspn(at, "\r\n");
-    buffer_printf(&line, "%s:%u: %.*s%s", file, number,
-                  (int)(length > QUOTED_MAX ? QUOTED_MAX : length), at,
-                  length > QUOTED_MAX ? "..." : "");
-    print_escaped(&line);
+    output_line("%s:%u: %.*s%s", file, number, (int)(length > QUOTED_MAX ? QUOTED_MAX : length), at,
+                length > QUOTED_MAX ? "..." : "");
 }
 
 static void print_text(const struct subject *subject, const struct answer *answer, bool write)
 {
-    autobuffer struct buffer line = {0};
-    buffer_printf(&line, "%s %s%s%s: %s", write ? "write" : "read", answer->path,
-                  answer->target ? " -> " : "", answer->target ? answer->target : "",
-                  answer->explanation.reason);
-    print_escaped(&line);
+    output_line("%s %s%s%s: %s", write ? "write" : "read", answer->path,
+                answer->target ? " -> " : "", answer->target ? answer->target : "",
+                answer->explanation.reason);
     if (answer->explanation.line)
         print_policy_line(subject->policy->origin, answer->explanation.line);
 }
