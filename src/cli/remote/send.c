@@ -1,0 +1,130 @@
+/* sbxfs hub send */
+#include <string.h>
+
+#include "base/file.h"
+#include "base/framing.h"
+#include "cli/remote/dial.h"
+#include "cli/remote/remote.h"
+#include "remote/protocol.h"
+#include "remote/token.h"
+
+/* Picks the events of one request out of the client's server-sent events. */
+struct follower {
+    struct transfer *transfer;
+    const char *id;
+    bool begun;
+    uint64_t first; /* the last event from before the request */
+    uint64_t current, handled;
+    struct buffer text;
+    struct error failure;
+};
+
+static void take_line(struct follower *follower, const char *line, size_t length)
+{
+    if (text_starts_with(line, "id: "))
+        follower->current = strtoull(line + 4, NULL, 10);
+    if (!text_starts_with(line, "data: ") || follower->current <= follower->first)
+        return;
+    autojson json_t *event = protocol_parse(line + 6, length - 6);
+    const char *name = protocol_text(event, "event");
+    if (*name && strcmp(name, PROTOCOL_STARTED) != 0 &&
+        strcmp(protocol_text(event, "id"), follower->id) == 0)
+        dial_print(event);
+    follower->handled = follower->current;
+}
+
+static void on_piece(void *context, const struct http_answer *answer)
+{
+    struct follower *follower = context;
+    struct buffer *text = &follower->text;
+    follower->begun = true;
+    follower->first = answer->last_event_id;
+    if (answer->length == 0)
+        return;
+    size_t start = 0, from = text->length;
+    buffer_append(text, answer->body, answer->length);
+    for (const char *end; !text->failed && (end = memchr(text->data + from, '\n', text->length - from));) {
+        take_line(follower, text->data + start, (size_t)(end - text->data) - start);
+        from = start = (size_t)(end - text->data) + 1;
+    }
+    if (start)
+        buffer_consume(text, start);
+}
+
+static void on_events_end(void *context, const struct http_answer *answer)
+{
+    struct follower *follower = context;
+    if (answer->status == 200)
+        error_set(&follower->failure, EIO, "the hub ended the events early");
+    else
+        dial_explain(answer, &follower->failure);
+}
+
+/* The reply says which event is its last, since the two come by different connections. */
+static int send_and_follow(struct dial *dial, struct follower *follower, const char *path,
+                           struct buffer *body, struct error *err)
+{
+    const struct http_request events = {
+        .path = "/api/v1/events", .context = follower, .done = on_events_end, .piece = on_piece};
+    if (transfer_start(dial->http, &events, &follower->transfer) < 0)
+        return error_system(err, ENOMEM, "cannot follow the events");
+    while (follower->transfer && !follower->begun)
+        event_base_loop(dial->base, EVLOOP_ONCE);
+    if (follower->begun && dial_call(dial, path, body, err) < 0)
+        return -EIO;
+    while (follower->transfer && follower->handled < dial->last_event_id)
+        event_base_loop(dial->base, EVLOOP_ONCE);
+    *err = follower->failure;
+    return follower->begun && follower->handled >= dial->last_event_id ? 0 : -EIO;
+}
+
+static int send_request(struct dial *dial, const char *runner, json_t *request, struct error *err)
+{
+    bool streams = protocol_is_true(request, "stream");
+    char id[RANDOM_NAME_LENGTH + 1];
+    if (streams && !json_object_get(request, "id")) {
+        if (token_random(id, 12, err) < 0)
+            return -EIO;
+        json_object_set_new(request, "id", json_string(id));
+    }
+    char path[128];
+    snprintf(path, sizeof path, "/api/v1/runners/%s/requests", runner);
+    autobuffer struct buffer body = {0};
+    protocol_dump(&body, request);
+    if (!streams)
+        return dial_call(dial, path, &body, err);
+    struct follower follower = {.id = protocol_text(request, "id")};
+    int result = send_and_follow(dial, &follower, path, &body, err);
+    transfer_cancel(&follower.transfer);
+    buffer_free(&follower.text);
+    return result;
+}
+
+static json_t *read_request(const char *operand, struct error *err)
+{
+    if (strcmp(operand, "-") != 0)
+        return framing_parse(operand, strlen(operand), FRAMING_OWNER_LIMIT, err);
+    autobuffer struct buffer text = {0};
+    int result = file_read_all(STDIN_FILENO, FRAMING_OWNER_LIMIT, &text);
+    if (result == 0 || result == -EFBIG)
+        return framing_parse(text.data, text.length, FRAMING_OWNER_LIMIT, err);
+    error_system(err, result, "cannot read the request");
+    return NULL;
+}
+
+int remote_hub_send(const struct arguments *args)
+{
+    const char *runner = args->operands[0];
+    if (!text_is_name(runner))
+        return command_usage_error(args, "\"%s\" is not a runner's name: " NAME_RULE, runner);
+    struct error err;
+    autojson json_t *request = read_request(args->operands[1], &err);
+    autodial struct dial dial = {0};
+    int result = request && dial_open(&dial, &err) == 0 ? send_request(&dial, runner, request, &err)
+                                                        : -EINVAL;
+    if (dial.body)
+        dial_print(dial.body);
+    if (result < 0)
+        return command_fail(&err);
+    return protocol_is_true(dial.body, "ok") ? 0 : EXIT_REFUSED;
+}

@@ -1,0 +1,22 @@
+/* The runner's YAML file. No message quotes its token or its URL. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+struct runner_config {
+    char *url, *id, *token;
+    char *ca, *policy; /* NULL if not given; relative paths are the file's */
+    json_t *profiles, *artifact_roots, *disable; /* arrays of strings */
+};
+
+/* Refuses a file that others can read or write. Call runner_config_clear() on failure, too. */
+must_check int runner_config_load(struct runner_config *config, const char *file,
+                                  struct error *err);
+/* The same for the text of `file`. */
+must_check int runner_config_parse(struct runner_config *config, const char *file, const char *text,
+                                   size_t length, struct error *err);
+void runner_config_clear(struct runner_config *config);
+
+/* The text of a file with these settings, which the caller frees; NULL if one is not UTF-8. */
+char *runner_config_format(const struct runner_config *config);
