@@ -5,7 +5,7 @@ const struct command_group command_groups[] = {
     {"Policy", policy_commands},
     {"Workspace", workspace_commands},
     {"Drafts", draft_commands},
-    {"Approvals", approval_commands},
+    {"Approvals and live policy", approval_commands},
     {"Programs and agents", request_commands},
     {"Inside a run", box_commands},
     {"Other machines", remote_commands},
