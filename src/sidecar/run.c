@@ -17,7 +17,7 @@ enum {
 };
 
 static const char *const schema[] = {
-    /* `held` is set while `sbxfs run` has a command in it: see run_operations.c. */
+    /* `held` is set while `sbxfs run` has a command in it: see hold.h. */
     "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
     " client TEXT NOT NULL, session INTEGER, transient INTEGER NOT NULL, closing INTEGER NOT NULL,"
     " created INTEGER NOT NULL, held TEXT)",

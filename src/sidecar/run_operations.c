@@ -1,124 +1,6 @@
-/*
- * The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. Its job is
- * held by that process and by the sandbox, and lasts until both have let go. Both are stored by
- * process id and start time, so that a later sidecar can take the job over.
- */
-#include <signal.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <utlist.h>
-
+/* The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. */
+#include "sidecar/hold.h"
 #include "sidecar/mounts.h"
-#include "sidecar/state.h"
-
-enum party {
-    CLIENT,
-    SANDBOX,
-    PARTIES,
-};
-
-struct hold {
-    struct job *job;
-    struct caller *caller;        /* the client's connection, while there is one */
-    struct request *request;      /* run.begin or run.finish, while it is under way */
-    struct event *alive[PARTIES]; /* on a pidfd. The client's is needed only without `caller`. */
-    json_t *record;               /* what the store has */
-    uint64_t namespace;
-    bool finishing;
-    struct hold *prev, *next;
-};
-
-static const char *const party_keys[PARTIES] = {"client", "sandbox"};
-static struct hold *holds;
-
-static void unwatch(struct hold *hold, enum party party)
-{
-    struct event *event = steal_pointer(&hold->alive[party]);
-    if (event) {
-        autoclose int fd = event_get_fd(event);
-        event_free(event);
-    }
-}
-
-static void hold_free(struct hold *hold)
-{
-    unwatch(hold, CLIENT);
-    unwatch(hold, SANDBOX);
-    DL_DELETE(holds, hold);
-    json_decref(hold->record);
-    free(hold);
-}
-
-static void settle(struct hold *hold);
-
-static void after_loss(void *context, json_t *report)
-{
-    (void)report;
-    struct hold *hold = context;
-    hold->finishing = false;
-    settle(hold);
-}
-
-static void settle(struct hold *hold)
-{
-    if (hold->caller || hold->request || hold->finishing || hold->alive[CLIENT] ||
-        hold->alive[SANDBOX])
-        return;
-    struct job *job = hold->job;
-    if (!job->concluded) {
-        hold->finishing = true;
-        job_finish(job, -1, "lost", after_loss, hold);
-        return;
-    }
-    hold_free(hold);
-    job_end(job);
-}
-
-static void on_death(evutil_socket_t fd, short what, void *context)
-{
-    (void)what;
-    struct hold *hold = context;
-    unwatch(hold,
-            hold->alive[CLIENT] && event_get_fd(hold->alive[CLIENT]) == fd ? CLIENT : SANDBOX);
-    settle(hold);
-}
-
-/* Takes over `pidfd`. */
-static void watch(struct hold *hold, enum party party, int pidfd)
-{
-    unwatch(hold, party);
-    if (!(hold->alive[party] = event_new(sidecar.loop, pidfd, EV_READ, on_death, hold)))
-        close(pidfd);
-    else if (event_add(hold->alive[party], NULL) < 0)
-        unwatch(hold, party);
-}
-
-static void save(const struct hold *hold)
-{
-    struct error err;
-    if (store_run(sidecar.store, &err, "UPDATE runs SET held = ? WHERE id = ?", "ji", hold->record,
-                  hold->job->run->id) < 0)
-        report("%s", err.message);
-}
-
-static void note_process(struct hold *hold, enum party party, pid_t pid)
-{
-    pid_t parent;
-    uint64_t started;
-    if (pid <= 0 || process_inspect(pid, &parent, &started) < 0)
-        return;
-    hold->job->ancestors[party] = pid;
-    json_object_set_new(hold->record, party_keys[party],
-                        json_pack("[iI]", (int)pid, (json_int_t)started));
-}
-
-static void stop(void *context, const char *why)
-{
-    (void)why;
-    const struct hold *hold = context;
-    if (hold->alive[SANDBOX])
-        syscall(SYS_pidfd_send_signal, event_get_fd(hold->alive[SANDBOX]), SIGTERM, NULL, 0);
-}
 
 static void on_ready(void *context, const struct error *err)
 {
@@ -134,22 +16,14 @@ static void on_ready(void *context, const struct error *err)
                            json_pack("{sO sO sI}", "argv", json_object_get(job->command, "argv"),
                                      "grant", job->run->grant, "time", (json_int_t)job->began_ms));
     if (hold->caller)
-        note_process(hold, CLIENT, hold->caller->pid);
-    save(hold);
+        hold_note_process(hold, CLIENT, hold->caller->pid);
+    hold_save(hold);
     request_reply(request,
                   json_pack("{ss sI ss ss ss? so}", "session", job->session->name, "session_id",
                             (json_int_t)job->session->id, "profile", job->session->profile, "run",
                             job->run->name, "view", view_name(job->session, hold->namespace),
                             "first", grant_encode_path(job->plan.first_mount)));
-    settle(hold);
-}
-
-static struct hold *hold_new(void)
-{
-    struct hold *hold = calloc(1, sizeof *hold);
-    if (hold)
-        DL_APPEND(holds, hold);
-    return hold;
+    hold_settle(hold);
 }
 
 static int turn_on_learning(struct session *session, struct error *err)
@@ -173,7 +47,7 @@ static int begin_job(struct request *request, struct session *session, struct er
                                   .argv = request_get(request, "argv"),
                                   .context = hold,
                                   .ready = on_ready,
-                                  .stop = stop};
+                                  .stop = hold_stop};
     struct job *job = hold->job = job_begin(&options, err);
     if (!job) {
         hold_free(hold);
@@ -208,24 +82,9 @@ static int handle_begin(struct request *request, struct error *err)
     return 0;
 }
 
-static struct hold *find_hold(struct request *request, struct error *err)
-{
-    const char *name = request_string(request, "run");
-    for (struct hold *hold = holds; hold; hold = hold->next) {
-        if (hold->job->is_ready && !hold->job->concluded &&
-            strcmp(hold->job->run->name, name) == 0) {
-            hold->caller = request->caller;
-            unwatch(hold, CLIENT);
-            return hold;
-        }
-    }
-    error_code(err, "run_not_found", "run %s has ended", name);
-    return NULL;
-}
-
 static int handle_mount(struct request *request, struct error *err)
 {
-    struct hold *hold = find_hold(request, err);
+    struct hold *hold = hold_find(request, err);
     if (!hold || view_attach(hold->job->session, request_string(request, "view"), hold->namespace,
                              false, request->fd, err) < 0)
         return -EINVAL;
@@ -235,21 +94,21 @@ static int handle_mount(struct request *request, struct error *err)
 
 static int handle_started(struct request *request, struct error *err)
 {
-    struct hold *hold = find_hold(request, err);
+    struct hold *hold = hold_find(request, err);
     if (!hold || request->fd < 0)
         return hold ? error_code(err, "invalid_request", "run.started needs a pidfd") : -EINVAL;
-    note_process(hold, SANDBOX, process_of(request->fd));
-    save(hold);
-    watch(hold, SANDBOX, steal_fd(&request->fd));
+    hold_note_process(hold, SANDBOX, process_of(request->fd));
+    hold_save(hold);
+    hold_watch(hold, SANDBOX, steal_fd(&request->fd));
     if (hold->job->stopped)
-        stop(hold, hold->job->stopped);
+        hold_stop(hold, hold->job->stopped);
     request_conclude(request, NULL);
     return 0;
 }
 
 static int handle_record(struct request *request, struct error *err)
 {
-    struct hold *hold = find_hold(request, err);
+    struct hold *hold = hold_find(request, err);
     if (!hold)
         return -EINVAL;
     const char *reason = request_string(request, "reason");
@@ -285,16 +144,7 @@ static void after_finish(void *context, json_t *report)
     if (!spent)
         request_reply(request, result);
 
-    hold->finishing = false;
-    hold->caller = NULL;
-    if (lingers) {
-        json_object_del(hold->record, party_keys[CLIENT]);
-        json_object_set_new(hold->record, "concluded", json_true());
-        save(hold);
-    } else {
-        unwatch(hold, SANDBOX);
-    }
-    settle(hold);
+    hold_conclude(hold, lingers);
     if (spent)
         session_close(session, false, after_close, request);
     session_unref(session);
@@ -302,7 +152,7 @@ static void after_finish(void *context, json_t *report)
 
 static int handle_finish(struct request *request, struct error *err)
 {
-    struct hold *hold = find_hold(request, err);
+    struct hold *hold = hold_find(request, err);
     if (!hold)
         return -EINVAL;
     hold->request = request;
@@ -310,108 +160,6 @@ static int handle_finish(struct request *request, struct error *err)
     job_finish(hold->job, (int)request_integer(request, "exit_code", -1),
                request_string(request, "reason"), after_finish, hold);
     return 0;
-}
-
-static void on_caller_closed(struct caller *caller)
-{
-    for (struct hold *hold = holds; hold;) {
-        if (hold->caller != caller) {
-            hold = hold->next;
-            continue;
-        }
-        hold->caller = NULL;
-        settle(hold);
-        hold = holds;
-    }
-}
-
-static void find_process(struct hold *hold, enum party party)
-{
-    const json_t *process = json_object_get(hold->record, party_keys[party]);
-    pid_t pid = (pid_t)json_integer_value(json_array_get(process, 0)), parent;
-    uint64_t started;
-    autoclose int pidfd = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
-    if (pidfd >= 0 && process_inspect(pid, &parent, &started) == 0 &&
-        started == (uint64_t)json_integer_value(json_array_get(process, 1))) {
-        hold->job->ancestors[party] = pid;
-        watch(hold, party, steal_fd(&pidfd));
-    }
-}
-
-static int add_denial(void *job, const struct audit_record *record)
-{
-    job_add_denial(job, record);
-    return 0;
-}
-
-static int take_over(struct run *run, json_t *record, struct error *err)
-{
-    struct hold *hold = hold_new();
-    if (!hold)
-        return out_of_memory(err);
-    hold->record = json_incref(record);
-    struct job_options options = {.session = run->session,
-                                  .run = run,
-                                  .argv = json_object_get(record, "argv"),
-                                  .context = hold,
-                                  .stop = stop};
-    struct job *job = hold->job =
-        job_adopt(&options, json_integer_value(json_object_get(record, "time")), err);
-    if (!job)
-        return -ENOMEM;
-    job->held = job->is_ready = true;
-    job->concluded = json_is_true(json_object_get(record, "concluded"));
-    run->grant = json_incref(json_object_get(record, "grant"));
-    /* Under a new daemon the sandbox has lost its files, and has ended or is about to. */
-    if (!lifetime.takeover)
-        return 0;
-    find_process(hold, CLIENT);
-    find_process(hold, SANDBOX);
-    struct audit_filter filter = {.session = run->session->id,
-                                  .run = run->name,
-                                  .kinds = LOG_BIT(LOG_DENIED) | LOG_BIT(LOG_ASKED),
-                                  .limit = 1000,
-                                  .latest = true};
-    return audit_each(sidecar.audit, &filter, add_denial, job, err);
-}
-
-/* Finishes what the last sidecar left. The other families must have started, for their hooks. */
-static void recover(void *unused)
-{
-    (void)unused;
-    for (struct hold *hold = holds, *next; hold; hold = next) {
-        next = hold->next;
-        if (hold->job->run->closing)
-            job_stop(hold->job, "its run was closed");
-        settle(hold);
-    }
-    for (struct run *run = run_next(NULL), *next; run; run = next) {
-        next = run_next(run);
-        run_settle(run);
-    }
-    for (struct session *session = session_next(NULL), *next; session; session = next) {
-        next = session_next(session);
-        if (session->closing)
-            session_close(session, true, NULL, NULL);
-        else
-            session_settle(session);
-    }
-}
-
-static int start(struct error *err)
-{
-    int more = runs_load(err);
-    if (more < 0)
-        return more;
-    autorows sqlite3_stmt *rows =
-        store_query(sidecar.store, err, "SELECT id, held FROM runs WHERE held IS NOT NULL", "");
-    while ((more = store_next(rows, err)) > 0) {
-        struct run *run = run_by_id((uint64_t)sqlite3_column_int64(rows, 0));
-        autojson json_t *record = store_json(rows, 1);
-        if (run && run->session && record && (more = take_over(run, record, err)) < 0)
-            return more;
-    }
-    return more < 0 ? more : sidecar_defer(recover, NULL) < 0 ? out_of_memory(err) : 0;
 }
 
 #define RUN_FIELD                                                                                  \
@@ -459,6 +207,6 @@ static const struct operation operations[] = {
 const struct family run_family = {
     .name = "run",
     .operations = operations,
-    .start = start,
-    .caller_closed = on_caller_closed,
+    .start = holds_start,
+    .caller_closed = holds_lose_caller,
 };

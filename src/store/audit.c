@@ -1,21 +1,17 @@
-#include "store/audit.h"
+/* Queueing records, and writing them in batches. */
+#include "store/audit_private.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/table.h"
-#include "store/store.h"
 
 enum {
     BATCH_MS = 100,
     RETRY_MS = 1000,
-    REPEAT_SLOTS = 4096,
     REPEAT_MS = 60 * 1000,
     ROW_OVERHEAD = 48,
     QUEUE_BYTES_MAX = 32 << 20, /* for each session, so that a flood loses only its own records */
-    KEEP_DAYS = 30,
 };
 
 static const char *const schema[] = {
@@ -29,18 +25,6 @@ static const char *const schema[] = {
     "CREATE INDEX notable ON records (session) WHERE kind > 1",
 };
 
-struct account {
-    uint64_t session;
-    char name[NAME_LIMIT + 1];
-    /* Under `queue_lock`. */
-    uint64_t stored, queued, limit, lost;
-    int64_t charged;
-    /* Under `write_lock`: what the open transaction adds. */
-    uint64_t added;
-    bool touched;
-    UT_hash_handle hh;
-};
-
 struct entry {
     struct entry *next;
     struct account *account;
@@ -52,25 +36,7 @@ struct entry {
     char text[];
 };
 
-struct audit {
-    pthread_mutex_t queue_lock;
-    pthread_cond_t wake;
-    struct entry *head, **tail;
-    struct entry *queued[REPEAT_SLOTS];
-    struct account *accounts;
-    struct error failure; /* of the last write; `number` is 0 if it worked */
-    bool stopping, has_writer;
-    pthread_t writer;
-
-    pthread_mutex_t write_lock; /* taken before `queue_lock` */
-    struct store *store;
-    struct written {
-        uint64_t hash;
-        int64_t id, time_ms;
-    } written[REPEAT_SLOTS];
-};
-
-static struct account *find_account(struct audit *audit, uint64_t session, bool make)
+struct account *audit_account(struct audit *audit, uint64_t session, bool make)
 {
     struct account *account;
     HASH_FIND(hh, audit->accounts, &session, sizeof session, account);
@@ -246,7 +212,7 @@ static void settle(struct audit *audit, struct entry *batch, const struct error 
     }
 }
 
-static int flush_locked(struct audit *audit, struct error *err)
+int audit_flush_locked(struct audit *audit, struct error *err)
 {
     struct entry *batch = take_queue(audit);
     if (!batch)
@@ -260,7 +226,7 @@ static int flush_locked(struct audit *audit, struct error *err)
 int audit_flush(struct audit *audit, struct error *err)
 {
     pthread_mutex_lock(&audit->write_lock);
-    int result = flush_locked(audit, err);
+    int result = audit_flush_locked(audit, err);
     pthread_mutex_unlock(&audit->write_lock);
     return result;
 }
@@ -294,7 +260,7 @@ void audit_add(struct audit *audit, const struct audit_record *record, uint64_t 
 {
     struct entry *entry = entry_new(NULL, record);
     pthread_mutex_lock(&audit->queue_lock);
-    struct account *account = find_account(audit, record->session, true);
+    struct account *account = audit_account(audit, record->session, true);
     struct entry **slot = &audit->queued[entry ? entry->hash % REPEAT_SLOTS : 0];
     if (account && !account->name[0])
         snprintf(account->name, sizeof account->name, "%s", record->session_name);
@@ -321,7 +287,7 @@ int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_
 {
     int result = 0;
     pthread_mutex_lock(&audit->queue_lock);
-    const struct account *account = find_account(audit, session, false);
+    const struct account *account = audit_account(audit, session, false);
     if (audit->failure.number)
         result = ERROR_WITH(err, audit->failure.number, "unavailable",
                             "no new work starts while the audit log cannot be written: %s",
@@ -338,123 +304,10 @@ int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_
 void audit_charge(struct audit *audit, uint64_t session, int64_t bytes)
 {
     pthread_mutex_lock(&audit->queue_lock);
-    struct account *account = find_account(audit, session, true);
+    struct account *account = audit_account(audit, session, true);
     if (account)
         account->charged += bytes;
     pthread_mutex_unlock(&audit->queue_lock);
-}
-
-#define SELECT_RECORDS                                                                             \
-    "SELECT r.id, session, name, run, kind, time, count, pid, action, path, detail, last"          \
-    " FROM records r CROSS JOIN sessions s ON s.id = session"                                      \
-    " WHERE (?1 = 0 OR session = ?1) AND (?2 IS NULL OR name = ?2) AND (?3 IS NULL OR run = ?3)"   \
-    " AND (?4 >> kind) & 1 AND last >= ?5 AND r.id > ?6"
-#define LATEST(query) "SELECT * FROM (" query " ORDER BY r.id DESC LIMIT ?7) ORDER BY last, id"
-
-static sqlite3_stmt *select_records(struct audit *audit, const struct audit_filter *filter,
-                                    struct error *err)
-{
-    unsigned kinds = filter->kinds ? filter->kinds : UINT16_MAX;
-    bool indexed = filter->session && !(kinds & (LOG_BIT(LOG_CHANGE) | LOG_BIT(LOG_READ)));
-    const char *sql = !filter->latest ? SELECT_RECORDS " ORDER BY r.id LIMIT ?7"
-                      : indexed       ? LATEST(SELECT_RECORDS " AND session = ?1 AND kind > 1")
-                                      : LATEST(SELECT_RECORDS);
-    return store_query(audit->store, err, sql, "ittdiii", filter->session, filter->session_name,
-                       filter->run, (int)kinds, filter->since_ms, filter->after,
-                       filter->limit ? filter->limit : (uint64_t)INT64_MAX);
-}
-
-int audit_each(struct audit *audit, const struct audit_filter *filter,
-               int (*each)(void *context, const struct audit_record *record), void *context,
-               struct error *err)
-{
-    pthread_mutex_lock(&audit->write_lock);
-    /* What is stored stays readable on a full disk; audit_check() reports the failure. */
-    flush_locked(audit, NULL);
-    sqlite3_stmt *rows = select_records(audit, filter, err);
-    int result;
-    while ((result = store_next(rows, err)) > 0) {
-        struct audit_record record = {
-            .id = (uint64_t)sqlite3_column_int64(rows, 0),
-            .session = (uint64_t)sqlite3_column_int64(rows, 1),
-            .session_name = store_text(rows, 2),
-            .run = store_text(rows, 3),
-            .kind = (enum log_kind)sqlite3_column_int(rows, 4),
-            .time_ms = sqlite3_column_int64(rows, 5),
-            .count = (uint64_t)sqlite3_column_int64(rows, 6),
-            .pid = sqlite3_column_int(rows, 7),
-            .action = store_text(rows, 8),
-            .path = store_text(rows, 9),
-            .detail = store_text(rows, 10),
-        };
-        if ((result = each(context, &record)) != 0)
-            break;
-    }
-    store_end(&rows);
-    pthread_mutex_unlock(&audit->write_lock);
-    return result;
-}
-
-/* Deletes the records of the sessions with this name, and of those closed before this time. */
-static int delete_records(struct audit *audit, const char *name, int64_t before, struct error *err)
-{
-    int result = store_begin(audit->store, err);
-    if (result < 0)
-        return result;
-    result = store_run(audit->store, err,
-                       "DELETE FROM records WHERE session IN"
-                       " (SELECT id FROM sessions WHERE name = ? OR closed < ?)",
-                       "ti", name, before);
-    if (result >= 0)
-        result = store_run(audit->store, err, "DELETE FROM sessions WHERE name = ? OR closed < ?",
-                           "ti", name, before);
-    return store_finish(audit->store, result < 0 ? result : 0, err);
-}
-
-int audit_clear(struct audit *audit, const char *name, struct error *err)
-{
-    pthread_mutex_lock(&audit->write_lock);
-    flush_locked(audit, NULL);
-    int result = delete_records(audit, name, 0, err);
-    pthread_mutex_lock(&audit->queue_lock);
-    for (struct account *account = audit->accounts; account; account = account->hh.next)
-        if (result == 0 && strcmp(account->name, name) == 0)
-            account->stored = 0;
-    pthread_mutex_unlock(&audit->queue_lock);
-    pthread_mutex_unlock(&audit->write_lock);
-    return result;
-}
-
-/* Deleting reads the whole table, so it waits until a day's worth is due. */
-static int delete_expired(struct audit *audit, int64_t now, struct error *err)
-{
-    const int64_t day = 24 * 60 * 60 * 1000;
-    sqlite3_stmt *rows = store_query(audit->store, err, "SELECT 1 FROM sessions WHERE closed < ?",
-                                     "i", now - (KEEP_DAYS + 1) * day);
-    int due = store_next(rows, err);
-    store_end(&rows);
-    return due > 0 ? delete_records(audit, NULL, now - KEEP_DAYS * day, err) : due;
-}
-
-int audit_retire(struct audit *audit, uint64_t session, struct error *err)
-{
-    int64_t now = clock_wall_ms();
-    pthread_mutex_lock(&audit->write_lock);
-    int result = flush_locked(audit, err);
-    if (result >= 0)
-        result = store_run(audit->store, err, "UPDATE sessions SET closed = ? WHERE id = ?", "ii",
-                           now, session);
-    if (result >= 0)
-        result = delete_expired(audit, now, err);
-    pthread_mutex_lock(&audit->queue_lock);
-    struct account *account = find_account(audit, session, false);
-    if (account && !account->queued) {
-        HASH_DEL(audit->accounts, account);
-        free(account);
-    }
-    pthread_mutex_unlock(&audit->queue_lock);
-    pthread_mutex_unlock(&audit->write_lock);
-    return result;
 }
 
 static int load_accounts(struct audit *audit, struct error *err)
@@ -464,7 +317,7 @@ static int load_accounts(struct audit *audit, struct error *err)
     int more;
     while ((more = store_next(rows, err)) > 0) {
         struct account *account =
-            find_account(audit, (uint64_t)sqlite3_column_int64(rows, 0), true);
+            audit_account(audit, (uint64_t)sqlite3_column_int64(rows, 0), true);
         if (!account)
             return error_system(err, ENOMEM, "cannot open the audit log");
         snprintf(account->name, sizeof account->name, "%s", store_text(rows, 1));
@@ -507,7 +360,7 @@ void audit_close(struct audit *audit)
         pthread_cond_signal(&audit->wake);
         pthread_mutex_unlock(&audit->queue_lock);
         pthread_join(audit->writer, NULL);
-        flush_locked(audit, NULL);
+        audit_flush_locked(audit, NULL);
     }
     settle(audit, take_queue(audit), NULL);
     struct account *account = audit->accounts;

@@ -1,0 +1,46 @@
+/* What the audit log's files share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/table.h"
+#include "store/store.h"
+
+enum {
+    REPEAT_SLOTS = 4096
+};
+
+struct account {
+    uint64_t session;
+    char name[NAME_LIMIT + 1];
+    /* Under `queue_lock`. */
+    uint64_t stored, queued, limit, lost;
+    int64_t charged;
+    /* Under `write_lock`: what the open transaction adds. */
+    uint64_t added;
+    bool touched;
+    UT_hash_handle hh;
+};
+
+struct audit {
+    pthread_mutex_t queue_lock;
+    pthread_cond_t wake;
+    struct entry *head, **tail;
+    struct entry *queued[REPEAT_SLOTS];
+    struct account *accounts;
+    struct error failure; /* of the last write; `number` is 0 if it worked */
+    bool stopping, has_writer;
+    pthread_t writer;
+
+    pthread_mutex_t write_lock; /* taken before `queue_lock` */
+    struct store *store;
+    struct written {
+        uint64_t hash;
+        int64_t id, time_ms;
+    } written[REPEAT_SLOTS];
+};
+
+/* Under `queue_lock`. NULL if there is none, or none can be made. */
+struct account *audit_account(struct audit *audit, uint64_t session, bool make);
+/* Under `write_lock`. */
+int audit_flush_locked(struct audit *audit, struct error *err);
