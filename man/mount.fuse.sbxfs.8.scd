@@ -121,23 +121,23 @@ on that workspace, or the next mount on that directory, removes them.
 
 # EXAMPLES
 
-Give a service its own view of a project:
+Mount a repository as a draft, and try a change:
 
 ```
-mount -t fuse.sbxfs /etc/sbxfs/ci.yaml /srv/view -o session=builder,allow_other
-```
-
-Try changes on a directory as an ordinary user:
-
-```
-mount.fuse.sbxfs ~/project ~/trial -o session=trial,draft
-fusermount3 -u ~/trial
-sbxfs diff -p ~/project trial
+$ mkdir ~/trial
+$ mount -t fuse.sbxfs ~/hello ~/trial -o session=trial,draft
+$ cat ~/trial/.env
+cat: .../trial/.env: No such file or directory
+$ echo 'An idea.' > ~/trial/NOTES
+$ umount ~/trial
+$ sbxfs diff -p ~/hello --name-status trial
+A...NOTES
 ```
 
 A line for _/etc/fstab_. The unit *sbxfs@*_NAME_*.service* serves
 _/etc/sbxfs/NAME.yaml_; without it the workspace belongs to the first mount's
-unit, and systemd kills it when that one is unmounted.
+unit, and systemd kills it when that one is unmounted. If the sources lie on
+other file systems, name them with *RequiresMountsFor=* in a drop-in.
 
 ```
 /etc/sbxfs/ci.yaml /srv/view fuse.sbxfs session=builder,nofail,x-systemd.requires=sbxfs@ci.service 0 0
