@@ -48,7 +48,8 @@ write /project/hello.c: not allowed: session reviewer may only read /project
 
 The file is UTF-8, or UTF-16 with a byte order mark. Keys and keywords may be in
 any letter case. Anchors, aliases and *<<* work. Where a list is expected, a
-single item may stand alone. Quote a value that starts with *\**, *!* or *[*.
+single item without spaces or commas may stand alone.
+Quote a value that starts with *\**, *!* or *[*.
 
 An unknown or repeated key is an error. A policy with an error is never used:
 nothing is mounted, and a running workspace keeps its old one.

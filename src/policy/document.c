@@ -8,6 +8,8 @@
 #include "base/table.h"
 #include "base/text.h"
 
+#define NO_BREAK_SPACE "\u00a0"
+
 /* A node, and what it would come to with its aliases written out. */
 struct tree {
     struct node node;
@@ -74,6 +76,10 @@ static int syntax_error(struct builder *builder)
         hint = "; a value that starts with * or ! needs quotes";
     else if (parser->buffer.pointer && *parser->buffer.pointer == '\t')
         hint = "; indent with spaces, not tabs";
+    else if (parser->buffer.pointer && *parser->buffer.pointer == '`')
+        hint = "; remove the ``` lines that came with it from Markdown";
+    else if (memmem(builder->text, builder->length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        hint = "; the file has no-break spaces, which YAML does not take for spaces";
     return fail(builder, &at, "%s%s%s%s", parser->problem, *context ? " " : "", context, hint);
 }
 
@@ -185,12 +191,28 @@ static int read_items(struct builder *builder, unsigned depth, struct tree *tree
     return items.failed || pairs.failed || !tree->node.items ? out_of_memory(builder) : 0;
 }
 
+/* Pasted from a page, these look right, and would make a rule that silently matches nothing. */
+static const char *typography_in(const char *text)
+{
+    static const char *const quotes[] = {"\u2018", "\u2019", "\u201c", "\u201d", "\u201e"};
+    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
+        if (text_starts_with(text, quotes[i]))
+            return "a curly quote";
+    return strstr(text, NO_BREAK_SPACE) ? "a no-break space"
+           : strstr(text, "\u200b")     ? "a zero-width space"
+                                        : NULL;
+}
+
 static int read_text(struct builder *builder, struct node *node)
 {
     const char *text = (const char *)builder->event.data.scalar.value;
     size_t length = builder->event.data.scalar.length;
     if (strlen(text) != length)
         return fail(builder, node, "text cannot hold a NUL character");
+    const char *stray = builder->event.data.scalar.plain_implicit ? typography_in(text) : NULL;
+    if (stray)
+        return fail(builder, node, "%s is in this text; retype it, or keep it inside \"quotes\"",
+                    stray);
     node->null = builder->event.data.scalar.plain_implicit &&
                  (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
     node->text = arena_copy(&builder->document->arena, text, length);

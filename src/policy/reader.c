@@ -85,7 +85,8 @@ int read_items(struct reader *reader, const struct node *const *value,
     bool single = (*value)->type == NODE_TEXT && !(*value)->null;
     *items = single ? value : (*value)->items;
     *count = single ? 1 : (*value)->count;
-    if ((*value)->type == NODE_MAP)
+    /* Several items in one text would be a single pattern that matches nothing. */
+    if ((*value)->type == NODE_MAP || strpbrk((*value)->text, ", \n"))
         return reader_fail(reader, *value, "%s must be a list, as in [a, b]", reader->key);
     return 0;
 }
