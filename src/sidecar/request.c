@@ -20,7 +20,7 @@ struct caller *caller_new_session(struct session *session, const char *run,
     struct caller *caller = caller_new(CALLER_SESSION, transport, context);
     if (caller) {
         caller->session = session_ref(session);
-        strcpy(caller->client, session->client);
+        memcpy(caller->client, session->client, sizeof caller->client);
         snprintf(caller->run, sizeof caller->run, "%s", run ? run : "");
     }
     return caller;

@@ -11,7 +11,7 @@ enum {
 static int check_caller(const struct caller *caller, const struct session *session,
                         struct error *err)
 {
-    if (caller->kind == CALLER_SESSION && session != caller->session)
+    if (!session || (caller->kind == CALLER_SESSION && session != caller->session))
         return error_code(err, "session_forbidden", "a session can act only on itself");
     if (caller->kind == CALLER_HUB && strcmp(session->client, caller->client) != 0)
         return error_code(err, "session_forbidden", "session %s belongs to another caller",
@@ -177,7 +177,7 @@ struct session *session_open(const struct caller *caller, const struct session_c
 
     struct session settings = {
         .allow = allow, .draft = choice.draft, .fresh = anonymous && special && choice.transient};
-    strcpy(settings.client, caller->client);
+    memcpy(settings.client, caller->client, sizeof settings.client);
     snprintf(settings.profile, sizeof settings.profile, "%s", choice.profile);
     snprintf(settings.name, sizeof settings.name, "%s", choice.name ? choice.name : choice.profile);
     const char *prefix = choice.prefix ? choice.prefix : choice.draft ? "draft" : choice.profile;

@@ -127,7 +127,7 @@ int workspace_locate(struct workspace *workspace, const char *policy, const char
         result = find_root(workspace, state_root, err);
     if (result == 0 && !(workspace->dir = folder_of(workspace)))
         result = error_system(err, ENOMEM, "cannot find the workspace");
-    if (result == 0 && access(workspace->origin, F_OK) < 0 && access(workspace->dir, F_OK) < 0)
+    else if (result == 0 && access(workspace->origin, F_OK) < 0 && access(workspace->dir, F_OK) < 0)
         result = error_system(err, ENOENT, "cannot read the policy %s", workspace->given);
     if (result < 0)
         workspace_clear(workspace);

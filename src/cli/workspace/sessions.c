@@ -26,8 +26,7 @@ static void add_notes(struct buffer *notes, const json_t *item)
         buffer_puts(notes, "  allow=");
     const char *path, *separator = "";
     json_t *access;
-    json_object_foreach(allow, path, access)
-    {
+    json_object_foreach (allow, path, access) {
         bool reads = strcmp(json_string_value(access), "read") == 0;
         buffer_printf(notes, "%s%s%s", separator, path, reads ? "=read" : "");
         separator = ":";
