@@ -101,14 +101,11 @@ static char *box_path(const struct plan *plan, const char *box)
 static int create_in_inbox(int inbox, const struct input *input)
 {
     const char *name = path_name(input->path);
-    for (unsigned number = 1;; number++) {
-        autofree char *file = name_numbered(name, number);
-        int fd = file ? file_open_beneath(inbox, file, O_WRONLY | O_CREAT | O_EXCL, 0, 0) : -ENOMEM;
-        if (fd >= 0 && number > 1)
-            report("%s is in the inbox as %s", input->path, file);
-        if (fd != -EEXIST)
-            return fd;
-    }
+    autofree char *file = NULL;
+    int fd = name_create(inbox, name, 0444, &file);
+    if (fd >= 0 && strcmp(file, name) != 0)
+        report("%s is in the inbox as %s", input->path, file);
+    return fd;
 }
 
 static int check_input(const struct quota *quota, const struct usage *used, const char *path,

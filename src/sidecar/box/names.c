@@ -1,10 +1,12 @@
 #include "sidecar/box/names.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -74,4 +76,16 @@ char *name_from_path(const char *path)
             buffer_printf(&out, "%s%s", out.length ? "/" : "", component);
     }
     return buffer_steal(&out);
+}
+
+int name_create(int dir, const char *name, mode_t mode, char **chosen)
+{
+    int fd = -EEXIST;
+    for (unsigned number = 1; fd == -EEXIST; number++) {
+        free(*chosen);
+        *chosen = name_numbered(name, number);
+        fd = *chosen ? file_open_beneath(dir, *chosen, O_WRONLY | O_CREAT | O_EXCL, mode, 0)
+                     : -ENOMEM;
+    }
+    return fd;
 }

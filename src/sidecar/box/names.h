@@ -4,6 +4,10 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
+#include "base/cleanup.h"
+
 /* One valid UTF-8 component of at most NAME_MAX bytes: the last one in `given`, else `fallback`. */
 char *name_from_attachment(const char *given, const char *fallback);
 
@@ -12,3 +16,6 @@ char *name_from_path(const char *path);
 
 /* `name` for 1, else "STEM-NUMBER.EXTENSION". The stem is cut to keep it within NAME_MAX bytes. */
 char *name_numbered(const char *name, unsigned number);
+
+/* Creates the first numbering of `name` that is free in `dir`, and leaves that name in *chosen. */
+must_check int name_create(int dir, const char *name, mode_t mode, char **chosen);

@@ -1,0 +1,295 @@
+/* outbox.export and artifact.take: who may have which files. */
+#include "base/path.h"
+#include "sidecar/box/deliver.h"
+#include "sidecar/box/operations.h"
+#include "sidecar/box/outbox.h"
+#include "sidecar/box/task.h"
+#include "sidecar/worker.h"
+
+struct handling {
+    struct task task;
+    json_t *roots; /* a hub's client gets only the outbox and these; NULL for other callers */
+
+    json_t *paths;
+    char *outbox, *files;
+    struct quota quota;
+    bool in_workspace;
+    struct session *held;
+};
+
+static void clear(struct task *task)
+{
+    struct handling *self = (struct handling *)task;
+    if (self->held) {
+        session_release(self->held);
+        session_unref(self->held);
+    }
+    json_decref(self->roots);
+    json_decref(self->paths);
+    free(self->outbox);
+    free(self->files);
+}
+
+/* A copy, because a worker reads it while the caller's may be replaced. */
+static int copy_roots(const struct caller *caller, json_t **roots, struct error *err)
+{
+    if (caller->kind != CALLER_HUB)
+        return 0;
+    *roots = caller->artifact_roots ? json_deep_copy(caller->artifact_roots) : json_array();
+    return *roots ? 0 : error_system(err, ENOMEM, "cannot take the request");
+}
+
+static bool within_roots(const json_t *roots, const char *origin)
+{
+    if (!roots || *origin != '/')
+        return true;
+    size_t i;
+    json_t *each;
+    json_array_foreach(roots, i, each)
+    {
+        const char *given = json_string_value(each);
+        autofree char *root = given && *given == '/' ? path_normalize(given) : NULL;
+        if (root && path_below(origin, root))
+            return true;
+    }
+    return false;
+}
+
+static bool is_on_offer(const struct handling *self, const struct artifact *item)
+{
+    return item->state == ARTIFACT_OFFERED && within_roots(self->roots, item->origin);
+}
+
+static int export_files(struct task *task)
+{
+    struct handling *self = (struct handling *)task;
+    struct error *err = &task->refusal.error;
+    if (self->held) {
+        struct daemon_client *daemon = worker_daemon(err);
+        if (!daemon || daemon_sync(daemon, self->held->id, err) < 0)
+            return error_value(err->number);
+    }
+    const struct export export = {self->outbox, self->files, self->paths, self->quota};
+    size_t before = task->shelf->artifact_count;
+    autojson json_t *skipped = NULL;
+    /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
+    int result = before == 0 ? store_sync(sidecar.store, err) : 0;
+    if (result == 0)
+        result = outbox_export(task->shelf, &export, &skipped, &task->refusal);
+    if (result < 0)
+        return result;
+    autojson json_t *items = json_array();
+    for (size_t i = 0; i < task->shelf->artifact_count; i++) {
+        const struct artifact *item = &task->shelf->artifacts[i];
+        if (i >= before)
+            task_note(task, "export", item->origin, item->id);
+        if (is_on_offer(self, item) && json_array_append_new(items, artifact_describe(item)) < 0)
+            return error_system(err, ENOMEM, "cannot list the artifacts");
+    }
+    task->result = json_pack("{s:O, s:O*}", "items", items, "skipped", skipped);
+    return 0;
+}
+
+static void on_held(void *context, const char *view, const struct error *err)
+{
+    struct handling *self = context;
+    struct task *task = &self->task;
+    if (!err && (self->files = path_join(view, "files"))) {
+        task_work(task, export_files, task_end);
+        return;
+    }
+    if (err) {
+        session_unref(steal_pointer(&self->held));
+        task->refusal.error = *err;
+    } else {
+        error_system(&task->refusal.error, ENOMEM, "cannot export");
+    }
+    task->status = error_value(task->refusal.error.number);
+    task_end(task);
+}
+
+/* Workspace files are read through the session's own mount, so its verdicts and draft apply. */
+static void begin_export(struct task *task)
+{
+    struct handling *self = (struct handling *)task;
+    if (!self->in_workspace) {
+        task_work(task, export_files, task_end);
+        return;
+    }
+    self->held = session_ref(task->run->session);
+    session_hold(self->held, on_held, self);
+}
+
+/* Appends a path of the request to `paths`, in the form that box/outbox.h takes. */
+static int add_path(json_t *paths, const char *given, const char *outbox, const json_t *roots,
+                    struct error *err)
+{
+    autofree char *joined = *given == '/' ? strdup(given) : path_join(outbox, given);
+    autofree char *path = joined ? path_normalize(joined) : NULL;
+    if (!path)
+        return error_system(err, ENOMEM, "cannot export");
+    const char *below = path_below(path, outbox);
+    if (!below && (*given != '/' || path_below(path, "/.sbx")))
+        return error_code(err, "artifact_forbidden",
+                          "cannot export %.300s: it is outside this run's outbox", given);
+    if (!below && !within_roots(roots, path))
+        return error_code(err, "artifact_forbidden",
+                          "cannot export %.300s: it is outside this run's outbox and the runner's "
+                          "artifact-roots",
+                          given);
+    if (!below && !policy_find_mount(sidecar.policy, path))
+        return error_code(err, "artifact_forbidden",
+                          "cannot export %.300s: it is in no mount of the workspace; `sbxfs put` "
+                          "copies a file to the outbox",
+                          given);
+    if (json_array_append_new(paths, json_string(below ? below : path)) < 0)
+        return error_system(err, ENOMEM, "cannot export");
+    return !below;
+}
+
+static int read_paths(struct handling *self, const struct run *run, struct error *err)
+{
+    const json_t *given = json_object_get(self->task.body, "paths");
+    autofree char *outbox = box_shown_path(run, "outbox");
+    self->outbox = box_host_path(run, "outbox");
+    self->paths = given ? json_array() : json_pack("[s]", "");
+    if (!outbox || !self->outbox || !self->paths)
+        return error_system(err, ENOMEM, "cannot export");
+    size_t i;
+    json_t *each;
+    json_array_foreach(given, i, each)
+    {
+        int result = add_path(self->paths, json_string_value(each), outbox, self->roots, err);
+        if (result < 0)
+            return result;
+        self->in_workspace |= result;
+    }
+    return 0;
+}
+
+int box_outbox_export(struct request *request, struct error *err)
+{
+    static const struct task_kind kind = {sizeof(struct handling), begin_export, .clear = clear};
+    struct quota quota;
+    struct run *run = box_bound_run(request, &quota, err);
+    struct handling *self = run ? task_new(&kind, request, run, err) : NULL;
+    if (!self)
+        return error_value(err->number);
+    self->quota = quota;
+    if (copy_roots(request->caller, &self->roots, err) < 0 || read_paths(self, run, err) < 0)
+        return task_discard(&self->task, err);
+    task_queue(&self->task);
+    return 0;
+}
+
+static int choose_one(const struct handling *self, const char *id, bool *chosen, struct error *err)
+{
+    const struct shelf *shelf = self->task.shelf;
+    for (size_t i = 0; i < shelf->artifact_count; i++) {
+        const struct artifact *item = &shelf->artifacts[i];
+        if (strcmp(item->id, id) != 0)
+            continue;
+        if (!within_roots(self->roots, item->origin))
+            return error_code(err, "artifact_forbidden",
+                              "artifact %s comes from outside the run's outbox and the runner's "
+                              "artifact-roots",
+                              id);
+        const char *where = self->roots ? NULL : item->path ? item->path : item->to;
+        if (item->state != ARTIFACT_OFFERED)
+            return error_code(err, "artifact_consumed", "artifact %s was already taken%s%s", id,
+                              where ? ", to " : "", where ? where : "");
+        chosen[i] = true;
+        return 0;
+    }
+    return error_code(err, "artifact_unknown", "the run has no artifact \"%.100s\"", id);
+}
+
+static int choose(const struct handling *self, bool *chosen, struct error *err)
+{
+    const json_t *ids = json_object_get(self->task.body, "ids");
+    for (size_t i = 0; !ids && i < self->task.shelf->artifact_count; i++)
+        chosen[i] = is_on_offer(self, &self->task.shelf->artifacts[i]);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(ids); i++)
+        result = choose_one(self, json_string_value(json_array_get(ids, i)), chosen, err);
+    return result;
+}
+
+/* The runner uploads the stored content itself, which stays until the run closes. */
+static int hand_to_runner(struct shelf *shelf, const bool *chosen, struct error *err)
+{
+    for (size_t i = 0; i < shelf->artifact_count; i++)
+        if (chosen[i])
+            shelf->artifacts[i].state = ARTIFACT_TAKEN;
+    return shelf_save(shelf, err);
+}
+
+static int hand_to_owner(struct task *task, const bool *chosen, struct error *err)
+{
+    const char *given = json_string_value(json_object_get(task->body, "to"));
+    autofree char *to = given ? path_normalize(given) : path_join(task->shelf->dir, "taken");
+    if (!to)
+        return error_system(err, ENOMEM, "cannot deliver the artifacts");
+    return deliver(task->shelf, chosen, to, err);
+}
+
+static json_t *list_taken(struct handling *self, const bool *chosen)
+{
+    const struct shelf *shelf = self->task.shelf;
+    autojson json_t *items = json_array();
+    for (size_t i = 0; i < shelf->artifact_count; i++) {
+        const struct artifact *item = &shelf->artifacts[i];
+        if (!chosen[i] || item->state != ARTIFACT_TAKEN)
+            continue;
+        autofree char *stored = self->roots ? path_join(shelf->dir, item->sha256.hex) : NULL;
+        json_t *entry = artifact_describe(item);
+        json_object_set_new(entry, "path", json_text(self->roots ? stored : item->path));
+        if (json_array_append_new(items, entry) < 0)
+            return NULL;
+        task_note(&self->task, "take", item->origin, item->id);
+    }
+    return steal_pointer(&items);
+}
+
+static int take_artifacts(struct task *task)
+{
+    struct handling *self = (struct handling *)task;
+    struct error *err = &task->refusal.error;
+    size_t count = task->shelf->artifact_count;
+    autofree bool *chosen = calloc(count + 1, sizeof *chosen);
+    int result = chosen ? choose(self, chosen, err) : error_system(err, ENOMEM, "cannot take");
+    if (result < 0)
+        return result;
+    if (memchr(chosen, true, count))
+        result = self->roots ? hand_to_runner(task->shelf, chosen, err)
+                             : hand_to_owner(task, chosen, err);
+    if (result < 0 && self->roots)
+        return result;
+    autojson json_t *items = list_taken(self, chosen);
+    if (result == 0 || json_array_size(items))
+        task->result = json_pack("{s:O}", "items", items);
+    return result;
+}
+
+static void begin_take(struct task *task)
+{
+    task_work(task, take_artifacts, task_end);
+}
+
+int box_artifact_take(struct request *request, struct error *err)
+{
+    static const struct task_kind kind = {sizeof(struct handling), begin_take, .clear = clear};
+    const char *to = request_string(request, "to");
+    if (to && request->caller->kind != CALLER_OWNER)
+        return error_code(err, "invalid_request", "only the workspace's owner may give \"to\"");
+    if (to && *to != '/')
+        return error_code(err, "invalid_request", "\"to\" must be an absolute path");
+    struct run *run = run_for(request->caller, request_string(request, "run"), err);
+    struct handling *self = run ? task_new(&kind, request, run, err) : NULL;
+    if (!self)
+        return error_value(err->number);
+    if (copy_roots(request->caller, &self->roots, err) < 0)
+        return task_discard(&self->task, err);
+    task_queue(&self->task);
+    return 0;
+}

@@ -1,0 +1,18 @@
+/*
+ * Boxes: sessions that are found by a reuse key. A box is running from its acquisition until it has
+ * been idle for the policy's time; only running boxes count towards the limit.
+ */
+#pragma once
+
+#include "sidecar/session.h"
+
+/* If the session is a box that has stopped, starts it again, or fails with limit_exceeded. */
+must_check int boxes_wake(struct request *request, struct session *session, struct error *err);
+
+/* For the family's hooks. */
+int boxes_start(struct error *err);
+void boxes_stop(void);
+void boxes_status(const struct caller *caller, json_t *result);
+void boxes_used(struct session *session); /* accepts NULL, and sessions that are no box */
+void boxes_session_closed(struct session *session);
+void boxes_review(void);

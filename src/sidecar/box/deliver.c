@@ -1,0 +1,281 @@
+/*
+ * A file is first written under a name made from the artifact's id, and then renamed. The ledger
+ * says which of the two is under way, and so what that name means after a crash:
+ *
+ *   ARTIFACT_WRITING   it may be half written: remove it, and offer the artifact again
+ *   ARTIFACT_PLACING   it is whole: rename it. If it is gone, it has been renamed.
+ */
+#include "sidecar/box/deliver.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "sidecar/box/names.h"
+
+enum {
+    NUMBER_MAX = 100000
+};
+
+struct part {
+    char name[64];
+};
+
+struct destination {
+    int fd;
+    json_t *made; /* the directories that this delivery made, as keys */
+};
+
+static struct part part_of(const struct artifact *item)
+{
+    struct part part;
+    snprintf(part.name, sizeof part.name, ".sbxfs-%s.part", item->id);
+    return part;
+}
+
+/* A session may be able to write somewhere along `to`, so no symlink is followed. */
+static int open_destination(const char *to, bool make)
+{
+    autoclose int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = root < 0 ? -errno : file_open_beneath(root, to + 1, O_RDONLY | O_DIRECTORY, 0, 0);
+    if (fd != -ENOENT || !make)
+        return fd;
+    autofree char *above = path_parent(to);
+    autoclose int parent = above ? open_destination(above, true) : -ENOMEM;
+    if (parent < 0)
+        return parent;
+    if ((mkdirat(parent, path_name(to), 0755) < 0 && errno != EEXIST) || fsync(parent) < 0)
+        return -errno;
+    return open_destination(to, false);
+}
+
+static int refuse_destination(const char *to, int failure, struct error *err)
+{
+    autofree char *real = failure == -ELOOP || failure == -ENOTDIR ? realpath(to, NULL) : NULL;
+    if (failure == -ELOOP || (real && strcmp(real, to) != 0))
+        return error_code(err, "invalid_request",
+                          "cannot deliver to %s: a symbolic link is on the way; give a real path",
+                          to);
+    error_system(err, failure, "cannot deliver to %s", to);
+    return error_code(err, "invalid_request", "%s", err->message);
+}
+
+static int write_part(const struct shelf *shelf, const struct artifact *item, int dir)
+{
+    autoclose int from = file_open_beneath(shelf->fd, item->sha256.hex, O_RDONLY, 0, 0);
+    if (from < 0)
+        return from;
+    autoclose int to =
+        file_open_beneath(dir, part_of(item).name, O_WRONLY | O_CREAT | O_EXCL, 0644, 0);
+    if (to < 0)
+        return to;
+    for (uint64_t left = item->size; left;) {
+        ssize_t sent = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, left));
+        if (sent <= 0)
+            return sent < 0 ? -errno : -EIO;
+        left -= (uint64_t)sent;
+    }
+    sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return 0;
+}
+
+static int sync_part(const struct artifact *item, int dir)
+{
+    autoclose int fd = file_open_beneath(dir, part_of(item).name, O_RDONLY | O_NONBLOCK, 0, 0);
+    return fd < 0 ? fd : fsync(fd) < 0 ? -errno : 0;
+}
+
+/*
+ * Makes or enters the directory at `path`, whose last component is `name` in `dir`; -EEXIST if that
+ * name cannot serve. A hidden directory that was there before is not entered: a new file in .git or
+ * .ssh does harm without replacing anything.
+ */
+static int enter(struct destination *destination, int dir, const char *name, const char *path)
+{
+    if (mkdirat(dir, name, 0755) == 0) {
+        if (fsync(dir) < 0)
+            return -errno;
+        json_object_set_new(destination->made, path, json_true());
+    } else if (errno != EEXIST) {
+        return -errno;
+    } else if (*name == '.' && !json_object_get(destination->made, path)) {
+        return -EEXIST;
+    }
+    int fd = file_open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
+    return fd == -ENOTDIR || fd == -ELOOP || fd == -EXDEV || fd == -EACCES ? -EEXIST : fd;
+}
+
+static int rename_new(int from_dir, const char *from, int dir, const char *name)
+{
+    if (renameat2(from_dir, from, dir, name, RENAME_NOREPLACE) == 0)
+        return 0;
+    /* NFS and some FUSE file systems know no flags. */
+    if (errno != EINVAL || linkat(from_dir, from, dir, name, 0) < 0)
+        return -errno;
+    unlinkat(from_dir, from, 0);
+    return 0;
+}
+
+/*
+ * Takes the first free numbering of `name` in `dir`, and appends it to `path`. That is for the file
+ * `part`, or if that is NULL for a directory, whose descriptor it returns.
+ */
+static int claim(struct destination *destination, int dir, const char *name, const char *part,
+                 struct buffer *path)
+{
+    size_t length = path->length;
+    int result = -EEXIST;
+    for (unsigned number = 1; result == -EEXIST && number <= NUMBER_MAX; number++) {
+        autofree char *numbered = name_numbered(name, number);
+        buffer_truncate(path, length);
+        buffer_printf(path, "/%s", numbered ? numbered : "");
+        if (!numbered || path->failed)
+            return -ENOMEM;
+        result = part ? rename_new(destination->fd, part, dir, numbered)
+                      : enter(destination, dir, numbered, path->data);
+    }
+    return result;
+}
+
+static int place(struct destination *destination, struct artifact *item)
+{
+    struct part part = part_of(item);
+    struct stat st;
+    if (fstatat(destination->fd, part.name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (st.st_nlink > 1) /* rename_new() was cut off between its two steps */
+        return unlinkat(destination->fd, part.name, 0) < 0 ? -errno : 0;
+    autobuffer struct buffer path = {0};
+    buffer_puts(&path, strcmp(item->to, "/") == 0 ? "" : item->to);
+    autofree char *components = strdup(item->name);
+    if (!components)
+        return -ENOMEM;
+    autoclose int below = -1;
+    int dir = destination->fd;
+    char *rest = components, *name;
+    while (name = strsep(&rest, "/"), rest) {
+        dir = claim(destination, dir, name, NULL, &path);
+        if (dir < 0)
+            return dir;
+        close_fd(&below);
+        below = dir;
+    }
+    int result = claim(destination, dir, name, part.name, &path);
+    if (result < 0)
+        return result;
+    item->path = buffer_steal(&path);
+    if (below >= 0)
+        fsync(below);
+    return 0;
+}
+
+static struct artifact *first_in(const struct shelf *shelf, enum artifact_state state)
+{
+    for (size_t i = 0; i < shelf->artifact_count; i++)
+        if (shelf->artifacts[i].state == state)
+            return &shelf->artifacts[i];
+    return NULL;
+}
+
+/* One that cannot be placed goes back to ARTIFACT_WRITING; *failure then says why. */
+static int place_all(struct shelf *shelf, int dir, struct error *failure, struct error *err)
+{
+    autojson json_t *made = json_object();
+    struct destination destination = {dir, made};
+    for (size_t i = 0; i < shelf->artifact_count; i++) {
+        struct artifact *item = &shelf->artifacts[i];
+        if (item->state != ARTIFACT_PLACING)
+            continue;
+        int result = dir < 0 ? 0 : place(&destination, item);
+        item->state = result < 0 ? ARTIFACT_WRITING : ARTIFACT_TAKEN;
+        if (result < 0)
+            error_system(failure, result, "cannot deliver %.300s to %s", item->name, item->to);
+    }
+    if (dir >= 0 && fsync(dir) < 0)
+        return error_system(err, errno, "cannot finish a delivery");
+    return shelf_save(shelf, err);
+}
+
+static int undo_all(struct shelf *shelf, int dir, struct error *err)
+{
+    if (!first_in(shelf, ARTIFACT_WRITING))
+        return 0;
+    for (size_t i = 0; i < shelf->artifact_count; i++) {
+        struct artifact *item = &shelf->artifacts[i];
+        if (item->state != ARTIFACT_WRITING)
+            continue;
+        if (dir >= 0)
+            unlinkat(dir, part_of(item).name, 0);
+        item->state = ARTIFACT_OFFERED;
+        free(steal_pointer(&item->to));
+    }
+    return shelf_save(shelf, err);
+}
+
+int deliver_settle(struct shelf *shelf, struct error *err)
+{
+    const struct artifact *placing = first_in(shelf, ARTIFACT_PLACING);
+    const struct artifact *any = placing ? placing : first_in(shelf, ARTIFACT_WRITING);
+    if (!any)
+        return 0;
+    /* If the directory is gone, its owner has moved or removed it with the files in it. */
+    autoclose int dir = open_destination(any->to, false);
+    if (placing && dir < 0 && dir != -ENOENT)
+        return error_system(err, dir, "cannot finish an earlier delivery to %s", any->to);
+    int result = placing ? place_all(shelf, dir, NULL, err) : 0;
+    return result < 0 ? result : undo_all(shelf, dir, err);
+}
+
+static int write_all(struct shelf *shelf, const bool *chosen, int dir)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < shelf->artifact_count; i++)
+        result = chosen[i] ? write_part(shelf, &shelf->artifacts[i], dir) : 0;
+    for (size_t i = 0; result == 0 && i < shelf->artifact_count; i++)
+        result = chosen[i] ? sync_part(&shelf->artifacts[i], dir) : 0;
+    return result == 0 && fsync(dir) < 0 ? -errno : result;
+}
+
+static int advance(struct shelf *shelf, const bool *chosen, enum artifact_state state,
+                   const char *to, struct error *err)
+{
+    for (size_t i = 0; i < shelf->artifact_count; i++) {
+        struct artifact *item = &shelf->artifacts[i];
+        if (!chosen[i])
+            continue;
+        item->state = state;
+        if (!item->to && !(item->to = strdup(to)))
+            return error_system(err, ENOMEM, "cannot deliver to %s", to);
+    }
+    return shelf_save(shelf, err);
+}
+
+int deliver(struct shelf *shelf, const bool *chosen, const char *to, struct error *err)
+{
+    autoclose int dir = open_destination(to, true);
+    if (dir < 0)
+        return refuse_destination(to, dir, err);
+    int result = advance(shelf, chosen, ARTIFACT_WRITING, to, err);
+    if (result < 0)
+        return result;
+    result = write_all(shelf, chosen, dir);
+    if (result < 0) {
+        undo_all(shelf, dir, NULL);
+        return error_system(err, result, "cannot deliver to %s", to);
+    }
+    struct error failure = {0};
+    result = advance(shelf, chosen, ARTIFACT_PLACING, to, err);
+    if (result == 0)
+        result = place_all(shelf, dir, &failure, err);
+    if (result == 0)
+        result = undo_all(shelf, dir, err);
+    if (result < 0 || !failure.number)
+        return result;
+    *err = failure;
+    return -failure.number;
+}

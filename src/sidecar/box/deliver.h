@@ -1,0 +1,16 @@
+/*
+ * Delivering artifacts into a host directory: each exactly once and whole, whenever a crash comes,
+ * never over a file that is there, and never outside it. Every call waits for the disk.
+ */
+#pragma once
+
+#include "sidecar/box/shelf.h"
+
+/*
+ * Delivers the artifacts for which `chosen` is set into `to`, a normalized path that is made if it
+ * is missing. Those that arrived are ARTIFACT_TAKEN with a `path`, also after a failure.
+ */
+must_check int deliver(struct shelf *shelf, const bool *chosen, const char *to, struct error *err);
+
+/* Finishes or undoes a delivery that was cut off. Call it before any other use of the artifacts. */
+must_check int deliver_settle(struct shelf *shelf, struct error *err);

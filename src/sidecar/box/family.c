@@ -1,0 +1,70 @@
+/* The operations on boxes, runs, inboxes and outboxes. */
+#include "sidecar/box/boxes.h"
+#include "sidecar/box/operations.h"
+#include "sidecar/box/task.h"
+
+#define MANAGERS (CALLER_OWNER | CALLER_HUB)
+
+static const struct field acquire_fields[] = {
+    {"reuse_key", FIELD_STRING, true},
+    {"profile", FIELD_NAME},
+    {NULL},
+};
+static const struct field open_fields[] = {
+    {"run", FIELD_NAME},
+    {"session", FIELD_NAME},
+    {"attachments", FIELD_ARRAY},
+    {NULL},
+};
+static const struct field bind_fields[] = {
+    {"run", FIELD_NAME, true},
+    {"session", FIELD_NAME, true},
+    {NULL},
+};
+static const struct field close_fields[] = {{"run", FIELD_NAME, true}, {NULL}};
+static const struct field import_fields[] = {{"run", FIELD_NAME}, {"refs", FIELD_STRINGS}, {NULL}};
+static const struct field export_fields[] = {{"run", FIELD_NAME}, {"paths", FIELD_STRINGS}, {NULL}};
+static const struct field take_fields[] = {
+    {"run", FIELD_NAME, true},
+    {"ids", FIELD_STRINGS},
+    {"to", FIELD_STRING},
+    {NULL},
+};
+
+static const struct operation operations[] = {
+    {"box.acquire", MANAGERS, acquire_fields, box_acquire},
+    {"run.open", MANAGERS, open_fields, box_run_open},
+    {"run.bind", MANAGERS, bind_fields, box_run_bind},
+    {"run.close", MANAGERS, close_fields, box_run_close, OPERATION_WHEN_REVOKED},
+    {"inbox.import", CALLER_ANY, import_fields, box_inbox_import},
+    {"outbox.export", CALLER_ANY, export_fields, box_outbox_export},
+    {"artifact.take", MANAGERS, take_fields, box_artifact_take},
+    {NULL},
+};
+
+static int start(struct error *err)
+{
+    int result = boxes_start(err);
+    if (result >= 0)
+        tasks_start();
+    return result;
+}
+
+static void run_closed(struct run *run)
+{
+    tasks_run_closed(run);
+    boxes_used(run->session);
+}
+
+const struct family box_family = {
+    .name = "box",
+    .operations = operations,
+    .features = (const char *const[]){"boxes", "artifacts", NULL},
+    .start = start,
+    .stop = boxes_stop,
+    .busy = tasks_busy,
+    .status = boxes_status,
+    .session_closed = boxes_session_closed,
+    .run_closed = run_closed,
+    .policy_reloaded = boxes_review,
+};

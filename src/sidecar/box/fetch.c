@@ -1,0 +1,124 @@
+#include "sidecar/box/fetch.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/program.h"
+#include "base/wire.h"
+#include "sidecar/sidecar.h"
+
+struct fetch {
+    pid_t pid;
+    int pipe;
+    struct event *readable;
+    struct fetch_report report;
+    void (*done)(void *context, const struct fetch_report *report);
+    void *context;
+};
+
+static int write_order(const char *url, const struct policy_network *network, uint64_t limit)
+{
+    autobuffer struct buffer order = {0};
+    wire_put_text(&order, url);
+    wire_put_number(&order, limit);
+    wire_put_number(&order, network->mode);
+    wire_put_number(&order, network->hosts.count);
+    for (size_t i = 0; i < network->hosts.count; i++)
+        wire_put_text(&order, network->hosts.items[i]);
+    autoclose int fd = memfd_create("order", MFD_CLOEXEC);
+    if (fd < 0 || order.failed)
+        return fd < 0 ? -errno : -ENOMEM;
+    int result = file_write_all(fd, order.data, order.length);
+    return result < 0 ? result : lseek(fd, 0, SEEK_SET) < 0 ? -errno : steal_fd(&fd);
+}
+
+static int spawn(struct fetch *fetch, char *program, int order, int content)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    fetch->pipe = ends[0];
+    autoclose int report = ends[1];
+    posix_spawn_file_actions_t actions;
+    int failure = posix_spawn_file_actions_init(&actions);
+    if (failure)
+        return -failure;
+    if (posix_spawn_file_actions_adddup2(&actions, order, STDIN_FILENO) ||
+        posix_spawn_file_actions_adddup2(&actions, content, STDOUT_FILENO) ||
+        posix_spawn_file_actions_adddup2(&actions, report, FETCH_REPORT_FD))
+        failure = ENOMEM;
+    else
+        failure =
+            posix_spawn(&fetch->pid, program, &actions, NULL, (char *[]){program, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return -failure;
+}
+
+static void fetch_free(struct fetch *fetch)
+{
+    if (fetch->readable)
+        event_free(fetch->readable);
+    if (fetch->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(fetch->pid, NULL, 0));
+    close_fd(&fetch->pipe);
+    free(fetch);
+}
+
+/* The report comes in one write, and the pipe's end tells that the child has exited. */
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct fetch *fetch = context;
+    struct fetch_report report;
+    ssize_t got = TEMP_FAILURE_RETRY(read(fd, &report, sizeof report));
+    if (got == sizeof report) {
+        report.host[sizeof report.host - 1] = report.message[sizeof report.message - 1] = '\0';
+        fetch->report = report;
+    }
+    if (got > 0)
+        return;
+    fetch->done(fetch->context, &fetch->report);
+    fetch_free(fetch);
+}
+
+struct fetch *fetch_start(const char *url, const struct policy_network *network, uint64_t limit,
+                          int fd, void (*done)(void *context, const struct fetch_report *report),
+                          void *context, struct error *err)
+{
+    autofree char *program = program_find("sbxfs-fetch", err);
+    if (!program)
+        return NULL;
+    autoclose int order = write_order(url, network, limit);
+    struct fetch *fetch = order < 0 ? NULL : malloc(sizeof *fetch);
+    if (!fetch) {
+        error_system(err, order < 0 ? order : ENOMEM, "cannot start %s", program);
+        return NULL;
+    }
+    *fetch = (struct fetch){
+        .pipe = -1,
+        .report = {FETCH_FAILED, .message = "the download was cut off"},
+        .done = done,
+        .context = context,
+    };
+    int result = spawn(fetch, program, order, fd);
+    if (result == 0) {
+        fetch->readable =
+            event_new(sidecar.loop, fetch->pipe, EV_READ | EV_PERSIST, on_readable, fetch);
+        if (fetch->readable && event_add(fetch->readable, NULL) == 0)
+            return fetch;
+        fetch_abort(fetch);
+        result = -ENOMEM;
+    }
+    error_system(err, result, "cannot start %s", program);
+    fetch_free(fetch);
+    return NULL;
+}
+
+void fetch_abort(struct fetch *fetch)
+{
+    kill(fetch->pid, SIGKILL);
+}

@@ -1,0 +1,140 @@
+/* inbox.import: rounds of box/inbox.h, with a download between them for each URL. */
+#include <sys/param.h>
+
+#include "sidecar/box/fetch.h"
+#include "sidecar/box/inbox.h"
+#include "sidecar/box/operations.h"
+#include "sidecar/box/task.h"
+
+struct importing {
+    struct task task;
+    char *inbox, *shown_as;
+    struct quota quota;
+    struct download download;
+    struct fetch *fetch;
+};
+
+static int import_round(struct task *task)
+{
+    struct importing *self = (struct importing *)task;
+    const struct import import = {self->inbox, self->shown_as, json_object_get(task->body, "refs"),
+                                  self->quota};
+    autojson json_t *items = NULL;
+    int result = 0;
+    if (self->download.fd >= 0)
+        result = inbox_adopt(task->shelf, &self->download, &task->refusal.error);
+    if (result == 0)
+        result = inbox_import(task->shelf, &import, &items, &self->download, &task->refusal);
+    if (result != 0)
+        return result;
+    size_t i;
+    json_t *item;
+    json_array_foreach(items, i, item)
+        task_note(task, "import", json_string_value(json_object_get(item, "path")),
+                  json_string_value(json_object_get(item, "ref")));
+    task->result = json_pack("{s:O}", "items", items);
+    return 0;
+}
+
+static void after_round(struct task *task);
+
+static int refuse_download(struct importing *self, const struct fetch_report *report)
+{
+    struct task *task = &self->task;
+    const char *ref = self->download.attachment->ref;
+    struct usage used = self->download.used;
+    used.files--; /* it counts this one already */
+    if (report->outcome == FETCH_TOO_LARGE &&
+        (quota_check_file(&self->quota, &used, ref, report->size, &task->refusal) < 0 ||
+         quota_check_total(&self->quota, &used, &(struct usage){1, report->size}, "inbox",
+                           &task->refusal) < 0))
+        return -EDQUOT;
+    bool refused = report->outcome == FETCH_REFUSED;
+    if (refused && !task->run->closing) {
+        const struct audit_record record = {
+            .kind = LOG_DENIED,
+            .run = task->run->name,
+            .action = "fetch",
+            .path = report->host,
+            .detail = report->message,
+        };
+        session_record(task->run->session, &record);
+    }
+    return error_code(&task->refusal.error, refused ? "op_forbidden" : "",
+                      "cannot fetch %s%s%s: %s", ref, *report->host ? " from " : "", report->host,
+                      report->message);
+}
+
+static void on_fetched(void *context, const struct fetch_report *report)
+{
+    struct importing *self = context;
+    self->fetch = NULL;
+    if (report->outcome == FETCH_DONE) {
+        task_work(&self->task, import_round, after_round);
+        return;
+    }
+    self->task.status = refuse_download(self, report);
+    task_end(&self->task);
+}
+
+static void after_round(struct task *task)
+{
+    struct importing *self = (struct importing *)task;
+    if (task->status != INBOX_DOWNLOAD) {
+        task_end(task);
+        return;
+    }
+    struct error *err = &task->refusal.error;
+    const struct policy_profile *profile =
+        task->run->closing ? NULL : session_profile(task->run->session, err);
+    uint64_t room = MIN(self->quota.file_size, self->quota.size - self->download.used.size);
+    if (profile)
+        self->fetch = fetch_start(self->download.attachment->url, &profile->network, room,
+                                  self->download.fd, on_fetched, self, err);
+    if (!self->fetch) {
+        task->status = error_value(err->number);
+        task_end(task);
+    }
+}
+
+static void begin(struct task *task)
+{
+    struct importing *self = (struct importing *)task;
+    if (self->inbox && self->shown_as) {
+        task_work(task, import_round, after_round);
+        return;
+    }
+    task->status = error_system(&task->refusal.error, ENOMEM, "cannot import");
+    task_end(task);
+}
+
+static void abort_fetch(struct task *task)
+{
+    struct importing *self = (struct importing *)task;
+    if (self->fetch)
+        fetch_abort(self->fetch);
+}
+
+static void clear(struct task *task)
+{
+    struct importing *self = (struct importing *)task;
+    close_fd(&self->download.fd);
+    free(self->inbox);
+    free(self->shown_as);
+}
+
+int box_inbox_import(struct request *request, struct error *err)
+{
+    static const struct task_kind kind = {sizeof(struct importing), begin, abort_fetch, clear};
+    struct quota quota;
+    struct run *run = box_bound_run(request, &quota, err);
+    struct importing *self = run ? task_new(&kind, request, run, err) : NULL;
+    if (!self)
+        return error_value(err->number);
+    self->inbox = box_host_path(run, "inbox");
+    self->shown_as = box_shown_path(run, "inbox");
+    self->quota = quota;
+    self->download.fd = -1;
+    task_queue(&self->task);
+    return 0;
+}

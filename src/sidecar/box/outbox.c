@@ -1,0 +1,248 @@
+#include "sidecar/box/outbox.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "sidecar/box/content.h"
+#include "sidecar/box/selection.h"
+
+enum {
+    SPARE_NAMES = 10000, /* that an export may look at, beyond the quota's files */
+    /* The daemon closes a file a moment after the session has. An export waits this long in all. */
+    CLOSE_WAITS = 20,
+    CLOSE_WAIT_US = 5000,
+};
+
+struct capture {
+    bool made, is_new;
+    struct snapshot snapshot;
+};
+
+struct exporter {
+    struct shelf *shelf;
+    const struct quota *quota;
+    struct usage used;
+    struct selection selection;
+    struct capture *captures; /* one for each of the selection's items */
+    json_t *known;            /* {ORIGIN: {SHA256: size}} of the run's artifacts */
+    int partial;
+    unsigned waits;
+    struct refusal *refusal;
+};
+
+static int index_known(struct exporter *exporter)
+{
+    exporter->known = json_object();
+    for (size_t i = 0; i < exporter->shelf->artifact_count; i++) {
+        const struct artifact *item = &exporter->shelf->artifacts[i];
+        if (!json_object_get(exporter->known, item->origin))
+            json_object_set_new(exporter->known, item->origin, json_object());
+        if (json_object_set_new(json_object_get(exporter->known, item->origin), item->sha256.hex,
+                                json_integer((json_int_t)item->size)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static bool may_be_known(const struct exporter *exporter, const struct candidate *candidate)
+{
+    const char *sha256;
+    json_t *size;
+    json_object_foreach(json_object_get(exporter->known, candidate->origin), sha256,
+                        size) if ((uint64_t)json_integer_value(size) ==
+                                  candidate->size) return true;
+    return false;
+}
+
+/* Refuses by apparent sizes, before a byte is read, whatever is sure to be too much. */
+static int check_sizes(const struct exporter *exporter)
+{
+    struct usage added = {0};
+    for (size_t i = 0; i < exporter->selection.count; i++) {
+        const struct candidate *candidate = &exporter->selection.items[i];
+        if (may_be_known(exporter, candidate))
+            continue;
+        if (quota_check_file(exporter->quota, &exporter->used, candidate->origin, candidate->size,
+                             exporter->refusal) < 0)
+            return -EDQUOT;
+        usage_add(&added, candidate->size);
+    }
+    return quota_check_total(exporter->quota, &exporter->used, &added, "outbox", exporter->refusal);
+}
+
+static int capture_one(struct exporter *exporter, size_t index, struct usage *added)
+{
+    struct error *err = &exporter->refusal->error;
+    struct candidate *candidate = &exporter->selection.items[index];
+    struct capture *capture = &exporter->captures[index];
+    struct stat st;
+    autoclose int fd = selection_open(&exporter->selection, candidate, &st, err);
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    /* A file that has grown since it was listed is checked again, and must then fit at once. */
+    bool grew = (uint64_t)st.st_size > candidate->size;
+    candidate->size = (uint64_t)st.st_size;
+    if (grew && check_sizes(exporter) < 0)
+        return -EDQUOT;
+    int result =
+        content_snapshot(exporter->partial, index, fd, candidate->size, &capture->snapshot, err);
+    if (result < 0)
+        return error_set(err, result, "%.300s: %s", candidate->origin, err->message);
+    capture->made = true;
+    capture->is_new = !json_object_get(json_object_get(exporter->known, candidate->origin),
+                                       capture->snapshot.sha256.hex);
+    if (!capture->is_new)
+        return 0;
+    usage_add(added, capture->snapshot.size);
+    return quota_check_file(exporter->quota, &exporter->used, candidate->origin,
+                            capture->snapshot.size, exporter->refusal);
+}
+
+static int add_artifact(struct shelf *shelf, struct candidate *candidate,
+                        const struct snapshot *snapshot)
+{
+    uint64_t random[2];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return -errno;
+    struct artifact *item = shelf_add_artifact(shelf);
+    if (!item)
+        return -ENOMEM;
+    snprintf(item->id, sizeof item->id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    item->name = steal_pointer(&candidate->name);
+    item->origin = steal_pointer(&candidate->origin);
+    item->size = snapshot->size;
+    item->sha256 = snapshot->sha256;
+    return 0;
+}
+
+static int commit(struct exporter *exporter)
+{
+    struct error *err = &exporter->refusal->error;
+    for (size_t i = 0; i < exporter->selection.count; i++) {
+        const struct capture *capture = &exporter->captures[i];
+        if (!capture->is_new)
+            continue;
+        int result = content_keep(exporter->shelf, exporter->partial, &capture->snapshot);
+        if (result == 0)
+            result = add_artifact(exporter->shelf, &exporter->selection.items[i], &capture->snapshot);
+        if (result < 0)
+            return error_system(err, result, "cannot store the artifacts");
+    }
+    return shelf_save(exporter->shelf, err);
+}
+
+/*
+ * A read lease is refused while anyone has the file open for writing or mapped so, and holds back
+ * whoever opens it next. Returns 1 with the lease, 0 where there are no leases, or -EAGAIN.
+ */
+static int keep_writers_out(struct exporter *exporter, int fd)
+{
+    /* The signal for a lease's end would otherwise be SIGIO, which kills. */
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0)
+        return 0;
+    while (fcntl(fd, F_SETLEASE, F_RDLCK) < 0) {
+        if (errno != EAGAIN)
+            return 0;
+        if (exporter->waits++ >= CLOSE_WAITS)
+            return -EAGAIN;
+        usleep(CLOSE_WAIT_US);
+    }
+    return 1;
+}
+
+static bool names_file(int dir, const char *name, int fd)
+{
+    struct stat named, opened;
+    return fstatat(dir, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && fstat(fd, &opened) == 0 &&
+           named.st_ino == opened.st_ino && named.st_dev == opened.st_dev;
+}
+
+/* unlink() might hit a file that was renamed there just now, so it is moved aside and checked. */
+static void remove_if_unchanged(struct exporter *exporter, const struct candidate *candidate,
+                                const struct snapshot *snapshot)
+{
+    static const char aside[] = "removed";
+    const char *name = path_name(candidate->path);
+    autofree char *above = path_parent(candidate->path);
+    autoclose int dir = above ? file_open_beneath(candidate->root, above, O_PATH, 0, 0) : -1;
+    autoclose int fd = dir < 0 ? -1 : file_open_beneath(dir, name, O_RDONLY | O_NONBLOCK, 0, 0);
+    int leased = fd < 0 ? fd : keep_writers_out(exporter, fd);
+    if (leased < 0 || !content_equals(exporter->shelf, &snapshot->sha256, fd))
+        return;
+    if (!names_file(dir, name, fd) || (leased && fcntl(fd, F_GETLEASE) != F_RDLCK) ||
+        renameat(dir, name, exporter->partial, aside) < 0)
+        return;
+    if (names_file(exporter->partial, aside, fd) && (!leased || fcntl(fd, F_GETLEASE) == F_RDLCK))
+        unlinkat(exporter->partial, aside, 0);
+    else
+        renameat2(exporter->partial, aside, dir, name, RENAME_NOREPLACE);
+}
+
+static int store_files(struct exporter *exporter, int outbox)
+{
+    struct error *err = &exporter->refusal->error;
+    const struct selection *selection = &exporter->selection;
+    exporter->captures = calloc(selection->count, sizeof *exporter->captures);
+    if (!exporter->captures || index_known(exporter) < 0)
+        return error_system(err, ENOMEM, "cannot export");
+    int result = check_sizes(exporter);
+    if (result < 0)
+        return result;
+    exporter->partial = shelf_open_partial(exporter->shelf, err);
+    if (exporter->partial < 0)
+        return exporter->partial;
+    struct usage added = {0};
+    for (size_t i = 0; result == 0 && i < selection->count; i++)
+        result = capture_one(exporter, i, &added);
+    if (result == 0)
+        result = quota_check_total(exporter->quota, &exporter->used, &added, "outbox",
+                                   exporter->refusal);
+    if (result == 0 && added.files)
+        result = commit(exporter);
+    for (size_t i = 0; result == 0 && i < selection->count; i++)
+        if (exporter->captures[i].made && selection->items[i].root == outbox)
+            remove_if_unchanged(exporter, &selection->items[i], &exporter->captures[i].snapshot);
+    shelf_clear_partial(exporter->shelf);
+    return result;
+}
+
+int outbox_export(struct shelf *shelf, const struct export *export, json_t **skipped,
+                  struct refusal *refusal)
+{
+    const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    autoclose int outbox = open(export->outbox, flags);
+    if (outbox < 0)
+        return error_system(&refusal->error, errno, "cannot open the run's outbox");
+    autoclose int files = export->files ? open(export->files, flags) : -1;
+    if (export->files && files < 0)
+        return error_system(&refusal->error, errno, "cannot open the session's files");
+    struct exporter exporter = {
+        .shelf = shelf,
+        .quota = &export->quota,
+        .used = shelf_exported(shelf),
+        .selection = {.most = export->quota.files + SPARE_NAMES},
+        .partial = -1,
+        .refusal = refusal,
+    };
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(export->paths); i++) {
+        const char *path = json_string_value(json_array_get(export->paths, i));
+        result = selection_add(&exporter.selection, *path == '/' ? files : outbox, path, refusal);
+    }
+    if (result == 0 && exporter.selection.count) {
+        selection_finish(&exporter.selection);
+        result = store_files(&exporter, outbox);
+    }
+    *skipped = json_incref(exporter.selection.skipped);
+    selection_free(&exporter.selection);
+    free(exporter.captures);
+    json_decref(exporter.known);
+    close_fd(&exporter.partial);
+    return result;
+}

@@ -1,0 +1,77 @@
+/*
+ * A run's shelf: the folder that holds its attachments until they are imported, its artifacts, and
+ * the ledger that lists both.
+ *
+ *   artifacts/runs/KEY/ledger.json    replaced in one step, after all that it names is on disk
+ *   artifacts/runs/KEY/attachment-N   moved into the inbox by its import
+ *   artifacts/runs/KEY/SHA256         an artifact's content (box/content.h)
+ *   artifacts/runs/KEY/partial/       work in progress, which nothing relies on
+ *
+ * Every call may wait for the disk. The caller lets one thread at a time at each shelf.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "base/sha256.h"
+#include "sidecar/box/quota.h"
+
+struct attachment {
+    char ref[32];
+    char *name;    /* as it was given */
+    char *type;    /* or NULL */
+    char *file;    /* its name in the inbox, unique in the run */
+    char *url;     /* NULL if the content was given */
+    uint64_t size; /* of given content */
+};
+
+/* A delivery passes through these in order; box/deliver.c says why. */
+enum artifact_state {
+    ARTIFACT_OFFERED,
+    ARTIFACT_WRITING,
+    ARTIFACT_PLACING,
+    ARTIFACT_TAKEN,
+};
+
+struct artifact {
+    char id[48];
+    char *name;   /* a relative path */
+    char *origin; /* relative in the outbox, or absolute in the workspace */
+    uint64_t size;
+    struct sha256_digest sha256;
+    enum artifact_state state;
+    char *to;   /* the directory of its delivery, or NULL */
+    char *path; /* where it was delivered, or NULL */
+};
+
+struct shelf {
+    char *dir;
+    int fd;      /* of `dir` */
+    int content; /* of the workspace's content folder */
+    struct attachment *attachments;
+    size_t attachment_count;
+    struct artifact *artifacts;
+    size_t artifact_count;
+};
+
+/* The folder of all shelves, or with a `key` that of one. The caller frees it. */
+char *shelf_path(const char *workspace, const char *key);
+char *shelf_content_path(const char *workspace);
+
+/* Makes the shelf if it is missing. A ledger of a newer format is refused untouched. */
+struct shelf *shelf_open(const char *workspace, const char *key, struct error *err);
+/* The ledger, and every name in the shelf's folder, are on disk on return. */
+must_check int shelf_save(struct shelf *shelf, struct error *err);
+void shelf_close(struct shelf *shelf); /* accepts NULL */
+
+/* Each gives a zeroed entry, whose strings the shelf will free; or NULL. Earlier ones may move. */
+struct attachment *shelf_add_attachment(struct shelf *shelf);
+struct artifact *shelf_add_artifact(struct shelf *shelf);
+
+/* Empties the folder for work in progress, and returns its descriptor. */
+must_check int shelf_open_partial(struct shelf *shelf, struct error *err);
+int shelf_clear_partial(struct shelf *shelf);
+
+/* What all of the run's artifacts count towards its quota, taken or not. */
+struct usage shelf_exported(const struct shelf *shelf);
+/* id, name, size and sha256. */
+json_t *artifact_describe(const struct artifact *artifact);
