@@ -47,6 +47,7 @@ include src/sandbox/Makemodule.am
 include src/sidecar/Makemodule.am
 include src/sidecar/exec/Makemodule.am
 include src/sidecar/box/Makemodule.am
+include src/sidecar/approval/Makemodule.am
 include src/remote/Makemodule.am
 include src/cli/Makemodule.am
 include mount-helpers/Makemodule.am

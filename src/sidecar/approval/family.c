@@ -1,0 +1,203 @@
+/* The owner's operations that change what running sessions may do: answers, and a new policy. */
+#include "sidecar/approval/asking.h"
+#include "sidecar/worker.h"
+
+static int by_id(const void *left, const void *right)
+{
+    int64_t a = (*(struct question *const *)left)->id, b = (*(struct question *const *)right)->id;
+    return (a > b) - (a < b);
+}
+
+/* `found` holds pointers to questions. */
+static json_t *describe_in_order(struct buffer *found)
+{
+    const struct question **all = (void *)found->data;
+    size_t count = found->length / sizeof(void *);
+    if (count)
+        qsort((void *)all, count, sizeof(void *), by_id);
+    json_t *items = found->failed ? NULL : json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(items, question_describe(all[i], session_by_id(all[i]->session)));
+    return items;
+}
+
+static void list_questions(void *context)
+{
+    struct request *request = context;
+    const char *name = request_string(request, "session");
+    struct error err;
+    if (name && request->caller && !session_for(request->caller, name, &err)) {
+        request_refuse(request, &err);
+        return;
+    }
+    autobuffer struct buffer found = {0};
+    for (const struct session *session = session_next(NULL); session;
+         session = session_next(session)) {
+        if (session->closing || (name && strcmp(session->name, name) != 0))
+            continue;
+        for (const struct question *each = questions_of(session->id); each; each = each->next)
+            if (each->state == QUESTION_PENDING || request_bool(request, "all"))
+                buffer_append(&found, (const void *)&each, sizeof(void *));
+    }
+    request_reply(request, json_pack("{so}", "items", describe_in_order(&found)));
+}
+
+static int handle_list(struct request *request, struct error *err)
+{
+    (void)err;
+    if (sidecar_mark(list_questions, request) < 0)
+        list_questions(request);
+    return 0;
+}
+
+/* An answer on its way to the disk. */
+struct answer {
+    struct request *request;
+    json_t *result;
+    bool taken_back;
+    int status;
+    struct error err;
+};
+
+static void conclude(void *context, json_t *holders, const struct error *err)
+{
+    autofree struct answer *answer = context;
+    if (err) {
+        json_decref(answer->result);
+        error_set(&answer->err, err->number, "%s: %s",
+                  answer->status < 0 ? "the answer holds, but may not outlast a loss of power"
+                                     : "the answer holds, but open files may still be written",
+                  err->message);
+        request_fail(answer->request, &answer->err, NULL);
+        return;
+    }
+    if (holders)
+        json_object_set(answer->result, "holders", holders);
+    request_reply(answer->request, answer->result);
+}
+
+static void make_durable(void *context)
+{
+    struct answer *answer = context;
+    answer->status = store_sync(sidecar.store, &answer->err);
+}
+
+/* A reload is what finds the files that were opened under an approval, and stops their holders. */
+static void after_sync(void *context)
+{
+    struct answer *answer = context;
+    if (answer->taken_back)
+        sidecar_reload(false, conclude, answer);
+    else
+        conclude(answer, NULL, answer->status < 0 ? &answer->err : NULL);
+}
+
+static int give_answer(struct request *request, enum question_state state, struct error *err)
+{
+    json_int_t id = request_integer(request, "question", 0);
+    struct question *question = question_by_id(id);
+    struct session *session = question ? session_by_id(question->session) : NULL;
+    if (!session || session->closing)
+        return error_code(err, "invalid_request",
+                          "there is no question %lld; `sbxfs pending` lists the open ones", id);
+    const struct question *above = question_approved_above(session->id, question->path);
+    if (above && state == QUESTION_REJECTED)
+        return error_code(err, "invalid_request",
+                          "it lies in %.1024s, which is approved; reject question %lld first",
+                          above->path, (json_int_t)above->id);
+    autofree struct answer *answer = calloc(1, sizeof *answer);
+    if (!answer)
+        return error_system(err, ENOMEM, "cannot take the answer");
+    enum question_state before = question->state;
+    int result = question_set_state(question, state, err);
+    if (result < 0)
+        return result;
+    /* A session whose profile is gone is refused everything, and its rejections stand untold. */
+    bool must_tell = state == QUESTION_APPROVED ||
+                     (before == QUESTION_APPROVED && session_profile(session, NULL));
+    if (must_tell && session_announce(session, err) < 0) {
+        struct error second;
+        if (question_set_state(question, before, &second) < 0)
+            report("%s", second.message);
+        return error_value(err->number);
+    }
+    const struct audit_record note = {
+        .kind = LOG_NOTE,
+        .action = state == QUESTION_APPROVED ? "approve" : "reject",
+        .path = question->path,
+    };
+    session_record(session, &note);
+    answer->request = request;
+    answer->result = question_describe(question, session);
+    answer->taken_back = before == QUESTION_APPROVED && state != before;
+    asking_review(session);
+    worker_submit(make_durable, after_sync, steal_pointer(&answer));
+    return 0;
+}
+
+static int handle_approve(struct request *request, struct error *err)
+{
+    return give_answer(request, QUESTION_APPROVED, err);
+}
+
+static int handle_reject(struct request *request, struct error *err)
+{
+    return give_answer(request, QUESTION_REJECTED, err);
+}
+
+static void after_reload(void *request, json_t *holders, const struct error *err)
+{
+    if (err) {
+        request_refuse(request, err);
+        return;
+    }
+    json_t *unusable = json_array();
+    for (const struct session *each = session_next(NULL); each; each = session_next(each))
+        if (!each->closing && !session_profile(each, NULL))
+            json_array_append_new(unusable, json_string(each->name));
+    request_reply(request, json_pack("{sO so}", "holders", holders, "unusable", unusable));
+}
+
+static int handle_reload(struct request *request, struct error *err)
+{
+    (void)err;
+    sidecar_reload(false, after_reload, request);
+    return 0;
+}
+
+static void describe_session(const struct session *session, struct daemon_session *description)
+{
+    description->approved = questions_approved(session->id);
+}
+
+static void on_policy_reloaded(void)
+{
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        asking_review(each);
+}
+
+static const struct field request_fields[] = {{"path", FIELD_STRING, true}, {NULL}};
+static const struct field list_fields[] = {{"session", FIELD_NAME}, {"all", FIELD_BOOL}, {NULL}};
+static const struct field answer_fields[] = {{"question", FIELD_INTEGER, true}, {NULL}};
+
+static const struct operation operations[] = {
+    {"approval.request", CALLER_SESSION, request_fields, asking_request},
+    {"approval.list", CALLER_OWNER, list_fields, handle_list},
+    {"approval.approve", CALLER_OWNER, answer_fields, handle_approve},
+    {"approval.reject", CALLER_OWNER, answer_fields, handle_reject},
+    {"approval.follow", CALLER_OWNER, NULL, asking_follow, OPERATION_INTERNAL},
+    {"policy.reload", CALLER_OWNER, NULL, handle_reload},
+    {NULL},
+};
+
+const struct family approval_family = {
+    .name = "approval",
+    .operations = operations,
+    .features = (const char *const[]){"approvals", NULL},
+    .start = questions_load,
+    .stop = questions_unload,
+    .session_closed = asking_session_closed,
+    .describe_session = describe_session,
+    .policy_reloaded = on_policy_reloaded,
+    .recorded = asking_recorded,
+};
