@@ -8,7 +8,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "cli/box/progress.h"
+#include "cli/box/roundtrip.h"
 #include "cli/request/inside.h"
+#include "cli/workspace/output.h"
 #include "sidecar/box/names.h"
 
 static int refuse_outside(const struct arguments *args)
@@ -105,20 +107,13 @@ static json_t *export_request(const struct arguments *args, struct error *err)
 
 static void print_artifacts(const json_t *result)
 {
+    roundtrip_report_skipped(result);
     size_t i;
     json_t *item;
-    const char *id, *name, *reason;
-    json_int_t size;
-    json_array_foreach(json_object_get(result, "skipped"), i,
-                       item) if (json_unpack(item, "{ss ss}", "name", &name, "reason", &reason) ==
-                                 0) report("left out %s: %s", name, reason);
-    json_array_foreach(json_object_get(result, "items"), i, item)
-    {
-        if (json_unpack(item, "{ss ss sI}", "id", &id, "name", &name, "size", &size) < 0)
-            continue;
-        autofree char *safe = text_escape(name);
-        printf("%s  %10s  %s\n", id, progress_size((uint64_t)size).text, safe ? safe : "?");
-    }
+    json_array_foreach (json_object_get(result, "items"), i, item)
+        output_line("%s  %10s  %s", output_text(item, "id"),
+                    progress_size((uint64_t)output_number(item, "size")).text,
+                    output_text(item, "name"));
 }
 
 static int export_main(const struct arguments *args)
@@ -130,12 +125,10 @@ static int export_main(const struct arguments *args)
     autojson json_t *result = request ? inside_request(request, &err) : NULL;
     if (!result)
         return command_fail(&err);
-    if (arguments_get(args, "json")) {
-        json_dumpf(result, stdout, JSON_COMPACT);
-        putchar('\n');
-    } else {
+    if (arguments_get(args, "json"))
+        output_json(result);
+    else
         print_artifacts(result);
-    }
     return 0;
 }
 

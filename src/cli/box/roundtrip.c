@@ -10,6 +10,7 @@
 #include "base/layout.h"
 #include "base/path.h"
 #include "cli/box/progress.h"
+#include "cli/workspace/output.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/quota.h"
 #include "sidecar/client.h"
@@ -179,20 +180,22 @@ static bool holds_something(const char *path)
     return found;
 }
 
-static const char *member(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static struct usage total_of(const json_t *result)
 {
     struct usage total = {0};
     size_t i;
     json_t *item;
-    json_array_foreach(json_object_get(result, "items"), i, item)
-        usage_add(&total, (uint64_t)json_integer_value(json_object_get(item, "size")));
+    json_array_foreach (json_object_get(result, "items"), i, item)
+        usage_add(&total, (uint64_t)output_number(item, "size"));
     return total;
+}
+
+void roundtrip_report_skipped(const json_t *result)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (json_object_get(result, "skipped"), i, item)
+        report("left out %s: %s", output_text(item, "name"), output_text(item, "reason"));
 }
 
 static int export_outbox(const struct roundtrip *trip, struct client *client, const char *run,
@@ -205,10 +208,7 @@ static int export_outbox(const struct roundtrip *trip, struct client *client, co
     progress_clear();
     if (!result)
         return error_value(err->number);
-    size_t i;
-    json_t *item;
-    json_array_foreach(json_object_get(result, "skipped"), i, item)
-        report("left out %s: %s", member(item, "name"), member(item, "reason"));
+    roundtrip_report_skipped(result);
     struct usage total = total_of(result);
     if (!trip->quiet)
         progress_show("delivering %s to %s", progress_size(total.size).text, trip->out_given);
@@ -227,12 +227,11 @@ static void report_delivery(const struct roundtrip *trip, const json_t *result)
 {
     size_t i;
     json_t *item;
-    json_array_foreach(json_object_get(result, "items"), i, item)
-    {
-        const char *file = path_below(member(item, "path"), trip->out);
-        if (file && strcmp(file, member(item, "name")) != 0)
+    json_array_foreach (json_object_get(result, "items"), i, item) {
+        const char *file = path_below(output_text(item, "path"), trip->out);
+        if (file && strcmp(file, output_text(item, "name")) != 0)
             report("%s: the name %s is in use there, so the new file is %s", trip->out_given,
-                   member(item, "name"), file);
+                   output_text(item, "name"), file);
     }
     struct usage total = total_of(result);
     if (total.files == 0 && !trip->quiet)

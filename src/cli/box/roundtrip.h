@@ -1,8 +1,8 @@
-/* The --in and --out of `sbxfs run`: files into the run's inbox, and its outbox into a directory.
- */
+/* The --in and --out of `sbxfs run`: files into the run's inbox, its outbox into a directory. */
 #pragma once
 
 #include "base/command.h"
+#include "base/json.h"
 #include "sidecar/plan.h"
 #include "sidecar/workspace.h"
 
@@ -22,3 +22,6 @@ must_check int roundtrip_import(struct roundtrip *trip, const struct plan *plan,
 must_check int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
                                 const struct plan *plan, struct error *err);
 void roundtrip_free(struct roundtrip *trip); /* accepts NULL */
+
+/* Names on stderr what the result of an outbox.export has left out. */
+void roundtrip_report_skipped(const json_t *result);

@@ -49,8 +49,8 @@ static int start_waiting(struct request *request, const struct question *questio
     struct waiting *waiting = malloc(sizeof *waiting);
     if (!waiting)
         return error_system(err, ENOMEM, "cannot take the request");
-    *waiting = (struct waiting){request, question ? question->session : 0,
-                                question ? question->id : 0};
+    *waiting =
+        (struct waiting){request, question ? question->session : 0, question ? question->id : 0};
     request->context = waiting;
     request->on_cancel = on_cancel;
     DL_APPEND(everyone, waiting);
@@ -82,7 +82,8 @@ static enum verdict_level level_of(struct judge *judge, const char *path)
 void asking_recorded(struct session *session, const struct audit_record *record)
 {
     /* A record may arrive after the approval of a directory above its path. */
-    if (record->kind != LOG_ASKED || session->closing || question_approved_above(session->id, record->path))
+    if (record->kind != LOG_ASKED || session->closing ||
+        question_approved_above(session->id, record->path))
         return;
     struct question *question = question_about(session->id, record->path);
     struct error err;

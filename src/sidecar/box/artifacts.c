@@ -45,8 +45,7 @@ static bool within_roots(const json_t *roots, const char *origin)
         return true;
     size_t i;
     json_t *each;
-    json_array_foreach(roots, i, each)
-    {
+    json_array_foreach (roots, i, each) {
         const char *given = json_string_value(each);
         autofree char *root = given && *given == '/' ? path_normalize(given) : NULL;
         if (root && path_below(origin, root))
@@ -69,13 +68,13 @@ static int export_files(struct task *task)
         if (!daemon || daemon_sync(daemon, self->held->id, err) < 0)
             return error_value(err->number);
     }
-    const struct export export = {self->outbox, self->files, self->paths, self->quota};
+    const struct export_order order = {self->outbox, self->files, self->paths, self->quota};
     size_t before = task->shelf->artifact_count;
     autojson json_t *skipped = NULL;
     /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
     int result = before == 0 ? store_sync(sidecar.store, err) : 0;
     if (result == 0)
-        result = outbox_export(task->shelf, &export, &skipped, &task->refusal);
+        result = outbox_export(task->shelf, &order, &skipped, &task->refusal);
     if (result < 0)
         return result;
     autojson json_t *items = json_array();
@@ -157,8 +156,7 @@ static int read_paths(struct handling *self, const struct run *run, struct error
         return error_system(err, ENOMEM, "cannot export");
     size_t i;
     json_t *each;
-    json_array_foreach(given, i, each)
-    {
+    json_array_foreach (given, i, each) {
         int result = add_path(self->paths, json_string_value(each), outbox, self->roots, err);
         if (result < 0)
             return result;

@@ -94,8 +94,7 @@ void boxes_review(void)
 {
     int64_t now = clock_wall_ms(), idle = (int64_t)sidecar.policy->boxes.idle_ms, soonest = -1;
     struct box *box, *next;
-    HASH_ITER(hh, running, box, next)
-    {
+    HASH_ITER (hh, running, box, next) {
         struct session *session = session_by_id(box->session);
         if (session && (session->runs || session->jobs))
             continue; /* the end of its last run sets the timer */
@@ -304,8 +303,8 @@ int boxes_start(struct error *err)
 void boxes_stop(void)
 {
     struct box *box, *next;
-    HASH_ITER(hh, running, box, next)
-    forget(box);
+    HASH_ITER (hh, running, box, next)
+        forget(box);
     if (timer)
         event_free(steal_pointer(&timer));
 }

@@ -30,8 +30,7 @@ struct fetch_report {
 
 struct fetch;
 
-/* Writes at most `limit` bytes to `fd`. `done` is called once, later, and the fetch is then gone.
- */
+/* Writes at most `limit` bytes to `fd`. `done` is called once, later; the fetch is then gone. */
 struct fetch *fetch_start(const char *url, const struct policy_network *network, uint64_t limit,
                           int fd, void (*done)(void *context, const struct fetch_report *report),
                           void *context, struct error *err);

@@ -29,7 +29,7 @@ static int import_round(struct task *task)
         return result;
     size_t i;
     json_t *item;
-    json_array_foreach(items, i, item)
+    json_array_foreach (items, i, item)
         task_note(task, "import", json_string_value(json_object_get(item, "path")),
                   json_string_value(json_object_get(item, "ref")));
     task->result = json_pack("{s:O}", "items", items);

@@ -99,8 +99,7 @@ int inbox_store(struct shelf *shelf, json_t *attachments, const struct quota *qu
     autojson json_t *taken = json_object();
     size_t i;
     json_t *given;
-    json_array_foreach(attachments, i, given)
-    {
+    json_array_foreach (attachments, i, given) {
         const char *name = string_of(given, "name");
         struct attachment *item = shelf_add_attachment(shelf);
         if (!item || !(item->name = strdup(name ? name : item->ref)) ||
@@ -158,8 +157,7 @@ static int select_refs(const struct shelf *shelf, json_t *refs, struct entry *en
         entries[i].wanted = true;
     size_t i;
     json_t *each;
-    json_array_foreach(refs, i, each)
-    {
+    json_array_foreach (refs, i, each) {
         const char *ref = json_string_value(each), *dash = strchr(ref, '-');
         size_t index = dash ? strtoul(dash + 1, NULL, 10) : SIZE_MAX;
         if (index >= shelf->attachment_count || strcmp(shelf->attachments[index].ref, ref) != 0)

@@ -54,9 +54,9 @@ static bool may_be_known(const struct exporter *exporter, const struct candidate
 {
     const char *sha256;
     json_t *size;
-    json_object_foreach(json_object_get(exporter->known, candidate->origin), sha256,
-                        size) if ((uint64_t)json_integer_value(size) ==
-                                  candidate->size) return true;
+    json_object_foreach (json_object_get(exporter->known, candidate->origin), sha256, size)
+        if ((uint64_t)json_integer_value(size) == candidate->size)
+            return true;
     return false;
 }
 
@@ -130,7 +130,8 @@ static int commit(struct exporter *exporter)
             continue;
         int result = content_keep(exporter->shelf, exporter->partial, &capture->snapshot);
         if (result == 0)
-            result = add_artifact(exporter->shelf, &exporter->selection.items[i], &capture->snapshot);
+            result =
+                add_artifact(exporter->shelf, &exporter->selection.items[i], &capture->snapshot);
         if (result < 0)
             return error_system(err, result, "cannot store the artifacts");
     }
@@ -212,27 +213,27 @@ static int store_files(struct exporter *exporter, int outbox)
     return result;
 }
 
-int outbox_export(struct shelf *shelf, const struct export *export, json_t **skipped,
+int outbox_export(struct shelf *shelf, const struct export_order *order, json_t **skipped,
                   struct refusal *refusal)
 {
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    autoclose int outbox = open(export->outbox, flags);
+    autoclose int outbox = open(order->outbox, flags);
     if (outbox < 0)
         return error_system(&refusal->error, errno, "cannot open the run's outbox");
-    autoclose int files = export->files ? open(export->files, flags) : -1;
-    if (export->files && files < 0)
+    autoclose int files = order->files ? open(order->files, flags) : -1;
+    if (order->files && files < 0)
         return error_system(&refusal->error, errno, "cannot open the session's files");
     struct exporter exporter = {
         .shelf = shelf,
-        .quota = &export->quota,
+        .quota = &order->quota,
         .used = shelf_exported(shelf),
-        .selection = {.most = export->quota.files + SPARE_NAMES},
+        .selection = {.most = order->quota.files + SPARE_NAMES},
         .partial = -1,
         .refusal = refusal,
     };
     int result = 0;
-    for (size_t i = 0; result == 0 && i < json_array_size(export->paths); i++) {
-        const char *path = json_string_value(json_array_get(export->paths, i));
+    for (size_t i = 0; result == 0 && i < json_array_size(order->paths); i++) {
+        const char *path = json_string_value(json_array_get(order->paths, i));
         result = selection_add(&exporter.selection, *path == '/' ? files : outbox, path, refusal);
     }
     if (result == 0 && exporter.selection.count) {

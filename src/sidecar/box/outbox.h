@@ -3,8 +3,7 @@
 
 #include "sidecar/box/shelf.h"
 
-struct export
-{
+struct export_order {
     const char *outbox; /* the host directory */
     const char *files;  /* the workspace's "/" as the session sees it; NULL if no path is there */
     json_t *paths;      /* normalized: relative to the outbox, or absolute in the workspace */
@@ -15,5 +14,5 @@ struct export
  * Adds all that is new to the shelf, or nothing, and then removes from the outbox what it has
  * stored and is still unchanged. *skipped becomes [{name, reason}] or NULL.
  */
-must_check int outbox_export(struct shelf *shelf, const struct export *export, json_t **skipped,
-                             struct refusal *refusal);
+must_check int outbox_export(struct shelf *shelf, const struct export_order *order,
+                             json_t **skipped, struct refusal *refusal);

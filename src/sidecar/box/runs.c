@@ -152,8 +152,7 @@ static int check_attachments(json_t *attachments, struct error *err)
 {
     size_t i;
     json_t *each;
-    json_array_foreach(attachments, i, each)
-    {
+    json_array_foreach (attachments, i, each) {
         char ref[32];
         snprintf(ref, sizeof ref, "attachment-%zu", i);
         if (!json_is_object(each))

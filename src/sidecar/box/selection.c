@@ -202,7 +202,8 @@ void selection_finish(struct selection *selection)
     size_t kept = 1;
     for (size_t i = 1; i < selection->count; i++) {
         const struct candidate *last = &selection->items[kept - 1];
-        if (last->root == selection->items[i].root && strcmp(last->path, selection->items[i].path) == 0)
+        if (last->root == selection->items[i].root &&
+            strcmp(last->path, selection->items[i].path) == 0)
             candidate_free(&selection->items[i]);
         else
             selection->items[kept++] = selection->items[i];
@@ -219,7 +220,7 @@ void selection_free(struct selection *selection)
 }
 
 int selection_open(struct selection *selection, const struct candidate *candidate, struct stat *st,
-                struct error *err)
+                   struct error *err)
 {
     /* It may have become a FIFO since it was listed, and opening one would wait. */
     autoclose int fd =

@@ -31,7 +31,7 @@ struct selection {
  * `root` is the outbox, and absolute if it is the workspace.
  */
 must_check int selection_add(struct selection *selection, int root, const char *path,
-                          struct refusal *refusal);
+                             struct refusal *refusal);
 /* Sorts by origin, and drops files that were added twice. */
 void selection_finish(struct selection *selection);
 void selection_free(struct selection *selection);
@@ -41,4 +41,4 @@ void selection_free(struct selection *selection);
  * that is noted as skipped and gives -ENOENT; any other failure fills `err`.
  */
 must_check int selection_open(struct selection *selection, const struct candidate *candidate,
-                           struct stat *st, struct error *err);
+                              struct stat *st, struct error *err);

@@ -111,10 +111,10 @@ static int read_ledger(struct shelf *shelf, struct error *err)
     bool sound = version == LEDGER_VERSION;
     size_t i;
     json_t *entry;
-    json_array_foreach(json_object_get(ledger, "attachments"), i, entry) sound =
-        sound && read_attachment(shelf, entry);
-    json_array_foreach(json_object_get(ledger, "artifacts"), i, entry) sound =
-        sound && read_artifact(shelf, entry);
+    json_array_foreach (json_object_get(ledger, "attachments"), i, entry)
+        sound = sound && read_attachment(shelf, entry);
+    json_array_foreach (json_object_get(ledger, "artifacts"), i, entry)
+        sound = sound && read_artifact(shelf, entry);
     return sound ? 0 : error_set(err, EBADMSG, "the run's ledger is damaged; close the run");
 }
 

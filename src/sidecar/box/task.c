@@ -81,8 +81,7 @@ static void record_notes(const struct task *task)
 {
     size_t i;
     json_t *note;
-    json_array_foreach(task->notes, i, note)
-    {
+    json_array_foreach (task->notes, i, note) {
         struct audit_record record = {.kind = LOG_NOTE, .run = task->run->name};
         if (!task->run->closing && task->run->session &&
             json_unpack(note, "[sss]", &record.action, &record.path, &record.detail) == 0)

@@ -1,0 +1,22 @@
+/* What the commands for approvals and live policy share. */
+#pragma once
+
+#include "base/command.h"
+#include "cli/workspace/output.h"
+#include "sidecar/client.h"
+
+extern const struct command watch_command, request_command, reload_command;
+
+/* Whether this process is in a sandbox, from where it cannot act as the owner. It says so. */
+bool approval_refuse_inside(const struct arguments *args);
+/* Sends the owner's answer, and returns the question as it then stands. */
+json_t *approval_answer(struct client *client, json_int_t question, bool approve,
+                        struct error *err);
+
+/*
+ * Takes the `holders` of a reload. Adds `pids` to each that is outside a sandbox: the processes
+ * that have the file open or mapped now.
+ */
+void holders_find(json_t *holders);
+/* Says on stderr what became of each. */
+void holders_report(const json_t *holders);
