@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -61,6 +63,7 @@ class Ours:
     patterns: int = 100
     options: str = "rw"
     passthrough: bool = True
+    rows: str = ""  # a regular expression for those in which it can differ from plain sbxfs
 
     @contextlib.contextmanager
     def serve(self, bench: Bench, source: Path) -> Iterator[Mounter]:
@@ -80,6 +83,7 @@ class Ours:
 @dataclasses.dataclass
 class Peer:
     command: str
+    rows: str = ""
 
     @contextlib.contextmanager
     def serve(self, bench: Bench, source: Path) -> Iterator[Mounter]:
@@ -102,9 +106,9 @@ class Peer:
 
 SUBJECTS: dict[str, Ours | Peer] = {
     "sbxfs": Ours(),
-    "no-passthrough": Ours(passthrough=False),
+    "no-passthrough": Ours(passthrough=False, rows="grep|untar|parallel|read|write"),
     "draft": Ours(options="draft"),
-    "10k-patterns": Ours(patterns=10_000),
+    "10k-patterns": Ours(patterns=10_000, rows="^stat$|^status$|grep|untar|cold-stat"),
     "bindfs": Peer("bindfs {source}"),
     "mergerfs": Peer(
         "mergerfs -o cache.files=auto-full,cache.attr=3600,cache.entry=3600,"
@@ -161,7 +165,7 @@ def prepare(bench: Bench, rows: list[str]) -> None:
     """Native has its own copy, which no file system under test watches."""
     for tree in sorted({ROWS[name].directory.split("/")[0] for name in rows}):
         for side in "native", "source":
-            path = bench.prepared(f"{side}/{tree}", MAKERS[tree])
+            path = bench.prepared(f"{side}/{tree}", functools.partial(MAKERS[tree], bench))
             shutil.rmtree(path / "u", ignore_errors=True)
             for left in path.glob("c/*.o"):
                 left.unlink()
@@ -178,6 +182,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
             sys.exit(f"bench: {label} is not installed; install it, or choose --subjects")
         with subject.serve(bench, bench.data / "source") as mount:
             for name in rows:
+                if not bench.options.rows and not re.search(subject.rows, name):
+                    continue
                 pairs = time_pairs(bench, ROWS[name], mount)
                 ratios = sorted(ours / plain for plain, ours in pairs)
                 native[name] += [plain for plain, _ in pairs]
@@ -188,7 +194,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
                     note=f"{took:.1f} ms; {len(pairs)} runs, {ratios[0]:.2f} to {ratios[-1]:.2f}",
                 )
     for name, times in native.items():
-        yield Figure(name, statistics.median(times) * 1e3, "ms", column="native ms")
+        if times:
+            yield Figure(name, statistics.median(times) * 1e3, "ms", column="native ms")
 
 
 if __name__ == "__main__":

@@ -125,7 +125,11 @@ class Bench:
 
     def runs(self, default: int) -> int:
         """How often to repeat a measurement."""
-        return int(self.options.runs or default)
+        return int(self.options.runs or (1 if self.options.small else default))
+
+    def size(self, full: int) -> int:
+        """A number of files, bytes or processes: as given, or with --small a hundredth of it."""
+        return max(full // 100, 2) if self.options.small else full
 
     def wants(self, row: str) -> bool:
         """Whether --rows selects this row."""
@@ -174,6 +178,7 @@ def common_options(description: str | None) -> argparse.ArgumentParser:
     add("--rows", help="only these rows, with commas between them")
     add("--subjects", help="only these file systems, with commas between them")
     add("--runs", type=int, help="repeat each measurement this often")
+    add("--small", action="store_true", help="check that all works, with sizes too small to time")
     add("--json", type=Path, help="write the results to this file")
     add("--timeout", type=int, default=600, help="seconds for one suite (default: 600)")
     return parser
@@ -202,7 +207,8 @@ def _enter(options: argparse.Namespace, top: Path) -> Bench:
     run(["ip", "link", "set", "lo", "up"])
     run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"])
     build = options.build = options.build.resolve()
-    bench = Bench(top / "work", (options.data or top / "data").resolve(), options)
+    data = options.data if options.data and not options.small else top / "data"
+    bench = Bench(top / "work", data.resolve(), options)
     for directory in bench.work, bench.data, top / "home":
         directory.mkdir(parents=True, exist_ok=True)
     for name in "SBXFS_POLICY", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME":

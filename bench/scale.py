@@ -32,7 +32,8 @@ def source_in_memory(bench: Bench) -> Iterator[Path]:
 
 
 def million(bench: Bench, source: Path) -> Iterator[Figure]:
-    trees.make_empty_files(source, MILLION)
+    count = bench.size(MILLION)
+    trees.make_empty_files(source, count)
     point = bench.work / "million"
     point.mkdir()
     run(["prlimit", "--nofile=1024:1024", "mount.fuse.sbxfs", os.environ["SBXFS_POLICY"], point])
@@ -42,10 +43,10 @@ def million(bench: Bench, source: Path) -> Iterator[Figure]:
     before, start = memory(daemon), time.perf_counter()
     found = len(run(["find", point / "w", "-type", "f", "-size", "0", "-printf", "."]))
     took, grown = time.perf_counter() - start, memory(daemon) - before
-    if found != MILLION:
+    if found != count:
         raise RuntimeError(f"the walk found {found} files")
     yield Figure("first walk of a million files, 1,024 descriptors", took, "s")
-    yield Figure("daemon memory for each cached inode", grown / MILLION, "bytes", at_most=300)
+    yield Figure("daemon memory for each cached inode", grown / count, "bytes", at_most=300)
 
     # A remount makes the kernel forget this mount's unused inodes, and no other's.
     run(["mount", "--internal-only", "--options-mode=ignore", "-o", "remount,nosuid,nodev", point])
@@ -57,7 +58,8 @@ def million(bench: Bench, source: Path) -> Iterator[Figure]:
 
 def listing(bench: Bench, source: Path) -> Iterator[Figure]:
     each = {}
-    for count in 20_000, 200_000:
+    few, many = bench.size(20_000), bench.size(200_000)
+    for count in few, many:
         trees.make_empty_files(source / str(count), count, per_directory=count)
         times = []
         for _ in range(bench.runs(3)):
@@ -65,8 +67,8 @@ def listing(bench: Bench, source: Path) -> Iterator[Figure]:
                 times.append(timed(["ls", "-f", point / f"w/{count}/d0/d0"]))
         each[count] = statistics.median(times) / count
     yield Figure(
-        "time for each entry, listing 200,000 against 20,000", each[200_000] / each[20_000], "x",
-        at_most=1.5, note=f"{each[200_000] * 200_000 * 1e3:.0f} ms for 200,000",
+        "time for each entry, listing 200,000 against 20,000", each[many] / each[few], "x",
+        at_most=1.5, note=f"{each[many] * many * 1e3:.0f} ms for 200,000",
     )
 
 
@@ -81,13 +83,13 @@ def sessions(bench: Bench, source: Path) -> Iterator[Figure]:
         open_session(0)
         servers = [pid for name in ("daemon", "sidecar") for pid in pids_of(f"sbxfs-{name}")]
         before = sum(map(memory, servers))
-        for number in range(1, SESSIONS):
+        for number in range(1, bench.size(SESSIONS)):
             open_session(number)
         time.sleep(1)
         spent, start = sum(map(cpu_seconds, servers)), time.perf_counter()
         time.sleep(2)
         busy = (sum(map(cpu_seconds, servers)) - spent) / (time.perf_counter() - start)
-        each = (sum(map(memory, servers)) - before) / (SESSIONS - 1) / 1024
+        each = (sum(map(memory, servers)) - before) / (bench.size(SESSIONS) - 1) / 1024
     yield Figure("memory for each of 256 idle sessions", each, "KiB", at_most=1024)
     yield Figure("CPU of daemon and sidecar with 256 idle sessions", 100 * busy, "%", at_most=0.1)
 

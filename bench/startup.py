@@ -1,5 +1,6 @@
 """Start-up"""
 
+import functools
 import os
 import statistics
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from harness import BUBBLEWRAP, Bench, Figure, main, run, timed
 TRUE = ["sbxfs", "run", "--", "true"]
 
 
-def make_small_repository(top: Path) -> None:
-    trees.make_empty_files(top, 10)
+def make_small_repository(bench: Bench, top: Path) -> None:
+    trees.make_empty_files(top, bench.size(10))
     trees.commit(top)
 
 
@@ -28,7 +29,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     ):
         if not bench.wants(row):
             continue
-        os.chdir(bench.prepared(name, make))
+        os.chdir(bench.prepared(name, functools.partial(make, bench)))
         first = timed(TRUE)
         ours, bare = bench.compare(TRUE, BUBBLEWRAP, runs=51)
         yield against_bubblewrap(f"`run -- true`, daemon up, {label}", ours, bare, 3)

@@ -4,7 +4,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from harness import run
+from harness import Bench, run
 
 HEADERS = 5000
 LONG_AGO = (1e9, 1e9)  # git reads a file again if it is as new as the index
@@ -26,14 +26,14 @@ def make_empty_files(top: Path, count: int, per_directory: int = 100) -> None:
         os.close(fd)
 
 
-def make_large_repository(top: Path) -> None:
-    make_empty_files(top, 100_000)
+def make_large_repository(bench: Bench, top: Path) -> None:
+    make_empty_files(top, bench.size(100_000))
     for file in top.glob("*/*/*"):
         os.utime(file, LONG_AGO)
     commit(top)
 
 
-def make_project(top: Path) -> None:
+def make_project(bench: Bench, top: Path) -> None:
     """A repository of system headers, their tarball, 20 C files and a file of 128 MiB."""
     include = Path("/usr/include")
     headers = sorted(
@@ -41,21 +41,21 @@ def make_project(top: Path) -> None:
         if path.is_file() and not path.is_symlink() and path.stat().st_size < 200_000
     )
     with tarfile.open(top / "tree.tar", "w", format=tarfile.GNU_FORMAT) as tar:
-        for path in headers[:: 2 if len(headers) >= 2 * HEADERS else 1][:HEADERS]:
+        for path in headers[:: 2 if len(headers) >= 2 * HEADERS else 1][: bench.size(HEADERS)]:
             tar.add(path, path.relative_to(include))
     (top / "tree").mkdir()
     run(["tar", "-xf", "../tree.tar"], cwd=top / "tree")
     commit(top / "tree")
 
     (top / "c").mkdir()
-    for unit in range(20):
+    for unit in range(bench.size(20)):
         lines = [f"#include <{name}.h>" for name in ("stdio", "stdlib", "pthread")]
         lines += [f'int f{unit}_{n}(int x) {{ return printf("%d", x * {n}); }}' for n in range(60)]
         (top / f"c/unit{unit}.c").write_text("\n".join(lines) + "\n")
     (top / "c/Makefile").write_text(
         "CFLAGS = -O1 -I../tree\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n"
     )
-    (top / "big").write_bytes(os.urandom(1 << 20) * 128)
+    (top / "big").write_bytes(os.urandom(1 << 20) * bench.size(128))
 
 
 def policy_text(source: Path, patterns: int = 100) -> str:

@@ -116,8 +116,8 @@ START_TEST(a_file_as_people_save_it_reads_like_a_clean_one)
     const char *forms[] = {
         "\xef\xbb\xbfmounts:\r\n  /a: {source: a, access: write}\r\n\r\nrules:\r\n  hide: x \r\n",
         "---\nMounts: {/a: {SOURCE: a, Access: Write}}\n\n\nRules: {Hide: [x]}\n...\n",
-        "{\"mounts\": {\"/a\": {\"source\": \"a\", \"access\": \"write\"}},\n"
-        "\t\"rules\": {\"hide\": [\"x\"]}}",
+        ("{\"mounts\": {\"/a\": {\"source\": \"a\", \"access\": \"write\"}},\n"
+         "\t\"rules\": {\"hide\": [\"x\"]}}"),
         "mounts: {/b: &w {source: b, access: write}, /a: {<<: *w, source: a}}\nrules: {hide: [x]}",
     };
     for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
