@@ -8,8 +8,8 @@
 
 enum {
     PROTOCOL_VERSION = 1,
-    PROTOCOL_CHUNK = 512 << 10,    /* of an artifact */
-    PROTOCOL_BATCH = 256 << 10,    /* a message takes no further item once it is this long */
+    PROTOCOL_CHUNK = 512 << 10,     /* of an artifact */
+    PROTOCOL_BATCH = 256 << 10,     /* a message takes no further item once it is this long */
     PROTOCOL_EVENT_LIMIT = 2 << 20, /* the longest message of events */
 };
 

@@ -8,6 +8,8 @@
  *     h BYTES          the rest of the script, as it is
  * Afterwards nothing may be charged to anyone.
  */
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -49,8 +51,8 @@ static void make_store(void)
     struct error err;
     require(mkdtemp(dir) && atexit(remove_dir) == 0);
     struct hub_store *store = hub_store_open(dir, &err);
-    autojson json_t *grant = json_pack("{s:[s],s:[s],s:[s]}", "runners", "r", "profiles", "p",
-                                       "credentials", "k");
+    autojson json_t *grant =
+        json_pack("{s:[s],s:[s],s:[s]}", "runners", "r", "profiles", "p", "credentials", "k");
     const struct member_record runner = {"r", true, false, token_digest("r"), grant};
     const struct member_record client = {"c", false, false, token_digest("c"), grant};
     require(store && hub_store_save(store, &runner, &err) >= 0 &&

@@ -13,8 +13,9 @@ static int hand_over(const struct arguments *args)
 static const struct command hub_serve = {
     .name = "hub serve",
     .summary = "pass applications' requests to runners on other machines",
-    .details = "The timers are poll (15s), redeliver (5s), expire (30s), offline (35s), head (10s),\n"
-               "idle (60s) and keep (5m). sbxfs-protocol(7) explains them.",
+    .details =
+        "The timers are poll (15s), redeliver (5s), expire (30s), offline (35s), head (10s),\n"
+        "idle (60s) and keep (5m). sbxfs-protocol(7) explains them.",
     .flags =
         (const struct flag[]){
             {"listen", 0, "HOST:PORT", "the address to serve; off loopback it needs a certificate"},
@@ -76,9 +77,10 @@ static const struct command hub_send = {
     .name = "hub send",
     .operands = "RUNNER|any REQUEST",
     .summary = "send one JSON request to a runner, and print its events and its reply",
-    .details = "It goes to $SBXFS_HUB_URL with $SBXFS_HUB_TOKEN, trusting the CA in the file\n"
-               "$SBXFS_HUB_CA if that is set; without a URL, to this user's own hub, as its owner.\n"
-               "A REQUEST of - is read from standard input.",
+    .details =
+        "It goes to $SBXFS_HUB_URL with $SBXFS_HUB_TOKEN, trusting the CA in the file\n"
+        "$SBXFS_HUB_CA if that is set; without a URL, to this user's own hub, as its owner.\n"
+        "A REQUEST of - is read from standard input.",
     .min_operands = 2,
     .max_operands = 2,
     .main = hand_over,

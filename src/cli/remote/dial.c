@@ -12,7 +12,8 @@ static const char *setting(const char *name)
     return value && *value ? value : NULL;
 }
 
-static int aim_far(struct dial *dial, const char *url, struct http_target *target, struct error *err)
+static int aim_far(struct dial *dial, const char *url, struct http_target *target,
+                   struct error *err)
 {
     const char *token = setting("SBXFS_HUB_TOKEN");
     if (!(dial->url = http_check_url(url, err)))
@@ -42,7 +43,8 @@ static int aim_near(struct dial *dial, struct http_target *target, struct error 
     /* A socket's address is short, and the state directory's path need not be. */
     if (!(dial->folder = opendir(dial->dir)))
         return error_system(err, errno, "cannot open %s", dial->dir);
-    snprintf(dial->socket, sizeof dial->socket, "/proc/self/fd/%d/" HUB_SOCKET, dirfd(dial->folder));
+    snprintf(dial->socket, sizeof dial->socket, "/proc/self/fd/%d/" HUB_SOCKET,
+             dirfd(dial->folder));
     *target = (struct http_target){.url = "http://localhost", .socket = dial->socket};
     return 0;
 }
@@ -94,7 +96,8 @@ static void on_done(void *context, const struct http_answer *answer)
 
 int dial_call(struct dial *dial, const char *path, struct buffer *body, struct error *err)
 {
-    const struct http_request request = {.path = path, .body = body, .context = dial, .done = on_done};
+    const struct http_request request = {
+        .path = path, .body = body, .context = dial, .done = on_done};
     if (transfer_start(dial->http, &request, &dial->transfer) < 0)
         return error_system(err, ENOMEM, "cannot send the request");
     error_set(&dial->failure, EIO, "the event loop failed");

@@ -108,7 +108,8 @@ int remote_hub_enrol(const struct arguments *args)
 {
     const char *url = arguments_get(args, "url"), *file = arguments_get(args, "output");
     autojson json_t *grant = json_object();
-    if (check_name(args, args->operands[0]) || add_to_grant(args, grant, "profile", "profiles", true))
+    if (check_name(args, args->operands[0]) ||
+        add_to_grant(args, grant, "profile", "profiles", true))
         return EXIT_USAGE;
     if (!url || !file)
         return command_usage_error(args, "hub enrol needs --url URL and -o FILE");
@@ -157,7 +158,8 @@ static int grant_client(const char *name, json_t *grant, bool new_token, struct 
         return 0;
     }
     char token[TOKEN_LENGTH + 1];
-    if (token_random(token, TOKEN_LENGTH, err) < 0 || save(store, name, false, token, grant, err) < 0)
+    if (token_random(token, TOKEN_LENGTH, err) < 0 ||
+        save(store, name, false, token, grant, err) < 0)
         return -EIO;
     puts(token);
     return 0;
@@ -166,7 +168,8 @@ static int grant_client(const char *name, json_t *grant, bool new_token, struct 
 int remote_hub_client(const struct arguments *args)
 {
     autojson json_t *grant = json_object();
-    if (check_name(args, args->operands[0]) || add_to_grant(args, grant, "runner", "runners", true) ||
+    if (check_name(args, args->operands[0]) ||
+        add_to_grant(args, grant, "runner", "runners", true) ||
         add_to_grant(args, grant, "profile", "profiles", true) ||
         add_to_grant(args, grant, "credential", "credentials", false))
         return EXIT_USAGE;

@@ -43,7 +43,8 @@ static void on_piece(void *context, const struct http_answer *answer)
         return;
     size_t start = 0, from = text->length;
     buffer_append(text, answer->body, answer->length);
-    for (const char *end; !text->failed && (end = memchr(text->data + from, '\n', text->length - from));) {
+    for (const char *end;
+         !text->failed && (end = memchr(text->data + from, '\n', text->length - from));) {
         take_line(follower, text->data + start, (size_t)(end - text->data) - start);
         from = start = (size_t)(end - text->data) + 1;
     }

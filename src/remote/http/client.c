@@ -193,8 +193,8 @@ static bool add_headers(struct transfer *transfer, const struct http_request *re
     autofree char *bearer = token ? text_format("Authorization: Bearer %s", token) : NULL;
     const char *type = request->binary ? "Content-Type: application/octet-stream"
                                        : "Content-Type: application/json";
-    bool added = (!token || add_header(transfer, bearer)) &&
-                 (!request->body || add_header(transfer, type));
+    bool added =
+        (!token || add_header(transfer, bearer)) && (!request->body || add_header(transfer, type));
     for (const char *const *line = request->headers; added && line && *line; line++)
         added = add_header(transfer, *line);
     return added;

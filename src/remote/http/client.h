@@ -12,9 +12,9 @@
 
 /* Strings are borrowed for the client's life. */
 struct http_target {
-    const char *url;   /* from http_check_url() */
-    const char *token; /* or NULL */
-    const char *ca;    /* a PEM file to trust in place of the system's; or NULL */
+    const char *url;    /* from http_check_url() */
+    const char *token;  /* or NULL */
+    const char *ca;     /* a PEM file to trust in place of the system's; or NULL */
     const char *socket; /* a local one, in place of the URL's host; or NULL */
 };
 

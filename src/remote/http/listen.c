@@ -72,7 +72,8 @@ static SSL_CTX *give_up(SSL_CTX *tls, const char *what, const char *file, struct
     unsigned long cause = ERR_get_error();
     const char *reason =
         ERR_SYSTEM_ERROR(cause) ? strerror(ERR_GET_REASON(cause)) : ERR_reason_error_string(cause);
-    error_set(err, EINVAL, "cannot use %s as %s: %s", file, what, reason ? reason : "unknown cause");
+    error_set(err, EINVAL, "cannot use %s as %s: %s", file, what,
+              reason ? reason : "unknown cause");
     SSL_CTX_free(tls);
     return NULL;
 }

@@ -91,15 +91,15 @@ static void write_head(struct exchange *exchange, int status, const char *type, 
         exchange_add_header(exchange, "Content-Length: %lld", (long long)length);
     if (!exchange->reusable)
         exchange_add_header(exchange, "Connection: close");
-    exchange->broken |= exchange->headers.failed ||
-                        evbuffer_add_printf(bufferevent_get_output(exchange->stream),
-                                            "HTTP/1.1 %d %s\r\n"
-                                            "Content-Type: %s\r\n"
-                                            "Cache-Control: no-store\r\n"
-                                            "X-Content-Type-Options: nosniff\r\n"
-                                            "%s\r\n",
-                                            status, reason_of(status), type,
-                                            exchange->headers.data) < 0;
+    exchange->broken |=
+        exchange->headers.failed ||
+        evbuffer_add_printf(bufferevent_get_output(exchange->stream),
+                            "HTTP/1.1 %d %s\r\n"
+                            "Content-Type: %s\r\n"
+                            "Cache-Control: no-store\r\n"
+                            "X-Content-Type-Options: nosniff\r\n"
+                            "%s\r\n",
+                            status, reason_of(status), type, exchange->headers.data) < 0;
     buffer_free(&exchange->headers);
     exchange->unwritten = length;
 }

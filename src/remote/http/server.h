@@ -40,7 +40,7 @@ struct http_peer {
 struct exchange;
 
 struct http_settings {
-    SSL_CTX *tls; /* NULL for plain HTTP */
+    SSL_CTX *tls;    /* NULL for plain HTTP */
     int64_t head_ms; /* for a handshake and a head; a body gets as much, plus time for its size */
     int64_t idle_ms; /* between requests, and for a reader that takes nothing */
     void *context;

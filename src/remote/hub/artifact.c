@@ -117,7 +117,8 @@ void artifact_serve_download(const struct call *call)
                         "there is no such artifact, or its run was closed");
         return;
     }
-    autoclose int fd = found > 0 ? openat(call->hub->artifacts, record.id, O_RDONLY | O_CLOEXEC) : -1;
+    autoclose int fd =
+        found > 0 ? openat(call->hub->artifacts, record.id, O_RDONLY | O_CLOEXEC) : -1;
     struct download *download = fd >= 0 ? malloc(sizeof *download) : NULL;
     if (!download) {
         if (found > 0)

@@ -34,8 +34,9 @@ static void bury(struct client *client, struct tombstone tombstone)
     if (json_object_size(client->tombstones) >= TOMBSTONES)
         json_object_del(client->tombstones,
                         json_object_iter_key(json_object_iter(client->tombstones)));
-    json_object_set_new(client->tombstones, tombstone.key,
-                        json_integer(clock_monotonic_ms() + client->member.hub->options.timers.keep));
+    json_object_set_new(
+        client->tombstones, tombstone.key,
+        json_integer(clock_monotonic_ms() + client->member.hub->options.timers.keep));
 }
 
 static bool is_buried(const struct client *client, struct tombstone tombstone)
@@ -122,8 +123,8 @@ static void release_orders(struct channel *channel, const char *reason)
             continue;
         bool uploads = order->flags & OP_UPLOADS;
         /* A take that named no channel is only passing through, and is delivered again. */
-        bool ends = (order->flags & OP_CHANNEL) ||
-                    (order->named_channel && (uploads || !order->admitted));
+        bool ends =
+            (order->flags & OP_CHANNEL) || (order->named_channel && (uploads || !order->admitted));
         if (ends) {
             queue_fail(order, "channel_closed", "the command's channel was closed: %s", reason);
             continue;

@@ -43,5 +43,6 @@ must_check int lease_add(struct channel *channel, const json_t *request, struct 
 void lease_settle(const struct order *order, bool created);
 /* The live lease of that name, as it is kept in channel->leases; or NULL. */
 json_t *lease_find(const struct channel *channel, const char *name);
-/* Forgets a lease, and refuses the name for a while. Returns the channel that it was on, or NULL. */
+/* Forgets a lease, and refuses the name for a while. Returns the channel that it was on, or NULL.
+ */
 struct channel *lease_bury(struct runner *runner, struct client *client, const char *name);

@@ -58,8 +58,8 @@ static void answer_poll(struct runner *runner, bool anyway)
     buffer_puts(&text, "],\"channels\":[");
     for (const struct channel *channel = runner->channels; channel; channel = channel->next)
         buffer_printf(&text, "%lld%s", (long long)channel->number, channel->next ? "," : "");
-    buffer_printf(&text, "],\"version\":%lld,\"epoch\":%lld}\n", (long long)runner->channels_version,
-                  (long long)runner->epoch);
+    buffer_printf(&text, "],\"version\":%lld,\"epoch\":%lld}\n",
+                  (long long)runner->channels_version, (long long)runner->epoch);
     struct exchange *poll = steal_pointer(&runner->poll);
     if (text.failed)
         exchange_respond_json(poll, 503, NULL);

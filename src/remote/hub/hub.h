@@ -13,10 +13,10 @@
 #include "remote/protocol.h"
 
 enum {
-    HUB_QUEUED = 64,    /* for each runner: orders that it has not started */
-    HUB_ORDERS = 1024,  /* for each runner: all orders */
-    HUB_CHANNELS = 64,  /* for each runner */
-    HUB_LEASES = 64,    /* for each runner */
+    HUB_QUEUED = 64,     /* for each runner: orders that it has not started */
+    HUB_ORDERS = 1024,   /* for each runner: all orders */
+    HUB_CHANNELS = 64,   /* for each runner */
+    HUB_LEASES = 64,     /* for each runner */
     HUB_BAD_TOKENS = 20, /* from one peer in a minute */
 };
 
@@ -25,7 +25,10 @@ struct hub_timers {
     int64_t poll, redeliver, expire, offline, head, idle, keep;
 };
 
-#define HUB_DEFAULT_TIMERS {15000, 5000, 30000, 35000, 10000, 60000, 300000}
+#define HUB_DEFAULT_TIMERS                                                                         \
+    {                                                                                              \
+        15000, 5000, 30000, 35000, 10000, 60000, 300000                                            \
+    }
 
 struct hub_options {
     struct hub_timers timers;
@@ -75,7 +78,7 @@ struct hub {
     struct hub_store *store;
     struct http_server *server;
     struct event *tick;
-    int artifacts; /* the directory */
+    int artifacts;                    /* the directory */
     struct member *runners, *clients; /* tables by name; the owner is among the clients */
     bool roster_stale;                /* the last reading of the members failed */
     char boot[17];                    /* random: no order of an earlier hub has one of our ids */

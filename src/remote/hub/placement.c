@@ -22,7 +22,8 @@ static struct runner *granted_runner(const struct call *call, const char *name, 
     struct runner *runner = roster_runner(call->hub, name);
     if (runner && roster_grants(&call->client->member, "runners", name))
         return runner;
-    error_code(err, "runner_missing", "client %s has no runner %s", call->client->member.name, name);
+    error_code(err, "runner_missing", "client %s has no runner %s", call->client->member.name,
+               name);
     return NULL;
 }
 
@@ -61,7 +62,8 @@ static struct runner *least_busy(const struct call *call, const json_t *request,
     struct runner *best = NULL;
     int closest = 0;
     error_code(err, "runner_missing", "client %s has no runner", call->client->member.name);
-    HUB_EACH (struct runner, runner, call->hub->runners) {
+    HUB_EACH(struct runner, runner, call->hub->runners)
+    {
         struct error cause;
         if (!roster_grants(&call->client->member, "runners", runner->member.name))
             continue;

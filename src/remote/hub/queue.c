@@ -181,9 +181,9 @@ static json_t *reduce_to_states(const json_t *reply)
     json_t *reduced = json_array();
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        json_array_append_new(reduced, json_pack("{s:s,s:s}", "session",
-                                                 protocol_text(item, "session"), "state",
-                                                 protocol_text(item, "state")));
+        json_array_append_new(reduced,
+                              json_pack("{s:s,s:s}", "session", protocol_text(item, "session"),
+                                        "state", protocol_text(item, "state")));
     }
     return json_pack("{s:o}", "items", reduced);
 }

@@ -19,9 +19,9 @@ struct order {
     size_t size;
 
     int64_t queued_ms;
-    int64_t delivered_ms; /* in this epoch; 0 if it was not */
-    bool admitted;        /* ever, so it may have run */
-    bool running;         /* admitted in this epoch */
+    int64_t delivered_ms;    /* in this epoch; 0 if it was not */
+    bool admitted;           /* ever, so it may have run */
+    bool running;            /* admitted in this epoch */
     struct exchange *waiter; /* NULL once the client has left */
     struct upload *upload;   /* or NULL */
 };

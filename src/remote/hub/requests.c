@@ -36,9 +36,10 @@ static int check_operation(const struct client *client, json_t *request, struct 
     if (!operation)
         return error_code(err, "op_forbidden", "a hub's client has no operation \"%.64s\"", name);
     if (client->member.revoked && !(operation->flags & OP_STOPS))
-        return error_code(err, "op_forbidden",
-                          "client %s was revoked: it can only list, interrupt and close what it has",
-                          client->member.name);
+        return error_code(
+            err, "op_forbidden",
+            "client %s was revoked: it can only list, interrupt and close what it has",
+            client->member.name);
     if (client->member.revoked && strcmp(name, "status") == 0 &&
         json_object_set_new(request, "op", json_string("session.list")) < 0)
         return error_code(err, "unavailable", "out of memory");
@@ -189,8 +190,8 @@ void requests_serve(const struct call *call)
         return;
     call->hub->counters.succeeded += result > 0;
     call->hub->counters.failed += result < 0;
-    json_t *reply = result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", intake.result)
-                               : failure_of(&err);
+    json_t *reply =
+        result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", intake.result) : failure_of(&err);
     if (json_is_string(json_object_get(request, "id")))
         json_object_set(reply, "id", json_object_get(request, "id"));
     if (intake.runner)
@@ -201,15 +202,15 @@ void requests_serve(const struct call *call)
 void requests_serve_runners(const struct call *call)
 {
     json_t *items = json_array();
-    HUB_EACH (struct runner, runner, call->hub->runners) {
+    HUB_EACH(struct runner, runner, call->hub->runners)
+    {
         if (!roster_grants(&call->client->member, "runners", runner->member.name))
             continue;
-        json_array_append_new(
-            items, json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner", runner->member.name, "state",
-                             roster_state(runner), "profiles",
-                             roster_profiles(runner, call->client), "features",
-                             protocol_features_on(runner->report), "commands",
-                             (int)queue_length(runner)));
+        json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner",
+                                               runner->member.name, "state", roster_state(runner),
+                                               "profiles", roster_profiles(runner, call->client),
+                                               "features", protocol_features_on(runner->report),
+                                               "commands", (int)queue_length(runner)));
     }
     exchange_respond_json(call->exchange, 200, json_pack("{s:o}", "items", items));
 }

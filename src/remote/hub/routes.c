@@ -24,7 +24,8 @@ const struct route hub_routes[] = {
     {"GET", "/healthz", ROUTE_PUBLIC, 0, metrics_serve_health},
     {"GET", "/metrics", ROUTE_PUBLIC, 0, metrics_serve},
     {"GET", "/api/v1/runners", ROUTE_CLIENT, 0, requests_serve_runners},
-    {"POST", "/api/v1/runners/{id}/requests", ROUTE_ANY_CLIENT, FRAMING_OWNER_LIMIT, requests_serve},
+    {"POST", "/api/v1/runners/{id}/requests", ROUTE_ANY_CLIENT, FRAMING_OWNER_LIMIT,
+     requests_serve},
     {"GET", "/api/v1/events", ROUTE_CLIENT, 0, events_serve},
     {"GET", PROTOCOL_ARTIFACT_PATH "{id}", ROUTE_CLIENT, 0, artifact_serve_download},
     {"POST", RUNNER_PATH("poll"), ROUTE_ANY_EPOCH, SMALL_BODY, epoch_serve_poll},
@@ -44,7 +45,8 @@ static bool matches(const char *pattern, const char *path, char id[NAME_LIMIT + 
     if (strncmp(pattern, path, before) != 0)
         return false;
     size_t length = strcspn(path + before, "/");
-    if (length > NAME_LIMIT || strcmp(pattern + before + strlen("{id}"), path + before + length) != 0)
+    if (length > NAME_LIMIT ||
+        strcmp(pattern + before + strlen("{id}"), path + before + length) != 0)
         return false;
     *(char *)mempcpy(id, path + before, length) = '\0';
     return text_is_name(id);
@@ -100,7 +102,8 @@ static bool refuse_token(const struct call *call, int status)
     }
     suspect->bad_tokens++;
     exchange_add_header(call->exchange, "WWW-Authenticate: Bearer");
-    exchange_refuse(call->exchange, status, "token_invalid", "the bearer token is missing or wrong");
+    exchange_refuse(call->exchange, status, "token_invalid",
+                    "the bearer token is missing or wrong");
     return false;
 }
 

@@ -31,7 +31,8 @@ static const char *const steps[] = {
     "  created_ms INTEGER NOT NULL, UNIQUE (client, runner, run, source, sha256)) WITHOUT ROWID;",
 };
 
-#define COPY_COLUMN(field, rows, column) snprintf(field, sizeof(field), "%s", store_text(rows, column))
+#define COPY_COLUMN(field, rows, column)                                                           \
+    snprintf(field, sizeof(field), "%s", store_text(rows, column))
 
 char *hub_store_locate(struct error *err)
 {

@@ -44,8 +44,9 @@ static void fail(const struct call *call, struct order *order, const struct erro
 static void answer(const struct call *call, const struct artifact_record *published)
 {
     exchange_respond_json(call->exchange, 200,
-                          published ? json_pack("{s:s+}", "url", PROTOCOL_ARTIFACT_PATH, published->id)
-                                    : json_object());
+                          published
+                              ? json_pack("{s:s+}", "url", PROTOCOL_ARTIFACT_PATH, published->id)
+                              : json_object());
 }
 
 /* Reads the size and digest of a begin or finish. False if the call has been answered. */

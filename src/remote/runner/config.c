@@ -105,8 +105,9 @@ static char *read_text(const struct document *document, const struct key *key,
 static int read_value(struct runner_config *config, const struct document *document,
                       const struct key *key, const struct node *node, struct error *err)
 {
+    /* The defaults of `ca` and `policy` are not what someone who began to write one wants. */
     if (node->null)
-        return 0;
+        return key->is_list ? 0 : document_error(document, node, err, "%s has no value", key->name);
     if (!key->is_list)
         return (FIELD(char, config, key) = read_text(document, key, node, err)) ? 0 : -EINVAL;
     json_t *list = FIELD(json_t, config, key) = json_array();
@@ -198,8 +199,9 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
     if (result != 0)
         return error_system(err, result, "cannot read %s", file);
     if (st.st_mode & (S_IRWXG | S_IRWXO))
-        return error_set(err, EACCES, "%s holds a token, and other users have access; run chmod 600 %s",
-                         file, file);
+        return error_set(err, EACCES,
+                         "%s holds a token, and other users have access; run chmod 600 %s", file,
+                         file);
     return runner_config_parse(config, file, text.data, text.length, err);
 }
 
@@ -217,7 +219,8 @@ void runner_config_clear(struct runner_config *config)
 char *runner_config_format(const struct runner_config *config)
 {
     autobuffer struct buffer text = {0};
-    buffer_printf(&text, "# For sbxfs runner; see sbxfs-protocol(7). The token is secret.\nversion: %d\n",
+    buffer_printf(&text,
+                  "# For sbxfs runner; see sbxfs-protocol(7). The token is secret.\nversion: %d\n",
                   CONFIG_VERSION);
     for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
         if (key->is_list ? !FIELD(json_t, config, key) : !FIELD(char, config, key))

@@ -96,7 +96,8 @@ static void flush(struct lane *lane)
         buffer_append(&text, entry->text, entry->length);
     }
     buffer_puts(&text, "]}");
-    relay_post(&lane->post, lane->entries && lane->entries->lease[0] ? "tool" : "event", &text, false);
+    relay_post(&lane->post, lane->entries && lane->entries->lease[0] ? "tool" : "event", &text,
+               false);
 }
 
 /* The hub no longer knows the lease, so the call must fail instead of waiting. */
@@ -114,7 +115,8 @@ static void on_posted(void *context, int status, json_t *body)
     const json_t *error = json_object_get(body, "error");
     const char *code = protocol_text(error, "code");
     bool revoked = strcmp(code, "lease_revoked") == 0 && lane->entries;
-    if (strcmp(code, "channel_closed") == 0 || (lane->is_last && protocol_is_true(body, "accepted"))) {
+    if (strcmp(code, "channel_closed") == 0 ||
+        (lane->is_last && protocol_is_true(body, "accepted"))) {
         free_lane(lane);
         return;
     }
@@ -148,7 +150,8 @@ static void enqueue(struct lane *lane, const json_t *message, const char *line, 
         return;
     }
     bool is_call = strcmp(protocol_text(message, "event"), "tool.call") == 0;
-    snprintf(entry->lease, sizeof entry->lease, "%s", is_call ? protocol_text(message, "lease") : "");
+    snprintf(entry->lease, sizeof entry->lease, "%s",
+             is_call ? protocol_text(message, "lease") : "");
     entry->length = length;
     memcpy(entry->text, line, length);
     DL_APPEND(lane->entries, entry);
@@ -197,7 +200,8 @@ struct lane *lane_connect(struct relay *relay, int64_t channel, json_t *client, 
         error_code(err, "unavailable", "out of memory");
         return NULL;
     }
-    *lane = (struct lane){.relay = relay, .channel = channel, .post = {NULL, relay, lane, on_posted}};
+    *lane =
+        (struct lane){.relay = relay, .channel = channel, .post = {NULL, relay, lane, on_posted}};
     lane->pipe = pipe_open(relay->base, relay->workspace, false,
                            &(struct pipe_handler){lane, on_message, on_ended}, err);
     if (!lane->pipe)

@@ -80,9 +80,10 @@ static void on_writable(int fd, short what, void *context)
 {
     (void)what;
     struct pipe *pipe = context;
-    ssize_t sent = pipe->out.failed ? 0
-                                    : send(fd, pipe->out.data + pipe->sent,
-                                           pipe->out.length - pipe->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = pipe->out.failed
+                       ? 0
+                       : send(fd, pipe->out.data + pipe->sent, pipe->out.length - pipe->sent,
+                              MSG_DONTWAIT | MSG_NOSIGNAL);
     bool broken = pipe->out.failed || (sent < 0 && errno != EAGAIN && errno != EINTR);
     pipe->sent += sent > 0 ? (size_t)sent : 0;
     if (!broken && pipe->sent < pipe->out.length) {
@@ -110,10 +111,10 @@ int pipe_submit(struct pipe *pipe, json_t *message, struct error *err)
     protocol_dump(&pipe->out, message);
     json_decref(message);
     buffer_puts(&pipe->out, "\n");
-    autojson json_t *accepted = pipe->out.failed ? json_null()
-                                                 : framing_parse(pipe->out.data + start,
-                                                                 pipe->out.length - start,
-                                                                 FRAMING_OWNER_LIMIT, err);
+    autojson json_t *accepted =
+        pipe->out.failed ? json_null()
+                         : framing_parse(pipe->out.data + start, pipe->out.length - start,
+                                         FRAMING_OWNER_LIMIT, err);
     if (!accepted)
         buffer_truncate(&pipe->out, start);
     on_writable(client_fd(pipe->client), EV_WRITE, pipe);

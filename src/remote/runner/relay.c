@@ -107,7 +107,8 @@ void relay_post(struct post *post, const char *route, struct buffer *body, bool 
     snprintf(instance, sizeof instance, "X-Runner-Instance: %s", relay->instance);
     snprintf(epoch, sizeof epoch, "X-Runner-Epoch: %lld", (long long)relay->epoch);
     const struct http_request request = {.path = path,
-                                         .headers = (const char *[]){version, instance, epoch, NULL},
+                                         .headers =
+                                             (const char *[]){version, instance, epoch, NULL},
                                          .body = body,
                                          .binary = binary,
                                          .patience_ms = relay->patience_ms,

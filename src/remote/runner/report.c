@@ -87,6 +87,7 @@ void report_take(struct relay *relay, json_t *reply)
     } else {
         json_decref(relay->status);
         relay->status = json_incref(result);
-        pipe_send(relay->pipe, json_pack("{s:s,s:s}", "id", OWN_ID "profiles", "op", "profile.list"));
+        pipe_send(relay->pipe,
+                  json_pack("{s:s,s:s}", "id", OWN_ID "profiles", "op", "profile.list"));
     }
 }

@@ -35,7 +35,8 @@ static void on_ended(void *context)
 static int connect_workspace(struct relay *relay, struct error *err)
 {
     const struct pipe_handler handler = {relay, on_message, on_ended};
-    if (!relay->pipe && !(relay->pipe = pipe_open(relay->base, relay->workspace, true, &handler, err)))
+    if (!relay->pipe &&
+        !(relay->pipe = pipe_open(relay->base, relay->workspace, true, &handler, err)))
         return -EIO;
     report_request(relay);
     return 0;

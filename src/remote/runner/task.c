@@ -49,9 +49,9 @@ static void on_results_taken(void *context, int status, json_t *body)
             task_free(task);
         } else if (task->posted) {
             json_decref(task->reply);
-            task->reply = protocol_failure(
-                "command_uncertain", "the hub refused the command's reply: %s",
-                protocol_text(json_object_get(body, "error"), "message"));
+            task->reply =
+                protocol_failure("command_uncertain", "the hub refused the command's reply: %s",
+                                 protocol_text(json_object_get(body, "error"), "message"));
             json_object_set_new(task->reply, "id", json_string(task->id));
             task->posted = false;
         }
@@ -69,7 +69,8 @@ void tasks_send_results(struct relay *relay)
     autobuffer struct buffer text = {0};
     bool any = false;
     buffer_puts(&text, "{\"replies\":[");
-    for (struct task *task = relay->tasks; task && text.length < PROTOCOL_BATCH; task = task->next) {
+    for (struct task *task = relay->tasks; task && text.length < PROTOCOL_BATCH;
+         task = task->next) {
         if (!task->reply)
             continue;
         buffer_puts(&text, any ? "," : "");
@@ -123,7 +124,8 @@ json_t *task_wrap(const struct relay *relay, json_t *client, json_t *profiles, j
 {
     json_t *roots = relay->config->artifact_roots;
     return json_pack("{s:{s:O,s:o,s:o},s:o}", "as", "client", client, "profiles", profiles,
-                     "artifact_roots", roots ? json_incref(roots) : json_array(), "request", request);
+                     "artifact_roots", roots ? json_incref(roots) : json_array(), "request",
+                     request);
 }
 
 /* The hub has checked all this. The runner's config must hold even against a hub that has not. */
@@ -169,7 +171,8 @@ static json_t *route(struct task *task)
     if (task->flags & OP_NAMES_EXEC) {
         const struct task *exec = find_exec(task);
         if (!exec)
-            return protocol_failure("exec_invalid", "\"exec\": no exec with the id \"%.64s\" is running",
+            return protocol_failure("exec_invalid",
+                                    "\"exec\": no exec with the id \"%.64s\" is running",
                                     protocol_text(task->request, "exec"));
         json_object_set_new(task->request, "exec", json_string(exec->id));
         task->lane = exec->lane;

@@ -1,4 +1,5 @@
-/* Sends the artifacts of a take to the hub, one chunk at a time, and puts URLs in place of paths. */
+/* Sends the artifacts of a take to the hub, one chunk at a time, and puts URLs in place of paths.
+ */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -45,9 +46,10 @@ static void fail_to_read(struct relay *relay, int number)
 static void post_step(struct upload_state *upload, const char *step, struct buffer *body)
 {
     char route[320];
-    snprintf(route, sizeof route, "artifact?step=%s&command=%s&channel=%lld&artifact=%.64s&index=%lld",
-             step, upload->task->id, (long long)upload->task->channel,
-             protocol_text(current_item(upload), "id"), (long long)(upload->offset / PROTOCOL_CHUNK));
+    snprintf(
+        route, sizeof route, "artifact?step=%s&command=%s&channel=%lld&artifact=%.64s&index=%lld",
+        step, upload->task->id, (long long)upload->task->channel,
+        protocol_text(current_item(upload), "id"), (long long)(upload->offset / PROTOCOL_CHUNK));
     relay_post(&upload->post, route, body, strcmp(step, "append") == 0);
 }
 
@@ -69,7 +71,8 @@ static void begin_item(struct relay *relay)
     upload->offset = 0;
     if (!item)
         end(relay, json_incref(upload->task->taken));
-    else if ((upload->fd = open(protocol_text(item, "path"), O_RDONLY | O_CLOEXEC | O_NOFOLLOW)) < 0)
+    else if ((upload->fd = open(protocol_text(item, "path"), O_RDONLY | O_CLOEXEC | O_NOFOLLOW)) <
+             0)
         fail_to_read(relay, errno);
     else
         post_summary(upload, "begin");

@@ -33,8 +33,12 @@ SECRET = "the-forge-s-secret-value"
 def sbxfs(*words, status=0, stdin=None, **env):
     """Runs a command that must exit with `status`."""
     done = subprocess.run(
-        ["sbxfs", *map(str, words)], input=stdin or "", capture_output=True, text=True,
-        env=os.environ | env, timeout=PATIENCE,
+        ["sbxfs", *map(str, words)],
+        input=stdin or "",
+        capture_output=True,
+        text=True,
+        env=os.environ | env,
+        timeout=PATIENCE,
     )
     assert done.returncode == status, done
     return done
@@ -81,7 +85,10 @@ class Service:
     def launch(self, *words, **env):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                ["sbxfs", *map(str, words)], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                ["sbxfs", *map(str, words)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
                 env=os.environ | env,
             )
 

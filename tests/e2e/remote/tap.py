@@ -32,7 +32,9 @@ def _explain(top):
     for frame, _ in list(traceback.walk_tb(sys.exc_info()[2]))[1:]:
         if Path(frame.f_code.co_filename).parent == Path(__file__).parent:
             plain = (str, bytes, int, dict, list, tuple)
-            lines += [f"{k} = {v!r:.400}" for k, v in frame.f_locals.items() if isinstance(v, plain)]
+            lines += [
+                f"{k} = {v!r:.400}" for k, v in frame.f_locals.items() if isinstance(v, plain)
+            ]
     for log in [*top.glob("*.log"), *top.glob("*/*/*.log")]:
         lines += [f"{log.name}: {line}" for line in log.read_text().splitlines()[-15:]]
     return "".join(f"# {line}\n" for line in lines)

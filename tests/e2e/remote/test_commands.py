@@ -81,6 +81,7 @@ def test_a_bad_config_gets_its_place_and_cause_and_never_its_token():
         (good + f"{token}: 1", "unknown key"),
         (good + f"{token}: 1\n{token}: 2", ""),
         (good + f"ca: *{token}", ""),
+        (good + "policy:", "policy has no value"),
         (good + "artifact-roots: [dist]", "workspace path"),
         (good + "disable: [everything]", "one of: exec"),
         (re.sub("id: .*", "", good), '"id" is missing'),

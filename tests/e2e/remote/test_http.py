@@ -43,8 +43,12 @@ def exchange(hub, data):
 def test_the_openapi_file_has_exactly_the_routes_and_operations_of_the_hub():
     served = json.loads(subprocess.check_output("hub-routes"))
     described = [
-        [method, path, next((name for way in entry["security"] for name in way), None),
-         entry.get("x-body-limit", 0)]
+        [
+            method,
+            path,
+            next((name for way in entry["security"] for name in way), None),
+            entry.get("x-body-limit", 0),
+        ]
         for (method, path), entry in openapi.OPERATIONS.items()
     ]
     assert sorted(described) == sorted(served["routes"])

@@ -189,9 +189,13 @@ def test_missing_disabled_offline_too_old_and_switched_off_are_five_errors():
     sbxfs("hub", "revoke", "disabled")
     codes = {n: app.fails("box.acquire", runner=n, reuse_key=n) for n in (*runners, "unknown")}
     assert codes == {
-        "unknown": "runner_missing", "foreign": "runner_missing", "disabled": "runner_disabled",
-        "offline": "runner_offline", "old": "runner_upgrade_required",
-        "ancient": "runner_upgrade_required", "off": "feature_disabled",
+        "unknown": "runner_missing",
+        "foreign": "runner_missing",
+        "disabled": "runner_disabled",
+        "offline": "runner_offline",
+        "old": "runner_upgrade_required",
+        "ancient": "runner_upgrade_required",
+        "off": "feature_disabled",
     }
     assert runners["disabled"].post("poll", {}).refusal == (403, "runner_disabled")
     assert runners["off"].serve(app.begin("exec", runner="off", **TRUE))["ok"]

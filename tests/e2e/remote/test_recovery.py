@@ -34,10 +34,15 @@ def test_a_command_whose_admission_or_result_is_lost_runs_once():
     def lose_response(request):
         proxy.forward(request)
 
-    cases = [(route, lose) for route in ("admit", "result") for lose in (lose_request, lose_response)]
+    cases = [
+        (route, lose) for route in ("admit", "result") for lose in (lose_request, lose_response)
+    ]
     for number, (lost, lose) in enumerate(cases, 1):
         used = proxy.once(lambda route, _, lost=lost: route == lost, lose)
-        assert app.do("exec", **shell("echo >>/work/count; wc -l </work/count"))["stdout"] == f"{number}\n"
+        assert (
+            app.do("exec", **shell("echo >>/work/count; wc -l </work/count"))["stdout"]
+            == f"{number}\n"
+        )
         await_epoch(hub, number + 1)
         assert used.is_set() and len(runner.lines("count")) == number
 

@@ -6,7 +6,19 @@ import os
 import subprocess
 from pathlib import Path
 
-from parties import POLICY, SECRET, Client, Hub, Runner, code, encode, result, sbxfs, shell
+from parties import (
+    POLICY,
+    SECRET,
+    Client,
+    Hub,
+    Runner,
+    code,
+    encode,
+    make_certificate,
+    result,
+    sbxfs,
+    shell,
+)
 from tap import cleanups, main, wait_for
 
 
@@ -37,7 +49,8 @@ def test_a_runner_only_dials_out_and_a_client_sees_the_profiles_that_all_three_a
 
 def test_a_runner_sends_nothing_to_a_hub_whose_certificate_it_cannot_verify():
     hub = Hub(tls=True)
-    runner = Runner(hub, start=False, ca=None)
+    make_certificate("stranger")
+    runner = Runner(hub, start=False, ca="stranger.pem")
     runner.start(wait=False)
     runner.await_log("certificate")
     assert hub.metric("epochs_total") == hub.metric('responses_total{status="4xx"}') == 0
@@ -74,7 +87,9 @@ def test_a_request_too_deep_for_the_envelope_gets_an_error():
 def test_files_go_in_and_artifacts_come_out_from_the_outbox_and_the_roots_only():
     _, runner, app = start(tls=True, artifact_roots=["/work/dist"])
     content = os.urandom(1_300_000)
-    app.do("run.open", run="job", session="s", attachments=[{"name": "in", "content": encode(content)}])
+    app.do(
+        "run.open", run="job", session="s", attachments=[{"name": "in", "content": encode(content)}]
+    )
     app.do("inbox.import", run="job")
     script = """cp $SBXFS_INBOX/in $SBXFS_OUTBOX/copy; : >$SBXFS_OUTBOX/empty; cd /work
         mkdir dist; echo built >dist/app; echo private >distinct; ln -s .. dist/up"""
@@ -116,7 +131,10 @@ def test_hub_send_prints_the_events_and_the_reply_of_a_stream():
     done = sbxfs("hub", "send", "r1", request, SBXFS_HUB_URL=hub.url, SBXFS_HUB_TOKEN=app.token)
     event, reply = map(json.loads, done.stdout.splitlines())
     assert event["data"] == encode(b"out\n") and result(reply)["exit_code"] == 3
-    assert code(json.loads(sbxfs("hub", "send", "r1", request, status=1).stdout)) == "session_forbidden"
+    assert (
+        code(json.loads(sbxfs("hub", "send", "r1", request, status=1).stdout))
+        == "session_forbidden"
+    )
 
 
 def test_closing_a_channel_ends_its_command_and_disturbs_no_other():
@@ -143,7 +161,14 @@ def test_a_revoked_client_can_only_see_interrupt_and_close_its_own_sessions():
     wait_for(lambda: runner.lines("started"))
     sbxfs("hub", "revoke", "app")
     assert code(running.reply()) == "command_uncertain" and list(events) == []
-    for op in "exec", "session.open", "profile.list", "box.acquire", "artifact.take", "channel.open":
+    for op in (
+        "exec",
+        "session.open",
+        "profile.list",
+        "box.acquire",
+        "artifact.take",
+        "channel.open",
+    ):
         assert app.fails(op) == "op_forbidden"
     assert app.get("/api/v1/events").status == app.get("/api/v1/runners").status == 403
     assert app.do("status") == {"items": [{"session": "s", "state": "running"}]}
