@@ -12,7 +12,10 @@
 
 struct launch;
 
-/* For a standard stream, in place of a descriptor of the caller's. */
+/*
+ * For a standard stream, in place of a descriptor of the caller's. Of those, a pipe or a socket is
+ * handed to the command, and anything else reaches it through a pipe.
+ */
 enum {
     LAUNCH_NULL = -1,
     LAUNCH_PIPE = -2,
@@ -28,7 +31,6 @@ struct launch_io {
     const struct termios *modes; /* NULL for the usual ones */
     /* The command starts in the terminal's background, until LAUNCH_WANTS_TERMINAL. */
     bool terminal_on_demand;
-    int hold; /* if above 2, a descriptor that stays open until the last process is gone */
 };
 
 /* The spec is not needed afterwards. Most failures come later, as the outcome LAUNCH_FAILED. */
@@ -70,15 +72,15 @@ struct launch_event {
     int signal;
     bool children_remain; /* `keep_children` has left some running */
     char subject[320];
-    char
-        message[2048]; /* raw, not yet escaped. With any outcome it may name a limit that was hit */
+    /* Raw, not yet escaped. With any outcome it may name a limit that was hit, or lost output. */
+    char message[2048];
 };
 
 /* Becomes readable when launch_next() has something. It stays the launch's. */
 int launch_fd(const struct launch *launch);
 /* Whether there was an event. Call it until there is none; after LAUNCH_ENDED, stop watching. */
 bool launch_next(struct launch *launch, struct launch_event *event);
-/* The process that every process of the sandbox descends from. */
+/* Every process of the sandbox descends from it. SIGTERM to it is like launch_kill(). */
 pid_t launch_pid(const struct launch *launch);
 
 /* To the command alone, or to its process group. */

@@ -117,15 +117,31 @@ static const char *upstream_for(const char *host, uint16_t port, bool tunnel)
     return proxy ? proxy : variable("all_proxy", "ALL_PROXY");
 }
 
+int route_resolve(const char *host, uint16_t port, struct route *route, struct error *err)
+{
+    char service[8];
+    snprintf(service, sizeof service, "%u", port);
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found;
+    int failure = getaddrinfo(host, service, &hints, &found);
+    if (failure)
+        return error_set(err, EHOSTUNREACH, "cannot resolve %s: %s", host, gai_strerror(failure));
+    for (const struct addrinfo *at = found; at && route->count < ROUTE_ADDRESSES_MAX;
+         at = at->ai_next)
+        if (at->ai_addrlen <= sizeof(union route_address))
+            memcpy(&route->addresses[route->count++], at->ai_addr, at->ai_addrlen);
+    freeaddrinfo(found);
+    return 0;
+}
+
 static int keep_allowed(const struct policy_network *network, const char *host, uint16_t port,
-                        const struct addrinfo *found, struct route *route, struct error *err)
+                        struct route *route, struct error *err)
 {
     struct route_text refused = {""};
-    for (; found && route->count < ROUTE_ADDRESSES_MAX; found = found->ai_next) {
-        union route_address address = {0};
-        if (found->ai_addrlen > sizeof address)
-            continue;
-        memcpy(&address, found->ai_addr, found->ai_addrlen);
+    size_t found = route->count;
+    route->count = 0;
+    for (size_t i = 0; i < found; i++) {
+        union route_address address = route->addresses[i];
         struct route_text text = route_address_text(&address);
         if (route_is_public(&address) || network_admits(network, text.text, port))
             route->addresses[route->count++] = address;
@@ -149,21 +165,13 @@ int route_find(const struct policy_network *network, const char *host, uint16_t 
         return error_set(err, EACCES, "not allowed: the session has no network");
     if (!network_admits(network, host, port))
         return error_set(err, EACCES, "not allowed: the network list does not have this host");
-    char name[256], service[8];
+    char name[256];
     bool bracketed = *host == '[';
     snprintf(name, sizeof name, "%.*s", (int)strcspn(host + bracketed, "]"), host + bracketed);
-    snprintf(service, sizeof service, "%u", port);
     route->upstream = upstream_for(name, port, tunnel);
-
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    struct addrinfo *found;
-    int failure = getaddrinfo(name, service, &hints, &found);
+    int result = route_resolve(name, port, route, err);
     /* Behind a proxy it is common that only the proxy can resolve outside names. */
-    if (failure && route->upstream)
-        return 0;
-    if (failure)
-        return error_set(err, EHOSTUNREACH, "cannot resolve %s: %s", name, gai_strerror(failure));
-    int result = keep_allowed(network, name, port, found, route, err);
-    freeaddrinfo(found);
-    return result;
+    if (result < 0)
+        return route->upstream ? 0 : result;
+    return keep_allowed(network, name, port, route, err);
 }

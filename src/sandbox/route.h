@@ -32,6 +32,10 @@ struct route {
 must_check int route_find(const struct policy_network *network, const char *host, uint16_t port,
                           bool tunnel, struct route *route, struct error *err);
 
+/* Adds every address of `host` to `route`, unchecked: for hosts that the owner chose. */
+must_check int route_resolve(const char *host, uint16_t port, struct route *route,
+                             struct error *err);
+
 struct route_text {
     char text[INET6_ADDRSTRLEN];
 };

@@ -1,5 +1,6 @@
 #include "sandbox/spec.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 #include "base/layout.h"
@@ -21,14 +22,15 @@ static const struct field {
     size_t offset;
     const char *name;
 } fields[] = {
-    FIELD(TEXT, workspace), FIELD(TEXT, session),      FIELD(TEXT, run),
-    FIELD(TEXT, view),      FIELD(TEXT, home),         FIELD(TEXT, tmp),
-    FIELD(LIST, mounts),    FIELD(LIST, system),       FIELD(LIST, masked),
-    FIELD(LIST, pass),      FIELD(NUMBER, builtin),    FIELD(NUMBER, uid),
-    FIELD(NUMBER, gid),     FIELD(NUMBER, memory),     FIELD(NUMBER, processes),
-    FIELD(NUMBER, disk),    FIELD(NUMBER, network),    FIELD(LIST, hosts),
-    FIELD(LIST, env),       FIELD(NUMBER, timeout_ms), FIELD(LIST, extras),
-    FIELD(LIST, argv),      FIELD(TEXT, cwd),          FIELD(NUMBER, keep_children),
+    FIELD(TEXT, workspace),  FIELD(TEXT, session),      FIELD(TEXT, run),
+    FIELD(TEXT, view),       FIELD(TEXT, home),         FIELD(TEXT, tmp),
+    FIELD(LIST, mounts),     FIELD(LIST, system),       FIELD(LIST, masked),
+    FIELD(LIST, pass),       FIELD(NUMBER, builtin),    FIELD(NUMBER, uid),
+    FIELD(NUMBER, gid),      FIELD(NUMBER, memory),     FIELD(NUMBER, processes),
+    FIELD(NUMBER, disk),     FIELD(NUMBER, network),    FIELD(LIST, hosts),
+    FIELD(LIST, env),        FIELD(NUMBER, timeout_ms), FIELD(LIST, extras),
+    FIELD(LIST, argv),       FIELD(TEXT, cwd),          FIELD(NUMBER, keep_children),
+    FIELD(NUMBER, keep_tmp),
 };
 
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text)
@@ -43,6 +45,17 @@ void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const c
     items[list->count++] = copy;
     items[list->count] = NULL;
     list->items = items;
+}
+
+void launch_spec_printf(struct launch_spec *spec, struct launch_list *list, const char *format, ...)
+{
+    autofree char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    if (vasprintf(&text, format, args) < 0)
+        text = NULL;
+    va_end(args);
+    launch_spec_add(spec, list, text);
 }
 
 void launch_spec_set(struct launch_spec *spec, char **field, const char *text)
@@ -196,7 +209,7 @@ int launch_spec_from_json(struct launch_spec *spec, const json_t *json, struct e
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         if (!decode_field(spec, &fields[i], json_object_get(json, fields[i].name)))
             return error_set(err, EPROTO,
-                             "the workspace gave no usable \"%s\" for the sandbox; if sbxfs was "
+                             "the launcher got no usable \"%s\" for the sandbox; if sbxfs was "
                              "upgraded, run `sbxfs stop`",
                              fields[i].name);
     return 0;

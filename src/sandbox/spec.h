@@ -1,4 +1,4 @@
-/* What one sandbox holds and runs. The sidecar fills it in, and may hand it to `sbxfs run`. */
+/* What one sandbox holds and runs. Without a `workspace` it has only the system's files. */
 #pragma once
 
 #include "base/json.h"
@@ -37,6 +37,7 @@ struct launch_spec {
     struct launch_list argv;
     char *cwd; /* in the sandbox; NULL is HOME */
     uint64_t keep_children;
+    uint64_t keep_tmp; /* other commands share `tmp`, so it is left to a later sweep */
 
     bool failed; /* an allocation failed; launch_start() and launch_spec_to_json() then refuse */
 };
@@ -51,8 +52,10 @@ struct launch_origin {
 
 /* Reads no file. Credentials are left to the caller, who adds them to `env`. */
 void launch_spec_fill(struct launch_spec *spec, const struct launch_origin *origin);
-/* Both copy the text, and set spec->failed if they cannot. */
+/* These copy the text, and set spec->failed if they cannot. */
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text);
+void launch_spec_printf(struct launch_spec *spec, struct launch_list *list, const char *format, ...)
+    printf_like(3, 4);
 void launch_spec_set(struct launch_spec *spec, char **field, const char *text);
 void launch_list_clear(struct launch_list *list);
 void launch_spec_free(struct launch_spec *spec);

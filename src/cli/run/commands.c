@@ -1,3 +1,5 @@
 #include "cli/commands.h"
 
-const struct command *const run_commands[] = {NULL};
+#include "cli/run/run.h"
+
+const struct command *const run_commands[] = {&run_command, &doctor_command, NULL};

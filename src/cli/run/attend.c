@@ -1,0 +1,139 @@
+#include "cli/run/attend.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include "cli/run/terminal.h"
+
+/* What a terminal or a shell sends to a whole job goes to the command's whole group. */
+static const struct forwarded {
+    int signal;
+    bool to_group;
+} forwarded[] = {
+    {SIGHUP, true},   {SIGINT, true},   {SIGQUIT, true},  {SIGTSTP, true},  {SIGCONT, true},
+    {SIGWINCH, true}, {SIGTERM, false}, {SIGUSR1, false}, {SIGUSR2, false}, {SIGALRM, false},
+};
+
+struct attendance {
+    struct launch *launch;
+    struct client_run *run;
+    struct terminal terminal;
+    int signals;
+    bool stop_requested;
+};
+
+/* One that the caller ignores, as under nohup, stays ignored. */
+static void choose_signals(sigset_t *set)
+{
+    sigemptyset(set);
+    for (size_t i = 0; i < ARRAY_SIZE(forwarded); i++) {
+        struct sigaction action;
+        if (sigaction(forwarded[i].signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(set, forwarded[i].signal);
+    }
+}
+
+static void forward_signals(struct attendance *self)
+{
+    struct signalfd_siginfo info;
+    while (read(self->signals, &info, sizeof info) == sizeof info) {
+        int signal = (int)info.ssi_signo;
+        self->stop_requested |= signal == SIGTSTP;
+        if (signal == SIGWINCH || signal == SIGCONT)
+            terminal_resize(&self->terminal);
+        /* After a SIGSTOP, which cannot be seen coming, the shell has put its own modes back. */
+        if (signal == SIGCONT)
+            terminal_release(&self->terminal);
+        /* The private terminal tells its foreground of a new size by itself. */
+        if (signal == SIGWINCH && self->terminal.wanted)
+            continue;
+        for (size_t i = 0; i < ARRAY_SIZE(forwarded); i++)
+            if (forwarded[i].signal == signal)
+                launch_signal(self->launch, signal, forwarded[i].to_group);
+    }
+}
+
+/*
+ * Stops as the command has, so that the caller's shell sees it. With the keyboard raw, Ctrl-Z has
+ * not reached the rest of this job, so that is stopped too. A command that stops itself, with no
+ * terminal and unasked, stops nothing outside its sandbox.
+ */
+static void follow_stop(struct attendance *self)
+{
+    bool from_keyboard = self->terminal.raw;
+    if (!from_keyboard && !self->stop_requested)
+        return;
+    self->stop_requested = false;
+    terminal_release(&self->terminal);
+    sigset_t stop, before;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, &before);
+    kill(from_keyboard ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    /* Without a shell that controls jobs the kernel drops the signal, and no SIGCONT will come. */
+    sigset_t pending;
+    if (sigpending(&pending) < 0 || !sigismember(&pending, SIGCONT))
+        raise(SIGCONT);
+}
+
+static void on_event(struct attendance *self, const struct launch_event *event)
+{
+    if (event->type == LAUNCH_CONNECTED) {
+        client_run_connected(self->run, event->subject);
+    } else if (event->type == LAUNCH_REFUSED) {
+        client_run_deny(self->run, "connect", event->subject, event->message);
+    } else if (event->type == LAUNCH_STOPPED) {
+        follow_stop(self);
+    } else if (event->type == LAUNCH_WANTS_TERMINAL && self->terminal.outer >= 0) {
+        self->terminal.wanted = true;
+        if (!terminal_is_foreground(&self->terminal))
+            kill(0, SIGTTIN);
+    }
+}
+
+static void wait_for_end(struct attendance *self, struct launch_event *event)
+{
+    for (;;) {
+        struct pollfd fds[4] = {{launch_fd(self->launch), POLLIN}, {self->signals, POLLIN}};
+        int timeout = terminal_prepare_poll(&self->terminal, fds + 2);
+        if (poll(fds, ARRAY_SIZE(fds), timeout) <= 0)
+            continue;
+        if (!terminal_relay(&self->terminal, fds + 2))
+            launch_signal(self->launch, SIGHUP, true);
+        if (fds[1].revents)
+            forward_signals(self);
+        if (!fds[0].revents || !launch_next(self->launch, event))
+            continue;
+        if (event->type == LAUNCH_ENDED)
+            return;
+        on_event(self, event);
+    }
+}
+
+int attend(const struct launch_spec *spec, struct client_run *run, struct launch_event *ending,
+           struct error *err)
+{
+    sigset_t chosen, before;
+    choose_signals(&chosen);
+    autoclose int signals = signalfd(-1, &chosen, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signals < 0)
+        return error_system(err, errno, "cannot receive signals");
+    sigprocmask(SIG_BLOCK, &chosen, &before);
+    struct attendance self = {.run = run, .signals = signals};
+    struct launch_io io = {0};
+    terminal_open(&self.terminal, &io);
+    if ((self.launch = launch_start(spec, &io, err))) {
+        self.terminal.master = launch_take_terminal(self.launch);
+        autoclose int pidfd = (int)syscall(SYS_pidfd_open, launch_pid(self.launch), 0);
+        client_run_started(run, pidfd);
+        wait_for_end(&self, ending);
+        forward_signals(&self);
+    }
+    int result = self.launch ? 0 : error_value(err->number);
+    terminal_close(&self.terminal);
+    launch_free(self.launch);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return result;
+}

@@ -1,0 +1,266 @@
+/* sbxfs doctor: tries each thing that sbxfs needs of the host, as the calling user. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "cli/run/run.h"
+#include "sandbox/cgroup.h"
+#include "sandbox/probe.h"
+#include "sandbox/tool.h"
+#include "sidecar/workspace.h"
+
+enum {
+    WATCHES_ADVISED = 65536,
+    SYMBOLS_MAX = 64 << 20,
+};
+
+enum state {
+    STATE_OK,
+    STATE_NOTE,    /* sbxfs works, but is slower or lacks a feature */
+    STATE_MISSING, /* sbxfs cannot do its main job */
+};
+
+struct finding {
+    enum state state;
+    char detail[2200];
+    const char *fix; /* or NULL */
+};
+
+printf_like(3, 4) static struct finding
+    found(enum state state, const char *fix, const char *format, ...)
+{
+    struct finding finding = {.state = state, .fix = fix};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(finding.detail, sizeof finding.detail, format, args);
+    va_end(args);
+    return finding;
+}
+
+/* -1 if this kernel has no such setting. */
+static long read_setting(const char *path)
+{
+    autobuffer struct buffer text = {0};
+    return file_read(AT_FDCWD, path, 64, &text) == 0 && text.length ? atol(text.data) : -1;
+}
+
+static struct finding check_kernel(void)
+{
+    struct utsname host = {0};
+    uname(&host);
+    if (strverscmp(host.release, "5.14") < 0)
+        return found(STATE_MISSING, "use Linux 5.14 or later", "Linux %s is too old", host.release);
+    return found(STATE_OK, NULL, "Linux %s", host.release);
+}
+
+static struct finding check_fuse(void)
+{
+    struct stat st;
+    autoclose int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return found(STATE_MISSING,
+                     errno == EACCES
+                         ? "as root: chmod 666 /dev/fuse"
+                         : "as root: modprobe fuse; give a container --device /dev/fuse",
+                     "cannot open /dev/fuse: %s", strerror(errno));
+    /* Until it is mounted, the real device refuses to be read. */
+    char byte;
+    if (fstat(fd, &st) < 0 || !S_ISCHR(st.st_mode) || read(fd, &byte, 1) >= 0)
+        return found(STATE_MISSING, "as root: rm /dev/fuse && mknod -m 666 /dev/fuse c 10 229",
+                     "/dev/fuse is not the FUSE device");
+    return found(STATE_OK, NULL, "/dev/fuse");
+}
+
+static struct finding check_fusermount(void)
+{
+    if (geteuid() == 0)
+        return found(STATE_OK, NULL, "root does not need it");
+    autofree char *path = tool_find("fusermount3");
+    struct stat st;
+    if (!path || stat(path, &st) < 0)
+        return found(STATE_MISSING, "install the package fuse3", "there is no fusermount3");
+    if (!(st.st_mode & S_ISUID) || st.st_uid != 0)
+        return found(STATE_MISSING, "install the package fuse3 again", "%s is not setuid root",
+                     path);
+    return found(STATE_OK, NULL, "%s", path);
+}
+
+static struct finding check_bubblewrap(void)
+{
+    static const char upgrade[] = "upgrade the package bubblewrap";
+    autofree char *path = tool_find("bwrap");
+    autobuffer struct buffer text = {0};
+    if (!path || tool_ask((char *[]){path, "--version", NULL}, 256, &text) < 0 || !text.length)
+        return found(STATE_MISSING, "install the package bubblewrap",
+                     "there is no bwrap that runs");
+    text.data[strcspn(text.data, "\n")] = '\0';
+    if (strverscmp(text.data, "bubblewrap 0.8") < 0)
+        return found(STATE_MISSING, upgrade, "%s is older than 0.8", text.data);
+    if (strverscmp(text.data, "bubblewrap 0.12") < 0)
+        return found(STATE_NOTE, upgrade,
+                     "%s: before 0.12, two runs of a session can race it into making an empty "
+                     "file or directory on the host",
+                     text.data);
+    return found(STATE_OK, NULL, "%s", text.data);
+}
+
+static int try_user_namespace(void)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(unshare(CLONE_NEWUSER) < 0 ? errno : 0);
+    int status;
+    return pid < 0 || waitpid(pid, &status, 0) < 0 ? errno : WEXITSTATUS(status);
+}
+
+static struct finding check_user_namespaces(void)
+{
+    /* Root needs them only for a profile's `user`. */
+    enum state state = geteuid() == 0 ? STATE_NOTE : STATE_MISSING;
+    if (read_setting("/proc/sys/user/max_user_namespaces") == 0)
+        return found(state, "as root: sysctl user.max_user_namespaces=16384", "none are allowed");
+    if (read_setting("/proc/sys/kernel/unprivileged_userns_clone") == 0)
+        return found(state, "as root: sysctl kernel.unprivileged_userns_clone=1",
+                     "only root may make them");
+    int failure = try_user_namespace();
+    if (failure)
+        return found(state, "in a container, allow them in its seccomp and AppArmor profiles",
+                     "cannot make one: %s", strerror(failure));
+    return found(STATE_OK, NULL, "allowed");
+}
+
+static struct finding check_apparmor(void)
+{
+    if (read_setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") <= 0)
+        return found(STATE_OK, NULL, "does not restrict user namespaces");
+    if (geteuid() != 0 && sandbox_probe(NULL) == 0)
+        return found(STATE_OK, NULL, "lets bubblewrap use user namespaces");
+    return found(geteuid() == 0 ? STATE_NOTE : STATE_MISSING,
+                 "as root: echo 'profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
+                 ">/etc/apparmor.d/bwrap && apparmor_parser -r /etc/apparmor.d/bwrap",
+                 "restricts the user namespaces of users other than root");
+}
+
+static struct finding check_sandbox(void)
+{
+    struct error err;
+    if (sandbox_probe(&err) < 0)
+        return found(STATE_MISSING,
+                     "mend what is missing above; a container needs CAP_SYS_ADMIN and an unmasked "
+                     "/proc",
+                     "%s", err.message);
+    return found(STATE_OK, NULL, "starts, and has no way out but its proxy");
+}
+
+static struct finding check_watches(void)
+{
+    autoclose int fd = inotify_init1(IN_CLOEXEC);
+    if (fd < 0)
+        return found(STATE_NOTE, "as root: sysctl fs.inotify.max_user_instances=1024",
+                     "cannot watch files (%s), so caches are short", strerror(errno));
+    long watches = read_setting("/proc/sys/fs/inotify/max_user_watches");
+    if (watches < WATCHES_ADVISED)
+        return found(STATE_NOTE, "as root: sysctl fs.inotify.max_user_watches=524288",
+                     "only %ld directories can be watched; any more are cached briefly", watches);
+    return found(STATE_OK, NULL, "%ld directories", watches);
+}
+
+static struct finding check_passthrough(void)
+{
+    autobuffer struct buffer symbols = {0};
+    if (file_read(AT_FDCWD, "/proc/kallsyms", SYMBOLS_MAX, &symbols) < 0 || !symbols.length)
+        return found(STATE_NOTE, NULL, "cannot tell; sbxfs status shows it for a running session");
+    if (!strstr(symbols.data, " fuse_passthrough_"))
+        return found(STATE_NOTE, "use Linux 6.9 or later, with CONFIG_FUSE_PASSTHROUGH",
+                     "the kernel lacks it, so writes are slower");
+    if (geteuid() != 0)
+        return found(STATE_NOTE, "if that matters, run sbxfs as root with a profile's `user`",
+                     "only root may use it, so writes are slower");
+    return found(STATE_OK, NULL, "available");
+}
+
+static struct finding check_limits(void)
+{
+    struct error err;
+    const uint64_t limits[CGROUP_CONTROLLERS] = {
+        [CGROUP_MEMORY] = 1 << 30, [CGROUP_PIDS] = geteuid() == 0 ? 512 : 0};
+    struct cgroup *cgroup = cgroup_create(limits, &err);
+    if (!cgroup)
+        return found(STATE_NOTE, NULL, "%s", err.message);
+    cgroup_remove(cgroup);
+    return found(STATE_OK, NULL, "memory and processes can be limited");
+}
+
+static struct finding check_state(void)
+{
+    static const char fix[] = "set SBXFS_STATE_DIR to a directory of your own";
+    struct error err;
+    autofree char *root = workspace_state_root(&err);
+    if (!root)
+        return found(STATE_MISSING, fix, "%s", err.message);
+    char nearest[PATH_MAX];
+    snprintf(nearest, sizeof nearest, "%s/.", root);
+    while (access(nearest, W_OK | X_OK) < 0) {
+        char *slash = strrchr(nearest, '/');
+        if (errno != ENOENT || !slash)
+            return found(STATE_MISSING, fix, "cannot write to %s: %s", root, strerror(errno));
+        slash[slash == nearest] = '\0';
+    }
+    return found(STATE_OK, NULL, "%s", root);
+}
+
+static const struct check {
+    const char *name;
+    struct finding (*run)(void);
+} checks[] = {
+    {"kernel", check_kernel},
+    {"FUSE device", check_fuse},
+    {"fusermount3", check_fusermount},
+    {"bubblewrap", check_bubblewrap},
+    {"user namespaces", check_user_namespaces},
+    {"AppArmor", check_apparmor},
+    {"sandbox", check_sandbox},
+    {"watches", check_watches},
+    {"passthrough", check_passthrough},
+    {"limits", check_limits},
+    {"state", check_state},
+};
+
+static int doctor_main(const struct arguments *args)
+{
+    static const char *const states[] = {"ok", "note", "missing"};
+    autojson json_t *items = json_array();
+    bool as_json = arguments_get(args, "json"), usable = true;
+    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        struct finding finding = checks[i].run();
+        usable &= finding.state != STATE_MISSING;
+        autofree char *detail = text_escape(finding.detail);
+        json_array_append_new(items, json_pack("{ss ss ss? ss?}", "name", checks[i].name, "state",
+                                               states[finding.state], "detail", detail, "fix",
+                                               finding.fix));
+        if (!as_json)
+            printf("%-8s %-16s %s\n", states[finding.state], checks[i].name, detail ?: "");
+        if (!as_json && finding.fix)
+            printf("%-25s fix: %s\n", "", finding.fix);
+    }
+    autojson json_t *result = json_pack("{sb sO}", "ok", usable, "items", items);
+    if (as_json && json_dumpf(result, stdout, JSON_COMPACT) == 0)
+        putchar('\n');
+    return usable ? 0 : EXIT_REFUSED;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "check that this host has what sbxfs needs, and say how to fix it",
+    .details = "It exits 1 if anything is missing. A note means that sbxfs works, with less.",
+    .flags = (const struct flag[]){FLAG_JSON, {NULL}},
+    .main = doctor_main,
+};

@@ -1,0 +1,174 @@
+/* sbxfs run */
+#include "cli/run/run.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli/box/roundtrip.h"
+#include "cli/run/attend.h"
+#include "cli/run/settings.h"
+#include "sandbox/protocol.h"
+#include "sandbox/tmpdir.h"
+
+enum {
+    DENIALS_SHOWN = 10
+};
+
+struct running {
+    const struct arguments *args;
+    struct workspace workspace;
+    struct run_settings settings;
+    struct roundtrip *trip;
+    struct client *client;
+    struct client_run *run;
+    char *tmp;
+    int tmp_lock;
+    struct launch_event ending;
+};
+
+static void running_free(struct running *self)
+{
+    client_run_free(self->run);
+    client_close(self->client);
+    roundtrip_free(self->trip);
+    run_settings_free(&self->settings);
+    workspace_clear(&self->workspace);
+    close_fd(&self->tmp_lock);
+    free(self->tmp);
+}
+
+static int begin(struct running *self, struct error *err)
+{
+    const struct arguments *args = self->args;
+    if (!(self->trip = roundtrip_prepare(args, err)) ||
+        !(self->client = client_open(&self->workspace, err)) ||
+        (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0)
+        return -EIO;
+    self->settings.options.tmp = self->tmp;
+    self->run = client_run_begin(self->client, &self->settings.options, err);
+    return self->run ? 0 : -EIO;
+}
+
+static int carry_out(struct running *self, struct error *err)
+{
+    const struct plan *plan = client_run_plan(self->run);
+    autospec struct launch_spec spec = {0};
+    if (run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
+        roundtrip_import(self->trip, plan, err) < 0 ||
+        attend(&spec, self->run, &self->ending, err) < 0)
+        return -EIO;
+    if (self->ending.outcome == LAUNCH_TIMED_OUT)
+        report("the command was stopped at its timeout of %g s", (double)spec.timeout_ms / 1000);
+    if (*self->ending.message)
+        report("%s", self->ending.message);
+    /* The command's own failure says more than this one. */
+    if (roundtrip_export(self->trip, &self->workspace, plan, err) < 0) {
+        report("%s", err->message);
+        self->ending.exit_code = self->ending.exit_code ?: EXIT_LAUNCH_FAILED;
+    }
+    return 0;
+}
+
+static void report_denials(const json_t *result, const char *session)
+{
+    const json_t *denials = json_object_get(result, "denials");
+    json_int_t more = json_integer_value(json_object_get(result, "more_denials"));
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const char *action, *path, *reason;
+        if (i < DENIALS_SHOWN && json_unpack(json_array_get(denials, i), "{ss ss ss}", "action",
+                                             &action, "path", &path, "reason", &reason) == 0)
+            report("%s %s: %s", action, path, reason);
+        else
+            more++;
+    }
+    if (more > 0)
+        report("and %lld more denial%s; see sbxfs log --denied -s %s", more, more == 1 ? "" : "s",
+               session);
+}
+
+static void finish(struct running *self)
+{
+    static const char *const reasons[] = {
+        [LAUNCH_EXITED] = "exited",      [LAUNCH_SIGNALED] = "signaled",
+        [LAUNCH_TIMED_OUT] = "timeout",  [LAUNCH_KILLED] = "signaled",
+        [LAUNCH_NOT_STARTED] = "exited", [LAUNCH_FAILED] = "failed",
+    };
+    const struct launch_event *ending = &self->ending;
+    struct error err;
+    autojson json_t *result = client_run_finish(
+        self->run, ending->exit_code, reasons[ending->outcome], ending->children_remain, &err);
+    if (!result && ending->outcome != LAUNCH_FAILED)
+        report("cannot tell what the command was denied: %s", err.message);
+    const char *stopped = json_string_value(json_object_get(result, "stopped"));
+    const char *draft = json_string_value(json_object_get(result, "draft"));
+    if (stopped)
+        report("the command was stopped: %s", stopped);
+    if (!arguments_get(self->args, "quiet"))
+        report_denials(result, client_run_plan(self->run)->session);
+    if (draft)
+        report("the changes are in draft %s; see sbxfs diff %s, then apply or discard it", draft,
+               draft);
+}
+
+static int run_main(const struct arguments *args)
+{
+    /* A standard stream that is closed would otherwise become one of this process's own files. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_LAUNCH_FAILED;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+
+    __attribute__((cleanup(running_free))) struct running self = {.args = args, .tmp_lock = -1};
+    struct error err;
+    int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err);
+    if (result == 0)
+        result = run_settings_read(&self.settings, args, self.workspace.builtin, &err);
+    if (result < 0 && strcmp(err.code, "invalid_request") == 0)
+        return command_usage_error(args, "%s", err.message);
+    if (result < 0 || begin(&self, &err) < 0 || carry_out(&self, &err) < 0) {
+        report("%s", err.message);
+        self.ending =
+            (struct launch_event){.outcome = LAUNCH_FAILED, .exit_code = EXIT_LAUNCH_FAILED};
+        if (self.tmp)
+            tmpdir_remove(self.tmp);
+    }
+    if (self.run)
+        finish(&self);
+    return self.ending.exit_code;
+}
+
+static const struct flag flags[] = {
+    FLAG_POLICY,
+    {"session", 's', "SESSION", "the session to open or reopen"},
+    {"profile", 0, "NAME", "the profile of a new session"},
+    {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"},
+    {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"},
+    {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"},
+    {"write", 0, "PATH", "also show this host path, writable (built-in policy)"},
+    {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"},
+    {"env", 0, "NAME[=VALUE]", "pass on or set an environment variable"},
+    {"directory", 'C', "DIR", "start in this directory of the sandbox"},
+    {"timeout", 0, "TIME", "stop the command after this long, such as 90s or 10m; 0 for never"},
+    {"in", 0, "FILE", "copy this file to $SBXFS_INBOX"},
+    {"out", 0, "DIR", "deliver the files of $SBXFS_OUTBOX to this directory"},
+    {"learn", 0, NULL, "record what the session reads, for sbxfs learn"},
+    {"keep-children", 0, NULL, "let the command's children outlive it and the caller"},
+    {"quiet", 'q', NULL, "do not list denials or show progress"},
+    {NULL},
+};
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "[--] [COMMAND [ARG]...]",
+    .summary = "run a command, or a shell, in a sandbox",
+    .details = "--allow, --read, --write, --net, --env and --in may be repeated.\n"
+               "It exits with the command's code, 128+N on signal N, 124 on timeout, 125 if sbxfs\n"
+               "failed, 126 if the command cannot be run, and 127 if it is not found.\n"
+               "See sbxfs-sandbox(7).",
+    .flags = flags,
+    .max_operands = -1,
+    .operands_end_flags = true,
+    .main = run_main,
+};

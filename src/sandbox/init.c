@@ -1,0 +1,246 @@
+/*
+ * sbxfs-init: process 1 of a sandbox. It starts the command as a shell would start a job, passes
+ * signals to it, reports what becomes of it, and reaps. It needs only the C library.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/socket.h"
+#include "base/wire.h"
+#include "sandbox/init_probe.h"
+#include "sandbox/protocol.h"
+
+static struct init_order order = {.socket = -1};
+static pid_t command;
+
+static void tell(int type, int value, const char *text, int fd)
+{
+    struct init_report report = {.type = type, .value = value};
+    snprintf(report.text, sizeof report.text, "%s", text);
+    if (socket_send(order.socket, &report, sizeof report, fd) < 0)
+        _exit(EXIT_LAUNCH_FAILED);
+}
+
+static _Noreturn void fail(const char *what, const char *subject)
+{
+    int number = errno;
+    char text[sizeof(struct init_report)];
+    snprintf(text, sizeof text, "cannot %s%s", what, subject);
+    tell(INIT_FAILED, number, text, -1);
+    _exit(EXIT_LAUNCH_FAILED);
+}
+
+static char **read_list(struct wire *in)
+{
+    size_t count = wire_count(in);
+    char **list = calloc(count + 1, sizeof *list);
+    if (!list)
+        fail("read the command", "");
+    for (size_t i = 0; i < count; i++)
+        list[i] = (char *)wire_text(in);
+    return list;
+}
+
+static int listen_for_proxy(void)
+{
+    struct sockaddr_in address = proxy_address();
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        fail("open the proxy's port", "");
+    return fd;
+}
+
+/* What the first line of the script `path` names, or "" if it is no script. */
+static void read_interpreter(const char *path, char *line, size_t size)
+{
+    autoclose int fd = open(path, O_RDONLY | O_NONBLOCK);
+    ssize_t got = read(fd, line, size - 1);
+    line[got > 0 ? got : 0] = '\0';
+    const char *name = strncmp(line, "#!", 2) == 0 ? line + 2 + strspn(line + 2, " \t") : "";
+    size_t length = strcspn(name, " \t\n");
+    memmove(line, name, length);
+    line[length] = '\0';
+}
+
+/* ENOENT is also what a script gives when its interpreter is missing. */
+static void find_interpreter(const char *program, char *line, size_t size)
+{
+    const char *dirs = strchr(program, '/') ? NULL : getenv("PATH");
+    if (!dirs)
+        read_interpreter(program, line, size);
+    for (size_t length; dirs && *dirs && !*line; dirs += length + (dirs[length] == ':')) {
+        length = strcspn(dirs, ":");
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*s/%s", (int)length, dirs, program);
+        read_interpreter(path, line, size);
+    }
+}
+
+static void make_dir(const char *variable)
+{
+    const char *path = getenv(variable);
+    if (path && access(path, F_OK) < 0)
+        mkdir(path, 0700);
+}
+
+static _Noreturn void run_command(const char *cwd, char **argv)
+{
+    setpgid(0, 0);
+    if (order.terminal >= 0 && !order.on_demand)
+        tcsetpgrp(order.terminal, getpid());
+    for (int i = 0; i < 3; i++) {
+        int fd = order.streams[i] >= 0 ? order.streams[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
+        if (dup2(fd, i) < 0)
+            fail("set up the standard streams", "");
+    }
+    struct rlimit limit = {order.processes, order.processes};
+    if (order.processes && setrlimit(RLIMIT_NPROC, &limit) < 0)
+        fail("limit the number of processes", "");
+    make_dir("XDG_RUNTIME_DIR");
+    make_dir("XDG_CACHE_HOME");
+    if (chdir(cwd) < 0)
+        fail("enter the working directory ", cwd);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp(argv[0], argv);
+
+    int number = errno;
+    char interpreter[256] = "";
+    if (number == ENOENT)
+        find_interpreter(argv[0], interpreter, sizeof interpreter);
+    tell(INIT_NO_EXEC, number, interpreter, -1);
+    _exit(EXIT_NOT_FOUND);
+}
+
+static void on_stopped(int signal)
+{
+    if (!order.on_demand || (signal != SIGTTIN && signal != SIGTTOU)) {
+        tell(INIT_STOPPED, signal, "", -1);
+        return;
+    }
+    order.on_demand = false;
+    tell(INIT_WANTS_TERMINAL, 0, "", -1);
+    tcsetpgrp(order.terminal, getpgid(command));
+    kill(-getpgid(command), SIGCONT);
+}
+
+static _Noreturn void finish(int status)
+{
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
+    tell(INIT_ENDED, status, "", -1);
+    _exit(0);
+}
+
+static void reap(void)
+{
+    int status, ending = -1;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+        if (pid == command && WIFSTOPPED(status))
+            on_stopped(WSTOPSIG(status));
+        else if (pid == command)
+            ending = status;
+        if (ending >= 0 && !order.keep_children)
+            break;
+    }
+    if (ending >= 0 && (pid < 0 || !order.keep_children))
+        finish(ending);
+    if (ending >= 0) {
+        command = 0;
+        tell(INIT_ENDED_FIRST, ending, "", -1);
+    }
+    if (pid < 0)
+        _exit(0);
+}
+
+static void obey(void)
+{
+    struct control control;
+    if (read(order.socket, &control, sizeof control) != sizeof control)
+        _exit(EXIT_LAUNCH_FAILED);
+    if (control.type == CONTROL_SIGNAL_ALL)
+        kill(-1, control.signal);
+    else if (command > 0 && control.type == CONTROL_SIGNAL_GROUP)
+        kill(-getpgid(command), control.signal);
+    else if (command > 0)
+        kill(command, control.signal);
+}
+
+static _Noreturn void serve(void)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    struct pollfd fds[] = {{signalfd(-1, &children, 0), POLLIN}, {order.socket, POLLIN}};
+    if (fds[0].fd < 0)
+        fail("watch the command", "");
+    for (;;) {
+        struct signalfd_siginfo info;
+        if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
+            continue;
+        if (fds[0].revents && read(fds[0].fd, &info, sizeof info) > 0)
+            reap();
+        if (fds[1].revents)
+            obey();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], INIT_PROBE) == 0)
+        _exit(init_probe(argv[2]));
+    /* This keeps the command from tracing this process, and from taking its descriptors. */
+    prctl(PR_SET_DUMPABLE, 0);
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+
+    struct buffer text = {0};
+    autoclose int source = argc == 2 && getpid() == 1 ? atoi(argv[1]) : -1;
+    bool loaded = file_read_all(source, SIZE_MAX / 2, &text) == 0;
+    struct wire in = {text.data, text.length};
+    size_t size;
+    const char *bytes = wire_bytes(&in, &size);
+    if (!loaded || size != sizeof order) {
+        fputs("sbxfs-init is started by the sbxfs of the same version, not by hand\n", stderr);
+        _exit(EXIT_LAUNCH_FAILED);
+    }
+    memcpy(&order, bytes, size);
+    const char *cwd = wire_text(&in);
+    char **arguments = read_list(&in);
+    environ = read_list(&in);
+
+    if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        fail("close inherited descriptors", "");
+    if (setsid() < 0 || (order.terminal >= 0 && ioctl(order.terminal, TIOCSCTTY, 0) < 0))
+        fail("take the terminal", "");
+    int listener = order.proxied ? listen_for_proxy() : -1;
+    tell(INIT_READY, 0, "", listener);
+    close_fd(&listener);
+
+    if ((command = fork()) < 0)
+        fail("start the command", "");
+    if (command == 0)
+        run_command(cwd, arguments);
+    setpgid(command, command);
+    close_fd(&source);
+    for (int i = 0; i < 3; i++)
+        if (order.streams[i] != order.terminal)
+            close_fd(&order.streams[i]);
+    serve();
+}

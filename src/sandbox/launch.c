@@ -1,0 +1,251 @@
+#include "sandbox/launch.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include "base/file.h"
+#include "base/program.h"
+#include "sandbox/protocol.h"
+
+struct launch {
+    pid_t pid;
+    int control;
+    int terminal;
+    int pipes[3];
+    bool ended;
+};
+
+/* What the supervisor gets, by the number that it will have there. */
+struct handover {
+    int fds[SUPERVISOR_FD_END];
+};
+
+static void handover_close(struct handover *handover)
+{
+    for (int i = 0; i < SUPERVISOR_FD_END; i++)
+        close_fd(&handover->fds[i]);
+}
+
+/* Copies `fd` to a number that placing another descriptor cannot overwrite. */
+static int hand_over(struct handover *handover, int number, int fd)
+{
+    handover->fds[number] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SUPERVISOR_FD_END);
+    return handover->fds[number] < 0 ? -errno : 0;
+}
+
+static int open_control(struct launch *launch, struct handover *handover)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    launch->control = pair[0];
+    autoclose int theirs = pair[1];
+    return hand_over(handover, SUPERVISOR_CONTROL, theirs);
+}
+
+/* In a file, because arguments and environments show in process lists. */
+static int write_spec(const struct launch_spec *spec, struct handover *handover)
+{
+    autojson json_t *json = launch_spec_to_json(spec);
+    autofree char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    if (!text)
+        return -ENOMEM;
+    autoclose int fd = memfd_create("spec", MFD_CLOEXEC);
+    int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
+    return result < 0 ? result : hand_over(handover, SUPERVISOR_SPEC, fd);
+}
+
+static int open_terminal(struct launch *launch, const struct launch_io *io,
+                         struct handover *handover)
+{
+    int master = launch->terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (master < 0 || unlockpt(master) < 0)
+        return -errno;
+    autoclose int slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    struct winsize size = {.ws_row = io->rows, .ws_col = io->columns};
+    if (slave < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
+        (io->modes && tcsetattr(slave, TCSANOW, io->modes) < 0))
+        return -errno;
+    return hand_over(handover, SUPERVISOR_TERMINAL, slave);
+}
+
+static int open_stream(struct launch *launch, int stream, int given, struct handover *handover)
+{
+    int number = SUPERVISOR_STREAMS + stream;
+    if (given == LAUNCH_NULL)
+        return 0;
+    if (given == LAUNCH_TERMINAL)
+        given = handover->fds[SUPERVISOR_TERMINAL];
+    if (given != LAUNCH_PIPE)
+        return hand_over(handover, number, given);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    launch->pipes[stream] = ends[stream == STDIN_FILENO];
+    autoclose int theirs = ends[stream != STDIN_FILENO];
+    if (fcntl(launch->pipes[stream], F_SETFL, O_NONBLOCK) < 0)
+        return -errno;
+    return hand_over(handover, number, theirs);
+}
+
+static int open_all(struct launch *launch, const struct launch_spec *spec,
+                    const struct launch_io *io, struct handover *handover, struct error *err)
+{
+    bool terminal = io->terminal;
+    for (int i = 0; i < 3; i++)
+        terminal |= io->streams[i] == LAUNCH_TERMINAL;
+    int result = terminal ? open_terminal(launch, io, handover) : 0;
+    if (result < 0)
+        return error_system(err, result, "cannot open a pseudo-terminal");
+    if ((result = open_control(launch, handover)) == 0)
+        result = write_spec(spec, handover);
+    for (int i = 0; i < 3 && result == 0; i++)
+        result = open_stream(launch, i, io->streams[i], handover);
+    return result < 0 ? error_system(err, result, "cannot prepare the sandbox") : 0;
+}
+
+/* In a session of its own, the caller's terminal neither signals it nor can be opened by it. */
+static int spawn(struct launch *launch, char **argv, const struct handover *handover)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &all);
+    int failed = 0;
+    for (int i = 0; i < SUPERVISOR_FD_END && !failed; i++)
+        failed = handover->fds[i] >= 0
+                     ? posix_spawn_file_actions_adddup2(&actions, handover->fds[i], i)
+                     : posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
+    if (!failed)
+        failed = posix_spawn(&launch->pid, argv[0], &actions, &attributes, argv, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return -failed;
+}
+
+struct launch *launch_start(const struct launch_spec *spec, const struct launch_io *io,
+                            struct error *err)
+{
+    autofree char *program = program_find("sbxfs-sandbox", err);
+    if (!program)
+        return NULL;
+    struct launch *launch = malloc(sizeof *launch);
+    if (!launch) {
+        error_system(err, ENOMEM, "cannot prepare the sandbox");
+        return NULL;
+    }
+    *launch = (struct launch){.control = -1, .terminal = -1, .pipes = {-1, -1, -1}};
+    struct handover handover;
+    memset(&handover, -1, sizeof handover);
+    char *argv[] = {program, io->terminal_on_demand ? SUPERVISOR_ON_DEMAND : NULL, NULL};
+    int result = open_all(launch, spec, io, &handover, err);
+    if (result == 0 && (result = spawn(launch, argv, &handover)) < 0)
+        error_system(err, result, "cannot start %s", program);
+    handover_close(&handover);
+    if (result == 0)
+        return launch;
+    launch_free(launch);
+    return NULL;
+}
+
+int launch_take_pipe(struct launch *launch, int stream)
+{
+    return steal_fd(&launch->pipes[stream]);
+}
+
+int launch_take_terminal(struct launch *launch)
+{
+    return steal_fd(&launch->terminal);
+}
+
+int launch_fd(const struct launch *launch)
+{
+    return launch->control;
+}
+
+pid_t launch_pid(const struct launch *launch)
+{
+    return launch->pid;
+}
+
+bool launch_next(struct launch *launch, struct launch_event *event)
+{
+    if (launch->ended)
+        return false;
+    /* A peer that closes with a message unread causes one reset, ahead of what it had sent. */
+    ssize_t got;
+    do
+        got = recv(launch->control, event, sizeof *event, MSG_DONTWAIT);
+    while (got < 0 && (errno == EINTR || errno == ECONNRESET));
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got != sizeof *event)
+        *event = (struct launch_event){.type = LAUNCH_ENDED,
+                                       .outcome = LAUNCH_KILLED,
+                                       .exit_code = EXIT_SIGNAL_BASE + SIGKILL,
+                                       .signal = SIGKILL,
+                                       .message = "the sandbox's supervisor was killed"};
+    event->subject[sizeof event->subject - 1] = event->message[sizeof event->message - 1] = '\0';
+    launch->ended = event->type == LAUNCH_ENDED;
+    return true;
+}
+
+void launch_signal(struct launch *launch, int signal, bool group)
+{
+    struct control control = {group ? CONTROL_SIGNAL_GROUP : CONTROL_SIGNAL_COMMAND, signal};
+    send(launch->control, &control, sizeof control, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The process is not reaped before launch_free(), so its id is still its own. */
+void launch_kill(struct launch *launch)
+{
+    kill(launch->pid, SIGTERM);
+}
+
+static void *reap(void *pid)
+{
+    TEMP_FAILURE_RETRY(waitpid((pid_t)(intptr_t)pid, NULL, 0));
+    return NULL;
+}
+
+/* The supervisor ends only when the kernel has taken the namespaces apart. */
+static void reap_later(pid_t pid)
+{
+    pthread_attr_t attributes;
+    if (waitpid(pid, NULL, WNOHANG) != 0 || pthread_attr_init(&attributes) != 0)
+        return;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    pthread_create(&thread, &attributes, reap, (void *)(intptr_t)pid);
+    pthread_attr_destroy(&attributes);
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    close_fd(&launch->control);
+    close_fd(&launch->terminal);
+    for (int i = 0; i < 3; i++)
+        close_fd(&launch->pipes[i]);
+    if (launch->pid > 0)
+        reap_later(launch->pid);
+    free(launch);
+}

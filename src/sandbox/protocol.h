@@ -1,0 +1,87 @@
+/*
+ * What the launcher's processes say to each other:
+ *
+ *     caller - sbxfs-sandbox - bwrap - sbxfs-init - command
+ *
+ * The first three are outside the sandbox. sbxfs-init is its process 1. It has no privilege that
+ * the command lacks, and nothing that it says is trusted. Both sockets are SOCK_SEQPACKET.
+ */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdint.h>
+
+/* The descriptors that sbxfs-sandbox starts with. */
+enum {
+    SUPERVISOR_CONTROL = 3, /* struct control in, struct launch_event out */
+    SUPERVISOR_SPEC,        /* a file that holds launch_spec_to_json() */
+    SUPERVISOR_TERMINAL,    /* the slave of the private terminal, or /dev/null */
+    SUPERVISOR_STREAMS,     /* the command's three */
+    SUPERVISOR_FD_END = SUPERVISOR_STREAMS + 3,
+};
+#define SUPERVISOR_ON_DEMAND "--terminal-on-demand"
+
+/* From the caller or the supervisor, for sbxfs-init. */
+struct control {
+    enum {
+        CONTROL_SIGNAL_COMMAND,
+        CONTROL_SIGNAL_GROUP,
+        CONTROL_SIGNAL_ALL,
+    } type;
+    int signal;
+};
+
+/*
+ * sbxfs-init's one argument is a descriptor of a file of base/wire.h fields: struct init_order as
+ * bytes, the directory, then the counted arguments and the counted environment.
+ */
+struct init_order {
+    int socket;
+    int terminal;   /* or -1 */
+    int streams[3]; /* -1 for /dev/null */
+    int on_demand;
+    int keep_children;
+    int proxied;        /* it listens on proxy_address() */
+    uint64_t processes; /* for RLIMIT_NPROC, or 0 */
+};
+
+/* From sbxfs-init. */
+struct init_report {
+    enum {
+        INIT_READY,   /* with the proxy's listener attached, if there is to be one */
+        INIT_FAILED,  /* `text` says at what, and `value` is an errno value */
+        INIT_NO_EXEC, /* `value` is an errno value. `text` names a missing interpreter, if any. */
+        INIT_STOPPED, /* `value` is the signal */
+        INIT_WANTS_TERMINAL,
+        INIT_ENDED,       /* `value` is the wait status, and no other process is left */
+        INIT_ENDED_FIRST, /* the same, but children remain */
+    } type;
+    int value;
+    char text[1024];
+};
+
+enum {
+    EXIT_TIMEOUT = 124,
+    EXIT_LAUNCH_FAILED = 125,
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+    PROXY_PORT = 61080, /* above the ports that the kernel hands out */
+};
+
+/* Where sbxfs keeps its own things in a sandbox. */
+#define INSIDE_DIR "/run/sbxfs"
+#define INSIDE_INIT INSIDE_DIR "/sbxfs-init"
+#define INSIDE_BIN INSIDE_DIR "/bin"
+
+static inline struct sockaddr_in proxy_address(void)
+{
+    return (struct sockaddr_in){AF_INET, htons(PROXY_PORT), {htonl(INADDR_LOOPBACK)}};
+}
+
+/* The argument that makes sbxfs-init the command of sandbox_probe(), and how that can fail. */
+#define INIT_PROBE "--probe"
+enum {
+    PROBE_NOT_ISOLATED = 3,
+    PROBE_NO_PROXY,
+};

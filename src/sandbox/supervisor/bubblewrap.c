@@ -1,0 +1,175 @@
+#include "sandbox/supervisor/bubblewrap.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/path.h"
+#include "base/wire.h"
+#include "sandbox/supervisor/privilege.h"
+#include "sandbox/supervisor/streams.h"
+#include "sandbox/tool.h"
+
+static void find_user(struct sandbox *box)
+{
+    struct launch_spec *spec = &box->spec;
+    box->as_root = spec->uid == 0;
+    box->switches = spec->uid != geteuid();
+    const struct passwd *account = getpwuid((uid_t)spec->uid);
+    launch_spec_set(spec, &box->user, account ? account->pw_name : "user");
+    const char *home = getenv("HOME");
+    if (!home || *home != '/')
+        home = account ? account->pw_dir : NULL;
+    box->home = home ? path_normalize(home) : NULL;
+}
+
+/*
+ * Root gets no user namespace: in one, every other user's files would seem to be nobody's. The
+ * filter keeps it from making one.
+ */
+static void add_namespaces(struct sandbox *box)
+{
+    sandbox_add(box, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
+                "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--chdir", "/");
+    if (!box->as_root)
+        sandbox_add(box, "--unshare-user", "--disable-userns");
+    if (box->spec.network != NETWORK_HOST)
+        sandbox_add(box, "--unshare-net");
+}
+
+/*
+ * RLIMIT_NPROC counts within a user namespace, and so needs no control group; but root is exempt
+ * from it. Neither count is to include the launcher's own processes.
+ */
+static int add_limits(const struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
+                      struct error *err)
+{
+    uint64_t limits[CGROUP_CONTROLLERS] = {[CGROUP_MEMORY] = box->spec.memory};
+    if (box->spec.processes && box->as_root)
+        limits[CGROUP_PIDS] = box->spec.processes + 2;
+    else if (box->spec.processes)
+        order->processes = box->spec.processes + 1;
+    if (!limits[CGROUP_MEMORY] && !limits[CGROUP_PIDS])
+        return 0;
+    bwrap->cgroup = cgroup_create(limits, err);
+    return bwrap->cgroup ? 0 : error_value(err->number);
+}
+
+static void put_list(struct buffer *out, const struct launch_list *list)
+{
+    wire_put_number(out, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        wire_put_text(out, list->items[i]);
+}
+
+/* The command's environment goes in the order, so that it can affect no process before it. */
+static void add_init(struct sandbox *box, const struct init_order *order)
+{
+    const char *cwd = box->spec.cwd ?: box->home;
+    struct launch_list env = {0};
+    sandbox_environment(box, cwd, &env);
+    autobuffer struct buffer text = {0};
+    wire_put_bytes(&text, order, sizeof *order);
+    wire_put_text(&text, cwd);
+    put_list(&text, &box->spec.argv);
+    put_list(&text, &env);
+    launch_list_clear(&env);
+    sandbox_add(box, "--", INSIDE_INIT, sandbox_pass_data(box, &text).text);
+}
+
+static int open_channels(struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
+                         int *filter, int *messages)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    bwrap->init = ends[0];
+    sandbox_pass(box, order->socket = ends[1]);
+    if (setsockopt(bwrap->init, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    *filter = ends[1];
+    sandbox_add(box, "--seccomp", sandbox_pass(box, ends[0]).text);
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
+    bwrap->messages = ends[0];
+    *messages = ends[1];
+    return 0;
+}
+
+static int become_bubblewrap(const struct sandbox *box, const struct bubblewrap *bwrap,
+                             pid_t parent, struct error *err)
+{
+    setpgid(0, 0);
+    /* With a terminal as its output, bubblewrap gives that a name in the sandbox: /dev/console. */
+    if (isatty(SUPERVISOR_TERMINAL))
+        dup2(SUPERVISOR_TERMINAL, STDOUT_FILENO);
+    for (size_t i = 0; i < box->passed_count; i++)
+        fcntl(box->passed[i], F_SETFD, 0);
+    int result = bwrap->cgroup ? cgroup_join(bwrap->cgroup, err) : 0;
+    if (result == 0 && geteuid() == 0)
+        result = privilege_prepare(box, err);
+    if (result < 0)
+        return result;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        return error_set(err, ESRCH, "the supervisor is gone");
+    execve(box->options.items[0], box->options.items, (char *[]){NULL});
+    return error_system(err, errno, "cannot run %s", box->options.items[0]);
+}
+
+static int spawn(struct sandbox *box, struct bubblewrap *bwrap, int messages, struct error *err)
+{
+    pid_t parent = getpid(), pid = fork();
+    if (pid < 0)
+        return error_system(err, errno, "cannot start bubblewrap");
+    if (pid == 0) {
+        dup2(messages, STDERR_FILENO);
+        become_bubblewrap(box, bwrap, parent, err);
+        dprintf(STDERR_FILENO, "%s\n", err->message);
+        _exit(EXIT_LAUNCH_FAILED);
+    }
+    setpgid(pid, pid);
+    bwrap->pid = pid;
+    return 0;
+}
+
+int bubblewrap_start(struct sandbox *box, bool terminal_on_demand, struct bubblewrap *bwrap,
+                     struct error *err)
+{
+    autofree char *program = tool_find("bwrap");
+    if (!program)
+        return error_set(err, ENOENT, "cannot find bwrap; install the package bubblewrap");
+    find_user(box);
+    if (box->switches && geteuid() != 0)
+        return error_set(err, EPERM, "only root can run commands as the profile's user, %s",
+                         box->user);
+    sandbox_add(box, program);
+    add_namespaces(box);
+
+    struct init_order order = {.on_demand = terminal_on_demand,
+                               .keep_children = box->spec.keep_children != 0,
+                               .proxied = box->spec.network == NETWORK_LIST};
+    autoclose int filter = -1, messages = -1;
+    int result = open_channels(box, &order, bwrap, &filter, &messages);
+    if (result < 0)
+        return error_system(err, result, "cannot prepare the sandbox");
+    if ((result = streams_prepare(box, &order, err)) < 0 ||
+        (result = sandbox_add_mounts(box, err)) < 0 ||
+        (result = add_limits(box, &order, bwrap, err)) < 0)
+        return result;
+    add_init(box, &order);
+    if (box->spec.failed)
+        return error_set(err, ENOMEM, "cannot prepare the sandbox: out of memory or descriptors");
+
+    /*
+     * The filter is made while bubblewrap is mounting, which does not go on without one. The read
+     * end stays open meanwhile, so that a bubblewrap that fails at once gets to say why.
+     */
+    result = spawn(box, bwrap, messages, err) ?: sandbox_write_filter(filter, err);
+    while (box->passed_count)
+        close(box->passed[--box->passed_count]);
+    return result;
+}

@@ -1,0 +1,80 @@
+/* The owner's name and address, from the part of git's configuration that a sandbox lacks. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/git_format.h"
+#include "sandbox/supervisor/sandbox.h"
+#include "sandbox/tool.h"
+
+enum {
+    CONFIG_MAX = 1 << 20
+};
+
+struct identity {
+    struct buffer *out;
+    bool includes;
+};
+
+static void on_setting(void *context, const char *section, const char *key, const char *value)
+{
+    struct identity *identity = context;
+    identity->includes |= text_starts_with(section, "include");
+    if ((strcmp(section, "user") && strcmp(section, "author") && strcmp(section, "committer")) ||
+        (strcmp(key, "name") && strcmp(key, "email")))
+        return;
+    buffer_printf(identity->out, "[%s]\n\t%s = \"", section, key);
+    for (; *value; value++)
+        buffer_printf(identity->out, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
+                      *value == '\n' ? 'n' : *value);
+    buffer_puts(identity->out, "\"\n");
+}
+
+static void read_config(struct identity *identity, const char *dir, const char *name)
+{
+    autofree char *path = dir && *dir ? path_join(dir, name) : NULL;
+    autobuffer struct buffer text = {0};
+    if (path && file_read(AT_FDCWD, path, CONFIG_MAX, &text) == 0 && text.length)
+        git_config_each(text.data, text.length, on_setting, identity);
+}
+
+/*
+ * Conditional includes take git itself. It starts in the built-in policy's directory, whose git
+ * settings no session can change, and else in none that a session could have made.
+ */
+static void ask_git(const struct sandbox *box, struct identity *identity)
+{
+    const struct launch_spec *spec = &box->spec;
+    autofree char *git = tool_find("git");
+    char *dir = spec->builtin && spec->mounts.count ? spec->mounts.items[0] : "/";
+    char *argv[] = {git, "-C", dir, "config", "--global", "--includes", "--null", "--list", NULL};
+    autobuffer struct buffer text = {0};
+    if (!git || tool_ask(argv, CONFIG_MAX, &text) < 0)
+        return;
+    for (size_t at = 0; at < text.length;) {
+        char *value = text.data + at;
+        at += strlen(value) + 1;
+        char *key = strsep(&value, "\n");
+        const char *section = strsep(&key, ".");
+        if (key && value)
+            on_setting(identity, section, key, value);
+    }
+}
+
+void sandbox_git_identity(const struct sandbox *box, struct buffer *out)
+{
+    struct identity identity = {out};
+    const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
+    if (only) {
+        read_config(&identity, only, "");
+    } else {
+        if (xdg && *xdg)
+            read_config(&identity, xdg, "git/config");
+        else
+            read_config(&identity, getenv("HOME"), ".config/git/config");
+        read_config(&identity, getenv("HOME"), ".gitconfig");
+    }
+    if (identity.includes)
+        ask_git(box, &identity);
+}

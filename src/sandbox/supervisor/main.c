@@ -1,0 +1,368 @@
+/*
+ * sbxfs-sandbox: builds one sandbox and watches over it from outside, until its last process is
+ * gone. Every signal is blocked from the start.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/layout.h"
+#include "base/socket.h"
+#include "sandbox/launch.h"
+#include "sandbox/proxy/proxy.h"
+#include "sandbox/supervisor/bubblewrap.h"
+#include "sandbox/supervisor/privilege.h"
+#include "sandbox/supervisor/streams.h"
+#include "sandbox/tmpdir.h"
+
+enum {
+    GRACE_MS = 1000, /* between a timeout's SIGTERM and its SIGKILL */
+    NOBODY = 65534,
+};
+
+static struct {
+    struct sandbox box;
+    struct bubblewrap bwrap;
+    int control, daemon, signals, tmp_lock;
+    int init; /* a pidfd, once it has reported */
+    pid_t proxy;
+    int64_t deadline;
+    bool ready;   /* the sandbox stands */
+    bool decided; /* `ending` holds the outcome */
+    bool over;    /* whatever is left of the sandbox is to be killed */
+    bool empty;   /* only sbxfs-init is left */
+    struct launch_event ending;
+} self = {.bwrap = {.init = -1, .messages = -1},
+          .control = SUPERVISOR_CONTROL,
+          .daemon = -1,
+          .signals = -1,
+          .tmp_lock = -1,
+          .init = -1,
+          .ending = {.type = LAUNCH_ENDED}};
+
+static void tell_caller(const struct launch_event *event)
+{
+    send(self.control, event, sizeof *event, MSG_NOSIGNAL);
+}
+
+static void tell_init(const struct control *control)
+{
+    send(self.bwrap.init, control, sizeof *control, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* The first outcome counts. */
+static void decide(enum launch_outcome outcome, int exit_code, const char *message)
+{
+    if (self.decided)
+        return;
+    self.decided = true;
+    self.ending.outcome = outcome;
+    self.ending.exit_code = exit_code;
+    if (outcome == LAUNCH_SIGNALED || outcome == LAUNCH_KILLED)
+        self.ending.signal = exit_code - EXIT_SIGNAL_BASE;
+    snprintf(self.ending.message, sizeof self.ending.message, "%s", message);
+}
+
+static void fail(const char *message)
+{
+    decide(LAUNCH_FAILED, EXIT_LAUNCH_FAILED, message);
+    self.over = true;
+}
+
+static void kill_sandbox(void)
+{
+    decide(LAUNCH_KILLED, EXIT_SIGNAL_BASE + SIGKILL, "");
+    self.over = true;
+}
+
+/* Adds what the exit code alone would not tell. */
+static void remark(const char *text)
+{
+    char *message = self.ending.message;
+    size_t used = strlen(message);
+    snprintf(message + used, sizeof self.ending.message - used, "%s%.1000s", used ? "; " : "",
+             text);
+}
+
+static void report_ending(void)
+{
+    struct error err;
+    if (streams_settle(&err) < 0) {
+        remark(err.message);
+        self.ending.exit_code = self.ending.exit_code ?: EXIT_LAUNCH_FAILED;
+    }
+    if (self.bwrap.cgroup && cgroup_was_hit(self.bwrap.cgroup, CGROUP_MEMORY))
+        remark("a process was killed at the profile's `memory` limit");
+    if (self.bwrap.cgroup && cgroup_was_hit(self.bwrap.cgroup, CGROUP_PIDS))
+        remark("a new process was refused at the profile's `processes` limit");
+    if (self.over)
+        cgroup_remove(steal_pointer(&self.bwrap.cgroup));
+    tell_caller(&self.ending);
+    close_fd(&self.control);
+}
+
+/* The proxy reads what the command sends, so it is a process of its own, and never root's. */
+static int start_proxy(int listener, struct error *err)
+{
+    pid_t parent = getpid();
+    if ((self.proxy = fork()) != 0)
+        return self.proxy < 0 ? error_system(err, errno, "cannot start the proxy") : 0;
+    const struct launch_spec *spec = &self.box.spec;
+    struct policy_network network = {NETWORK_LIST,
+                                     {(const char *const *)spec->hosts.items, spec->hosts.count}};
+    int first = SUPERVISOR_CONTROL + 1;
+    if (dup2(listener, first) < 0 || close_range(first + 1, ~0U, 0) < 0 ||
+        (geteuid() == 0 && privilege_become(NOBODY, NOBODY, err) < 0) ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        getppid() != parent)
+        _exit(EXIT_LAUNCH_FAILED);
+    proxy_serve(first, &network, self.control);
+}
+
+static void on_ready(pid_t init, int listener)
+{
+    struct error err;
+    self.ready = true;
+    self.init = (int)syscall(SYS_pidfd_open, init, 0);
+    if (geteuid() == 0 && self.bwrap.pid)
+        privilege_release_mounts(self.bwrap.pid);
+    bool proxied = self.box.spec.network == NETWORK_LIST;
+    if ((proxied && start_proxy(listener, &err) < 0) || streams_start(&err) < 0)
+        fail(err.message);
+}
+
+static void on_command_ended(int status, bool children_remain)
+{
+    if (WIFSIGNALED(status))
+        decide(LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + WTERMSIG(status), "");
+    else
+        decide(LAUNCH_EXITED, WEXITSTATUS(status), "");
+    self.empty = !children_remain;
+    if (!children_remain || !self.box.spec.keep_children || self.ending.outcome > LAUNCH_SIGNALED) {
+        self.over = true;
+    } else if (self.control >= 0) {
+        self.ending.children_remain = true;
+        report_ending();
+    }
+}
+
+static void on_report(const struct init_report *report, pid_t sender, int fd)
+{
+    struct error err;
+    if (report->type == INIT_READY && !self.ready) {
+        on_ready(sender, fd);
+    } else if (report->type == INIT_FAILED) {
+        error_system(&err, report->value, "%s", report->text);
+        fail(err.message);
+    } else if (report->type == INIT_NO_EXEC) {
+        int code = sandbox_explain_exec(&self.box, report, err.message, sizeof err.message);
+        decide(LAUNCH_NOT_STARTED, code, err.message);
+    } else if (report->type == INIT_STOPPED) {
+        tell_caller(&(struct launch_event){.type = LAUNCH_STOPPED, .signal = report->value});
+    } else if (report->type == INIT_WANTS_TERMINAL) {
+        tell_caller(&(struct launch_event){.type = LAUNCH_WANTS_TERMINAL});
+    } else if (report->type == INIT_ENDED || report->type == INIT_ENDED_FIRST) {
+        on_command_ended(report->value, report->type == INIT_ENDED_FIRST);
+    }
+}
+
+/* Returns whether there was a report. */
+static bool hear_init(void)
+{
+    struct init_report report;
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(int))];
+    } extra;
+    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
+                             .msg_iovlen = 1,
+                             .msg_control = &extra,
+                             .msg_controllen = CMSG_SPACE(sizeof(struct ucred)) +
+                                               (self.ready ? 0 : CMSG_LEN(sizeof(int)))};
+    ssize_t got = recvmsg(self.bwrap.init, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got < 0 && (errno == EAGAIN || errno == ECONNRESET))
+        return errno == ECONNRESET;
+    if (got != sizeof report) {
+        close_fd(&self.bwrap.init);
+        return false;
+    }
+    struct ucred sender = {0};
+    autoclose int fd = -1;
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part))
+        if (part->cmsg_type == SCM_CREDENTIALS)
+            memcpy(&sender, CMSG_DATA(part), sizeof sender);
+        else if (part->cmsg_type == SCM_RIGHTS)
+            memcpy(&fd, CMSG_DATA(part), sizeof fd);
+    report.text[sizeof report.text - 1] = '\0';
+    on_report(&report, sender.pid, fd);
+    return true;
+}
+
+static void on_bubblewrap_ended(void)
+{
+    self.bwrap.pid = 0;
+    while (hear_init())
+        continue;
+    if (self.ready) {
+        decide(LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL, "");
+        self.over = true;
+        return;
+    }
+    char said[1024] = "";
+    ssize_t length = read(self.bwrap.messages, said, sizeof said - 1);
+    if (length > 0 && said[length - 1] == '\n')
+        said[length - 1] = '\0';
+    struct error err;
+    error_set(&err, EIO, "cannot build the sandbox: %s (see sbxfs doctor)",
+              *said ? said : "bubblewrap ended without a word");
+    fail(err.message);
+}
+
+static void hear_signal(void)
+{
+    struct signalfd_siginfo info;
+    if (read(self.signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD)
+        kill_sandbox();
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        if (pid == self.bwrap.pid)
+            on_bubblewrap_ended();
+        if (pid == self.proxy) {
+            self.proxy = 0;
+            fail("the sandbox's network proxy has died");
+        }
+    }
+}
+
+static void hear_caller(void)
+{
+    struct control control;
+    if (recv(self.control, &control, sizeof control, 0) == sizeof control) {
+        tell_init(&control);
+        return;
+    }
+    close_fd(&self.control);
+    if (!self.box.spec.keep_children)
+        kill_sandbox();
+}
+
+static void on_deadline(void)
+{
+    self.over |= self.ending.outcome == LAUNCH_TIMED_OUT || self.decided;
+    decide(LAUNCH_TIMED_OUT, EXIT_TIMEOUT, "");
+    tell_init(&(struct control){CONTROL_SIGNAL_ALL, SIGTERM});
+    tell_init(&(struct control){CONTROL_SIGNAL_ALL, SIGCONT});
+    self.deadline += GRACE_MS;
+}
+
+static void watch(void)
+{
+    while (!self.over) {
+        struct pollfd fds[] = {{self.bwrap.init, POLLIN},
+                               {self.signals, POLLIN},
+                               {self.control, POLLIN},
+                               {self.daemon, POLLIN}};
+        int64_t left = self.deadline - clock_monotonic_ms();
+        if (self.deadline && left <= 0)
+            on_deadline();
+        else if (poll(fds, ARRAY_SIZE(fds),
+                      !self.deadline   ? -1
+                      : left > INT_MAX ? INT_MAX
+                                       : left) < 0)
+            continue;
+        if (fds[3].revents)
+            fail("the workspace's daemon has ended, so the sandbox was killed");
+        if (fds[0].revents)
+            hear_init();
+        if (fds[1].revents)
+            hear_signal();
+        if (fds[2].revents && self.control >= 0)
+            hear_caller();
+    }
+}
+
+static int start(bool terminal_on_demand, struct error *err)
+{
+    struct launch_spec *spec = &self.box.spec;
+    autobuffer struct buffer text = {0};
+    autoclose int source = SUPERVISOR_SPEC;
+    if (lseek(source, 0, SEEK_SET) < 0 || file_read_all(source, SIZE_MAX / 2, &text) < 0)
+        return error_system(err, errno, "cannot read what to run");
+    autojson json_t *json = json_loadb(text.data, text.length, 0, NULL);
+    if (launch_spec_from_json(spec, json, err) < 0)
+        return -EPROTO;
+    if (!spec->argv.count)
+        return error_set(err, EINVAL, "there is no command to run");
+    if (spec->timeout_ms)
+        self.deadline = clock_monotonic_ms() + (int64_t)spec->timeout_ms;
+
+    sigset_t heard;
+    sigemptyset(&heard);
+    sigaddset(&heard, SIGCHLD);
+    sigaddset(&heard, SIGTERM);
+    if ((self.signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0 || chdir("/") < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return error_system(err, errno, "cannot prepare the sandbox");
+    if (spec->workspace && (self.tmp_lock = tmpdir_hold(spec->tmp, err)) < 0)
+        return self.tmp_lock;
+    if (spec->workspace &&
+        (self.daemon = socket_connect(spec->workspace, LAYOUT_DAEMON_SOCKET)) < 0)
+        return error_system(err, self.daemon, "cannot reach the workspace's daemon");
+    return bubblewrap_start(&self.box, terminal_on_demand, &self.bwrap, err);
+}
+
+/* The kernel lets a namespace's process 1 be reaped only when all the others are gone. */
+static void reap_all(void)
+{
+    while (wait(NULL) > 0)
+        continue;
+}
+
+static void finish(void)
+{
+    if (self.init >= 0)
+        syscall(SYS_pidfd_send_signal, self.init, SIGKILL, NULL, 0);
+    close_fd(&self.bwrap.init);
+    if (self.bwrap.pid)
+        kill(-self.bwrap.pid, SIGKILL);
+    if (self.proxy > 0)
+        kill(self.proxy, SIGKILL);
+    /* If only the launcher's own processes are left, the caller need not wait for them. */
+    if (!self.empty || self.bwrap.cgroup)
+        reap_all();
+    if (self.tmp_lock >= 0) {
+        if (!self.box.spec.keep_tmp)
+            tmpdir_remove(self.box.spec.tmp);
+        close_fd(&self.tmp_lock);
+        tmpdir_sweep(self.box.spec.workspace);
+    }
+    report_ending();
+    reap_all();
+}
+
+int main(int argc, char **argv)
+{
+    int type;
+    if (getsockopt(SUPERVISOR_CONTROL, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0) {
+        report("sbxfs-sandbox is started by sbxfs, not by hand");
+        return EXIT_LAUNCH_FAILED;
+    }
+    struct error err;
+    if (close_range(SUPERVISOR_FD_END, ~0U, 0) < 0 ||
+        close_range(SUPERVISOR_CONTROL, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
+    else if (start(argc > 1 && strcmp(argv[1], SUPERVISOR_ON_DEMAND) == 0, &err) < 0)
+        fail(err.message);
+    watch();
+    finish();
+    sandbox_free(&self.box);
+    return 0;
+}

@@ -1,0 +1,336 @@
+/* The sandbox's file tree: what is bound where, and in which order. */
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/mountinfo.h"
+#include "base/path.h"
+#include "base/program.h"
+#include "sandbox/supervisor/sandbox.h"
+
+/* At one path, a later kind lies over an earlier one. */
+enum kind {
+    SYSTEM,
+    MASK,
+    PRIVATE, /* the home and temporary directories, whose content the session chooses */
+    WORKSPACE,
+    EXTRA,
+};
+
+struct bind {
+    enum kind kind;
+    char *path;
+    char *source;        /* as bubblewrap reaches it; for a mask, what is masked */
+    char *host;          /* as this process reaches it */
+    const char *storage; /* PRIVATE: the directory behind it */
+};
+
+struct tree {
+    struct sandbox *box;
+    struct bind *binds;
+    size_t count;
+    char *view;
+};
+
+static void tree_free(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        free(tree->binds[i].path);
+        free(tree->binds[i].source);
+        free(tree->binds[i].host);
+    }
+    free(tree->binds);
+    free(tree->view);
+}
+
+/* Takes over `source` and `host`. */
+static void add(struct tree *tree, enum kind kind, const char *path, char *source, char *host,
+                const char *storage)
+{
+    struct bind bind = {kind, path ? strdup(path) : NULL, source, host, storage};
+    struct bind *binds = reallocarray(tree->binds, tree->count + 1, sizeof bind);
+    if (binds)
+        tree->binds = binds;
+    if (binds && bind.path && source && host) {
+        binds[tree->count++] = bind;
+        return;
+    }
+    free(bind.path);
+    free(source);
+    free(host);
+    tree->box->spec.failed = true;
+}
+
+static void add_from_view(struct tree *tree, enum kind kind, const char *path, const char *part,
+                          const char *storage)
+{
+    add(tree, kind, path, part ? path_join(tree->view, part) : NULL,
+        part ? path_join(tree->box->spec.view, part) : NULL, storage);
+}
+
+static void add_system(struct tree *tree, const char *path)
+{
+    const struct launch_list *masked = &tree->box->spec.masked;
+    autofree char *real = realpath(path, NULL);
+    /* One that is gone is left to bubblewrap, which names it. */
+    add(tree, SYSTEM, path, strdup(real ?: path), strdup(real ?: path), NULL);
+    for (size_t i = 0; real && i < masked->count; i++) {
+        const char *rest = path_below(masked->items[i], real);
+        if (!rest || access(masked->items[i], F_OK) < 0)
+            continue;
+        autofree char *inside = path_join(path, rest);
+        add(tree, MASK, inside, strdup(masked->items[i]), strdup(masked->items[i]), NULL);
+    }
+}
+
+/* Binds are recursive, and would bring another session's bare mount along. */
+static int mask_mount(void *context, const struct mount_entry *entry)
+{
+    struct sandbox *box = context;
+    if (strcmp(entry->type, SBXFS_MOUNT_TYPE) == 0 && !sandbox_masks(box, entry->point))
+        launch_spec_add(&box->spec, &box->spec.masked, entry->point);
+    return 0;
+}
+
+static int add_system_dirs(struct tree *tree, struct error *err)
+{
+    static const char *const roots[] = {"/usr",   "/bin",   "/sbin",  "/lib",
+                                        "/lib32", "/lib64", "/libx32"};
+    struct sandbox *box = tree->box;
+    int result = mountinfo_each(mask_mount, box);
+    if (result < 0)
+        return error_system(err, result, "cannot read the mount table");
+    for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+        char target[PATH_MAX] = "";
+        if (readlink(roots[i], target, sizeof target - 1) > 0)
+            sandbox_add(box, "--symlink", target, roots[i]);
+        else if (errno == EINVAL)
+            add_system(tree, roots[i]);
+    }
+    sandbox_add_etc(box, &box->spec.system);
+    for (size_t i = 0; i < box->spec.system.count; i++)
+        add_system(tree, box->spec.system.items[i]);
+    return 0;
+}
+
+/* Bound read-only rather than run by descriptor, through which root could change the file. */
+static int add_program(struct sandbox *box, const char *name, const char *path, struct error *err)
+{
+    autofree char *found = program_find(name, err);
+    if (!found)
+        return -ENOENT;
+    autofree char *source = sandbox_reach(box, found);
+    sandbox_add(box, "--ro-bind", source, path);
+    return 0;
+}
+
+static const char *reserved_clash(const char *path)
+{
+    static const char *const reserved[] = {"/proc", "/dev", "/.sbx", INSIDE_DIR};
+    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+        if (path_below(path, reserved[i]) || path_below(reserved[i], path))
+            return reserved[i];
+    return NULL;
+}
+
+static int add_workspace(struct tree *tree, struct error *err)
+{
+    const struct launch_spec *spec = &tree->box->spec;
+    size_t first = tree->count;
+    for (size_t i = 0; i < spec->mounts.count; i++) {
+        autofree char *part = text_format("files%s", spec->mounts.items[i]);
+        add_from_view(tree, WORKSPACE, spec->mounts.items[i], part, NULL);
+    }
+    for (size_t i = 0; i < spec->extras.count; i++) {
+        autofree char *part = text_format("runs/%s/extra/%zu", spec->run, i);
+        add_from_view(tree, EXTRA, spec->extras.items[i], part, NULL);
+    }
+    for (size_t i = first; i < tree->count; i++) {
+        const char *path = tree->binds[i].path, *clash = reserved_clash(path);
+        if (clash && !path_below(path, "/dev/shm"))
+            return error_set(err, EINVAL, "cannot put %s in the sandbox: it needs %s for itself",
+                             path, clash);
+    }
+    autofree char *control = text_format("runs/%s/control", spec->run);
+    add_from_view(tree, WORKSPACE, "/.sbx", control, NULL);
+    return 0;
+}
+
+/* A private directory must not hide what was asked for, nor need a mount point in a source. */
+static bool is_taken(const struct launch_spec *spec, const char *path)
+{
+    const struct launch_list *lists[] = {&spec->mounts, &spec->extras};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            if (path_below(path, lists[i]->items[j]))
+                return true;
+    return false;
+}
+
+static void choose_private_paths(struct sandbox *box)
+{
+    struct launch_spec *spec = &box->spec;
+    const char *home = box->home;
+    bool fits = home && !reserved_clash(home) && !is_taken(spec, home) &&
+                strcmp(home, "/tmp") != 0 && !path_below("/usr/bin", home);
+    if (!fits)
+        launch_spec_set(spec, &box->home, INSIDE_DIR "/home");
+    launch_spec_set(spec, &box->tmp, is_taken(spec, "/tmp") ? INSIDE_DIR "/tmp" : "/tmp");
+}
+
+/* Under a disk limit the daemon serves it, as `part` of the view, and counts what it holds. */
+static int add_private(struct tree *tree, const char *path, const char *storage, const char *part,
+                       struct error *err)
+{
+    struct sandbox *box = tree->box;
+    int result = file_make_dirs(storage, 0700);
+    if (result == 0 && geteuid() == 0 && chown(storage, box->spec.uid, box->spec.gid) < 0)
+        result = -errno;
+    if (result < 0)
+        return error_system(err, result, "cannot prepare %s", storage);
+    if (box->spec.disk)
+        add_from_view(tree, PRIVATE, path, part, storage);
+    else
+        add(tree, PRIVATE, path, sandbox_reach(box, storage), strdup(storage), storage);
+    return 0;
+}
+
+static int add_session(struct tree *tree, struct error *err)
+{
+    struct sandbox *box = tree->box;
+    autofree char *part = text_format("runs/%s/tmp", box->spec.run);
+    if (!(tree->view = sandbox_reach(box, box->spec.view)))
+        return error_system(err, ENOMEM, "cannot prepare the sandbox");
+    int result = add_workspace(tree, err);
+    if (result == 0)
+        result = add_private(tree, box->home, box->spec.home, "home", err);
+    if (result == 0)
+        result = add_private(tree, box->tmp, box->spec.tmp, part, err);
+    return result < 0 ? result : add_program(box, "sbxfs", INSIDE_BIN "/sbxfs", err);
+}
+
+static bool is_directory(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) < 0 || S_ISDIR(st.st_mode);
+}
+
+static int make_entry(const struct sandbox *box, int dir, const char *name, bool directory)
+{
+    struct stat st;
+    if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (directory ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode))
+            return directory && ~st.st_mode & S_IRWXU
+                       ? fchmodat(dir, name, st.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW)
+                       : 0;
+        char aside[NAME_MAX + 1];
+        snprintf(aside, sizeof aside, "%.200s.moved-%ju", name, (uintmax_t)st.st_ino);
+        if (renameat(dir, name, dir, aside) < 0 && errno != ENOENT)
+            return -1;
+    }
+    if ((directory ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0600, 0)) < 0)
+        return errno == EEXIST ? 0 : -1;
+    return box->switches ? fchownat(dir, name, box->spec.uid, box->spec.gid, AT_SYMLINK_NOFOLLOW)
+                         : 0;
+}
+
+/*
+ * Makes a mount point in a private directory, and moves aside what the session left in its way.
+ * Bubblewrap before 0.12 would follow a symlink there, to the host.
+ */
+static int make_mount_point(const struct sandbox *box, const struct bind *outer,
+                            const struct bind *bind, struct error *err)
+{
+    autofree char *names = strdup(path_below(bind->path, outer->path));
+    autoclose int dir = names ? open(outer->storage, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool directory = is_directory(bind->host);
+    for (char *rest = names; dir >= 0 && rest && *rest;) {
+        const char *name = strsep(&rest, "/");
+        autoclose int parent = steal_fd(&dir);
+        if (make_entry(box, parent, name, directory || rest) == 0)
+            dir = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return dir < 0 ? error_system(err, errno, "cannot make room for %s in the sandbox", bind->path)
+                   : 0;
+}
+
+/* Outer paths first. */
+static int compare_binds(const void *left, const void *right)
+{
+    const struct bind *a = left, *b = right;
+    return strcmp(a->path, b->path) ?: (int)a->kind - (int)b->kind ?: strcmp(a->source, b->source);
+}
+
+static const struct bind *enclosing(const struct tree *tree, const struct bind *bind)
+{
+    for (const struct bind *outer = bind; outer-- > tree->binds;)
+        if (path_below(bind->path, outer->path))
+            return outer;
+    return NULL;
+}
+
+static int emit(struct tree *tree, struct error *err)
+{
+    struct sandbox *box = tree->box;
+    struct launch_list masks = {0};
+    int result = 0;
+    for (size_t i = 0; i < tree->count && result == 0; i++) {
+        const struct bind *bind = &tree->binds[i], *outer = enclosing(tree, bind);
+        bool covered = i + 1 < tree->count && strcmp(bind->path, bind[1].path) == 0;
+        if (outer && outer->kind == PRIVATE)
+            result = make_mount_point(box, outer, bind, err);
+        if (bind->kind != MASK) {
+            sandbox_add(box, bind->kind == SYSTEM ? "--ro-bind" : "--bind", bind->source,
+                        bind->path);
+        } else if (outer && outer->kind > MASK) {
+            continue;
+        } else if (!is_directory(bind->host)) {
+            sandbox_add(box, "--ro-bind", "/dev/null", bind->path);
+        } else {
+            sandbox_add(box, "--tmpfs", bind->path);
+            if (!covered)
+                launch_spec_add(&box->spec, &masks, bind->path);
+        }
+    }
+    for (size_t i = 0; i < masks.count; i++)
+        sandbox_add(box, "--remount-ro", masks.items[i]);
+    launch_list_clear(&masks);
+    return result;
+}
+
+static void add_kernel_dirs(struct sandbox *box)
+{
+    sandbox_add(box, "--proc", "/proc", "--dev", "/dev");
+    char size[24];
+    snprintf(size, sizeof size, "%ju", (uintmax_t)box->spec.disk);
+    if (box->spec.disk)
+        sandbox_add(box, "--size", size);
+    sandbox_add(box, "--tmpfs", "/dev/shm");
+    /* Root needs no capability to write /proc/sys, or to change the modes in every /proc. */
+    if (box->as_root)
+        sandbox_add(box, "--remount-ro", "/proc");
+}
+
+int sandbox_add_mounts(struct sandbox *box, struct error *err)
+{
+    __attribute__((cleanup(tree_free))) struct tree tree = {box};
+    choose_private_paths(box);
+    if (box->spec.failed)
+        return error_system(err, ENOMEM, "cannot prepare the sandbox");
+    add_kernel_dirs(box);
+    int result = add_system_dirs(&tree, err);
+    if (result == 0)
+        result = add_program(box, "sbxfs-init", INSIDE_INIT, err);
+    if (result == 0 && box->spec.workspace)
+        result = add_session(&tree, err);
+    if (result < 0)
+        return result;
+    if (tree.count)
+        qsort(tree.binds, tree.count, sizeof *tree.binds, compare_binds);
+    result = emit(&tree, err);
+    /* These are in memory: a write there would seem to work, and be lost. */
+    sandbox_add(box, "--remount-ro", "/dev", "--remount-ro", "/");
+    return result;
+}

@@ -1,0 +1,60 @@
+#include "sandbox/supervisor/sandbox.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/path.h"
+
+void sandbox_add_words(struct sandbox *box, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        launch_spec_add(&box->spec, &box->options, words[i]);
+}
+
+struct fd_number sandbox_pass(struct sandbox *box, int fd)
+{
+    struct fd_number number;
+    snprintf(number.text, sizeof number.text, "%d", fd);
+    if (fd >= 0 && box->passed_count < SANDBOX_PASSED_MAX) {
+        box->passed[box->passed_count++] = fd;
+    } else {
+        close_fd(&fd);
+        box->spec.failed = true;
+    }
+    return number;
+}
+
+struct fd_number sandbox_pass_data(struct sandbox *box, const struct buffer *data)
+{
+    int fd = data->failed ? -1 : memfd_create("sbxfs", MFD_CLOEXEC);
+    if (fd >= 0 && (file_write_all(fd, data->data, data->length) < 0 || lseek(fd, 0, SEEK_SET) < 0))
+        close_fd(&fd);
+    return sandbox_pass(box, fd);
+}
+
+char *sandbox_reach(struct sandbox *box, const char *path)
+{
+    if (!box->switches)
+        return strdup(path);
+    launch_spec_add(&box->spec, &box->staged, path);
+    return text_format(STAGING_DIR "/%zu", box->staged.count - 1);
+}
+
+bool sandbox_masks(const struct sandbox *box, const char *path)
+{
+    for (size_t i = 0; i < box->spec.masked.count; i++)
+        if (path_below(path, box->spec.masked.items[i]))
+            return true;
+    return false;
+}
+
+void sandbox_free(struct sandbox *box)
+{
+    launch_spec_free(&box->spec);
+    launch_list_clear(&box->options);
+    launch_list_clear(&box->staged);
+    free(box->user);
+    free(box->home);
+    free(box->tmp);
+}

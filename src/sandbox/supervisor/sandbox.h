@@ -1,0 +1,60 @@
+/* A sandbox while sbxfs-sandbox works out what bubblewrap is to build. */
+#pragma once
+
+#include "sandbox/protocol.h"
+#include "sandbox/spec.h"
+
+enum {
+    SANDBOX_PASSED_MAX = 96
+};
+
+/* A failed allocation sets spec.failed, which is checked once, before the start. */
+struct sandbox {
+    struct launch_spec spec;
+    struct launch_list options; /* bubblewrap's */
+    int passed[SANDBOX_PASSED_MAX];
+    size_t passed_count;
+    struct launch_list staged; /* see sandbox_reach() */
+
+    bool as_root;  /* the command is to run as root, and so without a user namespace */
+    bool switches; /* root is to become another user */
+    char *user;
+    char *home, *tmp; /* their paths in the sandbox */
+};
+
+/* Adds bubblewrap options. A NULL among them counts as a failed allocation. */
+#define sandbox_add(box, ...)                                                                      \
+    sandbox_add_words(box, (const char *[]){__VA_ARGS__},                                          \
+                      sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))
+void sandbox_add_words(struct sandbox *box, const char *const *words, size_t count);
+
+struct fd_number {
+    char text[12];
+};
+/* Takes over `fd`, which bubblewrap then inherits. A negative one counts as a failure. */
+struct fd_number sandbox_pass(struct sandbox *box, int fd);
+/* The same for a new file with this content. */
+struct fd_number sandbox_pass_data(struct sandbox *box, const struct buffer *data);
+
+/* A path by which bubblewrap reaches the host's `path`, also once it has become another user. */
+char *sandbox_reach(struct sandbox *box, const char *path);
+#define STAGING_DIR "/dev/shm"
+
+/* Whether the real path `path` is, or lies in, something that the sandbox must not see. */
+bool sandbox_masks(const struct sandbox *box, const char *path);
+
+void sandbox_free(struct sandbox *box);
+
+/* mounts.c: the whole file tree. It also chooses `home` and `tmp`. */
+must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
+/* etc.c: the files of /etc. The directories that remain to be bound go to `dirs`. */
+void sandbox_add_etc(struct sandbox *box, struct launch_list *dirs);
+/* git_identity.c: appends the owner's name and address, as git configuration. */
+void sandbox_git_identity(const struct sandbox *box, struct buffer *out);
+/* environment.c: the command's NAME=VALUE list. */
+void sandbox_environment(struct sandbox *box, const char *cwd, struct launch_list *out);
+/* filter.c: writes the seccomp program. */
+must_check int sandbox_write_filter(int fd, struct error *err);
+/* advice.c: why the command did not start, and what to do. Returns the exit code. */
+int sandbox_explain_exec(const struct sandbox *box, const struct init_report *report, char *message,
+                         size_t size);

@@ -1,0 +1,170 @@
+#include "sandbox/supervisor/streams.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+
+static struct copy {
+    bool used;
+    bool inward;
+    int from, to;
+    int unread; /* inward: the command's end of the pipe, to see what it has left there */
+    int error;
+    bool stopped;
+    pthread_mutex_t lock;
+} copies[3];
+
+static const char *const names[] = {"input", "output", "error output"};
+
+static bool is_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool is_anonymous_pipe(int fd)
+{
+    struct statfs fs;
+    return fstatfs(fd, &fs) == 0 && fs.f_type == PIPEFS_MAGIC;
+}
+
+/* Returns the command's end of the pipe. */
+static int add_copy(int stream, int file)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    bool inward = stream == STDIN_FILENO;
+    copies[stream] = (struct copy){.used = true,
+                                   .inward = inward,
+                                   .from = inward ? file : ends[0],
+                                   .to = inward ? ends[1] : file,
+                                   .unread = inward ? fcntl(ends[0], F_DUPFD_CLOEXEC, 0) : -1,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    fcntl(ends[inward], F_SETFL, O_NONBLOCK);
+    return ends[!inward];
+}
+
+static int prepare(struct sandbox *box, struct init_order *order, int stream, struct error *err)
+{
+    int fd = SUPERVISOR_STREAMS + stream;
+    struct stat st;
+    if (fstat(fd, &st) < 0 || S_ISDIR(st.st_mode))
+        return error_set(err, EISDIR, "the standard %s is a directory", names[stream]);
+    if (S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3)) {
+        order->streams[stream] = -1;
+        close(fd);
+        return 0;
+    }
+    bool is_terminal = order->terminal >= 0 && is_same_file(fd, order->terminal);
+    /* Two outputs to one file share a pipe, which keeps their order. */
+    if (stream == STDERR_FILENO && copies[1].used && is_same_file(fd, copies[1].to))
+        fd = dup3(order->streams[1], fd, O_CLOEXEC);
+    else if (!is_terminal && !S_ISSOCK(st.st_mode) && !is_anonymous_pipe(fd))
+        fd = add_copy(stream, fd);
+    /* Otherwise another user could not open /dev/stdout. */
+    if (fd < 0 || (box->switches && fchown(fd, box->spec.uid, -1) < 0))
+        return error_system(err, errno, "cannot pass on the standard %s", names[stream]);
+    sandbox_pass(box, order->streams[stream] = fd);
+    return 0;
+}
+
+int streams_prepare(struct sandbox *box, struct init_order *order, struct error *err)
+{
+    order->terminal = isatty(SUPERVISOR_TERMINAL) ? SUPERVISOR_TERMINAL : -1;
+    if (order->terminal >= 0)
+        sandbox_pass(box, order->terminal);
+    int result = 0;
+    for (int i = 0; i < 3 && result == 0; i++)
+        result = prepare(box, order, i, err);
+    return result;
+}
+
+/* Returns how many bytes moved, 0 at the end, or a negative errno value. */
+static ssize_t move(struct copy *copy)
+{
+    char data[65536];
+    /* A pipe that polls writable takes this much without blocking. */
+    ssize_t got = read(copy->from, data, copy->inward ? PIPE_BUF : sizeof data);
+    if (got <= 0)
+        return got < 0 ? -errno : 0;
+    int result = file_write_all(copy->to, data, (size_t)got);
+    if (result < 0)
+        copy->error = result;
+    return result < 0 ? 0 : got;
+}
+
+static void wait_for(int fd, short event)
+{
+    poll(&(struct pollfd){fd, event}, 1, -1);
+}
+
+static void *run_copy(void *context)
+{
+    struct copy *copy = context;
+    for (bool over = false; !over;) {
+        if (copy->inward)
+            wait_for(copy->to, POLLOUT);
+        wait_for(copy->from, POLLIN);
+        pthread_mutex_lock(&copy->lock);
+        ssize_t moved = copy->stopped ? 0 : move(copy);
+        over = moved <= 0 && moved != -EAGAIN;
+        /* The command then sees the end of its input, or a broken pipe. */
+        if (over)
+            close_fd(copy->inward ? &copy->to : &copy->from);
+        pthread_mutex_unlock(&copy->lock);
+    }
+    return NULL;
+}
+
+int streams_start(struct error *err)
+{
+    for (int i = 0; i < 3; i++) {
+        pthread_t thread;
+        int failed = copies[i].used ? pthread_create(&thread, NULL, run_copy, &copies[i]) : 0;
+        if (failed)
+            return error_system(err, failed, "cannot pass on the standard %s", names[i]);
+        if (copies[i].used)
+            pthread_detach(thread);
+    }
+    return 0;
+}
+
+static void settle(struct copy *copy)
+{
+    int waiting = 0;
+    if (copy->stopped || ioctl(copy->inward ? copy->unread : copy->from, FIONREAD, &waiting) < 0)
+        return;
+    if (copy->inward) {
+        lseek(copy->from, -waiting, SEEK_CUR);
+        copy->stopped = true;
+        return;
+    }
+    for (ssize_t moved; waiting > 0 && (moved = move(copy)) > 0;)
+        waiting -= (int)moved;
+}
+
+int streams_settle(struct error *err)
+{
+    int result = 0;
+    for (int i = 0; i < 3; i++) {
+        struct copy *copy = &copies[i];
+        if (!copy->used)
+            continue;
+        pthread_mutex_lock(&copy->lock);
+        settle(copy);
+        if (copy->error && copy->error != -EPIPE)
+            result = error_system(err, copy->error, "cannot write the command's %s", names[i]);
+        pthread_mutex_unlock(&copy->lock);
+    }
+    return result;
+}

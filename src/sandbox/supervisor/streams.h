@@ -1,0 +1,18 @@
+/*
+ * The command's standard streams. Through /proc/self/fd, a descriptor of a host file would let the
+ * command reopen that file for any access, and change its mode. So only pipes, sockets and the
+ * private terminal are handed over; anything else is copied through a pipe.
+ */
+#pragma once
+
+#include "sandbox/supervisor/sandbox.h"
+
+/* Takes over the descriptors that the supervisor was given, and fills them in in `order`. */
+must_check int streams_prepare(struct sandbox *box, struct init_order *order, struct error *err);
+/* Starts a thread for each stream that is copied. */
+must_check int streams_start(struct error *err);
+/*
+ * Delivers the output so far, and sets an input file's offset to what the command has read. Fails
+ * if any output was lost.
+ */
+must_check int streams_settle(struct error *err);

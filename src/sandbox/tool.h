@@ -1,0 +1,12 @@
+/* The host's programs that sbxfs itself uses. No session's command starts here. */
+#pragma once
+
+#include "base/buffer.h"
+
+/*
+ * The system's own directories come before $PATH, which often names some that a session can write,
+ * such as a project's node_modules/.bin. The caller frees the result; NULL if there is none.
+ */
+char *tool_find(const char *name);
+/* Runs a program that tool_find() found, and appends its output, of at most `limit` bytes. */
+must_check int tool_ask(char *const *argv, size_t limit, struct buffer *out);
