@@ -22,6 +22,14 @@ struct run *job_run(const struct job *job)
     return job->run;
 }
 
+bool run_is_held(const struct run *run)
+{
+    for (const struct job *job = run->session ? run->session->jobs : NULL; job; job = job->next)
+        if (job->run == run && job->held)
+            return true;
+    return false;
+}
+
 void job_started(struct job *job, pid_t pid)
 {
     job->ancestors[0] = pid;

@@ -31,6 +31,8 @@ struct job;
 struct job *job_begin(const struct job_options *options, struct error *err);
 const struct plan *job_plan(const struct job *job);
 struct run *job_run(const struct job *job);
+/* Whether `sbxfs run` has a command in it. */
+bool run_is_held(const struct run *run);
 /* `pid` is an ancestor of all the command's processes: their denials are this job's. */
 void job_started(struct job *job, pid_t pid);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
