@@ -213,7 +213,8 @@ loopback interface, and no variable of the caller's.
 	first mount that the session may use.
 
 *env*
-	An object of more variables.
+	An object of more variables. Those that a profile passes on, and *PATH*,
+	come from the environment in which the workspace was started.
 
 *stdin*, *stdin_base64*
 	Its input, as text or as bytes. The default is none.
@@ -311,8 +312,8 @@ encode the value, or write it to a file or into a file's name.
 
 A request with an *idempotency_key* (1 to 1,024 bytes) takes effect at most once,
 across crashes and restarts. The key is on the disk before anything starts, and
-the reply is stored before it is sent. Each session, each client and the owner
-have keys of their own. Sending a key again gives:
+the reply is stored before it is sent. The owner, each client, each session and
+each run made by *run.open* have keys of their own. Sending a key again gives:
 
 [[ *If the first request*
 :[ *The repeat gets*

@@ -85,8 +85,7 @@ static int check_arguments(const struct mcp_tool *tool, json_t *arguments, struc
 {
     const char *key;
     json_t *value;
-    json_object_foreach(arguments, key, value)
-    {
+    json_object_foreach (arguments, key, value) {
         const struct mcp_parameter *known = tool->parameters;
         while (known->name && strcmp(known->name, key) != 0)
             known++;

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "sandbox/tmpdir.h"
+#include "sidecar/box/boxes.h"
 #include "sidecar/worker.h"
 
 struct exec *execs;
@@ -162,11 +163,12 @@ static void describe_command(const struct exec *exec, const struct plan *plan,
     add_variable(spec, "TERM", exec->tty ? "xterm" : "dumb");
     const char *name;
     json_t *value;
-    json_object_foreach(request_get(exec->request, "env"), name, value)
+    json_object_foreach (request_get(exec->request, "env"), name, value)
         add_variable(spec, name, json_string_value(value));
     for (size_t i = 0; i < exec->secrets->count; i++)
         add_variable(spec, exec->secrets->credentials[i]->env, exec->secrets->values.items[i]);
     spec->timeout_ms = exec->timeout_ms;
+    spec->keep_tmp = exec->shares_tmp;
 }
 
 /* The job may have brought a changed policy into force, and the run may have a /tmp already. */
@@ -289,6 +291,8 @@ static int start_exec(struct request *request, struct error *err)
     int result = exec_check(exec, err);
     if (result == 0)
         result = exec_io_prepare(exec, err);
+    if (result == 0)
+        result = boxes_wake(request, exec->session, err);
     if (result < 0) {
         exec_free(exec);
         return result;

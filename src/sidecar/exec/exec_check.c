@@ -44,8 +44,7 @@ static int check_env(json_t *env, struct error *err)
     size_t total = 0;
     const char *name;
     json_t *value;
-    json_object_foreach(env, name, value)
-    {
+    json_object_foreach (env, name, value) {
         if (!is_variable_name(name))
             return invalid(err,
                            "\"env\" has the bad name \"%.100s\": use letters, digits and _, and no "

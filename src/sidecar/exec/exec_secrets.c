@@ -18,15 +18,10 @@ static bool is_named_by(const struct exec *exec, const char *name)
  */
 static bool run_has(const struct run *run, const char *name)
 {
-    unsigned exec_jobs = 0;
-    for (const struct exec *each = execs; each; each = each->next) {
-        if (each->run != run || !each->job)
-            continue;
-        exec_jobs++;
-        if (is_named_by(each, name))
+    for (const struct exec *each = execs; each; each = each->next)
+        if (each->run == run && each->job && is_named_by(each, name))
             return true;
-    }
-    return run->jobs > exec_jobs;
+    return run_is_held(run);
 }
 
 static int choose(struct exec_secrets *secrets, const struct exec *exec,

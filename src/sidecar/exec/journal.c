@@ -46,17 +46,24 @@ static struct {
     struct event *upkeep;
 } journal;
 
-static struct label session_label(const struct session *session)
+static struct label numbered(const char *kind, uint64_t id)
 {
     struct label label;
-    snprintf(label.text, sizeof label.text, "session:%" PRIu64, session->id);
+    snprintf(label.text, sizeof label.text, "%s:%" PRIu64, kind, id);
     return label;
 }
 
+/*
+ * Runs that share a box must not get each other's replies. A run that was made for one command has
+ * its session's keys, since a repeat after a crash comes from another such run.
+ */
 static struct label scope_of(const struct caller *caller)
 {
-    if (caller->kind == CALLER_SESSION)
-        return session_label(caller->session);
+    if (caller->kind == CALLER_SESSION) {
+        const struct run *run = run_in_session(caller->session, caller->run);
+        return run && !run->transient ? numbered("run", run->id)
+                                      : numbered("session", caller->session->id);
+    }
     struct label label = {"owner"};
     if (caller->kind == CALLER_HUB)
         snprintf(label.text, sizeof label.text, "client:%s", caller->client);
@@ -209,7 +216,7 @@ static int find_room(struct request *request, struct label *account, struct erro
     const struct session *session = payer(request);
     const struct policy_profile *profile = session ? session_profile(session, err) : NULL;
     uint64_t limit = profile ? run_limits(profile).audit : SHARED_LIMIT;
-    *account = session ? session_label(session) : scope_of(request->caller);
+    *account = session ? numbered("session", session->id) : scope_of(request->caller);
     int64_t used = journal_rows_usage(account->text, err);
     if (used < 0)
         return (int)used;
@@ -333,7 +340,14 @@ static void stop(void)
 static void on_session_closed(struct session *session)
 {
     struct error err;
-    log_failure(journal_rows_remove(session_label(session).text, NULL, &err), &err);
+    log_failure(journal_rows_remove(numbered("session", session->id).text, NULL, &err), &err);
+}
+
+static void on_run_closed(struct run *run)
+{
+    struct error err;
+    if (!run->transient)
+        log_failure(journal_rows_remove(numbered("run", run->id).text, NULL, &err), &err);
 }
 
 const struct family journal_family = {
@@ -341,5 +355,6 @@ const struct family journal_family = {
     .start = start,
     .stop = stop,
     .session_closed = on_session_closed,
+    .run_closed = on_run_closed,
     .journal = on_keyed_request,
 };

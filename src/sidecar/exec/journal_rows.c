@@ -96,7 +96,8 @@ int journal_rows_expire(struct error *err)
      * clients do not: they have no close that would make room again.
      */
     return store_run(sidecar.store, err,
-                     "UPDATE journal SET reply = NULL, size = iif(scope LIKE 'session:%',"
+                     "UPDATE journal SET reply = NULL, size = iif(scope LIKE 'session:%' OR"
+                     " scope LIKE 'run:%',"
                      " size - length(CAST(reply AS BLOB)), 0) WHERE rowid IN (SELECT rowid"
                      " FROM journal WHERE reply IS NOT NULL AND time_ms < ? LIMIT 64)",
                      "i", oldest_answer());

@@ -46,8 +46,7 @@ int lease_handle_list(struct request *request, struct error *err)
             continue;
         const char *name;
         json_t *tool;
-        json_object_foreach(lease->tools, name, tool)
-        {
+        json_object_foreach (lease->tools, name, tool) {
             json_t *item = json_copy(tool);
             json_object_update_new(
                 item, json_pack("{s:s,s:O*}", "lease", lease->name, "flags", lease->flags));
