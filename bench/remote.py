@@ -16,7 +16,6 @@ from typing import Any
 from harness import Bench, Figure, cpu_seconds, main, memory, run, timed
 
 MIB = 1 << 20
-RUNNERS = 1000
 PORT = 8470
 URL = f"https://127.0.0.1:{PORT}"
 POLICY = """
@@ -41,8 +40,9 @@ def service(ready: str, *words: str) -> Iterator[int]:
             process.terminate()
 
 
-def hub() -> contextlib.AbstractContextManager[int]:
+def hub(bench: Bench) -> contextlib.AbstractContextManager[int]:
     options = f"--listen 127.0.0.1:{PORT} --cert hub.pem --key hub.key"
+    options += " --timer poll=200ms" if bench.options.small else ""
     return service("listening", "hub", "serve", *options.split())
 
 
@@ -83,13 +83,14 @@ def succeeded(reply: Any) -> Any:
     return reply["result"]
 
 
-def many_runners(tls: ssl.SSLContext) -> Iterator[Figure]:
+def many_runners(bench: Bench, tls: ssl.SSLContext) -> Iterator[Figure]:
+    count = bench.size(1000)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    tokens = {f"r{number}": enrol(f"r{number}") for number in range(RUNNERS)}
+    tokens = {f"r{number}": enrol(f"r{number}") for number in range(count)}
     hello = {"features": dict.fromkeys(["exec", "stream", "boxes"], True), "profiles": ["ci"]}
     links = []
-    with hub() as pid:
+    with hub(bench) as pid:
         for name, token in tokens.items():
             # A runner that has worked keeps a second connection, for its results.
             poller, reporter = Link(tls, token), Link(tls, token)
@@ -112,9 +113,9 @@ def many_runners(tls: ssl.SSLContext) -> Iterator[Figure]:
 
         seconds = timed(poll_again)
         share = (cpu_seconds(pid) - before) / seconds
-        if f'runners{{state="online"}} {RUNNERS}\n' not in Link(tls, "").get("/metrics").decode():
+        if f'runners{{state="online"}} {count}\n' not in Link(tls, "").get("/metrics").decode():
             raise RuntimeError("some runners went offline")
-        name = f"{RUNNERS:,} simulated runners polling over TLS"
+        name = f"{count:,} simulated runners polling over TLS"
         yield Figure(f"{name}, hub's peak memory", memory(pid, "VmHWM") / MIB, "MiB", at_most=100)
         yield Figure(f"{name}, hub's CPU", share * 100, "% of a core", note="over one poll")
 
@@ -133,7 +134,7 @@ def exec_latency(bench: Bench, app: Link) -> Iterator[Figure]:
     yield Figure("remote exec of `true`", far / near, "x local", at_most=2, note=note)
 
 
-def artifact(app: Link, pids: dict[str, int]) -> Iterator[Figure]:
+def artifact(bench: Bench, app: Link, pids: dict[str, int]) -> Iterator[Figure]:
     def move(size: int) -> float:
         name, content = f"run{size}", os.urandom(size)
         Path("content").write_bytes(content)
@@ -148,9 +149,9 @@ def artifact(app: Link, pids: dict[str, int]) -> Iterator[Figure]:
             raise RuntimeError("the artifact was changed on its way")
         return seconds
 
-    move(2 * MIB)
+    move(bench.size(2 * MIB))
     before = {name: memory(pid, "VmHWM") for name, pid in pids.items()}
-    seconds = move(25 * MIB)
+    seconds = move(bench.size(25 * MIB))
     for name, pid in pids.items():
         growth = (memory(pid, "VmHWM") - before[name]) / MIB
         note = f"over the {before[name] / MIB:.0f} MiB after one of 2 MiB"
@@ -165,15 +166,15 @@ def measure(bench: Bench) -> Iterator[Figure]:
     enrol("real")
     token = run("sbxfs hub client app --runner real --profile ci".split()).strip()
     if bench.wants("exec") or bench.wants("artifact"):
-        with hub() as hub_pid, service("connected", "runner", "-c", "real.yaml") as runner_pid:
+        with hub(bench) as hub_pid, service("connected", "runner", "-c", "real.yaml") as runner_pid:
             app = Link(tls, token)
             app.do("session.open", session="s", profile="ci")
             if bench.wants("exec"):
                 yield from exec_latency(bench, app)
             if bench.wants("artifact"):
-                yield from artifact(app, {"hub": hub_pid, "runner": runner_pid})
+                yield from artifact(bench, app, {"hub": hub_pid, "runner": runner_pid})
     if bench.wants("runners"):
-        yield from many_runners(tls)
+        yield from many_runners(bench, tls)
 
 
 if __name__ == "__main__":

@@ -214,7 +214,7 @@ int lease_add(struct channel *channel, const json_t *request, struct error *err)
     if (count >= HUB_LEASES)
         return hub_limit_error(err, runner, HUB_LEASES, "leases");
     json_t *lease = json_pack("{s:O*,s:I}", "id", json_object_get(request, "id"), "until",
-                              (json_int_t)(clock_monotonic_ms() + LEASE_MS));
+                              (json_int_t)clock_monotonic_ms() + LEASE_MS);
     if (json_object_set_new(channel->leases, name, lease) < 0)
         return error_code(err, "unavailable", "out of memory");
     return 0;

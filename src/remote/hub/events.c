@@ -71,10 +71,10 @@ static void resume_if_caught_up(struct event_log *log)
     if (!log->stalled || backlog(log) > BACKLOG_RESUME)
         return;
     log->stalled = false;
-    HUB_EACH(struct runner, runner, log->client->member.hub->runners)
-    for (struct channel *channel = runner->channels; channel; channel = channel->next)
-        if (channel->client == log->client)
-            channel_resume(channel);
+    HUB_EACH (struct runner, runner, log->client->member.hub->runners)
+        for (struct channel *channel = runner->channels; channel; channel = channel->next)
+            if (channel->client == log->client)
+                channel_resume(channel);
 }
 
 static void forget_follower(struct follower *follower)

@@ -45,10 +45,10 @@ static void on_tick(int fd, short what, void *context)
     if (roster_refresh(hub, &err) < 0 && !was_stale)
         report("%s", err.message);
     int64_t now_ms = clock_monotonic_ms();
-    HUB_EACH(struct runner, runner, hub->runners)
-    epoch_tick(runner, now_ms);
-    HUB_EACH(struct client, client, hub->clients)
-    events_tick(client, now_ms);
+    HUB_EACH (struct runner, runner, hub->runners)
+        epoch_tick(runner, now_ms);
+    HUB_EACH (struct client, client, hub->clients)
+        events_tick(client, now_ms);
     if (!hub->swept_ms || now_ms - hub->swept_ms >= SWEEP_MS) {
         hub->swept_ms = now_ms;
         artifact_drop_old(hub);

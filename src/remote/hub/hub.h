@@ -91,8 +91,10 @@ struct hub {
     } suspects[4096]; /* by a keyed hash of the peer */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define HUB_EACH(type, variable, table)                                                            \
     for (type *variable = (type *)(table); variable; variable = variable->member.hh.next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* An authenticated request with its body, as a route's handler gets it. The handler answers. */
 struct call {

@@ -28,8 +28,7 @@ void metrics_serve_health(const struct call *call)
 static struct census take_census(const struct hub *hub)
 {
     struct census census = {0};
-    HUB_EACH(const struct runner, runner, hub->runners)
-    {
+    HUB_EACH (const struct runner, runner, hub->runners) {
         *(runner->member.revoked ? &census.revoked
           : runner->report       ? &census.online
                                  : &census.offline) += 1;

@@ -62,8 +62,7 @@ static struct runner *least_busy(const struct call *call, const json_t *request,
     struct runner *best = NULL;
     int closest = 0;
     error_code(err, "runner_missing", "client %s has no runner", call->client->member.name);
-    HUB_EACH(struct runner, runner, call->hub->runners)
-    {
+    HUB_EACH (struct runner, runner, call->hub->runners) {
         struct error cause;
         if (!roster_grants(&call->client->member, "runners", runner->member.name))
             continue;

@@ -202,8 +202,7 @@ void requests_serve(const struct call *call)
 void requests_serve_runners(const struct call *call)
 {
     json_t *items = json_array();
-    HUB_EACH(struct runner, runner, call->hub->runners)
-    {
+    HUB_EACH (struct runner, runner, call->hub->runners) {
         if (!roster_grants(&call->client->member, "runners", runner->member.name))
             continue;
         json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner",

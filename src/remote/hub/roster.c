@@ -27,9 +27,9 @@ struct client *roster_client(const struct hub *hub, const char *name)
 struct client *roster_client_by_token(const struct hub *hub, const struct sha256_digest *offered)
 {
     struct client *found = NULL;
-    HUB_EACH(struct client, client, hub->clients)
-    if (token_matches(offered, &client->member.token))
-        found = client;
+    HUB_EACH (struct client, client, hub->clients)
+        if (token_matches(offered, &client->member.token))
+            found = client;
     return found;
 }
 
@@ -73,8 +73,7 @@ static bool has_lost_anything(json_t *before, const json_t *after)
 
 static void end_work_of(struct client *client, bool narrowed)
 {
-    HUB_EACH(struct runner, runner, client->member.hub->runners)
-    {
+    HUB_EACH (struct runner, runner, client->member.hub->runners) {
         queue_withdraw(runner, client, narrowed);
         if (narrowed)
             channel_close_all(runner, client, "the client's grant changed");
@@ -131,10 +130,9 @@ static void free_table(struct member **table)
 
 void roster_free(struct hub *hub)
 {
-    HUB_EACH(struct runner, runner, hub->runners)
-    epoch_go_offline(runner);
-    HUB_EACH(struct client, client, hub->clients)
-    {
+    HUB_EACH (struct runner, runner, hub->runners)
+        epoch_go_offline(runner);
+    HUB_EACH (struct client, client, hub->clients) {
         events_free(client);
         json_decref(client->tombstones);
     }

@@ -90,7 +90,7 @@ static const struct key {
     {"disable", offsetof(struct runner_config, disable), read_feature, true},
 };
 
-#define FIELD(type, config, key) (*(type **)((char *)(config) + (key)->offset))
+#define FIELD(type, config, key) (*(__typeof__(type) **)((char *)(config) + (key)->offset))
 
 static char *read_text(const struct document *document, const struct key *key,
                        const struct node *node, struct error *err)
@@ -194,7 +194,7 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
     *config = (struct runner_config){0};
     autoclose int fd = open(file, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     autobuffer struct buffer text = {0};
-    struct stat st;
+    struct stat st = {0};
     int result = fd < 0 || fstat(fd, &st) < 0 ? -errno : file_read_all(fd, CONFIG_LIMIT, &text);
     if (result != 0)
         return error_system(err, result, "cannot read %s", file);

@@ -4,6 +4,7 @@
 #include "remote/loop.h"
 #include "remote/runner/relay.h"
 #include "remote/runner/task.h"
+#include "sandbox/probe.h"
 
 void report_request(struct relay *relay)
 {
@@ -16,7 +17,7 @@ static bool has_feature(const struct relay *relay, const char *name, struct erro
     if (protocol_lists(relay->config->disable, name))
         return error_set(err, ENOTSUP, "its config disables it") >= 0;
     if (strcmp(name, FEATURE_CONFINEMENT) == 0)
-        return error_set(err, ENOTSUP, "this build has no network self-test") >= 0;
+        return sandbox_probe(err) == 0;
     error_set(err, ENOTSUP, "its workspace does not offer it");
     return protocol_lists(json_object_get(relay->status, "features"), name);
 }
