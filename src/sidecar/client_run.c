@@ -99,6 +99,8 @@ static int fill_plan(struct client_run *run, struct error *err)
         return error_set(err, ENOENT, "the policy has just lost the profile %s",
                          answered(run, "profile"));
     run->plan.network = run->grant.has_network ? run->grant.network : profile->network;
+    if (plan_set_allow(&run->plan, json_object_get(run->answer, "allow")) < 0)
+        return error_system(err, ENOMEM, "cannot prepare the run");
     return 0;
 }
 
@@ -170,6 +172,7 @@ void client_run_free(struct client_run *run)
     if (!run)
         return;
     policy_unref(run->plan.policy);
+    free((void *)run->plan.allow);
     grant_free(&run->grant);
     json_decref(run->answer);
     free(run->view);

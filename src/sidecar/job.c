@@ -129,6 +129,7 @@ void job_end(struct job *job)
     lifetime_touch();
 
     policy_unref(job->plan.policy);
+    free((void *)job->plan.allow);
     grant_free(&job->grant);
     json_decref(job->command);
     json_decref(job->denials);
@@ -286,7 +287,7 @@ static int fill_plan(struct job *job, struct error *err)
         .network = job->grant.has_network ? job->grant.network : profile->network,
         .tmp = job->grant.tmp,
     };
-    return 0;
+    return plan_set_allow(&job->plan, session->allow) < 0 ? out_of_memory(err) : 0;
 }
 
 static void sync_session(void *context)

@@ -14,6 +14,10 @@ struct plan {
     /* Where the session's DAEMON_VIEW_SANDBOX is mounted. It has allow_other if root mounted it. */
     const char *view;
     const char *first_mount; /* the first workspace path that the session may use, or NULL */
+    /* The session's own allowlist, as in judge_settings. */
+    bool narrowed;
+    const struct policy_allow *allow;
+    size_t allow_count;
     const struct daemon_extra *extras; /* the Nth is VIEW/runs/RUN/extra/N */
     size_t extra_count;
     struct policy_network network; /* the run's own, else the profile's */
@@ -22,3 +26,8 @@ struct plan {
 
 /* launch_spec_fill(), with the run's own paths and network. */
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);
+
+/* The entries of a session's {PATH: ACCESS}, into which they point. The caller frees the array. */
+struct policy_allow *plan_decode_allow(json_t *allow);
+/* Sets the allowlist from such an object, or from NULL. Whoever made the plan frees `allow`. */
+must_check int plan_set_allow(struct plan *plan, json_t *allow);

@@ -19,10 +19,11 @@ static void on_ready(void *context, const struct error *err)
         hold_note_process(hold, CLIENT, hold->caller->pid);
     hold_save(hold);
     request_reply(request,
-                  json_pack("{ss sI ss ss ss? so}", "session", job->session->name, "session_id",
+                  json_pack("{ss sI ss ss ss? so sO?}", "session", job->session->name, "session_id",
                             (json_int_t)job->session->id, "profile", job->session->profile, "run",
                             job->run->name, "view", view_name(job->session, hold->namespace),
-                            "first", grant_encode_path(job->plan.first_mount)));
+                            "first", grant_encode_path(job->plan.first_mount), "allow",
+                            job->session->allow));
     hold_settle(hold);
 }
 

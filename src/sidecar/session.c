@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/layout.h"
-#include "policy/allow.h"
 #include "policy/verdict.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
@@ -194,23 +193,17 @@ const struct policy_profile *session_profile(const struct session *session, stru
 static int describe(const struct session *session, struct daemon_session *description,
                     struct error *err)
 {
-    struct policy_allow *allow = calloc(json_object_size(session->allow) + 1, sizeof *allow);
+    struct policy_allow *allow = plan_decode_allow(session->allow);
     *description = (struct daemon_session){.id = session->id,
                                            .name = session->name,
                                            .profile = session->profile,
                                            .narrowed = session->allow != NULL,
                                            .allow = allow,
+                                           .allow_count = json_object_size(session->allow),
                                            .draft = session->draft,
                                            .audit_reads = session->audit_reads};
     if (!allow)
         return out_of_memory(err);
-    for (void *at = json_object_iter(session->allow); at;
-         at = json_object_iter_next(session->allow, at)) {
-        const char *access = json_string_value(json_object_iter_value(at));
-        bool write = access && strcmp(access, access_name(ACCESS_WRITE)) == 0;
-        allow[description->allow_count++] =
-            (struct policy_allow){json_object_iter_key(at), write ? ACCESS_WRITE : ACCESS_READ};
-    }
     FAMILIES_NOTIFY(describe_session, session, description);
     return 0;
 }
