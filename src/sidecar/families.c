@@ -8,6 +8,7 @@ extern const struct family session_family;
 extern const struct family run_family;
 extern const struct family journal_family;
 extern const struct family control_family;
+extern const struct family exec_family;
 extern const struct family lease_family;
 extern const struct family box_family;
 
@@ -20,6 +21,7 @@ const struct family *const families[] = {
     &run_family,
     &journal_family,
     &control_family,
+    &exec_family,
     &lease_family,
     &box_family,
     NULL,
