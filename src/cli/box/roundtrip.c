@@ -49,7 +49,9 @@ static int open_input(struct input *input, struct error *err)
 static int prepare_output(struct roundtrip *trip, struct error *err)
 {
     autofree char *inside = text_format("%s/.", trip->out_given);
-    int result = inside ? file_make_dirs(trip->out_given, 0777) : -ENOMEM;
+    if (!inside)
+        return error_system(err, ENOMEM, "--out %s", trip->out_given);
+    int result = file_make_dirs(trip->out_given, 0777);
     if (result == 0 && (access(inside, W_OK | X_OK) < 0 || !(trip->out = realpath(inside, NULL))))
         result = -errno;
     if (result < 0)

@@ -255,7 +255,9 @@ static int take_artifacts(struct task *task)
     struct error *err = &task->refusal.error;
     size_t count = task->shelf->artifact_count;
     autofree bool *chosen = calloc(count + 1, sizeof *chosen);
-    int result = chosen ? choose(self, chosen, err) : error_system(err, ENOMEM, "cannot take");
+    if (!chosen)
+        return error_system(err, ENOMEM, "cannot take the artifacts");
+    int result = choose(self, chosen, err);
     if (result < 0)
         return result;
     if (memchr(chosen, true, count))

@@ -90,13 +90,21 @@ static void stop_box(struct box *box, struct session *session)
                    &(struct audit_record){.kind = LOG_NOTE, .action = "stop", .detail = "idle"});
 }
 
+static bool has_open_run(const struct session *session)
+{
+    const struct run *run = session->runs;
+    while (run && run->closing && run->jobs == 0)
+        run = run->session_next;
+    return run;
+}
+
 void boxes_review(void)
 {
     int64_t now = clock_wall_ms(), idle = (int64_t)sidecar.policy->boxes.idle_ms, soonest = -1;
     struct box *box, *next;
     HASH_ITER (hh, running, box, next) {
         struct session *session = session_by_id(box->session);
-        if (session && (session->runs || session->jobs))
+        if (session && has_open_run(session))
             continue; /* the end of its last run sets the timer */
         int64_t left = session ? MIN(box->used_ms, now) + idle - now : 0;
         if (left <= 0)
@@ -237,7 +245,9 @@ static struct session *create_box(struct request *request, const char *key, stru
                                      "INSERT OR REPLACE INTO boxes VALUES (?, ?, ?, NULL)", "itt",
                                      session->id, caller->client, key)
                          : error_value(err->number);
-    if (store_finish(sidecar.store, result < 0 ? result : touch(session, err), err) >= 0)
+    if (session && result >= 0)
+        result = touch(session, err);
+    if (store_finish(sidecar.store, result, err) >= 0)
         return session;
     if (session)
         session_close(session, true, NULL, NULL);
