@@ -1,0 +1,199 @@
+sbxfs-boxes(7)
+
+# NAME
+
+sbxfs-boxes - give a job files, and take back what it made
+
+# DESCRIPTION
+
+Each run has an *inbox*, which it can only read, and an *outbox*, which it can
+write. Its commands find them through *$SBXFS_INBOX* and *$SBXFS_OUTBOX*, and
+never learn where the files came from or go to. An export turns the files of the
+outbox into *artifacts*: snapshots that whoever started the run can take.
+
+# AT A SHELL
+
+```
+$ printf 'pears,3\\napples,5\\n' >~/report.csv
+$ sbxfs run --in ~/report.csv --out ~/results -- \\
+    sh -c 'sort "$SBXFS_INBOX/report.csv" >"$SBXFS_OUTBOX/sorted.csv"'
+$ cat ~/results/sorted.csv
+apples,5
+pears,3
+```
+
+*--in* _FILE_
+	Copies a file, or what a pipe delivers, into the inbox. It may be repeated.
+
+*--out* _DIR_
+	When the command has ended, however it did, exports the outbox and takes
+	every artifact into _DIR_, which is made if it is missing. What cannot be
+	delivered is kept under _undelivered/_ in the workspace's state folder, and
+	the error gives the path. Without *--out* the outbox ends with the run.
+
+Two commands work inside a run:
+
+*sbxfs put* [*--name* _NAME_] _FILE_...
+	Copies files to the outbox. A _FILE_ of *-* is standard input.
+
+*sbxfs export* [*--json*] [_PATH_]...
+	Exports the outbox now, or the named files and directories of the outbox or
+	the workspace. It lists the artifacts that have not been taken.
+
+Nothing is ever overwritten. A name that is in use gets a number:
+
+```
+$ sbxfs run --out ~/results -- sh -c 'date | sbxfs put --name sorted.csv -'
+sbxfs: .../results: the name sorted.csv is in use there, so the new file is sorted-2.csv
+```
+
+# FROM AN APPLICATION
+
+A *box* is a session that is found by a reuse key, such as the id of a
+conversation. The application acquires it, opens a run with attachments, has
+commands run, and takes the artifacts. *sbxfs-control*(7) says how requests are
+sent, and *sbxfs-protocol*(7) how they reach another machine.
+
+```
+# bot.yaml
+mounts:
+  /work: {type: private, size: 100M, access: write}
+profiles:
+  chat: {exec: true}
+boxes: {max: 16, idle: 10m}
+```
+
+```
+$ export SBXFS_POLICY=$PWD/bot.yaml
+$ box=$(sbxfs ctl '{"op":"box.acquire","reuse_key":"chat 42"}' | jq .result.session)
+$ sbxfs ctl '{"op":"run.open","run":"m1","session":'$box',
+> "attachments":[{"name":"note.txt","content":"aGVsbG8K"}]}' | jq -c .result.attachments
+[{"ref":"attachment-0","name":"note.txt","type":null,"size":6}]
+$ sbxfs ctl '{"op":"inbox.import","run":"m1"}' | jq -r '.result.items[].path'
+/.sbx/inbox/m1/note.txt
+$ sbxfs ctl '{"op":"exec","run":"m1","argv":["sh","-c",
+> "tr a-z A-Z <$SBXFS_INBOX/note.txt >$SBXFS_OUTBOX/loud.txt"]}' | jq .result.exit_code
+0
+$ sbxfs ctl '{"op":"outbox.export","run":"m1"}' | jq -c .result.items
+[{"id":"...","name":"loud.txt","size":6,"sha256":"3b09aeb6..."}]
+$ sbxfs ctl '{"op":"artifact.take","run":"m1","to":"'$HOME'/replies"}' | jq .ok
+true
+$ cat ~/replies/loud.txt
+HELLO
+$ sbxfs ctl '{"op":"run.close","run":"m1"}' | jq .ok
+true
+```
+
+# OPERATIONS
+
+A session may use *inbox.import* and *outbox.export*, and inside a run it can
+leave *run* out. The others are for the owner and a hub's clients. Each client
+has its own reuse keys and run names.
+
+*box.acquire* {*reuse_key*, *profile*}
+	Gives the *session* of the key's box, its *profile*, and whether it was
+	*reused*. A key has 1 to 1,024 characters. The profile must be one of
+	*boxes.profiles*, and can be left out if there is only one or one is called
+	default. It cannot change later (*session_conflict*). With
+	*boxes.shared-only*, the only key is *global*. The caller has no say in
+	paths, mounts, limits or the session's name.
+
+*run.open* {*run*, *session*, *attachments*}
+	Opens a run, and with *session* binds it. Without *run* it makes a name up.
+	Gives *run*, and *attachments* with a *ref* for each: attachment-0,
+	attachment-1 and so on. If it fails, no run is left. Opening an open run
+	again, without attachments, lists them.
+
+*run.bind* {*run*, *session*}
+	Gives *session*, *inbox* and *outbox*. Any number of runs can share a
+	session. A binding cannot change (*binding_conflict*).
+
+*run.close* {*run*}
+	Stops the run's commands, and removes its inbox, outbox and artifacts.
+
+*inbox.import* {*run*, *refs*}
+	Puts the named attachments, or all, in the inbox, and gives *items* with
+	*ref*, *name*, *size* and *path*. A repeat gives the same path and writes
+	nothing. If one ref is unknown (*attachment_unknown*), cannot be fetched or
+	is over a limit, none is imported.
+
+*outbox.export* {*run*, *paths*}
+	Gives *items* with *id*, *name*, *size* and *sha256*: all of the run's
+	artifacts that have not been taken, whoever exported them. *skipped*, if it
+	is there, has the *name* and *reason* of up to 100 files that were left out.
+
+*artifact.take* {*run*, *ids*, *to*}
+	Takes the named artifacts, or all, and gives their *items* with a *path*, or
+	through a hub a *url*. An id works in its own run only (*artifact_unknown*),
+	and once (*artifact_consumed*). Only the owner may give *to*, an absolute
+	directory with no symbolic link on the way. Without it, the files lie in the
+	state folder until *run.close*.
+
+# BOXES
+
+A box with no open run stops after *boxes.idle*, and then costs only disk space.
+The next acquire, bind or exec starts it again, with its home and its private
+mounts as they were. At most *boxes.max* run at once; starting another is
+*limit_exceeded*. *status* gives the *limit* and how many are *remaining*. A run
+that is never closed keeps its box running. *session.close* removes a box with
+its files.
+
+# ATTACHMENTS
+
+An attachment has a *name*, perhaps a media *type*, and one of these:
+
+*content*
+	Base64, with or without line breaks, or a data URL.
+
+*url*
+	An http or https URL, which is fetched when it is imported. The session's
+	*network* must be *host*, or list the URL's host and that of each redirect,
+	of which there may be five. Otherwise the import is *op_forbidden*. Under a
+	list, a private address is refused unless it is listed too. A download has
+	ten minutes, and no message quotes the URL's path or query.
+
+A *path* in an attachment is accepted and never read. Only the last component of
+the name counts, cut to 255 bytes. Equal names are numbered.
+
+# ARTIFACTS
+
+A relative path of an export lies in the outbox. An absolute one is read from
+the workspace as the session sees it, so its rules and draft apply; a hub's
+client can name only paths in the runner's *artifact-roots*. Symbolic links,
+special files and what the session may not read are *artifact_forbidden* if they
+are named, and skipped if they lie in a named directory. Modes are not kept. In
+a name, bytes that are not UTF-8 become %XX.
+
+An artifact is on the disk before the reply, and later writes do not change it.
+The same content at the same path is the same artifact: exporting it again costs
+no quota, and once it is taken it is not offered again. Equal content is stored
+once, until the last run that has it closes. The export removes each file from
+the outbox, unless it has changed meanwhile or is open for writing.
+
+A delivery follows no symbolic link and replaces no file. It does not enter a
+hidden directory that was there before, such as _.git_, and makes _.git-2_
+instead. After a crash, each artifact has either arrived whole, once, or is
+still on offer; a repeated *artifact.take* gets the rest, and *artifact_consumed*
+says where an artifact went.
+
+What a job delivers is still the job's work. Give *--out* a directory of its
+own, not one from which other programs read their settings.
+
+# QUOTAS
+
+An inbox and an outbox each take 25 MiB a file, and 100 files and 50 MiB in all.
+A profile changes that with *file-size*, *run-files* and *run-size* under
+*limits*; see *sbxfs-policy*(5).
+
+A write that would take the outbox past a limit fails with EDQUOT, and _denials_
+says which. A file counts with its full length, holes included, and once for
+each of its hard links.
+
+The limits apply a second time to the sum of a run's artifacts, taken or not. An
+export that would pass one stores nothing and removes nothing. Its error is
+*limit_exceeded*, with *limit*, *actual* and *remaining* in *details*. An export
+looks at no more than 10,000 names beyond *run-files*, 64 directories deep.
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-control*(7), *sbxfs-policy*(5), *sbxfs-protocol*(7)
