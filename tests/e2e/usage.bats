@@ -4,7 +4,8 @@ load common
 commands() { sbxfs --help | sed -nE 's/^  (hub [a-z-]+|[a-z-]+) .*/\1/p'; }
 
 # shellcheck disable=SC2086 # a command's name may be two words
-flags_of() { sbxfs $1 --help | sed -nE '/^Options:/,$ s/^  (-., |    )(--[a-z-]+).*/\2/p' | sort; }
+options_of() { sbxfs $1 --help | sed -nE '/^Options:/,$ s/^  ((-.), |    )(--[a-z-]+).*/\3 \2/p'; }
+flags_of() { options_of "$1" | cut -d ' ' -f 1 | sort; }
 
 # Each prints what its shell offers for the last word of a line.
 offers_bash() {
@@ -82,4 +83,18 @@ ZSH
     for command in run log 'hub enrol'; do
         equals "$(offers_zsh "sbxfs $command --")" "$(flags_of "$command")"
     done
+}
+
+@test "the manual has every command, and names each of its options" {
+    manual=$SBXFS_SOURCE/man
+    equals "$(sed -nE 's/^\*sbxfs ([a-z ]+)\*( .*)?$/\1/p' "$manual/sbxfs.1.scd" | sort -u)" \
+        "$(commands | sort)"
+    while read -r command; do
+        entry=$(awk -v start="*sbxfs $command" '/^(\*sbxfs |#)/ { mine = index($0, start) == 1 } mine' \
+            "$manual"/sbxfs{.1,-protocol.7}.scd)
+        while read -r long short; do
+            [[ $long =~ ^--(help|policy|json)$ || $entry =~ [*\ ](${short:-$long})\* ]] ||
+                contains "$entry" "$long*"
+        done < <(options_of "$command")
+    done < <(commands)
 }
