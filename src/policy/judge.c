@@ -100,7 +100,7 @@ static void enter_place(struct trail *trail, const char *name, unsigned flags)
     const struct place *dir = standing->place;
     if (dir->names_guard && text_starts_with(name, dir->names_guard->prefix))
         raise_floor(trail, NULL, dir->names_guard);
-    const struct place *place = standing->place = place_find(dir, name, flags & JUDGE_FOLD);
+    const struct place *place = standing->place = places_child(dir, name, flags & JUDGE_FOLD);
     if (!place)
         return;
     grants_enter(&standing->grants, place);

@@ -50,7 +50,7 @@ static bool search(const struct place *dir, const char *name, size_t length, siz
     return false;
 }
 
-const struct place *place_find(const struct place *dir, const char *name, bool fold)
+const struct place *places_child(const struct place *dir, const char *name, bool fold)
 {
     size_t index;
     if (search(dir, name, strlen(name), &index))

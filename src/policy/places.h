@@ -35,4 +35,4 @@ const struct place *places_build(struct arena *arena, const struct policy_data *
                                  const struct policy_profile *profile,
                                  const struct judge_settings *settings);
 /* The child of `dir` called `name`, or NULL. With `fold`, an exact spelling still comes first. */
-const struct place *place_find(const struct place *dir, const char *name, bool fold);
+const struct place *places_child(const struct place *dir, const char *name, bool fold);
