@@ -20,7 +20,10 @@ int error_fill_system(struct error *err, int number, const char *format, ...) pr
 /* -|number|, and never 0, so that a failure cannot turn into a success. */
 static inline int error_value(int number)
 {
-    return number > 0 ? -number : number < 0 ? number : -EIO;
+    int value = number > 0 ? -number : number < 0 ? number : -EIO;
+    if (value >= 0)
+        __builtin_unreachable(); /* for the static analyzer, which cannot negate */
+    return value;
 }
 
 /* Each evaluates to the negative errno value. `number` may have either sign. */

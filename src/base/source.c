@@ -176,10 +176,13 @@ static int directory_dir_list(struct source_dir *base, source_entry_fn *each, vo
         return -errno;
     _Alignas(struct dirent64) char block[32768];
     ssize_t got;
+    base->next_position = 0;
     while ((got = getdents64(fd, block, sizeof block)) > 0) {
         for (ssize_t at = 0; at < got;) {
             const struct dirent64 *entry = (const struct dirent64 *)(block + at);
             at += entry->d_reclen;
+            base->position = base->next_position;
+            base->next_position = entry->d_off;
             if (path_is_dot(entry->d_name))
                 continue;
             int result = each(context, entry->d_name, entry->d_type, entry->d_ino);

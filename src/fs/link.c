@@ -63,3 +63,14 @@ ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
     frame->data = wire_bytes(&in, &frame->data_length);
     return in.failed ? -EPROTO : (ssize_t)whole;
 }
+
+void link_count_again(char *frame)
+{
+    enum {
+        SIZE_FIELD = 6
+    };
+    uint64_t size;
+    memcpy(&size, frame + SIZE_FIELD * sizeof size, sizeof size);
+    size++;
+    memcpy(frame + SIZE_FIELD * sizeof size, &size, sizeof size);
+}

@@ -1,0 +1,52 @@
+/* The kernel's FUSE protocol, with the parts that older headers lack under names of our own. */
+#pragma once
+
+#include <linux/fuse.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
+
+#define KERNEL_INIT_EXT (1ULL << 30)
+#define KERNEL_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
+#define KERNEL_PASSTHROUGH (1ULL << 37)
+
+enum {
+    KERNEL_TMPFILE = 51,
+    KERNEL_OPEN_NOFLUSH = 1 << 5,
+    KERNEL_OPEN_PASSTHROUGH = 1 << 7,
+    KERNEL_EXPIRE_ONLY = 1 << 0,
+    KERNEL_OPEN_FOR_EXEC = 0x20, /* among the flags of open(2) */
+    KERNEL_TRANSFER_MAX = 1 << 20,
+    KERNEL_REQUEST_MAX = KERNEL_TRANSFER_MAX + 4096,
+};
+
+struct kernel_init_in {
+    uint32_t major, minor, max_readahead, flags, flags2;
+};
+
+struct kernel_init_out {
+    uint32_t major, minor, max_readahead, flags;
+    uint16_t max_background, congestion_threshold;
+    uint32_t max_write, time_gran;
+    uint16_t max_pages, map_alignment;
+    uint32_t flags2, max_stack_depth;
+};
+
+struct kernel_open_out {
+    uint64_t fh;
+    uint32_t open_flags;
+    int32_t backing_id;
+};
+
+struct kernel_inval_entry {
+    uint64_t parent;
+    uint32_t name_length, flags;
+};
+
+struct kernel_backing_map {
+    int32_t fd;
+    uint32_t flags;
+    uint64_t padding;
+};
+
+#define KERNEL_BACKING_OPEN _IOW(229, 1, struct kernel_backing_map)
+#define KERNEL_BACKING_CLOSE _IOW(229, 2, uint32_t)

@@ -1,0 +1,8 @@
+/* Which process a request's thread belongs to, and where that came from. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* The process of `thread`, then its ancestors, at most `limit` in all. Returns how many. */
+size_t lineage_of(pid_t thread, int *processes, size_t limit);

@@ -1,0 +1,233 @@
+#include "fs/volume.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/layout.h"
+#include "base/mountinfo.h"
+#include "base/path.h"
+#include "draft/layer.h"
+
+struct volume *volume_new(enum volume_kind kind, const char *path, const char *run,
+                          const char *host_path, bool is_file)
+{
+    struct volume *volume = path && host_path ? calloc(1, sizeof *volume) : NULL;
+    if (!volume)
+        return NULL;
+    volume->references = 1;
+    volume->kind = kind;
+    volume->path = strdup(path);
+    volume->run = run ? strdup(run) : NULL;
+    volume->host_dir = is_file ? path_parent(host_path) : strdup(host_path);
+    volume->leaf = is_file ? strdup(path_name(host_path)) : NULL;
+    if (!volume->path || (run && !volume->run) || !volume->host_dir || (is_file && !volume->leaf)) {
+        volume_unref(volume);
+        return NULL;
+    }
+    return volume;
+}
+
+struct volume *volume_ref(struct volume *volume)
+{
+    if (volume)
+        volume->references++;
+    return volume;
+}
+
+void volume_unref(struct volume *volume)
+{
+    if (!volume || --volume->references > 0)
+        return;
+    volume_close(volume);
+    judge_free(volume->judge);
+    quota_put(volume->size);
+    quota_put(volume->disk);
+    free(volume->path);
+    free(volume->run);
+    free(volume->host_dir);
+    free(volume->leaf);
+    free(volume->draft_dir);
+    free(volume);
+}
+
+void volume_close(struct volume *volume)
+{
+    if (volume->source)
+        volume->source->ops->free(volume->source);
+    volume->source = NULL;
+}
+
+/* Asks for an existing name in the other case. With no name to try, the stricter answer holds. */
+static bool probe_folding(int fd)
+{
+    DIR *dir = opendir(file_fd_path(fd).text);
+    if (!dir)
+        return true;
+    bool folds = true;
+    struct dirent *entry;
+    for (int tries = 0; folds && tries < 16 && (entry = readdir(dir)); tries++) {
+        char *letter = entry->d_name;
+        while (*letter && !isalpha((unsigned char)*letter))
+            letter++;
+        if (!*letter)
+            continue;
+        *letter ^= 'a' ^ 'A';
+        struct stat st;
+        folds = fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+    }
+    closedir(dir);
+    return folds;
+}
+
+struct volume_traits volume_traits_of(int fd)
+{
+    enum {
+        ZFS_MAGIC = 0x2fc12fc1,
+        BCACHEFS_MAGIC = (int)0xca451a4e,
+    };
+    struct statfs fs;
+    switch (fstatfs(fd, &fs) < 0 ? 0 : (uint32_t)fs.f_type) {
+    case EXT4_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case TMPFS_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+    case (uint32_t)BCACHEFS_MAGIC:
+        return (struct volume_traits){.may_fold = true};
+    case BTRFS_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case RAMFS_MAGIC:
+    case SQUASHFS_MAGIC:
+    case EROFS_SUPER_MAGIC_V1:
+        return (struct volume_traits){0};
+    case ZFS_MAGIC:
+        return (struct volume_traits){.folds = probe_folding(fd)};
+    case MSDOS_SUPER_MAGIC:
+    case EXFAT_SUPER_MAGIC:
+        return (struct volume_traits){.folds = true};
+    default:
+        return (struct volume_traits){.remote = true, .folds = probe_folding(fd)};
+    }
+}
+
+bool volume_dir_folds(int fd)
+{
+    autoclose int readable = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int flags = 0;
+    return readable >= 0 && ioctl(readable, FS_IOC_GETFLAGS, &flags) == 0 &&
+           (flags & FS_CASEFOLD_FL);
+}
+
+static int make_stored_dir(const struct volume *volume, const struct identity *user)
+{
+    autofree char *parent = path_parent(volume->host_dir);
+    int result = parent ? file_make_dirs(parent, 0700) : -ENOMEM;
+    if (result < 0)
+        return result;
+    /* Sessions of several users may share a memory mount. The folder above it is private. */
+    bool shared = volume->kind == VOLUME_MOUNT && !volume->disk;
+    if (mkdir(volume->host_dir, shared && geteuid() == 0 ? 01777 : 0755) < 0 && errno != EEXIST)
+        return -errno;
+    bool theirs = user->other && !shared;
+    return theirs && lchown(volume->host_dir, user->uid, user->gid) < 0 ? -errno : 0;
+}
+
+static int charge_draft(void *context, int64_t bytes)
+{
+    struct quota *disk = context;
+    if (!quota_is_active(disk))
+        return 0;
+    char reason[128];
+    const struct quota_change change = {.growth = bytes};
+    quota_lock(disk);
+    int result = quota_check(disk, &change, reason, sizeof reason);
+    if (result == 0)
+        quota_apply(disk, &change);
+    quota_unlock(disk);
+    return result;
+}
+
+int volume_open(struct volume *volume, const struct identity *user, struct error *err)
+{
+    volume_close(volume);
+    int result = volume->is_stored ? make_stored_dir(volume, user) : 0;
+    if (result < 0)
+        return error_system(err, result, "cannot make the folder of %s", volume->path);
+    struct source *host = source_open_directory(volume->host_dir);
+    autoclose int root = host ? host->ops->open_host_dir(host, "") : error_value(errno);
+    struct stat st;
+    if (root < 0 || fstat(root, &st) < 0) {
+        result = root < 0 ? root : -errno;
+        if (host)
+            host->ops->free(host);
+        return error_system(err, result, "cannot open the source of mount %s, %s", volume->path,
+                            volume->host_dir);
+    }
+    volume->dev = st.st_dev;
+    volume->ino = st.st_ino;
+    volume->traits = volume_traits_of(root);
+    const struct draft_options draft = {
+        .dir = volume->draft_dir,
+        .mount_path = volume->path,
+        .host_dir = volume->host_dir,
+        .uid = user->uid,
+        .gid = user->gid,
+        .charge = charge_draft,
+        .context = volume->disk,
+    };
+    volume->source = volume->draft_dir ? draft_open(host, &draft, err) : host;
+    return volume->source ? 0 : -EIO;
+}
+
+int volume_check(const struct volume *volume, struct error *err)
+{
+    if (!volume->source)
+        return 0;
+    /* Not syncing sends no request, should a mount of ours now cover the path. */
+    struct statx st;
+    int flags = AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT;
+    if (statx(AT_FDCWD, volume->host_dir, flags, STATX_INO, &st) < 0)
+        return volume->is_stored && errno == ENOENT
+                   ? 1
+                   : error_system(err, errno, "the source of mount %s is gone: %s", volume->path,
+                                  volume->host_dir);
+    dev_t dev = makedev(st.stx_dev_major, st.stx_dev_minor);
+    if (dev == volume->dev)
+        return !volume->traits.remote && st.stx_ino != volume->ino;
+    return !mountinfo_is_sbxfs(dev);
+}
+
+int volume_prepare_memory(const char *workspace, struct error *err)
+{
+    autofree char *dir = layout_memory(workspace);
+    if (!dir)
+        return error_set(err, ENOMEM, "out of memory");
+    struct stat st;
+    if ((mkdir(dir, 0700) < 0 && errno != EEXIST) || lstat(dir, &st) < 0)
+        return error_system(err, errno, "cannot make %s for memory mounts", dir);
+    if (!S_ISDIR(st.st_mode) || st.st_uid != geteuid() || (st.st_mode & 077))
+        return error_set(err, EPERM, "%s is not a private directory of this user; remove it", dir);
+    return 0;
+}
+
+bool volume_memory_in_use(const char *workspace)
+{
+    autofree char *dir = layout_memory(workspace);
+    FTS *walk = dir ? fts_open((char *[]){dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL) : NULL;
+    if (!walk)
+        return true;
+    FTSENT *entry;
+    while ((entry = fts_read(walk)) && entry->fts_level < 2 && entry->fts_info != FTS_DNR)
+        continue;
+    bool used = entry != NULL;
+    fts_close(walk);
+    return used;
+}
