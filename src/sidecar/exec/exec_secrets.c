@@ -46,8 +46,12 @@ struct exec_secrets *exec_secrets_choose(const struct exec *exec,
     struct exec_secrets *secrets = calloc(1, sizeof *secrets);
     if (secrets)
         secrets->credentials = calloc(profile->credentials.count + 1, sizeof(void *));
-    int result =
-        secrets && secrets->credentials ? 0 : error_system(err, ENOMEM, "cannot start the exec");
+    if (!secrets || !secrets->credentials) {
+        free(secrets);
+        out_of_memory(err);
+        return NULL;
+    }
+    int result = 0;
     const json_t *names = request_get(exec->request, "credentials");
     for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
         result = choose(secrets, exec, profile, json_string_value(json_array_get(names, i)), err);

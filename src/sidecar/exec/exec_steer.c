@@ -102,8 +102,10 @@ int exec_handle_stdin(struct request *request, struct error *err)
     if (wait_for_start(request))
         return 0;
     struct exec *exec = find_exec(request, err);
+    if (!exec)
+        return error_value(err->number);
     autobuffer struct buffer data = {0};
-    int result = exec ? check_frame(request, exec, &data, err) : error_value(err->number);
+    int result = check_frame(request, exec, &data, err);
     if (result < 0)
         return result;
     struct streams *streams = exec->streams;

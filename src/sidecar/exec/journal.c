@@ -280,7 +280,7 @@ static int on_keyed_request(struct request *request, struct error *err)
     if (!fresh)
         return error_system(err, ENOMEM, "cannot record the key");
     struct sha256_digest digest;
-    struct journal_row row;
+    struct journal_row row = {JOURNAL_UNKNOWN};
     int result = digest_of(request, &digest, err);
     if (result == 0)
         result = journal_rows_find(fresh->scope.text, key, &row, err);
