@@ -19,6 +19,7 @@
 
 enum {
     GRACE_MS = 10 * 1000,
+    ORPHAN_MS = 2000,
     /* A child that crashes this often in a row, each time this soon, will not get better. */
     CRASHES_MAX = 5,
     CRASH_MS = 2000,
@@ -36,6 +37,7 @@ static struct {
     struct workspace workspace;
     bool serve;
     bool stop_asked;
+    bool childless;
     int signals, stopper;
     struct child daemon, sidecar;
 } keeper = {.daemon.name = "sbxfs-daemon", .sidecar.name = "sbxfs-sidecar"};
@@ -99,13 +101,15 @@ static void wait_for_news(int timeout_ms)
     for (struct signalfd_siginfo info; read(keeper.signals, &info, sizeof info) > 0;)
         keeper.stop_asked |= info.ssi_signo != SIGCHLD;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         struct child *child = pid == keeper.daemon.pid ? &keeper.daemon : &keeper.sidecar;
         if (pid == child->pid) {
             child->pid = 0;
             child->status = status;
         }
     }
+    keeper.childless = pid < 0;
 }
 
 static void end(struct child *child)
@@ -118,6 +122,17 @@ static void end(struct child *child)
         if (left <= 0)
             kill(child->pid, SIGKILL);
         wait_for_news(left > 0 ? (int)left : -1);
+    }
+}
+
+/* The daemon's courier and the sidecar's sandboxes become ours, and end soon after the daemon. */
+static void await_orphans(void)
+{
+    int64_t deadline = clock_monotonic_ms() + ORPHAN_MS;
+    for (int64_t left = 0; left >= 0; left = deadline - clock_monotonic_ms()) {
+        wait_for_news((int)left);
+        if (keeper.childless)
+            return;
     }
 }
 
@@ -175,6 +190,7 @@ static int keep(void)
         outcome = supervise();
         end(&keeper.sidecar);
         end(&keeper.daemon);
+        await_orphans();
     } while (outcome == OUTCOME_DAEMON_DIED && worth_restarting(&keeper.daemon) && keeper.serve &&
              !keeper.stop_asked);
     /* After a crash, bare mounts stay and refuse everything until the next command. */
@@ -198,7 +214,8 @@ static int forget_caller(void)
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         sigaddset(&handled, numbers[i]);
     /* mount(8) gives its helpers no PATH. */
-    if (chdir("/") < 0 || setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 0) < 0 ||
+    if (chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 0) < 0 ||
         sigprocmask(SIG_SETMASK, &handled, NULL) < 0 ||
         (keeper.signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return -errno;
