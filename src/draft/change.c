@@ -28,7 +28,7 @@ static int make_in_tree(struct layer *layer, const char *path, const struct maki
         result = linkat(AT_FDCWD, file_fd_path(what->fd).text, parent, name, AT_SYMLINK_FOLLOW);
     else if (S_ISDIR(what->mode))
         result = mkdirat(parent, name, what->mode & 07777);
-    else if (S_ISLNK(what->mode))
+    else if (what->target && S_ISLNK(what->mode))
         result = symlinkat(what->target, parent, name);
     else
         result = mknodat(parent, name, what->mode & ~S_ISUID, 0);

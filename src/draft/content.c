@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "draft/format.h"
 
 static int copy_range(int from, int to, off_t at, off_t end)
@@ -75,6 +76,13 @@ void content_copy_xattrs(int from, int to, bool acls)
     }
 }
 
+int content_set_owner(int fd, uid_t uid, gid_t gid)
+{
+    if (fchownat(fd, "", geteuid() == 0 ? uid : (uid_t)-1, gid, AT_EMPTY_PATH) == 0)
+        return 0;
+    return errno == EPERM || errno == EINVAL || errno == EOPNOTSUPP ? 0 : -errno;
+}
+
 int content_read_link(int fd, struct buffer *out)
 {
     char target[PATH_MAX];
@@ -112,6 +120,28 @@ int content_list(int dir, const char *path, source_entry_fn *each, void *context
         }
     }
     return got < 0 ? -errno : 0;
+}
+
+static int stop_at_once(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)context, (void)name, (void)type, (void)ino;
+    return 1;
+}
+
+bool content_is_empty(int dir)
+{
+    return content_list(dir, "", stop_at_once, NULL) == 0;
+}
+
+static int remove_entry(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    return tree_remove(*(int *)context, name);
+}
+
+int content_clear(int dir)
+{
+    return content_list(dir, "", remove_entry, &dir);
 }
 
 int content_open_parent(int root, const char *path)

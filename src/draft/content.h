@@ -10,10 +10,21 @@
 must_check int content_copy(int from, int to);
 /* User attributes other than the draft's own and, with `acls`, access lists. Best effort. */
 void content_copy_xattrs(int from, int to, bool acls);
+/* As far as this user and the file system can: an ordinary user keeps only a group of their own. */
+must_check int content_set_owner(int fd, uid_t uid, gid_t gid);
 /* Appends the target of the symlink that `fd` (O_PATH) is. */
 must_check int content_read_link(int fd, struct buffer *out);
 /* Lists `path` below `dir` ("" is `dir`, which may be O_PATH), without "." and "..". */
 must_check int content_list(int dir, const char *path, source_entry_fn *each, void *context);
+/* False, too, if `dir` cannot be listed. */
+bool content_is_empty(int dir);
+/* Whether a failure to open a path says that nothing is there. */
+static inline bool content_is_gone(int result)
+{
+    return result == -ENOENT || result == -ENOTDIR || result == -ELOOP;
+}
+/* Removes all that is in `dir`. */
+must_check int content_clear(int dir);
 /* Opens the directory that holds `path`, as O_PATH. */
 must_check int content_open_parent(int root, const char *path);
 /* path_join() for relative paths, where "" is the root. */

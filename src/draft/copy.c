@@ -123,10 +123,8 @@ static int set_attributes(struct copy *copy, int host, int fd)
     mode_t mode = copy->mode | (S_ISDIR(st->st_mode) && !layer->is_root ? S_IWUSR : 0);
     if (!S_ISLNK(st->st_mode) && chmod(file_fd_path(fd).text, mode) < 0)
         return -errno;
-    /* An ordinary user can keep only a group of their own. */
-    if (fchownat(fd, "", layer->is_root ? st->st_uid : (uid_t)-1, st->st_gid, AT_EMPTY_PATH) < 0 &&
-        errno != EPERM && errno != EINVAL)
-        return -errno;
+    if ((result = content_set_owner(fd, st->st_uid, st->st_gid)) < 0)
+        return result;
     struct timespec times[] = {st->st_atim, st->st_mtim};
     return utimensat(layer->folders.work, copy->name.text, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno
                                                                                            : 0;
@@ -199,7 +197,7 @@ static int unlock_parent(struct layer *layer, const char *path, int parent, stru
 static int link_shared(struct copy *copy, int parent, const char *name)
 {
     const struct folders *folders = &copy->layer->folders;
-    autofree char *shared = content_join(origin_links_name(&copy->origin).text, LINKS_COPY);
+    autofree char *shared = content_join(origin_links_name(&copy->origin).text, FORMAT_LINKS_COPY);
     if (!shared)
         return -ENOMEM;
     if (*copy->name.text &&

@@ -14,7 +14,7 @@ static int count_name(void *context, const char *name, unsigned char type, ino_t
 {
     (void)type, (void)ino;
     struct tally *tally = context;
-    if (strcmp(name, LINKS_COPY) == 0)
+    if (strcmp(name, FORMAT_LINKS_COPY) == 0)
         tally->copied = true;
     else
         tally->covered++;
@@ -145,7 +145,7 @@ int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy)
         st->st_nlink = minus(st->st_nlink, tally.covered) ?: 1;
         return result;
     }
-    autofree char *path = content_join(origin_links_name(&origin).text, LINKS_COPY);
+    autofree char *path = content_join(origin_links_name(&origin).text, FORMAT_LINKS_COPY);
     AS_SELF(layer);
     autoclose int opened =
         path ? file_open_beneath(layer->folders.links, path, O_PATH, 0, 0) : -ENOMEM;

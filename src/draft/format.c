@@ -15,17 +15,29 @@
 #define MANIFEST_MAGIC "sbxfs draft "
 #define TAG_FORMAT "%016" PRIx64 ".%016" PRIx64
 
-int folders_open(int top, struct folders *folders)
+static int reach_folders(int top, struct folders *folders, bool make)
 {
     *folders = (struct folders){top, -1, -1, -1, -1};
     const char *names[] = {FORMAT_TREE, FORMAT_BASE, FORMAT_LINKS, FORMAT_WORK};
     int *fds[] = {&folders->tree, &folders->base, &folders->links, &folders->work};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (make && mkdirat(top, names[i], 0700) < 0)
+            return -errno;
         *fds[i] = file_open_beneath(top, names[i], O_PATH | O_DIRECTORY, 0, 0);
         if (*fds[i] < 0)
             return *fds[i];
     }
     return 0;
+}
+
+int folders_open(int top, struct folders *folders)
+{
+    return reach_folders(top, folders, false);
+}
+
+int folders_make(int top, struct folders *folders)
+{
+    return reach_folders(top, folders, true);
 }
 
 void folders_close(struct folders *folders)

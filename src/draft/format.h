@@ -19,6 +19,7 @@
 #define FORMAT_INTENT "intent"   /* how to complete a change of several steps */
 #define FORMAT_CHANGED "changed" /* exists from a change until all is applied or discarded */
 #define FORMAT_HELD "held"       /* exists while `apply` or `discard` is under way */
+#define FORMAT_LINKS_COPY "copy" /* in a folder of `links`: the copy that all the names share */
 #define FORMAT_XATTR_PREFIX "user.sbxfs."
 
 enum {
@@ -40,6 +41,7 @@ struct folders {
 };
 
 must_check int folders_open(int top, struct folders *folders); /* takes over `top` */
+must_check int folders_make(int top, struct folders *folders); /* the same, in an empty one */
 void folders_close(struct folders *folders);
 
 struct manifest {

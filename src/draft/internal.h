@@ -60,7 +60,7 @@ extern const struct source_ops layer_ops;
 
 void layer_unlock(struct layer **layer);
 struct layer *layer_lock(struct layer *layer, bool write);
-#define HOLD(of, write)                                                                         \
+#define HOLD(of, write)                                                                            \
     __attribute__((cleanup(layer_unlock), unused)) struct layer *held_ = layer_lock(of, write)
 
 int layer_become_self(struct layer *layer);
@@ -128,8 +128,6 @@ static inline bool has_other_names(const struct stat *st)
 {
     return !S_ISDIR(st->st_mode) && st->st_nlink > 1;
 }
-
-#define LINKS_COPY "copy"
 
 /* copy.c */
 

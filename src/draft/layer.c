@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/tree.h"
 #include "draft/internal.h"
 
 struct layer *layer_lock(struct layer *layer, bool write)
@@ -112,8 +111,8 @@ static int borrow(struct layer *layer, const char *path, int flags, struct sourc
     }
     autoclose int fd = host_open(layer, place.host_path, flags, &file->st);
     file->borrowed = true;
-    /* A copy under another name may have other permissions. */
-    return fd == -EACCES || (fd >= 0 && has_other_names(&file->st)) ? -EAGAIN : steal_fd(&fd);
+    /* A copy under another name may have other permissions, and other failures a closer cause. */
+    return (fd < 0 ? fd != -ENOENT : has_other_names(&file->st)) ? -EAGAIN : steal_fd(&fd);
 }
 
 static int open_existing(struct layer *layer, const char *path, int flags, bool change,
@@ -195,22 +194,11 @@ const struct source_ops layer_ops = {
     .free = layer_free,
 };
 
-static int remove_entry(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    return tree_remove(*(int *)context, name);
-}
-
 /* Until the manifest is written, nothing in the folder counts. */
 static int create(struct layer *layer, const struct draft_options *options, struct error *err)
 {
     struct folders *folders = &layer->folders;
-    int result = content_list(folders->top, "", remove_entry, &folders->top);
-    const char *names[] = {FORMAT_TREE, FORMAT_BASE, FORMAT_LINKS, FORMAT_WORK};
-    for (size_t i = 0; result == 0 && i < ARRAY_SIZE(names); i++)
-        result = mkdirat(folders->top, names[i], 0700) < 0 ? -errno : 0;
-    if (result == 0)
-        result = folders_open(folders->top, folders) ?: copy_root(layer);
+    int result = content_clear(folders->top) ?: folders_make(folders->top, folders) ?: copy_root(layer);
     int top = steal_fd(&folders->top);
     folders_close(folders);
     folders->top = top;
@@ -266,8 +254,9 @@ static int start(struct layer *layer, const struct draft_options *options, struc
     if (result == 0)
         result = layer->intent < 0 ? layer->intent : intent_recover(layer);
     if (result == 0)
-        result = content_list(folders->work, "", remove_entry, &folders->work);
-    layer->held = faccessat(folders->top, FORMAT_HELD, F_OK, AT_EACCESS) == 0;
+        result = content_clear(folders->work);
+    layer->held =
+        !options->is_holder && faccessat(folders->top, FORMAT_HELD, F_OK, AT_EACCESS) == 0;
     return result < 0 ? error_system(err, result, "cannot open the draft in %s", options->dir) : 0;
 }
 

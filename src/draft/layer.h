@@ -18,6 +18,7 @@ struct draft_options {
      */
     int (*charge)(void *context, int64_t bytes);
     void *context;
+    bool is_holder; /* the caller is the `apply` or `discard` that holds the draft */
 };
 
 /*

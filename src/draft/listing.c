@@ -30,11 +30,6 @@ static int shown_path(struct layer *layer, const struct place *place, const char
     return result;
 }
 
-static bool is_gone(int result)
-{
-    return result == -ENOENT || result == -ENOTDIR || result == -ELOOP;
-}
-
 static int open_host_side(struct listing *listing, const struct place *place)
 {
     struct source *host = listing->layer->host;
@@ -45,7 +40,7 @@ static int open_host_side(struct listing *listing, const struct place *place)
     if (!(listing->host_path = strdup(path)))
         return -ENOMEM;
     result = host->ops->dir_open(host, path, &listing->host);
-    return is_gone(result) && place->kind == PLACE_TREE ? 0 : result;
+    return content_is_gone(result) && place->kind == PLACE_TREE ? 0 : result;
 }
 
 static void release(struct listing *listing)
@@ -93,7 +88,7 @@ int listing_open_host_dir(struct source *source, const char *path)
     if (result < 0 || !shown)
         return result < 0 ? result : -ENODATA;
     result = layer->host->ops->open_host_dir(layer->host, shown);
-    return is_gone(result) ? -ENODATA : result;
+    return content_is_gone(result) ? -ENODATA : result;
 }
 
 struct name {

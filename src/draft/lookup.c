@@ -162,8 +162,9 @@ int place_find(struct layer *layer, const char *path, struct place *place)
     }
     if (fd == -ENOENT && place->host_path)
         fd = host_open(layer, place->host_path, O_PATH, &place->st);
+    /* The host may have put a file or a symlink where a directory of the tree came from. */
     if (fd < 0)
-        return fd == -ENOENT ? 0 : fd;
+        return fd == -ENOENT || (place->parent_in_tree && content_is_gone(fd)) ? 0 : fd;
     place->fd = fd;
     place->kind = PLACE_HOST;
     return 0;
@@ -174,7 +175,7 @@ bool place_covers_host(struct layer *layer, const struct place *place)
     if (place->kind != PLACE_TREE || !place->host_path)
         return place->kind == PLACE_HOST || place->kind == PLACE_WHITEOUT;
     autoclose int fd = host_open(layer, place->host_path, O_PATH, NULL);
-    if (fd != -ENOENT && fd != -ENOTDIR)
+    if (!content_is_gone(fd))
         return true;
     /* The host may be between the two steps of a save. */
     AS_SELF(layer);

@@ -16,6 +16,7 @@ must_check int draft_is_empty(const char *dir, struct error *err);
 
 /*
  * Finishes or undoes an `apply` or `discard` that was killed, and waits for one that is running.
- * Otherwise it costs one access(). It reports on stderr; after a failure that draft refuses changes.
+ * Otherwise it costs one access(). It reports on stderr; after a failure that draft refuses
+ * changes.
  */
 void draft_recover(const char *workspace);

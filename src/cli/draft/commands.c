@@ -1,3 +1,66 @@
-#include "cli/commands.h"
+#include "cli/draft/commands.h"
 
-const struct command *const draft_commands[] = {NULL};
+#include "base/program.h"
+#include "cli/commands.h"
+#include "draft/status.h"
+
+#define PATHS "A PATH is a file or directory, by its path on the host or in the workspace."
+
+static int start_review(const struct arguments *args)
+{
+    struct error err;
+    program_exec(DRAFT_REVIEW_PROGRAM, args->argv, &err);
+    return command_fail(&err);
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .operands = "SESSION [PATH]...",
+    .summary = "show what applying a session's draft would change",
+    .details =
+        "Prints a patch that `git apply` accepts in the source directory. It leaves out .git\n"
+        "and, unless a PATH names them, new files that the source's git ignores.\n" PATHS,
+    .flags =
+        (const struct flag[]){
+            FLAG_POLICY,
+            {"stat", 0, NULL, "count changed lines, and point out changes that can run code"},
+            {"name-status", 0, NULL,
+             "list paths: A added, M modified, D deleted, R renamed, T type"},
+            FLAG_JSON,
+            {0},
+        },
+    .min_operands = 1,
+    .max_operands = -1,
+    .main = start_review,
+};
+
+const struct command apply_command = {
+    .name = "apply",
+    .operands = "SESSION [PATH]...",
+    .summary = "take a draft's changes into the source",
+    .details = "Takes what `sbxfs diff` shows. Text that the host has changed too is merged; on a\n"
+               "conflict nothing changes.\n" PATHS "\nWith --branch, it names a repository.",
+    .flags =
+        (const struct flag[]){
+            FLAG_POLICY,
+            {"branch", 0, "NAME", "instead, bring the draft's commits in as this new branch"},
+            {0},
+        },
+    .min_operands = 1,
+    .max_operands = -1,
+    .main = start_review,
+};
+
+const struct command discard_command = {
+    .name = "discard",
+    .operands = "SESSION [PATH]...",
+    .summary = "drop a draft's changes",
+    .details = "Without a PATH it drops all of them, commits and ignored files too.\n" PATHS,
+    .flags = (const struct flag[]){FLAG_POLICY, {0}},
+    .min_operands = 1,
+    .max_operands = -1,
+    .main = start_review,
+};
+
+const struct command *const draft_commands[] = {&diff_command, &apply_command, &discard_command,
+                                                NULL};

@@ -1,0 +1,214 @@
+sbxfs-drafts(7)
+
+# NAME
+
+sbxfs-drafts - let a session work on a copy, review what it did, and keep what is good
+
+# SYNOPSIS
+
+*sbxfs run --draft* [*-s* _SESSION_] [*--*] [_COMMAND_]++
+*sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
+*sbxfs apply* [*--branch* _NAME_] _SESSION_ [_PATH_]...++
+*sbxfs discard* _SESSION_ [_PATH_]...
+
+# DESCRIPTION
+
+In a session with a draft, changes to directory mounts go to a copy-on-write
+layer of that session, and the source stays untouched. The policy's rules apply
+as in any session. Starting a draft copies nothing, and a draft lasts until it
+is applied, discarded or closed, also across restarts. Any number of drafts of
+one source work side by side.
+
+```
+$ sbxfs run -s agent --draft -- sh -c 'echo "Run make." >>README.md; echo "exit 0" >test.sh'
+$ git status --short
+$ sbxfs diff --stat agent
+ README.md | 1 +
+ test.sh   | 1 + (new)
+ 2 files changed, 2 insertions(+), 0 deletions(-)
+These can run code on the host:
+ test.sh: shell script
+$ sbxfs apply agent README.md
+applied 1 change; 1 more in the draft
+$ sbxfs discard agent
+discarded the draft of session agent
+$ git status --short
+ M README.md
+$ sbxfs close agent
+```
+
+A session gets a draft when it is made: by *run --draft*, the mount option
+*draft*, or the field *draft* of *session.open*. Without *-s*, *run --draft*
+makes a fresh session, and prints its name if it changed anything.
+
+Files that the session has not touched show as the host has them now: a draft
+is not a snapshot. Memory and private mounts, mounts with *draft: false*, and
+paths from *run --write* bypass it.
+
+A _PATH_ is a file or directory, by its path on the host or in the workspace.
+Naming either end of a rename chooses both. A _PATH_ under which nothing has
+changed is an error.
+
+# DIFF
+
+*sbxfs diff* shows what *sbxfs apply* would do to the source as it is now, as a
+patch that *git apply* accepts in the source directory: with modes, symlinks,
+renames and binary files. A change that conflicts is shown as the session made
+it, and named on stderr. So is what a patch cannot hold: an empty directory, a
+permission other than the owner's execute bit, or more than 512 MiB of one file.
+If several sources have changes, each gets a heading; name one to get its patch
+alone. The cost depends on the changes, not on the size of the source.
+
+On a terminal the patch is coloured (unless *NO_COLOR* is set) and goes through
+*PAGER*, or *less*(1). There, control characters are escaped and binary content
+is not printed.
+
+*--stat*
+	Counts changed lines, and lists the changes that can run code on the host:
+	executables and shell scripts, files that build tools, package managers, CI,
+	editors, agents, shells or git act on, symlinks that may lead outside, and
+	files that every user can write. It goes by names and modes. Any source code
+	also runs once you build and start it, so read the patch.
+
+*--name-status*
+	One line a change: *A* (added), *M* (modified), *D* (deleted), *T* (other
+	type) or *R* (renamed), a tab, and the path or paths.
+
+*--json*
+	An object with *session* and *items*. An item has *mount*, *source*, *path*,
+	*from*, *status*, *old_mode*, *new_mode*, *binary*, *added*, *removed*,
+	*runs_code* and *conflict*.
+
+A running session can change its draft after you have read it. End it before
+the review.
+
+# WHAT IS LEFT OUT
+
+*diff* and *apply* leave these out and say so. The draft keeps them.
+
+- Every *.git*, at any depth. It is never applied; see *BRANCHES*.
+- New files that the source's git ignores, unless a _PATH_ names such a file or
+  an ignored directory. The host's ignore files decide, not the draft's.
+- FIFOs and sockets.
+
+A change of only times, owners or extended attributes is no change.
+
+# APPLY
+
+*sbxfs apply* takes all changes, or those under the given paths, and drops them
+from the draft. If the host has changed a text file too, the two are merged line
+by line against the version that the session first changed; this follows a
+rename in the draft. These are conflicts:
+
+- both changed the same or adjacent lines, or made a file with different content
+- both changed a symlink, a binary file, or a file that had more than 4 MiB
+- one changed or renamed a file that the other removed
+- one needs a directory where the other has put something else
+
+On a conflict, *apply* names the files, changes nothing and exits with 1. Then
+apply other paths, edit either side until they merge, or choose one side:
+
+```
+$ sbxfs run -s editor --draft -- sh -c 'echo "By the session." >README.md'
+$ sbxfs run -s editor -- cat README.md
+By the session.
+$ echo "By the host." >README.md
+$ sbxfs apply editor
+sbxfs: conflict: README.md: both changed the same lines
+sbxfs: nothing was applied; ...
+$ sbxfs run -s editor -- cat README.md >README.md    # or: sbxfs discard editor README.md
+$ sbxfs apply editor
+nothing to apply
+```
+
+Each file is replaced by a rename, gets the current time, and loses any set-id
+bit. A file with several hard links changes only under the names that the
+session used. No symlink is followed, whoever made it. *apply* and *discard*
+refuse while the session has a file of the draft open for writing; while they
+work, its changes fail with *EBUSY*.
+
+An *apply* takes effect whole or not at all. It first writes the new files, and
+keeps the old ones, under names that start with *.sbxfs-apply-*, which no session
+can see. If it is killed, the next *sbxfs* command in that workspace finishes or
+undoes it, and until then the draft refuses changes. A file that you edit in
+between stays as you left it.
+
+# BRANCHES
+
+*sbxfs apply --branch* _NAME_ makes a new branch in the host's repository, at the
+commit that the draft has checked out. It changes neither the worktree nor the
+draft. Each repository in which the session moved *HEAD* gets the branch; a
+_PATH_ picks one.
+
+```
+$ git commit -qam "Describe the project"
+$ sbxfs run -s fixer --draft -- sh -c 'echo "/* ok */" >>hello.c && git commit -qam "Add a comment"'
+$ sbxfs apply --branch comment fixer
+made branch comment with 1 commit in ...
+$ git log --format=%s -1 comment
+Add a comment
+$ sbxfs close fixer
+```
+
+The host's git never reads the draft's config, hooks or alternates. Only objects
+are taken, and git hashes and checks each as in a strict fetch. When root does
+this in another user's repository, git runs as that user. Repositories that keep
+their references in a reftable are not supported.
+
+A commit can hold any content for any path, whatever the policy's rules say.
+Review the branch as you would a stranger's before you check it out.
+
+# DISCARD AND CLOSE
+
+*sbxfs discard* drops the changes under the given paths, or the whole draft with
+its commits and ignored files. The session stays.
+
+*sbxfs close* refuses without *--force* while the draft holds changes or commits
+that have not been taken. Ignored files that an *apply* has left behind do not
+count, and go with the session.
+
+# LIMITS
+
+- The state directory needs a file system with user extended attributes and
+  *RENAME_EXCHANGE*, such as ext4, XFS or Btrfs.
+- The first change to a file copies all of it, by reflink where that works. So
+  does a rename of a file; a rename of a directory copies nothing.
+- A directory of the source that an ordinary user may not read or search stays
+  closed in that user's draft, even after *chmod*.
+- Locks in a draft bind only that session.
+- A draft with a path of 4096 bytes or more cannot be reviewed until the session
+  removes that path.
+
+# FILES
+
+In the workspace's state directory, *sessions/*_ID_*/draft/* has a folder for
+each mount. Both formats below carry a version, and a newer one is refused
+untouched.
+
+*draft*
+	The line *sbxfs draft 1*, then the mount's path and its source, each ended
+	by a NUL.
+
+*tree/*
+	What the session made or changed, as ordinary files under the names that it
+	sees. A FIFO with the set-user-id bit stands for a removed name. An
+	attribute *user.sbxfs.*\* ties a copy to its origin. You can copy files out.
+
+*base/*
+	A record for each host path that the session touched: its attributes, its
+	path, and up to 4 MiB of content, to merge against.
+
+*links/*, *work/*, *intent*
+	Files with several names, unfinished copies, and how to complete a change of
+	several steps after a crash.
+
+*changed*, *held*
+	Exist while something has not been applied, and while an *apply* or
+	*discard* is under way.
+
+*review.journal*, at the top of the state directory, starts with the line *sbxfs
+review 1*. It lists the steps of that *apply* and how far it has come.
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *git-apply*(1)

@@ -1,0 +1,110 @@
+/* sbxfs diff. */
+#include <signal.h>
+#include <string.h>
+
+#include "cli/draft/commands.h"
+#include "cli/draft/listing.h"
+#include "cli/draft/subject.h"
+#include "draft/owner.h"
+
+typedef int printer_fn(const struct output *out, const struct overlay *overlay, struct error *err);
+
+static struct output open_output(bool for_programs)
+{
+    struct output out = {stdout, isatty(STDOUT_FILENO)};
+    const char *term = getenv("TERM"), *pager = getenv("PAGER"), *plain = getenv("NO_COLOR");
+    if (!out.terminal || for_programs || !term || strcmp(term, "dumb") == 0)
+        return out;
+    out.colour = !plain || !*plain;
+    if (pager && !*pager)
+        return out;
+    /* Quit if it fits the screen, pass colours, and leave the text there. */
+    setenv("LESS", "FRX", 0);
+    FILE *pipe = popen(pager ? pager : "command -v less >/dev/null && exec less; exec cat", "we");
+    if (pipe) {
+        /* The pager owns the terminal until it ends, so this process must outlast it. */
+        signal(SIGPIPE, SIG_IGN);
+        signal(SIGINT, SIG_IGN);
+        out.file = pipe;
+    }
+    return out;
+}
+
+static bool shows_any(const struct overlay *overlay)
+{
+    EACH_CHANGE (change, overlay) {
+        if (listing_shows(change))
+            return true;
+    }
+    return false;
+}
+
+/* Each source's paths are its own, so several get headings. `git apply` passes over those. */
+static int print_each(const struct output *out, const struct review *review, printer_fn *print,
+                      struct error *err)
+{
+    size_t sources = 0;
+    EACH_OVERLAY (overlay, review)
+        sources += shows_any(overlay);
+    int result = 0;
+    EACH_OVERLAY (overlay, review) {
+        autobuffer struct buffer heading = {0};
+        listing_quote(&heading, "", overlay->manifest.host_dir, false);
+        if (result == 0 && sources > 1 && shows_any(overlay) && !heading.failed) {
+            listing_print(out, STYLE_WARNING, "# in %s", heading.data);
+            fputc('\n', out->file);
+        }
+        result = result ?: print(out, overlay, err);
+    }
+    return result;
+}
+
+/* Output cannot be taken back, so a file that needs more rights must be found before it starts. */
+static int check_readable(const struct review *review, struct error *err)
+{
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            struct entry entry = listing_entry(change);
+            const struct side *sides[] = {entry.old, entry.new};
+            for (size_t i = 0; i < ARRAY_SIZE(sides) && listing_shows(change); i++) {
+                if (S_ISREG(sides[i]->mode) && !(sides[i]->mode & S_IRUSR))
+                    return change_fail(change, -EACCES, "read", err);
+            }
+        }
+    }
+    return 0;
+}
+
+int diff_main(const struct arguments *args)
+{
+    bool stat = arguments_get(args, "stat"), names = arguments_get(args, "name-status");
+    bool json = arguments_get(args, "json");
+    if (stat + names + json > 1)
+        return command_usage_error(args, "give only one of --stat, --name-status and --json");
+    SUBJECT(subject);
+    struct error err;
+    if (subject_open(&subject, args, false, &err) < 0)
+        return command_fail(&err);
+    const struct review *review = &subject.review;
+    int result = subject_read(&subject, false, &err);
+    if ((result ?: check_readable(review, NULL)) == -EACCES && owner_override_modes())
+        result = subject_read(&subject, false, &err);
+    /* A reader may take any time, and must not hold up an apply. */
+    close_fd(&subject.lock);
+    if (result < 0)
+        return command_fail(&err);
+
+    printer_fn *print = stat ? summary_print_stat : names ? summary_print_names : patch_print;
+    struct output out = open_output(json);
+    result = json ? summary_print_json(&out, review, &err) : print_each(&out, review, print, &err);
+    fflush(out.file);
+    if (out.file != stdout && pclose(out.file) == 127 << 8 && result == 0)
+        result = error_set(&err, ENOENT, "cannot start the pager; check $PAGER");
+    if (result < 0)
+        return command_fail(&err);
+    if (print == patch_print && !json)
+        patch_report_omissions(review);
+    subject_report_left_out(&subject);
+    subject_report_conflicts(&subject);
+    return 0;
+}

@@ -1,0 +1,64 @@
+#include "cli/draft/listing.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/text.h"
+
+struct entry listing_entry(const struct change *change)
+{
+    const struct change *old = change->from ? change->from : change;
+    if (!change->conflict)
+        return (struct entry){change, &old->host, &change->result, old->path};
+    return (struct entry){change, old->base.where == SIDE_LOST ? &old->host : &old->base,
+                          &change->draft, old->path};
+}
+
+/* A directory that comes or goes with its content goes without saying, unless its mode is odd. */
+bool listing_shows(const struct change *change)
+{
+    if (change->conflict || !change->acts || change->to)
+        return change->conflict;
+    if (!change->has_acting_child || (side_exists(&change->host) && side_exists(&change->result)))
+        return true;
+    return change->result.mode & S_IWOTH;
+}
+
+void listing_print(const struct output *out, const char *style, const char *format, ...)
+{
+    if (style && out->colour)
+        fprintf(out->file, "\033[%sm", style);
+    va_list args;
+    va_start(args, format);
+    vfprintf(out->file, format, args);
+    va_end(args);
+    if (style && out->colour)
+        fputs("\033[m", out->file);
+}
+
+void listing_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch)
+{
+    autofree char *name = text_format("%s%s", prefix, path);
+    autofree char *escaped = name ? text_escape(name) : NULL;
+    if (!escaped) {
+        out->failed = true;
+        return;
+    }
+    bool harmless = strcmp(name, escaped) == 0;
+    if (harmless && !strpbrk(name, in_patch ? "\"\\ " : "\"\\")) {
+        buffer_puts(out, name);
+        return;
+    }
+    buffer_puts(out, "\"");
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        if (*at == '"' || *at == '\\')
+            buffer_printf(out, "\\%c", *at);
+        else if (*at == '\n' || *at == '\t')
+            buffer_puts(out, *at == '\n' ? "\\n" : "\\t");
+        else if (*at < ' ' || (*at >= 0x7f && !harmless))
+            buffer_printf(out, "\\%03o", *at);
+        else
+            buffer_append(out, at, 1);
+    }
+    buffer_puts(out, "\"");
+}

@@ -1,0 +1,56 @@
+/* Showing the changes of a resolved review. */
+#pragma once
+
+#include <stdio.h>
+
+#include "draft/review/review.h"
+
+struct output {
+    FILE *file;
+    bool terminal; /* a person reads it: what could drive a terminal is escaped */
+    bool colour;
+};
+
+#define STYLE_BOLD "1"
+#define STYLE_OLD "31"
+#define STYLE_NEW "32"
+#define STYLE_WARNING "1;33"
+#define STYLE_HUNK "36"
+
+/* A change as it is shown: what `apply` would do or, for a conflict, what the session did. */
+struct entry {
+    const struct change *change;
+    const struct side *old, *new;
+    const char *old_path; /* differs from the change's for a rename */
+};
+
+/* listing.c */
+
+bool listing_shows(const struct change *change);
+struct entry listing_entry(const struct change *change);
+/* `style` may be NULL. */
+void listing_print(const struct output *out, const char *style, const char *format, ...)
+    printf_like(3, 4);
+/* Appends `prefix` and `path`, in quotes as git has them if that is needed. */
+void listing_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch);
+
+/* patch.c */
+
+must_check int patch_print(const struct output *out, const struct overlay *overlay,
+                           struct error *err);
+struct line_counts {
+    size_t added, removed;
+    bool binary;
+};
+must_check int patch_count(const struct entry *entry, struct line_counts *counts);
+/* Tells the user of what `apply` would do that a patch cannot say. */
+void patch_report_omissions(const struct review *review);
+
+/* summary.c */
+
+must_check int summary_print_stat(const struct output *out, const struct overlay *overlay,
+                                  struct error *err);
+must_check int summary_print_names(const struct output *out, const struct overlay *overlay,
+                                   struct error *err);
+must_check int summary_print_json(const struct output *out, const struct review *review,
+                                  struct error *err);

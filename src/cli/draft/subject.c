@@ -1,0 +1,188 @@
+#include "cli/draft/subject.h"
+
+#include <string.h>
+
+#include "base/path.h"
+#include "draft/review/branch.h"
+#include "draft/review/transaction.h"
+
+enum {
+    EXAMPLES_MAX = 3
+};
+
+static int find_session(struct subject *subject, const char *name, struct error *err)
+{
+    json_t *request = json_pack("{ss so}", "op", "session.list", "session", json_text(name));
+    autojson json_t *result = client_call_afresh(subject->client, request, err);
+    if (!result)
+        return -err->number;
+    const json_t *item = json_array_get(json_object_get(result, "items"), 0);
+    if (!json_is_true(json_object_get(item, "draft")))
+        return error_set(err, EINVAL,
+                         "session %s has no draft: its changes go straight to the source; start "
+                         "one with sbxfs run --draft",
+                         name);
+    subject->review = (struct review){client_workspace(subject->client)->dir, name,
+                                      (uint64_t)json_integer_value(json_object_get(item, "id"))};
+    return 0;
+}
+
+/* Makes whichever daemon is running now read the session's layers again. */
+static void refresh(const char *workspace, uint64_t session)
+{
+    struct daemon_client *daemon = daemon_connect(workspace, NULL);
+    struct error err;
+    if (daemon && daemon_freeze(daemon, session, true, NULL) == 0 &&
+        daemon_freeze(daemon, session, false, &err) < 0)
+        report("%s", err.message);
+    daemon_disconnect(daemon);
+}
+
+int subject_recover(const char *workspace, struct error *err)
+{
+    autojournal struct journal journal = {workspace};
+    int result = journal_load(&journal, err);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    /* Should this process be killed too, the daemon thaws by itself. It may not know the session.
+     */
+    struct daemon_client *daemon = daemon_connect(workspace, NULL);
+    bool frozen = daemon && daemon_freeze(daemon, journal.id, true, NULL) == 0;
+    bool done = journal.stage == STAGE_DONE;
+    result = transaction_settle(&journal, err);
+    if (!frozen || daemon_freeze(daemon, journal.id, false, NULL) < 0)
+        refresh(workspace, journal.id);
+    daemon_disconnect(daemon);
+    if (result < 0)
+        return error_set(err, result,
+                         "cannot %s the interrupted work on the draft of session %s: %s",
+                         done ? "finish" : "undo", journal.session, err->message);
+    transaction_sweep(workspace, journal.id);
+    report("an apply or discard for session %s was interrupted, and is now %s", journal.session,
+           done ? "finished" : "undone");
+    return 0;
+}
+
+static int freeze(struct subject *subject, struct error *err)
+{
+    const struct review *review = &subject->review;
+    if (!(subject->daemon = daemon_connect(review->workspace, err)))
+        return -err->number;
+    int result = daemon_freeze(subject->daemon, review->id, true, err);
+    if (result < 0)
+        daemon_disconnect(steal_pointer(&subject->daemon));
+    if (result == -EBUSY)
+        return error_set(err, result,
+                         "session %s has a file of its draft open for writing; let that program "
+                         "finish or stop it, and try again",
+                         review->session);
+    /* The daemon has no such session if its profile or a source is gone. Nothing can write then. */
+    return result == -ENOENT || result == -ESRCH ? 0 : result;
+}
+
+int subject_open(struct subject *subject, const struct arguments *args, bool to_change,
+                 struct error *err)
+{
+    subject->paths = args->operands + 1;
+    if (!(subject->client = client_open_policy(arguments_get(args, "policy"), err)))
+        return -err->number;
+    int result = find_session(subject, args->operands[0], err);
+    if (result < 0)
+        return result;
+    const char *workspace = subject->review.workspace;
+    if ((subject->lock = journal_lock(workspace, err)) < 0)
+        return subject->lock;
+    return subject_recover(workspace, err) ?: to_change ? freeze(subject, err) : 0;
+}
+
+void subject_close(struct subject *subject)
+{
+    struct review *review = &subject->review;
+    review_close(review);
+    if (subject->daemon && daemon_freeze(subject->daemon, review->id, false, NULL) < 0)
+        refresh(review->workspace, review->id);
+    daemon_disconnect(subject->daemon);
+    if (subject->lock >= 0)
+        transaction_sweep(review->workspace, review->id);
+    close_fd(&subject->lock);
+    client_close(subject->client);
+}
+
+int subject_read(struct subject *subject, bool for_discard, struct error *err)
+{
+    struct review *review = &subject->review;
+    review_close(review);
+    int result = review_open(review, err) ?: review_scan(review, err);
+    result = result ?: review_choose(review, subject->paths, for_discard, err);
+    return result < 0 || for_discard ? result : review_resolve(review, err);
+}
+
+/* Relative to the source; if the draft has several, with the mount's path before it. */
+static void put_name(struct buffer *out, const struct review *review, const struct change *change)
+{
+    if (review->overlays->next)
+        buffer_printf(out, "%s/", change->overlay->manifest.mount_path);
+    buffer_printf(out, "%s%s", *change->path ? change->path : ".",
+                  side_is_dir(&change->draft) ? "/" : "");
+}
+
+size_t subject_report_conflicts(const struct subject *subject)
+{
+    size_t count = 0;
+    EACH_OVERLAY (overlay, &subject->review) {
+        EACH_CHANGE (change, overlay) {
+            if (!change->conflict)
+                continue;
+            autobuffer struct buffer name = {0};
+            put_name(&name, &subject->review, change);
+            report("conflict: %s: %s", name.failed ? change->path : name.data, change->conflict);
+            count++;
+        }
+    }
+    return count;
+}
+
+static bool is_left_out(const struct change *change, enum fate fate)
+{
+    return change && change->fate == fate && change->asked && change_is_candidate(change);
+}
+
+/* A directory stands for all that is in it. */
+static void report_fate(const struct review *review, enum fate fate, const char *why)
+{
+    autobuffer struct buffer examples = {0};
+    size_t count = 0;
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            if (!is_left_out(change, fate) || is_left_out(change->parent, fate) ||
+                ++count > EXAMPLES_MAX)
+                continue;
+            buffer_puts(&examples, count > 1 ? ", " : "");
+            put_name(&examples, review, change);
+        }
+    }
+    if (count > EXAMPLES_MAX)
+        buffer_printf(&examples, " and %zu more", count - EXAMPLES_MAX);
+    if (count && !examples.failed)
+        report("left out, %s: %s", why, examples.data);
+}
+
+void subject_report_left_out(const struct subject *subject)
+{
+    const struct review *review = &subject->review;
+    bool git = false, commits = false;
+    EACH_OVERLAY (overlay, review) {
+        bool here = false;
+        EACH_CHANGE (change, overlay)
+            here |= is_left_out(change, FATE_GIT);
+        git |= here;
+        commits = commits || (here && branch_has_unsaved(review, overlay));
+    }
+    if (commits)
+        report("left out: .git; to take its commits, run: sbxfs apply --branch NAME %s",
+               review->session);
+    else if (git)
+        report("left out: .git");
+    report_fate(review, FATE_IGNORED, "as git ignores them (name one to take it)");
+    report_fate(review, FATE_SPECIAL, "as FIFOs and sockets");
+}

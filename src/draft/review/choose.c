@@ -1,0 +1,227 @@
+/* Which changes a command takes: by the paths it was given, less what is always left out. */
+#include <string.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "draft/review/repository.h"
+
+static bool lies_in_a_source(const struct review *review, const char *path)
+{
+    EACH_OVERLAY (overlay, review) {
+        if (path_below(path, overlay->manifest.host_dir))
+            return true;
+    }
+    return false;
+}
+
+/* The last name may be a symlink that is meant itself, and the last few may not exist. */
+static char *resolve_parents(const char *path)
+{
+    autofree char *parent = path_parent(path);
+    if (!parent || strcmp(parent, path) == 0)
+        return steal_pointer(&parent);
+    autofree char *real = realpath(parent, NULL) ?: resolve_parents(parent);
+    return real ? path_join(real, path_name(path)) : NULL;
+}
+
+char *review_locate(const struct review *review, const char *path)
+{
+    autofree char *cwd = *path == '/' ? strdup("/") : getcwd(NULL, 0);
+    autofree char *joined = cwd ? path_join(cwd, path) : NULL;
+    autofree char *full = joined ? path_normalize(joined) : NULL;
+    if (!full || lies_in_a_source(review, full))
+        return steal_pointer(&full);
+    autofree char *real = realpath(full, NULL) ?: resolve_parents(full);
+    if (!real || *path == '/' || lies_in_a_source(review, real))
+        return steal_pointer(&real);
+    /* From outside, a path is also understood as `diff` prints it. */
+    EACH_OVERLAY (overlay, review) {
+        autofree char *inside = path_normalize(path);
+        if (inside && !lies_in_a_source(review, cwd) && inside[1] &&
+            overlay_find(overlay, inside + 1, strlen(inside + 1)))
+            return path_join(overlay->manifest.host_dir, inside + 1);
+    }
+    return steal_pointer(&real);
+}
+
+static bool is_new(const struct change *change)
+{
+    return side_exists(&change->draft) && !side_exists(&change->base) && !change->from &&
+           change->draft.where == SIDE_TREE;
+}
+
+/* Git refuses to answer for a path through a symlink. */
+static bool can_ask_about(const struct change *change)
+{
+    for (const struct change *above = change->parent; above; above = above->parent) {
+        if (S_ISLNK(above->host.mode))
+            return false;
+    }
+    return true;
+}
+
+static void put_question(struct buffer *out, const struct change *change)
+{
+    autofree char *path = path_join(change->overlay->manifest.host_dir, change->path);
+    out->failed |= !path;
+    /* "./" keeps a leading colon from being read as magic. */
+    buffer_printf(out, "./%s%s%c", path ? path_below(path, change->repository->top) : "",
+                  side_is_dir(&change->draft) && !side_exists(&change->host) ? "/" : "", '\0');
+}
+
+static bool is_in_question(const struct change *change, const struct repository *repository)
+{
+    return change->repository == repository && change->fate == FATE_UNCHOSEN && change->parent &&
+           (is_new(change) || side_is_dir(&change->draft)) && can_ask_about(change);
+}
+
+/* Git repeats the paths that it ignores, in order. If it cannot tell, all is shown and applied. */
+static void mark_ignored(struct overlay *overlay, const struct repository *repository)
+{
+    autobuffer struct buffer questions = {0}, answers = {0};
+    bool any_new = false;
+    EACH_CHANGE (change, overlay) {
+        if (is_in_question(change, repository)) {
+            put_question(&questions, change);
+            any_new |= is_new(change);
+        }
+    }
+    struct error err;
+    struct git_call call = {repository, .input = &questions, .output = &answers};
+    if (!any_new)
+        return;
+    if (GIT(&call, &err, "check-ignore", "--no-index", "--stdin", "-z") < 0) {
+        report("no file counts as ignored: %s", err.message);
+        return;
+    }
+    const char *question = questions.data;
+    size_t at = 0;
+    EACH_CHANGE (change, overlay) {
+        if (at >= answers.length || !is_in_question(change, repository))
+            continue;
+        if (strcmp(question, answers.data + at) == 0) {
+            change->ignored = true;
+            change->fate = is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
+            at += strlen(question) + 1;
+        }
+        question += strlen(question) + 1;
+    }
+}
+
+static bool is_special(const struct side *side)
+{
+    return side_exists(side) && !side_is_blob(side) && !side_is_dir(side);
+}
+
+static int classify(struct review *review, struct error *err)
+{
+    int result = repository_assign(review, err);
+    EACH_OVERLAY (overlay, review) {
+        for (struct repository *each = review->repositories; each && !result; each = each->next)
+            mark_ignored(overlay, each);
+        EACH_CHANGE (change, overlay) {
+            if (change->fate == FATE_UNCHOSEN &&
+                (is_special(&change->draft) ||
+                 (is_special(&change->base) && !side_exists(&change->draft))))
+                change->fate = FATE_SPECIAL;
+        }
+    }
+    return result;
+}
+
+/* Chooses `top` and all below it, and says whether that held any change. */
+static bool choose_tree(struct change *top, bool named)
+{
+    bool ignored_too = named && top->ignored, any = false;
+    size_t length = strlen(top->path);
+    for (struct change *change = top; change; change = change->hh.next) {
+        if (change != top && length &&
+            (strncmp(change->path, top->path, length) != 0 || change->path[length] != '/'))
+            break;
+        any |= change_is_candidate(change);
+        change->asked = true;
+        if (change->fate == FATE_UNCHOSEN || (change->fate == FATE_IGNORED && ignored_too))
+            change->fate = FATE_CHOSEN;
+    }
+    return any;
+}
+
+/* 1 if there is a change at or below `path`, which is on the host or else in the workspace. */
+static int choose_below(struct review *review, const char *path, bool on_host)
+{
+    bool any = false;
+    EACH_OVERLAY (overlay, review) {
+        const char *dir = on_host ? overlay->manifest.host_dir : overlay->manifest.mount_path;
+        const char *rest = path_below(dir, path) ? "" : path_below(path, dir);
+        struct change *top = rest ? overlay_find(overlay, rest, strlen(rest)) : NULL;
+        if (top && top->parent && top->fate == FATE_GIT)
+            return -EPERM;
+        any |= top && choose_tree(top, true);
+    }
+    return any;
+}
+
+static int choose_path(struct review *review, const char *given, struct error *err)
+{
+    autofree char *in_workspace = path_normalize(given);
+    autofree char *on_host = review_locate(review, given);
+    if (!in_workspace || !on_host)
+        return error_system(err, errno, "cannot resolve %s", given);
+    int result = *given == '/' ? choose_below(review, in_workspace, false) : 0;
+    if (result == 0 && *given)
+        result = choose_below(review, on_host, true);
+    if (result < 0)
+        return error_set(err, result,
+                         "%s belongs to git, and is never shown or applied; to take the draft's "
+                         "commits, run: sbxfs apply --branch NAME %s",
+                         given, review->session);
+    return result ? 0
+                  : error_set(err, ENOENT, "the draft of session %s has no change at \"%s\"",
+                              review->session, given);
+}
+
+/* Half a rename is taken only where the other half can never be. */
+static void join_renames(struct overlay *overlay)
+{
+    EACH_CHANGE (to, overlay) {
+        struct change *from = to->from;
+        if (from && (from->fate == FATE_CHOSEN) != (to->fate == FATE_CHOSEN)) {
+            struct change *other = to->fate == FATE_CHOSEN ? from : to;
+            if (other->fate == FATE_UNCHOSEN || other->fate == FATE_IGNORED)
+                other->fate = FATE_CHOSEN;
+            else
+                change_unpair(to);
+        }
+    }
+}
+
+/* A file that comes back needs its directory to come back. */
+static int restore_parents(struct overlay *overlay, struct error *err)
+{
+    EACH_CHANGE_BACKWARDS (change, overlay) {
+        struct change *parent = change->parent;
+        if (!parent || change->fate != FATE_CHOSEN || parent->fate == FATE_CHOSEN ||
+            side_is_dir(&parent->draft) || !side_exists(&change->base))
+            continue;
+        if (side_exists(&parent->draft))
+            return error_set(err, ENOTDIR, "%s is no directory in the draft; discard it as well",
+                             parent->path);
+        parent->fate = FATE_CHOSEN;
+    }
+    return 0;
+}
+
+int review_choose(struct review *review, char *const *paths, bool for_discard, struct error *err)
+{
+    int result = for_discard ? 0 : classify(review, err);
+    for (char *const *path = paths; *path && result == 0; path++)
+        result = choose_path(review, *path, err);
+    EACH_OVERLAY (overlay, review) {
+        if (!*paths)
+            choose_tree(overlay->changes, false);
+        join_renames(overlay);
+        if (for_discard)
+            result = result ?: restore_parents(overlay, err);
+    }
+    return result;
+}

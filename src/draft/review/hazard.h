@@ -1,0 +1,7 @@
+/* Pointing out changes that can run code on the host. It is a reading aid, not a guarantee. */
+#pragma once
+
+#include "draft/review/review.h"
+
+/* How putting `new` at the change's path could come to run code, or NULL. */
+const char *hazard_of(const struct change *change, const struct side *new);

@@ -1,0 +1,217 @@
+/* Bringing the session's version of each path together with the host's. */
+#include <fcntl.h>
+#include <git2.h>
+#include <string.h>
+
+#include "draft/content.h"
+#include "draft/review/repository.h"
+
+enum {
+    MERGE_SIZE_MAX = 64 << 20
+};
+
+int change_is_real(const struct change *change)
+{
+    int same = change_is_candidate(change) ? side_same(&change->base, &change->draft) : 1;
+    return same < 0 ? same : !same;
+}
+
+static int conflict(struct change *change, const char *why)
+{
+    change->conflict = why;
+    return 0;
+}
+
+static void set_result(struct change *change, struct side result)
+{
+    change->result = result;
+    change->acts = true;
+}
+
+/* Each permission bit follows the side that changed it. */
+static mode_t merge_modes(mode_t base, mode_t host, mode_t draft)
+{
+    return (host & ~(base ^ draft)) | (draft & (base ^ draft));
+}
+
+static int merge_text(struct change *change, const struct side *base, const struct side *host,
+                      struct side *merged)
+{
+    const struct side *sides[] = {base, host, &change->draft};
+    if (base->where == SIDE_LOST || host->size > MERGE_SIZE_MAX ||
+        change->draft.size > MERGE_SIZE_MAX || base->size > MERGE_SIZE_MAX)
+        return conflict(change, "both changed it, and it is too large to merge");
+    autobuffer struct buffer first = {0}, second = {0}, third = {0};
+    struct buffer *texts[] = {&first, &second, &third};
+    git_merge_file_input inputs[3];
+    for (size_t i = 0; i < ARRAY_SIZE(inputs); i++) {
+        int result = side_read(sides[i], texts[i]);
+        if (result < 0)
+            return result;
+        if (memchr(texts[i]->data, '\0', texts[i]->length))
+            return conflict(change, "both changed it, and it is not text");
+        inputs[i] =
+            (git_merge_file_input){GIT_MERGE_FILE_INPUT_VERSION, texts[i]->data, texts[i]->length};
+    }
+    repository_need_library();
+    git_merge_file_result outcome;
+    if (git_merge_file(&outcome, &inputs[0], &inputs[1], &inputs[2], NULL) < 0)
+        return -ENOMEM;
+    bool clean = outcome.automergeable;
+    merged->where = SIDE_MEMORY;
+    merged->size = outcome.len;
+    merged->data = clean ? strndup(outcome.len ? outcome.ptr : "", outcome.len) : NULL;
+    git_merge_file_result_free(&outcome);
+    return !clean ? conflict(change, "both changed the same lines") : merged->data ? 0 : -ENOMEM;
+}
+
+/* All three exist and have one type. For a rename, the first two are of the old name. */
+static int merge(struct change *change, const struct side *base, const struct side *host)
+{
+    const struct side *draft = &change->draft;
+    struct side merged = *draft;
+    int host_is_old = side_same_content(base, host);
+    int draft_is_old = host_is_old ? 0 : side_same_content(base, draft);
+    int agree = host_is_old || draft_is_old ? 0 : side_same_content(host, draft);
+    int result = host_is_old < 0 ? host_is_old : draft_is_old < 0 ? draft_is_old : agree;
+    if (result < 0)
+        return result;
+    if (draft_is_old) {
+        merged = *host;
+    } else if (!host_is_old && !agree) {
+        result = S_ISREG(draft->mode) ? merge_text(change, base, host, &merged)
+                                      : conflict(change, "both changed where it points");
+        if (result < 0 || change->conflict)
+            return result;
+    }
+    merged.mode = merge_modes(base->mode, host->mode, draft->mode);
+    set_result(change, merged);
+    result = side_same(&merged, &change->host);
+    change->acts = result == 0;
+    return result < 0 ? result : 0;
+}
+
+static bool same_type(const struct side *a, const struct side *b)
+{
+    return (a->mode & S_IFMT) == (b->mode & S_IFMT);
+}
+
+static int resolve_alone(struct change *change)
+{
+    const struct side *base = &change->base, *host = &change->host, *draft = &change->draft;
+    int result = change_is_real(change);
+    if (result <= 0)
+        return result;
+    if (same_type(base, host) && same_type(base, draft))
+        return merge(change, base, host);
+    /* A directory that both made, or that the session only passed through before the host took it.
+     */
+    if (side_is_dir(draft) && (side_is_dir(host) || (side_is_dir(base) && !side_exists(host))))
+        return 0;
+    if ((result = side_same_content(host, draft)) != 0)
+        return result < 0 ? result
+               : side_git_mode(host) == side_git_mode(draft)
+                   ? 0
+                   : conflict(change, "both made it, with different modes");
+    if ((result = side_is_dir(base) ? side_is_dir(host) : side_same(base, host)) != 0) {
+        set_result(change, *draft);
+        return result < 0 ? result : 0;
+    }
+    return conflict(change, !side_exists(base)    ? "both made it, with different content"
+                            : !side_exists(host)  ? "the draft changed it, and the host removed it"
+                            : !side_exists(draft) ? "the draft removed it, and the host changed it"
+                                                  : "both changed it, and one changed its type");
+}
+
+static int resolve(struct change *change)
+{
+    struct change *from = change->from;
+    if (change->to)
+        return 0;
+    if (!from)
+        return resolve_alone(change);
+    if (!same_type(&from->base, &from->host))
+        return conflict(change,
+                        "the draft renamed it, and the host removed or replaced the original");
+    int result = merge(change, &from->base, &from->host);
+    if (!change->conflict)
+        set_result(from, (struct side){SIDE_NONE});
+    return result;
+}
+
+/* What is put into a directory needs one there, and above all not a symlink. */
+static void provide_parent(struct change *change)
+{
+    struct change *parent = change->parent;
+    if (side_is_dir(&parent->result) || parent->conflict)
+        return;
+    int untouched = side_exists(&parent->host) ? side_same(&parent->base, &parent->host) : 1;
+    if (untouched <= 0) {
+        parent->conflict = "the draft has files in it, and on the host it is no directory";
+        return;
+    }
+    parent->fate = FATE_CHOSEN;
+    set_result(parent, parent->draft);
+}
+
+static int find_survivor(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    const struct change *dir = context;
+    autofree char *path = content_join(dir->path, name);
+    if (!path)
+        return -ENOMEM;
+    const struct change *change = overlay_find(dir->overlay, path, strlen(path));
+    return !change || !change->acts || side_exists(&change->result);
+}
+
+/* A directory goes only if all in it does. */
+static int spare_directory(struct change *change)
+{
+    autoclose int fd = side_open(&change->host, O_PATH);
+    int result = fd < 0 ? fd : content_list(fd, "", find_survivor, change);
+    if (result <= 0)
+        return result;
+    if (side_exists(&change->result))
+        change->conflict = "the draft replaced this directory, and the host has other files in it";
+    change->result = change->host;
+    change->acts = false;
+    return 0;
+}
+
+static int resolve_overlay(struct overlay *overlay, struct error *err)
+{
+    rename_pair_by_content(overlay);
+    EACH_CHANGE (change, overlay) {
+        change->result = change->host;
+        /* A directory moves file by file, and a name that the host has taken is a case apart. */
+        if (change->from && (side_is_dir(&change->draft) || side_exists(&change->host)))
+            change_unpair(change);
+    }
+    EACH_CHANGE (change, overlay) {
+        int result = change->fate == FATE_CHOSEN ? resolve(change) : 0;
+        if (result < 0)
+            return change_fail(change, result, "compare", err);
+    }
+    EACH_CHANGE_BACKWARDS (change, overlay) {
+        if (change->acts && side_is_dir(&change->host) && !side_is_dir(&change->result)) {
+            int result = spare_directory(change);
+            if (result < 0)
+                return change_fail(change, result, "list", err);
+        }
+        if (!change->acts || !change->parent)
+            continue;
+        change->parent->has_acting_child = true;
+        if (side_exists(&change->result))
+            provide_parent(change);
+    }
+    return 0;
+}
+
+int review_resolve(struct review *review, struct error *err)
+{
+    int result = 0;
+    EACH_OVERLAY (overlay, review)
+        result = result ?: resolve_overlay(overlay, err);
+    return result;
+}

@@ -1,0 +1,139 @@
+/* Finding and opening a session's layers. */
+#include "draft/review/review.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/layout.h"
+#include "base/mountinfo.h"
+#include "base/path.h"
+#include "draft/content.h"
+#include "draft/review/repository.h"
+
+struct opening {
+    struct review *review;
+    const char *dir;
+    struct error *err;
+    bool failed;
+};
+
+struct change *overlay_find(const struct overlay *overlay, const char *path, size_t length)
+{
+    struct change *change;
+    HASH_FIND(hh, overlay->changes, path, length, change);
+    return change;
+}
+
+struct change *overlay_last(const struct overlay *overlay)
+{
+    const UT_hash_table *table = overlay->changes ? overlay->changes->hh.tbl : NULL;
+    return table ? ELMT_FROM_HH(table, table->tail) : NULL;
+}
+
+void overlay_forget_changes(struct overlay *overlay)
+{
+    struct change *change = overlay->changes;
+    HASH_CLEAR(hh, overlay->changes);
+    for (struct change *next; change; change = next) {
+        next = change->hh.next;
+        free(change->origin.path);
+        free(change->source);
+        free(change->result.data);
+        free(change);
+    }
+}
+
+int change_fail(const struct change *change, int number, const char *verb, struct error *err)
+{
+    return error_system(err, number, "cannot %s %s/%s", verb, change->overlay->manifest.host_dir,
+                        change->path);
+}
+
+static void overlay_free(struct overlay **pointer)
+{
+    struct overlay *overlay = *pointer;
+    if (!overlay)
+        return;
+    overlay_forget_changes(overlay);
+    if (overlay->roots.host)
+        overlay->roots.host->ops->free(overlay->roots.host);
+    folders_close(&overlay->roots.folders);
+    manifest_free(&overlay->manifest);
+    free(overlay->name);
+    free(overlay);
+}
+
+static int open_host(struct overlay *overlay, struct error *err)
+{
+    const char *dir = overlay->manifest.host_dir;
+    struct stat st;
+    if (stat(dir, &st) < 0 || !(overlay->roots.host = source_open_directory(dir)))
+        return error_system(err, errno, "cannot open %s, the source of the draft", dir);
+    if (mountinfo_is_sbxfs(st.st_dev))
+        return error_set(err, EBUSY, "a mount of sbxfs covers the source %s; unmount it", dir);
+    overlay->roots.host_dev = st.st_dev;
+    return 0;
+}
+
+static int open_overlay(struct review *review, const char *dir, const char *name, struct error *err)
+{
+    __attribute__((cleanup(overlay_free))) struct overlay *overlay = calloc(1, sizeof *overlay);
+    if (!overlay)
+        return error_system(err, ENOMEM, "cannot open the draft in %s", dir);
+    struct folders *folders = &overlay->roots.folders;
+    *folders = (struct folders){open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC), -1, -1, -1, -1};
+    if (folders->top < 0 || !(overlay->name = strdup(name)))
+        return error_system(err, errno, "cannot open the draft in %s", dir);
+    int result = manifest_read(folders->top, dir, &overlay->manifest, err);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    result = folders_open(folders->top, folders);
+    if (result < 0)
+        return error_system(err, result, "cannot open the draft in %s", dir);
+    if (content_is_empty(folders->tree))
+        return 0;
+    if ((result = open_host(overlay, err)) < 0)
+        return result;
+    struct overlay **at = &review->overlays;
+    while (*at && strcmp((*at)->manifest.mount_path, overlay->manifest.mount_path) < 0)
+        at = &(*at)->next;
+    overlay->next = *at;
+    *at = steal_pointer(&overlay);
+    return 0;
+}
+
+static int open_entry(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    struct opening *opening = context;
+    autofree char *dir = path_join(opening->dir, name);
+    if (!dir)
+        return -ENOMEM;
+    int result = open_overlay(opening->review, dir, name, opening->err);
+    opening->failed = result < 0;
+    return result;
+}
+
+int review_open(struct review *review, struct error *err)
+{
+    autofree char *dir = layout_session(review->workspace, review->id, "draft");
+    autoclose int fd = dir ? open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd < 0 && errno == ENOENT)
+        return 0;
+    struct opening opening = {review, dir, err};
+    int result = fd < 0 ? -errno : content_list(fd, "", open_entry, &opening);
+    if (result < 0 && !opening.failed)
+        return error_system(err, result, "cannot read the draft of session %s", review->session);
+    return result;
+}
+
+void review_close(struct review *review)
+{
+    while (review->overlays) {
+        struct overlay *overlay = review->overlays;
+        review->overlays = overlay->next;
+        overlay_free(&overlay);
+    }
+    repository_free_all(review);
+}

@@ -1,0 +1,129 @@
+/*
+ * A session's draft as a list of changes, for `diff`, `apply` and `discard`. The steps, in order:
+ * review_open(), review_scan(), review_choose(), review_resolve(). None changes a file, and none
+ * looks at a host file that the session has not touched. For a process with one thread.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "draft/review/side.h"
+
+enum fate {
+    FATE_UNCHOSEN, /* outside the paths that were named */
+    FATE_CHOSEN,
+    /* These are left out though they were asked for. */
+    FATE_GIT,
+    FATE_IGNORED,
+    FATE_SPECIAL, /* a FIFO or a socket */
+    FATES
+};
+
+/* A path that the session touched, or a directory above one. It may have come to nothing. */
+struct change {
+    UT_hash_handle hh;
+    struct overlay *overlay;
+    struct change *parent; /* NULL for the root */
+    struct change *from;   /* this is the target of a rename of that */
+    struct change *to;     /* the reverse */
+
+    struct side base;   /* what the host had when the session first touched the path */
+    struct side draft;  /* what the session sees */
+    struct side host;   /* what the host has now */
+    struct side result; /* what `apply` leaves there */
+    const char *conflict;
+
+    struct origin origin; /* behind `base`; its path is NULL if there is no record */
+    char *source;         /* the host path that `draft` was copied from or shows, or NULL */
+    bool covered;         /* the draft has something of its own here, if only a whiteout */
+    bool shows_host;      /* a directory in which the host's entries of the same path show */
+    bool acts;            /* `result` differs from `host` */
+    bool has_acting_child;
+    bool holds_kept; /* something below it stays in the draft */
+    bool is_rebuilt; /* the next layer has a directory here */
+
+    enum fate fate;
+    bool ignored; /* by the source's git; known for new files and for directories */
+    bool asked;   /* it lies under a path that was named, or none was */
+    struct repository *repository; /* the host's innermost one that holds the path, or NULL */
+    char path[];
+};
+
+/* One mount's layer. */
+struct overlay {
+    struct overlay *next;
+    char *name; /* of its folder */
+    struct manifest manifest;
+    struct roots roots;
+    struct change *changes; /* once scanned, hh.next has a directory right before its content */
+    struct repository *repository; /* the one around the source, or NULL */
+    bool is_applied;               /* what stays in it is no reason to refuse `close` */
+};
+
+struct review {
+    const char *workspace;
+    const char *session;
+    uint64_t id;
+    struct overlay *overlays; /* by mount path */
+    struct repository *repositories;
+};
+
+#define EACH_OVERLAY(each, review)                                                                 \
+    for (struct overlay * (each) = (review)->overlays; (each); (each) = (each)->next)
+#define EACH_CHANGE(each, overlay)                                                                 \
+    for (struct change * (each) = (overlay)->changes; (each); (each) = (each)->hh.next)
+#define EACH_CHANGE_BACKWARDS(each, overlay)                                                       \
+    for (struct change * (each) = overlay_last(overlay); (each); (each) = (each)->hh.prev)
+
+/* review.c */
+
+/* The caller has set the first three fields. It opens the layers that the session ever changed. */
+must_check int review_open(struct review *review, struct error *err);
+/* Releases all but those three fields, so that the review can be opened again. */
+void review_close(struct review *review);
+struct change *overlay_find(const struct overlay *overlay, const char *path, size_t length);
+struct change *overlay_last(const struct overlay *overlay);
+void overlay_forget_changes(struct overlay *overlay);
+/* Fills `err` with "cannot VERB HOST-PATH: CAUSE", and returns `number`. */
+int change_fail(const struct change *change, int number, const char *verb, struct error *err);
+
+/* scan.c */
+
+must_check int review_scan(struct review *review, struct error *err);
+/* False for a path that came to nothing whatever its content: made and removed, or just passed. */
+bool change_is_candidate(const struct change *change);
+
+/* Whether the draft still has it after `apply` or `discard`. */
+static inline bool change_stays(const struct change *change)
+{
+    return change->fate != FATE_CHOSEN && change_is_candidate(change);
+}
+
+/* rename.c */
+
+void rename_pair_by_origin(struct overlay *overlay);
+/* Among the chosen changes only, so that a guess never widens a choice. */
+void rename_pair_by_content(struct overlay *overlay);
+
+static inline void change_unpair(struct change *to)
+{
+    to->from->to = NULL;
+    to->from = NULL;
+}
+
+/* choose.c */
+
+/*
+ * Sets each change's fate. `paths` ends with NULL, and if it is empty everything is chosen.
+ * With `for_discard` nothing is left out. A path under which nothing has changed is an error.
+ */
+must_check int review_choose(struct review *review, char *const *paths, bool for_discard,
+                             struct error *err);
+/* Where a path from the command line lies on the host. The caller frees it. */
+char *review_locate(const struct review *review, const char *path);
+
+/* merge.c */
+
+/* Sets `result` and `acts`, or `conflict`, for every chosen change. */
+must_check int review_resolve(struct review *review, struct error *err);
+/* Whether the session's version differs from what it found: 1, 0 or a negative errno value. */
+must_check int change_is_real(const struct change *change);

@@ -1,0 +1,127 @@
+#include "draft/review/side.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "draft/content.h"
+
+enum {
+    BLOCK = 1 << 16
+};
+
+struct side side_of_stat(enum where where, const struct roots *roots, const char *path,
+                         const struct stat *st)
+{
+    /* No copy has a set-id bit, so one on the host is no difference. */
+    mode_t dropped = S_ISDIR(st->st_mode) ? 0 : S_ISUID | S_ISGID;
+    return (struct side){.where = where,
+                         .roots = roots,
+                         .path = path,
+                         .mode = st->st_mode & ~dropped,
+                         .uid = st->st_uid,
+                         .gid = st->st_gid,
+                         .size = (uint64_t)st->st_size,
+                         .ino = st->st_ino,
+                         .mtime_ns = time_ns(st->st_mtim),
+                         .ctime_ns = time_ns(st->st_ctim)};
+}
+
+int side_of_host(struct side *side, const struct roots *roots, const char *path)
+{
+    struct source_file file;
+    autoclose int fd = roots->host->ops->open(roots->host, path, O_PATH, 0, false, &file);
+    *side = fd < 0 ? (struct side){SIDE_NONE} : side_of_stat(SIDE_HOST, roots, path, &file.st);
+    return fd >= 0 || content_is_gone(fd) ? 0 : fd;
+}
+
+int side_open(const struct side *side, int flags)
+{
+    struct source *host = side->roots->host;
+    struct source_file file;
+    autoclose int fd = side->where == SIDE_HOST
+                           ? host->ops->open(host, side->path, O_PATH, 0, false, &file)
+                           : file_open_beneath(side->roots->folders.tree, side->path, O_PATH, 0, 0);
+    if (fd < 0 || flags == O_PATH)
+        return steal_fd(&fd);
+    /* The name may have become a FIFO or a device since it was seen. */
+    if (fstat(fd, &file.st) < 0 || !S_ISREG(file.st.st_mode))
+        return -ESTALE;
+    int opened = open(file_fd_path(fd).text, flags | O_CLOEXEC);
+    return opened < 0 ? -errno : opened;
+}
+
+static int read_record(const struct side *side, struct buffer *out)
+{
+    struct origin origin;
+    int result = origin_read(side->roots->folders.base, origin_key(side->path), &origin, out);
+    if (result < 0)
+        return result;
+    free(origin.path);
+    return origin.kept ? 0 : -EIO;
+}
+
+int side_read(const struct side *side, struct buffer *out)
+{
+    buffer_append(out, side->data ? side->data : "", side->data ? side->size : 0);
+    if (out->failed)
+        return -ENOMEM;
+    if (side->where == SIDE_NONE || side->where == SIDE_MEMORY)
+        return 0;
+    if (side->where == SIDE_RECORD || side->where == SIDE_LOST)
+        return read_record(side, out);
+    autoclose int fd = side_open(side, S_ISLNK(side->mode) ? O_PATH : O_RDONLY);
+    if (fd < 0)
+        return fd;
+    /* A running session may still be writing, but cannot make this read without end. */
+    return S_ISLNK(side->mode) ? content_read_link(fd, out)
+                               : file_read_all(fd, 2 * side->size + BLOCK, out);
+}
+
+static int compare_files(const struct side *a, const struct side *b)
+{
+    autoclose int one = side_open(a, O_RDONLY);
+    autoclose int other = side_open(b, O_RDONLY);
+    autofree char *blocks = malloc(2 * BLOCK);
+    if (one < 0 || other < 0 || !blocks)
+        return one < 0 ? one : other < 0 ? other : -ENOMEM;
+    for (off_t at = 0;;) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(one, blocks, BLOCK, at));
+        ssize_t twin = TEMP_FAILURE_RETRY(pread(other, blocks + BLOCK, BLOCK, at));
+        if (got < 0 || twin < 0)
+            return -errno;
+        if (got != twin || memcmp(blocks, blocks + BLOCK, (size_t)got) != 0)
+            return 0;
+        if (got == 0)
+            return 1;
+        at += got;
+    }
+}
+
+static bool is_on_disk(const struct side *side)
+{
+    return side->where == SIDE_TREE || side->where == SIDE_HOST;
+}
+
+int side_same_content(const struct side *a, const struct side *b)
+{
+    if ((a->mode & S_IFMT) != (b->mode & S_IFMT))
+        return 0;
+    if (!side_is_blob(a) || (a->where == b->where && is_on_disk(a) && !strcmp(a->path, b->path)))
+        return 1;
+    if (a->size != b->size || a->where == SIDE_LOST || b->where == SIDE_LOST)
+        return 0;
+    if (S_ISREG(a->mode) && is_on_disk(a) && is_on_disk(b))
+        return compare_files(a, b);
+    autobuffer struct buffer one = {0}, other = {0};
+    int result = side_read(a, &one) ?: side_read(b, &other);
+    if (result < 0)
+        return result;
+    return one.length == other.length &&
+           (!one.length || memcmp(one.data, other.data, one.length) == 0);
+}
+
+int side_same(const struct side *a, const struct side *b)
+{
+    return a->mode == b->mode ? side_same_content(a, b) : 0;
+}

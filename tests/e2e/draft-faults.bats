@@ -1,0 +1,113 @@
+# An apply that is killed, or disturbed by the host, between any two of its steps.
+load drafts
+
+# LeakSanitizer cannot work in a process that is traced.
+interrupted() { ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 interrupt "$@"; }
+
+names_in() { find "$1" -mindepth 1 -printf '%P\n' | sort | xargs; }
+
+prepare() {
+    find . -mindepth 1 -delete
+    mkdir dir old
+    echo one | tee edited dir/file >old/moved
+    in_draft 'echo two >>edited; rm -r dir; echo flat >dir; mv old new; echo later >kept'
+}
+
+@test "an apply that is killed at any step is finished or undone by the next command" {
+    prepare
+    before=$(snapshot .) view=$(snapshot ../mnt) all=$(changes)
+    after=$(grep -v kept <<<"$view")
+    undone=0 finished=0 stride=1
+    ! is_sanitized || stride=7
+    for ((step = 1; ; step += stride)); do
+        status=0
+        interrupted $step 'kill -9 $PID' sbxfs apply s edited dir new >/dev/null || status=$?
+        ((status != 99)) || break
+        equals $status 137
+        # The recovery is killed too, now and then.
+        ((step % 3)) || interrupted $((step % 7 + 1)) 'kill -9 $PID' \
+            /run/build/sbxfs-review recover "$(dirname "$SBXFS_STATE_DIR"/*/sessions)" || true
+        sbxfs sync
+        equals "$(snapshot ../mnt)" "$view"
+        if [[ $(snapshot .) == "$before" ]]; then
+            equals "$(changes)" "$all"
+            undone=$((undone + 1))
+        else
+            equals "$(snapshot .)" "$after"
+            equals "$(changes)" "A kept,"
+            finished=$((finished + 1))
+            ((finished < 8)) || break
+            sbxfs discard s
+            prepare
+        fi
+    done
+    ((undone > 20 / stride && finished > 0))
+}
+
+# usage: kill_when CONDITION   Kills an apply at the first step at which that holds.
+kill_when() {
+    local step status
+    for ((step = 1; ; step++)); do
+        status=0
+        interrupted $step "$1 && touch $T/hit; kill -9 \$PID" sbxfs apply s || status=$?
+        equals $status 137
+        [[ ! -e $T/hit ]] || break
+        sbxfs sync 2>/dev/null
+    done
+}
+
+@test "until it is recovered, a half-applied draft refuses changes and its backups are hidden" {
+    echo one | tee a >b
+    truncate -s 5M a-large
+    in_draft 'echo two | tee -a a-large a >b'
+    mkdir ../direct
+    mount.fuse.sbxfs "$PWD" ../direct -o session=direct
+    kill_when 'tail -c 4 a-large | grep -qa two'
+    backup=$(echo .sbxfs-apply-*-0.old)
+    equals "$(cat "$backup") $(names_in ../direct)" "one a a-large b"
+    run ! cat "../direct/$backup"
+    run ! touch ../mnt/new
+    contains "$output" "busy"
+
+    # The user goes on with a file that was already replaced.
+    echo three >>a
+    run -0 sbxfs sessions
+    contains "$output" "is now undone"
+    contains "$output" "source/a was changed after it was applied, and stays as it is"
+    equals "$(cat a b | xargs) $(stat -c %s a-large) $(names_in .)" "one two three one 5242880 a a-large b"
+    touch ../mnt/new
+    sbxfs apply s a-large b new
+    equals "$(tail -c 4 a-large) $(cat b)" "two two"
+}
+
+@test "an apply is recovered when the workspace died with it" {
+    echo one | tee a >b
+    in_draft 'echo two | tee a >b'
+    kill_when 'grep -q two a'
+    { grep -lzsxF "T=$T" /proc/[0-9]*/environ || true; } | while read -r environ; do
+        [[ $(readlink "${environ%/*}/exe") != */sbxfs* ]] || kill -9 "${environ//[^0-9]/}"
+    done
+    run -0 sbxfs diff --name-status s
+    contains "$output" "is now undone"
+    equals "$(cat a b | xargs) $(changes)" "one one M a,M b,"
+    sbxfs apply s
+    equals "$(cat a b | xargs)" "two two"
+}
+
+@test "the host's edit, or a symlink, that comes during an apply is neither lost nor followed" {
+    mkdir dir "$T/outside"
+    echo one | tee a >dir/b
+    echo one >"$T/outside/b"
+    in_draft 'echo two | tee a >dir/b'
+    # By its sixth step, an apply has read the source and has not yet changed it.
+    staging=6
+    run -1 interrupted $staging "mv dir $T/dir && ln -s $T/outside dir" sbxfs apply s
+    equals "$(cat a) $(ls -A "$T/outside") $(cat "$T/outside/b")" "one b one"
+    rm dir
+    rm -f "$T"/dir/.sbxfs-apply-*
+    mv "$T/dir" dir
+    run -1 interrupted $staging 'echo host >>dir/b' sbxfs apply s
+    contains "$output" "dir/b changed during the apply"
+    equals "$(cat a dir/b | xargs)" "one one host"
+    equals "$(find . -name '.sbxfs*')" ""
+}
