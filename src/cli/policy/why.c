@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/traits.h"
 #include "cli/policy/commands.h"
 #include "cli/policy/subject.h"
 #include "cli/workspace/output.h"
@@ -40,13 +41,29 @@ static char *workspace_path(const struct policy *policy, const char *given)
     return shown ? shown : steal_pointer(&path);
 }
 
+/* Whether the nearest directory above `host` that exists ignores letter case. */
+static bool lies_in_folding_directory(const char *host)
+{
+    autofree char *dir = strdup(host);
+    for (char *slash; dir && (slash = strrchr(dir, '/'));) {
+        *slash = '\0';
+        autoclose int fd = open(*dir ? dir : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        struct traits traits = traits_of(fd);
+        return traits.folds || (traits.may_fold && traits_dir_folds(fd));
+    }
+    return false;
+}
+
 static void judge_one(struct survey *survey, struct judge *judge, const char *path, bool is_dir,
                       bool write, struct answer *answer)
 {
     const char *host = survey_host_path(survey, path);
     const struct policy_mount *mount = policy_find_mount(&survey->data->public, path);
     is_dir |= !mount || (host ? survey_type(survey, host) == S_IFDIR : !strcmp(path, mount->path));
-    unsigned flags = is_dir ? JUDGE_DIR : 0;
+    unsigned flags =
+        (is_dir ? JUDGE_DIR : 0) | (host && lies_in_folding_directory(host) ? JUDGE_FOLD : 0);
     judge_explain(judge, path, flags, write, &answer->explanation);
     answer->allowed =
         answer->explanation.verdict.level <= (write ? VERDICT_WRITE : VERDICT_PASSAGE);
