@@ -25,7 +25,7 @@ mounts:
   /scratch: {type: memory, size: 256M, access: write}
 rules:
   hide: [".env*", "!.env.example"]
-  read-only: [/project/.git/hooks, /project/.git/config]
+  read-only: [/project/.git/hooks, /project/.git/config*]
 profiles:
   default: {}
   reviewer:
@@ -247,7 +247,10 @@ reach below a directory that the list matches.
 
 A rule that names a symlink by its workspace path covers the target too, and the
 link stays in place. A pattern that only happens to match a link covers just the
-link. Where a source ignores letter case, so do the rules.
+link.
+
+Where a source ignores letter case, so do the rules. They do not know its other
+spellings of a name: FAT's short names, or accents as separate characters.
 
 ## What rules cannot do
 
@@ -261,6 +264,10 @@ check* looks through the sources, and warns of:
 - a credential file that cannot be read
 
 A warning leaves the exit code 0, unless *--strict* is given.
+
+Nor does a rule cover an editor's backup, or the temporary file that a program on
+the host renames to a protected name. A session that runs at that moment can
+open it. Add patterns for such names, as _config\*_ does for _config.lock_.
 
 # THE BUILT-IN POLICY
 

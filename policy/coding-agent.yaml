@@ -26,8 +26,7 @@ rules:
   # Your own git would run what these name. Add core.hooksPath if the project sets it.
   read-only:
     - /project/.git/hooks
-    - /project/.git/config
-    - /project/.git/config.worktree
+    - /project/.git/config*
     - /project/.git/commondir
   # These run elsewhere with more power. The agent asks, and you answer in `sbxfs watch`.
   ask:

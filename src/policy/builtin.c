@@ -47,7 +47,8 @@ struct tracked {
     struct survey *survey;
     struct rule rules[ARRAY_SIZE(secrets)];
     struct automaton *automaton;
-    struct buffer last; /* the last path that was un-hidden */
+    struct buffer last;   /* the last path that was un-hidden */
+    struct buffer denied; /* of const char *: the policy's tracked_secrets */
     size_t count;
 };
 
@@ -102,6 +103,10 @@ static void deny_if_secret(void *context, const char *worktree, const char *path
     struct rule deny = {.note = SECRET ", also those that git tracks", .level = VERDICT_DENY};
     survey_add_rule(survey, deny, false, full, "");
     survey_add_rule(survey, hide, true, full, "");
+    if (strcmp(worktree, survey->data->public.origin) == 0) {
+        const char *kept = arena_text(&survey->data->arena, full);
+        buffer_append(&tracked->denied, &kept, sizeof kept);
+    }
     buffer_truncate(&tracked->last, 0);
     buffer_puts(&tracked->last, full);
     tracked->count++;
@@ -118,6 +123,12 @@ static int add_rules(struct survey *survey, const struct repository *repository,
     int result = !tracked.automaton ? -ENOMEM
                                     : git_protect(survey, survey->data->public.origin, repository,
                                                   deny_if_secret, &tracked, err);
+    const struct buffer *denied = &tracked.denied;
+    survey->data->public.tracked_secrets = (struct policy_strings){
+        (void *)arena_copy(&survey->data->arena, denied->data, denied->length),
+        denied->length / sizeof(char *)};
+    survey->arena.failed |= denied->failed;
+    buffer_free(&tracked.denied);
     automaton_free(tracked.automaton);
     buffer_free(&tracked.last);
     return result;
@@ -196,8 +207,9 @@ static int build(struct survey *survey, struct error *err)
 
     struct repository repository;
     bool has_git = git_find(survey, root, &repository);
-    if (has_git && repository.confirmed && !path_below(repository.common, root) &&
-        !too_wide(repository.common))
+    if (has_git && repository.confirmed)
+        policy->git_dir = arena_text(&data->arena, repository.dir);
+    if (policy->git_dir && !path_below(repository.common, root) && !too_wide(repository.common))
         mounts[policy->mount_count++] = mount_of(data, repository.common);
     if (policy_data_failed(data))
         return -ENOMEM;

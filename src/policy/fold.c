@@ -75,6 +75,7 @@ size_t fold_spellings(uint32_t character, uint32_t out[FOLD_SPELLINGS_MAX])
 
 bool fold_simplify(const char *name, char *out)
 {
+    const char *first = out;
     bool differs = false;
     while (*name) {
         const char *start = name, *plain = NULL;
@@ -85,6 +86,8 @@ bool fold_simplify(const char *name, char *out)
         out = mempcpy(out, plain ? plain : start, plain ? strlen(plain) : (size_t)(name - start));
         differs |= plain != NULL;
     }
+    for (; out > first + 1 && (out[-1] == '.' || out[-1] == ' '); out--)
+        differs = true;
     *out = '\0';
     return differs;
 }

@@ -17,7 +17,8 @@ uint32_t character_next(const char **text);
 size_t fold_spellings(uint32_t character, uint32_t out[FOLD_SPELLINGS_MAX]);
 /*
  * Writes `name` with ligatures and sharp s spelled out and invisible characters dropped, as full
- * Unicode folding does. It never grows. Returns whether it differs.
+ * Unicode folding does, and without the final dots and spaces that FAT and SMB ignore. It never
+ * grows. Returns whether it differs.
  */
 bool fold_simplify(const char *name, char *out);
 bool fold_equal(const char *a, const char *b);

@@ -121,8 +121,10 @@ static void read_config(struct config *config, const char *file)
     autobuffer struct buffer text = {0};
     if (config->inspection && !may_go_on(config->inspection))
         return;
+    /* The host's git writes a new config as the lock, and a session must not hold that open. */
     if (config->inspection)
-        guard(config->survey, "/", file);
+        guard(config->survey, "/",
+              survey_format(config->survey, "%s.lock", guard(config->survey, "/", file)));
     if (survey_read(config->survey, file, CONFIG_SIZE_MAX, &text) < 0)
         return;
     if (config->inspection)
@@ -195,6 +197,8 @@ static void each_entry(struct inspection *inspection, const char *dir, mode_t ty
     struct dirent **entries = NULL;
     survey_watch(survey, dir);
     int count = scandir(dir, &entries, is_child, alphasort);
+    if (count < 0 && errno == EACCES)
+        survey_refused(survey, dir);
     for (int i = 0; i < count; i++) {
         unsigned char listed = entries[i]->d_type;
         if ((listed == IFTODT(type) || listed == DT_UNKNOWN) && may_go_on(inspection)) {
@@ -251,11 +255,12 @@ static void guard_future_modules(struct survey *survey, const char *dir)
 {
     static const char *const patterns[] = {
         "/modules/**/config",
-        "/modules/**/config.worktree",
+        "/modules/**/config.*",
         "/modules/**/hooks",
         "/modules/**/commondir",
-        "/worktrees/*/config.worktree",
+        "/worktrees/*/config.*",
         "/worktrees/*/modules/**/config",
+        "/worktrees/*/modules/**/config.*",
         "/worktrees/*/modules/**/hooks",
         "/worktrees/*/modules/**/commondir",
     };

@@ -116,6 +116,9 @@ struct policy {
     struct policy_strings system;
     struct policy_boxes boxes;
     bool audit_reads;
+    /* Only the built-in policy has these, and only for the repository at `origin`. */
+    const char *git_dir;                   /* NULL unless it is known to be this worktree's */
+    struct policy_strings tracked_secrets; /* host paths that are denied because git tracks them */
 };
 
 /*

@@ -150,6 +150,8 @@ static void move_policy(struct codec *codec, struct policy_data *data)
     move_strings(codec, &policy->boxes.profiles);
     NUMBER(codec, policy->boxes.shared_only);
     NUMBER(codec, policy->audit_reads);
+    move_optional(codec, &policy->git_dir);
+    move_strings(codec, &policy->tracked_secrets);
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
 

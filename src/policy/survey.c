@@ -120,12 +120,24 @@ struct policy *survey_end(struct survey *survey, int result, struct error *err)
 {
     if (survey->data && (survey->arena.failed || policy_data_failed(survey->data)))
         result = error_system(err, ENOMEM, "cannot load the policy");
+    else if (result == 0 && survey->closed)
+        result = error_set(err, EACCES,
+                           "cannot tell what to protect in %s, which is closed even to you; run "
+                           "chmod u+rx on it",
+                           survey->closed);
     survey_forget(survey);
     struct policy *policy = survey->data ? &survey->data->public : NULL;
     if (result == 0)
         return policy;
     policy_unref(policy);
     return NULL;
+}
+
+void survey_refused(struct survey *survey, const char *dir)
+{
+    struct stat st;
+    if (dir && stat(dir, &st) == 0 && st.st_uid == geteuid() && (st.st_mode & 0500) != 0500)
+        survey->closed = arena_text(&survey->arena, dir);
 }
 
 static const struct sighting *look(struct survey *survey, const char *path)
@@ -140,6 +152,8 @@ static const struct sighting *look(struct survey *survey, const char *path)
     if (!key || !(sighting = arena_array(&survey->arena, 1, sizeof *sighting)))
         return &nothing;
     add_stamp(survey, STAMP_TYPE, path, type_stamp(path, &sighting->type, target));
+    if (!sighting->type && access(path, F_OK) < 0 && errno == EACCES)
+        survey_refused(survey, arena_take(&survey->arena, path_parent(path)));
     if (!(sighting->target = arena_text(&survey->arena, target)))
         return &nothing;
     HASH_ADD_KEYPTR(hh, survey->seen, key, strlen(key), sighting);

@@ -12,6 +12,7 @@ struct survey {
     struct policy_data *data;
     struct sighting *seen;
     struct arena arena; /* its failure fails the load */
+    const char *closed; /* so does this directory: see survey_refused() */
 };
 
 /* Makes an empty policy for the file or directory `given`. */
@@ -30,6 +31,11 @@ const char *survey_join(struct survey *survey, const char *dir, const char *path
 
 /* The S_IFMT bits of what is at `path`, not following a last symlink; 0 for nothing. */
 mode_t survey_type(struct survey *survey, const char *path);
+/*
+ * Notes that `dir` could not be looked into. If it is the user's own, the load fails: a session
+ * may have closed it to keep what is in it from being protected, and could open it again.
+ */
+void survey_refused(struct survey *survey, const char *dir);
 /* Notes that the policy depends on the content of this file or directory. */
 void survey_watch(struct survey *survey, const char *path);
 /* Watches and opens a regular file, and never waits for a FIFO or device. */

@@ -63,7 +63,10 @@ START_TEST(a_tracked_secret_is_denied_instead_of_hidden)
                     "touch new && git add -N new",
                     index_kinds[_i]);
     shell(command);
-    use_builtin("a");
+    const struct policy *policy = use_builtin("a");
+    ck_assert_str_eq(policy->git_dir, scratch("a/.git"));
+    ck_assert_uint_eq(policy->tracked_secrets.count, 5);
+    ck_assert_str_eq(policy->tracked_secrets.items[0], scratch("a/.aws/config"));
     const char *denied[] = {"a/.env.test", "a/.aws/config", "a/.aws/sub/k", "a/.aws/z",
                             "a/x*/.env"};
     const char *hidden[] = {"a/.env", "a/.aws/credentials", "a/.aws/sub/other", "a/xy/.env"};
@@ -85,6 +88,9 @@ START_TEST(what_makes_git_run_code_is_read_only_even_before_it_exists)
              ".git/hooks/pre-commit");
     use_builtin("a");
     const char *fixed[] = {"a/.git/config",
+                           "a/.git/config.lock",
+                           "a/shared.cfg.lock",
+                           "a/.git/modules/m/config.lock",
                            "a/.git/hooks/new",
                            "a/.git/commondir",
                            "a/.git/config.worktree",

@@ -135,7 +135,7 @@ START_TEST(rules_and_allowlists_fold_case_only_where_the_source_does)
 {
     use_policy(MOUNTS "rules: {hide: [.ssh, 'K*.[p]em', Größe]}\n"
                       "profiles: {p: {allow: {/a: write, /a/ro: read}}}");
-    const char *same[] = {"/a/.SSH",       "/a/.\u017fsh",    "/a/.\u00dfh",
+    const char *same[] = {"/a/.SSH",       "/a/.ssh. ",       "/a/.\u017fsh", "/a/.\u00dfh",
                           "/a/.s\u200csh", "/a/\u212aey.PEM", "/a/grÖße"};
     for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
         ck_assert_str_eq(level_at(same[i], JUDGE_FOLD), "hide");
