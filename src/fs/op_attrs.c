@@ -161,6 +161,8 @@ void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
     int result = truncates && info && handle_of(info)->writes
                      ? truncate_handle(&call, handle_of(info), wanted->st_size, &target.file)
                      : change_by_name(&call, node, wanted, which, &target);
+    if (result == -ESTALE && !truncates)
+        result = describe_remains(&call, node, &target.file.st);
     call_fail(&call, result < 0 ? result : reply_attributes(&call, node, events, &target.file.st));
 }
 

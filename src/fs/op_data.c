@@ -141,12 +141,11 @@ void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t l
     struct growth growth;
     int result = begin_growth(&call, handle, takes_space ? offset : 0,
                               takes_space ? (size_t)length : 0, &growth);
-    /* Quotas count sizes, so they would not see space that is reserved past the end. */
-    if (result == 0 && growth.charge.count && takes_space && (mode & FALLOC_FL_KEEP_SIZE) &&
-        offset + length > growth.before.st_size)
-        result = -EOPNOTSUPP;
+    /* Quotas count sizes, so space past the end is checked against them but not set aside. */
+    if (result == 0 && growth.charge.count && (mode & FALLOC_FL_KEEP_SIZE) && takes_space)
+        length = MIN(length, MAX(growth.before.st_size - offset, 0));
     bool is_allowed = result == 0;
-    if (is_allowed && fallocate(handle->fd, mode, offset, length) < 0)
+    if (is_allowed && length > 0 && fallocate(handle->fd, mode, offset, length) < 0)
         result = -errno;
     end_growth(handle, &growth, is_allowed);
     call_finish(&call, result);

@@ -34,7 +34,8 @@ static int open_readable(const struct call *call, fuse_ino_t id, struct target *
     int result = node->is_control ? 0 : resolve_open(call, node, NEED_STAT, NULL, O_PATH, target);
     if (result == 0 && spot_permit(call, &target->spot, NEED_READ, NULL) < 0)
         close_fd(&target->fd);
-    return result;
+    HOLD(&call->connection->lock);
+    return result == -ESTALE && node->is_unlinked ? 0 : result;
 }
 
 static int get_attribute(const struct call *call, fuse_ino_t id, const char *name, size_t size)

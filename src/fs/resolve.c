@@ -283,13 +283,21 @@ static int open_by_handle(const struct call *call, struct node *node, enum need 
 int resolve_open(const struct call *call, struct node *node, enum need need, const char *action,
                  int flags, struct target *target)
 {
+    /* One name may lie in a directory that the user cannot search, and another not. */
+    bool is_barred = false;
     int result = -ESTALE;
     for (unsigned nth = 0; result == -ESTALE; nth++) {
         result = resolve_nth(call, node, nth, &target->spot);
-        if (result == -ENODATA)
-            return open_by_handle(call, node, need, action, flags, target);
+        if (result == -ENODATA) {
+            result = open_by_handle(call, node, need, action, flags, target);
+            return result == -ESTALE && is_barred ? -EACCES : result;
+        }
         if (result == 0)
             result = open_by_name(call, node, need, action, flags, target);
+        if (result == -EACCES && spot_permit(call, &target->spot, need, NULL) == 0) {
+            is_barred = true;
+            result = -ESTALE;
+        }
     }
     if (result == 0 && need == NEED_WRITE && target->spot.volume && target->spot.volume->draft_dir)
         handle_follow_copy(call->connection, node, target->fd);
