@@ -212,7 +212,7 @@ A revoked client can still interrupt and close what it has. *status* and *sessio
 names and states of its sessions, and nothing else. The rest is *op_forbidden*.
 
 An exec may name a credential that both the grant and the profile list. The value is read on the
-runner's machine, and masked in captured output before that leaves. A request that names one is
+runner's machine, and masked in the output before that leaves. A request that names one is
 never carried over to a new epoch.
 
 ## Choosing a runner
@@ -309,8 +309,9 @@ message may be repeated.
 	An upload for a running *artifact.take*: *begin* with size and SHA-256, *append* for each chunk
 	of 512 KiB, and *finish*, which checks the digest and publishes it.
 
-After any failure of the transport the runner starts a new epoch. The hub then closes the old
-channels, and delivers again every other command that has no reply.
+A message that meets a closed connection is sent again. After any other failure of the transport
+the runner starts a new epoch. The hub then closes the old channels, and delivers again every
+other command that has no reply.
 
 # HTTP STATUS
 
@@ -394,8 +395,8 @@ The token and the announced length are checked before any of a body is kept.
 Tokens are 32 random bytes. The hub stores their SHA-256 and compares in constant time.
 
 The hub sees every request, reply and artifact, and whoever controls it can do all that the runner's
-config and the policy allow. So keep *profiles* and *artifact-roots* narrow. A stream or an artifact
-is not masked: a command that is given a credential can send it on. Session names are shared by all
+config and the policy allow. So keep *profiles* and *artifact-roots* narrow. Masking only prevents
+accidents: a command that is given a credential can send it on. Session names are shared by all
 the clients of a workspace, so one can learn that a name is taken. The hub has no quota on the
 artifacts of a client; each run's is the limit.
 

@@ -1,6 +1,8 @@
 /*
  * Requests to one hub, by libcurl on a libevent loop. Certificates are always verified, and no
  * redirect is followed, so the token goes to the hub alone. Callbacks come from the loop only.
+ *
+ * If a connection that was used before closes without an answer, libcurl posts the request again.
  */
 #pragma once
 

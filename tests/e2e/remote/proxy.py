@@ -7,6 +7,10 @@ import threading
 
 from tap import cleanups
 
+# Two ways to break a connection. After silence libcurl may send the request again by itself.
+SILENCE = b""
+CUT = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{"
+
 
 def read_message(stream):
     head = b""
@@ -22,7 +26,7 @@ def read_message(stream):
 
 
 class Proxy:
-    """`handle(route, request)` returns the response, or None to break the connection."""
+    """`handle(route, request)` returns the response, or SILENCE or CUT."""
 
     def __init__(self, hub):
         self.hub = hub
@@ -56,9 +60,9 @@ class Proxy:
             while True:
                 request = read_message(stream)
                 route = re.match(rb"\S+ [^ ?]*/(\w+)", request)[1].decode()
-                if not (response := self.handle(route, request)):
+                peer.sendall(response := self.handle(route, request))
+                if response in (SILENCE, CUT):
                     return
-                peer.sendall(response)
 
     def once(self, wanted, handle):
         """Lets `handle(request)` deal with the next request for which `wanted` is true."""

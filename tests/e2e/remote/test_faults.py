@@ -10,7 +10,7 @@ import threading
 import time
 
 from parties import Client, Hub, Runner, shell
-from proxy import Proxy
+from proxy import CUT, SILENCE, Proxy
 from tap import PATIENCE, SANITIZED, main
 
 SEED = int(os.environ.get("SEED", 1))
@@ -29,9 +29,10 @@ class Mischief:
     def __call__(self, route, request):
         (fault,) = self.random.choices((*FAULTS, None), (1, 1, 3, 3, 3, 3, 86))
         pause = self.random.uniform(0, 0.05)
+        broken = self.random.choice((SILENCE, CUT))
         self.done[fault] += 1
         if fault == "drop request":
-            return None
+            return broken
         if fault == "delay request":
             time.sleep(pause)
         if fault == "repeat":
@@ -41,7 +42,7 @@ class Mischief:
         response = self.proxy.forward(request)
         if fault == "delay response":
             time.sleep(pause)
-        return None if fault == "drop response" else response
+        return broken if fault == "drop response" else response
 
 
 def post(app, request):

@@ -1,12 +1,13 @@
 """Lost messages, restarts and fencing, with a real hub, runner and workspace."""
 
+import itertools
 import json
 import os
 import signal
 import threading
 
 from parties import POLICY, Client, Hub, Runner, Service, code, result, sbxfs, shell
-from proxy import Proxy
+from proxy import CUT, SILENCE, Proxy
 from tap import PATIENCE, main, wait_for
 
 # It notes that it ran, and then waits for the test.
@@ -26,25 +27,20 @@ def await_epoch(hub, number):
 
 
 def test_a_command_whose_admission_or_result_is_lost_runs_once():
-    hub, proxy, runner, app = start()
+    hub, proxy, _, app = start()
+    cases = itertools.product(("admit", "result"), (False, True), (SILENCE, CUT))
+    for number, (lost, arrives, ending) in enumerate(cases, 1):
 
-    def lose_request(request):
-        return None
+        def lose(request, arrives=arrives, ending=ending):
+            if arrives:
+                proxy.forward(request)
+            return ending
 
-    def lose_response(request):
-        proxy.forward(request)
-
-    cases = [
-        (route, lose) for route in ("admit", "result") for lose in (lose_request, lose_response)
-    ]
-    for number, (lost, lose) in enumerate(cases, 1):
         used = proxy.once(lambda route, _, lost=lost: route == lost, lose)
-        assert (
-            app.do("exec", **shell("echo >>/work/count; wc -l </work/count"))["stdout"]
-            == f"{number}\n"
-        )
-        await_epoch(hub, number + 1)
-        assert used.is_set() and len(runner.lines("count")) == number
+        reply = app.do("exec", **shell("echo >>/work/count; wc -l </work/count"))
+        assert used.is_set() and reply["stdout"] == f"{number}\n"
+    assert app.do("exec", **shell("wc -l </work/count"))["stdout"] == "8\n"
+    assert hub.metric("epochs_total") >= 5
 
 
 def test_a_key_gets_its_first_reply_across_restarts_of_the_hub_and_the_runner():
@@ -110,7 +106,7 @@ def test_a_transport_failure_closes_the_channels_and_a_box_keeps_its_files():
     script = "echo kept >/box/file; echo; cat"
     stream = app.begin("exec", id="x", channel="old", stream=True, **shell(script, session=box))
     events.until("stdout")
-    proxy.once(lambda route, _: route == "admit", lambda request: None)
+    proxy.once(lambda route, _: route == "admit", lambda request: CUT)
     assert app.do("box.acquire", reuse_key="chat", profile="agent")["session"] == box
     assert code(stream.reply()) == code(next(events)) == "channel_closed"
     assert next(events)["event"] == "channel.closed" and hub.metric("epochs_total") == 2
@@ -121,26 +117,28 @@ def test_a_transport_failure_closes_the_channels_and_a_box_keeps_its_files():
 
 
 def test_a_late_reply_to_a_poll_of_an_old_epoch_starts_nothing():
-    hub, proxy, runner, app = start()
+    hub, proxy, runner, app = start(poll="100ms")
     stale, ready = [], threading.Event()
 
     def keep_and_break(request):
         ready.set()
-        stale.append(proxy.forward(request))
+        while b"stale" not in (response := proxy.forward(request)):
+            pass
+        stale.append(response)
         app.grant(profiles=["agent", "other"])
+        return CUT
 
     def is_poll(route, request):
         return route == "poll" and b"hello" not in request
 
     proxy.once(is_poll, keep_and_break)
-    app.do("status")
     assert ready.wait(PATIENCE)
     proxy.once(lambda route, request: stale and is_poll(route, request), lambda request: stale[0])
     assert app.fails("exec", **shell("echo stale >>/work/count")) == "command_not_admitted"
     runner.await_log("a poll of another epoch")
     await_epoch(hub, 3)
     app.do("exec", **shell("echo fresh >>/work/count"))
-    assert b"stale" in stale[0] and runner.lines("count") == ["fresh"]
+    assert runner.lines("count") == ["fresh"]
 
 
 def test_an_upload_that_is_cut_off_starts_again_and_delivers_the_artifact():
@@ -148,7 +146,7 @@ def test_an_upload_that_is_cut_off_starts_again_and_delivers_the_artifact():
     app.do("run.open", run="job", session="s")
     app.do("exec", **shell("seq 150000 | tee /work/copy >$SBXFS_OUTBOX/numbers", run="job"))
     app.do("outbox.export", run="job")
-    used = proxy.once(lambda _, request: b"index=1 " in request, lambda request: None)
+    used = proxy.once(lambda _, request: b"index=1 " in request, lambda request: CUT)
     (item,) = app.do("artifact.take", run="job")["items"]
     assert used.is_set() and app.get(item["url"]).body == (runner.work / "copy").read_bytes()
 
