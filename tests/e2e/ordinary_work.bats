@@ -1,0 +1,110 @@
+# Everyday work that other sandboxes and FUSE filesystems have broken.
+# shellcheck disable=SC2016 # the scripts are for the shell in the sandbox
+load common
+load sandbox/common
+
+setup() { sandbox_setup; }
+
+@test "a rule for a name that does not exist leaves no placeholder, and git stages only real files" {
+    policy_with_profile ''
+    echo 'rules: {hide: [/a/.env], deny: [/a/secrets/], read-only: [/a/.bashrc]}' >>policy.yaml
+    (cd a && make_repository)
+    start_inside 'ls -A >/tmp/list; mv /tmp/list list; git add .; sleep 9040'
+    wait_for is_running 'sleep 9040'
+    equals "$(xargs <a/list)" ".git file"
+    equals "$(find a -mindepth 1 -maxdepth 1 -printf '%f\n' | sort | xargs)" ".git file list"
+    equals "$(git -C a status --porcelain)" "A  list"
+}
+
+@test "with a tracked .env.test, git diff, stash and commit -a see only the real edits" {
+    echo secret >.env.test
+    make_repository
+    run -0 --separate-stderr inside 'echo two >file; git diff --name-only
+        git stash -q; cat file; git stash pop -q; git commit -qam second; ! cat .env.test'
+    equals "$output" $'file\none'
+    equals "$(git show --format= --name-only)" file
+    equals "$(git status --porcelain; cat .env.test)" secret
+}
+
+@test "a commit from a linked worktree works" {
+    make_repository
+    git worktree add -q ../linked
+    (cd ../linked && inside 'echo two >file; git commit -qam linked')
+    equals "$(git log -1 --format=%s linked)" linked
+    git fsck
+}
+
+@test "protected paths that are symlinks, and a home full of symlinks, do not stop a sandbox" {
+    mkdir "$T/dotfiles" "$T/dotfiles/agent" ~/project
+    mv ~/.gitconfig "$T/dotfiles"
+    echo login >"$T/dotfiles/agent/login"
+    for name in .gitconfig .bashrc .cache .config .ssh agent; do ln -s "$T/dotfiles/$name" ~/$name; done
+    mv "$HOME" "$T/real-home"
+    ln -s real-home "$HOME"
+    cd ~/project
+    make_repository
+    echo secret >"$T/dotfiles/env"
+    ln -s "$T/dotfiles/env" .env
+    mv .git/hooks hooks
+    ln -s ../hooks .git/hooks
+    run -0 --separate-stderr inside --read ~/agent 'cat ~/agent/login; touch ~/.cache/x
+        git commit -q --allow-empty -m second; ! cat .env && ! touch hooks/pre-commit'
+    equals "$output" login
+    equals "$(git log -1 --format=%an)" Test
+}
+
+@test "a package that ships dotfiles, .env included, installs" {
+    mkdir -p "$T/package/.ssh"
+    echo '{"name": "dotty", "version": "1.0.0"}' >"$T/package/package.json"
+    echo A=1 | tee "$T/package/"{.env,.env.local,.netrc} >"$T/package/.ssh/config"
+    tar czf dotty.tgz -C "$T" package
+    equals "$(inside 'npm install --silent --offline --no-audit --no-update-notifier ./dotty.tgz
+        cd node_modules/dotty; cat .env .env.local .netrc .ssh/config' | xargs)" "A=1 A=1 A=1 A=1"
+}
+
+@test "sed -i on the only writable file of a directory is refused with an explanation, and loses nothing" {
+    policy_with_profile 'allow: {/a: read, /a/notes: write}'
+    echo old >a/notes
+    run -4 sbxfs run sed -i s/old/new/ notes
+    contains "$output" "sbxfs: create /a/sed"
+    equals "$(ls -A a; cat a/notes)" $'notes\nold'
+    inside 'echo new >notes'
+    equals "$(cat a/notes)" new
+}
+
+@test "a tool's cache under the home directory is there on the next run" {
+    echo 'pass' >module.py
+    script='PYTHONPYCACHEPREFIX=$XDG_CACHE_HOME/python python3 -S -v -c "import module" 2>&1'
+    lacks "$(inside "$script")" "module.cpython-311.pyc matches"
+    inside "$script" | grep -q 'module.*pyc matches'
+    equals "$(ls -A ~)" .gitconfig
+}
+
+@test "SQLite in WAL mode works with two connections" {
+    equals "$(sbxfs run sqlite3 db 'PRAGMA journal_mode = WAL' 'CREATE TABLE t (x)' 'BEGIN' \
+        'SELECT count(*) FROM t' '.system sqlite3 db "INSERT INTO t VALUES (1)"' \
+        'SELECT count(*) FROM t' 'COMMIT' 'SELECT count(*) FROM t' | xargs)" "wal 0 0 1"
+    equals "$(sqlite3 db 'PRAGMA integrity_check')" ok
+}
+
+@test "an unlinked open file can be written, truncated and stat-ed, and leaves no name behind" {
+    equals "$(sbxfs run perl -e 'open F, "+>", "file" or die; unlink "file" or die;
+        syswrite F, "0123456789" or die; truncate F, 4 or die; sysseek F, 0, 0; sysread F, $text, 99;
+        print join " ", $text, (stat F)[3, 7], `ls -A`')" "0123 0 4"
+    equals "$(ls -A)" ""
+}
+
+@test "a shorter overwrite leaves no old tail, and a file that the host lengthened is read whole" {
+    seq 5000 >file
+    equals "$(inside 'wc -l <file; echo short >file; cat file' | xargs)" "5000 short"
+    equals "$(cat file)" short
+    seq 9000 >>file
+    equals "$(inside 'sha256sum <file')" "$(sha256sum <file)"
+}
+
+@test "a file watcher sees its session's changes, from another run too" {
+    start_inside 'inotifywait -m -e close_write --format %f .' >"$T/events" 2>&1
+    wait_for grep -q established "$T/events"
+    inside 'echo text >changed'
+    wait_for grep -qx changed "$T/events"
+}

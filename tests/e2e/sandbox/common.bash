@@ -1,0 +1,50 @@
+# What the tests of sandboxes share.
+# shellcheck disable=SC2016 # the scripts are for the shell in the sandbox
+
+# The test starts in a directory for the built-in policy.
+sandbox_setup() {
+    common_setup
+    umask 022
+}
+
+# Runs a script in a sandbox. usage: inside [RUN-OPTION]... SCRIPT
+inside() { sbxfs run "${@:1:$#-1}" -- sh -ec "${*: -1}"; }
+
+# The same in the background, as $job. It does not hold bats' own descriptor.
+start_inside() {
+    sbxfs run "${@:1:$#-1}" -- sh -ec "${*: -1}" 3>&- &
+    # shellcheck disable=SC2034 # for the caller
+    job=$!
+}
+
+# usage: ends_with STATUS PID
+ends_with() {
+    local status=0
+    wait "$2" || status=$?
+    equals "$status" "$1"
+}
+
+# Each test file has its own process namespace, and marks its sleepers by their time.
+is_running() { pgrep -xf "$1" >/dev/null; }
+is_gone() { ! is_running "$1"; }
+
+temporary_dirs() { find "$SBXFS_STATE_DIR"/*/tmp -mindepth 1 -maxdepth 1 | wc -l; }
+has_temporary_dirs() { (($(temporary_dirs) == $1)); }
+
+# A policy with ./a as the writable /a, and a default profile with these settings.
+policy_with_profile() {
+    mkdir -p a
+    policy <<END
+mounts:
+  /a: {source: ./a, access: write}
+profiles:
+  default: {$1}
+END
+}
+
+make_repository() {
+    git init -q -b main .
+    echo one >file
+    git add -A
+    git commit -qm first
+}
