@@ -32,12 +32,9 @@ static void tell(int type, int value, const char *text, int fd)
         _exit(EXIT_LAUNCH_FAILED);
 }
 
-static _Noreturn void fail(const char *what, const char *subject)
+static _Noreturn void fail(const char *what)
 {
-    int number = errno;
-    char text[sizeof(struct init_report)];
-    snprintf(text, sizeof text, "cannot %s%s", what, subject);
-    tell(INIT_FAILED, number, text, -1);
+    tell(INIT_FAILED, errno, what, -1);
     _exit(EXIT_LAUNCH_FAILED);
 }
 
@@ -46,7 +43,7 @@ static char **read_list(struct wire *in)
     size_t count = wire_count(in);
     char **list = calloc(count + 1, sizeof *list);
     if (!list)
-        fail("read the command", "");
+        fail("read the command");
     for (size_t i = 0; i < count; i++)
         list[i] = (char *)wire_text(in);
     return list;
@@ -58,7 +55,7 @@ static int listen_for_proxy(void)
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, SOMAXCONN) < 0)
-        fail("open the proxy's port", "");
+        fail("open the proxy's port");
     return fd;
 }
 
@@ -103,15 +100,17 @@ static _Noreturn void run_command(const char *cwd, char **argv)
     for (int i = 0; i < 3; i++) {
         int fd = order.streams[i] >= 0 ? order.streams[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (dup2(fd, i) < 0)
-            fail("set up the standard streams", "");
+            fail("set up the standard streams");
     }
     struct rlimit limit = {order.processes, order.processes};
     if (order.processes && setrlimit(RLIMIT_NPROC, &limit) < 0)
-        fail("limit the number of processes", "");
+        fail("limit the number of processes");
     make_dir("XDG_RUNTIME_DIR");
     make_dir("XDG_CACHE_HOME");
-    if (chdir(cwd) < 0)
-        fail("enter the working directory ", cwd);
+    if (chdir(cwd) < 0) {
+        tell(INIT_NO_CWD, errno, "", -1);
+        _exit(EXIT_LAUNCH_FAILED);
+    }
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -188,7 +187,7 @@ static _Noreturn void serve(void)
     sigaddset(&children, SIGCHLD);
     struct pollfd fds[] = {{signalfd(-1, &children, 0), POLLIN}, {order.socket, POLLIN}};
     if (fds[0].fd < 0)
-        fail("watch the command", "");
+        fail("watch the command");
     for (;;) {
         struct signalfd_siginfo info;
         if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
@@ -226,15 +225,15 @@ int main(int argc, char **argv)
     environ = read_list(&in);
 
     if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
-        fail("close inherited descriptors", "");
+        fail("close inherited descriptors");
     if (setsid() < 0 || (order.terminal >= 0 && ioctl(order.terminal, TIOCSCTTY, 0) < 0))
-        fail("take the terminal", "");
+        fail("take the terminal");
     int listener = order.proxied ? listen_for_proxy() : -1;
     tell(INIT_READY, 0, "", listener);
     close_fd(&listener);
 
     if ((command = fork()) < 0)
-        fail("start the command", "");
+        fail("start the command");
     if (command == 0)
         run_command(cwd, arguments);
     setpgid(command, command);

@@ -71,6 +71,7 @@ struct launch_event {
     int exit_code; /* as a shell gives it: 128 + signal, 124 on timeout, 125 for LAUNCH_FAILED */
     int signal;
     bool children_remain; /* `keep_children` has left some running */
+    bool bad_cwd;         /* LAUNCH_FAILED because `cwd` cannot be entered */
     char subject[320];
     /* Raw, not yet escaped. With any outcome it may name a limit that was hit, or lost output. */
     char message[2048];

@@ -50,6 +50,7 @@ struct init_report {
     enum {
         INIT_READY,   /* with the proxy's listener attached, if there is to be one */
         INIT_FAILED,  /* `text` says at what, and `value` is an errno value */
+        INIT_NO_CWD,  /* `value` is an errno value */
         INIT_NO_EXEC, /* `value` is an errno value. `text` names a missing interpreter, if any. */
         INIT_STOPPED, /* `value` is the signal */
         INIT_WANTS_TERMINAL,

@@ -148,7 +148,11 @@ int run_settings_read(struct run_settings *settings, const struct arguments *arg
 static char *map_directory(const struct plan *plan, const char *cwd)
 {
     struct error ignored;
-    struct judge_settings who = {.session = plan->session, .profile = plan->profile->name};
+    struct judge_settings who = {.session = plan->session,
+                                 .profile = plan->profile->name,
+                                 .narrowed = plan->narrowed,
+                                 .allow = plan->allow,
+                                 .allow_count = plan->allow_count};
     struct judge *judge = judge_new(plan->policy, &who, &ignored);
     char *best = NULL;
     size_t longest = 0;

@@ -161,7 +161,12 @@ static void on_report(const struct init_report *report, pid_t sender, int fd)
     if (report->type == INIT_READY && !self.ready) {
         on_ready(sender, fd);
     } else if (report->type == INIT_FAILED) {
-        error_system(&err, report->value, "%s", report->text);
+        error_system(&err, report->value, "cannot %s", report->text);
+        fail(err.message);
+    } else if (report->type == INIT_NO_CWD) {
+        error_system(&err, report->value, "cannot enter the working directory %s",
+                     self.box.spec.cwd ?: self.box.home);
+        self.ending.bad_cwd = !self.decided;
         fail(err.message);
     } else if (report->type == INIT_NO_EXEC) {
         int code = sandbox_explain_exec(&self.box, report, err.message, sizeof err.message);
