@@ -224,6 +224,8 @@ int main(int argc, char **argv)
     char **arguments = read_list(&in);
     environ = read_list(&in);
 
+    if (!arguments[0])
+        fail("read the command");
     if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         fail("close inherited descriptors");
     if (setsid() < 0 || (order.terminal >= 0 && ioctl(order.terminal, TIOCSCTTY, 0) < 0))

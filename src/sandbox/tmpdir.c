@@ -28,9 +28,9 @@ static int try_create(const char *folder, char **path)
     autoclose int lock = open_locked(AT_FDCWD, outer, LOCK_SH);
     if (lock < 0)
         return lock;
-    if (mkdirat(lock, "files", 0700) < 0)
+    if (mkdirat(lock, TMPDIR_FILES, 0700) < 0)
         return -errno;
-    *path = path_join(outer, "files");
+    *path = path_join(outer, TMPDIR_FILES);
     return *path ? steal_fd(&lock) : -ENOMEM;
 }
 

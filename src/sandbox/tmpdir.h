@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#define TMPDIR_FILES "files" /* its name in the directory that a lock refers to */
+
 /*
  * Makes one in the state folder `workspace`, and returns its lock, a descriptor: keep that until
  * the run has ended, then just close it. The caller frees *path.

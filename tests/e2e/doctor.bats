@@ -3,7 +3,7 @@ load common
 
 # usage: doctor_after SETUP [PREFIX]   Prints the findings that are not ok.
 doctor_after() {
-    run unshare --mount sh -ec "$1; ${2:-} sbxfs doctor --json"
+    run --separate-stderr unshare --mount sh -ec "$1; ${2:-} sbxfs doctor --json"
     findings=$(jq -r '.items[] | select(.state != "ok") | "\(.state) \(.name): \(.detail); \(.fix)"' <<<"$output")
 }
 nobody='setpriv --reuid=nobody --regid=nogroup --clear-groups'

@@ -84,10 +84,10 @@ setup() { sandbox_setup; }
     mkdir "$T/outside"
     touch "$T/outside/file"
     give_to_user
-    ulimit -n 256
+    ulimit -n 128
     as_user sbxfs run sh -ec "cd /tmp
         mkdir -p closed/inner; touch closed/inner/file; ln -s $T/outside closed/link
-        perl -e 'mkdir \"deeper\" and chdir \"deeper\" or die for 1 .. 1500'
+        perl -e 'mkdir \"d\" x 50 and chdir \"d\" x 50 or die for 1 .. 150'
         chmod 0 closed/inner closed /tmp"
     has_temporary_dirs 0
     [[ -e $T/outside/file ]]

@@ -58,6 +58,7 @@ static int carry_out(struct running *self, struct error *err)
         roundtrip_import(self->trip, plan, err) < 0 ||
         attend(&spec, self->run, &self->ending, err) < 0)
         return -EIO;
+    close_fd(&self->tmp_lock);
     if (self->ending.outcome == LAUNCH_TIMED_OUT)
         report("the command was stopped at its timeout of %g s", (double)spec.timeout_ms / 1000);
     if (*self->ending.message)

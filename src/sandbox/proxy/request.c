@@ -94,7 +94,7 @@ int proxy_request_parse(struct proxy_request *request, const char *head, size_t 
     if (version && (has_control(version) || strchr(version, '\t')))
         version = NULL;
     const char *method = strsep(&version, " "), *target = strsep(&version, " ");
-    if (!version || !*method || method[strspn(method, TOKEN)] ||
+    if (!version || !method || !target || !*method || method[strspn(method, TOKEN)] ||
         (strcmp(version, "HTTP/1.1") != 0 && strcmp(version, "HTTP/1.0") != 0))
         return error_set(err, EINVAL, "this is an HTTP proxy, and that was no HTTP/1 request");
     request->tunnel = strcmp(method, "CONNECT") == 0;

@@ -99,7 +99,7 @@ static void name_run(const struct environment *env, const struct sandbox *box)
     for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
         if (find(env, aliases[i]))
             set(env, "%s=%s", aliases[i], box->tmp);
-    set(env, "XDG_RUNTIME_DIR=%s/.runtime", box->tmp);
+    set(env, "XDG_RUNTIME_DIR=%s/" RUNTIME_DIR, box->tmp);
     set(env, "SBXFS_SESSION=%s", box->spec.session);
     set(env, "SBXFS_RUN=%s", box->spec.run);
     set(env, "SBXFS_INBOX=/.sbx/inbox/%s", box->spec.run);

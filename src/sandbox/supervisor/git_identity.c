@@ -21,8 +21,9 @@ static void on_setting(void *context, const char *section, const char *key, cons
 {
     struct identity *identity = context;
     identity->includes |= text_starts_with(section, "include");
-    if ((strcmp(section, "user") && strcmp(section, "author") && strcmp(section, "committer")) ||
-        (strcmp(key, "name") && strcmp(key, "email")))
+    bool is_person = strcmp(section, "user") == 0 || strcmp(section, "author") == 0 ||
+                     strcmp(section, "committer") == 0;
+    if (!is_person || (strcmp(key, "name") != 0 && strcmp(key, "email") != 0))
         return;
     buffer_printf(identity->out, "[%s]\n\t%s = \"", section, key);
     for (; *value; value++)

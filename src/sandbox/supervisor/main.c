@@ -133,11 +133,11 @@ static void on_ready(pid_t init, int listener)
     struct error err;
     self.ready = true;
     self.init = (int)syscall(SYS_pidfd_open, init, 0);
-    if (geteuid() == 0 && self.bwrap.pid)
-        privilege_release_mounts(self.bwrap.pid);
     bool proxied = self.box.spec.network == NETWORK_LIST;
     if ((proxied && start_proxy(listener, &err) < 0) || streams_start(&err) < 0)
         fail(err.message);
+    if (geteuid() == 0 && self.bwrap.pid)
+        privilege_release_mounts(self.bwrap.pid);
 }
 
 static void on_command_ended(int status, bool children_remain)
@@ -343,7 +343,13 @@ static void finish(void)
     /* If only the launcher's own processes are left, the caller need not wait for them. */
     if (!self.empty || self.bwrap.cgroup)
         reap_all();
+    autoclose int pin = -1;
     if (self.tmp_lock >= 0) {
+        /*
+         * Freeing a directory's block may wait for the disk. While the innermost is open, the three
+         * that every run has lose only their names, and the wait comes after the report.
+         */
+        pin = file_open_beneath(self.tmp_lock, TMPDIR_FILES "/" RUNTIME_DIR, O_PATH, 0, 0);
         if (!self.box.spec.keep_tmp)
             tmpdir_remove(self.box.spec.tmp);
         close_fd(&self.tmp_lock);

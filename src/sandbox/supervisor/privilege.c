@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -10,6 +12,10 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+
+enum {
+    RELEASE_AFTER_MS = 20 /* most commands are over by then, and their namespace with them */
+};
 
 int privilege_become(uid_t uid, gid_t gid, struct error *err)
 {
@@ -90,12 +96,21 @@ int privilege_prepare(const struct sandbox *box, struct error *err)
     return protect_devices(err) ?: empty_bounding_set(err);
 }
 
+static void *release_mounts(void *context)
+{
+    autoclose int pidfd = (int)(intptr_t)context;
+    bool ended = poll(&(struct pollfd){pidfd, POLLIN}, 1, RELEASE_AFTER_MS) > 0;
+    if (!ended && unshare(CLONE_FS) == 0 && setns(pidfd, CLONE_NEWNS) == 0)
+        umount2("/", MNT_DETACH);
+    return NULL;
+}
+
 void privilege_release_mounts(pid_t bubblewrap)
 {
-    autoclose int pidfd = (int)syscall(SYS_pidfd_open, bubblewrap, 0);
-    if (pidfd < 0 || fork() != 0)
-        return;
-    if (setns(pidfd, CLONE_NEWNS) == 0)
-        umount2("/", MNT_DETACH);
-    _exit(0);
+    int pidfd = (int)syscall(SYS_pidfd_open, bubblewrap, 0);
+    pthread_t thread;
+    if (pidfd >= 0 && pthread_create(&thread, NULL, release_mounts, (void *)(intptr_t)pidfd) == 0)
+        pthread_detach(thread);
+    else
+        close_fd(&pidfd);
 }

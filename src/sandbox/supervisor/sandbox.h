@@ -4,6 +4,8 @@
 #include "sandbox/protocol.h"
 #include "sandbox/spec.h"
 
+#define RUNTIME_DIR ".runtime" /* XDG_RUNTIME_DIR, in the temporary directory */
+
 enum {
     SANDBOX_PASSED_MAX = 96
 };
