@@ -85,6 +85,15 @@ The command starts in the directory given by *-C*, else in the caller's as the
 workspace has it, else in the first mount that the session may use. A relative
 *-C* is taken from there.
 
+## Secrets that git tracks
+
+The built-in policy denies such a file, and git leaves it alone as long as its
+index says that the file is unchanged. Just after a clone or a copy the index
+cannot say so. *run* then waits up to a second and refreshes the index, in the
+source even under *--draft*, with a git that has no settings, hooks or filters.
+If the file really has uncommitted changes, *git commit -a* and *git stash* fail
+in the sandbox: commit or stash it on the host first.
+
 ## The temporary directory
 
 It lies in the state directory, not in memory, and is removed when the run's

@@ -20,7 +20,7 @@ char *tool_find(const char *name)
     return NULL;
 }
 
-int tool_ask(char *const *argv, size_t limit, struct buffer *out)
+int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *out)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -30,7 +30,8 @@ int tool_ask(char *const *argv, size_t limit, struct buffer *out)
     posix_spawn_file_actions_init(&actions);
     pid_t pid = 0;
     int failed = posix_spawn_file_actions_adddup2(&actions, theirs, STDOUT_FILENO)
-                     ?: posix_spawn(&pid, argv[0], &actions, NULL, argv, environ);
+                     ?: posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0)
+ ?: posix_spawn(&pid, argv[0], &actions, NULL, argv, env);
     posix_spawn_file_actions_destroy(&actions);
     if (failed)
         return -failed;

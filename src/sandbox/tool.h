@@ -8,5 +8,5 @@
  * such as a project's node_modules/.bin. The caller frees the result; NULL if there is none.
  */
 char *tool_find(const char *name);
-/* Runs a program that tool_find() found, and appends its output, of at most `limit` bytes. */
-must_check int tool_ask(char *const *argv, size_t limit, struct buffer *out);
+/* Runs a program that tool_find() found. Appends at most `limit` bytes of output; drops errors. */
+must_check int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *out);

@@ -19,9 +19,16 @@ setup() { sandbox_setup; }
 @test "with a tracked .env.test, git diff, stash and commit -a see only the real edits" {
     echo secret >.env.test
     make_repository
+    # As just after a clone, git cannot tell from the file's times that it is unchanged.
+    touch -r .env.test .git/index
+    printf '#!/bin/sh\ntouch %s/ran; cat\n' "$T" >"$T/filter"
+    chmod +x "$T/filter"
+    git config filter.own.clean "$T/filter"
+    echo '.env.test filter=own' >.git/info/attributes
     run -0 --separate-stderr inside 'echo two >file; git diff --name-only
         git stash -q; cat file; git stash pop -q; git commit -qam second; ! cat .env.test'
     equals "$output" $'file\none'
+    [[ ! -e $T/ran ]]
     equals "$(git show --format= --name-only)" file
     equals "$(git status --porcelain; cat .env.test)" secret
 }

@@ -19,16 +19,27 @@ same_as_native() {
 
 @test "git clones, commits, rebases in a linked worktree and collects garbage" { same_as_native git; }
 @test "a parallel make builds and rebuilds" { same_as_native make; }
-@test "python makes a virtual environment" { same_as_native venv; }
 @test "npm installs from a local tarball" { same_as_native npm; }
 @test "SQLite in WAL mode loses no row of three writers" { same_as_native sqlite; }
 @test "tar packs and unpacks" { same_as_native tar; }
 @test "rsync -a copies and updates" { same_as_native rsync; }
 @test "a save by rename works" { same_as_native save; }
 
+# A disk may take long to free thousands of files.
+work_in_memory() {
+    needs_plain_build "it is a long job, and the other tools cover the same calls"
+    mount -t tmpfs -o mode=755 tmpfs "$T/work"
+    cd "$T/work" || return
+}
+
+@test "python makes a virtual environment" {
+    work_in_memory
+    same_as_native venv
+}
+
 # usage: builds_itself TARGET [RUN-OPTION]...
 builds_itself() {
-    needs_plain_build "it is a long job, and the other tools cover the same calls"
+    work_in_memory
     tar -c -C "$SBXFS_SOURCE" --exclude='./build' --exclude='./build-[!a]*' --exclude=.git . | tar -x
     inside "${@:2}" "./configure -q --disable-dependency-tracking CFLAGS=-O0
         make -s -j 2 $1 >/dev/null"

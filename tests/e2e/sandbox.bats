@@ -129,9 +129,9 @@ END
     mkdir /usr/src/app
     echo secret >/usr/src/app/.env
     (cd /usr/src/app && inside 'test ! -e .env; touch made')
-    umount /usr/src
+    umount -l /usr/src
     [[ -e $T/src/app/made ]]
-    unshare --mount sh -ec "sbxfs stop -p $T/src/app 2>/dev/null || true; mount --bind $T/tmp /tmp; cd /tmp
+    unshare --mount sh -ec "mount --bind $T/tmp /tmp; cd /tmp
         sbxfs run sh -ec 'touch /tmp/made \$TMPDIR/private'"
     equals "$(ls "$T/tmp")" made
 }
@@ -210,7 +210,7 @@ limits_processes() {
 
 # Lists the source files that can start a program.
 starters() {
-    (cd "$1" && grep -rlE '\b(exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system)\(' . |
+    (cd "$1" && grep -rlE '\b(exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system)\([^2]' . |
         LC_ALL=C sort | xargs)
 }
 

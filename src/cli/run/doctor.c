@@ -98,7 +98,8 @@ static struct finding check_bubblewrap(void)
     static const char upgrade[] = "upgrade the package bubblewrap";
     autofree char *path = tool_find("bwrap");
     autobuffer struct buffer text = {0};
-    if (!path || tool_ask((char *[]){path, "--version", NULL}, 256, &text) < 0 || !text.length)
+    if (!path || tool_ask((char *[]){path, "--version", NULL}, environ, 256, &text) < 0 ||
+        !text.length)
         return found(STATE_MISSING, "install the package bubblewrap",
                      "there is no bwrap that runs");
     text.data[strcspn(text.data, "\n")] = '\0';

@@ -7,6 +7,7 @@
 
 #include "cli/box/roundtrip.h"
 #include "cli/run/attend.h"
+#include "cli/run/git_index.h"
 #include "cli/run/settings.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
@@ -53,6 +54,7 @@ static int begin(struct running *self, struct error *err)
 static int carry_out(struct running *self, struct error *err)
 {
     const struct plan *plan = client_run_plan(self->run);
+    git_index_settle(plan, self->tmp);
     autospec struct launch_spec spec = {0};
     if (run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
         roundtrip_import(self->trip, plan, err) < 0 ||

@@ -116,7 +116,7 @@ job_save() {
     cat file~ file
 }
 
-"job_$1"
+("job_$1")
 find . -mindepth 1 -printf '%y %m %p %l\n' | sort
 find . -type f -printf '%n %s %p\n' | sort
 find . -type f -exec sha256sum {} + | sort
