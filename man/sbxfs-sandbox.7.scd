@@ -174,7 +174,8 @@ _nobody_, as they do for any caller but root.
 
 Root in a sandbox has no capabilities, and _/proc_ and the devices' modes are
 read-only to it. It is still the owner of root's files: it reads those that a
-system directory shows. Prefer a profile with *user* for work that you do not
+system directory shows. It cannot give files away, so *tar* needs
+*--no-same-owner* for another user's archive. Prefer a profile with *user* for work that you do not
 trust.
 
 ## Standard streams

@@ -138,7 +138,7 @@ END
 
 @test "the home is private to its session, and lasts" {
     echo host >~/file
-    inside -s one 'test ! -e ~/file; echo one >~/file'
+    inside -s one 'test ! -e ~/file; echo one >~/file; chmod 0 ~'
     inside -s two 'test ! -e ~/file'
     sbxfs stop
     equals "$(inside -s one 'echo "$HOME"; cat ~/file')" "$HOME"$'\none'

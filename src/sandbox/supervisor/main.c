@@ -49,9 +49,11 @@ static struct {
           .init = -1,
           .ending = {.type = LAUNCH_ENDED}};
 
+/* A caller that does not listen must not hold up the timeout. */
 static void tell_caller(const struct launch_event *event)
 {
-    send(self.control, event, sizeof *event, MSG_NOSIGNAL);
+    int flags = MSG_NOSIGNAL | (event->type == LAUNCH_ENDED ? 0 : MSG_DONTWAIT);
+    send(self.control, event, sizeof *event, flags);
 }
 
 static void tell_init(const struct control *control)

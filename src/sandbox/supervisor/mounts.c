@@ -180,14 +180,27 @@ static void choose_private_paths(struct sandbox *box)
     launch_spec_set(spec, &box->tmp, is_taken(spec, "/tmp") ? INSIDE_DIR "/tmp" : "/tmp");
 }
 
+/* The session may have closed it to itself, and the profile may have a new user. */
+static int make_usable(const struct launch_spec *spec, const char *dir)
+{
+    struct stat st;
+    if (stat(dir, &st) < 0) {
+        int result = file_make_dirs(dir, 0700);
+        if (result < 0 || stat(dir, &st) < 0)
+            return result ?: -errno;
+    }
+    if ((st.st_uid != spec->uid && chown(dir, spec->uid, spec->gid) < 0) ||
+        (~st.st_mode & S_IRWXU && chmod(dir, S_IRWXU) < 0))
+        return -errno;
+    return 0;
+}
+
 /* Under a disk limit the daemon serves it, as `part` of the view, and counts what it holds. */
 static int add_private(struct tree *tree, const char *path, const char *storage, const char *part,
                        struct error *err)
 {
     struct sandbox *box = tree->box;
-    int result = file_make_dirs(storage, 0700);
-    if (result == 0 && geteuid() == 0 && chown(storage, box->spec.uid, box->spec.gid) < 0)
-        result = -errno;
+    int result = make_usable(&box->spec, storage);
     if (result < 0)
         return error_system(err, result, "cannot prepare %s", storage);
     if (box->spec.disk)
