@@ -46,7 +46,8 @@ fix for what is missing.
 :  Accounts without passwords, the loader's cache, the time zone, certificate
    authorities, alternatives, git's system settings, and the settings of a few
    shells and toolchains. The files of package managers, which may hold tokens,
-   are not there.
+   are not there, nor is any that not everyone may read, here or in
+   _/usr/local/etc_.
 |  _/proc_, _/dev_
 :  The sandbox's own processes, the harmless devices, and a private _/dev/shm_.
 |  _/run/sbxfs_
@@ -59,7 +60,9 @@ or a mount of sbxfs, the sandbox has an empty directory or an unreadable file.
 If a mount covers _/tmp_ or the home directory, the private one is at
 _/run/sbxfs/tmp_ or _/run/sbxfs/home_, and *TMPDIR* or *HOME* says so. If a
 mount lies in the home directory and the session has put a symlink in its way,
-that is renamed to _NAME.moved-N_.
+that is renamed to _NAME.moved-N_. With bubblewrap before 0.12, a second run of
+the session can put it back in time to get an empty file or directory made on
+the host.
 
 Under the built-in policy, *--read* and *--write* add a host file or directory
 for one run. The policy's rules hold there too. A draft does not cover a

@@ -72,6 +72,14 @@ has_only_its_files() {
     inside 'echo >/dev/null; head -c 1 /dev/urandom >/dev/zero'
 }
 
+@test "a key that lies among the certificates is not in the sandbox" {
+    mkdir -p certs/more certs/closed
+    echo text | tee certs/{public.pem,more/server.key} >certs/closed/file
+    chmod 700 certs/more/server.key certs/closed
+    equals "$(unshare --mount sh -c 'mount --bind certs /etc/ssl/certs
+        sbxfs run grep -Rls text /etc/ssl/certs')" /etc/ssl/certs/public.pem
+}
+
 @test "a standard stream gives no other access to the host file behind it" {
     echo original >"$T/input"
     echo earlier >"$T/log"

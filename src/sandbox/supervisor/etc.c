@@ -77,6 +77,29 @@ static bool is_public(const struct sandbox *box, const char *path, struct stat *
     return stat(path, st) == 0 && st->st_mode & S_IROTH && !sandbox_masks(box, path);
 }
 
+/* Keys get put beside certificates and settings, and root in a sandbox would be their owner. */
+static void mask_private_files(struct sandbox *box, const char *dir)
+{
+    DIR *listing = opendir(dir);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct stat st;
+        if (entry->d_type == DT_LNK || path_is_dot(entry->d_name) ||
+            fstatat(dirfd(listing), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+            (st.st_mode & S_IROTH && !S_ISDIR(st.st_mode)))
+            continue;
+        autofree char *path = path_join(dir, entry->d_name);
+        if (path && st.st_mode & S_IROTH) {
+            mask_private_files(box, path);
+            continue;
+        }
+        autofree char *real = path ? realpath(path, NULL) : NULL;
+        launch_spec_add(&box->spec, &box->spec.masked, real ?: path);
+    }
+    closedir(listing);
+}
+
 static void add_entry(struct sandbox *box, const char *path, struct launch_list *dirs)
 {
     struct stat st;
@@ -89,9 +112,9 @@ static void add_entry(struct sandbox *box, const char *path, struct launch_list 
         sandbox_add(box, "--symlink", target, path);
     } else if (S_ISDIR(st.st_mode)) {
         launch_spec_add(&box->spec, dirs, path);
-        if (text_starts_with(path, "/etc/java"))
-            launch_spec_printf(&box->spec, &box->spec.masked, "%s/management/jmxremote.password",
-                               path);
+        /* This one holds only symlinks, and a great many. */
+        if (strcmp(path, "/etc/alternatives") != 0)
+            mask_private_files(box, path);
     } else if (S_ISREG(st.st_mode)) {
         int fd = open(path, O_RDONLY | O_CLOEXEC);
         if (fd >= 0)
@@ -179,6 +202,7 @@ void sandbox_add_etc(struct sandbox *box, struct launch_list *dirs)
     add_accounts(box);
     add_names(box, dirs);
     add_git_config(box);
+    mask_private_files(box, "/usr/local/etc");
     DIR *listing = opendir("/etc");
     if (!listing)
         return;
