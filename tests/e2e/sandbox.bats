@@ -223,10 +223,7 @@ starters() {
 }
 
 @test "every command starts through the one launcher" {
-    # Only init.c runs a session's command. The others start sbxfs's own helpers and host tools.
-    equals "$(starters "$SBXFS_SOURCE/src")" "./base/program.c ./cli/request/commands.c \
-./draft/status.c ./sandbox/init.c ./sandbox/launch.c ./sandbox/supervisor/bubblewrap.c \
-./sandbox/tool.c ./sidecar/box/fetch.c ./sidecar/keeper.c ./sidecar/keeper_main.c ./sidecar/mounts.c"
+    equals "$(starters "$SBXFS_SOURCE/src")" "$(grep -o '^[^# ]*' "$BATS_TEST_DIRNAME/sandbox/starters" | xargs)"
     equals "$(cd "$SBXFS_SOURCE/src" && grep -rl -e --unshare- .)" ./sandbox/supervisor/bubblewrap.c
     echo 'execvp(argv[0], argv);' >second.c
     equals "$(starters .)" ./second.c
