@@ -65,7 +65,9 @@ static int apply(struct reload *reload, struct error *err)
 static void work(void *context)
 {
     struct reload *reload = context;
-    reload->result = apply(reload, &reload->err);
+    /* Even the check may wait: for a source that hangs, or to read a large git index. */
+    if (!reload->if_changed || !policy_is_current(reload->old))
+        reload->result = apply(reload, &reload->err);
 }
 
 static struct job *job_of_process(const struct session *session, pid_t pid)
@@ -123,10 +125,6 @@ static void finish(void *context)
 
 static void begin(struct reload *reload)
 {
-    if (reload->if_changed && policy_is_current(sidecar.policy)) {
-        finish(reload);
-        return;
-    }
     reload->old = policy_ref(sidecar.policy);
     worker_submit(work, finish, reload);
 }

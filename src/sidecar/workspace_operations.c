@@ -10,13 +10,14 @@ enum {
 struct probe {
     struct waiter *waiters;
     struct event *timer;
-    bool late, answered;
+    struct policy *policy;
+    bool late, answered, policy_changed;
     struct daemon_status status;
     struct error err;
 };
 
 static struct probe *probe;
-static const struct daemon_status *latest; /* while the waiters are told */
+static const struct probe *latest; /* while the waiters are told */
 
 static json_t *list_features(void)
 {
@@ -53,12 +54,13 @@ static json_t *describe_workspace(void)
     for (struct session *each = session_next(NULL); each; each = session_next(each))
         for (const struct job *job = each->jobs; job; job = job->next)
             jobs += job->held || !job->concluded;
-    return json_pack("{so sb sb so sI sI s{si} s{si} so}", "policy",
+    return json_pack("{so sb so so sI sI s{si} s{si} so}", "policy",
                      json_text(sidecar.workspace.origin), "builtin", sidecar.workspace.builtin,
-                     "policy_changed", !policy_is_current(sidecar.policy), "state",
-                     json_text(sidecar.workspace.dir), "sessions", (json_int_t)session_count(),
-                     "jobs", jobs, "keeper", "pid", (int)getppid(), "sidecar", "pid", (int)getpid(),
-                     "daemon", latest ? describe_daemon(latest) : json_null());
+                     "policy_changed", latest ? json_boolean(latest->policy_changed) : json_null(),
+                     "state", json_text(sidecar.workspace.dir), "sessions",
+                     (json_int_t)session_count(), "jobs", jobs, "keeper", "pid", (int)getppid(),
+                     "sidecar", "pid", (int)getpid(), "daemon",
+                     latest ? describe_daemon(&latest->status) : json_null());
 }
 
 static void reply_status(void *context, const struct error *problem)
@@ -84,6 +86,7 @@ static void ask_daemon(void *context)
     struct probe *asking = context;
     struct daemon_client *daemon = worker_daemon(&asking->err);
     asking->answered = daemon && daemon_status(daemon, &asking->status, &asking->err) == 0;
+    asking->policy_changed = !policy_is_current(asking->policy);
 }
 
 static void after_answer(void *context)
@@ -91,9 +94,10 @@ static void after_answer(void *context)
     autofree struct probe *asked = context;
     probe = NULL;
     event_free(asked->timer);
-    latest = asked->answered ? &asked->status : NULL;
+    latest = asked->answered ? asked : NULL;
     waiters_finish(&asked->waiters, asked->answered ? NULL : &asked->err);
     latest = NULL;
+    policy_unref(asked->policy);
     if (asked->answered)
         free(asked->status.connections);
 }
@@ -102,7 +106,7 @@ static void give_up(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
     struct error err;
-    error_set(&err, ETIMEDOUT, "the daemon does not answer");
+    error_set(&err, ETIMEDOUT, "the daemon does not answer, or a source hangs");
     probe->late = true;
     waiters_finish(&probe->waiters, &err);
 }
@@ -119,8 +123,10 @@ static int handle_status(struct request *request, struct error *err)
     if (first || probe->late)
         evtimer_add(probe->timer, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
     probe->late = false;
-    if (first)
+    if (first) {
+        probe->policy = policy_ref(sidecar.policy);
         worker_submit(ask_daemon, after_answer, probe);
+    }
     return 0;
 }
 
