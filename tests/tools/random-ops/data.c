@@ -64,7 +64,9 @@ OPERATION(do_ftruncate)
 
 OPERATION(do_fchmod)
 {
-    return fchmod(fd_of(side, step), step->mode & 0777);
+    struct stat status;
+    mode_t type = fstat(fd_of(side, step), &status) == 0 ? status.st_mode : 0;
+    return fchmod(fd_of(side, step), mode_for(type, step));
 }
 
 OPERATION(do_futimens)

@@ -136,10 +136,18 @@ static bool agree(const char *what, const struct buffer seen[2])
     return false;
 }
 
+/* The kernel finds these faults in a call before FUSE gets to find that permission is lacking. */
+static bool fails_earlier(const int errors[2])
+{
+    return errors[0] == EACCES && (errors[1] == EPERM || errors[1] == ENOENT ||
+                                   errors[1] == EISDIR || errors[1] == ENOTDIR);
+}
+
 /* Compares the outcome of a step; or, without one, the trees. Counts in *succeeded. */
 static bool compare(struct side sides[2], const struct step *step, long *succeeded)
 {
     struct buffer seen[2] = {0};
+    int errors[2] = {0};
     for (int i = 0; i < 2; i++) {
         buffer_puts(&seen[i], "");
         if (!step) {
@@ -147,10 +155,11 @@ static bool compare(struct side sides[2], const struct step *step, long *succeed
             continue;
         }
         long result = step->operation->apply(&sides[i], step, &seen[i]);
-        buffer_printf(&seen[i], " = %ld %s", result, result < 0 ? strerrorname_np(errno) : "");
+        errors[i] = result < 0 ? errno : 0;
+        buffer_printf(&seen[i], " = %ld %s", result, errors[i] ? strerrorname_np(errors[i]) : "");
         *succeeded += i == 0 && result >= 0;
     }
-    bool same = agree(step ? step->operation->name : "tree", seen);
+    bool same = fails_earlier(errors) || agree(step ? step->operation->name : "tree", seen);
     buffer_free(&seen[0]);
     buffer_free(&seen[1]);
     return same;

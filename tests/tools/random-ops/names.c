@@ -51,15 +51,26 @@ OPERATION(do_reopen)
     return keep_open(side, step, open(path.text, step->operation->flags | O_NONBLOCK));
 }
 
+/*
+ * Stays clear of what differs on purpose; see sbxfs-files(7). Set-id bits on files are refused. The
+ * kernel asks FUSE for no permission to search a cached directory, or to open a FIFO or a socket.
+ */
+mode_t mode_for(mode_t type, const struct step *step)
+{
+    if (S_ISDIR(type))
+        return (step->mode & 03777) | S_IXUSR;
+    return (step->mode & 0777) | (S_ISREG(type) ? 0 : S_IRUSR | S_IWUSR);
+}
+
 OPERATION(do_mkdir)
 {
-    return mkdirat(base_of(side, step), step->path, step->mode);
+    return mkdirat(base_of(side, step), step->path, mode_for(S_IFDIR, step));
 }
 
 OPERATION(do_mknod)
 {
-    mode_t mode = (mode_t)step->operation->flags | (step->mode & 0777);
-    return mknodat(base_of(side, step), step->path, mode, 0);
+    mode_t type = (mode_t)step->operation->flags;
+    return mknodat(base_of(side, step), step->path, type | mode_for(type, step), 0);
 }
 
 OPERATION(do_symlink)
@@ -123,13 +134,11 @@ OPERATION(do_truncate)
     return truncate(path_through(base_of(side, step), step->path).text, step->offset);
 }
 
-/* Set-id bits on files are refused on purpose, so only directories get one. */
 OPERATION(do_chmod)
 {
     struct stat status;
-    bool is_directory =
-        fstatat(base_of(side, step), step->path, &status, 0) == 0 && S_ISDIR(status.st_mode);
-    return fchmodat(base_of(side, step), step->path, step->mode & (is_directory ? 03777 : 0777), 0);
+    mode_t type = fstatat(base_of(side, step), step->path, &status, 0) == 0 ? status.st_mode : 0;
+    return fchmodat(base_of(side, step), step->path, mode_for(type, step), 0);
 }
 
 OPERATION(do_chown)

@@ -73,6 +73,9 @@ long describe_listing(int dir, struct buffer *seen);
 long describe_xattrs(const char *path, struct buffer *seen);
 void describe_tree(int root, struct buffer *seen);
 
+/* The permissions that a step gives to a file of this type. */
+mode_t mode_for(mode_t type, const struct step *step);
+
 /* A name for `path` below `dir`, for calls that take no directory descriptor. */
 struct long_path {
     char text[512];
