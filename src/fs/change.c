@@ -3,6 +3,36 @@
 #include <fcntl.h>
 #include <sys/xattr.h>
 
+pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone)
+{
+    /* A network source that hangs must not stop the local ones. */
+    static pthread_rwlock_t local = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                            remote = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    if (!volume || volume->draft_dir ||
+        (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
+        return NULL;
+    pthread_rwlock_t *lock = volume->traits.remote ? &remote : &local;
+    if (alone)
+        pthread_rwlock_wrlock(lock);
+    else
+        pthread_rwlock_rdlock(lock);
+    return lock;
+}
+
+void change_unlock_names(pthread_rwlock_t **lock)
+{
+    if (*lock)
+        pthread_rwlock_unlock(steal_pointer(lock));
+}
+
+/* A rule for directories must not let on that one exists, by failing in another way. */
+static int check_not_hidden(const struct call *call, const struct parent *parent, const char *name,
+                            const char *action, struct spot *spot)
+{
+    int result = spot_judge(call, &parent->spot, name, true, spot);
+    return result < 0 ? result : spot_permit(call, spot, NEED_STAT, action);
+}
+
 /*
  * A symlink can stand in for a directory, so it must be allowed as one too. Nor may it lie on a
  * path that a rule spells out: on the host, that path would then lead to the session's own files.
@@ -24,8 +54,9 @@ int change_new_name(const struct call *call, const struct parent *parent, const 
                     mode_t mode, const char *action, struct spot *spot, struct source **source)
 {
     int result = spot_child(call, &parent->spot, name, spot);
-    if (result == 0 && S_ISLNK(mode))
-        result = check_symlink(call, parent, name, action, spot);
+    if (result == 0 && !S_ISDIR(mode))
+        result =
+            (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, parent, name, action, spot);
     if (result == 0)
         result = spot_judge(call, &parent->spot, name, S_ISDIR(mode), spot);
     if (result == 0)

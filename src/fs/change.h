@@ -5,6 +5,15 @@
 #include "fs/entry.h"
 
 /*
+ * A rename is judged by what it moves, so no other session may change names between the look and
+ * the move. A rename holds this alone; whatever makes a name shares it. It is taken after the
+ * session's lock and before any quota's, and released by scope.
+ */
+pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone);
+void change_unlock_names(pthread_rwlock_t **lock);
+#define autonames __attribute__((cleanup(change_unlock_names), unused))
+
+/*
  * Judges `name` as the place for a new file of the type in `mode`, and gives the source in which to
  * make it. A hidden name is -EACCES, like any other that is refused.
  */

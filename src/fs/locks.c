@@ -52,9 +52,9 @@ static void wake_waiting(void)
 static int reopen(const struct handle *handle)
 {
     const struct fd_path path = file_fd_path(handle->fd);
-    bool may_write = handle->level == VERDICT_WRITE && !handle->is_borrowed;
+    bool may_write = handle->writes || (handle->level == VERDICT_WRITE && !handle->is_borrowed);
     int fd = may_write ? open(path.text, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (fd < 0)
+    if (fd < 0 && !(handle->reads && handle->writes))
         fd = open(path.text, (handle->writes ? O_WRONLY : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
     /* The file's mode may have changed since it was opened. */
     if (fd < 0 && errno == EACCES)

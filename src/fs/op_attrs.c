@@ -84,9 +84,11 @@ static int apply_attributes(const struct call *call, struct target *target,
 {
     int fd = target->fd, result = 0;
     mode_t type = target->file.st.st_mode & S_IFMT;
+    if (type == S_IFBLK || type == S_IFCHR)
+        return spot_refuse(call, &target->spot, EPERM, "chmod",
+                           "not allowed: a session cannot change a device node");
     if (which & FUSE_SET_ATTR_MODE) {
-        /* For an existing device, only the permission bits are in question. */
-        mode_t mode = (type == S_IFDIR ? S_IFDIR : S_IFREG) | (wanted->st_mode & 07777);
+        mode_t mode = type | (wanted->st_mode & 07777);
         result =
             type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->spot, mode, "chmod");
         if (result < 0 || (result = set_mode(fd, mode & 07777)) < 0)

@@ -116,6 +116,7 @@ static int create_in_source(const struct call *call, const struct parent *parent
 {
     const struct spot *spot = &target->spot;
     bool is_named = (flags & O_TMPFILE) != O_TMPFILE;
+    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
     autocharge struct charge charge = charge_begin(spot->volume);
     const struct quota_change change = {.names = is_named};
     int result = change_check_mode(call, spot, S_IFREG | mode, "create");

@@ -75,6 +75,7 @@ static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_
         result = change_new_name(call, &parent, name, mode, "create", &spot, &source);
     if (result < 0 || (result = change_check_mode(call, &spot, mode, "create")) < 0)
         return result;
+    autonames pthread_rwlock_t *names = change_lock_names(spot.volume, false);
     autocharge struct charge charge = charge_begin(spot.volume);
     const struct quota_change change = {.names = 1, .is_dir = S_ISDIR(mode)};
     result = change_check_charge(call, &spot, &charge, &change, "create");
@@ -83,6 +84,7 @@ static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_
     charge_apply(&charge, &change);
     change_give_to_caller(call, &parent, &spot);
     charge_end(&charge);
+    change_unlock_names(&names);
     spot_record(call, &spot, AUDIT_CHANGE, "create", NULL);
     return announce(call, &parent, name);
 }
@@ -109,6 +111,7 @@ void op_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *
 static int add_link(const struct call *call, const struct target *old, const struct spot *spot,
                     struct source *source)
 {
+    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
     autocharge struct charge charge = charge_begin(spot->volume);
     struct stat real = {0};
     if (charge.count && fstat(old->fd, &real) < 0)
@@ -149,6 +152,24 @@ void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
     call_fail(&call, link_node(&call, id, dir, name));
 }
 
+static int stop_at_first(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)context, (void)name, (void)type, (void)ino;
+    return 1;
+}
+
+/* git tries rmdir on each directory above what it removes, .git too. That is no attempt to report.
+ */
+static bool has_entries(struct source *source, const char *path)
+{
+    struct source_dir *dir;
+    if (source->ops->dir_open(source, path, &dir) < 0)
+        return false;
+    bool has_any = dir->ops->dir_list(dir, stop_at_first, NULL) == 1;
+    dir->ops->dir_close(dir);
+    return has_any;
+}
+
 static int remove_name(const struct call *call, fuse_ino_t dir, const char *name, bool is_dir)
 {
     autoparent struct parent parent = {0};
@@ -161,6 +182,9 @@ static int remove_name(const struct call *call, fuse_ino_t dir, const char *name
         result = spot_judge(call, &parent.spot, name, is_dir, &spot);
     if (result == 0)
         result = spot_source(call, &spot, NEED_WRITE, "remove", &source);
+    if (result == 0 && is_dir && spot.verdict.pinned && !spot.place &&
+        has_entries(source, spot.path))
+        return -ENOTEMPTY;
     if (result < 0 || !source || (result = change_check_unpinned(call, &spot, "remove")) < 0)
         return error_value(result);
 

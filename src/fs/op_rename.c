@@ -74,13 +74,13 @@ static int compare_entry(void *context, const char *name, unsigned char type, in
     return 0;
 }
 
-/* Walks the directory at `path`, as far down as the two states differ. */
-static int compare_trees(const struct call *call, struct source *source, const char *path,
-                         const struct spot *before, const struct spot *after)
+/* Walks the directory, as far down as the two states differ. */
+static int compare_trees(const struct call *call, struct source *source, const struct spot *before,
+                         const struct spot *after)
 {
     struct survey survey = {
         .judge = spot_judge_of(call->session, before->volume),
-        .at = {strdup(path), before->state, after->state},
+        .at = {strdup(before->path), before->state, after->state},
         .fold = before->in_folding_dir || after->in_folding_dir ? JUDGE_FOLD : 0,
     };
     int result = survey.at.path ? 0 : -ENOMEM;
@@ -100,30 +100,16 @@ static int compare_trees(const struct call *call, struct source *source, const c
     return result;
 }
 
-static bool changes_state(const struct end *from, const struct end *to)
-{
-    return from->exists && S_ISDIR(from->st.st_mode) && from->now.state != to->then.state;
-}
-
-/* `path` is where the moving directory is at this moment. */
 static int check_contents(const struct call *call, struct source *source, const struct end *from,
-                          const struct end *to, const char *path)
+                          const struct end *to)
 {
-    int result =
-        changes_state(from, to) ? compare_trees(call, source, path, &from->now, &to->then) : 0;
+    if (!S_ISDIR(from->st.st_mode) || from->now.state == to->then.state)
+        return 0;
+    int result = compare_trees(call, source, &from->now, &to->then);
     if (result != -EACCES)
         return result;
     return spot_refuse(call, &from->now, EACCES, "rename",
                        "not allowed: the rules for something in this directory would change");
-}
-
-static int check_both(const struct call *call, struct source *source, const struct end *from,
-                      const struct end *to, unsigned flags, bool has_moved)
-{
-    int result = check_contents(call, source, from, to, has_moved ? to->now.path : from->now.path);
-    if (result < 0 || !(flags & RENAME_EXCHANGE))
-        return result;
-    return check_contents(call, source, to, from, has_moved ? from->now.path : to->now.path);
 }
 
 static int examine(const struct call *call, fuse_ino_t dir, const char *name, struct end *end)
@@ -156,7 +142,9 @@ static int admit(const struct call *call, const struct end *from, struct end *to
 static int move(const struct call *call, struct source *source, const struct end *from,
                 const struct end *to, unsigned flags)
 {
-    int result = check_both(call, source, from, to, flags, false);
+    int result = check_contents(call, source, from, to);
+    if (result == 0 && (flags & RENAME_EXCHANGE))
+        result = check_contents(call, source, to, from);
     if (result < 0)
         return result;
     autocharge struct charge charge = charge_begin(from->now.volume);
@@ -164,20 +152,9 @@ static int move(const struct call *call, struct source *source, const struct end
     struct quota_change refund = {0};
     if (to->exists && !flags && from->st.st_ino != to->st.st_ino)
         refund = charge_for_removal(&charge, source, to->now.path, &real);
-    /* What was not there when it was judged must not be replaced unjudged. */
-    unsigned strict = to->exists || from->now.volume->traits.remote ? flags : RENAME_NOREPLACE;
-    result = source->ops->rename(source, from->now.path, to->now.path, strict);
-    if (strict != flags && (result == -EINVAL || result == -EEXIST))
-        result = result == -EEXIST
-                     ? -ESTALE
-                     : source->ops->rename(source, from->now.path, to->now.path, flags);
-    if (result < 0)
-        return result;
-    charge_apply(&charge, &refund);
-    /* This session has waited, but another may have put something into the directory meanwhile. */
-    result = check_both(call, source, from, to, flags, true);
-    if (result < 0)
-        source->ops->rename(source, to->now.path, from->now.path, flags & RENAME_EXCHANGE);
+    result = source->ops->rename(source, from->now.path, to->now.path, flags);
+    if (result == 0)
+        charge_apply(&charge, &refund);
     return result;
 }
 
@@ -220,6 +197,8 @@ void op_rename(fuse_req_t req, fuse_ino_t old_dir, const char *old_name, fuse_in
                const char *new_name, unsigned flags)
 {
     autocall struct call call = call_begin_alone(req);
+    autonames pthread_rwlock_t *names =
+        change_lock_names(node_of(call.connection, old_dir)->volume, true);
     autoend struct end from = {0}, to = {0};
     /* RENAME_WHITEOUT would leave a device node. */
     int result = flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE) ? -EINVAL : 0;

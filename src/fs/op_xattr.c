@@ -91,6 +91,29 @@ void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
     call_fail(&call, list_attributes(&call, id, size));
 }
 
+/* Quotas do not count attributes, so under one a file gets as much room for them as on ext4. */
+static int check_room(const struct call *call, const struct target *target, const char *name,
+                      size_t size)
+{
+    enum {
+        ROOM = 4096,
+        OVERHEAD = 16
+    };
+    const struct fd_path path = file_fd_path(target->fd);
+    char names[ROOM];
+    ssize_t length = listxattr(path.text, names, sizeof names);
+    size_t used = length < 0 && errno == ERANGE ? ROOM : OVERHEAD + strlen(name) + size;
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        ssize_t each = getxattr(path.text, names + at, NULL, 0);
+        if (each >= 0 && strcmp(names + at, name) != 0)
+            used += OVERHEAD + strlen(names + at) + (size_t)each;
+    }
+    if (used < ROOM)
+        return 0;
+    return spot_refuse(call, &target->spot, ENOSPC, "setxattr",
+                       "over quota: a file's extended attributes are limited to 4096 bytes");
+}
+
 /* With a NULL `value` it removes the attribute. */
 static int set_attribute(const struct call *call, fuse_ino_t id, const char *name,
                          const char *value, size_t size, int flags)
@@ -109,6 +132,9 @@ static int set_attribute(const struct call *call, fuse_ino_t id, const char *nam
                            "not allowed: a session can set only ACLs and plain user attributes");
     if (is_acl &&
         (result = change_check_mode(call, &target.spot, target.file.st.st_mode, "setxattr")) < 0)
+        return result;
+    autocharge struct charge charge = charge_begin(target.spot.volume);
+    if (value && charge.count && (result = check_room(call, &target, name, size)) < 0)
         return result;
     const struct fd_path path = file_fd_path(target.fd);
     if ((value ? setxattr(path.text, name, value, size, flags) : removexattr(path.text, name)) < 0)

@@ -116,6 +116,8 @@ static bool check_file(struct recheck *recheck, struct node *node, uint32_t mask
         if (opened && opened->cached_readers > 0 && opened->wal_guard < 0)
             notify_put_content(&recheck->contents, node_id(recheck->connection, node));
     }
+    if (S_ISLNK(st->st_mode) && (mask & EXPIRE))
+        notify_put_content(&recheck->contents, node_id(recheck->connection, node));
     return node->told != stamp;
 }
 
@@ -151,6 +153,9 @@ static void check_name(struct recheck *recheck, const char *name, uint32_t mask)
 static void retire(struct recheck *recheck, struct node *dir)
 {
     HOLD(&recheck->connection->lock);
+    /* The notice names only the number, and this may be that new directory. */
+    if (!dir->directory->watcher.has_ended)
+        return;
     dir->directory->is_prepared = false;
     dir->directory->trust = TRUST_NONE;
     if (dir->names)

@@ -159,9 +159,8 @@ static int watch_source(const struct call *call, struct node *dir, struct spot *
         if (fd < 0 || fstat(fd, &host) < 0)
             return 0;
     }
-    struct volume_traits traits =
-        host.st_dev == volume->dev ? volume->traits : volume_traits_of(fd);
-    spot->folds = traits.folds || (traits.may_fold && volume_dir_folds(fd));
+    struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
+    spot->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
     if (volume->uncached)
         *trust = TRUST_NONE;
     else if (traits.remote)

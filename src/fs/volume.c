@@ -1,15 +1,9 @@
 #include "fs/volume.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
-#include <linux/fs.h>
-#include <linux/magic.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 
 #include "base/file.h"
 #include "base/layout.h"
@@ -66,66 +60,6 @@ void volume_close(struct volume *volume)
     volume->source = NULL;
 }
 
-/* Asks for an existing name in the other case. With no name to try, the stricter answer holds. */
-static bool probe_folding(int fd)
-{
-    DIR *dir = opendir(file_fd_path(fd).text);
-    if (!dir)
-        return true;
-    bool folds = true;
-    struct dirent *entry;
-    for (int tries = 0; folds && tries < 16 && (entry = readdir(dir)); tries++) {
-        char *letter = entry->d_name;
-        while (*letter && !isalpha((unsigned char)*letter))
-            letter++;
-        if (!*letter)
-            continue;
-        *letter ^= 'a' ^ 'A';
-        struct stat st;
-        folds = fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
-    }
-    closedir(dir);
-    return folds;
-}
-
-struct volume_traits volume_traits_of(int fd)
-{
-    enum {
-        ZFS_MAGIC = 0x2fc12fc1,
-        BCACHEFS_MAGIC = (int)0xca451a4e,
-    };
-    struct statfs fs;
-    switch (fstatfs(fd, &fs) < 0 ? 0 : (uint32_t)fs.f_type) {
-    case EXT4_SUPER_MAGIC:
-    case F2FS_SUPER_MAGIC:
-    case TMPFS_MAGIC:
-    case OVERLAYFS_SUPER_MAGIC:
-    case (uint32_t)BCACHEFS_MAGIC:
-        return (struct volume_traits){.may_fold = true};
-    case BTRFS_SUPER_MAGIC:
-    case XFS_SUPER_MAGIC:
-    case RAMFS_MAGIC:
-    case SQUASHFS_MAGIC:
-    case EROFS_SUPER_MAGIC_V1:
-        return (struct volume_traits){0};
-    case ZFS_MAGIC:
-        return (struct volume_traits){.folds = probe_folding(fd)};
-    case MSDOS_SUPER_MAGIC:
-    case EXFAT_SUPER_MAGIC:
-        return (struct volume_traits){.folds = true};
-    default:
-        return (struct volume_traits){.remote = true, .folds = probe_folding(fd)};
-    }
-}
-
-bool volume_dir_folds(int fd)
-{
-    autoclose int readable = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int flags = 0;
-    return readable >= 0 && ioctl(readable, FS_IOC_GETFLAGS, &flags) == 0 &&
-           (flags & FS_CASEFOLD_FL);
-}
-
 static int make_stored_dir(const struct volume *volume, const struct identity *user)
 {
     autofree char *parent = path_parent(volume->host_dir);
@@ -173,7 +107,7 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
     }
     volume->dev = st.st_dev;
     volume->ino = st.st_ino;
-    volume->traits = volume_traits_of(root);
+    volume->traits = traits_of(root);
     const struct draft_options draft = {
         .dir = volume->draft_dir,
         .mount_path = volume->path,

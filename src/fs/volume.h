@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "base/source.h"
+#include "base/traits.h"
 #include "fs/identity.h"
 #include "fs/quota.h"
 #include "policy/verdict.h"
@@ -17,13 +18,6 @@ enum volume_kind {
     VOLUME_OWN,   /* the home or /tmp: always writable, never audited */
     VOLUME_INBOX,
     VOLUME_OUTBOX,
-};
-
-/* What a kind of file system means for caching and for rules. */
-struct volume_traits {
-    bool remote;   /* it can change without a notice */
-    bool folds;    /* letter case */
-    bool may_fold; /* in single directories */
 };
 
 struct volume {
@@ -40,7 +34,7 @@ struct volume {
     struct source *source;
     dev_t dev;
     ino_t ino;
-    struct volume_traits traits;
+    struct traits traits;
 
     struct judge *judge; /* VOLUME_EXTRA has its own */
     enum access access;  /* VOLUME_EXTRA */
@@ -61,10 +55,6 @@ must_check int volume_open(struct volume *volume, const struct identity *user, s
 void volume_close(struct volume *volume);
 /* 1 if the host's path now leads to another directory than the open one, 0 if not, or an error. */
 must_check int volume_check(const struct volume *volume, struct error *err);
-
-/* `fd` is any directory of the file system. */
-struct volume_traits volume_traits_of(int fd);
-bool volume_dir_folds(int fd);
 
 /* Makes the folder of the workspace's memory mounts, where other users can make names too. */
 must_check int volume_prepare_memory(const char *workspace, struct error *err);

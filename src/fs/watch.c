@@ -84,6 +84,7 @@ int watch_add(struct watcher *watcher, int fd, const struct stat *st)
     struct watch *watch = obtain(fd);
     watcher->dev = st->st_dev;
     watcher->ino = st->st_ino;
+    watcher->has_ended = false;
     if (watch && watch == watcher->watch)
         return 0;
     leave(watcher);
@@ -106,6 +107,7 @@ static void post(const struct inotify_event *event)
     struct watch *watch = find(event->wd);
     for (struct watcher *each = watch ? watch->watchers : NULL; each; each = each->next) {
         each->events++;
+        each->has_ended = event->mask & IN_IGNORED;
         const struct notice notice = {each->dev, each->ino, event->mask,
                                       event->len ? event->name : ""};
         refresh_post(each->connection, &notice);

@@ -11,7 +11,8 @@
 /* One connection's interest in one directory. Set `connection`; the rest starts as zeros. */
 struct watcher {
     struct connection *connection;
-    atomic_uint events; /* counted before each is posted */
+    atomic_uint events;    /* counted before each is posted */
+    atomic_bool has_ended; /* with the directory, or with its file system's mount */
 
     struct watcher *prev, *next;
     struct watch *watch;

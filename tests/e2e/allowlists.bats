@@ -364,3 +364,47 @@ no_privileged_files() {
     run -1 touch new
     equals "$(ls "$S/a/vault/dir")" file
 }
+
+@test "a second session cannot swap what a rename has been judged by" {
+    mkdir -p src/{d,open} one two
+    echo secret >src/d/.env
+    touch src/x
+    policy <<<'{mounts: {/w: {source: ./src, access: write}}, rules: {hide: [.env, "!/w/open/*/.env"]}}'
+    mount.fuse.sbxfs policy.yaml one -o session=one
+    mount.fuse.sbxfs policy.yaml two -o session=two
+    bash -c "exec $(call 'while not os.path.exists("stop"): ctypes.CDLL(None).renameat2(-100, b"two/w/x", -100, b"two/w/d", 2)')" &
+    bash -c "$(call 'moved = 0
+while moved < 300:
+    try:
+        os.rename("one/w/x", "one/w/open/x")
+    except OSError:
+        continue
+    moved += 1
+    assert not os.path.exists("src/open/x/.env")
+    os.rename("one/w/open/x", "one/w/x")')"
+    touch stop
+    wait $!
+}
+
+@test "a name that is hidden as a directory cannot be made as anything, whether or not it exists" {
+    mkdir -p src/with/.ssh src/without mnt
+    mount.fuse.sbxfs src mnt
+    for command in {touch,mkfifo,mkdir}' mnt/'{with,without}/.ssh; do
+        run -1 $command
+        contains "$output" 'Permission denied'
+    done
+    touch mnt/without/ssh
+    equals "$(ls -A src/without)" ssh
+}
+
+@test "a device node that lies in a source cannot be opened to other users" {
+    mkdir src mnt
+    mknod -m 600 src/null c 1 3
+    touch src/file
+    mount.fuse.sbxfs src mnt
+    chmod 666 mnt/file
+    run -1 chmod 666 mnt/null
+    run -1 chown nobody mnt/null
+    run -1 setfacl -m u:nobody:rw mnt/null
+    equals "$(stat -c '%a %u' src/null)" '600 0'
+}

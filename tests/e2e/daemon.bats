@@ -59,10 +59,11 @@ assert [open("two/w/file") for _ in range(20)][-1].read() == "text\n"'
     mount.fuse.sbxfs policy.yaml one -o session=one
     mount.fuse.sbxfs policy.yaml two -o session=two
     ls one/slow
+    pid=$(daemon pid)
     kill -STOP "$slow"
     for i in {1..80}; do stat "one/slow/$i" &>/dev/null 3>&- & done
     has_many_threads() { (($(cat "/proc/$1"/task/*/comm | grep -c serve) > 8)); }
-    wait_for has_many_threads "$(daemon pid)"
+    wait_for has_many_threads "$pid"
     holds two/w/file text
     kill -CONT "$slow"
 }
@@ -79,6 +80,16 @@ for count, entry in enumerate(os.scandir("one/w/dir"), 1):
         os.listdir("one/w/dir")
 assert count == 3000'
     rmdir one/w/dir
+}
+
+@test "a directory that takes a removed one's inode number is not taken for it" {
+    mount_sessions
+    cd one/w
+    for _ in {1..20}; do mkdir dir && rmdir dir; done
+    mkdir dir && cd dir
+    sbxfs sync
+    echo text >file
+    holds "$T/work/src/dir/file" text
 }
 
 @test "a path longer than PATH_MAX works, step by step" {
@@ -145,6 +156,8 @@ YAML
             run -1 $command
             contains "$output" 'No space left'
         done
+        setfattr -n user.small -v "$(printf %03000d 1)" "$dir/file"
+        run -1 setfattr -n user.more -v "$(printf %03000d 1)" "$dir/file"
         exec {held}<"$dir/file"
         rm "$dir"/{file,more}
         run -1 truncate -s 700K "$dir/more"
