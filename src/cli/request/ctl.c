@@ -70,14 +70,17 @@ static void on_message(void *context, json_t *message)
     }
 }
 
-static int submit(struct ctl *ctl, json_t *request, struct error *err)
+static int submit(struct ctl *ctl, json_t *message, struct error *err)
 {
+    /* A runner's envelope (sidecar/client.h) is answered under the id of the request in it. */
+    json_t *wrapped = json_object_get(message, "op") ? NULL : json_object_get(message, "request");
+    json_t *request = wrapped && json_object_get(message, "as") ? wrapped : message;
     if (json_is_null(json_object_get(request, "id")))
         json_object_del(request, "id");
     json_t *id = json_object_get(request, "id");
     int result = id && !(json_is_string(id) && text_is_name(json_string_value(id)))
                      ? error_code(err, "invalid_request", "\"id\" must be a string of " NAME_RULE)
-                     : ctl->way->send(ctl->way, request, err);
+                     : ctl->way->send(ctl->way, message, err);
     if (result < 0 && *err->code) {
         print_failure(ctl, request, err);
         return 0;
