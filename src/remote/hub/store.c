@@ -1,6 +1,8 @@
 #include "remote/hub/store.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -56,13 +58,24 @@ static int prepare(struct hub_store *store, struct error *err)
     return 0;
 }
 
+/* The server and any number of commands may all find the store missing at the same moment. */
+static int take_turn(const char *dir)
+{
+    autofree char *path = path_join(dir, "opening.lock");
+    int result = path ? file_make_dirs(dir, 0700) : -ENOMEM;
+    if (result < 0)
+        return result;
+    autoclose int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : steal_fd(&fd);
+}
+
 struct hub_store *hub_store_open(const char *dir, struct error *err)
 {
     autofree char *path = path_join(dir, "hub.db");
     autofree struct hub_store *store = path ? calloc(1, sizeof *store) : NULL;
-    int result = store ? file_make_dirs(dir, 0700) : -ENOMEM;
-    if (result < 0) {
-        error_system(err, result, "cannot make %s", dir);
+    autoclose int turn = store ? take_turn(dir) : -ENOMEM;
+    if (turn < 0) {
+        error_system(err, turn, "cannot use %s", dir);
         return NULL;
     }
     store->data_version = -1;

@@ -52,6 +52,14 @@ def test_enrolling_overwrites_neither_a_runner_nor_a_file_unless_told_to():
     assert "no runner or client" in sbxfs("hub", "revoke", "app", status=1).stderr
 
 
+def test_commands_that_find_no_store_at_the_same_moment_all_succeed():
+    command = "sbxfs hub enrol r{0} --url {1} --profile agent -o r{0}.yaml"
+    started = [subprocess.Popen(command.format(number, URL).split()) for number in range(12)]
+    assert [process.wait() for process in started] == [0] * 12
+    Hub()
+    assert len(json.loads(sbxfs("hub", "runners", "--json").stdout)["items"]) == 12
+
+
 def test_plain_http_is_for_loopback_only_and_no_message_quotes_a_password():
     assert "https://" in enrol("r1", url="http://hub.invalid", status=2)
     assert "hunter2" not in enrol("r1", url="https://me:hunter2@hub.invalid", status=2)
