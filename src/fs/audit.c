@@ -100,7 +100,8 @@ static void take(struct audit_queue *queue, struct buffer *out)
                                               .offset = (uint64_t)clock_wall_ms(),
                                               .size = queue->dropped, .flags = AUDIT_DROPPED});
     buffer_free(&queue->frames);
-    queue->dropped = queue->bytes = 0;
+    queue->dropped = 0;
+    queue->bytes = 0;
     DL_DELETE(pending, queue);
     queue->prev = NULL;
     pthread_cond_broadcast(&taken);
