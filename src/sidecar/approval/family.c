@@ -2,6 +2,14 @@
 #include "sidecar/approval/asking.h"
 #include "sidecar/worker.h"
 
+/* So that the question of a change that was refused just now is there. */
+static int after_records(void (*step)(void *request), struct request *request)
+{
+    if (sidecar_mark(step, request) < 0)
+        step(request);
+    return 0;
+}
+
 static int by_id(const void *left, const void *right)
 {
     int64_t a = (*(struct question *const *)left)->id, b = (*(struct question *const *)right)->id;
@@ -45,9 +53,7 @@ static void list_questions(void *context)
 static int handle_list(struct request *request, struct error *err)
 {
     (void)err;
-    if (sidecar_mark(list_questions, request) < 0)
-        list_questions(request);
-    return 0;
+    return after_records(list_questions, request);
 }
 
 /* An answer on its way to the disk. */
@@ -135,14 +141,19 @@ static int give_answer(struct request *request, enum question_state state, struc
     return 0;
 }
 
-static int handle_approve(struct request *request, struct error *err)
+static void take_answer(void *context)
 {
-    return give_answer(request, QUESTION_APPROVED, err);
+    struct request *request = context;
+    bool approves = strcmp(request->operation->name, "approval.approve") == 0;
+    struct error err;
+    if (give_answer(request, approves ? QUESTION_APPROVED : QUESTION_REJECTED, &err) < 0)
+        request_refuse(request, &err);
 }
 
-static int handle_reject(struct request *request, struct error *err)
+static int handle_answer(struct request *request, struct error *err)
 {
-    return give_answer(request, QUESTION_REJECTED, err);
+    (void)err;
+    return after_records(take_answer, request);
 }
 
 static void after_reload(void *request, json_t *holders, const struct error *err)
@@ -183,8 +194,8 @@ static const struct field answer_fields[] = {{"question", FIELD_INTEGER, true}, 
 static const struct operation operations[] = {
     {"approval.request", CALLER_SESSION, request_fields, asking_request},
     {"approval.list", CALLER_OWNER, list_fields, handle_list},
-    {"approval.approve", CALLER_OWNER, answer_fields, handle_approve},
-    {"approval.reject", CALLER_OWNER, answer_fields, handle_reject},
+    {"approval.approve", CALLER_OWNER, answer_fields, handle_answer},
+    {"approval.reject", CALLER_OWNER, answer_fields, handle_answer},
     {"approval.follow", CALLER_OWNER, NULL, asking_follow, OPERATION_INTERNAL},
     {"policy.reload", CALLER_OWNER, NULL, handle_reload},
     {NULL},
