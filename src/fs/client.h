@@ -106,11 +106,19 @@ must_check int daemon_sync(struct daemon_client *client, uint64_t session, struc
 must_check int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen,
                              struct error *err);
 
+enum daemon_hold {
+    DAEMON_HOLD_OPEN,
+    /* These have no `opener`: the file was in passthrough, and only /proc knows who maps it. */
+    DAEMON_HOLD_ANY_MAPPING,
+    DAEMON_HOLD_SHARED_MAPPING, /* it may still be read */
+};
+
 /* A file that stays open with more access than the policy now gives, out of the daemon's reach. */
 struct daemon_holder {
     uint64_t session;
     uint64_t connection;
     bool sandboxed;
+    enum daemon_hold hold;
     pid_t opener; /* the thread that opened it; its children may hold it too */
     uint64_t ino; /* as the mount shows it */
     uint64_t host_ino;

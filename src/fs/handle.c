@@ -88,6 +88,8 @@ static struct request_open choose_mode(struct handle *handle, const struct stat 
     handle->is_passthrough = opened->backing_id != 0;
     if (handle->is_passthrough) {
         opened->passthrough_count++;
+        node->passed_reads |= handle->reads;
+        node->passed_writes |= handle->reads && handle->writes;
         node->cached = 0;
         mode.flags |= KERNEL_OPEN_PASSTHROUGH;
         mode.backing_id = opened->backing_id;

@@ -56,6 +56,8 @@ struct node {
     uint8_t level;           /* the last verdict */
     uint8_t recorded;        /* a bit for each kind of reading that the audit log has */
     bool is_dir, is_control; /* these never change, and need no lock */
+    /* It has been open in passthrough, so a mapping may remain that no handle stands for. */
+    bool passed_reads : 1, passed_writes : 1;
     bool is_top : 1;
     bool is_retired : 1;  /* its inode number may be another file's by now */
     bool is_unlinked : 1; /* by this session, so only descriptors lead to it */

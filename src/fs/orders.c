@@ -94,8 +94,9 @@ void orders_free_session(struct daemon_session *session)
 
 void orders_put_holder(struct buffer *out, const struct daemon_holder *holder)
 {
-    const uint64_t numbers[] = {holder->session,          holder->connection, holder->sandboxed,
-                                (uint64_t)holder->opener, holder->ino,        holder->host_ino};
+    const uint64_t numbers[] = {
+        holder->session, holder->connection, holder->sandboxed, (uint64_t)holder->opener,
+        holder->ino,     holder->host_ino,   holder->hold};
     buffer_append(out, numbers, sizeof numbers);
     wire_put_text(out, holder->path);
 }
@@ -108,6 +109,7 @@ struct daemon_holder orders_get_holder(struct wire *in)
     holder.opener = (pid_t)wire_number(in);
     holder.ino = wire_number(in);
     holder.host_ino = wire_number(in);
+    holder.hold = (enum daemon_hold)wire_number(in);
     holder.path = wire_text(in);
     return holder;
 }

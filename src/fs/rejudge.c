@@ -56,7 +56,8 @@ static void rejudge_nodes(const struct call *call)
     autobuffer struct buffer split = {0};
     for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
-        if (!node->is_dir && node->names && (node->names->next || node->opened))
+        if (!node->is_dir && node->names &&
+            (node->names->next || node->opened || node->passed_reads))
             rejudge_file(call, node, &split);
     }
     for (size_t i = 0; i < split.length / sizeof(struct node *); i++) {
@@ -85,21 +86,56 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     return handle->node->level = MAX(level, handle->node->level);
 }
 
+static struct daemon_holder holder_of(const struct call *call, const struct node *node,
+                                      const char *path)
+{
+    return (struct daemon_holder){
+        .session = call->session->id,
+        .connection = call->connection->id,
+        .sandboxed = call->connection->view == DAEMON_VIEW_SANDBOX,
+        .ino = entry_shown_ino(call->session, node->dev, node->ino),
+        .host_ino = node->ino,
+        .path = path,
+    };
+}
+
 static void report_holder(const struct call *call, const struct handle *handle,
                           struct buffer *holders)
 {
     const struct spot spot = handle_spot(handle);
     autofree char *name = spot_name(&spot);
-    const struct daemon_holder holder = {
-        .session = call->session->id,
-        .connection = call->connection->id,
-        .sandboxed = call->connection->view == DAEMON_VIEW_SANDBOX,
-        .opener = handle->opener,
-        .ino = entry_shown_ino(call->session, handle->node->dev, handle->node->ino),
-        .host_ino = handle->node->ino,
-        .path = name,
-    };
+    struct daemon_holder holder = holder_of(call, handle->node, name);
+    holder.opener = handle->opener;
     orders_put_holder(holders, &holder);
+}
+
+static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
+{
+    const struct volume *volume = node->volume;
+    if (node->is_unlinked || (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
+        return VERDICT_WRITE;
+    if (!volume->source || !spot_judge_of(call->session, volume))
+        return VERDICT_DENY;
+    /* A file that the host has moved could be under any rule by now. */
+    return node->names ? (enum verdict_level)node->level : MAX(node->level, VERDICT_READ);
+}
+
+/* The kernel releases a file in passthrough at its close, though it may still be mapped. */
+static void report_mappable(const struct call *call, struct buffer *holders)
+{
+    for (struct chain_link *at = NULL; (at = chain_next(&call->connection->inodes, at));) {
+        struct node *node = container_of(at, struct node, link);
+        enum verdict_level level =
+            node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
+        if (level <= (node->passed_writes ? VERDICT_WRITE : VERDICT_READ))
+            continue;
+        autospot struct spot spot = {0};
+        bool is_named = node->names && resolve_alias(call, node, node->names, &spot) == 0;
+        autofree char *name = is_named ? spot_name(&spot) : NULL;
+        struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
+        holder.hold = level > VERDICT_READ ? DAEMON_HOLD_ANY_MAPPING : DAEMON_HOLD_SHARED_MAPPING;
+        orders_put_holder(holders, &holder);
+    }
 }
 
 static void rejudge_handles(const struct call *call, struct buffer *holders)
@@ -134,6 +170,8 @@ void rejudge_session(struct session *session, struct buffer *holders)
         HOLD(&call.connection->lock);
         rejudge_nodes(&call);
         rejudge_handles(&call, holders);
+        if (holders)
+            report_mappable(&call, holders);
         refresh_sweep(call.connection, SWEEP_CHECK | (expires ? SWEEP_EXPIRE : 0));
     }
 }

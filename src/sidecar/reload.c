@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/layout.h"
 #include "base/path.h"
+#include "sidecar/mappers.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
 
@@ -19,6 +20,7 @@ struct reload {
 
     struct policy *old, *policy;
     json_t *holders;
+    json_t *suspects; /* for mappers.h, while the worker has it */
     int result;
     struct error err;
     struct reload *prev, *next;
@@ -36,13 +38,17 @@ static int write_snapshot(const struct policy *policy, struct error *err)
     return result < 0 ? error_system(err, result, "cannot write to %s", sidecar.workspace.dir) : 0;
 }
 
-static void add_holder(void *holders, const struct daemon_holder *holder)
+static void add_holder(void *context, const struct daemon_holder *holder)
 {
-    json_array_append_new(holders,
-                          json_pack("{sI so si sI sI sb}", "session", (json_int_t)holder->session,
-                                    "path", json_text(holder->path), "pid", (int)holder->opener,
-                                    "inode", (json_int_t)holder->ino, "host_inode",
-                                    (json_int_t)holder->host_ino, "stopped", holder->sandboxed));
+    const struct reload *reload = context;
+    json_t *entry = json_pack("{sI so si sI sI sb}", "session", (json_int_t)holder->session, "path",
+                              json_text(holder->path), "pid", (int)holder->opener, "inode",
+                              (json_int_t)holder->ino, "host_inode", (json_int_t)holder->host_ino,
+                              "stopped", holder->sandboxed);
+    if (holder->hold == DAEMON_HOLD_SHARED_MAPPING)
+        json_object_set_new(entry, "shared_only", json_true());
+    json_array_append_new(holder->hold == DAEMON_HOLD_OPEN ? reload->holders : reload->suspects,
+                          entry);
 }
 
 static int apply(struct reload *reload, struct error *err)
@@ -55,7 +61,7 @@ static int apply(struct reload *reload, struct error *err)
     if (fd < 0)
         return error_system(err, errno, "cannot write to %s", sidecar.workspace.dir);
     int result = write_snapshot(reload->policy, err);
-    if (result == 0 && (result = daemon_reload(daemon, add_holder, reload->holders, err)) < 0 &&
+    if (result == 0 && (result = daemon_reload(daemon, add_holder, reload, err)) < 0 &&
         write_snapshot(reload->old, NULL) < 0)
         return result;
     unlink(marker);
@@ -66,8 +72,11 @@ static void work(void *context)
 {
     struct reload *reload = context;
     /* Even the check may wait: for a source that hangs, or to read a large git index. */
-    if (!reload->if_changed || !policy_is_current(reload->old))
-        reload->result = apply(reload, &reload->err);
+    if (reload->if_changed && policy_is_current(reload->old))
+        return;
+    autojson json_t *suspects = reload->suspects = json_array();
+    reload->result = suspects ? apply(reload, &reload->err) : out_of_memory(&reload->err);
+    mappers_find(suspects, reload->holders);
 }
 
 static struct job *job_of_process(const struct session *session, pid_t pid)
@@ -78,6 +87,20 @@ static struct job *job_of_process(const struct session *session, pid_t pid)
         if (process_inspect(pid, &pid, &started) < 0)
             break;
     return job;
+}
+
+/* A mapper is found by an inode number, which every view of the file has. */
+static bool is_bystander(const json_t *holder)
+{
+    if (!json_object_get(holder, "mapped"))
+        return false;
+    pid_t pid = (pid_t)json_integer_value(json_object_get(holder, "pid"));
+    const struct session *home = session_next(NULL);
+    while (home && !(home->jobs && job_of_process(home, pid)))
+        home = session_next(home);
+    if (!json_is_true(json_object_get(holder, "stopped")))
+        return home != NULL;
+    return !home || home->id != (uint64_t)json_integer_value(json_object_get(holder, "session"));
 }
 
 /* Names the holder's session, and stops it if it is in a sandbox. */
@@ -107,6 +130,9 @@ static void finish(void *context)
     if (reload->result == 0 && reload->policy) {
         policy_unref(sidecar.policy);
         sidecar.policy = steal_pointer(&reload->policy);
+        for (size_t i = json_array_size(reload->holders); i-- > 0;)
+            if (is_bystander(json_array_get(reload->holders, i)))
+                json_array_remove(reload->holders, i);
         for (size_t i = 0; i < json_array_size(reload->holders); i++)
             deal_with(json_array_get(reload->holders, i));
         FAMILIES_NOTIFY(policy_reloaded);

@@ -15,7 +15,7 @@ json_t *approval_answer(struct client *client, json_int_t question, bool approve
 
 /*
  * Takes the `holders` of a reload. Adds `pids` to each that is outside a sandbox: the processes
- * that have the file open or mapped now.
+ * that have the file now.
  */
 void holders_find(json_t *holders);
 /* Says on stderr what became of each. */

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/file.h"
 #include "base/mountinfo.h"
 #include "cli/approval/approval.h"
 
@@ -52,25 +51,6 @@ static void search_descriptors(json_t *sightings, int pid)
     closedir(dir);
 }
 
-static void search_mappings(json_t *sightings, int pid)
-{
-    autofree char *path = text_format("/proc/%d/maps", pid);
-    autobuffer struct buffer maps = {0};
-    if (!path || file_read(AT_FDCWD, path, 64 << 20, &maps) < 0)
-        return;
-    char *rest = maps.data;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        /* RANGE PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-        for (int skipped = 0; skipped < 3; skipped++)
-            strsep(&line, " ");
-        unsigned long major = line ? strtoul(line, &line, 16) : 0;
-        if (!line || *line != ':')
-            continue;
-        unsigned long minor = strtoul(line + 1, &line, 16);
-        sight(sightings, pid, makedev(major, minor), strtoull(line, NULL, 10));
-    }
-}
-
 static void search_processes(json_t *sightings)
 {
     DIR *dir = opendir("/proc");
@@ -78,10 +58,8 @@ static void search_processes(json_t *sightings)
         return;
     for (const struct dirent *entry; (entry = readdir(dir));) {
         int pid = (int)strtol(entry->d_name, NULL, 10);
-        if (pid <= 0)
-            continue;
-        search_descriptors(sightings, pid);
-        search_mappings(sightings, pid);
+        if (pid > 0)
+            search_descriptors(sightings, pid);
     }
     closedir(dir);
 }
@@ -115,38 +93,53 @@ static bool was_stopped(const json_t *holder)
     return json_is_true(json_object_get(holder, "stopped"));
 }
 
+/* Whether all that is known of its process is that it once opened the file. */
+static bool needs_search(const json_t *holder)
+{
+    return !was_stopped(holder) && !json_object_get(holder, "mapped");
+}
+
 void holders_find(json_t *holders)
 {
     autojson json_t *sightings = json_object();
     for (size_t i = 0; i < json_array_size(holders); i++)
-        if (!was_stopped(json_array_get(holders, i)))
+        if (needs_search(json_array_get(holders, i)))
             json_object_set_new(sightings, key_of_holder(json_array_get(holders, i)).text,
                                 json_array());
     if (json_object_size(sightings))
         search_processes(sightings);
     for (size_t i = 0; i < json_array_size(holders); i++) {
         json_t *holder = json_array_get(holders, i);
+        const json_t *list =
+            needs_search(holder) ? json_object_get(sightings, key_of_holder(holder).text) : NULL;
         if (!was_stopped(holder))
-            json_object_set_new(holder, "pids",
-                                choose_pids(json_object_get(sightings, key_of_holder(holder).text),
-                                            output_number(holder, "pid")));
+            json_object_set_new(holder, "pids", choose_pids(list, output_number(holder, "pid")));
     }
+}
+
+static char *describe(const json_t *holder)
+{
+    const char *session = output_text(holder, "session"), *path = output_text(holder, "path");
+    if (was_stopped(holder))
+        return text_format("stopped a command of session %s, which held %s open", session, path);
+    const json_t *pids = json_object_get(holder, "pids");
+    struct buffer line = {0};
+    buffer_printf(&line,
+                  "%s stays open in session %s with its old access; to cut that off, end process%s",
+                  path, session, json_array_size(pids) > 1 ? "es" : "");
+    for (size_t i = 0; i < json_array_size(pids); i++)
+        buffer_printf(&line, " %lld", json_integer_value(json_array_get(pids, i)));
+    return buffer_steal(&line);
 }
 
 void holders_report(const json_t *holders)
 {
+    autojson json_t *said = json_object();
     for (size_t i = 0; i < json_array_size(holders); i++) {
-        json_t *holder = json_array_get(holders, i);
-        const char *session = output_text(holder, "session"), *path = output_text(holder, "path");
-        if (was_stopped(holder)) {
-            report("stopped a command of session %s, which held %s open", session, path);
+        autofree char *line = describe(json_array_get(holders, i));
+        if (!line || json_object_get(said, line))
             continue;
-        }
-        const json_t *pids = json_object_get(holder, "pids");
-        autobuffer struct buffer list = {0};
-        for (size_t k = 0; k < json_array_size(pids); k++)
-            buffer_printf(&list, " %lld", json_integer_value(json_array_get(pids, k)));
-        report("%s stays open in session %s with its old access; to cut that off, end process%s%s",
-               path, session, json_array_size(pids) > 1 ? "es" : "", list.data ? list.data : "");
+        json_object_set_new(said, line, json_true());
+        report("%s", line);
     }
 }
