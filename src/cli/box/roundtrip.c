@@ -53,8 +53,8 @@ static int prepare_output(struct roundtrip *trip, struct error *err)
         return error_system(err, ENOMEM, "--out %s", trip->out_given);
     int result = file_make_dirs(trip->out_given, 0777);
     if (result == 0 && (access(inside, W_OK | X_OK) < 0 || !(trip->out = realpath(inside, NULL))))
-        result = -errno;
-    if (result < 0)
+        result = error_value(errno);
+    if (result < 0 || !trip->out)
         return error_system(err, result, "--out %s", trip->out_given);
     if (!text_is_utf8(trip->out, strlen(trip->out)))
         return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
