@@ -1,0 +1,129 @@
+# run --in and --out, and sbxfs put and export.
+load boxes
+
+@test "files go in, results come out, and the exit code comes through" {
+    printf 'b\na\n' >report.csv
+    run -3 sbxfs run --in report.csv --out results/new -- \
+        sh -c 'sort $SBXFS_INBOX/report.csv >$SBXFS_OUTBOX/sorted.csv; exit 3'
+    equals "$output" ""
+    equals "$(xargs <results/new/sorted.csv)" "a b"
+    wait_for eval '[[ -z $(find "$T"/state/*/{artifacts,sessions/*/runs} -type f) ]]'
+}
+
+@test "the round trip works for an ordinary user, and for a profile's other user" {
+    echo one >in && chmod 600 in
+    copy='mkdir $SBXFS_OUTBOX/d && umask 077 && cp $SBXFS_INBOX/in $SBXFS_OUTBOX/d/'
+    sed -i 's/^  open:/  guest: {user: nobody}\n&/' "$SBXFS_POLICY"
+    sbxfs run --profile guest --in in --out first -- sh -c "$copy"
+    sbxfs stop
+    rm -rf "$T/state"
+    box_policy ''
+    give_to_user
+    as_user sbxfs run --in in --out second -- sh -c "$copy"
+    equals "$(cat {first,second}/d/in | xargs)" "one one"
+}
+
+@test "inputs may be pipes and share a name, and no file is overwritten silently" {
+    mkdir x y out
+    echo 1 >x/f.txt && echo 2 >y/f.txt && echo mine >out/f.txt
+    run -0 sbxfs run --in x/f.txt --in y/f.txt --in <(echo 3) --out out -- \
+        sh -c 'cat $SBXFS_INBOX/* | sort >$SBXFS_OUTBOX/f.txt'
+    contains "$output" "y/f.txt is in the inbox as f-2.txt"
+    contains "$output" "the new file is f-2.txt"
+    equals "$(cat out/f.txt out/f-2.txt | xargs)" "mine 1 2 3"
+}
+
+@test "hostile names make the round trip as harmless names" {
+    given=('a b' $'line\nbreak' -rf ... 報告書 $'\033[2J' '$(touch pwned)' "$(printf 'x%.0s' {1..255})")
+    mkdir in
+    for name in "${given[@]}"; do
+        echo "$name" >"in/$name"
+        flags+=(--in "in/$name")
+    done
+    run -0 sbxfs run "${flags[@]}" --out out -- \
+        sh -c 'find $SBXFS_INBOX -type f -exec sbxfs put -- {} + && sbxfs export'
+    lacks "$output" $'\033'
+    equals "${#lines[@]}" "${#given[@]}"
+    diff -r in out
+    sbxfs run --out bytes -- sh -c 'echo 1 >$SBXFS_OUTBOX/$(printf "a\377"); echo 2 >$SBXFS_OUTBOX/a%FF'
+    equals "$(sort bytes/a%FF bytes/a%FF-2 | xargs)" "1 2"
+}
+
+@test "a command cannot redirect the delivery with a symlink" {
+    run sbxfs run --out a/out -- sh -c "rmdir /a/out && ln -s '$PWD/b' /a/out && echo x >\$SBXFS_OUTBOX/new"
+    equals "$status $(ls b)" "125 secret.txt"
+    equals "$(cat "${output##* is in }/new")" x
+    run -0 sbxfs run --out out -- sh -c "ln -s '$PWD/b/secret.txt' \$SBXFS_OUTBOX/link"
+    contains "$output" "left out link"
+    equals "$(ls -A out)" ""
+}
+
+@test "a bad --in or --out is refused before the command starts" {
+    head -c 1001 /dev/zero >large
+    for flags in "--in missing" "--in a" "--in large" "--in /dev/zero" "--out large"; do
+        # shellcheck disable=SC2086 # a flag and its value
+        run -125 sbxfs run --profile small $flags -- touch /a/ran
+        contains "$output" "${flags#* }"
+    done
+    [[ ! -e a/ran ]]
+}
+
+@test "results arrive after a timeout, and after the sidecar was killed during the run" {
+    mkfifo go
+    sbxfs run --out out -- sh -c 'echo 1 >$SBXFS_OUTBOX/f; touch /a/began; read -r line' <go 3>&- &
+    exec {go}>go
+    wait_for test -e a/began
+    crash_sidecar
+    echo >&"$go"
+    wait $!
+    run -124 sbxfs run --timeout 1s --out out -- sh -c 'echo 2 >$SBXFS_OUTBOX/g; sleep 4242'
+    equals "$(<out/f)" 1
+    # On a busy machine the limit may come before the write.
+    [[ $(cat out/g) == 2 || $output == *"no file"* ]]
+}
+
+@test "what is over the quota at the end is kept, and the error says where" {
+    run -125 sbxfs run --profile small --out out -- sh -c 'cd $SBXFS_OUTBOX
+        head -c 1000 /dev/urandom | tee a >b && sbxfs export >/dev/null && head -c 1000 /dev/zero >c'
+    contains "$output" "the limit is 2500"
+    equals "$(listing out) $(wc -c <"${output##* is in }/outbox/c")" "a b 1000"
+}
+
+@test "an outbox without --out, and an --out without files, are both pointed out" {
+    run -0 sbxfs run -- sbxfs put /a/file
+    contains "$output" "--out DIR would keep them"
+    run -0 sbxfs run --out out -- true
+    contains "$output" "left no file"
+}
+
+@test "progress appears on a terminal" {
+    script -qec 'sbxfs run --in a/file --out out -- sbxfs put /a/file' screen </dev/null
+    contains "$(<screen)" "of a/file"
+    contains "$(<screen)" "1 file (7 bytes) in out"
+}
+
+@test "put numbers a name that is in use, and explains a full outbox" {
+    head -c 1001 /dev/zero >a/large
+    run -1 sbxfs run -q --profile small --out out -- sbxfs put /a/file /a/large /a/file /a /a/missing
+    contains "$output" "so this one is file-2"
+    contains "$output" "1000 bytes in one file"
+    contains "$output" "/a is a directory"
+    contains "$output" "cannot read /a/missing"
+    equals "$(listing out)" "file file-2"
+}
+
+@test "export takes paths from the current directory, and a draft's content" {
+    run -0 --separate-stderr sbxfs run -s try --draft --out out -C /a -- \
+        sh -c 'echo drafted >file && sbxfs export --json file'
+    holds "$output" '[.items[].name] == ["file"]'
+    equals "$(cat out/file a/file | xargs)" "drafted public"
+}
+
+@test "outside a run, put and export say where they work" {
+    run -1 sbxfs put a/file
+    contains "$output" "inside a run"
+    run -1 sbxfs export
+    contains "$output" "inside a run"
+    run -2 sbxfs put -
+    run -2 sbxfs put --name ../x a/file
+}
