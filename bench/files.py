@@ -21,7 +21,7 @@ from harness import Bench, Figure, main, run, timed
 STATUS = "git -c core.checkStat=minimal --no-optional-locks status --porcelain"
 WALK = "find . -type f -size +1k"
 GREP = "grep -rc --exclude-dir=.git zzzqqq . || [ $? = 1 ]"
-SECONDS_A_ROW = 1.0
+SECONDS_A_ROW = 0.6
 FEWEST_RUNS, MOST_RUNS = 3, 21
 
 

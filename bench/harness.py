@@ -96,11 +96,12 @@ def wait_for(condition: Callable[[], object], seconds: float = 30) -> bool:
 
 
 def pids_of(program: str) -> list[int]:
-    """The suite's live processes that run the program of that name."""
+    """The suite's live processes that run the program of that name, less forks with another."""
     found = []
     for link in Path("/proc").glob("[0-9]*/exe"):
         with contextlib.suppress(OSError):
-            if link.readlink().name == program:
+            name = link.with_name("comm").read_text().strip()
+            if link.readlink().name == program and name == program[:15]:
                 found.append(int(link.parent.name))
     return found
 

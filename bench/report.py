@@ -36,8 +36,9 @@ def grid_of(figures: list[Figure]) -> Grid:
     return grid
 
 
-def grid_table(grid: Grid) -> str:
-    columns = list(dict.fromkeys(column for cells in grid.values() for column in cells))
+def grid_table(figures: list[Figure]) -> str:
+    grid = grid_of(figures)
+    columns = list(dict.fromkeys(figure.column for figure in figures if figure.column))
     rows = [
         [name]
         + [cells[column].number() if column in cells else "" for column in columns]
@@ -77,7 +78,7 @@ def tables(figures: list[Figure]) -> str:
         for figure in figures + comparisons(grid)
         if not figure.column
     ]
-    parts = [grid_table(grid)] if grid else []
+    parts = [grid_table(figures)] if grid else []
     if rows:
         parts.append(markdown(["Measure", "Result", "Target", "Notes"], "lrll", rows))
     return "\n".join(parts)

@@ -34,7 +34,7 @@ def make_large_repository(bench: Bench, top: Path) -> None:
 
 
 def make_project(bench: Bench, top: Path) -> None:
-    """A repository of system headers, their tarball, 20 C files and a file of 128 MiB."""
+    """A repository of system headers, their tarball, 8 C files and a file of 128 MiB."""
     include = Path("/usr/include")
     headers = sorted(
         path for path in include.rglob("*")
@@ -48,7 +48,7 @@ def make_project(bench: Bench, top: Path) -> None:
     commit(top / "tree")
 
     (top / "c").mkdir()
-    for unit in range(bench.size(20)):
+    for unit in range(bench.size(8)):
         lines = [f"#include <{name}.h>" for name in ("stdio", "stdlib", "pthread")]
         lines += [f'int f{unit}_{n}(int x) {{ return printf("%d", x * {n}); }}' for n in range(60)]
         (top / f"c/unit{unit}.c").write_text("\n".join(lines) + "\n")
