@@ -82,7 +82,8 @@ A session keeps its profile, allowlist and draft. Its name alone reopens it, and
 asking for it with other settings is an error.
 
 ```
-$ sbxfs run -s notes --allow README.md -- sh -c 'echo "Run make." >>README.md'
+$ sbxfs run -s notes --allow "$PWD/README.md" -- \\
+    sh -c 'echo "Run make." >>README.md'
 $ sbxfs run -s notes -- cat hello.c
 cat: hello.c: Permission denied
 sbxfs: read .../hello.c: not allowed: ...
@@ -116,7 +117,7 @@ and the pager appear only on a terminal.
 		See *CHOOSING THE SESSION*.
 
 	*--allow* _PATH_[*=read*|*=write*]
-		Narrows a new session to these paths. It never widens the profile.
+		Narrows a new session to these workspace paths. It never widens the profile.
 
 	*--draft*
 		Sends a new session's changes to a draft, and leaves the sources as they
