@@ -178,7 +178,7 @@ static int take_over(struct run *run, json_t *record, struct error *err)
         job_adopt(&options, json_integer_value(json_object_get(record, "time")), err);
     if (!job)
         return -ENOMEM;
-    job->held = job->is_ready = true;
+    job->held = job->is_ready = run->owners = true;
     job->concluded = json_is_true(json_object_get(record, "concluded"));
     run->grant = json_incref(json_object_get(record, "grant"));
     /* Under a new daemon the sandbox has lost its files, and has ended or is about to. */

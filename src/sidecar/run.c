@@ -102,6 +102,8 @@ struct run *run_for(const struct caller *caller, const char *name, struct error 
     }
     name = name ? name : caller->run;
     struct run *run = find(caller, name);
+    if (run && run->owners && caller->kind != CALLER_OWNER && !caller->run[0])
+        run = NULL;
     if (run && run->session && !session_for(caller, run->session->name, err))
         return NULL;
     if (run && !run->closing)

@@ -12,6 +12,7 @@ struct run {
     char client[CLIENT_LIMIT + 1]; /* as for a session */
     struct session *session;       /* NULL until it is bound */
     bool transient;                /* made for one command, and closed when its last job ends */
+    bool owners; /* made by `sbxfs run`, which may have given it more than its session has */
     bool closing;
     int64_t created_ms;
     unsigned jobs;
@@ -37,7 +38,8 @@ struct run *run_next(const struct run *run);
 
 /*
  * The run `name` if the caller may use it; for a session, NULL means the run that it calls from.
- * A session that calls from inside a run reaches only that one. Fails with run_not_found, or as
+ * A session that calls from inside a run reaches only that one, and a run of `sbxfs run` is reached
+ * only from inside or by the owner. Fails with run_not_found, or as
  * session_for() does for the run's session.
  */
 struct run *run_for(const struct caller *caller, const char *name, struct error *err);

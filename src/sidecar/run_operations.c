@@ -58,7 +58,7 @@ static int begin_job(struct request *request, struct session *session, struct er
     hold->request = request;
     hold->record = json_object();
     hold->namespace = (uint64_t)request_integer(request, "namespace", 0);
-    job->held = true;
+    job->held = job->run->owners = true;
     job->foreign = hold->namespace != mounts_namespace();
     json_decref(job->run->grant);
     job->run->grant = json_incref(request_get(request, "grant"));

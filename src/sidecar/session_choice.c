@@ -113,6 +113,12 @@ static const char *choose_profile(const struct caller *caller, const struct sess
     return NULL;
 }
 
+/* The owner reaches such a session without naming it, and must not land in a stranger's home. */
+static bool is_namesake(const char *name)
+{
+    return policy_find_profile(sidecar.policy, name) != NULL;
+}
+
 static struct session *reopen(const struct caller *caller, struct session *session,
                               const struct session_choice *choice, struct error *err)
 {
@@ -125,7 +131,7 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
         difference = "with another allowlist";
     else if (choice->draft && !session->draft)
         difference = "without a draft";
-    else if (!choice->name && strcmp(session->client, caller->client) != 0)
+    else if (is_namesake(session->name) && strcmp(session->client, caller->client) != 0)
         difference = "and belongs to a hub's client";
     if (!difference)
         return session_ensure(session, err) < 0 ? NULL : session;
@@ -168,6 +174,12 @@ struct session *session_open(const struct caller *caller, const struct session_c
         return reopen(caller, session, &choice, err);
     if (!(choice.profile = choose_profile(caller, &choice, err)))
         return NULL;
+    if (caller->kind == CALLER_HUB && choice.name && is_namesake(choice.name) &&
+        strcmp(choice.name, choice.profile) != 0) {
+        error_code(err, "session_forbidden", "the name %s is reserved; choose another",
+                   choice.name);
+        return NULL;
+    }
 
     /* Sessions named like profiles are the owner's: a client that names none gets a new one. */
     bool special = choice.draft || choice.allow;

@@ -1,6 +1,7 @@
 /* The content of .sbx/session, .sbx/history and .sbx/denials. */
 #include <inttypes.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/path.h"
 #include "policy/allow.h"
@@ -8,7 +9,8 @@
 #include "sidecar/worker.h"
 
 enum {
-    LINES_MAX = 1000
+    LINES_MAX = 1000,
+    CONTENT_BYTES_MAX = 1 << 20,
 };
 
 static json_t *describe_allow(const struct policy_profile *profile)
@@ -87,14 +89,24 @@ json_t *session_describe(const struct session *session)
                      amount(limits.audit));
 }
 
+struct reader {
+    void (*done)(void *context, struct buffer *content);
+    void *context;
+    struct reader *prev, *next;
+};
+
+/* One file of one session is read by one worker at a time, however many open it. */
 struct reading {
     uint64_t session;
     enum session_file file;
-    void (*done)(void *context, struct buffer *content);
-    void *context;
+    struct reader *served; /* by the read under way */
+    struct reader *later;  /* they came after it began, and share the next */
     struct buffer content;
     int result;
+    struct reading *next;
 };
+
+static struct reading *readings;
 
 static int add_line(void *context, const struct audit_record *record)
 {
@@ -121,15 +133,35 @@ static void read_records(void *context)
                                                       : LOG_BIT(LOG_DENIED) | LOG_BIT(LOG_ASKED);
     struct audit_filter filter = {
         .session = reading->session, .kinds = kinds, .limit = LINES_MAX, .latest = true};
-    reading->result = audit_each(sidecar.audit, &filter, add_line, &reading->content, NULL);
+    struct buffer *content = &reading->content;
+    reading->result = audit_each(sidecar.audit, &filter, add_line, content, NULL);
+    if (content->length <= CONTENT_BYTES_MAX)
+        return;
+    const char *end = strchr(content->data + content->length - CONTENT_BYTES_MAX - 1, '\n');
+    buffer_consume(content, end ? (size_t)(end + 1 - content->data) : content->length);
 }
+
+static void after_mark(void *context);
 
 static void hand_over(void *context)
 {
-    autofree struct reading *reading = context;
-    bool failed = reading->result < 0 || reading->content.failed;
-    reading->done(reading->context, failed ? NULL : &reading->content);
+    struct reading *reading = context;
+    for (struct reader *reader = steal_pointer(&reading->served), *next; reader; reader = next) {
+        next = reader->next;
+        autobuffer struct buffer copy = {0};
+        if (reading->content.length)
+            buffer_append(&copy, reading->content.data, reading->content.length);
+        bool failed = reading->result < 0 || reading->content.failed || copy.failed;
+        reader->done(reader->context, failed ? NULL : &copy);
+        free(reader);
+    }
     buffer_free(&reading->content);
+    if (!(reading->served = steal_pointer(&reading->later))) {
+        LL_DELETE(readings, reading);
+        free(reading);
+    } else if (sidecar_mark(after_mark, reading) < 0) {
+        after_mark(reading);
+    }
 }
 
 static void after_mark(void *context)
@@ -140,12 +172,25 @@ static void after_mark(void *context)
 int session_read(struct session *session, enum session_file file,
                  void (*done)(void *context, struct buffer *content), void *context)
 {
-    struct reading *reading = malloc(sizeof *reading);
-    if (!reading)
+    struct reader *reader = malloc(sizeof *reader);
+    if (!reader)
         return -ENOMEM;
-    *reading = (struct reading){session->id, file, done, context};
-    int result = sidecar_mark(after_mark, reading);
-    if (result < 0)
+    *reader = (struct reader){done, context};
+    struct reading *reading = readings;
+    while (reading && (reading->session != session->id || reading->file != file))
+        reading = reading->next;
+    if (reading) {
+        DL_APPEND(reading->later, reader);
+        return 0;
+    }
+    int result = (reading = malloc(sizeof *reading)) ? sidecar_mark(after_mark, reading) : -ENOMEM;
+    if (result < 0) {
+        free(reader);
         free(reading);
-    return result;
+        return result;
+    }
+    *reading = (struct reading){session->id, file};
+    DL_APPEND(reading->served, reader);
+    LL_PREPEND(readings, reading);
+    return 0;
 }

@@ -134,3 +134,17 @@ logged() { grep -qF -- "$1" followed; }
     contains "$(sbxfs log)" /a/meanwhile
     sbxfs run -s s -- touch /a/new
 }
+
+@test "many readers of history share one worker, and each gets all of it" {
+    mount_at mnt
+    sbxfs run -- true first
+    sbxfs run -- true second
+    run -0 python3 -c '
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+with ThreadPoolExecutor(40) as pool:
+    texts = set(pool.map(Path.read_text, [Path("mnt/.sbx/history")] * 400))
+print(len(texts), texts.pop().count("argv"))'
+    equals "$output" "1 2"
+    (($(ps -o nlwp= -p "$(pid_of sidecar)") < 8))
+}

@@ -155,3 +155,28 @@ ask_as() { ask "{\"as\":{\"client\":\"$1\",\"profiles\":[$2]},\"request\":{\"id\
     equals "$(ask_as ann '' '"op":"session.list"' .result.items)" '[{"session":"s","state":"idle"}]'
     equals "$(ask_as ann '' '"op":"session.close","session":"s"' .ok)" true
 }
+
+@test "a hub's client cannot lure the owner into its session by a profile's name" {
+    with_profiles
+    equals "$(ask_as ann '"agent"' '"op":"session.open","profile":"agent","session":"reader"')" \
+        '"session_forbidden"'
+    equals "$(ask_as ann '"agent"' '"op":"session.open","session":"agent"' .ok)" true
+    for options in "-s agent" "--profile agent"; do
+        # shellcheck disable=SC2086
+        run -125 sbxfs run $options -- true
+        contains "$output" "belongs to a hub's client"
+    done
+    sbxfs run --profile reader -- true
+}
+
+@test "only the owner can join a run of sbxfs run from outside" {
+    add_to_policy <<<'profiles: {default: {exec: true}}'
+    equals "$(ask_as ann '"default"' '"op":"session.open","session":"s"' .ok)" true
+    mount_at mnt session=s
+    start_run -s s
+    join="\"op\":\"exec\",\"argv\":[\"true\"],\"run\":\"$(ls mnt/.sbx/outbox)\""
+    echo "{\"id\":\"1\",$join}" >mnt/.sbx/ctl
+    equals "$(jq -r .error.code mnt/.sbx/replies/1)" run_not_found
+    equals "$(ask_as ann '"default"' "$join")" '"run_not_found"'
+    equals "$(ask "{$join}" .result.exit_code)" 0
+}
