@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/framing.h"
+#include "base/message.h"
 #include "cli/request/inside.h"
 
 enum {
@@ -26,11 +27,11 @@ struct ctl {
 
 static void print(struct ctl *ctl, const json_t *message)
 {
-    autofree char *text =
-        json_dumps(message, JSON_COMPACT | (ctl->at_terminal ? JSON_ENSURE_ASCII : 0));
-    ctl->failed |= !text || json_is_false(json_object_get(message, "ok"));
-    if (text)
-        puts(text);
+    autobuffer struct buffer line = {0};
+    message_append(&line, message, ctl->at_terminal ? JSON_ENSURE_ASCII : 0);
+    ctl->failed |= line.failed || json_is_false(json_object_get(message, "ok"));
+    if (!line.failed)
+        fwrite(line.data, 1, line.length, stdout);
 }
 
 static void print_failure(struct ctl *ctl, const json_t *request, const struct error *err)
