@@ -101,11 +101,12 @@ rule covers any more are dropped, and whoever waits for one gets the new verdict
 A running sandbox keeps the network, environment, credentials and process limits
 that it started with, and does not gain a mount.
 
-The kernel serves some open files without asking the daemon: those in
-passthrough, and mapped ones. If such a file has more access than the new policy
-gives, *reload* stops the sandbox that holds it. For a bare mount it names the
-processes, and leaves it to the owner to end them. *io: checked* turns
-passthrough off for a mount; see *sbxfs-files*(7).
+The kernel serves a file in passthrough without asking the daemon. If one is open
+or mapped with more access than the new policy gives, *reload* stops the sandbox
+that holds it. For a bare mount it names the processes, and leaves it to the
+owner to end them. *io: checked* turns passthrough off for a mount; see
+*sbxfs-files*(7). Without passthrough, stores to a mapping no longer reach the
+file, and reading one that is now denied raises SIGBUS.
 
 # OPERATIONS
 
@@ -124,8 +125,8 @@ others are the owner's.
 	Give the question as it then stands.
 
 *policy.reload*
-	Gives *holders*, each with *session*, *path*, the *pid* that opened it and
-	whether it was *stopped*; and the names of the *unusable* sessions.
+	Gives *holders*, each with *session*, *path*, the *pid* that opened or *mapped*
+	it, and whether it was *stopped*; and the names of the *unusable* sessions.
 	*sbxfs reload --json* adds *pids*, the processes that hold the file now.
 
 # SEE ALSO

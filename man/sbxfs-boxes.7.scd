@@ -44,7 +44,7 @@ Nothing is ever overwritten. A name that is in use gets a number:
 
 ```
 $ sbxfs run --out ~/results -- sh -c 'date | sbxfs put --name sorted.csv -'
-sbxfs: .../results: the name sorted.csv is in use there, so the new file is sorted-2.csv
+sbxfs: .../results: the name sorted.csv is not free there, so the new file is sorted-2.csv
 ```
 
 # FROM AN APPLICATION
@@ -161,8 +161,8 @@ A relative path of an export lies in the outbox. An absolute one is read from
 the workspace as the session sees it, so its rules and draft apply; a hub's
 client can name only paths in the runner's *artifact-roots*. Symbolic links,
 special files and what the session may not read are *artifact_forbidden* if they
-are named, and skipped if they lie in a named directory. Modes are not kept. In
-a name, bytes that are not UTF-8 become %XX.
+are named, and skipped if they lie in a named directory. Empty directories
+are not kept. In a name, bytes that are not UTF-8 become %XX.
 
 An artifact is on the disk before the reply, and later writes do not change it.
 The same content at the same path is the same artifact: exporting it again costs
@@ -171,10 +171,12 @@ once, until the last run that has it closes. The export removes each file from
 the outbox, unless it has changed meanwhile or is open for writing.
 
 A delivery follows no symbolic link and replaces no file. It does not enter a
-hidden directory that was there before, such as _.git_, and makes _.git-2_
-instead. After a crash, each artifact has either arrived whole, once, or is
-still on offer; a repeated *artifact.take* gets the rest, and *artifact_consumed*
-says where an artifact went.
+hidden directory that was there before, such as _.ssh_, and makes _.ssh-2_
+instead; _.git_ always gets a number. Files are never executable, and as readable
+as the directory that they arrive in.
+
+After a crash, each artifact has either arrived whole, once, or is still on
+offer. A repeated *artifact.take* gets the rest.
 
 What a job delivers is still the job's work. Give *--out* a directory of its
 own, not one from which other programs read their settings.

@@ -253,9 +253,10 @@ press() { sleep 0.4 && printf %s "$1" >&"$keys"; }
     grep -q ' icanon .* echo ' "$T/screen"
 }
 
-@test "without a terminal, watch reports and answers nothing" {
+@test "without a terminal, watch only reports, also after a crash of the sidecar" {
     yes | sbxfs watch --json -s agent >"$T/screen" 3>&- &
     shows '"event":"session"'
+    crash_sidecar
     run -1 change "$T/mnt/other/a/deploy/site"
     run -1 change "$A/deploy/site"
     shows '"event":"question"'

@@ -192,17 +192,17 @@ fill() { head -c "$1" /dev/urandom >"$2"; }
 
 @test "a delivery replaces no file, follows no symlink and enters no hidden directory" {
     enter_run default
-    mkdir -p "$T"/taken/{.git,dir} "$OUT"/{.git/hooks,dir,link}
+    mkdir -p "$T"/taken/{.ssh,dir} "$OUT"/{.git,.ssh,dir,link}
     echo mine >"$T/taken/f"
     ln -s "$PWD/b" "$T/taken/link" && ln -s "$PWD/b/new" "$T/taken/dangling"
-    echo theirs | tee "$OUT"/{f,dangling,link/secret.txt,.git/hooks/pre-commit,dir/f}
+    echo theirs | tee "$OUT"/{f,dangling,link/secret.txt,.git/config,.ssh/rc,dir/f}
     export_run
     ln -s "$T/taken" "$T/through"
     refused "$(request artifact.take "\"run\":\"r\",\"to\":\"$T/through\"")" invalid_request "symbolic link"
     refused "$(request artifact.take '"run":"r","to":"taken"')" invalid_request absolute
     take_run
     equals "$(cd "$T/taken" && grep -rl theirs . | LC_ALL=C sort | xargs)" \
-        "./.git-2/hooks/pre-commit ./dangling-2 ./dir/f ./f-2 ./link-2/secret.txt"
+        "./.git-2/config ./.ssh-2/rc ./dangling-2 ./dir/f ./f-2 ./link-2/secret.txt"
     equals "$(ls b) $(cat b/secret.txt "$T/taken/f" | xargs)" "secret.txt classified mine"
 }
 

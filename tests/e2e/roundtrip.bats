@@ -23,6 +23,13 @@ load boxes
     equals "$(cat {first,second}/d/in | xargs)" "one one"
 }
 
+@test "results are as readable as the directory of --out, and never executable" {
+    build='cd $SBXFS_OUTBOX && mkdir d && touch d/f && chmod 777 d d/f'
+    (umask 022 && sbxfs run --out open -- sh -c "$build")
+    (umask 077 && sbxfs run --out private -- sh -c "$build")
+    equals "$(stat -c %a {open,private}/d{,/f} | xargs)" "755 644 700 600"
+}
+
 @test "inputs may be pipes and share a name, and no file is overwritten silently" {
     mkdir x y out
     echo 1 >x/f.txt && echo 2 >y/f.txt && echo mine >out/f.txt

@@ -26,6 +26,8 @@ struct watch {
     bool interactive;
     struct termios saved;
 
+    int64_t began_ms;
+    json_int_t last_record;
     json_t *questions; /* the pending ones, oldest first */
     json_int_t newest; /* the last that has been announced */
     bool stale;        /* `questions` has changed since it was read */
@@ -162,6 +164,7 @@ static int read_questions(struct watch *watch, struct error *err)
 static void show_record(struct watch *watch, const json_t *record)
 {
     autobuffer struct buffer line = {0};
+    watch->last_record = output_number(record, "id");
     if (watch->json) {
         print_event("record", record);
         return;
@@ -249,17 +252,35 @@ static int follow(struct watch *watch, int signals, struct error *err)
     }
 }
 
-static int subscribe(struct watch *watch, const char *policy, struct error *err)
+static int subscribe(const struct watch *watch, struct error *err)
 {
-    autojson json_t *log = json_pack("{ss ss* sI sb}", "op", "log.read", "session", watch->session,
-                                     "since_ms", (json_int_t)clock_wall_ms(), "follow", true);
+    autojson json_t *log =
+        json_pack("{ss ss* sI sI sb}", "op", "log.read", "session", watch->session, "since_ms",
+                  (json_int_t)watch->began_ms, "after", watch->last_record, "follow", true);
     autojson json_t *questions = json_pack("{ss}", "op", "approval.follow");
+    int result = client_send(watch->events, log, -1, err);
+    return result < 0 ? result : client_send(watch->events, questions, -1, err);
+}
+
+static int begin(struct watch *watch, const char *policy, struct error *err)
+{
+    watch->began_ms = clock_wall_ms();
     if (!(watch->calls = client_open_policy(policy, err)) ||
-        !(watch->events = client_open(client_workspace(watch->calls), err)) ||
-        client_send(watch->events, log, -1, err) < 0 ||
-        client_send(watch->events, questions, -1, err) < 0)
+        !(watch->events = client_open(client_workspace(watch->calls), err)))
         return error_value(err->number);
     return show_sessions(watch, err);
+}
+
+static int follow_each_sidecar(struct watch *watch, int signals, struct error *err)
+{
+    int result;
+    do {
+        result = subscribe(watch, err);
+        if (result == 0)
+            result = follow(watch, signals, err);
+    } while (result == -ECONNRESET && client_reconnect(watch->events, err) == 0 &&
+             client_reconnect(watch->calls, err) == 0);
+    return result;
 }
 
 static int catch_signals(struct error *err)
@@ -288,7 +309,7 @@ static int watch_main(const struct arguments *args)
     watch.colour = on_terminal && !getenv("NO_COLOR");
     watch.interactive = on_terminal && tcgetattr(STDIN_FILENO, &watch.saved) == 0;
     struct error err;
-    int result = subscribe(&watch, arguments_get(args, "policy"), &err);
+    int result = begin(&watch, arguments_get(args, "policy"), &err);
     /* Elsewhere a signal's usual effect is right, and also ends a write that is stuck. */
     autoclose int signals = -1;
     if (result == 0 && watch.interactive && (signals = catch_signals(&err)) < 0)
@@ -297,7 +318,7 @@ static int watch_main(const struct arguments *args)
         take_terminal(&watch);
         if (watch.interactive)
             puts("Watching. Answer a question with y or n; q ends.");
-        result = follow(&watch, signals, &err);
+        result = follow_each_sidecar(&watch, signals, &err);
         release_terminal(&watch);
     }
     json_decref(watch.questions);

@@ -232,7 +232,7 @@ static void report_delivery(const struct roundtrip *trip, const json_t *result)
     json_array_foreach (json_object_get(result, "items"), i, item) {
         const char *file = path_below(output_text(item, "path"), trip->out);
         if (file && strcmp(file, output_text(item, "name")) != 0)
-            report("%s: the name %s is in use there, so the new file is %s", trip->out_given,
+            report("%s: the name %s is not free there, so the new file is %s", trip->out_given,
                    output_text(item, "name"), file);
     }
     struct usage total = total_of(result);

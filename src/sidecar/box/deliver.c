@@ -65,15 +65,24 @@ static int refuse_destination(const char *to, int failure, struct error *err)
     return error_code(err, "invalid_request", "%s", err->message);
 }
 
+/* What arrives is as readable as the directory that it arrives in. Not all file systems can say. */
+static void share_like(int fd, int dir, mode_t most)
+{
+    struct stat own, above;
+    if (fstat(fd, &own) == 0 && fstat(dir, &above) == 0)
+        fchmod(fd, (own.st_mode & ALLPERMS) | (above.st_mode & most));
+}
+
 static int write_part(const struct shelf *shelf, const struct artifact *item, int dir)
 {
     autoclose int from = file_open_beneath(shelf->fd, item->sha256.hex, O_RDONLY, 0, 0);
     if (from < 0)
         return from;
     autoclose int to =
-        file_open_beneath(dir, part_of(item).name, O_WRONLY | O_CREAT | O_EXCL, 0644, 0);
+        file_open_beneath(dir, part_of(item).name, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
     if (to < 0)
         return to;
+    share_like(to, dir, 0644);
     for (uint64_t left = item->size; left;) {
         ssize_t sent = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, left));
         if (sent <= 0)
@@ -92,12 +101,13 @@ static int sync_part(const struct artifact *item, int dir)
 
 /*
  * Makes or enters the directory at `path`, whose last component is `name` in `dir`; -EEXIST if that
- * name cannot serve. A hidden directory that was there before is not entered: a new file in .git or
- * .ssh does harm without replacing anything.
+ * name cannot serve. A hidden directory that was there before is not entered: a new file in .ssh
+ * does harm without replacing anything.
  */
 static int enter(struct destination *destination, int dir, const char *name, const char *path)
 {
-    if (mkdirat(dir, name, 0755) == 0) {
+    bool made = mkdirat(dir, name, 0700) == 0;
+    if (made) {
         if (fsync(dir) < 0)
             return -errno;
         json_object_set_new(destination->made, path, json_true());
@@ -107,6 +117,8 @@ static int enter(struct destination *destination, int dir, const char *name, con
         return -EEXIST;
     }
     int fd = file_open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
+    if (made && fd >= 0)
+        share_like(fd, dir, 0755);
     return fd == -ENOTDIR || fd == -ELOOP || fd == -EXDEV || fd == -EACCES ? -EEXIST : fd;
 }
 
@@ -130,7 +142,9 @@ static int claim(struct destination *destination, int dir, const char *name, con
 {
     size_t length = path->length;
     int result = -EEXIST;
-    for (unsigned number = 1; result == -EEXIST && number <= NUMBER_MAX; number++) {
+    /* A repository's settings can make git run a program, and many shell prompts run git. */
+    unsigned first = strcasecmp(name, ".git") == 0 ? 2 : 1;
+    for (unsigned number = first; result == -EEXIST && number <= NUMBER_MAX; number++) {
         autofree char *numbered = name_numbered(name, number);
         buffer_truncate(path, length);
         buffer_printf(path, "/%s", numbered ? numbered : "");
