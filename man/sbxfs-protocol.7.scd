@@ -371,7 +371,8 @@ A refusal has an error reply as its body.
 :  5m
 :  For events, and the names of closed channels.
 
-The token and the announced length are checked before any of a body is kept.
+The token and the announced length are checked before any of a body is kept. The hub has one thread,
+so others wait while it parses a body that it has accepted.
 
 [[ *What*
 :< *Limit*

@@ -73,19 +73,6 @@ json_t *protocol_failure(const char *code, const char *format, ...)
                      json_text(message));
 }
 
-static int append(const char *data, size_t length, void *context)
-{
-    struct buffer *out = context;
-    buffer_append(out, data, length);
-    return out->failed ? -1 : 0;
-}
-
-void protocol_dump(struct buffer *out, const json_t *value)
-{
-    if (!value || json_dump_callback(value, append, out, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
-        out->failed = true;
-}
-
 /* A parsed value costs some fifty times its text, so their number is bounded first. */
 static bool has_too_many_values(const char *text, size_t length)
 {
@@ -96,7 +83,9 @@ static bool has_too_many_values(const char *text, size_t length)
             i++;
         else if (text[i] == '"')
             quoted = !quoted;
-        else if (!quoted)
+        else if (quoted)
+            i += bulk_plain_length(text + i + 1, length - i - 1);
+        else
             values += text[i] == ',' || text[i] == '[' || text[i] == '{';
     }
     return values > VALUE_LIMIT;
@@ -106,7 +95,7 @@ json_t *protocol_parse(const char *text, size_t length)
 {
     if (!text || (length > VALUE_LIMIT && has_too_many_values(text, length)))
         return NULL;
-    autojson json_t *message = json_loadb(text, length, JSON_ALLOW_NUL, NULL);
+    autojson json_t *message = bulk_load(text, length, JSON_ALLOW_NUL, NULL);
     return json_is_object(message) ? json_incref(message) : NULL;
 }
 

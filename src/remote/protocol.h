@@ -3,8 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/buffer.h"
-#include "base/json.h"
+#include "base/bulk.h"
 
 enum {
     PROTOCOL_VERSION = 1,
@@ -55,8 +54,6 @@ struct protocol_needs protocol_needs_of(const json_t *request);
 /* An error reply without an id. NULL when out of memory. */
 json_t *protocol_failure(const char *code, const char *format, ...) printf_like(2, 3);
 
-/* Appends compact JSON. A NULL `value` fails the buffer. */
-void protocol_dump(struct buffer *out, const json_t *value);
 /* A peer's message: an object whose strings may hold NUL. NULL if it is none, or too intricate. */
 json_t *protocol_parse(const char *text, size_t length);
 

@@ -121,7 +121,7 @@ void relay_post(struct post *post, const char *route, struct buffer *body, bool 
 void relay_post_json(struct post *post, const char *route, json_t *message)
 {
     autobuffer struct buffer text = {0};
-    protocol_dump(&text, message);
+    bulk_dump(&text, message);
     json_decref(message);
     relay_post(post, route, &text, false);
 }
