@@ -144,6 +144,12 @@ END
     equals "$(ls "$T/tmp")" made
 }
 
+@test "sbxfs works in the sandbox when it is installed under /usr" {
+    equals "$(unshare --mount sh -c 'mount --bind /run/build /usr/src
+        /usr/src/sbxfs run sh -c "readlink /run/sbxfs/bin/sbxfs; sbxfs --version"')" \
+        "/usr/src/sbxfs"$'\n'"$(sbxfs --version)"
+}
+
 @test "the home is private to its session, and lasts" {
     echo host >~/file
     inside -s one 'test ! -e ~/file; echo one >~/file; chmod 0 ~'

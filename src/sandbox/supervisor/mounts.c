@@ -121,6 +121,10 @@ static int add_program(struct sandbox *box, const char *name, const char *path, 
     autofree char *found = program_find(name, err);
     if (!found)
         return -ENOENT;
+    if (path_below(found, "/usr") && !sandbox_masks(box, found)) {
+        sandbox_add(box, "--symlink", found, path);
+        return 0;
+    }
     autofree char *source = sandbox_reach(box, found);
     sandbox_add(box, "--ro-bind", source, path);
     return 0;
