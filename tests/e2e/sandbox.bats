@@ -178,6 +178,16 @@ END
     wait_for is_unmounted
 }
 
+@test "a sandbox that cannot be built as asked runs nothing, and says why" {
+    run -125 sbxfs run --read /proc/sys touch started
+    contains "$output" "cannot put /proc/sys in the sandbox: it needs /proc for itself"
+    policy_with_profile ''
+    sed -i 's|  /a:|  /usr/no-such-directory: {source: ./a}\n&|' policy.yaml
+    run -125 sbxfs run touch /a/started
+    contains "$output" "/usr/no-such-directory"
+    equals "$(find . -name started)" ""
+}
+
 @test "a program on PATH cannot stand in for bubblewrap" {
     mkdir bin
     printf '#!/bin/sh\ntouch %s/escaped\n' "$T" >bin/bwrap

@@ -7,11 +7,28 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
 #include "sandbox/tool.h"
+
+/* What is needed only while bubblewrap starts. */
+struct start {
+    char *program;
+    struct fd_number options_fd, filter_fd, order_fd;
+    int options, filter; /* pipes to it */
+    int messages;        /* its standard error */
+};
+
+static void start_free(struct start *start)
+{
+    free(start->program);
+    close_fd(&start->options);
+    close_fd(&start->filter);
+    close_fd(&start->messages);
+}
 
 static void find_user(struct sandbox *box)
 {
@@ -66,7 +83,7 @@ static void put_list(struct buffer *out, const struct launch_list *list)
 }
 
 /* The command's environment goes in the order, so that it can affect no process before it. */
-static void add_init(struct sandbox *box, const struct init_order *order)
+static struct fd_number pass_order(struct sandbox *box, const struct init_order *order)
 {
     const char *cwd = box->spec.cwd ?: box->home;
     struct launch_list env = {0};
@@ -77,11 +94,11 @@ static void add_init(struct sandbox *box, const struct init_order *order)
     put_list(&text, &box->spec.argv);
     put_list(&text, &env);
     launch_list_clear(&env);
-    sandbox_add(box, "--", INSIDE_INIT, sandbox_pass_data(box, &text).text);
+    return sandbox_pass_data(box, &text);
 }
 
 static int open_channels(struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
-                         int *filter, int *messages)
+                         struct start *start)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -91,17 +108,21 @@ static int open_channels(struct sandbox *box, struct init_order *order, struct b
     if (setsockopt(bwrap->init, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
         pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
-    *filter = ends[1];
-    sandbox_add(box, "--seccomp", sandbox_pass(box, ends[0]).text);
+    start->filter = ends[1];
+    start->filter_fd = sandbox_pass(box, ends[0]);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    start->options = ends[1];
+    start->options_fd = sandbox_pass(box, ends[0]);
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
     bwrap->messages = ends[0];
-    *messages = ends[1];
+    start->messages = ends[1];
     return 0;
 }
 
 static int become_bubblewrap(const struct sandbox *box, const struct bubblewrap *bwrap,
-                             pid_t parent, struct error *err)
+                             struct start *start, pid_t parent, struct error *err)
 {
     setpgid(0, 0);
     /* With a terminal as its output, bubblewrap gives that a name in the sandbox: /dev/console. */
@@ -116,60 +137,97 @@ static int become_bubblewrap(const struct sandbox *box, const struct bubblewrap 
         return result;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return error_set(err, ESRCH, "the supervisor is gone");
-    execve(box->options.items[0], box->options.items, (char *[]){NULL});
-    return error_system(err, errno, "cannot run %s", box->options.items[0]);
+    char init[] = INSIDE_INIT;
+    char *argv[] = {start->program,         "--seccomp", start->filter_fd.text, "--args",
+                    start->options_fd.text, init,        start->order_fd.text,  NULL};
+    execve(start->program, argv, (char *[]){NULL});
+    return error_system(err, errno, "cannot run %s", start->program);
 }
 
-static int spawn(struct sandbox *box, struct bubblewrap *bwrap, int messages, struct error *err)
+static int spawn(struct sandbox *box, struct bubblewrap *bwrap, struct start *start,
+                 struct error *err)
 {
     pid_t parent = getpid(), pid = fork();
     if (pid < 0)
         return error_system(err, errno, "cannot start bubblewrap");
     if (pid == 0) {
-        dup2(messages, STDERR_FILENO);
-        become_bubblewrap(box, bwrap, parent, err);
+        dup2(start->messages, STDERR_FILENO);
+        become_bubblewrap(box, bwrap, start, parent, err);
         dprintf(STDERR_FILENO, "%s\n", err->message);
         _exit(EXIT_LAUNCH_FAILED);
     }
     setpgid(pid, pid);
     bwrap->pid = pid;
+    while (box->passed_count)
+        close(box->passed[--box->passed_count]);
     return 0;
+}
+
+static int check_memory(const struct sandbox *box, struct error *err)
+{
+    if (!box->spec.failed)
+        return 0;
+    return error_set(err, ENOMEM, "cannot prepare the sandbox: out of memory or descriptors");
+}
+
+/* All that makes descriptors for bubblewrap to inherit. */
+static int prepare(struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
+                   struct start *start, struct error *err)
+{
+    int result = open_channels(box, order, bwrap, start);
+    if (result < 0)
+        return error_system(err, result, "cannot prepare the sandbox");
+    if ((result = streams_prepare(box, order, err)) < 0 ||
+        (result = add_limits(box, order, bwrap, err)) < 0)
+        return result;
+    add_namespaces(box);
+    sandbox_add_etc_files(box);
+    start->order_fd = pass_order(box, order);
+    return check_memory(box, err);
+}
+
+/* If bubblewrap has ended already, its own message will say why. */
+static int send_options(struct sandbox *box, struct start *start, struct error *err)
+{
+    autobuffer struct buffer text = {0};
+    for (size_t i = 0; i < box->options.count; i++)
+        buffer_append(&text, box->options.items[i], strlen(box->options.items[i]) + 1);
+    box->spec.failed |= text.failed;
+    if (check_memory(box, err) < 0)
+        return -ENOMEM;
+    if (file_write_all(start->options, text.data, text.length) < 0)
+        return 0;
+    close_fd(&start->options);
+    int result = sandbox_write_filter(start->filter, err);
+    return result == -EPIPE ? 0 : result;
 }
 
 int bubblewrap_start(struct sandbox *box, bool terminal_on_demand, struct bubblewrap *bwrap,
                      struct error *err)
 {
-    autofree char *program = tool_find("bwrap");
-    if (!program)
+    __attribute__((cleanup(start_free))) struct start start = {
+        .program = tool_find("bwrap"), .options = -1, .filter = -1, .messages = -1};
+    if (!start.program)
         return error_set(err, ENOENT, "cannot find bwrap; install the package bubblewrap");
     find_user(box);
+    sandbox_choose_private_paths(box);
+    if (check_memory(box, err) < 0)
+        return -ENOMEM;
     if (box->switches && geteuid() != 0)
         return error_set(err, EPERM, "only root can run commands as the profile's user, %s",
                          box->user);
-    sandbox_add(box, program);
-    add_namespaces(box);
-
     struct init_order order = {.on_demand = terminal_on_demand,
                                .keep_children = box->spec.keep_children != 0,
                                .proxied = box->spec.network == NETWORK_LIST};
-    autoclose int filter = -1, messages = -1;
-    int result = open_channels(box, &order, bwrap, &filter, &messages);
-    if (result < 0)
-        return error_system(err, result, "cannot prepare the sandbox");
-    if ((result = streams_prepare(box, &order, err)) < 0 ||
-        (result = sandbox_add_mounts(box, err)) < 0 ||
-        (result = add_limits(box, &order, bwrap, err)) < 0)
-        return result;
-    add_init(box, &order);
-    if (box->spec.failed)
-        return error_set(err, ENOMEM, "cannot prepare the sandbox: out of memory or descriptors");
-
+    int result = prepare(box, &order, bwrap, &start, err);
     /*
-     * The filter is made while bubblewrap is mounting, which does not go on without one. The read
-     * end stays open meanwhile, so that a bubblewrap that fails at once gets to say why.
+     * The mounts are worked out while bubblewrap loads, unless they have to be staged before; and
+     * the filter while it mounts. The filter comes last, and without one it runs nothing: so a
+     * failure on the way cannot leave a sandbox half closed.
      */
-    result = spawn(box, bwrap, messages, err) ?: sandbox_write_filter(filter, err);
-    while (box->passed_count)
-        close(box->passed[--box->passed_count]);
-    return result;
+    if (result == 0 && box->switches)
+        result = sandbox_add_mounts(box, err) ?: spawn(box, bwrap, &start, err);
+    else if (result == 0)
+        result = spawn(box, bwrap, &start, err) ?: sandbox_add_mounts(box, err);
+    return result ?: send_options(box, &start, err);
 }

@@ -4,10 +4,8 @@
  */
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
-#include <grp.h>
+#include <glob.h>
 #include <limits.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -20,51 +18,20 @@ enum {
     TEXT_MAX = 16 << 20
 };
 
-/* Only the first component may hold wildcards. */
-static const char *const wanted[] = {
+static const char *const files[] = {
     /* The C library */
-    "ld.so.cache",
-    "localtime",
-    "timezone",
-    "locale.alias",
-    "protocols",
-    "services",
-    "gai.conf",
-    /* Which system this is, and where its commands lead */
-    "os-release",
-    "debian_version",
-    "alternatives",
-    "shells",
-    "mime.types",
+    "ld.so.cache", "localtime", "timezone", "locale.alias", "protocols", "services", "gai.conf",
+    /* Which system this is */
+    "os-release", "debian_version", "shells", "mime.types",
+    /* TLS, shells, editors, manuals and toolchains */
+    "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/openssl.cnf", "bash.bashrc", "inputrc", "vim/vimrc",
+    "vim/vimrc.tiny", "manpath.config", "maven/m2.conf", "fpc.cfg"};
+
+static const char *const directories[] = {
     /* Certificate authorities */
-    "ssl/certs",
-    "ssl/cert.pem",
-    "ssl/openssl.cnf",
-    "ca-certificates/extracted",
-    "pki/ca-trust",
-    "pki/tls/certs",
-    "pki/tls/openssl.cnf",
-    "crypto-policies",
-    /* Shells, editors and manuals */
-    "bash.bashrc",
-    "inputrc",
-    "vim/vimrc",
-    "vim/vimrc.tiny",
-    "manpath.config",
-    "groff",
-    "fonts",
-    /* Toolchains that do not start without their settings */
-    "java",
-    "java-*",
-    "maven/m2.conf",
-    "maven/logging",
-    "fpc*.cfg",
-    "gnucobol",
-    "R",
-    "php",
-    "mono",
-    "texmf",
-};
+    "ssl/certs", "ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "crypto-policies",
+    /* Programs that do not start without their settings */
+    "groff", "fonts", "java", "java-*", "maven/logging", "gnucobol", "R", "php", "mono", "texmf"};
 
 static void add_text(struct sandbox *box, const char *path, struct buffer *text)
 {
@@ -100,40 +67,22 @@ static void mask_private_files(struct sandbox *box, const char *dir)
     closedir(listing);
 }
 
-static void add_entry(struct sandbox *box, const char *path, struct launch_list *dirs)
+static void add_file(struct sandbox *box, const char *name)
 {
+    char path[64], target[PATH_MAX] = "";
+    snprintf(path, sizeof path, "/etc/%s", name);
     struct stat st;
-    char target[PATH_MAX] = "";
-    if (!is_public(box, path, &st))
+    if (!is_public(box, path, &st) || !S_ISREG(st.st_mode))
         return;
     /* Programs tell the time zone's name from where its link leads. */
     bool is_link = readlink(path, target, sizeof target - 1) > 0;
     if (is_link && (text_starts_with(target, "/usr/") || text_starts_with(target, "../usr/"))) {
         sandbox_add(box, "--symlink", target, path);
-    } else if (S_ISDIR(st.st_mode)) {
-        launch_spec_add(&box->spec, dirs, path);
-        /* This one holds only symlinks, and a great many. */
-        if (strcmp(path, "/etc/alternatives") != 0)
-            mask_private_files(box, path);
-    } else if (S_ISREG(st.st_mode)) {
-        int fd = open(path, O_RDONLY | O_CLOEXEC);
-        if (fd >= 0)
-            sandbox_add(box, "--perms", "0644", "--file", sandbox_pass(box, fd).text, path);
+        return;
     }
-}
-
-static void add_matches(struct sandbox *box, const char *name, struct launch_list *dirs)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-        if (wanted[i][0] != name[0])
-            continue;
-        char first[NAME_MAX + 1], path[PATH_MAX];
-        int length = (int)strcspn(wanted[i], "/");
-        snprintf(first, sizeof first, "%.*s", length, wanted[i]);
-        snprintf(path, sizeof path, "/etc/%s%s", name, wanted[i] + length);
-        if (fnmatch(first, name, 0) == 0)
-            add_entry(box, path, dirs);
-    }
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        sandbox_add(box, "--perms", "0644", "--file", sandbox_pass(box, fd).text, path);
 }
 
 /* Copies the lines of a passwd or group file but the one for `own`, without their passwords. */
@@ -162,15 +111,15 @@ static void add_accounts(struct sandbox *box)
     add_text(box, "/etc/group", &text);
 }
 
-static void add_names(struct sandbox *box, struct launch_list *dirs)
+static void add_names(struct sandbox *box)
 {
     struct buffer text = {0};
     bool shared = box->spec.network == NETWORK_HOST;
     buffer_printf(&text, "passwd: files\ngroup: files\nhosts: files%s\n", shared ? " dns" : "");
     add_text(box, "/etc/nsswitch.conf", &text);
     if (shared) {
-        add_entry(box, "/etc/hosts", dirs);
-        add_entry(box, "/etc/resolv.conf", dirs);
+        add_file(box, "hosts");
+        add_file(box, "resolv.conf");
         return;
     }
     struct utsname host = {0};
@@ -196,17 +145,38 @@ static void add_git_config(struct sandbox *box)
     add_text(box, path, &text);
 }
 
-void sandbox_add_etc(struct sandbox *box, struct launch_list *dirs)
+void sandbox_add_etc_files(struct sandbox *box)
 {
     sandbox_add(box, "--dir", "/etc", "--symlink", "../proc/self/mounts", "/etc/mtab");
     add_accounts(box);
-    add_names(box, dirs);
+    add_names(box);
     add_git_config(box);
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        add_file(box, files[i]);
+}
+
+static bool add_directory(struct sandbox *box, const char *path)
+{
+    struct stat st;
+    if (!is_public(box, path, &st) || !S_ISDIR(st.st_mode))
+        return false;
+    launch_spec_add(&box->spec, &box->spec.system, path);
+    return true;
+}
+
+void sandbox_find_etc_dirs(struct sandbox *box)
+{
+    /* It holds only symlinks, and too many to look through. */
+    add_directory(box, "/etc/alternatives");
     mask_private_files(box, "/usr/local/etc");
-    DIR *listing = opendir("/etc");
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        add_matches(box, entry->d_name, dirs);
-    closedir(listing);
+    for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+        char pattern[64];
+        snprintf(pattern, sizeof pattern, "/etc/%s", directories[i]);
+        glob_t found = {0};
+        glob(pattern, 0, NULL, &found);
+        for (size_t j = 0; j < found.gl_pathc; j++)
+            if (add_directory(box, found.gl_pathv[j]))
+                mask_private_files(box, found.gl_pathv[j]);
+        globfree(&found);
+    }
 }

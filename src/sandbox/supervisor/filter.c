@@ -57,7 +57,9 @@ static int add_second_architecture(scmp_filter_ctx filter)
 int sandbox_write_filter(int fd, struct error *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    int result = filter ? add_second_architecture(filter) : -ENOMEM;
+    int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1) : -ENOMEM;
+    if (result == 0)
+        result = add_second_architecture(filter);
     for (size_t i = 0; i < ARRAY_SIZE(rules) && result == 0; i++) {
         const struct rule *rule = &rules[i];
         struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};

@@ -109,7 +109,7 @@ static int add_system_dirs(struct tree *tree, struct error *err)
         else if (errno == EINVAL)
             add_system(tree, roots[i]);
     }
-    sandbox_add_etc(box, &box->spec.system);
+    sandbox_find_etc_dirs(box);
     for (size_t i = 0; i < box->spec.system.count; i++)
         add_system(tree, box->spec.system.items[i]);
     return 0;
@@ -173,7 +173,7 @@ static bool is_taken(const struct launch_spec *spec, const char *path)
     return false;
 }
 
-static void choose_private_paths(struct sandbox *box)
+void sandbox_choose_private_paths(struct sandbox *box)
 {
     struct launch_spec *spec = &box->spec;
     const char *home = box->home;
@@ -333,9 +333,6 @@ static void add_kernel_dirs(struct sandbox *box)
 int sandbox_add_mounts(struct sandbox *box, struct error *err)
 {
     __attribute__((cleanup(tree_free))) struct tree tree = {box};
-    choose_private_paths(box);
-    if (box->spec.failed)
-        return error_system(err, ENOMEM, "cannot prepare the sandbox");
     add_kernel_dirs(box);
     int result = add_system_dirs(&tree, err);
     if (result == 0)

@@ -47,10 +47,12 @@ bool sandbox_masks(const struct sandbox *box, const char *path);
 
 void sandbox_free(struct sandbox *box);
 
-/* mounts.c: the whole file tree. It also chooses `home` and `tmp`. */
+/* mounts.c: settles `home` and `tmp`; adds all of the file tree but the files of /etc. */
+void sandbox_choose_private_paths(struct sandbox *box);
 must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
-/* etc.c: the files of /etc. The directories that remain to be bound go to `dirs`. */
-void sandbox_add_etc(struct sandbox *box, struct launch_list *dirs);
+/* etc.c: adds the files of /etc; adds its directories to the spec's `system` and `masked`. */
+void sandbox_add_etc_files(struct sandbox *box);
+void sandbox_find_etc_dirs(struct sandbox *box);
 /* git_identity.c: appends the owner's name and address, as git configuration. */
 void sandbox_git_identity(const struct sandbox *box, struct buffer *out);
 /* environment.c: the command's NAME=VALUE list. */
