@@ -94,7 +94,6 @@ static void make_dir(const char *variable)
 
 static _Noreturn void run_command(const char *cwd, char **argv)
 {
-    setpgid(0, 0);
     if (order.terminal >= 0 && !order.on_demand)
         tcsetpgrp(order.terminal, getpid());
     for (int i = 0; i < 3; i++) {
@@ -122,6 +121,27 @@ static _Noreturn void run_command(const char *cwd, char **argv)
         find_interpreter(argv[0], interpreter, sizeof interpreter);
     tell(INIT_NO_EXEC, number, interpreter, -1);
     _exit(EXIT_NOT_FOUND);
+}
+
+/*
+ * The command waits until this process has let go of its streams. Else it could lock a pipe, by a
+ * splice(2) that never ends, and closing that would leave this process beyond killing.
+ */
+static void start_command(const char *cwd, char **argv)
+{
+    sigset_t go;
+    sigemptyset(&go);
+    sigaddset(&go, SIGRTMIN);
+    if ((command = fork()) < 0)
+        fail("start the command");
+    if (command == 0) {
+        TEMP_FAILURE_RETRY(sigwaitinfo(&go, NULL));
+        run_command(cwd, argv);
+    }
+    setpgid(command, command);
+    for (int i = 0; i < 3; i++)
+        close_fd(&order.streams[i]);
+    kill(command, SIGRTMIN);
 }
 
 static void on_stopped(int signal)
@@ -234,14 +254,7 @@ int main(int argc, char **argv)
     tell(INIT_READY, 0, "", listener);
     close_fd(&listener);
 
-    if ((command = fork()) < 0)
-        fail("start the command");
-    if (command == 0)
-        run_command(cwd, arguments);
-    setpgid(command, command);
     close_fd(&source);
-    for (int i = 0; i < 3; i++)
-        if (order.streams[i] != order.terminal)
-            close_fd(&order.streams[i]);
+    start_command(cwd, arguments);
     serve();
 }

@@ -53,6 +53,18 @@ builds_and_commits() {
     run -0 sbxfs run --timeout 0 sleep 0.2
 }
 
+@test "a kept child that blocks its output pipe still ends at the timeout" {
+    cat >block.py <<'END'
+import os, socket, time
+if os.fork() == 0:
+    idle, _ = socket.socketpair()
+    os.splice(idle.fileno(), 1, 1)
+time.sleep(0.1)
+END
+    sbxfs run --keep-children --timeout 1s python3 -S block.py >"$T/log" 2>&1 || (($? == 124))
+    wait_for is_gone 'python3 -S block.py'
+}
+
 @test "bad flags are usage errors, and start nothing" {
     for flags in '--timeout soon' '--net none --net host' '--net http://example.org/' \
         '--env =x' '--read /' '--no-such-flag'; do

@@ -17,9 +17,9 @@
 #include "base/file.h"
 #include "base/layout.h"
 #include "base/socket.h"
-#include "sandbox/launch.h"
 #include "sandbox/proxy/proxy.h"
 #include "sandbox/supervisor/bubblewrap.h"
+#include "sandbox/supervisor/ending.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
 #include "sandbox/tmpdir.h"
@@ -36,24 +36,21 @@ static struct {
     int init; /* a pidfd, once it has reported */
     pid_t proxy;
     int64_t deadline;
-    bool ready;   /* the sandbox stands */
-    bool decided; /* `ending` holds the outcome */
-    bool over;    /* whatever is left of the sandbox is to be killed */
-    bool empty;   /* only sbxfs-init is left */
-    struct launch_event ending;
+    bool ready; /* the sandbox stands */
+    bool over;  /* whatever is left of the sandbox is to be killed */
+    bool empty; /* only sbxfs-init is left */
+    struct ending ending;
 } self = {.bwrap = {.init = -1, .messages = -1},
           .control = SUPERVISOR_CONTROL,
           .daemon = -1,
           .signals = -1,
           .tmp_lock = -1,
-          .init = -1,
-          .ending = {.type = LAUNCH_ENDED}};
+          .init = -1};
 
 /* A caller that does not listen must not hold up the timeout. */
 static void tell_caller(const struct launch_event *event)
 {
-    int flags = MSG_NOSIGNAL | (event->type == LAUNCH_ENDED ? 0 : MSG_DONTWAIT);
-    send(self.control, event, sizeof *event, flags);
+    send(self.control, event, sizeof *event, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static void tell_init(const struct control *control)
@@ -61,55 +58,16 @@ static void tell_init(const struct control *control)
     send(self.bwrap.init, control, sizeof *control, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* The first outcome counts. */
-static void decide(enum launch_outcome outcome, int exit_code, const char *message)
-{
-    if (self.decided)
-        return;
-    self.decided = true;
-    self.ending.outcome = outcome;
-    self.ending.exit_code = exit_code;
-    if (outcome == LAUNCH_SIGNALED || outcome == LAUNCH_KILLED)
-        self.ending.signal = exit_code - EXIT_SIGNAL_BASE;
-    snprintf(self.ending.message, sizeof self.ending.message, "%s", message);
-}
-
 static void fail(const char *message)
 {
-    decide(LAUNCH_FAILED, EXIT_LAUNCH_FAILED, message);
+    ending_decide(&self.ending, LAUNCH_FAILED, EXIT_LAUNCH_FAILED, message);
     self.over = true;
 }
 
 static void kill_sandbox(void)
 {
-    decide(LAUNCH_KILLED, EXIT_SIGNAL_BASE + SIGKILL, "");
+    ending_decide(&self.ending, LAUNCH_KILLED, EXIT_SIGNAL_BASE + SIGKILL, "");
     self.over = true;
-}
-
-/* Adds what the exit code alone would not tell. */
-static void remark(const char *text)
-{
-    char *message = self.ending.message;
-    size_t used = strlen(message);
-    snprintf(message + used, sizeof self.ending.message - used, "%s%.1000s", used ? "; " : "",
-             text);
-}
-
-static void report_ending(void)
-{
-    struct error err;
-    if (streams_settle(&err) < 0) {
-        remark(err.message);
-        self.ending.exit_code = self.ending.exit_code ?: EXIT_LAUNCH_FAILED;
-    }
-    if (self.bwrap.cgroup && cgroup_was_hit(self.bwrap.cgroup, CGROUP_MEMORY))
-        remark("a process was killed at the profile's `memory` limit");
-    if (self.bwrap.cgroup && cgroup_was_hit(self.bwrap.cgroup, CGROUP_PIDS))
-        remark("a new process was refused at the profile's `processes` limit");
-    if (self.over)
-        cgroup_remove(steal_pointer(&self.bwrap.cgroup));
-    tell_caller(&self.ending);
-    close_fd(&self.control);
 }
 
 /* The proxy reads what the command sends, so it is a process of its own, and never root's. */
@@ -145,15 +103,16 @@ static void on_ready(pid_t init, int listener)
 static void on_command_ended(int status, bool children_remain)
 {
     if (WIFSIGNALED(status))
-        decide(LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + WTERMSIG(status), "");
+        ending_decide(&self.ending, LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + WTERMSIG(status), "");
     else
-        decide(LAUNCH_EXITED, WEXITSTATUS(status), "");
+        ending_decide(&self.ending, LAUNCH_EXITED, WEXITSTATUS(status), "");
     self.empty = !children_remain;
-    if (!children_remain || !self.box.spec.keep_children || self.ending.outcome > LAUNCH_SIGNALED) {
+    if (!children_remain || !self.box.spec.keep_children ||
+        self.ending.event.outcome > LAUNCH_SIGNALED) {
         self.over = true;
     } else if (self.control >= 0) {
-        self.ending.children_remain = true;
-        report_ending();
+        ending_note_limits(&self.ending, self.bwrap.cgroup);
+        ending_report_early(&self.ending, steal_fd(&self.control));
     }
 }
 
@@ -168,11 +127,12 @@ static void on_report(const struct init_report *report, pid_t sender, int fd)
     } else if (report->type == INIT_NO_CWD) {
         error_system(&err, report->value, "cannot enter the working directory %s",
                      self.box.spec.cwd ?: self.box.home);
-        self.ending.bad_cwd = !self.decided;
-        fail(err.message);
+        if (ending_decide(&self.ending, LAUNCH_FAILED, EXIT_LAUNCH_FAILED, err.message))
+            self.ending.event.bad_cwd = true;
+        self.over = true;
     } else if (report->type == INIT_NO_EXEC) {
         int code = sandbox_explain_exec(&self.box, report, err.message, sizeof err.message);
-        decide(LAUNCH_NOT_STARTED, code, err.message);
+        ending_decide(&self.ending, LAUNCH_NOT_STARTED, code, err.message);
     } else if (report->type == INIT_STOPPED) {
         tell_caller(&(struct launch_event){.type = LAUNCH_STOPPED, .signal = report->value});
     } else if (report->type == INIT_WANTS_TERMINAL) {
@@ -220,7 +180,7 @@ static void on_bubblewrap_ended(void)
     while (hear_init())
         continue;
     if (self.ready) {
-        decide(LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL, "");
+        ending_decide(&self.ending, LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL, "");
         self.over = true;
         return;
     }
@@ -263,8 +223,8 @@ static void hear_caller(void)
 
 static void on_deadline(void)
 {
-    self.over |= self.ending.outcome == LAUNCH_TIMED_OUT || self.decided;
-    decide(LAUNCH_TIMED_OUT, EXIT_TIMEOUT, "");
+    if (!ending_decide(&self.ending, LAUNCH_TIMED_OUT, EXIT_TIMEOUT, ""))
+        self.over = true;
     tell_init(&(struct control){CONTROL_SIGNAL_ALL, SIGTERM});
     tell_init(&(struct control){CONTROL_SIGNAL_ALL, SIGCONT});
     self.deadline += GRACE_MS;
@@ -357,7 +317,9 @@ static void finish(void)
         close_fd(&self.tmp_lock);
         tmpdir_sweep(self.box.spec.workspace);
     }
-    report_ending();
+    ending_note_limits(&self.ending, self.bwrap.cgroup);
+    cgroup_remove(self.bwrap.cgroup);
+    ending_report(&self.ending, self.control);
     reap_all();
 }
 

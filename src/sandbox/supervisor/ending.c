@@ -1,0 +1,72 @@
+#include "sandbox/supervisor/ending.h"
+
+#include <string.h>
+
+#include "sandbox/supervisor/streams.h"
+
+bool ending_decide(struct ending *ending, enum launch_outcome outcome, int exit_code,
+                   const char *message)
+{
+    if (ending->decided)
+        return false;
+    ending->decided = true;
+    struct launch_event *event = &ending->event;
+    *event =
+        (struct launch_event){.type = LAUNCH_ENDED, .outcome = outcome, .exit_code = exit_code};
+    if (outcome == LAUNCH_SIGNALED || outcome == LAUNCH_KILLED)
+        event->signal = exit_code - EXIT_SIGNAL_BASE;
+    snprintf(event->message, sizeof event->message, "%s", message);
+    return true;
+}
+
+static void remark(struct launch_event *event, const char *text)
+{
+    size_t used = strlen(event->message);
+    snprintf(event->message + used, sizeof event->message - used, "%s%.1000s", used ? "; " : "",
+             text);
+}
+
+void ending_note_limits(struct ending *ending, const struct cgroup *cgroup)
+{
+    if (!cgroup || ending->reporting)
+        return;
+    if (cgroup_was_hit(cgroup, CGROUP_MEMORY))
+        remark(&ending->event, "a process was killed at the profile's `memory` limit");
+    if (cgroup_was_hit(cgroup, CGROUP_PIDS))
+        remark(&ending->event, "a new process was refused at the profile's `processes` limit");
+}
+
+static void deliver(struct launch_event event, int caller)
+{
+    struct error err;
+    if (streams_settle(&err) < 0) {
+        remark(&event, err.message);
+        event.exit_code = event.exit_code ?: EXIT_LAUNCH_FAILED;
+    }
+    if (caller >= 0)
+        send(caller, &event, sizeof event, MSG_NOSIGNAL);
+    close_fd(&caller);
+}
+
+void ending_report(struct ending *ending, int caller)
+{
+    if (ending->reporting)
+        pthread_join(ending->reporter, NULL);
+    deliver(ending->event, caller);
+}
+
+static void *deliver_on_thread(void *context)
+{
+    const struct ending *ending = context;
+    deliver(ending->event, ending->caller);
+    return NULL;
+}
+
+void ending_report_early(struct ending *ending, int caller)
+{
+    ending->event.children_remain = true;
+    ending->caller = caller;
+    ending->reporting = pthread_create(&ending->reporter, NULL, deliver_on_thread, ending) == 0;
+    if (!ending->reporting)
+        deliver(ending->event, caller);
+}
