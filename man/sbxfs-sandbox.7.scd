@@ -72,6 +72,10 @@ for one run. The policy's rules hold there too. A draft does not cover a
 sbxfs run --draft --write ~/.agent --net api.example.com -- agent
 ```
 
+Such a path is refused if it leads through a symlink in the project or in a
+*--write* path, which a session could have made. *run* follows the user's other
+symlinks, and says where they lead.
+
 A program that is installed elsewhere than in a system directory has to be
 added:
 

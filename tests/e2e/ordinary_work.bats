@@ -4,6 +4,7 @@ load common
 load sandbox/common
 
 setup() { sandbox_setup; }
+teardown() { sandbox_teardown; }
 
 @test "a rule for a name that does not exist leaves no placeholder, and git stages only real files" {
     policy_with_profile ''

@@ -4,6 +4,7 @@ load common
 load sandbox/common
 
 setup() { sandbox_setup; }
+teardown() { sandbox_teardown; }
 
 builds_and_commits() {
     echo 'int main(void) { return 0; }' >hello.c
@@ -158,6 +159,25 @@ END
     [[ ! -e file ]]
     inside --write ~/.agent 'test -e ~/.agent/login'
     inside "test ! -e ~/.agent/login; test ! -e $T/data"
+}
+
+@test "--read and --write do not follow a session's symlink, or one to a secret" {
+    mkdir -p ~/.agent ~/.ssh "$T/private/data"
+    echo KEY | tee ~/.ssh/key >"$T/private/data/key"
+    inside --write ~/.agent "ln -s ../.ssh ~/.agent/keys; ln -s $T/private ~/.agent/more; ln -s $T/private sub"
+    ln -s "$PWD/sub" ~/chain
+    for flags in '--read sub/data' "--write $HOME/chain/data" "--write $HOME/.agent --read $HOME/.agent/more/data"; do
+        # shellcheck disable=SC2086
+        run -125 sbxfs run $flags true
+        contains "$output" "is a symlink that a session can change"
+        contains "$output" " $T/private/data"
+    done
+    for path in ~/.agent/keys ~/.ssh ~/.ssh/key; do
+        run -125 sbxfs run --read "$path" true
+        contains "$output" "keeps secrets from sessions"
+    done
+    run -0 sbxfs run --read ~/.agent/more cat ~/.agent/more/data/key
+    equals "$output" "sbxfs: $HOME/.agent/more leads to $T/private"$'\nKEY'
 }
 
 @test "--in and --out carry files through the inbox and outbox" {

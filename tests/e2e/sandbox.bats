@@ -4,6 +4,7 @@ load common
 load sandbox/common
 
 setup() { sandbox_setup; }
+teardown() { sandbox_teardown; }
 
 # Calls a function for each way to be in a sandbox, with $caller to start sbxfs and $uid inside.
 for_each_user() {

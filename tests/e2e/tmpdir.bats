@@ -4,6 +4,7 @@ load common
 load sandbox/common
 
 setup() { sandbox_setup; }
+teardown() { sandbox_teardown; }
 
 @test "every run has its own temporary directory, short enough for a Unix socket" {
     SBXFS_STATE_DIR=$T/$(printf 'long%.0s' {1..50})

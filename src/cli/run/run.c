@@ -7,6 +7,7 @@
 
 #include "cli/box/roundtrip.h"
 #include "cli/run/attend.h"
+#include "cli/run/extras.h"
 #include "cli/run/git_index.h"
 #include "cli/run/settings.h"
 #include "sandbox/protocol.h"
@@ -42,12 +43,15 @@ static void running_free(struct running *self)
 static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
-    if (!(self->trip = roundtrip_prepare(args, err)) ||
+    const struct client_run_options *options = &self->settings.options;
+    if (extras_check_links(options->extras, options->extra_count, self->workspace.origin,
+                           arguments_get(args, "quiet"), err) < 0 ||
+        !(self->trip = roundtrip_prepare(args, err)) ||
         !(self->client = client_open(&self->workspace, err)) ||
         (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0)
         return -EIO;
     self->settings.options.tmp = self->tmp;
-    self->run = client_run_begin(self->client, &self->settings.options, err);
+    self->run = client_run_begin(self->client, options, err);
     return self->run ? 0 : -EIO;
 }
 
@@ -56,7 +60,8 @@ static int carry_out(struct running *self, struct error *err)
     const struct plan *plan = client_run_plan(self->run);
     git_index_settle(plan, self->tmp);
     autospec struct launch_spec spec = {0};
-    if (run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
+    if (extras_check_rules(plan, err) < 0 ||
+        run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
         roundtrip_import(self->trip, plan, err) < 0 ||
         attend(&spec, self->run, &self->ending, err) < 0)
         return -EIO;

@@ -338,6 +338,6 @@ int main(int argc, char **argv)
         fail(err.message);
     watch();
     finish();
-    sandbox_free(&self.box);
-    return 0;
+    /* Threads may still be waiting on a stream. */
+    _exit(0);
 }

@@ -48,13 +48,3 @@ bool sandbox_masks(const struct sandbox *box, const char *path)
             return true;
     return false;
 }
-
-void sandbox_free(struct sandbox *box)
-{
-    launch_spec_free(&box->spec);
-    launch_list_clear(&box->options);
-    launch_list_clear(&box->staged);
-    free(box->user);
-    free(box->home);
-    free(box->tmp);
-}

@@ -45,8 +45,6 @@ char *sandbox_reach(struct sandbox *box, const char *path);
 /* Whether the real path `path` is, or lies in, something that the sandbox must not see. */
 bool sandbox_masks(const struct sandbox *box, const char *path);
 
-void sandbox_free(struct sandbox *box);
-
 /* mounts.c: settles `home` and `tmp`; adds all of the file tree but the files of /etc. */
 void sandbox_choose_private_paths(struct sandbox *box);
 must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);

@@ -5,6 +5,16 @@
 sandbox_setup() {
     common_setup
     umask 022
+    started=()
+}
+
+# A run that is killed on its way out would upset the leak checker.
+sandbox_teardown() {
+    local pid
+    for pid in "${started[@]}"; do
+        if kill "$pid" 2>/dev/null; then wait "$pid" || true; fi
+    done
+    common_teardown
 }
 
 # Runs a script in a sandbox. usage: inside [RUN-OPTION]... SCRIPT
@@ -13,8 +23,8 @@ inside() { sbxfs run "${@:1:$#-1}" -- sh -ec "${*: -1}"; }
 # The same in the background, as $job. It does not hold bats' own descriptor.
 start_inside() {
     sbxfs run "${@:1:$#-1}" -- sh -ec "${*: -1}" 3>&- &
-    # shellcheck disable=SC2034 # for the caller
     job=$!
+    started+=("$job")
 }
 
 # usage: ends_with STATUS PID
