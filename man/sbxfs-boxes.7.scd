@@ -31,6 +31,9 @@ pears,3
 	delivered is kept under _undelivered/_ in the workspace's state folder, and
 	the error gives the path. Without *--out* the outbox ends with the run.
 
+Neither follows a symbolic link that lies where a session can write, as an
+earlier run may have left it there.
+
 Two commands work inside a run:
 
 *sbxfs put* [*--name* _NAME_] _FILE_...
@@ -178,8 +181,9 @@ as the directory that they arrive in.
 After a crash, each artifact has either arrived whole, once, or is still on
 offer. A repeated *artifact.take* gets the rest.
 
-What a job delivers is still the job's work. Give *--out* a directory of its
-own, not one from which other programs read their settings.
+What a job delivers is still the job's work, and the policy's rules do not apply
+to it. Give *--out* a directory of its own, not one from which other programs
+read their settings.
 
 # QUOTAS
 

@@ -65,6 +65,23 @@ load boxes
     equals "$(ls -A out)" ""
 }
 
+@test "a symlink that an earlier run left leads neither --in nor --out anywhere" {
+    mkdir "$T/outside" && echo key >"$T/outside/key"
+    sbxfs run -- ln -s "$T/outside" /a/link
+    sbxfs run -- ln -s "$T/outside/key" /a/report.csv
+    ln -s work/a/link "$T/indirect"
+    for flag in --in=a/report.csv --in=a/link/key --in=b/../a/link/../outside/key --out=a/link \
+        --out=a/link/new --out=../indirect; do
+        run -125 sbxfs run "$flag" -- sbxfs put /a/file
+        contains "$output" "a symlink that a session can change"
+    done
+    equals "$(listing "$T/outside")" key
+
+    ln -s "$T/outside" own
+    echo piped | sbxfs run --in own/key --in /dev/stdin --out own/new -- sh -c 'sbxfs put $SBXFS_INBOX/*'
+    equals "$(cat "$T"/outside/new/{key,stdin} | xargs)" "key piped"
+}
+
 @test "a bad --in or --out is refused before the command starts" {
     head -c 1001 /dev/zero >large
     for flags in "--in missing" "--in a" "--in large" "--in /dev/zero" "--out large"; do

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/layout.h"
 #include "base/path.h"
+#include "cli/box/host_path.h"
 #include "cli/box/progress.h"
 #include "cli/workspace/output.h"
 #include "sidecar/box/names.h"
@@ -33,11 +34,13 @@ struct roundtrip {
     struct input inputs[];
 };
 
-static int open_input(struct input *input, struct error *err)
+static int open_input(const struct plan *plan, struct input *input, struct error *err)
 {
     struct stat st;
-    input->fd = open(input->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (input->fd < 0 || fstat(input->fd, &st) < 0)
+    input->fd = host_path_open(plan, input->path, err);
+    if (input->fd < 0)
+        return error_set(err, input->fd, "--in %s: %s", input->path, err->message);
+    if (fstat(input->fd, &st) < 0)
         return error_system(err, errno, "--in %s", input->path);
     if (S_ISDIR(st.st_mode))
         return error_set(err, EISDIR, "--in %s is a directory; name its files, or an archive of it",
@@ -46,15 +49,16 @@ static int open_input(struct input *input, struct error *err)
     return 0;
 }
 
-static int prepare_output(struct roundtrip *trip, struct error *err)
+static int prepare_output(const struct plan *plan, struct roundtrip *trip, struct error *err)
 {
-    autofree char *inside = text_format("%s/.", trip->out_given);
-    if (!inside)
-        return error_system(err, ENOMEM, "--out %s", trip->out_given);
-    int result = file_make_dirs(trip->out_given, 0777);
-    if (result == 0 && (access(inside, W_OK | X_OK) < 0 || !(trip->out = realpath(inside, NULL))))
-        result = error_value(errno);
-    if (result < 0 || !trip->out)
+    trip->out = host_path_resolve(plan, trip->out_given, err);
+    if (!trip->out)
+        return error_set(err, err->number, "--out %s: %s", trip->out_given, err->message);
+    autofree char *inside = text_format("%s/.", trip->out);
+    int result = inside ? file_make_dirs(trip->out, 0777) : -ENOMEM;
+    if (inside && result == 0 && access(inside, W_OK | X_OK) < 0)
+        result = -errno;
+    if (result < 0)
         return error_system(err, result, "--out %s", trip->out_given);
     if (!text_is_utf8(trip->out, strlen(trip->out)))
         return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
@@ -70,19 +74,10 @@ struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *
     }
     trip->out_given = arguments_get(args, "out");
     trip->quiet = arguments_get(args, "quiet");
-    int result = 0;
     size_t cursor = 0;
-    for (const char *path; result == 0 && (path = arguments_next(args, "in", &cursor));) {
-        struct input *input = &trip->inputs[trip->input_count++];
-        input->path = path;
-        result = open_input(input, err);
-    }
-    if (result == 0 && trip->out_given)
-        result = prepare_output(trip, err);
-    if (result == 0)
-        return trip;
-    roundtrip_free(trip);
-    return NULL;
+    for (const char *path; (path = arguments_next(args, "in", &cursor));)
+        trip->inputs[trip->input_count++] = (struct input){path, -1};
+    return trip;
 }
 
 void roundtrip_free(struct roundtrip *trip)
@@ -152,15 +147,19 @@ static int copy_input(const struct roundtrip *trip, const struct input *input, i
 /* The owner writes the inbox directly: a request would hold every byte in memory, twice over. */
 int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct error *err)
 {
-    if (trip->input_count == 0)
-        return 0;
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < trip->input_count; i++)
+        result = open_input(plan, &trip->inputs[i], err);
+    if (result == 0 && trip->out_given)
+        result = prepare_output(plan, trip, err);
+    if (result < 0 || trip->input_count == 0)
+        return result;
     autofree char *path = box_path(plan, "inbox");
     autoclose int inbox = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (inbox < 0)
         return error_system(err, errno, "cannot open the run's inbox");
     const struct quota quota = quota_of(&plan->profile->limits);
     struct usage used = {0};
-    int result = 0;
     for (size_t i = 0; result == 0 && i < trip->input_count; i++) {
         result = copy_input(trip, &trip->inputs[i], inbox, &quota, &used, err);
         progress_clear();

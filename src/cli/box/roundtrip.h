@@ -8,12 +8,9 @@
 
 struct roundtrip;
 
-/*
- * Before anything starts: reads the flags "in", "out" and "quiet", opens the inputs and makes the
- * output directory. With neither --in nor --out, these calls cost one look at the outbox.
- */
+/* Reads the flags. With neither --in nor --out, these calls cost one look at the outbox. */
 struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *err);
-/* Once the run is prepared, and before its command starts. */
+/* Once the run is prepared, and before its command starts: fills the inbox, and makes --out. */
 must_check int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct error *err);
 /*
  * Once the command has ended, however it did, and while the run is still open. What cannot be
