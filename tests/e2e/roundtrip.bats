@@ -106,6 +106,21 @@ load boxes
     [[ $(cat out/g) == 2 || $output == *"no file"* ]]
 }
 
+@test "a sidecar that is killed while the results are on their way delivers each once" {
+    head -c 10M /dev/urandom >a/large
+    for sign in 'state/*/artifacts/runs/*/partial' 'work/out/.sbxfs-*'; do
+        sbxfs run --out out -- sbxfs put /a/large /a/file 3>&- &
+        wait_for test -d out
+        sidecar=$(sidecar_pid)
+        until compgen -G "$T/$sign" || [[ -e out/large ]] || is_gone $!; do :; done
+        kill -9 "$sidecar"
+        wait $!
+        equals "$(ls -A out)" $'file\nlarge'
+        cmp a/large out/large
+        rm -r out
+    done
+}
+
 @test "what is over the quota at the end is kept, and the error says where" {
     run -125 sbxfs run --profile small --out out -- sh -c 'cd $SBXFS_OUTBOX
         head -c 1000 /dev/urandom | tee a >b && sbxfs export >/dev/null && head -c 1000 /dev/zero >c'

@@ -17,7 +17,8 @@
 #include "sidecar/client.h"
 
 enum {
-    CHUNK = 1 << 20
+    CHUNK = 1 << 20,
+    ATTEMPTS = 5,
 };
 
 struct input {
@@ -30,6 +31,7 @@ struct roundtrip {
     const char *out_given;
     char *out; /* its real path, from before the command could change what leads there */
     bool quiet;
+    struct usage offered; /* by the export */
     size_t input_count;
     struct input inputs[];
 };
@@ -199,29 +201,41 @@ void roundtrip_report_skipped(const json_t *result)
         report("left out %s: %s", output_text(item, "name"), output_text(item, "reason"));
 }
 
-static int export_outbox(const struct roundtrip *trip, struct client *client, const char *run,
+/* An export or a take that a crash cut off goes on where it was when it is sent again. */
+static json_t *call(struct client *client, json_t *request, struct error *err)
+{
+    autojson json_t *owned = request;
+    json_t *result;
+    int attempt = 0;
+    do
+        result = client_call(client, json_incref(owned), err);
+    while (!result && err->number == ECONNRESET && ++attempt < ATTEMPTS &&
+           client_reconnect(client, err) == 0);
+    progress_clear();
+    return result;
+}
+
+static int export_outbox(struct roundtrip *trip, struct client *client, const char *run,
                          struct error *err)
 {
     if (!trip->quiet)
         progress_show("collecting the outbox");
     autojson json_t *result =
-        client_call(client, json_pack("{ss ss}", "op", "outbox.export", "run", run), err);
-    progress_clear();
+        call(client, json_pack("{ss ss}", "op", "outbox.export", "run", run), err);
     if (!result)
         return error_value(err->number);
     roundtrip_report_skipped(result);
-    struct usage total = total_of(result);
+    trip->offered = total_of(result);
     if (!trip->quiet)
-        progress_show("delivering %s to %s", progress_size(total.size).text, trip->out_given);
+        progress_show("delivering %s to %s", progress_size(trip->offered.size).text,
+                      trip->out_given);
     return 0;
 }
 
 static json_t *take(struct client *client, const char *run, const char *to, struct error *err)
 {
     json_t *request = json_pack("{ss ss ss}", "op", "artifact.take", "run", run, "to", to);
-    json_t *result = client_call(client, request, err);
-    progress_clear();
-    return result;
+    return call(client, request, err);
 }
 
 static void report_delivery(const struct roundtrip *trip, const json_t *result)
@@ -234,7 +248,7 @@ static void report_delivery(const struct roundtrip *trip, const json_t *result)
             report("%s: the name %s is not free there, so the new file is %s", trip->out_given,
                    output_text(item, "name"), file);
     }
-    struct usage total = total_of(result);
+    struct usage total = trip->offered.files ? trip->offered : total_of(result);
     if (total.files == 0 && !trip->quiet)
         report("nothing for %s: the command left no file in $SBXFS_OUTBOX", trip->out_given);
     else if (!trip->quiet && isatty(STDERR_FILENO))
