@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/bulk.h"
 #include "base/socket.h"
 #include "draft/status.h"
 #include "sidecar/keeper.h"
@@ -66,24 +67,18 @@ json_t *client_receive(struct client *client, struct error *err)
     client->taken += (size_t)(end - line) + 1;
     client->searched = 0;
     json_error_t problem;
-    json_t *message = json_loadb(line, (size_t)(end - line), JSON_ALLOW_NUL, &problem);
+    json_t *message = bulk_load(line, (size_t)(end - line), JSON_ALLOW_NUL, &problem);
     if (!message)
         error_set(err, EPROTO, "cannot read the workspace's reply: %s", problem.text);
     return message;
 }
 
-static int append_text(const char *text, size_t length, void *buffer)
-{
-    buffer_append(buffer, text, length);
-    return 0;
-}
-
 int client_send(struct client *client, const json_t *message, int fd, struct error *err)
 {
     autobuffer struct buffer line = {0};
-    int failed = json_dump_callback(message, append_text, &line, JSON_COMPACT | JSON_ENCODE_ANY);
+    bulk_dump(&line, message);
     buffer_puts(&line, "\n");
-    if (failed || line.failed)
+    if (line.failed)
         return error_system(err, ENOMEM, "cannot make a request");
     return socket_send(client->fd, line.data, line.length, fd) < 0 ? lost(client, err) : 0;
 }

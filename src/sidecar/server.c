@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+#include "base/bulk.h"
 #include "base/framing.h"
 #include "base/socket.h"
 #include "sidecar/keeper.h"
@@ -28,9 +29,7 @@ static struct connection *connections;
 
 static void encode(struct buffer *line, const json_t *message)
 {
-    autofree char *text = json_dumps(message, JSON_COMPACT);
-    line->failed |= !text;
-    buffer_puts(line, text ? text : "");
+    bulk_dump(line, message);
     buffer_puts(line, "\n");
 }
 
