@@ -58,6 +58,7 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
     autoclose int host =
         place.host_path ? host_open(layer, place.host_path, O_PATH, NULL) : -ENOENT;
     result = host == -ENOENT ? make_in_tree(layer, path, what) : -EAGAIN;
+    layer->additions += result >= 0;
     return result == -EEXIST ? -EAGAIN : result;
 }
 

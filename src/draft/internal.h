@@ -27,7 +27,8 @@ struct known_origin {
 };
 
 enum {
-    PLAIN_SLOTS = 2048
+    PLAIN_SLOTS = 2048,
+    ABSENT_SLOTS = 256,
 };
 
 struct layer {
@@ -44,10 +45,15 @@ struct layer {
 
     pthread_rwlock_t lock;
     struct buffer intents; /* as stored; under the write lock */
+    bool is_writing;       /* the lock is held for writing */
     bool held;
     atomic_bool changed;
     _Atomic uint64_t serial;
     _Atomic uint64_t plain[PLAIN_SLOTS]; /* inodes of the tree that are known to have no tag */
+
+    /* Hashes of directories that the tree lacks, salted with `additions` so that they go stale. */
+    _Atomic uint64_t absent[ABSENT_SLOTS];
+    _Atomic uint64_t additions; /* moves after every step that may have put a name into the tree */
 
     pthread_mutex_t tables;
     struct known_origin *origins;
@@ -80,7 +86,7 @@ struct place {
     const char *path;
     bool parent_in_tree;
     char *host_path; /* what of the host would show here; NULL if nothing could */
-    /* These three are filled in by place_find(). */
+    /* These three are filled in by place_open(). */
     enum {
         PLACE_FREE,
         PLACE_WHITEOUT,
@@ -95,6 +101,8 @@ void place_free(struct place *place);
 #define PLACE(name) __attribute__((cleanup(place_free))) struct place name = {.fd = -1}
 
 must_check int place_locate(struct layer *layer, const char *path, struct place *place);
+must_check int place_open(struct layer *layer, struct place *place); /* once it is located */
+/* Both of those. */
 must_check int place_find(struct layer *layer, const char *path, struct place *place);
 static inline bool place_exists(const struct place *place)
 {

@@ -14,11 +14,17 @@ struct layer *layer_lock(struct layer *layer, bool write)
         pthread_rwlock_wrlock(&layer->lock);
     else
         pthread_rwlock_rdlock(&layer->lock);
+    if (write)
+        layer->is_writing = true;
     return layer;
 }
 
 void layer_unlock(struct layer **layer)
 {
+    if ((*layer)->is_writing) {
+        (*layer)->is_writing = false;
+        (*layer)->additions++;
+    }
     pthread_rwlock_unlock(&(*layer)->lock);
 }
 

@@ -30,6 +30,17 @@ static int shown_path(struct layer *layer, const struct place *place, const char
     return result;
 }
 
+/* Below an untouched directory, opening the host's will say what is wrong with the path. */
+static int find_directory(struct layer *layer, const char *path, struct place *place)
+{
+    int result = place_locate(layer, path, place);
+    if (result < 0 || place->parent_in_tree)
+        return result ?: place_open(layer, place);
+    place->kind = PLACE_HOST;
+    place->st.st_mode = S_IFDIR;
+    return 0;
+}
+
 static int open_host_side(struct listing *listing, const struct place *place)
 {
     struct source *host = listing->layer->host;
@@ -59,7 +70,7 @@ int listing_open(struct source *source, const char *path, struct source_dir **di
     *listing = (struct listing){{&layer_ops}, layer, -1};
     HOLD(layer, false);
     PLACE(place);
-    int result = place_find(layer, path, &place) ?: open_host_side(listing, &place);
+    int result = find_directory(layer, path, &place) ?: open_host_side(listing, &place);
     if (result < 0) {
         listing_close(&listing->dir);
         return result;
@@ -84,11 +95,11 @@ int listing_open_host_dir(struct source *source, const char *path)
     HOLD(layer, false);
     PLACE(place);
     const char *shown = NULL;
-    int result = place_find(layer, path, &place) ?: shown_path(layer, &place, &shown);
+    int result = find_directory(layer, path, &place) ?: shown_path(layer, &place, &shown);
     if (result < 0 || !shown)
         return result < 0 ? result : -ENODATA;
     result = layer->host->ops->open_host_dir(layer->host, shown);
-    return content_is_gone(result) ? -ENODATA : result;
+    return content_is_gone(result) && place.kind == PLACE_TREE ? -ENODATA : result;
 }
 
 struct name {

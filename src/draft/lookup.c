@@ -88,6 +88,10 @@ static struct known_dir *find_dir(struct layer *layer, const char *path, size_t 
 /* Looks for the directory that is the first `length` bytes of `path`. -ENODATA: not in the tree. */
 static int learn_dir(struct layer *layer, const char *path, size_t length, struct known_dir **out)
 {
+    uint64_t hash = hash_keyed(layer->additions, path, length);
+    _Atomic uint64_t *absent = &layer->absent[hash % ABSENT_SLOTS];
+    if (!layer->is_writing && atomic_load_explicit(absent, memory_order_relaxed) == hash)
+        return -ENODATA;
     autofree struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
     if (!dir)
         return -ENOMEM;
@@ -95,6 +99,8 @@ static int learn_dir(struct layer *layer, const char *path, size_t length, struc
     autoclose int fd = length ? file_open_beneath(layer->folders.tree, dir->path, O_PATH, 0, 0)
                               : fcntl(layer->folders.tree, F_DUPFD_CLOEXEC, 0);
     struct stat st;
+    if (fd == -ENOENT)
+        atomic_store_explicit(absent, hash, memory_order_relaxed);
     if (fd < 0)
         return fd == -ENOENT ? -ENODATA : fd;
     if (fstat(fd, &st) < 0)
@@ -147,9 +153,12 @@ int place_locate(struct layer *layer, const char *path, struct place *place)
 
 int place_find(struct layer *layer, const char *path, struct place *place)
 {
-    int result = place_locate(layer, path, place);
-    if (result < 0)
-        return result;
+    return place_locate(layer, path, place) ?: place_open(layer, place);
+}
+
+int place_open(struct layer *layer, struct place *place)
+{
+    const char *path = place->path;
     int fd = !place->parent_in_tree ? -ENOENT
              : *path                ? file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)
                                     : fcntl(layer->folders.tree, F_DUPFD_CLOEXEC, 0);

@@ -136,6 +136,19 @@ load drafts
     equals "$(cat log)" line
 }
 
+@test "a running session goes on in a directory that is applied under it, and cannot apply itself" {
+    mkfifo "$T/go"
+    sbxfs run -s s --draft -- sh -c 'mkdir -p new/deep && cd new/deep && echo one >first &&
+        echo ready && read -r _ && echo two >second && ls && sbxfs apply s' <"$T/go" >"$T/out" 2>&1 3>&- &
+    exec {go}>"$T/go"
+    wait_for grep -q ready "$T/out"
+    sbxfs apply s
+    echo >&$go
+    wait $! || true
+    contains "$(xargs <"$T/out")" "ready first second sbxfs: a session cannot review a draft"
+    equals "$(ls new/deep) $(changes)" "first A new/deep/second,"
+}
+
 @test "a failure half way leaves the source and the draft as they were" {
     mkdir full
     mount -t tmpfs -o size=64k tmpfs full

@@ -9,7 +9,10 @@
 static int start_review(const struct arguments *args)
 {
     struct error err;
-    program_exec(DRAFT_REVIEW_PROGRAM, args->argv, &err);
+    if (program_exec(DRAFT_REVIEW_PROGRAM, args->argv, &err) == -ENOENT && getenv("SBXFS_RUN"))
+        error_fill(&err, EPERM, "",
+                   "a session cannot review a draft; its owner runs sbxfs %s outside the sandbox",
+                   args->command->name);
     return command_fail(&err);
 }
 
