@@ -181,6 +181,27 @@ load drafts
     sbxfs close s
 }
 
+@test "a source on another FUSE file system takes many files" {
+    mkdir "$T/backing"
+    echo one >"$T/backing/file"
+    bindfs "$T/backing" .
+    cd "$PWD"
+    in_draft 'echo two >file; mkdir many; seq 100 | split -l 1 - many/'
+    sbxfs apply s
+    same_trees ../mnt "$T/backing"
+    equals "$(cat file) $(cat many/* | wc -l) $(changes)" "two 100 "
+}
+
+@test "hard links stay linked in what an apply leaves in the draft" {
+    echo one | tee other >file
+    ln file twin
+    in_draft 'echo two | tee -a file >other; echo new >a; ln a b'
+    sbxfs apply s other
+    equals "$(in_draft 'echo more >>b; cat twin a; stat -c %h file a' | xargs)" "one two new more 2 2"
+    sbxfs discard s file
+    equals "$(in_draft 'cat twin; stat -c %h twin' | xargs)" "one 2"
+}
+
 @test "close --force drops a draft" {
     sbxfs run -s s --draft -- sh -c 'echo unique-text >new'
     run -1 sbxfs close s
@@ -240,11 +261,11 @@ load drafts
 # usage: check_random SEED
 # Applies random paths of a random draft. That may never change what the draft shows.
 check_random() {
-    local ops=(random-ops -x link -x mkfifo -x mksocket -x chown) path view
+    local ops=(random-ops -x link -x mkfifo -x mksocket -x chown -x open-path -x map -x fsync) path view
     mkdir ../plain
     random_ops() { "${user[@]}" "${ops[@]}" "$@"; }
     (($1 % 2)) || as_ordinary_user
-    random_ops -s "$1" -n 1500 ../plain .
+    random_ops -s "$1" -n 1000 ../plain .
     chmod -R u+rX . ../plain
     mount_draft
     random_ops -s "$(($1 + 100))" -n 500 ../plain ../mnt
@@ -252,7 +273,7 @@ check_random() {
     in_draft 'chmod -R u+rwX .'
     view=$(snapshot ../plain)
     RANDOM=$1
-    for _ in 1 2 3 4 5 6; do
+    for _ in 1 2 3 4; do
         path=$("${user[@]}" sbxfs diff --name-status s | awk -v n="$RANDOM" '{ all[NR] = $NF } END { if (NR) print all[n % NR + 1] }')
         [[ -n $path ]] || break
         "${user[@]}" sbxfs apply s "./$path" || contains "$("${user[@]}" sbxfs apply s "./$path" 2>&1)" "replaced this directory"

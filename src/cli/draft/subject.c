@@ -38,6 +38,19 @@ static void refresh(const char *workspace, uint64_t session)
     daemon_disconnect(daemon);
 }
 
+/*
+ * The daemon must have seen the host's new directories while it has the old layers. Otherwise it
+ * takes them for strangers, and a process that works in one of them loses it.
+ */
+static void thaw(struct daemon_client *daemon, const char *workspace, uint64_t session)
+{
+    struct error err;
+    if (daemon_sync(daemon, session, &err) == -ETIMEDOUT)
+        report("%s", err.message);
+    if (daemon_freeze(daemon, session, false, NULL) < 0)
+        refresh(workspace, session);
+}
+
 int subject_recover(const char *workspace, struct error *err)
 {
     autojournal struct journal journal = {workspace};
@@ -50,7 +63,9 @@ int subject_recover(const char *workspace, struct error *err)
     bool frozen = daemon && daemon_freeze(daemon, journal.id, true, NULL) == 0;
     bool done = journal.stage == STAGE_DONE;
     result = transaction_settle(&journal, err);
-    if (!frozen || daemon_freeze(daemon, journal.id, false, NULL) < 0)
+    if (frozen)
+        thaw(daemon, workspace, journal.id);
+    else
         refresh(workspace, journal.id);
     daemon_disconnect(daemon);
     if (result < 0)
@@ -99,8 +114,8 @@ void subject_close(struct subject *subject)
 {
     struct review *review = &subject->review;
     review_close(review);
-    if (subject->daemon && daemon_freeze(subject->daemon, review->id, false, NULL) < 0)
-        refresh(review->workspace, review->id);
+    if (subject->daemon)
+        thaw(subject->daemon, review->workspace, review->id);
     daemon_disconnect(subject->daemon);
     if (subject->lock >= 0)
         transaction_sweep(review->workspace, review->id);

@@ -6,10 +6,6 @@
 #include "draft/content.h"
 #include "draft/review/steps.h"
 
-enum {
-    SYNC_EACH_MAX = 64 /* for more files, one sync of the file system is quicker */
-};
-
 static void add_step(struct journal *journal, const struct change *change)
 {
     const struct change *anchor = change->parent;
@@ -37,7 +33,7 @@ static bool link_moved(const struct site *site, const struct change *change)
                              AT_SYMLINK_FOLLOW) == 0;
 }
 
-static int make_file(const struct site *site, const struct change *change, bool sync)
+static int make_file(const struct site *site, const struct change *change)
 {
     const struct side *result = &change->result;
     autoclose int fd =
@@ -48,14 +44,14 @@ static int make_file(const struct site *site, const struct change *change, bool 
     int done = result->data ? file_write_all(fd, result->data, result->size)
                : from < 0   ? from
                             : content_copy(from, fd);
-    return done < 0 ? done : sync && fdatasync(fd) < 0 ? -errno : 0;
+    return done < 0 ? done : site->sync_each && fdatasync(fd) < 0 ? -errno : 0;
 }
 
-static int make_node(const struct site *site, const struct change *change, bool sync)
+static int make_node(const struct site *site, const struct change *change)
 {
     const struct side *result = &change->result;
     if (S_ISREG(result->mode))
-        return make_file(site, change, sync);
+        return make_file(site, change);
     if (S_ISDIR(result->mode))
         return mkdirat(site->anchor, site->new.text, 0700) < 0 ? -errno : 0;
     autobuffer struct buffer target = {0};
@@ -78,13 +74,12 @@ static int set_attributes(const struct change *change, int fd)
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
 
-static int stage_one(const struct site *site, struct step *step, const struct change *change,
-                     bool sync)
+static int stage_one(const struct site *site, struct step *step, const struct change *change)
 {
     if (site->anchor < 0)
         return site->anchor;
     bool linked = link_moved(site, change);
-    int result = linked ? 0 : make_node(site, change, sync);
+    int result = linked ? 0 : make_node(site, change);
     autoclose int fd = result ?: file_open_beneath(site->anchor, site->new.text, O_PATH, 0, 0);
     result = fd < 0 ? fd : linked ? 0 : set_attributes(change, fd);
     struct stat st;
@@ -106,7 +101,6 @@ int steps_stage(struct journal *journal, const struct review *review, struct err
     int result = journal_save(journal, STAGE_PREPARING, err);
     if (result < 0)
         return result;
-    bool sync_each = journal_count(journal) <= SYNC_EACH_MAX;
     size_t index = 0;
     SITE(site);
     EACH_OVERLAY (overlay, review) {
@@ -114,14 +108,10 @@ int steps_stage(struct journal *journal, const struct review *review, struct err
             struct step *step = change->acts ? journal_step(journal, index++) : NULL;
             if (!step || !step->new_mode || step_is_chmod(step))
                 continue;
-            result =
-                site_enter(&site, journal, index - 1) ?: stage_one(&site, step, change, sync_each);
+            result = site_enter(&site, journal, index - 1) ?: stage_one(&site, step, change);
             if (result < 0)
                 return change_fail(change, result, "write", err);
         }
-        autoclose int root = open(overlay->manifest.host_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (!sync_each && root >= 0 && syncfs(root) < 0)
-            return change_fail(overlay->changes, errno, "write to", err);
     }
-    return 0;
+    return steps_sync(journal, review, err);
 }

@@ -11,6 +11,10 @@
 
 #define TEMPORARY ".sbxfs-apply-%016" PRIx64 "-%zu.%s"
 
+enum {
+    SYNC_EACH_MAX = 64
+};
+
 void site_free(struct site *site)
 {
     close_fd(&site->anchor);
@@ -35,6 +39,7 @@ static int open_parent(const struct site *site, int flags)
 int site_enter(struct site *site, const struct journal *journal, size_t index)
 {
     const struct step *step = site->step = journal_step(journal, index);
+    site->sync_each = journal_count(journal) <= SYNC_EACH_MAX;
     close_fd(&site->anchor);
     if (!site->host || strcmp(site->host_dir, step->host_dir) != 0) {
         site_free(site);
@@ -133,7 +138,7 @@ static int seal(const struct site *site, const struct review *review)
 {
     (void)review;
     const struct step *step = site->step;
-    autoclose int parent = open_parent(site, O_RDONLY);
+    autoclose int parent = site->sync_each ? open_parent(site, O_RDONLY) : -1;
     if (parent >= 0 && fsync(parent) < 0 && errno != EINVAL && errno != ENOSYS)
         return -errno;
     return S_ISDIR(step->new_mode) ? set_directory_mode(site, step->new_mode) : 0;
@@ -221,11 +226,23 @@ static int run(const struct pass *passes, const struct journal *journal,
     return 0;
 }
 
+int steps_sync(const struct journal *journal, const struct review *review, struct error *err)
+{
+    if (journal_count(journal) <= SYNC_EACH_MAX)
+        return 0;
+    EACH_OVERLAY (overlay, review) {
+        autoclose int root = open(overlay->manifest.host_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (root >= 0 && syncfs(root) < 0)
+            return change_fail(overlay->changes, errno, "write to", err);
+    }
+    return 0;
+}
+
 int steps_place(const struct journal *journal, const struct review *review, struct error *err)
 {
     static const struct pass passes[] = {
         {set_aside, true, "remove"}, {put, false, "write"}, {seal, true, "write"}, {0}};
-    return run(passes, journal, review, err);
+    return run(passes, journal, review, err) ?: steps_sync(journal, review, err);
 }
 
 int steps_undo(const struct journal *journal, struct error *err)

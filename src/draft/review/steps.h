@@ -18,6 +18,9 @@ must_check int steps_stage(struct journal *journal, const struct review *review,
 /* Takes the steps. It fails if the host has changed one of the files since the review's scan. */
 must_check int steps_place(const struct journal *journal, const struct review *review,
                            struct error *err);
+/* For so many steps that their files are not synced one by one, syncs the file systems. */
+must_check int steps_sync(const struct journal *journal, const struct review *review,
+                          struct error *err);
 /* These two may be repeated. A file that was edited after it was placed is left as it is. */
 must_check int steps_undo(const struct journal *journal, struct error *err);
 must_check int steps_clean(const struct journal *journal, struct error *err);
@@ -27,6 +30,7 @@ struct site {
     const struct step *step;
     struct source *host; /* kept from one step to the next */
     const char *host_dir;
+    bool sync_each;
     int anchor;
     struct short_name new, old; /* in the anchor */
 };
