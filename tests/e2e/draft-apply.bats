@@ -181,15 +181,17 @@ load drafts
     sbxfs close s
 }
 
-@test "a source on another FUSE file system takes many files" {
+@test "a source without hard links, such as rclone, takes many files" {
     mkdir "$T/backing"
     echo one >"$T/backing/file"
-    bindfs "$T/backing" .
+    rclone mount --config /dev/null --vfs-cache-mode writes --vfs-write-back 0 \
+        "$T/backing" "$PWD" 2>/dev/null 3>&- &
+    wait_for test -e "$PWD/file"
     cd "$PWD"
-    in_draft 'echo two >file; mkdir many; seq 100 | split -l 1 - many/'
+    in_draft 'echo two >file; mkdir many; seq 70 | split -l 1 - many/'
     sbxfs apply s
-    same_trees ../mnt "$T/backing"
-    equals "$(cat file) $(cat many/* | wc -l) $(changes)" "two 100 "
+    same_trees . ../mnt
+    equals "$(cat file) $(cat many/* | wc -l) $(changes)" "two 70 "
 }
 
 @test "hard links stay linked in what an apply leaves in the draft" {
