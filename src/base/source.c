@@ -11,16 +11,19 @@
 #include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
+#include "base/traits.h"
 
 struct directory {
     struct source source;
     int root;
+    dev_t local_dev; /* the root's, if that file system has nothing to sync; else 0 */
 };
 
 struct open_directory {
     struct source_dir dir;
     int fd;
     dev_t dev;
+    bool is_local;
 };
 
 static const struct source_ops directory_ops;
@@ -160,7 +163,10 @@ static int directory_dir_open(struct source *source, const char *path, struct so
     struct open_directory *dir = malloc(sizeof *dir);
     if (!dir)
         return -ENOMEM;
-    *dir = (struct open_directory){{&directory_ops}, steal_fd(&fd), file.st.st_dev};
+    *dir = (struct open_directory){{&directory_ops},
+                                   steal_fd(&fd),
+                                   file.st.st_dev,
+                                   file.st.st_dev == ((struct directory *)source)->local_dev};
     *out = &dir->dir;
     return 0;
 }
@@ -193,12 +199,40 @@ static int directory_dir_list(struct source_dir *base, source_entry_fn *each, vo
     return got < 0 ? -errno : 0;
 }
 
+/* Like fstatat(), but it sends no request to whatever may be mounted on `name`. */
+static int stat_unsynced(int dir, const char *name, struct stat *st)
+{
+    struct statx found;
+    int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+    if (statx(dir, name, flags, STATX_BASIC_STATS, &found) < 0)
+        return -errno;
+    *st = (struct stat){
+        .st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+        .st_ino = found.stx_ino,
+        .st_mode = found.stx_mode,
+        .st_nlink = found.stx_nlink,
+        .st_uid = found.stx_uid,
+        .st_gid = found.stx_gid,
+        .st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor),
+        .st_size = (off_t)found.stx_size,
+        .st_blksize = (blksize_t)found.stx_blksize,
+        .st_blocks = (blkcnt_t)found.stx_blocks,
+        .st_atim = {found.stx_atime.tv_sec, found.stx_atime.tv_nsec},
+        .st_mtim = {found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec},
+        .st_ctim = {found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec},
+    };
+    return 0;
+}
+
 static int directory_dir_stat(struct source_dir *base, const char *name, struct source_file *file)
 {
     struct open_directory *dir = (struct open_directory *)base;
+    file->borrowed = false;
+    if (dir->is_local && stat_unsynced(dir->fd, name, &file->st) == 0 &&
+        file->st.st_dev == dir->dev)
+        return 0;
     if (is_own_mount(dir->fd, name, dir->dev))
         return -ENOENT;
-    file->borrowed = false;
     return fstatat(dir->fd, name, &file->st, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
 }
 
@@ -234,6 +268,8 @@ struct source *source_open_directory(const char *path)
     struct directory *directory = root < 0 ? NULL : malloc(sizeof *directory);
     if (!directory)
         return NULL;
-    *directory = (struct directory){{&directory_ops}, steal_fd(&root)};
+    struct stat st;
+    dev_t local_dev = fstat(root, &st) == 0 && !traits_of(root).remote ? st.st_dev : 0;
+    *directory = (struct directory){{&directory_ops}, steal_fd(&root), local_dev};
     return &directory->source;
 }

@@ -19,7 +19,8 @@ struct source {
 /* Belongs to one thread at a time. */
 struct source_dir {
     const struct source_ops *ops;
-    /* During dir_list(): the directory offsets of this entry and the next, if the source has any. */
+    /* During dir_list(): the directory offsets of this entry and the next, if the source has any.
+     */
     off_t position, next_position;
 };
 

@@ -10,11 +10,13 @@
 #include "base/text.h"
 #include "fs/kernel.h"
 #include "fs/locks.h"
+#include "fs/notify.h"
 #include "fs/request.h"
 
 enum {
     /* Below this, keeping a second copy in the page cache beats registering a backing file. */
     CACHED_READ_MAX = 1 << 20,
+    SENT_MAX = 128 << 10,
 };
 
 static atomic_int descriptors_in_all;
@@ -106,21 +108,56 @@ static struct request_open choose_mode(struct handle *handle, const struct stat 
     return mode;
 }
 
-static int join_node(struct handle *handle, const struct stat *st, bool is_new)
+/*
+ * Whoever opens a small file is about to read it. Sending it along saves the request for that, and
+ * the one for the access time that the kernel would make later.
+ */
+static bool send_content(const struct handle *handle, size_t size)
+{
+    const struct connection *connection = handle->connection;
+    autofree char *data = malloc(size + 1);
+    return data && pread(handle->fd, data, size + 1, 0) == (ssize_t)size &&
+           notify_store(connection->fd, node_id(connection, handle->node), data, size) == 0;
+}
+
+/* 1 if the content is to be sent, and then `opened->mutex` is held; else 0 or an error. */
+static int add_to_node(struct handle *handle, const struct stat *st, bool is_new,
+                       struct request_open *mode)
 {
     struct node *node = handle->node;
     HOLD(&handle->connection->lock);
     if (node->opened && node->opened->backing_id && must_see_io(handle->volume))
         return -EBUSY; /* a reload has limited the mount, and the kernel cannot mix the modes */
-    if (!node->opened) {
+    bool is_first = !node->opened;
+    if (is_first) {
         if (!(node->opened = malloc(sizeof *node->opened)))
             return -ENOMEM;
-        *node->opened = (struct opened){.locks_mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
+        *node->opened = (struct opened){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
     }
     handle->opened = node_hold(node)->opened;
-    request_set_open(choose_mode(handle, st, is_new));
+    *mode = choose_mode(handle, st, is_new);
     DL_APPEND(handle->connection->handles, handle);
     DL_APPEND2(handle->opened->handles, handle, sibling_prev, sibling_next);
+    bool starts_empty =
+        !(mode->flags & (FOPEN_KEEP_CACHE | FOPEN_DIRECT_IO | KERNEL_OPEN_PASSTHROUGH));
+    return is_first && starts_empty && !handle->writes && !handle->volume->traits.remote &&
+           st->st_size > 0 && st->st_size <= SENT_MAX && node->told == node_stamp(st) &&
+           pthread_mutex_trylock(&handle->opened->mutex) == 0;
+}
+
+static int join_node(struct handle *handle, const struct stat *st, bool is_new)
+{
+    struct request_open mode = {0};
+    int sends = add_to_node(handle, st, is_new, &mode);
+    if (sends < 0)
+        return sends;
+    /* No other open is answered meanwhile, so no read can be in flight. */
+    if (!sends)
+        pthread_mutex_lock(&handle->opened->mutex);
+    else if (send_content(handle, (size_t)st->st_size))
+        mode.flags |= FOPEN_KEEP_CACHE;
+    pthread_mutex_unlock(&handle->opened->mutex);
+    request_set_open(mode);
     return 0;
 }
 
@@ -214,7 +251,7 @@ void handle_close(struct handle *handle)
     struct opened *last = leave_node(handle);
     if (last) {
         close_fd(&(int){last->wal_guard});
-        pthread_mutex_destroy(&last->locks_mutex);
+        pthread_mutex_destroy(&last->mutex);
         free(last);
     }
     free_handle(handle);

@@ -11,7 +11,7 @@ struct opened {
     unsigned cached_readers;
     int backing_id;
 
-    pthread_mutex_t locks_mutex; /* for what follows (fs/locks.h) */
+    pthread_mutex_t mutex; /* for what follows (fs/locks.h) */
     struct lock_owner *lock_owners;
     atomic_int wal_guard;
     uint32_t locked_stamp;

@@ -83,7 +83,7 @@ static struct lock_owner *add_owner(struct handle *handle, uint64_t id)
 
 static void drop_owners(struct handle *handle, const uint64_t *id)
 {
-    HOLD(&handle->opened->locks_mutex);
+    HOLD(&handle->opened->mutex);
     for (struct lock_owner **at = &handle->opened->lock_owners, *owner; (owner = *at);) {
         if (id ? owner->id != *id : owner->handle != handle) {
             at = &owner->next;
@@ -149,7 +149,7 @@ static int try_lock(const struct attempt *attempt)
         handle->has_flock = true;
         return flock(handle->fd, attempt->flock_operation | LOCK_NB) < 0 ? -errno : 0;
     }
-    HOLD(&handle->opened->locks_mutex);
+    HOLD(&handle->opened->mutex);
     struct flock range = attempt->range;
     if (!guard_wal(handle, &range)) {
         explain_wal(attempt->req, handle);
@@ -181,7 +181,7 @@ static bool is_as_last_locked(struct handle *handle)
     if (fstat(handle->fd, &st) < 0 || handle->volume->traits.remote)
         return false;
     int64_t changed = (int64_t)st.st_ctim.tv_sec * 1000 + st.st_ctim.tv_nsec / 1000000;
-    HOLD(&handle->opened->locks_mutex);
+    HOLD(&handle->opened->mutex);
     bool is_same = handle->opened->locked_stamp == node_stamp(&st);
     handle->opened->locked_stamp = clock_wall_ms() - changed > SETTLED_MS ? node_stamp(&st) : 0;
     return is_same;
@@ -323,7 +323,7 @@ static pid_t likely_holder(const struct opened *opened, uint64_t asker)
 
 static int test_lock(fuse_req_t req, struct handle *handle, uint64_t asker, struct flock *lock)
 {
-    HOLD(&handle->opened->locks_mutex);
+    HOLD(&handle->opened->mutex);
     lock->l_pid = 0;
     if (!guard_wal(handle, lock)) {
         explain_wal(req, handle);

@@ -1,6 +1,7 @@
 #include "fs/notify.h"
 
 #include <string.h>
+#include <sys/uio.h>
 
 #include "fs/kernel.h"
 
@@ -20,6 +21,17 @@ int notify_attributes(int device, uint64_t node)
 {
     const struct about_inode message = about_inode(node, -1);
     return write(device, &message, sizeof message) < 0 ? -errno : 0;
+}
+
+int notify_store(int device, uint64_t node, const void *data, size_t length)
+{
+    struct {
+        struct fuse_out_header header;
+        struct fuse_notify_store_out body;
+    } message = {{(uint32_t)(sizeof message + length), FUSE_NOTIFY_STORE, 0},
+                 {node, 0, (uint32_t)length, 0}};
+    const struct iovec parts[] = {{&message, sizeof message}, {(void *)data, length}};
+    return writev(device, parts, ARRAY_SIZE(parts)) < 0 ? -errno : 0;
 }
 
 void notify_put_attributes(struct buffer *out, uint64_t node)

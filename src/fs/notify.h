@@ -1,4 +1,4 @@
-/* Messages that tell the kernel to let go of what it has cached. */
+/* Messages to the kernel about what it has cached. */
 #pragma once
 
 #include <stdint.h>
@@ -7,6 +7,8 @@
 
 /* This one never waits. -ENOENT if the kernel does not know the node, or not yet. */
 int notify_attributes(int device, uint64_t node);
+/* Fills the page cache from the file's start. It would wait for a read of the node in flight. */
+must_check int notify_store(int device, uint64_t node, const void *data, size_t length);
 
 /*
  * These append a message to `out`. Those about entries and content wait for locks that a pending

@@ -72,6 +72,20 @@ static int set_mode(int fd, mode_t mode)
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
 
+/* Without CAP_FSETID, root can give a directory the setgid bit only as a member of its group. */
+static int set_directory_mode(const struct call *call, const struct target *target, mode_t mode)
+{
+    const struct identity *user = &call->session->rules->user;
+    if (user->uid != 0 || !(mode & S_ISGID))
+        return set_mode(target->fd, mode);
+    struct identity member = *user;
+    member.gid = target->file.st.st_gid;
+    identity_assume(&member);
+    int result = set_mode(target->fd, mode);
+    identity_assume(user);
+    return result;
+}
+
 static struct timespec time_to_set(int which, int given, int now, struct timespec wanted)
 {
     return which & now     ? (struct timespec){.tv_nsec = UTIME_NOW}
@@ -91,7 +105,10 @@ static int apply_attributes(const struct call *call, struct target *target,
         mode_t mode = type | (wanted->st_mode & 07777);
         result =
             type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->spot, mode, "chmod");
-        if (result < 0 || (result = set_mode(fd, mode & 07777)) < 0)
+        if (result == 0)
+            result = type == S_IFDIR ? set_directory_mode(call, target, mode & 07777)
+                                     : set_mode(fd, mode & 07777);
+        if (result < 0)
             return result;
     }
     uid_t uid = which & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1;

@@ -59,6 +59,11 @@ static int get_attribute(const struct call *call, fuse_ino_t id, const char *nam
 
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size)
 {
+    /* The kernel asks this before each first write and each chown. */
+    if (strcmp(name, "security.capability") == 0) {
+        fuse_reply_err(req, ENODATA);
+        return;
+    }
     autocall struct call call = call_begin(req);
     call_fail(&call, get_attribute(&call, id, name, size));
 }

@@ -257,3 +257,16 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     sbxfs sync
     equals "$(cat upper/file two/w/file)" $'old\nmore\nold\nmore'
 }
+
+@test "on a source that folds case, so do the rules" {
+    mkdir remote src mnt
+    echo secret >remote/key
+    echo open >remote/file
+    rclone mount --config /dev/null --vfs-case-insensitive remote src 3>&- &
+    wait_for mountpoint -q src
+    policy <<<'{mounts: {/w: {source: ./src}}, rules: {deny: [key]}}'
+    mount.fuse.sbxfs policy.yaml mnt
+    holds mnt/w/FILE open
+    run -1 cat mnt/w/KEY
+    contains "$output" 'Permission denied'
+}
