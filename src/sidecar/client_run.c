@@ -1,11 +1,14 @@
 #include "sidecar/client_run.h"
 
+#include <string.h>
+
 #include "sidecar/grant.h"
 #include "sidecar/mounts.h"
 
 struct client_run {
     struct client *client;
     json_t *answer; /* to run.begin; the plan's names point into it */
+    json_t *report; /* sent ahead of the reply to run.finish, if that has to wait */
     struct grant grant;
     char *view, *first_mount;
     struct plan plan;
@@ -35,6 +38,15 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
                      (json_int_t)mounts_namespace());
 }
 
+static int keep_report(void *context, const json_t *event, struct error *err)
+{
+    (void)err;
+    struct client_run *run = context;
+    json_decref(run->report);
+    run->report = json_incref(json_object_get(event, "report"));
+    return 0;
+}
+
 /* Takes over `fields`. A sidecar that was restarted has taken the run over, and is asked again. */
 static json_t *call(struct client_run *run, const char *op, json_t *fields, const int *fd,
                     struct error *err)
@@ -42,9 +54,10 @@ static json_t *call(struct client_run *run, const char *op, json_t *fields, cons
     autojson json_t *request = json_pack("{ss ss}", "op", op, "run", run->plan.run);
     if (json_object_update_new(request, fields) < 0)
         json_decref(steal_pointer(&request));
-    struct client_options options = {.fd = fd};
+    struct client_options options = {.fd = fd, .on_event = keep_report, .context = run};
     json_t *result = client_call_with(run->client, json_incref(request), &options, err);
-    while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0)
+    while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0 &&
+           !run->report)
         result = client_call_with(run->client, json_incref(request), &options, err);
     return result;
 }
@@ -161,10 +174,17 @@ void client_run_connected(struct client_run *run, const char *target)
 json_t *client_run_finish(struct client_run *run, int exit_code, const char *reason, bool lingers,
                           struct error *err)
 {
-    return call(
-        run, "run.finish",
-        json_pack("{si ss sb}", "exit_code", exit_code, "reason", reason, "lingers", lingers), NULL,
-        err);
+    json_t *fields =
+        json_pack("{si ss sb}", "exit_code", exit_code, "reason", reason, "lingers", lingers);
+    json_t *result = call(run, "run.finish", fields, NULL, err);
+    if (result || !run->report)
+        return result;
+    /* The sidecar died while it closed the session. Its successor says whether a draft remains. */
+    json_t *request = json_pack("{ss ss}", "op", "session.close", "session", run->plan.session);
+    autojson json_t *closed = client_call_afresh(run->client, request, err);
+    if (closed || strcmp(err->code, "session_not_found") == 0)
+        json_object_del(run->report, "draft");
+    return json_incref(run->report);
 }
 
 void client_run_free(struct client_run *run)
@@ -175,6 +195,7 @@ void client_run_free(struct client_run *run)
     free((void *)run->plan.allow);
     grant_free(&run->grant);
     json_decref(run->answer);
+    json_decref(run->report);
     free(run->view);
     free(run->first_mount);
     free(run);

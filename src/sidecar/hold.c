@@ -90,7 +90,8 @@ void hold_stop(void *context, const char *why)
 {
     (void)why;
     const struct hold *hold = context;
-    if (hold->alive[SANDBOX])
+    /* A sandbox sees the daemon's death by itself, and only then reports it as the cause. */
+    if (hold->alive[SANDBOX] && !lifetime.lost_daemon)
         syscall(SYS_pidfd_send_signal, event_get_fd(hold->alive[SANDBOX]), SIGTERM, NULL, 0);
 }
 

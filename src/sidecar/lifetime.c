@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "sidecar/keeper.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
 
@@ -83,7 +82,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         begin_stop("the workspace is idle");
     else if ((any_job() || workers_busy()) && clock_monotonic_ms() < stop_deadline)
         arm(STOP_CHECK_MS);
-    else if (lifetime.exit_code != 0 || sidecar_mark(leave_loop, NULL) < 0)
+    else if (lifetime.lost_daemon || sidecar_mark(leave_loop, NULL) < 0)
         leave_loop(NULL);
 }
 
@@ -95,7 +94,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
 void lifetime_lose_daemon(void)
 {
-    lifetime.exit_code = SIDECAR_LOST_DAEMON;
+    lifetime.lost_daemon = true;
     begin_stop("the workspace's daemon died");
 }
 

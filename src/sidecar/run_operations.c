@@ -139,10 +139,14 @@ static void after_finish(void *context, json_t *report)
     bool lingers = request_bool(request, "lingers") && hold->alive[SANDBOX];
     bool spent = !lingers && session_is_spent(session, hold->job->run);
     json_t *result = request->context = json_copy(report);
-    json_object_set_new(result, "stopped", json_text(hold->job->stopped));
+    json_object_set_new(result, "stopped",
+                        json_text(lifetime.lost_daemon ? NULL : hold->job->stopped));
     if (session->fresh && session->draft)
         json_object_set_new(result, "draft", json_string(session->name));
-    if (!spent)
+    /* Once the run is gone, a later sidecar could not repeat the report. */
+    if (spent)
+        request_event(request, "report", json_pack("{sO}", "report", result));
+    else
         request_reply(request, result);
 
     hold_conclude(hold, lingers);

@@ -93,5 +93,5 @@ int main(int argc, char **argv)
             (*family)->stop();
     audit_close(sidecar.audit);
     store_close(sidecar.store);
-    return lifetime.exit_code;
+    return lifetime.lost_daemon ? SIDECAR_LOST_DAEMON : 0;
 }

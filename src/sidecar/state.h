@@ -43,7 +43,7 @@ must_check int reload_start(struct error *err);
 extern struct lifetime {
     bool takeover; /* the daemon has had a sidecar before */
     bool stopping;
-    int exit_code;
+    bool lost_daemon;
 } lifetime;
 must_check int lifetime_start(bool may_idle, struct error *err);
 /* Some work has ended: the time before an idle exit starts again. */

@@ -260,3 +260,22 @@ check_recovery_from_killing() {
     contains "$output" "state.db was written by a newer sbxfs"
     equals "$(cksum "$state"/{state,audit}.db)" "$before"
 }
+
+@test "runs succeed and leave nothing behind while the sidecar is killed again and again" {
+    RANDOM=${SEED:-1}
+    mount_at mnt
+    keep_running() { until [[ -e finished ]]; do sbxfs run "$@" -- cat /a/file || echo failed; done; }
+    keep_running --draft >drafts 2>&1 3>&- &
+    first=$!
+    keep_running >direct 2>&1 3>&- &
+    second=$!
+    for _ in {1..8}; do
+        sleep "0.0$((RANDOM % 10))"
+        kill -9 "$(pid_of sidecar)"
+    done
+    touch finished
+    wait $first $second
+    # The reply to a run's end can be lost, and with it the list of denials.
+    equals "$(grep -hv "cannot tell what the command was denied" drafts direct | sort -u)" one
+    wait_for has_sessions default
+}
