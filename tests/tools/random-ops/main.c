@@ -187,6 +187,7 @@ static int run(struct side sides[2], const struct options *options)
         if (options->verbose)
             print_step(step);
         same = compare(sides, step, &succeeded);
+        drop_nameless_paths(sides);
         if (++done % STEPS_PER_TREE_CHECK == 0 && same)
             same = compare(sides, NULL, &succeeded);
     }

@@ -21,6 +21,18 @@ static void drop_handle(struct handle *handle)
     close_fd(&handle->fd);
 }
 
+void drop_nameless_paths(struct side sides[2])
+{
+    for (int i = 0; i < HANDLES; i++) {
+        struct stat status;
+        int fd = sides[0].handles[i].fd;
+        if (fstat(fd, &status) == 0 && status.st_nlink == 0 && (fcntl(fd, F_GETFL) & O_PATH)) {
+            drop_handle(&sides[0].handles[i]);
+            drop_handle(&sides[1].handles[i]);
+        }
+    }
+}
+
 OPERATION(do_close)
 {
     drop_handle(&side->handles[step->handle]);

@@ -73,6 +73,8 @@ long describe_listing(int dir, struct buffer *seen);
 long describe_xattrs(const char *path, struct buffer *seen);
 void describe_tree(int root, struct buffer *seen);
 
+/* FUSE hears of no O_PATH descriptor, so one does not keep a removed file alive. */
+void drop_nameless_paths(struct side sides[2]);
 /* The permissions that a step gives to a file of this type. */
 mode_t mode_for(mode_t type, const struct step *step);
 
