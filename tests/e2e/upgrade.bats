@@ -1,0 +1,85 @@
+# This version takes up the state that each release left behind; see tests/fixtures/make-state.
+load common
+
+teardown() {
+    cd / && umount -l /run/fixture
+    common_teardown
+}
+
+ctl() { sbxfs ctl "$1" | jq -r "$2"; }
+
+# usage: for_each_release CHECK
+for_each_release() {
+    local archive
+    for archive in "$SBXFS_SOURCE"/tests/fixtures/state-*.tar.gz; do
+        mount --mkdir --bind "$(mktemp -d -p "$T")" /run/fixture
+        cd /run/fixture || return
+        tar --extract --xattrs --file "$archive"
+        export HOME=$PWD/home SBXFS_STATE_DIR=$PWD/state SBXFS_POLICY=$PWD/policy.yaml
+        "$1"
+        sbxfs stop
+    done
+}
+
+check_session() {
+    equals "$(sbxfs run -s plain -- sh -c 'cat ~/note /own/note' | xargs)" "home private"
+    equals "$(ctl '{"op":"session.list","session":"plain"}' '.result.items[0].allow | length')" 2
+    contains "$(sbxfs log -s plain --denied)" /project/asked
+    equals "$(sbxfs pending --json | jq -r '.. | .path? // empty')" /project/asked
+    sbxfs run -s plain -- touch /project/approved
+
+    # The reply is kept for a day, and the key for longer.
+    run ctl '{"op":"exec","session":"plain","argv":["sh","-c","echo once >>/own/count"],
+        "idempotency_key":"k"}' '.error.code // .result.reason'
+    [[ $output == exited || $output == command_expired ]]
+    equals "$(sbxfs run -s plain -- cat /own/count)" once
+}
+
+check_box() {
+    box=$(ctl '{"op":"box.acquire","reuse_key":"chat"}' .result.session)
+    equals "$(sbxfs run -s "$box" -- cat /own/note)" box
+    sbxfs ctl '{"op":"inbox.import","run":"job"}'
+    equals "$(ctl '{"op":"exec","run":"job","argv":["sh","-c","cat $SBXFS_INBOX/*"]}' \
+        .result.stdout | xargs)" "one two"
+    sbxfs ctl '{"op":"artifact.take","run":"job","to":"/run/fixture/home"}'
+    equals "$(cat home/out)" made
+}
+
+check_draft() {
+    compgen -G 'state/*/review.journal'
+    equals "$(sbxfs diff --name-status draft | sort | xargs)" \
+        "A link A new D removed M edited M linked R dir/moved renamed/moved"
+    run ! compgen -G 'state/*/review.journal'
+    sed -i '1i later' project/edited
+    sbxfs apply draft
+    equals "$(cat project/{edited,link,renamed/moved} | xargs)" "later host draft draft host"
+    equals "$(find project -mindepth 1 -maxdepth 1 -printf '%P\n' | sort | xargs)" \
+        "approved asked edited link linked new renamed twin"
+}
+
+check_hub() {
+    sbxfs hub serve --listen 127.0.0.1:8470 3>&- &
+    hub=$!
+    sbxfs runner -c runner.yaml -p policy.yaml 3>&- &
+    runner=$!
+    SBXFS_HUB_URL=http://127.0.0.1:8470 SBXFS_HUB_TOKEN=$(cat client-token) \
+        wait_for sbxfs hub send builder '{"op":"session.open","session":"far"}'
+    kill $runner $hub
+    wait $runner $hub
+}
+
+@test "a session keeps its settings, files, log, questions and idempotency keys" {
+    for_each_release check_session
+}
+
+@test "a box keeps its files, and a run its attachments and artifacts" {
+    for_each_release check_box
+}
+
+@test "an interrupted apply is undone, and the draft still merges" {
+    for_each_release check_draft
+}
+
+@test "a hub still knows its runner and its client" {
+    for_each_release check_hub
+}
