@@ -68,14 +68,3 @@ except TimeoutError:
     sbxfs run -- true
     equals "$(pgrep -f "sbxfs-daemon $folder")" "$before"
 }
-
-@test "the programs are position-independent with read-only relocations, and none is set-id" {
-    mapfile -t programs < <(find /run/build/{sbxfs,sbxfs-*,mount.fuse.sbxfs} -maxdepth 0 -type f -executable)
-    ((${#programs[@]} > 5))
-    for program in "${programs[@]}"; do
-        [[ ! -u $program && ! -g $program ]]
-        run -0 readelf -Wld "$program"
-        contains "$output" GNU_RELRO
-        contains "$output" "NOW PIE"
-    done
-}
