@@ -171,9 +171,9 @@ static int read_items(struct builder *builder, unsigned depth, struct tree *tree
     int result;
     while ((result = advance(builder)) == 0 && builder->event.type != YAML_SEQUENCE_END_EVENT &&
            builder->event.type != YAML_MAPPING_END_EVENT) {
-        const struct tree *item;
-        if ((result = read_tree(builder, depth, &item)) < 0)
-            return result;
+        const struct tree *item = NULL;
+        if ((result = read_tree(builder, depth, &item)) < 0 || !item)
+            return error_value(result);
         tree->height = MAX(tree->height, item->height + 1);
         buffer_append(&items, &item, sizeof(void *));
     }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/shell.h"
 #include "policy/judge.h"
 
 #define REFUSED "not allowed: "
@@ -53,6 +54,17 @@ static void explain_read_access(const struct judge *judge, const struct grants *
         say(out, entry->line, REFUSED "session %s may only read %s", judge->session, entry->path);
 }
 
+/* An agent will paste the command, and the session's own files chose the path. */
+static void explain_ask(const struct rule *rule, const char *path, struct explanation *out)
+{
+    autobuffer struct buffer word = {0};
+    shell_quote(&word, path);
+    bool fits = word.data && !word.failed && word.length <= sizeof out->reason - 128;
+    say(out, rule->line,
+        "not allowed without approval: run `sbxfs request %s`, which waits for the answer",
+        fits ? word.data : "PATH");
+}
+
 static void explain_floor(const struct trail *trail, const char *path, struct explanation *out)
 {
     static const char *const effects[] = {
@@ -62,9 +74,7 @@ static void explain_floor(const struct trail *trail, const char *path, struct ex
     if (!rule)
         say(out, 0, REFUSED "%s is protected (%s)", trail->guard->what, effect);
     else if (rule->level == VERDICT_ASK)
-        say(out, rule->line,
-            "not allowed without approval: run `sbxfs request %.800s`, which waits for the answer",
-            path);
+        explain_ask(rule, path, out);
     else if (rule->note)
         say(out, rule->line, REFUSED "%s: %s", effect, rule->note);
     else

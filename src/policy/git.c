@@ -1,3 +1,4 @@
+/* Guards what makes the host's git run code. */
 #include "policy/git.h"
 
 #include <dirent.h>
@@ -9,8 +10,6 @@
 #define WHAT "what makes the host's git run code"
 
 enum {
-    POINTER_SIZE_MAX = 8192,
-    CONFIG_SIZE_MAX = 16 << 20,
     INCLUDE_DEPTH_MAX = 10, /* git's own limit */
     NESTING_MAX = 32,
     /* A session can make any number of git files; past this many, the load fails. */
@@ -33,7 +32,7 @@ struct inspection {
 
 /* What a config file and its includes say. Conditions are not weighed: every include counts. */
 struct config {
-    struct inspection *inspection; /* NULL to only read, and follow no include */
+    struct inspection *inspection;
     struct survey *survey;
     const char *file;
     unsigned depth;
@@ -64,27 +63,6 @@ static const char *guard(struct survey *survey, const char *dir, const char *nam
     return survey_guard(survey, survey_join(survey, dir, name), VERDICT_READ, WHAT);
 }
 
-static const char *parent_of(struct survey *survey, const char *path)
-{
-    const char *parent = arena_take(&survey->arena, path_parent(path));
-    return parent ? parent : "";
-}
-
-/* The path that a one-line file holds after `prefix`, unresolved; or NULL. */
-static const char *read_pointer(struct survey *survey, const char *dir, const char *name,
-                                const char *prefix)
-{
-    autobuffer struct buffer text = {0};
-    size_t skip = strlen(prefix);
-    if (survey_read(survey, survey_join(survey, dir, name), POINTER_SIZE_MAX, &text) < 0)
-        return NULL;
-    while (text.length && strchr("\r\n", text.data[text.length - 1]))
-        buffer_truncate(&text, text.length - 1);
-    if (text.length <= skip || strncmp(text.data, prefix, skip) != 0)
-        return NULL;
-    return survey_join(survey, dir, text.data + skip);
-}
-
 static const char *expand_home(struct survey *survey, const char *path)
 {
     const char *home = strncmp(path, "~/", 2) == 0 ? policy_home() : NULL;
@@ -104,14 +82,12 @@ static void take_setting(void *context, const char *section, const char *key, co
         config->worktree = survey_format(survey, "%s", value);
     } else if (strcmp(section, "extensions") == 0 && strcmp(key, "objectformat") == 0) {
         config->sha256 = strcmp(value, "sha256") == 0;
-    } else if (!config->inspection) {
-        return;
     } else if (core && strcmp(key, "hookspath") == 0 && may_go_on(config->inspection)) {
         const char *path = expand_home(survey, value);
         buffer_append(&config->hooks, &path, sizeof path);
     } else if ((strcmp(section, "include") == 0 || strcmp(section, "includeif") == 0) &&
                strcmp(key, "path") == 0 && config->depth <= INCLUDE_DEPTH_MAX) {
-        read_config(config, survey_join(survey, parent_of(survey, config->file),
+        read_config(config, survey_join(survey, survey_parent(survey, config->file),
                                         expand_home(survey, value)));
     }
 }
@@ -119,16 +95,14 @@ static void take_setting(void *context, const char *section, const char *key, co
 static void read_config(struct config *config, const char *file)
 {
     autobuffer struct buffer text = {0};
-    if (config->inspection && !may_go_on(config->inspection))
+    if (!may_go_on(config->inspection))
         return;
     /* The host's git writes a new config as the lock, and a session must not hold that open. */
-    if (config->inspection)
-        guard(config->survey, "/",
-              survey_format(config->survey, "%s.lock", guard(config->survey, "/", file)));
-    if (survey_read(config->survey, file, CONFIG_SIZE_MAX, &text) < 0)
+    guard(config->survey, "/",
+          survey_format(config->survey, "%s.lock", guard(config->survey, "/", file)));
+    if (survey_read(config->survey, file, GIT_CONFIG_SIZE_MAX, &text) < 0)
         return;
-    if (config->inspection)
-        config->inspection->steps += text.length >> 12;
+    config->inspection->steps += text.length >> 12;
     const char *outer = config->file;
     config->file = file;
     config->depth++;
@@ -136,52 +110,6 @@ static void read_config(struct config *config, const char *file)
         config->survey->arena.failed = true;
     config->depth--;
     config->file = outer;
-}
-
-static bool is_same_place(struct survey *survey, const char *path, const char *real)
-{
-    return path && strcmp(survey_real_path(survey, path), real) == 0;
-}
-
-static bool is_confirmed(struct survey *survey, const struct repository *repository)
-{
-    const char *dir = repository->dir, *common = repository->common;
-    if (path_below(dir, repository->worktree) && path_below(common, repository->worktree))
-        return true;
-    if (!survey_type(survey, survey_join(survey, common, "objects")) ||
-        !survey_type(survey, survey_join(survey, common, "HEAD")))
-        return false;
-    if (strcmp(dir, common) != 0) {
-        const char *back = read_pointer(survey, dir, "gitdir", "");
-        return strcmp(parent_of(survey, dir), survey_join(survey, common, "worktrees")) == 0 &&
-               back && is_same_place(survey, parent_of(survey, back), repository->worktree);
-    }
-    struct config config = {.survey = survey};
-    read_config(&config, survey_join(survey, dir, "config"));
-    read_config(&config, survey_join(survey, dir, "config.worktree"));
-    return config.worktree &&
-           is_same_place(survey, survey_join(survey, dir, config.worktree), repository->worktree);
-}
-
-static const char *common_of(struct survey *survey, const char *dir)
-{
-    const char *common = read_pointer(survey, dir, "commondir", "");
-    return common ? survey_real_path(survey, common) : dir;
-}
-
-bool git_find(struct survey *survey, const char *worktree, struct repository *out)
-{
-    struct route route;
-    survey_resolve(survey, survey_join(survey, worktree, ".git"), false, &route);
-    const char *named =
-        route.type == S_IFREG ? read_pointer(survey, worktree, ".git", "gitdir: ") : NULL;
-    if (named)
-        survey_resolve(survey, named, false, &route);
-    if (route.type != S_IFDIR)
-        return false;
-    *out = (struct repository){worktree, route.end, common_of(survey, route.end)};
-    out->confirmed = is_confirmed(survey, out);
-    return true;
 }
 
 static int is_child(const struct dirent *entry)
@@ -224,7 +152,7 @@ static void guard_hooks(struct inspection *inspection, const char *base, const c
         return;
     const char *dir = guard(survey, base, name);
     /* The hooks in husky's folder only call the scripts beside that folder. */
-    if (strcmp(path_name(dir), "_") == 0 && strcmp(parent_of(survey, dir), base) != 0)
+    if (strcmp(path_name(dir), "_") == 0 && strcmp(survey_parent(survey, dir), base) != 0)
         guard(survey, dir, "..");
     each_entry(inspection, dir, S_IFLNK, 0, guard_linked_hook);
 }
@@ -283,7 +211,7 @@ static void guard_directory(struct inspection *inspection, const char *dir, unsi
     if (depth > NESTING_MAX || !is_first_visit(inspection, "directory", dir))
         return;
     guard(survey, dir, "commondir");
-    const char *common = common_of(survey, dir), *worktree = NULL;
+    const char *common = git_common_dir(survey, dir), *worktree = NULL;
     struct config config = {inspection, survey};
     read_config(&config, survey_join(survey, common, "config"));
     read_config(&config, survey_join(survey, dir, "config.worktree"));
@@ -291,8 +219,8 @@ static void guard_directory(struct inspection *inspection, const char *dir, unsi
 
     if (strcmp(common, dir) != 0) {
         guard(survey, dir, "gitdir");
-        const char *back = read_pointer(survey, dir, "gitdir", "");
-        worktree = back ? parent_of(survey, back) : NULL;
+        const char *back = git_read_pointer(survey, dir, "gitdir", "");
+        worktree = back ? survey_parent(survey, back) : NULL;
         guard_directory(inspection, common, depth + 1);
     } else {
         worktree = config.worktree ? survey_join(survey, dir, config.worktree) : NULL;
@@ -358,7 +286,7 @@ static void guard_worktree(struct inspection *inspection, const char *worktree, 
     if (!git_find(survey, worktree, &repository))
         return;
     if (!is_dir) {
-        const char *named = read_pointer(survey, worktree, ".git", "gitdir: ");
+        const char *named = git_read_pointer(survey, worktree, ".git", "gitdir: ");
         survey_guard(survey, named ? named : repository.dir, VERDICT_WRITE, WHAT);
     }
     /* With .git/HEAD spoilt, git would take a worktree that has a HEAD for a bare repository. */

@@ -3,6 +3,10 @@
 
 #include "policy/survey.h"
 
+enum {
+    GIT_CONFIG_SIZE_MAX = 16 << 20
+};
+
 struct repository {
     const char *worktree;
     const char *dir;    /* its git directory */
@@ -16,6 +20,11 @@ struct repository {
 
 /* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
 bool git_find(struct survey *survey, const char *worktree, struct repository *out);
+/* The path that the one-line file `dir`/`name` holds after `prefix`, unresolved; or NULL. */
+const char *git_read_pointer(struct survey *survey, const char *dir, const char *name,
+                             const char *prefix);
+/* The real path of the git directory that has the objects of `dir`. */
+const char *git_common_dir(struct survey *survey, const char *dir);
 
 typedef void git_tracked_fn(void *context, const char *worktree, const char *path, size_t length);
 /*

@@ -93,6 +93,12 @@ const char *survey_join(struct survey *survey, const char *dir, const char *path
     return kept ? kept : "";
 }
 
+const char *survey_parent(struct survey *survey, const char *path)
+{
+    const char *parent = arena_take(&survey->arena, path_parent(path));
+    return parent ? parent : "";
+}
+
 int survey_begin(struct survey *survey, const char *given, const char *state_root,
                  struct error *err)
 {
@@ -136,7 +142,7 @@ struct policy *survey_end(struct survey *survey, int result, struct error *err)
 void survey_refused(struct survey *survey, const char *dir)
 {
     struct stat st;
-    if (dir && stat(dir, &st) == 0 && st.st_uid == geteuid() && (st.st_mode & 0500) != 0500)
+    if (stat(dir, &st) == 0 && st.st_uid == geteuid() && (st.st_mode & 0500) != 0500)
         survey->closed = arena_text(&survey->arena, dir);
 }
 
@@ -153,7 +159,7 @@ static const struct sighting *look(struct survey *survey, const char *path)
         return &nothing;
     add_stamp(survey, STAMP_TYPE, path, type_stamp(path, &sighting->type, target));
     if (!sighting->type && access(path, F_OK) < 0 && errno == EACCES)
-        survey_refused(survey, arena_take(&survey->arena, path_parent(path)));
+        survey_refused(survey, survey_parent(survey, path));
     if (!(sighting->target = arena_text(&survey->arena, target)))
         return &nothing;
     HASH_ADD_KEYPTR(hh, survey->seen, key, strlen(key), sighting);
@@ -207,7 +213,7 @@ void survey_resolve(struct survey *survey, const char *path, bool in_workspace, 
         length = strcspn(path, "/");
         size_t parent = reached.length;
         if (length <= 2 && strspn(path, ".") == length) {
-            if (length == 2 && parent)
+            if (length == 2 && reached.data && parent)
                 buffer_truncate(&reached, (size_t)(strrchr(reached.data, '/') - reached.data));
             route->type = S_IFDIR;
             continue;

@@ -28,6 +28,7 @@ bool survey_is_stale(const struct buffer *stamps);
 const char *survey_format(struct survey *survey, const char *format, ...) printf_like(2, 3);
 /* `path` if it is absolute, else `dir`/`path`. */
 const char *survey_join(struct survey *survey, const char *dir, const char *path);
+const char *survey_parent(struct survey *survey, const char *path);
 
 /* The S_IFMT bits of what is at `path`, not following a last symlink; 0 for nothing. */
 mode_t survey_type(struct survey *survey, const char *path);

@@ -74,7 +74,7 @@ static void make_list(int list, struct buffer *policy)
     for (int left = up_to(6); left;) {
         autobuffer struct buffer pattern = {0};
         make_pattern(&pattern);
-        if (!is_comparable(pattern.data))
+        if (!pattern.data || !is_comparable(pattern.data))
             continue;
         const char *sign = ignore.length && up_to(3) == 1 ? "!" : "";
         bool anchored = up_to(3) == 1;

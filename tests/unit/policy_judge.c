@@ -127,6 +127,7 @@ START_TEST(an_approval_lifts_only_ask_and_only_on_its_path)
     expect("/a/d/two", "ask");
     expect("/a/d/fixed", "read-only");
     expect_text(reason_at("/a/d/two", true), "sbxfs request /a/d/two");
+    expect_text(reason_at("/a/d/it's a;b", true), "`sbxfs request '/a/d/it'\\''s a;b'`");
     expect_text(reason_at("/a/d/one", true), "approved");
 }
 END_TEST
