@@ -31,6 +31,9 @@ sources by their own paths is not confined: for that, use *sbxfs run*.
 _DIR_ may lie inside a source. It may not cover a source, the policy or the
 state directory in the mount namespace where the workspace runs.
 
+A workspace runs in the mount namespace of the command that started it, and
+finds its policy and sources there. It serves mounts made in any other.
+
 # MOUNT OPTIONS
 
 Options are separated by commas. Double quotes protect a comma in a value.
@@ -95,22 +98,25 @@ Options meant for *mount*(8) and *systemd*(1) are passed over: *defaults*,
 
 *-N* _NAMESPACE_
 	Mounts in the mount namespace of this process id or namespace file, where
-	_DIR_ is then looked up. The policy and its sources are read in the caller's
-	namespace. Needs root.
+	_DIR_ is then looked up. That namespace need not hold the policy, its sources
+	or _/dev/fuse_. Needs root.
 
 *-n*, *-t* _TYPE_
 	Accepted from *mount*(8), and ignored.
 
 # EXIT STATUS
 
-[[ 0
-:[ Mounted
-|  1
-:  A bad command line or option
-|  2
-:  _/dev/fuse_ or the namespace cannot be used
-|  32
-:  The mount failed: a bad policy, session or directory, or no permission
+*0*
+	Mounted.
+
+*1*
+	A bad command line or option.
+
+*2*
+	Root cannot open _/dev/fuse_, or the namespace cannot be entered.
+
+*32*
+	The mount failed: a bad policy, session or directory, or no permission.
 
 # WHEN A MOUNT ENDS
 

@@ -65,6 +65,7 @@ mount_options() { findmnt -rno OPTIONS "$1"; }
     run -1 touch mnt/a/new
     contains "$output" "Read-only file system"
     run -126 mnt/a/program
+    run -1 tee mnt/.sbx/ctl <<<'{"id":"1","op":"status"}'
 
     mount -o remount,rw,exec,suid,dev mnt
     contains "$(mount_options mnt)" rw,nosuid,nodev
