@@ -103,6 +103,7 @@ def test_no_command_runs_twice_and_each_ends_in_a_result_or_a_named_error():
         finally:
             failed.set()
 
+    assert outcome_of(app, COMMANDS + 1) == "ok"
     ran = collections.Counter(map(int, runner.lines("count")))
     assert max(ran.values()) == 1, ran.most_common(5)
     assert all(ran[number] == 1 for number, outcome in enumerate(outcomes) if outcome == "ok")

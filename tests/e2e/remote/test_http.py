@@ -103,21 +103,21 @@ def test_a_body_that_is_no_request_is_400_and_a_saved_file_reads_like_a_clean_on
 
 
 def test_a_trickling_head_or_body_is_cut_off_although_bytes_keep_coming():
-    hub, runner, app = start(head="300ms")
-    slow_body = head("POST", REQUESTS, app.token, "Content-Length: 9999")
-    for opening in b"GET /healthz HTTP/1.1\r\nA: ", slow_body:
-        peer = hub.socket()
-        peer.sendall(opening)
-        with contextlib.suppress(ConnectionError):
-            for _ in range(1000):
-                if select.select([peer], [], [], 0.03)[0]:
-                    break
-                peer.send(b" ")
-            else:
-                raise AssertionError("it was never cut off")
-        assert read_to_the_end(peer)[:12] == (b"HTTP/1.1 408" if opening == slow_body else b"")
-    assert hub.metric("timeouts_total") >= 2
+    hub, runner, app = start(head="2s")
+    trickling = slow_head, slow_body = [hub.socket(), hub.socket()]
+    slow_head.sendall(b"GET /healthz HTTP/1.1\r\nA: ")
+    slow_body.sendall(head("POST", REQUESTS, app.token, "Content-Length: 9999"))
     assert runner.serve(app.begin("status"))["ok"]
+    for _ in range(1000):
+        ended = select.select(trickling, [], [], 0.05)[0]
+        if not (trickling := [peer for peer in trickling if peer not in ended]):
+            break
+        for peer in trickling:
+            with contextlib.suppress(ConnectionError):
+                peer.send(b" ")
+    assert not trickling and hub.metric("timeouts_total") == 2
+    assert read_to_the_end(slow_head) == b""
+    assert read_to_the_end(slow_body).startswith(b"HTTP/1.1 408")
 
 
 def test_connections_without_a_token_make_room_for_those_with_one():
@@ -154,21 +154,38 @@ def test_repeated_bad_tokens_get_429_and_a_right_one_from_the_same_address_still
     assert hub.metric("bad_tokens_total") == 22
 
 
-def test_a_follower_that_reads_nothing_is_dropped_and_holds_up_no_other_client():
-    hub, runner, app = start(idle="300ms")
-    other = Client(hub, "other")
-    stuck = hub.socket()
-    stuck.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    stuck.sendall(head("GET", "/api/v1/events", app.token))
+def flood_a_deaf_follower(hub, runner, app):
+    """Yields whether the hub takes each further megabyte."""
+    deaf = hub.socket()
+    deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    deaf.sendall(head("GET", "/api/v1/events", app.token))
+    assert deaf.recv(12) == b"HTTP/1.1 200"
     app.begin("exec", id="x", stream=True)
     command = runner.take()
     piece = {"id": command["id"], "event": "stdout", "data": "A" * 1_000_000}
-    for sequence in range(1, 30):
-        posted = runner.emit(command["channel"], sequence, piece)
-        if not select.select([posted.connection.sock], [], [], 0.3)[0] and sequence > 2:
-            break
-    assert runner.serve(other.begin("status"))["ok"]
-    wait_for(lambda: hub.metric("timeouts_total") == 1)
+    sequence = 1
+    while sequence < 64:
+        accepted = runner.emit(command["channel"], sequence, piece).reply()["accepted"]
+        sequence += accepted
+        yield accepted
+
+
+def test_a_follower_that_reads_nothing_holds_up_no_other_client():
+    hub, runner, app = start(idle="1h", poll="100ms")
+    assert not all(flood_a_deaf_follower(hub, runner, app))
+    other = Client(hub, "other")
+    events = other.follow()
+    other.begin("exec", id="y", stream=True)
+    command = runner.take()
+    piece = {"id": command["id"], "event": "stdout", "data": "eA=="}
+    assert runner.emit(command["channel"], 1, piece).reply()["accepted"]
+    assert events.output(up_to=b"x") == b"x"
+
+
+def test_a_follower_that_reads_nothing_is_dropped():
+    hub, runner, app = start(idle="200ms", poll="100ms")
+    flood = flood_a_deaf_follower(hub, runner, app)
+    wait_for(lambda: next(flood) is False and hub.metric("timeouts_total") == 1)
 
 
 def test_over_tls_a_held_request_outlasts_the_idle_timer_and_plain_text_is_not_answered():
