@@ -56,8 +56,11 @@ fix for what is missing.
 A write anywhere else fails with "Read-only file system". Where a system
 directory contains a source, the policy file, a credential, the state directory
 or a mount of sbxfs, the sandbox has an empty directory or an unreadable file.
+If the host replaces such a file by renaming, sandboxes that are running see the
+new one, so keep credentials out of system directories.
 
-If a mount covers _/tmp_ or the home directory, the private one is at
+If a mount covers _/tmp_ or the home directory, or the home is one of the
+system's directories, the private one is at
 _/run/sbxfs/tmp_ or _/run/sbxfs/home_, and *TMPDIR* or *HOME* says so. If a
 mount lies in the home directory and the session has put a symlink in its way,
 that is renamed to _NAME.moved-N_. With bubblewrap before 0.12, a second run of
@@ -160,7 +163,8 @@ own still override them. No other personal git setting does.
 
 The command has its own mount, process, IPC, host name and control group
 namespaces, and its own network unless that is *host*. It has no capabilities,
-cannot gain any, and inherits no descriptor past 2.
+cannot gain any, and inherits no descriptor past 2. Its umask is the caller's
+under *run*, and 022 under *exec*. Sandboxes do not nest.
 
 A seccomp filter refuses new user namespaces, *setns*(2), typing into a terminal
 (*TIOCSTI*, *TIOCLINUX*), key rings, virtual machine sockets, the kernel log,

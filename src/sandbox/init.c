@@ -104,6 +104,7 @@ static _Noreturn void run_command(const char *cwd, char **argv)
     struct rlimit limit = {order.processes, order.processes};
     if (order.processes && setrlimit(RLIMIT_NPROC, &limit) < 0)
         fail("limit the number of processes");
+    umask((mode_t)order.umask);
     make_dir("XDG_RUNTIME_DIR");
     make_dir("XDG_CACHE_HOME");
     if (chdir(cwd) < 0) {

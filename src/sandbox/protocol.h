@@ -39,6 +39,7 @@ struct init_order {
     int socket;
     int terminal;   /* or -1 */
     int streams[3]; /* -1 for /dev/null */
+    int umask;
     int on_demand;
     int keep_children;
     int proxied;        /* it listens on proxy_address() */

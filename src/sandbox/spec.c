@@ -30,7 +30,7 @@ static const struct field {
     FIELD(NUMBER, disk),     FIELD(NUMBER, network),    FIELD(LIST, hosts),
     FIELD(LIST, env),        FIELD(NUMBER, timeout_ms), FIELD(LIST, extras),
     FIELD(LIST, argv),       FIELD(TEXT, cwd),          FIELD(NUMBER, keep_children),
-    FIELD(NUMBER, keep_tmp),
+    FIELD(NUMBER, keep_tmp), FIELD(NUMBER, umask),
 };
 
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text)
@@ -135,6 +135,7 @@ void launch_spec_fill(struct launch_spec *spec, const struct launch_origin *orig
     spec->memory = profile->limits.memory;
     spec->processes = profile->limits.processes;
     spec->disk = profile->limits.disk;
+    spec->umask = 022;
     spec->timeout_ms = profile->limits.timeout_ms;
 }
 

@@ -26,11 +26,12 @@ struct launch_spec {
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 
-    /* Set by launch_spec_fill() to the profile's, and then the caller's to change. */
+    /* Set by launch_spec_fill() too, and then the caller's to change. */
     uint64_t network; /* an enum network_mode */
     struct launch_list hosts;
     struct launch_list env; /* NAME=VALUE, credentials included; the last of a name wins */
     uint64_t timeout_ms;    /* 0 for none */
+    uint64_t umask;         /* 022: the sidecar's own is stricter than a command expects */
 
     /* The caller's. */
     struct launch_list extras; /* where the sandbox has runs/RUN/extra/0, 1, ... */

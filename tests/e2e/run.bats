@@ -43,6 +43,8 @@ builds_and_commits() {
     contains "$output" "cannot enter the working directory /nowhere"
     run -125 sbxfs run -p missing.yaml true
     contains "$output" missing.yaml
+    run -125 sbxfs run sbxfs run true
+    contains "$output" "do not nest"
 }
 
 @test "a timeout asks the command to end, then kills its whole tree" {
@@ -110,6 +112,12 @@ XDG_RUNTIME_DIR=/tmp/.runtime"
     wait_for test -e a/started
     run -1 grep -as 'hunter[2]' /proc/[0-9]*/cmdline
     equals "$(sbxfs run sbxfs --version)" "$(sbxfs --version)"
+}
+
+@test "run keeps the caller's umask, and exec has the usual one" {
+    (umask 027 && sbxfs run touch by-run)
+    sbxfs ctl '{"op": "exec", "argv": ["touch", "by-exec"]}'
+    equals "$(stat -c %a by-run by-exec | xargs)" "640 644"
 }
 
 @test "git's author carries over, through includes too, and a repository's own wins" {

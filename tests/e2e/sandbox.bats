@@ -160,6 +160,13 @@ END
     equals "$(cat ~/file)" host
 }
 
+@test "a home that cannot keep its path is still there, and hides nothing" {
+    for home in / /bin /usr/sbin /usr/missing "$PWD/home"; do
+        equals "$(HOME=$home inside 'touch ~/file; test -x /bin/sh; echo "$HOME"')" /run/sbxfs/home
+    done
+    equals "$(ls -A)" ""
+}
+
 @test "a symlink that a session leaves in its home does not move a later mount" {
     mkdir -p ~/.config/agent "$T/outside"
     echo login >~/.config/agent/file

@@ -129,6 +129,10 @@ static int run_main(const struct arguments *args)
     signal(SIGCHLD, SIG_DFL);
 
     __attribute__((cleanup(running_free))) struct running self = {.args = args, .tmp_lock = -1};
+    if (access(INSIDE_INIT, F_OK) == 0) {
+        report("this is a sandbox already, and they do not nest; run the command directly");
+        return EXIT_LAUNCH_FAILED;
+    }
     struct error err;
     int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err);
     if (result == 0)

@@ -201,6 +201,8 @@ int run_settings_apply(const struct run_settings *settings, const struct argumen
         launch_spec_add(spec, &spec->argv, own->argv.items[i]);
     if (arguments_get(args, "timeout"))
         spec->timeout_ms = own->timeout_ms;
+    spec->umask = umask(0);
+    umask((mode_t)spec->umask);
     spec->keep_children = arguments_get(args, "keep-children") != NULL;
     choose_directory(plan, arguments_get(args, "directory"), spec);
     return 0;

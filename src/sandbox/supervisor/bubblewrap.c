@@ -216,7 +216,8 @@ int bubblewrap_start(struct sandbox *box, bool terminal_on_demand, struct bubble
     if (box->switches && geteuid() != 0)
         return error_set(err, EPERM, "only root can run commands as the profile's user, %s",
                          box->user);
-    struct init_order order = {.on_demand = terminal_on_demand,
+    struct init_order order = {.umask = (int)box->spec.umask,
+                               .on_demand = terminal_on_demand,
                                .keep_children = box->spec.keep_children != 0,
                                .proxied = box->spec.network == NETWORK_LIST};
     int result = prepare(box, &order, bwrap, &start, err);

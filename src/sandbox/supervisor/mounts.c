@@ -10,6 +10,8 @@
 #include "base/program.h"
 #include "sandbox/supervisor/sandbox.h"
 
+static const char *const roots[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
+
 /* At one path, a later kind lies over an earlier one. */
 enum kind {
     SYSTEM,
@@ -96,8 +98,6 @@ static int mask_mount(void *context, const struct mount_entry *entry)
 
 static int add_system_dirs(struct tree *tree, struct error *err)
 {
-    static const char *const roots[] = {"/usr",   "/bin",   "/sbin",  "/lib",
-                                        "/lib32", "/lib64", "/libx32"};
     struct sandbox *box = tree->box;
     int result = mountinfo_each(mask_mount, box);
     if (result < 0)
@@ -173,12 +173,22 @@ static bool is_taken(const struct launch_spec *spec, const char *path)
     return false;
 }
 
+/* Service accounts have homes such as /bin and /usr/sbin. A person's may be /usr/home/NAME. */
+static bool is_the_systems(const char *path)
+{
+    bool inside = path_below(path, "/etc");
+    for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
+        inside |= path_below(path, roots[i]) != NULL;
+    struct stat st;
+    return inside && (!path_below(path, "/usr") || stat(path, &st) < 0 || st.st_uid == 0);
+}
+
 void sandbox_choose_private_paths(struct sandbox *box)
 {
     struct launch_spec *spec = &box->spec;
     const char *home = box->home;
     bool fits = home && !reserved_clash(home) && !is_taken(spec, home) &&
-                strcmp(home, "/tmp") != 0 && !path_below("/usr/bin", home);
+                strcmp(home, "/tmp") != 0 && !is_the_systems(home);
     if (!fits)
         launch_spec_set(spec, &box->home, INSIDE_DIR "/home");
     launch_spec_set(spec, &box->tmp, is_taken(spec, "/tmp") ? INSIDE_DIR "/tmp" : "/tmp");
