@@ -29,7 +29,7 @@ fix for what is missing.
 # FILES
 
 |[ *Path*
-:[ *What is there*
+:< *What is there*
 |  each mount's path
 :  The workspace. A mount that the session may not use is there too, and
    refuses.
@@ -117,7 +117,7 @@ but not those of the host or of other sessions. To follow those, make the tool
 poll:
 
 |[ *Tool*
-:[ *Switch*
+:< *Switch*
 |  chokidar, Vite
 :  *CHOKIDAR_USEPOLLING=1*
 |  webpack, Next.js
@@ -280,7 +280,7 @@ uploads or shares its servers with other sites is a way out for data.
 # EXIT STATUS
 
 |[ *Status*
-:[ *Meaning*
+:< *Meaning*
 |  124
 :  The timeout ended the command.
 |  125

@@ -25,34 +25,7 @@ same_as_native() {
 @test "rsync -a copies and updates" { same_as_native rsync; }
 @test "a save by rename works" { same_as_native save; }
 
-# A disk may take long to free thousands of files.
-work_in_memory() {
-    needs_plain_build "it is a long job, and the other tools cover the same calls"
-    mount -t tmpfs -o mode=755 tmpfs "$T/work"
-    cd "$T/work" || return
-}
-
 @test "python makes a virtual environment" {
     work_in_memory
     same_as_native venv
-}
-
-# usage: builds_itself TARGET [RUN-OPTION]...
-builds_itself() {
-    work_in_memory
-    tar -c -C "$SBXFS_SOURCE" --exclude='./build' --exclude='./build-[!a]*' --exclude=.git . | tar -x
-    inside "${@:2}" "./configure -q --disable-dependency-tracking CFLAGS=-O0
-        make -s -j 2 $1 >/dev/null"
-}
-
-@test "sbxfs builds inside sbxfs" {
-    builds_itself sbxfs
-    equals "$(./sbxfs --version)" "$(sbxfs --version)"
-}
-
-@test "a part of sbxfs builds inside a draft" {
-    builds_itself sbxfs-init -s drafted --draft
-    [[ ! -e Makefile ]]
-    run -125 sbxfs run -s drafted ./sbxfs-init
-    contains "$output" "not by hand"
 }

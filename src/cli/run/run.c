@@ -115,8 +115,8 @@ static void finish(struct running *self)
     if (!arguments_get(self->args, "quiet"))
         report_denials(result, client_run_plan(self->run)->session);
     if (draft)
-        report("the changes are in draft %s; see sbxfs diff %s, then apply or discard it", draft,
-               draft);
+        report("the changes are kept in session %s; see sbxfs diff %s, then apply or discard them",
+               draft, draft);
 }
 
 static int run_main(const struct arguments *args)

@@ -58,3 +58,10 @@ make_repository() {
     git add -A
     git commit -qm first
 }
+
+# A disk may take long to free thousands of files.
+work_in_memory() {
+    needs_plain_build "it is a long job, and the other tools cover the same calls"
+    mount -t tmpfs -o mode=755 tmpfs "$T/work"
+    cd "$T/work" || return
+}
