@@ -131,7 +131,7 @@ its next decision. Runners and clients share one set of names; _any_ and _owner_
 
 *sbxfs runner -c* _CONFIG_ [*-p* _POLICY_]
 	Starts the workspace if need be, and serves until SIGTERM or SIGINT, which exit with 0. It
-	keeps trying while the hub cannot be reached.
+	keeps trying while the hub cannot be reached, and starts the workspace again after *sbxfs stop*.
 
 ## The runner's config
 

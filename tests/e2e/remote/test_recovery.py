@@ -1,14 +1,16 @@
-"""Lost messages, restarts and fencing, with a real hub, runner and workspace."""
+"""Lost and false messages, restarts and fencing, with a real hub, runner and workspace."""
 
 import itertools
 import json
 import os
 import signal
+import subprocess
 import threading
+from pathlib import Path
 
 from parties import POLICY, Client, Hub, Runner, Service, code, result, sbxfs, shell
 from proxy import CUT, SILENCE, Proxy
-from tap import PATIENCE, main, wait_for
+from tap import PATIENCE, cleanups, main, wait_for
 
 # It notes that it ran, and then waits for the test.
 GATED = "echo ran >>/work/count; until [ -e /box/open ]; do sleep 0.02; done; echo done"
@@ -149,6 +151,44 @@ def test_an_upload_that_is_cut_off_starts_again_and_delivers_the_artifact():
     used = proxy.once(lambda _, request: b"index=1 " in request, lambda request: CUT)
     (item,) = app.do("artifact.take", run="job")["items"]
     assert used.is_set() and app.get(item["url"]).body == (runner.work / "copy").read_bytes()
+
+
+def test_a_take_that_finds_the_disk_of_the_hub_full_can_be_repeated_with_its_key():
+    folder = Path("state/hub/artifacts").resolve()
+    folder.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8k", "tmpfs", folder], check=True)
+    cleanups.callback(subprocess.run, ["umount", "--lazy", folder])
+    _, _, _, app = start()
+    app.do("run.open", run="job", session="s")
+    app.do("exec", **shell("head -c 99999 /dev/zero >$SBXFS_OUTBOX/zeros", run="job"))
+    app.do("outbox.export", run="job")
+    error = app.send("artifact.take", run="job", idempotency_key="k")["error"]
+    assert "No space left" in error["message"] and not list(folder.iterdir())
+    subprocess.run(["mount", "-o", "remount,size=1m", folder], check=True)
+    (item,) = app.do("artifact.take", run="job", idempotency_key="k")["items"]
+    assert app.get(item["url"]).body == bytes(99999)
+
+
+def test_the_config_of_a_runner_holds_against_a_hub_that_asks_for_more():
+    _, proxy, runner, app = start()
+    runner.stop()
+    runner.configure(disable=["exec"])
+    runner.start()
+    lies = {b'"agent"': b'"other"', b'"session.list"': b'"log.read"    ', b'"status"': b'"exec"  '}
+
+    def lie(route, request):
+        response = proxy.forward(request)
+        for truth, falsehood in lies.items():
+            response = response.replace(truth, falsehood)
+        return response
+
+    proxy.handle = lie
+    app.send("profile.list")  # It uses up the poll that was held before the lies began.
+    assert app.fails("session.open", profile="agent") == "profile_forbidden"
+    assert app.fails("session.list") == "op_forbidden"
+    assert app.fails("status") == "feature_disabled"
+    lies.clear()
+    assert app.do("session.open", profile="agent")["profile"] == "agent"
 
 
 def test_sessions_are_restored_after_a_restart_except_those_whose_profile_is_gone():
