@@ -42,6 +42,7 @@ prepare() {
         fi
     done
     ((undone > 20 / stride && finished > 0))
+    equals "$(find "$SBXFS_STATE_DIR" -maxdepth 2 -name 'review.journal*')" ""
 }
 
 # usage: kill_when CONDITION   Kills an apply at the first step at which that holds.
@@ -85,7 +86,7 @@ kill_when() {
     in_draft 'echo two | tee a >b'
     kill_when 'grep -q two a'
     { grep -lzsxF "T=$T" /proc/[0-9]*/environ || true; } | while read -r environ; do
-        [[ $(readlink "${environ%/*}/exe") != */sbxfs* ]] || kill -9 "${environ//[^0-9]/}"
+        [[ $(readlink "${environ%/*}/exe") != */sbxfs* ]] || kill -9 "${environ//[^0-9]/}" || true
     done
     run -0 sbxfs diff --name-status s
     contains "$output" "is now undone"

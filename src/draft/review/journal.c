@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "draft/content.h"
 #include "draft/status.h"
 
 #define MAGIC "sbxfs review "
@@ -136,11 +137,22 @@ int journal_load(struct journal *journal, struct error *err)
     return result < 0 ? error_system(err, result, "cannot read %s", path) : 0;
 }
 
+/* What a kill left of an attempt to write the journal. */
+static int remove_attempt(void *dir, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    if (text_starts_with(name, DRAFT_JOURNAL "."))
+        unlinkat(*(int *)dir, name, 0);
+    return 0;
+}
+
 int journal_remove(const struct journal *journal, struct error *err)
 {
-    autofree char *path = path_join(journal->workspace, DRAFT_JOURNAL);
-    if (!path || unlink(path) < 0)
-        return error_system(err, errno, "cannot remove %s/" DRAFT_JOURNAL, journal->workspace);
+    autoclose int dir = open(journal->workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int result = dir < 0 ? -errno : content_list(dir, "", remove_attempt, &dir);
+    if (result < 0 || unlinkat(dir, DRAFT_JOURNAL, 0) < 0)
+        return error_system(err, result ?: errno, "cannot remove %s/" DRAFT_JOURNAL,
+                            journal->workspace);
     return 0;
 }
 
