@@ -53,6 +53,7 @@ _session_
 
 _history_
 	The session's last 1,000 commands and how they ended, one JSON object a line.
+	Like _denials_, it is cut to its last 1 MiB.
 
 _denials_
 	Its last 1,000 refusals with their reasons, one a line. Hidden paths are
@@ -246,8 +247,9 @@ A command that fails still gives a reply with *ok* true. Its result has:
 	found), "signaled" with 128 plus the signal, or "timeout" with 124.
 
 *stdout*, *stderr*
-	Its outputs, unless they were streamed. One that is not UTF-8 or holds a NUL
-	comes as *stdout_base64* or *stderr_base64* instead.
+	Its outputs, unless they were streamed. One that is not UTF-8, holds a NUL,
+	or is large and full of control characters comes as *stdout_base64* or
+	*stderr_base64* instead.
 
 *denials*
 	What the policy refused it: up to 100 objects with *action*, *path*,
@@ -269,7 +271,7 @@ exec_output_limit
 With *stream*, a session gets the files _exec/ID/_, and other callers get
 *stdout* and *stderr* events with base64 *data*. The reply comes when the
 command has ended, after the last event. A slow reader slows the command: read
-both outputs, since it stops once about a megabyte of either is unread. For bulk
+both outputs, since it stops before a megabyte of either is unread. For bulk
 data the files are several times as fast as events.
 
 These operations name a running exec by its id in *exec*. A session reaches only
@@ -429,7 +431,8 @@ are under way when the input ends get five seconds to finish.
 	There is no such operation for this caller, or the profile forbids *exec*.
 
 *limit_exceeded*
-	See *LIMITS*. The details have *limit*, *actual* and *remaining*.
+	See *LIMITS*. The details have *limit*, *actual* (null if it is unknown) and
+	*remaining*.
 
 *session_not_found*, *run_not_found*
 	There is none of that name.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/bulk.h"
+
 /* Only strings and brackets are followed here. jansson judges the rest, once they balance. */
 enum state {
     BETWEEN,
@@ -33,8 +35,10 @@ static int parse(struct framer *framer, json_t **request, struct error *err)
     framer->state = BETWEEN;
     if (text.failed)
         return out_of_memory(err);
+    if (*text.data == '[')
+        return invalid(err, "a request is a JSON object, not an array; send one per line");
     json_error_t problem;
-    *request = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, &problem);
+    *request = bulk_load(text.data, text.length, JSON_REJECT_DUPLICATES, &problem);
     if (*request)
         return 1;
     enum json_error_code code = json_error_code(&problem);
@@ -59,10 +63,12 @@ static int step_between(struct framer *framer, char byte, struct error *err)
     framer->lines = 0;
     if (!in_mark && is_blank(byte))
         return 0;
-    if (!in_mark && byte == '{') {
+    /* An array is followed to its end, so that none of its elements is taken for a request. */
+    if (!in_mark && (byte == '{' || byte == '[')) {
         *framer = (struct framer){.limit = framer->limit,
                                   .state = STRUCTURE,
                                   .depth = 1,
+                                  .arrays = (uint64_t)(byte == '[') << 1,
                                   .column = framer->column,
                                   .indent = framer->column,
                                   .last = byte};
@@ -70,8 +76,6 @@ static int step_between(struct framer *framer, char byte, struct error *err)
     }
     if (byte == '\xff' || byte == '\xfe')
         return invalid(err, "the request is UTF-16; save it as UTF-8");
-    if (byte == '[')
-        return invalid(err, "a request is a JSON object, not an array; send one per line");
     return invalid(err, "a request is a JSON object, and starts with \"{\"");
 }
 
@@ -194,10 +198,11 @@ static void start_skipping(struct framer *framer, char byte)
 /* How many bytes from `data` on can be taken in one go: nearly all of a long request is strings. */
 static size_t plain_span(const struct framer *framer, const char *data, size_t length)
 {
-    size_t span = 0;
-    if (framer->state == STRING)
-        while (span < length && data[span] != '"' && data[span] != '\\' && data[span] != '\n')
-            span++;
+    if (framer->state != STRING)
+        return 0;
+    size_t span = bulk_plain_length(data, length);
+    while (span < length && data[span] != '"' && data[span] != '\\' && data[span] != '\n')
+        span++;
     return span;
 }
 

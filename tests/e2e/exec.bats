@@ -39,6 +39,8 @@ JSON
     run -0 sbxfs ctl <<<"{\"op\":\"exec\",\"argv\":[\"cat\"],\"stdin_base64\":\"$(<data)\"}"
     jq -j .result.stdout_base64 <<<"$output" | cmp - data
     holds "$output" '.result | (has("stdout") | not) and .stderr == ""'
+    run -0 sbxfs ctl "$(shell_exec 'head -c 600000 /dev/zero | tr -c x \\\\1; printf \\\\1 >&2')"
+    holds "$output" '.result | .stdout_base64 == "AQEB" * 200000 and .stderr == "\u0001"'
 }
 
 @test "an exec through a bare mount is confined, and reports its denials" {
@@ -185,6 +187,28 @@ JSON
     wait_for sleepers_are 0
 }
 
+@test "a command that keeps its own pipe locked holds up nobody else" {
+    # splice(2) holds the pipe's lock while it waits for its source.
+    cat >a/hold.py <<'PYTHON'
+import os, socket, time
+while not os.path.exists("go"):
+    time.sleep(0.01)
+pair = socket.socketpair()
+os.write(1, b"x")
+os.splice(pair[0].fileno(), 1, 1)
+PYTHON
+    begin_talk
+    say '{"id":"1","op":"exec","argv":["python3","-IS","hold.py"]}'
+    wait_for pgrep -x python3
+    kill -STOP "$(sidecar_pid)"
+    touch a/go
+    wait_for grep -q unix_stream "/proc/$(pgrep -x python3)/wchan"
+    kill -CONT "$(sidecar_pid)"
+    timeout 30 sbxfs ctl '{"op":"exec","argv":["true"]}'
+    say '{"id":"2","op":"exec.abort","exec":"1"}'
+    holds "$(reply_to 1)" '.error | .code == "exec_aborted" and .details.stdout == "x"'
+}
+
 @test "a request past a limit names the field and the limit, and starts nothing" {
     words() { head -c $(($1 * $2)) /dev/zero | tr '\0' x | fold -w "$2" | sed 's/.*/,"&"/' | tr -d '\n'; }
     with_words() { echo "{\"op\":\"exec\",\"argv\":[\"sh\",\"-c\",\"touch ran\"$(words "$@")]}"; }
@@ -200,7 +224,7 @@ JSON
     refused "$(shell_exec 'touch ran' '"timeout_seconds":601')" exec_invalid timeout_seconds 600
     refused "$(shell_exec 'touch ran' '"tty":true,"rows":0')" exec_invalid rows 65535
     refused "$(shell_exec 'touch ran' '"stdin_base64":"*"')" exec_invalid stdin_base64
-    refused "$(shell_exec 'touch ran' '"cwd":"/a/missing"')" unavailable /a/missing
+    refused "$(shell_exec 'touch ran' '"cwd":"/a/missing"')" exec_invalid cwd /a/missing
     refused "$(shell_exec 'touch ran' '"timout_seconds":1')" invalid_request 'did you mean'
     [ ! -e a/ran ]
     for fitting in '1021 1' '8 131000' '1 131071'; do
@@ -259,6 +283,18 @@ JSON
     run -1 sbxfs ctl <requests
     holds "$(jq -s . <<<"$output")" 'map(.result.stdout) == ["one\n", null, "two\n"]' \
         '.[1].error | .code == "invalid_request" and (.message | contains("column"))'
+}
+
+@test "an array of requests, or one that is too long, is refused as a whole" {
+    printf '[\n  %s,\n  %s\n]\n' "$(shell_exec 'touch ran')" "$(shell_exec 'touch ran')" >array
+    run -1 sbxfs ctl <array
+    holds "$output" '.error.message | contains("not an array")'
+    shell_exec 'touch ran' "\"stdin\":\"$(head -c 1M /dev/zero | tr '\0' x)\"" >long
+    run -1 sbxfs run -- sbxfs ctl <long
+    holds "$output" '.error | .code == "limit_exceeded" and .details.limit == 1048576'
+    [ ! -e a/ran ]
+    sbxfs ctl <long
+    [ -e a/ran ]
 }
 
 @test "an ordinary user can use exec, through the socket and through a mount" {

@@ -24,6 +24,12 @@ profiles:
 YAML
 }
 
+# LeakSanitizer reports only at an orderly exit.
+teardown() {
+    if is_sanitized; then timeout 30 sbxfs stop || true; fi
+    common_teardown
+}
+
 # usage: holds JSON CONDITION...   Each is a jq expression.
 holds() {
     local all

@@ -121,6 +121,39 @@ PYTHON
     is_sanitized || (($(peak_kib "$(sidecar_pid)") - before < 10000))
 }
 
+@test "bulk output stays whole and in order, also when it is polled or read after the end" {
+    mount_session agent
+    seq 1000000 >a/numbers
+    echo '{"id":"1","op":"exec","argv":["cat","numbers"],"stream":true}' >"$SBX/ctl"
+    exec {source}<"$SBX/exec/1/stdout"
+    dd bs=100000 iflag=fullblock count=68 <&"$source" >copy
+    holds "$(<"$SBX/replies/1")" '.result.exit_code == 0'
+    cat <&"$source" >>copy
+    cmp copy a/numbers
+
+    sbxfs run -s agent -- sbxfs ctl >"$T/heard" \
+        '{"id":"1","op":"exec","argv":["cat","numbers"],"stream":true}'
+    streamed 1 stdout | cmp - a/numbers
+}
+
+@test "an exec ends although another sandbox has been handed its output" {
+    mount_session agent
+    cat >a/keep.py <<'PYTHON'
+import socket, sys, time
+link = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+if sys.argv[1] == "take":
+    link.bind("link")
+    socket.recv_fds(link, 1, 1)
+    time.sleep(300)
+link.connect("link")
+socket.send_fds(link, [b"x"], [1])
+print("given")
+PYTHON
+    echo '{"id":"1","op":"exec","argv":["python3","-IS","keep.py","take"]}' >"$SBX/ctl"
+    wait_for test -e a/link
+    holds "$(ask '{"op":"exec","argv":["python3","-IS","keep.py","give"]}')" '.result.stdout == "given\n"'
+}
+
 @test "input waits for a command that is slow to read it" {
     mount_session agent
     shell_exec 'until test -e go; do sleep 0.02; done; wc -c' '"id":"1","stream":true' >"$SBX/ctl"

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/bulk.h"
 #include "base/framing.h"
-#include "base/message.h"
 #include "cli/request/inside.h"
+#include "cli/workspace/output.h"
 
 enum {
     FRAMES_AHEAD = 32, /* of exec.stdin without a reply; the input then waits for the command */
@@ -27,18 +28,30 @@ struct ctl {
 
 static void print(struct ctl *ctl, const json_t *message)
 {
+    ctl->failed |= json_is_false(json_object_get(message, "ok"));
+    if (ctl->at_terminal) {
+        output_json(message);
+        return;
+    }
     autobuffer struct buffer line = {0};
-    message_append(&line, message, ctl->at_terminal ? JSON_ENSURE_ASCII : 0);
-    ctl->failed |= line.failed || json_is_false(json_object_get(message, "ok"));
+    bulk_dump(&line, message);
+    buffer_puts(&line, "\n");
+    ctl->failed |= line.failed;
     if (!line.failed)
         fwrite(line.data, 1, line.length, stdout);
 }
 
 static void print_failure(struct ctl *ctl, const json_t *request, const struct error *err)
 {
-    autojson json_t *reply = json_pack(
-        "{s:O*,s:b,s:{s:s,s:o}}", "id", json_object_get(request, "id"), "ok", false, "error",
-        "code", *err->code ? err->code : "unavailable", "message", json_text(err->message));
+    /* Reading stops at the limit, so the actual length is not known. */
+    json_t *details = err->number == EFBIG
+                          ? json_pack("{s:I,s:n,s:i}", "limit", (json_int_t)ctl->way->limit,
+                                      "actual", "remaining", 0)
+                          : json_object();
+    autojson json_t *reply =
+        json_pack("{s:O*,s:b,s:{s:s,s:o,s:o}}", "id", json_object_get(request, "id"), "ok", false,
+                  "error", "code", *err->code ? err->code : "unavailable", "message",
+                  json_text(err->message), "details", details);
     print(ctl, reply);
 }
 

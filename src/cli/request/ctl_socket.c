@@ -1,6 +1,6 @@
-#include <string.h>
 #include <sys/socket.h>
 
+#include "base/bulk.h"
 #include "base/framing.h"
 #include "cli/request/ctl.h"
 #include "sidecar/client.h"
@@ -16,11 +16,12 @@ struct socket_way {
 static int send_request(struct ctl_way *way, json_t *request, struct error *err)
 {
     struct socket_way *self = (struct socket_way *)way;
-    self->unsent = json_dumps(request, JSON_COMPACT);
-    if (!self->unsent)
+    struct buffer line = {0};
+    bulk_dump(&line, request);
+    buffer_puts(&line, "\n");
+    self->length = line.length;
+    if (!(self->unsent = buffer_steal(&line)))
         return error_system(err, ENOMEM, "cannot send the request");
-    self->length = strlen(self->unsent) + 1;
-    self->unsent[self->length - 1] = '\n';
     self->sent = 0;
     return 0;
 }

@@ -1,8 +1,8 @@
 /*
  * The sidecar's end of the control directory. control.c turns the daemon's frames into calls on
- * open files, control_files.c gives each kind of file its behaviour, and control_replies.c keeps
- * what a session has asked and been answered. A call that has to wait is parked, not given a
- * thread.
+ * open files, control_files.c and control_streams.c give each kind of file its behaviour, and
+ * control_replies.c keeps what a session has asked and been answered. A call that has to wait is
+ * parked, not given a thread.
  */
 #pragma once
 

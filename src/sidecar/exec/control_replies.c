@@ -1,6 +1,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/bulk.h"
 #include "sidecar/exec/control.h"
 
 static struct desk *desks;
@@ -73,6 +74,8 @@ static void keep(struct reply *reply)
     reply->cost = reply->length;
     for (int i = 0; reply->streams && i < STREAM_COUNT; i++)
         reply->cost += streams_length(reply->streams, i);
+    if (reply->streams && reply->streams->rest >= 0)
+        reply->cost += 2 * (size_t)STREAM_WINDOW;
     while (desk->kept && (desk->kept_count >= CONTROL_KEPT_MAX ||
                           desk->kept_bytes + reply->cost > CONTROL_KEPT_BYTES_MAX))
         unlist(desk->kept);
@@ -80,12 +83,6 @@ static void keep(struct reply *reply)
     DL_APPEND(desk->kept, reply);
     desk->kept_count++;
     desk->kept_bytes += reply->cost;
-}
-
-static int append_text(const char *text, size_t length, void *buffer)
-{
-    buffer_append(buffer, text, length);
-    return 0;
 }
 
 static void deliver(struct caller *caller, const struct request *request, json_t *message)
@@ -96,7 +93,7 @@ static void deliver(struct caller *caller, const struct request *request, json_t
     if (!reply || reply->answered || json_object_get(message, "event"))
         return;
     struct buffer text = {0};
-    text.failed |= json_dump_callback(message, append_text, &text, JSON_COMPACT) < 0;
+    bulk_dump(&text, message);
     buffer_puts(&text, "\n");
     reply->length = text.failed ? 0 : text.length;
     reply->text = buffer_steal(&text);

@@ -20,6 +20,7 @@ static void sweep(void *context)
 static void exec_free(struct exec *exec)
 {
     exec_io_free(exec);
+    launch_free(exec->launch);
     close_fd(&exec->tmp_lock);
     if (exec->tmp)
         worker_submit(sweep, NULL, NULL);
@@ -53,7 +54,7 @@ static void refuse(struct exec *exec, const struct error *cause)
 static void on_finished(void *context, json_t *report)
 {
     struct exec *exec = context;
-    if (!exec->launch && strcmp(exec->reason, "aborted") != 0) {
+    if ((!exec->launch || exec->ending.bad_cwd) && strcmp(exec->reason, "aborted") != 0) {
         refuse(exec, &exec->failure);
         return;
     }
@@ -68,7 +69,6 @@ static void on_finished(void *context, json_t *report)
     json_t *more = json_object_get(report, "more_denials");
     if (json_integer_value(more) > 0)
         json_object_set(result, "more_denials", more);
-    launch_free(exec->launch);
     struct error err = exec->failure;
     if (err.number)
         request_fail(retire(exec), &err, result);
@@ -99,25 +99,30 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
         launch_kill(exec->launch);
 }
 
-static void on_ended(struct exec *exec, const struct launch_event *event)
+void exec_conclude(struct exec *exec)
 {
     static const char *const reasons[] = {
         [LAUNCH_EXITED] = "exited",      [LAUNCH_SIGNALED] = "signaled",
         [LAUNCH_TIMED_OUT] = "timeout",  [LAUNCH_KILLED] = "signaled",
         [LAUNCH_NOT_STARTED] = "exited", [LAUNCH_FAILED] = "failed",
     };
-    event_free(steal_pointer(&exec->launch_event));
-    bool failed = event->outcome == LAUNCH_FAILED;
-    if (failed)
-        exec_stop(exec, "failed", "unavailable", "%s", event->message);
-    /* What the command left in its pipes may still pass a cap. */
-    exec_io_finish(exec, failed || !*event->message ? NULL : event->message);
     if (!exec->reason)
-        exec->reason = reasons[event->outcome];
-    exec->exit_code = event->exit_code;
-    if (!exec->shares_tmp && !failed)
+        exec->reason = reasons[exec->ending.outcome];
+    exec->exit_code = exec->ending.exit_code;
+    if (!exec->shares_tmp && exec->ending.outcome != LAUNCH_FAILED)
         free(steal_pointer(&exec->tmp));
     finish(exec);
+}
+
+static void on_ended(struct exec *exec, const struct launch_event *event)
+{
+    event_free(steal_pointer(&exec->launch_event));
+    exec->ending = *event;
+    if (event->bad_cwd)
+        exec_stop(exec, "failed", "exec_invalid", "bad \"cwd\": %s", event->message);
+    else if (event->outcome == LAUNCH_FAILED)
+        exec_stop(exec, "failed", "unavailable", "%s", event->message);
+    exec_io_finish(exec);
 }
 
 static void on_launch_event(evutil_socket_t fd, short what, void *context)

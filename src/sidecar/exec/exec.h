@@ -62,10 +62,12 @@ struct exec {
     struct job *job;
     struct launch *launch;
     struct event *launch_event;
+    struct launch_event ending;
 
     struct streams *streams;
     struct exec_port ports[STREAM_COUNT];
-    struct event *pause; /* a terminal has been quiet for a moment */
+    struct event *pause;     /* a terminal has been quiet for a moment */
+    struct event *leftovers; /* the processes are gone, and the last of their output is awaited */
     struct exec_feeder *feeders;
     char last_input;
     bool end_typed;
@@ -90,6 +92,9 @@ must_check int exec_check_size(const struct request *request, unsigned short *co
 void exec_stop(struct exec *exec, const char *reason, const char *code, const char *format, ...)
     printf_like(4, 5);
 
+/* Records the end, replies and frees the exec. */
+void exec_conclude(struct exec *exec);
+
 /* The named credentials. Reading may block, so it belongs on a worker. */
 struct exec_secrets {
     const struct policy_credential **credentials;
@@ -107,8 +112,8 @@ must_check int exec_io_start(struct exec *exec);
 /* Watches the streams that can move now. It calls nobody back. */
 void exec_io_pump(struct exec *exec);
 void exec_io_resize(struct exec *exec);
-/* Once the processes are gone: takes what they left, and adds `note` (or NULL) to stderr. */
-void exec_io_finish(struct exec *exec, const char *note);
+/* Once the processes are gone: takes what they left, and then calls exec_conclude(). */
+void exec_io_finish(struct exec *exec);
 /* Adds the captured output to a result. */
 void exec_io_describe(struct exec *exec, json_t *result);
 void exec_io_free(struct exec *exec);

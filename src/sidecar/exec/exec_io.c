@@ -7,16 +7,19 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <termios.h>
 
 #include "base/base64.h"
 #include "sidecar/exec/control.h"
 #include "sidecar/exec/exec.h"
+#include "sidecar/exec/pump.h"
 
 enum {
     BLOCK = 128 << 10,
     EVENT_BYTES = 48 << 10, /* 64 KiB as base64 */
-    LEFTOVER_BLOCKS = 1024, /* more reads than a pipe or terminal can have ready */
+    LEFTOVER_BLOCKS = 1024, /* more reads than a terminal can have ready */
+    LEFTOVER_SECONDS = 30,
     PAUSE_MICROSECONDS = 100000,
 };
 
@@ -109,6 +112,8 @@ static bool read_output(struct exec *exec, int which)
 static bool has_room(const struct exec *exec, int which)
 {
     const struct caller *caller = exec->request->caller;
+    if (exec->leftovers)
+        return true;
     if (exec->mode == EXEC_EVENTS)
         return !caller || caller_backlog(caller) < STREAM_WINDOW;
     return exec->mode == EXEC_CAPTURED || streams_length(exec->streams, which) < STREAM_WINDOW;
@@ -158,12 +163,46 @@ static void write_input(struct exec *exec)
 
 void exec_io_pump(struct exec *exec)
 {
-    if (!exec->launch_event)
-        return;
     watch(&exec->ports[STREAM_IN],
           streams_length(exec->streams, STREAM_IN) > 0 || exec->streams->ended[STREAM_IN]);
     for (int i = STREAM_OUT; i < STREAM_COUNT; i++)
         watch(&exec->ports[i], has_room(exec, i));
+}
+
+/* Bulk output that needs neither cap nor mask goes to its reader past the queue. */
+static void step_aside(struct exec *exec)
+{
+    struct exec_port *port = &exec->ports[STREAM_OUT];
+    if (exec->mode != EXEC_FILES || exec->tty || exec->leftovers || port->fd < 0 ||
+        port->total < STREAM_WINDOW || port->cap != UINT64_MAX || port->mask.count > 0)
+        return;
+    streams_adopt_rest(exec->streams, &port->fd);
+    if (port->fd < 0)
+        close_port(port);
+}
+
+static void conclude(struct exec *exec)
+{
+    /* Where the output was cut off, what the mask holds may be the first half of a secret. */
+    bool is_whole = !exec->reason && exec->ending.outcome == LAUNCH_EXITED;
+    for (int i = STREAM_OUT; i < STREAM_COUNT && is_whole; i++)
+        pass_masked(exec, i, NULL, 0);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        close_port(&exec->ports[i]);
+    if (exec->leftovers)
+        event_free(steal_pointer(&exec->leftovers));
+    bool has_note = *exec->ending.message && exec->ending.outcome != LAUNCH_FAILED;
+    autofree char *escaped = has_note ? text_escape(exec->ending.message) : NULL;
+    autofree char *line = escaped ? text_format("sbxfs: %s\n", escaped) : NULL;
+    if (line)
+        pass_on(exec, STREAM_ERR, line, strlen(line));
+    streams_end(exec->streams);
+    exec_conclude(exec);
+}
+
+static bool has_open_output(const struct exec *exec)
+{
+    return exec->ports[STREAM_OUT].fd >= 0 || exec->ports[STREAM_ERR].fd >= 0;
 }
 
 static void on_port(evutil_socket_t fd, short what, void *context)
@@ -179,8 +218,11 @@ static void on_port(evutil_socket_t fd, short what, void *context)
     } else if (read_output(exec, which) && exec->pause && port->mask.held.length > 0) {
         event_add(exec->pause, &(struct timeval){0, PAUSE_MICROSECONDS});
     }
+    step_aside(exec);
     streams_tell(&exec->streams->reader);
     exec_io_pump(exec);
+    if (exec->leftovers && !has_open_output(exec))
+        conclude(exec);
 }
 
 /* A typed letter with which a secret happens to begin must still be echoed. */
@@ -222,13 +264,18 @@ int exec_io_prepare(struct exec *exec, struct error *err)
 int exec_io_start(struct exec *exec)
 {
     struct exec_port *ports = exec->ports;
+    int fds[STREAM_COUNT] = {-1, -1, -1};
+    for (int i = 0; i < STREAM_COUNT && !exec->tty; i++)
+        fds[i] = launch_take_pipe(exec->launch, i);
     if (exec->tty) {
-        ports[STREAM_OUT].fd = launch_take_terminal(exec->launch);
-        ports[STREAM_IN].fd = fcntl(ports[STREAM_OUT].fd, F_DUPFD_CLOEXEC, 3);
+        fds[STREAM_OUT] = launch_take_terminal(exec->launch);
+        fds[STREAM_IN] = fcntl(fds[STREAM_OUT], F_DUPFD_CLOEXEC, 3);
+    } else if (pump_start(fds) < 0) {
+        return -ENOMEM;
     }
+    for (int i = 0; i < STREAM_COUNT; i++)
+        ports[i].fd = fds[i];
     for (int i = 0; i < (exec->tty ? STREAM_ERR : STREAM_COUNT); i++) {
-        if (!exec->tty)
-            ports[i].fd = launch_take_pipe(exec->launch, i);
         ports[i].mask = (struct mask){exec->secrets->values.items, exec->secrets->values.count};
         if (ports[i].fd >= 0)
             ports[i].event =
@@ -250,23 +297,52 @@ void exec_io_resize(struct exec *exec)
         ioctl(exec->ports[STREAM_OUT].fd, TIOCSWINSZ, &size);
 }
 
-void exec_io_finish(struct exec *exec, const char *note)
+static void on_stuck(evutil_socket_t fd, short what, void *exec)
+{
+    (void)fd, (void)what;
+    exec_stop(exec, "failed", "unavailable",
+              "the command has ended, but another process keeps its output locked");
+    conclude(exec);
+}
+
+void exec_io_finish(struct exec *exec)
 {
     if (exec->pause)
         event_free(steal_pointer(&exec->pause));
-    for (int i = STREAM_OUT; i < STREAM_COUNT; i++)
-        for (int reads = 0; reads < LEFTOVER_BLOCKS && read_output(exec, i); reads++)
-            continue;
-    /* Where the output was cut off, what the mask holds may be the first half of a secret. */
-    for (int i = STREAM_OUT; i < STREAM_COUNT && !exec->reason; i++)
-        pass_masked(exec, i, NULL, 0);
-    for (int i = 0; i < STREAM_COUNT; i++)
-        close_port(&exec->ports[i]);
-    autofree char *escaped = note ? text_escape(note) : NULL;
-    autofree char *line = escaped ? text_format("sbxfs: %s\n", escaped) : NULL;
-    if (line)
-        pass_on(exec, STREAM_ERR, line, strlen(line));
-    streams_end(exec->streams);
+    close_port(&exec->ports[STREAM_IN]);
+    for (int reads = 0; exec->tty && reads < LEFTOVER_BLOCKS && read_output(exec, STREAM_OUT);)
+        reads++;
+    /* A process of another sandbox may have been handed a pipe, so its end need never come. */
+    const int outputs[] = {exec->ports[STREAM_OUT].fd, exec->ports[STREAM_ERR].fd,
+                           exec->streams->rest};
+    for (size_t i = 0; i < ARRAY_SIZE(outputs) && !exec->tty; i++)
+        if (outputs[i] >= 0)
+            shutdown(outputs[i], SHUT_WR);
+    if (exec->tty || !has_open_output(exec)) {
+        conclude(exec);
+    } else if ((exec->leftovers = evtimer_new(sidecar.loop, on_stuck, exec))) {
+        event_add(exec->leftovers, &(struct timeval){LEFTOVER_SECONDS, 0});
+        exec_io_pump(exec);
+    } else {
+        lose_output(exec);
+        conclude(exec);
+    }
+}
+
+/* Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
+ */
+static bool is_fit_for_json(const char *data, size_t length)
+{
+    size_t escaped = length;
+    for (size_t i = 0; i < length; i++) {
+        if (data[i] == '"' || data[i] == '\\' || data[i] == '\n' || data[i] == '\r' ||
+            data[i] == '\t')
+            escaped += 1;
+        else if ((unsigned char)data[i] < ' ')
+            escaped += 5;
+    }
+    return escaped <= 2 * length + EXEC_OUTPUT_DEFAULT && !memchr(data, '\0', length) &&
+           text_is_utf8(data, length);
 }
 
 void exec_io_describe(struct exec *exec, json_t *result)
@@ -274,7 +350,7 @@ void exec_io_describe(struct exec *exec, json_t *result)
     for (int i = STREAM_OUT; i < STREAM_COUNT && exec->mode == EXEC_CAPTURED; i++) {
         size_t length = streams_length(exec->streams, i);
         const char *data = length ? (const char *)evbuffer_pullup(exec->streams->queue[i], -1) : "";
-        bool is_text = data && !memchr(data, '\0', length) && text_is_utf8(data, length);
+        bool is_text = data && is_fit_for_json(data, length);
         autobuffer struct buffer encoded = {0};
         if (data && !is_text)
             base64_encode(&encoded, data, length);

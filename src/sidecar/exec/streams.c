@@ -1,6 +1,6 @@
 #include "sidecar/exec/streams.h"
 
-#include <stdlib.h>
+#include "sidecar/sidecar.h"
 
 const char *const stream_names[STREAM_COUNT] = {"stdin", "stdout", "stderr"};
 
@@ -10,6 +10,7 @@ struct streams *streams_new(void)
     if (!streams)
         return NULL;
     streams->references = 1;
+    streams->rest = -1;
     for (int i = 0; i < STREAM_COUNT; i++) {
         streams->queue[i] = evbuffer_new();
         if (!streams->queue[i]) {
@@ -33,7 +34,28 @@ void streams_unref(struct streams *streams)
     for (int i = 0; i < STREAM_COUNT; i++)
         if (streams->queue[i])
             evbuffer_free(streams->queue[i]);
+    streams_close_rest(streams);
     free(streams);
+}
+
+static void on_rest(evutil_socket_t fd, short what, void *streams)
+{
+    (void)fd, (void)what;
+    streams_tell(&((struct streams *)streams)->reader);
+}
+
+void streams_adopt_rest(struct streams *streams, int *socket)
+{
+    streams->rest_event = event_new(sidecar.loop, *socket, EV_READ, on_rest, streams);
+    if (streams->rest_event)
+        streams->rest = steal_fd(socket);
+}
+
+void streams_close_rest(struct streams *streams)
+{
+    if (streams->rest_event)
+        event_free(steal_pointer(&streams->rest_event));
+    close_fd(&streams->rest);
 }
 
 void streams_end(struct streams *streams)

@@ -24,6 +24,9 @@ struct streams_side {
 struct streams {
     struct evbuffer *queue[STREAM_COUNT];
     bool ended[STREAM_COUNT]; /* nothing more will be added */
+    /* A socket with all of stdout that follows its queue, or -1. It spares bulk data two copies. */
+    int rest;
+    struct event *rest_event; /* once added, tells the reader when `rest` is readable */
     struct streams_side command, reader;
     unsigned references;
 };
@@ -42,6 +45,10 @@ static inline void streams_tell(const struct streams_side *side)
     if (side->changed)
         side->changed(side->context);
 }
+
+/* Takes over *socket as `rest`, unless memory is short. */
+void streams_adopt_rest(struct streams *streams, int *socket);
+void streams_close_rest(struct streams *streams);
 
 /* No command is left: ends all three, drops unread input and tells the reader. */
 void streams_end(struct streams *streams);
