@@ -76,13 +76,13 @@ static void try_passthrough(struct handle *handle)
         handle->volume->refuses_passthrough = true;
 }
 
-static struct request_open choose_mode(struct handle *handle, const struct stat *st, bool is_new)
+static struct request_open choose_mode(struct handle *handle, const struct stat *st)
 {
     struct node *node = handle->node;
     struct opened *opened = handle->opened;
     const struct volume *volume = handle->volume;
     /* A flush only ends locks and reports late errors, and it costs a round trip. */
-    bool skips_flush = handle->writes ? is_new && !handle->reads && !volume->traits.remote
+    bool skips_flush = handle->writes ? handle->is_new && !handle->reads && !volume->traits.remote
                                       : !opened->passthrough_count && !opened->cached_count;
     struct request_open mode = {skips_flush ? KERNEL_OPEN_NOFLUSH : 0};
     if (!opened->backing_id && wants_passthrough(handle, st))
@@ -121,8 +121,7 @@ static bool send_content(const struct handle *handle, size_t size)
 }
 
 /* 1 if the content is to be sent, and then `opened->mutex` is held; else 0 or an error. */
-static int add_to_node(struct handle *handle, const struct stat *st, bool is_new,
-                       struct request_open *mode)
+static int add_to_node(struct handle *handle, const struct stat *st, struct request_open *mode)
 {
     struct node *node = handle->node;
     HOLD(&handle->connection->lock);
@@ -135,7 +134,7 @@ static int add_to_node(struct handle *handle, const struct stat *st, bool is_new
         *node->opened = (struct opened){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
     }
     handle->opened = node_hold(node)->opened;
-    *mode = choose_mode(handle, st, is_new);
+    *mode = choose_mode(handle, st);
     DL_APPEND(handle->connection->handles, handle);
     DL_APPEND2(handle->opened->handles, handle, sibling_prev, sibling_next);
     bool starts_empty =
@@ -145,10 +144,10 @@ static int add_to_node(struct handle *handle, const struct stat *st, bool is_new
            pthread_mutex_trylock(&handle->opened->mutex) == 0;
 }
 
-static int join_node(struct handle *handle, const struct stat *st, bool is_new)
+static int join_node(struct handle *handle, const struct stat *st)
 {
     struct request_open mode = {0};
-    int sends = add_to_node(handle, st, is_new, &mode);
+    int sends = add_to_node(handle, st, &mode);
     if (sends < 0)
         return sends;
     /* No other open is answered meanwhile, so no read can be in flight. */
@@ -209,6 +208,7 @@ int handle_open(const struct call *call, struct node *node, struct target *targe
         .opener = call->pid,
         .reads = (info->flags & O_ACCMODE) != O_WRONLY,
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
+        .is_new = is_new,
         .is_wal_index = text_ends_with(target->spot.path, "-shm"),
         .is_borrowed = target->file.borrowed,
         .level = target->spot.verdict.level,
@@ -216,7 +216,7 @@ int handle_open(const struct call *call, struct node *node, struct target *targe
     handle_count_descriptors(call->session, 1);
     call->session->draft_writers += handle->writes && handle->volume->draft_dir;
     int result = handle->path ? count_as_open(handle, true) : -ENOMEM;
-    if (result < 0 || (result = join_node(handle, &target->file.st, is_new)) < 0) {
+    if (result < 0 || (result = join_node(handle, &target->file.st)) < 0) {
         free_handle(handle);
         return result;
     }
@@ -291,6 +291,12 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked, 
     file->borrowed = handle->is_borrowed;
     int fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
     return fd < 0 ? -errno : fd;
+}
+
+bool handle_is_making(struct connection *connection, const struct node *node)
+{
+    HOLD(&connection->lock);
+    return !node->is_dir && node->opened && node->opened->handles->is_new;
 }
 
 void handle_follow_copy(struct connection *connection, struct node *node, int fd)

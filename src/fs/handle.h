@@ -29,6 +29,7 @@ struct handle {
     pid_t opener;
     ino_t real_ino;
     bool reads, writes;
+    bool is_new; /* its open made the file */
     bool is_passthrough;
     bool is_wal_index;       /* SQLite's -shm file */
     bool is_counted[2];      /* as open, by the volume's two quotas */
@@ -59,5 +60,7 @@ struct spot handle_spot(const struct handle *handle);
  */
 must_check int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
                            struct spot *spot, struct source_file *file);
+/* Whether the open that made the file is still under way. */
+bool handle_is_making(struct connection *connection, const struct node *node);
 /* A draft has copied the node to `fd`: those who read the host's file now read the copy. */
 void handle_follow_copy(struct connection *connection, struct node *node, int fd);

@@ -159,7 +159,9 @@ static int change_by_name(const struct call *call, struct node *node, const stru
         result = spot_refuse(call, &target->spot, EACCES, action, "not allowed: no mount is there");
     if (result < 0 || (result = apply_attributes(call, target, wanted, which)) < 0)
         return result;
-    spot_record(call, &target->spot, AUDIT_CHANGE, action, NULL);
+    /* Giving a new file its mode, owner and times is part of the creation that is on record. */
+    if (!handle_is_making(call->connection, node))
+        spot_record(call, &target->spot, AUDIT_CHANGE, action, NULL);
     if (node->is_dir)
         entry_changed(call, node, "");
     return resolve_describe(target->spot.volume, target->fd, &target->file);

@@ -73,8 +73,8 @@ static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_
     int result = parent_resolve(call, dir, &parent);
     if (result == 0)
         result = change_new_name(call, &parent, name, mode, "create", &spot, &source);
-    if (result < 0 || (result = change_check_mode(call, &spot, mode, "create")) < 0)
-        return result;
+    if (result < 0 || !source || (result = change_check_mode(call, &spot, mode, "create")) < 0)
+        return error_value(result);
     autonames pthread_rwlock_t *names = change_lock_names(spot.volume, false);
     autocharge struct charge charge = charge_begin(spot.volume);
     const struct quota_change change = {.names = 1, .is_dir = S_ISDIR(mode)};

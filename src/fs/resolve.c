@@ -28,8 +28,10 @@ static struct spot outline(const struct node *dir)
 static int judge_node(const struct call *call, const struct node *node, const struct alias *alias,
                       struct spot *spot)
 {
-    const struct spot dir = alias ? outline(alias->dir) : (struct spot){0};
-    return spot_judge(call, alias ? &dir : NULL, alias ? alias->name : "", node->is_dir, spot);
+    if (!alias || !alias->dir)
+        return spot_judge(call, NULL, "", node->is_dir, spot);
+    const struct spot dir = outline(alias->dir);
+    return spot_judge(call, &dir, alias->name, node->is_dir, spot);
 }
 
 /* Brings the verdicts of a directory and of those above it up to date. */
@@ -108,7 +110,7 @@ int resolve_alias(const struct call *call, struct node *node, const struct alias
     };
     if (node->place && !spot->place)
         return -ENOMEM;
-    if (!alias && node != call->connection->root)
+    if (!alias && (!node->is_dir || node != call->connection->root))
         return -ESTALE;
     int result = build_path(node, alias, &spot->path);
     if (result < 0 || (result = settle(call, node->is_dir ? node : alias->dir)) < 0)

@@ -242,9 +242,9 @@ int session_put_run(struct session *session, const struct daemon_run *settings, 
     if (!run)
         return error_set(err, ENOMEM, "out of memory");
     int result = known ? 0 : open_run(session, run, settings, err);
-    if (result < 0) {
+    if (!known && (result < 0 || !run->outbox)) {
         free_run(run);
-        return result;
+        return error_value(result);
     }
     pthread_rwlock_wrlock(&session->lock);
     if (!known)

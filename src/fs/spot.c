@@ -47,7 +47,7 @@ int spot_child(const struct call *call, const struct spot *dir, const char *name
                struct spot *child)
 {
     *child = (struct spot){.volume = dir->volume, .verdict.level = VERDICT_HIDE};
-    if (strlen(name) > NAME_MAX || (dir->path && strlen(dir->path) > SPOT_PATH_MAX))
+    if (strlen(name) > NAME_MAX || strlen(dir->path) > SPOT_PATH_MAX)
         return -ENAMETOOLONG;
     int result = dir->place ? follow_frame(call, dir, name, child) : 0;
     if (result < 0)

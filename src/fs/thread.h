@@ -25,8 +25,10 @@ static inline void thread_unlock(pthread_mutex_t **mutex)
 }
 
 #define HOLD_NAME(line) held_##line
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
 #define HOLD_AT(mutex, line)                                                                       \
     __attribute__((cleanup(thread_unlock), unused)) pthread_mutex_t *HOLD_NAME(line) =             \
         thread_lock(mutex)
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* Holds a mutex until the end of the scope. */
 #define HOLD(mutex) HOLD_AT(mutex, __LINE__)

@@ -19,7 +19,7 @@ warm() {
 }
 
 change() (
-    cd "$1"
+    cd "$1" || exit
     touch -r same "$T/time"
     echo 'new same' 1<>same
     touch -r "$T/time" same
