@@ -293,10 +293,13 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked, 
     return fd < 0 ? -errno : fd;
 }
 
-bool handle_is_making(struct connection *connection, const struct node *node)
+int handle_lend_new(struct connection *connection, const struct node *node, mode_t *mode)
 {
     HOLD(&connection->lock);
-    return !node->is_dir && node->opened && node->opened->handles->is_new;
+    if (node->is_dir || !node->opened || !node->opened->handles->is_new || !node->names)
+        return -1;
+    *mode = node->mode;
+    return fcntl(node->opened->handles->fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void handle_follow_copy(struct connection *connection, struct node *node, int fd)

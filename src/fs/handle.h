@@ -60,7 +60,8 @@ struct spot handle_spot(const struct handle *handle);
  */
 must_check int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
                            struct spot *spot, struct source_file *file);
-/* Whether the open that made the file is still under way. */
-bool handle_is_making(struct connection *connection, const struct node *node);
+/* A new descriptor for a file that its maker still has open, and its mode; else -1. */
+must_check int handle_lend_new(struct connection *connection, const struct node *node,
+                               mode_t *mode);
 /* A draft has copied the node to `fd`: those who read the host's file now read the copy. */
 void handle_follow_copy(struct connection *connection, struct node *node, int fd);

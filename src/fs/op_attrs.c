@@ -154,13 +154,20 @@ static int change_by_name(const struct call *call, struct node *node, const stru
 {
     const char *action = action_of(which);
     int flags = which & FUSE_SET_ATTR_SIZE ? O_WRONLY | O_NONBLOCK : O_PATH;
-    int result = resolve_open(call, node, NEED_WRITE, action, flags, target);
+    /* tar and cp finish each new file so. It needs no path, and is part of the creation on record.
+     */
+    if (flags == O_PATH)
+        target->fd = handle_lend_new(call->connection, node, &target->file.st.st_mode);
+    bool is_new = target->fd >= 0 && resolve_spot(call, node, &target->spot) == 0;
+    if (!is_new)
+        close_fd(&target->fd);
+    int result = is_new ? spot_permit(call, &target->spot, NEED_WRITE, action)
+                        : resolve_open(call, node, NEED_WRITE, action, flags, target);
     if (result == 0 && target->fd < 0)
         result = spot_refuse(call, &target->spot, EACCES, action, "not allowed: no mount is there");
     if (result < 0 || (result = apply_attributes(call, target, wanted, which)) < 0)
         return result;
-    /* Giving a new file its mode, owner and times is part of the creation that is on record. */
-    if (!handle_is_making(call->connection, node))
+    if (!is_new)
         spot_record(call, &target->spot, AUDIT_CHANGE, action, NULL);
     if (node->is_dir)
         entry_changed(call, node, "");
