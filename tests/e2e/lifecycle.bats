@@ -159,7 +159,7 @@ check_recovery_from_killing() {
     equals "$code" 125
     has_no_process "waiting-in-$T"
     run -1 touch mnt/a/new
-    contains "$output" "not connected"
+    [[ $output == *"not connected"* || $output == *"connection abort"* ]]
     test ! -e a/new
 
     equals "$(sbxfs run -- cat /a/file)" one

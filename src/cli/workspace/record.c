@@ -2,25 +2,14 @@
 
 #include <string.h>
 
+#include "base/shell.h"
 #include "cli/workspace/output.h"
 
 /* Quoted as for a shell, so that the words can be told apart. */
 static void put_word(struct buffer *out, const char *word)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-";
-    if (*word && !word[strspn(word, plain)]) {
-        buffer_printf(out, " %s", word);
-        return;
-    }
-    buffer_puts(out, " '");
-    for (; *word; word++) {
-        if (*word == '\'')
-            buffer_puts(out, "'\\''");
-        else
-            buffer_append(out, word, 1);
-    }
-    buffer_puts(out, "'");
+    buffer_puts(out, " ");
+    shell_quote(out, word);
 }
 
 static void put_command(struct buffer *out, const json_t *record, bool ended)
