@@ -1,4 +1,4 @@
-# init, check and why, the example policies and the schema. Nothing here mounts.
+# init, check and why, the example policies and the schema.
 load common
 
 two_mounts() {
@@ -143,6 +143,17 @@ YAML
     run -1 sbxfs why -s agent /b/link
     run -1 sbxfs why $'/a/x\e[2J\n/.env'
     equals "${lines[0]}" 'read /a/x\x1b[2J\n/.env: not allowed: hidden by the rule ".env*"'
+}
+
+@test "why folds case just where the source does" {
+    mkdir plain folding
+    touch plain/key
+    rclone mount --config /dev/null --vfs-case-insensitive plain folding 3>&- &
+    wait_for mountpoint -q folding
+    policy <<<'{mounts: {/plain: {source: plain}, /folding: {source: folding}}, rules: {deny: key}}'
+    run -0 sbxfs why /plain/KEY
+    run -1 sbxfs why /folding/KEY
+    contains "$output" 'denied by the rule "key"'
 }
 
 @test "a policy file in the current directory is not picked up by itself" {

@@ -283,6 +283,8 @@ START_TEST(threads_get_the_same_states)
 }
 END_TEST
 
+/* Filling 32 MiB with states takes ten times as long under sanitizers. */
+#ifndef SANITIZED
 START_TEST(past_the_limit_on_states_a_step_fails_and_known_states_still_work)
 {
     enum {
@@ -314,6 +316,7 @@ START_TEST(past_the_limit_on_states_a_step_fails_and_known_states_still_work)
     ck_assert_int_eq(judge_path(judge, "/a/Az/key", 0).level, VERDICT_DENY);
 }
 END_TEST
+#endif
 
 void add_tests(TCase *tests)
 {
@@ -334,5 +337,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_extra_path_replaces_the_mounts_but_not_the_rules);
     tcase_add_test(tests, many_stars_match_without_backtracking);
     tcase_add_test(tests, threads_get_the_same_states);
+#ifndef SANITIZED
     tcase_add_test(tests, past_the_limit_on_states_a_step_fails_and_known_states_still_work);
+#endif
 }
