@@ -140,6 +140,7 @@ press() { sleep 0.4 && printf %s "$1" >&"$keys"; }
     sbxfs reject 1
     wait $! || true
     run -1 change "$A/deploy/site"
+    holds "$(pending --all)" 'map(.state) == ["rejected"]'
 }
 
 @test "a path that needs no approval, or cannot have one, raises no question" {

@@ -1,4 +1,4 @@
-"""usage: hold_mapping.py FILE   Maps the file, closes it, and goes on counting in its first byte."""
+"""usage: hold_mapping.py FILE   Maps the file, closes it, and counts in its first byte."""
 
 import contextlib
 import ctypes

@@ -206,6 +206,34 @@ fill() { head -c "$1" /dev/urandom >"$2"; }
     equals "$(ls b) $(cat b/secret.txt "$T/taken/f" | xargs)" "secret.txt classified mine"
 }
 
+@test "a delivery works where a rename takes no flags, with hard links or without" {
+    enter_run default
+    mkdir "$T"/{taken,store}
+    echo mine >"$T/store/f"
+    for program in bindfs "rclone mount --config /dev/null --vfs-cache-mode writes"; do
+        $program "$T/store" "$T/taken" 3>&- &
+        wait_for mountpoint -q "$T/taken"
+        echo "${program%% *}" >"$OUT/f"
+        export_run
+        take_run
+        found=$(cat "$T"/taken/f{,-?} | xargs)
+        lacks "$(ls -A "$T/taken")" .sbxfs
+        umount -l "$T/taken"
+    done
+    equals "$found" "mine bindfs rclone"
+}
+
+@test "artifacts and attachments outlast the death of the whole workspace" {
+    open_run r default '{"name":"in","content":"b25l"}'
+    in_run r 'echo two | sbxfs put --name out - && sbxfs export'
+    mapfile -t pids < <(call status | jq '.keeper.pid, .sidecar.pid, .daemon.pid')
+    kill -9 "${pids[@]}"
+    for pid in "${pids[@]}"; do wait_for is_gone "$pid"; done
+    take_run
+    call inbox.import '"run":"r"'
+    equals "$(in_run r 'cat $SBXFS_INBOX/in') $(<"$T/taken/out")" "one two"
+}
+
 @test "a delivery to a full disk leaves nothing there, and the artifacts stay on offer" {
     enter_run default
     mkdir "$T/taken"

@@ -181,7 +181,8 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     sbxfs reload
     cp b/file before
     rounds=$(wc -l <out)
-    wait_for eval '(($(wc -l <out) > rounds + 3))'
+    has_gone_on() { (($(wc -l <out) > rounds + 3)); }
+    wait_for has_gone_on
     cmp before b/file
     rules '{deny: [/b/file]}'
     sbxfs reload

@@ -127,10 +127,16 @@ static int rename_new(int from_dir, const char *from, int dir, const char *name)
     if (renameat2(from_dir, from, dir, name, RENAME_NOREPLACE) == 0)
         return 0;
     /* NFS and some FUSE file systems know no flags. */
-    if (errno != EINVAL || linkat(from_dir, from, dir, name, 0) < 0)
+    if (errno != EINVAL)
         return -errno;
-    unlinkat(from_dir, from, 0);
-    return 0;
+    if (linkat(from_dir, from, dir, name, 0) == 0) {
+        unlinkat(from_dir, from, 0);
+        return 0;
+    }
+    if (errno == EEXIST)
+        return -EEXIST;
+    /* Some know no links either. There it has to do that the name was free a moment ago. */
+    return renameat(from_dir, from, dir, name) < 0 ? -errno : 0;
 }
 
 /*
