@@ -26,6 +26,18 @@ json_t *approval_answer(struct client *client, json_int_t question, bool approve
     return result;
 }
 
+/* Reports its failure. */
+static struct client *connect_as_owner(const struct arguments *args)
+{
+    if (approval_refuse_inside(args))
+        return NULL;
+    struct error err;
+    struct client *client = client_open_policy(arguments_get(args, "policy"), &err);
+    if (!client)
+        command_fail(&err);
+    return client;
+}
+
 static void print_age(json_int_t since_ms)
 {
     static const struct {
@@ -60,12 +72,10 @@ static void print_questions(const json_t *items)
 
 static int pending_main(const struct arguments *args)
 {
-    if (approval_refuse_inside(args))
+    autoclient struct client *client = connect_as_owner(args);
+    if (!client)
         return EXIT_REFUSED;
     struct error err;
-    autoclient struct client *client = client_open_policy(arguments_get(args, "policy"), &err);
-    if (!client)
-        return command_fail(&err);
     json_t *request =
         json_pack("{ss ss* sb}", "op", "approval.list", "session", arguments_get(args, "session"),
                   "all", !!arguments_get(args, "all"));
@@ -107,12 +117,9 @@ static int answer_main(const struct arguments *args)
         if (parse_id(*id) < 0)
             return command_usage_error(args, "\"%s\" is not an ID; `sbxfs pending` lists them",
                                        *id);
-    if (approval_refuse_inside(args))
-        return EXIT_REFUSED;
-    struct error err;
-    autoclient struct client *client = client_open_policy(arguments_get(args, "policy"), &err);
+    autoclient struct client *client = connect_as_owner(args);
     if (!client)
-        return command_fail(&err);
+        return EXIT_REFUSED;
     int code = 0;
     for (char **id = args->operands; *id; id++)
         code |= answer_one(client, *id, strcmp(args->command->name, "approve") == 0);
