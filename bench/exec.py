@@ -2,12 +2,15 @@
 
 import json
 import subprocess
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import BUBBLEWRAP, Bench, Figure, main, memory, pids_of
+from harness import BUBBLEWRAP, Bench, Figure, main, memory, pids_of, run
 
 MIB = 1 << 20
+READERS = 1000
 
 
 def submit(control: Path, **fields: object) -> None:
@@ -72,6 +75,43 @@ def streaming(bench: Bench, control: Path) -> Iterator[Figure]:
     yield Figure("peak memory, 1 GiB streams over a 16 MiB one", growth, "MiB more", at_most=4)
 
 
+def neighbours(bench: Bench, point: Path) -> Iterator[Figure]:
+    control, file = point / ".sbx", point / "project/file"
+
+    def use_files() -> None:
+        for _ in range(2000):
+            file.write_text("x")
+            file.unlink()
+
+    def read_reply() -> None:
+        with (control / "replies/1").open("rb") as reply:
+            opened.wait()
+            reply.read()
+
+    (alone,) = bench.compare(use_files, runs=5)
+    submit(control, argv=["sleep", "600"])
+    opened = threading.Barrier(READERS + 1)
+    with ThreadPoolExecutor(READERS) as pool:
+        for _ in range(READERS):
+            pool.submit(read_reply)
+        opened.wait()
+        (beside,) = bench.compare(use_files, runs=5)
+        run(["sbxfs", "ctl", '{"op":"exec.abort","exec":"1"}'])
+    yield Figure(f"file access beside {READERS:,} waiting readers", beside / alone, "x alone")
+
+    other = ["sbxfs", "ctl", '{"op":"exec","session":"other","argv":["true"]}']
+    run(["sbxfs", "ctl", '{"op":"session.open","session":"other"}'])
+    (alone,) = bench.compare(other)
+    with (control / "ctl").open("wb") as ctl:
+        flood = subprocess.Popen(["yes", '{"id":"flood","op":"tool.list"}'], stdout=ctl)
+        (beside,) = bench.compare(other)
+        if flood.poll() is not None:
+            raise RuntimeError("the flood ended early")
+        flood.kill()
+        flood.wait()
+    yield Figure("exec of `true` while another session floods `ctl`", beside / alone, "x alone")
+
+
 def measure(bench: Bench) -> Iterator[Figure]:
     (bench.work / "project").mkdir()
     bench.policy("mounts: {/project: {source: ./project, access: write}}\n")
@@ -80,6 +120,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
             yield from start_up(bench, point / ".sbx")
         if bench.wants("stream"):
             yield from streaming(bench, point / ".sbx")
+        if bench.wants("neighbours"):
+            yield from neighbours(bench, point)
 
 
 if __name__ == "__main__":

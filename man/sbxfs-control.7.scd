@@ -63,7 +63,8 @@ _ctl_
 	Takes requests. A newline or the close ends one. It may span lines and come
 	in several writes; writers that each opened the file never mix. Text that is
 	no request, or that lacks a usable *id*, fails with EINVAL, and _denials_
-	has the cause. A write stops short before such text, and after 128 requests.
+	has the cause. A write stops short before such text, and after 128 requests or
+	very costly ones.
 
 _replies/ID_
 	The reply to the latest request with that id. The file exists as soon as the

@@ -54,13 +54,22 @@ threads() { ps -o nlwp= -p "$(sidecar_pid),$(pgrep -x sbxfs-daemon)" | awk '{ n 
     holds "$(ask '{"op":"status"}')" .ok
 }
 
-@test "a session gets only the operations that the table grants it" {
+@test "each caller gets the operations that the manual grants it, and no others" {
+    # A line for each operation: NAME SESSION OWNER CLIENT
+    awk '/^# OPERATIONS/, /^Boxes/' "$SBXFS_SOURCE/man/sbxfs-control.7.scd" |
+        awk '/^\|  / { gsub(/[|,]/, ""); split($0, ops); getline a; getline b; getline c
+            for (i in ops) print ops[i], substr(a, 4), substr(b, 4), substr(c, 4) }' >table
+    equals "$(wc -l <table)" 15
+    echo 'nonsense no no no' >>table
+    sed 's/ .*//; s/.*/{"id":"&","op":"&","x":0}/' table >requests
+    granted() { sed 's/.*"op_forbidden".*/no/; s/.*"invalid_request".*/yes/'; }
     mount_session agent
-    for op in profile.list session.open session.close lease.create tool.result box.acquire nonsense; do
-        contains "$(ask "{\"op\":\"$op\"}")" '"op_forbidden"'
-    done
+    cat requests >"$SBX/ctl"
+    while read -r op _; do cat "$SBX/replies/$op"; done <table | granted >session
+    sbxfs ctl <requests | granted >owner
+    sed 's/.*/{"as":{"client":"app"},"request":&}/' requests | sbxfs ctl | granted >client
+    cut -d ' ' -f 1 table | paste -d ' ' - session owner client | diff table -
     holds "$(ask '{"op":"status","as":{"client":"x"}}')" '.error.code == "invalid_request"'
-    refused '{"op":"tool.list"}' op_forbidden
 }
 
 @test "an id can be used again once it is answered, and not before" {
@@ -159,6 +168,19 @@ PYTHON
     wait "$flooder"
     holds "$(ask '{"op":"exec.abort","exec":"e1"}')" .ok
     holds "$(<"$SBX/replies/e1")" '.error.code == "exec_aborted"'
+}
+
+@test "a session that asks for a huge stored reply again and again has to pause" {
+    needs_plain_build 'the pause is a multiple of the work, which takes many seconds there'
+    mount_session agent
+    request=$(shell_exec 'yes | head -c 6M' '"idempotency_key":"k","stdout_cap":9000000')
+    ask "$request" >/dev/null
+    for i in {1..100}; do echo "{\"id\":\"$i\",${request#\{}"; done >flood
+    run ! dd if=flood of="$SBX/ctl" bs=64k oflag=nonblock
+    contains "$output" 'Resource temporarily unavailable'
+    [ -e "$SBX/replies/1" ]
+    [ ! -e "$SBX/replies/50" ]
+    holds "$(ask '{"op":"status"}')" .ok
 }
 
 @test "unfinished requests cannot fill the sidecar's memory" {

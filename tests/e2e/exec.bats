@@ -73,6 +73,17 @@ JSON
     holds "$output" '.result.stdout == ""'
 }
 
+@test "an exec has its profile's network and user, and from inside a run no more than that" {
+    echo '  online: {exec: true, network: host, user: nobody}' >>policy.yaml
+    open_session online
+    script='readlink /proc/self/ns/net >/dev/stdout; id -un >/dev/stderr'
+    run -0 sbxfs ctl "$(shell_exec "$script" '"session":"online","cwd":"/tmp"')"
+    holds "$output" ".result.stdout == \"$(readlink /proc/self/ns/net)\\n\"" '.result.stderr == "nobody\n"'
+    run -0 sbxfs run -s online --net none -C /tmp -- sbxfs ctl "$(shell_exec "$script" '"cwd":"/tmp"')"
+    contains "$output" '"stdout":"net:['
+    lacks "$output" "$(readlink /proc/self/ns/net)"
+}
+
 @test "execs in a named run are bound to its session" {
     open_session agent
     open_session other

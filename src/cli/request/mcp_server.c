@@ -1,7 +1,4 @@
-/*
- * JSON-RPC on stdio, one message a line. It serves both kinds of client: those that open with
- * `initialize`, and those that name the protocol's revision in every request.
- */
+/* The server's transport, a message a line on stdio, and the processes of slow tools. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,26 +9,13 @@
 #include "base/command.h"
 #include "base/file.h"
 #include "cli/request/inside.h"
-#include "cli/request/mcp.h"
+#include "cli/request/mcp_protocol.h"
 
 enum {
     MESSAGE_LIMIT = 64 << 20,
     WORKER_LIMIT = 32,
     GRACE_MS = 5000, /* for calls that are under way at the end of input */
-
-    RPC_PARSE_ERROR = -32700,
-    RPC_INVALID_REQUEST = -32600,
-    RPC_METHOD_NOT_FOUND = -32601,
-    RPC_INVALID_PARAMS = -32602,
-    RPC_INTERNAL_ERROR = -32603,
-    RPC_UNSUPPORTED_VERSION = -32022,
 };
-
-#define META "io.modelcontextprotocol/"
-
-/* Newest first. All but the first have the handshake. */
-static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
-                                       "2024-11-05"};
 
 /* A slow tool's process. It writes its whole response to `fd`. */
 struct worker {
@@ -43,7 +27,7 @@ struct worker {
     struct buffer response;
 };
 
-struct server {
+struct mcp_server {
     struct worker workers[WORKER_LIMIT];
     struct buffer line;
     bool overlong; /* the current line is being dropped */
@@ -51,13 +35,7 @@ struct server {
     int64_t deadline_ms; /* once the input has ended */
 };
 
-struct message {
-    json_t *id, *params;
-    bool stateless; /* it names its revision */
-    bool batched;
-};
-
-static void send_json(struct server *server, json_t *response)
+static void send_json(struct mcp_server *server, json_t *response)
 {
     autojson json_t *owned = response;
     autofree char *text = response ? json_dumps(response, JSON_COMPACT) : NULL;
@@ -65,140 +43,28 @@ static void send_json(struct server *server, json_t *response)
         server->output_ended = true;
 }
 
-static json_t *failure(json_t *id, int code, const char *text, json_t *data)
-{
-    return json_pack("{s:s,s:O*,s:{s:i,s:o,s:o*}}", "jsonrpc", "2.0", "id", id, "error", "code",
-                     code, "message", json_text(text), "data", data);
-}
-
-static json_t *server_info(void)
-{
-    return json_pack("{s:s,s:s}", "name", PACKAGE_NAME, "version", PACKAGE_VERSION);
-}
-
-static json_t *success(const struct message *message, json_t *result)
-{
-    if (!result)
-        return failure(message->id, RPC_INTERNAL_ERROR, "out of memory", NULL);
-    if (message->stateless)
-        json_object_update_new(result, json_pack("{s:s,s:{s:o}}", "resultType", "complete", "_meta",
-                                                 META "serverInfo", server_info()));
-    return json_pack("{s:s,s:O,s:o}", "jsonrpc", "2.0", "id", message->id, "result", result);
-}
-
-static json_t *cacheable(const struct message *message, json_t *result)
-{
-    if (message->stateless)
-        json_object_update_new(result, json_pack("{s:i,s:s}", "ttlMs", 0, "cacheScope", "private"));
-    return success(message, result);
-}
-
-static json_t *version_list(void)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
-        json_array_append_new(list, json_string(versions[i]));
-    return list;
-}
-
-static const char *find_version(const char *wanted, size_t first)
-{
-    for (size_t i = first; i < ARRAY_SIZE(versions); i++)
-        if (strcmp(versions[i], wanted) == 0)
-            return versions[i];
-    return NULL;
-}
-
-/* What `initialize` and `server/discover` have in common. */
-static json_t *introduction(void)
-{
-    autofree char *cwd = getcwd(NULL, 0);
-    autofree char *text =
-        text_format("These tools work in a sandbox, under a policy that you cannot change. The "
-                    "working directory is %s. When something is refused, call explain.",
-                    cwd ? cwd : "/");
-    return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions", json_text(text));
-}
-
-static json_t *on_initialize(struct server *server, const struct message *message)
-{
-    (void)server;
-    const char *wanted = json_string_value(json_object_get(message->params, "protocolVersion"));
-    if (!wanted)
-        return failure(message->id, RPC_INVALID_PARAMS, "protocolVersion is missing", NULL);
-    const char *version = find_version(wanted, 1);
-    json_t *result = introduction();
-    json_object_set_new(result, "protocolVersion", json_string(version ? version : versions[1]));
-    json_object_set_new(result, "serverInfo", server_info());
-    return success(message, result);
-}
-
-static json_t *on_discover(struct server *server, const struct message *message)
-{
-    (void)server;
-    json_t *result = introduction();
-    json_object_set_new(result, "supportedVersions", version_list());
-    return cacheable(&(struct message){.id = message->id, .stateless = true}, result);
-}
-
-static json_t *on_ping(struct server *server, const struct message *message)
-{
-    (void)server;
-    return success(message, json_object());
-}
-
-static json_t *on_list(struct server *server, const struct message *message)
-{
-    (void)server;
-    if (json_is_string(json_object_get(message->params, "cursor")))
-        return failure(message->id, RPC_INVALID_PARAMS, "there is only one page of tools", NULL);
-    return cacheable(message, json_pack("{s:o}", "tools", mcp_describe_tools()));
-}
-
-static json_t *call_now(const struct message *message, const struct mcp_tool *tool, const char *id)
-{
-    return success(message, mcp_call_tool(tool, json_object_get(message->params, "arguments"), id));
-}
-
-static json_t *start_worker(struct server *server, const struct message *message,
-                            const struct mcp_tool *tool)
+json_t *mcp_start_worker(struct mcp_server *server, const struct mcp_message *message,
+                         const struct mcp_tool *tool)
 {
     struct worker *worker = server->workers;
     while (worker < server->workers + WORKER_LIMIT && worker->pid)
         worker++;
     if (worker == server->workers + WORKER_LIMIT)
-        return failure(message->id, RPC_INTERNAL_ERROR, "too many calls are under way", NULL);
+        return mcp_failure(message->id, RPC_INTERNAL_ERROR, "too many calls are under way", NULL);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return failure(message->id, RPC_INTERNAL_ERROR, strerror(errno), NULL);
+        return mcp_failure(message->id, RPC_INTERNAL_ERROR, strerror(errno), NULL);
     autoclose int reader = ends[0], writer = ends[1];
     struct inside_id exec = inside_new_id();
     pid_t pid = fork();
     if (pid < 0)
-        return failure(message->id, RPC_INTERNAL_ERROR, strerror(errno), NULL);
+        return mcp_failure(message->id, RPC_INTERNAL_ERROR, strerror(errno), NULL);
     if (pid == 0) {
-        char *text = json_dumps(call_now(message, tool, exec.text), JSON_COMPACT);
+        char *text = json_dumps(mcp_call_now(message, tool, exec.text), JSON_COMPACT);
         _exit(!text || file_write_all(writer, text, strlen(text)) < 0);
     }
     *worker = (struct worker){pid, steal_fd(&reader), json_incref(message->id), tool, exec};
     return NULL;
-}
-
-static json_t *on_call(struct server *server, const struct message *message)
-{
-    const char *name = json_string_value(json_object_get(message->params, "name"));
-    const json_t *arguments = json_object_get(message->params, "arguments");
-    if (!name || (arguments && !json_is_object(arguments) && !json_is_null(arguments)))
-        return failure(message->id, RPC_INVALID_PARAMS,
-                       "tools/call needs a \"name\" and an object of \"arguments\"", NULL);
-    const struct mcp_tool *tool = mcp_find_tool(name);
-    if (!tool) {
-        autofree char *text = text_format("unknown tool: %.100s", name);
-        return failure(message->id, RPC_INVALID_PARAMS, text, NULL);
-    }
-    if (tool->slow && !message->batched)
-        return start_worker(server, message, tool);
-    return call_now(message, tool, inside_new_id().text);
 }
 
 static void end_worker(struct worker *worker)
@@ -222,77 +88,27 @@ static void cancel_worker(struct worker *worker)
     json_decref(inside_exchange(request, NULL));
 }
 
-static void read_worker(struct server *server, struct worker *worker)
+static void read_worker(struct mcp_server *server, struct worker *worker)
 {
     /* A worker writes only once its work is done, so this does not wait long. */
     int result = file_read_all(worker->fd, MESSAGE_LIMIT, &worker->response);
     json_t *response = result == 0 && worker->response.length
                            ? json_loadb(worker->response.data, worker->response.length, 0, NULL)
                            : NULL;
-    send_json(server,
-              response ? response : failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
+    send_json(server, response
+                          ? response
+                          : mcp_failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
     end_worker(worker);
 }
 
-static void notice(struct server *server, const char *method, const json_t *params)
+void mcp_cancel(struct mcp_server *server, const json_t *id)
 {
-    if (strcmp(method, "notifications/cancelled") != 0)
-        return;
     for (struct worker *each = server->workers; each < server->workers + WORKER_LIMIT; each++)
-        if (each->pid && json_equal(each->id, json_object_get(params, "requestId")))
+        if (each->pid && json_equal(each->id, id))
             cancel_worker(each);
 }
 
-static const struct {
-    const char *name;
-    json_t *(*answer)(struct server *server, const struct message *message);
-} methods[] = {
-    {"initialize", on_initialize}, {"server/discover", on_discover}, {"ping", on_ping},
-    {"tools/list", on_list},       {"tools/call", on_call},
-};
-
-/* The response, or NULL if there is none or it comes later. */
-static json_t *answer(struct server *server, json_t *json, bool batched)
-{
-    struct message message = {json_object_get(json, "id"), json_object_get(json, "params"),
-                              .batched = batched};
-    const char *method = json_string_value(json_object_get(json, "method"));
-    const char *rpc = json_string_value(json_object_get(json, "jsonrpc"));
-    bool has_id = json_is_string(message.id) || json_is_integer(message.id);
-    if (!method && (json_object_get(json, "result") || json_object_get(json, "error")))
-        return NULL;
-    if (!method || !rpc || strcmp(rpc, "2.0") != 0 || (message.id && !has_id))
-        return failure(has_id ? message.id : NULL, RPC_INVALID_REQUEST,
-                       "not a JSON-RPC 2.0 request", NULL);
-    if (!has_id) {
-        notice(server, method, message.params);
-        return NULL;
-    }
-    const json_t *meta = json_object_get(message.params, "_meta");
-    const char *version = json_string_value(json_object_get(meta, META "protocolVersion"));
-    if (version && !find_version(version, 0))
-        return failure(message.id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version",
-                       json_pack("{s:o,s:s}", "supported", version_list(), "requested", version));
-    message.stateless = version && !find_version(version, 1);
-    if (message.stateless && !json_is_object(json_object_get(meta, META "clientCapabilities")))
-        return failure(message.id, RPC_INVALID_PARAMS, "_meta lacks " META "clientCapabilities",
-                       NULL);
-    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
-        if (strcmp(methods[i].name, method) == 0)
-            return methods[i].answer(server, &message);
-    return failure(message.id, RPC_METHOD_NOT_FOUND, "unknown method", NULL);
-}
-
-/* Only revision 2025-03-26 has batches. */
-static json_t *answer_batch(struct server *server, const json_t *batch)
-{
-    autojson json_t *responses = json_array();
-    for (size_t i = 0; i < json_array_size(batch); i++)
-        json_array_append_new(responses, answer(server, json_array_get(batch, i), true));
-    return json_array_size(responses) ? json_incref(responses) : NULL;
-}
-
-static void end_line(struct server *server)
+static void end_line(struct mcp_server *server)
 {
     autobuffer struct buffer line = server->line;
     server->line = (struct buffer){0};
@@ -304,14 +120,12 @@ static void end_line(struct server *server)
     autojson json_t *json = json_loadb(line.data + start, line.length - start,
                                        JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
     if (!json)
-        send_json(server, failure(NULL, RPC_PARSE_ERROR, problem.text, NULL));
-    else if (json_array_size(json) > 0)
-        send_json(server, answer_batch(server, json));
+        send_json(server, mcp_failure(NULL, RPC_PARSE_ERROR, problem.text, NULL));
     else
-        send_json(server, answer(server, json, false));
+        send_json(server, mcp_answer(server, json));
 }
 
-static void extend_line(struct server *server, const char *data, size_t length)
+static void extend_line(struct mcp_server *server, const char *data, size_t length)
 {
     if (server->overlong)
         return;
@@ -319,12 +133,12 @@ static void extend_line(struct server *server, const char *data, size_t length)
     server->overlong = server->line.failed || server->line.length > MESSAGE_LIMIT;
     if (server->overlong) {
         buffer_free(&server->line);
-        send_json(server, failure(NULL, RPC_INVALID_REQUEST,
-                                  "the message is too long: the limit is 64 MiB", NULL));
+        send_json(server, mcp_failure(NULL, RPC_INVALID_REQUEST,
+                                      "the message is too long: the limit is 64 MiB", NULL));
     }
 }
 
-static void read_input(struct server *server)
+static void read_input(struct mcp_server *server)
 {
     char block[1 << 16];
     ssize_t got = read(0, block, sizeof block);
@@ -344,7 +158,7 @@ static void read_input(struct server *server)
     extend_line(server, at, (size_t)(stop - at));
 }
 
-static bool serve_once(struct server *server)
+static bool serve_once(struct mcp_server *server)
 {
     struct pollfd watched[2 + WORKER_LIMIT] = {{server->input_ended ? -1 : 0, POLLIN}, {1, 0}};
     bool busy = false;
@@ -368,15 +182,16 @@ static bool serve_once(struct server *server)
 
 int mcp_serve(void)
 {
-    struct server server = {0};
+    struct mcp_server server = {0};
     signal(SIGPIPE, SIG_IGN);
     while (serve_once(&server))
         continue;
     for (struct worker *each = server.workers; each < server.workers + WORKER_LIMIT; each++) {
         if (!each->pid)
             continue;
-        send_json(&server, failure(each->id, RPC_INTERNAL_ERROR,
-                                   "the call was stopped: the server's input was closed", NULL));
+        send_json(&server,
+                  mcp_failure(each->id, RPC_INTERNAL_ERROR,
+                              "the call was stopped: the server's input was closed", NULL));
         cancel_worker(each);
     }
     buffer_free(&server.line);

@@ -28,6 +28,7 @@ struct desk {
     size_t kept_count, kept_bytes;
     size_t dropped_bytes; /* of replies that are no longer kept, but still open */
     size_t handles, parked, held;
+    struct event *rest; /* pending while its writes to ctl have to wait */
     uint64_t id;
     UT_hash_handle hh;
 };
@@ -98,6 +99,13 @@ void handle_opened(struct handle *handle, uint64_t tag, int result);
 void handle_wake(struct handle *handle);
 /* Fails its parked calls with EIO, and frees it. */
 void handle_free(struct handle *handle);
+
+/*
+ * If this thread has worked long since `began_ns` of its CPU clock, as for a stored reply of many
+ * megabytes, the session rests for several times that. Returns whether it does.
+ */
+bool desk_rest_if_costly(struct desk *desk, int64_t began_ns);
+bool desk_is_resting(const struct desk *desk);
 
 /* The control directory of `run` ("" for none), made at its first use. NULL sets errno. */
 struct port *port_get(uint64_t session, const char *run);

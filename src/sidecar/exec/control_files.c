@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "sidecar/exec/control.h"
 
 /* Counts `bytes` against the session, in place of what the handle held before. */
@@ -96,13 +97,15 @@ static int refuse_text(struct handle *handle, const struct error *err)
 
 /*
  * A write stops short before a bad request, so its writer knows how far it got. The next write then
- * starts with that request, and fails. It also stops short after CONTROL_BATCH_MAX requests, so
+ * starts with that request, and fails. It also stops short after many or costly requests, so
  * that a flood takes turns with other sessions.
  */
 static ssize_t write_ctl(struct handle *handle, const char *data, size_t length)
 {
     if (length == 0)
         return 0;
+    if (desk_is_resting(handle->port->desk))
+        return -EAGAIN;
     bool ends_line = data[length - 1] == '\n';
     if (handle->in_bad_line) {
         handle->in_bad_line = !ends_line;
@@ -113,12 +116,13 @@ static ssize_t write_ctl(struct handle *handle, const char *data, size_t length)
     struct error err;
     json_t *request;
     int result, count = 0;
+    int64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     while ((result = framer_feed(&handle->framer, &at, &rest, &request, &err)) > 0) {
         result = port_submit(handle->port, request, &err);
         if (result < 0)
             break;
         submitted = length - rest;
-        if (++count == CONTROL_BATCH_MAX) {
+        if (desk_rest_if_costly(handle->port->desk, began_ns) || ++count == CONTROL_BATCH_MAX) {
             hold(handle, 0);
             return (ssize_t)submitted;
         }
@@ -163,11 +167,13 @@ static void release_ctl(struct handle *handle)
     finish_ctl(handle);
 }
 
+static int poll_ctl(const struct handle *handle)
+{
+    return desk_is_resting(handle->port->desk) ? 0 : POLLOUT;
+}
+
 const struct file_kind control_ctl = {
-    0200,
-    .write = write_ctl,
-    .flush = flush_ctl,
-    .release = release_ctl,
+    0200, .write = write_ctl, .flush = flush_ctl, .release = release_ctl, .poll = poll_ctl,
 };
 
 static int read_reply(struct handle *handle, uint64_t tag, uint64_t offset, size_t size)

@@ -2,7 +2,13 @@
 #include <utlist.h>
 
 #include "base/bulk.h"
+#include "base/clock.h"
 #include "sidecar/exec/control.h"
+
+enum {
+    COSTLY_MICROSECONDS = 50000,
+    REST_FACTOR = 4,
+};
 
 static struct desk *desks;
 
@@ -157,6 +163,38 @@ int port_submit(struct port *port, json_t *body, struct error *err)
     return 0;
 }
 
+bool desk_rest_if_costly(struct desk *desk, int64_t began_ns)
+{
+    int64_t spent = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1000;
+    if (spent < COSTLY_MICROSECONDS)
+        return false;
+    event_base_update_cache_time(sidecar.loop);
+    int64_t rest = spent * REST_FACTOR;
+    return event_add(desk->rest, &(struct timeval){rest / 1000000, rest % 1000000}) == 0;
+}
+
+bool desk_is_resting(const struct desk *desk)
+{
+    return evtimer_pending(desk->rest, NULL);
+}
+
+static void on_rested(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    const struct desk *desk = context;
+    for (const struct port *port = desk->ports; port; port = port->next)
+        for (struct handle *each = port->handles; each; each = each->next)
+            if (each->kind == &control_ctl)
+                handle_wake(each);
+}
+
+static void desk_free(struct desk *desk)
+{
+    if (desk->rest)
+        event_free(desk->rest);
+    free(desk);
+}
+
 static struct desk *find_desk(uint64_t id)
 {
     struct desk *desk;
@@ -170,10 +208,11 @@ static struct desk *add_desk(struct session *session)
     if (!desk)
         return NULL;
     *desk = (struct desk){.session = session, .id = session->id};
-    HASH_ADD(hh, desks, id, sizeof desk->id, desk);
+    if ((desk->rest = evtimer_new(sidecar.loop, on_rested, desk)))
+        HASH_ADD(hh, desks, id, sizeof desk->id, desk);
     if (desk->hh.tbl)
         return desk;
-    free(desk);
+    desk_free(desk);
     return NULL;
 }
 
@@ -227,7 +266,7 @@ void ports_close(uint64_t session, const char *run)
     }
     if (!desk->ports) {
         HASH_DEL(desks, desk);
-        free(desk);
+        desk_free(desk);
     }
 }
 

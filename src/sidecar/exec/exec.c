@@ -63,7 +63,7 @@ static void on_finished(void *context, json_t *report)
     if (!exec->failure.number)
         json_object_update_new(
             result, json_pack("{s:i,s:s}", "exit_code", exec->exit_code, "reason", exec->reason));
-    exec_io_describe(exec, result);
+    exec_add_captured(exec, result);
     json_object_set_new(result, "denials",
                         json_incref(json_object_get(report, "denials")) ?: json_array());
     json_t *more = json_object_get(report, "more_denials");

@@ -115,7 +115,7 @@ void exec_io_resize(struct exec *exec);
 /* Once the processes are gone: takes what they left, and then calls exec_conclude(). */
 void exec_io_finish(struct exec *exec);
 /* Adds the captured output to a result. */
-void exec_io_describe(struct exec *exec, json_t *result);
+void exec_add_captured(struct exec *exec, json_t *result);
 void exec_io_free(struct exec *exec);
 /* Answers every exec.stdin that waits. */
 void exec_release_feeders(struct exec *exec);
