@@ -83,8 +83,8 @@ teardown() { sandbox_teardown; }
 @test "a tool's cache under the home directory is there on the next run" {
     echo 'pass' >module.py
     script='PYTHONPYCACHEPREFIX=$XDG_CACHE_HOME/python python3 -S -v -c "import module" 2>&1'
-    lacks "$(inside "$script")" "module.cpython-311.pyc matches"
-    inside "$script" | grep -q 'module.*pyc matches'
+    equals "$(inside "$script" | grep -c '/module\..*pyc matches')" 0
+    equals "$(inside "$script" | grep -c '/module\..*pyc matches')" 1
     equals "$(ls -A ~)" .gitconfig
 }
 

@@ -50,7 +50,7 @@ END
     wait_for is_running 'sleep 9033'
     press C-z
     shows Stopped
-    is_in_state T 'sleep 9033'
+    wait_for is_in_state T 'sleep 9033'
     enter bg
     wait_for is_in_state S 'sleep 9033'
     enter 'echo "sh""ell has the keys"'

@@ -38,6 +38,13 @@ teardown() { sandbox_teardown; }
     inside 'test -e "$XDG_CACHE_HOME/kept"; test ! -e "$XDG_RUNTIME_DIR/lost"'
 }
 
+# The counter is that of this file's own process namespace.
+reuse_pid() {
+    echo $(($1 - 1)) >/proc/sys/kernel/ns_last_pid
+    sleep 60 3>&- &
+    (($! == $1))
+}
+
 @test "a later run removes an abandoned directory and keeps a live one, whoever has the process ids" {
     start_inside 'touch /tmp/live; sleep 9022'
     wait_for is_running 'sleep 9022'
@@ -48,12 +55,8 @@ teardown() { sandbox_teardown; }
     kill -9 "$job" "$supervisor"
     wait_for is_gone 'sleep 9023'
     has_temporary_dirs 2
-    for pid in "$job" "$supervisor"; do
-        wait_for test ! -e "/proc/$pid"
-        echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
-        sleep 9024 3>&- &
-        [[ -e /proc/$pid ]]
-    done
+    wait_for reuse_pid "$job"
+    wait_for reuse_pid "$supervisor"
     sbxfs run true
     equals "$(find "$SBXFS_STATE_DIR"/*/tmp -type f -printf %f)" live
 }
