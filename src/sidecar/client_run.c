@@ -42,8 +42,8 @@ static int keep_report(void *context, const json_t *event, struct error *err)
 {
     (void)err;
     struct client_run *run = context;
-    json_decref(run->report);
-    run->report = json_incref(json_object_get(event, "report"));
+    if (!run->report)
+        run->report = json_incref(json_object_get(event, "report"));
     return 0;
 }
 
@@ -56,8 +56,7 @@ static json_t *call(struct client_run *run, const char *op, json_t *fields, cons
         json_decref(steal_pointer(&request));
     struct client_options options = {.fd = fd, .on_event = keep_report, .context = run};
     json_t *result = client_call_with(run->client, json_incref(request), &options, err);
-    while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0 &&
-           !run->report)
+    while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0)
         result = client_call_with(run->client, json_incref(request), &options, err);
     return result;
 }
@@ -171,18 +170,27 @@ void client_run_connected(struct client_run *run, const char *target)
     client_run_deny(run, "connect", target, NULL);
 }
 
+/*
+ * For a sidecar that died while it closed the run's session. Whether the session is gone. Only ask
+ * once the run is: the close would wait for this process to let go of it.
+ */
+static bool close_session(struct client_run *run)
+{
+    struct error err;
+    json_t *request = json_pack("{ss ss}", "op", "session.close", "session", run->plan.session);
+    autojson json_t *closed = client_call_afresh(run->client, request, &err);
+    return closed || strcmp(err.code, "session_not_found") == 0;
+}
+
 json_t *client_run_finish(struct client_run *run, int exit_code, const char *reason, bool lingers,
                           struct error *err)
 {
     json_t *fields =
         json_pack("{si ss sb}", "exit_code", exit_code, "reason", reason, "lingers", lingers);
-    json_t *result = call(run, "run.finish", fields, NULL, err);
-    if (result || !run->report)
-        return result;
-    /* The sidecar died while it closed the session. Its successor says whether a draft remains. */
-    json_t *request = json_pack("{ss ss}", "op", "session.close", "session", run->plan.session);
-    autojson json_t *closed = client_call_afresh(run->client, request, err);
-    if (closed || strcmp(err->code, "session_not_found") == 0)
+    autojson json_t *result = call(run, "run.finish", fields, NULL, err);
+    if (!run->report)
+        return json_incref(result);
+    if (result ? !json_object_get(result, "draft") : close_session(run))
         json_object_del(run->report, "draft");
     return json_incref(run->report);
 }
