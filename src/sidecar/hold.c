@@ -5,6 +5,10 @@
 #include <sys/syscall.h>
 #include <utlist.h>
 
+enum {
+    PATIENCE_SECONDS = 2
+};
+
 static const char *const party_keys[PARTIES] = {"client", "sandbox"};
 static struct hold *holds;
 
@@ -21,6 +25,8 @@ void hold_free(struct hold *hold)
 {
     unwatch(hold, CLIENT);
     unwatch(hold, SANDBOX);
+    if (hold->impatience)
+        event_free(hold->impatience);
     DL_DELETE(holds, hold);
     json_decref(hold->record);
     free(hold);
@@ -86,10 +92,25 @@ void hold_note_process(struct hold *hold, enum party party, pid_t pid)
                         json_pack("[iI]", (int)pid, (json_int_t)started));
 }
 
+/* A client that is suspended must not keep a close waiting once its sandbox is gone. */
+static void on_impatience(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hold *hold = context;
+    if (hold->alive[SANDBOX] || !(hold->job->session->closing || hold->job->run->closing))
+        return;
+    hold->caller = NULL;
+    unwatch(hold, CLIENT);
+    hold_settle(hold);
+}
+
 void hold_stop(void *context, const char *why)
 {
     (void)why;
-    const struct hold *hold = context;
+    struct hold *hold = context;
+    if (!hold->impatience &&
+        (hold->impatience = event_new(sidecar.loop, -1, EV_PERSIST, on_impatience, hold)))
+        event_add(hold->impatience, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
     /* A sandbox sees the daemon's death by itself, and only then reports it as the cause. */
     if (hold->alive[SANDBOX] && !lifetime.lost_daemon)
         syscall(SYS_pidfd_send_signal, event_get_fd(hold->alive[SANDBOX]), SIGTERM, NULL, 0);

@@ -17,6 +17,7 @@ struct hold {
     struct caller *caller;        /* the client's connection, while there is one */
     struct request *request;      /* run.begin or run.finish, while it is under way */
     struct event *alive[PARTIES]; /* on a pidfd. The client's is needed only without `caller`. */
+    struct event *impatience;     /* a timer, once the job was told to stop */
     json_t *record;               /* what the store has */
     uint64_t namespace;
     bool finishing;

@@ -108,6 +108,16 @@ ask_as() { ask "{\"as\":{\"client\":\"$1\",\"profiles\":[$2]},\"request\":{\"id\
     contains "$(sbxfs log -s s)" "echo note"
 }
 
+@test "close does not wait for a run that is suspended" {
+    start_run -s s
+    kill -STOP "$runner"
+    timeout 30 sbxfs close s
+    has_no_process "^sh .*waiting-in-$T"
+    kill -CONT "$runner"
+    collect "$runner"
+    ((code != 0))
+}
+
 @test "session.interrupt ends commands and keeps the session" {
     start_run -s s
     equals "$(ask '{"op":"session.interrupt","session":"s"}' .ok)" true
