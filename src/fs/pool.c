@@ -1,7 +1,9 @@
 #include "fs/pool.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 
@@ -18,9 +20,10 @@ enum {
     THREADS_PER_CONNECTION = 8,
     TURN = 32, /* requests, after which a thread looks whether others wait or help is needed */
     IDLE_EXIT_MS = 10000,
-    TICK_US = 2000,
-    QUIET_TICKS = 50,
-    SPIN_NS = 50000,
+    TICK_US = 4000,
+    QUIET_TICKS = 25,
+    CROWDED_SPIN_NS = 25000,
+    SPIN_NS = 400000, /* while a processor would otherwise be idle */
     SPIN_CREDIT_MAX = 8,
 };
 
@@ -45,6 +48,7 @@ static unsigned threads, active;
 static atomic_uint idle, spinning;
 static unsigned processors;
 static bool was_active;
+static atomic_int spin_ns = SPIN_NS;
 
 static void *work(void *buffer);
 
@@ -91,7 +95,7 @@ static struct station *join(uint64_t id)
     station->is_armed = false;
     station->threads++;
     /* It came so soon that spinning would have caught it. */
-    if (station->spin_credit <= 0 && clock_read_ns(CLOCK_MONOTONIC) - station->left_ns < SPIN_NS)
+    if (station->spin_credit <= 0 && clock_read_ns(CLOCK_MONOTONIC) - station->left_ns < spin_ns)
         station->spin_credit++;
     if (--idle == 0)
         add_thread();
@@ -126,13 +130,13 @@ static ssize_t spin(struct station *station, char *buffer)
     if (station->spin_credit <= 0 || station->threads - station->busy > 1)
         return got;
     if (++spinning <= processors / 2) {
-        int64_t until = clock_read_ns(CLOCK_MONOTONIC) + SPIN_NS;
+        int64_t until = clock_read_ns(CLOCK_MONOTONIC) + spin_ns;
         while (got == -EAGAIN && clock_read_ns(CLOCK_MONOTONIC) < until)
             if ((got = read(station->connection->fd, buffer, KERNEL_REQUEST_MAX)) < 0)
                 got = -errno;
         int credit = station->spin_credit;
         station->spin_credit =
-            got == -EAGAIN ? (credit > 4 ? credit - 4 : -4) : MIN(credit + 1, SPIN_CREDIT_MAX);
+            got == -EAGAIN ? (credit > 2 ? credit - 2 : -1) : MIN(credit + 1, SPIN_CREDIT_MAX);
     }
     spinning--;
     return got;
@@ -194,10 +198,27 @@ static void *work(void *buffer)
     }
 }
 
+/* A long spin is free only if nothing else wants the processor. */
+static void adapt_spin(int load)
+{
+    static int crowded_ticks;
+    char text[128];
+    ssize_t length = pread(load, text, sizeof text - 1, 0);
+    text[MAX(length, 0)] = '\0';
+    const char *field = strchr(text, '/');
+    while (field && field > text && field[-1] != ' ')
+        field--;
+    /* The count includes this thread. */
+    bool is_crowded = !field || strtoul(field, NULL, 10) > processors + 1;
+    crowded_ticks = is_crowded ? MIN(crowded_ticks + 1, 3) : MAX(crowded_ticks - 1, 0);
+    spin_ns = crowded_ticks >= 2 ? CROWDED_SPIN_NS : SPIN_NS;
+}
+
 /* Gets help for a connection whose threads have all been in one request for a whole tick. */
 static void *monitor(void *unused)
 {
     (void)unused;
+    int load = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
     pthread_mutex_lock(&lock);
     for (;;) {
         while (!was_active)
@@ -205,6 +226,7 @@ static void *monitor(void *unused)
         for (int quiet = 0; quiet < QUIET_TICKS; quiet++) {
             pthread_mutex_unlock(&lock);
             thread_sleep_us(TICK_US);
+            adapt_spin(load);
             pthread_mutex_lock(&lock);
             for (struct station *each = stations; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
