@@ -126,7 +126,8 @@ PYTHON
     seq 1000000 >a/numbers
     echo '{"id":"1","op":"exec","argv":["cat","numbers"],"stream":true}' >"$SBX/ctl"
     exec {source}<"$SBX/exec/1/stdout"
-    dd bs=100000 iflag=fullblock count=68 <&"$source" >copy
+    # What is left fits into any pipe, so the command can end.
+    dd bs=100000 iflag=fullblock,count_bytes count=$(($(wc -c <a/numbers) - 4000)) <&"$source" >copy
     holds "$(<"$SBX/replies/1")" '.result.exit_code == 0'
     cat <&"$source" >>copy
     cmp copy a/numbers
