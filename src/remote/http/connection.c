@@ -3,6 +3,7 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
+#include <poll.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -190,8 +191,12 @@ void connection_flush(struct exchange *connection)
 
 static void on_event(struct bufferevent *stream, short what, void *context)
 {
-    (void)stream;
     struct exchange *connection = context;
+    /* When the server itself was slow, libevent reports the timeout and not the readiness. */
+    struct pollfd peer = {bufferevent_getfd(stream), POLLOUT};
+    if ((what & BEV_EVENT_TIMEOUT) && poll(&peer, 1, 0) > 0 && peer.revents == POLLOUT &&
+        bufferevent_enable(stream, EV_WRITE) == 0)
+        return;
     if (what & BEV_EVENT_TIMEOUT)
         connection->server->counters.timeouts++;
     /* A peer that has only finished sending still gets a response that is ready. */

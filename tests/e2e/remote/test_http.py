@@ -189,7 +189,7 @@ def test_a_follower_that_reads_nothing_is_dropped():
 
 
 def test_over_tls_a_held_request_outlasts_the_idle_timer_and_plain_text_is_not_answered():
-    hub, runner, app = start(tls=True, idle="50ms", poll="300ms")
+    hub, runner, app = start(tls=True, idle="1ms", poll="300ms")
     pending = app.begin("status")
     command = runner.take()
     assert runner.poll() == []
