@@ -204,6 +204,18 @@ load drafts
     equals "$(in_draft 'cat twin; stat -c %h twin' | xargs)" "one 2"
 }
 
+@test "close refuses while the file that replaced a directory is not applied" {
+    mkdir dir
+    echo one >dir/file
+    in_draft 'rm -r dir; echo two >dir'
+    run -0 sbxfs apply s dir/file
+    contains "$output" "1 more in the draft"
+    run -1 sbxfs close s
+    sbxfs apply s
+    equals "$(cat dir)" two
+    sbxfs close s
+}
+
 @test "close --force drops a draft" {
     sbxfs run -s s --draft -- sh -c 'echo unique-text >new'
     run -1 sbxfs close s

@@ -132,12 +132,13 @@ patch_gives_draft() {
     printf '*.o\n/build/\n' >.gitignore
     echo old >tracked.o
     commit_all
-    in_draft 'mkdir -p build/deep src sub/.GIT; echo x | tee build/deep/out src/a.{c,o} tracked.o sub/.GIT/config
+    in_draft 'mkdir -p build/deep objs src sub/.GIT
+        echo x | tee build/deep/out objs/b.o src/a.{c,o} tracked.o sub/.GIT/config
         echo a.c >>.gitignore; git add -A .gitignore; git commit -qm work' >/dev/null
     run -0 --separate-stderr sbxfs diff --name-status s
     equals "$(xargs <<<"$output")" "M .gitignore A src/a.c A sub/ M tracked.o"
     contains "$stderr" "left out: .git; to take its commits, run: sbxfs apply --branch NAME s"
-    contains "$stderr" "as git ignores them (name one to take it): build/, src/a.o"
+    contains "$stderr" "as git ignores them (name one to take it): build/, objs/, src/a.o"
     equals "$(changes s src)" "A src/a.c,"
     equals "$(changes s src/a.o build)" "A build/deep/out,A src/a.o,"
     run -1 sbxfs diff s .git/refs

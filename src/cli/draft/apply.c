@@ -9,14 +9,14 @@
 #include "draft/review/rebuild.h"
 #include "draft/review/transaction.h"
 
-/* Counts the real changes that have this fate. A directory counts only if it is the whole change.
- */
+/* Counts the real changes of one fate. A directory counts only if it is the whole change. */
 static size_t count_real(const struct overlay *overlay, enum fate fate)
 {
     size_t count = 0;
     EACH_CHANGE (change, overlay) {
         const struct change *next = change->hh.next;
-        bool has_content = next && next->parent == change && !change->shows_host;
+        bool has_content =
+            next && next->parent == change && !change->shows_host && !side_is_blob(&change->draft);
         count += change->fate == fate && !change->to && !has_content && change_is_real(change) != 0;
     }
     return count;

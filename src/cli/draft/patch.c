@@ -211,7 +211,7 @@ int patch_print(const struct output *out, const struct overlay *overlay, struct 
             continue;
         struct entry entry = listing_entry(change);
         const struct side *old = blob_of(entry.old), *new = blob_of(entry.new);
-        int result = old && new &&S_ISLNK(old->mode) != S_ISLNK(new->mode)
+        int result = old && new != NULL && !side_same_type(old, new)
                          ? print_pair(out, &entry, old, NULL) ?: print_pair(out, &entry, NULL, new)
                          : print_pair(out, &entry, old, new);
         if (result < 0)
@@ -226,9 +226,10 @@ static bool is_omitted(const struct entry *entry)
     const struct side *old = entry->old, *new = entry->new;
     if (side_is_blob(new) && old->size + new->size > CONTENT_MAX && !entry->change->from)
         return true;
-    if (side_is_dir(old) || side_is_dir(new))
-        return !entry->change->has_acting_child || (old->mode & S_IFMT) == (new->mode &S_IFMT) ||
-               (side_is_dir(new) && (new->mode &S_IWOTH));
+    if (side_is_dir(new))
+        return !entry->change->has_acting_child || side_is_dir(old) || (S_IWOTH & new->mode);
+    if (side_is_dir(old))
+        return !side_exists(new);
     mode_t expected = side_git_mode(old) == side_git_mode(new) ? 07777 : 07666;
     return S_ISREG(old->mode) && S_ISREG(new->mode) && ((old->mode ^ new->mode) & expected);
 }

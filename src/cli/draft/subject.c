@@ -2,12 +2,13 @@
 
 #include <string.h>
 
-#include "base/path.h"
+#include "base/clock.h"
 #include "draft/review/branch.h"
 #include "draft/review/transaction.h"
 
 enum {
-    EXAMPLES_MAX = 3
+    EXAMPLES_MAX = 3,
+    FREEZE_MS = 2000,
 };
 
 static int find_session(struct subject *subject, const char *name, struct error *err)
@@ -27,12 +28,23 @@ static int find_session(struct subject *subject, const char *name, struct error 
     return 0;
 }
 
+/* The daemon may not have noticed yet that the last command to freeze the session was killed. */
+static int freeze_patiently(struct daemon_client *daemon, uint64_t session, struct error *err)
+{
+    int64_t deadline = clock_monotonic_ms() + FREEZE_MS;
+    int result;
+    while ((result = daemon_freeze(daemon, session, true, err)) == -EBUSY &&
+           clock_monotonic_ms() < deadline)
+        usleep(10000);
+    return result;
+}
+
 /* Makes whichever daemon is running now read the session's layers again. */
 static void refresh(const char *workspace, uint64_t session)
 {
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
     struct error err;
-    if (daemon && daemon_freeze(daemon, session, true, NULL) == 0 &&
+    if (daemon && freeze_patiently(daemon, session, NULL) == 0 &&
         daemon_freeze(daemon, session, false, &err) < 0)
         report("%s", err.message);
     daemon_disconnect(daemon);
@@ -60,7 +72,7 @@ int subject_recover(const char *workspace, struct error *err)
     /* Should this process be killed too, the daemon thaws by itself. It may not know the session.
      */
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
-    bool frozen = daemon && daemon_freeze(daemon, journal.id, true, NULL) == 0;
+    bool frozen = daemon && freeze_patiently(daemon, journal.id, NULL) == 0;
     bool done = journal.stage == STAGE_DONE;
     result = transaction_settle(&journal, err);
     if (frozen)
@@ -83,7 +95,7 @@ static int freeze(struct subject *subject, struct error *err)
     const struct review *review = &subject->review;
     if (!(subject->daemon = daemon_connect(review->workspace, err)))
         return -err->number;
-    int result = daemon_freeze(subject->daemon, review->id, true, err);
+    int result = freeze_patiently(subject->daemon, review->id, err);
     if (result < 0)
         daemon_disconnect(steal_pointer(&subject->daemon));
     if (result == -EBUSY)

@@ -19,7 +19,7 @@ static char status_of(const struct entry *entry)
         return 'R';
     if (!side_exists(entry->old) || !side_exists(entry->new))
         return side_exists(entry->new) ? 'A' : 'D';
-    return (entry->old->mode & S_IFMT) == (entry->new->mode &S_IFMT) ? 'M' : 'T';
+    return side_same_type(entry->old, entry->new) ? 'M' : 'T';
 }
 
 /* `between` parts the two names of a rename. */

@@ -108,6 +108,22 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
     }
 }
 
+/* Like `git status`, takes a new directory for ignored if all in it is. */
+static void spread_ignored(struct overlay *overlay)
+{
+    EACH_CHANGE_BACKWARDS (change, overlay) {
+        if (change->fate == FATE_UNCHOSEN && is_new(change) && change->holds_ignored &&
+            !change->holds_other) {
+            change->fate = FATE_IGNORED;
+            change->ignored = true;
+        }
+        if (change->parent && change->fate == FATE_IGNORED)
+            change->parent->holds_ignored = true;
+        else if (change->parent && change_is_candidate(change))
+            change->parent->holds_other = true;
+    }
+}
+
 static bool is_special(const struct side *side)
 {
     return side_exists(side) && !side_is_blob(side) && !side_is_dir(side);
@@ -119,6 +135,7 @@ static int classify(struct review *review, struct error *err)
     EACH_OVERLAY (overlay, review) {
         for (struct repository *each = review->repositories; each && !result; each = each->next)
             mark_ignored(overlay, each);
+        spread_ignored(overlay);
         EACH_CHANGE (change, overlay) {
             if (change->fate == FATE_UNCHOSEN &&
                 (is_special(&change->draft) ||

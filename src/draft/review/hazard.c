@@ -61,16 +61,16 @@ static bool may_leave(const struct change *change, const struct side *link)
     return false;
 }
 
-const char *hazard_of(const struct change *change, const struct side *new)
+const char *hazard_of(const struct change *change, const struct side *side)
 {
-    if (S_ISLNK(new->mode) && may_leave(change, new))
+    if (S_ISLNK(side->mode) && may_leave(change, side))
         return "symlink that may lead out of the source or into .git";
-    for (size_t i = 0; side_is_blob(new) && i < ARRAY_SIZE(kinds); i++) {
+    for (size_t i = 0; side_is_blob(side) && i < ARRAY_SIZE(kinds); i++) {
         if (ends_in(change->path, kinds[i].patterns))
             return kinds[i].how;
     }
-    if (S_ISREG(new->mode) && (new->mode &(S_IXUSR | S_IXGRP | S_IXOTH)))
+    if (S_ISREG(side->mode) && (side->mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return "executable";
-    bool opens_up = !S_ISLNK(new->mode) && (new->mode & ~change->host.mode &S_IWOTH);
+    bool opens_up = !S_ISLNK(side->mode) && (side->mode & ~change->host.mode & S_IWOTH);
     return opens_up ? "writable by every user" : NULL;
 }

@@ -3,5 +3,5 @@
 
 #include "draft/review/review.h"
 
-/* How putting `new` at the change's path could come to run code, or NULL. */
-const char *hazard_of(const struct change *change, const struct side *new);
+/* How putting `side` at the change's path could come to run code, or NULL. */
+const char *hazard_of(const struct change *change, const struct side *side);

@@ -91,18 +91,13 @@ static int merge(struct change *change, const struct side *base, const struct si
     return result < 0 ? result : 0;
 }
 
-static bool same_type(const struct side *a, const struct side *b)
-{
-    return (a->mode & S_IFMT) == (b->mode & S_IFMT);
-}
-
 static int resolve_alone(struct change *change)
 {
     const struct side *base = &change->base, *host = &change->host, *draft = &change->draft;
     int result = change_is_real(change);
     if (result <= 0)
         return result;
-    if (same_type(base, host) && same_type(base, draft))
+    if (side_same_type(base, host) && side_same_type(base, draft))
         return merge(change, base, host);
     /* A directory that both made, or that the session only passed through before the host took it.
      */
@@ -130,7 +125,7 @@ static int resolve(struct change *change)
         return 0;
     if (!from)
         return resolve_alone(change);
-    if (!same_type(&from->base, &from->host))
+    if (!side_same_type(&from->base, &from->host))
         return conflict(change,
                         "the draft renamed it, and the host removed or replaced the original");
     int result = merge(change, &from->base, &from->host);

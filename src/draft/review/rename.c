@@ -33,7 +33,7 @@ void rename_pair_by_origin(struct overlay *overlay)
         struct change *from = to->source && has_come(to)
                                   ? overlay_find(overlay, to->source, strlen(to->source))
                                   : NULL;
-        if (from && has_gone(from) && (from->base.mode & S_IFMT) == (to->draft.mode & S_IFMT))
+        if (from && has_gone(from) && side_same_type(&from->base, &to->draft))
             pair(from, to);
     }
 }

@@ -43,7 +43,8 @@ struct change {
 
     enum fate fate;
     bool ignored; /* by the source's git; known for new files and for directories */
-    bool asked;   /* it lies under a path that was named, or none was */
+    bool holds_ignored, holds_other;
+    bool asked;                    /* it lies under a path that was named, or none was */
     struct repository *repository; /* the host's innermost one that holds the path, or NULL */
     char path[];
 };

@@ -105,7 +105,7 @@ static bool is_on_disk(const struct side *side)
 
 int side_same_content(const struct side *a, const struct side *b)
 {
-    if ((a->mode & S_IFMT) != (b->mode & S_IFMT))
+    if (!side_same_type(a, b))
         return 0;
     if (!side_is_blob(a) || (a->where == b->where && is_on_disk(a) && !strcmp(a->path, b->path)))
         return 1;

@@ -54,6 +54,11 @@ static inline bool side_is_dir(const struct side *side)
     return S_ISDIR(side->mode);
 }
 
+static inline bool side_same_type(const struct side *a, const struct side *b)
+{
+    return (a->mode & S_IFMT) == (b->mode & S_IFMT);
+}
+
 /* What git can store. */
 static inline bool side_is_blob(const struct side *side)
 {
