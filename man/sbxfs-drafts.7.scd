@@ -131,7 +131,8 @@ An *apply* takes effect whole or not at all. It first writes the new files, and
 keeps the old ones, under names that start with *.sbxfs-apply-*, which no session
 can see. If it is killed, the next *sbxfs* command in that workspace finishes or
 undoes it, and until then the draft refuses changes. A file that you edit in
-between stays as you left it.
+between stays as you left it. Temporary files remain only in a directory that
+you move in between.
 
 # BRANCHES
 
@@ -175,6 +176,8 @@ count, and go with the session.
   does a rename of a file; a rename of a directory copies nothing.
 - A directory of the source that an ordinary user may not read or search stays
   closed in that user's draft, even after *chmod*.
+- *git apply* itself can refuse a patch that puts a directory in the place of a
+  symlink, if that link loops or leads to other links. *sbxfs apply* takes it.
 - Locks in a draft bind only that session.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
   removes that path.

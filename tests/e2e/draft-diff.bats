@@ -73,6 +73,17 @@ patch_gives_draft() {
     same_trees . "$T/copy"
 }
 
+@test "git apply takes a directory in the place of a symlink that moved with its parent" {
+    mkdir dir
+    ln -s elsewhere dir/link
+    in_draft 'mv dir/link moved; mkdir dir/link; echo one >dir/link/file'
+    patch_gives_draft
+    sbxfs discard s
+    in_draft 'mv dir folder; mkdir -p dir/link; echo one >dir/link/file'
+    rm -r "$T/copy"
+    patch_gives_draft
+}
+
 @test "a file that was moved and then saved anew is still a rename" {
     seq 100 >old
     seq 500 600 >other
