@@ -204,3 +204,9 @@ int daemon_mark(struct daemon_client *client, uint64_t mark, struct error *err)
 {
     return order_about(client, ORDER_MARK, mark, err);
 }
+
+int daemon_feed(struct daemon_client *client, uint64_t handle, int fd, struct error *err)
+{
+    wire_put_number(begin(client, ORDER_FEED), handle);
+    return exchange(client, fd, err);
+}

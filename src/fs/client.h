@@ -163,3 +163,9 @@ must_check int daemon_status(struct daemon_client *client, struct daemon_status 
 must_check int daemon_open_link(struct daemon_client *client, struct error *err);
 /* Returns once every audit record so far is queued on the link, followed by a LINK_MARK `mark`. */
 must_check int daemon_mark(struct daemon_client *client, uint64_t mark, struct error *err);
+/*
+ * Answers reads of the open control file `handle` from the stream socket `fd` whenever that has
+ * data, and sends LINK_READ only when it has none. The caller still has to close `fd`.
+ */
+must_check int daemon_feed(struct daemon_client *client, uint64_t handle, int fd,
+                           struct error *err);

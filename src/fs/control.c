@@ -4,12 +4,15 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "base/path.h"
+#include "fs/kernel.h"
 #include "fs/lineage.h"
 #include "fs/listing.h"
 #include "fs/places.h"
 #include "fs/relay.h"
+#include "fs/request.h"
 
 enum {
     FIXED_SECONDS = 24 * 3600
@@ -19,6 +22,7 @@ struct open_file {
     uint64_t id;
     const struct connection *connection;
     struct fuse_pollhandle *waiter;
+    int feed; /* see daemon_feed(); or -1 */
     char run[NAME_LIMIT + 1];
     UT_hash_handle hh;
 };
@@ -212,6 +216,7 @@ static void close_file(struct open_file *file)
                                     .handle = file->id, .run = file->run});
     if (file->waiter)
         fuse_pollhandle_destroy(file->waiter);
+    close_fd(&file->feed);
     HASH_DEL(files, file);
     free(file);
 }
@@ -236,6 +241,7 @@ static uint64_t add_file(const struct connection *connection, const char *place)
         return 0;
     HOLD(&files_lock);
     file->id = ++last_id;
+    file->feed = -1;
     file->connection = connection;
     place_in_control(place, file->run);
     HASH_ADD(hh, files, id, sizeof file->id, file);
@@ -292,8 +298,32 @@ static void answer_read(struct question *question, const struct link_frame *fram
                        MIN(frame->data_length, ((struct inquiry *)question)->size));
 }
 
+bool control_feed(uint64_t id, int *socket)
+{
+    HOLD(&files_lock);
+    struct open_file *file = find_file(id);
+    if (!file || file->feed >= 0)
+        return false;
+    file->feed = steal_fd(socket);
+    return file->feed >= 0;
+}
+
+static ssize_t read_feed(uint64_t id, char *data, size_t size)
+{
+    HOLD(&files_lock);
+    const struct open_file *file = find_file(id);
+    return file && file->feed >= 0 ? recv(file->feed, data, size, MSG_DONTWAIT) : 0;
+}
+
 void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
 {
+    char *data = request_scratch();
+    /* After an answer of the largest size, the kernel would hold it back and ask for more. */
+    ssize_t got = read_feed(info->fh, data, MIN(size, KERNEL_TRANSFER_MAX / 2));
+    if (got > 0) {
+        fuse_reply_buf(req, data, (size_t)got);
+        return;
+    }
     ask_of_file(req, info, answer_read,
                 (struct link_frame){LINK_READ, .offset = (uint64_t)offset, .size = size});
 }

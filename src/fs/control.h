@@ -28,6 +28,8 @@ void control_poll(fuse_req_t req, const struct fuse_file_info *info,
 /* The caller answers. */
 void control_release(const struct fuse_file_info *info);
 
+/* For daemon_feed(). It takes over *socket if it succeeds. */
+bool control_feed(uint64_t id, int *socket);
 /* Wakes those who poll the open file `id`, or with 0 any. */
 void control_wake(uint64_t id);
 /* Closes the connection's open control files. */

@@ -21,6 +21,7 @@ enum order {
     ORDER_STATUS,
     ORDER_OPEN_LINK,
     ORDER_MARK,
+    ORDER_FEED,
 };
 
 /* `fd` travels with the message unless it is negative. */

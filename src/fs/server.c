@@ -3,6 +3,7 @@
 #include <linux/major.h>
 #include <sys/sysmacros.h>
 
+#include "fs/control.h"
 #include "fs/handle.h"
 #include "fs/orders.h"
 #include "fs/pool.h"
@@ -239,13 +240,27 @@ static int mark(struct client *client, struct error *err)
     return error_set(err, ENOTCONN, "the daemon has no event link");
 }
 
+static int feed(struct client *client, struct error *err)
+{
+    if (control_feed(wire_number(&client->in), &client->received_fd))
+        return 0;
+    return error_set(err, EBADF, "no such control file is open");
+}
+
 static int (*const orders[])(struct client *client, struct error *err) = {
-    [ORDER_PUT_SESSION] = put_session, [ORDER_DROP_SESSION] = drop_session,
-    [ORDER_ATTACH] = attach,           [ORDER_DETACH] = detach,
-    [ORDER_PUT_RUN] = put_run,         [ORDER_DROP_RUN] = drop_run,
-    [ORDER_SYNC] = sync_sessions,      [ORDER_FREEZE] = freeze,
-    [ORDER_RELOAD] = reload,           [ORDER_STATUS] = status,
-    [ORDER_OPEN_LINK] = open_link,     [ORDER_MARK] = mark,
+    [ORDER_PUT_SESSION] = put_session,
+    [ORDER_DROP_SESSION] = drop_session,
+    [ORDER_ATTACH] = attach,
+    [ORDER_DETACH] = detach,
+    [ORDER_PUT_RUN] = put_run,
+    [ORDER_DROP_RUN] = drop_run,
+    [ORDER_SYNC] = sync_sessions,
+    [ORDER_FREEZE] = freeze,
+    [ORDER_RELOAD] = reload,
+    [ORDER_STATUS] = status,
+    [ORDER_OPEN_LINK] = open_link,
+    [ORDER_MARK] = mark,
+    [ORDER_FEED] = feed,
 };
 
 static int obey(struct client *client, const struct buffer *order)

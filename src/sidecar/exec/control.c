@@ -144,6 +144,7 @@ void handle_free(struct handle *handle)
     }
     reply_detach(handle);
     handle->port->desk->handles--;
+    handle->port->desk->lent -= handle->has_lent;
     handle->port->desk->held -= handle->held;
     DL_DELETE(handle->port->handles, handle);
     HASH_DEL(handles, handle);

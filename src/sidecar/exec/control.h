@@ -17,6 +17,7 @@ enum {
     CONTROL_HELD_MAX = 32 << 20, /* bytes that its open files hold, such as unfinished requests */
     CONTROL_KEPT_MAX = 1024,     /* answered requests; older ones are dropped */
     CONTROL_KEPT_BYTES_MAX = 64 << 20,
+    CONTROL_LENT_MAX = 8,    /* open files that the daemon feeds from a socket */
     CONTROL_BATCH_MAX = 128, /* requests taken from one write */
 };
 
@@ -27,8 +28,12 @@ struct desk {
     struct reply *kept; /* answered, oldest first */
     size_t kept_count, kept_bytes;
     size_t dropped_bytes; /* of replies that are no longer kept, but still open */
+<<<<<<< ours
     size_t handles, parked, held;
     struct event *rest; /* pending while its writes to ctl have to wait */
+=======
+    size_t handles, parked, held, lent;
+>>>>>>> theirs
     uint64_t id;
     UT_hash_handle hh;
 };
@@ -70,6 +75,7 @@ struct handle {
     size_t held;
     struct reply *reply;
     int stream;
+    bool has_lent;
 
     struct handle *prev, *next, *reply_prev, *reply_next;
     UT_hash_handle hh;

@@ -62,10 +62,22 @@ static int poll_output(const struct handle *handle)
     return streams->ended[handle->stream] ? POLLIN | POLLHUP : 0;
 }
 
+/* With a copy of the socket, the daemon asks only when it finds nothing there. */
+static void lend_rest(struct handle *handle)
+{
+    struct desk *desk = handle->port->desk;
+    if (handle->has_lent || desk->lent >= CONTROL_LENT_MAX)
+        return;
+    handle->has_lent =
+        daemon_feed(sidecar.daemon, handle->id, handle->reply->streams->rest, NULL) == 0;
+    desk->lent += handle->has_lent;
+}
+
 static int read_rest(struct handle *handle, uint64_t tag, size_t size)
 {
     static char block[STREAM_WINDOW];
     struct streams *streams = handle->reply->streams;
+    lend_rest(handle);
     ssize_t got = read(streams->rest, block, MIN(size, sizeof block));
     if (got < 0) {
         int number = errno;
