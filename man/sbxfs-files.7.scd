@@ -108,7 +108,7 @@ For safety:
   writing removes those bits and capabilities at once.
 - Only ACLs and *user.\** attributes can be set, and not overlay file systems'
   own. *trusted.\** attributes and capabilities are not shown.
-- *ioctl*(2) is *ENOTTY*, so there is no *chattr* and no *cp --reflink=always*.
+- *ioctl*(2) is *ENOTTY*, so there is no *chattr*, no *filefrag* and no *cp --reflink=always*.
   *copy_file_range*(2) shares blocks where the source can.
 - Between two mounts, *rename*(2) and *link*(2) are *EXDEV*. A directory with a
   mount below it cannot be moved or removed.
@@ -119,7 +119,8 @@ From the way FUSE works:
 - Permissions are checked by the source, whenever it is reached. So a name that
   is cached can be *stat*ed through a directory without search permission, the
   mode of a FIFO or socket does not keep its own user out, and a call that is
-  wrong in two ways may fail with the other error. With *allow_other* the kernel
+  wrong in two ways may fail with the other error. An open directory
+  that has lost its read permission cannot be listed. With *allow_other* the kernel
   checks modes too, and none of this applies; it does not know ACLs.
 - The umask applies even below a default ACL.
 - The daemon reaches a file by its path, or else through an open file. A working

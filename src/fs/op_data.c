@@ -12,7 +12,8 @@
 #include "fs/request.h"
 
 enum {
-    COPY_MAX = 64 << 20 /* in one request, so that a signal does not wait long */
+    SPLICE_MIN = 128 << 10,
+    COPY_MAX = 64 << 20, /* in one request, so that a signal does not wait long */
 };
 
 static bool is_control(fuse_req_t req, fuse_ino_t id)
@@ -38,6 +39,27 @@ static ssize_t read_fully(int fd, char *data, size_t size, off_t offset)
     return (ssize_t)done;
 }
 
+/*
+ * Answers a large read with the source's own pages, which saves a copy. False if that did not work,
+ * as at the end of a file; then nothing was sent.
+ */
+static bool splice_reply(const struct call *call, int fd, size_t size, off_t offset)
+{
+    int ends[2];
+    if (size < SPLICE_MIN || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return false;
+    autoclose int out = ends[0];
+    autoclose int in = ends[1];
+    struct fuse_out_header header = {sizeof header + size, 0, request_unique()};
+    if (fcntl(in, F_SETPIPE_SZ, size + 8192) < 0 ||
+        write(in, &header, sizeof header) != sizeof header ||
+        splice(fd, &offset, in, NULL, size, SPLICE_F_NONBLOCK) != (ssize_t)size ||
+        splice(out, NULL, call->connection->fd, NULL, header.len, 0) != header.len)
+        return false;
+    fuse_reply_none(call->req);
+    return true;
+}
+
 void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
     if (is_control(req, id)) {
@@ -48,6 +70,11 @@ void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fu
     const struct handle *handle = handle_of(info);
     char *data = request_scratch();
     ssize_t result = handle_permit(&call, handle, NEED_READ);
+    /* The kernel reads ahead so far only for a reader that goes straight through. */
+    if (result == 0 && size >= SPLICE_MIN && offset < KERNEL_TRANSFER_MAX)
+        posix_fadvise(handle->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    if (result == 0 && splice_reply(&call, handle->fd, size, offset))
+        return;
     if (result == 0)
         result = read_fully(handle->fd, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
     if (result >= 0)
