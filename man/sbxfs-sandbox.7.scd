@@ -99,8 +99,10 @@ workspace has it, else in the first mount that the session may use. A relative
 
 The built-in policy denies such a file, and git leaves it alone as long as its
 index says that the file is unchanged. Just after a clone or a copy the index
-cannot say so. *run* then waits up to a second and refreshes the index, in the
-source even under *--draft*, with a git that has no settings, hooks or filters.
+cannot say so. *run* then waits up to a second and has a git with no settings,
+hooks or filters refresh a copy of the index. The result is written as the
+session would write it: into its draft if it has one, and not at all if it may
+only read.
 If the file really has uncommitted changes, *git commit -a* and *git stash* fail
 in the sandbox: commit or stash it on the host first.
 

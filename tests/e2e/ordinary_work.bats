@@ -17,11 +17,15 @@ teardown() { sandbox_teardown; }
     equals "$(git -C a status --porcelain)" "A  list"
 }
 
-@test "with a tracked .env.test, git diff, stash and commit -a see only the real edits" {
+# As just after a clone, git cannot tell from the secret's times that it is unchanged.
+make_fresh_clone() {
     echo secret >.env.test
     make_repository
-    # As just after a clone, git cannot tell from the file's times that it is unchanged.
     touch -r .env.test .git/index
+}
+
+@test "with a tracked .env.test, git diff, stash and commit -a see only the real edits" {
+    make_fresh_clone
     printf '#!/bin/sh\ntouch %s/ran; cat\n' "$T" >"$T/filter"
     chmod +x "$T/filter"
     git config filter.own.clean "$T/filter"
@@ -32,6 +36,73 @@ teardown() { sandbox_teardown; }
     [[ ! -e $T/ran ]]
     equals "$(git show --format= --name-only)" file
     equals "$(git status --porcelain; cat .env.test)" secret
+}
+
+@test "with a tracked secret, a draft can commit -a and the source's index stays as it is" {
+    make_fresh_clone
+    before=$(stat -c '%i %y %z' .git .git/index)
+    run -0 --separate-stderr inside --draft 'echo two >file; git stash -q; git stash pop -q
+        git commit -qam second; git show --format= --name-only'
+    equals "$output" file
+    equals "$(stat -c '%i %y %z' .git .git/index)" "$before"
+}
+
+@test "with a tracked secret, an ordinary user can commit -a in a fresh linked worktree" {
+    make_fresh_clone
+    git worktree add -q ../linked
+    cd ../linked
+    give_to_user
+    touch -r .env.test ../work/.git/worktrees/linked/index
+    as_user sbxfs run -q -- sh -ec 'echo two >file; git commit -qam second'
+    equals "$(as_user git show --format= --name-only)" file
+}
+
+@test "a session that may only read has no index refreshed for it" {
+    make_fresh_clone
+    before=$(stat -c '%i %y' .git/index)
+    run -0 inside --allow "$PWD=read" true
+    equals "$output" ""
+    equals "$(stat -c '%i %y' .git/index)" "$before"
+    inside true
+    [[ $(stat -c '%i %y' .git/index) != "$before" && ! -e .git/index.lock ]]
+}
+
+@test "an index that names a file outside the worktree is not refreshed" {
+    mkdir zz
+    echo outside | tee zz/other >../other
+    make_fresh_clone
+    perl -MDigest::SHA=sha1 -0777 -pi -e 's{zz/other}{../other}; substr($_, -20) = "";
+        $_ .= sha1($_)' .git/index
+    touch -r .env.test .git/index
+    before=$(sha256sum <.git/index)
+    inside true
+    equals "$(sha256sum <.git/index)" "$before"
+}
+
+@test "the index is not refreshed past another git's lock, nor through a link in its place" {
+    make_fresh_clone
+    before=$(stat -c '%i %y' .git/index)
+    ln -s "$T/elsewhere" .git/index.lock
+    inside true
+    equals "$(stat -c '%i %y' .git/index)" "$before"
+    [[ -L .git/index.lock && ! -e $T/elsewhere ]]
+}
+
+@test "an index that becomes a link while it is refreshed leads no write out of the repository" {
+    make_fresh_clone
+    cp -p .git/index "$T/elsewhere"
+    before=$(stat -c '%i %y' "$T/elsewhere")
+    # This git makes the change at the worst moment, as another run could.
+    cp "$(command -v git)" "$T/real-git"
+    cat >"$T/git" <<END
+#!/bin/bash
+ln -sf $T/elsewhere $PWD/.git/index
+exec -a git $T/real-git "\$@"
+END
+    chmod +x "$T/git"
+    unshare --mount sh -c 'mount --bind "$T/git" "$(command -v git)" && sbxfs run true'
+    [[ -L .git/index ]]
+    equals "$(stat -c '%i %y' "$T/elsewhere")" "$before"
 }
 
 @test "a commit from a linked worktree works" {

@@ -58,7 +58,7 @@ static int begin(struct running *self, struct error *err)
 static int carry_out(struct running *self, struct error *err)
 {
     const struct plan *plan = client_run_plan(self->run);
-    git_index_settle(plan, self->tmp);
+    git_index_settle(plan);
     autospec struct launch_spec spec = {0};
     if (extras_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
