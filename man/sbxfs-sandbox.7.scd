@@ -272,7 +272,9 @@ denial, which is also in *sbxfs log*.
   go through that proxy, except those that *no_proxy* covers. It must be an
   _http://_ proxy, and its password does not enter the sandbox. It resolves the
   name again, so the address check is then only as good as the caller's own
-  resolver, and is left out for a name that this does not know.
+  resolver, and is left out for a name that this does not know. It must honour
+  *Connection: close*, and must not quote a request's headers in its error pages.
+  A plain TRACE request, which asks for just that, is refused.
 - A request's head may be 64 KiB. 256 connections are served at once, and more
   wait.
 

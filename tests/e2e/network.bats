@@ -128,6 +128,7 @@ END
     equals "$(grep -c "^3128 .*Basic $(printf me:p@ss | base64)" "$REQUESTS")" 2
     run -22 get registry.test http://other.test/hello
     run -22 get private.test http://private.test/hello
+    contains "$(sbxfs run --net registry.test curl -s -X TRACE http://registry.test/)" "TRACE is not"
     equals "$(no_proxy=example.org,.test get registry.test http://registry.test/hello)" hello
     equals "$(grep -c ^3128 "$REQUESTS")" 2
     lacks "$(sbxfs run --net registry.test env)" p%40ss

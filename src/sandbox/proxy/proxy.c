@@ -10,6 +10,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/socket.h"
 #include "base/text.h"
@@ -177,6 +178,9 @@ static int open_way(const struct proxy_request *request, const struct route *rou
                     struct flow *down, struct error *err)
 {
     autobuffer struct buffer credentials = {0}, head = {0};
+    /* The reply would repeat the request, with the password of the host's proxy. */
+    if (route->upstream && !request->tunnel && strcasecmp(request->method.data, "TRACE") == 0)
+        return error_set(err, EPERM, "TRACE is not passed to the host's proxy");
     down->from = route->upstream ? dial_upstream(route->upstream, &credentials, err)
                                  : dial_route(route, err);
     if (down->from < 0)
