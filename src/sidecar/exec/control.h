@@ -28,12 +28,8 @@ struct desk {
     struct reply *kept; /* answered, oldest first */
     size_t kept_count, kept_bytes;
     size_t dropped_bytes; /* of replies that are no longer kept, but still open */
-<<<<<<< ours
-    size_t handles, parked, held;
-    struct event *rest; /* pending while its writes to ctl have to wait */
-=======
     size_t handles, parked, held, lent;
->>>>>>> theirs
+    struct event *rest; /* pending while its writes to ctl have to wait */
     uint64_t id;
     UT_hash_handle hh;
 };
