@@ -51,6 +51,15 @@ AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZE"])
 AC_SUBST([HARDENING])
 AC_SUBST([SANITIZE])
 
+dnl For sbxfs-init. It takes libc.a, and no run path in LDFLAGS: with one, glibc links it and then crashes.
+AC_CACHE_CHECK([whether static position-independent programs work], [sbxfs_cv_static_pie],
+  [saved_LDFLAGS=$LDFLAGS
+   LDFLAGS="-fPIE -static-pie $LDFLAGS"
+   AC_RUN_IFELSE([AC_LANG_PROGRAM()], [sbxfs_cv_static_pie=yes], [sbxfs_cv_static_pie=no],
+     [sbxfs_cv_static_pie=no])
+   LDFLAGS=$saved_LDFLAGS])
+AM_CONDITIONAL([STATIC_PIE], [test "$sbxfs_cv_static_pie" = yes && test -z "$SANITIZE"])
+
 AC_ARG_WITH([zshcompletiondir],
   [AS_HELP_STRING([--with-zshcompletiondir=DIR], [zsh completions @<:@DATADIR/zsh/site-functions@:>@])],
   [zshcompletiondir=$withval], [zshcompletiondir='${datadir}/zsh/site-functions'])
