@@ -1,12 +1,13 @@
 """Scale"""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import resource
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
@@ -137,8 +138,37 @@ def flood(bench: Bench, source: Path) -> Iterator[Figure]:
         )
 
 
+def size_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return None
+
+
+def coherence(bench: Bench, source: Path) -> Iterator[Figure]:
+    """How long a cached answer outlives the host's change, with changes back to back."""
+    delays = []
+    with bench.mount() as point:
+        for number in range(bench.size(300)):
+            ours, theirs = point / f"w/{number}", source / str(number)
+            changes: list[Callable[[], object]] = [
+                theirs.touch, functools.partial(theirs.write_text, "text"), theirs.unlink,
+            ]
+            for change in changes:
+                before = size_of(ours)
+                start = time.perf_counter()
+                change()
+                while size_of(ours) == before and time.perf_counter() - start < 5:
+                    time.sleep(0.0002)
+                delays.append(time.perf_counter() - start)
+    yield Figure(
+        "until a change by the host shows, at worst", max(delays) * 1e3, "ms", at_most=100,
+        note=f"median {statistics.median(delays) * 1e3:.1f} ms of {len(delays)} changes",
+    )
+
+
 def measure(bench: Bench) -> Iterator[Figure]:
-    for row in million, listing, sessions, flood:
+    for row in million, listing, sessions, flood, coherence:
         if bench.wants(row.__name__):
             with source_in_memory(bench) as source:
                 yield from row(bench, source)

@@ -64,6 +64,18 @@ ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
     return in.failed ? -EPROTO : (ssize_t)whole;
 }
 
+int link_take_frames(struct buffer *input, void (*take)(const struct link_frame *frame))
+{
+    size_t at = 0;
+    ssize_t length;
+    for (struct link_frame frame;
+         (length = link_decode(input->data + at, input->length - at, &frame)) > 0;
+         at += (size_t)length)
+        take(&frame);
+    buffer_consume(input, at);
+    return (int)length;
+}
+
 void link_count_again(char *frame)
 {
     enum {

@@ -73,5 +73,7 @@ struct link_frame {
 void link_encode(struct buffer *out, const struct link_frame *frame);
 /* The length of the frame at the start of `data`; 0 if it is not whole yet; or -EPROTO. */
 must_check ssize_t link_decode(const char *data, size_t length, struct link_frame *frame);
+/* Hands over and removes the whole frames at the start of `input`. 0 or -EPROTO. */
+must_check int link_take_frames(struct buffer *input, void (*take)(const struct link_frame *frame));
 /* Adds one to the `size` of an encoded frame. */
 void link_count_again(char *frame);

@@ -224,9 +224,13 @@ static void *retry(void *unused)
         pause = is_woken ? 1 : MIN(pause * 2, RETRY_MAX_MS);
         for (struct attempt *attempt = waiting, *next; attempt; attempt = next) {
             next = attempt->next;
-            autocall struct call call = call_begin_unasked(attempt->handle->connection);
-            call_end(&call);
-            int result = try_lock(attempt);
+            /* A session that is held up must not hold up the others' waiters. */
+            struct session *session = attempt->handle->connection->session;
+            if (pthread_rwlock_tryrdlock(&session->lock) != 0)
+                continue;
+            identity_assume(&session->rules->user);
+            pthread_rwlock_unlock(&session->lock);
+            int result = attempt->handle->level > VERDICT_READ ? -EACCES : try_lock(attempt);
             if (result != -EAGAIN)
                 unpark(attempt, result);
         }

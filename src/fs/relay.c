@@ -10,9 +10,9 @@
 enum {
     AUDIT_BATCH_MS = 50,
     AUDIT_BACKLOG = 256 << 10, /* records stay in their sessions' queues while more is unsent */
-    OUTPUT_MAX = 128 << 20,
-    QUESTIONS_MAX = 8192, /* of one session */
-    RESTART_MS = 10000,   /* how long a question waits for a sidecar to start */
+    QUESTIONS_MAX = 8192,      /* of one session */
+    QUESTION_BYTES_MAX = 32 << 20,
+    RESTART_MS = 10000, /* how long a question waits for a sidecar to start */
     CHUNK = 256 << 10,
 };
 
@@ -65,6 +65,7 @@ static void finish(struct question *question, const struct link_frame *frame)
     struct connection *connection = question->connection;
     question->answer(question, frame);
     connection->session->questions--;
+    connection->session->question_bytes -= question->bytes;
     buffer_free(&question->unsent);
     free(question);
     connection_unref(connection);
@@ -89,7 +90,8 @@ static int submit(struct question *question, struct link_frame *frame)
 {
     struct session *session = question->connection->session;
     HOLD(&lock);
-    if (session->questions > QUESTIONS_MAX || (frame->data_length && output.length > OUTPUT_MAX))
+    if (session->questions > QUESTIONS_MAX ||
+        (question->bytes && session->question_bytes > QUESTION_BYTES_MAX))
         return ENOBUFS;
     if (question->connection->ending)
         return ENOTCONN;
@@ -122,6 +124,7 @@ void relay_ask(struct question *question, struct link_frame *frame)
 {
     struct session *session = connection_ref(question->connection)->session;
     session->questions++;
+    session->question_bytes += question->bytes = frame->data_length;
     question->unique = request_unique();
     frame->session = session->id;
     int number = submit(question, frame);
@@ -183,14 +186,7 @@ static bool receive(int fd, struct buffer *input)
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
     input->length += (size_t)got;
-    size_t at = 0;
-    ssize_t length;
-    for (struct link_frame frame;
-         (length = link_decode(input->data + at, input->length - at, &frame)) > 0;
-         at += (size_t)length)
-        take_frame(&frame);
-    buffer_consume(input, at);
-    return length == 0;
+    return link_take_frames(input, take_frame) == 0;
 }
 
 /* With the lock. The questions that the old link was to answer go to `ended`. */

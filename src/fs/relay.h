@@ -13,6 +13,7 @@ struct question {
     void (*answer)(struct question *question, const struct link_frame *frame);
 
     uint64_t tag, unique;
+    size_t bytes;
     struct buffer unsent; /* while there is no link */
     int64_t deadline;
     struct question *next;

@@ -53,7 +53,7 @@ struct session {
     atomic_uint descriptors;   /* held for its open files */
     atomic_uint draft_writers; /* files of its draft that are open for writing */
     atomic_uint questions;     /* that wait for the sidecar */
-    atomic_size_t listing_bytes;
+    atomic_size_t question_bytes, listing_bytes;
     struct audit_queue audit;
 };
 

@@ -115,19 +115,6 @@ static void take_frame(const struct link_frame *frame)
     }
 }
 
-static int take_input(void)
-{
-    struct buffer *input = &link_end.input;
-    size_t at = 0;
-    ssize_t length;
-    for (struct link_frame frame;
-         (length = link_decode(input->data + at, input->length - at, &frame)) > 0;
-         at += (size_t)length)
-        take_frame(&frame);
-    buffer_consume(input, at);
-    return (int)length;
-}
-
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what, (void)context;
@@ -136,7 +123,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     link_end.input.length += got > 0 ? (size_t)got : 0;
-    if (got > 0 && take_input() == 0)
+    if (got > 0 && link_take_frames(&link_end.input, take_frame) == 0)
         return;
     event_del(link_end.readable);
     lifetime_lose_daemon();
