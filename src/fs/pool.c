@@ -69,6 +69,9 @@ static void arm(struct station *station)
 {
     if (station->is_armed || station->is_removed || station->threads >= THREADS_PER_CONNECTION)
         return;
+    /* Half the threads are kept for connections that have hardly any. */
+    if (station->threads >= 2 && active >= THREADS_MAX / 2)
+        return;
     struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = station->id}};
     station->is_armed = epoll_ctl(events, EPOLL_CTL_MOD, station->connection->fd, &event) == 0;
 }

@@ -105,6 +105,12 @@ END
     equals "$(stat -c '%i %y' "$T/elsewhere")" "$before"
 }
 
+@test "a FIFO where git reads does not keep a run from starting" {
+    make_fresh_clone
+    mkfifo .gitattributes
+    sbxfs run -- test -p .gitattributes
+}
+
 @test "a commit from a linked worktree works" {
     make_repository
     git worktree add -q ../linked

@@ -83,8 +83,14 @@ static bool make_repository(int dir)
 static bool run_git(const char *worktree, const char *repository)
 {
     autofree char *git = tool_find("git");
+    /* A session can leave a FIFO where git reads, such as at .gitattributes. */
+    autofree char *timeout = tool_find("timeout");
     char *env[] = {"GIT_CONFIG_NOSYSTEM=1", NULL};
-    char *argv[] = {git,
+    char *argv[] = {timeout,
+                    "--foreground",
+                    "--signal=KILL",
+                    "5",
+                    git,
                     "-C",
                     (char *)worktree,
                     "--git-dir",
@@ -98,7 +104,7 @@ static bool run_git(const char *worktree, const char *repository)
                     "--force-write-index",
                     NULL};
     autobuffer struct buffer ignored = {0};
-    return git && tool_ask(argv, env, 1 << 20, &ignored) == 0;
+    return git && timeout && tool_ask(argv, env, 1 << 20, &ignored) == 0;
 }
 
 static bool is_unchanged(int dir, const struct stat *old)
