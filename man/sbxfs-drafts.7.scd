@@ -122,7 +122,7 @@ nothing to apply
 ```
 
 Each file is replaced by a rename, gets the current time, and loses any set-id
-bit. A file with several hard links changes only under the names that the
+bit. It keeps the host's access list, and never gets the session's. A file with several hard links changes only under the names that the
 session used. No symlink is followed, whoever made it. *apply* and *discard*
 refuse while the session has a file of the draft open for writing; while they
 work, its changes fail with *EBUSY*.

@@ -216,6 +216,16 @@ load drafts
     sbxfs close s
 }
 
+@test "an applied file keeps the host's access list, and gets none from the session" {
+    echo one >shared
+    setfacl -m u:daemon:r shared
+    in_draft 'echo two | tee shared >new; setfacl -m u:nobody:r shared new; setfattr -n user.note -v x new'
+    contains "$(getfacl ../mnt/new)" user:nobody
+    sbxfs apply s
+    equals "$(getfacl shared new | grep '^user:[a-z]')" user:daemon:r--
+    equals "$(cat shared) $(getfattr --only-values -n user.note new)" "two x"
+}
+
 @test "close --force drops a draft" {
     sbxfs run -s s --draft -- sh -c 'echo unique-text >new'
     run -1 sbxfs close s

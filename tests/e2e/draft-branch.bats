@@ -134,3 +134,21 @@ load drafts
     in_draft 'echo two >file; git commit -qam work'
     sbxfs apply --branch taken s
 }
+
+@test "asking about a draft's commits makes a partial clone fetch nothing" {
+    echo one >file
+    commit_all
+    git init -q --bare "$T/origin"
+    git remote add origin "$T/origin"
+    git config remote.origin.promisor true
+    git config remote.origin.uploadpack "touch $T/ran; false"
+    git config protocol.file.allow always
+    export GIT_NO_LAZY_FETCH=0
+    missing=$(echo missing | git hash-object --stdin)
+    run ! git cat-file -e "$missing"
+    rm "$T/ran" # The trap works.
+    in_draft "echo $missing >.git/refs/heads/topic"
+    run -0 sbxfs diff s
+    contains "$output" "to take its commits"
+    [[ ! -e $T/ran ]]
+}

@@ -157,9 +157,6 @@ static int put_head(struct buffer *head, const struct pair *pair, const char *ol
     else if (side_git_mode(pair->old) != side_git_mode(pair->new))
         buffer_printf(head, "old mode %o\nnew mode %o\n", side_git_mode(pair->old),
                       side_git_mode(pair->new));
-    /* Git must know that a renamed symlink is one, to allow a directory in its place. */
-    else if (pair->same && S_ISLNK(pair->old->mode))
-        buffer_printf(head, "old mode %o\nnew mode %o\n", S_IFLNK, S_IFLNK);
     if (strcmp(old, new) != 0) {
         put_path(head, pair->same ? "similarity index 100%\nrename from " : "rename from ", "", old,
                  "\n");

@@ -53,18 +53,15 @@ static bool become_owner(const struct repository *repository)
 static _Noreturn void start_git(const struct git_call *call, const char *const *words,
                                 const int fds[3])
 {
-    const char *argv[WORDS_MAX] = {"git",
-                                   "-c",
-                                   "core.hooksPath=/dev/null",
-                                   "-c",
-                                   "core.fsmonitor=false",
-                                   "-c",
-                                   "protocol.allow=never"};
-    for (size_t at = 7; *words && at < WORDS_MAX - 1; at++)
+    const char *argv[WORDS_MAX] = {"git", "-c", "core.hooksPath=/dev/null", "-c",
+                                   "core.fsmonitor=false"};
+    for (size_t at = 5; *words && at < WORDS_MAX - 1; at++)
         argv[at] = *words++;
     for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
         unsetenv(inherited[i]);
-    bool ready = chdir(call->scratch ? call->scratch : call->repository->top) == 0 &&
+    /* A partial clone would fetch what a draft names. Unlike a setting, this beats any config. */
+    bool ready = setenv("GIT_ALLOW_PROTOCOL", "none", 1) == 0 &&
+                 chdir(call->scratch ? call->scratch : call->repository->top) == 0 &&
                  (call->scratch ? setenv("GIT_DIR", ".", 1) == 0 : become_owner(call->repository));
     for (int fd = 0; fd < 3; fd++)
         ready &= dup2(fds[fd], fd) == fd;

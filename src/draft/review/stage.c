@@ -67,9 +67,15 @@ static int set_attributes(const struct change *change, int fd)
     int owned = content_set_owner(fd, owner->uid, owner->gid);
     if (owned < 0 || S_ISLNK(result->mode))
         return owned;
+    /* `diff` shows no access list, so only the host's counts. */
+    const struct side *old = change->from ? &change->from->host : &change->host;
+    bool was_there = side_same_type(old, result);
+    autoclose int host = was_there ? side_open(old, O_PATH) : -1;
     autoclose int draft = side_open(&change->draft, O_PATH);
+    if (host >= 0)
+        content_copy_xattrs(host, fd, true);
     if (draft >= 0)
-        content_copy_xattrs(draft, fd, true);
+        content_copy_xattrs(draft, fd, false);
     mode_t mode = S_ISDIR(result->mode) ? (result->mode & S_ISGID) | 0700 : result->mode & 07777;
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
