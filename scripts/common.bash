@@ -12,8 +12,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     )
     test_packages=(
         acl attr bash-completion bats bindfs ca-certificates check curl fish inotify-tools iproute2
-        jq libcap2-bin man-db openssl procps python3 python3-jsonschema python3-venv python3-yaml
-        rclone rsync sqlite3 strace tmux util-linux zsh
+        jq libcap2-bin man-db openssl procps python3 python3-jsonschema python3-pip python3-venv
+        python3-yaml rclone rsync sqlite3 strace tmux util-linux zsh
     )
     clang_packages=(clang libclang-rt-dev llvm)
     lint_packages=(clang-format clang-tidy mypy shellcheck)
