@@ -47,6 +47,8 @@ int spot_child(const struct call *call, const struct spot *dir, const char *name
                struct spot *child)
 {
     *child = (struct spot){.volume = dir->volume, .verdict.level = VERDICT_HIDE};
+    if (!dir->path)
+        return -ESTALE;
     if (strlen(name) > NAME_MAX || strlen(dir->path) > SPOT_PATH_MAX)
         return -ENAMETOOLONG;
     int result = dir->place ? follow_frame(call, dir, name, child) : 0;

@@ -36,6 +36,7 @@ prepare() {
 }
 
 fill() {
+    sbxfs sync
     find "$S/a" "$S/b" -mindepth 1 -delete
     mkdir -p "$S"/a/{vault,deep/er,project/hooks,holder}
     echo open >"$S/a/file"
@@ -64,7 +65,7 @@ as() {
     fi
 }
 
-state() { (cd "$S" && find a b -printf '%p %y %m %n %s %T@ %l\n' | sort && grep -r . a b | sort && getfattr -Rhd a b); }
+state() { sbxfs sync && (cd "$S" && find a b -printf '%p %y %m %n %s %T@ %l\n' | sort && grep -r . a b | sort && getfattr -Rhd a b); }
 
 # Each script must fail with the message, show nothing secret, and leave the sources as they were.
 refused() {
@@ -390,7 +391,7 @@ while moved < 300:
     mkdir -p src/with/.ssh src/without mnt
     mount.fuse.sbxfs src mnt
     for command in {touch,mkfifo,mkdir}' mnt/'{with,without}/.ssh; do
-        run -1 $command
+        run -1 sh -c "$command"
         contains "$output" 'Permission denied'
     done
     touch mnt/without/ssh

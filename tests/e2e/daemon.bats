@@ -153,7 +153,7 @@ YAML
         equals "$(df --output=size "$dir" | tail -n 1 | xargs)" 1024
         head -c 700K /dev/zero >"$dir/file"
         for command in "cp $dir/file $dir/more" "truncate -s 700K $dir/more" "fallocate -l 700K $dir/more"; do
-            run -1 $command
+            run -1 sh -c "$command"
             contains "$output" 'No space left'
         done
         setfattr -n user.small -v "$(printf %03000d 1)" "$dir/file"
