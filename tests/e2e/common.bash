@@ -42,6 +42,11 @@ no_sanitizer_reports() {
     local report status=0
     for report in /run/reports/report.*; do
         [[ -e $report ]] || continue
+        # All that the leak check says when the teardown kills a process in the middle of it.
+        if ! grep -qv 'Unable to get registers from thread' "$report"; then
+            rm "$report"
+            continue
+        fi
         head -n 80 "$report"
         mv "$report" "/run/reports/shown.${report##*/}"
         status=1
