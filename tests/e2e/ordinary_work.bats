@@ -96,12 +96,12 @@ make_fresh_clone() {
     cp "$(command -v git)" "$T/real-git"
     cat >"$T/git" <<END
 #!/bin/bash
-ln -sf $T/elsewhere $PWD/.git/index
+ln -sf $T/elsewhere $PWD/.git/index && : >$T/linked
 exec -a git $T/real-git "\$@"
 END
     chmod +x "$T/git"
     unshare --mount sh -c 'mount --bind "$T/git" "$(command -v git)" && sbxfs run true'
-    [[ -L .git/index ]]
+    [[ -e $T/linked ]]
     equals "$(stat -c '%i %y' "$T/elsewhere")" "$before"
 }
 
