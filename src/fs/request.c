@@ -180,6 +180,11 @@ void request_serve(struct connection *connection, char *request, size_t length)
         notify_refuse(connection->fd, request, connection->ending ? ENOTCONN : ENOTTY);
         return;
     }
+    /* A libfuse 3.18 that was built without statx(2) would never answer. */
+    if (header->opcode == KERNEL_STATX) {
+        notify_refuse(connection->fd, request, ENOSYS);
+        return;
+    }
     if (header->opcode == FUSE_INTERRUPT) {
         interrupt(connection, body);
         return;
