@@ -109,8 +109,10 @@ static bool run_git(const char *worktree, const char *repository)
 
 static bool is_unchanged(int dir, const struct stat *old)
 {
+    /* A view may answer stat(2) from its cache, but never open(2). */
+    autoclose int fd = openat(dir, "index", O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat st;
-    return fstatat(dir, "index", &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_ino == old->st_ino &&
+    return fd >= 0 && fstat(fd, &st) == 0 && st.st_ino == old->st_ino &&
            st.st_size == old->st_size && st.st_mtim.tv_sec == old->st_mtim.tv_sec &&
            st.st_mtim.tv_nsec == old->st_mtim.tv_nsec;
 }
