@@ -90,7 +90,20 @@ static void put_dots(const struct call *call, const struct node *dir, off_t offs
     }
 }
 
-/* 1 if the name is to be listed, 0 if not. `entry` has a node only if it could be looked at. */
+/* Whether the kernel has this file's attributes already, as when git has looked at each first. */
+static bool is_known(const struct call *call, const struct parent *parent, const char *name,
+                     const struct listing_item *item, struct stat *shown)
+{
+    HOLD(&call->connection->lock);
+    const struct node *node = node_child(call->connection, parent->node, name);
+    if (!node || item->type != DT_REG || node->ino != item->ino ||
+        parent->node->directory->trust != TRUST_WATCHED)
+        return false;
+    shown->st_ino = entry_shown_ino(call->session, node->dev, node->ino);
+    return true;
+}
+
+/* 1 if the name is to be listed, 0 if not. `entry` has a node only if it was looked at. */
 static int describe(const struct call *call, const struct parent *parent, const char *name,
                     const struct listing_item *item, struct fuse_entry_param *entry)
 {
@@ -100,6 +113,12 @@ static int describe(const struct call *call, const struct parent *parent, const 
         return 1;
     autospot struct spot spot = {0};
     struct stat st = {0};
+    if (is_known(call, parent, name, item, &entry->attr)) {
+        int result = spot_child(call, &parent->spot, name, &spot);
+        if (result == 0)
+            result = spot_judge(call, &parent->spot, name, false, &spot);
+        return result < 0 ? result : spot.verdict.level != VERDICT_HIDE;
+    }
     int result = entry_find(call, parent, name, NULL, &spot, &st);
     if (result == -ENOENT || result == -ESTALE || spot.is_control)
         return 0;

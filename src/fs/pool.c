@@ -1,9 +1,8 @@
 #include "fs/pool.h"
 
-#include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 
@@ -22,9 +21,9 @@ enum {
     IDLE_EXIT_MS = 10000,
     TICK_US = 4000,
     QUIET_TICKS = 25,
-    CROWDED_SPIN_NS = 25000,
-    SPIN_NS = 400000, /* while a processor would otherwise be idle */
-    SPIN_CREDIT_MAX = 8,
+    SPIN_NS = 80000,
+    FAILURES_MAX = 7,
+    LINGER_MS = 8,
 };
 
 /* A connection as the pool sees it. */
@@ -35,8 +34,7 @@ struct station {
     bool is_armed;             /* its next request wakes a thread */
     bool is_removed;
     uint64_t requests_seen;
-    atomic_int spin_credit;
-    int64_t left_ns;
+    atomic_int failures, rests;
     UT_hash_handle hh;
 };
 
@@ -48,7 +46,6 @@ static unsigned threads, active;
 static atomic_uint idle, spinning;
 static unsigned processors;
 static bool was_active;
-static atomic_int spin_ns = SPIN_NS;
 
 static void *work(void *buffer);
 
@@ -97,9 +94,6 @@ static struct station *join(uint64_t id)
         return NULL;
     station->is_armed = false;
     station->threads++;
-    /* It came so soon that spinning would have caught it. */
-    if (station->spin_credit <= 0 && clock_read_ns(CLOCK_MONOTONIC) - station->left_ns < spin_ns)
-        station->spin_credit++;
     if (--idle == 0)
         add_thread();
     if (active++ == 0 && !was_active)
@@ -111,7 +105,6 @@ static struct station *join(uint64_t id)
 static void leave(struct station *station)
 {
     pthread_mutex_lock(&lock);
-    station->left_ns = clock_read_ns(CLOCK_MONOTONIC);
     if (--station->threads == station->busy)
         arm(station);
     bool is_last = station->is_removed && station->threads == 0;
@@ -122,26 +115,44 @@ static void leave(struct station *station)
         free_station(station);
 }
 
+static ssize_t receive(const struct station *station, char *buffer)
+{
+    ssize_t got = read(station->connection->fd, buffer, KERNEL_REQUEST_MAX);
+    return got < 0 ? -errno : got;
+}
+
 /*
  * A program's next request mostly follows within microseconds, and waking a thread for it takes
- * longer than serving it. Spinning earns credit when it pays, and stops when it does not, as when
- * the caller needs this very processor.
+ * longer than serving it. After spins that do not pay, as when the caller needs this very
+ * processor, ever more turns are sat out.
  */
 static ssize_t spin(struct station *station, char *buffer)
 {
     ssize_t got = -EAGAIN;
-    if (station->spin_credit <= 0 || station->threads - station->busy > 1)
+    if (station->rests > 0) {
+        station->rests--;
         return got;
+    }
     if (++spinning <= processors / 2) {
-        int64_t until = clock_read_ns(CLOCK_MONOTONIC) + spin_ns;
+        int64_t until = clock_read_ns(CLOCK_MONOTONIC) + SPIN_NS;
         while (got == -EAGAIN && clock_read_ns(CLOCK_MONOTONIC) < until)
-            if ((got = read(station->connection->fd, buffer, KERNEL_REQUEST_MAX)) < 0)
-                got = -errno;
-        int credit = station->spin_credit;
-        station->spin_credit =
-            got == -EAGAIN ? (credit > 2 ? credit - 2 : -1) : MIN(credit + 1, SPIN_CREDIT_MAX);
+            got = receive(station, buffer);
+        station->failures = got != -EAGAIN ? 0 : MIN(station->failures + 1, FAILURES_MAX);
+        station->rests = (1 << station->failures) / 4;
     }
     spinning--;
+    return got;
+}
+
+/* Waits a little for the next request, unless another thread does or others need this one. */
+static ssize_t linger(struct station *station, char *buffer)
+{
+    if (station->threads - station->busy > 1)
+        return -EAGAIN;
+    ssize_t got = spin(station, buffer);
+    if (got == -EAGAIN && idle > 0 &&
+        poll(&(struct pollfd){station->connection->fd, POLLIN, 0}, 1, LINGER_MS) > 0)
+        got = receive(station, buffer);
     return got;
 }
 
@@ -158,10 +169,10 @@ static void serve(struct station *station, char *buffer)
 {
     struct connection *connection = station->connection;
     for (unsigned waiting = 0;;) {
-        ssize_t got = read(connection->fd, buffer, KERNEL_REQUEST_MAX);
-        if (got < 0 && (got = -errno) == -EAGAIN) {
+        ssize_t got = receive(station, buffer);
+        if (got == -EAGAIN) {
             waiting = 0;
-            got = spin(station, buffer);
+            got = linger(station, buffer);
         }
         if (got == -EAGAIN)
             return;
@@ -201,27 +212,10 @@ static void *work(void *buffer)
     }
 }
 
-/* A long spin is free only if nothing else wants the processor. */
-static void adapt_spin(int load)
-{
-    static int crowded_ticks;
-    char text[128];
-    ssize_t length = pread(load, text, sizeof text - 1, 0);
-    text[MAX(length, 0)] = '\0';
-    const char *field = strchr(text, '/');
-    while (field && field > text && field[-1] != ' ')
-        field--;
-    /* The count includes this thread. */
-    bool is_crowded = !field || strtoul(field, NULL, 10) > processors + 1;
-    crowded_ticks = is_crowded ? MIN(crowded_ticks + 1, 3) : MAX(crowded_ticks - 1, 0);
-    spin_ns = crowded_ticks >= 2 ? CROWDED_SPIN_NS : SPIN_NS;
-}
-
 /* Gets help for a connection whose threads have all been in one request for a whole tick. */
 static void *monitor(void *unused)
 {
     (void)unused;
-    int load = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
     pthread_mutex_lock(&lock);
     for (;;) {
         while (!was_active)
@@ -229,7 +223,6 @@ static void *monitor(void *unused)
         for (int quiet = 0; quiet < QUIET_TICKS; quiet++) {
             pthread_mutex_unlock(&lock);
             thread_sleep_us(TICK_US);
-            adapt_spin(load);
             pthread_mutex_lock(&lock);
             for (struct station *each = stations; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
