@@ -109,7 +109,7 @@ int spot_judge(const struct call *call, const struct spot *dir, const char *name
         child->verdict.level = VERDICT_DENY;
     else if (ruled && dir && dir->state)
         result = judge_step(judge, dir->state, name, flags, &child->verdict, &child->state);
-    else if (ruled && (path || child->is_top))
+    else if (ruled && (is_extra ? child->is_top : path != NULL))
         result = judge_from_root(judge, is_extra ? volume->path : path, flags, child);
     else if (ruled)
         child->verdict.level = VERDICT_HIDE;

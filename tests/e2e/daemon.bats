@@ -180,7 +180,7 @@ for i in range(10**9):
         file.flush()
         os.fsync(file.fileno())
     os.rename(file.name, "one/w/" + name)
-    print(name, flush=True)
+    os.write(1, name.encode() + b"\n")
     os.path.exists("one/w/host")' "$round$writer" >>synced 2>/dev/null 3>&- &
             load+=($!)
         done

@@ -258,6 +258,16 @@ fill() { head -c "$1" /dev/urandom >"$2"; }
     cmp before "$ledger"
 }
 
+@test "content that a crash has left without a run is collected at the next start" {
+    sbxfs run --out "$T/results" -- sh -c 'echo made >"$SBXFS_OUTBOX/file"'
+    wait_for eval '[[ -z $(ls "$T"/state/*/artifacts/runs) ]]'
+    sbxfs stop
+    content=$(echo "$T"/state/*/artifacts/content)
+    touch "$content/$(printf %064d 0)"
+    sbxfs run -- true
+    wait_for test ! -e "$content/$(printf %064d 0)"
+}
+
 @test "kill -9 during import, export and take loses nothing and delivers nothing twice" {
     sed -i 's/^  open:/  crash: {limits: {run-files: 6}}\n&/' "$SBXFS_POLICY"
     open_session crash

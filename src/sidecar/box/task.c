@@ -208,16 +208,16 @@ static void release(void *context)
 }
 
 /* A crash may have come between dropping a run's link and dropping the last one. */
-static void release_abandoned(void *context)
+static void collect(void *unused)
 {
-    release(context);
+    (void)unused;
     content_collect(sidecar.workspace.dir);
 }
 
 static void begin_release(struct task *task)
 {
     task->then = task_end;
-    worker_submit(task->run ? release : release_abandoned, on_loop, task);
+    worker_submit(release, on_loop, task);
 }
 
 static int clear_partial(struct task *task)
@@ -253,6 +253,7 @@ void tasks_start(void)
     DIR *dir = path ? opendir(path) : NULL;
     if (!dir)
         return;
+    worker_submit(collect, NULL, NULL);
     for (struct dirent *entry; (entry = readdir(dir));) {
         uint64_t id = strtoull(entry->d_name, NULL, 10);
         if (strcmp(entry->d_name, key_of(id).text) != 0)
