@@ -149,19 +149,67 @@ static void check_name(struct recheck *recheck, const char *name, uint32_t mask)
         drop_attributes(recheck, node);
 }
 
+static int drop_if_unknown(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    struct recheck *recheck = context;
+    autoheld struct held known = held_child(recheck->connection, recheck->held.node, name);
+    if (!known.node)
+        drop_entry(recheck, recheck->held.node, name);
+    return 0;
+}
+
+/* Nobody knows which missing names the kernel remembers, but only those that now exist matter. */
+static void drop_negatives(struct recheck *recheck)
+{
+    autoparent struct parent parent = {0};
+    if (parent_resolve(&recheck->call, node_id(recheck->connection, recheck->held.node), &parent) <
+        0)
+        return;
+    autobuffer struct buffer frame = {0};
+    if (parent.spot.place)
+        places_list(recheck->call.session, parent.spot.place, &frame);
+    for (size_t at = 0; at < frame.length; at += strlen(frame.data + at) + 1)
+        drop_if_unknown(recheck, frame.data + at, 0, 0);
+    if (parent_open(&recheck->call, &parent) == 0 && parent.open)
+        parent.open->ops->dir_list(parent.open, drop_if_unknown, recheck);
+}
+
+static void check_directory(struct recheck *recheck, unsigned sweep)
+{
+    struct node *dir = recheck->held.node;
+    struct spot *spot = &recheck->parent.spot;
+    pthread_mutex_lock(&recheck->connection->lock);
+    bool has_negatives = dir->directory->has_negatives;
+    pthread_mutex_unlock(&recheck->connection->lock);
+    /* Its watch may have ended unnoticed, or its mount may have other settings now. */
+    if (recheck->resolved == 0 && spot->verdict.level != VERDICT_HIDE)
+        recheck->resolved = resolve_prepare(&recheck->call, dir, spot);
+    if (has_negatives)
+        drop_negatives(recheck);
+    if (sweep & SWEEP_EXPIRE)
+        drop_attributes(recheck, dir);
+    recheck->is_changed = true;
+}
+
 /* The watch has ended with its directory, whose number may be a new one's by now. */
 static void retire(struct recheck *recheck, struct node *dir)
 {
-    HOLD(&recheck->connection->lock);
     /* The notice names only the number, and this may be that new directory. */
     if (!dir->directory->watcher.has_ended)
         return;
-    dir->directory->is_prepared = false;
-    dir->directory->trust = TRUST_NONE;
+    /* A draft may have its own directory there, and sandboxes are mounted on a volume's root. */
+    bool may_stay = dir->place || (dir->volume && dir->volume->draft_dir);
+    if (may_stay)
+        check_directory(recheck, SWEEP_EXPIRE);
+    HOLD(&recheck->connection->lock);
     if (dir->names)
         drop_entry(recheck, dir->names->dir, dir->names->name);
-    /* A draft may have its own directory there, and sandboxes are mounted on a volume's root. */
-    if (!dir->place && !(dir->volume && dir->volume->draft_dir))
+    if (may_stay && recheck->resolved == 0)
+        return;
+    dir->directory->is_prepared = false;
+    dir->directory->trust = TRUST_NONE;
+    if (!dir->place)
         node_retire(recheck->connection, dir);
 }
 
@@ -229,49 +277,6 @@ static void take_inventory(struct connection *connection, struct inventory *inve
         for (const struct alias *alias = node->names; alias; alias = alias->next)
             add_known(inventory, alias->dir, alias->name);
     }
-}
-
-static int drop_if_unknown(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    struct recheck *recheck = context;
-    autoheld struct held known = held_child(recheck->connection, recheck->held.node, name);
-    if (!known.node)
-        drop_entry(recheck, recheck->held.node, name);
-    return 0;
-}
-
-/* Nobody knows which missing names the kernel remembers, but only those that now exist matter. */
-static void drop_negatives(struct recheck *recheck)
-{
-    autoparent struct parent parent = {0};
-    if (parent_resolve(&recheck->call, node_id(recheck->connection, recheck->held.node), &parent) <
-        0)
-        return;
-    autobuffer struct buffer frame = {0};
-    if (parent.spot.place)
-        places_list(recheck->call.session, parent.spot.place, &frame);
-    for (size_t at = 0; at < frame.length; at += strlen(frame.data + at) + 1)
-        drop_if_unknown(recheck, frame.data + at, 0, 0);
-    if (parent_open(&recheck->call, &parent) == 0 && parent.open)
-        parent.open->ops->dir_list(parent.open, drop_if_unknown, recheck);
-}
-
-static void check_directory(struct recheck *recheck, unsigned sweep)
-{
-    struct node *dir = recheck->held.node;
-    struct spot *spot = &recheck->parent.spot;
-    pthread_mutex_lock(&recheck->connection->lock);
-    bool has_negatives = dir->directory->has_negatives;
-    pthread_mutex_unlock(&recheck->connection->lock);
-    /* Its watch may have ended unnoticed, or its mount may have other settings now. */
-    if (recheck->resolved == 0 && spot->verdict.level != VERDICT_HIDE)
-        recheck->resolved = resolve_prepare(&recheck->call, dir, spot);
-    if (has_negatives)
-        drop_negatives(recheck);
-    if (sweep & SWEEP_EXPIRE)
-        drop_attributes(recheck, dir);
-    recheck->is_changed = true;
 }
 
 static void adopt_directory(struct connection *connection, struct node *dir)

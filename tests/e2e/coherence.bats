@@ -270,3 +270,19 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     run -1 cat mnt/w/KEY
     contains "$output" 'Permission denied'
 }
+
+@test "a directory that the host makes anew is not taken to lack what the old one lacked" {
+    mkdir -p src/dir one two
+    policy <<<'mounts: {/w: {source: ./src, access: write}}'
+    mount.fuse.sbxfs policy.yaml one -o session=one,draft
+    mount.fuse.sbxfs policy.yaml two -o session=two
+    for i in {1..10}; do
+        [[ ! -e one/w/dir/$i && ! -e two/w/dir/$i ]]
+        rm -r src/dir
+        ((i % 2)) || sbxfs sync
+        mkdir src/dir
+        : >"src/dir/$i"
+        sbxfs sync
+        [[ -e one/w/dir/$i && -e two/w/dir/$i ]]
+    done
+}
