@@ -94,7 +94,7 @@ $ until grep '"event":"stdout"' ~/events; do sleep 0.1; done
 data: {"id":"s1","event":"stdout","data":"aGkK","runner":"builder"}
 $ send builder '{"op":"run.close","run":"job"}'
 {"ok":true,...}
-$ kill $(jobs -p); wait
+$ kill $(jobs -p) 2>/dev/null; wait
 ```
 
 # COMMANDS

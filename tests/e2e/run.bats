@@ -110,7 +110,9 @@ SBXFS_SESSION=default TERM=vt100 TMPDIR=/tmp TZ=UTC USER=root XDG_CACHE_HOME=$HO
 XDG_RUNTIME_DIR=/tmp/.runtime"
     start_inside 'touch started; sleep 9002'
     wait_for test -e a/started
-    run -1 grep -as 'hunter[2]' /proc/[0-9]*/cmdline
+    commands=$(cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ')
+    contains "$commands" 'sleep 9002'
+    lacks "$commands" hunter2
     equals "$(sbxfs run sbxfs --version)" "$(sbxfs --version)"
 }
 
