@@ -84,6 +84,17 @@ wait_for() {
 as_user() { setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"; }
 give_to_user() { chown -hR nobody:nogroup "$T"; }
 
+# Puts the new git that scripts/check installs first on the PATH. The prefix's bin would also bring
+# its own perl and openssl.
+use_new_git() {
+    local dir=/opt/sbxfs-test/git/libexec/git-core
+    if [[ ! -x $dir/git ]]; then
+        echo "$dir/git is missing; scripts/check installs it" >&2
+        return 1
+    fi
+    PATH=$dir:$PATH
+}
+
 # Writes stdin to $T/work/policy.yaml, and makes it the policy of later commands.
 policy() {
     cat >"$T/work/policy.yaml"
