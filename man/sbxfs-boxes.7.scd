@@ -28,8 +28,8 @@ pears,3
 *--out* _DIR_
 	When the command has ended, however it did, exports the outbox and takes
 	every artifact into _DIR_, which is made if it is missing. What cannot be
-	delivered is kept under _undelivered/_ in the workspace's state folder, and
-	the error gives the path. Without *--out* the outbox ends with the run.
+	delivered is kept; see UNDELIVERED RESULTS. Without *--out* the outbox ends
+	with the run.
 
 Neither follows a symbolic link that lies where a session can write, as an
 earlier run may have left it there.
@@ -49,6 +49,28 @@ Nothing is ever overwritten. A name that is in use gets a number:
 $ sbxfs run --out ~/results -- sh -c 'date | sbxfs put --name sorted.csv -'
 sbxfs: .../results: the name sorted.csv is not free there, so the new file is sorted-2.csv
 ```
+
+# UNDELIVERED RESULTS
+
+*--out* delivers even if the command was ended by *sbxfs stop* or by the death
+of the daemon. If the delivery fails, the session is closed, or *sbxfs run* or
+the keeper is killed, the rest is kept in _undelivered/RUN_ in the workspace's
+state folder. So are the files that children add after the command has ended, under
+*--keep-children*. If every process was killed, that happens when the workspace
+next starts.
+
+The run's error gives the path. If the run could not, the next *sbxfs run* does,
+once. *sbxfs status* lists these folders until you remove them. In one of them:
+
+_NAME_
+	An artifact that was exported and not taken.
+
+_outbox/_
+	What was still in the outbox, as the job left it.
+
+_artifacts/_
+	The artifacts, if they could not be copied, as on a full disk. Each file is
+	named by its SHA-256, and _ledger.json_ has the names.
 
 # FROM AN APPLICATION
 

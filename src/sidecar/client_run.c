@@ -102,6 +102,7 @@ static int fill_plan(struct client_run *run, struct error *err)
         .session_id = (uint64_t)json_integer_value(json_object_get(run->answer, "session_id")),
         .session = answered(run, "session"),
         .run = answered(run, "run"),
+        .run_id = (uint64_t)json_integer_value(json_object_get(run->answer, "run_id")),
         .first_mount = run->first_mount,
         .extras = run->grant.extras,
         .extra_count = run->grant.extra_count,

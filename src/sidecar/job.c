@@ -280,6 +280,7 @@ static int fill_plan(struct job *job, struct error *err)
         .session_id = session->id,
         .session = session->name,
         .run = job->run->name,
+        .run_id = job->run->id,
         .view = job->view,
         .first_mount = job->first_path,
         .extras = job->grant.extras,

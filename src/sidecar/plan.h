@@ -11,6 +11,7 @@ struct plan {
     uint64_t session_id;   /* for base/layout.h */
     const char *session;
     const char *run;
+    uint64_t run_id;
     /* Where the session's DAEMON_VIEW_SANDBOX is mounted. It has allow_other if root mounted it. */
     const char *view;
     const char *first_mount; /* the first workspace path that the session may use, or NULL */

@@ -272,7 +272,9 @@ static int admit(struct request *request, struct error *err)
                                    request->operation->name, err);
     if (result < 0)
         return result;
-    if (lifetime.stopping && !(request->operation->flags & OPERATION_INTERNAL))
+    unsigned exempt =
+        OPERATION_INTERNAL | (caller->kind == CALLER_OWNER ? OPERATION_WHEN_STOPPING : 0);
+    if (lifetime.stopping && !(request->operation->flags & exempt))
         return error_code(err, "unavailable", "the workspace is stopping");
     if (caller->session && caller->session->closing)
         return error_code(err, "session_not_ready", "session %s is closing", caller->session->name);

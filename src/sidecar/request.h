@@ -89,6 +89,7 @@ enum {
     OPERATION_WHEN_REVOKED = 1, /* a client may use it on its sessions of a profile that it lost */
     OPERATION_UNCOUNTED = 2, /* it gets past a session's limit on requests in flight: exec.abort */
     OPERATION_INTERNAL = 4,  /* between the programs of one build; not a part of the protocol */
+    OPERATION_WHEN_STOPPING = 8, /* the owner may use it while the workspace is stopping */
 };
 
 struct operation {

@@ -8,6 +8,7 @@
 #include "base/layout.h"
 #include "base/tree.h"
 #include "sidecar/box/quota.h"
+#include "sidecar/box/task.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
 
@@ -270,7 +271,6 @@ static void after_removal(void *context)
 
 static void dismantle(struct run *run)
 {
-    run->removing = true;
     FAMILIES_NOTIFY(run_closed, run);
     struct error err;
     if (run->session && daemon_drop_run(sidecar.daemon, run->session->id, run->name, &err) < 0 &&
@@ -293,8 +293,9 @@ void run_settle(struct run *run)
         return;
     json_decref(steal_pointer(&run->grant));
     run->closing |= run->transient;
-    if (run->closing)
-        dismantle(run);
+    run->removing = run->closing;
+    if (run->removing)
+        tasks_keep_results(run, dismantle);
 }
 
 void run_close(struct run *run, outcome_fn *done, void *context)

@@ -18,12 +18,13 @@ static void on_ready(void *context, const struct error *err)
     if (hold->caller)
         hold_note_process(hold, CLIENT, hold->caller->pid);
     hold_save(hold);
-    request_reply(request,
-                  json_pack("{ss sI ss ss ss? so sO?}", "session", job->session->name, "session_id",
-                            (json_int_t)job->session->id, "profile", job->session->profile, "run",
-                            job->run->name, "view", view_name(job->session, hold->namespace),
-                            "first", grant_encode_path(job->plan.first_mount), "allow",
-                            job->session->allow));
+    request_reply(request, json_pack("{ss sI ss ss sI ss? so sO?}", "session", job->session->name,
+                                     "session_id", (json_int_t)job->session->id, "profile",
+                                     job->session->profile, "run", job->run->name, "run_id",
+                                     (json_int_t)job->run->id, "view",
+                                     view_name(job->session, hold->namespace), "first",
+                                     grant_encode_path(job->plan.first_mount), "allow",
+                                     job->session->allow));
     hold_settle(hold);
 }
 

@@ -121,6 +121,102 @@ load boxes
     done
 }
 
+# usage: start_job [COMMAND]...   Runs a job, through COMMAND, that has exported one file and has a
+# second in its outbox when this returns. Sets $runner, and leaves its stderr in $T/stderr.
+start_job() {
+    rm -rf a/began out
+    "$@" sbxfs run --out out -- sh -c 'cd $SBXFS_OUTBOX && echo 1 >first && sbxfs export >/dev/null &&
+        echo 2 >second && touch /a/began && exec sleep 4242' 2>"$T/stderr" 3>&- &
+    runner=$!
+    wait_for test -e a/began
+}
+
+status_of() { "${@:2}" sbxfs status --json | jq -r "$1"; }
+has_kept() { [[ $(status_of '.undelivered | length') == "$1" ]]; }
+ends_with() {
+    local code=0
+    wait "$runner" || code=$?
+    equals "$code" "$1"
+}
+
+@test "results arrive after the daemon's death, and after a stop" {
+    for ending in 'kill -9 "$(status_of .daemon.pid)"' 'sbxfs stop'; do
+        start_job
+        eval "$ending"
+        wait "$runner" || true
+        equals "$(cat out/{first,second} | xargs)" "1 2"
+        equals "$(ls -A "$T"/state/*/undelivered)" ""
+    done
+}
+
+@test "results are kept when the keeper is killed, and the error says where" {
+    give_to_user
+    start_job as_user
+    kill -9 "$(status_of .keeper.pid as_user)"
+    ends_with 125
+    kept=$(sed -n 's/.*what was not delivered is in //p' "$T/stderr")
+    equals "$(cat "$kept"/{first,outbox/second} | xargs)" "1 2"
+    equals "$(as_user sbxfs run -- true 2>&1)" ""
+    equals "$(status_of '.undelivered[]' as_user)" "$kept"
+}
+
+@test "results are kept when the run is killed, alone or with all else, and the next run says where" {
+    for others in empty '.keeper.pid, .sidecar.pid, .daemon.pid'; do
+        start_job
+        mapfile -t pids < <(status_of "$others")
+        kill -STOP "$runner" "${pids[@]}"
+        kill -9 "$runner" "${pids[@]}"
+        ends_with 137
+        wait_for sbxfs sessions
+        wait_for compgen -G "$T/state/*/undelivered/*.unreported"
+        kept=$(status_of '.undelivered[]')
+        equals "$(cat "$kept"/{first,outbox/second} | xargs)" "1 2"
+        contains "$(sbxfs status)" "not delivered, kept in $kept"
+        contains "$(sbxfs run -- true 2>&1)" "the rest is in $kept"
+        equals "$(sbxfs run -- true 2>&1)" ""
+        wait_for eval 'sbxfs log | grep -qF "$kept"'
+        rm -r "$kept"
+    done
+}
+
+@test "results are kept when the session is closed, and when a suspended run outlasts it" {
+    for signal in CONT STOP; do
+        start_job
+        kill -"$signal" "$runner"
+        sbxfs close default
+        kill -CONT "$runner" 2>/dev/null || true
+        wait "$runner" || true
+        kept=$(sed -n 's/.*what was not delivered is in //p' "$T/stderr")
+        equals "$(cat "$kept"/{first,outbox/second} | xargs)" "1 2"
+    done
+}
+
+@test "results are kept although the state's disk is full" {
+    mkdir -m 700 "$T/state"
+    mount -t tmpfs -o size=8M,mode=700 tmpfs "$T/state"
+    start_job
+    keeper=$(status_of .keeper.pid)
+    run -1 cp /dev/zero "$T/state/filler"
+    kill -STOP "$runner"
+    kill -9 "$keeper"
+    wait_for eval '! pgrep -x sbxfs-sidecar'
+    run -1 cp /dev/zero "$T/state/more"
+    kill -CONT "$runner"
+    ends_with 125
+    kept=$(sed -n 's/.*what was not delivered is in //p' "$T/stderr")
+    digest=$(jq -r '.artifacts[] | select(.name == "first").sha256' "$kept/artifacts/ledger.json")
+    equals "$(cat "$kept/artifacts/$digest" "$kept/outbox/second" | xargs)" "1 2"
+}
+
+@test "what children add to the outbox after the command has ended is kept" {
+    sbxfs run --keep-children --out out -- sh -c 'cd $SBXFS_OUTBOX && echo 1 >first
+        (until [ -e /a/go ]; do sleep 0.05; done; echo 2 >second) >/dev/null 2>&1 &' 3>&-
+    equals "$(listing out)" first
+    touch a/go
+    wait_for has_kept 1
+    equals "$(cat "$(status_of '.undelivered[]')/outbox/second")" 2
+}
+
 @test "what is over the quota at the end is kept, and the error says where" {
     run -125 sbxfs run --profile small --out out -- sh -c 'cd $SBXFS_OUTBOX
         head -c 1000 /dev/urandom | tee a >b && sbxfs export >/dev/null && head -c 1000 /dev/zero >c'
@@ -130,6 +226,8 @@ load boxes
 
 @test "an outbox without --out, and an --out without files, are both pointed out" {
     run -0 sbxfs run -- sbxfs put /a/file
+    contains "$output" "--out DIR would keep them"
+    run -0 sbxfs run -- sh -c 'sbxfs put /a/file && sbxfs export'
     contains "$output" "--out DIR would keep them"
     run -0 sbxfs run --out out -- true
     contains "$output" "left no file"

@@ -1,6 +1,5 @@
 #include "cli/box/roundtrip.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include "cli/workspace/output.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/quota.h"
+#include "sidecar/box/undelivered.h"
 #include "sidecar/client.h"
 
 enum {
@@ -30,7 +30,10 @@ struct input {
 struct roundtrip {
     const char *out_given;
     char *out; /* its real path, from before the command could change what leads there */
-    bool quiet;
+    const char *policy;
+    /* From before the command starts, because a workspace that is stopping accepts no client. */
+    struct client *client;
+    bool quiet, keeps_children;
     struct usage offered; /* by the export */
     size_t input_count;
     struct input inputs[];
@@ -51,6 +54,11 @@ static int open_input(const struct plan *plan, struct input *input, struct error
     return 0;
 }
 
+static struct run_location location_of(const struct plan *plan)
+{
+    return (struct run_location){plan->workspace, plan->session_id, plan->run_id, plan->run};
+}
+
 static int prepare_output(const struct plan *plan, struct roundtrip *trip, struct error *err)
 {
     trip->out = host_path_resolve(plan, trip->out_given, err);
@@ -64,7 +72,10 @@ static int prepare_output(const struct plan *plan, struct roundtrip *trip, struc
         return error_system(err, result, "--out %s", trip->out_given);
     if (!text_is_utf8(trip->out, strlen(trip->out)))
         return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
-    return 0;
+    if (!(trip->client = client_open_policy(trip->policy, err)))
+        return error_value(err->number);
+    const struct run_location where = location_of(plan);
+    return undelivered_expect(&where, err);
 }
 
 struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *err)
@@ -75,6 +86,8 @@ struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *
         return NULL;
     }
     trip->out_given = arguments_get(args, "out");
+    trip->policy = arguments_get(args, "policy");
+    trip->keeps_children = arguments_get(args, "keep-children");
     trip->quiet = arguments_get(args, "quiet");
     size_t cursor = 0;
     for (const char *path; (path = arguments_next(args, "in", &cursor));)
@@ -88,14 +101,9 @@ void roundtrip_free(struct roundtrip *trip)
         return;
     for (size_t i = 0; i < trip->input_count; i++)
         close_fd(&trip->inputs[i].fd);
+    client_close(trip->client);
     free(trip->out);
     free(trip);
-}
-
-static char *box_path(const struct plan *plan, const char *box)
-{
-    autofree char *part = text_format("runs/%s/%s", plan->run, box);
-    return part ? layout_session(plan->workspace, plan->session_id, part) : NULL;
 }
 
 static int create_in_inbox(int inbox, const struct input *input)
@@ -156,7 +164,8 @@ int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct err
         result = prepare_output(plan, trip, err);
     if (result < 0 || trip->input_count == 0)
         return result;
-    autofree char *path = box_path(plan, "inbox");
+    autofree char *part = text_format("runs/%s/inbox", plan->run);
+    autofree char *path = part ? layout_session(plan->workspace, plan->session_id, part) : NULL;
     autoclose int inbox = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (inbox < 0)
         return error_system(err, errno, "cannot open the run's inbox");
@@ -168,19 +177,6 @@ int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct err
         close_fd(&trip->inputs[i].fd);
     }
     return result;
-}
-
-static bool holds_something(const char *path)
-{
-    DIR *dir = path ? opendir(path) : NULL;
-    if (!dir)
-        return false;
-    struct dirent *entry;
-    while ((entry = readdir(dir)) && path_is_dot(entry->d_name))
-        continue;
-    bool found = entry;
-    closedir(dir);
-    return found;
 }
 
 static struct usage total_of(const json_t *result)
@@ -256,44 +252,46 @@ static void report_delivery(const struct roundtrip *trip, const json_t *result)
                progress_size(total.size).text, trip->out_given);
 }
 
-/* The run is about to close, and would take the command's work with it. */
-static int rescue(struct client *client, const struct plan *plan, const char *outbox,
-                  struct error *err)
+static int deliver_results(struct roundtrip *trip, const char *run, struct error *err)
 {
-    struct error ignored;
-    autofree char *dir = text_format("%s/undelivered/%s", plan->workspace, plan->run);
-    autofree char *rest = dir ? path_join(dir, "outbox") : NULL;
-    if (rest && file_make_dirs(dir, 0700) == 0) {
-        if (holds_something(outbox) && rename(outbox, rest) < 0)
-            report("cannot keep the outbox: %s", strerror(errno));
-        json_decref(client ? take(client, plan->run, dir, &ignored) : NULL);
-        if (rmdir(dir) < 0)
-            return error_set(err, err->number, "%s; what was not delivered is in %s", err->message,
-                             dir);
-    }
-    return error_value(err->number);
+    /* If the export fails, what the command exported by itself is still to be delivered. */
+    struct error export_error;
+    bool exported = export_outbox(trip, trip->client, run, &export_error) == 0;
+    autojson json_t *result = take(trip->client, run, trip->out, err);
+    if (result && (exported || total_of(result).files))
+        report_delivery(trip, result);
+    if (!exported)
+        *err = export_error;
+    return result && exported ? 0 : error_value(err->number);
+}
+
+/* Adds to `err` where the results are. The sidecar may be dead, so this process keeps them. */
+static int keep_results(const struct run_location *where, struct error *err)
+{
+    struct error problem;
+    if (undelivered_keep(where, &problem) < 0)
+        report("%s", problem.message);
+    autofree char *dir = undelivered_find(where->workspace, where->run);
+    if (!dir)
+        return error_value(err->number);
+    undelivered_mark_reported(where->workspace, where->run);
+    return error_set(err, err->number, "%s; what was not delivered is in %s", err->message, dir);
 }
 
 int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
                      const struct plan *plan, struct error *err)
 {
-    autofree char *outbox = box_path(plan, "outbox");
+    const struct run_location where = location_of(plan);
+    int result = 0;
     if (!trip->out) {
-        if (holds_something(outbox))
+        if (undelivered_exists(&where))
             report("the files in the outbox end with this run; --out DIR would keep them");
-        return 0;
+    } else if (deliver_results(trip, plan->run, err) < 0) {
+        result = keep_results(&where, err);
+    } else if (!trip->keeps_children) {
+        /* Children that go on can add files, which the sidecar keeps when the last has ended. */
+        undelivered_cancel(&where);
     }
-    /* A connection of its own, because the sidecar may have restarted while the command ran. */
-    autoclient struct client *client = client_open_running(workspace, err);
-    if (!client)
-        return rescue(NULL, plan, outbox, err);
-    /* If the export fails, what the command exported by itself is still to be delivered. */
-    struct error export_error;
-    bool exported = export_outbox(trip, client, plan->run, &export_error) == 0;
-    autojson json_t *result = take(client, plan->run, trip->out, err);
-    if (result && (exported || total_of(result).files))
-        report_delivery(trip, result);
-    if (!exported)
-        *err = export_error;
-    return result && exported ? 0 : rescue(client, plan, outbox, err);
+    undelivered_report(workspace->dir);
+    return result;
 }

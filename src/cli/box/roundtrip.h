@@ -8,13 +8,14 @@
 
 struct roundtrip;
 
-/* Reads the flags. With neither --in nor --out, these calls cost one look at the outbox. */
+/* Reads the flags. With neither --in nor --out, these calls cost a few looks at the state. */
 struct roundtrip *roundtrip_prepare(const struct arguments *args, struct error *err);
 /* Once the run is prepared, and before its command starts: fills the inbox, and makes --out. */
 must_check int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct error *err);
 /*
  * Once the command has ended, however it did, and while the run is still open. What cannot be
- * delivered is kept in the workspace's state folder, and the error says where.
+ * delivered is kept in the workspace's state folder, and the error says where. It also names
+ * what was kept of earlier runs that could not say so themselves.
  */
 must_check int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
                                 const struct plan *plan, struct error *err);

@@ -1,6 +1,7 @@
 /* sbxfs status. */
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
+#include "sidecar/box/undelivered.h"
 
 static json_t *describe_stopped(const struct workspace *workspace)
 {
@@ -37,6 +38,10 @@ static void print_status(const json_t *status)
                 output_text(status, "policy"),
                 is_set(status, "policy_changed") ? " (changed since it was loaded)" : "");
     output_line("state:     %s", output_text(status, "state"));
+    const json_t *undelivered = json_object_get(status, "undelivered");
+    for (size_t i = 0; i < json_array_size(undelivered); i++)
+        output_line("results:   not delivered, kept in %s",
+                    json_string_value(json_array_get(undelivered, i)));
     if (!is_set(status, "running")) {
         output_line("status:    not running");
         return;
@@ -68,6 +73,7 @@ static int status_main(const struct arguments *args)
     if (!status)
         return command_fail(&err);
     json_object_set_new(status, "running", json_boolean(client));
+    json_object_set_new(status, "undelivered", undelivered_list(workspace.dir));
     if (arguments_get(args, "json"))
         output_json(status);
     else

@@ -37,8 +37,8 @@ static const struct operation operations[] = {
     {"run.bind", MANAGERS, bind_fields, box_run_bind},
     {"run.close", MANAGERS, close_fields, box_run_close, OPERATION_WHEN_REVOKED},
     {"inbox.import", CALLER_ANY, import_fields, box_inbox_import},
-    {"outbox.export", CALLER_ANY, export_fields, box_outbox_export},
-    {"artifact.take", MANAGERS, take_fields, box_artifact_take},
+    {"outbox.export", CALLER_ANY, export_fields, box_outbox_export, OPERATION_WHEN_STOPPING},
+    {"artifact.take", MANAGERS, take_fields, box_artifact_take, OPERATION_WHEN_STOPPING},
     {NULL},
 };
 

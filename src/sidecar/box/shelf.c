@@ -1,8 +1,10 @@
 #include "sidecar/box/shelf.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -23,6 +25,13 @@ static const char *const state_names[] = {
     [ARTIFACT_PLACING] = "placing",
     [ARTIFACT_TAKEN] = "taken",
 };
+
+struct shelf_key shelf_key_of(uint64_t run_id)
+{
+    struct shelf_key key;
+    snprintf(key.text, sizeof key.text, "%" PRIu64, run_id);
+    return key;
+}
 
 char *shelf_path(const char *workspace, const char *key)
 {
@@ -146,6 +155,9 @@ struct shelf *shelf_open(const char *workspace, const char *key, struct error *e
     shelf->fd = shelf->dir ? open_folder(shelf->dir) : -ENOMEM;
     shelf->content = content ? open_folder(content) : -ENOMEM;
     int result = shelf->fd < 0 ? shelf->fd : shelf->content;
+    /* NFS cannot lock a directory. The sidecar's own tasks take turns without the lock. */
+    while (result >= 0 && flock(shelf->fd, LOCK_EX) < 0 && errno == EINTR)
+        continue;
     if (result < 0)
         error_system(err, result, "cannot open the run's files");
     else if (read_ledger(shelf, err) == 0)

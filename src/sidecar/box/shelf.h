@@ -7,7 +7,7 @@
  *   artifacts/runs/KEY/SHA256         an artifact's content (box/content.h)
  *   artifacts/runs/KEY/partial/       work in progress, which nothing relies on
  *
- * Every call may wait for the disk. The caller lets one thread at a time at each shelf.
+ * Every call may wait for the disk. An open shelf is locked, because `sbxfs run` opens it too.
  */
 #pragma once
 
@@ -53,6 +53,11 @@ struct shelf {
     size_t artifact_count;
 };
 
+struct shelf_key {
+    char text[24];
+};
+
+struct shelf_key shelf_key_of(uint64_t run_id);
 /* The folder of all shelves, or with a `key` that of one. The caller frees it. */
 char *shelf_path(const char *workspace, const char *key);
 char *shelf_content_path(const char *workspace);

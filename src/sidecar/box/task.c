@@ -6,6 +6,7 @@
 
 #include "sidecar/box/content.h"
 #include "sidecar/box/deliver.h"
+#include "sidecar/box/undelivered.h"
 #include "sidecar/worker.h"
 
 /* The tasks of one run. The first has the turn. */
@@ -18,17 +19,6 @@ struct lane {
 };
 
 static struct lane *lanes;
-
-struct key {
-    char text[24];
-};
-
-static struct key key_of(uint64_t run_id)
-{
-    struct key key;
-    snprintf(key.text, sizeof key.text, "%" PRIu64, run_id);
-    return key;
-}
 
 static struct lane *find_lane(uint64_t run_id)
 {
@@ -171,7 +161,7 @@ void task_end(struct task *task)
 static int open_shelf(struct task *task)
 {
     struct error *err = &task->refusal.error;
-    task->shelf = shelf_open(sidecar.workspace.dir, key_of(task->run_id).text, err);
+    task->shelf = shelf_open(sidecar.workspace.dir, shelf_key_of(task->run_id).text, err);
     return task->shelf ? deliver_settle(task->shelf, err) : error_value(err->number);
 }
 
@@ -201,7 +191,7 @@ static void release(void *context)
     struct task *task = context;
     if (open_shelf(task) == -ENOTSUP)
         return;
-    int result = content_release(sidecar.workspace.dir, key_of(task->run_id).text);
+    int result = content_release(sidecar.workspace.dir, shelf_key_of(task->run_id).text);
     if (result < 0)
         report("cannot remove the artifacts of run %" PRIu64 ": %s", task->run_id,
                strerror(-result));
@@ -237,7 +227,7 @@ static const struct task_kind recovery_kind = {sizeof(struct task), begin_recove
 void tasks_run_closed(struct run *run)
 {
     struct lane *lane = find_lane(run->id);
-    autofree char *shelf = shelf_path(sidecar.workspace.dir, key_of(run->id).text);
+    autofree char *shelf = shelf_path(sidecar.workspace.dir, shelf_key_of(run->id).text);
     if (!lane && shelf && access(shelf, F_OK) < 0)
         return;
     if (lane && lane->tasks && lane->tasks->kind->abort)
@@ -245,6 +235,62 @@ void tasks_run_closed(struct run *run)
     struct task *task = task_new(&release_kind, NULL, run, NULL);
     if (task)
         task_queue(task);
+}
+
+struct keeping {
+    struct task task;
+    struct run_location where;
+    void (*then)(struct run *run);
+    char *dir; /* where the results are now; NULL if there were none */
+};
+
+static void keep_results(void *context)
+{
+    struct keeping *self = context;
+    self->task.status = undelivered_keep(&self->where, &self->task.refusal.error);
+    self->dir = undelivered_find(self->where.workspace, self->where.run);
+}
+
+static void after_keeping(void *context)
+{
+    struct keeping *self = context;
+    struct run *run = self->task.run;
+    const char *failure = self->task.status < 0 ? self->task.refusal.error.message : NULL;
+    autofree char *dir = self->dir;
+    if (failure)
+        report("%s", failure);
+    if (failure || dir)
+        session_record(run->session, &(struct audit_record){.kind = LOG_NOTE,
+                                                            .run = run->name,
+                                                            .action = "undelivered",
+                                                            .detail = failure ? failure : dir});
+    self->then(run);
+    task_end(&self->task);
+}
+
+static void begin_keeping(struct task *task)
+{
+    worker_submit(keep_results, after_keeping, task);
+}
+
+void tasks_keep_results(struct run *run, void (*then)(struct run *run))
+{
+    static const struct task_kind kind = {sizeof(struct keeping), begin_keeping,
+                                          .after_close = true};
+    const struct run_location where = {sidecar.workspace.dir, run->session ? run->session->id : 0,
+                                       run->id, run->name};
+    /* A client chooses the names of other runs, and could choose that of an `sbxfs run`. */
+    if (!run->transient || !run->session || !undelivered_is_expected(&where)) {
+        then(run);
+        return;
+    }
+    /* Without memory the run stays as it is, for the next sidecar to close. */
+    struct keeping *self = task_new(&kind, NULL, run, NULL);
+    if (!self)
+        return;
+    self->where = where;
+    self->then = then;
+    task_queue(&self->task);
 }
 
 void tasks_start(void)
@@ -256,7 +302,7 @@ void tasks_start(void)
     worker_submit(collect, NULL, NULL);
     for (struct dirent *entry; (entry = readdir(dir));) {
         uint64_t id = strtoull(entry->d_name, NULL, 10);
-        if (strcmp(entry->d_name, key_of(id).text) != 0)
+        if (strcmp(entry->d_name, shelf_key_of(id).text) != 0)
             continue;
         struct run *run = run_by_id(id);
         struct task *task = task_new(run ? &recovery_kind : &release_kind, NULL, run, NULL);

@@ -50,6 +50,12 @@ void task_end(struct task *task);
 /* Adds a line to the session's audit log when the task ends. A worker may call. */
 void task_note(struct task *task, const char *action, const char *path, const char *detail);
 
+/*
+ * For a run that is about to be removed: keeps what `sbxfs run --out` has not delivered (see
+ * box/undelivered.h). It calls `then` afterwards, perhaps before it returns.
+ */
+void tasks_keep_results(struct run *run, void (*then)(struct run *run));
+
 /* For the family's hooks. They remove the shelves of runs that have closed. */
 void tasks_start(void);
 void tasks_run_closed(struct run *run);

@@ -1,0 +1,212 @@
+#include "sidecar/box/undelivered.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/layout.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sidecar/box/deliver.h"
+#include "sidecar/box/names.h"
+
+#define EXPECTED ".expected"
+#define UNREPORTED ".unreported"
+
+static char *path_of(const char *workspace, const char *run, const char *suffix)
+{
+    return text_format("%s/undelivered/%s%s", workspace, run, suffix);
+}
+
+static bool has_entries(const char *path)
+{
+    DIR *dir = path ? opendir(path) : NULL;
+    if (!dir)
+        return false;
+    struct dirent *entry;
+    while ((entry = readdir(dir)) && path_is_dot(entry->d_name))
+        continue;
+    bool found = entry;
+    closedir(dir);
+    return found;
+}
+
+static char *outbox_of(const struct run_location *where)
+{
+    autofree char *part = text_format("runs/%s/outbox", where->run);
+    return part ? layout_session(where->workspace, where->session_id, part) : NULL;
+}
+
+bool undelivered_exists(const struct run_location *where)
+{
+    const struct shelf_key key = shelf_key_of(where->run_id);
+    autofree char *outbox = outbox_of(where), *path = shelf_path(where->workspace, key.text);
+    bool found = has_entries(outbox);
+    struct shelf *shelf =
+        !found && has_entries(path) ? shelf_open(where->workspace, key.text, NULL) : NULL;
+    for (size_t i = 0; shelf && i < shelf->artifact_count; i++)
+        found |= shelf->artifacts[i].state == ARTIFACT_OFFERED;
+    shelf_close(shelf);
+    return found;
+}
+
+int undelivered_expect(const struct run_location *where, struct error *err)
+{
+    autofree char *dir = path_of(where->workspace, where->run, "");
+    autofree char *mark = path_of(where->workspace, where->run, EXPECTED);
+    int result = dir && mark ? file_make_dirs(dir, 0700) : -ENOMEM;
+    autoclose int fd = result < 0 ? -1 : open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(err, result < 0 ? result : errno, "cannot write to %s",
+                            where->workspace);
+    return 0;
+}
+
+bool undelivered_is_expected(const struct run_location *where)
+{
+    autofree char *mark = path_of(where->workspace, where->run, EXPECTED);
+    return !mark || access(mark, F_OK) == 0;
+}
+
+void undelivered_cancel(const struct run_location *where)
+{
+    autofree char *dir = path_of(where->workspace, where->run, "");
+    autofree char *mark = path_of(where->workspace, where->run, EXPECTED);
+    if (dir && mark && rmdir(dir) == 0)
+        unlink(mark);
+}
+
+/* Renames the directory `from` to the first free numbering of `name` in `dir`. */
+static int move_into(const char *from, const char *dir, const char *name, struct error *err)
+{
+    for (unsigned number = 1;; number++) {
+        autofree char *numbered = name_numbered(name, number);
+        autofree char *to = numbered ? path_join(dir, numbered) : NULL;
+        if (to && rename(from, to) == 0)
+            return 0;
+        if (!to || (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR))
+            return error_system(err, errno, "cannot move %s to %s", from, dir);
+    }
+}
+
+static int keep_outbox(const struct run_location *where, const char *dir, struct error *err)
+{
+    autofree char *outbox = outbox_of(where);
+    if (!outbox)
+        return error_system(err, ENOMEM, "cannot keep the outbox");
+    /* The job can change this mode, and moving a directory takes the permission to write it. */
+    if (chmod(outbox, 0700) < 0 && errno == ENOENT)
+        return 0;
+    return has_entries(outbox) ? move_into(outbox, dir, "outbox", err) : 0;
+}
+
+static int deliver_offered(struct shelf *shelf, const char *dir, struct error *err)
+{
+    autofree bool *chosen = calloc(shelf->artifact_count + 1, sizeof *chosen);
+    if (!chosen)
+        return error_system(err, ENOMEM, "cannot keep the artifacts");
+    int result = deliver_settle(shelf, err);
+    for (size_t i = 0; i < shelf->artifact_count; i++)
+        chosen[i] = shelf->artifacts[i].state == ARTIFACT_OFFERED;
+    if (result < 0 || !memchr(chosen, true, shelf->artifact_count))
+        return result;
+    return deliver(shelf, chosen, dir, err);
+}
+
+static int keep_artifacts(const struct run_location *where, const char *dir, struct error *err)
+{
+    const struct shelf_key key = shelf_key_of(where->run_id);
+    autofree char *path = shelf_path(where->workspace, key.text);
+    if (!path)
+        return error_system(err, ENOMEM, "cannot keep the artifacts");
+    if (access(path, F_OK) < 0)
+        return 0;
+    struct shelf *shelf = shelf_open(where->workspace, key.text, err);
+    /* On a full disk nothing can be copied, but the stored content and its ledger can be moved. */
+    int result =
+        shelf && deliver_offered(shelf, dir, err) == 0 ? 0 : move_into(path, dir, "artifacts", err);
+    shelf_close(shelf);
+    return result;
+}
+
+int undelivered_keep(const struct run_location *where, struct error *err)
+{
+    autofree char *dir = path_of(where->workspace, where->run, "");
+    autofree char *mark = path_of(where->workspace, where->run, EXPECTED);
+    autofree char *unreported = path_of(where->workspace, where->run, UNREPORTED);
+    autoclose int lock = dir && mark && unreported ? open(mark, O_RDWR | O_CLOEXEC) : -1;
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
+        return errno == ENOENT ? 0 : error_system(err, errno, "cannot keep the run's results");
+    if (!undelivered_is_expected(where))
+        return 0;
+
+    /* The user may have removed the folder, which was empty. */
+    int result = file_make_dirs(dir, 0700);
+    if (result < 0)
+        return error_system(err, result, "cannot make %s", dir);
+    result = keep_outbox(where, dir, err);
+    int kept = keep_artifacts(where, dir, result < 0 ? NULL : err);
+    if (result < 0 || kept < 0)
+        return result < 0 ? result : kept;
+    if (rmdir(dir) == 0 || rename(mark, unreported) < 0)
+        unlink(mark);
+    return 0;
+}
+
+char *undelivered_find(const char *workspace, const char *run)
+{
+    autofree char *dir = path_of(workspace, run, "");
+    return dir && has_entries(dir) ? steal_pointer(&dir) : NULL;
+}
+
+static DIR *open_folder(const char *workspace)
+{
+    autofree char *path = path_of(workspace, "", "");
+    return path ? opendir(path) : NULL;
+}
+
+json_t *undelivered_list(const char *workspace)
+{
+    json_t *list = json_array();
+    DIR *folder = open_folder(workspace);
+    if (!folder)
+        return list;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        autofree char *dir =
+            path_is_dot(entry->d_name) ? NULL : undelivered_find(workspace, entry->d_name);
+        if (dir)
+            json_array_append_new(list, json_text(dir));
+    }
+    closedir(folder);
+    return list;
+}
+
+void undelivered_mark_reported(const char *workspace, const char *run)
+{
+    autofree char *unreported = path_of(workspace, run, UNREPORTED);
+    if (unreported)
+        unlink(unreported);
+}
+
+void undelivered_report(const char *workspace)
+{
+    DIR *folder = open_folder(workspace);
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        if (!text_ends_with(entry->d_name, UNREPORTED))
+            continue;
+        autofree char *run = strndup(entry->d_name, strlen(entry->d_name) - strlen(UNREPORTED));
+        autofree char *dir = run ? undelivered_find(workspace, run) : NULL;
+        if (dir)
+            report(
+                "an earlier run ended before it could deliver all its results; the rest is in %s",
+                dir);
+        if (run)
+            undelivered_mark_reported(workspace, run);
+    }
+    closedir(folder);
+}
