@@ -101,7 +101,9 @@ $ kill $(jobs -p) 2>/dev/null; wait
 
 The hub keeps its members and artifacts in the folder _hub_ of the state directory. *enrol*,
 *client* and *revoke* edit that folder, whether or not the hub is running, and take effect before
-its next decision. Runners and clients share one set of names; _any_ and _owner_ are reserved.
+its next decision. A change is on the disk when the command returns. After an upgrade from 0.1.0,
+restart the hub before you use them. Runners and clients share one set of names; _any_ and _owner_
+are reserved.
 
 *sbxfs hub serve --listen* _HOST_:_PORT_ [*--cert* _FILE_ *--key* _FILE_]
 	Serves until SIGTERM or SIGINT. Without a certificate it takes only a loopback address, for

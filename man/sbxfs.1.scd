@@ -339,6 +339,18 @@ its folder.
 Every stored format has a version. One that a later sbxfs wrote is refused
 untouched.
 
+## A state directory on a network
+
+A home directory is often on NFS or the like. sbxfs works there if the file system
+has Unix sockets and locks, and otherwise refuses to start; drafts need more, see
+*sbxfs-drafts*(7). On a network or FUSE file system a running workspace locks its
+databases against every other program, because SQLite cannot share them there.
+
+One machine at a time can run a workspace, and only the locks keep a second one
+out. If they do not reach other machines, as with sshfs or NFS's *nolock*, give
+each machine its own *SBXFS_STATE_DIR*. A local disk is also much faster, since
+the sessions' homes and _/tmp_ lie in the state directory.
+
 # SEE ALSO
 
 *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-files*(7), *sbxfs-drafts*(7),

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/socket.h"
+#include "base/traits.h"
 #include "base/tree.h"
 #include "sidecar/mounts.h"
 
@@ -32,13 +33,32 @@ static int open_in(const struct workspace *workspace, const char *name, int flag
     return moved < 0 ? error_system(err, errno, "cannot open %s/%s", workspace->dir, name) : moved;
 }
 
+static bool is_remote(const struct workspace *workspace)
+{
+    autoclose int dir = open(workspace->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return dir >= 0 && traits_of(dir).remote;
+}
+
+/* A network file system may lack locks or sockets, and another machine may hold the lock. */
+static int advise_if_remote(const struct workspace *workspace, int result, struct error *err)
+{
+    if (!is_remote(workspace))
+        return result;
+    return error_set(err, result,
+                     "%s; the state directory is on a network or FUSE file system, which needs "
+                     "locks and Unix sockets and serves one machine at a time; set SBXFS_STATE_DIR "
+                     "to a directory on a local disk",
+                     err->message);
+}
+
 static int enter_gate(const struct workspace *workspace, struct error *err)
 {
     if (mkdir(workspace->dir, 0700) < 0 && errno != EEXIST)
         return error_system(err, errno, "cannot make %s", workspace->dir);
     autoclose int gate = open_in(workspace, "start.lock", O_RDWR, err);
     if (gate >= 0 && TEMP_FAILURE_RETRY(flock(gate, LOCK_EX)) < 0)
-        return error_system(err, errno, "cannot lock %s", workspace->dir);
+        return advise_if_remote(workspace,
+                                error_system(err, errno, "cannot lock %s", workspace->dir), err);
     return steal_fd(&gate);
 }
 
@@ -60,8 +80,11 @@ static int take_lock(const struct workspace *workspace, const char *socket, int 
             return -EALREADY;
         }
         if (clock_monotonic_ms() > deadline)
-            return error_set(err, ETIMEDOUT, "the processes of the workspace in %s do not end",
-                             workspace->dir);
+            return advise_if_remote(workspace,
+                                    error_set(err, ETIMEDOUT,
+                                              "the processes of the workspace in %s do not end",
+                                              workspace->dir),
+                                    err);
         poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, fd >= 0 ? PATIENCE_MS : 2);
     }
     return steal_fd(&lock);
@@ -71,9 +94,10 @@ static int listen_for_sidecar(const struct workspace *workspace, struct error *e
 {
     autoclose int fd = socket_listen(workspace->dir, WORKSPACE_SOCKET);
     int moved = fd < 0 ? fd : fcntl(fd, F_DUPFD_CLOEXEC, SPARE_FD);
-    if (moved < 0)
-        return error_system(err, fd < 0 ? fd : errno, "cannot listen in %s", workspace->dir);
-    return moved;
+    if (moved >= 0)
+        return moved;
+    int result = error_system(err, fd < 0 ? fd : errno, "cannot listen in %s", workspace->dir);
+    return advise_if_remote(workspace, result, err);
 }
 
 static int open_log(const struct workspace *workspace, struct error *err)

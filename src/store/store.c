@@ -5,17 +5,16 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "base/table.h"
+#include "base/traits.h"
 
 enum {
     STORE_FORMAT = 1,
     PATH_BYTES_MAX = 480, /* SQLite takes 512, with the suffixes of its own files */
-    CHECKPOINT_PAGES = 1000,
-    /* Writers that never pause keep the log from starting over, so past this they must wait. */
-    CHECKPOINT_PAGES_URGENT = 16000,
 };
 
 struct statement {
@@ -27,14 +26,23 @@ struct statement {
 struct store {
     sqlite3 *db;
     char *path;
-    int dir; /* open only if the path is too long for SQLite */
+    int dir;
+    /* The database, for store_sync(). Closing it before `db` would drop SQLite's locks. */
+    int file;
+    bool is_shared;
     struct statement *statements;
-    atomic_bool named; /* the files' names are on the disk */
-
-    pthread_t checkpointer;
-    bool has_checkpointer;
-    atomic_bool checkpointing;
+    atomic_bool was_synced;
 };
+
+static const char *advice_for(int code)
+{
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return "; restore it from a backup, or move it away to start afresh";
+    if (code == SQLITE_BUSY)
+        return "; stop the program that has it open, which may be an older sbxfs, or one on "
+               "another machine";
+    return "";
+}
 
 static int failure(sqlite3 *db, struct error *err)
 {
@@ -44,11 +52,8 @@ static int failure(sqlite3 *db, struct error *err)
                  : code == SQLITE_NOMEM    ? ENOMEM
                                            : EIO;
     const char *file = db ? sqlite3_db_filename(db, "main") : NULL;
-    const char *advice = code == SQLITE_CORRUPT || code == SQLITE_NOTADB
-                             ? "; restore it from a backup, or move it away to start afresh"
-                             : "";
     return error_set(err, number, "cannot use %s: %s%s", file ? file : "the store",
-                     sqlite3_errmsg(db), advice);
+                     sqlite3_errmsg(db), advice_for(code));
 }
 
 static int execute(struct store *store, const char *sql, struct error *err)
@@ -81,50 +86,15 @@ static void register_literal_vfs(void)
     sqlite3_vfs_register(&vfs, 0);
 }
 
-static int connect_to(const struct store *store, int flags, sqlite3 **db)
+static int connect_to(struct store *store)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    flags |= SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    if (store->dir < 0)
-        return sqlite3_open_v2(store->path, db, flags, NULL);
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (strlen(store->path) <= PATH_BYTES_MAX)
+        return sqlite3_open_v2(store->path, &store->db, flags, NULL);
     pthread_once(&once, register_literal_vfs);
     autofree char *alias = path_join(file_fd_path(store->dir).text, path_name(store->path));
-    return alias ? sqlite3_open_v2(alias, db, flags, "literal") : SQLITE_NOMEM;
-}
-
-static void *checkpoint(void *context)
-{
-    struct store *store = context;
-    sqlite3 *db = NULL;
-    if (connect_to(store, 0, &db) == SQLITE_OK)
-        sqlite3_exec(db, "PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL, NULL);
-    sqlite3_close(db);
-    store->checkpointing = false;
-    return NULL;
-}
-
-static void join_checkpointer(struct store *store)
-{
-    if (store->has_checkpointer)
-        pthread_join(store->checkpointer, NULL);
-    store->has_checkpointer = false;
-}
-
-/* A checkpoint syncs twice, which the thread that commits should not wait for. */
-static int after_commit(void *context, sqlite3 *db, const char *name, int pages)
-{
-    struct store *store = context;
-    if (pages >= CHECKPOINT_PAGES_URGENT) {
-        join_checkpointer(store);
-        sqlite3_wal_checkpoint(db, name);
-    } else if (pages >= CHECKPOINT_PAGES && !store->checkpointing) {
-        join_checkpointer(store);
-        store->checkpointing = true;
-        store->has_checkpointer = !pthread_create(&store->checkpointer, NULL, checkpoint, store);
-        if (!store->has_checkpointer)
-            store->checkpointing = false;
-    }
-    return SQLITE_OK;
+    return alias ? sqlite3_open_v2(alias, &store->db, flags, "literal") : SQLITE_NOMEM;
 }
 
 static int read_number(sqlite3_stmt *query, int64_t *number, struct error *err)
@@ -137,26 +107,52 @@ static int read_number(sqlite3_stmt *query, int64_t *number, struct error *err)
 
 static int prepare_file(struct store *store, struct error *err)
 {
+    /*
+     * Connections share the index of a WAL through a mapped file, which a network file system does
+     * not keep coherent. One that locks all others out before it reads has the index in its heap.
+     */
+    int result =
+        traits_of(store->dir).remote ? execute(store, "PRAGMA locking_mode = EXCLUSIVE", err) : 0;
     int64_t format;
-    int result = read_number(store_query(store, err, "PRAGMA user_version", ""), &format, err);
-    if (result < 0)
+    if (result < 0 || (result = read_number(store_query(store, err, "PRAGMA user_version", ""),
+                                            &format, err)) < 0)
         return result;
     if (format > STORE_FORMAT)
         return refuse_newer(store, err);
-    /* An empty database has nothing to lose, so it is made without waiting for the disk. */
-    if (format == 0)
+    result = 0;
+    /* A new database is made without waiting for the disk; the first store_sync() does that. */
+    if (format == 0 && !store->is_shared)
+        result = execute(store, "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL", err);
+    if (format == 0 && result == 0)
         result = execute(store,
-                         "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; BEGIN;"
+                         "BEGIN;"
                          "CREATE TABLE versions (module TEXT PRIMARY KEY, version INTEGER NOT NULL)"
                          " WITHOUT ROWID; PRAGMA user_version = 1; COMMIT",
                          err);
     if (result < 0)
         return result;
-    sqlite3_wal_hook(store->db, after_commit, store);
+    /* With FULL, a loss of power could bring a deleted rollback journal back, and undo a commit. */
+    if (store->is_shared)
+        return execute(store, "PRAGMA synchronous = EXTRA", err);
     return execute(store, "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608", err);
 }
 
-struct store *store_open(const char *path, struct error *err)
+static int open_files(struct store *store, struct error *err)
+{
+    autofree char *dir = path_parent(store->path);
+    if (!dir || (store->dir = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_system(err, errno, "cannot open %s", store->path);
+    if (connect_to(store) != SQLITE_OK)
+        return error_set(err, EIO, "cannot open %s: %s", store->path, sqlite3_errmsg(store->db));
+    if ((store->file = openat(store->dir, path_name(store->path), O_RDONLY | O_CLOEXEC)) < 0)
+        return error_system(err, errno, "cannot open %s", store->path);
+    sqlite3_busy_timeout(store->db, 5000);
+    /* Starting a log afresh costs a sync; keeping it spares the next start that wait. */
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    return prepare_file(store, err);
+}
+
+static struct store *open_store(const char *path, bool is_shared, struct error *err)
 {
     struct store *store = calloc(1, sizeof *store);
     if (!store || !(store->path = strdup(path))) {
@@ -164,28 +160,28 @@ struct store *store_open(const char *path, struct error *err)
         error_system(err, ENOMEM, "cannot open %s", path);
         return NULL;
     }
-    autofree char *dir = strlen(path) > PATH_BYTES_MAX ? path_parent(path) : NULL;
-    store->dir = dir ? open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (connect_to(store, SQLITE_OPEN_CREATE, &store->db) != SQLITE_OK) {
-        error_set(err, EIO, "cannot open %s: %s", path, sqlite3_errmsg(store->db));
-        store_close(store);
-        return NULL;
-    }
-    sqlite3_busy_timeout(store->db, 5000);
-    /* Starting a log afresh costs a sync; keeping it spares the next start that wait. */
-    sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (prepare_file(store, err) < 0) {
-        store_close(store);
-        return NULL;
-    }
-    return store;
+    store->dir = store->file = -1;
+    store->is_shared = is_shared;
+    if (open_files(store, err) == 0)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+struct store *store_open(const char *path, struct error *err)
+{
+    return open_store(path, false, err);
+}
+
+struct store *store_open_shared(const char *path, struct error *err)
+{
+    return open_store(path, true, err);
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    join_checkpointer(store);
     struct statement *each = store->statements;
     HASH_CLEAR(hh, store->statements);
     for (struct statement *next; each; each = next) {
@@ -194,9 +190,21 @@ void store_close(struct store *store)
         free(each);
     }
     sqlite3_close(store->db);
+    close_fd(&store->file);
     close_fd(&store->dir);
     free(store->path);
     free(store);
+}
+
+/*
+ * Takes a store that 0.1.0 wrote out of WAL mode, and lets other processes in. A connection gives
+ * up an exclusive lock only when it next reads.
+ */
+static int begin_sharing(struct store *store, struct error *err)
+{
+    return execute(
+        store, "PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; PRAGMA user_version",
+        err);
 }
 
 int store_migrate(struct store *store, const char *module, const char *const *steps, size_t count,
@@ -206,10 +214,13 @@ int store_migrate(struct store *store, const char *module, const char *const *st
     int result = read_number(
         store_query(store, err, "SELECT version FROM versions WHERE module = ?", "t", module),
         &version, err);
-    if (result < 0 || (uint64_t)version == count)
-        return result < 0 ? result : 0;
+    if (result < 0)
+        return result;
     if ((uint64_t)version > count)
         return refuse_newer(store, err);
+    result = store->is_shared ? begin_sharing(store, err) : 0;
+    if (result < 0 || (uint64_t)version == count)
+        return result;
     if ((result = store_begin(store, err)) < 0)
         return result;
     for (size_t i = (size_t)version; i < count && result >= 0; i++)
@@ -357,24 +368,55 @@ int store_finish(struct store *store, int result, struct error *err)
     return committed;
 }
 
-static int sync_file(const char *path)
+/* EINVAL comes from a file system that cannot sync a directory, and so has no need to. */
+static int sync_directory(const struct store *store, int dir)
 {
-    autoclose int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    autoclose int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        return fsync(fd) == 0 || errno == EINVAL ? 0 : -errno;
+    if (errno != EACCES)
+        return -errno;
+    /* It cannot be read. Unless it can be written, no name in it is of this user's making. */
+    return faccessat(dir, ".", W_OK, AT_EACCESS) < 0 || syncfs(store->file) == 0 ? 0 : -errno;
+}
+
+/* Any directory on the way may be as new as the store, and made by another process. */
+static int sync_path(const struct store *store)
+{
+    autoclose int dir = fcntl(store->dir, F_DUPFD_CLOEXEC, 0);
+    struct stat here, above;
+    if (dir < 0 || fstat(dir, &here) < 0)
+        return -errno;
+    for (;; here = above) {
+        int result = sync_directory(store, dir);
+        if (result < 0)
+            return result;
+        int parent = openat(dir, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        close_fd(&dir);
+        if ((dir = parent) < 0 || fstat(dir, &above) < 0)
+            return errno == EACCES ? 0 : -errno;
+        if (above.st_dev != here.st_dev || above.st_ino == here.st_ino)
+            return 0;
+    }
+}
+
+static int sync_log(const struct store *store)
+{
+    autofree char *name = text_format("%s-wal", path_name(store->path));
+    autoclose int fd = name ? openat(store->dir, name, O_RDONLY | O_CLOEXEC) : -1;
     return fd < 0 || fdatasync(fd) < 0 ? -errno : 0;
 }
 
 /*
- * The database itself is never opened here: closing it would drop SQLite's locks. What a checkpoint
- * has moved there was synced by the checkpoint.
+ * SQLite throws away the log of an empty database, so the database's first page must be on the disk
+ * too. Later pages get there only through checkpoints, which sync them.
  */
 int store_sync(struct store *store, struct error *err)
 {
-    autofree char *log = text_format("%s-wal", store->path);
-    int result = sync_file(log);
-    if (result == 0 && !store->named) {
-        autofree char *dir = path_parent(store->path);
-        result = sync_file(dir);
-        store->named = result == 0;
+    int result = store->is_shared ? 0 : sync_log(store);
+    if (result == 0 && !store->was_synced) {
+        result = fdatasync(store->file) < 0 ? -errno : sync_path(store);
+        store->was_synced = result == 0;
     }
     return result < 0 ? error_system(err, result, "cannot write %s to the disk", store->path) : 0;
 }

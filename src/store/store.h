@@ -1,7 +1,7 @@
 /*
- * A SQLite database in WAL mode, whose tables belong to the modules that use them. A commit
- * survives the death of the process at once, and a loss of power after store_sync(). One thread at
- * a time may use a store.
+ * A SQLite database, whose tables belong to the modules that use them. A commit survives the death
+ * of the process at once, and a loss of power after store_sync(). One thread at a time may use a
+ * store.
  *
  * Statements take their parameters as a string of types and then the values:
  *     i int64_t or uint64_t    d int    t text, or NULL    j json_t *, or NULL, stored as text
@@ -20,8 +20,19 @@
 
 struct store;
 
-/* Makes the file if it is missing. One of a newer format is refused untouched. */
+/*
+ * Makes the file if it is missing. One of a newer format is refused untouched.
+ *
+ * The database is in WAL mode, and this must be its only connection. Before 3.51.3, SQLite can lose
+ * a commit that one connection makes while another starts a checkpoint. So the commit that fills
+ * the log makes the checkpoint itself, and waits for the disk.
+ */
 struct store *store_open(const char *path, struct error *err);
+/*
+ * The same for a database that several processes use, which therefore has a rollback journal. Each
+ * commit waits for the disk. The processes must take turns from here until store_migrate() returns.
+ */
+struct store *store_open_shared(const char *path, struct error *err);
 void store_close(struct store *store); /* accepts NULL */
 
 /*
@@ -58,5 +69,8 @@ void store_end(sqlite3_stmt **rows);
 must_check int store_begin(struct store *store, struct error *err);
 must_check int store_finish(struct store *store, int result, struct error *err);
 
-/* Puts every commit so far on the disk. It is slow, and any thread may call it at any time. */
+/*
+ * Puts every commit so far on the disk, with the names that lead to the database. It is slow, and
+ * any thread may call it at any time.
+ */
 must_check int store_sync(struct store *store, struct error *err);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -113,6 +114,31 @@ START_TEST(a_path_beyond_sqlites_limit_works)
     store = open_at(1);
     ck_assert_int_eq(number_of(store, "SELECT count(*) FROM notes"), 1);
     store_close(store);
+}
+END_TEST
+
+static int connections;
+
+static int count_connection(void)
+{
+    connections++;
+    return SQLITE_OK;
+}
+
+START_TEST(the_connection_that_commits_makes_the_checkpoints)
+{
+    ck_assert_int_eq(sqlite3_auto_extension((void (*)(void))count_connection), SQLITE_OK);
+    struct store *store = open_at(1);
+    for (int i = 0; i < 100; i++)
+        ck_assert_int_eq(
+            store_run(store, &err, "INSERT INTO notes (text) VALUES (randomblob(100000))", ""), 1);
+    store_close(store);
+    sqlite3_reset_auto_extension();
+    ck_assert_int_eq(connections, 1);
+    autofree char *log = text_format("%s-wal", path);
+    struct stat st;
+    ck_assert_int_eq(stat(log, &st), 0);
+    ck_assert_int_lt(st.st_size, 8 << 20);
 }
 END_TEST
 
@@ -264,6 +290,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_newer_store_is_refused_untouched, 0, 2);
     tcase_add_test(tests, a_failed_step_undoes_only_its_own_transaction);
     tcase_add_test(tests, a_path_beyond_sqlites_limit_works);
+    tcase_add_test(tests, the_connection_that_commits_makes_the_checkpoints);
     tcase_add_test(tests, a_damaged_store_is_named);
     tcase_add_test(tests, repeats_are_counted_within_and_across_batches);
     tcase_add_test(tests, a_flood_fills_only_its_own_session_and_every_loss_is_counted);

@@ -47,8 +47,8 @@ char *hub_store_locate(struct error *err)
 
 static int prepare(struct hub_store *store, struct error *err)
 {
-    if (store_run(store->db, err, "PRAGMA synchronous = FULL", "") < 0 ||
-        store_migrate(store->db, "hub", steps, ARRAY_SIZE(steps), err) < 0)
+    if (store_migrate(store->db, "hub", steps, ARRAY_SIZE(steps), err) < 0 ||
+        store_sync(store->db, err) < 0)
         return -EIO;
     autorows sqlite3_stmt *rows = store_query(store->db, err, "SELECT id FROM hub", "");
     int found = store_next(rows, err);
@@ -79,7 +79,7 @@ struct hub_store *hub_store_open(const char *dir, struct error *err)
         return NULL;
     }
     store->data_version = -1;
-    store->db = store_open(path, err);
+    store->db = store_open_shared(path, err);
     if (store->db && prepare(store, err) == 0)
         return steal_pointer(&store);
     store_close(store->db);
