@@ -61,11 +61,7 @@ new one, so keep credentials out of system directories.
 
 If a mount covers _/tmp_ or the home directory, or the home is one of the
 system's directories, the private one is at
-_/run/sbxfs/tmp_ or _/run/sbxfs/home_, and *TMPDIR* or *HOME* says so. If a
-mount lies in the home directory and the session has put a symlink in its way,
-that is renamed to _NAME.moved-N_. With bubblewrap before 0.12, a second run of
-the session can put it back in time to get an empty file or directory made on
-the host.
+_/run/sbxfs/tmp_ or _/run/sbxfs/home_, and *TMPDIR* or *HOME* says so.
 
 Under the built-in policy, *--read* and *--write* add a host file or directory
 for one run. The policy's rules hold there too. A draft does not cover a
@@ -94,6 +90,29 @@ hello
 The command starts in the directory given by *-C*, else in the caller's as the
 workspace has it, else in the first mount that the session may use. A relative
 *-C* is taken from there.
+
+## Mount points
+
+A mount, a system directory or a *--read* or *--write* path that lies in the home
+directory needs a mount point in the session's home. If the session has a file or
+directory of the right type there, that is covered for the run and not changed.
+Otherwise *run* makes an empty one, and removes it when no run of the session
+needs it any longer. If sbxfs is killed, the next run removes it before its
+command starts.
+
+Runs of one session share the home, so while one run has such a path, the others
+see its empty mount point. If one of them writes there, the file is the session's
+and stays. If one removes or replaces it, the first run loses the path. Give jobs
+that run at once with different paths a session each.
+
+Anything else that the session has in the way, such as a symlink, is renamed to
+_NAME.moved-N_ until the mount point is removed. With bubblewrap before 0.12, a
+second run of the session can put a symlink back in time to get an empty file or
+directory made on the host.
+
+No mount point is made in a source or a draft. A path that lies in a mount or in
+another *--read* or *--write* path is refused if the session does not have it
+there, as when its draft has removed it.
 
 ## Secrets that git tracks
 

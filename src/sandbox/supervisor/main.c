@@ -305,6 +305,8 @@ static void finish(void)
     /* If only the launcher's own processes are left, the caller need not wait for them. */
     if (!self.empty || self.bwrap.cgroup)
         reap_all();
+    /* The others are the policy's, which the next run would only have to make again. */
+    mount_points_close(steal_pointer(&self.box.home_points), self.box.spec.extras.count > 0);
     autoclose int pin = -1;
     if (self.tmp_lock >= 0) {
         /*

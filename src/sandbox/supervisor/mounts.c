@@ -24,9 +24,9 @@ enum kind {
 struct bind {
     enum kind kind;
     char *path;
-    char *source;        /* as bubblewrap reaches it; for a mask, what is masked */
-    char *host;          /* as this process reaches it */
-    const char *storage; /* PRIVATE: the directory behind it */
+    char *source;                /* as bubblewrap reaches it; for a mask, what is masked */
+    char *host;                  /* as this process reaches it */
+    struct mount_points *points; /* PRIVATE: of the directory behind it */
 };
 
 struct tree {
@@ -34,6 +34,7 @@ struct tree {
     struct bind *binds;
     size_t count;
     char *view;
+    struct mount_points *tmp_points;
 };
 
 static void tree_free(struct tree *tree)
@@ -45,13 +46,14 @@ static void tree_free(struct tree *tree)
     }
     free(tree->binds);
     free(tree->view);
+    mount_points_close(tree->tmp_points, false);
 }
 
 /* Takes over `source` and `host`. */
 static void add(struct tree *tree, enum kind kind, const char *path, char *source, char *host,
-                const char *storage)
+                struct mount_points *points)
 {
-    struct bind bind = {kind, path ? strdup(path) : NULL, source, host, storage};
+    struct bind bind = {kind, path ? strdup(path) : NULL, source, host, points};
     struct bind *binds = reallocarray(tree->binds, tree->count + 1, sizeof bind);
     if (binds)
         tree->binds = binds;
@@ -66,10 +68,10 @@ static void add(struct tree *tree, enum kind kind, const char *path, char *sourc
 }
 
 static void add_from_view(struct tree *tree, enum kind kind, const char *path, const char *part,
-                          const char *storage)
+                          struct mount_points *points)
 {
     add(tree, kind, path, part ? path_join(tree->view, part) : NULL,
-        part ? path_join(tree->box->spec.view, part) : NULL, storage);
+        part ? path_join(tree->box->spec.view, part) : NULL, points);
 }
 
 static void add_system(struct tree *tree, const char *path)
@@ -85,6 +87,18 @@ static void add_system(struct tree *tree, const char *path)
         autofree char *inside = path_join(path, rest);
         add(tree, MASK, inside, strdup(masked->items[i]), strdup(masked->items[i]), NULL);
     }
+}
+
+/* What sbxfs adds by itself must not hide what was asked for, nor need a mount point in a source.
+ */
+static bool is_taken(const struct launch_spec *spec, const char *path)
+{
+    const struct launch_list *lists[] = {&spec->mounts, &spec->extras};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            if (path_below(path, lists[i]->items[j]))
+                return true;
+    return false;
 }
 
 /* Binds are recursive, and would bring another session's bare mount along. */
@@ -109,9 +123,11 @@ static int add_system_dirs(struct tree *tree, struct error *err)
         else if (errno == EINVAL)
             add_system(tree, roots[i]);
     }
+    size_t asked_for = box->spec.system.count;
     sandbox_find_etc_dirs(box);
     for (size_t i = 0; i < box->spec.system.count; i++)
-        add_system(tree, box->spec.system.items[i]);
+        if (i < asked_for || !is_taken(&box->spec, box->spec.system.items[i]))
+            add_system(tree, box->spec.system.items[i]);
     return 0;
 }
 
@@ -162,17 +178,6 @@ static int add_workspace(struct tree *tree, struct error *err)
     return 0;
 }
 
-/* A private directory must not hide what was asked for, nor need a mount point in a source. */
-static bool is_taken(const struct launch_spec *spec, const char *path)
-{
-    const struct launch_list *lists[] = {&spec->mounts, &spec->extras};
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            if (path_below(path, lists[i]->items[j]))
-                return true;
-    return false;
-}
-
 /* Service accounts have homes such as /bin and /usr/sbin. A person's may be /usr/home/NAME. */
 static bool is_the_systems(const char *path)
 {
@@ -217,10 +222,17 @@ static int add_private(struct tree *tree, const char *path, const char *storage,
     int result = make_usable(&box->spec, storage);
     if (result < 0)
         return error_system(err, result, "cannot prepare %s", storage);
+    bool is_home = storage == box->spec.home;
+    struct mount_points *points =
+        mount_points_open(storage, is_home, box->switches ? box->spec.uid : (uid_t)-1,
+                          box->switches ? box->spec.gid : (gid_t)-1, err);
+    if (!points)
+        return error_value(err->number);
+    *(is_home ? &box->home_points : &tree->tmp_points) = points;
     if (box->spec.disk)
-        add_from_view(tree, PRIVATE, path, part, storage);
+        add_from_view(tree, PRIVATE, path, part, points);
     else
-        add(tree, PRIVATE, path, sandbox_reach(box, storage), strdup(storage), storage);
+        add(tree, PRIVATE, path, sandbox_reach(box, storage), strdup(storage), points);
     return 0;
 }
 
@@ -244,43 +256,35 @@ static bool is_directory(const char *path)
     return stat(path, &st) < 0 || S_ISDIR(st.st_mode);
 }
 
-static int make_entry(const struct sandbox *box, int dir, const char *name, bool directory)
+/* Bubblewrap would make a missing one as the session, and so in a source or its draft. */
+static int check_mount_point(const struct bind *outer, const struct bind *bind, struct error *err)
 {
+    autoclose int dir = open(outer->host, O_PATH | O_CLOEXEC);
+    autoclose int fd =
+        dir < 0 ? -errno
+                : file_open_beneath(dir, path_below(bind->path, outer->path), O_PATH, 0, 0);
+    bool directory = is_directory(bind->host);
     struct stat st;
-    if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0) {
-        if (directory ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode))
-            return directory && ~st.st_mode & S_IRWXU
-                       ? fchmodat(dir, name, st.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW)
-                       : 0;
-        char aside[NAME_MAX + 1];
-        snprintf(aside, sizeof aside, "%.200s.moved-%ju", name, (uintmax_t)st.st_ino);
-        if (renameat(dir, name, dir, aside) < 0 && errno != ENOENT)
-            return -1;
-    }
-    if ((directory ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0600, 0)) < 0)
-        return errno == EEXIST ? 0 : -1;
-    return box->switches ? fchownat(dir, name, box->spec.uid, box->spec.gid, AT_SYMLINK_NOFOLLOW)
-                         : 0;
+    if (fd >= 0 && fstat(fd, &st) == 0 && (directory ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode)))
+        return 0;
+    return error_set(err, ENOENT,
+                     "cannot put %s in the sandbox: it lies in %s, where the session has no %s of "
+                     "that name; make one there, or leave this path out",
+                     bind->path, outer->path, directory ? "directory" : "file");
 }
 
-/*
- * Makes a mount point in a private directory, and moves aside what the session left in its way.
- * Bubblewrap before 0.12 would follow a symlink there, to the host.
- */
-static int make_mount_point(const struct sandbox *box, const struct bind *outer,
-                            const struct bind *bind, struct error *err)
+/* Bubblewrap is left to make only those that lie in its own memory. */
+static int prepare_mount_point(const struct bind *outer, const struct bind *bind, struct error *err)
 {
-    autofree char *names = strdup(path_below(bind->path, outer->path));
-    autoclose int dir = names ? open(outer->storage, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    bool directory = is_directory(bind->host);
-    for (char *rest = names; dir >= 0 && rest && *rest;) {
-        const char *name = strsep(&rest, "/");
-        autoclose int parent = steal_fd(&dir);
-        if (make_entry(box, parent, name, directory || rest) == 0)
-            dir = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    }
-    return dir < 0 ? error_system(err, errno, "cannot make room for %s in the sandbox", bind->path)
-                   : 0;
+    if (!outer || outer->kind < PRIVATE || strcmp(outer->path, bind->path) == 0)
+        return 0;
+    if (outer->kind != PRIVATE)
+        return check_mount_point(outer, bind, err);
+    int result = mount_points_make(outer->points, path_below(bind->path, outer->path),
+                                   is_directory(bind->host));
+    return result < 0
+               ? error_system(err, result, "cannot make room for %s in the sandbox", bind->path)
+               : 0;
 }
 
 /* Outer paths first. */
@@ -306,13 +310,12 @@ static int emit(struct tree *tree, struct error *err)
     for (size_t i = 0; i < tree->count && result == 0; i++) {
         const struct bind *bind = &tree->binds[i], *outer = enclosing(tree, bind);
         bool covered = i + 1 < tree->count && strcmp(bind->path, bind[1].path) == 0;
-        if (outer && outer->kind == PRIVATE)
-            result = make_mount_point(box, outer, bind, err);
+        if (bind->kind == MASK && outer && outer->kind > MASK)
+            continue;
+        result = prepare_mount_point(outer, bind, err);
         if (bind->kind != MASK) {
             sandbox_add(box, bind->kind == SYSTEM ? "--ro-bind" : "--bind", bind->source,
                         bind->path);
-        } else if (outer && outer->kind > MASK) {
-            continue;
         } else if (!is_directory(bind->host)) {
             sandbox_add(box, "--ro-bind", "/dev/null", bind->path);
         } else {
@@ -354,6 +357,7 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
     if (tree.count)
         qsort(tree.binds, tree.count, sizeof *tree.binds, compare_binds);
     result = emit(&tree, err);
+    mount_points_sweep(box->home_points);
     /* These are in memory: a write there would seem to work, and be lost. */
     sandbox_add(box, "--remount-ro", "/dev", "--remount-ro", "/");
     return result;

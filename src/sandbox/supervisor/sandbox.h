@@ -3,6 +3,7 @@
 
 #include "sandbox/protocol.h"
 #include "sandbox/spec.h"
+#include "sandbox/supervisor/mount_points.h"
 
 #define RUNTIME_DIR ".runtime" /* XDG_RUNTIME_DIR, in the temporary directory */
 
@@ -21,7 +22,8 @@ struct sandbox {
     bool as_root;  /* the command is to run as root, and so without a user namespace */
     bool switches; /* root is to become another user */
     char *user;
-    char *home, *tmp; /* their paths in the sandbox */
+    char *home, *tmp;                 /* their paths in the sandbox */
+    struct mount_points *home_points; /* or NULL */
 };
 
 /* Adds bubblewrap options. A NULL among them counts as a failed allocation. */
