@@ -57,6 +57,13 @@ The exceptions:
 	cached. Mount the session again, or let it rest for five minutes. A mount of
 	sbxfs itself never shows.
 
+*Linux before 6.2*
+	It cannot be asked to check a cached name again, only to forget it. So a name
+	that is still right stays cached, and *run --learn* in a session that is in
+	use may miss a file that the command only *stat*s. In a directory that the
+	host renames, or that a reload denies for a while, *getcwd*(3) fails until
+	someone uses the directory's name again. New rules hold at once all the same.
+
 A file watcher inside a session sees that session's changes, but not the host's
 or another session's. *sbxfs-sandbox*(7) names the switches that make common
 tools poll.
@@ -154,6 +161,9 @@ The daemon takes these from the command that starts the workspace.
 
 *SBXFS_NO_PASSTHROUGH*
 	If 1, passthrough is not used.
+
+*SBXFS_NO_EXPIRE_ONLY*
+	If 1, cached names are withdrawn as on Linux before 6.2.
 
 *SBXFS_MAX_WATCHES*
 	The most inotify watches to take, so that other programs keep some.

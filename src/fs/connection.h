@@ -21,6 +21,7 @@ struct connection {
     struct fuse_session *fuse;
     atomic_bool passthrough;
     atomic_bool maps_direct_files; /* the kernel can map a file that bypasses its cache */
+    atomic_bool expires_entries;   /* the kernel can expire an entry without removing it */
     atomic_bool ending;            /* every request is refused */
     atomic_bool has_ended;
     _Atomic uint64_t requests;

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #define KERNEL_INIT_EXT (1ULL << 30)
+#define KERNEL_HAS_EXPIRE_ONLY (1ULL << 35)
 #define KERNEL_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
 #define KERNEL_PASSTHROUGH (1ULL << 37)
 
@@ -15,7 +16,8 @@ enum {
     KERNEL_OPEN_NOFLUSH = 1 << 5,
     KERNEL_OPEN_PASSTHROUGH = 1 << 7,
     KERNEL_EXPIRE_ONLY = 1 << 0,
-    KERNEL_OPEN_FOR_EXEC = 0x20, /* among the flags of open(2) */
+    KERNEL_EXPIRE_ONLY_MINOR = 38, /* the protocol version that brought it, in Linux 6.2 */
+    KERNEL_OPEN_FOR_EXEC = 0x20,   /* among the flags of open(2) */
     KERNEL_TRANSFER_MAX = 1 << 20,
     KERNEL_REQUEST_MAX = KERNEL_TRANSFER_MAX + 4096,
 };

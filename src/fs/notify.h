@@ -16,8 +16,17 @@ must_check int notify_store(int device, uint64_t node, const void *data, size_t 
  */
 void notify_put_attributes(struct buffer *out, uint64_t node);
 void notify_put_content(struct buffer *out, uint64_t node);
-/* The entry only expires, so that whatever is mounted on it stays unless it is really gone. */
-void notify_put_entry(struct buffer *out, uint64_t dir, const char *name);
+/*
+ * An entry that only expires is looked up again at its next use, and stays if it is still right.
+ * Otherwise it is removed at once: getcwd(2) then fails in it, and mounts on or below it are
+ * detached. A kernel that does not know `expire_only` ignores it and removes the entry.
+ */
+void notify_put_entry(struct buffer *out, uint64_t dir, const char *name, bool expire_only);
+
+/* Appends `messages` to `out`, but for those about an entry for which `is_exempt` is true. */
+void notify_filter(struct buffer *out, const struct buffer *messages,
+                   bool (*is_exempt)(void *context, uint64_t dir, const char *name), void *context);
+
 void notify_deliver(int device, const struct buffer *messages);
 
 /* Answers a request that was read from `device` with an error, if it takes an answer at all. */

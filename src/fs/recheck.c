@@ -22,7 +22,15 @@ static void drop_attributes(struct recheck *recheck, const struct node *node)
 
 static void drop_entry(struct recheck *recheck, const struct node *dir, const char *name)
 {
-    notify_put_entry(&recheck->names, node_id(recheck->connection, dir), name);
+    notify_put_entry(&recheck->names, node_id(recheck->connection, dir), name,
+                     recheck->connection->expires_entries);
+}
+
+/* For a name that keeps its node here, which fs/refresh.c would hold back from an old kernel. */
+static void force_entry(struct recheck *recheck, const struct node *dir, const char *name)
+{
+    if (!recheck->connection->expires_entries)
+        notify_put_entry(&recheck->contents, node_id(recheck->connection, dir), name, false);
 }
 
 static void check_self(struct recheck *recheck)
@@ -80,8 +88,11 @@ static void follow_directory(struct recheck *recheck, const char *name, const st
 {
     struct connection *connection = recheck->connection;
     HOLD(&connection->lock);
-    if (node_by_inode(connection, st->st_dev, st->st_ino, NULL))
-        node_release(connection, node_enter(connection, recheck->held.node, name, spot, st));
+    if (!node_by_inode(connection, st->st_dev, st->st_ino, NULL))
+        return;
+    if (!node_child(connection, recheck->held.node, name))
+        force_entry(recheck, recheck->held.node, name);
+    node_release(connection, node_enter(connection, recheck->held.node, name, spot, st));
 }
 
 static void check_unknown(struct recheck *recheck, const char *name, uint32_t mask)
@@ -145,6 +156,8 @@ static void check_name(struct recheck *recheck, const char *name, uint32_t mask)
     pthread_mutex_unlock(&connection->lock);
     if (!is_same || (mask & EXPIRE))
         drop_entry(recheck, dir, name);
+    if (!is_same && !is_gone && !node->place)
+        force_entry(recheck, dir, name);
     if (is_stale || (mask & EXPIRE))
         drop_attributes(recheck, node);
 }

@@ -45,6 +45,26 @@ static void free_work(struct refresh_work *work)
     buffer_free(&work->requests);
 }
 
+/* The directory's node may have been freed by now, so its address is only compared. */
+static bool leads_to_node(void *connection, uint64_t dir, const char *name)
+{
+    autoheld struct held child = held_child(connection, node_of(connection, dir), name);
+    return child.node != NULL;
+}
+
+/*
+ * A kernel that cannot expire an entry removes it, which harms the processes and mounts that are in
+ * it. There, a name that leads to a node at this moment is left alone. That grants nothing: the
+ * node's attributes are dropped, and each request about it is judged.
+ */
+static void put_names(struct buffer *out, struct connection *connection, const struct buffer *names)
+{
+    if (connection->expires_entries)
+        buffer_append(out, names->data, names->length);
+    else
+        notify_filter(out, names, leads_to_node, connection);
+}
+
 static void repeat_later(struct refresher *refresher, int round, const struct buffer *messages)
 {
     if (round == ECHOES || messages->length == 0)
@@ -62,7 +82,9 @@ static int64_t send_echoes(struct refresher *refresher)
     for (int round = 0; round < ECHOES; round++) {
         struct echo *echo = &refresher->echoes[round];
         if (echo->messages.length && echo->due <= clock_monotonic_ms()) {
-            courier_deliver(&refresher->line, refresher->connection->fd, &echo->messages);
+            autobuffer struct buffer messages = {0};
+            put_names(&messages, refresher->connection, &echo->messages);
+            courier_deliver(&refresher->line, refresher->connection->fd, &messages);
             repeat_later(refresher, round + 1, &echo->messages);
             buffer_free(&echo->messages);
         }
@@ -85,7 +107,7 @@ static void do_work(struct refresher *refresher, struct refresh_work *work)
     if (work->sweep)
         recheck_all(&recheck, work->sweep);
     recheck_finish(&recheck);
-    buffer_append(&work->messages, recheck.names.data, recheck.names.length);
+    put_names(&work->messages, connection, &recheck.names);
     buffer_append(&work->messages, recheck.contents.data, recheck.contents.length);
     courier_deliver(&refresher->line, connection->fd, &work->messages);
     if (!(work->sweep & SWEEP_EXPIRE))

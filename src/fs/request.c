@@ -44,16 +44,25 @@ void request_set_open(struct request_open mode)
     current.open = mode;
 }
 
+static bool is_switched_on(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
 static void choose_features(struct connection *connection, const char *body, size_t length)
 {
     struct kernel_init_in in = {0};
     memcpy(&in, body, length < sizeof in ? length : sizeof in);
     uint64_t offered = in.flags | (in.flags & KERNEL_INIT_EXT ? (uint64_t)in.flags2 << 32 : 0);
-    const char *refusal = getenv("SBXFS_NO_PASSTHROUGH");
-    bool may_pass = identity_is_admin() && !(refusal && *refusal && strcmp(refusal, "0") != 0);
+    bool may_pass = identity_is_admin() && !is_switched_on("SBXFS_NO_PASSTHROUGH");
     current.features = offered & (FEATURES | (may_pass ? KERNEL_PASSTHROUGH : 0));
     connection->passthrough = current.features & KERNEL_PASSTHROUGH;
     connection->maps_direct_files = current.features & KERNEL_DIRECT_IO_ALLOW_MMAP;
+    /* The first kernels that could do this did not offer the flag, which came later. */
+    connection->expires_entries =
+        (in.minor >= KERNEL_EXPIRE_ONLY_MINOR || (offered & KERNEL_HAS_EXPIRE_ONLY)) &&
+        !is_switched_on("SBXFS_NO_EXPIRE_ONLY");
 }
 
 static void complete_reply(struct iovec *body)
