@@ -284,14 +284,18 @@ It hides these names, except inside _node_modules_ and _site-packages_:
 - _id_rsa_, _id_dsa_, _id_ecdsa_, _id_ed25519_, their _\_sk_ forms, and
   _ssh_host\_\*\_key_
 
-Such a file that git tracks is denied instead, so that git does not take it for
-deleted. Its committed content stays readable through git.
+If git tracks such a file, a session sees a placeholder in its place; see
+*Secrets that git tracks*.
 
 What makes the host's git run code is read-only, whether or not it exists yet:
 hooks and what they link to, *core.hooksPath*, _config_, _config.worktree_, every
 included file, and _commondir_. That holds for submodules and worktrees too.
 _.git_ cannot be moved or replaced, and no _HEAD_ can be made beside it.
 Committing, branching and rebasing work; *git config* does not.
+
+A hidden file is not read to find these, unless your global or the system's git
+settings include it. Otherwise a session could link to one, and learn about it
+from what is then protected.
 
 A session can still leave code where you will run it: in a Makefile, or a new
 nested repository. Use *--draft* to see that before it reaches your files.
@@ -302,6 +306,32 @@ read .../hello/.env: not allowed: hidden: the built-in policy keeps secrets from
 $ sbxfs why --write .git/hooks/pre-commit
 write .../pre-commit: not allowed: what makes the host's git run code is protected (read-only)
 ```
+
+## Secrets that git tracks
+
+Git would take a hidden file for deleted, and *git commit -a* would commit that.
+So a tracked secret, and each hidden directory that leads to it, is shown as a
+placeholder. Opening or changing one gives EACCES, and a directory above one
+cannot be renamed. The committed content stays readable through git.
+
+A placeholder has the size, times and mode that the session's index has recorded.
+Git therefore finds it unchanged, even if you have edited or removed the real
+file, and *git status*, *diff*, *stash* and *commit -a* leave it alone. Nothing
+about it comes from the real file, which stays hidden, as *sbxfs why* reports. A
+session that adds a guessed name to the index learns nothing.
+
+Git does not trust an entry that is as new as the index, as just after a clone.
+Before such a run, *sbxfs run* clears the times in the secret's entry. It writes
+the index as the session would: into its draft if it has one, and not at all if
+it may only read. Your own git then compares the file's content once more, and
+goes on noticing your edits.
+
+Git still tries to read the placeholder, and *git stash* and *git commit -a* fail,
+if the entry has no size. That is so after *git reset* or *git stash pop* has
+left the secret with uncommitted changes: commit or stash those on the host
+first. It also happens after *git read-tree*, and if an *exec* or a bare mount is
+the first to use a fresh clone: run *git status* on the host. A session cannot
+check out or stash another version of a secret.
 
 # LEARNING A PROFILE
 
@@ -333,6 +363,8 @@ profiles:
 reached. Rules, *user*, *env*, *credentials*, *limits* and *network: host* carry
 over. No path gets more than the session had. Under the built-in policy the
 output is a whole policy, whose rules spell out the protections as they are now.
+They deny the secrets that the index names, and a denied file shows its true size.
+A session can add names to the index, so read that list.
 
 Record work from a clean start, since a build that has nothing to do reads
 little. If a lasting file gets a new name each time, allow its directory by hand.

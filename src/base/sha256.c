@@ -17,6 +17,7 @@ static struct {
     typeof(EVP_DigestInit_ex) *init;
     typeof(EVP_DigestUpdate) *update;
     typeof(EVP_DigestFinal_ex) *final;
+    typeof(EVP_Q_digest) *digest;
 } evp;
 
 struct sha256 {
@@ -35,17 +36,35 @@ static void load(void)
     evp.init = dlsym(library, "EVP_DigestInit_ex");
     evp.update = dlsym(library, "EVP_DigestUpdate");
     evp.final = dlsym(library, "EVP_DigestFinal_ex");
-    evp.loaded = evp.create && evp.destroy && evp.algorithm && evp.init && evp.update && evp.final;
+    evp.digest = dlsym(library, "EVP_Q_digest");
+    evp.loaded = evp.digest && evp.create && evp.destroy && evp.algorithm && evp.init &&
+                 evp.update && evp.final;
+}
+
+static bool is_loaded(struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (!evp.loaded)
+        error_set(err, ENOENT, "cannot load %s; install OpenSSL's libraries", LIBRARY);
+    return evp.loaded;
+}
+
+int sha_checksum(const void *data, size_t length, unsigned char *checksum, size_t size,
+                 struct error *err)
+{
+    const char *name = size == 32 ? "SHA-256" : "SHA-1";
+    if (!is_loaded(err))
+        return -ENOENT;
+    if (!evp.digest(NULL, name, NULL, data, length, checksum, NULL))
+        return error_set(err, EIO, "OpenSSL could not compute a %s", name);
+    return 0;
 }
 
 struct sha256 *sha256_begin(struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    if (!evp.loaded) {
-        error_set(err, ENOENT, "cannot load %s; install OpenSSL's libraries", LIBRARY);
+    if (!is_loaded(err))
         return NULL;
-    }
     struct sha256 *hash = calloc(1, sizeof *hash);
     if (!hash) {
         error_system(err, ENOMEM, "cannot compute a SHA-256");

@@ -19,5 +19,9 @@ void sha256_add(struct sha256 *hash, const void *data, size_t length);
 /* Frees `hash`. `digest` may be NULL, to give up. */
 int sha256_end(struct sha256 *hash, struct sha256_digest *digest, struct error *err);
 
+/* The raw SHA-1 or SHA-256, by whether `size` is 20 or 32, for a format that has either. */
+must_check int sha_checksum(const void *data, size_t length, unsigned char *checksum, size_t size,
+                            struct error *err);
+
 must_check int sha256_of(const void *data, size_t length, struct sha256_digest *digest,
                          struct error *err);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "fs/placeholders.h"
 #include "fs/places.h"
 
 enum {
@@ -149,7 +150,8 @@ int entry_make(const struct call *call, const struct parent *parent, const char 
     if (!node)
         return -ENOMEM;
     node->lookups++;
-    enum trust trust = trust_since(parent->node, parent->events);
+    enum trust trust =
+        placeholders_path(spot) ? TRUST_NONE : trust_since(parent->node, parent->events);
     bool is_fixed = spot->place && (spot->is_control || strcmp(spot->place, PLACE_FILES) == 0);
     *entry = (struct fuse_entry_param){
         .ino = node_id(connection, node),
@@ -214,12 +216,13 @@ void entry_record_reading(const struct call *call, struct node *node, const stru
 
 double entry_missing(const struct call *call, const struct parent *parent, const char *name)
 {
+    bool may_appear = placeholders_have(call, &parent->spot, name);
     HOLD(&call->connection->lock);
     node_unname(call->connection, parent->node, name);
     parent->node->directory->has_negatives = true;
     enum trust trust = parent->spot.volume ? trust_since(parent->node, parent->events) : TRUST_NONE;
     /* Where case folds, making a name ends the absence of its other spellings. */
-    return parent->spot.folds ? 0 : seconds(call->connection, trust);
+    return parent->spot.folds || may_appear ? 0 : seconds(call->connection, trust);
 }
 
 void entry_changed(const struct call *call, struct node *dir, const char *name)

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "base/hash.h"
+#include "fs/placeholders.h"
 #include "fs/places.h"
 
 enum {
@@ -142,6 +143,7 @@ int listing_take(const struct call *call, struct listing *listing, const struct 
     struct taking taking = {listing, parent->open};
     if (parent->spot.place)
         places_list(call->session, parent->spot.place, &taking.covered);
+    placeholders_list(call, &parent->spot, &taking.covered);
     int result = taking.covered.failed
                      ? -ENOMEM
                      : add_names(listing, taking.covered.data, taking.covered.length, DT_UNKNOWN);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "fs/change.h"
 #include "fs/operations.h"
+#include "fs/placeholders.h"
 
 /* One of a rename's two names. */
 struct end {
@@ -103,6 +104,10 @@ static int compare_trees(const struct call *call, struct source *source, const s
 static int check_contents(const struct call *call, struct source *source, const struct end *from,
                           const struct end *to)
 {
+    /* The placeholder would stay behind, and git would take the moved secret for deleted. */
+    if (S_ISDIR(from->st.st_mode) && placeholders_lie_below(call, &from->now))
+        return spot_refuse(call, &from->now, EACCES, "rename",
+                           "not allowed: git tracks a secret in this directory");
     if (!S_ISDIR(from->st.st_mode) || from->now.state == to->then.state)
         return 0;
     int result = compare_trees(call, source, &from->now, &to->then);

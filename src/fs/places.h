@@ -6,6 +6,7 @@
  *   /control/{inbox,outbox}/RUN        a bare mount's .sbx
  *   /runs/RUN/control/{inbox,outbox}/RUN
  *   /runs/RUN/{tmp,extra/N}
+ *   /placeholders/...                  not in the tree, but shown in place of hidden files
  *
  * A path in it is called a place. Every call needs the session's lock.
  */
@@ -16,6 +17,7 @@
 
 #define PLACE_FILES "/files"
 #define PLACE_CONTROL "/control"
+#define PLACE_PLACEHOLDERS "/placeholders"
 
 struct place_facts {
     bool exists;           /* a volume starts here, or further down */

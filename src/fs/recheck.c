@@ -5,6 +5,7 @@
 
 #include "fs/handle.h"
 #include "fs/notify.h"
+#include "fs/placeholders.h"
 #include "fs/places.h"
 
 enum {
@@ -182,6 +183,7 @@ static void drop_negatives(struct recheck *recheck)
     autobuffer struct buffer frame = {0};
     if (parent.spot.place)
         places_list(recheck->call.session, parent.spot.place, &frame);
+    placeholders_list(&recheck->call, &parent.spot, &frame);
     for (size_t at = 0; at < frame.length; at += strlen(frame.data + at) + 1)
         drop_if_unknown(recheck, frame.data + at, 0, 0);
     if (parent_open(&recheck->call, &parent) == 0 && parent.open)

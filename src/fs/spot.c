@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "fs/charge.h"
+#include "fs/placeholders.h"
 #include "fs/places.h"
 
 void spot_free(struct spot *spot)
@@ -52,7 +53,7 @@ int spot_child(const struct call *call, const struct spot *dir, const char *name
     if (strlen(name) > NAME_MAX || strlen(dir->path) > SPOT_PATH_MAX)
         return -ENAMETOOLONG;
     int result = dir->place ? follow_frame(call, dir, name, child) : 0;
-    if (result < 0)
+    if (result < 0 || (result = placeholders_enter(call, dir, name, child)) < 0)
         return result;
     if (child->is_top)
         child->path = strdup(child->volume->leaf ? child->volume->leaf : "");
@@ -98,6 +99,8 @@ int spot_judge(const struct call *call, const struct spot *dir, const char *name
     child->in_folding_dir = dir && dir->folds;
     child->state = NULL;
     child->verdict = (struct verdict){level_without_policy(child)};
+    if (placeholders_judge(call, child))
+        return 0;
     bool is_extra = volume && volume->kind == VOLUME_EXTRA;
     const char *path = child->place ? place_in_workspace(child->place) : NULL;
     bool ruled = volume ? is_extra || volume->kind == VOLUME_MOUNT
@@ -123,6 +126,8 @@ char *spot_name(const struct spot *spot)
 {
     if (spot->volume)
         return path_join(spot->volume->path, spot->is_top ? "" : spot->path);
+    if (placeholders_path(spot))
+        return strdup(placeholders_path(spot));
     const char *place = spot->place ? spot->place : spot->path;
     char run[NAME_LIMIT + 1];
     const char *in_workspace = place_in_workspace(place);
@@ -173,6 +178,9 @@ static void record_verdict(const struct call *call, const struct spot *spot, boo
     struct explanation why = {.reason = "not allowed: the session's profile is gone"};
     if (volume && volume->kind == VOLUME_INBOX)
         strcpy(why.reason, "not allowed: an inbox is read-only");
+    else if (placeholders_path(spot))
+        strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
+                           "also those that git tracks");
     else if (judge && name)
         judge_explain(judge, name,
                       (spot->is_dir ? JUDGE_DIR : 0) | (spot->in_folding_dir ? JUDGE_FOLD : 0),
@@ -255,6 +263,8 @@ static int stat_in_source(const struct spot *spot, struct source_dir *dir, struc
 
 int spot_look(const struct call *call, struct spot *spot, struct source_dir *dir, struct stat *st)
 {
+    if (placeholders_path(spot))
+        return placeholders_look(call, spot, st);
     const struct volume *volume = spot->volume;
     int result = volume ? stat_in_source(spot, dir, st) : -ENOENT;
     if (!spot->place)

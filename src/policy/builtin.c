@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/text.h"
 #include "policy/git.h"
+#include "policy/placeholder.h"
 #include "policy/protect.h"
 
 #define SECRET "the built-in policy keeps secrets from sessions"
@@ -43,95 +45,126 @@ static bool may_be_secret(const char *path, size_t length)
     return false;
 }
 
-struct tracked {
+struct secret_search {
     struct survey *survey;
     struct rule rules[ARRAY_SIZE(secrets)];
     struct automaton *automaton;
-    struct buffer last;   /* the last path that was un-hidden */
-    struct buffer denied; /* of const char *: the policy's tracked_secrets */
-    size_t count;
+    size_t own_guards;          /* how many protect_own_files() has made */
+    struct buffer placeholders; /* of struct policy_placeholder */
 };
 
-/* The length of the shortest part of `path` that is hidden, or 0. It overwrites the slashes. */
-static size_t hidden_part(const struct automaton *automaton, char *path, bool *failed)
+/*
+ * The length of the shortest part of `path` that is a secret, or 0. `flags` are those of
+ * judge_step() for its last name.
+ */
+static size_t secret_part(const struct secret_search *search, const char *path, unsigned flags)
 {
+    struct survey *survey = search->survey;
+    const struct policy_mount *mount = policy_find_mount(&survey->data->public, path);
+    autofree char *copy = mount ? strdup(path) : NULL;
+    survey->arena.failed |= mount && !copy;
+    if (!copy)
+        return 0;
     autonodes struct node_set even, odd;
     node_set_init(&even);
     node_set_init(&odd);
     struct node_set *from = &even;
-    automaton_start(automaton, 0, from);
-    for (char *rest = path, *name; (name = strsep(&rest, "/"));) {
+    automaton_start(search->automaton, 0, from);
+    for (char *rest = copy + strlen(mount->path), *name; (name = strsep(&rest, "/"));) {
+        if (!*name)
+            continue;
         struct node_set *below = from == &even ? &odd : &even;
         struct match match;
-        *failed |= automaton_step(automaton, from->items, from->count, name, rest ? JUDGE_DIR : 0,
-                                  &match, below) < 0;
+        survey->arena.failed |= automaton_step(search->automaton, from->items, from->count, name,
+                                               rest ? flags | JUDGE_DIR : flags, &match, below) < 0;
         if (match.rule)
-            return (size_t)(name - path) + strlen(name);
+            return (size_t)(name - copy) + strlen(name);
         node_set_sort(below);
         from = below;
     }
     return 0;
 }
 
-/* Git would take a hidden file for deleted, so a tracked one is shown and denied. */
-static void deny_if_secret(void *context, const char *worktree, const char *path, size_t length)
+static bool is_hidden(struct survey *survey, const char *path, bool is_dir)
 {
-    struct tracked *tracked = context;
-    struct survey *survey = tracked->survey;
-    char copy[PATH_MAX];
-    if (!may_be_secret(path, length) || tracked->count >= POLICY_PATTERN_MAX)
-        return;
-    size_t hidden =
-        hidden_part(tracked->automaton, memcpy(copy, path, length + 1), &survey->arena.failed);
-    autofree char *full = hidden ? path_join(worktree, path) : NULL;
-    if (!full)
-        return;
-
-    /* Directories on the way open up, but for nothing else in them. */
-    struct rule hide = {.note = SECRET, .level = VERDICT_HIDE};
-    for (char *slash = full + strlen(full) - length + hidden; (slash = strchr(slash, '/'));
-         slash++) {
-        if (tracked->last.length &&
-            strncmp(tracked->last.data, full, (size_t)(slash - full) + 1) == 0)
-            continue;
-        *slash = '\0';
-        survey_add_rule(survey, hide, true, full, "/");
-        survey_add_rule(survey, hide, false, full, "/**");
-        *slash = '/';
-        tracked->count++;
+    const struct secret_search *search = survey->context;
+    size_t count;
+    const struct guard *guards = policy_guards(survey->data, &count);
+    for (size_t i = 0; i < search->own_guards; i++) {
+        const char *rest =
+            guards[i].level == VERDICT_HIDE ? path_below(path, guards[i].path) : NULL;
+        if (rest && (!guards[i].prefix || text_starts_with(rest, guards[i].prefix)))
+            return true;
     }
-    struct rule deny = {.note = SECRET ", also those that git tracks", .level = VERDICT_DENY};
-    survey_add_rule(survey, deny, false, full, "");
-    survey_add_rule(survey, hide, true, full, "");
-    if (strcmp(worktree, survey->data->public.origin) == 0) {
-        const char *kept = arena_text(&survey->data->arena, full);
-        buffer_append(&tracked->denied, &kept, sizeof kept);
-    }
-    buffer_truncate(&tracked->last, 0);
-    buffer_puts(&tracked->last, full);
-    tracked->count++;
+    /* The source may ignore letter case. */
+    return secret_part(search, path, JUDGE_FOLD | (is_dir ? JUDGE_DIR : 0)) > 0;
 }
 
-static int add_rules(struct survey *survey, const struct repository *repository, struct error *err)
+static void add_placeholder(struct secret_search *search, const struct repository *repository,
+                            const char *path, size_t length)
 {
-    struct tracked tracked = {survey};
+    struct arena *arena = &search->survey->data->arena;
+    const struct policy_placeholder placeholder = {
+        .path = arena_copy(arena, path, length),
+        .is_dir = path[length] == '/',
+        .worktree = arena_text(arena, repository->worktree),
+        .git_dir = arena_text(arena, repository->dir),
+        .hash_size = repository->hash_size,
+    };
+    if (!arena->failed)
+        buffer_append(&search->placeholders, &placeholder, sizeof placeholder);
+}
+
+/* Gives a tracked secret a placeholder, and each hidden directory on the way to it. */
+static void take_tracked(void *context, const struct repository *repository, const char *name,
+                         size_t length)
+{
+    struct secret_search *search = context;
+    if (!may_be_secret(name, length) ||
+        !policy_find_mount(&search->survey->data->public, repository->dir))
+        return;
+    autofree char *path = text_format("%s/%s", repository->worktree, name);
+    autofree char *normal = path ? path_normalize(path) : NULL;
+    search->survey->arena.failed |= !normal;
+    size_t end = normal && strcmp(path, normal) == 0 ? secret_part(search, path, 0) : 0;
+    const struct policy_placeholder *items = (const void *)search->placeholders.data;
+    size_t count = search->placeholders.length / sizeof *items;
+    const char *last = count ? items[count - 1].path : "";
+    for (; end && count < POLICY_PATTERN_MAX; end += 1 + strcspn(path + end + 1, "/")) {
+        /* The entry before this one has usually added the same directories. */
+        if (strncmp(last, path, end + 1) != 0) {
+            add_placeholder(search, repository, path, end);
+            count++;
+        }
+        if (!path[end])
+            break;
+    }
+}
+
+/* Hides the secrets, and from then on keeps the survey from looking at anything that is hidden. */
+static int search_begin(struct secret_search *search)
+{
+    struct survey *survey = search->survey;
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
-        tracked.rules[i] = (struct rule){secrets[i], SECRET, VERDICT_HIDE};
-    buffer_append(&survey->data->rules, tracked.rules, sizeof tracked.rules);
-    tracked.automaton = automaton_new(tracked.rules, ARRAY_SIZE(secrets), 1);
-    survey->arena.failed |= !tracked.automaton;
-    int result = !tracked.automaton ? -ENOMEM
-                                    : git_protect(survey, survey->data->public.origin, repository,
-                                                  deny_if_secret, &tracked, err);
-    const struct buffer *denied = &tracked.denied;
-    survey->data->public.tracked_secrets = (struct policy_strings){
-        (void *)arena_copy(&survey->data->arena, denied->data, denied->length),
-        denied->length / sizeof(char *)};
-    survey->arena.failed |= denied->failed;
-    buffer_free(&tracked.denied);
-    automaton_free(tracked.automaton);
-    buffer_free(&tracked.last);
-    return result;
+        search->rules[i] = (struct rule){secrets[i], SECRET, VERDICT_HIDE};
+    buffer_append(&survey->data->rules, search->rules, sizeof search->rules);
+    policy_guards(survey->data, &search->own_guards);
+    if (!(search->automaton = automaton_new(search->rules, ARRAY_SIZE(secrets), 1))) {
+        survey->arena.failed = true;
+        return -ENOMEM;
+    }
+    survey->hides = is_hidden;
+    survey->context = search;
+    return 0;
+}
+
+static void search_end(struct secret_search *search)
+{
+    search->survey->hides = NULL;
+    search->survey->context = NULL;
+    placeholder_set(search->survey->data, &search->placeholders);
+    automaton_free(search->automaton);
+    buffer_free(&search->placeholders);
 }
 
 /* What `dir`, a real path, is called if it holds too much to be served; else NULL. */
@@ -205,17 +238,23 @@ static int build(struct survey *survey, struct error *err)
     policy->origin = mounts[0].path;
     policy_add_default_profile(data);
 
+    if (policy_data_failed(data))
+        return -ENOMEM;
+    protect_own_files(survey);
+
+    __attribute__((cleanup(search_end))) struct secret_search search = {survey};
+    if (search_begin(&search) < 0)
+        return -ENOMEM;
     struct repository repository;
     bool has_git = git_find(survey, root, &repository);
-    if (has_git && repository.confirmed)
-        policy->git_dir = arena_text(&data->arena, repository.dir);
-    if (policy->git_dir && !path_below(repository.common, root) && !too_wide(repository.common))
+    if (has_git && repository.confirmed && !path_below(repository.common, root) &&
+        !too_wide(repository.common))
         mounts[policy->mount_count++] = mount_of(data, repository.common);
     if (policy_data_failed(data))
         return -ENOMEM;
     policy_sort_mounts(mounts, policy->mount_count);
-    protect_own_files(survey);
-    return add_rules(survey, has_git ? &repository : NULL, err);
+    return git_protect(survey, policy->origin, has_git ? &repository : NULL, take_tracked, &search,
+                       err);
 }
 
 struct policy *policy_builtin(const char *dir, const char *state_root, struct error *err)

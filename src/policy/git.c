@@ -117,21 +117,26 @@ static int is_child(const struct dirent *entry)
     return !path_is_dot(entry->d_name);
 }
 
-/* Visits the entries of `dir` that have the type `type`, in a fixed order. */
+/* Visits the entries of `dir` that have the type `type` by their real paths, in a fixed order. */
 static void each_entry(struct inspection *inspection, const char *dir, mode_t type, unsigned depth,
                        void (*visit)(struct inspection *, const char *path, unsigned depth))
 {
     struct survey *survey = inspection->survey;
+    struct route route;
+    survey_resolve(survey, dir, false, &route);
+    if (route.type != S_IFDIR)
+        return;
     struct dirent **entries = NULL;
-    survey_watch(survey, dir);
-    int count = scandir(dir, &entries, is_child, alphasort);
+    survey_watch(survey, route.end);
+    int count = scandir(route.end, &entries, is_child, alphasort);
     if (count < 0 && errno == EACCES)
-        survey_refused(survey, dir);
+        survey_refused(survey, route.end);
     for (int i = 0; i < count; i++) {
         unsigned char listed = entries[i]->d_type;
-        if ((listed == IFTODT(type) || listed == DT_UNKNOWN) && may_go_on(inspection)) {
-            const char *path = survey_join(survey, dir, entries[i]->d_name);
-            if (survey_type(survey, path) == type)
+        if ((listed == IFTODT(type) || listed == DT_UNKNOWN) && inspection->steps <= STEPS_MAX) {
+            const char *path = survey_join(survey, route.end, entries[i]->d_name);
+            /* A hidden entry is not even counted. */
+            if (survey_type(survey, path) == type && may_go_on(inspection))
                 visit(inspection, path, depth);
         }
         free(entries[i]);
@@ -237,38 +242,40 @@ static void guard_directory(struct inspection *inspection, const char *dir, unsi
 
 struct index_walk {
     struct inspection *inspection;
-    const char *worktree;
+    const struct repository *repository;
     unsigned depth;
 };
 
-static void take_entry(void *context, const char *path, size_t length, mode_t mode)
+static void take_entry(void *context, const struct git_index_entry *entry)
 {
     struct index_walk *walk = context;
     struct inspection *inspection = walk->inspection;
     struct survey *survey = inspection->survey;
-    if (mode != GIT_MODE_SUBMODULE) {
-        inspection->each(inspection->context, walk->worktree, path, length);
+    const char *worktree = walk->repository->worktree;
+    if (entry->stat.mode != GIT_MODE_SUBMODULE) {
+        inspection->each(inspection->context, walk->repository, entry->path, entry->length);
     } else if (may_go_on(inspection)) {
-        const char *module = survey_real_path(survey, survey_join(survey, walk->worktree, path));
-        if (path_below(module, walk->worktree))
+        const char *module = survey_real_path(survey, survey_join(survey, worktree, entry->path));
+        if (path_below(module, worktree))
             guard_worktree(inspection, module, walk->depth + 1);
     }
 }
 
-static void read_index(struct index_walk *walk, const char *dir, bool sha256)
+static int open_index_part(void *context, const char *name)
 {
+    const struct index_walk *walk = context;
     struct survey *survey = walk->inspection->survey;
-    struct git_index_reader reader = {sha256 ? 32 : 20, take_entry, walk};
-    const char *name = "index";
-    for (int part = 0; part < 2 && name; part++) {
-        autoclose int fd = survey_open(survey, survey_join(survey, dir, name));
-        /* What a damaged index does not name stays hidden. */
-        int result = fd < 0 ? fd : git_index_read(fd, &reader);
-        survey->arena.failed |= result == -ENOMEM;
-        name = result == 0 && *reader.shared
-                   ? survey_format(survey, "sharedindex.%s", reader.shared)
-                   : NULL;
-    }
+    return survey_open_real(survey, survey_join(survey, walk->repository->dir, name));
+}
+
+static void read_index(struct index_walk *walk)
+{
+    struct git_index_reader reader = {walk->repository->hash_size, open_index_part, take_entry,
+                                      walk};
+    autoclose int fd = open_index_part(walk, "index");
+    /* What a damaged index does not name gets no placeholder. */
+    if (fd >= 0 && git_index_read(fd, &reader) == -ENOMEM)
+        walk->inspection->survey->arena.failed = true;
 }
 
 static void guard_worktree(struct inspection *inspection, const char *worktree, unsigned depth)
@@ -300,9 +307,9 @@ static void guard_worktree(struct inspection *inspection, const char *worktree, 
     guard_hook_paths(inspection, worktree, &config.hooks);
     guard_hook_paths(inspection, worktree, &inspection->shared_hooks);
     buffer_free(&config.hooks);
+    repository.hash_size = config.sha256 ? 32 : 20;
     if (path_below(worktree, inspection->top))
-        read_index(&(struct index_walk){inspection, worktree, depth}, repository.dir,
-                   config.sha256);
+        read_index(&(struct index_walk){inspection, &repository, depth});
 }
 
 static void read_shared_config(struct inspection *inspection)
@@ -318,9 +325,13 @@ static void read_shared_config(struct inspection *inspection)
         xdg ? survey_join(survey, xdg, "git/config") : NULL,
     };
     struct config config = {inspection, survey};
+    /* No session has written these, so they may include a hidden file. */
+    typeof(survey->hides) hides = survey->hides;
+    survey->hides = NULL;
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         if (files[i] && *files[i] == '/')
             read_config(&config, files[i]);
+    survey->hides = hides;
     inspection->shared_hooks = config.hooks;
 }
 

@@ -16,17 +16,20 @@ struct repository {
      * write a .git file could choose what is mounted.
      */
     bool confirmed;
+    size_t hash_size; /* known only in a git_tracked_fn */
 };
 
 /* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
 bool git_find(struct survey *survey, const char *worktree, struct repository *out);
-/* The path that the one-line file `dir`/`name` holds after `prefix`, unresolved; or NULL. */
+/* The path that the one-line file `name` in the real `dir` has after `prefix`, unresolved; or NULL.
+ */
 const char *git_read_pointer(struct survey *survey, const char *dir, const char *name,
                              const char *prefix);
 /* The real path of the git directory that has the objects of `dir`. */
 const char *git_common_dir(struct survey *survey, const char *dir);
 
-typedef void git_tracked_fn(void *context, const char *worktree, const char *path, size_t length);
+typedef void git_tracked_fn(void *context, const struct repository *repository, const char *path,
+                            size_t length);
 /*
  * Guards all that makes the host's git run code, in the user's settings, and in the repository at
  * `top` (NULL if there is none) and its submodules and worktrees. Calls `each` for every file that

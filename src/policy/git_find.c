@@ -1,6 +1,7 @@
 /* From a worktree to its git directories. */
 #include <string.h>
 
+#include "base/file.h"
 #include "base/path.h"
 #include "policy/git.h"
 #include "policy/git_format.h"
@@ -14,7 +15,10 @@ const char *git_read_pointer(struct survey *survey, const char *dir, const char 
 {
     autobuffer struct buffer text = {0};
     size_t skip = strlen(prefix);
-    if (survey_read(survey, survey_join(survey, dir, name), POINTER_SIZE_MAX, &text) < 0)
+    /* Without a prefix any file would pass, and a link could have its content taken for a path. */
+    autoclose int fd =
+        (skip ? survey_open : survey_open_real)(survey, survey_join(survey, dir, name));
+    if (fd < 0 || file_read_all(fd, POINTER_SIZE_MAX, &text) < 0)
         return NULL;
     while (text.length && strchr("\r\n", text.data[text.length - 1]))
         buffer_truncate(&text, text.length - 1);

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* `section` and `key` are in lower case; `section` is without its subsection. */
@@ -12,14 +13,43 @@ int git_config_each(const char *text, size_t length, git_setting_fn *each, void 
 
 enum {
     GIT_MODE_SUBMODULE = 0160000,
+    GIT_HASH_MAX = 32,
 };
+
+/* What git saw of a file when it last compared it. An entry starts with these, in big endian. */
+struct git_index_stat {
+    uint32_t ctime, ctime_ns, mtime, mtime_ns, dev, ino, mode, uid, gid, size;
+};
+
+struct git_index_entry {
+    const char *path; /* from the worktree; it lasts only for the call */
+    size_t length;
+    struct git_index_stat stat;
+    bool skips_worktree; /* git expects no file there, as in a sparse checkout */
+    bool is_shared;      /* `offset` is in the shared part of a split index */
+    off_t offset;        /* of `stat` in its file */
+};
+
+/* Opens a regular file of the git directory, or returns a negative errno value. */
+typedef int git_open_fn(void *context, const char *name);
 
 struct git_index_reader {
-    size_t hash_size; /* 20 for SHA-1, 32 for SHA-256 */
-    void (*each)(void *context, const char *path, size_t length, mode_t mode);
+    size_t hash_size;  /* 20 for SHA-1, 32 for SHA-256 */
+    git_open_fn *open; /* for the shared part of a split index */
+    void (*each)(void *context, const struct git_index_entry *entry);
     void *context;
-    char shared[65]; /* set for a split index: the hash in the name of the other part */
+    off_t link_offset; /* set for a split index: where it has the hash of its shared part */
 };
 
-/* Reads an index of version 2, 3 or 4 in constant memory. -EINVAL once it is malformed. */
+struct git_shared_name {
+    char text[sizeof "sharedindex." + (size_t)2 * GIT_HASH_MAX];
+};
+
+/* The name of the shared part that ends with this hash. */
+struct git_shared_name git_shared_name(const unsigned char *hash, size_t hash_size);
+
+/*
+ * Calls `each` for the entries of an index of version 2, 3 or 4, whole or split, in no particular
+ * order. -EINVAL once it is malformed.
+ */
 int git_index_read(int fd, struct git_index_reader *reader);

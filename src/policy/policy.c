@@ -54,6 +54,7 @@ void policy_unref(struct policy *policy)
     buffer_free(&data->rules);
     buffer_free(&data->guards);
     buffer_free(&data->stamps);
+    free(data->indexed);
     arena_free(&data->arena);
     pthread_mutex_destroy(&data->lock);
     free(data);

@@ -104,6 +104,14 @@ struct policy_boxes {
     bool shared_only;
 };
 
+/* A hidden path that git's index names. Its paths are the same on the host and in the workspace. */
+struct policy_placeholder {
+    const char *path;
+    bool is_dir; /* it leads to other placeholders */
+    const char *worktree, *git_dir;
+    size_t hash_size;
+};
+
 struct policy {
     bool builtin;
     const char *origin; /* the real path of the file, or of the built-in policy's directory */
@@ -116,9 +124,9 @@ struct policy {
     struct policy_strings system;
     struct policy_boxes boxes;
     bool audit_reads;
-    /* Only the built-in policy has these, and only for the repository at `origin`. */
-    const char *git_dir;                   /* NULL unless it is known to be this worktree's */
-    struct policy_strings tracked_secrets; /* host paths that are denied because git tracks them */
+    /* Only the built-in policy has these. They are sorted by path; see policy/placeholder.h. */
+    const struct policy_placeholder *placeholders;
+    size_t placeholder_count;
 };
 
 /*

@@ -27,6 +27,7 @@ struct policy_data {
     pthread_mutex_t lock;        /* for what follows */
     struct automaton *automaton; /* compiled on first use */
     struct buffer stamps;        /* policy/survey.h */
+    struct indexed *indexed;     /* policy/placeholder.c: one for each placeholder, or NULL */
 };
 
 static inline struct policy_data *policy_data(const struct policy *policy)

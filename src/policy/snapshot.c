@@ -3,17 +3,19 @@
 
 #include "base/text.h"
 #include "base/wire.h"
+#include "policy/git_format.h"
 #include "policy/pattern.h"
-#include "policy/private.h"
+#include "policy/survey.h"
 
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "
-#define MAGIC FORMAT "1"
+#define MAGIC FORMAT "2"
 
 struct codec {
     struct buffer *out; /* NULL when reading */
     struct wire in;
     struct arena *arena;
+    bool is_format_1;
 };
 
 #define NUMBER(codec, field)                                                                       \
@@ -116,6 +118,24 @@ static void move_credential(struct codec *codec, struct policy_credential *crede
     move_text(codec, &credential->env);
 }
 
+static void move_placeholder(struct codec *codec, struct policy_placeholder *placeholder)
+{
+    move_text(codec, &placeholder->path);
+    NUMBER(codec, placeholder->is_dir);
+    move_text(codec, &placeholder->worktree);
+    move_text(codec, &placeholder->git_dir);
+    NUMBER(codec, placeholder->hash_size);
+    codec->in.failed |= placeholder->hash_size > GIT_HASH_MAX;
+}
+
+/* Format 1 had a git directory and its tracked secrets here. Its rules deny those. */
+static void skip_tracked_secrets(struct codec *codec)
+{
+    struct policy_strings secrets = {0};
+    wire_text(&codec->in);
+    move_strings(codec, &secrets);
+}
+
 static void move_rule(struct codec *codec, struct rule *rule)
 {
     move_text(codec, &rule->pattern);
@@ -150,8 +170,10 @@ static void move_policy(struct codec *codec, struct policy_data *data)
     move_strings(codec, &policy->boxes.profiles);
     NUMBER(codec, policy->boxes.shared_only);
     NUMBER(codec, policy->audit_reads);
-    move_optional(codec, &policy->git_dir);
-    move_strings(codec, &policy->tracked_secrets);
+    if (codec->is_format_1)
+        skip_tracked_secrets(codec);
+    else
+        ARRAY(codec, policy->placeholders, policy->placeholder_count, move_placeholder);
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
 
@@ -201,13 +223,17 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     const char *magic = wire_text(&codec.in);
     if (!text_starts_with(magic, FORMAT))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
-    if (strcmp(magic, MAGIC) != 0)
+    codec.is_format_1 = strcmp(magic, FORMAT "1") == 0;
+    if (!codec.is_format_1 && strcmp(magic, MAGIC) != 0)
         return error_set(err, EPROTONOSUPPORT,
                          "the policy's snapshot has format %.20s, which needs a newer sbxfs",
                          magic + strlen(FORMAT));
     move_policy(&codec, data);
     const char *stamps = wire_bytes(&codec.in, &length);
     buffer_append(&data->stamps, stamps, length);
+    /* The same files give another built-in policy now. */
+    if (codec.is_format_1 && data->public.builtin)
+        survey_make_stale(&data->stamps);
     if (policy_data_failed(data))
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
     if (codec.in.failed || codec.in.length || !data->public.profile_count || !rules_are_sound(data))

@@ -53,11 +53,16 @@ static uint64_t type_stamp(const char *path, mode_t *type, char target[PATH_MAX]
     return length > 0 ? hash_stable(target, (size_t)length) : *type;
 }
 
-static void add_stamp(struct survey *survey, enum stamp_kind kind, const char *path, uint64_t stamp)
+static void put_stamp(struct buffer *stamps, enum stamp_kind kind, const char *path, uint64_t stamp)
 {
-    wire_put_number(&survey->data->stamps, kind);
-    wire_put_text(&survey->data->stamps, path);
-    wire_put_number(&survey->data->stamps, stamp);
+    wire_put_number(stamps, kind);
+    wire_put_text(stamps, path);
+    wire_put_number(stamps, stamp);
+}
+
+void survey_make_stale(struct buffer *stamps)
+{
+    put_stamp(stamps, STAMP_CONTENT, "/", UNSETTLED);
 }
 
 bool survey_is_stale(const struct buffer *stamps)
@@ -146,9 +151,10 @@ void survey_refused(struct survey *survey, const char *dir)
         survey->closed = arena_text(&survey->arena, dir);
 }
 
-static const struct sighting *look(struct survey *survey, const char *path)
+static const struct sighting nothing = {.target = ""};
+
+static const struct sighting *look_at_host(struct survey *survey, const char *path)
 {
-    static const struct sighting nothing = {.target = ""};
     struct sighting *sighting;
     HASH_FIND_STR(survey->seen, path, sighting);
     if (sighting)
@@ -157,13 +163,23 @@ static const struct sighting *look(struct survey *survey, const char *path)
     const char *key = arena_text(&survey->arena, path);
     if (!key || !(sighting = arena_array(&survey->arena, 1, sizeof *sighting)))
         return &nothing;
-    add_stamp(survey, STAMP_TYPE, path, type_stamp(path, &sighting->type, target));
+    put_stamp(&survey->data->stamps, STAMP_TYPE, path, type_stamp(path, &sighting->type, target));
     if (!sighting->type && access(path, F_OK) < 0 && errno == EACCES)
         survey_refused(survey, survey_parent(survey, path));
     if (!(sighting->target = arena_text(&survey->arena, target)))
         return &nothing;
     HASH_ADD_KEYPTR(hh, survey->seen, key, strlen(key), sighting);
     return sighting;
+}
+
+static const struct sighting *look(struct survey *survey, const char *path)
+{
+    if (survey->hides && survey->hides(survey, path, false))
+        return &nothing;
+    const struct sighting *sighting = look_at_host(survey, path);
+    bool is_hidden =
+        sighting->type == S_IFDIR && survey->hides && survey->hides(survey, path, true);
+    return is_hidden ? &nothing : sighting;
 }
 
 mode_t survey_type(struct survey *survey, const char *path)
@@ -173,20 +189,37 @@ mode_t survey_type(struct survey *survey, const char *path)
 
 void survey_watch(struct survey *survey, const char *path)
 {
-    add_stamp(survey, STAMP_CONTENT, path, content_stamp(path));
+    put_stamp(&survey->data->stamps, STAMP_CONTENT, path, content_stamp(path));
 }
 
-int survey_open(struct survey *survey, const char *path)
+static int open_regular(int located)
 {
-    survey_watch(survey, path);
-    autoclose int located = open(path, O_PATH | O_CLOEXEC);
     struct stat st;
     if (located < 0 || fstat(located, &st) < 0)
-        return -errno;
+        return located < 0 ? located : -errno;
     if (!S_ISREG(st.st_mode))
         return S_ISDIR(st.st_mode) ? -EISDIR : -ESPIPE;
     int fd = open(file_fd_path(located).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? -errno : fd;
+}
+
+int survey_open_real(struct survey *survey, const char *real_path)
+{
+    if (*real_path != '/' || (survey->hides && survey->hides(survey, real_path, false)))
+        return -ENOENT;
+    survey_watch(survey, real_path);
+    autoclose int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    autoclose int located = file_open_beneath(root, real_path + 1, O_PATH, 0, 0);
+    return open_regular(located);
+}
+
+int survey_open(struct survey *survey, const char *path)
+{
+    if (survey->hides)
+        return survey_open_real(survey, survey_real_path(survey, path));
+    survey_watch(survey, path);
+    autoclose int located = open(path, O_PATH | O_CLOEXEC);
+    return open_regular(located < 0 ? -errno : located);
 }
 
 int survey_read(struct survey *survey, const char *path, size_t limit, struct buffer *out)

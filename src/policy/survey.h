@@ -13,6 +13,12 @@ struct survey {
     struct sighting *seen;
     struct arena arena; /* its failure fails the load */
     const char *closed; /* so does this directory: see survey_refused() */
+    /*
+     * While this is set, a path of which it says true counts as missing. A session can make links
+     * and settings that lead to a hidden file, and could learn about it from what is then guarded.
+     */
+    bool (*hides)(struct survey *, const char *real_path, bool is_dir);
+    void *context; /* for `hides` */
 };
 
 /* Makes an empty policy for the file or directory `given`. */
@@ -23,6 +29,7 @@ struct policy *survey_end(struct survey *survey, int result, struct error *err);
 /* Ends a later look, `{policy_data(policy)}`, at a policy that is loaded and not yet shared. */
 void survey_forget(struct survey *survey);
 bool survey_is_stale(const struct buffer *stamps);
+void survey_make_stale(struct buffer *stamps);
 
 /* Every string below lasts as long as the survey. After a failed allocation it is "". */
 const char *survey_format(struct survey *survey, const char *format, ...) printf_like(2, 3);
@@ -41,6 +48,8 @@ void survey_refused(struct survey *survey, const char *dir);
 void survey_watch(struct survey *survey, const char *path);
 /* Watches and opens a regular file, and never waits for a FIFO or device. */
 must_check int survey_open(struct survey *survey, const char *path);
+/* The same, but it follows no symlink, and so cannot be led to a file of another name. */
+must_check int survey_open_real(struct survey *survey, const char *real_path);
 must_check int survey_read(struct survey *survey, const char *path, size_t limit,
                            struct buffer *out);
 

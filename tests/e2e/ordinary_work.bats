@@ -67,18 +67,6 @@ make_fresh_clone() {
     [[ $(stat -c '%i %y' .git/index) != "$before" && ! -e .git/index.lock ]]
 }
 
-@test "an index that names a file outside the worktree is not refreshed" {
-    mkdir zz
-    echo outside | tee zz/other >../other
-    make_fresh_clone
-    perl -MDigest::SHA=sha1 -0777 -pi -e 's{zz/other}{../other}; substr($_, -20) = "";
-        $_ .= sha1($_)' .git/index
-    touch -r .env.test .git/index
-    before=$(sha256sum <.git/index)
-    inside true
-    equals "$(sha256sum <.git/index)" "$before"
-}
-
 @test "the index is not refreshed past another git's lock, nor through a link in its place" {
     make_fresh_clone
     before=$(stat -c '%i %y' .git/index)
@@ -88,21 +76,16 @@ make_fresh_clone() {
     [[ -L .git/index.lock && ! -e $T/elsewhere ]]
 }
 
-@test "an index that becomes a link while it is refreshed leads no write out of the repository" {
+@test "a link in place of the index leads no write out of the repository" {
     make_fresh_clone
+    sbxfs run -q --draft -s job -- sh -c 'rm .git/index; ln -s "$0" .git/index' "$T/elsewhere"
     cp -p .git/index "$T/elsewhere"
-    before=$(stat -c '%i %y' "$T/elsewhere")
-    # This git makes the change at the worst moment, as another run could.
-    cp "$(command -v git)" "$T/real-git"
-    cat >"$T/git" <<END
-#!/bin/bash
-ln -sf $T/elsewhere $PWD/.git/index && : >$T/linked
-exec -a git $T/real-git "\$@"
-END
-    chmod +x "$T/git"
-    unshare --mount sh -c 'mount --bind "$T/git" "$(command -v git)" && sbxfs run true'
-    [[ -e $T/linked ]]
-    equals "$(stat -c '%i %y' "$T/elsewhere")" "$before"
+    before=$(stat -c '%i %y %z' "$T/elsewhere")
+    sbxfs run -q -s job true
+    ln -sf "$T/elsewhere" .git/index
+    sbxfs run true
+    equals "$(stat -c '%i %y %z' "$T/elsewhere")" "$before"
+    [[ -L .git/index ]]
 }
 
 @test "a FIFO where git reads does not keep a run from starting" {

@@ -15,11 +15,20 @@ static void take_setting(void *size, const char *section, const char *key, const
         abort();
 }
 
-static void take_entry(void *context, const char *path, size_t length, mode_t mode)
+static void take_entry(void *context, const struct git_index_entry *entry)
 {
     (void)context;
-    if (strlen(path) != length || length == 0 || length >= PATH_MAX || mode == 0)
+    if (strlen(entry->path) != entry->length || entry->length == 0 || entry->length >= PATH_MAX ||
+        entry->stat.mode == 0)
         abort();
+}
+
+/* The input is its own shared part. */
+static int open_shared(void *fd, const char *name)
+{
+    if (strchr(name, '/'))
+        abort();
+    return dup(*(int *)fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -29,9 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         file_write_all(fd, data, size) < 0)
         abort();
     for (size_t hash_size = 20; hash_size <= 32; hash_size += 12) {
-        struct git_index_reader reader = {hash_size, take_entry};
+        struct git_index_reader reader = {hash_size, open_shared, take_entry, &fd};
         git_index_read(fd, &reader);
-        if (*reader.shared && strspn(reader.shared, "0123456789abcdef") != 2 * hash_size)
+        if (reader.link_offset && (size_t)reader.link_offset + hash_size > size)
             abort();
     }
     return 0;

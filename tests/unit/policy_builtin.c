@@ -1,6 +1,10 @@
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "base/wire.h"
+#include "policy/placeholder.h"
+#include "policy/survey.h"
 #include "unit/policy_fixture.h"
 
 #define REPOSITORY(dir) "git init -q " dir " && git -C " dir " commit -q --allow-empty -m first && "
@@ -54,7 +58,23 @@ static const char *const index_kinds[] = {
     "git init -q --object-format=sha256",
 };
 
-START_TEST(a_tracked_secret_is_denied_instead_of_hidden)
+static int open_in_a(void *context, const char *name)
+{
+    (void)context;
+    autofree char *path = text_format("a/.git/%s", name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* The size of the placeholder for a file of repository a, or -1 if it has none. */
+static off_t placeholder_size(struct policy *policy, const char *path)
+{
+    const struct policy_placeholder *found = placeholder_find(policy, scratch(path));
+    struct stat st;
+    return found && placeholder_stat(policy, found, open_in_a, NULL, &st) == 0 ? st.st_size : -1;
+}
+
+START_TEST(a_tracked_secret_stays_hidden_and_gets_a_placeholder)
 {
     autofree char *command =
         text_format("cd a && %s && mkdir -p .aws/sub 'x*' many && (cd many && seq -f 'file-%%060g' "
@@ -63,17 +83,59 @@ START_TEST(a_tracked_secret_is_denied_instead_of_hidden)
                     "touch new && git add -N new",
                     index_kinds[_i]);
     shell(command);
-    const struct policy *policy = use_builtin("a");
-    ck_assert_str_eq(policy->git_dir, scratch("a/.git"));
-    ck_assert_uint_eq(policy->tracked_secrets.count, 5);
-    ck_assert_str_eq(policy->tracked_secrets.items[0], scratch("a/.aws/config"));
-    const char *denied[] = {"a/.env.test", "a/.aws/config", "a/.aws/sub/k", "a/.aws/z",
-                            "a/x*/.env"};
-    const char *hidden[] = {"a/.env", "a/.aws/credentials", "a/.aws/sub/other", "a/xy/.env"};
-    for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
-        expect(denied[i], "deny");
-    for (size_t i = 0; i < ARRAY_SIZE(hidden); i++)
-        expect(hidden[i], "hide");
+    struct policy *policy = use_builtin("a");
+    const char *tracked[] = {"a/.env.test", "a/.aws/config", "a/.aws/sub/k", "a/.aws/z",
+                             "a/x*/.env"};
+    for (size_t i = 0; i < ARRAY_SIZE(tracked); i++) {
+        expect(tracked[i], "hide");
+        ck_assert_int_eq(placeholder_size(policy, tracked[i]), 0);
+    }
+    ck_assert(placeholder_find(policy, scratch("a/.aws"))->is_dir);
+    ck_assert(placeholder_find(policy, scratch("a/.aws/sub"))->is_dir);
+    ck_assert_uint_eq(policy->placeholder_count, ARRAY_SIZE(tracked) + 2);
+
+    /* In a split index these changes are bitmaps with runs, in the first part. */
+    shell("cd a && git config splitIndex.maxPercentChange 100 && echo 123 >'x*/.env' && "
+          "echo 1 >.aws/z && git add 'x*' .aws/z && git rm -qrf --cached many .aws/config && "
+          "git update-index --skip-worktree .env.test && echo 123456 >'x*/.env'");
+    const off_t sizes[] = {-1, -1, 0, 2, 4};
+    for (size_t i = 0; i < ARRAY_SIZE(tracked); i++)
+        ck_assert_int_eq(placeholder_size(policy, tracked[i]), sizes[i]);
+}
+END_TEST
+
+/* What a session can leave in repository a, and then what only the owner can put there. */
+static const struct {
+    const char *by_session, *hidden;
+} lures[] = {
+    {"git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),x/.ssh", "mkdir x/.ssh"},
+    {"git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),.env", "ln -s x .env"},
+    {"mkdir -p .git/worktrees/w && ln -s ../../../.env .git/worktrees/w/commondir",
+     "echo PIN=4711 >.env"},
+    {"mkdir -p .git/worktrees/w && ln -s ../../../../b/private .git/worktrees/w/commondir",
+     "echo PIN=4711 >../b/private"},
+    {"ln -s ../.ssh .git/worktrees", "mkdir -p .ssh/name"},
+    {"git -C own config include.path ../../.env", "printf '[core]\\nhooksPath=x' >.env"},
+    {"git -C own config include.path ../../.env", "ln -s x/file .env"},
+    {"git -C own config core.hooksPath ../.aws", "mkdir .aws && ln -s ../x/file .aws/link"},
+    {"ln -s ../../../b/.git/index own/.git/index",
+     "cd ../b && git init -q && touch .env.name && git add ."},
+};
+
+START_TEST(no_git_file_that_a_session_writes_makes_the_policy_depend_on_a_hidden_one)
+{
+    shell(REPOSITORY("a") REPOSITORY("a/own") "cd a && mkdir x && git add own 2>/dev/null && "
+                                              "rm -f own/.git/index");
+    autofree char *lure = text_format("cd a && %s", lures[_i].by_session);
+    autofree char *hide = text_format("cd a && %s", lures[_i].hidden);
+    autobuffer struct buffer without = {0}, with = {0};
+    shell(lure);
+    policy_encode(policy_data(use_builtin("a")), &without);
+    shell(hide);
+    policy_encode(policy_data(use_builtin("a")), &with);
+    ck_assert_uint_eq(with.length, without.length);
+    ck_assert(memcmp(with.data, without.data, with.length) == 0);
+    expect("a/own/.git/config", "read-only");
 }
 END_TEST
 
@@ -138,9 +200,11 @@ START_TEST(submodules_are_protected_like_their_parent)
               REPOSITORY("b") "touch b/.env && git -C b add . && git -C b commit -qm e && "
                               "git -C a submodule -q add ../b libs/m && " REPOSITORY(
                                   "a/own") "git -C a add own 2>/dev/null");
-    use_builtin("a");
+    const struct policy *policy = use_builtin("a");
     expect("a/libs/m/.git", "read-only");
-    expect("a/libs/m/.env", "deny");
+    expect("a/libs/m/.env", "hide");
+    ck_assert_str_eq(placeholder_find(policy, scratch("a/libs/m/.env"))->git_dir,
+                     scratch("a/.git/modules/libs/m"));
     expect("a/libs/m/f", "write");
     expect("a/.git/modules/libs/m/config", "read-only");
     expect("a/.git/modules/libs/m/refs/heads/config", "write");
@@ -213,13 +277,46 @@ START_TEST(it_stays_current_through_commits_until_its_protections_change)
 }
 END_TEST
 
+START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
+{
+    shell(REPOSITORY("a") "true");
+    autobuffer struct buffer snapshot = {0}, old = {0}, mark = {0};
+    const struct policy *policy = use_builtin("a");
+    ck_assert_int_eq(policy_snapshot(policy, &snapshot), 0);
+    /* The formats differ in what comes just before these two fields. */
+    wire_put_number(&mark, 0);
+    size_t count_size = mark.length;
+    wire_put_text(&mark, policy_data(policy)->given);
+    wire_put_text(&mark, policy_data(policy)->state_root);
+    const char *at = memmem(snapshot.data, snapshot.length, mark.data, mark.length);
+    ck_assert(at);
+    size_t before = (size_t)(at - snapshot.data);
+    wire_put_text(&old, "sbxfs policy snapshot 1");
+    buffer_append(&old, snapshot.data + old.length, before - old.length);
+    wire_put_text(&old, scratch("a/.git"));
+    wire_put_number(&old, 1);
+    wire_put_text(&old, scratch("a/.env"));
+    buffer_append(&old, at + count_size, snapshot.length - before - count_size);
+
+    struct error err;
+    struct policy *restored = policy_restore(old.data, old.length, &err);
+    ck_assert_msg(restored, "%s", err.message);
+    ck_assert(survey_is_stale(&policy_data(restored)->stamps));
+    ck_assert(policy_is_current(restored));
+    policy_unref(restored);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     use_scratch(tests);
     tcase_add_test(tests, the_root_is_the_worktree_but_never_home_or_the_root_directory);
     tcase_add_test(tests, secrets_are_hidden_except_in_installed_packages);
-    tcase_add_loop_test(tests, a_tracked_secret_is_denied_instead_of_hidden, 0,
+    tcase_add_loop_test(tests, a_tracked_secret_stays_hidden_and_gets_a_placeholder, 0,
                         ARRAY_SIZE(index_kinds));
+    tcase_add_loop_test(tests,
+                        no_git_file_that_a_session_writes_makes_the_policy_depend_on_a_hidden_one,
+                        0, ARRAY_SIZE(lures));
     tcase_add_test(tests, what_makes_git_run_code_is_read_only_even_before_it_exists);
     tcase_add_test(tests, a_linked_worktree_gets_its_git_directory_and_not_the_main_worktree);
     tcase_add_test(tests, submodules_are_protected_like_their_parent);
@@ -227,4 +324,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_damaged_git_directory_loosens_nothing, 0, ARRAY_SIZE(damages));
     tcase_add_test(tests, includes_without_end_fail_the_load);
     tcase_add_test(tests, it_stays_current_through_commits_until_its_protections_change);
+    tcase_add_test(tests, a_snapshot_of_format_1_is_read_and_due_for_a_reload);
 }

@@ -67,10 +67,12 @@ static void add_suspect(struct search *search, struct suspect suspect)
         buffer_append(&search->suspects, &suspect, sizeof suspect);
 }
 
-static void take_tracked(void *context, const char *worktree, const char *name, size_t length)
+static void take_tracked(void *context, const struct repository *repository, const char *name,
+                         size_t length)
 {
     (void)length;
     struct search *search = context;
+    const char *worktree = repository->worktree;
     if (worktree != search->worktree)
         search->objects = shown_here(search, worktree, ".git/objects");
     search->worktree = worktree;

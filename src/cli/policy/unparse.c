@@ -119,6 +119,26 @@ static bool add_guard(json_t *rules, const struct guard *guard)
     return add_pattern(rules, guard->level, pattern.data);
 }
 
+static bool add_path(json_t *rules, enum verdict_level level, const char *before, const char *path,
+                     const char *after)
+{
+    autobuffer struct buffer pattern = {0};
+    buffer_puts(&pattern, before);
+    pattern_quote(&pattern, path);
+    buffer_puts(&pattern, after);
+    return !pattern.failed && add_pattern(rules, level, pattern.data);
+}
+
+/* A policy file has no placeholders. Denying the file also keeps git from taking it for deleted. */
+static bool add_placeholder(json_t *rules, const struct policy_placeholder *placeholder)
+{
+    const char *path = placeholder->path;
+    return placeholder->is_dir ? add_path(rules, VERDICT_HIDE, "!", path, "/") &&
+                                     add_path(rules, VERDICT_HIDE, "", path, "/**")
+                               : add_path(rules, VERDICT_HIDE, "!", path, "") &&
+                                     add_path(rules, VERDICT_DENY, "", path, "");
+}
+
 json_t *unparse_builtin(const struct policy *policy)
 {
     autojson json_t *mounts = json_object(), *rules = rules_of(policy, 0);
@@ -127,6 +147,8 @@ json_t *unparse_builtin(const struct policy *policy)
         autofree char *path = text_escape(policy->mounts[i].path);
         good = path && put(mounts, path, json_pack("{ss ss}", "source", path, "access", "write"));
     }
+    for (size_t i = 0; good && i < policy->placeholder_count; i++)
+        good = add_placeholder(rules, &policy->placeholders[i]);
     /* Its mounts lie at their host paths. Hidden places are protected under any policy. */
     size_t count;
     for (const struct guard *guard = policy_guards(policy_data(policy), &count); count--; guard++)

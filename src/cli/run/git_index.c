@@ -1,184 +1,239 @@
-/*
- * A session can change the index at any moment, so git is never given its path: it would follow a
- * link there and replace the target. It works on a copy, and the copy goes back through the view.
- */
+/* A session can change its git directory at any moment, so all access goes through its view. */
 #include "cli/run/git_index.h"
 
+#include <endian.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "policy/git_format.h"
-#include "sandbox/tmpdir.h"
-#include "sandbox/tool.h"
+#include "base/sha256.h"
+#include "policy/placeholder.h"
 
 enum {
-    INDEX_MAX = 256 << 20,
-    SHA1_SIZE = 20,
+    INDEX_MAX = 256 << 20
 };
 
-static time_t latest_change(const struct policy_strings *paths)
-{
-    time_t latest = 0;
+/* One file of an index. */
+struct part {
+    struct buffer content;
     struct stat st;
-    for (size_t i = 0; i < paths->count; i++)
-        if (lstat(paths->items[i], &st) == 0 && st.st_ctime > latest)
-            latest = st.st_ctime;
-    return latest;
+    bool is_changed;
+};
+
+struct rewrite {
+    const struct policy *policy;
+    const struct policy_placeholder *first; /* of those that this index names */
+    int dir;
+    struct part index, shared;
+    int result; /* of changing the entries */
+    struct error *err;
+};
+
+static void rewrite_free(struct rewrite *rewrite)
+{
+    buffer_free(&rewrite->index.content);
+    buffer_free(&rewrite->shared.content);
 }
 
-static int open_in_view(const struct plan *plan, const char *dir)
+static bool would_be_read(time_t mtime, uid_t uid, gid_t gid, const struct stat *index)
 {
-    autofree char *files = path_join(plan->view, "files");
-    autoclose int root = files ? open(files, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    return file_open_beneath(root, dir + 1, O_PATH | O_DIRECTORY, 0, 0);
+    return (mtime > 0 && mtime >= index->st_mtime) || uid != geteuid() || gid != getegid();
 }
 
-/* Git compares the index's time with those of its entries, so the copy keeps it. */
-static bool copy_index(int dir, int to, struct stat *st)
+/* Reads a file into `part`, and returns its descriptor. */
+static int load(int dir, const char *name, struct part *part)
 {
-    autoclose int from = file_open_beneath(dir, "index", O_RDONLY | O_NONBLOCK, 0, 0);
-    autobuffer struct buffer content = {0};
-    return from >= 0 && fstat(from, st) == 0 && S_ISREG(st->st_mode) && st->st_size <= INDEX_MAX &&
-           file_read_all(from, INDEX_MAX, &content) == 0 &&
-           file_write_all(to, content.data, content.length) == 0 &&
-           futimens(to, (struct timespec[]){st->st_atim, st->st_mtim}) == 0;
+    autoclose int fd = file_open_beneath(dir, name, O_RDONLY | O_NONBLOCK, 0, 0);
+    if (fd < 0 || fstat(fd, &part->st) < 0)
+        return fd < 0 ? fd : -errno;
+    int result = S_ISREG(part->st.st_mode) ? file_read_all(fd, INDEX_MAX, &part->content) : -EINVAL;
+    return result < 0 ? result : steal_fd(&fd);
 }
 
-static void check_entry(void *context, const char *path, size_t length, mode_t mode)
+static int load_shared(void *context, const char *name)
 {
-    (void)length, (void)mode;
-    bool *strays = context;
-    autofree char *rooted = text_format("/%s", path);
-    autofree char *normal = rooted ? path_normalize(rooted) : NULL;
-    *strays |= !normal || strcmp(rooted, normal) != 0;
+    struct rewrite *rewrite = context;
+    return load(rewrite->dir, name, &rewrite->shared);
 }
 
-/* Git would compare any file that an entry names, such as ../x, and record whether it matched. */
-static bool stays_in_worktree(int index)
+/* The checksum that a part ends with must be right, so that damage is not covered up. */
+static int check(const struct rewrite *rewrite, const struct part *part)
 {
-    bool strays = false;
-    struct git_index_reader reader = {SHA1_SIZE, check_entry, &strays};
-    return git_index_read(index, &reader) == 0 && !strays;
+    static const unsigned char skipped[GIT_HASH_MAX]; /* index.skipHash */
+    unsigned char sum[GIT_HASH_MAX];
+    size_t size = rewrite->first->hash_size, length = part->content.length - size;
+    const char *stored = part->content.data + length;
+    if (memcmp(stored, skipped, size) == 0)
+        return 0;
+    int result = sha_checksum(part->content.data, length, sum, size, rewrite->err);
+    if (result == 0 && memcmp(stored, sum, size) != 0)
+        return error_set(rewrite->err, EINVAL, "its checksum is wrong");
+    return result;
 }
 
-static bool make_repository(int dir)
+/* Changes the copy in memory. The file may have changed since, so `offset` is not trusted. */
+static int change(const struct rewrite *rewrite, struct part *part, off_t offset, const void *data,
+                  size_t size)
 {
-    static const char head[] = "ref: refs/heads/none\n";
-    autoclose int fd = openat(dir, "HEAD", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    return fd >= 0 && file_write_all(fd, head, sizeof head - 1) == 0 &&
-           mkdirat(dir, "objects", 0700) == 0 && mkdirat(dir, "refs", 0700) == 0;
+    if ((size_t)offset + size + rewrite->first->hash_size > part->content.length)
+        return error_set(rewrite->err, EINVAL, "it is cut short");
+    int result = part->is_changed ? 0 : check(rewrite, part);
+    memcpy(part->content.data + offset, data, size);
+    part->is_changed = true;
+    return result;
 }
 
-/*
- * Git gets an empty repository and no settings, and so has no hook, filter or monitor to run: any
- * of those could be a script that a session has changed.
- */
-static bool run_git(const char *worktree, const char *repository)
+static void take_entry(void *context, const struct git_index_entry *entry)
 {
-    autofree char *git = tool_find("git");
-    /* A session can leave a FIFO where git reads, such as at .gitattributes. */
-    autofree char *timeout = tool_find("timeout");
-    char *env[] = {"GIT_CONFIG_NOSYSTEM=1", NULL};
-    char *argv[] = {timeout,
-                    "--foreground",
-                    "--signal=KILL",
-                    "5",
-                    git,
-                    "-C",
-                    (char *)worktree,
-                    "--git-dir",
-                    (char *)repository,
-                    "--work-tree=.",
-                    "update-index",
-                    "-q",
-                    "--ignore-submodules",
-                    "--unmerged",
-                    "--refresh",
-                    "--force-write-index",
-                    NULL};
-    autobuffer struct buffer ignored = {0};
-    return git && timeout && tool_ask(argv, env, 1 << 20, &ignored) == 0;
+    struct rewrite *rewrite = context;
+    const struct git_index_stat *old = &entry->stat;
+    if (rewrite->result < 0 || !placeholder_of_entry(rewrite->policy, rewrite->first, entry) ||
+        !would_be_read(old->mtime, old->uid, old->gid, &rewrite->index.st))
+        return;
+    const struct git_index_stat new = {
+        .mode = htobe32(old->mode),
+        .uid = htobe32(geteuid()),
+        .gid = htobe32(getegid()),
+        /* Git calls a file of another size changed without comparing it. */
+        .size = htobe32(old->size),
+    };
+    rewrite->result = change(rewrite, entry->is_shared ? &rewrite->shared : &rewrite->index,
+                             entry->offset, &new, sizeof new);
 }
 
-static bool is_unchanged(int dir, const struct stat *old)
+static unsigned char *checksum_of(const struct rewrite *rewrite, const struct part *part)
 {
-    /* A view may answer stat(2) from its cache, but never open(2). */
-    autoclose int fd = openat(dir, "index", O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat st;
-    return fd >= 0 && fstat(fd, &st) == 0 && st.st_ino == old->st_ino &&
-           st.st_size == old->st_size && st.st_mtim.tv_sec == old->st_mtim.tv_sec &&
-           st.st_mtim.tv_nsec == old->st_mtim.tv_nsec;
+    return (unsigned char *)part->content.data + part->content.length - rewrite->first->hash_size;
 }
 
-/* Under git's own lock, and only if nobody has written the index since it was copied. */
-static void put_back(int repository, int dir, const struct stat *old)
+static int store(const struct rewrite *rewrite, struct part *part, int fd)
 {
-    autoclose int lock = openat(dir, "index.lock", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    struct stat st;
-    if (lock >= 0 && !(is_unchanged(dir, old) && copy_index(repository, lock, &st) &&
-                       fchmod(lock, old->st_mode & 0666) == 0 && fsync(lock) == 0 &&
-                       renameat(dir, "index.lock", dir, "index") == 0))
-        unlinkat(dir, "index.lock", 0);
+    size_t size = rewrite->first->hash_size;
+    int result = sha_checksum(part->content.data, part->content.length - size,
+                              checksum_of(rewrite, part), size, rewrite->err);
+    if (result < 0)
+        return result;
+    /* With a later time on the index, git would miss changes to other files in the same second. */
+    const struct timespec times[] = {part->st.st_atim, part->st.st_mtim};
+    result = file_write_all(fd, part->content.data, part->content.length);
+    if (result == 0 &&
+        (fchmod(fd, part->st.st_mode & 0666) < 0 || futimens(fd, times) < 0 || fsync(fd) < 0))
+        result = -errno;
+    return result < 0 ? error_system(rewrite->err, result, "cannot write it") : 0;
 }
 
-static void refresh(const char *worktree, int dir, const char *scratch)
+/* A shared part is named after its checksum, so the changed one is a new file. */
+static int store_shared(struct rewrite *rewrite, off_t link_offset)
 {
-    autoclose int repository = open(scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    autoclose int copy = openat(repository, "index", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    struct stat old, st;
-    /* Git has succeeded if it has replaced the copy. */
-    if (copy >= 0 && copy_index(dir, copy, &old) && stays_in_worktree(copy) &&
-        make_repository(repository) && run_git(worktree, scratch) && fstat(copy, &st) == 0 &&
-        !is_unchanged(repository, &st))
-        put_back(repository, dir, &old);
+    static const char temporary[] = "sharedindex_sbxfs";
+    size_t size = rewrite->first->hash_size;
+    const unsigned char *sum = checksum_of(rewrite, &rewrite->shared);
+    unlinkat(rewrite->dir, temporary, 0);
+    autoclose int fd =
+        openat(rewrite->dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(rewrite->err, errno, "cannot create %s", temporary);
+    int result = store(rewrite, &rewrite->shared, fd);
+    if (result == 0 &&
+        renameat(rewrite->dir, temporary, rewrite->dir, git_shared_name(sum, size).text) < 0)
+        result = error_system(rewrite->err, errno, "cannot rename %s", temporary);
+    if (result < 0)
+        unlinkat(rewrite->dir, temporary, 0);
+    return result < 0 ? result : change(rewrite, &rewrite->index, link_offset, sum, size);
 }
 
-static bool is_racy(int dir, const char *path, time_t changed)
+/* 1 if `lock` has become the index, 0 if nothing had to change. */
+static int rewrite_locked(struct rewrite *rewrite, int lock)
 {
-    struct stat st;
-    return path && fstatat(dir, path, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(st.st_mode) &&
-           st.st_uid == geteuid() && st.st_mtime <= changed;
+    struct git_index_reader reader = {rewrite->first->hash_size, load_shared, take_entry, rewrite};
+    autoclose int fd = load(rewrite->dir, "index", &rewrite->index);
+    int result = fd < 0 ? fd : git_index_read(fd, &reader);
+    if (result < 0 || rewrite->result < 0)
+        return rewrite->result ?: error_system(rewrite->err, result, "cannot read it");
+    if (rewrite->shared.is_changed && (result = store_shared(rewrite, reader.link_offset)) < 0)
+        return result;
+    if (!rewrite->index.is_changed || (result = store(rewrite, &rewrite->index, lock)) < 0)
+        return result;
+    if (renameat(rewrite->dir, "index.lock", rewrite->dir, "index") < 0)
+        return error_system(rewrite->err, errno, "cannot replace it");
+    return 1;
+}
+
+static int rewrite_index(struct rewrite *rewrite)
+{
+    autoclose int lock =
+        openat(rewrite->dir, "index.lock", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* Another run or another git is writing the index. */
+    if (lock < 0)
+        return errno == EEXIST ? 0 : error_system(rewrite->err, errno, "cannot lock it");
+    int result = rewrite_locked(rewrite, lock);
+    if (result <= 0)
+        unlinkat(rewrite->dir, "index.lock", 0);
+    return result;
 }
 
 /* Asking the view would count as a denial. */
-static bool may_write(const struct plan *plan, const char *path)
+static enum access access_to(const struct plan *plan, const char *path)
 {
     const struct policy_allow *deepest = NULL;
     for (const struct policy_allow *each = plan->allow; each < plan->allow + plan->allow_count;
          each++)
         if (path_below(path, each->path) && (!deepest || path_below(each->path, deepest->path)))
             deepest = each;
-    return !plan->narrowed || (deepest && deepest->access == ACCESS_WRITE);
+    return !plan->narrowed ? ACCESS_WRITE : deepest ? deepest->access : ACCESS_NONE;
+}
+
+static bool stat_in_view(int files, const char *path, struct stat *st)
+{
+    autoclose int fd = file_open_beneath(files, path + 1, O_PATH, 0, 0);
+    return fd >= 0 && fstat(fd, st) == 0;
+}
+
+/* The view shows what the index says of each file, so the usual run need not read the index. */
+static bool needs_rewrite(const struct plan *plan, int files, const struct policy_placeholder *at)
+{
+    const char *git_dir = at->git_dir;
+    autofree char *path = path_join(git_dir, "index");
+    struct stat index, st;
+    if (!path || access_to(plan, git_dir) != ACCESS_WRITE ||
+        access_to(plan, path) != ACCESS_WRITE || !stat_in_view(files, path, &index) ||
+        index.st_uid != geteuid())
+        return false;
+    for (; at < plan->policy->placeholders + plan->policy->placeholder_count; at++)
+        if (!at->is_dir && strcmp(at->git_dir, git_dir) == 0 &&
+            access_to(plan, at->path) != ACCESS_NONE && stat_in_view(files, at->path, &st) &&
+            would_be_read(st.st_mtime, st.st_uid, st.st_gid, &index))
+            return true;
+    return false;
+}
+
+static bool is_first_of_its_index(const struct policy *policy, size_t nth)
+{
+    for (size_t i = nth; i-- > 0;)
+        if (strcmp(policy->placeholders[i].git_dir, policy->placeholders[nth].git_dir) == 0)
+            return false;
+    return true;
 }
 
 void git_index_settle(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
-    time_t changed = latest_change(&policy->tracked_secrets);
-    autofree char *index = changed && policy->git_dir ? path_join(policy->git_dir, "index") : NULL;
-    if (!is_racy(AT_FDCWD, index, changed) || changed > clock_wall_ms() / 1000 ||
-        !may_write(plan, index))
-        return;
-    /* A draft may have an index of its own by now. */
-    autoclose int dir = open_in_view(plan, policy->git_dir);
-    if (dir < 0 || !is_racy(dir, "index", changed))
-        return;
-    /* Files are stamped from the coarse clock. */
-    while (clock_read_ns(CLOCK_REALTIME_COARSE) / 1000000000 == changed)
-        poll(NULL, 0, 10);
-    /* Not the run's temporary directory: the session's other commands could put a config there. */
-    struct error err;
-    autofree char *scratch = NULL;
-    autoclose int lock = tmpdir_create(plan->workspace, &scratch, &err);
-    if (lock < 0)
-        return;
-    refresh(policy->origin, dir, scratch);
-    tmpdir_remove(scratch);
+    autofree char *path = policy->placeholder_count ? path_join(plan->view, "files") : NULL;
+    autoclose int files = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    for (size_t i = 0; files >= 0 && i < policy->placeholder_count; i++) {
+        const struct policy_placeholder *first = &policy->placeholders[i];
+        if (!is_first_of_its_index(policy, i) || !needs_rewrite(plan, files, first))
+            continue;
+        struct error err;
+        autoclose int dir =
+            file_open_beneath(files, first->git_dir + 1, O_PATH | O_DIRECTORY, 0, 0);
+        __attribute__((cleanup(rewrite_free))) struct rewrite rewrite = {policy, first, dir,
+                                                                         .err = &err};
+        if (dir >= 0 && rewrite_index(&rewrite) < 0)
+            report("git may fail on tracked secrets, since %s/index cannot be prepared: %s",
+                   first->git_dir, err.message);
+    }
 }
