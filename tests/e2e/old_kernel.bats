@@ -21,13 +21,14 @@ YAML
 }
 
 # The C library's answer. A shell would give the path that it remembers.
-where() { python3 -c 'import os; print(os.getcwd())'; }
+WHERE='import os; print(os.getcwd())'
+where() { python3 -c "$WHERE"; }
 
 # usage: start_waiting SCRIPT [OPTION]...   Runs a job in /a/dir/deep that waits for go_on.
 start_waiting() {
     mkfifo "$T/go"
-    sbxfs run -q -s agent -C /a/dir/deep "${@:2}" -- sh -c "echo began; read -r line; $1" \
-        <"$T/go" >"$T/said" 2>&1 3>&- &
+    sbxfs run -q -s agent -C /a/dir/deep --env "WHERE=$WHERE" "${@:2}" -- \
+        sh -c "echo began; read -r line; $1" <"$T/go" >"$T/said" 2>&1 3>&- &
     runner=$!
     exec {go}>"$T/go"
     wait_for grep -q began "$T/said"
@@ -54,7 +55,7 @@ go_on() {
 }
 
 @test "a reload leaves a sandbox its working directory, and takes away what the new rules deny" {
-    start_waiting 'env pwd -P; cat /a/dir/inner; test -e /a/file || echo hidden; cat /b/file'
+    start_waiting 'python3 -c "$WHERE"; cat /a/dir/inner; test -e /a/file || echo hidden; cat /b/file'
     sbxfs run -s agent -- cat /a/file /b/file
     rules '{hide: [/a/file], deny: [/b/file]}'
     sbxfs reload
@@ -80,7 +81,7 @@ go_on() {
 }
 
 @test "a mount that a reload takes away and gives back works again in a running sandbox" {
-    start_waiting 'cd / && cd /b && env pwd -P && cat file'
+    start_waiting 'cd / && cd /b && python3 -c "$WHERE" && cat file'
     rules '{}' '{allow: [/a]}'
     sbxfs reload
     rules '{}'
@@ -91,7 +92,7 @@ go_on() {
 
 @test "apply, discard and a second mount leave a draft's sandbox its working directory" {
     sbxfs run -s agent --draft -- sh -c 'echo drafted >/a/file'
-    start_waiting 'env pwd -P; cat /a/file /a/dir/inner' --draft
+    start_waiting 'python3 -c "$WHERE"; cat /a/file /a/dir/inner' --draft
     sbxfs apply agent
     sbxfs run -s agent -- sh -c 'echo dropped >/a/dir/inner'
     sbxfs discard agent
