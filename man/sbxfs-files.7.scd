@@ -152,8 +152,19 @@ the source, and so is every *write*(2) that returned. The process
 If a source vanishes, *sync* and new commands fail and name it. A directory that
 takes its place is served from the next of either.
 
-A source that hangs holds up the sessions that use it. While it does, other
-sessions may have to wait to make or rename files in network sources.
+A source has *stalled* if its file system does not answer for three seconds, as
+when an NFS or FUSE server stops. Until it answers again:
+
+- *sync*, and new commands and mounts of a session that may use it, fail and
+  name it.
+- Calls that are under way wait, and can be killed, as by *--timeout*. The run's
+  denials then name the mount. What such a call asked for may still happen when
+  the source answers.
+- Other sessions go on. Their requests to start or end a command may pause for
+  a few seconds when the stall is found, and they may have to wait to make or
+  rename files in network sources.
+- A changed policy cannot be applied while a call waits for the source, so every
+  new command fails and names it.
 
 # ENVIRONMENT
 

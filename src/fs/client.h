@@ -94,7 +94,7 @@ must_check int daemon_drop_run(struct daemon_client *client, uint64_t session, c
 
 /*
  * Returns once every change made on the host so far shows in the session (0: in all of them).
- * Fails, naming the mount, if a source that the session may use is gone.
+ * Fails, naming the mount, if a source that the session may use is gone or does not answer.
  */
 must_check int daemon_sync(struct daemon_client *client, uint64_t session, struct error *err);
 

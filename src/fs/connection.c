@@ -10,15 +10,17 @@
 #include "fs/node.h"
 #include "fs/places.h"
 #include "fs/request.h"
+#include "fs/stalled.h"
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct connection *listed;
 static size_t listed_count;
 
-static int add_root(struct connection *connection)
+static int add_root(struct connection *connection, struct error *err)
 {
     struct session *session = connection->session;
-    pthread_rwlock_rdlock(&session->lock);
+    if (stalled_lock_session(session, err) < 0)
+        return -ETIMEDOUT;
     autofree char *place = places_root(session, connection->view);
     int result = place ? node_make_root(connection, place) : -ENOMEM;
     pthread_rwlock_unlock(&session->lock);
@@ -49,11 +51,12 @@ struct connection *connection_new(struct session *session, enum daemon_view view
         .generation = 1,
         .refresh = REFRESH_QUEUE_INITIALIZER,
     };
-    int result = add_root(connection);
+    int result = add_root(connection, err);
     if (result == 0 && fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         result = -errno;
     if (result < 0 || (result = request_start_session(connection)) < 0) {
-        error_fill_system(err, result, "cannot serve the mount");
+        if (result != -ETIMEDOUT)
+            error_fill_system(err, result, "cannot serve the mount");
         connection_unref(connection);
         return NULL;
     }

@@ -24,6 +24,7 @@ struct connection {
     atomic_bool expires_entries;   /* the kernel can expire an entry without removing it */
     atomic_bool ending;            /* every request is refused */
     atomic_bool has_ended;
+    atomic_uint stuck_threads; /* that wait for a stalled source */
     _Atomic uint64_t requests;
     _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
 
@@ -35,6 +36,7 @@ struct connection {
     uint32_t draft_changes;
     struct handle *handles;
     struct listing *listings;
+    struct pending *pending; /* fs/stalled.h */
     uint64_t interrupts[CONNECTION_INTERRUPTS];
     unsigned interrupt_count;
 

@@ -13,8 +13,10 @@
 #include "fs/locks.h"
 #include "fs/relay.h"
 #include "fs/request.h"
+#include "fs/stalled.h"
 
 enum {
+    /* Neither limit counts the threads that wait for a stalled source. */
     THREADS_MAX = 64,
     THREADS_PER_CONNECTION = 8,
     TURN = 32, /* requests, after which a thread looks whether others wait or help is needed */
@@ -52,7 +54,8 @@ static void *work(void *buffer);
 /* With the lock. */
 static void add_thread(void)
 {
-    char *buffer = threads < THREADS_MAX ? malloc(KERNEL_REQUEST_MAX) : NULL;
+    char *buffer =
+        threads < THREADS_MAX + stalled_thread_count() ? malloc(KERNEL_REQUEST_MAX) : NULL;
     if (!buffer || thread_start("serve", work, buffer) < 0) {
         free(buffer);
         return;
@@ -64,10 +67,12 @@ static void add_thread(void)
 /* With the lock. */
 static void arm(struct station *station)
 {
-    if (station->is_armed || station->is_removed || station->threads >= THREADS_PER_CONNECTION)
+    unsigned stuck = station->connection->stuck_threads;
+    if (station->is_armed || station->is_removed ||
+        station->threads >= THREADS_PER_CONNECTION + stuck)
         return;
     /* Half the threads are kept for connections that have hardly any. */
-    if (station->threads >= 2 && active >= THREADS_MAX / 2)
+    if (station->threads >= 2 + stuck && active >= THREADS_MAX / 2 + stalled_thread_count())
         return;
     struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = station->id}};
     station->is_armed = epoll_ctl(events, EPOLL_CTL_MOD, station->connection->fd, &event) == 0;
@@ -224,10 +229,14 @@ static void *monitor(void *unused)
             pthread_mutex_unlock(&lock);
             thread_sleep_us(TICK_US);
             pthread_mutex_lock(&lock);
+            if (idle == 0)
+                add_thread();
             for (struct station *each = stations; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
                 if (requests == each->requests_seen && each->busy == each->threads)
                     arm(each);
+                if (each->busy > 0)
+                    stalled_wake();
                 if (requests != each->requests_seen || each->threads > 0)
                     quiet = 0;
                 each->requests_seen = requests;
@@ -248,6 +257,8 @@ int pool_start(struct error *err)
     processors = sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : 2;
     events = epoll_create1(EPOLL_CLOEXEC);
     int result = events < 0 ? -errno : thread_start("monitor", monitor, NULL);
+    if (result == 0)
+        result = stalled_start();
     HOLD(&lock);
     if (result == 0)
         add_thread();

@@ -97,6 +97,11 @@ static int64_t send_echoes(struct refresher *refresher)
 static void do_work(struct refresher *refresher, struct refresh_work *work)
 {
     struct connection *connection = refresher->connection;
+    /* These revoke cached content, which must not wait for a look at a source that may stall. */
+    bool failed = work->messages.failed;
+    courier_deliver(&refresher->line, connection->fd, &work->messages);
+    buffer_free(&work->messages);
+
     struct recheck recheck = {.connection = connection};
     for (size_t at = 0; at < work->notices.length && !connection->ending;) {
         const struct queued *queued = (const struct queued *)(work->notices.data + at);
@@ -112,7 +117,7 @@ static void do_work(struct refresher *refresher, struct refresh_work *work)
     courier_deliver(&refresher->line, connection->fd, &work->messages);
     if (!(work->sweep & SWEEP_EXPIRE))
         repeat_later(refresher, 0, &recheck.names);
-    bool failed =
+    failed |=
         recheck.failed || recheck.names.failed || recheck.contents.failed || work->messages.failed;
     for (size_t i = 0; i < work->requests.length / sizeof(fuse_req_t); i++)
         fuse_reply_err(((fuse_req_t *)work->requests.data)[i], failed ? ENOLCK : 0);
@@ -226,13 +231,22 @@ bool refresh_drop_content(struct connection *connection, uint64_t node, struct f
     return !work->requests.failed;
 }
 
-bool refresh_wait(struct connection *connection, int64_t deadline)
+uint64_t refresh_posted(struct connection *connection)
+{
+    HOLD(&connection->refresh.lock);
+    return connection->refresh.wanted;
+}
+
+bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadline)
 {
     struct refresh_queue *queue = &connection->refresh;
     HOLD(&queue->lock);
-    for (uint64_t wanted = queue->wanted; queue->finished < wanted && !queue->is_stopped;)
-        if (!start(connection) || !thread_wait_until(&queue->progressed, &queue->lock, deadline))
+    while (queue->finished < posted && !queue->is_stopped) {
+        /* If no thread can be had now, the next call tries again. */
+        start(connection);
+        if (!thread_wait_until(&queue->progressed, &queue->lock, deadline))
             return false;
+    }
     return true;
 }
 

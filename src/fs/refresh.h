@@ -54,8 +54,10 @@ void refresh_sweep(struct connection *connection, unsigned sweep);
 /* Drops a node's cached content, and then answers `request` (may be NULL) with success. */
 bool refresh_drop_content(struct connection *connection, uint64_t node, struct fuse_req *request);
 
-/* Waits until all that was posted is done; false if `deadline` came first. Hold no lock. */
-bool refresh_wait(struct connection *connection, int64_t deadline);
+/* A number that stands for all that has been posted so far. */
+uint64_t refresh_posted(struct connection *connection);
+/* Waits until that is done; false if `deadline` came first. Hold no lock. */
+bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadline);
 /* Takes no more work, and waits a while for the thread. */
 void refresh_stop(struct connection *connection);
 void refresh_free(struct refresh_queue *queue);

@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "fs/handle.h"
 #include "fs/kernel.h"
 #include "fs/locks.h"
 #include "fs/notify.h"
 #include "fs/operations.h"
 #include "fs/relay.h"
+#include "fs/stalled.h"
 
 /*
  * Not asked for: the write-back cache, which would let the kernel overrule the source's sizes and
@@ -26,6 +28,8 @@ static _Thread_local struct {
     uint64_t features;
     bool has_open;
     struct request_open open;
+    uint64_t handle; /* of the open file in the reply */
+    bool is_reply_lost;
 } current;
 
 uint64_t request_unique(void)
@@ -75,6 +79,7 @@ static void complete_reply(struct iovec *body)
     } else if (current.has_open && body->iov_len >= sizeof(struct kernel_open_out)) {
         struct kernel_open_out *out =
             (struct kernel_open_out *)((char *)body->iov_base + body->iov_len) - 1;
+        current.handle = out->fh;
         out->open_flags = current.open.flags;
         out->backing_id = current.open.backing_id;
     }
@@ -87,6 +92,8 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *connect
     if (count == 2 && header->unique == current.unique && current.unique && header->error == 0)
         complete_reply(&parts[1]);
     ssize_t written = writev(fd, parts, count);
+    if (written < 0 && errno == ENOENT && header->unique == current.unique)
+        current.is_reply_lost = true;
     /* libfuse would log each reply to a connection that has ended. */
     if (written < 0 && errno == ENODEV)
         errno = ENOENT;
@@ -204,10 +211,17 @@ void request_serve(struct connection *connection, char *request, size_t length)
     current.bytes = request;
     current.unique = header->unique;
     current.opcode = header->opcode;
-    current.has_open = false;
+    current.has_open = current.is_reply_lost = false;
+    current.handle = 0;
     if (header->opcode == FUSE_INIT)
         choose_features(connection, body, length - sizeof *header);
+    struct pending pending = {.unique = header->unique, .pid = (pid_t)header->pid};
+    stalled_begin_request(connection, &pending);
     fuse_session_process_buf(connection->fuse, &(struct fuse_buf){.size = length, .mem = request});
+    /* The kernel will not release a file that it never heard of. */
+    if (current.is_reply_lost && current.handle)
+        handle_close(handle_of(&(struct fuse_file_info){.fh = current.handle}));
+    stalled_end_request(connection, &pending);
     current.unique = 0;
     audit_keep_pace(&connection->session->audit);
 }

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "fs/orders.h"
 #include "fs/rejudge.h"
+#include "fs/stalled.h"
 
 static struct policy *current_policy;
 
@@ -117,6 +118,12 @@ static struct volume *find_same(const struct rules *rules, const struct volume *
     return NULL;
 }
 
+bool rules_may_use(const struct rules *rules, const struct volume *volume)
+{
+    unsigned flags = volume->leaf ? 0 : JUDGE_DIR;
+    return rules->judge && judge_path(rules->judge, volume->path, flags).level < VERDICT_DENY;
+}
+
 static int plan_volume(struct plan *plan, const struct policy_mount *mount, struct volume **slot,
                        struct error *err)
 {
@@ -130,10 +137,10 @@ static int plan_volume(struct plan *plan, const struct policy_mount *mount, stru
         *slot = volume_ref(same);
         return 0;
     }
-    unsigned flags = (*slot)->leaf ? 0 : JUDGE_DIR;
-    if (!rules->judge || judge_path(rules->judge, mount->path, flags).level >= VERDICT_DENY)
+    if (!rules_may_use(rules, *slot))
         return 0;
-    int result = mount->type == MOUNT_MEMORY ? volume_prepare_memory(session_workspace(), err) : 0;
+    int result = mount->type == MOUNT_MEMORY ? volume_prepare_memory(session_workspace(), err)
+                                             : stalled_check_volume(*slot, err);
     return result < 0 ? result : volume_open(*slot, &rules->user, err);
 }
 
@@ -217,12 +224,16 @@ static void limit(struct quota *quota, uint64_t bytes, int error, bool keeps_cou
         (b) = swapped;                                                                             \
     } while (0)
 
-/* Cannot fail. The plan is left with what was in force before. */
+/*
+ * Needs the session's lock for writing, and gives it up. It cannot fail. The plan is left with what
+ * was in force before.
+ */
 static void enact(struct plan *plan, struct buffer *holders)
 {
     struct session *session = plan->session;
-    pthread_rwlock_wrlock(&session->lock);
+    pthread_mutex_lock(&session->volumes_lock);
     SWAP(session->rules, plan->rules);
+    pthread_mutex_unlock(&session->volumes_lock);
     SWAP(session->definition, plan->definition);
     size_t at = 0;
     for (const struct run *run = session->runs; run; run = run->next)
@@ -267,7 +278,7 @@ int rules_put_session(const char *definition, size_t length, struct error *err)
     if (!plan.session)
         return error_set(err, ENOMEM, "out of memory");
     int result = make_plan(&plan, current_policy, definition, length, err);
-    if (result == 0)
+    if (result == 0 && (result = stalled_lock_session(plan.session, err)) == 0)
         enact(&plan, NULL);
     free_plan(&plan);
     if (!known && result == 0)
@@ -292,9 +303,15 @@ int rules_reload(struct buffer *holders, struct error *err)
         result = make_plan(&plans[planned++], policy, session->definition.data,
                            session->definition.length, err);
     }
+    /* The rules change in all sessions or in none, so a session that is stuck is found first. */
+    for (size_t i = 0; result == 0 && i < planned; i++)
+        if ((result = stalled_lock_session(plans[i].session, err)) == 0)
+            pthread_rwlock_unlock(&plans[i].session->lock);
     for (size_t i = 0; i < planned; i++) {
-        if (result == 0)
+        if (result == 0) {
+            pthread_rwlock_wrlock(&plans[i].session->lock);
             enact(&plans[i], holders);
+        }
         free_plan(&plans[i]);
     }
     if (result == 0)

@@ -5,8 +5,10 @@
 #include <utlist.h>
 
 #include "base/layout.h"
+#include "base/stall.h"
 #include "base/text.h"
 #include "fs/rules.h"
+#include "fs/stalled.h"
 
 pthread_mutex_t session_registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct session *sessions;
@@ -49,6 +51,7 @@ struct session *session_new(const struct daemon_session *settings)
         .draft = settings->draft,
         .since = time(NULL),
         .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+        .volumes_lock = PTHREAD_MUTEX_INITIALIZER,
         .disk = dir ? quota_get(dir) : NULL,
         .audit.session = settings->id,
     };
@@ -112,11 +115,15 @@ void session_remove(struct session *session)
 {
     if (sessions)
         LL_DELETE(sessions, session);
-    /* The caller may remove the session's folders next, so no request may still be in them. */
-    pthread_rwlock_wrlock(&session->lock);
-    for (size_t i = 0; i < session->rules->policy->mount_count; i++)
-        volume_close(session->rules->volumes[i]);
-    pthread_rwlock_unlock(&session->lock);
+    /*
+     * The caller may remove the session's folders next, so no request may still be in them. Those
+     * that wait for a stalled source are left to it, and the last reference closes the volumes.
+     */
+    if (stalled_lock_session(session, NULL) == 0) {
+        for (size_t i = 0; i < session->rules->policy->mount_count; i++)
+            volume_close(session->rules->volumes[i]);
+        pthread_rwlock_unlock(&session->lock);
+    }
     session_unref(session);
 }
 
@@ -170,6 +177,8 @@ static int open_extra(struct session *session, const char *run, const struct dae
                       struct volume **slot, struct error *err)
 {
     struct stat st;
+    if (stall_probe(extra->source) == -ETIMEDOUT)
+        return error_set(err, ETIMEDOUT, "cannot add %s: it does not answer", extra->source);
     if (stat(extra->source, &st) < 0)
         return error_system(err, errno, "cannot add %s", extra->source);
     if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
@@ -203,7 +212,7 @@ static int open_run(struct session *session, struct run *run, const struct daemo
 static struct run *find_run(const struct session *session, const char *name)
 {
     struct run *run = session->runs;
-    while (run && strcmp(run->name, name) != 0)
+    while (run && (run->is_dropped || strcmp(run->name, name) != 0))
         run = run->next;
     return run;
 }
@@ -233,6 +242,23 @@ static int update_run(struct session *session, struct run *run, const struct dae
     return open_into(session, tmp, &run->tmp, err);
 }
 
+/* With the session's lock for writing. Returns whether any of them had a /tmp. */
+static bool free_dropped_runs(struct session *session)
+{
+    HOLD(&session->volumes_lock);
+    bool had_tmp = false;
+    for (struct run **link = &session->runs, *run; (run = *link);) {
+        if (!run->is_dropped) {
+            link = &run->next;
+            continue;
+        }
+        *link = run->next;
+        had_tmp |= run->tmp != NULL;
+        free_run(run);
+    }
+    return had_tmp;
+}
+
 int session_put_run(struct session *session, const struct daemon_run *settings, struct error *err)
 {
     if (!text_is_name(settings->name))
@@ -246,9 +272,16 @@ int session_put_run(struct session *session, const struct daemon_run *settings, 
         free_run(run);
         return error_value(result);
     }
-    pthread_rwlock_wrlock(&session->lock);
-    if (!known)
+    if ((result = stalled_lock_session(session, err)) < 0) {
+        if (!known)
+            free_run(run);
+        return result;
+    }
+    free_dropped_runs(session);
+    if (!known) {
+        HOLD(&session->volumes_lock);
         LL_PREPEND(session->runs, run);
+    }
     result = update_run(session, run, settings, err);
     pthread_rwlock_unlock(&session->lock);
     return result;
@@ -259,11 +292,11 @@ void session_drop_run(struct session *session, const char *name)
     struct run *run = find_run(session, name);
     if (!run)
         return;
-    pthread_rwlock_wrlock(&session->lock);
-    LL_DELETE(session->runs, run);
+    run->is_dropped = true;
+    if (stalled_lock_session(session, NULL) < 0)
+        return;
     /* What /tmp held goes with the run. Growth in host directories is counted while runs last. */
-    bool recount = run->tmp && !session->runs;
-    free_run(run);
+    bool recount = free_dropped_runs(session) && !session->runs;
     pthread_rwlock_unlock(&session->lock);
     if (recount) {
         quota_lock(session->disk);

@@ -3,7 +3,9 @@
  *
  * `lock` is held for reading by every request that turns a node into a path or asks for a verdict,
  * and for writing by whatever changes either: a rename, a reload, the start or end of a run.
- * Locks nest in this order: the registry's, a session's, a quota's, a connection's.
+ * Locks nest in this order: the registry's, a session's, a quota's, a connection's. Whoever
+ * holds the registry's takes a session's with stalled_lock_session(), so that a source that stalls
+ * cannot stop the orders for other sessions.
  */
 #pragma once
 
@@ -19,6 +21,7 @@ struct run {
     struct volume *inbox, *outbox, *tmp;
     struct volume **extras;
     size_t extra_count;
+    bool is_dropped; /* and still listed, because the session's lock was not to be had */
 };
 
 /* All that follows from a policy and a session's settings. It is replaced as a whole. */
@@ -42,6 +45,8 @@ struct session {
     struct buffer definition;
 
     pthread_rwlock_t lock;
+    /* Also held to replace these two, so that fs/stalled.h can read them without `lock`. */
+    pthread_mutex_t volumes_lock;
     struct rules *rules;
     struct run *runs;
     struct volume *home; /* only under a disk limit */

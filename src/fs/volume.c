@@ -108,6 +108,8 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
     volume->dev = st.st_dev;
     volume->ino = st.st_ino;
     volume->traits = traits_of(root);
+    volume->was_opened = true;
+    volume->is_remote = volume->traits.remote;
     const struct draft_options draft = {
         .dir = volume->draft_dir,
         .mount_path = volume->path,

@@ -41,7 +41,8 @@ struct volume {
     struct quota *size;  /* its own limit, or NULL */
     struct quota *disk;  /* the session's limit, where that applies; or NULL */
     bool checked, uncached;
-    atomic_bool refuses_passthrough; /* learned from the kernel */
+    atomic_bool refuses_passthrough;   /* learned from the kernel */
+    atomic_bool was_opened, is_remote; /* for fs/stalled.h, which cannot take the lock */
 };
 
 /* Copies the strings. `host_path` is a directory unless `is_file`. NULL is ENOMEM. */

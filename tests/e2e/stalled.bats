@@ -1,0 +1,115 @@
+# A source that stops answering: /slow is a bindfs whose process the tests suspend.
+load workspace
+
+setup() {
+    common_setup
+    mkdir -p a real/sub slow mnt
+    echo one >a/file
+    echo two | tee real/file >real/sub/file
+    bindfs -f -o attr_timeout=3600 real slow 3>&- &
+    server=$!
+    wait_for mountpoint -q slow
+    sources ./slow
+}
+
+# usage: sources SOURCE   Only the profile "user" may use /slow.
+sources() {
+    policy <<YAML
+mounts:
+  /a: {source: ./a, access: write}
+  /slow: {source: $1, access: write}
+profiles: {default: {allow: [/a]}, user: {}}
+YAML
+}
+
+has_stopped() { ! grep -L 'State:.T' /proc/"$server"/task/*/status | grep -q .; }
+stall() { kill -STOP "$server" && wait_for has_stopped; }
+recover() { kill -CONT "$server"; }
+# A hang is to fail the test, and not the whole file.
+bounded() { timeout -s KILL 60 "$@"; }
+
+# usage: start_user SCRIPT [BEFORE]   In the session "user", SCRIPT runs once the source has stalled.
+start_user() {
+    mkfifo go
+    sbxfs run -s user -- sh -c "${2:-:}; touch /a/began; read -r line; $1" \
+        <go 2>"$T/stderr" 3>&- &
+    runner=$!
+    exec {go}>go
+    wait_for test -e a/began
+    stall
+    echo >&"$go"
+}
+
+is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
+
+@test "a session that may use a stalled source gets an error that names it, until it answers" {
+    sbxfs run -s user -- cat /slow/file
+    stall
+    for choice in "-s user" "--profile user --draft"; do
+        # shellcheck disable=SC2086 # flags and their values
+        run -125 bounded sbxfs run $choice -- touch /a/ran
+        contains "$output" "the source of mount /slow, $PWD/slow, does not answer"
+    done
+    run -1 bounded sbxfs sync
+    contains "$output" "mount /slow"
+    [[ ! -e a/ran ]]
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+    recover
+    wait_for sbxfs sync
+    equals "$(sbxfs run -s user -- cat /slow/file)" two
+}
+
+@test "calls that wait for a stalled source hold up no other session, and can be killed" {
+    start_user 'for i in $(seq 12); do cat /slow/new$i & done; mv /a/file /a/moved & wait'
+    wait_for is_waiting cat 12
+    run -125 bounded sbxfs run -s user -- true
+    contains "$output" "mount /slow"
+    bounded sbxfs run --out out -- sh -c 'echo new >/a/new && sbxfs put /a/new'
+    equals "$(<out/new)" new
+    equals "$(bounded sbxfs status --json | jq .jobs)" 1
+    contains "$(bounded sbxfs sessions)" user
+
+    kill "$runner"
+    wait_for is_gone "$runner"
+    contains "$(<"$T/stderr")" "use /slow: its source does not answer"
+    bounded sbxfs close user
+    equals "$(bounded sbxfs run -- cat /a/new)" new
+    bounded sbxfs stop
+    has_no_process "sbxfs-(keeper|sidecar|daemon) .*$T/"
+}
+
+@test "a killed call leaves no file open when the source answers at last" {
+    # Opening it again through /proc needs no lookup, so the open itself is what waits.
+    start_user 'exec tee -a /proc/self/fd/4' 'exec 4>>/slow/file'
+    wait_for eval 'grep -qs request_wait_answer /proc/"$(pgrep -x tee)"/wchan'
+    kill "$runner"
+    wait_for is_gone "$runner"
+    recover
+    wait_for sbxfs run -s user -- cat /slow/file
+    wait_for eval '[[ $(status_of daemon.open_files) == 0 ]]'
+}
+
+@test "a call that waits goes on when the source answers, and no reload gets past it" {
+    start_user 'cat /slow/sub/file >/a/copy'
+    wait_for is_waiting cat
+    run -125 bounded sbxfs run -s user -- true
+    add_to_policy <<<'rules: {deny: [/a/file]}'
+    run -1 bounded sbxfs reload
+    contains "$output" "$PWD/slow"
+    recover
+    wait "$runner"
+    equals "$(<a/copy)" two
+    wait_for sbxfs reload
+    run -1 sbxfs run -- cat /a/file
+}
+
+@test "a stalled file system inside a source holds up no other session either" {
+    sources .
+    start_user 'cat /slow/slow/sub/file'
+    wait_for is_waiting cat
+    wait_for eval '! bounded sbxfs run -s user -- true 2>"$T/refusal"'
+    contains "$(<"$T/refusal")" "mount /slow, $PWD, or a file system in it, does not answer"
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+    kill "$runner"
+    wait_for is_gone "$runner"
+}
