@@ -6,11 +6,13 @@
 #include "fs/courier.h"
 #include "fs/notify.h"
 #include "fs/recheck.h"
+#include "fs/stalled.h"
 
 enum {
     NOTICE_BYTES_MAX = 4 << 20, /* past this, a sweep is cheaper */
     LINGER_MS = 1000,
     STOP_MS = 5000,
+    STOP_CHECK_MS = 250,
     ECHOES = 3,
     FIRST_ECHO_MS = 40,
 };
@@ -65,6 +67,13 @@ static void put_names(struct buffer *out, struct connection *connection, const s
         notify_filter(out, names, leads_to_node, connection);
 }
 
+/* A notification can wait for a request, and nobody reads those of a connection that has ended. */
+static void deliver(struct refresher *refresher, const struct buffer *messages)
+{
+    if (!refresher->connection->has_ended)
+        courier_deliver(&refresher->line, refresher->connection->fd, messages);
+}
+
 static void repeat_later(struct refresher *refresher, int round, const struct buffer *messages)
 {
     if (round == ECHOES || messages->length == 0)
@@ -84,7 +93,7 @@ static int64_t send_echoes(struct refresher *refresher)
         if (echo->messages.length && echo->due <= clock_monotonic_ms()) {
             autobuffer struct buffer messages = {0};
             put_names(&messages, refresher->connection, &echo->messages);
-            courier_deliver(&refresher->line, refresher->connection->fd, &messages);
+            deliver(refresher, &messages);
             repeat_later(refresher, round + 1, &echo->messages);
             buffer_free(&echo->messages);
         }
@@ -99,7 +108,7 @@ static void do_work(struct refresher *refresher, struct refresh_work *work)
     struct connection *connection = refresher->connection;
     /* These revoke cached content, which must not wait for a look at a source that may stall. */
     bool failed = work->messages.failed;
-    courier_deliver(&refresher->line, connection->fd, &work->messages);
+    deliver(refresher, &work->messages);
     buffer_free(&work->messages);
 
     struct recheck recheck = {.connection = connection};
@@ -114,7 +123,7 @@ static void do_work(struct refresher *refresher, struct refresh_work *work)
     recheck_finish(&recheck);
     put_names(&work->messages, connection, &recheck.names);
     buffer_append(&work->messages, recheck.contents.data, recheck.contents.length);
-    courier_deliver(&refresher->line, connection->fd, &work->messages);
+    deliver(refresher, &work->messages);
     if (!(work->sweep & SWEEP_EXPIRE))
         repeat_later(refresher, 0, &recheck.names);
     failed |=
@@ -250,16 +259,24 @@ bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadli
     return true;
 }
 
-void refresh_stop(struct connection *connection)
+/* Returns whether the thread has ended by `deadline`. */
+static bool stop_by(struct refresh_queue *queue, int64_t deadline)
 {
-    struct refresh_queue *queue = &connection->refresh;
     HOLD(&queue->lock);
     queue->is_stopped = true;
     pthread_cond_signal(&queue->posted);
     pthread_cond_broadcast(&queue->progressed);
-    int64_t deadline = clock_monotonic_ms() + STOP_MS;
     while (queue->is_running && thread_wait_until(&queue->progressed, &queue->lock, deadline))
         continue;
+    return !queue->is_running;
+}
+
+void refresh_stop(struct connection *connection)
+{
+    int64_t now = clock_monotonic_ms();
+    if (!stop_by(&connection->refresh, now + STOP_CHECK_MS) &&
+        stalled_check_all(connection->session, NULL) == 0)
+        stop_by(&connection->refresh, now + STOP_MS);
 }
 
 void refresh_free(struct refresh_queue *queue)
