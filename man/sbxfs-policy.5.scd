@@ -288,10 +288,22 @@ If git tracks such a file, a session sees a placeholder in its place; see
 *Secrets that git tracks*.
 
 What makes the host's git run code is read-only, whether or not it exists yet:
-hooks and what they link to, *core.hooksPath*, _config_, _config.worktree_, every
-included file, and _commondir_. That holds for submodules and worktrees too.
+
+- hooks and what they link to, *core.hooksPath* and *init.templateDir*
+- _config_, _config.worktree_, every included file, and _commondir_
+- the programs and scripts that settings name, such as *hook.*_NAME_*.command*,
+  *core.fsmonitor*, filters, diff and merge drivers, credential helpers, editors,
+  pagers and aliases
+
+That holds for submodules and worktrees too, and for a path with *:(optional)*.
 _.git_ cannot be moved or replaced, and no _HEAD_ can be made beside it.
 Committing, branching and rebasing work; *git config* does not.
+
+In a setting that is a shell command, sbxfs protects each program that is given
+by a path, and the script that a common interpreter is given, as in *./lint* or
+*python3 lint.py*. It does not protect other arguments, a program that is found
+through *$PATH*, or what a program goes on to load: a hook that runs *make check*
+runs the session's Makefile.
 
 A hidden file is not read to find these, unless your global or the system's git
 settings include it. Otherwise a session could link to one, and learn about it

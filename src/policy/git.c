@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "policy/git_format.h"
+#include "policy/git_settings.h"
 
 #define WHAT "what makes the host's git run code"
 
@@ -20,6 +21,12 @@ struct visit {
     UT_hash_handle hh;
 };
 
+/* A path that a setting names. */
+struct named_path {
+    enum git_path_kind kind;
+    const char *path;
+};
+
 struct inspection {
     struct survey *survey;
     const char *top;
@@ -27,7 +34,7 @@ struct inspection {
     void *context;
     struct visit *visited;
     size_t steps;
-    struct buffer shared_hooks; /* of const char *: each core.hooksPath outside a repository */
+    struct buffer shared_paths; /* of struct named_path, from the settings outside a repository */
 };
 
 /* What a config file and its includes say. Conditions are not weighed: every include counts. */
@@ -36,7 +43,7 @@ struct config {
     struct survey *survey;
     const char *file;
     unsigned depth;
-    struct buffer hooks; /* of const char * */
+    struct buffer paths; /* of struct named_path */
     const char *worktree;
     bool sha256;
 };
@@ -63,33 +70,30 @@ static const char *guard(struct survey *survey, const char *dir, const char *nam
     return survey_guard(survey, survey_join(survey, dir, name), VERDICT_READ, WHAT);
 }
 
-static const char *expand_home(struct survey *survey, const char *path)
-{
-    const char *home = strncmp(path, "~/", 2) == 0 ? policy_home() : NULL;
-    return survey_format(survey, "%s%s", home ? home : "", home ? path + 1 : path);
-}
-
 static void read_config(struct config *config, const char *file);
+
+static bool take_path(void *context, enum git_path_kind kind, const char *path)
+{
+    struct config *config = context;
+    struct survey *survey = config->survey;
+    if (kind != GIT_PATH_INCLUDE)
+        buffer_append(&config->paths, &(struct named_path){kind, path}, sizeof(struct named_path));
+    else if (config->depth <= INCLUDE_DEPTH_MAX)
+        read_config(config, survey_join(survey, survey_parent(survey, config->file), path));
+    return may_go_on(config->inspection);
+}
 
 static void take_setting(void *context, const char *section, const char *key, const char *value)
 {
     struct config *config = context;
-    struct survey *survey = config->survey;
-    bool core = strcmp(section, "core") == 0;
-    if (!*value)
+    if (!*value || config->inspection->steps > STEPS_MAX)
         return;
-    if (core && strcmp(key, "worktree") == 0) {
-        config->worktree = survey_format(survey, "%s", value);
-    } else if (strcmp(section, "extensions") == 0 && strcmp(key, "objectformat") == 0) {
+    if (strcmp(section, "core") == 0 && strcmp(key, "worktree") == 0)
+        config->worktree = survey_format(config->survey, "%s", value);
+    else if (strcmp(section, "extensions") == 0 && strcmp(key, "objectformat") == 0)
         config->sha256 = strcmp(value, "sha256") == 0;
-    } else if (core && strcmp(key, "hookspath") == 0 && may_go_on(config->inspection)) {
-        const char *path = expand_home(survey, value);
-        buffer_append(&config->hooks, &path, sizeof path);
-    } else if ((strcmp(section, "include") == 0 || strcmp(section, "includeif") == 0) &&
-               strcmp(key, "path") == 0 && config->depth <= INCLUDE_DEPTH_MAX) {
-        read_config(config, survey_join(survey, survey_parent(survey, config->file),
-                                        expand_home(survey, value)));
-    }
+    else
+        git_setting_paths(config->survey, section, key, value, take_path, config);
 }
 
 static void read_config(struct config *config, const char *file)
@@ -106,7 +110,7 @@ static void read_config(struct config *config, const char *file)
     const char *outer = config->file;
     config->file = file;
     config->depth++;
-    if (git_config_each(text.data, text.length, take_setting, config) < 0 || config->hooks.failed)
+    if (git_config_each(text.data, text.length, take_setting, config) < 0 || config->paths.failed)
         config->survey->arena.failed = true;
     config->depth--;
     config->file = outer;
@@ -162,16 +166,40 @@ static void guard_hooks(struct inspection *inspection, const char *base, const c
     each_entry(inspection, dir, S_IFLNK, 0, guard_linked_hook);
 }
 
-static void guard_hook_paths(struct inspection *inspection, const char *worktree,
-                             const struct buffer *paths)
+static void guard_program(struct inspection *inspection, const char *base, const char *name)
 {
-    const char *const *items = (const void *)paths->data;
-    for (size_t i = 0; i < paths->length / sizeof *items && may_go_on(inspection); i++)
-        guard_hooks(inspection, worktree, items[i]);
+    struct survey *survey = inspection->survey;
+    const char *path = survey_join(survey, base, name);
+    /* A command such as `node .` must not make the whole project read-only. */
+    if (is_first_visit(inspection, "program", path) &&
+        survey_type(survey, survey_real_path(survey, path)) != S_IFDIR)
+        guard(survey, "/", path);
+}
+
+static void guard_code(struct inspection *inspection, const char *base, const struct named_path *at)
+{
+    (at->kind == GIT_PATH_HOOKS ? guard_hooks : guard_program)(inspection, base, at->path);
 }
 
 static void guard_worktree(struct inspection *inspection, const char *worktree, unsigned depth);
 static void guard_directory(struct inspection *inspection, const char *dir, unsigned depth);
+
+static void guard_named_paths(struct inspection *inspection, const struct repository *repository,
+                              const struct buffer *paths, unsigned depth)
+{
+    struct survey *survey = inspection->survey;
+    const struct named_path *items = (const void *)paths->data;
+    for (size_t i = 0; i < paths->length / sizeof *items && may_go_on(inspection); i++) {
+        if (items[i].kind == GIT_PATH_MODULE) {
+            const char *path = survey_join(survey, repository->worktree, items[i].path);
+            guard_directory(inspection, survey_guard(survey, path, VERDICT_WRITE, WHAT), depth + 1);
+            continue;
+        }
+        guard_code(inspection, repository->worktree, &items[i]);
+        /* A git that receives a push runs its hooks in the git directory. */
+        guard_code(inspection, repository->dir, &items[i]);
+    }
+}
 
 /* A submodule's name may have slashes, so its git directory may lie at any depth. */
 static void guard_module(struct inspection *inspection, const char *path, unsigned depth)
@@ -220,7 +248,7 @@ static void guard_directory(struct inspection *inspection, const char *dir, unsi
     struct config config = {inspection, survey};
     read_config(&config, survey_join(survey, common, "config"));
     read_config(&config, survey_join(survey, dir, "config.worktree"));
-    buffer_free(&config.hooks);
+    buffer_free(&config.paths);
 
     if (strcmp(common, dir) != 0) {
         guard(survey, dir, "gitdir");
@@ -304,9 +332,9 @@ static void guard_worktree(struct inspection *inspection, const char *worktree, 
     struct config config = {inspection, survey};
     read_config(&config, survey_join(survey, repository.common, "config"));
     read_config(&config, survey_join(survey, repository.dir, "config.worktree"));
-    guard_hook_paths(inspection, worktree, &config.hooks);
-    guard_hook_paths(inspection, worktree, &inspection->shared_hooks);
-    buffer_free(&config.hooks);
+    guard_named_paths(inspection, &repository, &config.paths, depth);
+    guard_named_paths(inspection, &repository, &inspection->shared_paths, depth);
+    buffer_free(&config.paths);
     repository.hash_size = config.sha256 ? 32 : 20;
     if (path_below(worktree, inspection->top))
         read_index(&(struct index_walk){inspection, &repository, depth});
@@ -332,7 +360,17 @@ static void read_shared_config(struct inspection *inspection)
         if (files[i] && *files[i] == '/')
             read_config(&config, files[i]);
     survey->hides = hides;
-    inspection->shared_hooks = config.hooks;
+    inspection->shared_paths = config.paths;
+}
+
+/* A directory that is no repository may still hold what git runs for all the user's repositories.
+ */
+static void guard_absolute_paths(struct inspection *inspection)
+{
+    const struct named_path *items = (const void *)inspection->shared_paths.data;
+    for (size_t i = 0; i < inspection->shared_paths.length / sizeof *items; i++)
+        if (*items[i].path == '/' && items[i].kind != GIT_PATH_MODULE)
+            guard_code(inspection, "/", &items[i]);
 }
 
 int git_protect(struct survey *survey, const char *top, const struct repository *repository,
@@ -343,9 +381,11 @@ int git_protect(struct survey *survey, const char *top, const struct repository 
     if (repository) {
         guard_future_modules(survey, repository->common);
         guard_worktree(&inspection, top, 0);
+    } else {
+        guard_absolute_paths(&inspection);
     }
     HASH_CLEAR(hh, inspection.visited);
-    buffer_free(&inspection.shared_hooks);
+    buffer_free(&inspection.shared_paths);
     if (inspection.steps > STEPS_MAX)
         return error_set(err, E2BIG,
                          "%s has too many submodules, worktrees or included git settings to "

@@ -119,7 +119,7 @@ static bool read_entry(struct window *in, size_t hash_size, struct git_index_ent
     return entry->length < available - fixed;
 }
 
-static void report(const struct git_index_reader *reader, const struct git_index_entry *entry)
+static void pass_on(const struct git_index_reader *reader, const struct git_index_entry *entry)
 {
     if (entry->length && entry->length < PATH_MAX)
         reader->each(reader->context, entry);
@@ -204,7 +204,7 @@ static int read_shared_part(struct window *in, const struct git_index_reader *re
             entry.length = shared.length;
         }
         if (!bitmap_next(&deleted))
-            report(reader, &entry);
+            pass_on(reader, &entry);
     }
     return 0;
 }
@@ -249,7 +249,7 @@ int git_index_read(int fd, struct git_index_reader *reader)
             return -EINVAL;
         if (entry.length == 0)
             buffer_append(&replacements, &entry, sizeof entry);
-        report(reader, &entry);
+        pass_on(reader, &entry);
     }
     size_t size = find_link(in, reader);
     if (size == 0)

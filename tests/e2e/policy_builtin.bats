@@ -147,6 +147,31 @@ SH
     equals "$(ls hooks)" before
 }
 
+@test "the hooks that a newer git takes from its settings cannot be changed or supplied" {
+    use_new_git
+    repository .
+    mkdir tools
+    printf '#!/bin/sh\necho %s >>%s\n' configured "$T/ran" >tools/lint
+    chmod +x tools/lint
+    git config hook.lint.event pre-commit
+    git config hook.lint.command './tools/lint file'
+    git config core.hooksPath ':(optional)hooks'
+    run -0 succeeding <<'SH'
+echo exit 1 >>tools/lint
+rm tools/lint
+mv tools old
+mkdir hooks
+ln -s tools hooks
+echo more >>file
+touch tools/other
+SH
+    equals "$output" $'echo more >>file\ntouch tools/other'
+    # The host's git does run both.
+    install -D <(printf '#!/bin/sh\necho %s >>%s\n' optional "$T/ran") hooks/pre-commit
+    git commit -qam second
+    equals "$(sort "$T/ran")" $'configured\noptional'
+}
+
 @test "closing a directory does not make the next command forget what it protects" {
     repository .
     git config core.hooksPath hooks

@@ -6,12 +6,22 @@
 
 #include "base/file.h"
 #include "policy/git_format.h"
+#include "policy/programs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static bool take_program(void *context, const char *path)
+{
+    (void)context;
+    if (!*path)
+        abort();
+    return true;
+}
+
 static void take_setting(void *size, const char *section, const char *key, const char *value)
 {
-    if (!*key || strlen(section) + strlen(key) + strlen(value) > *(size_t *)size)
+    if (!*key || strlen(section) + strlen(key) + strlen(value) > *(size_t *)size ||
+        programs_each(value, take_program, NULL) < 0)
         abort();
 }
 

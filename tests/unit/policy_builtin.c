@@ -175,6 +175,65 @@ START_TEST(what_makes_git_run_code_is_read_only_even_before_it_exists)
 }
 END_TEST
 
+/* A setting, what it protects in repository a, and what it must leave writable. */
+static const struct {
+    const char *key, *value, *fixed, *open;
+} settings[] = {
+    {"hook.lint.command", "./tools/lint --fix src/a.c", "tools/lint", "src/a.c"},
+    {"hook.lint.command", "tools/lint", ".git/tools/lint", "tools/other"},
+    {"hook.lint.command", "CI=a/b env -i python3.11 -u 'my lint.py' src", "my lint.py", "a/b"},
+    {"hook.lint.command", "lint a/b 2>&1 >logs/x && bash -eo pipefail check", "check", "logs/x"},
+    {"hook.lint.command", "sh -c 'cd tools; timeout 5 ./lint' x/y", "tools/lint", "x/y"},
+    {"hook.lint.command", "\"$(git rev-parse --show-toplevel)\"/lint $x/y", "lint", "y"},
+    {"hook.lint.command", "if [ \"`./ask`\" ]; then node .; fi", "ask", "src/a.c"},
+    {"hook.lint.command", "python3 -m pytest tests/a.py; . ${HOME}/../a/env", "env", "pytest"},
+    {"hook.lint.command", "./link", "target", "src/a.c"},
+    {"core.hooksPath", ":(optional)tools/hooks", "tools/hooks/pre-commit", "tools/other"},
+    {"core.hooksPath", ":(optional)hooks", ":(optional)hooks/pre-commit", "other"},
+    {"core.hooksPath", ":(optional)~/../a/hooks", "hooks/pre-commit", "other"},
+    {"core.hooksPath", "~root/../$PWD/hooks", "hooks/pre-commit", "other"},
+    {"core.hooksPath", "tools", ".git/tools/post-receive", ".git/index"},
+    {"include.path", ":(optional)../more", "more", "other"},
+    {"core.fsmonitor", ":(optional)tools/watch", "tools/watch", "tools/other"},
+    {"filter.a.clean", "sed -f tools/clean.sed %f", "tools/clean.sed", "%f"},
+    {"diff.a.textconv", "tools/show", "tools/show", "tools/other"},
+    {"merge.a.driver", "perl merge.pl %O %A %B", "merge.pl", "%O"},
+    {"credential.https://a.invalid.helper", "!f() { ./token; }; f", "token", "f"},
+    {"alias.t", "!./test a/b", "test", "a/b"},
+    {"gpg.ssh.program", "my tools/sign", "my tools/sign", "tools/sign"},
+    {"init.templateDir", "template", "template/hooks/pre-commit", "other"},
+    {"submodule.m.gitdir", "kept/m", "kept/m/config", "kept/m/index"},
+};
+
+START_TEST(the_code_that_a_setting_names_is_read_only)
+{
+    shell(REPOSITORY("a") "ln -s target a/link");
+    setenv("KEY", settings[_i].key, 1);
+    setenv("VALUE", settings[_i].value, 1);
+    shell("cd a && git config \"$KEY\" \"$(printf %s \"$VALUE\" | sed \"s|[$]PWD|$PWD|\")\"");
+    use_builtin("a");
+    autofree char *fixed = text_format("a/%s", settings[_i].fixed);
+    autofree char *open = text_format("a/%s", settings[_i].open);
+    expect(fixed, "read-only");
+    expect(open, "write");
+}
+END_TEST
+
+START_TEST(global_settings_protect_their_code_outside_a_repository_too)
+{
+    shell("git config --global hook.a.command $PWD/a/hook && git config --global alias.a b/c && "
+          "git config --global core.hooksPath $PWD/a/hooks && git config --global core.pager ./p");
+    use_builtin("a");
+    expect("a/hook", "read-only");
+    expect("a/hooks/pre-commit", "read-only");
+    expect("a/p", "write");
+    shell(REPOSITORY("a") "true");
+    use_builtin("a");
+    expect("a/p", "read-only");
+    expect("a/b/c", "write");
+}
+END_TEST
+
 START_TEST(a_linked_worktree_gets_its_git_directory_and_not_the_main_worktree)
 {
     shell(REPOSITORY("a") "git -C a worktree add -q ../w && git -C a worktree add -q in");
@@ -318,6 +377,8 @@ void add_tests(TCase *tests)
                         no_git_file_that_a_session_writes_makes_the_policy_depend_on_a_hidden_one,
                         0, ARRAY_SIZE(lures));
     tcase_add_test(tests, what_makes_git_run_code_is_read_only_even_before_it_exists);
+    tcase_add_loop_test(tests, the_code_that_a_setting_names_is_read_only, 0, ARRAY_SIZE(settings));
+    tcase_add_test(tests, global_settings_protect_their_code_outside_a_repository_too);
     tcase_add_test(tests, a_linked_worktree_gets_its_git_directory_and_not_the_main_worktree);
     tcase_add_test(tests, submodules_are_protected_like_their_parent);
     tcase_add_loop_test(tests, a_forged_git_file_mounts_nothing_more, 0, ARRAY_SIZE(forgeries));
