@@ -66,7 +66,9 @@ _NAME_
 	An artifact that was exported and not taken.
 
 _outbox/_
-	What was still in the outbox, as the job left it.
+	The regular files that were still in the outbox, also those that an export
+	leaves out because they are unreadable or lie too deep. As in a delivery,
+	none is executable and _.git_ has a number.
 
 _artifacts/_
 	The artifacts, if they could not be copied, as on a full disk. Each file is

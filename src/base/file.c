@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -73,6 +74,22 @@ int file_replace(const char *path, const void *data, size_t length, mode_t mode,
         return result;
     }
     return durable ? sync_parent(path) : 0;
+}
+
+bool file_has_entries(int dir, const char *path)
+{
+    int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        close_fd(&fd);
+        return false;
+    }
+    struct dirent *entry;
+    while ((entry = readdir(listing)) && path_is_dot(entry->d_name))
+        continue;
+    bool found = entry;
+    closedir(listing);
+    return found;
 }
 
 int file_make_dirs(const char *path, mode_t mode)

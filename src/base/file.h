@@ -12,6 +12,9 @@ must_check int file_read(int dir, const char *path, size_t limit, struct buffer 
 /* Replaces `path` in one step. With `durable`, the content and the name are on disk on return. */
 must_check int file_replace(const char *path, const void *data, size_t length, mode_t mode,
                             bool durable);
+/* Whether `path` is a directory that can be read and has a name in it. */
+bool file_has_entries(int dir, const char *path);
+
 /* mkdir -p. For trusted paths only: it follows symlinks. */
 must_check int file_make_dirs(const char *path, mode_t mode);
 

@@ -11,6 +11,7 @@
 #include "cli/box/host_path.h"
 #include "cli/box/progress.h"
 #include "cli/workspace/output.h"
+#include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/quota.h"
 #include "sidecar/box/undelivered.h"
@@ -34,6 +35,7 @@ struct roundtrip {
     /* From before the command starts, because a workspace that is stopping accepts no client. */
     struct client *client;
     bool quiet, keeps_children;
+    bool has_skipped;     /* the export left something out */
     struct usage offered; /* by the export */
     size_t input_count;
     struct input inputs[];
@@ -64,12 +66,8 @@ static int prepare_output(const struct plan *plan, struct roundtrip *trip, struc
     trip->out = host_path_resolve(plan, trip->out_given, err);
     if (!trip->out)
         return error_set(err, err->number, "--out %s: %s", trip->out_given, err->message);
-    autofree char *inside = text_format("%s/.", trip->out);
-    int result = inside ? file_make_dirs(trip->out, 0777) : -ENOMEM;
-    if (inside && result == 0 && access(inside, W_OK | X_OK) < 0)
-        result = -errno;
-    if (result < 0)
-        return error_system(err, result, "--out %s", trip->out_given);
+    if (deliver_prepare(trip->out, err) < 0)
+        return error_set(err, err->number, "--out %s: %s", trip->out_given, err->message);
     if (!text_is_utf8(trip->out, strlen(trip->out)))
         return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
     if (!(trip->client = client_open_policy(trip->policy, err)))
@@ -221,6 +219,7 @@ static int export_outbox(struct roundtrip *trip, struct client *client, const ch
     if (!result)
         return error_value(err->number);
     roundtrip_report_skipped(result);
+    trip->has_skipped = json_array_size(json_object_get(result, "skipped")) > 0;
     trip->offered = total_of(result);
     if (!trip->quiet)
         progress_show("delivering %s to %s", progress_size(trip->offered.size).text,
@@ -265,15 +264,19 @@ static int deliver_results(struct roundtrip *trip, const char *run, struct error
     return result && exported ? 0 : error_value(err->number);
 }
 
-/* Adds to `err` where the results are. The sidecar may be dead, so this process keeps them. */
+/*
+ * Keeps what is left, here because the sidecar may be dead. If there is anything, it fails, and
+ * adds the place to the cause in `err`.
+ */
 static int keep_results(const struct run_location *where, struct error *err)
 {
     struct error problem;
-    if (undelivered_keep(where, &problem) < 0)
+    int result = undelivered_keep(where, &problem);
+    if (result < 0)
         report("%s", problem.message);
     autofree char *dir = undelivered_find(where->workspace, where->run);
     if (!dir)
-        return error_value(err->number);
+        return result;
     undelivered_mark_reported(where->workspace, where->run);
     return error_set(err, err->number, "%s; what was not delivered is in %s", err->message, dir);
 }
@@ -287,9 +290,14 @@ int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
         if (undelivered_exists(&where))
             report("the files in the outbox end with this run; --out DIR would keep them");
     } else if (deliver_results(trip, plan->run, err) < 0) {
+        keep_results(&where, err);
+        result = error_value(err->number);
+    } else if (trip->keeps_children) {
+        /* Children can still add files, so the sidecar keeps the rest when the last has ended. */
+    } else if (trip->has_skipped) {
+        error_set(err, EIO, "some files could not be exported");
         result = keep_results(&where, err);
-    } else if (!trip->keeps_children) {
-        /* Children that go on can add files, which the sidecar keeps when the last has ended. */
+    } else {
         undelivered_cancel(&where);
     }
     undelivered_report(workspace->dir);

@@ -28,7 +28,8 @@ struct part {
 
 struct destination {
     int fd;
-    json_t *made; /* the directories that this delivery made, as keys */
+    json_t *made;    /* the directories that this delivery made, as keys */
+    bool is_resumed; /* after a crash, which may have come after a file was placed */
 };
 
 static struct part part_of(const struct artifact *item)
@@ -38,20 +39,25 @@ static struct part part_of(const struct artifact *item)
     return part;
 }
 
-/* A session may be able to write somewhere along `to`, so no symlink is followed. */
-static int open_destination(const char *to, bool make)
+/*
+ * A session may be able to write somewhere along `to`, so no symlink is followed. Missing
+ * directories are made with `mode`, unless that is 0.
+ */
+static int open_path(const char *to, int flags, mode_t mode)
 {
     autoclose int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int fd = root < 0 ? -errno : file_open_beneath(root, to + 1, O_RDONLY | O_DIRECTORY, 0, 0);
-    if (fd != -ENOENT || !make)
+    int fd = root < 0 ? -errno : file_open_beneath(root, to + 1, flags | O_DIRECTORY, 0, 0);
+    if (fd != -ENOENT || !mode)
         return fd;
     autofree char *above = path_parent(to);
-    autoclose int parent = above ? open_destination(above, true) : -ENOMEM;
+    autoclose int parent = above ? open_path(above, O_PATH, mode) : -ENOMEM;
     if (parent < 0)
         return parent;
-    if ((mkdirat(parent, path_name(to), 0755) < 0 && errno != EEXIST) || fsync(parent) < 0)
+    if (mkdirat(parent, path_name(to), mode) < 0 && errno != EEXIST)
         return -errno;
-    return open_destination(to, false);
+    /* A directory that can be written and not read cannot be synced. */
+    autoclose int readable = openat(parent, ".", O_RDONLY | O_CLOEXEC);
+    return readable >= 0 && fsync(readable) < 0 ? -errno : open_path(to, flags, 0);
 }
 
 static int refuse_destination(const char *to, int failure, struct error *err)
@@ -63,6 +69,13 @@ static int refuse_destination(const char *to, int failure, struct error *err)
                           to);
     error_system(err, failure, "cannot deliver to %s", to);
     return error_code(err, "invalid_request", "%s", err->message);
+}
+
+int deliver_prepare(const char *to, struct error *err)
+{
+    autoclose int dir = open_path(to, O_RDONLY, 0777);
+    int result = dir >= 0 && faccessat(dir, ".", W_OK | X_OK, 0) < 0 ? -errno : dir;
+    return result < 0 ? refuse_destination(to, result, err) : 0;
 }
 
 /* What arrives is as readable as the directory that it arrives in. Not all file systems can say. */
@@ -110,15 +123,21 @@ static int enter(struct destination *destination, int dir, const char *name, con
     if (made) {
         if (fsync(dir) < 0)
             return -errno;
-        json_object_set_new(destination->made, path, json_true());
     } else if (errno != EEXIST) {
         return -errno;
     } else if (*name == '.' && !json_object_get(destination->made, path)) {
         return -EEXIST;
     }
     int fd = file_open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
-    if (made && fd >= 0)
+    if (made && fd >= 0) {
+        /* Whoever can write `dir` may have put another's private directory in its place. */
+        if (file_has_entries(fd, ".")) {
+            close(fd);
+            return -EEXIST;
+        }
+        json_object_set_new(destination->made, path, json_true());
         share_like(fd, dir, 0755);
+    }
     return fd == -ENOTDIR || fd == -ELOOP || fd == -EXDEV || fd == -EACCES ? -EEXIST : fd;
 }
 
@@ -148,8 +167,7 @@ static int claim(struct destination *destination, int dir, const char *name, con
 {
     size_t length = path->length;
     int result = -EEXIST;
-    /* A repository's settings can make git run a program, and many shell prompts run git. */
-    unsigned first = strcasecmp(name, ".git") == 0 ? 2 : 1;
+    unsigned first = name_is_reserved(name) ? 2 : 1;
     for (unsigned number = first; result == -EEXIST && number <= NUMBER_MAX; number++) {
         autofree char *numbered = name_numbered(name, number);
         buffer_truncate(path, length);
@@ -167,9 +185,12 @@ static int place(struct destination *destination, struct artifact *item)
     struct part part = part_of(item);
     struct stat st;
     if (fstatat(destination->fd, part.name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : -errno;
-    if (st.st_nlink > 1) /* rename_new() was cut off between its two steps */
+        return errno == ENOENT && destination->is_resumed ? 0 : -errno;
+    if (st.st_nlink > 1 && destination->is_resumed) /* rename_new() was cut off halfway */
         return unlinkat(destination->fd, part.name, 0) < 0 ? -errno : 0;
+    /* A session that can write the directory may have tampered with the file. */
+    if (!S_ISREG(st.st_mode) || st.st_nlink > 1 || (uint64_t)st.st_size != item->size)
+        return -ESTALE;
     autobuffer struct buffer path = {0};
     buffer_puts(&path, strcmp(item->to, "/") == 0 ? "" : item->to);
     autofree char *components = strdup(item->name);
@@ -203,10 +224,11 @@ static struct artifact *first_in(const struct shelf *shelf, enum artifact_state 
 }
 
 /* One that cannot be placed goes back to ARTIFACT_WRITING; *failure then says why. */
-static int place_all(struct shelf *shelf, int dir, struct error *failure, struct error *err)
+static int place_all(struct shelf *shelf, int dir, bool is_resumed, struct error *failure,
+                     struct error *err)
 {
     autojson json_t *made = json_object();
-    struct destination destination = {dir, made};
+    struct destination destination = {dir, made, is_resumed};
     for (size_t i = 0; i < shelf->artifact_count; i++) {
         struct artifact *item = &shelf->artifacts[i];
         if (item->state != ARTIFACT_PLACING)
@@ -244,10 +266,10 @@ int deliver_settle(struct shelf *shelf, struct error *err)
     if (!any)
         return 0;
     /* If the directory is gone, its owner has moved or removed it with the files in it. */
-    autoclose int dir = open_destination(any->to, false);
+    autoclose int dir = open_path(any->to, O_RDONLY, 0);
     if (placing && dir < 0 && dir != -ENOENT)
         return error_system(err, dir, "cannot finish an earlier delivery to %s", any->to);
-    int result = placing ? place_all(shelf, dir, NULL, err) : 0;
+    int result = placing ? place_all(shelf, dir, true, NULL, err) : 0;
     return result < 0 ? result : undo_all(shelf, dir, err);
 }
 
@@ -277,7 +299,7 @@ static int advance(struct shelf *shelf, const bool *chosen, enum artifact_state 
 
 int deliver(struct shelf *shelf, const bool *chosen, const char *to, struct error *err)
 {
-    autoclose int dir = open_destination(to, true);
+    autoclose int dir = open_path(to, O_RDONLY, 0755);
     if (dir < 0)
         return refuse_destination(to, dir, err);
     int result = advance(shelf, chosen, ARTIFACT_WRITING, to, err);
@@ -291,7 +313,7 @@ int deliver(struct shelf *shelf, const bool *chosen, const char *to, struct erro
     struct error failure = {0};
     result = advance(shelf, chosen, ARTIFACT_PLACING, to, err);
     if (result == 0)
-        result = place_all(shelf, dir, &failure, err);
+        result = place_all(shelf, dir, false, &failure, err);
     if (result == 0)
         result = undo_all(shelf, dir, err);
     if (result < 0 || !failure.number)

@@ -6,6 +6,9 @@
 
 #include "sidecar/box/shelf.h"
 
+/* Makes `to` as mkdir -p would, but through no symlink, and checks that files can go there. */
+must_check int deliver_prepare(const char *to, struct error *err);
+
 /*
  * Delivers the artifacts for which `chosen` is set into `to`, a normalized path that is made if it
  * is missing. Those that arrived are ARTIFACT_TAKEN with a `path`, also after a failure.

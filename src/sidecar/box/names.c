@@ -78,6 +78,12 @@ char *name_from_path(const char *path)
     return buffer_steal(&out);
 }
 
+/* A repository's settings can make git run a program, and many shell prompts run git. */
+bool name_is_reserved(const char *name)
+{
+    return strcasecmp(name, ".git") == 0;
+}
+
 int name_create(int dir, const char *name, mode_t mode, char **chosen)
 {
     int fd = -EEXIST;

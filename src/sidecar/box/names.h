@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/cleanup.h"
@@ -16,6 +17,9 @@ char *name_from_path(const char *path);
 
 /* `name` for 1, else "STEM-NUMBER.EXTENSION". The stem is cut to keep it within NAME_MAX bytes. */
 char *name_numbered(const char *name, unsigned number);
+
+/* Whether a job's file must not have this name on the host, and so always gets a number. */
+bool name_is_reserved(const char *name);
 
 /* Creates the first numbering of `name` that is free in `dir`, and leaves that name in *chosen. */
 must_check int name_create(int dir, const char *name, mode_t mode, char **chosen);

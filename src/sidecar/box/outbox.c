@@ -64,10 +64,17 @@ static bool may_be_known(const struct exporter *exporter, const struct candidate
 static int check_sizes(const struct exporter *exporter)
 {
     struct usage added = {0};
+    /*
+     * Many spellings of a name can give one origin. But the files that are known cannot be larger
+     * in all than the artifacts, so an export never copies more than the quota.
+     */
+    uint64_t known_size = exporter->used.size;
     for (size_t i = 0; i < exporter->selection.count; i++) {
         const struct candidate *candidate = &exporter->selection.items[i];
-        if (may_be_known(exporter, candidate))
+        if (candidate->size <= known_size && may_be_known(exporter, candidate)) {
+            known_size -= candidate->size;
             continue;
+        }
         if (quota_check_file(exporter->quota, &exporter->used, candidate->origin, candidate->size,
                              exporter->refusal) < 0)
             return -EDQUOT;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
+#include "sidecar/box/sanitize.h"
 
 #define EXPECTED ".expected"
 #define UNREPORTED ".unreported"
@@ -19,19 +20,6 @@
 static char *path_of(const char *workspace, const char *run, const char *suffix)
 {
     return text_format("%s/undelivered/%s%s", workspace, run, suffix);
-}
-
-static bool has_entries(const char *path)
-{
-    DIR *dir = path ? opendir(path) : NULL;
-    if (!dir)
-        return false;
-    struct dirent *entry;
-    while ((entry = readdir(dir)) && path_is_dot(entry->d_name))
-        continue;
-    bool found = entry;
-    closedir(dir);
-    return found;
 }
 
 static char *outbox_of(const struct run_location *where)
@@ -44,9 +32,10 @@ bool undelivered_exists(const struct run_location *where)
 {
     const struct shelf_key key = shelf_key_of(where->run_id);
     autofree char *outbox = outbox_of(where), *path = shelf_path(where->workspace, key.text);
-    bool found = has_entries(outbox);
-    struct shelf *shelf =
-        !found && has_entries(path) ? shelf_open(where->workspace, key.text, NULL) : NULL;
+    bool found = outbox && file_has_entries(AT_FDCWD, outbox);
+    struct shelf *shelf = !found && path && access(path, F_OK) == 0
+                              ? shelf_open(where->workspace, key.text, NULL)
+                              : NULL;
     for (size_t i = 0; shelf && i < shelf->artifact_count; i++)
         found |= shelf->artifacts[i].state == ARTIFACT_OFFERED;
     shelf_close(shelf);
@@ -97,10 +86,8 @@ static int keep_outbox(const struct run_location *where, const char *dir, struct
     autofree char *outbox = outbox_of(where);
     if (!outbox)
         return error_system(err, ENOMEM, "cannot keep the outbox");
-    /* The job can change this mode, and moving a directory takes the permission to write it. */
-    if (chmod(outbox, 0700) < 0 && errno == ENOENT)
-        return 0;
-    return has_entries(outbox) ? move_into(outbox, dir, "outbox", err) : 0;
+    sanitize_tree(outbox);
+    return file_has_entries(AT_FDCWD, outbox) ? move_into(outbox, dir, "outbox", err) : 0;
 }
 
 static int deliver_offered(struct shelf *shelf, const char *dir, struct error *err)
@@ -159,7 +146,7 @@ int undelivered_keep(const struct run_location *where, struct error *err)
 char *undelivered_find(const char *workspace, const char *run)
 {
     autofree char *dir = path_of(workspace, run, "");
-    return dir && has_entries(dir) ? steal_pointer(&dir) : NULL;
+    return dir && file_has_entries(AT_FDCWD, dir) ? steal_pointer(&dir) : NULL;
 }
 
 static DIR *open_folder(const char *workspace)
