@@ -85,7 +85,7 @@ as_user() { setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"; }
 give_to_user() { chown -hR nobody:nogroup "$T"; }
 
 # Puts the new git that scripts/check installs first on the PATH. The prefix's bin would also bring
-# its own perl and openssl.
+# its own perl and openssl. A sandbox sees it only with `--read /opt/sbxfs-test/git`.
 use_new_git() {
     local dir=/opt/sbxfs-test/git/libexec/git-core
     if [[ ! -x $dir/git ]]; then
