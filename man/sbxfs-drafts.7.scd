@@ -8,7 +8,8 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 
 *sbxfs run --draft* [*-s* _SESSION_] [*--*] [_COMMAND_]++
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
-*sbxfs apply* [*--branch* _NAME_] _SESSION_ [_PATH_]...++
+*sbxfs apply* _SESSION_ [_PATH_]...++
+*sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...
 
 # DESCRIPTION
@@ -151,10 +152,39 @@ Add a comment
 $ sbxfs close fixer
 ```
 
-The host's git never reads the draft's config, hooks or alternates. Only objects
-are taken, and git hashes and checks each as in a strict fetch. When root does
-this in another user's repository, git runs as that user. Repositories that keep
-their references in a reftable are not supported.
+With *--from* _REF_, the branch starts at a ref that the session made or moved
+instead: a branch, a tag, *stash*, *stash@{*_N_*}*, *worktrees/*_NAME_*/HEAD*, or
+any other name under *refs/*. A commit's id works too, and so does a suffix such
+as *~1*. Each repository that has _REF_ gets the branch. Only commits are taken:
+a tag's name and message are not.
+
+```
+$ sbxfs run -s saver --draft -- sh -c 'echo "/* later */" >>hello.c && git stash -q'
+$ sbxfs apply --branch later saver
+sbxfs: to take the draft's commits, run: sbxfs apply --branch NAME saver --from stash
+sbxfs: no branch was made: the draft has no new commits at HEAD
+$ sbxfs apply --branch later --from stash saver
+made branch later with 2 commits in ...
+$ sbxfs close saver
+```
+
+Afterwards *apply* names the refs that still hold commits which the host lacks,
+each with the command that takes them. For a repository that the session made,
+that command starts with *git init*, because a branch needs a repository on the
+host.
+
+It also counts the changes that are not committed. A file is committed if git
+would store it as the commit has it, after converting line endings, *ident* or
+the encoding, or as a Git LFS pointer. The host runs no filter to find that out,
+so a file with another clean filter counts as committed only while the draft's
+index is up to date for it. *git status* in the session brings it up to date.
+
+The host's git never reads the draft's config, hooks or alternates, and fetches
+nothing, also in a partial clone. It hashes and checks each object as in a strict
+fetch. The LFS objects of the new commits are copied too, and checked against
+their hashes; no symlink is followed to read or store one. When root does this
+in another user's repository, it acts as that user. A reftable needs git 2.45 or
+later on the host.
 
 A commit can hold any content for any path, whatever the policy's rules say.
 Review the branch as you would a stranger's before you check it out.
@@ -164,9 +194,26 @@ Review the branch as you would a stranger's before you check it out.
 *sbxfs discard* drops the changes under the given paths, or the whole draft with
 its commits and ignored files. The session stays.
 
-*sbxfs close* refuses without *--force* while the draft holds changes or commits
-that have not been taken. Ignored files that an *apply* has left behind do not
-count, and go with the session.
+*sbxfs close* refuses without *--force* until an *apply* has found that the draft
+holds no more changes or commits to take. Ignored files that an *apply* has left
+behind do not count, and go with the session.
+
+A commit is taken once a ref of the host leads to it. Until then it counts if any
+of these holds it, in any repository of the draft, be that a submodule or one
+that the session made:
+
+- a ref that the session made or moved, in any namespace: loose, packed or in a
+  reftable
+- an entry of the stash, or the autostash of an unfinished rebase or merge
+- the *HEAD* or *MERGE_HEAD* of any worktree
+
+A commit that only a reflog, *ORIG_HEAD* or *FETCH_HEAD* recalls, such as one that
+was amended, does not count.
+
+When sbxfs cannot tell, *close* refuses too, and *diff* and *apply* say why: a
+ref is unreadable, malformed or too large, a ref names something other than a
+commit, or git fails. Repair or remove that ref in the session and run *apply*
+again, or use *--force*.
 
 # LIMITS
 

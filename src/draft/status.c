@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -24,6 +25,13 @@ struct search {
     unsigned depth;
 };
 
+/* That of a repository, a submodule or a linked worktree. A branch may be called "index" too. */
+static bool is_git_index(const char *dir, const char *name)
+{
+    return strcmp(name, "index") == 0 && !strstr(dir, "/refs") &&
+           fnmatch("?(*/).git?(/@(modules|worktrees)/*)", dir, FNM_EXTMATCH) == 0;
+}
+
 /*
  * A directory that was copied only to hold something, since removed, is no change. Nor is git's
  * index alone, which `git status` rewrites.
@@ -32,7 +40,7 @@ static int find_change(void *context, const char *name, unsigned char type, ino_
 {
     (void)type, (void)ino;
     const struct search *outer = context;
-    if (strcmp(name, "index") == 0 && strcmp(path_name(outer->path), ".git") == 0)
+    if (is_git_index(outer->path, name))
         return 0;
     autoclose int dir = file_open_beneath(outer->dir, name, O_PATH | O_DIRECTORY, 0, 0);
     autofree char *path = content_join(outer->path, name);

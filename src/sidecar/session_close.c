@@ -72,10 +72,11 @@ static void after_check(void *context)
     }
     struct error err = closing->err;
     if (closing->result == 0)
-        error_code(&err, "session_conflict",
-                   "session %s has a draft that was not applied; see it with \"sbxfs diff %s\", or "
-                   "drop it with \"sbxfs close --force %s\"",
-                   session->name, session->name, session->name);
+        error_code(
+            &err, "session_conflict",
+            "session %s has a draft that was not applied; see it with \"sbxfs diff %s\", then "
+            "take it with \"sbxfs apply %s\" or drop it with \"sbxfs close --force %s\"",
+            session->name, session->name, session->name, session->name);
     session->closing = session->fresh = false;
     if (session_save(session, NULL) < 0)
         report("cannot note that session %s stays", session->name);

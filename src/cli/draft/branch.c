@@ -3,50 +3,66 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/commands.h"
 #include "cli/draft/subject.h"
 #include "draft/owner.h"
-#include "draft/review/transaction.h"
+#include "draft/review/committed.h"
+#include "draft/review/refs.h"
+#include "draft/review/untaken.h"
 
-static int consider(const struct review *review, struct repository *repository, const char *name,
-                    struct buffer *branches, struct error *err)
+struct plan {
+    const char *name, *from;
+    struct gitdirs gitdirs;
+    struct buffer branches; /* of struct branch, at most one for a git directory */
+};
+
+static void plan_free(struct plan *plan)
 {
-    for (size_t at = 0; at < branches->length; at += sizeof(struct branch)) {
-        const struct repository *known = ((struct branch *)(branches->data + at))->repository;
-        if (repository->common && strcmp(known->common, repository->common) == 0)
+    gitdirs_close(&plan->gitdirs);
+    buffer_free(&plan->branches);
+}
+
+#define EACH_BRANCH(each, plan)                                                                    \
+    for (struct branch * (each) = (struct branch *)(plan)->branches.data;                          \
+         (each) && (char *)(each) < (plan)->branches.data + (plan)->branches.length; (each)++)
+
+static int consider(struct plan *plan, struct repository *repository, struct error *err)
+{
+    EACH_BRANCH (known, plan) {
+        if (gitdir_belongs_to(known->gitdir, repository))
             return 0;
     }
-    struct branch branch = {name, repository};
-    int result = branch_find_tip(review, &branch, err);
-    if (result <= 0 || (result = branch_check_name(&branch, err)) < 0)
-        return result;
-    buffer_append(branches, &branch, sizeof branch);
-    return branches->failed ? error_system(err, ENOMEM, "cannot make the branch %s", name) : 0;
-}
-
-static char *from_workspace(const struct review *review, const char *path)
-{
-    const struct manifest *deepest = NULL;
-    EACH_OVERLAY (overlay, review) {
-        if (path_below(path, overlay->manifest.mount_path))
-            deepest = &overlay->manifest;
+    struct gitdir *gitdir;
+    LL_FOREACH (plan->gitdirs.first, gitdir) {
+        struct branch branch = {plan->name, repository, gitdir};
+        int result =
+            gitdir_belongs_to(gitdir, repository) ? branch_find_tip(&branch, plan->from, err) : 0;
+        if (result == 0)
+            continue;
+        if (result < 0 || (result = branch_check_name(&branch, err)) < 0)
+            return result;
+        buffer_append(&plan->branches, &branch, sizeof branch);
+        break;
     }
-    return deepest ? path_join(deepest->host_dir, path_below(path, deepest->mount_path)) : NULL;
+    return plan->branches.failed
+               ? error_system(err, ENOMEM, "cannot make the branch %s", plan->name)
+               : 0;
 }
 
-static int consider_named(struct review *review, const char *path, const char *name,
-                          struct buffer *branches, struct error *err)
+static int consider_named(struct plan *plan, struct review *review, const char *path,
+                          struct error *err)
 {
     autofree char *normal = path_normalize(path);
-    autofree char *dir = *path == '/' && normal ? from_workspace(review, normal) : NULL;
+    autofree char *dir = *path == '/' && normal ? gitdir_from_workspace(review, normal) : NULL;
     dir = dir ? dir : review_locate(review, path);
     struct repository *repository = NULL;
     if (!dir || repository_find(review, dir, &repository) < 0 || !repository)
         return error_set(err, ENOENT, "%s is not in a git repository", path);
-    return consider(review, repository, name, branches, err);
+    return consider(plan, repository, err);
 }
 
 /* A linked worktree's git directory is a mount of its own, in which the session has no HEAD. */
@@ -55,15 +71,15 @@ static bool is_worktree(const struct repository *repository)
     return !repository->dir || strcmp(repository->dir, repository->top) != 0;
 }
 
-static int find_branches(struct subject *subject, const char *name, struct buffer *branches,
-                         struct error *err)
+static int find_branches(struct plan *plan, struct subject *subject, struct error *err)
 {
     struct review *review = &subject->review;
     review_close(review);
     int result = review_open(review, err) ?: review_scan(review, err);
     result = result ?: review_choose(review, (char *[]){NULL}, false, err);
+    result = result ?: gitdirs_open(review, &plan->gitdirs, err);
     for (char *const *path = subject->paths; *path && result == 0; path++)
-        result = consider_named(review, *path, name, branches, err);
+        result = consider_named(plan, review, *path, err);
     if (result < 0 || *subject->paths)
         return result;
     /* The session may have committed without changing a file of the worktree. */
@@ -71,77 +87,112 @@ static int find_branches(struct subject *subject, const char *name, struct buffe
     struct repository *repository = NULL;
     if (workspace->builtin && repository_find(review, workspace->origin, &repository) == 0 &&
         repository)
-        result = consider(review, repository, name, branches, err);
+        result = consider(plan, repository, err);
     for (int bare = 0; bare < 2; bare++) {
-        for (repository = review->repositories; repository; repository = repository->next) {
+        LL_FOREACH (review->repositories, repository) {
             if (result == 0 && is_worktree(repository) != bare)
-                result = consider(review, repository, name, branches, err);
+                result = consider(plan, repository, err);
         }
     }
     return result;
 }
 
-/* A draft whose every change is in a branch can be closed. */
-static void report_rest(const struct review *review)
+/* A change is safe in a new branch, or in what its worktree has checked out once that is taken. */
+static int cross_off(const struct plan *plan, const struct worktree *worktree, struct error *err)
 {
+    struct object_id head;
+    int result = refs_resolve(worktree->gitdir, worktree->prefix, "HEAD", &head, err);
+    if (result == 0 && *head.hex)
+        result = committed_cross_off(&plan->gitdirs, worktree, &head, true, err);
+    EACH_BRANCH (branch, plan) {
+        if (result == 0 && branch->commits && strcmp(branch->repository->top, worktree->top) == 0 &&
+            strcmp(branch->tip.hex, head.hex) != 0)
+            result = committed_cross_off(&plan->gitdirs, worktree, &branch->tip, false, err);
+    }
+    return result;
+}
+
+/* A draft whose every change is in a commit that the host has can be closed. */
+static void report_rest(const struct plan *plan, const struct review *review)
+{
+    const struct worktree *worktree;
+    struct error err;
+    LL_FOREACH (plan->gitdirs.worktrees, worktree) {
+        if (worktree->gitdir && cross_off(plan, worktree, &err) < 0)
+            report("cannot tell which changes in %s are committed: %s", worktree->top, err.message);
+    }
     size_t uncommitted = 0;
-    bool others = false;
+    bool any_untaken = false;
     EACH_OVERLAY (overlay, review) {
         size_t before = uncommitted;
         EACH_CHANGE (change, overlay)
             uncommitted += change->fate == FATE_CHOSEN && change_is_real(change) != 0;
-        bool unsaved = branch_has_unsaved(review, overlay);
-        others |= unsaved;
-        if (uncommitted == before && !unsaved)
+        bool untaken = untaken_in(&plan->gitdirs, overlay);
+        any_untaken |= untaken;
+        if (uncommitted == before && !untaken)
             unlinkat(overlay->roots.folders.top, FORMAT_CHANGED, 0);
     }
     if (uncommitted)
         report("left out: %zu uncommitted change%s", uncommitted, plural(uncommitted));
-    if (others)
-        report("left out: commits that the draft's HEAD does not lead to");
+    if (any_untaken)
+        untaken_report_all(&plan->gitdirs,
+                           "left out: the commits of other refs; to take them, run");
 }
 
-static int bring_in(struct subject *subject, const char *name, struct error *err)
+static void announce(const struct branch *branch)
 {
-    const struct review *review = &subject->review;
-    autobuffer struct buffer list = {0};
-    int result = find_branches(subject, name, &list, err);
-    struct branch *branches = (struct branch *)list.data;
-    size_t count = list.length / sizeof *branches, made = 0;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        autofree char *scratch = transaction_scratch(review->workspace, review->id, err);
-        result = scratch ? branch_import(review, &branches[i], scratch, err) : -err->number;
-    }
-    for (struct branch *branch = branches; count-- > 0 && result == 0; branch++) {
-        if (!branch->commits || (result = branch_create(review, branch, err)) < 0)
-            continue;
-        autofree char *top = text_escape(branch->repository->top);
-        autofree char *shown = text_escape(name);
-        printf("made branch %s with %lu commit%s in %s\n", shown ?: "", branch->commits,
-               plural(branch->commits), top ?: "");
-        made++;
-        result = branch_cross_off(review, branch, err);
-    }
-    if (result == 0 && !made)
-        return error_set(err, ENOENT,
-                         "the draft of session %s has no new commits in a repository of the host; "
-                         "commit in the session, or take its files with: sbxfs apply %s",
-                         review->session, review->session);
+    autofree char *top = text_escape(branch->repository->top);
+    autofree char *name = text_escape(branch->name);
+    printf("made branch %s with %lu commit%s in %s\n", name ?: "", branch->commits,
+           plural(branch->commits), top ?: "");
     fflush(stdout);
-    if (result == 0)
-        report_rest(review);
-    return result;
+    if (branch->lfs_missing)
+        report("its commits point to %zu LFS object%s that neither the draft nor the host has; try "
+               "git lfs fetch",
+               branch->lfs_missing, plural(branch->lfs_missing));
+}
+
+static int refuse(const struct plan *plan, const struct review *review, struct error *err)
+{
+    const char *session = review->session;
+    if (untaken_report_all(&plan->gitdirs, "to take the draft's commits, run"))
+        return error_set(err, ENOENT, "no branch was made: the draft has no new commits at %s",
+                         plan->from);
+    return error_set(
+        err, ENOENT,
+        "the draft of session %s has no new commits at %s in a repository of the host; "
+        "commit in the session, or take its files with: sbxfs apply %s",
+        session, plan->from, session);
+}
+
+static int bring_in(struct subject *subject, const struct arguments *args, struct error *err)
+{
+    __attribute__((cleanup(plan_free))) struct plan plan = {arguments_get(args, "branch"),
+                                                            arguments_get(args, "from") ?: "HEAD"};
+    int result = find_branches(&plan, subject, err);
+    EACH_BRANCH (branch, &plan)
+        result = result ?: branch_import(branch, err);
+    size_t made = 0;
+    EACH_BRANCH (branch, &plan) {
+        if (result < 0 || !branch->commits || (result = branch_create(branch, err)) < 0)
+            continue;
+        announce(branch);
+        made++;
+    }
+    if (result < 0 || !made)
+        return result ?: refuse(&plan, &subject->review, err);
+    report_rest(&plan, &subject->review);
+    return 0;
 }
 
 int branch_main(const struct arguments *args)
 {
     SUBJECT(subject);
     struct error err;
-    const char *name = arguments_get(args, "branch");
     if (subject_open(&subject, args, true, &err) < 0)
         return command_fail(&err);
-    int result = bring_in(&subject, name, &err);
+    int result = bring_in(&subject, args, &err);
     if (result == -EACCES && owner_override_modes())
-        result = bring_in(&subject, name, &err);
+        result = bring_in(&subject, args, &err);
     return result < 0 ? command_fail(&err) : 0;
 }

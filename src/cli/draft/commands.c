@@ -16,6 +16,13 @@ static int start_review(const struct arguments *args)
     return command_fail(&err);
 }
 
+static int start_apply(const struct arguments *args)
+{
+    if (arguments_get(args, "from") && !arguments_get(args, "branch"))
+        return command_usage_error(args, "--from needs --branch");
+    return start_review(args);
+}
+
 const struct command diff_command = {
     .name = "diff",
     .operands = "SESSION [PATH]...",
@@ -47,11 +54,12 @@ const struct command apply_command = {
         (const struct flag[]){
             FLAG_POLICY,
             {"branch", 0, "NAME", "instead, bring the draft's commits in as this new branch"},
+            {"from", 0, "REF", "with --branch, take this branch, tag or stash instead of HEAD"},
             {0},
         },
     .min_operands = 1,
     .max_operands = -1,
-    .main = start_review,
+    .main = start_apply,
 };
 
 const struct command discard_command = {

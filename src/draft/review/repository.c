@@ -1,5 +1,6 @@
 #include "draft/review/repository.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <git2.h>
 #include <grp.h>
@@ -50,6 +51,18 @@ static bool become_owner(const struct repository *repository)
            setgid(repository->gid) == 0 && setuid(repository->uid) == 0;
 }
 
+/* The user's and the system's config define filters, which a draft's attributes could choose. */
+static bool enter_scratch(const char *scratch)
+{
+    unsetenv("GIT_CONFIG_PARAMETERS");
+    unsetenv("GIT_CONFIG_COUNT");
+    return chdir(scratch) == 0 && setenv("GIT_DIR", ".", 1) == 0 &&
+           setenv("GIT_CONFIG_NOSYSTEM", "1", 1) == 0 &&
+           setenv("GIT_CONFIG_GLOBAL", "/dev/null", 1) == 0 &&
+           /* Git before 2.32 does not know the last, and finds that config through these. */
+           setenv("HOME", "/dev/null", 1) == 0 && unsetenv("XDG_CONFIG_HOME") == 0;
+}
+
 static _Noreturn void start_git(const struct git_call *call, const char *const *words,
                                 const int fds[3])
 {
@@ -60,9 +73,14 @@ static _Noreturn void start_git(const struct git_call *call, const char *const *
     for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
         unsetenv(inherited[i]);
     /* A partial clone would fetch what a draft names. Unlike a setting, this beats any config. */
-    bool ready = setenv("GIT_ALLOW_PROTOCOL", "none", 1) == 0 &&
-                 chdir(call->scratch ? call->scratch : call->repository->top) == 0 &&
-                 (call->scratch ? setenv("GIT_DIR", ".", 1) == 0 : become_owner(call->repository));
+    bool ready =
+        setenv("GIT_ALLOW_PROTOCOL", "none", 1) == 0 && setenv("GIT_NO_LAZY_FETCH", "1", 1) == 0 &&
+        setenv("GIT_NO_REPLACE_OBJECTS", "1", 1) == 0 &&
+        (call->scratch ? enter_scratch(call->scratch)
+                       : chdir(call->repository->top) == 0 && become_owner(call->repository));
+    /* Merging a reftable removes tables that the lists of drafts still name. No setting stops it.
+     */
+    ready &= setenv("GIT_TEST_REFTABLE_AUTOCOMPACTION", "false", 1) == 0;
     for (int fd = 0; fd < 3; fd++)
         ready &= dup2(fds[fd], fd) == fd;
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -95,29 +113,66 @@ int repository_git(const struct git_call *call, const char *const *words, struct
         return error_system(err, result ?: errno, "cannot run git");
     if (call->output && (result = read_back(output, call->output)) < 0)
         return error_system(err, result, "cannot read what git %s prints", words[0]);
-    if (WIFEXITED(status) && WEXITSTATUS(status) <= 1)
+    if (WIFEXITED(status) && WEXITSTATUS(status) <= (call->must_succeed ? 0 : 1))
         return WEXITSTATUS(status);
     autobuffer struct buffer text = {0};
-    const char *cause = read_back(errors, &text) == 0 && text.length ? text.data : "it was killed";
-    return error_set(err, EIO, "git %s failed for %s: %.*s", words[0], call->repository->top,
-                     (int)strcspn(cause, "\n"), cause);
+    const char *cause = read_back(errors, &text) == 0 && text.length ? text.data
+                        : WIFEXITED(status)                          ? "it gave no reason"
+                                                                     : "it was killed";
+    return error_set(err, EIO, "git %s failed for %s: %.*s", words[0],
+                     call->scratch ? "the draft" : call->repository->top, (int)strcspn(cause, "\n"),
+                     cause);
+}
+
+int repository_git_line(struct git_call call, const char *const *words, char **line,
+                        struct error *err)
+{
+    autobuffer struct buffer output = {0};
+    call.output = &output;
+    *line = NULL;
+    int result = repository_git(&call, words, err);
+    if (result != 0 || output.length < 2)
+        return result < 0 ? result : 0;
+    buffer_truncate(&output, output.length - 1);
+    *line = buffer_steal(&output);
+    return 0;
+}
+
+size_t object_id_parse(const char *text, struct object_id *id)
+{
+    size_t length = strspn(text, "0123456789abcdefABCDEF");
+    *id = (struct object_id){0};
+    if (length != 40 && length != 64)
+        return 0;
+    for (size_t i = 0; i < length; i++)
+        id->hex[i] = (char)tolower(text[i]);
+    return length;
 }
 
 /* One line of `git rev-parse`, or NULL. */
 static char *ask(const struct repository *repository, const char *option)
 {
-    autobuffer struct buffer line = {0};
-    struct git_call call = {repository, .output = &line};
-    if (GIT(&call, NULL, "rev-parse", "--path-format=absolute", option) != 0 || line.length < 2)
-        return NULL;
-    buffer_truncate(&line, line.length - 1);
-    return buffer_steal(&line);
+    char *line;
+    struct git_call call = {repository};
+    return GIT_LINE(call, &line, NULL, "rev-parse", "--path-format=absolute", option) < 0 ? NULL
+                                                                                          : line;
 }
 
 static bool has(const char *dir, const char *name, struct stat *st)
 {
     autofree char *path = path_join(dir, name);
     return path && lstat(path, st) == 0;
+}
+
+static bool has_git_files(const char *dir, struct stat *head)
+{
+    return has(dir, "objects", head) && has(dir, "refs", head) && has(dir, "HEAD", head);
+}
+
+bool repository_is_at(const char *dir)
+{
+    struct stat head;
+    return has_git_files(dir, &head);
 }
 
 static int add(struct review *review, const char *top, const struct stat *marker,
@@ -153,8 +208,7 @@ int repository_find(struct review *review, const char *dir, struct repository **
             if (strcmp((*found)->top, top) == 0)
                 return 0;
         }
-        bool marked = has(top, ".git", &st) ||
-                      (has(top, "objects", &st) && has(top, "refs", &st) && has(top, "HEAD", &st));
+        bool marked = has(top, ".git", &st) || has_git_files(top, &st);
         /* As git does, pass over a repository that a stranger has put in a place like /tmp. */
         if (marked && (st.st_uid == geteuid() || st.st_uid == own.st_uid))
             return add(review, top, &st, found);
@@ -199,7 +253,11 @@ static int assign(struct review *review, struct change *change)
         return -ENOMEM;
     bool is_git = parent && (parent->fate == FATE_GIT || is_dot_git(path_name(change->path)));
     struct stat st;
-    if (!parent || (!is_git && side_is_dir(&change->host) && has(path, ".git", &st))) {
+    /* A session can change a submodule's git directory without touching its worktree. */
+    bool is_top =
+        side_is_dir(&change->host) &&
+        (is_git ? !is_dot_git(path_name(path)) && repository_is_at(path) : has(path, ".git", &st));
+    if (!parent || is_top) {
         int result = repository_find(review, path, &change->repository);
         if (result < 0)
             return result;
