@@ -314,9 +314,10 @@ encode the value, or write it to a file or into a file's name.
 # IDEMPOTENCY KEYS
 
 A request with an *idempotency_key* (1 to 1,024 bytes) takes effect at most once,
-across crashes and restarts. The key is on the disk before anything starts, and
-the reply is stored before it is sent. The owner, each client, each session and
-each run made by *run.open* have keys of their own. Sending a key again gives:
+across crashes, restarts and losses of power. The key is on the disk before
+anything starts, and the reply is stored before it is sent. The owner, each
+client, each session and each run made by *run.open* have keys of their own.
+Sending a key again gives:
 
 [[ *If the first request*
 :[ *The repeat gets*
@@ -335,6 +336,14 @@ each run made by *run.open* have keys of their own. Sending a key again gives:
 
 The id, the order of fields and spacing are no part of the content. A loss of
 power just after a reply can turn that reply into *command_uncertain*.
+
+A key is deleted 30 days after its reply, or after its start if it got none, and
+can then be used again. The keys of a session or run go when that is closed.
+
+Keys and replies lie in the *journal*. Those of requests for a session share its
+*limits.audit* with its audit log. At the limit, the session gets
+*limit_exceeded* for new commands and new keys, except for requests that stop or
+close something. *sbxfs log --clear* frees the log's part only.
 
 ```
 $ once='{"op":"exec","argv":["sh","-c","date >>log"],"idempotency_key":"a"}'
@@ -482,7 +491,7 @@ are under way when the input ends get five seconds to finish.
 :  1 to 65,535
 |  a session's control files
 :  4,096 open, 32 MiB of unfinished requests
-|  a session's journal
+|  a session's journal and log together
 :  limits.audit, by default 256 MiB
 |  leases
 :  64, each with 128 calls of 256 KiB

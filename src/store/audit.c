@@ -52,7 +52,7 @@ struct account *audit_account(struct audit *audit, uint64_t session, bool make)
 
 static uint64_t used_by(const struct account *account)
 {
-    return account->stored + (uint64_t)(account->charged > 0 ? account->charged : 0);
+    return account->stored + account->queued + account->charged;
 }
 
 static struct entry *entry_new(struct account *account, const struct audit_record *record)
@@ -155,7 +155,7 @@ static void enqueue(struct audit *audit, struct entry *entry)
     struct account *account = entry->account;
     /* The end of a command is always kept: a full log lets no new one begin. */
     entry->over_limit = entry->record.kind != LOG_EXIT && entry->record.kind != LOG_DROPPED &&
-                        used_by(account) + account->queued >= account->limit;
+                        used_by(account) >= account->limit;
     account->queued += entry->size;
     *audit->tail = entry;
     audit->tail = &entry->next;
@@ -282,32 +282,72 @@ void audit_add(struct audit *audit, const struct audit_record *record, uint64_t 
     free(entry);
 }
 
+void audit_explain_full(const char *name, uint64_t limit, uint64_t charged, struct error *err)
+{
+    error_fill(err, EDQUOT, "limit_exceeded",
+               "the audit log of session %s is full (%" PRIu64 " bytes)", name, limit);
+    if (charged)
+        error_fill(err, EDQUOT, "limit_exceeded",
+                   "%s, of which the journal of its idempotency keys takes %" PRIu64
+                   " until they expire",
+                   err->message, charged);
+    if (charged < limit)
+        error_fill(err, EDQUOT, "limit_exceeded",
+                   "%s; empty it with \"sbxfs log --clear -s %s\", or raise limits.audit",
+                   err->message, name);
+    else
+        error_fill(err, EDQUOT, "limit_exceeded",
+                   "%s; wait, use a new session, or raise limits.audit", err->message);
+}
+
+/* The owner may have made room a moment ago, and the writer tries only once a second. */
+static void retry_failed_write(struct audit *audit)
+{
+    pthread_mutex_lock(&audit->queue_lock);
+    bool failed = audit->failure.number != 0;
+    pthread_mutex_unlock(&audit->queue_lock);
+    if (failed) {
+        pthread_mutex_lock(&audit->write_lock);
+        audit_flush_locked(audit, NULL);
+        pthread_mutex_unlock(&audit->write_lock);
+    }
+}
+
 int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_t limit,
                 struct error *err)
 {
+    retry_failed_write(audit);
     int result = 0;
     pthread_mutex_lock(&audit->queue_lock);
     const struct account *account = audit_account(audit, session, false);
-    if (audit->failure.number)
+    if (audit->failure.number) {
         result = ERROR_WITH(err, audit->failure.number, "unavailable",
                             "no new work starts while the audit log cannot be written: %s",
                             audit->failure.message);
-    else if (account && used_by(account) + account->queued >= limit)
-        result = ERROR_WITH(err, EDQUOT, "limit_exceeded",
-                            "the audit log of session %s is full (%" PRIu64 " bytes); empty it with"
-                            " \"sbxfs log --clear -s %s\", or raise limits.audit",
-                            name, limit, name);
+    } else if (account && used_by(account) >= limit) {
+        audit_explain_full(name, limit, account->charged, err);
+        result = -EDQUOT;
+    }
     pthread_mutex_unlock(&audit->queue_lock);
     return result;
 }
 
-void audit_charge(struct audit *audit, uint64_t session, int64_t bytes)
+void audit_charge(struct audit *audit, uint64_t session, uint64_t bytes)
 {
     pthread_mutex_lock(&audit->queue_lock);
-    struct account *account = audit_account(audit, session, true);
+    struct account *account = audit_account(audit, session, bytes > 0);
     if (account)
-        account->charged += bytes;
+        account->charged = bytes;
     pthread_mutex_unlock(&audit->queue_lock);
+}
+
+uint64_t audit_bytes(struct audit *audit, uint64_t session)
+{
+    pthread_mutex_lock(&audit->queue_lock);
+    const struct account *account = audit_account(audit, session, false);
+    uint64_t bytes = account ? account->stored + account->queued : 0;
+    pthread_mutex_unlock(&audit->queue_lock);
+    return bytes;
 }
 
 static int load_accounts(struct audit *audit, struct error *err)

@@ -46,14 +46,21 @@ void audit_close(struct audit *audit); /* writes what is queued; accepts NULL */
 
 /*
  * Copies the record into the queue. A recent equal record is counted up instead. Once the session's
- * records take `limit` bytes, further ones are only counted, as LOG_DROPPED.
+ * records and its journal take `limit` bytes, further ones are only counted, as LOG_DROPPED.
  */
 void audit_add(struct audit *audit, const struct audit_record *record, uint64_t limit);
-/* Fails, saying what to do, if the session's records are at `limit` or cannot be written. */
+/*
+ * Fails, saying what to do, if the session is at `limit` or records cannot be written. If the last
+ * write failed, it first tries again.
+ */
 must_check int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_t limit,
                            struct error *err);
-/* Counts the journal's bytes against the session until this process ends. May be negative. */
-void audit_charge(struct audit *audit, uint64_t session, int64_t bytes);
+/* Sets the bytes that the session's journal takes of its limit. They are not stored. */
+void audit_charge(struct audit *audit, uint64_t session, uint64_t bytes);
+/* The bytes that the session's records take, without its journal. */
+uint64_t audit_bytes(struct audit *audit, uint64_t session);
+/* Fills `err` for the session `name` that is at `limit`, of which its journal takes `charged`. */
+void audit_explain_full(const char *name, uint64_t limit, uint64_t charged, struct error *err);
 must_check int audit_flush(struct audit *audit, struct error *err);
 
 /* Members that are 0 or NULL select everything. */

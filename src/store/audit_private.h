@@ -14,8 +14,7 @@ struct account {
     uint64_t session;
     char name[NAME_LIMIT + 1];
     /* Under `queue_lock`. */
-    uint64_t stored, queued, limit, lost;
-    int64_t charged;
+    uint64_t stored, queued, charged, limit, lost;
     /* Under `write_lock`: what the open transaction adds. */
     uint64_t added;
     bool touched;

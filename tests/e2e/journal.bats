@@ -108,6 +108,79 @@ JSON
     equals "$(runs)" 1
 }
 
+age_keys() { in_store "UPDATE journal SET time_ms = time_ms - $1 * 86400000 WHERE ${2:-1}"; }
+keys_are() { [[ $(in_store 'SELECT key FROM journal ORDER BY key' | xargs) == "$1" ]]; }
+as_client() { sbxfs ctl "{\"as\":{\"client\":\"app\"},\"request\":{\"id\":\"1\",${1#\{}}"; }
+
+@test "after 30 days the keys of the owner, a client and a session are deleted" {
+    mount_session agent
+    for key in old young; do
+        sbxfs ctl "$(counted "\"idempotency_key\":\"$key\"")"
+        holds "$(ask "{\"op\":\"status\",\"idempotency_key\":\"$key\"}")" .ok
+        holds "$(as_client "{\"op\":\"status\",\"idempotency_key\":\"$key\"}")" .ok
+    done
+    age_keys 29
+    age_keys 2 "key = 'old'"
+    crash_sidecar
+    wait_for keys_are "young young young"
+    refused "$(counted '"idempotency_key":"young"')" command_expired
+    sbxfs ctl "$(counted '"idempotency_key":"old"')"
+    equals "$(runs)" 3
+}
+
+@test "a key that got no reply is deleted too, and steady traffic does not put that off" {
+    sbxfs ctl '{"op":"status","idempotency_key":"old"}'
+    in_store 'UPDATE journal SET reply = NULL'
+    age_keys 31
+    crash_sidecar
+    is_deleted() {
+        sbxfs ctl "{\"op\":\"status\",\"idempotency_key\":\"$((++sent))\"}" >/dev/null
+        [[ -z $(in_store "SELECT key FROM journal WHERE key = 'old'") ]]
+    }
+    wait_for is_deleted
+}
+
+@test "keys from before the upgrade get their 30 days" {
+    request=$(counted '"idempotency_key":"k"')
+    sbxfs ctl "$request"
+    sbxfs stop
+    age_keys 400
+    in_store "DROP INDEX journal_keys; UPDATE versions SET version = 1 WHERE module = 'journal'"
+    refused "$request" command_expired
+    holds "$(in_store "SELECT strftime('%s', 'now') - time_ms / 1000 FROM journal")" '. < 2 * 86400'
+}
+
+@test "the log and the journal share one limit, also after a restart" {
+    open_session small
+    # Each takes about 40,000 of the 65,536 bytes.
+    fill_log=$(shell_exec 'mkdir -p $SBXFS_RUN && cd $SBXFS_RUN && seq 440 | xargs mkdir' '"session":"small"')
+    fill_journal() { sbxfs ctl "$(shell_exec 'printf %40000s' "\"session\":\"small\",\"stdout_cap\":40000,\"idempotency_key\":\"$1\"")" >/dev/null; }
+    plain=$(shell_exec true '"session":"small"')
+    keyed='{"op":"session.open","session":"small","idempotency_key":"k"}'
+
+    sbxfs ctl "$fill_log"
+    fill_journal one
+    for _ in running restarted; do
+        refused "$plain" limit_exceeded "the journal of its idempotency keys takes" "log --clear"
+        refused "$keyed" limit_exceeded "log --clear"
+        sbxfs ctl "$(shell_exec true)"
+        sbxfs stop
+    done
+
+    sbxfs log --clear -s small
+    sbxfs ctl "$keyed"
+    sbxfs ctl "$fill_log"
+    contains "$(sbxfs log -s small)" "audit log is full"
+    sbxfs log --clear -s small
+    fill_journal two
+    sbxfs log --clear -s small
+    refused "$plain" limit_exceeded "use a new session"
+
+    age_keys 2
+    sbxfs ctl '{"op":"status","idempotency_key":"starts the upkeep"}'
+    wait_for sbxfs ctl "$plain"
+}
+
 @test "a full journal refuses its own session only, and keeps its answers" {
     mount_session small
     large=$(shell_exec 'yes | head -c 70000' '"idempotency_key":"large","stdout_cap":70000')

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "sidecar/exec/journal_rows.h"
 #include "sidecar/run.h"
 #include "sidecar/worker.h"
@@ -28,6 +29,8 @@ struct entry {
     struct label scope;
     const char *key; /* in `name` */
     struct request *request;
+    uint64_t payer; /* a session, or 0 */
+    int64_t began_ms;
     bool on_disk;
     struct waiter *repeats;   /* the same request, sent again meanwhile */
     struct waiter *followers; /* see journal_follow() */
@@ -37,13 +40,14 @@ struct entry {
 };
 
 static struct {
-    struct entry *entries;
+    struct entry *entries; /* the oldest first */
     /* One sync serves all keys that came while the last one ran, and they start in order. */
     struct entry *waiting, *syncing;
     bool sync_running;
     int sync_result;
     struct error sync_error;
     struct event *upkeep;
+    bool upkeep_is_near;
 } journal;
 
 static struct label numbered(const char *kind, uint64_t id)
@@ -114,9 +118,31 @@ static void log_failure(int result, const struct error *err)
         report("journal: %s", err->message);
 }
 
+/* Steady traffic must not put it off for ever. */
 static void schedule_upkeep(long seconds)
 {
-    event_add(journal.upkeep, &(struct timeval){seconds, 0});
+    if (!journal.upkeep_is_near)
+        event_add(journal.upkeep, &(struct timeval){seconds, 0});
+    journal.upkeep_is_near |= seconds <= 1;
+}
+
+/* Tells the audit log, which shares the session's limit, what its rows take. Accepts NULL. */
+static void charge(const struct session *session)
+{
+    if (!session)
+        return;
+    struct error err;
+    int64_t used = journal_rows_usage(numbered("session", session->id).text, &err);
+    if (used < 0)
+        log_failure((int)used, &err);
+    else
+        audit_charge(sidecar.audit, session->id, (uint64_t)used);
+}
+
+static void charge_all(void)
+{
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        charge(each);
 }
 
 static void on_reply(struct request *request, json_t *reply, bool refused)
@@ -129,6 +155,7 @@ static void on_reply(struct request *request, json_t *reply, bool refused)
         log_failure(journal_rows_remove(entry->scope.text, entry->key, &err), &err);
     else
         log_failure(journal_rows_answer(entry->scope.text, entry->key, reply, &err), &err);
+    charge(session_by_id(entry->payer));
     schedule_upkeep(1);
     while (entry->repeats)
         request_deliver(take_waiter(&entry->repeats).request, json_copy(reply));
@@ -211,25 +238,28 @@ static const struct session *payer(const struct request *request)
     return found ? found->session : NULL;
 }
 
-static int find_room(struct request *request, struct label *account, struct error *err)
+static int find_room(struct request *request, const struct session *session, struct label *account,
+                     struct error *err)
 {
-    const struct session *session = payer(request);
     const struct policy_profile *profile = session ? session_profile(session, err) : NULL;
     uint64_t limit = profile ? run_limits(profile).audit : SHARED_LIMIT;
     *account = session ? numbered("session", session->id) : scope_of(request->caller);
     int64_t used = journal_rows_usage(account->text, err);
     if (used < 0)
         return (int)used;
+    uint64_t logged = session ? audit_bytes(sidecar.audit, session->id) : 0;
     /* Those in charge of a session can always stop and close it. */
     bool stops_work = request->caller->kind != CALLER_SESSION &&
                       request->operation->flags & (OPERATION_WHEN_REVOKED | OPERATION_UNCOUNTED);
-    if ((uint64_t)used < limit || stops_work)
+    if ((uint64_t)used + logged < limit || stops_work)
         return 0;
-    return request_over_limit(request, limit, (uint64_t)used, 0, err,
-                              "the journal is full: the limit is %" PRIu64
-                              " bytes, and an answer is "
-                              "kept for %d hours; wait, use a new session, or raise limits.audit",
-                              limit, JOURNAL_ANSWER_HOURS);
+    if (!session)
+        return request_over_limit(request, limit, (uint64_t)used, 0, err,
+                                  "the journal is full: the limit is %" PRIu64
+                                  " bytes, and an answer is kept for %d hours",
+                                  limit, JOURNAL_ANSWER_HOURS);
+    audit_explain_full(session->name, limit, (uint64_t)used, err);
+    return request_over_limit(request, limit, (uint64_t)used + logged, 0, err, "%s", err->message);
 }
 
 /* Takes over `fresh` if it succeeds. */
@@ -237,7 +267,8 @@ static int admit(struct entry **fresh, const struct sha256_digest *digest, struc
 {
     struct entry *entry = *fresh;
     struct label account;
-    int result = find_room(entry->request, &account, err);
+    const struct session *session = payer(entry->request);
+    int result = find_room(entry->request, session, &account, err);
     if (result < 0)
         return result;
     HASH_ADD_KEYPTR(hh, journal.entries, entry->name, strlen(entry->name), entry);
@@ -249,6 +280,8 @@ static int admit(struct entry **fresh, const struct sha256_digest *digest, struc
         return result;
     }
     *fresh = NULL;
+    entry->payer = session ? session->id : 0;
+    charge(session);
     entry->request->intercept = on_reply;
     entry->request->intercept_context = entry;
     DL_APPEND(journal.waiting, entry);
@@ -267,6 +300,7 @@ static struct entry *entry_new(struct request *request, const char *key)
     entry->scope = scope;
     entry->key = entry->name + strlen(scope.text) + 1;
     entry->request = request;
+    entry->began_ms = clock_wall_ms();
     return entry;
 }
 
@@ -311,13 +345,17 @@ static int on_keyed_request(struct request *request, struct error *err)
     return 0;
 }
 
-/* Soon after the last answer, and at the start: drops old answers and puts new ones on the disk. */
+/* Soon after an answer, and at the start: drops what is old and puts new answers on the disk. */
 static void on_upkeep(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
     struct error err;
-    int expired = journal_rows_expire(&err);
+    int expired =
+        journal_rows_expire(journal.entries ? journal.entries->began_ms : INT64_MAX, &err);
     log_failure(expired, &err);
+    if (expired > 0)
+        charge_all();
+    journal.upkeep_is_near = false;
     schedule_upkeep(expired > 0 ? 0 : 3600);
     if (expired <= 0)
         start_sync();
@@ -329,7 +367,10 @@ static int start(struct error *err)
     if (!journal.upkeep)
         return error_system(err, ENOMEM, "cannot start the journal");
     schedule_upkeep(1);
-    return journal_rows_open(err);
+    int result = journal_rows_open(err);
+    if (result == 0)
+        charge_all();
+    return result;
 }
 
 static void stop(void)
@@ -346,8 +387,10 @@ static void on_session_closed(struct session *session)
 static void on_run_closed(struct run *run)
 {
     struct error err;
-    if (!run->transient)
-        log_failure(journal_rows_remove(numbered("run", run->id).text, NULL, &err), &err);
+    if (run->transient)
+        return;
+    log_failure(journal_rows_remove(numbered("run", run->id).text, NULL, &err), &err);
+    charge(run->session);
 }
 
 const struct family journal_family = {

@@ -1,6 +1,7 @@
 #include "sidecar/exec/journal_rows.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 
@@ -17,6 +18,11 @@ static const char *const steps[] = {
     " UPDATE journal_usage SET size = size + new.size - old.size WHERE account = new.account; END;"
     "CREATE TRIGGER journal_removed AFTER DELETE ON journal BEGIN"
     " UPDATE journal_usage SET size = size - old.size WHERE account = old.account; END;",
+
+    /* 0.1.0 kept keys for ever, so one that has expired gets its days from the upgrade on. */
+    "UPDATE journal SET time_ms = (strftime('%s', 'now') - 25 * 3600) * 1000"
+    " WHERE time_ms < (strftime('%s', 'now') - 25 * 3600) * 1000;"
+    "CREATE INDEX journal_keys ON journal (time_ms) WHERE reply IS NULL",
 };
 
 enum {
@@ -89,11 +95,11 @@ int64_t journal_rows_usage(const char *account, struct error *err)
     return found <= 0 ? found : sqlite3_column_int64(rows, 0);
 }
 
-int journal_rows_expire(struct error *err)
+static int drop_answers(struct error *err)
 {
     /*
      * A session goes on paying for its spent keys, which bounds them. The owner and the hub's
-     * clients do not: they have no close that would make room again.
+     * clients do not: they cannot start afresh, as one can with a new session.
      */
     return store_run(sidecar.store, err,
                      "UPDATE journal SET reply = NULL, size = iif(scope LIKE 'session:%' OR"
@@ -101,4 +107,22 @@ int journal_rows_expire(struct error *err)
                      " size - length(CAST(reply AS BLOB)), 0) WHERE rowid IN (SELECT rowid"
                      " FROM journal WHERE reply IS NOT NULL AND time_ms < ? LIMIT 64)",
                      "i", oldest_answer());
+}
+
+static int drop_keys(int64_t before_ms, struct error *err)
+{
+    int dropped = store_run(sidecar.store, err,
+                            "DELETE FROM journal WHERE rowid IN (SELECT rowid FROM journal"
+                            " WHERE reply IS NULL AND time_ms < ? LIMIT 256)",
+                            "i", before_ms);
+    if (dropped <= 0)
+        return dropped;
+    int result = store_run(sidecar.store, err, "DELETE FROM journal_usage WHERE size = 0", "");
+    return result < 0 ? result : dropped;
+}
+
+int journal_rows_expire(int64_t running_since_ms, struct error *err)
+{
+    int64_t oldest_key = clock_wall_ms() - (int64_t)JOURNAL_KEY_DAYS * 24 * 3600 * 1000;
+    return drop_answers(err) ?: drop_keys(MIN(oldest_key, running_since_ms), err);
 }

@@ -6,6 +6,7 @@
 
 enum {
     JOURNAL_ANSWER_HOURS = 24,
+    JOURNAL_KEY_DAYS = 30,
 };
 
 enum journal_state {
@@ -32,5 +33,8 @@ must_check int journal_rows_answer(const char *scope, const char *key, json_t *r
 must_check int journal_rows_remove(const char *scope, const char *key, struct error *err);
 /* The bytes that an account uses, or a negative errno value. */
 int64_t journal_rows_usage(const char *account, struct error *err);
-/* Drops some answers that are past their time, and returns how many. Their keys stay. */
-must_check int journal_rows_expire(struct error *err);
+/*
+ * Drops some answers and keys that are past their time, and returns how many. Keys that were added
+ * at `running_since_ms` or later stay, since their requests may be under way.
+ */
+must_check int journal_rows_expire(int64_t running_since_ms, struct error *err);

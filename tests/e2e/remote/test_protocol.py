@@ -1,7 +1,9 @@
 """The hub's side of the runner protocol, against runners that misbehave on cue."""
 
+import contextlib
 import hashlib
 import json
+import sqlite3
 from pathlib import Path
 
 from parties import Client, Hub, code, encode, result, sbxfs
@@ -220,6 +222,21 @@ def test_any_picks_the_least_busy_runner_with_the_profile_and_a_reuse_key_return
     assert busy.serve(app.begin("box.acquire", **acquire | {"reuse_key": "2"}))["runner"] == "r1"
     assert app.fails("exec", runner="any", **TRUE) == "invalid_request"
     assert app.fails("session.open", runner="any", profile="nowhere") == "profile_forbidden"
+
+
+def test_the_hub_forgets_where_an_idempotency_key_went_after_seven_days():
+    def in_store(sql):
+        with contextlib.closing(sqlite3.connect("state/hub/hub.db", 30)) as database, database:
+            return database.execute(sql).fetchall()
+
+    hub, runner, app = start()
+    for key, days in ("old", 2), ("young", 6):
+        runner.serve(app.begin("box.acquire", runner="any", reuse_key=key, idempotency_key=key))
+        in_store(f"UPDATE placements SET created_ms = created_ms - {days} * 86400000")
+    hub.kill()
+    hub.start()
+    kept = [("idempotency_key",), ("reuse_key",), ("reuse_key",)]
+    wait_for(lambda: in_store("SELECT kind FROM placements ORDER BY kind") == kept)
 
 
 def test_the_name_of_a_session_stays_with_its_runner_until_it_is_closed():
