@@ -339,6 +339,29 @@ its folder.
 Every stored format has a version. One that a later sbxfs wrote is refused
 untouched.
 
+## A full disk
+
+Drafts, homes and each run's _/tmp_ lie in the state directory, so a job can fill
+its disk unless its profile has a *disk* limit. No new work starts while the audit
+log cannot be written.
+
+Freeing space needs a little space. For that, the folder _reserve_ of the state
+directory holds 32 MiB and 512 inodes. On a small disk it holds an eighth of the
+bytes and a quarter of the inodes at most, and under 4 MiB nothing. On a full disk:
+
+- *discard*, *apply*, *close* and *log --clear* borrow half of the reserve while
+  they run. *sessions*, *diff* and *stop* work too, and *log* shows what could be
+  stored.
+- A quarter of it is released so that a job can start and remove files. Once
+  anything has used that up, no job starts until the owner has made room.
+
+The reserve fills again when there is room. Stop a job that is still writing
+before you use these commands, or it may take what they borrow; *close --force*
+does that by itself. *apply*, and *discard* with a path, need room for the
+directories of what stays in the draft, so if those are many, remove files
+with a job first. A file system that compresses or snapshots its data, such as
+ZFS, may not keep the reserve's room.
+
 ## A state directory on a network
 
 A home directory is often on NFS or the like. sbxfs works there if the file system

@@ -6,6 +6,7 @@
 #include "base/socket.h"
 #include "draft/status.h"
 #include "sidecar/keeper.h"
+#include "store/reserve.h"
 
 enum {
     CHUNK = 65536,
@@ -142,7 +143,7 @@ static int read_greeting(struct client *client, struct error *err)
     return 0;
 }
 
-static int connect_to(struct client *client, bool start, struct error *err)
+static int try_connecting(struct client *client, bool start, struct error *err)
 {
     const struct workspace *workspace = &client->workspace;
     for (int attempt = 1;; attempt++) {
@@ -157,6 +158,16 @@ static int connect_to(struct client *client, bool start, struct error *err)
         if (result != -ECONNRESET || attempt == ATTEMPTS)
             return result;
     }
+}
+
+/* Only a running workspace can free space, so one that a full disk keeps from starting borrows. */
+static int connect_to(struct client *client, bool start, struct error *err)
+{
+    int result = try_connecting(client, start, err);
+    if (result == 0 || !start)
+        return result;
+    autoloan struct reserve_loan loan = reserve_borrow_to_start(client->workspace.root);
+    return loan.root ? try_connecting(client, start, err) : result;
 }
 
 int client_reconnect(struct client *client, struct error *err)
@@ -195,6 +206,9 @@ static struct client *open_client(const struct workspace *workspace, bool start,
     }
     client->workspace = copy;
     draft_recover(workspace->dir);
+    /* `run` makes its /tmp before its first request, and `log` needs queued records written. */
+    if (start)
+        reserve_prepare(workspace->root, true);
     return connect_to(client, start, err) < 0 ? NULL : steal_pointer(&client);
 }
 

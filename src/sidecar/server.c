@@ -8,6 +8,7 @@
 #include "base/framing.h"
 #include "base/socket.h"
 #include "sidecar/keeper.h"
+#include "sidecar/room.h"
 #include "sidecar/state.h"
 
 struct hub_caller {
@@ -145,6 +146,7 @@ static void send_error(struct connection *connection, json_t *id, const struct e
 static void take_message(struct connection *connection, json_t *message, int fd)
 {
     json_t *request = json_object_get(message, "request");
+    room_prepare(json_string_value(json_object_get(request ? request : message, "op")));
     if (!json_object_get(message, "as") || json_object_get(message, "op")) {
         request_dispatch(connection->owner, message, fd);
         return;

@@ -11,6 +11,7 @@
 #include "sidecar/mounts.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
+#include "store/reserve.h"
 
 enum step {
     STEP_CHECK,   /* the draft, before anything is disturbed */
@@ -28,6 +29,7 @@ struct closing {
     bool working; /* a worker has it, or a step is on the stack */
     enum step step;
     struct waiter *waiters;
+    struct reserve_loan loan;
     int result;
     struct error err;
 };
@@ -42,6 +44,7 @@ static void conclude(struct closing *closing, const struct error *err)
 {
     struct session *session = closing->session;
     session->close = NULL;
+    reserve_return(&closing->loan);
     waiters_finish(&closing->waiters, err);
     session_unref(session);
     free(closing);
@@ -146,6 +149,9 @@ static void advance(struct closing *closing)
             session_interrupt(session);
             break;
         case STEP_RUNS:
+            /* Only now can its own jobs not take the room. Nobody asked to close a spent one. */
+            if (closing->waiters)
+                closing->loan = reserve_borrow(sidecar.workspace.root);
             close_runs(session);
             break;
         case STEP_REMOVE:

@@ -9,8 +9,10 @@
 #include "base/command.h"
 #include "base/path.h"
 #include "sidecar/keeper.h"
+#include "sidecar/room.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
+#include "store/reserve.h"
 
 static int open_stores(struct error *err)
 {
@@ -28,9 +30,11 @@ static int start(bool may_idle, struct error *err)
     if (fcntl(KEEPER_LISTENER_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         fcntl(KEEPER_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0 || !(sidecar.loop = event_base_new()))
         return error_system(err, errno, "cannot start the sidecar");
-    if (lifetime_start(may_idle, err) < 0 || workers_start(err) < 0 || open_stores(err) < 0 ||
-        !(sidecar.daemon = daemon_connect(sidecar.workspace.dir, err)) || reload_start(err) < 0 ||
-        daemon_link_start(err) < 0)
+    if (lifetime_start(may_idle, err) < 0 || workers_start(err) < 0)
+        return -EIO;
+    room_start();
+    if (open_stores(err) < 0 || !(sidecar.daemon = daemon_connect(sidecar.workspace.dir, err)) ||
+        reload_start(err) < 0 || daemon_link_start(err) < 0)
         return -EIO;
     for (const struct family *const *family = families; *family; family++)
         if ((*family)->start && (*family)->start(err) < 0)
@@ -66,6 +70,14 @@ static void announce_ready(void)
         report("cannot tell systemd that the workspace is ready: %s", strerror(errno));
 }
 
+/* Records that a full disk has kept in the queue would be lost. */
+static void close_audit_log(void)
+{
+    bool stuck = audit_flush(sidecar.audit, NULL) < 0;
+    autoloan struct reserve_loan loan = reserve_borrow(stuck ? sidecar.workspace.root : NULL);
+    audit_close(sidecar.audit);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != WORKSPACE_WORDS + 2) {
@@ -91,7 +103,7 @@ int main(int argc, char **argv)
     for (const struct family *const *family = families; *family; family++)
         if ((*family)->stop)
             (*family)->stop();
-    audit_close(sidecar.audit);
+    close_audit_log();
     store_close(sidecar.store);
     return lifetime.lost_daemon ? SIDECAR_LOST_DAEMON : 0;
 }

@@ -1,5 +1,6 @@
 /* Reading and deleting the audit log's stored records. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "store/audit_private.h"
@@ -59,20 +60,43 @@ int audit_each(struct audit *audit, const struct audit_filter *filter,
     return result;
 }
 
-/* Deletes the records of the sessions with this name, and of those closed before this time. */
+/* Deletes the next few chosen records after *id, and moves that on. Returns how many. */
+static int delete_some(struct audit *audit, const char *name, int64_t before, int64_t *id,
+                       struct error *err)
+{
+    autorows sqlite3_stmt *rows = store_query(
+        audit->store, err,
+        "DELETE FROM records WHERE id IN (SELECT id FROM records WHERE id > ? AND +session IN"
+        " (SELECT id FROM sessions WHERE name = ? OR closed < ?) ORDER BY id LIMIT 256)"
+        " RETURNING id",
+        "iti", *id, name, before);
+    int64_t last = *id;
+    int more, count = 0;
+    for (; (more = store_next(rows, err)) > 0; count++)
+        last = MAX(last, sqlite3_column_int64(rows, 0));
+    if (more < 0)
+        return more;
+    *id = last;
+    return count;
+}
+
+/*
+ * Deletes the records of the sessions with this name, and of those closed before this time. One
+ * transaction would need as much room in the WAL as the records take, and the disk may be full.
+ */
 static int delete_records(struct audit *audit, const char *name, int64_t before, struct error *err)
 {
-    int result = store_begin(audit->store, err);
-    if (result < 0)
-        return result;
-    result = store_run(audit->store, err,
-                       "DELETE FROM records WHERE session IN"
-                       " (SELECT id FROM sessions WHERE name = ? OR closed < ?)",
-                       "ti", name, before);
-    if (result >= 0)
+    int64_t id = 0;
+    int result;
+    do {
+        result = delete_some(audit, name, before, &id, err);
+        if (result == -ENOSPC && store_checkpoint(audit->store, err) == 0)
+            result = delete_some(audit, name, before, &id, err);
+    } while (result > 0);
+    if (result == 0)
         result = store_run(audit->store, err, "DELETE FROM sessions WHERE name = ? OR closed < ?",
                            "ti", name, before);
-    return store_finish(audit->store, result < 0 ? result : 0, err);
+    return result < 0 ? result : 0;
 }
 
 int audit_clear(struct audit *audit, const char *name, struct error *err)
@@ -80,6 +104,10 @@ int audit_clear(struct audit *audit, const char *name, struct error *err)
     pthread_mutex_lock(&audit->write_lock);
     audit_flush_locked(audit, NULL);
     int result = delete_records(audit, name, 0, err);
+    /* If this fails, later records use the room. */
+    struct error trouble;
+    if (result == 0 && store_shrink(audit->store, &trouble) < 0)
+        report("%s", trouble.message);
     pthread_mutex_lock(&audit->queue_lock);
     for (struct account *account = audit->accounts; account; account = account->hh.next)
         if (result == 0 && strcmp(account->name, name) == 0)

@@ -368,6 +368,24 @@ int store_finish(struct store *store, int result, struct error *err)
     return committed;
 }
 
+int store_checkpoint(struct store *store, struct error *err)
+{
+    return execute(store, "PRAGMA wal_checkpoint(TRUNCATE)", err);
+}
+
+int store_shrink(struct store *store, struct error *err)
+{
+    int64_t worth_it;
+    int result = read_number(store_query(store, err,
+                                         "SELECT 2 * freelist_count > page_count"
+                                         " FROM pragma_freelist_count, pragma_page_count",
+                                         ""),
+                             &worth_it, err);
+    if (result < 0 || !worth_it)
+        return result < 0 ? result : 0;
+    return execute(store, "VACUUM", err) ?: store_checkpoint(store, err);
+}
+
 /* EINVAL comes from a file system that cannot sync a directory, and so has no need to. */
 static int sync_directory(const struct store *store, int dir)
 {

@@ -74,3 +74,11 @@ must_check int store_finish(struct store *store, int result, struct error *err);
  * any thread may call it at any time.
  */
 must_check int store_sync(struct store *store, struct error *err);
+
+/* Moves the WAL into the database and gives its room back to the disk. Not in a transaction. */
+must_check int store_checkpoint(struct store *store, struct error *err);
+/*
+ * If most of the database is unused, gives that room back to the disk. For a moment it needs room
+ * for what is used. Not in a transaction.
+ */
+must_check int store_shrink(struct store *store, struct error *err);

@@ -2,15 +2,53 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "cli/draft/commands.h"
 #include "cli/draft/subject.h"
 #include "draft/review/journal.h"
+#include "draft/status.h"
+#include "store/reserve.h"
 
 static int recover(const char *workspace)
 {
     struct error err;
+    autofree char *root = path_parent(workspace);
+    autoloan struct reserve_loan loan = reserve_borrow(root);
     autoclose int lock = journal_lock(workspace, &err);
     return lock < 0 || subject_recover(workspace, &err) < 0 ? command_fail(&err) : 0;
+}
+
+/* They write a journal and what is left of the draft before they remove anything. */
+static int with_room(int (*run)(const struct arguments *args), const struct arguments *args)
+{
+    autofree char *root = workspace_state_root(NULL);
+    autoloan struct reserve_loan loan = reserve_borrow(root);
+    return run(args);
+}
+
+static int apply_with_room(const struct arguments *args)
+{
+    return with_room(apply_main, args);
+}
+
+static int discard_with_room(const struct arguments *args)
+{
+    return with_room(discard_main, args);
+}
+
+/* `diff` needs room only for the lock's file. It must not hold a loan while its pager is open. */
+static int make_lock_file(const struct arguments *args)
+{
+    autoworkspace struct workspace workspace = {0};
+    int result = workspace_locate(&workspace, arguments_get(args, "policy"), NULL, NULL);
+    autofree char *path = result == 0 ? path_join(workspace.dir, DRAFT_LOCK) : NULL;
+    return path && mknod(path, S_IFREG | 0600, 0) == 0 ? 0 : -1;
+}
+
+static int diff_with_room(const struct arguments *args)
+{
+    with_room(make_lock_file, args);
+    return diff_main(args);
 }
 
 static int dispatch(int argc, char **argv)
@@ -19,9 +57,9 @@ static int dispatch(int argc, char **argv)
         const struct command *command;
         int (*main)(const struct arguments *args);
     } table[] = {
-        {&diff_command, diff_main},
-        {&apply_command, apply_main},
-        {&discard_command, discard_main},
+        {&diff_command, diff_with_room},
+        {&apply_command, apply_with_room},
+        {&discard_command, discard_with_room},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

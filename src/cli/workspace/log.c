@@ -5,6 +5,7 @@
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
 #include "cli/workspace/record.h"
+#include "store/reserve.h"
 
 struct printer {
     struct client *client;
@@ -88,6 +89,7 @@ static int print_log(struct printer *printer, const struct arguments *args, int6
 static int clear_log(struct client *client, const char *session)
 {
     struct error err;
+    autoloan struct reserve_loan loan = reserve_borrow(client_workspace(client)->root);
     json_t *request = json_pack("{ss ss}", "op", "log.clear", "session", session);
     autojson json_t *result = client_call_afresh(client, request, &err);
     return result ? 0 : command_fail(&err);

@@ -1,0 +1,46 @@
+#include "sidecar/room.h"
+
+#include <string.h>
+
+#include "sidecar/sidecar.h"
+#include "sidecar/worker.h"
+#include "store/reserve.h"
+
+static bool filling;
+
+static void fill(void *unused)
+{
+    (void)unused;
+    reserve_fill(sidecar.workspace.root);
+}
+
+static void after_fill(void *unused)
+{
+    (void)unused;
+    filling = false;
+}
+
+static void prepare(bool for_work)
+{
+    if (!reserve_prepare(sidecar.workspace.root, for_work) || filling)
+        return;
+    filling = true;
+    worker_submit(fill, after_fill, NULL);
+}
+
+void room_start(void)
+{
+    prepare(false);
+}
+
+/* For callers that stay connected. One that polls must not feed whatever is filling the disk. */
+void room_prepare(const char *operation)
+{
+    /* With an idempotency key, even a request that closes something must be stored first. */
+    static const char *const needs_room[] = {"box.acquire",   "exec",        "mount.begin",
+                                             "run.begin",     "run.close",   "run.open",
+                                             "session.close", "session.open"};
+    for (size_t i = 0; operation && i < ARRAY_SIZE(needs_room); i++)
+        if (strcmp(operation, needs_room[i]) == 0)
+            prepare(true);
+}
