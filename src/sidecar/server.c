@@ -249,6 +249,8 @@ void server_refuse(const struct error *err)
     encode(&line, reply);
     if (line.failed || fcntl(KEEPER_LISTENER_FD, F_SETFL, O_NONBLOCK) < 0)
         return;
+    /* A client that makes room and tries again must reach the next sidecar, not this one. */
+    shutdown(KEEPER_LISTENER_FD, SHUT_RD);
     for (int fd; (fd = socket_accept(KEEPER_LISTENER_FD, 0)) >= 0; close(fd))
         send(fd, line.data, line.length, MSG_NOSIGNAL);
 }
