@@ -23,7 +23,8 @@ longer valid, nothing is mounted.
 
 Root uses *mount*(8) and *umount*(8). An ordinary user runs this program
 directly, which mounts through *fusermount3*(1), and unmounts with
-*fusermount3 -u* or *umount*.
+*fusermount3 -u* or *umount*. Ubuntu's AppArmor profile lets *fusermount3* mount
+only in some places, such as the home directory, _/mnt_ and _/tmp_.
 
 A mount polices only the paths that go through it. A process that can reach the
 sources by their own paths is not confined: for that, use *sbxfs run*.
@@ -68,6 +69,10 @@ Options are separated by commas. Double quotes protect a comma in a value.
 
 *ro*, *rw*, *noexec*, *exec*, *sync*, *async*, *dirsync*, *nosymfollow*, *noatime*, *relatime*, ...
 	As in *mount*(8). Under *ro*, _.sbx/ctl_ takes no requests either.
+
+	An ordinary user gets those that *fusermount3*(1) can set, and any other
+	makes the mount fail, though not *-f*. *nosymfollow* needs version 3.17.
+	Version 3.14.0 also lacks *nodiratime*, *strictatime* and *lazytime*.
 
 *remount*
 	Changes those flags on an existing mount, and nothing else. Needs root.

@@ -89,6 +89,16 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+bool text_has_word(const char *list, const char *word)
+{
+    for (size_t length; *(list += strspn(list, ", \n")); list += length) {
+        length = strcspn(list, ", \n");
+        if (length == strlen(word) && strncmp(list, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool text_is_name(const char *name)
 {
     size_t length =

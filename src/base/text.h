@@ -26,6 +26,8 @@ size_t text_decode_utf8(const char *text, size_t length, uint32_t *point);
 bool text_is_utf8(const char *text, size_t length);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether `word` is one of those in `list`, which commas, spaces or newlines separate. */
+bool text_has_word(const char *list, const char *word);
 
 /* Whether `name` follows NAME_RULE. */
 bool text_is_name(const char *name);

@@ -43,16 +43,6 @@ struct cgroup {
     struct group groups[CGROUP_CONTROLLERS];
 };
 
-static bool has_word(const char *list, const char *word)
-{
-    for (size_t length; *(list += strspn(list, ", \n")); list += length) {
-        length = strcspn(list, ", \n");
-        if (length == strlen(word) && strncmp(list, word, length) == 0)
-            return true;
-    }
-    return false;
-}
-
 struct search {
     const char *controller;
     bool unified;
@@ -65,7 +55,7 @@ static int match_mount(void *context, const struct mount_entry *entry)
     struct search *search = context;
     const char *rest = path_below(search->own, entry->root);
     if (rest && strcmp(entry->type, search->unified ? "cgroup2" : "cgroup") == 0 &&
-        (search->unified || has_word(entry->super_options, search->controller)))
+        (search->unified || text_has_word(entry->super_options, search->controller)))
         search->dir = path_join(entry->point, rest);
     return search->dir != NULL;
 }
@@ -79,7 +69,7 @@ static char *find_own_group(const char *controller, bool *unified)
     for (char *rest = text.data, *line; search.unified && (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *names = strsep(&line, ":");
-        if (line && (!*names || has_word(names, controller)))
+        if (line && (!*names || text_has_word(names, controller)))
             search = (struct search){controller, !*names, line};
     }
     if (search.own)
@@ -102,7 +92,7 @@ static char *find_delegating(char *dir, const uint64_t *limits)
             return NULL;
         bool suits = enabled.length > 0;
         for (int i = 0; i < CGROUP_CONTROLLERS && suits; i++)
-            suits = !limits[i] || has_word(enabled.data, controllers[i].name);
+            suits = !limits[i] || text_has_word(enabled.data, controllers[i].name);
         if (suits)
             return steal_pointer(&current);
         dir = path_parent(current);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -17,11 +18,15 @@
 #include "base/path.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "sandbox/tool.h"
 
 #define VIEWS "mnt" /* in a workspace's folder */
 
 static int spawn_fusermount(char **argv, int socket, int messages, pid_t *pid)
 {
+    autofree char *program = tool_find(argv[0]);
+    if (!program)
+        return -ENOENT;
     char *environment[] = {"_FUSE_COMMFD=0", NULL};
     posix_spawn_file_actions_t actions;
     int failed = posix_spawn_file_actions_init(&actions);
@@ -31,8 +36,8 @@ static int spawn_fusermount(char **argv, int socket, int messages, pid_t *pid)
         posix_spawn_file_actions_adddup2(&actions, messages, 1) ||
         posix_spawn_file_actions_adddup2(&actions, messages, 2))
         failed = ENOMEM;
-    else if ((failed = posix_spawnp(pid, argv[0], &actions, NULL, argv, environment)) == ENOENT)
-        failed = posix_spawn(pid, "/usr/bin/fusermount3", &actions, NULL, argv, environment);
+    else
+        failed = posix_spawn(pid, program, &actions, NULL, argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     return -failed;
 }
@@ -66,21 +71,89 @@ static int fusermount(char **argv, int *fd, struct error *err)
                      explained ? message.data : "fusermount3 failed");
 }
 
+/* Their names in fusermount3 and the mount table. MS_RELATIME is the default, and needs none. */
+static const struct flag_name {
+    unsigned long flag;
+    const char *name;
+} flag_names[] = {
+    {MS_RDONLY, "ro"},
+    {MS_NOEXEC, "noexec"},
+    {MS_NOATIME, "noatime"},
+    {MS_NODIRATIME, "nodiratime"},
+    {MS_STRICTATIME, "strictatime"},
+    {MS_LAZYTIME, "lazytime"},
+    {MS_NOSYMFOLLOW, "nosymfollow"},
+    {MS_SYNCHRONOUS, "sync"},
+    {MS_DIRSYNC, "dirsync"},
+};
+
+/* The first of `flags` that fusermount3 calls unknown in `message`, or NULL. */
+static const struct flag_name *find_unknown_flag(unsigned long flags, const char *message)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++) {
+        char complaint[64];
+        snprintf(complaint, sizeof complaint, "unknown option '%s'", flag_names[i].name);
+        if (flags & flag_names[i].flag && strstr(message, complaint))
+            return &flag_names[i];
+    }
+    return NULL;
+}
+
+static bool has_option(const struct mount_entry *entry, const char *name)
+{
+    return text_has_word(entry->options, name) || text_has_word(entry->super_options, name);
+}
+
+struct flag_search {
+    const char *dir;
+    unsigned long shown;
+};
+
+/* The last mount at the directory is the one on top. */
+static int read_flags(void *context, const struct mount_entry *entry)
+{
+    struct flag_search *search = context;
+    if (strcmp(entry->point, search->dir) != 0)
+        return 0;
+    search->shown = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
+        if (has_option(entry, flag_names[i].name))
+            search->shown |= flag_names[i].flag;
+    if (!has_option(entry, "relatime") && !(search->shown & MS_NOATIME))
+        search->shown |= MS_STRICTATIME;
+    return 0;
+}
+
+/* The first of `flags` that the mount at `dir` does not have, or NULL. */
+static const struct flag_name *find_dropped_flag(unsigned long flags, const char *dir)
+{
+    struct flag_search search = {dir};
+    if (flags)
+        mountinfo_each(read_flags, &search);
+    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
+        if (flags & ~search.shown & flag_names[i].flag)
+            return &flag_names[i];
+    return NULL;
+}
+
+static int refuse_flag(const char *dir, const struct flag_name *flag, struct error *err)
+{
+    return error_set(err, ENOTSUP,
+                     "cannot mount on %s: this fusermount3 cannot set the option %s; %smount as "
+                     "root, or leave the option out",
+                     dir, flag->name,
+                     flag->flag == MS_NOSYMFOLLOW ? "install fuse3 3.17 or later, " : "");
+}
+
 static int mount_as_user(const char *dir, const struct mount_settings *settings, struct error *err)
 {
-    static const struct {
-        unsigned long flag;
-        const char *name;
-    } words[] = {{MS_RDONLY, "ro"},        {MS_NOEXEC, "noexec"},
-                 {MS_NOATIME, "noatime"},  {MS_NOSYMFOLLOW, "nosymfollow"},
-                 {MS_SYNCHRONOUS, "sync"}, {MS_DIRSYNC, "dirsync"}};
     autobuffer struct buffer options = {0};
     buffer_printf(&options, "nosuid,nodev,subtype=sbxfs%s%s",
                   settings->allow_other ? ",allow_other" : "",
                   settings->default_permissions ? ",default_permissions" : "");
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        if (settings->flags & words[i].flag)
-            buffer_printf(&options, ",%s", words[i].name);
+    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
+        if (settings->flags & flag_names[i].flag)
+            buffer_printf(&options, ",%s", flag_names[i].name);
     buffer_puts(&options, ",fsname=");
     for (const char *at = settings->source; *at; at++)
         buffer_printf(&options, "%s%c", *at == ',' || *at == '\\' ? "\\" : "", *at);
@@ -90,6 +163,14 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
     char *argv[] = {"fusermount3", "-o", options.data, "--", (char *)dir, NULL};
     struct error cause;
     int result = fusermount(argv, &fd, &cause);
+    const struct flag_name *lacking = result < 0 ? find_unknown_flag(settings->flags, cause.message)
+                                                 : find_dropped_flag(settings->flags, dir);
+    if (result == 0 && lacking) {
+        close(fd);
+        mounts_remove(dir);
+    }
+    if (lacking)
+        return refuse_flag(dir, lacking, err);
     return result < 0 ? error_set(err, result, "cannot mount on %s: %s", dir, cause.message) : fd;
 }
 
@@ -132,6 +213,32 @@ int mounts_make_view(const char *dir, const char *source, struct error *err)
     if (fd < 0)
         rmdir(dir);
     return fd;
+}
+
+/* The length of the longest leading part of the absolute `path` that exists. */
+static size_t existing_length(const char *path)
+{
+    char part[PATH_MAX];
+    snprintf(part, sizeof part, "%s", path);
+    for (char *slash; access(part, F_OK) < 0 && (slash = strrchr(part, '/'));)
+        *slash = '\0';
+    return strlen(part);
+}
+
+int mounts_try_view(const char *state_root, struct error *err)
+{
+    autofree char *workspace = text_format("%s/.trial-%d", state_root, (int)getpid());
+    autofree char *dir = workspace ? mounts_view_dir(workspace, "view") : NULL;
+    if (!dir)
+        return error_system(err, ENOMEM, "cannot try a mount");
+    size_t existing = existing_length(dir);
+    int fd = mounts_make_view(dir, "sbxfs", err), result = fd < 0 ? fd : 0;
+    close_fd(&fd);
+    if (result == 0 && !mounts_remove(dir))
+        result = error_set(err, EPERM, "cannot unmount %s", dir);
+    for (char *slash; strlen(dir) > existing && (slash = strrchr(dir, '/')); *slash = '\0')
+        rmdir(dir);
+    return result;
 }
 
 bool mounts_remove(const char *dir)

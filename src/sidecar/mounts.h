@@ -18,13 +18,21 @@ struct mount_settings {
 };
 
 must_check int mounts_open_device(struct error *err);
-/* Returns the /dev/fuse descriptor. Whatever touches the mount waits until that is served. */
+/*
+ * Returns the /dev/fuse descriptor. Whatever touches the mount waits until that is served. It fails
+ * if a flag cannot be set; to have flags, `dir` must be a real path.
+ */
 must_check int mounts_make(const char *dir, const struct mount_settings *settings,
                            struct error *err);
 /* Where the view `name` lies. The caller frees it. */
 char *mounts_view_dir(const char *workspace, const char *name);
 /* Makes the directory `dir` and mounts a session's view for sandboxes on it. */
 must_check int mounts_make_view(const char *dir, const char *source, struct error *err);
+/*
+ * Mounts and unmounts where a view would lie under the absolute `state_root`, since a security
+ * module may allow only some places. It removes the directories that it had to make.
+ */
+must_check int mounts_try_view(const char *state_root, struct error *err);
 /* Detaches the mount at `dir`, busy or not. Returns whether there was one. */
 bool mounts_remove(const char *dir);
 /* Removing its directory also takes a view out of every other mount namespace. */

@@ -14,6 +14,48 @@ nobody='setpriv --reuid=nobody --regid=nogroup --clear-groups'
     give_to_user
     run -0 as_user sbxfs doctor --json
     jq -e .ok <<<"$output"
+    contains "$output" "/usr/bin/fusermount3 can mount in $SBXFS_STATE_DIR"
+    [[ ! -e $SBXFS_STATE_DIR ]]
+    run -1 grep -F "$T/" /proc/self/mountinfo
+}
+
+@test "doctor finds a fusermount3 that refuses the state directory, and its advice works" {
+    # Like Ubuntu's AppArmor profile, this one allows only some mount points.
+    cat >refusing.c <<'END'
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    if (strstr(argv[argc - 1], "/home/"))
+        execv("/usr/bin/fusermount3", argv);
+    fputs("fusermount3: mount failed: Permission denied\n", stderr);
+    return 1;
+}
+END
+    give_to_user
+    refuse='mount -t tmpfs -o mode=755 tmpfs /usr/local/bin
+        cc -o /usr/local/bin/fusermount3 refusing.c; chmod 4755 /usr/local/bin/fusermount3'
+    SBXFS_STATE_DIR=$T/data/state
+    doctor_after "$refuse" "$nobody"
+    equals "$status" 1
+    contains "$findings" "missing fusermount3: cannot mount on $SBXFS_STATE_DIR/"
+    contains "$findings" "mount failed: Permission denied; set SBXFS_STATE_DIR to"
+    contains "$findings" "umount \"$SBXFS_STATE_DIR/**/\",\` to /etc/apparmor.d/local/fusermount3"
+    [[ ! -e $T/data ]]
+
+    SBXFS_STATE_DIR=$HOME/state
+    as_user mkdir -m 700 "$SBXFS_STATE_DIR"
+    doctor_after "$refuse" "$nobody"
+    equals "$status" 0
+    rmdir "$SBXFS_STATE_DIR"
+}
+
+@test "doctor finds a root that may not mount" {
+    doctor_after true 'setpriv --bounding-set=-sys_admin'
+    equals "$status" 1
+    contains "$findings" "missing mount: cannot mount on $SBXFS_STATE_DIR/"
+    contains "$findings" "Operation not permitted; give a container CAP_SYS_ADMIN"
     [[ ! -e $SBXFS_STATE_DIR ]]
 }
 

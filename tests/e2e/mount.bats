@@ -118,6 +118,48 @@ FSTAB
     contains "$output" "cannot mount on /usr: fusermount3: user has no write access"
 }
 
+# Prints the options that a mount has beyond the usual ones.
+special_options() {
+    mount_options mnt | tr , '\n' | grep -vxE 'rw|nosuid|nodev|user_id=.*|group_id=.*' | sort | xargs
+}
+
+@test "each generic option takes effect, or for an ordinary user is refused by name" {
+    give_to_user
+    for option in ro noexec sync dirsync noatime relatime nodiratime strictatime lazytime nosymfollow; do
+        mount_at mnt "$option,state=$T/state-of-root"
+        expected=$(special_options)
+        if [[ $option == strictatime ]]; then equals "$expected" ""; else contains "$expected" $option; fi
+        umount mnt
+        run as_user mount.fuse.sbxfs policy.yaml mnt -o $option
+        if ((status == 0)); then
+            equals "$(special_options)" "$expected"
+            umount mnt
+        else
+            [[ $option =~ ^(nodiratime|strictatime|lazytime|nosymfollow)$ ]]
+            equals "$status" 32
+            contains "$output" "this fusermount3 cannot set the option $option; "
+        fi
+        run -1 is_mounted mnt
+    done
+}
+
+@test "a fusermount3 that passes over an option leaves no mount without it" {
+    mkdir "$T/bin"
+    cat >"$T/bin/fusermount3" <<'END'
+#!/bin/bash
+exec /usr/bin/fusermount3 "${@/,nosymfollow/}"
+END
+    chmod 755 "$T/bin/fusermount3"
+    give_to_user
+    run -0 unshare --mount bash -ec "mount --bind $T/bin /usr/local/bin
+        $(declare -f as_user)
+        as_user mount.fuse.sbxfs policy.yaml other -o noexec
+        as_user mount.fuse.sbxfs policy.yaml mnt -o noexec,nosymfollow || echo status \$?
+        findmnt -rnt fuse.sbxfs -o TARGET"
+    contains "${lines[0]}" "cannot set the option nosymfollow; install fuse3 3.17 or later"
+    equals "${lines[*]:1}" "status 32 $PWD/other"
+}
+
 @test "an ordinary user mounts an fstab line that has the user option" {
     give_to_user
     echo "$PWD/policy.yaml $PWD/mnt fuse.sbxfs user,noauto,session=mine,state=$T/state 0 0" >fstab

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -11,10 +12,12 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/mountinfo.h"
 #include "cli/run/run.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/probe.h"
 #include "sandbox/tool.h"
+#include "sidecar/mounts.h"
 #include "sidecar/workspace.h"
 
 enum {
@@ -31,13 +34,14 @@ enum state {
 struct finding {
     enum state state;
     char detail[2200];
-    const char *fix; /* or NULL */
+    char fix[2200]; /* or empty */
 };
 
 printf_like(3, 4) static struct finding
     found(enum state state, const char *fix, const char *format, ...)
 {
-    struct finding finding = {.state = state, .fix = fix};
+    struct finding finding = {.state = state};
+    snprintf(finding.fix, sizeof finding.fix, "%s", fix ?: "");
     va_list args;
     va_start(args, format);
     vsnprintf(finding.detail, sizeof finding.detail, format, args);
@@ -79,6 +83,60 @@ static struct finding check_fuse(void)
     return found(STATE_OK, NULL, "/dev/fuse");
 }
 
+static struct finding check_state(void)
+{
+    static const char fix[] = "set SBXFS_STATE_DIR to a directory of your own";
+    struct error err;
+    autofree char *root = workspace_state_root(&err);
+    if (!root)
+        return found(STATE_MISSING, fix, "%s", err.message);
+    char nearest[PATH_MAX];
+    snprintf(nearest, sizeof nearest, "%s/.", root);
+    while (access(nearest, W_OK | X_OK) < 0) {
+        char *slash = strrchr(nearest, '/');
+        if (errno != ENOENT || !slash)
+            return found(STATE_MISSING, fix, "cannot write to %s: %s", root, strerror(errno));
+        slash[slash == nearest] = '\0';
+    }
+    return found(STATE_OK, NULL, "%s", root);
+}
+
+/* `mounter` is who mounts for this user. */
+static struct finding try_mount(const char *mounter)
+{
+    autofree char *root = workspace_state_root(NULL);
+    if (!root || check_fuse().state != STATE_OK || check_state().state != STATE_OK)
+        return found(STATE_NOTE, NULL,
+                     "no mount was tried, for lack of the FUSE device or the state directory");
+    /* An interruption must not leave the mount behind. */
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    struct error err;
+    int result = mounts_try_view(root, &err);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (result == 0)
+        return found(STATE_OK, NULL, "%s can mount in %s", mounter, root);
+    if (geteuid() == 0)
+        return found(STATE_MISSING,
+                     "give a container CAP_SYS_ADMIN, and allow mounts in its seccomp and AppArmor "
+                     "profiles",
+                     "%s", err.message);
+    autofree char *fix = text_format(
+        "set SBXFS_STATE_DIR to a place where fusermount3 may mount, such as one in your home. Or, "
+        "if AppArmor refuses, as root: add `mount fstype=" SBXFS_MOUNT_TYPE
+        " -> \"%s/**/\", umount "
+        "\"%s/**/\",` to /etc/apparmor.d/local/fusermount3, and run apparmor_parser -r "
+        "/etc/apparmor.d/fusermount3",
+        root, root);
+    return found(STATE_MISSING, fix, "%s", err.message);
+}
+
+static struct finding check_root_mount(void)
+{
+    return try_mount("root");
+}
+
 static struct finding check_fusermount(void)
 {
     if (geteuid() == 0)
@@ -90,7 +148,7 @@ static struct finding check_fusermount(void)
     if (!(st.st_mode & S_ISUID) || st.st_uid != 0)
         return found(STATE_MISSING, "install the package fuse3 again", "%s is not setuid root",
                      path);
-    return found(STATE_OK, NULL, "%s", path);
+    return try_mount(path);
 }
 
 static struct finding check_bubblewrap(void)
@@ -200,39 +258,17 @@ static struct finding check_limits(void)
     return found(STATE_OK, NULL, "memory and processes can be limited");
 }
 
-static struct finding check_state(void)
-{
-    static const char fix[] = "set SBXFS_STATE_DIR to a directory of your own";
-    struct error err;
-    autofree char *root = workspace_state_root(&err);
-    if (!root)
-        return found(STATE_MISSING, fix, "%s", err.message);
-    char nearest[PATH_MAX];
-    snprintf(nearest, sizeof nearest, "%s/.", root);
-    while (access(nearest, W_OK | X_OK) < 0) {
-        char *slash = strrchr(nearest, '/');
-        if (errno != ENOENT || !slash)
-            return found(STATE_MISSING, fix, "cannot write to %s: %s", root, strerror(errno));
-        slash[slash == nearest] = '\0';
-    }
-    return found(STATE_OK, NULL, "%s", root);
-}
-
 static const struct check {
     const char *name;
     struct finding (*run)(void);
+    bool only_for_root;
 } checks[] = {
-    {"kernel", check_kernel},
-    {"FUSE device", check_fuse},
-    {"fusermount3", check_fusermount},
-    {"bubblewrap", check_bubblewrap},
-    {"user namespaces", check_user_namespaces},
-    {"AppArmor", check_apparmor},
-    {"sandbox", check_sandbox},
-    {"watches", check_watches},
-    {"passthrough", check_passthrough},
-    {"limits", check_limits},
-    {"state", check_state},
+    {"kernel", check_kernel},          {"FUSE device", check_fuse},
+    {"fusermount3", check_fusermount}, {"mount", check_root_mount, true},
+    {"bubblewrap", check_bubblewrap},  {"user namespaces", check_user_namespaces},
+    {"AppArmor", check_apparmor},      {"sandbox", check_sandbox},
+    {"watches", check_watches},        {"passthrough", check_passthrough},
+    {"limits", check_limits},          {"state", check_state},
 };
 
 static int doctor_main(const struct arguments *args)
@@ -241,16 +277,19 @@ static int doctor_main(const struct arguments *args)
     autojson json_t *items = json_array();
     bool as_json = arguments_get(args, "json"), usable = true;
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        if (checks[i].only_for_root && geteuid() != 0)
+            continue;
         struct finding finding = checks[i].run();
         usable &= finding.state != STATE_MISSING;
         autofree char *detail = text_escape(finding.detail);
-        json_array_append_new(items, json_pack("{ss ss ss? ss?}", "name", checks[i].name, "state",
-                                               states[finding.state], "detail", detail, "fix",
-                                               finding.fix));
+        autofree char *fix = *finding.fix ? text_escape(finding.fix) : NULL;
+        json_array_append_new(items,
+                              json_pack("{ss ss ss? ss?}", "name", checks[i].name, "state",
+                                        states[finding.state], "detail", detail, "fix", fix));
         if (!as_json)
             printf("%-8s %-16s %s\n", states[finding.state], checks[i].name, detail ?: "");
-        if (!as_json && finding.fix)
-            printf("%-25s fix: %s\n", "", finding.fix);
+        if (!as_json && fix)
+            printf("%-25s fix: %s\n", "", fix);
     }
     autojson json_t *result = json_pack("{sb sO}", "ok", usable, "items", items);
     if (as_json && json_dumpf(result, stdout, JSON_COMPACT) == 0)
