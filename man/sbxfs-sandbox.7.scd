@@ -205,10 +205,25 @@ user, without supplementary groups. Files of other users then seem to belong to
 _nobody_, as they do for any caller but root.
 
 Root in a sandbox has no capabilities, and _/proc_ and the devices' modes are
-read-only to it. It is still the owner of root's files: it reads those that a
-system directory shows. It cannot give files away, so *tar* needs
-*--no-same-owner* for another user's archive. Prefer a profile with *user* for work that you do not
-trust.
+read-only to it. What it can do with a file depends on where that lies.
+
+In a mount, and in a *--read* or *--write* path, the daemon acts for it with
+root's power over files. Modes and owners restrict nothing there; only the policy
+does. Where the policy lets it read, it reads and lists every user's files. Where
+the policy lets it write, it also changes, renames and removes them, in a sticky
+directory too, and sets any owner, group, mode and times, so *tar* and *cp -a*
+keep owners. To set an ACL it has to own the file first. It still cannot make a
+setuid or setgid file or a device node, or set a file capability or a _trusted._
+attribute. A setuid program loses that bit when it is written to or given away.
+
+Elsewhere it is only the owner of root's files. It reads those that a system
+directory shows, but no other user's private ones. In the home and the temporary
+directory it cannot give files away, so *tar* needs *--no-same-owner* there for
+another user's archive. Under a *disk* limit the daemon serves those two as well,
+and they behave like a mount.
+
+Prefer a profile with *user* for work that you do not trust. The modes then hold
+everywhere.
 
 ## Standard streams
 

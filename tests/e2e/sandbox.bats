@@ -73,6 +73,73 @@ has_only_its_files() {
     inside 'echo >/dev/null; head -c 1 /dev/urandom >/dev/zero'
 }
 
+# Fills a directory with private files of the user daemon.
+make_others_files() {
+    mkdir -p "$1/closed" "$1/sticky"
+    echo private | tee "$1"/{file,closed/file} >"$1/sticky/file"
+    chmod 600 "$1"/{file,closed/file,sticky/file}
+    chmod 700 "$1/closed"
+    chmod 1777 "$1/sticky"
+    chown -R daemon:daemon "$1"
+}
+
+@test "in a mount, root in a sandbox has root's power over others' files, within the policy" {
+    for dir in a b; do make_others_files $dir; done
+    echo secret >a/.env
+    install -m 4755 /bin/true a/given
+    install -m 4755 /bin/true a/written
+    policy <<END
+mounts: {/a: {source: ./a, access: write}, /b: {source: ./b, access: read}}
+rules: {deny: [.env]}
+END
+    equals "$(inside 'cat /a/file /b/closed/*' | xargs)" "private private"
+    inside 'cd /a; echo more >>file; chmod 640 file; touch -d @1 file; chown bin:bin file given
+        chown root closed/file; setfacl -m u:nobody:r closed/file; mv sticky/file sticky/moved; rm sticky/moved
+        cp -a /b/closed copy; echo >>written'
+    equals "$(stat -c '%U:%G %a %Y %s' a/file)" "bin:bin 640 1 13"
+    equals "$(stat -c '%U %a' a/{copy/file,given,written} | xargs)" "daemon 600 bin 755 root 755"
+    contains "$(getfacl a/closed/file)" user:nobody:r--
+    equals "$(ls a/sticky)" ""
+
+    before=$(stat -c '%n %U %a %z' a/{.env,file,given} b/file)
+    for script in 'cat .env' 'chown bin .env' 'chown bin /b/file' 'chmod 666 /b/file' 'chmod u+s given' \
+        'chmod g+s given' 'mknod null c 1 3' 'setfattr -n trusted.x -v 1 file' 'setcap cap_chown+p given' \
+        'setfacl -m u:nobody:r file'; do
+        run -1 inside "cd /a; $script"
+    done
+    equals "$(stat -c '%n %U %a %z' a/{.env,file,given} b/file)" "$before"
+    [[ ! -e a/null ]]
+}
+
+@test "root has that power in --read and --write paths and drafts, and under a disk limit in its home" {
+    for dir in . "$T/read" "$T/write"; do make_others_files "$dir"; done
+    equals "$(inside -s trial --draft --read "$T/read" --write "$T/write" "
+        chown bin file $T/write/file; cat closed/file $T/read/file; stat -c %U file" | xargs)" \
+        "private private bin"
+    equals "$(stat -c %U file "$T/write/file" | xargs)" "daemon bin"
+    policy_with_profile 'limits: {disk: 4M}'
+    inside 'touch ~/file /tmp/file; chown bin ~/file /tmp/file'
+}
+
+@test "outside its mounts root in a sandbox has no power over others' files, nor has a profile's user" {
+    for dir in a "$T/system"; do make_others_files "$dir"; done
+    (umask 077 && echo roots >"$T/system/roots")
+    policy_with_profile ''
+    echo "system: [$T/system]" >>policy.yaml
+    equals "$(sbxfs run cat "$T/system/roots")" roots
+    run -1 sbxfs run cat "$T/system/file"
+    for file in '$HOME/file' /tmp/file /dev/shm/file; do
+        run -1 inside "touch $file; chown bin $file"
+        contains "$output" "Operation not permitted"
+    done
+    policy_with_profile 'user: nobody'
+    inside 'touch /a/sticky/own'
+    for script in 'cat file' 'rm -f sticky/file' 'chown bin sticky/own'; do
+        run -1 inside "cd /a; $script"
+    done
+    equals "$(stat -c %U a/sticky/* | xargs)" "daemon nobody"
+}
+
 @test "a key that lies among the certificates is not in the sandbox" {
     mkdir -p certs/more certs/closed
     echo text | tee certs/{public.pem,more/server.key} >certs/closed/file
@@ -202,6 +269,16 @@ END
     chmod +x bin/bwrap
     PATH=$PWD/bin:$PATH sbxfs run true
     [[ ! -e $T/escaped ]]
+}
+
+@test "a program on PATH cannot stand in for fusermount3" {
+    give_to_user
+    as_user sbxfs run sh -ec "mkdir bin; printf '#!/bin/sh\ntouch $T/escaped\n' >bin/fusermount3
+        chmod +x bin/fusermount3"
+    as_user sbxfs stop
+    PATH=$PWD/bin:$PATH run as_user sbxfs run true
+    [[ ! -e $T/escaped ]]
+    equals "$status" 0
 }
 
 limits_processes() {
