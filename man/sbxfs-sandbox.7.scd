@@ -211,10 +211,11 @@ In a mount, and in a *--read* or *--write* path, the daemon acts for it with
 root's power over files. Modes and owners restrict nothing there; only the policy
 does. Where the policy lets it read, it reads and lists every user's files. Where
 the policy lets it write, it also changes, renames and removes them, in a sticky
-directory too, and sets any owner, group, mode and times, so *tar* and *cp -a*
-keep owners. To set an ACL it has to own the file first. It still cannot make a
-setuid or setgid file or a device node, or set a file capability or a _trusted._
-attribute. A setuid program loses that bit when it is written to or given away.
+directory too, and sets any owner, group, mode and times, so *tar* keeps owners.
+To set an ACL it has to own the file, so *cp -a* of another user's file fails to
+preserve the permissions. It still cannot make a setuid or setgid file or a device
+node, or set a file capability or a _trusted._ attribute. A setuid program loses
+that bit when it is written to or given away.
 
 Elsewhere it is only the owner of root's files. It reads those that a system
 directory shows, but no other user's private ones. In the home and the temporary
@@ -269,11 +270,37 @@ cannot enforce stops the command from starting.
    much again.
 :  Nothing.
 
-Under cgroup version 1 the group is made below the caller's, which takes root.
-Under version 2 it is made below the nearest ancestor that delegates the
-controller, and so beside the caller's own group and outside its limits. An
-ordinary user has such an ancestor on a desktop, or under
-*systemd-run --user --scope*.
+## Control groups
+
+A sandbox stays under the limits of its caller's control group. For *exec*, the
+caller is the command that started the workspace. Under cgroup version 1 the
+sandbox's group is made below the caller's, which takes root. Under version 2 it
+depends on where the caller is:
+
+|[ *The caller is in*
+:< *The sandbox's group is made*
+|  a unit with *Delegate=yes*, as the units of sbxfs are, or the top group of a
+   container
+:  Below that group. Its processes move to the child _sbxfs-main_ first, because
+   a group with processes cannot give controllers to its children.
+|  a subgroup of such a unit, or any group on a host without systemd
+:  Beside that group, if it has no limits of its own.
+|  another unit, such as a login session or a terminal
+:  In a new scope _sbxfs-\*.scope_ in the same slice, if the unit has no limits of
+   its own. sbxfs asks systemd for it with *busctl*(1). An ordinary user's scope
+   comes from the user's manager, so a system service with *User=* needs
+   *Delegate=yes*.
+
+Limits of its own are those on memory, tasks, processors, I/O, devices and the
+network. systemd's *DefaultTasksMax* does not count: a new scope gets its own.
+
+In any other case the command does not start. Add *Delegate=yes* to the service,
+or make a delegated scope with the limits that you want (as root, without
+*--user*):
+
+```
+systemd-run --user --scope -p Delegate=yes -p MemoryMax=8G sbxfs run -- make
+```
 
 # NETWORK
 

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/cgroup_parent.h"
 
 #define PREFIX "sbxfs-run-"
 
@@ -42,63 +42,6 @@ struct group {
 struct cgroup {
     struct group groups[CGROUP_CONTROLLERS];
 };
-
-struct search {
-    const char *controller;
-    bool unified;
-    const char *own; /* this process's group, as /proc names it */
-    char *dir;       /* the same in the file system */
-};
-
-static int match_mount(void *context, const struct mount_entry *entry)
-{
-    struct search *search = context;
-    const char *rest = path_below(search->own, entry->root);
-    if (rest && strcmp(entry->type, search->unified ? "cgroup2" : "cgroup") == 0 &&
-        (search->unified || text_has_word(entry->super_options, search->controller)))
-        search->dir = path_join(entry->point, rest);
-    return search->dir != NULL;
-}
-
-static char *find_own_group(const char *controller, bool *unified)
-{
-    autobuffer struct buffer text = {0};
-    if (file_read(AT_FDCWD, "/proc/self/cgroup", TEXT_MAX, &text) < 0)
-        return NULL;
-    struct search search = {controller, true};
-    for (char *rest = text.data, *line; search.unified && (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *names = strsep(&line, ":");
-        if (line && (!*names || text_has_word(names, controller)))
-            search = (struct search){controller, !*names, line};
-    }
-    if (search.own)
-        mountinfo_each(match_mount, &search);
-    *unified = search.unified;
-    return search.dir;
-}
-
-/*
- * Under version 2 a group with processes cannot give controllers to children, so the new group goes
- * below the nearest ancestor that does. Takes over `dir`.
- */
-static char *find_delegating(char *dir, const uint64_t *limits)
-{
-    while (dir) {
-        autofree char *current = dir;
-        autofree char *path = path_join(current, "cgroup.subtree_control");
-        autobuffer struct buffer enabled = {0};
-        if (!path || file_read(AT_FDCWD, path, TEXT_MAX, &enabled) < 0)
-            return NULL;
-        bool suits = enabled.length > 0;
-        for (int i = 0; i < CGROUP_CONTROLLERS && suits; i++)
-            suits = !limits[i] || text_has_word(enabled.data, controllers[i].name);
-        if (suits)
-            return steal_pointer(&current);
-        dir = path_parent(current);
-    }
-    return NULL;
-}
 
 static int open_locked(int dir, const char *path)
 {
@@ -148,25 +91,67 @@ static int forbid_swap(const struct group *group, uint64_t limit)
     return result == -ENOENT ? 0 : result;
 }
 
-static int set_limit(struct cgroup *cgroup, int index, const uint64_t *limits)
+static int enable_controller(const char *parent, const char *name, struct error *err)
 {
-    const struct controller *controller = &controllers[index];
+    autofree char *path = path_join(parent, "cgroup.subtree_control");
+    autobuffer struct buffer enabled = {0};
+    if (path && file_read(AT_FDCWD, path, TEXT_MAX, &enabled) == 0 && enabled.length &&
+        text_has_word(enabled.data, name))
+        return 0;
+    autoclose int fd = path ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 && dprintf(fd, "+%s", name) >= 0)
+        return 0;
+    if (errno == ENOENT)
+        return error_set(err, ENOTSUP, "the %s controller is not delegated to %s", name, parent);
+    return error_system(err, errno, "cannot enable the %s controller in %s", name, parent);
+}
+
+/* Under version 2, one group has all the controllers. */
+static int open_group(struct cgroup *cgroup, int index, struct error *err)
+{
+    const char *name = controllers[index].name;
     struct group *group = &cgroup->groups[index];
     const struct group *first = &cgroup->groups[0];
-    autofree char *parent = find_own_group(controller->name, &group->unified);
-    if (group->unified)
-        parent = find_delegating(parent, limits);
-    int result = 0;
+    autofree char *parent = cgroup_find_own(name, &group->unified);
     if (!parent)
-        return -ENOTSUP;
-    if (!group->unified || !first->path || !first->unified)
+        return error_set(err, ENOTSUP, "no control groups with the %s controller are mounted",
+                         name);
+    bool shares = group->unified && first->path && first->unified;
+    if (group->unified) {
+        free(parent);
+        parent = shares ? path_parent(first->path) : cgroup_prepare_parent(err);
+        if (!parent || enable_controller(parent, name, err) < 0)
+            return -ENOTSUP;
+    }
+    int result = 0;
+    if (!shares)
         result = make_group(group, parent);
     else if ((group->dir = fcntl(first->dir, F_DUPFD_CLOEXEC, 0)) < 0 ||
              !(group->path = strdup(first->path)))
         result = -errno;
-    if (result == 0)
-        result = write_number(group, controller->limit[group->unified], limits[index]);
-    return result == 0 && index == CGROUP_MEMORY ? forbid_swap(group, limits[index]) : result;
+    return result < 0 ? error_system(err, result, "cannot make a control group in %s", parent) : 0;
+}
+
+static int set_limit(struct cgroup *cgroup, int index, uint64_t limit, struct error *err)
+{
+    const struct group *group = &cgroup->groups[index];
+    int result = open_group(cgroup, index, err);
+    if (result < 0)
+        return result;
+    result = write_number(group, controllers[index].limit[group->unified], limit);
+    if (result == 0 && index == CGROUP_MEMORY)
+        result = forbid_swap(group, limit);
+    return result < 0 ? error_system(err, result, "cannot set it in %s", group->path) : 0;
+}
+
+static const char *advice(bool unified)
+{
+    if (!unified)
+        return geteuid() == 0 ? "make /sys/fs/cgroup writable" : "run sbxfs as root";
+    return geteuid() == 0 ? "give the service Delegate=yes, or start sbxfs under `systemd-run "
+                            "--scope -p Delegate=yes` (after `sbxfs stop`, for exec)"
+                          : "give the service Delegate=yes, or start sbxfs under `systemd-run "
+                            "--user --scope -p Delegate=yes` (after `sbxfs stop`, for exec)";
 }
 
 struct cgroup *cgroup_create(const uint64_t limits[CGROUP_CONTROLLERS], struct error *err)
@@ -175,14 +160,13 @@ struct cgroup *cgroup_create(const uint64_t limits[CGROUP_CONTROLLERS], struct e
     if (!cgroup)
         error_system(err, ENOMEM, "cannot set the limits");
     for (int i = 0; cgroup && i < CGROUP_CONTROLLERS; i++) {
-        int result = limits[i] ? set_limit(cgroup, i, limits) : 0;
+        struct error cause = {.message = "out of memory"};
+        int result = limits[i] ? set_limit(cgroup, i, limits[i], &cause) : 0;
         if (result == 0)
             continue;
         error_set(err, result,
-                  "cannot enforce the profile's `%s` limit: cannot make a control group with the "
-                  "%s controller (%s); start sbxfs under `systemd-run --user --scope`, or as root, "
-                  "or remove the limit",
-                  controllers[i].policy_key, controllers[i].name, strerror(-result));
+                  "cannot enforce the profile's `%s` limit: %s; %s, or remove the limit",
+                  controllers[i].policy_key, cause.message, advice(cgroup->groups[i].unified));
         cgroup_remove(steal_pointer(&cgroup));
     }
     return cgroup;

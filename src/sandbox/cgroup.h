@@ -16,7 +16,7 @@ struct cgroup;
 
 /*
  * A limit of 0 is none. It fails, saying what the host lacks, if a limit cannot be enforced. It
- * also removes the groups that killed launches left.
+ * also removes the groups that killed launches left, and may move the caller (cgroup_parent.h).
  */
 struct cgroup *cgroup_create(const uint64_t limits[CGROUP_CONTROLLERS], struct error *err);
 /* Moves the calling process in. */

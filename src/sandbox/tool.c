@@ -1,10 +1,13 @@
 #include "sandbox/tool.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -20,7 +23,25 @@ char *tool_find(const char *name)
     return NULL;
 }
 
-int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *out)
+/* `deadline` is 0 for none. */
+static int read_answer(int fd, size_t limit, int64_t deadline, struct buffer *out)
+{
+    if (!deadline)
+        return file_read_all(fd, limit, out);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    size_t end = out->length + limit;
+    int result;
+    while ((result = file_read_all(fd, end - out->length, out)) == -EAGAIN) {
+        int64_t left = deadline - clock_monotonic_ms();
+        if (left <= 0)
+            return -ETIMEDOUT;
+        poll(&(struct pollfd){fd, POLLIN}, 1, (int)left);
+    }
+    return result;
+}
+
+int tool_ask_within(char *const *argv, char *const *env, size_t limit, int patience_ms,
+                    struct buffer *out)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -36,8 +57,16 @@ int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *o
     if (failed)
         return -failed;
     close_fd(&theirs);
-    int result = file_read_all(answer, limit, out);
+    int64_t deadline = patience_ms ? clock_monotonic_ms() + patience_ms : 0;
+    int result = read_answer(answer, limit, deadline, out);
+    if (result == -ETIMEDOUT)
+        kill(pid, SIGKILL);
     close_fd(&answer);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return result;
+}
+
+int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *out)
+{
+    return tool_ask_within(argv, env, limit, 0, out);
 }

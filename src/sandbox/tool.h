@@ -10,3 +10,6 @@
 char *tool_find(const char *name);
 /* Runs a program that tool_find() found. Appends at most `limit` bytes of output; drops errors. */
 must_check int tool_ask(char *const *argv, char *const *env, size_t limit, struct buffer *out);
+/* The same, but a program that takes more than `patience_ms` is killed: -ETIMEDOUT. */
+must_check int tool_ask_within(char *const *argv, char *const *env, size_t limit, int patience_ms,
+                               struct buffer *out);

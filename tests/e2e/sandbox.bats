@@ -95,7 +95,7 @@ END
     equals "$(inside 'cat /a/file /b/closed/*' | xargs)" "private private"
     inside 'cd /a; echo more >>file; chmod 640 file; touch -d @1 file; chown bin:bin file given
         chown root closed/file; setfacl -m u:nobody:r closed/file; mv sticky/file sticky/moved; rm sticky/moved
-        cp -a /b/closed copy; echo >>written'
+        mkdir copy; tar -cC /b/closed . | tar -xC copy; echo >>written'
     equals "$(stat -c '%U:%G %a %Y %s' a/file)" "bin:bin 640 1 13"
     equals "$(stat -c '%U %a' a/{copy/file,given,written} | xargs)" "daemon 600 bin 755 root 755"
     contains "$(getfacl a/closed/file)" user:nobody:r--
