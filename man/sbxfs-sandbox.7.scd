@@ -228,11 +228,16 @@ everywhere.
 
 ## Standard streams
 
-A pipe or a socket is handed to the command. A file is copied through a pipe,
-because its descriptor would let the command reopen the file for writing or
-change its mode. So a redirected stream cannot seek; input that the command does
-not read stays for the next reader. If output cannot be written, *run* says so,
-and exits 125 in place of 0.
+An output pipe or a connected Unix socket is handed to the command. Anything else
+is copied through a pipe, because the descriptor would give the command more than
+the stream: it could reopen a file or an input pipe for writing, or connect a
+network socket to another address. So a redirected stream cannot seek. What the
+command does not read of a file or a pipe stays for the next reader. If output
+cannot be written, *run* says so, and exits 125 in place of 0.
+
+The command can reopen an output pipe for reading, and so take what other programs
+write to the same pipe while it runs. If that matters, give it a pipe of its own:
+*sbxfs run* ... *2>&1 | cat*.
 
 ## Terminals and signals
 

@@ -151,7 +151,13 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
     *launch = (struct launch){.control = -1, .terminal = -1, .pipes = {-1, -1, -1}};
     struct handover handover;
     memset(&handover, -1, sizeof handover);
-    char *argv[] = {program, io->terminal_on_demand ? SUPERVISOR_ON_DEMAND : NULL, NULL};
+    char *argv[5] = {program}, **flag = argv + 1;
+    if (io->terminal_on_demand)
+        *flag++ = SUPERVISOR_ON_DEMAND;
+    if (io->for_owner)
+        *flag++ = SUPERVISOR_FOR_OWNER;
+    if (io->streams[STDIN_FILENO] == LAUNCH_PIPE)
+        *flag = SUPERVISOR_PRIVATE_INPUT;
     int result = open_all(launch, spec, io, &handover, err);
     if (result == 0 && (result = spawn(launch, argv, &handover)) < 0)
         error_system(err, result, "cannot start %s", program);

@@ -13,8 +13,8 @@
 struct launch;
 
 /*
- * For a standard stream, in place of a descriptor of the caller's. Of those, a pipe or a socket is
- * handed to the command, and anything else reaches it through a pipe.
+ * For a standard stream, in place of a descriptor of the caller's. Of those, an output pipe or a
+ * connected Unix socket is handed to the command, and anything else reaches it through a pipe.
  */
 enum {
     LAUNCH_NULL = -1,
@@ -31,6 +31,8 @@ struct launch_io {
     const struct termios *modes; /* NULL for the usual ones */
     /* The command starts in the terminal's background, until LAUNCH_WANTS_TERMINAL. */
     bool terminal_on_demand;
+    /* No session reads the messages, so they may tell what the host has outside the sandbox. */
+    bool for_owner;
 };
 
 /* The spec is not needed afterwards. Most failures come later, as the outcome LAUNCH_FAILED. */

@@ -19,7 +19,10 @@ enum {
     SUPERVISOR_STREAMS,     /* the command's three */
     SUPERVISOR_FD_END = SUPERVISOR_STREAMS + 3,
 };
+/* Its flags. The first two are fields of struct launch_io. */
 #define SUPERVISOR_ON_DEMAND "--terminal-on-demand"
+#define SUPERVISOR_FOR_OWNER "--for-owner"
+#define SUPERVISOR_PRIVATE_INPUT "--private-input" /* nothing else reads the input pipe */
 
 /* From the caller or the supervisor, for sbxfs-init. */
 struct control {

@@ -122,7 +122,7 @@ int attend(const struct launch_spec *spec, struct client_run *run, struct launch
         return error_system(err, errno, "cannot receive signals");
     sigprocmask(SIG_BLOCK, &chosen, &before);
     struct attendance self = {.run = run, .signals = signals};
-    struct launch_io io = {0};
+    struct launch_io io = {.for_owner = true};
     terminal_open(&self.terminal, &io);
     if ((self.launch = launch_start(spec, &io, err))) {
         self.terminal.master = launch_take_terminal(self.launch);

@@ -68,7 +68,8 @@ int sandbox_explain_exec(const struct sandbox *box, const struct init_report *re
         buffer_printf(&text, "%s: its interpreter %s was not found", name, report->text);
     else
         buffer_printf(&text, "%s: command not found", name);
-    autofree char *program = find_on_host(box, *report->text ? report->text : name);
+    autofree char *program =
+        box->for_owner ? find_on_host(box, *report->text ? report->text : name) : NULL;
     if (program)
         advise(box, program, &text);
     snprintf(message, size, "%s", text.data ?: "");

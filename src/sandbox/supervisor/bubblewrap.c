@@ -202,8 +202,7 @@ static int send_options(struct sandbox *box, struct start *start, struct error *
     return result == -EPIPE ? 0 : result;
 }
 
-int bubblewrap_start(struct sandbox *box, bool terminal_on_demand, struct bubblewrap *bwrap,
-                     struct error *err)
+int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error *err)
 {
     __attribute__((cleanup(start_free))) struct start start = {
         .program = tool_find("bwrap"), .options = -1, .filter = -1, .messages = -1};
@@ -217,7 +216,7 @@ int bubblewrap_start(struct sandbox *box, bool terminal_on_demand, struct bubble
         return error_set(err, EPERM, "only root can run commands as the profile's user, %s",
                          box->user);
     struct init_order order = {.umask = (int)box->spec.umask,
-                               .on_demand = terminal_on_demand,
+                               .on_demand = box->terminal_on_demand,
                                .keep_children = box->spec.keep_children != 0,
                                .proxied = box->spec.network == NETWORK_LIST};
     int result = prepare(box, &order, bwrap, &start, err);

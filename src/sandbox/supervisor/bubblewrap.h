@@ -12,5 +12,4 @@ struct bubblewrap {
 };
 
 /* `bwrap` holds what was made so far, on failure too. */
-must_check int bubblewrap_start(struct sandbox *box, bool terminal_on_demand,
-                                struct bubblewrap *bwrap, struct error *err);
+must_check int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error *err);

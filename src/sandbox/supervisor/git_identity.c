@@ -9,7 +9,8 @@
 #include "sandbox/tool.h"
 
 enum {
-    CONFIG_MAX = 1 << 20
+    CONFIG_MAX = 1 << 20,
+    PATIENCE_MS = 5000, /* a session can leave a named pipe where git reads, as .git/HEAD */
 };
 
 struct identity {
@@ -51,7 +52,7 @@ static void ask_git(const struct sandbox *box, struct identity *identity)
     char *dir = spec->builtin && spec->mounts.count ? spec->mounts.items[0] : "/";
     char *argv[] = {git, "-C", dir, "config", "--global", "--includes", "--null", "--list", NULL};
     autobuffer struct buffer text = {0};
-    if (!git || tool_ask(argv, environ, CONFIG_MAX, &text) < 0)
+    if (!git || tool_ask_within(argv, environ, CONFIG_MAX, PATIENCE_MS, &text) < 0)
         return;
     for (size_t at = 0; at < text.length;) {
         char *value = text.data + at;

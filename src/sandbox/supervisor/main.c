@@ -256,7 +256,7 @@ static void watch(void)
     }
 }
 
-static int start(bool terminal_on_demand, struct error *err)
+static int start(struct error *err)
 {
     struct launch_spec *spec = &self.box.spec;
     autobuffer struct buffer text = {0};
@@ -283,7 +283,7 @@ static int start(bool terminal_on_demand, struct error *err)
     if (spec->workspace &&
         (self.daemon = socket_connect(spec->workspace, LAYOUT_DAEMON_SOCKET)) < 0)
         return error_system(err, self.daemon, "cannot reach the workspace's daemon");
-    return bubblewrap_start(&self.box, terminal_on_demand, &self.bwrap, err);
+    return bubblewrap_start(&self.box, &self.bwrap, err);
 }
 
 /* The kernel lets a namespace's process 1 be reaped only when all the others are gone. */
@@ -332,11 +332,16 @@ int main(int argc, char **argv)
         report("sbxfs-sandbox is started by sbxfs, not by hand");
         return EXIT_LAUNCH_FAILED;
     }
+    for (int i = 1; i < argc; i++) {
+        self.box.terminal_on_demand |= strcmp(argv[i], SUPERVISOR_ON_DEMAND) == 0;
+        self.box.for_owner |= strcmp(argv[i], SUPERVISOR_FOR_OWNER) == 0;
+        self.box.private_input |= strcmp(argv[i], SUPERVISOR_PRIVATE_INPUT) == 0;
+    }
     struct error err;
     if (close_range(SUPERVISOR_FD_END, ~0U, 0) < 0 ||
         close_range(SUPERVISOR_CONTROL, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
-    else if (start(argc > 1 && strcmp(argv[1], SUPERVISOR_ON_DEMAND) == 0, &err) < 0)
+    else if (start(&err) < 0)
         fail(err.message);
     watch();
     finish();

@@ -19,6 +19,8 @@ struct sandbox {
     size_t passed_count;
     struct launch_list staged; /* see sandbox_reach() */
 
+    bool terminal_on_demand, private_input, for_owner; /* the flags in sandbox/protocol.h */
+
     bool as_root;  /* the command is to run as root, and so without a user namespace */
     bool switches; /* root is to become another user */
     char *user;

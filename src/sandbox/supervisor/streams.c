@@ -6,17 +6,27 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+
+enum {
+    PAUSE_MIN_NS = 10 * 1000,
+    PAUSE_MAX_NS = 100 * 1000 * 1000,
+};
 
 static struct copy {
     bool used;
     bool inward;
     int from, to;
-    int unread; /* inward: the command's end of the pipe, to see what it has left there */
+    int unread;  /* inward: the command's end of the pipe, to see what it has left there */
+    bool peeks;  /* inward from a pipe, which keeps the data until the command has read it */
+    size_t lent; /* inward: how much the command was given that `from` could still have back */
     int error;
     bool stopped;
     pthread_mutex_t lock;
@@ -37,6 +47,62 @@ static bool is_anonymous_pipe(int fd)
     return fstatfs(fd, &fs) == 0 && fs.f_type == PIPEFS_MAGIC;
 }
 
+static int socket_option(int fd, int name)
+{
+    int value = -1;
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+/* Any other socket could be pointed at a new address, in the host's network namespace. */
+static bool is_fixed_socket(int fd)
+{
+    struct sockaddr_storage peer;
+    return socket_option(fd, SO_DOMAIN) == AF_UNIX && socket_option(fd, SO_TYPE) != SOCK_DGRAM &&
+           (socket_option(fd, SO_ACCEPTCONN) == 1 ||
+            getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0);
+}
+
+/* The command could reopen an input pipe for writing, and feed its next reader, such as a shell. */
+static bool can_hand_over(const struct sandbox *box, int stream, int fd)
+{
+    if (is_anonymous_pipe(fd))
+        return stream != STDIN_FILENO || box->private_input;
+    return is_fixed_socket(fd);
+}
+
+/* Takes from the caller's pipe what the command has read, which is all but `unread` bytes. */
+static void consume(struct copy *copy, size_t unread)
+{
+    char data[65536];
+    size_t left = copy->lent - MIN(copy->lent, unread);
+    copy->lent = 0;
+    /* Unlike read(2), this cannot block if another reader has been faster. */
+    for (ssize_t got = 1; left > 0 && got > 0; left -= (size_t)MAX(got, 0))
+        got = vmsplice(copy->from, &(struct iovec){data, MIN(left, sizeof data)}, 1,
+                       SPLICE_F_NONBLOCK);
+}
+
+/*
+ * tee(2) always copies from the start of a pipe, so the last copy has to be read first. No event
+ * tells that a pipe is empty. The pauses grow with the wait, and so add an eighth to it at most.
+ */
+static void wait_until_read(const struct copy *copy)
+{
+    int64_t start = clock_read_ns(CLOCK_MONOTONIC);
+    for (int waiting; ioctl(copy->unread, FIONREAD, &waiting) == 0 && waiting > 0;) {
+        int64_t pause = (clock_read_ns(CLOCK_MONOTONIC) - start) / 8;
+        nanosleep(&(struct timespec){0, MIN(MAX(pause, PAUSE_MIN_NS), PAUSE_MAX_NS)}, NULL);
+    }
+}
+
+static ssize_t peek(struct copy *copy)
+{
+    ssize_t got = tee(copy->from, copy->to, INT_MAX, SPLICE_F_NONBLOCK);
+    copy->lent = (size_t)MAX(got, 0);
+    return got < 0 ? -errno : got;
+}
+
 /* Returns the command's end of the pipe. */
 static int add_copy(int stream, int file)
 {
@@ -51,6 +117,13 @@ static int add_copy(int stream, int file)
                                    .unread = inward ? fcntl(ends[0], F_DUPFD_CLOEXEC, 0) : -1,
                                    .lock = PTHREAD_MUTEX_INITIALIZER};
     fcntl(ends[inward], F_SETFL, O_NONBLOCK);
+    struct copy *copy = &copies[stream];
+    /* vmsplice(2) would write to a descriptor that is open for both. */
+    copy->peeks =
+        inward && is_anonymous_pipe(file) && (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY;
+    /* Input that is waiting already must be there when the command first looks. */
+    if (copy->peeks)
+        peek(copy);
     return ends[!inward];
 }
 
@@ -69,7 +142,7 @@ static int prepare(struct sandbox *box, struct init_order *order, int stream, st
     /* Two outputs to one file share a pipe, which keeps their order. */
     if (stream == STDERR_FILENO && copies[1].used && is_same_file(fd, copies[1].to))
         fd = dup3(order->streams[1], fd, O_CLOEXEC);
-    else if (!is_terminal && !S_ISSOCK(st.st_mode) && !is_anonymous_pipe(fd))
+    else if (!is_terminal && !can_hand_over(box, stream, fd))
         fd = add_copy(stream, fd);
     /* Otherwise another user could not open /dev/stdout. */
     if (fd < 0 || (box->switches && fchown(fd, box->spec.uid, -1) < 0))
@@ -89,31 +162,55 @@ int streams_prepare(struct sandbox *box, struct init_order *order, struct error 
     return result;
 }
 
+static void wait_for(int fd, short event)
+{
+    poll(&(struct pollfd){fd, event}, 1, -1);
+}
+
+/* The caller's descriptor may be non-blocking. */
+static int write_out(int fd, const void *data, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(fd, (const char *)data + done, length - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN)
+            wait_for(fd, POLLOUT);
+        else
+            return -errno;
+    }
+    return 0;
+}
+
 /* Returns how many bytes moved, 0 at the end, or a negative errno value. */
 static ssize_t move(struct copy *copy)
 {
+    if (copy->peeks)
+        return peek(copy);
     char data[65536];
     /* A pipe that polls writable takes this much without blocking. */
     ssize_t got = read(copy->from, data, copy->inward ? PIPE_BUF : sizeof data);
     if (got <= 0)
         return got < 0 ? -errno : 0;
-    int result = file_write_all(copy->to, data, (size_t)got);
+    int result = (copy->inward ? file_write_all : write_out)(copy->to, data, (size_t)got);
     if (result < 0)
         copy->error = result;
+    copy->lent += (size_t)got;
     return result < 0 ? 0 : got;
-}
-
-static void wait_for(int fd, short event)
-{
-    poll(&(struct pollfd){fd, event}, 1, -1);
 }
 
 static void *run_copy(void *context)
 {
     struct copy *copy = context;
     for (bool over = false; !over;) {
-        if (copy->inward)
+        if (copy->peeks) {
+            wait_until_read(copy);
+            pthread_mutex_lock(&copy->lock);
+            consume(copy, 0);
+            pthread_mutex_unlock(&copy->lock);
+        } else if (copy->inward) {
             wait_for(copy->to, POLLOUT);
+        }
         wait_for(copy->from, POLLIN);
         pthread_mutex_lock(&copy->lock);
         ssize_t moved = copy->stopped ? 0 : move(copy);
@@ -145,7 +242,11 @@ static void settle(struct copy *copy)
     if (copy->stopped || ioctl(copy->inward ? copy->unread : copy->from, FIONREAD, &waiting) < 0)
         return;
     if (copy->inward) {
-        lseek(copy->from, -waiting, SEEK_CUR);
+        /* The command can add to its own pipe, so `waiting` may be more than it was given. */
+        if (copy->peeks)
+            consume(copy, (size_t)waiting);
+        else
+            lseek(copy->from, -(off_t)MIN((size_t)waiting, copy->lent), SEEK_CUR);
         copy->stopped = true;
         return;
     }

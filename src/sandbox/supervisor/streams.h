@@ -1,7 +1,8 @@
 /*
  * The command's standard streams. Through /proc/self/fd, a descriptor of a host file would let the
- * command reopen that file for any access, and change its mode. So only pipes, sockets and the
- * private terminal are handed over; anything else is copied through a pipe.
+ * command reopen that file for any access, and change its mode. So only output pipes, connected
+ * Unix sockets and what was made for this command are handed over; anything else is copied through
+ * a pipe.
  */
 #pragma once
 
@@ -12,7 +13,7 @@ must_check int streams_prepare(struct sandbox *box, struct init_order *order, st
 /* Starts a thread for each stream that is copied. */
 must_check int streams_start(struct error *err);
 /*
- * Delivers the output so far, and sets an input file's offset to what the command has read. Fails
+ * Delivers the output so far, and leaves the input just after what the command has read. Fails
  * if any output was lost.
  */
 must_check int streams_settle(struct error *err);
