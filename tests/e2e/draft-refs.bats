@@ -218,6 +218,19 @@ is_kept_by() {
     sbxfs close s
 }
 
+@test "diff can run beside --branch" {
+    start
+    in_draft "$ASIDE"'git tag -am text v1 $(aside tagged); git tag -am text v2 $(aside other)'
+    while [[ ! -e $T/done ]]; do sbxfs diff s; done >"$T/diffs" 2>&1 3>&- &
+    for n in {1..15}; do
+        sbxfs apply --branch "taken-$n" --from v1 s 2>>"$T/diffs"
+    done
+    touch "$T/done"
+    wait $!
+    lacks "$(cat "$T/diffs")" cannot
+    equals "$(find "$T/state" -path '*/sessions/*' -maxdepth 4 -name git)" ""
+}
+
 @test "in a linked worktree, the advice leads to the same refs" {
     start
     git worktree add -q ../linked

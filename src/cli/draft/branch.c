@@ -167,8 +167,8 @@ static int refuse(const struct plan *plan, const struct review *review, struct e
 
 static int bring_in(struct subject *subject, const struct arguments *args, struct error *err)
 {
-    __attribute__((cleanup(plan_free))) struct plan plan = {arguments_get(args, "branch"),
-                                                            arguments_get(args, "from") ?: "HEAD"};
+    __attribute__((cleanup(plan_free))) struct plan plan = {
+        arguments_get(args, "branch"), arguments_get(args, "from") ?: "HEAD", {.lock = -1}};
     int result = find_branches(&plan, subject, err);
     EACH_BRANCH (branch, &plan)
         result = result ?: branch_import(branch, err);

@@ -231,6 +231,8 @@ int gitdirs_open(const struct review *review, struct gitdirs *all, struct error 
         result = result ?: find_gitdirs(all, review, overlay);
     if (result == 0 && (result = find_worktrees(all, review)) == 0)
         match_by_worktree(all, review);
+    if (result == 0 && all->first && (all->lock = scratch_lock(review)) < 0)
+        result = all->lock;
     struct gitdir *gitdir;
     LL_FOREACH (all->first, gitdir)
         result = result ?: refs_read(gitdir);
@@ -239,8 +241,9 @@ int gitdirs_open(const struct review *review, struct gitdirs *all, struct error 
 
 void gitdirs_close(struct gitdirs *all)
 {
-    if (all->first)
+    if (all->first && all->lock >= 0)
         scratch_remove_all(all->first->review);
+    close_fd(&all->lock);
     while (all->first) {
         autofree struct gitdir *gitdir = all->first;
         all->first = gitdir->next;

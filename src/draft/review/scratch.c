@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/layout.h"
@@ -12,7 +13,7 @@
 #include "draft/content.h"
 #include "policy/git_format.h"
 
-/* In the session's folder. The lock of the review keeps other commands out of it. */
+/* In the session's folder. */
 #define FOLDER "git"
 
 enum {
@@ -176,6 +177,14 @@ int scratch_make_reftable(struct gitdir *gitdir, char **dir, struct error *err)
     result = make_folder(gitdir->scratch, dir)
                  ?: put_skeleton(gitdir, *dir, gitdir->scratch, "refstorage = reftable");
     return result < 0 ? error_system(err, result, "cannot write in %s", gitdir->scratch) : 0;
+}
+
+/* The review's lock is not enough: `diff` gives that up before it prints. */
+int scratch_lock(const struct review *review)
+{
+    autofree char *dir = layout_session(review->workspace, review->id, "");
+    autoclose int fd = dir ? open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : steal_fd(&fd);
 }
 
 void scratch_remove_all(const struct review *review)

@@ -18,6 +18,10 @@ must_check int scratch_make_reftable(struct gitdir *gitdir, char **dir, struct e
 /* Puts a regular file at `path` in the folder `dir`, in place of any other. */
 must_check int scratch_put(const char *dir, const char *path, const struct side *side);
 must_check int scratch_put_text(const char *dir, const char *path, const char *text);
+
+/* Returns a descriptor that keeps other commands from the session's scratch repositories. */
+must_check int scratch_lock(const struct review *review);
+/* Also those that a killed command left. */
 void scratch_remove_all(const struct review *review);
 
 /* 1 if the repository is a partial clone, else 0. */
