@@ -162,6 +162,7 @@ leaves_uncommitted() {
     mkdir kept away
     for n in 1 2; do
         echo "kept $n" >kept/file
+        echo "beside $n" >kept/beside
         echo "away $n" >away/file
         git init -q -b main
         git add -A
@@ -172,11 +173,18 @@ leaves_uncommitted() {
     for option in --filter=blob:none --filter=tree:0 --depth=1; do
         git clone -q --sparse "$option" "file://$origin" "$T/work/clone${option//[^a-z]/}"
         cd "$T/work/clone${option//[^a-z]/}"
-        git sparse-checkout set kept
+        git sparse-checkout set --no-cone /kept/file
         git config remote.origin.uploadpack "touch $T/ran; false"
         sbxfs run -s s --draft -- sh -ec 'echo three >kept/file; git commit -qam work'
         takes_all
         equals "$(git show taken:kept/file)" three
+        if [[ $option == *blob:none ]]; then
+            # A blob that only older commits have, and that the host was promised.
+            sbxfs run -s s --draft -- sh -ec 'tree=$(git ls-tree HEAD~:away | sed s/file/old/ | git mktree --missing)
+                git branch old $(git commit-tree -p HEAD -m old $tree)'
+            sbxfs apply --branch old --from old s
+            sbxfs close s
+        fi
         sbxfs run -s s --draft -- sh -ec 'echo four >kept/file; git commit -qam work
             rm -f .git/objects/$(git rev-parse HEAD:kept/file | sed "s|..|&/|")'
         run -1 sbxfs apply --branch broken s
