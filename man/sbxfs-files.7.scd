@@ -158,8 +158,8 @@ when an NFS or FUSE server stops. Until it answers again:
 - *sync*, and new commands and mounts of a session that may use it, fail and
   name it.
 - Calls that are under way wait, and can be killed, as by *--timeout*. The run's
-  denials then name the mount. What such a call asked for may still happen when
-  the source answers.
+  denials then name the mount, unless the file was in passthrough. What such a
+  call asked for may still happen when the source answers.
 - Other sessions go on. Their requests to start or end a command may pause for
   a few seconds when the stall is found, and they may have to wait to make or
   rename files in network sources.

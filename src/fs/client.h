@@ -3,8 +3,9 @@
  * thread; any number of clients may be open. The daemon keeps what it was told when a client goes.
  *
  * The daemon is started as `sbxfs-daemon WORKSPACE`, with the listening LAYOUT_DAEMON_SOCKET as
- * descriptor 3 and LAYOUT_POLICY_SNAPSHOT in place by the first daemon_put_session(). It runs until
- * SIGTERM. It mounts and unmounts nothing, and never decides to stop.
+ * descriptor 3, the workspace's lock as 4, and LAYOUT_POLICY_SNAPSHOT in place by the first
+ * daemon_put_session(). It runs until SIGTERM. It mounts and unmounts nothing, and never decides to
+ * stop.
  */
 #pragma once
 

@@ -1,4 +1,6 @@
 /* sbxfs-daemon WORKSPACE: serves the files of one workspace (see fs/client.h). */
+#include <dirent.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,7 +15,8 @@
 #include "fs/server.h"
 
 enum {
-    LISTENER = 3
+    LISTENER = 3,
+    WORKSPACE_LOCK = 4, /* inherited, and only held */
 };
 
 /* Returns a descriptor that SIGTERM makes readable. */
@@ -42,6 +45,27 @@ static int prepare_process(struct error *err)
     return fd < 0 ? error_system(err, errno, "cannot wait for signals") : fd;
 }
 
+/*
+ * Closing a file of a stalled FUSE source waits, and not even SIGKILL ends that wait. Meanwhile the
+ * process keeps its descriptors. So the mounts, sockets and lock, for which others wait, go first.
+ * They are replaced and not closed, because other threads still use their numbers.
+ */
+static void release_shared_descriptors(void)
+{
+    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    DIR *descriptors = null < 0 ? NULL : opendir("/proc/self/fd");
+    if (!descriptors)
+        return;
+    for (struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct statx st;
+        if (fd >= LISTENER && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0 &&
+            (fd == WORKSPACE_LOCK || S_ISSOCK(st.stx_mode) || S_ISCHR(st.stx_mode)))
+            dup2(null, fd);
+    }
+    closedir(descriptors);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2 || argv[1][0] != '/') {
@@ -67,6 +91,7 @@ int main(int argc, char **argv)
             thread_sleep_us(10000);
     }
     relay_flush();
+    release_shared_descriptors();
     /* Threads may be in the middle of requests, so nothing is torn down under them. */
     _exit(waits[0].revents ? 0 : 1);
 }
