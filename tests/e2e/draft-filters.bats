@@ -120,6 +120,12 @@ leaves_uncommitted() {
     [[ ! -e $T/ran ]]
     equals "$(git show taken:a.up)" SMALL
 
+    in_draft "echo one >other; git add other; $work"
+    sbxfs apply s other
+    in_draft 'touch "$T/now"; until [[ $T/tick -nt $T/now ]]; do touch "$T/tick"; done; git status >/dev/null'
+    takes_all after-apply
+    rm other
+
     in_draft "$work"'; touch -r a.up "$T/times"; echo other >a.up; touch -r "$T/times" a.up'
     rm "$T/ran"
     GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=filter.upper.clean GIT_CONFIG_VALUE_0="touch $T/ran" \

@@ -208,17 +208,18 @@ static bool has_blob(const struct file *file, const char *entry)
 
 /*
  * `status` is what `git ls-files --debug` prints about an entry. A file that is not older than the
- * index may have been written again within one tick of the clock.
+ * index may have been written again within one tick of the clock. Most builds of git do not update
+ * an entry whose ctime differs by less than a second, as it may after an `apply` has linked the
+ * file.
  */
 static bool is_as_indexed(const struct side *file, const struct side *index, const char *status)
 {
-    char times[128], size[32];
-    snprintf(times, sizeof times,
-             "  ctime: %" PRIu64 ":%" PRIu64 "\n  mtime: %" PRIu64 ":%" PRIu64 "\n",
-             file->ctime_ns / NS_PER_SECOND, file->ctime_ns % NS_PER_SECOND,
+    char ctime[48], mtime[64], size[32];
+    snprintf(ctime, sizeof ctime, "  ctime: %" PRIu64 ":", file->ctime_ns / NS_PER_SECOND);
+    snprintf(mtime, sizeof mtime, "  mtime: %" PRIu64 ":%" PRIu64 "\n",
              file->mtime_ns / NS_PER_SECOND, file->mtime_ns % NS_PER_SECOND);
     snprintf(size, sizeof size, "  size: %" PRIu32 "\t", (uint32_t)file->size);
-    return file->ctime_ns < index->mtime_ns && text_starts_with(status, times) &&
+    return file->ctime_ns < index->mtime_ns && strstr(status, ctime) && strstr(status, mtime) &&
            strstr(status, size);
 }
 
