@@ -55,7 +55,10 @@ struct source_ops {
     int (*rename)(struct source *, const char *from, const char *to, unsigned flags);
     /* Whether the session may neither see nor change this extended attribute. May be NULL. */
     bool (*reserves_xattr)(const char *name);
-    /* An O_PATH descriptor of the host directory that shows through at `path`; else -ENODATA. */
+    /*
+     * An O_PATH descriptor of the host directory that shows through at `path`. -ENODATA if there is
+     * none until one appears in that of the parent; -EMLINK if there are several.
+     */
     int (*open_host_dir)(struct source *, const char *path);
 
     int (*dir_open)(struct source *, const char *path, struct source_dir **dir);

@@ -55,6 +55,10 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
     int result = place_locate(layer, path, &place);
     if (result < 0 || !place.parent_in_tree)
         return result < 0 ? result : -EAGAIN;
+    struct origin record;
+    if (S_ISDIR(what->mode) && place.host_path &&
+        lookup_directory_record(layer, place.host_path, &record) != 0)
+        return -EAGAIN;
     autoclose int host =
         place.host_path ? host_open(layer, place.host_path, O_PATH, NULL) : -ENOENT;
     result = host == -ENOENT ? make_in_tree(layer, path, what) : -EAGAIN;
@@ -79,6 +83,8 @@ static int make(struct layer *layer, const char *path, const struct making *what
     result = intent_finish(layer, made);
     if (result < 0 && made >= 0 && what->flags)
         close(made);
+    if (result == 0 && S_ISDIR(what->mode))
+        tie_to_removed(layer, path);
     return result;
 }
 
@@ -128,16 +134,23 @@ static int check_replaceable(struct layer *layer, const struct place *place, boo
     return by_dir ? listing_check_empty(layer, place) : 0;
 }
 
-/* In a directory that the session made, the tree is all there is. Elsewhere, -EAGAIN. */
+/* In a directory that the session made, the tree is usually all there is. Otherwise, -EAGAIN. */
 static int remove_quickly(struct layer *layer, const char *path)
 {
     HOLD(layer, false);
     PLACE(place);
     int result = place_locate(layer, path, &place);
-    if (result < 0 || place.host_path)
+    if (result < 0 || !place.parent_is_made)
         return result < 0 ? result : -EAGAIN;
     autoclose int parent = content_open_parent(layer->folders.tree, path);
-    return parent < 0 ? parent : unlinkat(parent, path_name(path), 0) < 0 ? -errno : 0;
+    autoclose int host =
+        place.host_path ? host_open(layer, place.host_path, O_PATH, NULL) : -ENOENT;
+    struct stat st;
+    if (parent < 0 || host != -ENOENT ||
+        fstatat(parent, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+        format_is_whiteout(st.st_mode))
+        return -EAGAIN;
+    return unlinkat(parent, path_name(path), 0) < 0 ? -errno : 0;
 }
 
 static int remove_place(struct layer *layer, const struct place *place, int parent)
@@ -179,7 +192,13 @@ int change_remove(struct source *source, const char *path, bool is_dir)
     result = copy_parents(layer, path);
     autoclose int parent = result < 0 ? result : open_for_removal(layer, &place);
     result = parent < 0 ? parent : check_replaceable(layer, &place, is_dir);
-    return result < 0 ? result : intent_finish(layer, remove_place(layer, &place, parent));
+    const struct origin *origin = NULL;
+    if (result < 0 || (is_dir && (result = tie_before_removal(layer, &place, &origin)) < 0))
+        return result;
+    result = intent_finish(layer, remove_place(layer, &place, parent));
+    if (result == 0)
+        tie_after_removal(layer, origin);
+    return result;
 }
 
 struct renaming {
@@ -285,6 +304,26 @@ static int move(struct layer *layer, const struct renaming *r)
     return 0;
 }
 
+static int move_and_tie(struct layer *layer, const struct renaming *r)
+{
+    bool exchange = r->flags & RENAME_EXCHANGE;
+    bool from_dir = S_ISDIR(r->from.st.st_mode);
+    bool to_dir = place_exists(&r->to) && S_ISDIR(r->to.st.st_mode);
+    const struct origin *replaced = NULL;
+    int result = from_dir ? tie_before_move(layer, &r->from) : 0;
+    if (result == 0 && to_dir)
+        result = exchange ? tie_before_move(layer, &r->to)
+                          : tie_before_removal(layer, &r->to, &replaced);
+    if (result < 0 || (result = intent_finish(layer, move(layer, r))) < 0)
+        return result;
+    tie_after_removal(layer, replaced);
+    if (from_dir)
+        tie_to_removed(layer, r->to.path);
+    if (to_dir && exchange)
+        tie_to_removed(layer, r->from.path);
+    return 0;
+}
+
 static int try_rename(struct layer *layer, struct renaming *r, const char *from, const char *to)
 {
     HOLD(layer, true);
@@ -295,7 +334,7 @@ static int try_rename(struct layer *layer, struct renaming *r, const char *from,
         r->to_copy = from;
     else if (r->to.kind == PLACE_HOST && (r->flags & RENAME_EXCHANGE))
         r->to_copy = to;
-    return r->to_copy ? 0 : intent_finish(layer, move(layer, r));
+    return r->to_copy ? 0 : move_and_tie(layer, r);
 }
 
 int change_rename(struct source *source, const char *from, const char *to, unsigned flags)

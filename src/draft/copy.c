@@ -64,6 +64,8 @@ static void keep_content(struct copy *copy, int fd, int data)
     if (result == 0 && charge(copy, (int64_t)copy->content.length) == 0) {
         copy->origin.kept = 1;
         copy->origin.size = copy->content.length;
+    } else if (data >= 0) {
+        copy->origin.checksum = checksum_file(data);
     }
 }
 
@@ -299,8 +301,8 @@ int copy_root(struct layer *layer)
 
 static void read_origin(struct copy *copy, const struct place *place)
 {
-    bool wanted = S_ISREG(place->st.st_mode) && place->st.st_size <= FORMAT_CONTENT_MAX;
-    autoclose int data = wanted ? open_data(copy->layer, place->fd, &place->st) : -1;
+    autoclose int data =
+        S_ISREG(place->st.st_mode) ? open_data(copy->layer, place->fd, &place->st) : -1;
     keep_content(copy, place->fd, data);
 }
 
@@ -311,6 +313,8 @@ int copy_origin(struct layer *layer, const struct place *place)
     if (result < 0)
         return result;
     read_origin(&copy, place);
+    if (S_ISDIR(place->st.st_mode))
+        copy.origin.serial = ORIGIN_REMOVED;
     AS_SELF(layer);
     result = record(&copy, place->path);
     if (result == 0)

@@ -88,14 +88,28 @@ void describe_note_covered(struct layer *layer, int fd)
 }
 
 /* The host's changes to a directory must show in its time, or caches of its listing go stale. */
-static void merge_times(struct stat *st, const struct stat *host, const struct origin *origin)
+static void merge_times(struct stat *st, const struct stat *host)
 {
-    if (time_ns(host->st_mtim) == origin->mtime_ns)
-        return;
     if (time_ns(host->st_mtim) > time_ns(st->st_mtim))
         st->st_mtim = host->st_mtim;
     if (time_ns(host->st_ctim) > time_ns(st->st_ctim))
         st->st_ctim = host->st_ctim;
+}
+
+void describe_shown(struct layer *layer, const char *path, struct stat *st)
+{
+    struct shown shown;
+    if (shown_in_tree(layer, path, &shown) < 0)
+        return;
+    for (size_t i = shown.origin ? 1 : 0; i < shown.count; i++) {
+        struct stat host;
+        autoclose int fd = host_open(layer, shown.paths[i], O_PATH | O_DIRECTORY, &host);
+        if (fd < 0)
+            continue;
+        merge_times(st, &host);
+        /* 1 says that subdirectories are not counted. */
+        st->st_nlink = host.st_nlink == 2 ? st->st_nlink : 1;
+    }
 }
 
 int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st)
@@ -109,7 +123,8 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
     autoclose int host_fd = host_open(layer, origin->path, O_PATH, &host);
     dev_t dev = origin->dev ? origin->dev : layer->host_dev;
     /* Once the host lets go of its file, that number may be given to any other. */
-    if (host_fd == -EACCES || (host_fd >= 0 && host.st_ino == origin->ino && host.st_dev == dev)) {
+    bool is_there = host_fd >= 0 && host.st_ino == origin->ino && host.st_dev == dev;
+    if (origin->ino && (is_there || host_fd == -EACCES)) {
         st->st_dev = dev;
         st->st_ino = origin->ino;
     }
@@ -121,7 +136,8 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
     if (S_ISDIR(st->st_mode)) {
         if (host_fd >= 0 && S_ISDIR(host.st_mode)) {
             st->st_nlink = count_directory(layer, fd, name, known, st->st_nlink, &host);
-            merge_times(st, &host, origin);
+            if (time_ns(host.st_mtim) != origin->mtime_ns)
+                merge_times(st, &host);
         }
         return 0;
     }

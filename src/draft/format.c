@@ -245,6 +245,8 @@ int origin_write(int base, const struct origin *origin, const void *content)
     buffer_append(&record, origin->path, strlen(origin->path) + 1);
     if (origin->kept && origin->size > 0)
         buffer_append(&record, content, origin->size);
+    else if (!origin->kept && origin->checksum.is_known)
+        buffer_append(&record, origin->checksum.bytes, sizeof origin->checksum.bytes);
     return write_file(base, origin_name(origin_key(origin->path)).text, &record);
 }
 
@@ -286,6 +288,9 @@ int origin_read(int base, uint64_t key, struct origin *origin, struct buffer *co
     ssize_t offset = got ? origin_parse(record.data, record.length, origin) : -EINVAL;
     if (offset < 0)
         return offset == -EINVAL ? -ENOENT : (int)offset;
+    struct checksum *sum = &origin->checksum;
+    sum->is_known = !origin->kept && S_ISREG(origin->mode) &&
+                    pread(fd, sum->bytes, sizeof sum->bytes, offset) == sizeof sum->bytes;
     if (!content || !origin->kept)
         return 0;
     buffer_append(content, record.data + offset, record.length - (size_t)offset);

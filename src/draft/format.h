@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "draft/checksum.h"
 
 #define FORMAT_MANIFEST "draft"  /* the version, and what this is a draft of */
 #define FORMAT_TREE "tree"       /* what the session made or changed, under the names it sees */
@@ -25,6 +26,7 @@
 enum {
     FORMAT_VERSION = 1,
     FORMAT_CONTENT_MAX = 4 << 20, /* an origin keeps no more content than this */
+    ORIGIN_REMOVED = 0,           /* a serial that no tag has */
 };
 
 /* A removed name. No session can make a set-id file, so none can forge or collide with one. */
@@ -54,7 +56,10 @@ must_check int manifest_read(int top, const char *dir, struct manifest *out, str
 must_check int manifest_write(int top, const char *mount_path, const char *host_dir);
 void manifest_free(struct manifest *manifest);
 
-/* What ties a copy in the tree to its origin. A directory without one shows nothing of the host. */
+/*
+ * What ties a copy in the tree to its origin. A directory without one shows the host's directory
+ * that would be in its place, unless that has a record: then the session has moved or removed it.
+ */
 struct tag {
     uint64_t key;    /* origin_key() of the host path */
     uint64_t serial; /* tells it from a later origin of the same path */
@@ -77,18 +82,20 @@ must_check int tag_pin(int links, int dir, const char *name, struct tag tag);
 
 /* A host file as it was when the session first changed, replaced or removed it. */
 struct origin {
-    uint64_t serial;
+    uint64_t serial; /* ORIGIN_REMOVED for a directory that the session emptied and removed */
     uint64_t mode, uid, gid, nlink;
     uint64_t dev; /* 0 for the device of the source's root, whose number a reboot may change */
-    uint64_t ino, birth_ns;
+    uint64_t ino; /* 0 for a directory whose place the session filled with one of its own */
+    uint64_t birth_ns;
     uint64_t size, mtime_ns, ctime_ns;
     uint64_t kept; /* 1 if `size` bytes of content, or of a symlink's target, are stored */
-    char *path;    /* on the host, relative to the source */
+    struct checksum checksum; /* of a file's content that is not stored, if it is known */
+    char *path;               /* on the host, relative to the source */
 };
 
 uint64_t origin_key(const char *path);
 struct short_name origin_name(uint64_t key);
-/* All but `serial`, `kept` and `path`, from the host's file `fd`. */
+/* All but `serial`, `kept`, `checksum` and `path`, from the host's file `fd`. */
 must_check int origin_stamp(struct origin *origin, int fd, dev_t root_dev);
 /* With `kept`, `content` has `size` bytes. */
 must_check int origin_write(int base, const struct origin *origin, const void *content);

@@ -2,7 +2,10 @@
  * What the layer's files share.
  *
  * The tree holds real files with their real modes, so the kernel decides permissions as it would
- * on the host. A copied directory shows the rest of its origin, wherever it has been moved to.
+ * on the host. A directory shows, below its own names, those of up to two host directories: the one
+ * that it was moved from, and the one of its own path. The second is left out if the session has
+ * removed or moved that host directory, so no host directory shows in two places.
+ *
  * Calls hold `lock` for reading if they only look or take one atomic step, else for writing.
  * Nothing but the bounded content of an origin is copied while it is held.
  */
@@ -85,7 +88,11 @@ must_check int layer_charge(struct layer *layer, int64_t bytes);
 struct place {
     const char *path;
     bool parent_in_tree;
-    char *host_path; /* what of the host would show here; NULL if nothing could */
+    bool parent_is_made; /* by the session, so that its real owner and mode are its true ones */
+    char *host_path;     /* what of the host would show here; NULL if nothing could */
+    size_t below_tree;   /* how many bytes at the end of both paths lie below the tree's last
+                            directory */
+    bool shows_own_path; /* the host's `path` shows too, below another `host_path` */
     /* These three are filled in by place_open(). */
     enum {
         PLACE_FREE,
@@ -112,6 +119,19 @@ static inline bool place_exists(const struct place *place)
 bool place_covers_host(struct layer *layer, const struct place *place);
 must_check int host_open(struct layer *layer, const char *path, int flags, struct stat *st);
 
+/* The host directories that show in a directory, whether or not the host has them now. */
+struct shown {
+    const char *paths[2]; /* the first covers the second; valid while the lock is held */
+    size_t count;
+    const struct origin *origin; /* of the first, if the directory is a copy of that; else NULL */
+};
+
+must_check int shown_in_tree(struct layer *layer, const char *path, struct shown *shown);
+must_check int shown_at(struct layer *layer, const struct place *place, struct shown *shown);
+/* 1 if the host's `path` has a record as a directory, which it stores without its path; else 0. */
+must_check int lookup_directory_record(struct layer *layer, const char *path,
+                                       struct origin *record);
+
 /* The origin of a file of the tree, named as for tag_read(). NULL if the session made it. */
 must_check int lookup_origin(struct layer *layer, int fd, const char *name, const struct stat *st,
                              struct known_origin **origin);
@@ -124,9 +144,11 @@ void lookup_free(struct layer *layer);
 
 /* Turns the real `st` of a file of the tree into what the session sees. */
 must_check int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st);
+/* Adds to the `st` of the tree's directory `path` the host directories that it is no copy of. */
+void describe_shown(struct layer *layer, const char *path, struct stat *st);
 /*
- * The same for the host's file `fd` that has several names. If the session has changed it through
- * another, *copy becomes an O_PATH descriptor of the copy.
+ * The same as describe_copy() for the host's file `fd` that has several names. If the session has
+ * changed it through another, *copy becomes an O_PATH descriptor of the copy.
  */
 must_check int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy);
 /* Under the write lock, once the tree covers a host directory that is in the directory `fd`. */
@@ -146,6 +168,23 @@ must_check int copy_parents(struct layer *layer, const char *path);
 must_check int copy_root(struct layer *layer);
 /* Under the write lock: records the host's file at `place`, which is about to be covered. */
 must_check int copy_origin(struct layer *layer, const struct place *place);
+
+/* tie.c: which host directory a directory of the tree stands for. All under the write lock. */
+
+/* Before the directory at `place` moves: makes what it shows go along. -EXDEV if that cannot be. */
+must_check int tie_before_move(struct layer *layer, const struct place *place);
+/*
+ * Before and after the empty directory at `place` is removed or replaced. The first gives the
+ * origin, or NULL, that the second takes.
+ */
+must_check int tie_before_removal(struct layer *layer, const struct place *place,
+                                  const struct origin **origin);
+void tie_after_removal(struct layer *layer, const struct origin *origin);
+/*
+ * Once a directory that the session made is at `path`: if the session has removed the host's
+ * directory there, lets what the host adds to that show. After a failure nothing of it shows.
+ */
+void tie_to_removed(struct layer *layer, const char *path);
 
 /* intent.c: under the write lock. Intents are carried out last first, now or after a crash. */
 

@@ -74,8 +74,13 @@ static int open_as(int *fd, const struct stat *st, int flags)
 static int see(struct layer *layer, struct place *place, struct source_file *file)
 {
     *file = (struct source_file){place->st, place->kind == PLACE_HOST};
-    if (place->kind != PLACE_HOST)
-        return place->kind == PLACE_TREE ? describe_copy(layer, place->fd, "", &file->st) : -ENOENT;
+    if (place->kind != PLACE_HOST) {
+        int result =
+            place->kind == PLACE_TREE ? describe_copy(layer, place->fd, "", &file->st) : -ENOENT;
+        if (result == 0 && S_ISDIR(file->st.st_mode))
+            describe_shown(layer, place->path, &file->st);
+        return result;
+    }
     int copy = -1;
     int result =
         has_other_names(&file->st) ? describe_linked(layer, place->fd, &file->st, &copy) : 0;
@@ -109,7 +114,7 @@ static int borrow(struct layer *layer, const char *path, int flags, struct sourc
     {
         HOLD(layer, false);
         int result = place_locate(layer, path, &place);
-        if (result < 0 || !place.host_path)
+        if (result < 0 || !place.host_path || place.parent_is_made)
             return result < 0 ? result : -EAGAIN;
         if (place.parent_in_tree &&
             (place.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)

@@ -6,29 +6,19 @@
 #include "base/file.h"
 #include "draft/internal.h"
 
+struct host_side {
+    struct source_dir *dir;
+    char *path;
+};
+
 struct listing {
     struct source_dir dir;
     struct layer *layer;
-    int tree;                /* O_PATH; -1 if the directory is only the host's */
-    struct source_dir *host; /* NULL if nothing of the host shows */
-    char *host_path;
+    char *path;
+    int tree;                  /* O_PATH; -1 if the directory is only the host's */
+    struct host_side hosts[2]; /* those of struct shown that the host has */
+    size_t host_count;
 };
-
-/* The host directory that shows at `place`; NULL if none does. */
-static int shown_path(struct layer *layer, const struct place *place, const char **path)
-{
-    if (!place_exists(place))
-        return -ENOENT;
-    if (!S_ISDIR(place->st.st_mode))
-        return -ENOTDIR;
-    *path = place->host_path;
-    if (place->kind == PLACE_HOST)
-        return 0;
-    struct known_origin *known;
-    int result = lookup_origin(layer, place->fd, "", &place->st, &known);
-    *path = known ? known->origin.path : NULL;
-    return result;
-}
 
 /* Below an untouched directory, opening the host's will say what is wrong with the path. */
 static int find_directory(struct layer *layer, const char *path, struct place *place)
@@ -41,24 +31,31 @@ static int find_directory(struct layer *layer, const char *path, struct place *p
     return 0;
 }
 
-static int open_host_side(struct listing *listing, const struct place *place)
+static int open_host_sides(struct listing *listing, const struct place *place)
 {
     struct source *host = listing->layer->host;
-    const char *path;
-    int result = shown_path(listing->layer, place, &path);
-    if (result < 0 || !path)
-        return result;
-    if (!(listing->host_path = strdup(path)))
-        return -ENOMEM;
-    result = host->ops->dir_open(host, path, &listing->host);
-    return content_is_gone(result) && place->kind == PLACE_TREE ? 0 : result;
+    struct shown shown;
+    int result = shown_at(listing->layer, place, &shown);
+    for (size_t i = 0; result == 0 && i < shown.count; i++) {
+        struct host_side *side = &listing->hosts[listing->host_count];
+        result = host->ops->dir_open(host, shown.paths[i], &side->dir);
+        if (result == 0) {
+            listing->host_count++;
+            result = (side->path = strdup(shown.paths[i])) ? 0 : -ENOMEM;
+        } else if (content_is_gone(result) && (place->kind == PLACE_TREE || i > 0)) {
+            result = 0;
+        }
+    }
+    return result;
 }
 
 static void release(struct listing *listing)
 {
-    if (listing->host)
-        listing->host->ops->dir_close(listing->host);
-    free(listing->host_path);
+    for (size_t i = 0; i < listing->host_count; i++) {
+        listing->hosts[i].dir->ops->dir_close(listing->hosts[i].dir);
+        free(listing->hosts[i].path);
+    }
+    free(listing->path);
 }
 
 int listing_open(struct source *source, const char *path, struct source_dir **dir)
@@ -67,10 +64,11 @@ int listing_open(struct source *source, const char *path, struct source_dir **di
     struct listing *listing = malloc(sizeof *listing);
     if (!listing)
         return -ENOMEM;
-    *listing = (struct listing){{&layer_ops}, layer, -1};
+    *listing = (struct listing){{&layer_ops}, layer, strdup(path), -1};
     HOLD(layer, false);
     PLACE(place);
-    int result = find_directory(layer, path, &place) ?: open_host_side(listing, &place);
+    int result = listing->path ? find_directory(layer, path, &place) : -ENOMEM;
+    result = result ?: open_host_sides(listing, &place);
     if (result < 0) {
         listing_close(&listing->dir);
         return result;
@@ -94,12 +92,22 @@ int listing_open_host_dir(struct source *source, const char *path)
     struct layer *layer = (struct layer *)source;
     HOLD(layer, false);
     PLACE(place);
-    const char *shown = NULL;
-    int result = find_directory(layer, path, &place) ?: shown_path(layer, &place, &shown);
-    if (result < 0 || !shown)
-        return result < 0 ? result : -ENODATA;
-    result = layer->host->ops->open_host_dir(layer->host, shown);
-    return content_is_gone(result) && place.kind == PLACE_TREE ? -ENODATA : result;
+    struct shown shown;
+    int result = find_directory(layer, path, &place) ?: shown_at(layer, &place, &shown);
+    if (result < 0)
+        return result;
+    autoclose int found = -ENODATA;
+    for (size_t i = 0; i < shown.count; i++) {
+        autoclose int fd = layer->host->ops->open_host_dir(layer->host, shown.paths[i]);
+        /* Nothing in the parent would tell if the origin of a moved directory came back. */
+        bool is_moved_origin = i == 0 && shown.origin && strcmp(shown.paths[0], path) != 0;
+        if (content_is_gone(fd) && !is_moved_origin)
+            continue;
+        if (fd < 0 || found >= 0)
+            return fd < 0 ? fd : -EMLINK;
+        found = steal_fd(&fd);
+    }
+    return found < 0 ? found : steal_fd(&found);
 }
 
 struct name {
@@ -111,10 +119,25 @@ struct name {
 
 struct merge {
     struct listing *listing;
-    struct name *names; /* of the tree */
+    struct name *names; /* of all sides but the last */
     source_entry_fn *each;
     void *context;
 };
+
+static int add_name(struct merge *merge, const char *text, unsigned char type, ino_t ino)
+{
+    size_t length = strlen(text);
+    struct name *name = malloc(sizeof *name + length + 1);
+    if (!name)
+        return -ENOMEM;
+    *name = (struct name){.ino = ino, .type = type};
+    memcpy(name->text, text, length + 1);
+    HASH_ADD_KEYPTR(hh, merge->names, name->text, length, name);
+    if (name->hh.tbl)
+        return 0;
+    free(name);
+    return -ENOMEM;
+}
 
 static int collect(void *context, const char *text, unsigned char type, ino_t ino)
 {
@@ -132,17 +155,15 @@ static int collect(void *context, const char *text, unsigned char type, ino_t in
         known && fstatat(listing->tree, text, &real, AT_SYMLINK_NOFOLLOW) == 0 &&
         describe_copy(listing->layer, listing->tree, text, &real) == 0)
         ino = real.st_ino;
-    size_t length = strlen(text);
-    struct name *name = malloc(sizeof *name + length + 1);
-    if (!name)
-        return -ENOMEM;
-    *name = (struct name){.ino = ino, .type = whiteout ? DT_WHT : IFTODT(st.st_mode)};
-    memcpy(name->text, text, length + 1);
-    HASH_ADD_KEYPTR(hh, merge->names, name->text, length, name);
-    if (name->hh.tbl)
-        return 0;
-    free(name);
-    return -ENOMEM;
+    return add_name(merge, text, whiteout ? DT_WHT : IFTODT(st.st_mode), ino);
+}
+
+static int collect_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
+{
+    struct merge *merge = context;
+    struct name *name;
+    HASH_FIND_STR(merge->names, text, name);
+    return name ? 0 : add_name(merge, text, type, ino);
 }
 
 static int pass_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
@@ -164,8 +185,11 @@ static int list(struct listing *listing, bool locked, source_entry_fn *each, voi
         if (held)
             layer_unlock(&held);
     }
-    if (result == 0 && listing->host)
-        result = listing->host->ops->dir_list(listing->host, pass_uncovered, &merge);
+    for (size_t i = 0; result == 0 && i < listing->host_count; i++) {
+        struct source_dir *host = listing->hosts[i].dir;
+        bool is_last = i + 1 == listing->host_count;
+        result = host->ops->dir_list(host, is_last ? pass_uncovered : collect_uncovered, &merge);
+    }
     struct name *name = merge.names;
     HASH_CLEAR(hh, merge.names);
     for (struct name *next; name; name = next) {
@@ -193,7 +217,7 @@ int listing_check_empty(struct layer *layer, const struct place *place)
     /* Removing a directory needs no permission on it. */
     AS_SELF(layer);
     struct listing listing = {.layer = layer, .tree = place->kind == PLACE_TREE ? place->fd : -1};
-    int result = open_host_side(&listing, place);
+    int result = open_host_sides(&listing, place);
     bool shut = listing.tree >= 0 && !layer->is_root && (place->st.st_mode & 0500) != 0500;
     if (result == 0 && shut)
         result = intent_open_up(layer, place->path, place->fd, place->st.st_mode, 0500);
@@ -203,18 +227,32 @@ int listing_check_empty(struct layer *layer, const struct place *place)
     return intent_finish(layer, result);
 }
 
-static int stat_on_host(struct listing *listing, const char *name, struct source_file *file)
+static int stat_on_host(struct layer *layer, const struct host_side *side, const char *name,
+                        struct source_file *file)
 {
-    int result = listing->host->ops->dir_stat(listing->host, name, file);
+    int result = side->dir->ops->dir_stat(side->dir, name, file);
     file->borrowed = true;
     if (result < 0 || !has_other_names(&file->st))
         return result;
-    autofree char *path = content_join(listing->host_path, name);
-    autoclose int fd = path ? host_open(listing->layer, path, O_PATH, &file->st) : -ENOMEM;
+    autofree char *path = content_join(side->path, name);
+    autoclose int fd = path ? host_open(layer, path, O_PATH, &file->st) : -ENOMEM;
     autoclose int copy = -1;
-    result = fd < 0 ? fd : describe_linked(listing->layer, fd, &file->st, &copy);
+    result = fd < 0 ? fd : describe_linked(layer, fd, &file->st, &copy);
     file->borrowed = copy < 0;
     return result;
+}
+
+static int describe_in_tree(const struct listing *listing, const char *name, struct stat *st)
+{
+    if (format_is_whiteout(st->st_mode))
+        return -ENOENT;
+    int result = describe_copy(listing->layer, listing->tree, name, st);
+    if (result < 0 || !S_ISDIR(st->st_mode))
+        return result;
+    autofree char *path = content_join(listing->path, name);
+    if (path)
+        describe_shown(listing->layer, path, st);
+    return path ? 0 : -ENOMEM;
 }
 
 int listing_stat(struct source_dir *dir, const char *name, struct source_file *file)
@@ -224,11 +262,12 @@ int listing_stat(struct source_dir *dir, const char *name, struct source_file *f
     if (listing->tree >= 0) {
         file->borrowed = false;
         if (fstatat(listing->tree, name, &file->st, AT_SYMLINK_NOFOLLOW) == 0)
-            return format_is_whiteout(file->st.st_mode)
-                       ? -ENOENT
-                       : describe_copy(listing->layer, listing->tree, name, &file->st);
+            return describe_in_tree(listing, name, &file->st);
         if (errno != ENOENT)
             return -errno;
     }
-    return listing->host ? stat_on_host(listing, name, file) : -ENOENT;
+    int result = -ENOENT;
+    for (size_t i = 0; result == -ENOENT && i < listing->host_count; i++)
+        result = stat_on_host(listing->layer, &listing->hosts[i], name, file);
+    return result;
 }

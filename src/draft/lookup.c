@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "draft/internal.h"
 
 /* A directory of the tree, by the path that it has now. */
 struct known_dir {
     UT_hash_handle hh;
     struct known_origin *origin;
+    char *moved_from; /* its path on the host before it, or one above it, was moved; or NULL */
+    bool shows_moved_from, shows_own_path;
     char path[];
 };
 
@@ -85,14 +88,62 @@ static struct known_dir *find_dir(struct layer *layer, const char *path, size_t 
     return dir;
 }
 
-/* Looks for the directory that is the first `length` bytes of `path`. -ENODATA: not in the tree. */
+static void free_dir(struct known_dir **dir)
+{
+    if (*dir)
+        free((*dir)->moved_from);
+    free(*dir);
+}
+
+int lookup_directory_record(struct layer *layer, const char *path, struct origin *record)
+{
+    AS_SELF(layer);
+    int result = origin_read(layer->folders.base, origin_key(path), record, NULL);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    free(steal_pointer(&record->path));
+    return S_ISDIR(record->mode);
+}
+
+/* A directory that has no tag for the host's `path` shows it if nothing else has claimed it. */
+static int show_if_unclaimed(struct layer *layer, const char *path, bool *shows)
+{
+    struct origin record;
+    int claimed = *shows ? lookup_directory_record(layer, path, &record) : 1;
+    *shows = claimed == 0;
+    return claimed < 0 ? claimed : 0;
+}
+
+/* `parent` is NULL for the root. The review's scan.c comes to the same answer. */
+static int find_shown(struct layer *layer, const struct known_dir *parent, struct known_dir *dir)
+{
+    const char *origin = dir->origin ? dir->origin->origin.path : NULL;
+    dir->shows_own_path = true;
+    if (!parent || (origin && strcmp(origin, dir->path) == 0))
+        return 0;
+    dir->shows_own_path = parent->shows_own_path;
+    dir->shows_moved_from = origin || parent->shows_moved_from;
+    if (origin || parent->moved_from) {
+        dir->moved_from =
+            origin ? strdup(origin) : content_join(parent->moved_from, path_name(dir->path));
+        if (!dir->moved_from)
+            return -ENOMEM;
+    }
+    int result = origin ? 0 : show_if_unclaimed(layer, dir->moved_from, &dir->shows_moved_from);
+    return result ?: show_if_unclaimed(layer, dir->path, &dir->shows_own_path);
+}
+
+/*
+ * Moves *out on to its subdirectory that is the first `length` bytes of `path`, or from NULL to the
+ * root. -ENODATA if that is not in the tree.
+ */
 static int learn_dir(struct layer *layer, const char *path, size_t length, struct known_dir **out)
 {
     uint64_t hash = hash_keyed(layer->additions, path, length);
     _Atomic uint64_t *absent = &layer->absent[hash % ABSENT_SLOTS];
     if (!layer->is_writing && atomic_load_explicit(absent, memory_order_relaxed) == hash)
         return -ENODATA;
-    autofree struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
+    __attribute__((cleanup(free_dir))) struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
     if (!dir)
         return -ENOMEM;
     memcpy(dir->path, path, length);
@@ -107,17 +158,19 @@ static int learn_dir(struct layer *layer, const char *path, size_t length, struc
         return -errno;
     if (!S_ISDIR(st.st_mode))
         return format_is_whiteout(st.st_mode) ? -ENOENT : S_ISLNK(st.st_mode) ? -ELOOP : -ENOTDIR;
-    int result = lookup_origin(layer, fd, "", &st, &dir->origin);
+    int result = lookup_origin(layer, fd, "", &st, &dir->origin) ?: find_shown(layer, *out, dir);
     if (result < 0)
         return result;
+    struct known_dir *known;
     pthread_mutex_lock(&layer->tables);
-    HASH_FIND(hh, layer->dirs, path, length, *out);
-    if (!*out) {
+    HASH_FIND(hh, layer->dirs, path, length, known);
+    if (!known) {
         HASH_ADD_KEYPTR(hh, layer->dirs, dir->path, length, dir);
-        *out = dir->hh.tbl ? steal_pointer(&dir) : NULL;
+        known = dir->hh.tbl ? steal_pointer(&dir) : NULL;
     }
     pthread_mutex_unlock(&layer->tables);
-    return *out ? 0 : -ENOMEM;
+    *out = known ? known : *out;
+    return known ? 0 : -ENOMEM;
 }
 
 static size_t parent_length(const char *path, size_t length)
@@ -126,34 +179,114 @@ static size_t parent_length(const char *path, size_t length)
     return slash ? (size_t)(slash - path) : 0;
 }
 
+/*
+ * Goes down the tree to the directory that is the first `wanted` bytes of `path`. After a failure
+ * *dir is the last one on the way, or NULL.
+ */
+static int descend(struct layer *layer, const char *path, size_t wanted, struct known_dir **dir)
+{
+    size_t reached = wanted;
+    while (!(*dir = find_dir(layer, path, reached)) && reached > 0)
+        reached = parent_length(path, reached);
+    int result = *dir ? 0 : learn_dir(layer, path, 0, dir);
+    while (result == 0 && reached < wanted) {
+        reached += 1 + strcspn(path + reached + 1, "/");
+        result = learn_dir(layer, path, reached, dir);
+    }
+    return result;
+}
+
+/* Where `path`, at or below `dir`, was before `dir` moved. */
+static char *path_before_move(const struct known_dir *dir, const char *path)
+{
+    const char *rest = path + strlen(dir->path);
+    return content_join(dir->moved_from, rest + (*rest == '/'));
+}
+
+static bool host_lacks(struct layer *layer, const char *path)
+{
+    autoclose int fd = host_open(layer, path, O_PATH, NULL);
+    return content_is_gone(fd);
+}
+
 int place_locate(struct layer *layer, const char *path, struct place *place)
 {
     place_free(place);
     place->path = path;
-    size_t wanted = parent_length(path, strlen(path));
-    size_t reached = wanted;
     struct known_dir *dir;
-    while (!(dir = find_dir(layer, path, reached)) && reached > 0)
-        reached = parent_length(path, reached);
-    int result = dir ? 0 : learn_dir(layer, path, 0, &dir);
-    while (result == 0 && reached < wanted) {
-        size_t next = reached + 1 + strcspn(path + reached + 1, "/");
-        result = learn_dir(layer, path, next, &dir);
-        if (result == 0)
-            reached = next;
-    }
-    if (result < 0 && result != -ENODATA)
-        return result;
-    place->parent_in_tree = reached == wanted;
-    if (!dir || !dir->origin)
+    int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
+    if (!dir || (result < 0 && result != -ENODATA))
+        return error_value(result);
+    place->parent_in_tree = result == 0;
+    place->below_tree = strlen(path) - strlen(dir->path);
+    place->parent_is_made = result == 0 && !dir->origin;
+    if (!dir->shows_moved_from && !dir->shows_own_path)
         return place->parent_in_tree ? 0 : -ENOENT;
-    place->host_path = content_join(dir->origin->origin.path, path + reached + (reached > 0));
+    place->host_path = dir->shows_moved_from ? path_before_move(dir, path) : strdup(path);
+    place->shows_own_path = dir->shows_moved_from && dir->shows_own_path;
+    if (place->host_path && place->shows_own_path && !host_lacks(layer, path) &&
+        host_lacks(layer, place->host_path)) {
+        free(place->host_path);
+        place->host_path = strdup(path);
+        place->shows_own_path = false;
+    }
     return place->host_path ? 0 : -ENOMEM;
+}
+
+int shown_in_tree(struct layer *layer, const char *path, struct shown *shown)
+{
+    *shown = (struct shown){0};
+    struct known_dir *dir;
+    int result = descend(layer, path, strlen(path), &dir);
+    if (result < 0 || !dir)
+        return error_value(result);
+    shown->origin = dir->origin ? &dir->origin->origin : NULL;
+    if (dir->shows_moved_from)
+        shown->paths[shown->count++] = dir->moved_from;
+    if (dir->shows_own_path)
+        shown->paths[shown->count++] = dir->path;
+    return 0;
+}
+
+int shown_at(struct layer *layer, const struct place *place, struct shown *shown)
+{
+    *shown = (struct shown){{place->host_path, place->path}, place->shows_own_path ? 2 : 1};
+    if (!place_exists(place) || !S_ISDIR(place->st.st_mode))
+        return place_exists(place) ? -ENOTDIR : -ENOENT;
+    return place->kind == PLACE_TREE ? shown_in_tree(layer, place->path, shown) : 0;
+}
+
+int draft_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
+{
+    struct layer *layer = (struct layer *)draft;
+    HOLD(layer, false);
+    *before = NULL;
+    struct known_dir *dir;
+    int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
+    if (result == 0 && is_dir) {
+        result = descend(layer, path, strlen(path), &dir);
+        /* A directory that cannot be searched still lists its names. */
+        result = result == -EACCES ? 0 : result;
+    }
+    if (!dir || (result < 0 && result != -ENODATA && !content_is_gone(result)))
+        return error_value(result);
+    return !dir->moved_from || (*before = path_before_move(dir, path)) ? 0 : -ENOMEM;
 }
 
 int place_find(struct layer *layer, const char *path, struct place *place)
 {
     return place_locate(layer, path, place) ?: place_open(layer, place);
+}
+
+/* The host may have a file or a symlink where the tree has a directory. Then nothing of it shows.
+ */
+static bool lacks_counterpart(struct layer *layer, const struct place *place)
+{
+    if (place->parent_in_tree || !place->host_path)
+        return place->parent_in_tree;
+    autofree char *dir = strndup(place->host_path, strlen(place->host_path) - place->below_tree);
+    autoclose int fd = dir ? host_open(layer, dir, O_PATH | O_DIRECTORY, NULL) : -ENOMEM;
+    return content_is_gone(fd);
 }
 
 int place_open(struct layer *layer, struct place *place)
@@ -171,9 +304,8 @@ int place_open(struct layer *layer, struct place *place)
     }
     if (fd == -ENOENT && place->host_path)
         fd = host_open(layer, place->host_path, O_PATH, &place->st);
-    /* The host may have put a file or a symlink where a directory of the tree came from. */
     if (fd < 0)
-        return fd == -ENOENT || (place->parent_in_tree && content_is_gone(fd)) ? 0 : fd;
+        return fd == -ENOENT || (content_is_gone(fd) && lacks_counterpart(layer, place)) ? 0 : fd;
     place->fd = fd;
     place->kind = PLACE_HOST;
     return 0;
@@ -183,8 +315,7 @@ bool place_covers_host(struct layer *layer, const struct place *place)
 {
     if (place->kind != PLACE_TREE || !place->host_path)
         return place->kind == PLACE_HOST || place->kind == PLACE_WHITEOUT;
-    autoclose int fd = host_open(layer, place->host_path, O_PATH, NULL);
-    if (!content_is_gone(fd))
+    if (!host_lacks(layer, place->host_path))
         return true;
     /* The host may be between the two steps of a save. */
     AS_SELF(layer);
@@ -206,13 +337,13 @@ void lookup_forget_dir(struct layer *layer, const char *path)
         HASH_FIND(hh, layer->dirs, path, strlen(path), dir);
         if (dir)
             HASH_DEL(layer->dirs, dir);
-        free(dir);
+        free_dir(&dir);
         return;
     }
     HASH_CLEAR(hh, layer->dirs);
     for (struct known_dir *next; dir; dir = next) {
         next = dir->hh.next;
-        free(dir);
+        free_dir(&dir);
     }
 }
 
