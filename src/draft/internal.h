@@ -50,7 +50,7 @@ struct layer {
     struct buffer intents; /* as stored; under the write lock */
     bool is_writing;       /* the lock is held for writing */
     bool held;
-    atomic_bool changed;
+    atomic_bool changed, has_moved_directory;
     _Atomic uint64_t serial;
     _Atomic uint64_t plain[PLAIN_SLOTS]; /* inodes of the tree that are known to have no tag */
 

@@ -36,6 +36,8 @@ struct source *draft_open(struct source *host, const struct draft_options *optio
  */
 must_check int draft_path_before_move(struct source *draft, const char *path, bool is_dir,
                                       char **before);
+/* False if no directory that the session has moved was used since the draft was opened. */
+bool draft_has_moved_directory(struct source *draft);
 
 /*
  * fstat() as the session sees it, for a descriptor from this draft that is not borrowed. The real

@@ -121,6 +121,8 @@ static int find_shown(struct layer *layer, const struct known_dir *parent, struc
     dir->shows_own_path = true;
     if (!parent || (origin && strcmp(origin, dir->path) == 0))
         return 0;
+    if (origin)
+        layer->has_moved_directory = true;
     dir->shows_own_path = parent->shows_own_path;
     dir->shows_moved_from = origin || parent->shows_moved_from;
     if (origin || parent->moved_from) {
@@ -271,6 +273,11 @@ int draft_path_before_move(struct source *draft, const char *path, bool is_dir, 
     if (!dir || (result < 0 && result != -ENODATA && !content_is_gone(result)))
         return error_value(result);
     return !dir->moved_from || (*before = path_before_move(dir, path)) ? 0 : -ENOMEM;
+}
+
+bool draft_has_moved_directory(struct source *draft)
+{
+    return ((struct layer *)draft)->has_moved_directory;
 }
 
 int place_find(struct layer *layer, const char *path, struct place *place)

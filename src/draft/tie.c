@@ -56,6 +56,8 @@ int tie_before_move(struct layer *layer, const struct place *place)
         if (result > 0 && has_one)
             return -EXDEV;
     }
+    if (shown.origin || record.path)
+        layer->has_moved_directory = true;
     if (result < 0 || !record.path)
         return result < 0 ? result : 0;
     autofree char *path = record.path = strdup(record.path);

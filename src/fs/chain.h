@@ -20,8 +20,6 @@ struct chain_table {
     size_t count;
 };
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
 void chain_add(struct chain_table *table, struct chain_link *item);
 void chain_remove(struct chain_table *table, struct chain_link *item);
 /* The first item that may have this hash; follow `next` for the others. */

@@ -26,7 +26,8 @@ struct connection {
     atomic_bool has_ended;
     atomic_uint stuck_threads; /* that wait for a stalled source */
     _Atomic uint64_t requests;
-    _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
+    _Atomic uint64_t directories_made; /* counts the nodes of directories */
+    _Atomic int64_t unwatched_until;   /* when the last cache entry without a watch runs out */
 
     /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
     pthread_mutex_t lock;

@@ -60,8 +60,7 @@ static int compare_entry(void *context, const char *name, unsigned char type, in
         if (judge_step(survey->judge, survey->at.before, name, flags, &before, &below.before) < 0 ||
             judge_step(survey->judge, survey->at.after, name, flags, &after, &below.after) < 0)
             return -ENOMEM;
-        if (before.level != after.level || before.pinned || after.pinned ||
-            (type == DT_LNK && after.above_rule))
+        if (!verdict_survives_move(before, after, type == DT_LNK))
             return -EACCES;
     }
     if (type != DT_DIR || below.before == below.after)

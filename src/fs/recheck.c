@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "draft/layer.h"
 #include "fs/handle.h"
 #include "fs/notify.h"
 #include "fs/placeholders.h"
@@ -48,7 +49,7 @@ static void check_self(struct recheck *recheck)
         drop_attributes(recheck, dir);
 }
 
-void recheck_finish(struct recheck *recheck)
+static void leave_directory(struct recheck *recheck)
 {
     if (recheck->held.node && recheck->is_changed)
         check_self(recheck);
@@ -64,7 +65,7 @@ static void turn_to(struct recheck *recheck, struct node *dir)
 {
     if (recheck->held.node == dir && recheck->looks < LOOKS_PER_TURN)
         return;
-    recheck_finish(recheck);
+    leave_directory(recheck);
     struct connection *connection = recheck->connection;
     recheck->call = call_begin_unasked(connection);
     pthread_mutex_lock(&connection->lock);
@@ -152,6 +153,10 @@ static void check_name(struct recheck *recheck, const char *name, uint32_t mask)
     bool is_stale = !is_same || check_file(recheck, node, mask, &st);
     /* After any other failure it may well be there still. */
     bool is_gone = !is_same && (result == 0 || result == -ENOENT);
+    /* The draft's own directory stays when the host's comes or goes, but what shows in it not. */
+    recheck->is_rearranged |= result == 0 && S_ISDIR(st.st_mode) && (mask & IN_ISDIR) &&
+                              (mask & (APPEARS | IN_MOVED_FROM)) && node->is_dir && spot.volume &&
+                              spot.volume->draft_dir;
     if (is_gone && node_child(connection, dir, name) == node)
         node_unname(connection, dir, name);
     pthread_mutex_unlock(&connection->lock);
@@ -244,6 +249,10 @@ void recheck_notice(struct recheck *recheck, const struct notice *notice)
         autoheld struct held dir = {connection, ((struct node **)dirs.data)[i]};
         turn_to(recheck, dir.node);
         recheck->is_changed |= !*notice->name || (notice->mask & (APPEARS | IN_DELETE | IN_MOVE));
+        const struct volume *volume = dir.node->volume;
+        /* It may be, or hold, the origin of a directory that was moved in the draft. */
+        if ((notice->mask & IN_MOVE_SELF) && volume && volume->draft_dir && volume->source)
+            recheck->is_rearranged |= draft_has_moved_directory(volume->source);
         if (notice->mask & IN_IGNORED)
             retire(recheck, dir.node);
         else if (*notice->name)
@@ -308,7 +317,8 @@ static void adopt_directory(struct connection *connection, struct node *dir)
 
 void recheck_all(struct recheck *recheck, unsigned sweep)
 {
-    recheck_finish(recheck);
+    leave_directory(recheck);
+    recheck->is_rearranged = false;
     struct connection *connection = recheck->connection;
     struct inventory inventory = {0};
     take_inventory(connection, &inventory);
@@ -333,4 +343,11 @@ void recheck_all(struct recheck *recheck, unsigned sweep)
     }
     buffer_free(&inventory.items);
     buffer_free(&inventory.names);
+}
+
+void recheck_finish(struct recheck *recheck)
+{
+    if (recheck->is_rearranged)
+        recheck_all(recheck, SWEEP_CHECK);
+    leave_directory(recheck);
 }

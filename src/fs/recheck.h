@@ -11,6 +11,7 @@ struct recheck {
     struct connection *connection;
     struct buffer names;    /* messages (fs/notify.h) that are worth repeating */
     struct buffer contents; /* and those that are not */
+    bool is_rearranged;     /* other host directories than before may show in those of a draft */
     bool failed;            /* for want of memory, something was not compared */
 
     /* The directory at hand. */
@@ -25,5 +26,5 @@ struct recheck {
 void recheck_notice(struct recheck *recheck, const struct notice *notice);
 /* `sweep` has bits of enum sweep. */
 void recheck_all(struct recheck *recheck, unsigned sweep);
-/* Gives up the session's lock, which the two above may keep. */
+/* Does what the notices have left, and gives up the session's lock, which those two may keep. */
 void recheck_finish(struct recheck *recheck);

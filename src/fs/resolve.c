@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "draft/layer.h"
@@ -29,9 +30,9 @@ static int judge_node(const struct call *call, const struct node *node, const st
                       struct spot *spot)
 {
     if (!alias || !alias->dir)
-        return spot_judge(call, NULL, "", node->is_dir, spot);
+        return spot_judge_name(call, NULL, "", node->is_dir, spot);
     const struct spot dir = outline(alias->dir);
-    return spot_judge(call, &dir, alias->name, node->is_dir, spot);
+    return spot_judge_name(call, &dir, alias->name, node->is_dir, spot);
 }
 
 /* Brings the verdicts of a directory and of those above it up to date. */
@@ -96,8 +97,9 @@ static int build_path(const struct node *node, const struct alias *alias, char *
     return 0;
 }
 
-int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
-                  struct spot *spot)
+/* With the connection's lock. The verdict is complete only after spot_judge_origin(). */
+static int follow_alias(const struct call *call, struct node *node, const struct alias *alias,
+                        struct spot *spot)
 {
     spot_free(spot);
     *spot = (struct spot){
@@ -124,10 +126,18 @@ int resolve_alias(const struct call *call, struct node *node, const struct alias
     return 0;
 }
 
+int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
+                  struct spot *spot)
+{
+    return follow_alias(call, node, alias, spot) ?: spot_judge_origin(call, spot);
+}
+
 int resolve_spot(const struct call *call, struct node *node, struct spot *spot)
 {
-    HOLD(&call->connection->lock);
-    return resolve_alias(call, node, node->names, spot);
+    pthread_mutex_lock(&call->connection->lock);
+    int result = follow_alias(call, node, node->names, spot);
+    pthread_mutex_unlock(&call->connection->lock);
+    return result ?: spot_judge_origin(call, spot);
 }
 
 /* A node's number is fixed unless it is the root of a volume, which follows the host. */
@@ -155,7 +165,7 @@ static int watch_source(const struct call *call, struct node *dir, struct spot *
     if (volume->draft_dir) {
         close_fd(&fd);
         fd = volume->source->ops->open_host_dir(volume->source, spot->path);
-        /* Only the session itself can change a directory that its draft has made. */
+        /* If the host makes the directory that would show here, the parent's watch reports it. */
         *trust = fd == -ENODATA ? TRUST_WATCHED : TRUST_BRIEF;
         spot->folds = volume->traits.folds;
         if (fd < 0 || fstat(fd, &host) < 0)
@@ -185,6 +195,9 @@ int resolve_prepare(const struct call *call, struct node *dir, struct spot *spot
             return result;
     }
     HOLD(&call->connection->lock);
+    const struct node *parent = parent_of(dir);
+    if (parent && spot->volume && spot->volume->draft_dir && !spot->is_top)
+        trust = MIN(trust, parent->directory->trust);
     dir->directory->trust = trust;
     dir->directory->folds = spot->folds;
     dir->directory->is_prepared = true;
@@ -194,9 +207,11 @@ int resolve_prepare(const struct call *call, struct node *dir, struct spot *spot
 int resolve_dir(const struct call *call, struct node *dir, struct spot *spot)
 {
     pthread_mutex_lock(&call->connection->lock);
-    int result = dir->is_dir ? resolve_alias(call, dir, dir->names, spot) : -ENOTDIR;
+    int result = dir->is_dir ? follow_alias(call, dir, dir->names, spot) : -ENOTDIR;
     bool is_prepared = result < 0 || dir->directory->is_prepared;
     pthread_mutex_unlock(&call->connection->lock);
+    if (result < 0 || (result = spot_judge_origin(call, spot)) < 0)
+        return result;
     return is_prepared || spot->verdict.level == VERDICT_HIDE ? result
                                                               : resolve_prepare(call, dir, spot);
 }
@@ -214,7 +229,7 @@ int resolve_describe(const struct volume *volume, int fd, struct source_file *fi
     return fstat(fd, &file->st) < 0 ? -errno : 0;
 }
 
-/* -ENODATA after the last name. */
+/* Like follow_alias(). -ENODATA after the last name. */
 static int resolve_nth(const struct call *call, struct node *node, unsigned nth, struct spot *spot)
 {
     HOLD(&call->connection->lock);
@@ -223,7 +238,7 @@ static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
         alias = alias->next;
     if (!alias && (nth > 0 || node != call->connection->root))
         return -ENODATA;
-    return resolve_alias(call, node, alias, spot);
+    return follow_alias(call, node, alias, spot);
 }
 
 /* A host that saves by rename would otherwise make every open race with it. */
@@ -294,7 +309,8 @@ int resolve_open(const struct call *call, struct node *node, enum need need, con
             return result == -ESTALE && is_barred ? -EACCES : result;
         }
         if (result == 0)
-            result = open_by_name(call, node, need, action, flags, target);
+            result = spot_judge_origin(call, &target->spot)
+                         ?: open_by_name(call, node, need, action, flags, target);
         if (result == -EACCES && spot_permit(call, &target->spot, need, NULL) == 0) {
             is_barred = true;
             result = -ESTALE;

@@ -5,7 +5,7 @@
 
 /* -ESTALE if no name leads to it any more, which makes the kernel look the path up again. */
 must_check int resolve_spot(const struct call *call, struct node *node, struct spot *spot);
-/* The same with the connection's lock held, for one of its names. */
+/* The same for one of its names, with the connection's lock and the session's write lock held. */
 must_check int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
                              struct spot *spot);
 

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/path.h"
+#include "draft/layer.h"
 #include "fs/charge.h"
 #include "fs/placeholders.h"
 #include "fs/places.h"
@@ -14,6 +15,7 @@ void spot_free(struct spot *spot)
 {
     free(spot->path);
     free(spot->place);
+    free(spot->origin);
     *spot = (struct spot){0};
 }
 
@@ -91,8 +93,8 @@ static enum verdict_level level_without_policy(const struct spot *spot)
     return spot->volume->kind == VOLUME_INBOX ? VERDICT_READ : VERDICT_WRITE;
 }
 
-int spot_judge(const struct call *call, const struct spot *dir, const char *name, bool is_dir,
-               struct spot *child)
+int spot_judge_name(const struct call *call, const struct spot *dir, const char *name, bool is_dir,
+                    struct spot *child)
 {
     const struct volume *volume = child->volume;
     child->is_dir = is_dir;
@@ -120,6 +122,40 @@ int spot_judge(const struct call *call, const struct spot *dir, const char *name
         child->verdict.level = VERDICT_HIDE;
     child->verdict.pinned |= child->place != NULL;
     return result;
+}
+
+static unsigned judge_flags(const struct spot *spot)
+{
+    return (spot->is_dir ? JUDGE_DIR : 0) | (spot->in_folding_dir ? JUDGE_FOLD : 0);
+}
+
+int spot_judge_origin(const struct call *call, struct spot *spot)
+{
+    const struct volume *volume = spot->volume;
+    struct judge *judge = spot_judge_of(call->session, volume);
+    free(steal_pointer(&spot->origin));
+    if (!volume || !volume->draft_dir || !volume->source || !judge || spot->is_top)
+        return 0;
+    autofree char *before = NULL;
+    int result = draft_path_before_move(volume->source, spot->path, spot->is_dir, &before);
+    if (result < 0 || !before)
+        return result;
+    autofree char *origin = path_join(volume->path, before);
+    if (!origin)
+        return -ENOMEM;
+    struct verdict verdict = judge_path(judge, origin, judge_flags(spot));
+    spot->verdict.pinned |= verdict.pinned;
+    if (verdict.level > spot->verdict.level) {
+        spot->verdict.level = verdict.level;
+        spot->origin = steal_pointer(&origin);
+    }
+    return 0;
+}
+
+int spot_judge(const struct call *call, const struct spot *dir, const char *name, bool is_dir,
+               struct spot *child)
+{
+    return spot_judge_name(call, dir, name, is_dir, child) ?: spot_judge_origin(call, child);
 }
 
 char *spot_name(const struct spot *spot)
@@ -174,7 +210,8 @@ static void record_verdict(const struct call *call, const struct spot *spot, boo
 {
     const struct volume *volume = spot->volume;
     struct judge *judge = spot_judge_of(call->session, volume);
-    autofree char *name = spot_name(spot);
+    /* An approval has to name the path that the rule is about. */
+    autofree char *name = spot->origin ? strdup(spot->origin) : spot_name(spot);
     struct explanation why = {.reason = "not allowed: the session's profile is gone"};
     if (volume && volume->kind == VOLUME_INBOX)
         strcpy(why.reason, "not allowed: an inbox is read-only");
@@ -182,9 +219,7 @@ static void record_verdict(const struct call *call, const struct spot *spot, boo
         strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
                            "also those that git tracks");
     else if (judge && name)
-        judge_explain(judge, name,
-                      (spot->is_dir ? JUDGE_DIR : 0) | (spot->in_folding_dir ? JUDGE_FOLD : 0),
-                      write, &why);
+        judge_explain(judge, name, judge_flags(spot), write, &why);
     enum verdict_level level = spot->verdict.level;
     enum audit_kind kind = level == VERDICT_HIDE  ? AUDIT_HIDDEN
                            : level == VERDICT_ASK ? AUDIT_ASKED
@@ -266,6 +301,7 @@ int spot_look(const struct call *call, struct spot *spot, struct source_dir *dir
     if (placeholders_path(spot))
         return placeholders_look(call, spot, st);
     const struct volume *volume = spot->volume;
+    spot->looked_at = call->connection->directories_made;
     int result = volume ? stat_in_source(spot, dir, st) : -ENOENT;
     if (!spot->place)
         return result;

@@ -20,6 +20,8 @@ struct spot {
     bool is_dir;           /* what it was judged as */
     bool in_folding_dir;
     struct verdict verdict;
+    char *origin;       /* the session's name for where a draft borrows it, if that is stricter */
+    uint64_t looked_at; /* the connection's `directories_made` before spot_look() */
 
     /* Only for a directory. */
     const struct judge_state *state; /* NULL where no policy applies */
@@ -38,9 +40,19 @@ enum need {
 /* Where `name` in `dir` is. Its verdict is HIDE until spot_judge(). */
 must_check int spot_child(const struct call *call, const struct spot *dir, const char *name,
                           struct spot *child);
-/* Sets the verdict and state. `dir` is NULL for the root of a view. */
+/* Sets the verdict and state. `dir` is NULL for the root of a view. It takes the two steps below.
+ */
 must_check int spot_judge(const struct call *call, const struct spot *dir, const char *name,
                           bool is_dir, struct spot *child);
+/* By the path that the session uses. It does no I/O. */
+must_check int spot_judge_name(const struct call *call, const struct spot *dir, const char *name,
+                               bool is_dir, struct spot *child);
+/*
+ * A directory that was renamed in a draft shows what the host has under its old name, also files
+ * that the host puts there after the rename was checked. So the stricter of the verdicts on the two
+ * paths holds, whether or not a file is there. This may read the draft.
+ */
+must_check int spot_judge_origin(const struct call *call, struct spot *spot);
 /* The judge that rules a spot; NULL if there is none. */
 struct judge *spot_judge_of(const struct session *session, const struct volume *volume);
 

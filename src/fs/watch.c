@@ -12,7 +12,8 @@
 enum {
     /* Sleeping between reads lets the kernel merge repeats, and costs a busy writer no wake-ups. */
     BATCH_US = 10000,
-    EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE,
+    EVENTS =
+        IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF,
 };
 
 /* The kernel gives one number to a directory, however many connections ask. */

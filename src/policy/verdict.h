@@ -22,6 +22,13 @@ struct verdict {
     bool above_rule;
 };
 
+/* Whether a file may be carried along by a directory's rename, given the verdicts at both paths. */
+static inline bool verdict_survives_move(struct verdict before, struct verdict after, bool is_link)
+{
+    return before.level == after.level && !before.pinned && !after.pinned &&
+           !(is_link && after.above_rule);
+}
+
 struct judge_settings {
     const char *session; /* its name, for explanations */
     const char *profile;
