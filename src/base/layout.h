@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define LAYOUT_DAEMON_SOCKET "daemon.sock"
+#define LAYOUT_RECOVERED "recovered" /* files that an undone `apply` could not put back */
 #define LAYOUT_POLICY_SNAPSHOT "policy.snapshot"
 
 /* sessions/ID/PART: "home", "runs/NAME/inbox", or "" for all that the session stores. */

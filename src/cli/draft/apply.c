@@ -15,8 +15,8 @@ static size_t count_real(const struct overlay *overlay, enum fate fate)
     size_t count = 0;
     EACH_CHANGE (change, overlay) {
         const struct change *next = change->hh.next;
-        bool has_content =
-            next && next->parent == change && !change->shows_host && !side_is_blob(&change->draft);
+        bool has_content = next && next->parent == change && !side_is_blob(&change->draft) &&
+                           !(change->shows_host && side_is_dir(&change->base));
         count += change->fate == fate && !change->to && !has_content && change_is_real(change) != 0;
     }
     return count;

@@ -7,17 +7,19 @@
 
 struct entry listing_entry(const struct change *change)
 {
-    const struct change *old = change->from ? change->from : change;
+    const struct change *old = change->from           ? change->from
+                               : change->guessed_from ? change->guessed_from
+                                                      : change;
     if (!change->conflict)
-        return (struct entry){change, &old->host, &change->result, old->path};
+        return (struct entry){change, &old->host, &change->result, old->path, old != change};
     return (struct entry){change, old->base.where == SIDE_LOST ? &old->host : &old->base,
-                          &change->draft, old->path};
+                          &change->draft, old->path, old != change};
 }
 
 /* A directory that comes or goes with its content goes without saying, unless its mode is odd. */
 bool listing_shows(const struct change *change)
 {
-    if (change->conflict || !change->acts || change->to)
+    if (change->conflict || !change->acts || change->to || change->guessed_to)
         return change->conflict;
     if (!change->has_acting_child || (side_exists(&change->host) && side_exists(&change->result)))
         return true;

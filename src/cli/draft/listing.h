@@ -22,6 +22,7 @@ struct entry {
     const struct change *change;
     const struct side *old, *new;
     const char *old_path; /* differs from the change's for a rename */
+    bool is_rename;
 };
 
 /* listing.c */

@@ -188,7 +188,7 @@ static int print_pair(const struct output *out, const struct entry *entry, const
     PAIR(pair, old, new);
     int result = old || new ? pair_load(&pair, !out->terminal) : 0;
     if (result < 0 || (!old && !new) ||
-        (pair.same && !entry->change->from && side_git_mode(old) == side_git_mode(new)))
+        (pair.same && !entry->is_rename && side_git_mode(old) == side_git_mode(new)))
         return result;
     autofree char *old_path = patch_path(overlay, entry->old_path);
     autofree char *new_path = patch_path(overlay, entry->change->path);
@@ -224,7 +224,7 @@ int patch_print(const struct output *out, const struct overlay *overlay, struct 
 static bool is_omitted(const struct entry *entry)
 {
     const struct side *old = entry->old, *new = entry->new;
-    if (side_is_blob(new) && old->size + new->size > CONTENT_MAX && !entry->change->from)
+    if (side_is_blob(new) && old->size + new->size > CONTENT_MAX && !entry->is_rename)
         return true;
     if (side_is_dir(new))
         return !entry->change->has_acting_child || side_is_dir(old) || (S_IWOTH & new->mode);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cli/session_judge.h"
 #include "draft/review/branch.h"
 #include "draft/review/transaction.h"
 
@@ -11,20 +12,38 @@ enum {
     FREEZE_MS = 2000,
 };
 
+/* By the policy on disk, which is what the session's next command will be judged by. */
+static struct judge *find_judge(struct review *review, struct error *err)
+{
+    struct subject *subject = container_of(review, struct subject, review);
+    struct policy *policy =
+        subject->judge ? NULL : workspace_load_policy(client_workspace(subject->client), err);
+    struct allow_list narrowed = {0};
+    if (policy)
+        subject->judge = session_judge_new(
+            policy, review->session, json_string_value(json_object_get(subject->stored, "profile")),
+            subject->stored, &narrowed, err);
+    allow_list_free(&narrowed);
+    policy_unref(policy);
+    return subject->judge;
+}
+
 static int find_session(struct subject *subject, const char *name, struct error *err)
 {
     json_t *request = json_pack("{ss so}", "op", "session.list", "session", json_text(name));
     autojson json_t *result = client_call_afresh(subject->client, request, err);
     if (!result)
         return -err->number;
-    const json_t *item = json_array_get(json_object_get(result, "items"), 0);
+    const json_t *item = subject->stored =
+        json_incref(json_array_get(json_object_get(result, "items"), 0));
     if (!json_is_true(json_object_get(item, "draft")))
         return error_set(err, EINVAL,
                          "session %s has no draft: its changes go straight to the source; start "
                          "one with sbxfs run --draft",
                          name);
-    subject->review = (struct review){client_workspace(subject->client)->dir, name,
-                                      (uint64_t)json_integer_value(json_object_get(item, "id"))};
+    subject->review =
+        (struct review){client_workspace(subject->client)->dir, name,
+                        (uint64_t)json_integer_value(json_object_get(item, "id")), find_judge};
     return 0;
 }
 
@@ -73,8 +92,8 @@ int subject_recover(const char *workspace, struct error *err)
      */
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
     bool frozen = daemon && freeze_patiently(daemon, journal.id, NULL) == 0;
-    bool done = journal.stage == STAGE_DONE;
     result = transaction_settle(&journal, err);
+    bool done = journal.stage == STAGE_DONE;
     if (frozen)
         thaw(daemon, workspace, journal.id);
     else
@@ -132,6 +151,8 @@ void subject_close(struct subject *subject)
     if (subject->lock >= 0)
         transaction_sweep(review->workspace, review->id);
     close_fd(&subject->lock);
+    judge_free(subject->judge);
+    json_decref(subject->stored);
     client_close(subject->client);
 }
 
@@ -141,7 +162,11 @@ int subject_read(struct subject *subject, bool for_discard, struct error *err)
     review_close(review);
     int result = review_open(review, err) ?: review_scan(review, err);
     result = result ?: review_choose(review, subject->paths, for_discard, err);
-    return result < 0 || for_discard ? result : review_resolve(review, err);
+    if (result < 0 || for_discard || (result = review_resolve(review, err)) < 0)
+        return result;
+    EACH_OVERLAY (overlay, review)
+        rename_guess_by_content(overlay);
+    return 0;
 }
 
 /* Relative to the source; if the draft has several, with the mount's path before it. */
@@ -174,15 +199,30 @@ static bool is_left_out(const struct change *change, enum fate fate)
     return change && change->fate == fate && change->asked && change_is_candidate(change);
 }
 
+static bool is_ignored(const struct change *change)
+{
+    return is_left_out(change, FATE_IGNORED);
+}
+
+static bool is_special(const struct change *change)
+{
+    return is_left_out(change, FATE_SPECIAL);
+}
+
+static bool is_left_behind(const struct change *change)
+{
+    return change && change->is_left_behind && change->parent->fate == FATE_CHOSEN;
+}
+
 /* A directory stands for all that is in it. */
-static void report_fate(const struct review *review, enum fate fate, const char *why)
+static void report_each(const struct review *review, bool (*applies)(const struct change *),
+                        const char *why)
 {
     autobuffer struct buffer examples = {0};
     size_t count = 0;
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            if (!is_left_out(change, fate) || is_left_out(change->parent, fate) ||
-                ++count > EXAMPLES_MAX)
+            if (!applies(change) || applies(change->parent) || ++count > EXAMPLES_MAX)
                 continue;
             buffer_puts(&examples, count > 1 ? ", " : "");
             put_name(&examples, review, change);
@@ -210,6 +250,7 @@ void subject_report_left_out(const struct subject *subject)
                review->session);
     else if (git)
         report("left out: .git");
-    report_fate(review, FATE_IGNORED, "as git ignores them (name one to take it)");
-    report_fate(review, FATE_SPECIAL, "as FIFOs and sockets");
+    report_each(review, is_ignored, "as git ignores them (name one to take it)");
+    report_each(review, is_special, "as FIFOs and sockets");
+    report_each(review, is_left_behind, "as other rules would hold in the renamed directory");
 }

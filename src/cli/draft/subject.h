@@ -11,6 +11,8 @@ struct subject {
     struct daemon_client *daemon;
     int lock;
     char *const *paths;
+    json_t *stored;      /* its item of session.list */
+    struct judge *judge; /* NULL until the review asks for it */
     struct review review;
 };
 

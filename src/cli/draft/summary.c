@@ -15,7 +15,7 @@ enum {
 
 static char status_of(const struct entry *entry)
 {
-    if (entry->change->from)
+    if (entry->is_rename)
         return 'R';
     if (!side_exists(entry->old) || !side_exists(entry->new))
         return side_exists(entry->new) ? 'A' : 'D';
@@ -27,7 +27,7 @@ static const char *name_of(struct buffer *name, const struct entry *entry, const
 {
     const char *path = entry->change->path;
     buffer_truncate(name, 0);
-    if (entry->change->from) {
+    if (entry->is_rename) {
         listing_quote(name, "", entry->old_path, false);
         buffer_puts(name, between);
     }
@@ -159,7 +159,7 @@ static json_t *row_json(const struct row *row)
     return json_pack("{so so so so ss# so so sb sI sI ss? ss?}", "mount",
                      json_text(manifest->mount_path), "source", json_text(manifest->host_dir),
                      "path", json_text(change->path), "from",
-                     json_text(change->from ? entry->old_path : NULL), "status",
+                     json_text(entry->is_rename ? entry->old_path : NULL), "status",
                      (char[]){status_of(entry)}, 1, "old_mode", mode_json(entry->old), "new_mode",
                      mode_json(entry->new), "binary", row->counts.binary, "added",
                      (json_int_t)row->counts.added, "removed", (json_int_t)row->counts.removed,

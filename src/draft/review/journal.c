@@ -125,6 +125,7 @@ int journal_load(struct journal *journal, struct error *err)
     int result = path ? file_read(AT_FDCWD, path, SIZE_MAX / 2, &journal->text) : -ENOMEM;
     if (result < 0)
         return error_system(err, result, "cannot read %s/" DRAFT_JOURNAL, journal->workspace);
+    journal->is_recovered = true;
     result = journal_parse(journal);
     if (result == -EPROTO)
         return error_set(err, result,

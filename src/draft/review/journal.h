@@ -10,6 +10,9 @@
 #include "base/error.h"
 #include "base/text.h"
 
+/* In a session's folder: the work in progress that the journal refers to. */
+#define DRAFT_SCRATCH "review"
+
 enum {
     JOURNAL_VERSION = 1
 };
@@ -39,6 +42,7 @@ struct journal {
     uint64_t token;      /* makes the names of temporary files unique */
     struct buffer steps; /* of struct step: a directory's before those of its content */
     struct buffer text;  /* what a loaded journal's strings point into */
+    bool is_recovered;   /* its writer was killed, so anything may have happened since */
 };
 
 static inline size_t journal_count(const struct journal *journal)

@@ -76,6 +76,7 @@ static int merge(struct change *change, const struct side *base, const struct si
     int result = host_is_old < 0 ? host_is_old : draft_is_old < 0 ? draft_is_old : agree;
     if (result < 0)
         return result;
+    change->is_merged = !host_is_old && !agree;
     if (draft_is_old) {
         merged = *host;
     } else if (!host_is_old && !agree) {
@@ -121,6 +122,9 @@ static int resolve_alone(struct change *change)
 static int resolve(struct change *change)
 {
     struct change *from = change->from;
+    if (change->has_lost_origin)
+        return conflict(change,
+                        "the draft renamed it, and the host renamed or removed the original");
     if (change->to)
         return 0;
     if (!from)
@@ -176,7 +180,6 @@ static int spare_directory(struct change *change)
 
 static int resolve_overlay(struct overlay *overlay, struct error *err)
 {
-    rename_pair_by_content(overlay);
     EACH_CHANGE (change, overlay) {
         change->result = change->host;
         /* A directory moves file by file, and a name that the host has taken is a case apart. */
@@ -208,5 +211,6 @@ int review_resolve(struct review *review, struct error *err)
     int result = 0;
     EACH_OVERLAY (overlay, review)
         result = result ?: resolve_overlay(overlay, err);
+    review->is_resolved = result == 0;
     return result;
 }

@@ -14,8 +14,7 @@ static bool needs_copy(const struct change *change)
 {
     if (!change->covered || change->draft.where != SIDE_HOST)
         return false;
-    return change_stays(change) ||
-           change_stays(overlay_find(change->overlay, change->source, strlen(change->source)));
+    return change_stays(change) || change_stays(change_source(change));
 }
 
 static struct source *open_layer(const struct review *review, const struct overlay *overlay,
@@ -76,9 +75,7 @@ static int keep_shared(const struct building *building, const struct change *cha
 
 static int keep_shared_copy(const struct building *building, const struct change *change)
 {
-    const struct change *source =
-        change->source ? overlay_find(change->overlay, change->source, strlen(change->source))
-                       : NULL;
+    const struct change *source = change_source(change);
     if (!source || !source->origin.path || source->origin.nlink < 2 || !change_stays(source))
         return 0;
     struct short_name folder = origin_links_name(&source->origin);
@@ -92,6 +89,12 @@ static int keep_origin(const struct building *building, const struct change *cha
     const struct origin *origin = &change->origin;
     if (!origin->path)
         return 0;
+    /* What a moved directory showed has been copied, so the next layer has only removed ones. */
+    if (S_ISDIR(origin->mode) && !change->tied) {
+        struct origin removed = *origin;
+        removed.serial = ORIGIN_REMOVED;
+        return origin_write(building->new.base, &removed, NULL);
+    }
     int result = link_if_there(building->old->base, building->new.base,
                                origin_name(origin_key(origin->path)).text);
     return result == 0 && !S_ISDIR(origin->mode) && origin->nlink > 1
@@ -114,24 +117,30 @@ static int keep_file(const struct building *building, const struct change *chang
     return result ?: keep_shared_copy(building, change);
 }
 
-/* Lets the host's directory `host` show in `dir`, unless the draft has put one in a file's place.
+/*
+ * Lets the host's directory `host` show in `dir`. One that the session made needs no tag for that,
+ * and with one it would count as a change of the host's directory.
  */
 static int tie_to_host(struct building *building, const struct change *change, int dir, int host)
 {
+    const struct change *source = change_source(change);
+    if (source && source->tied == change)
+        return keep_origin(building, change)
+                   ?: tag_write(dir, (struct tag){origin_key(source->path), source->origin.serial});
     struct origin origin = change->origin;
     int result = 0;
-    if (change_stays(change) && origin.path && side_is_dir(&change->draft)) {
-        result = keep_origin(building, change);
-        if (!S_ISDIR(origin.mode))
-            return result;
+    if (change_stays(change) && side_is_dir(&change->draft)) {
+        if (!origin.path || !S_ISDIR(origin.mode))
+            return keep_origin(building, change);
     } else if (host >= 0) {
-        origin = (struct origin){building->serial++, .path = (char *)change->path};
-        result = origin_stamp(&origin, host, change->overlay->roots.host_dev)
-                     ?: origin_write(building->new.base, &origin, NULL);
+        origin = (struct origin){.path = (char *)change->path};
+        result = origin_stamp(&origin, host, change->overlay->roots.host_dev);
     } else {
         return 0;
     }
-    return result ?: tag_write(dir, (struct tag){origin_key(change->path), origin.serial});
+    origin.serial = building->serial++;
+    return result ?: origin_write(building->new.base, &origin, NULL)
+               ?: tag_write(dir, (struct tag){origin_key(change->path), origin.serial});
 }
 
 static int open_host_dir(const struct change *change)
@@ -222,11 +231,24 @@ static int build_tree(struct building *building, const struct overlay *overlay, 
     return 0;
 }
 
+/*
+ * Nothing could be copied from an origin that is not there. The directory stays tied to it, so that
+ * the conflict remains, and its files come back if the host brings the origin back.
+ */
+static void keep_tie_if_lost(struct change *change)
+{
+    struct change *source = change->is_tagged ? change_source(change) : NULL;
+    if (source && side_is_dir(&change->draft) && change_stays(change) && change_stays(source) &&
+        !side_exists(&source->draft) && (change->has_lost_origin || !side_is_dir(&source->host)))
+        source->tied = change;
+}
+
 int rebuild_layer(const struct overlay *overlay, int top, struct error *err)
 {
     EACH_CHANGE_BACKWARDS (change, overlay) {
         if (change->parent && (change->holds_kept || change_stays(change)))
             change->parent->holds_kept = true;
+        keep_tie_if_lost(change);
     }
     /* The daemon makes a new layer in an empty folder. */
     if (!overlay->changes->holds_kept && !change_stays(overlay->changes))

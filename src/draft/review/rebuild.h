@@ -1,7 +1,8 @@
 /*
  * What is left of a layer after `apply` or `discard`. It is built beside the old one, from links to
  * the same files, and takes its place in one step. In it, every directory shows the host's of the
- * same path, so nothing depends on where the host had a file before.
+ * same path, so nothing depends on where the host had a file before. The one exception is a moved
+ * directory whose origin is gone.
  */
 #pragma once
 

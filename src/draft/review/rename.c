@@ -11,12 +11,6 @@ enum {
     SIMILAR_FILES_MAX = 200, /* on each side; each is compared with all of the other */
 };
 
-static void pair(struct change *from, struct change *to)
-{
-    from->to = to;
-    to->from = from;
-}
-
 static bool has_gone(const struct change *change)
 {
     return side_exists(&change->base) && !side_exists(&change->draft) && !change->to;
@@ -30,11 +24,11 @@ static bool has_come(const struct change *change)
 void rename_pair_by_origin(struct overlay *overlay)
 {
     EACH_CHANGE (to, overlay) {
-        struct change *from = to->source && has_come(to)
-                                  ? overlay_find(overlay, to->source, strlen(to->source))
-                                  : NULL;
-        if (from && has_gone(from) && side_same_type(&from->base, &to->draft))
-            pair(from, to);
+        struct change *from = has_come(to) ? change_source(to) : NULL;
+        if (from && has_gone(from) && side_same_type(&from->base, &to->draft)) {
+            from->to = to;
+            to->from = from;
+        }
     }
 }
 
@@ -57,7 +51,7 @@ static void sign(struct candidates *all)
     for (size_t i = 0; i < all->count; i++) {
         const struct change *change = all->changes[i];
         autobuffer struct buffer text = {0};
-        if (side_read(has_gone(change) ? &change->base : &change->draft, &text) < 0 ||
+        if (side_read(side_exists(&change->host) ? &change->host : &change->result, &text) < 0 ||
             git_hashsig_create(&all->signatures[i], text.data, text.length, GIT_HASHSIG_NORMAL) < 0)
             all->signatures[i] = NULL;
     }
@@ -69,7 +63,7 @@ static void pair_best(const struct candidates *gone, struct change *to,
     struct change *best = NULL;
     int least = SIMILAR_PERCENT;
     for (size_t i = 0; signature && i < gone->count; i++) {
-        int score = gone->signatures[i] && !gone->changes[i]->to
+        int score = gone->signatures[i] && !gone->changes[i]->guessed_to
                         ? git_hashsig_compare(gone->signatures[i], signature)
                         : 0;
         if (score >= least) {
@@ -77,19 +71,21 @@ static void pair_best(const struct candidates *gone, struct change *to,
             best = gone->changes[i];
         }
     }
+    to->guessed_from = best;
     if (best)
-        pair(best, to);
+        best->guessed_to = to;
 }
 
-void rename_pair_by_content(struct overlay *overlay)
+void rename_guess_by_content(struct overlay *overlay)
 {
     struct candidates gone = {0}, come = {0};
     EACH_CHANGE (change, overlay) {
-        /* A guess must not make a conflict out of a removal that both sides agree on. */
-        if (change->fate == FATE_CHOSEN && has_gone(change) && S_ISREG(change->host.mode))
-            add(&gone, change, &change->base);
-        else if (change->fate == FATE_CHOSEN && has_come(change))
-            add(&come, change, &change->draft);
+        if (!change->acts || change->conflict || change->from || change->to)
+            continue;
+        if (!side_exists(&change->result))
+            add(&gone, change, &change->host);
+        else if (!side_exists(&change->host))
+            add(&come, change, &change->result);
     }
     if (!gone.count || !come.count || gone.count > SIMILAR_FILES_MAX ||
         come.count > SIMILAR_FILES_MAX)

@@ -5,8 +5,11 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/table.h"
 #include "draft/review/side.h"
+#include "policy/verdict.h"
 
 enum fate {
     FATE_UNCHOSEN, /* outside the paths that were named */
@@ -25,6 +28,8 @@ struct change {
     struct change *parent; /* NULL for the root */
     struct change *from;   /* this is the target of a rename of that */
     struct change *to;     /* the reverse */
+    /* The same for a rename that is only guessed from similar content. It is only ever shown. */
+    struct change *guessed_from, *guessed_to;
 
     struct side base;   /* what the host had when the session first touched the path */
     struct side draft;  /* what the session sees */
@@ -36,10 +41,16 @@ struct change {
     char *source;         /* the host path that `draft` was copied from or shows, or NULL */
     bool covered;         /* the draft has something of its own here, if only a whiteout */
     bool shows_host;      /* a directory in which the host's entries of the same path show */
+    bool is_tagged;       /* `source` comes from a tag, not from the directory above */
+    bool has_lost_origin; /* a moved directory whose `source` the host has removed or renamed */
+    bool is_left_behind;  /* its directory moved, and the rules for it would differ there */
+    bool is_merged;       /* `result` takes in what the host has changed */
     bool acts;            /* `result` differs from `host` */
+    bool is_carried;      /* the host's file goes into the `result` of another path */
     bool has_acting_child;
-    bool holds_kept; /* something below it stays in the draft */
-    bool is_rebuilt; /* the next layer has a directory here */
+    bool holds_kept;     /* something below it stays in the draft */
+    bool is_rebuilt;     /* the next layer has a directory here */
+    struct change *tied; /* the moved directory that has this for its origin in the next layer */
 
     enum fate fate;
     bool ignored; /* by the source's git; known for new files and for directories */
@@ -64,8 +75,11 @@ struct review {
     const char *workspace;
     const char *session;
     uint64_t id;
+    /* The session's judge, which the callee owns; or NULL. It is asked for only if needed. */
+    struct judge *(*find_judge)(struct review *review, struct error *err);
     struct overlay *overlays; /* by mount path */
     struct repository *repositories;
+    bool is_resolved;
 };
 
 #define EACH_OVERLAY(each, review)                                                                 \
@@ -77,9 +91,9 @@ struct review {
 
 /* review.c */
 
-/* The caller has set the first three fields. It opens the layers that the session ever changed. */
+/* The caller has set the first four fields. It opens the layers that the session ever changed. */
 must_check int review_open(struct review *review, struct error *err);
-/* Releases all but those three fields, so that the review can be opened again. */
+/* Releases all but those four fields, so that the review can be opened again. */
 void review_close(struct review *review);
 struct change *overlay_find(const struct overlay *overlay, const char *path, size_t length);
 struct change *overlay_last(const struct overlay *overlay);
@@ -93,17 +107,34 @@ must_check int review_scan(struct review *review, struct error *err);
 /* False for a path that came to nothing whatever its content: made and removed, or just passed. */
 bool change_is_candidate(const struct change *change);
 
+/* The change of the host path that the draft's file came from, or NULL. */
+struct change *change_source(const struct change *change);
+
 /* Whether the draft still has it after `apply` or `discard`. */
 static inline bool change_stays(const struct change *change)
 {
     return change->fate != FATE_CHOSEN && change_is_candidate(change);
 }
 
+/* moved.c: directories that show a host directory of another path. */
+
+static inline bool change_is_moved(const struct change *change)
+{
+    return change->source && strcmp(change->source, change->path) != 0;
+}
+
+/* 1 if the rules let the host's file `from`, of type `mode`, go along to `to`; else 0. */
+must_check int moved_keeps_verdict(const struct overlay *overlay, struct judge *judge,
+                                   unsigned flags, const char *from, const char *to, mode_t mode);
+/* Once every change has its `host`: sets `has_lost_origin`. */
+must_check int moved_check_origin(struct change *change);
+
 /* rename.c */
 
 void rename_pair_by_origin(struct overlay *overlay);
-/* Among the chosen changes only, so that a guess never widens a choice. */
-void rename_pair_by_content(struct overlay *overlay);
+/* After review_resolve(): guesses which of its removals and additions a person would call renames.
+ */
+void rename_guess_by_content(struct overlay *overlay);
 
 static inline void change_unpair(struct change *to)
 {

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "base/traits.h"
 #include "draft/content.h"
 #include "draft/review/review.h"
 
@@ -15,6 +17,11 @@ struct walk {
     struct buffer queue; /* of struct change * */
     struct change *dir;
     int fd; /* of that directory in the tree */
+    struct review *review;
+    struct judge *judge;
+    unsigned fold;     /* JUDGE_FOLD if the directory's origin folds case */
+    struct error *err; /* filled only if no judge can be had */
+    bool has_failed;
 };
 
 /* Finds the change of the first `length` bytes of `path`, or makes it and those above it. */
@@ -82,9 +89,33 @@ static int find_source(struct change *change, int dir, const char *name, const s
         return 0;
     }
     change->source = origin.path;
+    change->is_tagged = true;
     /* An ordinary user's copy of another user's file has the owner's bits that suit the copy. */
     if (origin.uid != st->st_uid && geteuid() != 0)
         change->draft.mode = (change->draft.mode & ~S_IRWXU) | (origin.mode & S_IRWXU);
+    return 0;
+}
+
+/* Whether the session has removed or moved the host's directory `path`, or has a copy of it. */
+static bool is_claimed(const struct overlay *overlay, const char *path)
+{
+    const struct change *change = overlay_find(overlay, path, strlen(path));
+    return change && change->origin.path && S_ISDIR(change->origin.mode);
+}
+
+/* Which host directories show in a directory. The layer's lookup.c comes to the same answer. */
+static int find_shown(struct change *dir)
+{
+    const struct change *parent = dir->parent;
+    dir->shows_host = !parent || (dir->source && !change_is_moved(dir)) ||
+                      (parent->shows_host && !is_claimed(dir->overlay, dir->path));
+    if (!parent || dir->source || !change_is_moved(parent))
+        return 0;
+    autofree char *source = content_join(parent->source, path_name(dir->path));
+    if (!source)
+        return -ENOMEM;
+    if (!is_claimed(dir->overlay, source))
+        dir->source = steal_pointer(&source);
     return 0;
 }
 
@@ -97,17 +128,15 @@ static int take_from_tree(struct change *change, int dir, const char *name)
     if (format_is_whiteout(st.st_mode))
         return 0;
     change->draft = side_of_stat(SIDE_TREE, &change->overlay->roots, change->path, &st);
-    int result = find_source(change, dir, name, &st);
-    change->shows_host =
-        S_ISDIR(st.st_mode) && change->source && strcmp(change->source, change->path) == 0;
-    return result;
+    return find_source(change, dir, name, &st);
 }
 
 static int enqueue(struct walk *walk, struct change *change)
 {
-    if (side_is_dir(&change->draft))
-        buffer_append(&walk->queue, &change, sizeof(struct change *));
-    return walk->queue.failed ? -ENOMEM : 0;
+    if (!side_is_dir(&change->draft))
+        return 0;
+    buffer_append(&walk->queue, &change, sizeof(struct change *));
+    return walk->queue.failed ? -ENOMEM : find_shown(change);
 }
 
 static int visit_tree_entry(void *context, const char *name, unsigned char type, ino_t ino)
@@ -126,50 +155,69 @@ static int visit_moved_entry(void *context, const char *name, unsigned char type
     (void)type, (void)ino;
     struct walk *walk = context;
     const struct change *dir = walk->dir;
-    struct change *change, *old;
-    int result = obtain_child(dir->overlay, dir->path, name, &change)
-                     ?: obtain_child(dir->overlay, dir->source, name, &old);
-    if (result < 0 || change->covered)
+    struct overlay *overlay = dir->overlay;
+    struct change *old;
+    struct side host;
+    int result = obtain_child(overlay, dir->source, name, &old)
+                     ?: side_of_host(&host, &overlay->roots, old->path);
+    autofree char *path = content_join(dir->path, name);
+    if (result < 0 || !path || !side_exists(&host))
+        return path ? result : -ENOMEM;
+    struct change *change = overlay_find(overlay, path, strlen(path));
+    if (change && change->covered) {
+        /* A directory that the session made here shows the host's, which so has moved too. */
+        if (change->source && !change->is_tagged && side_is_dir(&host) && !old->origin.path)
+            old->base = host;
+        return 0;
+    }
+    result = moved_keeps_verdict(overlay, walk->judge, walk->fold, old->path, path, host.mode);
+    old->is_left_behind = result == 0;
+    if (result <= 0 || (result = obtain_child(overlay, dir->path, name, &change)) < 0)
         return result;
     change->covered = true;
+    change->draft = host;
     if (!(change->source = strdup(old->path)))
         return -ENOMEM;
-    result = side_of_host(&change->draft, &dir->overlay->roots, change->source);
     if (!old->origin.path)
-        old->base = change->draft;
-    return result ?: enqueue(walk, change);
+        old->base = host;
+    return enqueue(walk, change);
+}
+
+static int list_origin(struct walk *walk)
+{
+    struct source *host = walk->dir->overlay->roots.host;
+    autoclose int fd = host->ops->open_host_dir(host, walk->dir->source);
+    if (fd < 0)
+        return content_is_gone(fd) ? 0 : fd;
+    walk->judge = walk->judge ? walk->judge : walk->review->find_judge(walk->review, walk->err);
+    if ((walk->has_failed = !walk->judge))
+        return -EINVAL;
+    struct traits traits = traits_of(fd);
+    walk->fold = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ? JUDGE_FOLD : 0;
+    return content_list(fd, "", visit_moved_entry, walk);
 }
 
 static int list_directory(struct walk *walk)
 {
     const struct change *dir = walk->dir;
-    const struct roots *roots = &dir->overlay->roots;
     int result = 0;
     if (dir->draft.where == SIDE_TREE) {
         autoclose int fd = walk->fd = side_open(&dir->draft, O_PATH);
         result = fd < 0 ? fd : content_list(fd, "", visit_tree_entry, walk);
     }
-    if (result < 0 || !dir->source || dir->shows_host)
+    if (result < 0 || !change_is_moved(dir))
         return content_is_gone(result) ? 0 : result;
-    struct source_dir *host;
-    result = roots->host->ops->dir_open(roots->host, dir->source, &host);
-    if (result < 0)
-        return content_is_gone(result) ? 0 : result;
-    result = host->ops->dir_list(host, visit_moved_entry, walk);
-    host->ops->dir_close(host);
-    return result;
+    return list_origin(walk);
 }
 
-static int walk_tree(struct change *root)
+static int walk_tree(struct walk *walk, struct change *root)
 {
-    struct walk walk = {0};
-    int result =
-        take_from_tree(root, root->overlay->roots.folders.tree, "") ?: enqueue(&walk, root);
-    for (size_t at = 0; result == 0 && at < walk.queue.length; at += sizeof(struct change *)) {
-        walk.dir = *(struct change **)(walk.queue.data + at);
-        result = list_directory(&walk);
+    int result = take_from_tree(root, root->overlay->roots.folders.tree, "") ?: enqueue(walk, root);
+    for (size_t at = 0; result == 0 && at < walk->queue.length; at += sizeof(struct change *)) {
+        walk->dir = *(struct change **)(walk->queue.data + at);
+        result = list_directory(walk);
     }
-    buffer_free(&walk.queue);
+    buffer_free(&walk->queue);
     return result;
 }
 
@@ -194,6 +242,7 @@ static struct side side_of_origin(const struct change *change)
         host->mtime_ns == origin->mtime_ns && host->ctime_ns == origin->ctime_ns)
         return *host;
     side.where = SIDE_LOST;
+    side.checksum = &origin->checksum;
     return side;
 }
 
@@ -221,13 +270,25 @@ bool change_is_candidate(const struct change *change)
     return side_exists(&change->base) || side_exists(&change->draft);
 }
 
-static int scan_overlay(struct overlay *overlay, struct error *err)
+struct change *change_source(const struct change *change)
 {
+    const char *source = change->source;
+    return source ? overlay_find(change->overlay, source, strlen(source)) : NULL;
+}
+
+static int scan_overlay(struct review *review, struct overlay *overlay, struct error *err)
+{
+    struct walk walk = {.review = review, .err = err};
     overlay_forget_changes(overlay);
     struct change *root = obtain(overlay, "", 0);
     int result = root ? content_list(overlay->roots.folders.base, "", take_record, overlay)
-                            ?: walk_tree(root)
+                            ?: walk_tree(&walk, root)
                       : -ENOMEM;
+    if (walk.has_failed)
+        return error_set(err, result,
+                         "the draft has renamed a directory, and the policy decides what goes "
+                         "with it: %s",
+                         err->message);
     if (result == -ENAMETOOLONG)
         return error_set(err, result,
                          "the draft of %s has a path of more than %d bytes; remove that in the "
@@ -240,6 +301,10 @@ static int scan_overlay(struct overlay *overlay, struct error *err)
         if ((result = complete(change)) < 0)
             return change_fail(change, result, "look at", err);
     }
+    EACH_CHANGE (change, overlay) {
+        if ((result = moved_check_origin(change)) < 0)
+            return change_fail(change, result, "look at the origin of", err);
+    }
     rename_pair_by_origin(overlay);
     return 0;
 }
@@ -248,6 +313,6 @@ int review_scan(struct review *review, struct error *err)
 {
     int result = 0;
     EACH_OVERLAY (overlay, review)
-        result = result ?: scan_overlay(overlay, err);
+        result = result ?: scan_overlay(review, overlay, err);
     return result;
 }

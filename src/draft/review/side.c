@@ -85,6 +85,11 @@ static int compare_files(const struct side *a, const struct side *b)
     autofree char *blocks = malloc(2 * BLOCK);
     if (one < 0 || other < 0 || !blocks)
         return one < 0 ? one : other < 0 ? other : -ENOMEM;
+    struct stat first, second;
+    if (fstat(one, &first) < 0 || fstat(other, &second) < 0)
+        return -errno;
+    if (first.st_dev == second.st_dev && first.st_ino == second.st_ino)
+        return 1;
     for (off_t at = 0;;) {
         ssize_t got = TEMP_FAILURE_RETRY(pread(one, blocks, BLOCK, at));
         ssize_t twin = TEMP_FAILURE_RETRY(pread(other, blocks + BLOCK, BLOCK, at));
@@ -103,14 +108,27 @@ static bool is_on_disk(const struct side *side)
     return side->where == SIDE_TREE || side->where == SIDE_HOST;
 }
 
+static int matches_checksum(const struct side *lost, const struct side *other)
+{
+    if (!lost->checksum->is_known || !is_on_disk(other))
+        return 0;
+    autoclose int fd = side_open(other, O_RDONLY);
+    if (fd < 0)
+        return fd;
+    struct checksum sum = checksum_file(fd);
+    return checksum_equal(&sum, lost->checksum);
+}
+
 int side_same_content(const struct side *a, const struct side *b)
 {
     if (!side_same_type(a, b))
         return 0;
     if (!side_is_blob(a) || (a->where == b->where && is_on_disk(a) && !strcmp(a->path, b->path)))
         return 1;
-    if (a->size != b->size || a->where == SIDE_LOST || b->where == SIDE_LOST)
+    if (a->size != b->size)
         return 0;
+    if (a->where == SIDE_LOST || b->where == SIDE_LOST)
+        return a->where == SIDE_LOST ? matches_checksum(a, b) : matches_checksum(b, a);
     if (S_ISREG(a->mode) && is_on_disk(a) && is_on_disk(b))
         return compare_files(a, b);
     autobuffer struct buffer one = {0}, other = {0};

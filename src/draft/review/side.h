@@ -16,15 +16,16 @@ enum where {
     SIDE_TREE,
     SIDE_HOST,
     SIDE_RECORD,
-    SIDE_LOST,   /* a record without content, of a file that the host has changed since */
+    SIDE_LOST,   /* a record without content, of a file that the host has touched since */
     SIDE_MEMORY, /* the result of a merge */
 };
 
 struct side {
     enum where where;
     const struct roots *roots;
-    const char *path; /* borrowed */
-    char *data;       /* SIDE_MEMORY; its change frees it */
+    const char *path;                /* borrowed */
+    char *data;                      /* SIDE_MEMORY; its change frees it */
+    const struct checksum *checksum; /* SIDE_LOST; borrowed */
     mode_t mode;
     uid_t uid;
     gid_t gid;

@@ -24,11 +24,12 @@ static void add_step(struct journal *journal, const struct change *change)
 /* A file that was only moved stays the same file, and costs no copy. */
 static bool link_moved(const struct site *site, const struct change *change)
 {
+    const struct side *result = &change->result;
     const struct change *from = change->from;
-    if (!from || change->result.where != SIDE_HOST || change->result.mode != from->host.mode ||
-        !S_ISREG(from->host.mode))
+    if (!from || result->where != SIDE_HOST || strcmp(result->path, from->path) != 0 ||
+        result->mode != from->host.mode || !S_ISREG(result->mode))
         return false;
-    autoclose int fd = side_open(&from->host, O_PATH);
+    autoclose int fd = side_open(result, O_PATH);
     return fd >= 0 && linkat(AT_FDCWD, file_fd_path(fd).text, site->anchor, site->new.text,
                              AT_SYMLINK_FOLLOW) == 0;
 }
@@ -96,17 +97,32 @@ static int stage_one(const struct site *site, struct step *step, const struct ch
     return 0;
 }
 
+static void mark_carried(const struct change *change)
+{
+    const struct side *result = &change->result;
+    struct change *from = change->from;
+    if (result->where == SIDE_HOST)
+        from = overlay_find(change->overlay, result->path, strlen(result->path));
+    if (from && from != change && (result->where == SIDE_HOST || change->is_merged))
+        from->is_carried = true;
+}
+
 int steps_stage(struct journal *journal, const struct review *review, struct error *err)
 {
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            if (change->acts)
-                add_step(journal, change);
+            if (!change->acts)
+                continue;
+            add_step(journal, change);
+            mark_carried(change);
         }
     }
     int result = journal_save(journal, STAGE_PREPARING, err);
     if (result < 0)
         return result;
+    autoclose int backups = backups_open(journal, true);
+    if (backups < 0)
+        return error_system(err, backups, "cannot make a folder in %s", journal->workspace);
     size_t index = 0;
     SITE(site);
     EACH_OVERLAY (overlay, review) {

@@ -18,6 +18,7 @@ enum {
 void site_free(struct site *site)
 {
     close_fd(&site->anchor);
+    close_fd(&site->backups);
     if (site->host)
         site->host->ops->free(site->host);
     site->host = NULL;
@@ -30,7 +31,12 @@ static int open_host(const struct site *site, size_t length, int flags)
     return path ? site->host->ops->open(site->host, path, flags, 0, false, &file) : -ENOMEM;
 }
 
-static int open_parent(const struct site *site, int flags)
+int site_open(const struct site *site, int flags)
+{
+    return open_host(site, strlen(site->step->path), flags);
+}
+
+int site_open_parent(const struct site *site, int flags)
 {
     const char *path = site->step->path, *slash = strrchr(path, '/');
     return open_host(site, slash ? (size_t)(slash - path) : 0, flags | O_DIRECTORY);
@@ -45,7 +51,12 @@ int site_enter(struct site *site, const struct journal *journal, size_t index)
         site_free(site);
         if (!(site->host = source_open_directory(site->host_dir = step->host_dir)))
             return -errno;
+        site->backups = backups_open(journal, false);
+        if (site->backups < 0 && site->backups != -ENOENT)
+            return site->backups;
     }
+    site->journal = journal;
+    snprintf(site->backup.text, sizeof site->backup.text, "%zu", index);
     snprintf(site->new.text, sizeof site->new.text, TEMPORARY, journal->token, index, "new");
     snprintf(site->old.text, sizeof site->old.text, TEMPORARY, journal->token, index, "old");
     site->anchor = open_host(site, step->anchor, O_PATH | O_DIRECTORY);
@@ -61,8 +72,7 @@ int site_fail(const struct site *site, int number, const char *verb, struct erro
     return error_system(err, number, "cannot %s %s/%s", verb, step->host_dir, step->path);
 }
 
-/* A rename that replaces nothing, also where the file system lacks the flag for that. */
-static int move(int from_dir, const char *from, int to_dir, const char *to)
+int steps_move(int from_dir, const char *from, int to_dir, const char *to)
 {
     if (from_dir < 0 || to_dir < 0)
         return from_dir < 0 ? from_dir : to_dir;
@@ -81,17 +91,13 @@ static bool is_replacement(const struct step *step)
     return step->old_mode && step->new_mode && !S_ISDIR(step->old_mode) && !S_ISDIR(step->new_mode);
 }
 
-/* Whether `path` is still what the scan saw. A second link, which staging makes, moves the ctime.
+/* Whether the file is still what the scan saw. A second link moves the ctime, so that is no sign.
  */
-static int check_unchanged(const struct site *site, const struct review *review)
+static int check_unchanged(const struct change *change)
 {
-    const struct step *step = site->step;
-    const struct overlay *overlay = review->overlays;
-    while (overlay->name != step->layer)
-        overlay = overlay->next;
-    const struct side *seen = &overlay_find(overlay, step->path, strlen(step->path))->host;
+    const struct side *seen = &change->host;
     struct side now;
-    int result = side_of_host(&now, &overlay->roots, step->path);
+    int result = side_of_host(&now, &change->overlay->roots, change->path);
     if (result < 0 || now.mode != seen->mode || now.ino != seen->ino)
         return result ?: -ESTALE;
     if (!side_is_dir(&now))
@@ -100,14 +106,29 @@ static int check_unchanged(const struct site *site, const struct review *review)
     return dir < 0 ? dir : content_is_empty(dir) ? 0 : -ESTALE;
 }
 
+/* The check comes last, since making a backup can take long. */
+static int back_up_if_unchanged(const struct site *site, const struct review *review, int parent)
+{
+    const struct step *step = site->step;
+    const struct overlay *overlay = review->overlays;
+    while (overlay->name != step->layer)
+        overlay = overlay->next;
+    const struct change *change = overlay_find(overlay, step->path, strlen(step->path));
+    int made = side_is_blob(&change->host) ? backup_make(site, parent, change->is_carried) : 0;
+    int result = check_unchanged(change) ?: made;
+    if (result < 0)
+        backup_drop(site);
+    return result;
+}
+
 static int set_aside(const struct site *site, const struct review *review)
 {
     const struct step *step = site->step;
     if (!step->old_mode || step_is_chmod(step) || is_replacement(step))
         return 0;
-    autoclose int parent = open_parent(site, O_PATH);
-    return check_unchanged(site, review)
-               ?: move(parent, path_name(step->path), site->anchor, site->old.text);
+    autoclose int parent = site_open_parent(site, O_PATH);
+    return back_up_if_unchanged(site, review, parent)
+               ?: steps_move(parent, path_name(step->path), site->anchor, site->old.text);
 }
 
 static int put(const struct site *site, const struct review *review)
@@ -115,21 +136,21 @@ static int put(const struct site *site, const struct review *review)
     const struct step *step = site->step;
     if (!step->new_mode || step_is_chmod(step))
         return 0;
-    autoclose int parent = open_parent(site, O_PATH);
+    autoclose int parent = site_open_parent(site, O_PATH);
     const char *name = path_name(step->path);
-    int result = is_replacement(step) ? check_unchanged(site, review) : 0;
+    int result = is_replacement(step) ? back_up_if_unchanged(site, review, parent) : 0;
     if (result == 0 && is_replacement(step)) {
         /* With a link as the backup, no reader finds the name missing. */
         if (linkat(parent, name, site->anchor, site->old.text, 0) == 0)
             return renameat(site->anchor, site->new.text, parent, name) < 0 ? -errno : 0;
-        result = move(parent, name, site->anchor, site->old.text);
+        result = steps_move(parent, name, site->anchor, site->old.text);
     }
-    return result ?: move(site->anchor, site->new.text, parent, name);
+    return result ?: steps_move(site->anchor, site->new.text, parent, name);
 }
 
-static int set_directory_mode(const struct site *site, uint64_t mode)
+int site_set_directory_mode(const struct site *site, uint64_t mode)
 {
-    autoclose int dir = open_host(site, strlen(site->step->path), O_PATH | O_DIRECTORY);
+    autoclose int dir = site_open(site, O_PATH | O_DIRECTORY);
     return dir < 0 ? dir : chmod(file_fd_path(dir).text, mode & 07777) < 0 ? -errno : 0;
 }
 
@@ -138,53 +159,10 @@ static int seal(const struct site *site, const struct review *review)
 {
     (void)review;
     const struct step *step = site->step;
-    autoclose int parent = site->sync_each ? open_parent(site, O_RDONLY) : -1;
+    autoclose int parent = site->sync_each ? site_open_parent(site, O_RDONLY) : -1;
     if (parent >= 0 && fsync(parent) < 0 && errno != EINVAL && errno != ENOSYS)
         return -errno;
-    return S_ISDIR(step->new_mode) ? set_directory_mode(site, step->new_mode) : 0;
-}
-
-static int unseal(const struct site *site, const struct review *review)
-{
-    (void)review;
-    int result = step_is_chmod(site->step) ? set_directory_mode(site, site->step->old_mode) : 0;
-    return content_is_gone(result) ? 0 : result;
-}
-
-static int take_back(const struct site *site, const struct review *review)
-{
-    (void)review;
-    const struct step *step = site->step;
-    struct stat st;
-    if (!step->new_mode || step_is_chmod(step) || site->anchor < 0 ||
-        fstatat(site->anchor, site->new.text, &st, AT_SYMLINK_NOFOLLOW) == 0)
-        return 0;
-    autoclose int fd = open_host(site, strlen(step->path), O_PATH);
-    if (fd < 0 || fstat(fd, &st) < 0)
-        return content_is_gone(fd) ? 0 : fd < 0 ? fd : -errno;
-    bool as_placed = S_ISDIR(step->new_mode) ? S_ISDIR(st.st_mode) && content_is_empty(fd)
-                                             : (uint64_t)st.st_size == step->new_size &&
-                                                   time_ns(st.st_mtim) == step->new_mtime_ns;
-    if (!as_placed) {
-        report("%s/%s was changed after it was applied, and stays as it is", step->host_dir,
-               step->path);
-        return 0;
-    }
-    autoclose int parent = open_parent(site, O_PATH);
-    return move(parent, path_name(step->path), site->anchor, site->new.text);
-}
-
-static int bring_back(const struct site *site, const struct review *review)
-{
-    (void)review;
-    if (!site->step->old_mode || step_is_chmod(site->step))
-        return 0;
-    autoclose int parent = open_parent(site, O_PATH);
-    struct stat st;
-    if (fstatat(site->anchor, site->old.text, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return site->anchor < 0 || errno == ENOENT ? 0 : -errno;
-    int result = move(site->anchor, site->old.text, parent, path_name(site->step->path));
-    return result == -EEXIST || content_is_gone(result) ? 0 : result;
+    return S_ISDIR(step->new_mode) ? site_set_directory_mode(site, step->new_mode) : 0;
 }
 
 static int remove_temporary(int anchor, const char *name, uint64_t mode)
@@ -204,14 +182,8 @@ static int clean(const struct site *site, const struct review *review)
                ?: remove_temporary(site->anchor, site->old.text, site->step->old_mode);
 }
 
-struct pass {
-    int (*act)(const struct site *site, const struct review *review); /* NULL ends a table */
-    bool backwards; /* content before its directory */
-    const char *verb;
-};
-
-static int run(const struct pass *passes, const struct journal *journal,
-               const struct review *review, struct error *err)
+int steps_run(const struct pass *passes, const struct journal *journal, const struct review *review,
+              struct error *err)
 {
     SITE(site);
     size_t count = journal_count(journal);
@@ -242,20 +214,11 @@ int steps_place(const struct journal *journal, const struct review *review, stru
 {
     static const struct pass passes[] = {
         {set_aside, true, "remove"}, {put, false, "write"}, {seal, true, "write"}, {0}};
-    return run(passes, journal, review, err) ?: steps_sync(journal, review, err);
-}
-
-int steps_undo(const struct journal *journal, struct error *err)
-{
-    static const struct pass passes[] = {{unseal, false, "restore"},
-                                         {take_back, true, "restore"},
-                                         {bring_back, false, "restore"},
-                                         {0}};
-    return run(passes, journal, NULL, err);
+    return steps_run(passes, journal, review, err) ?: steps_sync(journal, review, err);
 }
 
 int steps_clean(const struct journal *journal, struct error *err)
 {
     static const struct pass passes[] = {{clean, false, "remove the temporary files of"}, {0}};
-    return run(passes, journal, NULL, err);
+    return steps_run(passes, journal, NULL, err);
 }

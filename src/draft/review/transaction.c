@@ -16,8 +16,6 @@
 #include "draft/review/steps.h"
 #include "draft/status.h"
 
-#define SCRATCH "review"
-
 struct layer_visit {
     int (*act)(const struct layer_visit *visit, const char *name, int top);
     const char *dir;
@@ -47,7 +45,7 @@ static int each_layer(const struct journal *journal,
 {
     autofree char *dir = layout_session(journal->workspace, journal->id, "draft");
     autoclose int drafts = open_part(journal, "draft");
-    autoclose int scratch = open_part(journal, SCRATCH);
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     if (drafts == -ENOENT)
         return 0;
     struct layer_visit visit = {act, dir, drafts, scratch, err};
@@ -94,7 +92,7 @@ static int exchange(const struct layer_visit *visit, const char *name, int top)
 
 char *transaction_scratch(const char *workspace, uint64_t session, struct error *err)
 {
-    autofree char *dir = layout_session(workspace, session, SCRATCH);
+    autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
     int result = dir ? tree_remove(AT_FDCWD, dir) ?: file_make_dirs(dir, 0700) : -ENOMEM;
     if (result < 0)
         error_fill_system(err, result, "cannot make a folder in %s", workspace);
@@ -103,7 +101,7 @@ char *transaction_scratch(const char *workspace, uint64_t session, struct error 
 
 void transaction_sweep(const char *workspace, uint64_t session)
 {
-    autofree char *dir = layout_session(workspace, session, SCRATCH);
+    autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
     autofree char *journal = path_join(workspace, DRAFT_JOURNAL);
     int result = dir && journal && access(journal, F_OK) < 0 ? tree_remove(AT_FDCWD, dir) : 0;
     if (result < 0)
@@ -128,7 +126,7 @@ int transaction_begin(struct journal *journal, const struct review *review, stru
 static int build_successors(const struct journal *journal, const struct review *review,
                             struct error *err)
 {
-    autoclose int scratch = open_part(journal, SCRATCH);
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     int result = 0;
     EACH_OVERLAY (overlay, review) {
         if (scratch < 0 || mkdirat(scratch, overlay->name, 0700) < 0)
@@ -143,7 +141,7 @@ static int build_successors(const struct journal *journal, const struct review *
 
 int transaction_commit(struct journal *journal, const struct review *review, struct error *err)
 {
-    int result = steps_stage(journal, review, err);
+    int result = steps_stage(journal, review, err) ?: steps_verify(journal, review, err);
     /* From here on, stopping would take as long as finishing. */
     sigset_t all;
     sigfillset(&all);
@@ -181,15 +179,34 @@ static void renew_stamp(const struct journal *journal, int drafts, size_t index,
         report("%s/%s will count as changed by the host", step->host_dir, path);
 }
 
+static int check_held(const struct layer_visit *visit, const char *name, int top)
+{
+    (void)visit, (void)name;
+    return faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0;
+}
+
+/*
+ * After the kill, `git clean` may have removed new files from the source. The draft then has the
+ * only copy and must not be dropped, so the work is undone if no layer was exchanged yet.
+ */
+static bool must_turn_back(const struct journal *journal)
+{
+    return journal->is_recovered && journal->stage == STAGE_DONE &&
+           each_layer(journal, check_held, NULL) == 0 && steps_lack_file(journal);
+}
+
 static int settle(struct journal *journal, struct error *err)
 {
-    int result = 0;
-    if (journal->stage == STAGE_PLACING)
+    int result = must_turn_back(journal) ? journal_save(journal, STAGE_PLACING, err) : 0;
+    if (result == 0 && journal->stage == STAGE_PLACING)
         result = steps_undo(journal, err) ?: journal_save(journal, STAGE_PREPARING, err);
-    else if (journal->stage == STAGE_DONE)
+    result = result ?: steps_clean(journal, err);
+    if (result == 0 && journal->stage == STAGE_DONE)
         result = each_layer(journal, exchange, err);
-    if ((result = result ?: steps_clean(journal, err)) < 0)
+    if (result < 0)
         return result;
+    if ((result = backups_remove(journal)) < 0)
+        return error_system(err, result, "cannot remove a folder in %s", journal->workspace);
     autoclose int drafts = open_part(journal, "draft");
     SITE(site);
     for (size_t i = 0; journal->stage != STAGE_DONE && i < journal_count(journal); i++) {
