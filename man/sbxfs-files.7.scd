@@ -165,6 +165,9 @@ when an NFS or FUSE server stops. Until it answers again:
   rename files in network sources.
 - A changed policy cannot be applied while a call waits for the source, so every
   new command fails and names it.
+- Nor can a policy be loaded, as when the workspace starts, if that takes a look
+  below the root of the stalled file system: for a source or a credential that
+  lies there, or for a path there that a rule names.
 
 # ENVIRONMENT
 

@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 #include <utlist.h>
 
+#include "base/error.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 
@@ -19,6 +20,9 @@ struct attempt {
     struct attempt *next; /* among the overdue */
     void (*call)(struct attempt *attempt);
     bool is_answered, is_overdue;
+    int result; /* these three are for stall_look() */
+    mode_t type;
+    char target[PATH_MAX];
     char path[];
 };
 
@@ -166,4 +170,33 @@ static int probe_if_below(void *path, const struct mount_entry *entry)
 int stall_probe_below(const char *path)
 {
     return mountinfo_each(probe_if_below, (void *)path);
+}
+
+static void look(struct attempt *attempt)
+{
+    struct statx st;
+    const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+    if (statx(AT_FDCWD, attempt->path, flags, STATX_TYPE, &st) < 0 ||
+        (S_ISLNK(st.stx_mode) && readlink(attempt->path, attempt->target, PATH_MAX - 1) < 0))
+        attempt->result = -errno;
+    else
+        attempt->type = st.stx_mode & S_IFMT;
+}
+
+int stall_look(const char *path, mode_t *type, char target[PATH_MAX])
+{
+    struct statx st = {0};
+    int result = stat_cached(path, &st);
+    *type = st.stx_mode & S_IFMT;
+    *target = '\0';
+    if (result == -ENOENT || (result == 0 && *type != S_IFLNK))
+        return result;
+    autofree struct attempt *done = NULL;
+    *type = 0;
+    result = attempt_call(path, look, &done);
+    if (!done)
+        return error_value(result);
+    *type = done->type;
+    memcpy(target, done->target, PATH_MAX);
+    return done->result;
 }

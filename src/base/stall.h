@@ -6,6 +6,9 @@
  */
 #pragma once
 
+#include <limits.h>
+#include <sys/types.h>
+
 #include "base/cleanup.h"
 
 enum {
@@ -16,3 +19,9 @@ enum {
 must_check int stall_probe(const char *path);
 /* The same for every file system that is mounted below `path`. */
 must_check int stall_probe_below(const char *path);
+
+/*
+ * The S_IFMT bits of what is at `path`, and in `target` a symlink's content or "". It fails as
+ * lstat(2) does. A file never changes its type, so the kernel's caches answer where they can.
+ */
+must_check int stall_look(const char *path, mode_t *type, char target[PATH_MAX]);

@@ -50,7 +50,11 @@ static int find_on_host(struct reader *reader, const struct node *at, const char
 {
     struct stat st;
     survey_resolve(reader->survey, path, false, route);
-    if (stat(path, &st) < 0)
+    if (reader->survey->unseen)
+        return -ETIMEDOUT;
+    /* stat(2) would wait for a source that stalls, so it is asked only for the cause of a failure.
+     */
+    if (route->type != S_IFDIR && route->type != S_IFREG && stat(path, &st) < 0)
         return reader_fail(reader, at, "cannot use %s: %s", route->end, strerror(errno));
     const char *state = reader->data->state_root;
     if (*state && path_below(route->end, survey_real_path(reader->survey, state)))

@@ -112,7 +112,8 @@ bool policy_is_current(const struct policy *policy)
 {
     struct policy_data *data = policy_data(policy);
     pthread_mutex_lock(&data->lock);
-    bool current = !survey_is_stale(&data->stamps);
+    /* Under a policy file, there can be sessions that have no use for a source that stalls. */
+    bool current = !survey_is_stale(&data->stamps, !policy->builtin);
     pthread_mutex_unlock(&data->lock);
     if (current)
         return true;

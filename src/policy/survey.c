@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/stall.h"
 #include "base/table.h"
 #include "base/wire.h"
 #include "policy/pattern.h"
@@ -44,13 +45,9 @@ static uint64_t content_stamp(const char *path)
     return hash_stable(fields, sizeof fields);
 }
 
-static uint64_t type_stamp(const char *path, mode_t *type, char target[PATH_MAX])
+static uint64_t type_stamp(mode_t type, const char *target)
 {
-    struct stat st;
-    *type = lstat(path, &st) == 0 ? st.st_mode & S_IFMT : 0;
-    ssize_t length = *type == S_IFLNK ? readlink(path, target, PATH_MAX - 1) : 0;
-    target[length > 0 ? length : 0] = '\0';
-    return length > 0 ? hash_stable(target, (size_t)length) : *type;
+    return *target ? hash_stable(target, strlen(target)) : type;
 }
 
 static void put_stamp(struct buffer *stamps, enum stamp_kind kind, const char *path, uint64_t stamp)
@@ -65,7 +62,7 @@ void survey_make_stale(struct buffer *stamps)
     put_stamp(stamps, STAMP_CONTENT, "/", UNSETTLED);
 }
 
-bool survey_is_stale(const struct buffer *stamps)
+bool survey_is_stale(const struct buffer *stamps, bool skip_stalled)
 {
     for (struct wire in = {stamps->data, stamps->length}; in.length;) {
         uint64_t kind = wire_number(&in);
@@ -73,8 +70,14 @@ bool survey_is_stale(const struct buffer *stamps)
         uint64_t stamp = wire_number(&in);
         mode_t type;
         char target[PATH_MAX];
-        if (in.failed || stamp == UNSETTLED ||
-            stamp != (kind == STAMP_TYPE ? type_stamp(path, &type, target) : content_stamp(path)))
+        if (in.failed || stamp == UNSETTLED)
+            return true;
+        if (kind == STAMP_TYPE && stall_look(path, &type, target) == -ETIMEDOUT) {
+            if (skip_stalled)
+                continue;
+            return true;
+        }
+        if (stamp != (kind == STAMP_TYPE ? type_stamp(type, target) : content_stamp(path)))
             return true;
     }
     return false;
@@ -131,6 +134,11 @@ struct policy *survey_end(struct survey *survey, int result, struct error *err)
 {
     if (survey->data && (survey->arena.failed || policy_data_failed(survey->data)))
         result = error_system(err, ENOMEM, "cannot load the policy");
+    else if (survey->unseen)
+        result = survey->unseen_error == -ETIMEDOUT
+                     ? error_set(err, ETIMEDOUT, "cannot load the policy: %s does not answer",
+                                 survey->unseen)
+                     : error_system(err, survey->unseen_error, "cannot look at %s", survey->unseen);
     else if (result == 0 && survey->closed)
         result = error_set(err, EACCES,
                            "cannot tell what to protect in %s, which is closed even to you; run "
@@ -163,8 +171,13 @@ static const struct sighting *look_at_host(struct survey *survey, const char *pa
     const char *key = arena_text(&survey->arena, path);
     if (!key || !(sighting = arena_array(&survey->arena, 1, sizeof *sighting)))
         return &nothing;
-    put_stamp(&survey->data->stamps, STAMP_TYPE, path, type_stamp(path, &sighting->type, target));
-    if (!sighting->type && access(path, F_OK) < 0 && errno == EACCES)
+    int result = stall_look(path, &sighting->type, target);
+    put_stamp(&survey->data->stamps, STAMP_TYPE, path, type_stamp(sighting->type, target));
+    if (!survey->unseen && (result == -ETIMEDOUT || result == -EAGAIN || result == -ENOMEM)) {
+        survey->unseen = key;
+        survey->unseen_error = result;
+    }
+    if (result == -EACCES)
         survey_refused(survey, survey_parent(survey, path));
     if (!(sighting->target = arena_text(&survey->arena, target)))
         return &nothing;

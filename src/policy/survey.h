@@ -13,6 +13,8 @@ struct survey {
     struct sighting *seen;
     struct arena arena; /* its failure fails the load */
     const char *closed; /* so does this directory: see survey_refused() */
+    const char *unseen; /* and so does this path, which may be a symlink that needs protection */
+    int unseen_error;
     /*
      * While this is set, a path of which it says true counts as missing. A session can make links
      * and settings that lead to a hidden file, and could learn about it from what is then guarded.
@@ -28,7 +30,8 @@ must_check int survey_begin(struct survey *survey, const char *given, const char
 struct policy *survey_end(struct survey *survey, int result, struct error *err);
 /* Ends a later look, `{policy_data(policy)}`, at a policy that is loaded and not yet shared. */
 void survey_forget(struct survey *survey);
-bool survey_is_stale(const struct buffer *stamps);
+/* With `skip_stalled`, a path whose file system does not answer counts as unchanged. */
+bool survey_is_stale(const struct buffer *stamps, bool skip_stalled);
 void survey_make_stale(struct buffer *stamps);
 
 /* Every string below lasts as long as the survey. After a failed allocation it is "". */

@@ -6,7 +6,7 @@ setup() {
     mkdir -p a real/sub slow mnt
     echo one >a/file
     echo two | tee real/file >real/sub/file
-    bindfs -f -o attr_timeout=3600 real slow 3>&- &
+    bindfs -f -o attr_timeout=0,entry_timeout=0 real slow 3>&- &
     server=$!
     wait_for mountpoint -q slow
     sources ./slow
@@ -112,4 +112,46 @@ is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
     equals "$(bounded sbxfs run -- cat /a/file)" one
     kill "$runner"
     wait_for is_gone "$runner"
+}
+
+@test "a session that cannot use a stalled source works, from a cold start and after a reload" {
+    stall
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+    add_to_policy <<<'rules: {deny: [/a/file]}'
+    run -1 bounded sbxfs run -- cat /a/file
+    contains "$output" "Permission denied"
+    bounded sbxfs status
+    bounded sbxfs stop
+}
+
+@test "a source below a stalled mount's root holds up no session, but keeps a policy from loading" {
+    sources ./slow/sub
+    sbxfs run -- true
+    stall
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+    bounded sbxfs status
+    bounded sbxfs stop
+    run -125 bounded sbxfs run -- true
+    contains "$output" "cannot load the policy: $PWD/slow/sub does not answer"
+    recover
+    equals "$(sbxfs run -s user -- cat /slow/file)" two
+}
+
+@test "an ordinary user's command that waits for a stalled source can be killed, and exec names it" {
+    give_to_user
+    sed -i 's/user: {}/user: {exec: true}/' "$SBXFS_POLICY"
+    mkfifo go
+    setpriv --reuid=nobody --regid=nogroup --clear-groups sbxfs run -s user -- \
+        sh -c 'touch /a/began; read -r line; cat /slow/file' <go 2>"$T/stderr" 3>&- &
+    runner=$!
+    exec {go}>go
+    wait_for test -e a/began
+    stall
+    echo >&"$go"
+    wait_for is_waiting cat
+    run -1 as_user timeout -s KILL 60 sbxfs ctl '{"op":"exec","session":"user","argv":["true"]}'
+    contains "$output" "mount /slow"
+    kill "$runner"
+    wait_for is_gone "$runner"
+    equals "$(as_user timeout -s KILL 60 sbxfs run -- cat /a/file)" one
 }

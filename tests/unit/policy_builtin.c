@@ -360,7 +360,7 @@ START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
     struct error err;
     struct policy *restored = policy_restore(old.data, old.length, &err);
     ck_assert_msg(restored, "%s", err.message);
-    ck_assert(survey_is_stale(&policy_data(restored)->stamps));
+    ck_assert(survey_is_stale(&policy_data(restored)->stamps, false));
     ck_assert(policy_is_current(restored));
     policy_unref(restored);
 }
