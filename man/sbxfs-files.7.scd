@@ -163,6 +163,8 @@ when an NFS or FUSE server stops. Until it answers again:
 - Other sessions go on. Their requests to start or end a command may pause for
   a few seconds when the stall is found, and they may have to wait to make or
   rename files in network sources.
+- *stop* can take 20 seconds, and leave the killed daemon behind until the source
+  answers. The workspace can start again meanwhile.
 - A changed policy cannot be applied while a call waits for the source, so every
   new command fails and names it.
 - Nor can a policy be loaded, as when the workspace starts, if that takes a look

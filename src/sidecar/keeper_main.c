@@ -112,17 +112,23 @@ static void wait_for_news(int timeout_ms)
     keeper.childless = pid < 0;
 }
 
+static void signal_and_wait(struct child *child, int signal, int timeout_ms)
+{
+    int64_t deadline = clock_monotonic_ms() + timeout_ms;
+    if (child->pid)
+        kill(child->pid, signal);
+    for (int64_t left = timeout_ms; child->pid && left > 0; left = deadline - clock_monotonic_ms())
+        wait_for_news((int)left);
+}
+
 static void end(struct child *child)
 {
-    int64_t deadline = clock_monotonic_ms() + GRACE_MS;
+    signal_and_wait(child, SIGTERM, GRACE_MS);
+    signal_and_wait(child, SIGKILL, GRACE_MS / 2);
+    /* It has been killed, and so will do nothing more once its wait in the kernel is over. */
     if (child->pid)
-        kill(child->pid, SIGTERM);
-    while (child->pid) {
-        int64_t left = deadline - clock_monotonic_ms();
-        if (left <= 0)
-            kill(child->pid, SIGKILL);
-        wait_for_news(left > 0 ? (int)left : -1);
-    }
+        report("%s waits for a file system that does not answer, and is left behind", child->name);
+    child->pid = 0;
 }
 
 /* The daemon's courier and the sidecar's sandboxes become ours, and end soon after the daemon. */

@@ -155,3 +155,15 @@ is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
     wait_for is_gone "$runner"
     equals "$(as_user timeout -s KILL 60 sbxfs run -- cat /a/file)" one
 }
+
+@test "a workspace stops and starts again while its daemon cannot close a stalled source's file" {
+    # Unlike bindfs, rclone is told of each close.
+    umount slow
+    rclone mount --config /dev/null --vfs-cache-mode writes real slow 3>&- &
+    server=$!
+    wait_for mountpoint -q slow
+    start_user 'exit' 'exec 4>>/slow/file'
+    bounded sbxfs stop
+    has_no_process "sbxfs-(keeper|sidecar) .*$T/"
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+}
