@@ -317,10 +317,10 @@ static int move_and_tie(struct layer *layer, const struct renaming *r)
     if (result < 0 || (result = intent_finish(layer, move(layer, r))) < 0)
         return result;
     tie_after_removal(layer, replaced);
-    if (from_dir)
-        tie_to_removed(layer, r->to.path);
-    if (to_dir && exchange)
-        tie_to_removed(layer, r->from.path);
+    if (from_dir && tie_to_removed(layer, r->to.path))
+        layer->is_rearranged = true;
+    if (to_dir && exchange && tie_to_removed(layer, r->from.path))
+        layer->is_rearranged = true;
     return 0;
 }
 

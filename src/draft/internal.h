@@ -50,7 +50,7 @@ struct layer {
     struct buffer intents; /* as stored; under the write lock */
     bool is_writing;       /* the lock is held for writing */
     bool held;
-    atomic_bool changed, has_moved_directory;
+    atomic_bool changed, has_moved_directory, is_rearranged;
     _Atomic uint64_t serial;
     _Atomic uint64_t plain[PLAIN_SLOTS]; /* inodes of the tree that are known to have no tag */
 
@@ -182,9 +182,9 @@ must_check int tie_before_removal(struct layer *layer, const struct place *place
 void tie_after_removal(struct layer *layer, const struct origin *origin);
 /*
  * Once a directory that the session made is at `path`: if the session has removed the host's
- * directory there, lets what the host adds to that show. After a failure nothing of it shows.
+ * directory there, lets what the host adds to that show. True if so; after a failure nothing shows.
  */
-void tie_to_removed(struct layer *layer, const char *path);
+bool tie_to_removed(struct layer *layer, const char *path);
 
 /* intent.c: under the write lock. Intents are carried out last first, now or after a crash. */
 

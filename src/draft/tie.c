@@ -94,6 +94,9 @@ void tie_after_removal(struct layer *layer, const struct origin *origin)
     record.serial = ORIGIN_REMOVED;
     if (origin_write(layer->folders.base, &record, NULL) < 0)
         report("a new directory at %s will hide what the host adds there", origin->path);
+    /* If the directory had been moved away, the session may have put a new one there already. */
+    if (tie_to_removed(layer, origin->path))
+        layer->is_rearranged = true;
 }
 
 struct covering {
@@ -134,6 +137,7 @@ static int cover_removed_names(struct layer *layer, const struct place *dir, str
     return result;
 }
 
+/* 1 if the directory is tied now, 0 if there was nothing to tie it to. */
 static int tie_one(struct layer *layer, const char *path, struct buffer *queue)
 {
     PLACE(dir);
@@ -149,17 +153,24 @@ static int tie_one(struct layer *layer, const char *path, struct buffer *queue)
         return result < 0 ? result : 0;
     record.path = dir.host_path;
     result = open_up(layer, &dir) ?: cover_removed_names(layer, &dir, queue);
-    return intent_finish(layer, result ?: write_tie(layer, &dir, record));
+    return intent_finish(layer, result ?: write_tie(layer, &dir, record)) ?: 1;
 }
 
-void tie_to_removed(struct layer *layer, const char *path)
+bool tie_to_removed(struct layer *layer, const char *path)
 {
     AS_SELF(layer);
     /* A renamed directory may bring along others that also take the place of removed ones. */
     autobuffer struct buffer queue = {0};
-    int result = tie_one(layer, path, &queue);
-    for (size_t at = 0; result == 0 && at < queue.length; at += strlen(queue.data + at) + 1) {
+    bool is_tied = tie_one(layer, path, &queue) > 0;
+    for (size_t at = 0; is_tied && at < queue.length; at += strlen(queue.data + at) + 1) {
         autofree char *next = strdup(queue.data + at);
-        result = next ? tie_one(layer, next, &queue) : -ENOMEM;
+        if (!next || tie_one(layer, next, &queue) < 0)
+            break;
     }
+    return is_tied;
+}
+
+bool draft_was_rearranged(struct source *draft)
+{
+    return atomic_exchange(&((struct layer *)draft)->is_rearranged, false);
 }

@@ -26,8 +26,7 @@ struct connection {
     atomic_bool has_ended;
     atomic_uint stuck_threads; /* that wait for a stalled source */
     _Atomic uint64_t requests;
-    _Atomic uint64_t directories_made; /* counts the nodes of directories */
-    _Atomic int64_t unwatched_until;   /* when the last cache entry without a watch runs out */
+    _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
 
     /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
     pthread_mutex_t lock;
@@ -35,6 +34,7 @@ struct connection {
     struct chain_table names, inodes;
     uint32_t generation; /* of the verdicts kept in directories */
     uint32_t draft_changes;
+    uint64_t directories_made; /* counts the nodes of directories */
     struct handle *handles;
     struct listing *listings;
     struct pending *pending; /* fs/stalled.h */

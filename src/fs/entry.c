@@ -6,8 +6,10 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "draft/layer.h"
 #include "fs/placeholders.h"
 #include "fs/places.h"
+#include "fs/settle.h"
 
 enum {
     BRIEF_MS = 20,
@@ -188,11 +190,16 @@ static void look_closer(const struct call *call, struct spot *spot, struct fuse_
 }
 
 int entry_look_up(const struct call *call, const struct parent *parent, const char *name,
-                  struct fuse_entry_param *entry)
+                  bool is_new, struct fuse_entry_param *entry)
 {
     autospot struct spot spot = {0};
     struct stat st = {0};
     int result = entry_find(call, parent, name, "read", &spot, &st);
+    /* The removal of the directory that had its inode number may not have been reported yet. */
+    if (result == 0 && is_new && S_ISDIR(st.st_mode)) {
+        HOLD(&call->connection->lock);
+        node_retire_inode(call->connection, &st);
+    }
     if (result == 0)
         result = entry_make(call, parent, name, &spot, &st, entry);
     if (result == 0 && S_ISDIR(st.st_mode) && entry->attr_timeout == 0)
@@ -231,7 +238,10 @@ void entry_changed(const struct call *call, struct node *dir, const char *name)
     dir->directory->changes++;
     bool tells = dir->volume && dir->volume->draft_dir && call->session->connections > 1;
     const struct notice notice = {dir->dev, dir->ino, IN_CREATE | IN_DELETE | IN_ATTRIB, name};
+    struct source *draft = dir->volume && dir->volume->draft_dir ? dir->volume->source : NULL;
     pthread_mutex_unlock(&call->connection->lock);
+    if (draft && draft_was_rearranged(draft))
+        settle_sweep(call->session, SWEEP_CHECK);
     if (!tells)
         return;
     autoconnections struct connections others = connection_list(call->session);

@@ -27,9 +27,10 @@ must_check int entry_find(const struct call *call, const struct parent *parent, 
 must_check int entry_make(const struct call *call, const struct parent *parent, const char *name,
                           const struct spot *spot, const struct stat *st,
                           struct fuse_entry_param *entry);
-/* Finds `name`, makes it known, and watches it if it is a directory. */
+/* Finds `name`, makes it known, and watches it if it is a directory. `is_new` if the call made it.
+ */
 must_check int entry_look_up(const struct call *call, const struct parent *parent, const char *name,
-                             struct fuse_entry_param *entry);
+                             bool is_new, struct fuse_entry_param *entry);
 /* Forgets `name`, and returns for how many seconds the kernel may take it to be missing. */
 double entry_missing(const struct call *call, const struct parent *parent, const char *name);
 

@@ -65,7 +65,9 @@ struct node *node_new(struct connection *connection, const struct spot *spot, co
     if (!node)
         return NULL;
     if (directory)
-        *directory = (struct directory){.changes = 1, .watcher.connection = connection};
+        *directory = (struct directory){.number = ++connection->directories_made,
+                                        .changes = 1,
+                                        .watcher.connection = connection};
     *node = (struct node){
         .volume = volume_ref(spot->volume),
         .place = steal_pointer(&place),
@@ -236,6 +238,13 @@ void node_retire(struct connection *connection, struct node *node)
     drop_names(connection, node);
 }
 
+void node_retire_inode(struct connection *connection, const struct stat *st)
+{
+    for (struct node *node = NULL;
+         (node = node_by_inode(connection, st->st_dev, st->st_ino, node));)
+        node->is_retired = node->is_dir && !node->place;
+}
+
 void node_note_unlinked(struct node *node)
 {
     if (!node || node->names)
@@ -264,7 +273,7 @@ bool node_is(const struct node *node, const struct spot *spot, const struct stat
     /* Sandboxes are mounted on these, so they stay whatever the host puts there. */
     if (node->is_top || !node->volume)
         return node->place && spot->place && strcmp(node->place, spot->place) == 0;
-    if (node->dev != st->st_dev || node->ino != st->st_ino)
+    if (node->dev != st->st_dev || node->ino != st->st_ino || (node->is_dir && node->is_retired))
         return false;
     /* The kernel keeps a link's target for good, and a new link may get the old one's number. */
     if (S_ISLNK(st->st_mode))
@@ -284,6 +293,12 @@ static bool can_share(const struct connection *connection, const struct node *no
                       const struct node *dir, const struct spot *spot)
 {
     if (node->place || node->level != spot->verdict.level)
+        return false;
+    /*
+     * A directory whose node is younger than the path cannot be told from a new one, which has got
+     * the inode number of the one that was found there. It must not lose its name to that.
+     */
+    if (node->is_dir && node->directory->number > spot->resolved_at)
         return false;
     /* A directory brings along all that the kernel has cached below it. */
     return !node->is_dir || (node->directory->generation == connection->generation &&

@@ -28,6 +28,7 @@ struct alias {
 struct directory {
     const struct judge_state *state;
     struct verdict verdict;
+    uint64_t number;     /* the connection's `directories_made`, counting this one */
     uint32_t generation; /* the two above hold while this is the connection's */
     uint32_t changes;    /* counts what may have outdated a listing */
     uint32_t listed;     /* `changes` when the kernel last dropped its listing */
@@ -90,6 +91,11 @@ bool node_name(struct connection *connection, struct node *node, struct node *di
 void node_unname(struct connection *connection, struct node *dir, const char *name);
 /* From now on only the kernel's id leads to it. The caller holds it. */
 void node_retire(struct connection *connection, struct node *node);
+/*
+ * Retires the directories that had the inode number which a new one has just been given. They keep
+ * their names, so that the kernel is told when their removal is reported.
+ */
+void node_retire_inode(struct connection *connection, const struct stat *st);
 /* This session has removed one of its names. Accepts NULL. */
 void node_note_unlinked(struct node *node);
 /* Makes it stand for another inode. */

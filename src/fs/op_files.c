@@ -183,7 +183,7 @@ static int open_existing(const struct call *call, const struct parent *parent, c
                          struct fuse_file_info *info)
 {
     struct fuse_entry_param entry;
-    int result = entry_look_up(call, parent, name, &entry);
+    int result = entry_look_up(call, parent, name, false, &entry);
     if (result < 0)
         return result == -ENOENT ? -ESTALE : result;
     struct node *node = node_of(call->connection, entry.ino);

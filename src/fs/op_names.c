@@ -15,7 +15,7 @@ static int look_up(struct call *call, fuse_ino_t dir, const char *name)
         return 0;
     entry_record_reading(call, parent.node, &parent.spot, READING_ENTER);
     struct fuse_entry_param entry = {0};
-    result = entry_look_up(call, &parent, name, &entry);
+    result = entry_look_up(call, &parent, name, false, &entry);
     if (result == -ENOENT)
         entry = (struct fuse_entry_param){.entry_timeout = entry_missing(call, &parent, name)};
     else if (result < 0)
@@ -48,7 +48,7 @@ static int announce(const struct call *call, const struct parent *parent, const 
 {
     entry_changed(call, parent->node, name);
     struct fuse_entry_param entry;
-    int result = entry_look_up(call, parent, name, &entry);
+    int result = entry_look_up(call, parent, name, true, &entry);
     if (result == 0)
         fuse_reply_entry(call->req, &entry);
     return result;

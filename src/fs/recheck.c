@@ -90,7 +90,8 @@ static void follow_directory(struct recheck *recheck, const char *name, const st
 {
     struct connection *connection = recheck->connection;
     HOLD(&connection->lock);
-    if (!node_by_inode(connection, st->st_dev, st->st_ino, NULL))
+    /* The path that was looked at is another's by now if the directory has lost its name. */
+    if (recheck->held.node->is_retired || !node_by_inode(connection, st->st_dev, st->st_ino, NULL))
         return;
     if (!node_child(connection, recheck->held.node, name))
         force_entry(recheck, recheck->held.node, name);
@@ -218,14 +219,15 @@ static void retire(struct recheck *recheck, struct node *dir)
     /* The notice names only the number, and this may be that new directory. */
     if (!dir->directory->watcher.has_ended)
         return;
-    /* A draft may have its own directory there, and sandboxes are mounted on a volume's root. */
-    bool may_stay = dir->place || (dir->volume && dir->volume->draft_dir);
-    if (may_stay)
-        check_directory(recheck, SWEEP_EXPIRE);
+    /*
+     * The node stays if its path still leads to a directory with its number: a new one that it has
+     * already been taken for, a draft's own, or a volume's root, on which sandboxes are mounted.
+     */
+    check_directory(recheck, SWEEP_EXPIRE);
     HOLD(&recheck->connection->lock);
     if (dir->names)
         drop_entry(recheck, dir->names->dir, dir->names->name);
-    if (may_stay && recheck->resolved == 0)
+    if (recheck->resolved == 0)
         return;
     dir->directory->is_prepared = false;
     dir->directory->trust = TRUST_NONE;

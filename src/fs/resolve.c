@@ -109,6 +109,7 @@ static int follow_alias(const struct call *call, struct node *node, const struct
         .is_control = node->is_control,
         .is_dir = node->is_dir,
         .verdict.level = VERDICT_HIDE,
+        .resolved_at = call->connection->directories_made,
     };
     if (node->place && !spot->place)
         return -ENOMEM;

@@ -49,7 +49,8 @@ static int follow_frame(const struct call *call, const struct spot *dir, const c
 int spot_child(const struct call *call, const struct spot *dir, const char *name,
                struct spot *child)
 {
-    *child = (struct spot){.volume = dir->volume, .verdict.level = VERDICT_HIDE};
+    *child = (struct spot){
+        .volume = dir->volume, .verdict.level = VERDICT_HIDE, .resolved_at = dir->resolved_at};
     if (!dir->path)
         return -ESTALE;
     if (strlen(name) > NAME_MAX || strlen(dir->path) > SPOT_PATH_MAX)
@@ -301,7 +302,6 @@ int spot_look(const struct call *call, struct spot *spot, struct source_dir *dir
     if (placeholders_path(spot))
         return placeholders_look(call, spot, st);
     const struct volume *volume = spot->volume;
-    spot->looked_at = call->connection->directories_made;
     int result = volume ? stat_in_source(spot, dir, st) : -ENOENT;
     if (!spot->place)
         return result;

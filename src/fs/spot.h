@@ -20,8 +20,8 @@ struct spot {
     bool is_dir;           /* what it was judged as */
     bool in_folding_dir;
     struct verdict verdict;
-    char *origin;       /* the session's name for where a draft borrows it, if that is stricter */
-    uint64_t looked_at; /* the connection's `directories_made` before spot_look() */
+    char *origin;         /* the session's name for where a draft borrows it, if that is stricter */
+    uint64_t resolved_at; /* the connection's `directories_made` when nodes led to this path */
 
     /* Only for a directory. */
     const struct judge_state *state; /* NULL where no policy applies */

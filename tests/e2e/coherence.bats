@@ -286,3 +286,11 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
         [[ -e one/w/dir/$i && -e two/w/dir/$i ]]
     done
 }
+
+@test "a new directory that gets a removed one's inode number does not go stale" {
+    mount_sessions
+    python3 "$BATS_TEST_DIRNAME/remake_tree.py" 100 one/w one/w
+    python3 "$BATS_TEST_DIRNAME/remake_tree.py" 400 one/w src
+    sbxfs sync
+    equals "$(ls -d one/w/{0..3}-{0..399} 2>/dev/null)" ""
+}
