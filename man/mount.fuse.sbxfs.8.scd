@@ -70,9 +70,10 @@ Options are separated by commas. Double quotes protect a comma in a value.
 *ro*, *rw*, *noexec*, *exec*, *sync*, *async*, *dirsync*, *nosymfollow*, *noatime*, *relatime*, ...
 	As in *mount*(8). Under *ro*, _.sbx/ctl_ takes no requests either.
 
-	An ordinary user gets those that *fusermount3*(1) can set, and any other
-	makes the mount fail, though not *-f*. *nosymfollow* needs version 3.17.
-	Version 3.14.0 also lacks *nodiratime*, *strictatime* and *lazytime*.
+	For an ordinary user, *nosymfollow* needs version 3.17 of *fusermount3*(1);
+	with an older one the mount fails, though not with *-f*. *nodiratime*,
+	*strictatime* and *lazytime* are accepted and not set. They would change
+	nothing, because only the source keeps access times.
 
 *remount*
 	Changes those flags on an existing mount, and nothing else. Needs root.

@@ -71,20 +71,17 @@ static int fusermount(char **argv, int *fd, struct error *err)
                      explained ? message.data : "fusermount3 failed");
 }
 
-/* Their names in fusermount3 and the mount table. MS_RELATIME is the default, and needs none. */
+/*
+ * Their names in fusermount3 and the mount table. The other flags about access times are not passed
+ * on: older versions do not know them, and on FUSE only the source keeps those times.
+ */
 static const struct flag_name {
     unsigned long flag;
     const char *name;
 } flag_names[] = {
-    {MS_RDONLY, "ro"},
-    {MS_NOEXEC, "noexec"},
-    {MS_NOATIME, "noatime"},
-    {MS_NODIRATIME, "nodiratime"},
-    {MS_STRICTATIME, "strictatime"},
-    {MS_LAZYTIME, "lazytime"},
-    {MS_NOSYMFOLLOW, "nosymfollow"},
-    {MS_SYNCHRONOUS, "sync"},
-    {MS_DIRSYNC, "dirsync"},
+    {MS_RDONLY, "ro"},        {MS_NOEXEC, "noexec"},
+    {MS_NOATIME, "noatime"},  {MS_NOSYMFOLLOW, "nosymfollow"},
+    {MS_SYNCHRONOUS, "sync"}, {MS_DIRSYNC, "dirsync"},
 };
 
 /* The first of `flags` that fusermount3 calls unknown in `message`, or NULL. */
@@ -119,8 +116,6 @@ static int read_flags(void *context, const struct mount_entry *entry)
     for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
         if (has_option(entry, flag_names[i].name))
             search->shown |= flag_names[i].flag;
-    if (!has_option(entry, "relatime") && !(search->shown & MS_NOATIME))
-        search->shown |= MS_STRICTATIME;
     return 0;
 }
 

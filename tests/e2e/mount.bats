@@ -123,7 +123,7 @@ special_options() {
     mount_options mnt | tr , '\n' | grep -vxE 'rw|nosuid|nodev|user_id=.*|group_id=.*' | sort | xargs
 }
 
-@test "each generic option takes effect, or for an ordinary user is refused by name" {
+@test "each generic option that matters takes effect, or for an ordinary user is refused by name" {
     give_to_user
     for option in ro noexec sync dirsync noatime relatime nodiratime strictatime lazytime nosymfollow; do
         mount_at mnt "$option,state=$T/state-of-root"
@@ -131,11 +131,12 @@ special_options() {
         if [[ $option == strictatime ]]; then equals "$expected" ""; else contains "$expected" $option; fi
         umount mnt
         run as_user mount.fuse.sbxfs policy.yaml mnt -o $option
+        [[ ! $option =~ ^(nodiratime|strictatime|lazytime)$ ]] || expected=relatime
         if ((status == 0)); then
             equals "$(special_options)" "$expected"
             umount mnt
         else
-            [[ $option =~ ^(nodiratime|strictatime|lazytime|nosymfollow)$ ]]
+            equals $option nosymfollow
             equals "$status" 32
             contains "$output" "this fusermount3 cannot set the option $option; "
         fi
