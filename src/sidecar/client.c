@@ -205,11 +205,13 @@ static struct client *open_client(const struct workspace *workspace, bool start,
         return NULL;
     }
     client->workspace = copy;
-    draft_recover(workspace->dir);
     /* `run` makes its /tmp before its first request, and `log` needs queued records written. */
     if (start)
         reserve_prepare(workspace->root, true);
-    return connect_to(client, start, err) < 0 ? NULL : steal_pointer(&client);
+    int result = connect_to(client, start, err);
+    /* With the workspace running, the outcome gets into the audit log. */
+    draft_recover(workspace->dir);
+    return result < 0 ? NULL : steal_pointer(&client);
 }
 
 struct client *client_open(const struct workspace *workspace, struct error *err)

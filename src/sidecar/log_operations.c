@@ -1,6 +1,6 @@
 /*
- * log.read and log.clear. A read sends each record as an event, a page at a time and no faster than
- * the caller takes them. With `follow` it never ends.
+ * log.read, log.clear and log.note. A read sends each record as an event, a page at a time and no
+ * faster than the caller takes them. With `follow` it never ends.
  */
 #include <string.h>
 #include <utlist.h>
@@ -196,6 +196,35 @@ static int handle_clear(struct request *request, struct error *err)
     return 0;
 }
 
+/* For what the owner's commands do without the sidecar. Each of `paths` gets a record of its own.
+ */
+static int handle_note(struct request *request, struct error *err)
+{
+    struct session *session = session_for(request->caller, request_string(request, "session"), err);
+    if (!session)
+        return -EINVAL;
+    struct audit_record record = {.kind = LOG_NOTE,
+                                  .action = request_string(request, "action"),
+                                  .detail = request_string(request, "detail"),
+                                  .passes_limit = true};
+    session_record(session, &record);
+    const json_t *paths = request_get(request, "paths");
+    record.detail = NULL;
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        record.path = json_string_value(json_array_get(paths, i));
+        session_record(session, &record);
+    }
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static const struct field note_fields[] = {
+    {"session", FIELD_NAME, true},
+    {"action", FIELD_NAME, true},
+    {"detail", FIELD_STRING, true},
+    {"paths", FIELD_STRINGS},
+    {NULL},
+};
 static const struct field read_fields[] = {
     {"session", FIELD_NAME},  {"denied", FIELD_BOOL}, {"since_ms", FIELD_INTEGER},
     {"after", FIELD_INTEGER}, {"follow", FIELD_BOOL}, {NULL},
@@ -205,6 +234,7 @@ static const struct field clear_fields[] = {{"session", FIELD_NAME, true}, {NULL
 static const struct operation operations[] = {
     {"log.read", CALLER_OWNER, read_fields, handle_read, OPERATION_INTERNAL},
     {"log.clear", CALLER_OWNER, clear_fields, handle_clear, OPERATION_INTERNAL},
+    {"log.note", CALLER_OWNER, note_fields, handle_note, OPERATION_INTERNAL},
     {NULL},
 };
 

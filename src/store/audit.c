@@ -155,7 +155,7 @@ static void enqueue(struct audit *audit, struct entry *entry)
     struct account *account = entry->account;
     /* The end of a command is always kept: a full log lets no new one begin. */
     entry->over_limit = entry->record.kind != LOG_EXIT && entry->record.kind != LOG_DROPPED &&
-                        used_by(account) >= account->limit;
+                        !entry->record.passes_limit && used_by(account) >= account->limit;
     account->queued += entry->size;
     *audit->tail = entry;
     audit->tail = &entry->next;
@@ -268,7 +268,8 @@ void audit_add(struct audit *audit, const struct audit_record *record, uint64_t 
         (*slot)->record.count += record->count;
         (*slot)->last_ms = record->time_ms;
     } else if (entry && account &&
-               (account->queued < QUEUE_BYTES_MAX || record->kind == LOG_EXIT)) {
+               (account->queued < QUEUE_BYTES_MAX || record->kind == LOG_EXIT ||
+                record->passes_limit)) {
         if (!audit->head)
             pthread_cond_signal(&audit->wake);
         account->limit = limit;

@@ -10,14 +10,15 @@ start() {
 ASIDE='aside() { git commit-tree -p HEAD -m "$1" "HEAD^{tree}"; };'
 
 stays_open() {
-    "${user[@]}" sbxfs apply s
+    run -0 "${user[@]}" sbxfs apply s
+    after_apply=$output
     run -1 "${user[@]}" sbxfs close s
 }
 
-# Runs each command that sbxfs suggests, as printed. The branches are called taken-1, taken-2...
+# Runs each command that close suggests, as printed. The branches are called taken-1, taken-2...
 follow_advice() {
     local commands command count=0
-    run "${user[@]}" sbxfs apply --branch taken-0 s
+    run -1 "${user[@]}" sbxfs close s
     advice=$output
     mapfile -t commands < <(sed -nE 's/^sbxfs: .*(run|NAME): (.*--from .*)/\2/p' <<<"$advice")
     ((${#commands[@]} > 0))
@@ -28,7 +29,9 @@ follow_advice() {
 
 # usage: is_kept_by REF SUBJECT   The draft stays open until the advice, which names REF, is followed.
 is_kept_by() {
+    contains "$("${user[@]}" sbxfs diff s 2>&1)" "--from $1"
     stays_open
+    contains "$after_apply" "--from $1"
     follow_advice
     contains "$advice" "--from $1"
     contains "$("${user[@]}" git log --branches='taken-*' --format=%s)" "$2"
@@ -141,7 +144,6 @@ is_kept_by() {
     unreadable() {
         in_draft "cd .git; $3"
         stays_open
-        run as_user sbxfs apply --branch "again-$RANDOM" s
         contains "$output" "cannot tell which commits the draft's $PWD/.git/$1 holds: $2"
         in_draft "rm -f .git/$1"
     }
@@ -290,7 +292,6 @@ is_kept_by() {
         in_draft "rm -rf inner; git init -q --ref-format=reftable inner; cd inner
             git commit -q --allow-empty -m inner; git pack-refs; cd .git/reftable; $1"
         stays_open
-        run -1 sbxfs apply --branch new s
         contains "$output" "cannot tell which commits the draft's $PWD/inner/.git/reftable/tables.list holds"
     }
     damaged 'truncate -s 100 ./*.ref'

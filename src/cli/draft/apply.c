@@ -3,6 +3,7 @@
 
 #include "cli/draft/commands.h"
 #include "cli/draft/listing.h"
+#include "cli/draft/notes.h"
 #include "cli/draft/subject.h"
 #include "draft/owner.h"
 #include "draft/review/branch.h"
@@ -58,25 +59,44 @@ static int prepare(struct subject *subject, bool discard, struct outcome *outcom
     return 0;
 }
 
+static bool is_applied(const struct change *change)
+{
+    return change->acts;
+}
+
+static bool is_discarded(const struct change *change)
+{
+    return change->fate == FATE_CHOSEN && change_is_real(change) != 0;
+}
+
 static int attempt(struct subject *subject, bool discard, struct outcome *outcome,
                    struct error *err)
 {
+    const struct review *review = &subject->review;
     autojournal struct journal journal = {0};
-    int result = transaction_begin(&journal, &subject->review, err);
+    int result = transaction_begin(&journal, review, err);
     if (result < 0)
         return result;
-    if (discard && !*subject->paths)
-        result = transaction_commit_empty(&journal, err);
-    else
-        result = prepare(subject, discard, outcome, err)
-                     ?: transaction_commit(&journal, &subject->review, err);
+    const char *action = discard ? "discard" : "apply";
+    bool drops_all = discard && !*subject->paths;
+    result = drops_all ? notes_begin(subject, action, NULL, err)
+                       : prepare(subject, discard, outcome, err)
+                             ?: notes_begin(subject, action, discard ? is_discarded : is_applied, err);
+    bool began = result == 0;
+    if (began)
+        result = drops_all ? transaction_commit_empty(&journal, err)
+                           : transaction_commit(&journal, review, err);
     struct error trouble;
-    int settled = transaction_settle(&journal, &trouble);
-    if (settled == 0)
-        return result;
-    if (result < 0)
-        report("%s", err->message);
-    return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
+    if (transaction_settle(&journal, &trouble) < 0) {
+        if (result < 0)
+            report("%s", err->message);
+        return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
+    }
+    if (result == 0)
+        notes_add(subject->client, review->session, action, "finished");
+    else if (began)
+        notes_add(subject->client, review->session, action, "undone: %s", err->message);
+    return result;
 }
 
 static int change_draft(struct subject *subject, const struct arguments *args, bool discard,

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/commands.h"
+#include "cli/draft/notes.h"
 #include "cli/draft/subject.h"
 #include "draft/owner.h"
 #include "draft/review/committed.h"
@@ -71,13 +72,17 @@ static bool is_worktree(const struct repository *repository)
     return !repository->dir || strcmp(repository->dir, repository->top) != 0;
 }
 
+static int read_whole_draft(struct review *review, struct error *err)
+{
+    review_close(review);
+    int result = review_open(review, err) ?: review_scan(review, err);
+    return result ?: review_choose(review, (char *[]){NULL}, false, err);
+}
+
 static int find_branches(struct plan *plan, struct subject *subject, struct error *err)
 {
     struct review *review = &subject->review;
-    review_close(review);
-    int result = review_open(review, err) ?: review_scan(review, err);
-    result = result ?: review_choose(review, (char *[]){NULL}, false, err);
-    result = result ?: gitdirs_open(review, &plan->gitdirs, err);
+    int result = read_whole_draft(review, err) ?: gitdirs_open(review, &plan->gitdirs, err);
     for (char *const *path = subject->paths; *path && result == 0; path++)
         result = consider_named(plan, review, *path, err);
     if (result < 0 || *subject->paths)
@@ -139,8 +144,10 @@ static void report_rest(const struct plan *plan, const struct review *review)
                            "left out: the commits of other refs; to take them, run");
 }
 
-static void announce(const struct branch *branch)
+static void announce(const struct subject *subject, const struct branch *branch)
 {
+    notes_add(subject->client, subject->review.session, "apply", "made branch %s at %s in %s",
+              branch->name, branch->tip.hex, branch->repository->top);
     autofree char *top = text_escape(branch->repository->top);
     autofree char *name = text_escape(branch->name);
     printf("made branch %s with %lu commit%s in %s\n", name ?: "", branch->commits,
@@ -176,7 +183,7 @@ static int bring_in(struct subject *subject, const struct arguments *args, struc
     EACH_BRANCH (branch, &plan) {
         if (result < 0 || !branch->commits || (result = branch_create(branch, err)) < 0)
             continue;
-        announce(branch);
+        announce(subject, branch);
         made++;
     }
     if (result < 0 || !made)
@@ -195,4 +202,14 @@ int branch_main(const struct arguments *args)
     if (result == -EACCES && owner_override_modes())
         result = bring_in(&subject, args, &err);
     return result < 0 ? command_fail(&err) : 0;
+}
+
+int untaken_main(const struct arguments *args)
+{
+    SUBJECT(subject);
+    struct error err;
+    if ((subject_open(&subject, args, false, &err) ?: read_whole_draft(&subject.review, &err)) < 0)
+        return command_fail(&err);
+    untaken_report(&subject.review, "to take the draft's commits, run");
+    return EXIT_REFUSED;
 }

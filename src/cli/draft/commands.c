@@ -73,5 +73,14 @@ const struct command discard_command = {
     .main = start_review,
 };
 
+const struct command untaken_command = {
+    .name = DRAFT_UNTAKEN_COMMAND,
+    .operands = "SESSION",
+    .summary = "name the refs of a draft that hold commits which the host lacks",
+    .flags = (const struct flag[]){FLAG_POLICY, {0}},
+    .min_operands = 1,
+    .max_operands = 1,
+};
+
 const struct command *const draft_commands[] = {&diff_command, &apply_command, &discard_command,
                                                 NULL};

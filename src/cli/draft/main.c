@@ -60,6 +60,7 @@ static int dispatch(int argc, char **argv)
         {&diff_command, diff_with_room},
         {&apply_command, apply_with_room},
         {&discard_command, discard_with_room},
+        {&untaken_command, untaken_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

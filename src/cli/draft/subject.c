@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cli/draft/notes.h"
 #include "cli/session_judge.h"
-#include "draft/review/branch.h"
 #include "draft/review/transaction.h"
+#include "draft/review/untaken.h"
 
 enum {
     EXAMPLES_MAX = 3,
@@ -106,6 +107,13 @@ int subject_recover(const char *workspace, struct error *err)
     transaction_sweep(workspace, journal.id);
     report("an apply or discard for session %s was interrupted, and is now %s", journal.session,
            done ? "finished" : "undone");
+    /* Its folder is all that it takes to reach a workspace that is running. */
+    char *dir = (char *)workspace;
+    autoclient struct client *client =
+        client_open_running(&(struct workspace){dir, dir, .root = dir, .dir = dir}, NULL);
+    if (client)
+        notes_add(client, journal.session, "recover", "the interrupted apply or discard was %s",
+                  done ? "finished" : "undone");
     return 0;
 }
 
@@ -237,18 +245,12 @@ static void report_each(const struct review *review, bool (*applies)(const struc
 void subject_report_left_out(const struct subject *subject)
 {
     const struct review *review = &subject->review;
-    bool git = false, commits = false;
+    bool git = false;
     EACH_OVERLAY (overlay, review) {
-        bool here = false;
         EACH_CHANGE (change, overlay)
-            here |= is_left_out(change, FATE_GIT);
-        git |= here;
-        commits = commits || (here && branch_has_unsaved(review, overlay));
+            git |= is_left_out(change, FATE_GIT);
     }
-    if (commits)
-        report("left out: .git; to take its commits, run: sbxfs apply --branch NAME %s",
-               review->session);
-    else if (git)
+    if (git && !untaken_report(review, "left out: .git; to take its commits, run"))
         report("left out: .git");
     report_each(review, is_ignored, "as git ignores them (name one to take it)");
     report_each(review, is_special, "as FIFOs and sockets");

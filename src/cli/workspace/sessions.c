@@ -2,8 +2,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/program.h"
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
+#include "draft/status.h"
 
 static int column_width(const json_t *items, const char *key)
 {
@@ -67,6 +69,16 @@ static int sessions_main(const struct arguments *args)
     return 0;
 }
 
+/* The sidecar only knows that the draft holds something. Returns only on failure. */
+static void name_untaken_commits(const struct arguments *args, struct error *err)
+{
+    const char *policy = arguments_get(args, "policy");
+    const char *argv[] = {
+        args->argv[0], DRAFT_UNTAKEN_COMMAND, args->operands[0], policy ? "--policy" : NULL, policy,
+        NULL};
+    program_exec(DRAFT_REVIEW_PROGRAM, (char *const *)argv, err);
+}
+
 static int close_main(const struct arguments *args)
 {
     const char *name = args->operands[0];
@@ -79,6 +91,10 @@ static int close_main(const struct arguments *args)
     json_t *request = json_pack("{ss ss sb}", "op", "session.close", "session", name, "force",
                                 arguments_get(args, "force") != NULL);
     autojson json_t *result = client_call_afresh(client, request, &err);
+    if (!result && strcmp(err.code, "session_conflict") == 0) {
+        command_fail(&err);
+        name_untaken_commits(args, &err);
+    }
     return result ? 0 : command_fail(&err);
 }
 

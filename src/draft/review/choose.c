@@ -189,8 +189,8 @@ static int choose_path(struct review *review, const char *given, struct error *e
         result = choose_below(review, on_host, true);
     if (result < 0)
         return error_set(err, result,
-                         "%s belongs to git, and is never shown or applied; to take the draft's "
-                         "commits, run: sbxfs apply --branch NAME %s",
+                         "%s belongs to git, and is never shown or applied; to see how to take "
+                         "the draft's commits, run: sbxfs diff --stat %s",
                          given, review->session);
     return result ? 0
                   : error_set(err, ENOENT, "the draft of session %s has no change at \"%s\"",

@@ -1,0 +1,68 @@
+#include "cli/draft/notes.h"
+
+#include <stdarg.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+    /* Within one request, and without filling the log, which would stop the session's work. */
+    PATHS_MAX = 1000,
+    PATH_BYTES_MAX = 256 << 10,
+};
+
+/* It takes over `paths`, which may be NULL. */
+static int send_note(struct client *client, const char *session, const char *action,
+                     const char *detail, json_t *paths, struct error *err)
+{
+    json_t *request = json_pack("{ss ss ss so so*}", "op", "log.note", "session", session, "action",
+                                action, "detail", json_text(detail), "paths", paths);
+    autojson json_t *result = client_call_afresh(client, request, err);
+    return result ? 0
+                  : error_set(err, err->number, "cannot record this in the audit log: %s",
+                              err->message);
+}
+
+static void add_path(json_t *paths, const struct change *change, size_t *bytes)
+{
+    autofree char *path = path_join(change->overlay->manifest.mount_path, change->path);
+    if (path && json_array_size(paths) < PATHS_MAX && (*bytes += strlen(path)) <= PATH_BYTES_MAX)
+        json_array_append_new(paths, json_text(path));
+}
+
+int notes_begin(const struct subject *subject, const char *action,
+                bool (*counts)(const struct change *change), struct error *err)
+{
+    const struct review *review = &subject->review;
+    if (!counts)
+        return send_note(subject->client, review->session, action, "began, for the whole draft",
+                         NULL, err);
+    json_t *paths = json_array();
+    size_t count = 0, bytes = 0;
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            if (!counts(change))
+                continue;
+            add_path(paths, change, &bytes);
+            count++;
+        }
+    }
+    autobuffer struct buffer detail = {0};
+    buffer_printf(&detail, "began, for %zu path%s", count, plural(count));
+    if (json_array_size(paths) < count)
+        buffer_printf(&detail, ", of which %zu follow", json_array_size(paths));
+    return send_note(subject->client, review->session, action, detail.data, paths, err);
+}
+
+void notes_add(struct client *client, const char *session, const char *action, const char *format,
+               ...)
+{
+    struct error err;
+    char detail[sizeof err.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(detail, sizeof detail, format, args);
+    va_end(args);
+    if (send_note(client, session, action, detail, NULL, &err) < 0)
+        report("%s", err.message);
+}
