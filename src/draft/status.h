@@ -7,6 +7,7 @@
 #define DRAFT_JOURNAL "review.journal"
 #define DRAFT_LOCK "review.lock"
 #define DRAFT_REVIEW_PROGRAM "sbxfs-review"
+#define DRAFT_UNTAKEN_COMMAND "untaken"
 
 /*
  * 1 if the draft holds nothing or has been applied, else 0. `dir` is one mount's layer or the

@@ -315,3 +315,75 @@ check_random() {
 @test "an ordinary user's random draft does too" {
     check_random $((2 * ${SEED:-1}))
 }
+
+@test "a file that only resembles a removed one gets neither its content nor the host's edit of it" {
+    mkdir current v1
+    for name in v1/conf current/conf old; do { echo "$name"; seq 20; } >$name; done
+    in_draft 'rm -r v1; mv current v2; mkdir current; echo fresh >current/conf'
+    contains "$(changes)" "R v1/conf v2/conf"
+    sbxfs apply s
+    equals "$(head -qn 1 v2/conf current/conf | xargs)" "current/conf fresh"
+
+    in_draft 'sed s/old/new/ old >new; rm old'
+    equals "$(changes)" "R old new,"
+    echo host >>old
+    run -1 sbxfs apply s
+    contains "$output" "conflict: old: the draft removed it, and the host changed it"
+    sbxfs apply s new
+    equals "$(tail -qn 1 new old | xargs)" "20 host"
+}
+
+@test "a change of times is no conflict, whatever a file's size, and nor is an earlier partial apply" {
+    for name in edited removed replaced renamed touched linked; do head -c 5M /dev/urandom >$name; done
+    truncate -s 3G sparse
+    ln linked twin
+    in_draft 'echo draft | tee -a edited sparse linked >replaced; rm removed; mv renamed moved
+        touch touched; chmod +x twin'
+    touch edited removed replaced renamed sparse
+    echo host >>touched
+    sbxfs apply s twin
+    sbxfs apply s
+    equals "$(tail -qc 6 edited sparse linked replaced | xargs) $(tail -c 5 touched)" \
+        "draft draft draft draft host"
+    [[ ! -e removed && ! -e renamed && -s moved ]]
+}
+
+@test "a file too large for a checksum counts as changed when its times have" {
+    head -c 257M /dev/zero >huge
+    in_draft 'rm huge'
+    equals "$(changes)" "D huge,"
+    touch huge
+    run -1 sbxfs apply s
+    contains "$output" "conflict: huge"
+}
+
+@test "apply and discard leave notes in the audit log, also when the session has filled it" {
+    echo one | tee a b >c
+    commit_all
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {s: {limits: {audit: 64K}}}}'
+    sbxfs run -s s --draft -C /w -- sh -c 'echo two | tee a b >c; git commit -qam work
+        for i in $(seq 1500); do : >junk$i; done'
+    run ! sbxfs run -s s -- true
+    contains "$output" "is full"
+    sbxfs apply --branch work s
+    sbxfs apply s a
+    echo host >b
+    run -1 sbxfs apply s b
+    sbxfs discard s b
+    sbxfs apply s junk{1..1200} >/dev/null
+    sbxfs discard s
+    sbxfs log -s s --json | jq -r 'select(.action == "apply" or .action == "discard") |
+        "\(.action) \(.path // .detail)"' >"$T/notes"
+    equals "$(grep -v junk "$T/notes")" "apply made branch work at $(git rev-parse work) in $PWD
+apply began, for 1 path
+apply /w/a
+apply finished
+discard began, for 1 path
+discard /w/b
+discard finished
+apply began, for 1200 paths, of which 1000 follow
+apply finished
+discard began, for the whole draft
+discard finished"
+    equals "$(grep -c '^apply /w/junk' "$T/notes")" 1000
+}

@@ -112,3 +112,86 @@ kill_when() {
     equals "$(cat a dir/b | xargs)" "one one host"
     equals "$(find . -name '.sbxfs*')" ""
 }
+
+# Tracked files with uncommitted work, which the session edits, removes, moves and adds to.
+prepare_repository() {
+    mkdir dir
+    echo one | tee edited removed >dir/moved
+    commit_all
+    echo uncommitted | tee -a edited removed >>dir/moved
+    in_draft 'echo job >>edited; rm removed; mv dir folder; echo job >new'
+    before=$(snapshot .) view=$(snapshot ../mnt)
+}
+
+@test "git clean after an apply that was killed at any step loses nothing" {
+    prepare_repository
+    stride=1 cleaned=0
+    ! is_sanitized || stride=5
+    for ((step = 1; ; step += stride)); do
+        status=0
+        interrupted $step 'kill -9 $PID' sbxfs apply s >/dev/null || status=$?
+        equals $status 137
+        # Once the draft has let go of its files the apply is done, and git clean is the owner's word.
+        compgen -G "$SBXFS_STATE_DIR/*/sessions/*/draft/*/tree/new" >/dev/null || break
+        [[ $(git clean -fd) != *.old* ]] || cleaned=$((cleaned + 1))
+        run -0 sbxfs sync
+        lacks "$output" stays
+        equals "$(snapshot .)" "$before"
+        equals "$(snapshot ../mnt)" "$view"
+    done
+    ((cleaned > 5 / stride))
+    contains "$(sbxfs log -s s)" "recover: the interrupted apply or discard was undone"
+}
+
+@test "with the state on another file system, git clean leaves applied what cannot be undone" {
+    mount -t tmpfs tmpfs "$PWD"
+    cd "$PWD"
+    prepare_repository
+    kill_when 'test -e new'
+    git clean -fdq
+    run -0 sbxfs sync
+    contains "$output" "source/edited stays as it was applied"
+    contains "$output" "source/removed stays as it was applied"
+    equals "$(cat edited dir/moved | xargs)" "one uncommitted job one uncommitted"
+    sbxfs apply s
+    equals "$(snapshot .)" "$view"
+}
+
+@test "an old file whose place was taken after a kill is saved, and named" {
+    prepare_repository
+    kill_when 'test -e folder/moved'
+    git checkout -q dir/moved
+    run -0 sbxfs sync
+    saved=$(sed -n 's|.*source/dir/moved was before the apply is saved as ||p' <<<"$output")
+    equals "$(cat dir/moved "$saved" | xargs)" "one one uncommitted"
+    equals "$(cat edited removed | xargs)" "one uncommitted one uncommitted"
+}
+
+@test "a staged file that differs from the draft stops an apply before anything changes" {
+    echo one | tee a >b
+    in_draft 'echo two | tee a >b'
+    spoil='for file in .sbxfs-apply-*-0.new; do test ! -s $file || echo owt >$file; done'
+    for ((step = 1; ; step++)); do
+        run interrupted $step "$spoil; ls .sbxfs-apply-*-0.new || kill -9 \$PID" sbxfs apply s
+        ((status == 137)) || break
+    done
+    equals "$status" 1
+    contains "$output" "source/a is not what the draft has; nothing was applied"
+    equals "$(cat ./* | xargs) $(names_in .) $(changes)" "one one a b M a,M b,"
+    contains "$(sbxfs log -s s)" "apply: undone: what would be written"
+    sbxfs apply s
+    equals "$(cat a b | xargs)" "two two"
+}
+
+@test "a state directory that cannot exchange names refuses an apply before anything changes" {
+    mkdir "$T/backing" "$T/state"
+    chmod 700 "$T/backing"
+    bindfs --xattr-rw "$T/backing" "$T/state"
+    echo one >file
+    sbxfs run -s s --draft -- sh -c 'echo two >file'
+    for command in apply discard; do
+        run -1 sbxfs $command s
+        contains "$output" "can exchange two names"
+    done
+    equals "$(cat file) $(names_in .) $(changes)" "one file M file,"
+}

@@ -173,6 +173,8 @@ static int spare_directory(struct change *change)
         return result;
     if (side_exists(&change->result))
         change->conflict = "the draft replaced this directory, and the host has other files in it";
+    else if (change->has_unchosen_child)
+        change->fate = FATE_UNCHOSEN; /* so that it stays removed in the draft */
     change->result = change->host;
     change->acts = false;
     return 0;
@@ -197,6 +199,8 @@ static int resolve_overlay(struct overlay *overlay, struct error *err)
             if (result < 0)
                 return change_fail(change, result, "list", err);
         }
+        if (change->parent && change->fate == FATE_UNCHOSEN && change_is_candidate(change))
+            change->parent->has_unchosen_child = true;
         if (!change->acts || !change->parent)
             continue;
         change->parent->has_acting_child = true;

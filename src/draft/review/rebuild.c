@@ -238,8 +238,10 @@ static int build_tree(struct building *building, const struct overlay *overlay, 
 static void keep_tie_if_lost(struct change *change)
 {
     struct change *source = change->is_tagged ? change_source(change) : NULL;
-    if (source && side_is_dir(&change->draft) && change_stays(change) && change_stays(source) &&
-        !side_exists(&source->draft) && (change->has_lost_origin || !side_is_dir(&source->host)))
+    if (!source || !source->parent || !side_is_dir(&change->draft) || !change_stays(change) ||
+        !change_stays(source) || side_exists(&source->draft))
+        return;
+    if (change->has_lost_origin || source->parent->tied == change->parent)
         source->tied = change;
 }
 
@@ -248,8 +250,9 @@ int rebuild_layer(const struct overlay *overlay, int top, struct error *err)
     EACH_CHANGE_BACKWARDS (change, overlay) {
         if (change->parent && (change->holds_kept || change_stays(change)))
             change->parent->holds_kept = true;
-        keep_tie_if_lost(change);
     }
+    EACH_CHANGE (change, overlay)
+        keep_tie_if_lost(change);
     /* The daemon makes a new layer in an empty folder. */
     if (!overlay->changes->holds_kept && !change_stays(overlay->changes))
         return 0;

@@ -47,7 +47,7 @@ struct change {
     bool is_merged;       /* `result` takes in what the host has changed */
     bool acts;            /* `result` differs from `host` */
     bool is_carried;      /* the host's file goes into the `result` of another path */
-    bool has_acting_child;
+    bool has_acting_child, has_unchosen_child;
     bool holds_kept;     /* something below it stays in the draft */
     bool is_rebuilt;     /* the next layer has a directory here */
     struct change *tied; /* the moved directory that has this for its origin in the next layer */

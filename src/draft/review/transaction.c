@@ -139,9 +139,26 @@ static int build_successors(const struct journal *journal, const struct review *
     return result;
 }
 
+/* The last step must not be the first to find out. */
+static int check_exchange(const struct journal *journal, struct error *err)
+{
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    if (scratch < 0 || mknodat(scratch, "one", S_IFREG | 0600, 0) < 0 ||
+        mknodat(scratch, "other", S_IFREG | 0600, 0) < 0)
+        return error_system(err, scratch < 0 ? scratch : errno, "cannot write in %s",
+                            journal->workspace);
+    if (renameat2(scratch, "one", scratch, "other", RENAME_EXCHANGE) == 0)
+        return 0;
+    return error_system(err, errno,
+                        "nothing was changed; drafts need a state directory on a file system "
+                        "that can exchange two names, such as ext4, XFS or Btrfs, and %s cannot",
+                        journal->workspace);
+}
+
 int transaction_commit(struct journal *journal, const struct review *review, struct error *err)
 {
     int result = steps_stage(journal, review, err) ?: steps_verify(journal, review, err);
+    result = result ?: check_exchange(journal, err);
     /* From here on, stopping would take as long as finishing. */
     sigset_t all;
     sigfillset(&all);
@@ -153,7 +170,7 @@ int transaction_commit(struct journal *journal, const struct review *review, str
 
 int transaction_commit_empty(struct journal *journal, struct error *err)
 {
-    return each_layer(journal, make_successor, err) ?: journal_save(journal, STAGE_DONE, err);
+    return check_exchange(journal, err) ?: each_layer(journal, make_successor, err) ?: journal_save(journal, STAGE_DONE, err);
 }
 
 /*
