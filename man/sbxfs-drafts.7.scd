@@ -50,6 +50,25 @@ A _PATH_ is a file or directory, by its path on the host or in the workspace.
 Naming either end of a rename chooses both. A _PATH_ under which nothing has
 changed is an error.
 
+# DIRECTORIES
+
+A directory in a draft also shows the files that the host later puts under the
+same path. That holds for one that the session made, or removed and made again.
+A directory that the session removed stays away, and *apply* keeps what the host
+has added to it.
+
+A renamed directory is not copied: it shows what the host has under the old name.
+This has three consequences:
+
+- Each path in it is judged under both names, and the stricter verdict holds. A
+  secret that the host creates in the original later stays hidden. *apply* leaves
+  a file under the old name if its verdict would change, and says so.
+- If the host renames or removes the original, the files that the session has not
+  changed go with it, and *apply* reports a conflict. To resolve that, bring the
+  original back, give it the same new name on the host, or discard the rename.
+- If the host makes a directory under the new name too, both show. Renaming it
+  again then fails with *EXDEV*, upon which *mv*(1) copies.
+
 # DIFF
 
 *sbxfs diff* shows what *sbxfs apply* would do to the source as it is now, as a
@@ -57,6 +76,8 @@ patch that *git apply* accepts in the source directory: with modes, symlinks,
 renames and binary files. A change that conflicts is shown as the session made
 it, and named on stderr. So is what a patch cannot hold: an empty directory, a
 permission other than the owner's execute bit, or more than 512 MiB of one file.
+A removed file and a similar new one are shown as a rename; that is a guess, and
+*apply* does not go by it.
 If several sources have changes, each gets a heading; name one to get its patch
 alone. The cost depends on the changes, not on the size of the source.
 
@@ -92,18 +113,22 @@ the review.
   an ignored directory. The host's ignore files decide, not the draft's.
 - FIFOs and sockets.
 
-A change of only times, owners or extended attributes is no change.
+A change of only times, owners or extended attributes is no change, on either
+side. The exception is a file with more than 256 MiB of data, which counts as
+changed by the host whenever its times have.
 
 # APPLY
 
 *sbxfs apply* takes all changes, or those under the given paths, and drops them
 from the draft. If the host has changed a text file too, the two are merged line
 by line against the version that the session first changed; this follows a
-rename in the draft. These are conflicts:
+rename in the draft, unless the session then replaced the file by a new one, as
+*sed -i* does. These are conflicts:
 
 - both changed the same or adjacent lines, or made a file with different content
 - both changed a symlink, a binary file, or a file that had more than 4 MiB
 - one changed or renamed a file that the other removed
+- the draft renamed a directory that the host removed or gave another name
 - one needs a directory where the other has put something else
 
 On a conflict, *apply* names the files, changes nothing and exits with 1. Then
@@ -123,17 +148,32 @@ nothing to apply
 ```
 
 Each file is replaced by a rename, gets the current time, and loses any set-id
-bit. It keeps the host's access list, and never gets the session's. A file with several hard links changes only under the names that the
-session used. No symlink is followed, whoever made it. *apply* and *discard*
-refuse while the session has a file of the draft open for writing; while they
-work, its changes fail with *EBUSY*.
+bit. It keeps the host's access list, and never gets the session's. A file with
+several hard links changes only under the names that the session used. No symlink
+is followed, whoever made it. *apply* and *discard* refuse while the session has a
+file of the draft open for writing; while they work, its changes fail with *EBUSY*.
 
-An *apply* takes effect whole or not at all. It first writes the new files, and
-keeps the old ones, under names that start with *.sbxfs-apply-*, which no session
-can see. If it is killed, the next *sbxfs* command in that workspace finishes or
-undoes it, and until then the draft refuses changes. A file that you edit in
-between stays as you left it. Temporary files remain only in a directory that
-you move in between.
+An *apply* takes effect whole or not at all. It first writes the new files under
+names that start with *.sbxfs-apply-*, which no session can see, and reads them
+back to compare them with the draft. Until it is done, it keeps each old file under
+such a name, and as a hard link in the state directory.
+
+## After a kill
+
+The next *sbxfs* command in that workspace finishes or undoes an *apply* that was
+killed. Until then the draft refuses changes. Whatever you do to the source in
+between, the only copy of a file is never removed:
+
+- A file that you edit or create stays as you left it. If its earlier version then
+  has no place to go back to, that is saved under _recovered/_ in the workspace's
+  state directory, and a message names it. Remove it when you no longer need it.
+- If *git clean* or the like removes the temporary files, the old files come back
+  from the state directory. Where that lies on another file system, only renamed
+  files were copied there; the others stay as they were applied, and are named.
+- If a new file is removed before the draft has let go of it, the *apply* is
+  undone.
+
+Temporary files remain only in a directory that you move in between.
 
 # BRANCHES
 
@@ -168,7 +208,7 @@ made branch later with 2 commits in ...
 $ sbxfs close saver
 ```
 
-Afterwards *apply* names the refs that still hold commits which the host lacks,
+*diff*, *apply* and *close* name the refs that hold commits which the host lacks,
 each with the command that takes them. For a repository that the session made,
 that command starts with *git init*, because a branch needs a repository on the
 host.
@@ -210,10 +250,23 @@ that the session made:
 A commit that only a reflog, *ORIG_HEAD* or *FETCH_HEAD* recalls, such as one that
 was amended, does not count.
 
-When sbxfs cannot tell, *close* refuses too, and *diff* and *apply* say why: a
+When sbxfs cannot tell, *close* refuses too, and says why: a
 ref is unreadable, malformed or too large, a ref names something other than a
 commit, or git fails. Repair or remove that ref in the session and run *apply*
 again, or use *--force*.
+
+# THE AUDIT LOG
+
+Before *apply* or *discard* changes anything, it adds notes to the session's log:
+one that it began, and one for each of the first 1,000 paths. Another says that it
+finished or was undone, also after a kill, unless the next command is *serve* or
+*stop*. *apply --branch* notes each branch with its commit. A full log does not
+keep these notes out.
+
+```
+$ sbxfs log -s fixer | grep -o 'apply: made branch comment'
+apply: made branch comment
+```
 
 # LIMITS
 
@@ -221,6 +274,8 @@ again, or use *--force*.
   *RENAME_EXCHANGE*, such as ext4, XFS or Btrfs.
 - The first change to a file copies all of it, by reflink where that works. So
   does a rename of a file; a rename of a directory copies nothing.
+- If the session renames one of the host's directories onto one that it removed, the
+  files that the host later adds to the removed one show only after an *apply*.
 - A directory of the source that an ordinary user may not read or search stays
   closed in that user's draft, even after *chmod*.
 - *git apply* itself can refuse a patch that puts a directory in the place of a
@@ -246,7 +301,8 @@ untouched.
 
 *base/*
 	A record for each host path that the session touched: its attributes, its
-	path, and up to 4 MiB of content, to merge against.
+	path, and up to 4 MiB of content, to merge against. A larger file has a
+	checksum (XXH3-128) instead.
 
 *links/*, *work/*, *intent*
 	Files with several names, unfinished copies, and how to complete a change of

@@ -116,14 +116,9 @@ there, as when its draft has removed it.
 
 ## Secrets that git tracks
 
-The built-in policy denies such a file, and git leaves it alone as long as its
-index says that the file is unchanged. Just after a clone or a copy the index
-cannot say so. *run* then waits up to a second and has a git with no settings,
-hooks or filters refresh a copy of the index. The result is written as the
-session would write it: into its draft if it has one, and not at all if it may
-only read.
-If the file really has uncommitted changes, *git commit -a* and *git stash* fail
-in the sandbox: commit or stash it on the host first.
+The built-in policy shows a placeholder for such a file, which git finds unchanged.
+Before the command starts, *run* may clear the times of the file's entry in git's
+index. See *sbxfs-policy*(5).
 
 ## The temporary directory
 

@@ -157,7 +157,8 @@ and the pager appear only on a terminal.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
-	missing. Exits with 1 if anything is.
+	missing. Exits with 1 if anything is. It makes and removes a real mount in the
+	state directory.
 
 # POLICIES
 
@@ -180,13 +181,16 @@ See *sbxfs-policy*(5).
 # THE WORKSPACE
 
 *sbxfs status*
-	Shows whether the workspace runs, and what it holds. It does not start it.
+	Shows whether the workspace runs, and what it holds. It does not start it. It
+	also lists the folders of results that were not delivered; see
+	*sbxfs-boxes*(7).
 
 *sbxfs sessions*
 	Lists the sessions.
 
 *sbxfs log* [*-s* _SESSION_] [*--denied*] [*--since* _TIME_] [*--follow*] [*--clear*]
-	Prints the audit log: denials, changes and commands. *--since* also takes
+	Prints the audit log: denials, changes, commands, and what was applied or
+	discarded. *--since* also takes
 	_YYYY-MM-DD_ [_HH:MM_[_:SS_]]. *--json* prints one object a line. *--clear*
 	deletes the records of the session that *-s* names.
 
@@ -214,7 +218,7 @@ See *sbxfs-drafts*(7).
 	Shows a draft's changes as a patch. *--stat* points out those that can run
 	code on the host.
 
-*sbxfs apply* [*--branch* _NAME_] _SESSION_ [_PATH_]...
+*sbxfs apply* [*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
 	Merges the changes into the source, all or none; or brings the draft's
 	commits in as a new branch.
 
