@@ -88,10 +88,7 @@ give_to_user() { chown -hR nobody:nogroup "$T"; }
 # its own perl and openssl. A sandbox sees it only with `--read /opt/sbxfs-test/git`.
 use_new_git() {
     local dir=/opt/sbxfs-test/git/libexec/git-core
-    if [[ ! -x $dir/git ]]; then
-        echo "$dir/git is missing; scripts/check installs it" >&2
-        return 1
-    fi
+    [[ -x $dir/git ]] || skip "$dir/git is missing; scripts/check installs it with micromamba"
     PATH=$dir:$PATH
 }
 
