@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
-#include "sidecar/client.h"
-#include "sidecar/mounts.h"
+#include "ipc/client.h"
+#include "ipc/mounts.h"
 
 /* Afterwards only DIR is looked up: the other namespace need hold nothing of sbxfs. */
 static int enter_namespace(const char *name, struct error *err)

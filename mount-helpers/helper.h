@@ -1,7 +1,7 @@
 /* Making a bare mount. */
 #pragma once
 
-#include "sidecar/mount_options.h"
+#include "ipc/mount_options.h"
 
 /* The exit codes of mount(8). */
 enum {

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "policy/document.h"
-#include "policy/protect.h"
+#include "policy/parse/document.h"
+#include "policy/parse/protect.h"
 
 enum {
     DEFAULT_BOXES = 64,

@@ -124,7 +124,8 @@ struct policy {
     struct policy_strings system;
     struct policy_boxes boxes;
     bool audit_reads;
-    /* Only the built-in policy has these. They are sorted by path; see policy/placeholder.h. */
+    /* Only the built-in policy has these. They are sorted by path; see
+     * policy/builtin/placeholder.h. */
     const struct policy_placeholder *placeholders;
     size_t placeholder_count;
 };

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "policy/arena.h"
-#include "policy/automaton.h"
+#include "policy/match/automaton.h"
 
 /* A host path that is protected wherever a source shows it. It and all above it are pinned. */
 struct guard {
@@ -26,8 +26,8 @@ struct policy_data {
 
     pthread_mutex_t lock;        /* for what follows */
     struct automaton *automaton; /* compiled on first use */
-    struct buffer stamps;        /* policy/survey.h */
-    struct indexed *indexed;     /* policy/placeholder.c: one for each placeholder, or NULL */
+    struct buffer stamps;        /* policy/parse/survey.h */
+    struct indexed *indexed; /* policy/builtin/placeholder.c: one for each placeholder, or NULL */
 };
 
 static inline struct policy_data *policy_data(const struct policy *policy)

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "base/wire.h"
-#include "policy/git_format.h"
-#include "policy/pattern.h"
-#include "policy/survey.h"
+#include "git/format.h"
+#include "policy/parse/pattern.h"
+#include "policy/parse/survey.h"
 
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "

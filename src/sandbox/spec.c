@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/layout.h"
 #include "base/path.h"
+#include "ipc/layout.h"
 
 enum field_type {
     TEXT,

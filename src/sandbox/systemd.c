@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "sandbox/tool.h"
+#include "base/tool.h"
 
 enum {
     ANSWER_MAX = 65536,

@@ -4,9 +4,9 @@
 #include <utlist.h>
 
 #include "base/file.h"
-#include "base/layout.h"
 #include "base/path.h"
-#include "sidecar/mappers.h"
+#include "ipc/layout.h"
+#include "sidecar/session/mappers.h"
 #include "sidecar/state.h"
 #include "sidecar/worker.h"
 

@@ -5,9 +5,9 @@
 #include <utlist.h>
 
 #include "base/bulk.h"
-#include "base/framing.h"
 #include "base/socket.h"
-#include "sidecar/keeper.h"
+#include "ipc/framing.h"
+#include "ipc/keeper_client.h"
 #include "sidecar/room.h"
 #include "sidecar/state.h"
 

@@ -7,9 +7,9 @@
 #include <event2/event.h>
 
 #include "base/json.h"
-#include "fs/client.h"
-#include "fs/link.h"
-#include "sidecar/workspace.h"
+#include "ipc/daemon_client.h"
+#include "ipc/event_stream.h"
+#include "ipc/workspace.h"
 #include "store/store.h"
 
 struct caller;

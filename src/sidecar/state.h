@@ -3,8 +3,8 @@
 
 #include <event2/buffer.h>
 
-#include "sidecar/grant.h"
-#include "sidecar/job.h"
+#include "ipc/grant.h"
+#include "sidecar/run/job.h"
 
 typedef void outcome_fn(void *context, const struct error *err);
 

@@ -1,7 +1,7 @@
 /* Slow work off the loop: copies, hashing, fsync, removal of trees, orders that wait. */
 #pragma once
 
-#include "fs/client.h"
+#include "ipc/daemon_client.h"
 
 /*
  * Calls `work` on another thread, and then `done` (which may be NULL) on the loop. Threads are made

@@ -5,7 +5,8 @@ load common
 wrong_includes() {
     grep -rE '^#include "[a-z]+/' "$1" | sed "s|^$1/||" | awk -F '[/:"]' '
         BEGIN {
-            count = split("base policy draft sandbox,store,fs sidecar remote cli", layers, " ")
+            count = split("base git policy,store ipc http proxy sandbox,draft " \
+                "daemon,keeper,sidecar,hub,runner,mcp cli", layers, " ")
             for (rank = 1; rank <= count; rank++)
                 for (i = split(layers[rank], modules, ","); i > 0; i--)
                     ranks[modules[i]] = rank
@@ -23,9 +24,17 @@ wrong_includes() {
     equals "$(wrong_includes "$SBXFS_SOURCE/src")" ""
     equals "$(grep -rE '^#include ".*\.\./' "$SBXFS_SOURCE/src")" ""
 
-    mkdir -p src/fs
-    printf '#include "%s.h"\n' base/a fs/b store/c cli/d >src/fs/sample.c
+    mkdir -p src/policy
+    printf '#include "%s.h"\n' base/a policy/b store/c cli/d >src/policy/sample.c
     equals "$(wrong_includes src | grep -o '[a-z]*/.\.h' | xargs)" "store/c.h cli/d.h"
+}
+
+@test "each folder's build file lists all of its own files, and no others" {
+    cd "$SBXFS_SOURCE"
+    for folder in src/*; do
+        equals "$(grep -o 'src/[a-z0-9_/]*\.[ch]' "$folder/Makemodule.am" | sort -u)" \
+            "$(find "$folder" -name '*.[ch]' | sort)"
+    done
 }
 
 @test "the command starts without the heavy libraries" {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "draft/format.h"
-#include "draft/review/journal.h"
+#include "draft/review/apply/journal.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* However a stream is cut up, it must give the same requests and the same number of failures. */
-#include "base/framing.h"
+#include "ipc/framing.h"
 
 #include <sys/param.h>
 

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "policy/git_format.h"
-#include "policy/programs.h"
+#include "git/format.h"
+#include "policy/builtin/programs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

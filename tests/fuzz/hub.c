@@ -15,11 +15,11 @@
 
 #include "base/clock.h"
 #include "base/tree.h"
-#include "remote/http/connection.h"
-#include "remote/hub/epoch.h"
-#include "remote/hub/events.h"
-#include "remote/hub/roster.h"
-#include "remote/loop.h"
+#include "http/connection.h"
+#include "http/loop.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+#include "hub/roster.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <sys/mount.h>
 
 #include "base/text.h"
-#include "sidecar/mount_options.h"
+#include "ipc/mount_options.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

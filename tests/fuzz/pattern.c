@@ -2,13 +2,13 @@
  * The input is a name, and then patterns, a line each. All of them at once must match just if one
  * of them does alone, folding may only add matches, and a quoted name must match itself.
  */
-#include "policy/pattern.h"
+#include "policy/parse/pattern.h"
 
 #include <limits.h>
 #include <string.h>
 
 #include "base/path.h"
-#include "policy/automaton.h"
+#include "policy/match/automaton.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/protect.h"
+#include "policy/parse/protect.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* Whatever the proxy sends on for a request must name the host that it checked, and only that. */
 #include <string.h>
 
-#include "sandbox/proxy/request.h"
+#include "proxy/request.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* Prints the hub's routes and operations as JSON, for a test to hold against the OpenAPI file. */
-#include "remote/hub/routes.h"
+#include "hub/routes.h"
 
 int main(void)
 {

@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/tree.h"
 #include "draft/format.h"
-#include "draft/layer.h"
+#include "draft/layer/layer.h"
 #include "draft/status.h"
 #include "unit/draft-ops.h"
 #include "unit/unit.h"

@@ -1,4 +1,4 @@
-#include "base/framing.h"
+#include "ipc/framing.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "sidecar/mount_options.h"
+#include "ipc/mount_options.h"
 
 #include <string.h>
 #include <sys/mount.h>

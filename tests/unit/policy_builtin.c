@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "base/wire.h"
-#include "policy/placeholder.h"
-#include "policy/survey.h"
+#include "policy/builtin/placeholder.h"
+#include "policy/parse/survey.h"
 #include "unit/policy_fixture.h"
 
 #define REPOSITORY(dir) "git init -q " dir " && git -C " dir " commit -q --allow-empty -m first && "

@@ -1,7 +1,7 @@
 /* What the policy tests share: a scratch directory, and verdicts as short words. */
 #pragma once
 
-#include "policy/verdict.h"
+#include "policy/match/verdict.h"
 #include "unit/unit.h"
 
 /* Each test then starts in a directory of its own, which holds a, b and HOME. */

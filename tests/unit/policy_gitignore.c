@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "policy/pattern.h"
+#include "policy/parse/pattern.h"
 #include "unit/policy_fixture.h"
 
 enum {

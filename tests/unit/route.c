@@ -1,5 +1,5 @@
 /* Which addresses count as the outside, and which hosts bypass an upstream proxy. No I/O. */
-#include "sandbox/route.h"
+#include "proxy/route.h"
 
 #include <arpa/inet.h>
 #include <string.h>

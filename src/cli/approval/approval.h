@@ -3,7 +3,7 @@
 
 #include "base/command.h"
 #include "cli/workspace/output.h"
-#include "sidecar/client.h"
+#include "ipc/client.h"
 
 extern const struct command watch_command, request_command, reload_command;
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "cli/approval/approval.h"
-#include "cli/request/inside.h"
+#include "ipc/inside.h"
 
 bool approval_refuse_inside(const struct arguments *args)
 {

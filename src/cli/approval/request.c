@@ -4,7 +4,7 @@
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "cli/approval/approval.h"
-#include "cli/request/inside.h"
+#include "ipc/inside.h"
 
 enum {
     /* A question outlasts the sidecar, whose successor takes a moment to start. */

@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
-#include "cli/request/inside.h"
 #include "cli/workspace/output.h"
+#include "ipc/inside.h"
 #include "sidecar/box/names.h"
 
 static int refuse_outside(const struct arguments *args)

@@ -1,7 +1,7 @@
 /* Host paths that the owner names, in trees where an earlier session may have left symlinks. */
 #pragma once
 
-#include "sidecar/plan.h"
+#include "sandbox/plan.h"
 
 /*
  * The real path of `given`, whose end need not exist; the caller frees it. A symlink that lies

@@ -6,16 +6,16 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/layout.h"
 #include "base/path.h"
 #include "cli/box/host_path.h"
 #include "cli/box/progress.h"
 #include "cli/workspace/output.h"
+#include "ipc/client.h"
+#include "ipc/layout.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/quota.h"
 #include "sidecar/box/undelivered.h"
-#include "sidecar/client.h"
 
 enum {
     CHUNK = 1 << 20,

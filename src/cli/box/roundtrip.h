@@ -3,8 +3,8 @@
 
 #include "base/command.h"
 #include "base/json.h"
-#include "sidecar/plan.h"
-#include "sidecar/workspace.h"
+#include "ipc/workspace.h"
+#include "sandbox/plan.h"
 
 struct roundtrip;
 

@@ -6,9 +6,9 @@
 #include "cli/draft/notes.h"
 #include "cli/draft/subject.h"
 #include "draft/owner.h"
-#include "draft/review/branch.h"
-#include "draft/review/rebuild.h"
-#include "draft/review/transaction.h"
+#include "draft/review/apply/rebuild.h"
+#include "draft/review/apply/transaction.h"
+#include "draft/review/commits/branch.h"
 
 /* Counts the real changes of one fate. A directory counts only if it is the whole change. */
 static size_t count_real(const struct overlay *overlay, enum fate fate)

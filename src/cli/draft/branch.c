@@ -1,5 +1,5 @@
 /* sbxfs apply --branch. */
-#include "draft/review/branch.h"
+#include "draft/review/commits/branch.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -11,9 +11,9 @@
 #include "cli/draft/notes.h"
 #include "cli/draft/subject.h"
 #include "draft/owner.h"
-#include "draft/review/committed.h"
-#include "draft/review/refs.h"
-#include "draft/review/untaken.h"
+#include "draft/review/commits/committed.h"
+#include "draft/review/commits/refs.h"
+#include "draft/review/commits/untaken.h"
 
 struct plan {
     const char *name, *from;

@@ -2,7 +2,7 @@
 
 #include "base/program.h"
 #include "cli/commands.h"
-#include "draft/status.h"
+#include "ipc/review_program.h"
 
 #define PATHS "A PATH is a file or directory, by its path on the host or in the workspace."
 

@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "cli/draft/commands.h"
 #include "cli/draft/subject.h"
-#include "draft/review/journal.h"
-#include "draft/status.h"
+#include "draft/review/apply/journal.h"
+#include "ipc/review_program.h"
 #include "store/reserve.h"
 
 static int recover(const char *workspace)

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "cli/draft/notes.h"
-#include "cli/session_judge.h"
-#include "draft/review/transaction.h"
-#include "draft/review/untaken.h"
+#include "draft/review/apply/transaction.h"
+#include "draft/review/commits/untaken.h"
+#include "ipc/session_judge.h"
 
 enum {
     EXAMPLES_MAX = 3,

@@ -3,8 +3,8 @@
 
 #include "base/command.h"
 #include "draft/review/review.h"
-#include "fs/client.h"
-#include "sidecar/client.h"
+#include "ipc/client.h"
+#include "ipc/daemon_client.h"
 
 struct subject {
     struct client *client; /* keeps the workspace running */

@@ -6,9 +6,9 @@
 #include "base/path.h"
 #include "cli/policy/commands.h"
 #include "cli/workspace/output.h"
-#include "policy/allow.h"
-#include "policy/pattern.h"
-#include "sidecar/workspace.h"
+#include "ipc/workspace.h"
+#include "policy/parse/allow.h"
+#include "policy/parse/pattern.h"
 
 enum {
     SHOWN_MAX = 100

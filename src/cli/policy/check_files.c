@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "cli/policy/check.h"
-#include "policy/git.h"
-#include "policy/judge.h"
+#include "policy/builtin/git.h"
+#include "policy/match/judge.h"
 
 /* The strictest and the loosest name of a file that has several. */
 struct linked {

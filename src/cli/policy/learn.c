@@ -4,7 +4,7 @@
 #include "cli/policy/needs.h"
 #include "cli/policy/unparse.h"
 #include "cli/workspace/output.h"
-#include "policy/network.h"
+#include "policy/parse/network.h"
 
 struct lesson {
     const struct subject *subject;

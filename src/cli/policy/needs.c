@@ -8,7 +8,7 @@
 
 #include "base/path.h"
 #include "base/table.h"
-#include "policy/judge.h"
+#include "policy/match/judge.h"
 
 enum {
     ENTRIES_MAX = POLICY_ALLOW_MAX / 2

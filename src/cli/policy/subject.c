@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/session_judge.h"
+#include "ipc/session_judge.h"
 
 static int find_stored(struct subject *subject, struct error *err)
 {

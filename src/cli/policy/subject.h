@@ -1,9 +1,9 @@
 /* A session as `why` and `learn` see it: its settings, under the policy that is on disk now. */
 #pragma once
 
-#include "policy/allow.h"
-#include "policy/verdict.h"
-#include "sidecar/client.h"
+#include "ipc/client.h"
+#include "policy/match/verdict.h"
+#include "policy/parse/allow.h"
 
 struct subject {
     struct workspace workspace;

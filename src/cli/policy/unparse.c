@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <yaml.h>
 
-#include "policy/pattern.h"
+#include "policy/parse/pattern.h"
 #include "policy/private.h"
 
 /* Takes over `value`, and leaves it out if it is empty. */

@@ -7,7 +7,7 @@
 #include "cli/policy/commands.h"
 #include "cli/policy/subject.h"
 #include "cli/workspace/output.h"
-#include "policy/survey.h"
+#include "policy/parse/survey.h"
 
 struct answer {
     const char *path;   /* in the workspace */

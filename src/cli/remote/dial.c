@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/socket.h"
-#include "remote/hub/store.h"
-#include "remote/protocol.h"
+#include "hub/store.h"
+#include "ipc/hub_protocol.h"
 
 static const char *setting(const char *name)
 {

@@ -4,7 +4,7 @@
 #include <dirent.h>
 
 #include "base/json.h"
-#include "remote/http/client.h"
+#include "http/client.h"
 
 struct dial {
     struct event_base *base;

@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "cli/remote/remote.h"
-#include "remote/http/client.h"
-#include "remote/hub/store.h"
-#include "remote/runner/config.h"
+#include "http/client.h"
+#include "hub/store.h"
+#include "runner/config.h"
 
 struct standing {
     bool exists, is_runner, revoked;

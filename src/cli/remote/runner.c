@@ -1,5 +1,5 @@
 /* sbxfs runner */
-#include "remote/runner/runner.h"
+#include "runner/runner.h"
 
 #include "cli/remote/remote.h"
 

@@ -3,7 +3,7 @@
 
 #include "cli/remote/dial.h"
 #include "cli/remote/remote.h"
-#include "remote/protocol.h"
+#include "ipc/hub_protocol.h"
 
 static void print_row(const json_t *item, int width)
 {

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/framing.h"
 #include "cli/remote/dial.h"
 #include "cli/remote/remote.h"
-#include "remote/protocol.h"
-#include "remote/token.h"
+#include "ipc/framing.h"
+#include "ipc/hub_protocol.h"
+#include "ipc/token.h"
 
 /* Picks the events of one request out of the client's server-sent events. */
 struct follower {

@@ -7,9 +7,9 @@
 #include "base/file.h"
 #include "base/socket.h"
 #include "cli/remote/remote.h"
-#include "remote/http/listen.h"
-#include "remote/hub/hub.h"
-#include "remote/loop.h"
+#include "http/listen.h"
+#include "http/loop.h"
+#include "hub/hub.h"
 
 enum {
     LONGEST_TIMER_MS = 24 * 3600 * 1000

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cli/request/ctl.h"
-#include "cli/request/inside.h"
-#include "cli/request/mcp.h"
+#include "ipc/inside.h"
+#include "mcp/mcp.h"
 
 static const struct command ctl = {
     .name = "ctl",

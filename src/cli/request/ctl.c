@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/bulk.h"
-#include "base/framing.h"
-#include "cli/request/inside.h"
 #include "cli/workspace/output.h"
+#include "ipc/framing.h"
+#include "ipc/inside.h"
 
 enum {
     FRAMES_AHEAD = 32, /* of exec.stdin without a reply; the input then waits for the command */
@@ -86,7 +86,7 @@ static void on_message(void *context, json_t *message)
 
 static int submit(struct ctl *ctl, json_t *message, struct error *err)
 {
-    /* A runner's envelope (sidecar/client.h) is answered under the id of the request in it. */
+    /* A runner's envelope (ipc/client.h) is answered under the id of the request in it. */
     json_t *wrapped = json_object_get(message, "op") ? NULL : json_object_get(message, "request");
     json_t *request = wrapped && json_object_get(message, "as") ? wrapped : message;
     if (json_is_null(json_object_get(request, "id")))

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include "base/base64.h"
-#include "base/framing.h"
 #include "cli/request/ctl.h"
-#include "cli/request/inside.h"
+#include "ipc/framing.h"
+#include "ipc/inside.h"
 
 enum {
     FILES = 3, /* the reply, stdout and stderr */

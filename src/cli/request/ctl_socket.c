@@ -1,9 +1,9 @@
 #include <sys/socket.h>
 
 #include "base/bulk.h"
-#include "base/framing.h"
 #include "cli/request/ctl.h"
-#include "sidecar/client.h"
+#include "ipc/client.h"
+#include "ipc/framing.h"
 
 /* It never blocks on sending: the sidecar may be waiting for it to take some output first. */
 struct socket_way {

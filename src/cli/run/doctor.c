@@ -13,12 +13,12 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/mountinfo.h"
+#include "base/tool.h"
 #include "cli/run/run.h"
+#include "ipc/mounts.h"
+#include "ipc/workspace.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/probe.h"
-#include "sandbox/tool.h"
-#include "sidecar/mounts.h"
-#include "sidecar/workspace.h"
 
 enum {
     WATCHES_ADVISED = 65536,

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "policy/verdict.h"
+#include "policy/match/verdict.h"
 
 enum {
     LINKS_MAX = 40

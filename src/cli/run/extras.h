@@ -1,7 +1,7 @@
 /* Checks on the paths of --read and --write, whose symlinks an earlier session may have made. */
 #pragma once
 
-#include "sidecar/plan.h"
+#include "sandbox/plan.h"
 
 /*
  * Refuses a path that leads through a symlink in `project` or in a --write path. Other symlinks of

@@ -8,8 +8,8 @@
 #include "cli/box/roundtrip.h"
 #include "cli/run/attend.h"
 #include "cli/run/extras.h"
-#include "cli/run/git_index.h"
 #include "cli/run/settings.h"
+#include "sandbox/git_index.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
 

@@ -6,8 +6,8 @@
 
 #include "base/path.h"
 #include "policy/credential.h"
-#include "policy/network.h"
-#include "policy/verdict.h"
+#include "policy/match/verdict.h"
+#include "policy/parse/network.h"
 
 #define usage_error(err, ...) error_code(err, "invalid_request", __VA_ARGS__)
 

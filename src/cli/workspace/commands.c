@@ -1,7 +1,7 @@
 #include "cli/workspace/commands.h"
 
 #include "cli/commands.h"
-#include "sidecar/mounts.h"
+#include "ipc/mounts.h"
 
 const struct command *const workspace_commands[] = {
     &status_command, &sessions_command, &log_command,  &close_command,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/command.h"
-#include "sidecar/client.h"
+#include "ipc/client.h"
 
 extern const struct command status_command, sessions_command, log_command, close_command,
     sync_command, serve_command, stop_command;

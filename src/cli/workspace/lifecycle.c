@@ -1,7 +1,7 @@
 /* sbxfs serve, stop and sync. */
 #include "cli/workspace/commands.h"
-#include "draft/status.h"
-#include "sidecar/keeper.h"
+#include "ipc/keeper_client.h"
+#include "ipc/review_program.h"
 
 static const struct flag flags[] = {FLAG_POLICY, {0}};
 

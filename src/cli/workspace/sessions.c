@@ -5,7 +5,7 @@
 #include "base/program.h"
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
-#include "draft/status.h"
+#include "ipc/review_program.h"
 
 static int column_width(const json_t *items, const char *key)
 {

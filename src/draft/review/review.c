@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/layout.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/review/repository.h"
+#include "ipc/layout.h"
 
 struct opening {
     struct review *review;

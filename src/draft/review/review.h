@@ -9,7 +9,7 @@
 
 #include "base/table.h"
 #include "draft/review/side.h"
-#include "policy/verdict.h"
+#include "policy/match/verdict.h"
 
 enum fate {
     FATE_UNCHOSEN, /* outside the paths that were named */

@@ -9,10 +9,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/tool.h"
 #include "base/wire.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
-#include "sandbox/tool.h"
 
 /* What is needed only while bubblewrap starts. */
 struct start {

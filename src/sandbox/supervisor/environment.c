@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "policy/network.h"
+#include "policy/parse/network.h"
 #include "sandbox/supervisor/sandbox.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

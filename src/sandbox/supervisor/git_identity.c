@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/git_format.h"
+#include "base/tool.h"
+#include "git/format.h"
 #include "sandbox/supervisor/sandbox.h"
-#include "sandbox/tool.h"
 
 enum {
     CONFIG_MAX = 1 << 20,

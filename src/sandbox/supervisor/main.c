@@ -15,9 +15,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/layout.h"
 #include "base/socket.h"
-#include "sandbox/proxy/proxy.h"
+#include "ipc/layout.h"
+#include "proxy/proxy.h"
 #include "sandbox/supervisor/bubblewrap.h"
 #include "sandbox/supervisor/ending.h"
 #include "sandbox/supervisor/privilege.h"
@@ -70,6 +70,14 @@ static void kill_sandbox(void)
     self.over = true;
 }
 
+static void report_host(const char *authority, const char *refusal)
+{
+    struct launch_event event = {.type = refusal ? LAUNCH_REFUSED : LAUNCH_CONNECTED};
+    snprintf(event.subject, sizeof event.subject, "%s", authority);
+    snprintf(event.message, sizeof event.message, "%s", refusal ? refusal : "");
+    send(self.control, &event, sizeof event, MSG_NOSIGNAL);
+}
+
 /* The proxy reads what the command sends, so it is a process of its own, and never root's. */
 static int start_proxy(int listener, struct error *err)
 {
@@ -85,7 +93,7 @@ static int start_proxy(int listener, struct error *err)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         getppid() != parent)
         _exit(EXIT_LAUNCH_FAILED);
-    proxy_serve(first, &network, self.control);
+    proxy_serve(first, &network, report_host);
 }
 
 static void on_ready(pid_t init, int listener)

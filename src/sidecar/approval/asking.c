@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "base/path.h"
-#include "policy/verdict.h"
+#include "policy/match/verdict.h"
 
 /* For each session. A tool that tries many names leaves room for the question that matters. */
 enum {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sidecar/session.h"
+#include "sidecar/session/session.h"
 
 /* These numbers are stored. */
 enum question_state {

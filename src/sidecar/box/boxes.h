@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sidecar/session.h"
+#include "sidecar/session/session.h"
 
 /* If the session is a box that has stopped, starts it again, or fails with limit_exceeded. */
 must_check int boxes_wake(struct request *request, struct session *session, struct error *err);

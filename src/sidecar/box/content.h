@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sidecar/box/shelf.h"
+#include "sidecar/box/run_store.h"
 
 struct snapshot {
     char file[24]; /* in the shelf's folder for work in progress */

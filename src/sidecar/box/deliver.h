@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sidecar/box/shelf.h"
+#include "sidecar/box/run_store.h"
 
 /* Makes `to` as mkdir -p would, but through no symlink, and checks that files can go there. */
 must_check int deliver_prepare(const char *to, struct error *err);

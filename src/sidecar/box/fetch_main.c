@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/wire.h"
-#include "sandbox/route.h"
+#include "proxy/route.h"
 #include "sidecar/box/fetch.h"
 
 enum {

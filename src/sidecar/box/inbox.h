@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sidecar/box/shelf.h"
+#include "sidecar/box/run_store.h"
 
 /* Puts the `attachments` of a run.open, whose fields have the right types, on an empty shelf. */
 must_check int inbox_store(struct shelf *shelf, json_t *attachments, const struct quota *quota,

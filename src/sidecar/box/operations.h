@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sidecar/box/quota.h"
-#include "sidecar/run.h"
+#include "sidecar/run/run.h"
 
 int box_acquire(struct request *request, struct error *err);
 int box_run_open(struct request *request, struct error *err);

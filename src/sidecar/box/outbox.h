@@ -1,7 +1,7 @@
 /* Exporting: snapshots of a session's files become a run's artifacts. It waits for the disk. */
 #pragma once
 
-#include "sidecar/box/shelf.h"
+#include "sidecar/box/run_store.h"
 
 struct export_order {
     const char *outbox; /* the host directory */

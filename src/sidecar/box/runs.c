@@ -1,7 +1,7 @@
 /* run.open, run.bind and run.close. */
 #include <sys/param.h>
 
-#include "base/layout.h"
+#include "ipc/layout.h"
 #include "sidecar/box/boxes.h"
 #include "sidecar/box/inbox.h"
 #include "sidecar/box/operations.h"

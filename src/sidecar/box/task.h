@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "sidecar/box/shelf.h"
-#include "sidecar/run.h"
+#include "sidecar/box/run_store.h"
+#include "sidecar/run/run.h"
 
 struct task;
 

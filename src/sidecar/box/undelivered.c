@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/layout.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "ipc/layout.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/sanitize.h"

@@ -7,7 +7,7 @@
 #include "sandbox/launch.h"
 #include "sidecar/exec/mask.h"
 #include "sidecar/exec/streams.h"
-#include "sidecar/job.h"
+#include "sidecar/run/job.h"
 
 enum {
     EXEC_IN_FLIGHT_MAX = 16, /* for each session */

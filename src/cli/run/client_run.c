@@ -1,0 +1,211 @@
+#include "cli/run/client_run.h"
+
+#include <string.h>
+
+#include "ipc/grant.h"
+#include "ipc/mounts.h"
+
+struct client_run {
+    struct client *client;
+    json_t *answer; /* to run.begin; the plan's names point into it */
+    json_t *report; /* sent ahead of the reply to run.finish, if that has to wait */
+    struct grant grant;
+    char *view, *first_mount;
+    struct plan plan;
+};
+
+static json_t *list_of(const char *const *items, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; list && i < count; i++)
+        if (json_array_append_new(list, json_text(items[i])) < 0)
+            json_decref(steal_pointer(&list));
+    return list;
+}
+
+static json_t *begin_request(const struct client_run_options *options, json_t *grant)
+{
+    size_t count = 0;
+    while (options->argv[count])
+        count++;
+    json_t *allow =
+        options->allow.count ? list_of(options->allow.items, options->allow.count) : json_null();
+    return json_pack("{ss so so so so sb sO so sI}", "op", "run.begin", "session",
+                     json_text(options->session), "profile", json_text(options->profile), "allow",
+                     allow, "draft", options->draft ? json_true() : json_null(), "learn",
+                     options->learn, "grant", grant, "argv",
+                     list_of((const char *const *)options->argv, count), "namespace",
+                     (json_int_t)mounts_namespace());
+}
+
+static int keep_report(void *context, const json_t *event, struct error *err)
+{
+    (void)err;
+    struct client_run *run = context;
+    if (!run->report)
+        run->report = json_incref(json_object_get(event, "report"));
+    return 0;
+}
+
+/* Takes over `fields`. A sidecar that was restarted has taken the run over, and is asked again. */
+static json_t *call(struct client_run *run, const char *op, json_t *fields, const int *fd,
+                    struct error *err)
+{
+    autojson json_t *request = json_pack("{ss ss}", "op", op, "run", run->plan.run);
+    if (json_object_update_new(request, fields) < 0)
+        json_decref(steal_pointer(&request));
+    struct client_options options = {.fd = fd, .on_event = keep_report, .context = run};
+    json_t *result = client_call_with(run->client, json_incref(request), &options, err);
+    while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0)
+        result = client_call_with(run->client, json_incref(request), &options, err);
+    return result;
+}
+
+static const char *answered(const struct client_run *run, const char *key)
+{
+    return json_string_value(json_object_get(run->answer, key));
+}
+
+/* The sidecar's own mounts do not show in another mount namespace. */
+static int find_view(struct client_run *run, struct error *err)
+{
+    const struct workspace *workspace = client_workspace(run->client);
+    const char *mounted = answered(run, "view");
+    const char *name = mounted ? mounted : run->plan.run;
+    if (!(run->plan.view = run->view = mounts_view_dir(workspace->dir, name)))
+        return error_system(err, ENOMEM, "cannot prepare the run");
+    if (mounted)
+        return 0;
+    autoclose int fd = mounts_make_view(run->view, workspace->origin, err);
+    if (fd < 0)
+        return fd;
+    autojson json_t *result = call(run, "run.mount", json_pack("{ss}", "view", name), &fd, err);
+    if (result)
+        return 0;
+    close_fd(&fd);
+    mounts_remove_view(run->view);
+    return -EIO;
+}
+
+static int fill_plan(struct client_run *run, struct error *err)
+{
+    const struct workspace *workspace = client_workspace(run->client);
+    struct policy *policy = workspace_restore_policy(workspace, err);
+    if (!policy)
+        return -EIO;
+    const struct policy_profile *profile = policy_find_profile(policy, answered(run, "profile"));
+    run->first_mount = grant_decode_path(json_object_get(run->answer, "first"));
+    run->plan = (struct plan){
+        .policy = policy,
+        .profile = profile,
+        .workspace = workspace->dir,
+        .session_id = (uint64_t)json_integer_value(json_object_get(run->answer, "session_id")),
+        .session = answered(run, "session"),
+        .run = answered(run, "run"),
+        .run_id = (uint64_t)json_integer_value(json_object_get(run->answer, "run_id")),
+        .first_mount = run->first_mount,
+        .extras = run->grant.extras,
+        .extra_count = run->grant.extra_count,
+        .tmp = run->grant.tmp,
+    };
+    if (!profile)
+        return error_set(err, ENOENT, "the policy has just lost the profile %s",
+                         answered(run, "profile"));
+    run->plan.network = run->grant.has_network ? run->grant.network : profile->network;
+    if (plan_set_allow(&run->plan, json_object_get(run->answer, "allow")) < 0)
+        return error_system(err, ENOMEM, "cannot prepare the run");
+    return 0;
+}
+
+struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
+                                    struct error *err)
+{
+    struct grant wanted = {.extras = options->extras,
+                           .extra_count = options->extra_count,
+                           .has_network = options->network != NULL,
+                           .tmp = options->tmp};
+    if (options->network)
+        wanted.network = *options->network;
+    autojson json_t *grant = grant_encode(&wanted);
+    struct client_run *run = grant ? calloc(1, sizeof *run) : NULL;
+    if (!run) {
+        error_system(err, ENOMEM, "cannot prepare the run");
+        return NULL;
+    }
+    run->client = client;
+    if (grant_decode(&run->grant, grant, err) == 0 &&
+        (run->answer = client_call_afresh(client, begin_request(options, grant), err)) &&
+        fill_plan(run, err) == 0 && find_view(run, err) == 0)
+        return run;
+    client_run_free(run);
+    return NULL;
+}
+
+const struct plan *client_run_plan(const struct client_run *run)
+{
+    return &run->plan;
+}
+
+static void tell(struct client_run *run, const char *op, json_t *fields, const int *fd)
+{
+    struct error err;
+    json_decref(call(run, op, fields, fd, &err));
+}
+
+void client_run_started(struct client_run *run, int pidfd)
+{
+    tell(run, "run.started", json_object(), &pidfd);
+}
+
+void client_run_deny(struct client_run *run, const char *action, const char *target,
+                     const char *reason)
+{
+    tell(run, "run.record",
+         json_pack("{ss so so}", "action", action, "target", json_text(target), "reason",
+                   json_text(reason)),
+         NULL);
+}
+
+void client_run_connected(struct client_run *run, const char *target)
+{
+    client_run_deny(run, "connect", target, NULL);
+}
+
+/*
+ * For a sidecar that died while it closed the run's session. Whether the session is gone. Only ask
+ * once the run is: the close would wait for this process to let go of it.
+ */
+static bool close_session(struct client_run *run)
+{
+    struct error err;
+    json_t *request = json_pack("{ss ss}", "op", "session.close", "session", run->plan.session);
+    autojson json_t *closed = client_call_afresh(run->client, request, &err);
+    return closed || strcmp(err.code, "session_not_found") == 0;
+}
+
+json_t *client_run_finish(struct client_run *run, int exit_code, const char *reason, bool lingers,
+                          struct error *err)
+{
+    json_t *fields =
+        json_pack("{si ss sb}", "exit_code", exit_code, "reason", reason, "lingers", lingers);
+    autojson json_t *result = call(run, "run.finish", fields, NULL, err);
+    if (!run->report)
+        return json_incref(result);
+    if (result ? !json_object_get(result, "draft") : close_session(run))
+        json_object_del(run->report, "draft");
+    return json_incref(run->report);
+}
+
+void client_run_free(struct client_run *run)
+{
+    if (!run)
+        return;
+    policy_unref(run->plan.policy);
+    free((void *)run->plan.allow);
+    grant_free(&run->grant);
+    json_decref(run->answer);
+    json_decref(run->report);
+    free(run->view);
+    free(run->first_mount);
+    free(run);
+}

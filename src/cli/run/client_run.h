@@ -1,0 +1,49 @@
+/* What `sbxfs run` needs from the sidecar: a prepared run, and afterwards its denials. */
+#pragma once
+
+#include "ipc/client.h"
+#include "ipc/daemon_client.h"
+#include "sandbox/plan.h"
+
+struct client_run_options {
+    const char *session;         /* -s, or NULL */
+    const char *profile;         /* --profile, or NULL */
+    struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
+    bool draft;
+    bool learn;
+    const struct daemon_extra *extras; /* --read and --write */
+    size_t extra_count;
+    const struct policy_network *network; /* --net, or NULL for the profile's */
+    const char *tmp;                      /* the run's temporary directory on the host, or NULL */
+    char *const *argv;                    /* for the audit log and `history` */
+};
+
+struct client_run;
+
+/* Chooses the session, opens a run in it and has its mount ready in this mount namespace. */
+struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
+                                    struct error *err);
+/* It lasts as long as the run. */
+const struct plan *client_run_plan(const struct client_run *run);
+/*
+ * `pidfd`, which stays the caller's, is the sandbox's supervisor. The sidecar sends it SIGTERM for
+ * `close`, `stop` and the like, and keeps the run open while it lives, even if this process dies.
+ */
+void client_run_started(struct client_run *run, int pidfd);
+/* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
+void client_run_deny(struct client_run *run, const char *action, const char *target,
+                     const char *reason);
+/* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
+void client_run_connected(struct client_run *run, const char *target);
+
+/*
+ * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",
+ * "timeout" or "failed". With `lingers` (--keep-children) the run stays open until the pidfd's
+ * process ends. The result, or NULL, is the caller's:
+ *     {"denials":[{"action","path","reason","count"}],"more_denials":N,"stopped","draft"}
+ * `stopped` is why the sidecar killed the sandbox, or null. `draft`, if it is there, names a fresh
+ * session that stays because its draft is not empty.
+ */
+json_t *client_run_finish(struct client_run *run, int exit_code, const char *reason, bool lingers,
+                          struct error *err);
+void client_run_free(struct client_run *run); /* accepts NULL */

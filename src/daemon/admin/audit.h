@@ -1,0 +1,34 @@
+/* Audit records on their way to the sidecar. A session's flood fills only its own queue. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "ipc/event_stream.h"
+
+/* Set `session`; the rest starts as zeros. */
+struct audit_queue {
+    uint64_t session;
+    struct audit_queue *prev, *next; /* among those with records */
+    struct buffer frames;
+    size_t last_frame;
+    uint64_t last_key;
+    uint64_t dropped;
+    atomic_size_t bytes;
+};
+
+struct audit_event {
+    enum audit_kind kind;
+    pid_t pid;
+    const char *run, *action, *path, *detail; /* each may be NULL */
+};
+
+/* Never waits, so any lock may be held. */
+void audit_add(struct audit_queue *queue, const struct audit_event *event);
+/* Slows a session that records faster than the sidecar stores. Hold no lock. */
+void audit_keep_pace(struct audit_queue *queue);
+void audit_end(struct audit_queue *queue);
+
+/* Appends the frames of `queue` to `out`; with NULL, those of every session. */
+void audit_take(struct audit_queue *queue, struct buffer *out);
+bool audit_is_pending(void);

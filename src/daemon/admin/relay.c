@@ -1,0 +1,311 @@
+#include "daemon/admin/relay.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "daemon/kernel/request.h"
+
+enum {
+    AUDIT_BATCH_MS = 50,
+    AUDIT_BACKLOG = 256 << 10, /* records stay in their sessions' queues while more is unsent */
+    QUESTIONS_MAX = 8192,      /* of one session */
+    QUESTION_BYTES_MAX = 32 << 20,
+    RESTART_MS = 10000, /* how long a question waits for a sidecar to start */
+    CHUNK = 256 << 10,
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int waker = -1;
+static void (*wake_handle)(uint64_t handle);
+static int link_fd = -1;      /* only the relay's thread closes it */
+static int next_link_fd = -1; /* waits to take its place */
+static atomic_bool is_linked;
+static struct buffer output;
+static size_t output_sent;
+static struct question *questions;
+static uint64_t last_tag;
+
+void relay_wake(void)
+{
+    eventfd_write(waker, 1);
+}
+
+bool relay_is_linked(void)
+{
+    return is_linked;
+}
+
+static void send_some(void)
+{
+    ssize_t sent = 0;
+    if (link_fd >= 0 && next_link_fd < 0 && output.length > output_sent && !output.failed)
+        sent = send(link_fd, output.data + output_sent, output.length - output_sent,
+                    MSG_DONTWAIT | MSG_NOSIGNAL);
+    output_sent += sent > 0 ? (size_t)sent : 0;
+    if (output_sent == output.length && output.capacity > CHUNK && !output.failed)
+        buffer_free(&output);
+    else if (output_sent >= output.length / 2)
+        buffer_consume(&output, output_sent);
+    else
+        return;
+    output_sent = 0;
+}
+
+static void send_now(void)
+{
+    send_some();
+    if (output.length > 0 || output.failed)
+        relay_wake();
+}
+
+static void finish(struct question *question, const struct link_frame *frame)
+{
+    struct connection *connection = question->connection;
+    question->answer(question, frame);
+    connection->session->questions--;
+    connection->session->question_bytes -= question->bytes;
+    buffer_free(&question->unsent);
+    free(question);
+    connection_unref(connection);
+}
+
+static void fail_all(struct question *list, int number)
+{
+    for (struct question *next; list; list = next) {
+        next = list->next;
+        finish(list, &(struct link_frame){.error = number});
+    }
+}
+
+static void withdraw(struct question *question, struct question **list)
+{
+    HASH_DEL(questions, question);
+    question->next = *list;
+    *list = question;
+}
+
+static int submit(struct question *question, struct link_frame *frame)
+{
+    struct session *session = question->connection->session;
+    HOLD(&lock);
+    if (session->questions > QUESTIONS_MAX ||
+        (question->bytes && session->question_bytes > QUESTION_BYTES_MAX))
+        return ENOBUFS;
+    if (question->connection->ending)
+        return ENOTCONN;
+    /* Files that were opened through an earlier link are dead. */
+    if (!is_linked && frame->type > LINK_OPEN)
+        return EIO;
+    bool is_interrupted = connection_was_interrupted(question->connection, question->unique);
+    frame->tag = question->tag = ++last_tag;
+    if (!is_linked)
+        link_encode(&question->unsent, frame);
+    if (!is_linked && (is_interrupted || question->unsent.failed))
+        return is_interrupted ? EINTR : ENOMEM;
+    HASH_ADD(hh, questions, tag, sizeof question->tag, question);
+    if (!question->hh.tbl)
+        return ENOMEM;
+    if (!is_linked) {
+        question->deadline = clock_monotonic_ms() + RESTART_MS;
+        relay_wake();
+        return 0;
+    }
+    audit_take(&session->audit, &output);
+    link_encode(&output, frame);
+    if (is_interrupted)
+        link_encode(&output, &(struct link_frame){LINK_INTERRUPT, question->tag, session->id});
+    send_now();
+    return 0;
+}
+
+void relay_ask(struct question *question, struct link_frame *frame)
+{
+    struct session *session = connection_ref(question->connection)->session;
+    session->questions++;
+    session->question_bytes += question->bytes = frame->data_length;
+    question->unique = request_unique();
+    frame->session = session->id;
+    int number = submit(question, frame);
+    if (number)
+        finish(question, &(struct link_frame){.error = number});
+}
+
+bool relay_tell(const struct link_frame *frame)
+{
+    HOLD(&lock);
+    if (!is_linked)
+        return false;
+    audit_take(NULL, &output);
+    link_encode(&output, frame);
+    send_now();
+    return true;
+}
+
+void relay_interrupt(struct connection *connection, uint64_t unique)
+{
+    struct question *ended = NULL;
+    pthread_mutex_lock(&lock);
+    for (struct question *each = questions, *next; each; each = next) {
+        next = each->hh.next;
+        if (each->connection != connection || (unique && each->unique != unique))
+            continue;
+        if (!unique || each->unsent.length)
+            withdraw(each, &ended);
+        else
+            link_encode(&output,
+                        &(struct link_frame){LINK_INTERRUPT, each->tag, connection->session->id});
+    }
+    send_now();
+    pthread_mutex_unlock(&lock);
+    fail_all(ended, unique ? EINTR : ENOTCONN);
+}
+
+static void take_frame(const struct link_frame *frame)
+{
+    if (frame->type == LINK_WAKE && frame->handle)
+        wake_handle(frame->handle);
+    if (frame->type != LINK_ANSWER)
+        return;
+    struct question *question, *list = NULL;
+    pthread_mutex_lock(&lock);
+    HASH_FIND(hh, questions, &frame->tag, sizeof frame->tag, question);
+    if (question)
+        withdraw(question, &list);
+    pthread_mutex_unlock(&lock);
+    if (question)
+        finish(question, frame);
+}
+
+/* False once the link has ended. */
+static bool receive(int fd, struct buffer *input)
+{
+    char *room = buffer_reserve(input, CHUNK);
+    ssize_t got = room ? recv(fd, room, input->capacity - input->length - 1, MSG_DONTWAIT) : 0;
+    if (got <= 0)
+        return got < 0 && (errno == EAGAIN || errno == EINTR);
+    input->length += (size_t)got;
+    return link_take_frames(input, take_frame) == 0;
+}
+
+/* With the lock. The questions that the old link was to answer go to `ended`. */
+static void end_link(struct question **ended)
+{
+    is_linked = false;
+    buffer_free(&output);
+    output_sent = 0;
+    for (struct question *each = questions, *next; each; each = next) {
+        next = each->hh.next;
+        if (!each->unsent.length)
+            withdraw(each, ended);
+    }
+}
+
+int relay_open(void)
+{
+    int pair[2], size = 4 << 20;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    for (int i = 0; i < 2; i++)
+        setsockopt(pair[i], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    struct question *ended = NULL;
+    pthread_mutex_lock(&lock);
+    end_link(&ended);
+    close_fd(&next_link_fd);
+    next_link_fd = pair[0];
+    is_linked = true;
+    audit_take(NULL, &output);
+    for (struct question *each = questions; each; each = each->hh.next) {
+        buffer_append(&output, each->unsent.data, each->unsent.length);
+        buffer_free(&each->unsent);
+    }
+    pthread_mutex_unlock(&lock);
+    relay_wake();
+    fail_all(ended, EIO);
+    return pair[1];
+}
+
+struct turn {
+    struct buffer input;
+    bool is_broken;
+    int64_t audit_due;
+    struct pollfd waits[2];
+    int timeout;
+};
+
+/* With the lock. True if the old link has gone. */
+static bool change_link(struct turn *turn, struct question **ended)
+{
+    bool is_broken = turn->is_broken || output.failed;
+    if (!is_broken && next_link_fd < 0)
+        return false;
+    if (next_link_fd < 0)
+        end_link(ended);
+    close_fd(&link_fd);
+    link_fd = steal_fd(&next_link_fd);
+    buffer_free(&turn->input);
+    turn->is_broken = false;
+    return true;
+}
+
+static void plan_turn(struct turn *turn)
+{
+    struct question *ended = NULL;
+    int64_t now = clock_monotonic_ms();
+    pthread_mutex_lock(&lock);
+    bool has_changed = change_link(turn, &ended);
+    if (turn->audit_due && now >= turn->audit_due && output.length < AUDIT_BACKLOG) {
+        if (is_linked)
+            audit_take(NULL, &output);
+        turn->audit_due = 0;
+    }
+    if (is_linked && audit_is_pending() && turn->audit_due <= now)
+        turn->audit_due = now + AUDIT_BATCH_MS;
+    while (!is_linked && questions && questions->deadline <= now)
+        withdraw(questions, &ended);
+    send_some();
+    int64_t due = is_linked ? turn->audit_due : questions ? questions->deadline : 0;
+    turn->timeout = !due ? -1 : due > now ? (int)(due - now) : 1;
+    turn->waits[0] = (struct pollfd){waker, POLLIN, 0};
+    turn->waits[1] = (struct pollfd){link_fd, output.length ? POLLIN | POLLOUT : POLLIN, 0};
+    pthread_mutex_unlock(&lock);
+    fail_all(ended, EIO);
+    if (has_changed)
+        wake_handle(0);
+}
+
+static void *relay(void *unused)
+{
+    (void)unused;
+    for (struct turn turn = {0};;) {
+        plan_turn(&turn);
+        eventfd_t count;
+        if (poll(turn.waits, ARRAY_SIZE(turn.waits), turn.timeout) <= 0)
+            continue;
+        if (turn.waits[0].revents)
+            eventfd_read(waker, &count);
+        if (turn.waits[1].revents & ~POLLOUT)
+            turn.is_broken = !receive(turn.waits[1].fd, &turn.input);
+    }
+    return NULL;
+}
+
+int relay_start(void (*wake)(uint64_t handle), struct error *err)
+{
+    wake_handle = wake;
+    waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int result = waker < 0 ? -errno : thread_start("relay", relay, NULL);
+    return result < 0 ? error_system(err, result, "cannot start the event link") : 0;
+}
+
+void relay_flush(void)
+{
+    HOLD(&lock);
+    audit_take(NULL, &output);
+    for (int tries = 0; is_linked && output.length > 0 && tries < 100; tries++) {
+        send_some();
+        if (output.length > 0)
+            poll(&(struct pollfd){link_fd, POLLOUT, 0}, 1, 10);
+    }
+}

@@ -1,0 +1,38 @@
+/* The daemon's end of the event link (ipc/event_stream.h). Nothing here waits for the sidecar. */
+#pragma once
+
+#include "base/table.h"
+#include "daemon/gate/call.h"
+#include "ipc/event_stream.h"
+
+/* A request that the sidecar has to answer. The asker allocates it, perhaps with more after it. */
+struct question {
+    fuse_req_t req;
+    struct connection *connection;
+    /* Called once, on any thread and with no lock. It answers `req`; the relay frees the rest. */
+    void (*answer)(struct question *question, const struct link_frame *frame);
+
+    uint64_t tag, unique;
+    size_t bytes;
+    struct buffer unsent; /* while there is no link */
+    int64_t deadline;
+    struct question *next;
+    UT_hash_handle hh;
+};
+
+/* `wake` is told of each LINK_WAKE, and with 0 that the link has ended. */
+must_check int relay_start(void (*wake)(uint64_t handle), struct error *err);
+/* Replaces the link, and returns the sidecar's end. */
+must_check int relay_open(void);
+bool relay_is_linked(void);
+/* There are audit records. Takes no lock. */
+void relay_wake(void);
+
+/* Takes over `question`. The frame follows the session's audit records so far. */
+void relay_ask(struct question *question, struct link_frame *frame);
+/* Sends a frame that has no answer, after everybody's audit records. False without a link. */
+bool relay_tell(const struct link_frame *frame);
+/* Passes on the interrupt of one request, or with 0 fails all the connection's questions. */
+void relay_interrupt(struct connection *connection, uint64_t unique);
+/* Before the daemon exits: waits a moment for the sidecar to take what is queued. */
+void relay_flush(void);

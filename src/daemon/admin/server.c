@@ -1,0 +1,316 @@
+#include "daemon/admin/server.h"
+
+#include <linux/major.h>
+#include <sys/sysmacros.h>
+
+#include "daemon/admin/relay.h"
+#include "daemon/admin/rules.h"
+#include "daemon/cache/sync.h"
+#include "daemon/inode/handle.h"
+#include "daemon/kernel/pool.h"
+#include "daemon/ops/control_dir.h"
+#include "ipc/admin_rpc.h"
+
+struct client {
+    int socket;
+    struct wire in;
+    int received_fd, fd_to_send;
+    struct buffer result;
+    struct buffer frozen; /* the ids of the sessions that it has frozen */
+};
+
+static void release_session(struct session **session)
+{
+    if (*session)
+        session_unref(*session);
+}
+
+#define autosession __attribute__((cleanup(release_session)))
+
+static struct session *get_session(uint64_t id, struct error *err)
+{
+    HOLD(&session_registry_lock);
+    struct session *session = session_find(id, err);
+    return session ? session_ref(session) : NULL;
+}
+
+static int put_session(struct client *client, struct error *err)
+{
+    pthread_mutex_lock(&session_registry_lock);
+    int result = rules_put_session(client->in.data, client->in.length, err);
+    pthread_mutex_unlock(&session_registry_lock);
+    autosession struct session *session =
+        result < 0 ? NULL : get_session(wire_number(&client->in), err);
+    return session ? settle_caches(session, err) : error_value(result);
+}
+
+static int drop_session(struct client *client, struct error *err)
+{
+    (void)err;
+    pthread_mutex_lock(&session_registry_lock);
+    autosession struct session *session = session_find(wire_number(&client->in), NULL);
+    if (session)
+        session_remove(session_ref(session));
+    pthread_mutex_unlock(&session_registry_lock);
+    autoconnections struct connections list =
+        session ? connection_list(session) : (struct connections){0};
+    for (size_t i = 0; i < list.count; i++)
+        pool_end(list.items[i]);
+    return 0;
+}
+
+static bool is_fuse_device(int fd)
+{
+    struct stat st;
+    return fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(MISC_MAJOR, 229);
+}
+
+static int attach(struct client *client, struct error *err)
+{
+    uint64_t id = wire_number(&client->in), view = wire_number(&client->in);
+    bool shared = wire_number(&client->in);
+    if (view > DAEMON_VIEW_SANDBOX || !is_fuse_device(client->received_fd))
+        return error_set(err, EBADF, "the daemon did not get a descriptor of /dev/fuse");
+    pthread_mutex_lock(&session_registry_lock);
+    struct session *session = session_find(id, err);
+    /* A draft's files have no watch, so one connection alone could keep them for long. */
+    bool has_sibling = session && session->draft && session->connections > 0;
+    struct connection *connection =
+        session ? connection_new(session, view, shared, steal_fd(&client->received_fd), err) : NULL;
+    pthread_mutex_unlock(&session_registry_lock);
+    if (!connection)
+        return -EINVAL;
+    if (has_sibling)
+        settle_sweep(session, SWEEP_CHECK | SWEEP_EXPIRE);
+    wire_put_number(&client->result, connection->id);
+    int result = pool_add(connection);
+    if (result < 0)
+        error_fill_system(err, result, "cannot serve the mount");
+    else if (has_sibling)
+        result = settle_caches(session, err);
+    connection_unref(connection);
+    return result;
+}
+
+static int detach(struct client *client, struct error *err)
+{
+    uint64_t id = wire_number(&client->in);
+    autoconnections struct connections list = connection_list(NULL);
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i]->id == id)
+            pool_end(list.items[i]);
+    return list.failed ? error_set(err, ENOMEM, "out of memory") : 0;
+}
+
+static int put_run(struct client *client, struct error *err)
+{
+    struct wire *in = &client->in;
+    struct daemon_run run = {.session = wire_number(in)};
+    run.name = wire_text(in);
+    const char *tmp = wire_text(in);
+    run.tmp = *tmp ? tmp : NULL;
+    run.outbox_file_size = wire_number(in);
+    run.outbox_files = wire_number(in);
+    run.outbox_size = wire_number(in);
+    run.extra_count = wire_count(in);
+    autofree struct daemon_extra *extras = calloc(run.extra_count + 1, sizeof *extras);
+    for (size_t i = 0; extras && i < run.extra_count; i++) {
+        extras[i].path = wire_text(in);
+        extras[i].source = wire_text(in);
+        extras[i].access = (enum access)wire_number(in);
+    }
+    run.extras = extras;
+    if (!extras || in->failed)
+        return error_set(err, EPROTO, "cannot read the run's settings");
+    HOLD(&session_registry_lock);
+    struct session *session = session_find(run.session, err);
+    return session ? session_put_run(session, &run, err) : -ENOENT;
+}
+
+static int drop_run(struct client *client, struct error *err)
+{
+    (void)err;
+    HOLD(&session_registry_lock);
+    struct session *session = session_find(wire_number(&client->in), NULL);
+    if (session)
+        session_drop_run(session, wire_text(&client->in));
+    return 0;
+}
+
+static int sync_sessions(struct client *client, struct error *err)
+{
+    uint64_t only = wire_number(&client->in);
+    autobuffer struct buffer ids = {0};
+    pthread_mutex_lock(&session_registry_lock);
+    for (const struct session *each = session_all(); each; each = each->next)
+        if (!only || each->id == only)
+            wire_put_number(&ids, each->id);
+    pthread_mutex_unlock(&session_registry_lock);
+    int result = ids.failed ? error_set(err, ENOMEM, "out of memory") : 0;
+    for (struct wire in = {ids.data, ids.length, false}; in.length > 0;) {
+        autosession struct session *session = get_session(wire_number(&in), NULL);
+        int synced = session ? settle_sync(session, result < 0 ? NULL : err) : 0;
+        result = result < 0 ? result : synced;
+    }
+    return result;
+}
+
+/* With 0, all that this client has frozen. */
+static int thaw(struct client *client, uint64_t id, struct error *err)
+{
+    int result = 0;
+    uint64_t *frozen = (uint64_t *)client->frozen.data;
+    for (size_t i = 0; i < client->frozen.length / sizeof *frozen; i++) {
+        if (!frozen[i] || (id && frozen[i] != id))
+            continue;
+        autosession struct session *session = get_session(frozen[i], NULL);
+        frozen[i] = 0;
+        result = session ? settle_thaw(session, err) : 0;
+    }
+    return result;
+}
+
+static int freeze(struct client *client, struct error *err)
+{
+    uint64_t id = wire_number(&client->in);
+    if (!wire_number(&client->in))
+        return thaw(client, id, err);
+    autosession struct session *session = get_session(id, err);
+    if (!session)
+        return -ENOENT;
+    if (!buffer_reserve(&client->frozen, sizeof id))
+        return error_set(err, ENOMEM, "out of memory");
+    int result = settle_freeze(session, err);
+    if (result == 0)
+        buffer_append(&client->frozen, &id, sizeof id);
+    return result;
+}
+
+static int reload(struct client *client, struct error *err)
+{
+    pthread_mutex_lock(&session_registry_lock);
+    int result = rules_reload(&client->result, err);
+    pthread_mutex_unlock(&session_registry_lock);
+    /* The rules are in force, and the holders must be dealt with, even if a cache is slow. */
+    if (result == 0 && settle_caches(NULL, err) < 0)
+        report("%s", err->message);
+    return result;
+}
+
+static void describe_connection(struct connection *connection, struct buffer *out)
+{
+    HOLD(&connection->lock);
+    uint64_t open_files = 0;
+    for (const struct handle *each = connection->handles; each; each = each->next)
+        open_files++;
+    const uint64_t numbers[] = {
+        connection->id, connection->session->id, connection->view,        connection->inodes.count,
+        open_files,     connection->requests,    connection->passthrough,
+    };
+    buffer_append(out, numbers, sizeof numbers);
+}
+
+static int status(struct client *client, struct error *err)
+{
+    autoconnections struct connections list = connection_list(NULL);
+    if (list.failed)
+        return error_set(err, ENOMEM, "out of memory");
+    const struct watch_counts counts = watch_count();
+    const uint64_t numbers[] = {
+        (uint64_t)getpid(), volume_memory_in_use(session_workspace()),
+        counts.watches,     counts.unwatched,
+        counts.overflows,   list.count,
+    };
+    buffer_append(&client->result, numbers, sizeof numbers);
+    for (size_t i = 0; i < list.count; i++)
+        describe_connection(list.items[i], &client->result);
+    return 0;
+}
+
+static int open_link(struct client *client, struct error *err)
+{
+    int fd = client->fd_to_send = relay_open();
+    return fd < 0 ? error_system(err, fd, "cannot open the event link") : 0;
+}
+
+static int mark(struct client *client, struct error *err)
+{
+    if (relay_tell(&(struct link_frame){LINK_MARK, wire_number(&client->in)}))
+        return 0;
+    return error_set(err, ENOTCONN, "the daemon has no event link");
+}
+
+static int feed(struct client *client, struct error *err)
+{
+    if (control_feed(wire_number(&client->in), &client->received_fd))
+        return 0;
+    return error_set(err, EBADF, "no such control file is open");
+}
+
+static int (*const orders[])(struct client *client, struct error *err) = {
+    [ORDER_PUT_SESSION] = put_session,
+    [ORDER_DROP_SESSION] = drop_session,
+    [ORDER_ATTACH] = attach,
+    [ORDER_DETACH] = detach,
+    [ORDER_PUT_RUN] = put_run,
+    [ORDER_DROP_RUN] = drop_run,
+    [ORDER_SYNC] = sync_sessions,
+    [ORDER_FREEZE] = freeze,
+    [ORDER_RELOAD] = reload,
+    [ORDER_STATUS] = status,
+    [ORDER_OPEN_LINK] = open_link,
+    [ORDER_MARK] = mark,
+    [ORDER_FEED] = feed,
+};
+
+static int obey(struct client *client, const struct buffer *order)
+{
+    struct error err = {0};
+    client->in = (struct wire){order->data, order->length, false};
+    uint64_t number = wire_number(&client->in);
+    int result = number < ARRAY_SIZE(orders) && !client->in.failed
+                     ? orders[number](client, &err)
+                     : error_set(&err, EPROTO, "the daemon is of another version; run sbxfs stop");
+    if (result == 0 && client->result.failed)
+        result = error_set(&err, ENOMEM, "out of memory");
+    autobuffer struct buffer answer = {0};
+    wire_put_number(&answer, result < 0 ? (uint64_t)(err.number ? err.number : -result) : 0);
+    if (result < 0) {
+        wire_put_text(&answer, err.code);
+        wire_put_text(&answer, err.message);
+    } else {
+        buffer_append(&answer, client->result.data, client->result.length);
+    }
+    result = orders_send(client->socket, &answer, client->fd_to_send);
+    close_fd(&client->fd_to_send);
+    close_fd(&client->received_fd);
+    buffer_free(&client->result);
+    return result;
+}
+
+static void *serve_client(void *argument)
+{
+    autofree struct client *client = argument;
+    autobuffer struct buffer order = {0};
+    while (orders_receive(client->socket, &order, &client->received_fd) == 0 &&
+           obey(client, &order) == 0)
+        continue;
+    struct error err;
+    if (thaw(client, 0, &err) < 0)
+        report("%s", err.message);
+    buffer_free(&client->frozen);
+    close_fd(&client->received_fd);
+    close(client->socket);
+    return NULL;
+}
+
+void server_accept(int socket)
+{
+    struct client *client = malloc(sizeof *client);
+    if (client)
+        *client = (struct client){.socket = socket, .received_fd = -1, .fd_to_send = -1};
+    if (client && thread_start("orders", serve_client, client) == 0)
+        return;
+    free(client);
+    close(socket);
+}

@@ -1,0 +1,90 @@
+/*
+ * A session as the daemon knows it: its judge, its volumes and its runs.
+ *
+ * `lock` is held for reading by every request that turns a node into a path or asks for a verdict,
+ * and for writing by whatever changes either: a rename, a reload, the start or end of a run.
+ * Locks nest in this order: the registry's, a session's, a quota's, a connection's. Whoever
+ * holds the registry's takes a session's with stalled_lock_session(), so that a source that stalls
+ * cannot stop the orders for other sessions.
+ */
+#pragma once
+
+#include "base/wire.h"
+#include "daemon/admin/audit.h"
+#include "daemon/gate/volume.h"
+#include "daemon/thread.h"
+#include "ipc/daemon_client.h"
+
+struct run {
+    struct run *next;
+    char *name;
+    struct volume *inbox, *outbox, *tmp;
+    struct volume **extras;
+    size_t extra_count;
+    bool is_dropped; /* and still listed, because the session's lock was not to be had */
+};
+
+/* All that follows from a policy and a session's settings. It is replaced as a whole. */
+struct rules {
+    struct policy *policy;
+    struct judge *judge;     /* NULL if the profile is gone: everything is refused */
+    struct volume **volumes; /* one for each mount of the policy */
+    struct identity user;
+    uint64_t disk_limit;
+    bool audit_reads;
+};
+
+struct session {
+    struct session *next;
+    atomic_uint references;
+    uint64_t id;
+    char *name;
+    bool draft;
+    time_t since;
+    /* The order that describes it (ipc/admin_rpc.h), from which a reload makes new rules. */
+    struct buffer definition;
+
+    pthread_rwlock_t lock;
+    /* Also held to replace these two, so that daemon/admin/stalled.h can read them without `lock`.
+     */
+    pthread_mutex_t volumes_lock;
+    struct rules *rules;
+    struct run *runs;
+    struct volume *home; /* only under a disk limit */
+    struct quota *disk;
+    bool frozen;
+
+    dev_t first_device; /* its inode numbers are shown unchanged */
+    atomic_uint connections;
+    atomic_uint descriptors;   /* held for its open files */
+    atomic_uint draft_writers; /* files of its draft that are open for writing */
+    atomic_uint questions;     /* that wait for the sidecar */
+    atomic_size_t question_bytes, listing_bytes;
+    struct audit_queue audit;
+};
+
+/* Call once. `workspace` is the state folder, and must last. */
+void session_init(const char *workspace);
+const char *session_workspace(void);
+
+/* Held around session_all(), and by whoever adds, changes or removes a session or a run. */
+extern pthread_mutex_t session_registry_lock;
+struct session *session_all(void);
+/* Needs the registry's lock. The result is not counted. */
+struct session *session_find(uint64_t id, struct error *err);
+
+/* Without rules yet. It is not in the registry until session_register(), which takes it over. */
+struct session *session_new(const struct daemon_session *settings);
+void session_register(struct session *session);
+/* Takes it out of the registry, closes its sources and drops the registry's reference. */
+void session_remove(struct session *session);
+struct session *session_ref(struct session *session);
+void session_unref(struct session *session);
+
+/* Opens the session's home as a volume, if its disk is limited and that is not done yet. */
+must_check int session_open_home(struct session *session, struct error *err);
+
+/* These need the registry's lock, and take the session's. */
+must_check int session_put_run(struct session *session, const struct daemon_run *settings,
+                               struct error *err);
+void session_drop_run(struct session *session, const char *name);

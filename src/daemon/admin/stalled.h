@@ -1,0 +1,43 @@
+/*
+ * Sessions with a source that has stopped answering. A request that waits for such a source keeps
+ * its thread and its session's lock. These functions keep it from holding up anything else.
+ */
+#pragma once
+
+#include "daemon/kernel/connection.h"
+
+/* Fails with -ETIMEDOUT, naming the mount, if its source does not answer. */
+must_check int stalled_check_volume(const struct volume *volume, struct error *err);
+/* The same for each network or FUSE source that the session may use. Hold no session's lock. */
+must_check int stalled_check_sources(struct session *session, struct error *err);
+/*
+ * For a wait that takes long: the same for all that a request of the session can be waiting for,
+ * which includes its --read and --write paths and the file systems mounted inside its sources.
+ */
+must_check int stalled_check_all(struct session *session, struct error *err);
+
+/* Takes the session's lock for writing, unless a stalled source keeps that from happening. */
+must_check int stalled_lock_session(struct session *session, struct error *err);
+
+/* A request that a thread is serving. Set `unique` and `pid`; the rest starts as zeros. */
+struct pending {
+    struct pending *prev, *next;
+    uint64_t unique;
+    pid_t pid;
+    unsigned rounds; /* of the watching thread that it has lasted */
+    bool is_stuck, is_abandoned;
+};
+
+void stalled_begin_request(struct connection *connection, struct pending *pending);
+void stalled_end_request(struct connection *connection, struct pending *pending);
+
+/*
+ * Starts the thread that watches pending requests. Once the daemon has read a request, the kernel
+ * lets its process die only after the answer. So while a source stalls, this thread fails the
+ * requests of processes that are being killed.
+ */
+must_check int stalled_start(void);
+/* A request is pending: the watching thread is to have a look. */
+void stalled_wake(void);
+/* The threads of all connections that wait for a stalled source. */
+unsigned stalled_thread_count(void);

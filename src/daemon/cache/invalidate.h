@@ -1,0 +1,63 @@
+/*
+ * Keeping one connection's kernel caches true. Work is queued here and done by a thread of the
+ * connection's own, which runs only while there is any. Posting never waits, under any lock.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+struct connection;
+struct fuse_req;
+
+/* Something happened to `name` ("" for itself) in a directory. */
+struct notice {
+    dev_t dev;
+    ino_t ino;
+    uint32_t mask; /* inotify's */
+    const char *name;
+};
+
+enum sweep {
+    SWEEP_CHECK = 1,   /* compare all that the kernel knows with the sources and the rules */
+    SWEEP_CONTENT = 2, /* take every file to have been written */
+    SWEEP_EXPIRE = 4,  /* let go of what is still right, too */
+    SWEEP_ADOPT = 8,   /* keep a directory's node although its inode is another */
+};
+
+struct refresh_work {
+    struct buffer notices;
+    size_t last_notice;
+    struct buffer messages; /* daemon/cache/notify.h */
+    struct buffer requests; /* to be answered after those */
+    unsigned sweep;
+};
+
+struct refresh_queue {
+    pthread_mutex_t lock;
+    pthread_cond_t posted, progressed;
+    struct refresh_work work;
+    uint64_t wanted, finished;
+    bool is_running, is_stopped;
+};
+
+#define REFRESH_QUEUE_INITIALIZER                                                                  \
+    {                                                                                              \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER              \
+    }
+
+void refresh_post(struct connection *connection, const struct notice *notice);
+void refresh_sweep(struct connection *connection, unsigned sweep);
+/* Drops a node's cached content, and then answers `request` (may be NULL) with success. */
+bool refresh_drop_content(struct connection *connection, uint64_t node, struct fuse_req *request);
+
+/* A number that stands for all that has been posted so far. */
+uint64_t refresh_posted(struct connection *connection);
+/* Waits until that is done; false if `deadline` came first. Hold no lock. */
+bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadline);
+/* Takes no more work, and waits a while for the thread. */
+void refresh_stop(struct connection *connection);
+void refresh_free(struct refresh_queue *queue);

@@ -1,0 +1,30 @@
+/*
+ * Comparing what the kernel has cached with what is there now. inotify names no author, so this is
+ * how a session's own changes are told from others': they leave no difference to find.
+ */
+#pragma once
+
+#include "daemon/inode/entry.h"
+
+/* Set `connection`; the rest starts as zeros. The caller delivers and frees the two buffers. */
+struct recheck {
+    struct connection *connection;
+    struct buffer names;    /* messages (daemon/cache/notify.h) that are worth repeating */
+    struct buffer contents; /* and those that are not */
+    bool is_rearranged;     /* other host directories than before may show in those of a draft */
+    bool failed;            /* for want of memory, something was not compared */
+
+    /* The directory at hand. */
+    struct call call;
+    struct held held;
+    struct parent parent;
+    int resolved;
+    bool is_changed;
+    unsigned looks;
+};
+
+void recheck_notice(struct recheck *recheck, const struct notice *notice);
+/* `sweep` has bits of enum sweep. */
+void recheck_all(struct recheck *recheck, unsigned sweep);
+/* Does what the notices have left, and gives up the session's lock, which those two may keep. */
+void recheck_finish(struct recheck *recheck);

@@ -1,0 +1,133 @@
+#include "daemon/cache/sync.h"
+
+#include "base/clock.h"
+#include "daemon/admin/rules.h"
+#include "daemon/admin/stalled.h"
+#include "daemon/cache/watch.h"
+#include "daemon/kernel/connection.h"
+
+enum {
+    CATCH_UP_MS = 60000,
+    CHECK_MS = 250,   /* between two checks whether a source has stalled */
+    RELEASE_MS = 500, /* the kernel reports a file's last close a moment after it */
+    SWEEP_ALL = SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE | SWEEP_ADOPT,
+};
+
+void settle_sweep(const struct session *session, unsigned sweep)
+{
+    autoconnections struct connections list = connection_list(session);
+    for (size_t i = 0; i < list.count; i++)
+        refresh_sweep(list.items[i], sweep);
+}
+
+static int await_refresh(struct connection *connection, int64_t deadline, struct error *err)
+{
+    uint64_t posted = refresh_posted(connection);
+    while (!refresh_wait(connection, posted, clock_monotonic_ms() + CHECK_MS)) {
+        if (stalled_check_all(connection->session, err) < 0)
+            return -ETIMEDOUT;
+        if (clock_monotonic_ms() > deadline)
+            return error_set(err, ETIMEDOUT, "the caches of session %s do not catch up",
+                             connection->session->name);
+    }
+    return 0;
+}
+
+int settle_caches(const struct session *session, struct error *err)
+{
+    autoconnections struct connections list = connection_list(session);
+    if (list.failed)
+        return error_set(err, ENOMEM, "out of memory");
+    int64_t deadline = clock_monotonic_ms() + CATCH_UP_MS, expiry = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i]->unwatched_until > expiry)
+            expiry = list.items[i]->unwatched_until;
+    int result = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (await_refresh(list.items[i], deadline, err) < 0)
+            result = -ETIMEDOUT;
+    int64_t rest = expiry - clock_monotonic_ms();
+    if (rest > 0)
+        thread_sleep_us((long)rest * 1000);
+    return result;
+}
+
+/* 1 if any source has been replaced by another directory. With `reopen` it follows them. */
+static int check_sources(struct session *session, bool reopen, struct error *err)
+{
+    int found = 0;
+    const struct rules *rules = session->rules;
+    for (size_t i = 0; i < rules->policy->mount_count; i++) {
+        struct volume *volume = rules->volumes[i];
+        if (volume->is_remote && !rules_may_use(rules, volume))
+            continue;
+        int result = volume_check(volume, err);
+        found |= result > 0;
+        if (result > 0 && reopen)
+            result = volume_open(volume, &rules->user, err);
+        if (result < 0)
+            return result;
+    }
+    return found;
+}
+
+int settle_sync(struct session *session, struct error *err)
+{
+    /* The lock is refused only while a writer has it or waits, as for a request that is stuck. */
+    if (stalled_check_sources(session, err) < 0 ||
+        (pthread_rwlock_tryrdlock(&session->lock) != 0 && stalled_lock_session(session, err) < 0))
+        return -ETIMEDOUT;
+    int result = check_sources(session, false, err);
+    pthread_rwlock_unlock(&session->lock);
+    if (result > 0) {
+        if (stalled_lock_session(session, err) < 0)
+            return -ETIMEDOUT;
+        result = check_sources(session, true, err);
+        pthread_rwlock_unlock(&session->lock);
+        settle_sweep(session, SWEEP_ALL);
+    }
+    if (result < 0)
+        return result;
+    watch_drain();
+    return settle_caches(session, err);
+}
+
+int settle_freeze(struct session *session, struct error *err)
+{
+    for (int64_t deadline = clock_monotonic_ms() + RELEASE_MS;; thread_sleep_us(5000)) {
+        if (stalled_lock_session(session, err) < 0)
+            return -ETIMEDOUT;
+        bool was_frozen = session->frozen, is_written = session->draft_writers > 0;
+        session->frozen |= !is_written;
+        pthread_rwlock_unlock(&session->lock);
+        if (was_frozen)
+            return error_set(err, EBUSY, "the draft of session %s is being applied or discarded",
+                             session->name);
+        if (!is_written)
+            return 0;
+        if (clock_monotonic_ms() > deadline)
+            return error_set(err, EBUSY, "session %s has a file of its draft open for writing",
+                             session->name);
+    }
+}
+
+int settle_thaw(struct session *session, struct error *err)
+{
+    int result = 0;
+    pthread_rwlock_wrlock(&session->lock);
+    const struct rules *rules = session->rules;
+    for (size_t i = 0; i < rules->policy->mount_count; i++) {
+        struct volume *volume = rules->volumes[i];
+        int opened =
+            volume->draft_dir && volume->source ? volume_open(volume, &rules->user, err) : 0;
+        result = opened < 0 ? opened : result;
+    }
+    quota_lock(session->disk);
+    if (quota_is_active(session->disk))
+        quota_recount(session->disk);
+    quota_unlock(session->disk);
+    session->frozen = false;
+    pthread_rwlock_unlock(&session->lock);
+    settle_sweep(session, SWEEP_ALL);
+    return result < 0 ? result : settle_caches(session, err);
+}

@@ -1,0 +1,14 @@
+/* Orders that are done only when the kernel's caches have caught up. Hold no lock. */
+#pragma once
+
+#include "daemon/admin/session.h"
+
+/* Waits for what has been posted to the connections of `session`; NULL is every session. */
+must_check int settle_caches(const struct session *session, struct error *err);
+/* daemon_sync(), for one session. */
+must_check int settle_sync(struct session *session, struct error *err);
+/* The two halves of daemon_freeze(). */
+must_check int settle_freeze(struct session *session, struct error *err);
+must_check int settle_thaw(struct session *session, struct error *err);
+/* Posts a sweep (daemon/cache/invalidate.h) to each of the session's connections. */
+void settle_sweep(const struct session *session, unsigned sweep);

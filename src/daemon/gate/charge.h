@@ -1,0 +1,24 @@
+/* One change under all the quotas of its volume, which it holds until the end of the scope. */
+#pragma once
+
+#include "daemon/gate/volume.h"
+
+struct charge {
+    struct quota *quotas[2];
+    size_t count;
+    char reason[192]; /* why charge_check() refused */
+};
+
+/* `volume` may be NULL. `count` is 0 if nothing limits it, and then the other calls are free. */
+struct charge charge_begin(const struct volume *volume);
+void charge_end(struct charge *charge);
+#define autocharge __attribute__((cleanup(charge_end)))
+
+must_check int charge_check(struct charge *charge, const struct quota_change *change);
+void charge_apply(struct charge *charge, const struct quota_change *change);
+/*
+ * The refund for removing the name `path`, or none if it is not there or not the session's own.
+ * It points to `st`.
+ */
+struct quota_change charge_for_removal(const struct charge *charge, struct source *source,
+                                       const char *path, struct stat *st);

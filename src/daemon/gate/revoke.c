@@ -1,0 +1,177 @@
+#include "daemon/gate/revoke.h"
+
+#include <sys/param.h>
+
+#include "daemon/gate/places.h"
+#include "daemon/inode/entry.h"
+#include "daemon/inode/handle.h"
+#include "ipc/admin_rpc.h"
+
+/* Sandboxes are mounted on the roots of volumes, so such a node passes to the mount's new one. */
+static void retarget(const struct session *session, struct node *node)
+{
+    struct volume *volume = places_find(session, node->place).volume;
+    if (!volume || volume == node->volume || node->is_dir != !volume->leaf)
+        return;
+    volume_unref(node->volume);
+    node->volume = volume_ref(volume);
+    node->is_top = true;
+    if (node->is_dir)
+        node->directory->is_prepared = false;
+}
+
+static enum verdict_level level_by_name(const struct call *call, struct node *node,
+                                        const struct alias *alias)
+{
+    autospot struct spot spot = {0};
+    return resolve_alias(call, node, alias, &spot) < 0 ? VERDICT_HIDE : spot.verdict.level;
+}
+
+/* Requests name only the node, so links whose verdicts now differ must be looked up anew. */
+static void rejudge_file(const struct call *call, struct node *node, struct buffer *split)
+{
+    enum verdict_level first = level_by_name(call, node, node->names), strictest = first;
+    bool differ = false;
+    for (const struct alias *alias = node->names->next; alias; alias = alias->next) {
+        enum verdict_level level = level_by_name(call, node, alias);
+        differ |= level != first;
+        strictest = MAX(strictest, level);
+    }
+    if (!S_ISLNK(node->mode))
+        node->level = strictest;
+    if (differ && buffer_reserve(split, sizeof(struct node *)))
+        buffer_append(split, &(struct node *){node_hold(node)}, sizeof(struct node *));
+}
+
+static void rejudge_nodes(const struct call *call)
+{
+    struct connection *connection = call->connection;
+    for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
+        struct node *node = container_of(at, struct node, link);
+        node->recorded = 0;
+        if (node->place)
+            retarget(call->session, node);
+    }
+    connection->generation++;
+    autobuffer struct buffer split = {0};
+    for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
+        struct node *node = container_of(at, struct node, link);
+        if (!node->is_dir && node->names &&
+            (node->names->next || node->opened || node->passed_reads))
+            rejudge_file(call, node, &split);
+    }
+    for (size_t i = 0; i < split.length / sizeof(struct node *); i++) {
+        struct node *node = ((struct node **)split.data)[i];
+        node_retire(connection, node);
+        node_release(connection, node);
+    }
+    if (split.failed)
+        connection->ending = true;
+}
+
+static enum verdict_level level_of_handle(const struct call *call, const struct handle *handle)
+{
+    const struct volume *volume = handle->volume;
+    if (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA)
+        return (enum verdict_level)handle->level;
+    struct judge *judge = spot_judge_of(call->session, volume);
+    if (!judge || !volume->source)
+        return VERDICT_DENY;
+    if (handle->node->names)
+        return (enum verdict_level)handle->node->level;
+    const struct spot spot = handle_spot(handle);
+    autofree char *name = spot_name(&spot);
+    enum verdict_level level = name ? judge_path(judge, name, 0).level : VERDICT_DENY;
+    /* A file that has lost its names could have been moved anywhere: it gains nothing. */
+    return handle->node->level = MAX(level, handle->node->level);
+}
+
+static struct daemon_holder holder_of(const struct call *call, const struct node *node,
+                                      const char *path)
+{
+    return (struct daemon_holder){
+        .session = call->session->id,
+        .connection = call->connection->id,
+        .sandboxed = call->connection->view == DAEMON_VIEW_SANDBOX,
+        .ino = entry_shown_ino(call->session, node->dev, node->ino),
+        .host_ino = node->ino,
+        .path = path,
+    };
+}
+
+static void report_holder(const struct call *call, const struct handle *handle,
+                          struct buffer *holders)
+{
+    const struct spot spot = handle_spot(handle);
+    autofree char *name = spot_name(&spot);
+    struct daemon_holder holder = holder_of(call, handle->node, name);
+    holder.opener = handle->opener;
+    orders_put_holder(holders, &holder);
+}
+
+static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
+{
+    const struct volume *volume = node->volume;
+    if (node->is_unlinked || (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
+        return VERDICT_WRITE;
+    if (!volume->source || !spot_judge_of(call->session, volume))
+        return VERDICT_DENY;
+    /* A file that the host has moved could be under any rule by now. */
+    return node->names ? (enum verdict_level)node->level : MAX(node->level, VERDICT_READ);
+}
+
+/* The kernel releases a file in passthrough at its close, though it may still be mapped. */
+static void report_mappable(const struct call *call, struct buffer *holders)
+{
+    for (struct chain_link *at = NULL; (at = chain_next(&call->connection->inodes, at));) {
+        struct node *node = container_of(at, struct node, link);
+        enum verdict_level level =
+            node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
+        if (level <= (node->passed_writes ? VERDICT_WRITE : VERDICT_READ))
+            continue;
+        autospot struct spot spot = {0};
+        bool is_named = node->names && resolve_alias(call, node, node->names, &spot) == 0;
+        autofree char *name = is_named ? spot_name(&spot) : NULL;
+        struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
+        holder.hold = level > VERDICT_READ ? DAEMON_HOLD_ANY_MAPPING : DAEMON_HOLD_SHARED_MAPPING;
+        orders_put_holder(holders, &holder);
+    }
+}
+
+static void rejudge_handles(const struct call *call, struct buffer *holders)
+{
+    struct connection *connection = call->connection;
+    for (struct handle *handle = connection->handles; handle; handle = handle->next) {
+        enum verdict_level level = level_of_handle(call, handle);
+        handle->level = level;
+        if (level <= (handle->writes ? VERDICT_WRITE : VERDICT_READ))
+            continue;
+        /* Once its pages are gone, each read and each fault of a mapping comes here to be refused.
+         */
+        if (!handle->is_passthrough)
+            refresh_drop_content(connection, node_id(connection, handle->node), NULL);
+        else if (holders)
+            report_holder(call, handle, holders);
+    }
+}
+
+void rejudge_session(struct session *session, struct buffer *holders)
+{
+    const struct rules *rules = session->rules;
+    bool expires = rules->audit_reads;
+    for (size_t i = 0; i < rules->policy->mount_count; i++)
+        expires |= rules->volumes[i]->uncached;
+    autoconnections struct connections list = connection_list(session);
+    /* Going on would use judges that are about to be freed. A dead daemon refuses everything. */
+    if (list.failed)
+        abort();
+    for (size_t i = 0; i < list.count; i++) {
+        const struct call call = {.connection = list.items[i], .session = session};
+        HOLD(&call.connection->lock);
+        rejudge_nodes(&call);
+        rejudge_handles(&call, holders);
+        if (holders)
+            report_mappable(&call, holders);
+        refresh_sweep(call.connection, SWEEP_CHECK | (expires ? SWEEP_EXPIRE : 0));
+    }
+}

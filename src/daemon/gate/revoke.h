@@ -1,0 +1,11 @@
+/* Bringing a session's nodes and open files into line with new rules. */
+#pragma once
+
+#include "daemon/admin/session.h"
+
+/*
+ * Needs the session's lock for writing. Every request after it gets the new verdicts; the kernel's
+ * caches follow by refresh_wait(). Open files that cannot be revoked are appended to `holders`
+ * (ipc/admin_rpc.h), which may be NULL.
+ */
+void rejudge_session(struct session *session, struct buffer *holders);

@@ -1,0 +1,251 @@
+#include "daemon/inode/entry.h"
+
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "daemon/cache/sync.h"
+#include "daemon/gate/placeholders.h"
+#include "daemon/gate/places.h"
+#include "draft/layer/layer.h"
+
+enum {
+    BRIEF_MS = 20,
+    REMOTE_MS = 1000,
+    WATCHED_MS = 24 * 3600 * 1000,
+    TICK_MS = 10, /* the kernel's clock, at its coarsest */
+    DEVICE_TAGS = 4096,
+};
+
+int parent_resolve(const struct call *call, fuse_ino_t id, struct parent *parent)
+{
+    parent->node = node_of(call->connection, id);
+    int result = resolve_dir(call, parent->node, &parent->spot);
+    if (result == 0)
+        parent->events = parent->node->directory->watcher.events;
+    return result;
+}
+
+int parent_open(const struct call *call, struct parent *parent)
+{
+    if (!parent->spot.volume)
+        return 0;
+    struct source *source = NULL;
+    int result = spot_source(call, &parent->spot, NEED_READ, NULL, &source);
+    return result < 0 ? result : source->ops->dir_open(source, parent->spot.path, &parent->open);
+}
+
+void parent_free(struct parent *parent)
+{
+    if (parent->open)
+        parent->open->ops->dir_close(parent->open);
+    parent->open = NULL;
+    spot_free(&parent->spot);
+}
+
+int entry_find(const struct call *call, const struct parent *parent, const char *name,
+               const char *action, struct spot *spot, struct stat *st)
+{
+    int result = spot_child(call, &parent->spot, name, spot);
+    if (result < 0)
+        return result;
+    if (parent->spot.verdict.level >= VERDICT_DENY && !spot->is_control) {
+        result = spot_judge(call, &parent->spot, name, false, spot);
+        spot->verdict.level = parent->spot.verdict.level;
+        return result < 0 ? result : error_value(spot_permit(call, spot, NEED_READ, action));
+    }
+    if ((result = spot_look(call, spot, parent->open, st)) < 0)
+        return result == -ENOTDIR || result == -ELOOP ? -ESTALE : result;
+    result = spot_judge(call, &parent->spot, name, S_ISDIR(st->st_mode), spot);
+    return result < 0 ? result : spot_permit(call, spot, NEED_STAT, action);
+}
+
+static double seconds(struct connection *connection, enum trust trust)
+{
+    static const int lifetimes[] = {
+        [TRUST_BRIEF] = BRIEF_MS, [TRUST_REMOTE] = REMOTE_MS, [TRUST_WATCHED] = WATCHED_MS};
+    if (trust == TRUST_BRIEF || trust == TRUST_REMOTE) {
+        int64_t until = clock_monotonic_ms() + lifetimes[trust] + TICK_MS;
+        if (until > connection->unwatched_until)
+            connection->unwatched_until = until;
+    }
+    return lifetimes[trust] / 1000.0;
+}
+
+/* A change that was reported during the call may have been dealt with before the node existed. */
+static enum trust trust_since(const struct node *dir, unsigned events)
+{
+    return dir->directory->watcher.events == events ? dir->directory->trust : TRUST_NONE;
+}
+
+/* The directory whose watch reports changes to a node's attributes; or NULL. */
+static const struct node *reporter_of(const struct node *node)
+{
+    return node->is_dir ? node : node->names && !node->is_top ? node->names->dir : NULL;
+}
+
+static enum trust trust_attributes(const struct call *call, const struct node *node,
+                                   unsigned events, const struct stat *st)
+{
+    const struct volume *volume = node->volume;
+    const struct node *dir = reporter_of(node);
+    if (!volume)
+        return node->is_dir || node->is_control ? TRUST_WATCHED : TRUST_NONE;
+    if (!dir)
+        return TRUST_NONE;
+    enum trust trust = trust_since(dir, events);
+    /* Another link may be in a directory that nobody watches. A draft's files have no watch. */
+    bool has_other_ways = st->st_nlink > 1 || (volume->draft_dir && call->session->connections > 1);
+    return trust == TRUST_WATCHED && !node->is_dir && has_other_ways ? TRUST_BRIEF : trust;
+}
+
+ino_t entry_shown_ino(const struct session *session, dev_t dev, ino_t ino)
+{
+    static _Atomic dev_t tagged[DEVICE_TAGS];
+    if (dev && dev == session->first_device)
+        return ino;
+    /* A device's tag is the same after a restart, unless two want the same one. */
+    uint64_t tag = dev ? hash_stable(&dev, sizeof dev) % (DEVICE_TAGS - 2) + 2 : 1;
+    for (int tries = 0; dev && tries < DEVICE_TAGS; tries++) {
+        dev_t owner = 0;
+        if (tagged[tag] == dev || atomic_compare_exchange_strong(&tagged[tag], &owner, dev) ||
+            owner == dev)
+            break;
+        tag = tag + 1 < DEVICE_TAGS ? tag + 1 : 2;
+    }
+    return ino ^ tag << 40;
+}
+
+static double show(const struct call *call, struct node *node, unsigned events, struct stat *st)
+{
+    double timeout = seconds(call->connection, trust_attributes(call, node, events, st));
+    /* No later command can reach a file without a name, so a sync need not wait for this. */
+    if (!node->names && !node->is_dir)
+        timeout = BRIEF_MS / 1000.0;
+    node->told = node_stamp(st);
+    node->mode = (uint16_t)st->st_mode;
+    st->st_ino = entry_shown_ino(call->session, st->st_dev, st->st_ino);
+    return timeout;
+}
+
+unsigned entry_events(const struct call *call, const struct node *node)
+{
+    HOLD(&call->connection->lock);
+    const struct node *dir = reporter_of(node);
+    return dir ? dir->directory->watcher.events : 0;
+}
+
+double entry_show(const struct call *call, struct node *node, unsigned events, struct stat *st)
+{
+    HOLD(&call->connection->lock);
+    return show(call, node, events, st);
+}
+
+int entry_make(const struct call *call, const struct parent *parent, const char *name,
+               const struct spot *spot, const struct stat *st, struct fuse_entry_param *entry)
+{
+    struct connection *connection = call->connection;
+    HOLD(&connection->lock);
+    struct node *node = node_enter(connection, parent->node, name, spot, st);
+    if (!node)
+        return -ENOMEM;
+    node->lookups++;
+    enum trust trust =
+        placeholders_path(spot) ? TRUST_NONE : trust_since(parent->node, parent->events);
+    bool is_fixed = spot->place && (spot->is_control || strcmp(spot->place, PLACE_FILES) == 0);
+    *entry = (struct fuse_entry_param){
+        .ino = node_id(connection, node),
+        .attr = *st,
+        .entry_timeout = seconds(connection, is_fixed && node->is_dir ? TRUST_WATCHED : trust),
+    };
+    /*
+     * A directory's own watch cannot have been asked before it was found. It has reported nothing
+     * that was missed if the directory is as the kernel was last told.
+     */
+    bool is_as_told = node->told == node_stamp(st);
+    unsigned events = node->is_dir ? node->directory->watcher.events - !is_as_told : parent->events;
+    entry->attr_timeout = show(call, node, events, &entry->attr);
+    node_release(connection, node);
+    return 0;
+}
+
+/* The next request will be about this directory, so it pays to watch it now. */
+static void look_closer(const struct call *call, struct spot *spot, struct fuse_entry_param *entry)
+{
+    struct node *node = node_of(call->connection, entry->ino);
+    pthread_mutex_lock(&call->connection->lock);
+    bool is_prepared = node->directory->is_prepared;
+    pthread_mutex_unlock(&call->connection->lock);
+    if (!is_prepared && resolve_prepare(call, node, spot) < 0)
+        return;
+    unsigned events = node->directory->watcher.events;
+    struct stat st;
+    if (spot_look(call, spot, NULL, &st) < 0 || !S_ISDIR(st.st_mode) ||
+        entry_shown_ino(call->session, st.st_dev, st.st_ino) != entry->attr.st_ino)
+        return;
+    entry->attr_timeout = entry_show(call, node, events, &st);
+    entry->attr = st;
+}
+
+int entry_look_up(const struct call *call, const struct parent *parent, const char *name,
+                  bool is_new, struct fuse_entry_param *entry)
+{
+    autospot struct spot spot = {0};
+    struct stat st = {0};
+    int result = entry_find(call, parent, name, "read", &spot, &st);
+    /* The removal of the directory that had its inode number may not have been reported yet. */
+    if (result == 0 && is_new && S_ISDIR(st.st_mode)) {
+        HOLD(&call->connection->lock);
+        node_retire_inode(call->connection, &st);
+    }
+    if (result == 0)
+        result = entry_make(call, parent, name, &spot, &st, entry);
+    if (result == 0 && S_ISDIR(st.st_mode) && entry->attr_timeout == 0)
+        look_closer(call, &spot, entry);
+    return result;
+}
+
+void entry_record_reading(const struct call *call, struct node *node, const struct spot *spot,
+                          enum reading reading)
+{
+    static const char *const actions[] = {"read", "list", "enter"};
+    if (!call->session->rules->audit_reads || spot->verdict.level >= VERDICT_DENY)
+        return;
+    pthread_mutex_lock(&call->connection->lock);
+    bool is_first = !(node->recorded & 1 << reading);
+    node->recorded |= 1 << reading;
+    pthread_mutex_unlock(&call->connection->lock);
+    if (is_first)
+        spot_record(call, spot, AUDIT_READ, actions[reading], NULL);
+}
+
+double entry_missing(const struct call *call, const struct parent *parent, const char *name)
+{
+    bool may_appear = placeholders_have(call, &parent->spot, name);
+    HOLD(&call->connection->lock);
+    node_unname(call->connection, parent->node, name);
+    parent->node->directory->has_negatives = true;
+    enum trust trust = parent->spot.volume ? trust_since(parent->node, parent->events) : TRUST_NONE;
+    /* Where case folds, making a name ends the absence of its other spellings. */
+    return parent->spot.folds || may_appear ? 0 : seconds(call->connection, trust);
+}
+
+void entry_changed(const struct call *call, struct node *dir, const char *name)
+{
+    pthread_mutex_lock(&call->connection->lock);
+    dir->directory->changes++;
+    bool tells = dir->volume && dir->volume->draft_dir && call->session->connections > 1;
+    const struct notice notice = {dir->dev, dir->ino, IN_CREATE | IN_DELETE | IN_ATTRIB, name};
+    struct source *draft = dir->volume && dir->volume->draft_dir ? dir->volume->source : NULL;
+    pthread_mutex_unlock(&call->connection->lock);
+    if (draft && draft_was_rearranged(draft))
+        settle_sweep(call->session, SWEEP_CHECK);
+    if (!tells)
+        return;
+    autoconnections struct connections others = connection_list(call->session);
+    for (size_t i = 0; i < others.count; i++)
+        if (others.items[i] != call->connection)
+            refresh_post(others.items[i], &notice);
+}

@@ -1,0 +1,317 @@
+#include "daemon/inode/handle.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <utlist.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "daemon/cache/notify.h"
+#include "daemon/kernel/protocol.h"
+#include "daemon/kernel/request.h"
+#include "daemon/ops/locks.h"
+
+enum {
+    /* Below this, keeping a second copy in the page cache beats registering a backing file. */
+    CACHED_READ_MAX = 1 << 20,
+    SENT_MAX = 128 << 10,
+};
+
+static atomic_int descriptors_in_all;
+
+struct handle *handle_of(const struct fuse_file_info *info)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel returns what handle_open() gave it */
+    return (struct handle *)(uintptr_t)info->fh;
+}
+
+void handle_count_descriptors(struct session *session, int change)
+{
+    session->descriptors += (unsigned)change;
+    descriptors_in_all += change;
+}
+
+/* A session may take three quarters of what the others have left, so some always remain. */
+int handle_admit(const struct call *call, const struct spot *spot)
+{
+    static atomic_long usable;
+    struct rlimit limit;
+    if (!usable && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        long all = (long)MIN(limit.rlim_cur, 1U << 30);
+        usable = all - MAX(all / 8, 32);
+    }
+    if ((long)call->session->descriptors < 3 * (usable - descriptors_in_all))
+        return 0;
+    return spot_refuse(call, spot, ENFILE, "open",
+                       "too many open files: the session has used its share of the daemon's");
+}
+
+static bool must_see_io(const struct volume *volume)
+{
+    return volume->checked || quota_is_active(volume->size) || quota_is_active(volume->disk);
+}
+
+static bool wants_passthrough(const struct handle *handle, const struct stat *st)
+{
+    const struct volume *volume = handle->volume;
+    if (!handle->connection->passthrough || volume->refuses_passthrough || volume->leaf ||
+        must_see_io(volume) || handle->is_borrowed || handle->opened->cached_count > 0)
+        return false;
+    return handle->writes || handle->is_wal_index || volume->uncached ||
+           st->st_size > CACHED_READ_MAX;
+}
+
+/* The kernel opens the backing file's path anew for each user, with that user's flags. */
+static void try_passthrough(struct handle *handle)
+{
+    struct kernel_backing_map map = {.fd = handle->fd};
+    int id = ioctl(handle->connection->fd, KERNEL_BACKING_OPEN, &map);
+    if (id > 0)
+        handle->opened->backing_id = id;
+    else if (errno == EPERM)
+        handle->connection->passthrough = false;
+    else if (errno == ELOOP || errno == EOPNOTSUPP)
+        handle->volume->refuses_passthrough = true;
+}
+
+static struct request_open choose_mode(struct handle *handle, const struct stat *st)
+{
+    struct node *node = handle->node;
+    struct opened *opened = handle->opened;
+    const struct volume *volume = handle->volume;
+    /* A flush only ends locks and reports late errors, and it costs a round trip. */
+    bool skips_flush = handle->writes ? handle->is_new && !handle->reads && !volume->traits.remote
+                                      : !opened->passthrough_count && !opened->cached_count;
+    struct request_open mode = {skips_flush ? KERNEL_OPEN_NOFLUSH : 0};
+    if (!opened->backing_id && wants_passthrough(handle, st))
+        try_passthrough(handle);
+    handle->is_passthrough = opened->backing_id != 0;
+    if (handle->is_passthrough) {
+        opened->passthrough_count++;
+        node->passed_reads |= handle->reads;
+        node->passed_writes |= handle->reads && handle->writes;
+        node->cached = 0;
+        mode.flags |= KERNEL_OPEN_PASSTHROUGH;
+        mode.backing_id = opened->backing_id;
+        return mode;
+    }
+    /* Without read access a file cannot be mapped, and filling the cache would be wasted. */
+    if (!handle->reads || (volume->uncached && handle->connection->maps_direct_files))
+        mode.flags |= FOPEN_DIRECT_IO;
+    else if (node->cached == node_stamp(st) && !volume->uncached && !handle->is_wal_index)
+        mode.flags |= FOPEN_KEEP_CACHE;
+    node->cached = mode.flags & FOPEN_DIRECT_IO ? 0 : node_stamp(st);
+    opened->cached_count++;
+    opened->cached_readers += handle->reads;
+    return mode;
+}
+
+/*
+ * Whoever opens a small file is about to read it. Sending it along saves the request for that, and
+ * the one for the access time that the kernel would make later.
+ */
+static bool send_content(const struct handle *handle, size_t size)
+{
+    const struct connection *connection = handle->connection;
+    autofree char *data = malloc(size + 1);
+    return data && pread(handle->fd, data, size + 1, 0) == (ssize_t)size &&
+           notify_store(connection->fd, node_id(connection, handle->node), data, size) == 0;
+}
+
+/* 1 if the content is to be sent, and then `opened->mutex` is held; else 0 or an error. */
+static int add_to_node(struct handle *handle, const struct stat *st, struct request_open *mode)
+{
+    struct node *node = handle->node;
+    HOLD(&handle->connection->lock);
+    if (node->opened && node->opened->backing_id && must_see_io(handle->volume))
+        return -EBUSY; /* a reload has limited the mount, and the kernel cannot mix the modes */
+    bool is_first = !node->opened;
+    if (is_first) {
+        if (!(node->opened = malloc(sizeof *node->opened)))
+            return -ENOMEM;
+        *node->opened = (struct opened){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
+    }
+    handle->opened = node_hold(node)->opened;
+    *mode = choose_mode(handle, st);
+    DL_APPEND(handle->connection->handles, handle);
+    DL_APPEND2(handle->opened->handles, handle, sibling_prev, sibling_next);
+    bool starts_empty =
+        !(mode->flags & (FOPEN_KEEP_CACHE | FOPEN_DIRECT_IO | KERNEL_OPEN_PASSTHROUGH));
+    return is_first && starts_empty && !handle->writes && !handle->volume->traits.remote &&
+           st->st_size > 0 && st->st_size <= SENT_MAX && node->told == node_stamp(st) &&
+           pthread_mutex_trylock(&handle->opened->mutex) == 0;
+}
+
+static int join_node(struct handle *handle, const struct stat *st)
+{
+    struct request_open mode = {0};
+    int sends = add_to_node(handle, st, &mode);
+    if (sends < 0)
+        return sends;
+    /* No other open is answered meanwhile, so no read can be in flight. */
+    if (!sends)
+        pthread_mutex_lock(&handle->opened->mutex);
+    else if (send_content(handle, (size_t)st->st_size))
+        mode.flags |= FOPEN_KEEP_CACHE;
+    pthread_mutex_unlock(&handle->opened->mutex);
+    request_set_open(mode);
+    return 0;
+}
+
+static int count_as_open(struct handle *handle, bool is_open)
+{
+    struct quota *quotas[] = {handle->volume->disk, handle->volume->size};
+    int result = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(quotas) && result == 0; i++) {
+        if (is_open ? !quota_is_active(quotas[i]) || handle->is_borrowed : !handle->is_counted[i])
+            continue;
+        struct stat st;
+        if (is_open && fstat(handle->fd, &st) == 0)
+            handle->real_ino = st.st_ino;
+        quota_lock(quotas[i]);
+        if (is_open)
+            result = quota_open(quotas[i], handle->real_ino);
+        else
+            quota_close(quotas[i], handle->real_ino);
+        quota_unlock(quotas[i]);
+        handle->is_counted[i] = is_open && result == 0;
+    }
+    return result;
+}
+
+static void free_handle(struct handle *handle)
+{
+    struct session *session = handle->connection->session;
+    close_fd(&handle->fd);
+    count_as_open(handle, false);
+    handle_count_descriptors(session, -1);
+    session->draft_writers -= handle->writes && handle->volume->draft_dir;
+    volume_unref(handle->volume);
+    free(handle->path);
+    free(handle);
+}
+
+int handle_open(const struct call *call, struct node *node, struct target *target, bool is_new,
+                struct fuse_file_info *info)
+{
+    struct handle *handle = malloc(sizeof *handle);
+    if (!handle)
+        return -ENOMEM;
+    *handle = (struct handle){
+        .connection = call->connection,
+        .node = node,
+        .volume = volume_ref(target->spot.volume),
+        .path = strdup(target->spot.path),
+        .fd = steal_fd(&target->fd),
+        .opener = call->pid,
+        .reads = (info->flags & O_ACCMODE) != O_WRONLY,
+        .writes = (info->flags & O_ACCMODE) != O_RDONLY,
+        .is_new = is_new,
+        .is_wal_index = text_ends_with(target->spot.path, "-shm"),
+        .is_borrowed = target->file.borrowed,
+        .level = target->spot.verdict.level,
+    };
+    handle_count_descriptors(call->session, 1);
+    call->session->draft_writers += handle->writes && handle->volume->draft_dir;
+    int result = handle->path ? count_as_open(handle, true) : -ENOMEM;
+    if (result < 0 || (result = join_node(handle, &target->file.st)) < 0) {
+        free_handle(handle);
+        return result;
+    }
+    info->fh = (uintptr_t)handle;
+    return 0;
+}
+
+/* Returns what the node's handles shared, if this was the last. */
+static struct opened *leave_node(struct handle *handle)
+{
+    struct connection *connection = handle->connection;
+    struct opened *opened = handle->opened;
+    HOLD(&connection->lock);
+    DL_DELETE(connection->handles, handle);
+    DL_DELETE2(opened->handles, handle, sibling_prev, sibling_next);
+    opened->cached_count -= !handle->is_passthrough;
+    opened->cached_readers -= !handle->is_passthrough && handle->reads;
+    if (handle->is_passthrough && --opened->passthrough_count == 0) {
+        ioctl(connection->fd, KERNEL_BACKING_CLOSE, &opened->backing_id);
+        opened->backing_id = 0;
+    }
+    bool is_last = !opened->handles;
+    if (is_last)
+        handle->node->opened = NULL;
+    node_release(connection, handle->node);
+    return is_last ? opened : NULL;
+}
+
+void handle_close(struct handle *handle)
+{
+    locks_release(handle);
+    struct opened *last = leave_node(handle);
+    if (last) {
+        close_fd(&(int){last->wal_guard});
+        pthread_mutex_destroy(&last->mutex);
+        free(last);
+    }
+    free_handle(handle);
+}
+
+struct spot handle_spot(const struct handle *handle)
+{
+    return (struct spot){
+        .volume = handle->volume,
+        .path = handle->path,
+        .is_top = handle->volume->leaf != NULL,
+        .verdict.level = (enum verdict_level)handle->level,
+    };
+}
+
+int handle_permit(const struct call *call, const struct handle *handle, enum need need)
+{
+    if (handle->level <= (need == NEED_WRITE ? VERDICT_WRITE : VERDICT_READ))
+        return 0;
+    const struct spot spot = handle_spot(handle);
+    return spot_refuse(call, &spot, EACCES, need == NEED_WRITE ? "write" : "read",
+                       "not allowed: the policy has changed since the file was opened");
+}
+
+int handle_lend(const struct call *call, struct node *node, bool only_unlinked, struct spot *spot,
+                struct source_file *file)
+{
+    HOLD(&call->connection->lock);
+    const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    if (!handle || (only_unlinked && !node->is_unlinked))
+        return -ESTALE;
+    spot_free(spot);
+    *spot = handle_spot(handle);
+    spot->verdict.level = MAX(handle->level, node->level);
+    if (!(spot->path = strdup(handle->path)))
+        return -ENOMEM;
+    file->borrowed = handle->is_borrowed;
+    int fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? -errno : fd;
+}
+
+int handle_lend_new(struct connection *connection, const struct node *node, mode_t *mode)
+{
+    HOLD(&connection->lock);
+    if (node->is_dir || !node->opened || !node->opened->handles->is_new || !node->names)
+        return -1;
+    *mode = node->mode;
+    return fcntl(node->opened->handles->fd, F_DUPFD_CLOEXEC, 0);
+}
+
+void handle_follow_copy(struct connection *connection, struct node *node, int fd)
+{
+    HOLD(&connection->lock);
+    connection->draft_changes++;
+    struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    for (; handle; handle = handle->sibling_next) {
+        if (!handle->is_borrowed)
+            continue;
+        autoclose int copy = open(file_fd_path(fd).text, O_RDONLY | O_CLOEXEC);
+        if (copy >= 0 && dup3(copy, handle->fd, O_CLOEXEC) >= 0)
+            handle->is_borrowed = false;
+    }
+}

@@ -1,0 +1,67 @@
+/* Open regular files, and the choice of how the kernel reaches their content. */
+#pragma once
+
+#include "daemon/gate/resolve.h"
+
+/* What the handles of one node share. */
+struct opened {
+    struct handle *handles;
+    /* The kernel lets an inode use its page cache or one backing file, never both. */
+    unsigned passthrough_count, cached_count;
+    unsigned cached_readers;
+    int backing_id;
+
+    pthread_mutex_t mutex; /* for what follows (daemon/ops/locks.h) */
+    struct lock_owner *lock_owners;
+    atomic_int wal_guard;
+    uint32_t locked_stamp;
+};
+
+struct handle {
+    struct handle *prev, *next;                 /* of the connection */
+    struct handle *sibling_prev, *sibling_next; /* of the node */
+    struct connection *connection;
+    struct node *node;
+    struct opened *opened;
+    struct volume *volume;
+    char *path; /* by which it was opened */
+    int fd;
+    pid_t opener;
+    ino_t real_ino;
+    bool reads, writes;
+    bool is_new; /* its open made the file */
+    bool is_passthrough;
+    bool is_wal_index;       /* SQLite's -shm file */
+    bool is_counted[2];      /* as open, by the volume's two quotas */
+    atomic_bool is_borrowed; /* see struct source_file */
+    atomic_bool has_flock;
+    _Atomic uint8_t level; /* the verdict, which a reload can change */
+};
+
+struct handle *handle_of(const struct fuse_file_info *info);
+
+/* Refuses, with a record, a session that has had its share of the daemon's descriptors. */
+must_check int handle_admit(const struct call *call, const struct spot *spot);
+void handle_count_descriptors(struct session *session, int change);
+
+/* Takes over the target's descriptor, and fills in the reply to the current request. */
+must_check int handle_open(const struct call *call, struct node *node, struct target *target,
+                           bool is_new, struct fuse_file_info *info);
+void handle_close(struct handle *handle);
+
+/* 0 if the handle may still be used for `need`; else -EACCES, with a record. Needs no lock. */
+must_check int handle_permit(const struct call *call, const struct handle *handle, enum need need);
+/* The handle's spot, for records. It borrows the handle's strings: do not free it. */
+struct spot handle_spot(const struct handle *handle);
+
+/*
+ * A new descriptor for a node from one of its handles, and its spot; or -ESTALE. With
+ * `only_unlinked`, only if this session has removed its last name.
+ */
+must_check int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
+                           struct spot *spot, struct source_file *file);
+/* A new descriptor for a file that its maker still has open, and its mode; else -1. */
+must_check int handle_lend_new(struct connection *connection, const struct node *node,
+                               mode_t *mode);
+/* A draft has copied the node to `fd`: those who read the host's file now read the copy. */
+void handle_follow_copy(struct connection *connection, struct node *node, int fd);

@@ -1,0 +1,70 @@
+/* One FUSE connection: a session's mount, with its own nodes and kernel caches. Counted. */
+#pragma once
+
+#include "base/hash_table.h"
+#include "daemon/admin/session.h"
+#include "daemon/cache/invalidate.h"
+
+enum {
+    CONNECTION_INTERRUPTS = 32
+};
+
+struct connection {
+    struct connection *next;
+    atomic_uint references;
+    uint64_t id;
+    struct session *session;
+    enum daemon_view view;
+    bool shared; /* with other users, whose permissions the kernel checks */
+    const char *root_place;
+    int fd;
+    struct fuse_session *fuse;
+    atomic_bool passthrough;
+    atomic_bool maps_direct_files; /* the kernel can map a file that bypasses its cache */
+    atomic_bool expires_entries;   /* the kernel can expire an entry without removing it */
+    atomic_bool ending;            /* every request is refused */
+    atomic_bool has_ended;
+    atomic_uint stuck_threads; /* that wait for a stalled source */
+    _Atomic uint64_t requests;
+    _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
+
+    /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
+    pthread_mutex_t lock;
+    struct node *root;
+    struct chain_table names, inodes;
+    uint32_t generation; /* of the verdicts kept in directories */
+    uint32_t draft_changes;
+    uint64_t directories_made; /* counts the nodes of directories */
+    struct handle *handles;
+    struct listing *listings;
+    struct pending *pending; /* daemon/admin/stalled.h */
+    uint64_t interrupts[CONNECTION_INTERRUPTS];
+    unsigned interrupt_count;
+
+    struct refresh_queue refresh;
+};
+
+/* Takes over `fd`. Needs the session registry's lock. The result is counted. */
+struct connection *connection_new(struct session *session, enum daemon_view view, bool shared,
+                                  int fd, struct error *err);
+struct connection *connection_ref(struct connection *connection);
+void connection_unref(struct connection *connection);
+/* Takes it out of connection_list(), once. The caller has a reference. */
+void connection_unlist(struct connection *connection);
+
+/* Counted references to connections, given back by scope. */
+struct connections {
+    struct connection **items;
+    size_t count;
+    bool failed;
+};
+
+/* Those of `session`, or with NULL all. */
+struct connections connection_list(const struct session *session);
+void connections_free(struct connections *list);
+#define autoconnections __attribute__((cleanup(connections_free)))
+
+/* An interrupt can overtake its request, so the last few are remembered. */
+void connection_note_interrupt(struct connection *connection, uint64_t unique);
+/* True, too, once the connection is ending. Ask after parking a request. */
+bool connection_was_interrupted(struct connection *connection, uint64_t unique);

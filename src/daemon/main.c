@@ -1,0 +1,97 @@
+/* sbxfs-daemon WORKSPACE: serves the files of one workspace (see ipc/daemon_client.h). */
+#include <dirent.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "base/socket.h"
+#include "daemon/admin/relay.h"
+#include "daemon/admin/server.h"
+#include "daemon/cache/notifier.h"
+#include "daemon/kernel/pool.h"
+#include "daemon/ops/control_dir.h"
+
+enum {
+    LISTENER = 3,
+    WORKSPACE_LOCK = 4, /* inherited, and only held */
+};
+
+/* Returns a descriptor that SIGTERM makes readable. */
+static int prepare_process(struct error *err)
+{
+    umask(0);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Each thread's request buffer goes back to the system with it. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    /* A write past the caller's limit on file sizes must fail, not end every session. */
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    int result = identity_drop_privileges(err);
+    if (result < 0 || (result = courier_start(err)) < 0)
+        return result;
+    int fd = signalfd(-1, &stop, SFD_CLOEXEC);
+    return fd < 0 ? error_system(err, errno, "cannot wait for signals") : fd;
+}
+
+/*
+ * Closing a file of a stalled FUSE source waits, and not even SIGKILL ends that wait. Meanwhile the
+ * process keeps its descriptors. So the mounts, sockets and lock, for which others wait, go first.
+ * They are replaced and not closed, because other threads still use their numbers.
+ */
+static void release_shared_descriptors(void)
+{
+    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    DIR *descriptors = null < 0 ? NULL : opendir("/proc/self/fd");
+    if (!descriptors)
+        return;
+    for (struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct statx st;
+        if (fd >= LISTENER && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0 &&
+            (fd == WORKSPACE_LOCK || S_ISSOCK(st.stx_mode) || S_ISCHR(st.stx_mode)))
+            dup2(null, fd);
+    }
+    closedir(descriptors);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || argv[1][0] != '/') {
+        report("sbxfs-daemon is started by sbxfs itself");
+        return 2;
+    }
+    session_init(argv[1]);
+    struct error err;
+    int stop = prepare_process(&err);
+    if (stop < 0 || watch_start(&err) < 0 || relay_start(control_wake, &err) < 0 ||
+        pool_start(&err) < 0) {
+        report("%s", err.message);
+        return 1;
+    }
+    struct pollfd waits[] = {{stop, POLLIN, 0}, {LISTENER, POLLIN, 0}};
+    while (!waits[0].revents && !(waits[1].revents & POLLNVAL)) {
+        if (poll(waits, ARRAY_SIZE(waits), -1) <= 0 || !(waits[1].revents & POLLIN))
+            continue;
+        int client = socket_accept(LISTENER, 0);
+        if (client >= 0)
+            server_accept(client);
+        else if (client == -EMFILE || client == -ENFILE)
+            thread_sleep_us(10000);
+    }
+    relay_flush();
+    release_shared_descriptors();
+    /* Threads may be in the middle of requests, so nothing is torn down under them. */
+    _exit(waits[0].revents ? 0 : 1);
+}

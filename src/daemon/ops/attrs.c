@@ -1,0 +1,279 @@
+/* Reading and changing what stat(2) shows, and the other questions about one node. */
+#include <fcntl.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "daemon/gate/change.h"
+#include "daemon/inode/handle.h"
+#include "daemon/ops/control_dir.h"
+#include "daemon/ops/operations.h"
+
+static int reply_attributes(const struct call *call, struct node *node, unsigned events,
+                            struct stat *st)
+{
+    double timeout = entry_show(call, node, events, st);
+    fuse_reply_attr(call->req, st, timeout);
+    return 0;
+}
+
+/* What is left of a file that this session has removed, and that only O_PATH or a cwd holds. */
+static int describe_remains(const struct call *call, struct node *node, struct stat *st)
+{
+    HOLD(&call->connection->lock);
+    spot_make_up(call, "", node->mode, st);
+    st->st_dev = node->dev;
+    st->st_ino = node->ino;
+    st->st_nlink = 0;
+    return node->is_unlinked ? 0 : -ESTALE;
+}
+
+static int describe_handle(const struct handle *handle, struct source_file *file)
+{
+    file->borrowed = handle->is_borrowed;
+    return resolve_describe(handle->volume, handle->fd, file);
+}
+
+static int get_attributes(const struct call *call, struct node *node,
+                          const struct fuse_file_info *info)
+{
+    autotarget struct target target = TARGET_INITIALIZER;
+    if (node->is_control)
+        return control_get_attributes(call, node);
+    /* It starts the directory's watch. Whatever fails here fails again below. */
+    if (node->is_dir && resolve_dir(call, node, &target.spot) < 0)
+        spot_free(&target.spot);
+    unsigned events = entry_events(call, node);
+    int result = info && !handle_of(info)->is_borrowed
+                     ? describe_handle(handle_of(info), &target.file)
+                     : resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
+    if (result == -ESTALE)
+        result = describe_remains(call, node, &target.file.st);
+    return result < 0 ? result : reply_attributes(call, node, events, &target.file.st);
+}
+
+void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    struct node *node = node_of(call.connection, id);
+    call_fail(&call, get_attributes(&call, node, node->is_dir ? NULL : info));
+}
+
+static int set_mode(int fd, mode_t mode)
+{
+    enum {
+        FCHMODAT2 = 452 /* Linux 6.6, on every architecture but Alpha and MIPS */
+    };
+#if !defined(__alpha__) && !defined(__mips__)
+    if (syscall(FCHMODAT2, fd, "", mode, AT_EMPTY_PATH) == 0)
+        return 0;
+#endif
+    return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
+}
+
+/* Without CAP_FSETID, root can give a directory the setgid bit only as a member of its group. */
+static int set_directory_mode(const struct call *call, const struct target *target, mode_t mode)
+{
+    const struct identity *user = &call->session->rules->user;
+    if (user->uid != 0 || !(mode & S_ISGID))
+        return set_mode(target->fd, mode);
+    struct identity member = *user;
+    member.gid = target->file.st.st_gid;
+    identity_assume(&member);
+    int result = set_mode(target->fd, mode);
+    identity_assume(user);
+    return result;
+}
+
+static struct timespec time_to_set(int which, int given, int now, struct timespec wanted)
+{
+    return which & now     ? (struct timespec){.tv_nsec = UTIME_NOW}
+           : which & given ? wanted
+                           : (struct timespec){.tv_nsec = UTIME_OMIT};
+}
+
+static int apply_attributes(const struct call *call, struct target *target,
+                            const struct stat *wanted, int which)
+{
+    int fd = target->fd, result = 0;
+    mode_t type = target->file.st.st_mode & S_IFMT;
+    if (type == S_IFBLK || type == S_IFCHR)
+        return spot_refuse(call, &target->spot, EPERM, "chmod",
+                           "not allowed: a session cannot change a device node");
+    if (which & FUSE_SET_ATTR_MODE) {
+        mode_t mode = type | (wanted->st_mode & 07777);
+        result =
+            type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->spot, mode, "chmod");
+        if (result == 0)
+            result = type == S_IFDIR ? set_directory_mode(call, target, mode & 07777)
+                                     : set_mode(fd, mode & 07777);
+        if (result < 0)
+            return result;
+    }
+    uid_t uid = which & FUSE_SET_ATTR_UID ? wanted->st_uid : (uid_t)-1;
+    gid_t gid = which & FUSE_SET_ATTR_GID ? wanted->st_gid : (gid_t)-1;
+    if ((which & (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)) &&
+        fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
+        return -errno;
+    if ((which & FUSE_SET_ATTR_SIZE) &&
+        (result = change_truncate(call, &target->spot, fd, wanted->st_size)) < 0)
+        return result;
+    const struct timespec times[] = {
+        time_to_set(which, FUSE_SET_ATTR_ATIME, FUSE_SET_ATTR_ATIME_NOW, wanted->st_atim),
+        time_to_set(which, FUSE_SET_ATTR_MTIME, FUSE_SET_ATTR_MTIME_NOW, wanted->st_mtim),
+    };
+    /* Truncating has set the time, and needs only write permission for that. */
+    bool is_done = (which & FUSE_SET_ATTR_SIZE) && (which & FUSE_SET_ATTR_MTIME_NOW);
+    if ((which & (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)) && !is_done &&
+        utimensat(fd, "", times, AT_EMPTY_PATH) < 0)
+        return -errno;
+    return 0;
+}
+
+static int truncate_handle(const struct call *call, struct handle *handle, off_t size,
+                           struct source_file *file)
+{
+    const struct spot spot = handle_spot(handle);
+    int result = handle_permit(call, handle, NEED_WRITE);
+    if (result == 0)
+        result = change_truncate(call, &spot, handle->fd, size);
+    return result < 0 ? result : describe_handle(handle, file);
+}
+
+static const char *action_of(int which)
+{
+    return which & FUSE_SET_ATTR_SIZE                        ? "truncate"
+           : which & FUSE_SET_ATTR_MODE                      ? "chmod"
+           : which & (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? "chown"
+                                                             : "touch";
+}
+
+static int change_by_name(const struct call *call, struct node *node, const struct stat *wanted,
+                          int which, struct target *target)
+{
+    const char *action = action_of(which);
+    int flags = which & FUSE_SET_ATTR_SIZE ? O_WRONLY | O_NONBLOCK : O_PATH;
+    /* tar and cp finish each new file so. It needs no path, and is part of the creation on record.
+     */
+    if (flags == O_PATH)
+        target->fd = handle_lend_new(call->connection, node, &target->file.st.st_mode);
+    bool is_new = target->fd >= 0 && resolve_spot(call, node, &target->spot) == 0;
+    if (!is_new)
+        close_fd(&target->fd);
+    int result = is_new ? spot_permit(call, &target->spot, NEED_WRITE, action)
+                        : resolve_open(call, node, NEED_WRITE, action, flags, target);
+    if (result == 0 && target->fd < 0)
+        result = spot_refuse(call, &target->spot, EACCES, action, "not allowed: no mount is there");
+    if (result < 0 || (result = apply_attributes(call, target, wanted, which)) < 0)
+        return result;
+    if (!is_new)
+        spot_record(call, &target->spot, AUDIT_CHANGE, action, NULL);
+    if (node->is_dir)
+        entry_changed(call, node, "");
+    return resolve_describe(target->spot.volume, target->fd, &target->file);
+}
+
+void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
+                struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    struct node *node = node_of(call.connection, id);
+    bool truncates = which & FUSE_SET_ATTR_SIZE;
+    if (node->is_control) {
+        call_fail(&call, truncates ? control_get_attributes(&call, node) : -EPERM);
+        return;
+    }
+    autotarget struct target target = TARGET_INITIALIZER;
+    unsigned events = entry_events(&call, node);
+    int result = truncates && info && handle_of(info)->writes
+                     ? truncate_handle(&call, handle_of(info), wanted->st_size, &target.file)
+                     : change_by_name(&call, node, wanted, which, &target);
+    if (result == -ESTALE && !truncates)
+        result = describe_remains(&call, node, &target.file.st);
+    call_fail(&call, result < 0 ? result : reply_attributes(&call, node, events, &target.file.st));
+}
+
+static int check_access(const struct call *call, struct node *node, int mask)
+{
+    if (node->is_control)
+        return control_access(call, node, mask);
+    autotarget struct target target = TARGET_INITIALIZER;
+    int result = resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
+    if (result < 0 || mask == F_OK)
+        return result;
+    /* Programs probe with access(2), so only chdir(2) makes a record. */
+    bool enters = node->is_dir && mask == X_OK;
+    result = spot_permit(call, &target.spot, mask & W_OK ? NEED_WRITE : NEED_READ,
+                         enters ? "enter" : NULL);
+    if (result < 0 || target.fd < 0)
+        return result;
+    if (mask & (R_OK | X_OK))
+        entry_record_reading(call, node, &target.spot,
+                             node->is_dir ? READING_ENTER : READING_CONTENT);
+    if (faccessat(AT_FDCWD, file_fd_path(target.fd).text, mask, AT_EACCESS) == 0)
+        return 0;
+    /* A draft can change what lies on a read-only file system. */
+    return errno == EROFS && target.file.borrowed ? 0 : -errno;
+}
+
+void op_access(fuse_req_t req, fuse_ino_t id, int mask)
+{
+    autocall struct call call = call_begin(req);
+    call_finish(&call, check_access(&call, node_of(call.connection, id), mask));
+}
+
+static int read_link(const struct call *call, struct node *node)
+{
+    autotarget struct target target = TARGET_INITIALIZER;
+    int result = resolve_open(call, node, NEED_READ, "read", O_PATH, &target);
+    if (result < 0)
+        return result;
+    char text[PATH_MAX];
+    ssize_t length = readlinkat(target.fd, "", text, sizeof text - 1);
+    if (length < 0)
+        return -errno;
+    text[length] = '\0';
+    entry_record_reading(call, node, &target.spot, READING_CONTENT);
+    fuse_reply_readlink(call->req, text);
+    return 0;
+}
+
+void op_readlink(fuse_req_t req, fuse_ino_t id)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, read_link(&call, node_of(call.connection, id)));
+}
+
+static void show_quotas(const struct volume *volume, struct statvfs *space)
+{
+    autocharge struct charge charge = charge_begin(volume);
+    for (size_t i = 0; i < charge.count && space->f_frsize; i++) {
+        uint64_t total, available;
+        quota_space(charge.quotas[i], &total, &available);
+        if (total == 0)
+            continue;
+        space->f_blocks = MIN(space->f_blocks, total / space->f_frsize);
+        space->f_bavail = space->f_bfree = MIN(space->f_bavail, available / space->f_frsize);
+    }
+}
+
+void op_statfs(fuse_req_t req, fuse_ino_t id)
+{
+    autocall struct call call = call_begin(req);
+    struct statvfs space = {.f_bsize = 4096, .f_frsize = 4096, .f_namemax = NAME_MAX};
+    const struct volume *volume = node_of(call.connection, id)->volume;
+    int result = 0;
+    if (volume && volume->source) {
+        /* What a draft writes goes to the state directory. */
+        identity_assume(NULL);
+        autoclose int fd = volume->draft_dir
+                               ? open(session_workspace(), O_PATH | O_CLOEXEC)
+                               : volume->source->ops->open_host_dir(volume->source, "");
+        result = fd < 0 || fstatvfs(fd, &space) < 0 ? -EIO : 0;
+        show_quotas(volume, &space);
+    }
+    if (result == 0)
+        fuse_reply_statfs(req, &space);
+    call_fail(&call, result);
+}

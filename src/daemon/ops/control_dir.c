@@ -1,0 +1,396 @@
+#include "daemon/ops/control_dir.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/path.h"
+#include "daemon/admin/relay.h"
+#include "daemon/gate/places.h"
+#include "daemon/kernel/process_parent.h"
+#include "daemon/kernel/protocol.h"
+#include "daemon/kernel/request.h"
+#include "daemon/ops/listing.h"
+
+enum {
+    FIXED_SECONDS = 24 * 3600
+};
+
+struct open_file {
+    uint64_t id;
+    const struct connection *connection;
+    struct fuse_pollhandle *waiter;
+    int feed; /* see daemon_feed(); or -1 */
+    char run[NAME_LIMIT + 1];
+    UT_hash_handle hh;
+};
+
+/* A question, with what its answer needs. */
+struct inquiry {
+    struct question question;
+    struct node *node; /* the kernel keeps it known while the request lasts */
+    struct fuse_file_info info;
+    struct stat st;
+    size_t size;
+    bool is_fixed;
+    char text[]; /* a place, or the frame's names */
+};
+
+static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct open_file *files;
+static uint64_t last_id;
+
+typedef void answer_fn(struct question *question, const struct link_frame *frame);
+
+/* Without memory it answers the request itself. */
+static struct inquiry *inquire(fuse_req_t req, answer_fn *answer, const char *text, size_t size)
+{
+    struct inquiry *inquiry = calloc(1, sizeof *inquiry + size + 1);
+    if (!inquiry) {
+        fuse_reply_err(req, ENOMEM);
+        return NULL;
+    }
+    inquiry->question = (struct question){req, fuse_req_userdata(req), answer};
+    inquiry->size = size;
+    if (text)
+        memcpy(inquiry->text, text, size);
+    return inquiry;
+}
+
+/* False, after answering the request, if the sidecar has refused. */
+static bool is_granted(const struct question *question, const struct link_frame *frame)
+{
+    if (frame->error)
+        call_finish(&(struct call){.req = question->req},
+                    frame->error > 0 && frame->error < 512 ? -frame->error : -EIO);
+    return !frame->error;
+}
+
+static int process_of(fuse_req_t req)
+{
+    int process = fuse_req_ctx(req)->pid;
+    lineage_of(process, &process, 1);
+    return process;
+}
+
+static void ask_about(struct inquiry *inquiry, const char *place, struct link_frame frame)
+{
+    char run[NAME_LIMIT + 1];
+    frame.path = place_in_control(place, run);
+    frame.run = run;
+    relay_ask(&inquiry->question, &frame);
+}
+
+static struct node *enter(struct inquiry *inquiry)
+{
+    struct connection *connection = inquiry->question.connection;
+    const struct spot spot = {
+        .place = inquiry->text, .is_control = true, .verdict.level = VERDICT_PASSAGE};
+    /* The kernel locks an inode while a write waits, so each who opens a stream gets their own. */
+    bool is_shared = inquiry->is_fixed || !(inquiry->st.st_mode & S_IWUSR);
+    HOLD(&connection->lock);
+    if (!is_shared)
+        node_unname(connection, inquiry->node, path_name(inquiry->text));
+    struct node *node =
+        node_enter(connection, inquiry->node, path_name(inquiry->text), &spot, &inquiry->st);
+    if (node) {
+        node->lookups++;
+        node_release(connection, node);
+    }
+    return node;
+}
+
+static void answer_lookup(struct question *question, const struct link_frame *frame)
+{
+    struct inquiry *inquiry = (struct inquiry *)question;
+    if (!is_granted(question, frame))
+        return;
+    inquiry->st.st_mode = (S_ISDIR(frame->flags) ? S_IFDIR : S_IFREG) | (frame->flags & 0700);
+    struct node *node = enter(inquiry);
+    struct fuse_entry_param entry = {
+        .ino = node_id(question->connection, node),
+        .attr = inquiry->st,
+        .attr_timeout = FIXED_SECONDS,
+        .entry_timeout = inquiry->is_fixed ? FIXED_SECONDS : 0,
+    };
+    entry.attr.st_ino = entry_shown_ino(question->connection->session, 0, inquiry->st.st_ino);
+    if (node)
+        fuse_reply_entry(question->req, &entry);
+    else
+        fuse_reply_err(question->req, ENOMEM);
+}
+
+bool control_look_up(const struct call *call, const struct parent *parent, const char *name)
+{
+    autospot struct spot spot = {0};
+    int result = spot_child(call, &parent->spot, name, &spot);
+    if (result < 0 || !spot.is_control) {
+        call_fail(call, result);
+        return result < 0;
+    }
+    struct inquiry *inquiry = inquire(call->req, answer_lookup, spot.place, strlen(spot.place));
+    if (!inquiry)
+        return true;
+    char run[NAME_LIMIT + 1];
+    inquiry->node = parent->node;
+    inquiry->is_fixed = !*place_in_control(parent->spot.place, run);
+    spot_make_up(call, spot.place, 0, &inquiry->st);
+    ask_about(inquiry, spot.place, (struct link_frame){LINK_STAT});
+    return true;
+}
+
+static mode_t mode_of(const struct call *call, const struct node *node)
+{
+    HOLD(&call->connection->lock);
+    return node->mode;
+}
+
+int control_get_attributes(const struct call *call, struct node *node)
+{
+    struct stat st;
+    spot_make_up(call, node->place, mode_of(call, node), &st);
+    st.st_ino = entry_shown_ino(call->session, 0, st.st_ino);
+    fuse_reply_attr(call->req, &st, FIXED_SECONDS);
+    return 0;
+}
+
+int control_access(const struct call *call, const struct node *node, int mask)
+{
+    bool is_trusted = call->uid == call->session->rules->user.uid || call->uid == geteuid();
+    if (call->connection->shared && !is_trusted)
+        return -EACCES;
+    return (unsigned)mask & ~(mode_of(call, node) >> 6) & 7 ? -EACCES : 0;
+}
+
+static void answer_list(struct question *question, const struct link_frame *frame)
+{
+    struct inquiry *inquiry = (struct inquiry *)question;
+    if (!is_granted(question, frame))
+        return;
+    autobuffer struct buffer names = {0};
+    buffer_append(&names, frame->data, frame->data_length);
+    for (size_t at = 0; at < inquiry->size; at += strlen(inquiry->text + at) + 1) {
+        buffer_puts(&names, inquiry->text + at);
+        buffer_append(&names, "/", 2);
+    }
+    struct listing *listing = names.failed ? NULL : listing_new(question->connection);
+    inquiry->info.fh = (uintptr_t)listing;
+    if (listing && listing_take_names(listing, names.data, names.length) == 0) {
+        fuse_reply_open(question->req, &inquiry->info);
+        return;
+    }
+    if (listing)
+        listing_free(question->connection, listing);
+    fuse_reply_err(question->req, ENOMEM);
+}
+
+int control_open_directory(const struct call *call, struct node *node,
+                           const struct fuse_file_info *info)
+{
+    int result = control_access(call, node, R_OK);
+    if (result < 0)
+        return result;
+    autobuffer struct buffer own = {0};
+    places_list(call->session, node->place, &own);
+    struct inquiry *inquiry = inquire(call->req, answer_list, own.data, own.length);
+    if (inquiry) {
+        inquiry->info = *info;
+        ask_about(inquiry, node->place, (struct link_frame){LINK_LIST});
+    }
+    return 0;
+}
+
+static struct open_file *find_file(uint64_t id)
+{
+    struct open_file *file;
+    HASH_FIND(hh, files, &id, sizeof id, file);
+    return file;
+}
+
+/* With the lock. */
+static void close_file(struct open_file *file)
+{
+    relay_tell(&(struct link_frame){LINK_RELEASE, .session = file->connection->session->id,
+                                    .handle = file->id, .run = file->run});
+    if (file->waiter)
+        fuse_pollhandle_destroy(file->waiter);
+    close_fd(&file->feed);
+    HASH_DEL(files, file);
+    free(file);
+}
+
+static void answer_open(struct question *question, const struct link_frame *frame)
+{
+    struct inquiry *inquiry = (struct inquiry *)question;
+    if (is_granted(question, frame)) {
+        fuse_reply_open(question->req, &inquiry->info);
+        return;
+    }
+    HOLD(&files_lock);
+    struct open_file *file = find_file(inquiry->info.fh);
+    if (file)
+        close_file(file);
+}
+
+static uint64_t add_file(const struct connection *connection, const char *place)
+{
+    struct open_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return 0;
+    HOLD(&files_lock);
+    file->id = ++last_id;
+    file->feed = -1;
+    file->connection = connection;
+    place_in_control(place, file->run);
+    HASH_ADD(hh, files, id, sizeof file->id, file);
+    if (file->hh.tbl)
+        return file->id;
+    free(file);
+    return 0;
+}
+
+int control_open(const struct call *call, struct node *node, const struct fuse_file_info *info)
+{
+    int result = control_access(call, node, F_OK);
+    if (result < 0)
+        return result;
+    struct inquiry *inquiry = inquire(call->req, answer_open, NULL, 0);
+    if (!inquiry)
+        return 0;
+    inquiry->info = *info;
+    inquiry->info.direct_io = true;
+    inquiry->info.noflush = (info->flags & O_ACCMODE) == O_RDONLY;
+    if (!(inquiry->info.fh = add_file(call->connection, node->place))) {
+        free(inquiry);
+        return -ENOMEM;
+    }
+    ask_about(inquiry, node->place,
+              (struct link_frame){LINK_OPEN, .handle = inquiry->info.fh,
+                                  .flags = (unsigned)info->flags, .pid = process_of(call->req)});
+    return 0;
+}
+
+static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answer_fn *answer,
+                        struct link_frame frame)
+{
+    char run[NAME_LIMIT + 1] = "";
+    pthread_mutex_lock(&files_lock);
+    const struct open_file *file = find_file(info->fh);
+    if (file)
+        memcpy(run, file->run, sizeof run);
+    pthread_mutex_unlock(&files_lock);
+    frame.handle = info->fh;
+    frame.flags = (unsigned)info->flags;
+    frame.run = run;
+    struct inquiry *inquiry = inquire(req, answer, NULL, 0);
+    if (!inquiry)
+        return;
+    inquiry->size = frame.size;
+    relay_ask(&inquiry->question, &frame);
+}
+
+static void answer_read(struct question *question, const struct link_frame *frame)
+{
+    if (is_granted(question, frame))
+        fuse_reply_buf(question->req, frame->data,
+                       MIN(frame->data_length, ((struct inquiry *)question)->size));
+}
+
+bool control_feed(uint64_t id, int *socket)
+{
+    HOLD(&files_lock);
+    struct open_file *file = find_file(id);
+    if (!file || file->feed >= 0)
+        return false;
+    file->feed = steal_fd(socket);
+    return file->feed >= 0;
+}
+
+static ssize_t read_feed(uint64_t id, char *data, size_t size)
+{
+    HOLD(&files_lock);
+    const struct open_file *file = find_file(id);
+    return file && file->feed >= 0 ? recv(file->feed, data, size, MSG_DONTWAIT) : 0;
+}
+
+void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
+{
+    char *data = request_scratch();
+    /* After an answer of the largest size, the kernel would hold it back and ask for more. */
+    ssize_t got = read_feed(info->fh, data, MIN(size, KERNEL_TRANSFER_MAX / 2));
+    if (got > 0) {
+        fuse_reply_buf(req, data, (size_t)got);
+        return;
+    }
+    ask_of_file(req, info, answer_read,
+                (struct link_frame){LINK_READ, .offset = (uint64_t)offset, .size = size});
+}
+
+static void answer_write(struct question *question, const struct link_frame *frame)
+{
+    if (is_granted(question, frame))
+        fuse_reply_write(question->req, MIN(frame->size, ((struct inquiry *)question)->size));
+}
+
+void control_write(fuse_req_t req, const char *data, size_t size, const struct fuse_file_info *info)
+{
+    ask_of_file(req, info, answer_write,
+                (struct link_frame){LINK_WRITE, .size = size, .data = data, .data_length = size});
+}
+
+static void answer_flush(struct question *question, const struct link_frame *frame)
+{
+    if (is_granted(question, frame))
+        fuse_reply_err(question->req, 0);
+}
+
+void control_flush(fuse_req_t req, const struct fuse_file_info *info)
+{
+    ask_of_file(req, info, answer_flush, (struct link_frame){LINK_FLUSH, .pid = process_of(req)});
+}
+
+static void answer_poll(struct question *question, const struct link_frame *frame)
+{
+    fuse_reply_poll(question->req, frame->error ? POLLERR : (unsigned)frame->flags);
+}
+
+void control_poll(fuse_req_t req, const struct fuse_file_info *info, struct fuse_pollhandle *waiter)
+{
+    pthread_mutex_lock(&files_lock);
+    struct open_file *file = find_file(info->fh);
+    if (file && !file->waiter)
+        file->waiter = steal_pointer(&waiter);
+    pthread_mutex_unlock(&files_lock);
+    if (waiter)
+        fuse_pollhandle_destroy(waiter);
+    ask_of_file(req, info, answer_poll, (struct link_frame){LINK_POLL});
+}
+
+void control_wake(uint64_t id)
+{
+    HOLD(&files_lock);
+    for (struct open_file *file = id ? find_file(id) : files; file;
+         file = id ? NULL : file->hh.next)
+        if (file->waiter)
+            fuse_lowlevel_notify_poll(file->waiter);
+}
+
+void control_release(const struct fuse_file_info *info)
+{
+    HOLD(&files_lock);
+    struct open_file *file = find_file(info->fh);
+    if (file)
+        close_file(file);
+}
+
+void control_end(const struct connection *connection)
+{
+    HOLD(&files_lock);
+    for (struct open_file *file = files, *next; file; file = next) {
+        next = file->hh.next;
+        if (file->connection == connection)
+            close_file(file);
+    }
+}

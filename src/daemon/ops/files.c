@@ -1,0 +1,256 @@
+/* Opening, creating and closing regular files. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "daemon/cache/notify.h"
+#include "daemon/gate/change.h"
+#include "daemon/inode/handle.h"
+#include "daemon/ops/control_dir.h"
+#include "daemon/ops/locks.h"
+#include "daemon/ops/operations.h"
+
+/*
+ * O_APPEND stays behind, since pages of a mapping are written through the same descriptor. With
+ * O_NONBLOCK, a FIFO that the host has just put in the file's place holds up no thread.
+ */
+static int source_flags(int flags)
+{
+    int access = (flags & O_ACCMODE) == O_ACCMODE ? O_RDWR : flags & O_ACCMODE;
+    if ((flags & O_TRUNC) && access == O_RDONLY)
+        access = O_RDWR;
+    return access | (flags & (O_TRUNC | O_NOATIME)) | O_NONBLOCK | O_NOCTTY;
+}
+
+static bool changes_file(int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+}
+
+/* With O_NONBLOCK, a lease on the file makes open(2) fail where it would have waited. */
+static int open_past_leases(const struct call *call, struct node *node, int flags,
+                            struct target *target)
+{
+    enum need need = changes_file(flags) ? NEED_WRITE : NEED_READ;
+    const char *action = need == NEED_WRITE ? "write" : "read";
+    int result;
+    for (int tries = 0; (result = resolve_open(call, node, need, action, source_flags(flags),
+                                               target)) == -EWOULDBLOCK &&
+                        !(flags & O_NONBLOCK) && tries < 5000;
+         tries++)
+        thread_sleep_us(10000);
+    return result == 0 && target->fd < 0 ? -EACCES : result;
+}
+
+static int prepare_to_write(const struct call *call, struct node *node, int flags,
+                            struct target *target)
+{
+    mode_t mode = target->file.st.st_mode;
+    int result = change_disarm(call, &target->spot, target->fd, &target->file.st);
+    if (mode != target->file.st.st_mode)
+        notify_attributes(call->connection->fd, node_id(call->connection, node));
+    if (result == 0 && (flags & O_TRUNC))
+        result = change_truncate(call, &target->spot, target->fd, 0);
+    if (result == 0 && (flags & O_TRUNC))
+        result = resolve_describe(target->spot.volume, target->fd, &target->file);
+    if (result == 0)
+        spot_record(call, &target->spot, AUDIT_CHANGE, "write", NULL);
+    return result;
+}
+
+static uint32_t draft_changes(struct connection *connection)
+{
+    HOLD(&connection->lock);
+    return connection->draft_changes;
+}
+
+/* A copy that was made while the host's file was being opened has missed the new handle. */
+static void catch_up_with_copy(const struct call *call, struct node *node)
+{
+    autotarget struct target now = TARGET_INITIALIZER;
+    if (resolve_open(call, node, NEED_READ, NULL, O_PATH, &now) == 0 && !now.file.borrowed)
+        handle_follow_copy(call->connection, node, now.fd);
+}
+
+/* The watch is a moment behind. The size at least must be right, or a read would end early. */
+static void correct_attributes(const struct call *call, struct node *node, const struct stat *st)
+{
+    pthread_mutex_lock(&call->connection->lock);
+    bool is_stale = node->told != node_stamp(st);
+    pthread_mutex_unlock(&call->connection->lock);
+    if (is_stale)
+        notify_attributes(call->connection->fd, node_id(call->connection, node));
+}
+
+static int open_node(const struct call *call, struct node *node, struct fuse_file_info *info)
+{
+    autotarget struct target target = TARGET_INITIALIZER;
+    uint32_t changes = call->session->draft ? draft_changes(call->connection) : 0;
+    int result = open_past_leases(call, node, info->flags, &target);
+    if (result < 0 || (result = handle_admit(call, &target.spot)) < 0)
+        return result;
+    if (!(info->flags & O_TRUNC))
+        correct_attributes(call, node, &target.file.st);
+    if (changes_file(info->flags))
+        result = prepare_to_write(call, node, info->flags, &target);
+    if (result < 0 || (result = handle_open(call, node, &target, false, info)) < 0)
+        return result;
+    if (target.file.borrowed && changes != draft_changes(call->connection))
+        catch_up_with_copy(call, node);
+    if (handle_of(info)->reads)
+        entry_record_reading(call, node, &target.spot, READING_CONTENT);
+    return 0;
+}
+
+void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    struct node *node = node_of(call.connection, id);
+    int result = node->is_control ? control_open(&call, node, info) : open_node(&call, node, info);
+    if (result == 0 && !node->is_control)
+        fuse_reply_open(req, info);
+    call_fail(&call, result);
+}
+
+static int create_in_source(const struct call *call, const struct parent *parent, int flags,
+                            mode_t mode, struct target *target)
+{
+    const struct spot *spot = &target->spot;
+    bool is_named = (flags & O_TMPFILE) != O_TMPFILE;
+    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
+    autocharge struct charge charge = charge_begin(spot->volume);
+    const struct quota_change change = {.names = is_named};
+    int result = change_check_mode(call, spot, S_IFREG | mode, "create");
+    if (result < 0 || (result = handle_admit(call, spot)) < 0 ||
+        (result = change_check_charge(call, spot, &charge, &change, "create")) < 0)
+        return result;
+    target->fd = spot_open(call, spot, NEED_WRITE, "create", flags, mode & 07777, &target->file);
+    if (target->fd < 0)
+        return target->fd;
+    charge_apply(&charge, &change);
+    if (!change_is_for_other_user(call))
+        return 0;
+    if (is_named)
+        change_give_to_caller(call, parent, spot);
+    else if (fchown(target->fd, call->uid, call->gid) < 0)
+        return -errno;
+    return resolve_describe(spot->volume, target->fd, &target->file);
+}
+
+static int finish_create(const struct call *call, struct target *target,
+                         const struct fuse_entry_param *entry, struct fuse_file_info *info)
+{
+    struct node *node = node_of(call->connection, entry->ino);
+    int result = handle_open(call, node, target, true, info);
+    if (result == 0) {
+        fuse_reply_create(call->req, entry, info);
+        return 0;
+    }
+    HOLD(&call->connection->lock);
+    node_forget(call->connection, node, 1);
+    return result;
+}
+
+static int create_nameless(const struct call *call, struct parent *parent, mode_t mode,
+                           struct fuse_file_info *info)
+{
+    autotarget struct target target = {.spot = parent->spot, .fd = -1};
+    parent->spot = (struct spot){0};
+    int flags = O_TMPFILE | (info->flags & (O_ACCMODE | O_EXCL));
+    int result = create_in_source(call, parent, flags, mode, &target);
+    if (result < 0)
+        return result;
+    spot_record(call, &target.spot, AUDIT_CHANGE, "tmpfile", NULL);
+    const struct spot spot = {.volume = target.spot.volume, .verdict = target.spot.verdict};
+    pthread_mutex_lock(&call->connection->lock);
+    autoheld struct held made = {call->connection,
+                                 node_new(call->connection, &spot, &target.file.st)};
+    if (made.node) {
+        made.node->lookups = 1;
+        made.node->is_unlinked = true;
+    }
+    pthread_mutex_unlock(&call->connection->lock);
+    if (!made.node)
+        return -ENOMEM;
+    struct fuse_entry_param entry = {node_id(call->connection, made.node), .attr = target.file.st};
+    entry_show(call, made.node, 0, &entry.attr);
+    /* The kernel takes one link away from what it is told here. */
+    entry.attr.st_nlink = 1;
+    return finish_create(call, &target, &entry, info);
+}
+
+/* The kernel took the name to be missing, but another session or the host has just made it. */
+static int open_existing(const struct call *call, const struct parent *parent, const char *name,
+                         struct fuse_file_info *info)
+{
+    struct fuse_entry_param entry;
+    int result = entry_look_up(call, parent, name, false, &entry);
+    if (result < 0)
+        return result == -ENOENT ? -ESTALE : result;
+    struct node *node = node_of(call->connection, entry.ino);
+    /* Only a new lookup makes the kernel follow a symlink, or check another user's permission. */
+    result = S_ISREG(entry.attr.st_mode) && !call->connection->shared ? open_node(call, node, info)
+                                                                      : -ESTALE;
+    entry.attr_timeout = 0;
+    if (result == 0) {
+        fuse_reply_create(call->req, &entry, info);
+        return 0;
+    }
+    HOLD(&call->connection->lock);
+    node_forget(call->connection, node, 1);
+    return result;
+}
+
+static int create(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
+                  struct fuse_file_info *info)
+{
+    autoparent struct parent parent = {0};
+    autotarget struct target target = TARGET_INITIALIZER;
+    struct source *source;
+    int result = parent_resolve(call, dir, &parent);
+    if (result == 0 && strcmp(name, "/") == 0)
+        return create_nameless(call, &parent, mode, info);
+    if (result == 0)
+        result = change_new_name(call, &parent, name, S_IFREG, "create", &target.spot, &source);
+    if (result < 0)
+        return result;
+    int flags = source_flags(info->flags & ~O_TRUNC) | O_CREAT | O_EXCL;
+    result = create_in_source(call, &parent, flags, mode, &target);
+    if (result == -EEXIST && !(info->flags & O_EXCL))
+        return open_existing(call, &parent, name, info);
+    if (result < 0)
+        return result;
+    entry_changed(call, parent.node, name);
+    spot_record(call, &target.spot, AUDIT_CHANGE, "create", NULL);
+    struct fuse_entry_param entry;
+    result = entry_make(call, &parent, name, &target.spot, &target.file.st, &entry);
+    return result < 0 ? result : finish_create(call, &target, &entry, info);
+}
+
+void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
+               struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, create(&call, dir, name, mode, info));
+}
+
+void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    if (node_of(fuse_req_userdata(req), id)->is_control) {
+        control_flush(req, info);
+        return;
+    }
+    struct handle *handle = handle_of(info);
+    locks_flush(handle, info->lock_owner);
+    /* A network file system sends its data, and reports failure, at each close. */
+    int copy = handle->writes && handle->volume->traits.remote ? dup(handle->fd) : -1;
+    fuse_reply_err(req, copy >= 0 && close(copy) < 0 ? errno : 0);
+}
+
+void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    if (node_of(fuse_req_userdata(req), id)->is_control)
+        control_release(info);
+    else
+        handle_close(handle_of(info));
+    fuse_reply_err(req, 0);
+}

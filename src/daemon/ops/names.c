@@ -1,0 +1,218 @@
+/* Looking names up, making them and removing them. */
+#include <fcntl.h>
+
+#include "daemon/gate/change.h"
+#include "daemon/ops/control_dir.h"
+#include "daemon/ops/operations.h"
+
+static int look_up(struct call *call, fuse_ino_t dir, const char *name)
+{
+    autoparent struct parent parent = {0};
+    int result = parent_resolve(call, dir, &parent);
+    if (result < 0)
+        return result;
+    if (parent.spot.is_control && control_look_up(call, &parent, name))
+        return 0;
+    entry_record_reading(call, parent.node, &parent.spot, READING_ENTER);
+    struct fuse_entry_param entry = {0};
+    result = entry_look_up(call, &parent, name, false, &entry);
+    if (result == -ENOENT)
+        entry = (struct fuse_entry_param){.entry_timeout = entry_missing(call, &parent, name)};
+    else if (result < 0)
+        return result;
+    fuse_reply_entry(call->req, &entry);
+    return 0;
+}
+
+void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, look_up(&call, dir, name));
+}
+
+void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items)
+{
+    struct connection *connection = fuse_req_userdata(req);
+    HOLD(&connection->lock);
+    for (size_t i = 0; i < count; i++)
+        node_forget(connection, node_of(connection, items[i].ino), items[i].nlookup);
+    fuse_reply_none(req);
+}
+
+void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
+{
+    op_forget_multi(req, 1, &(struct fuse_forget_data){id, lookups});
+}
+
+static int announce(const struct call *call, const struct parent *parent, const char *name)
+{
+    entry_changed(call, parent->node, name);
+    struct fuse_entry_param entry;
+    int result = entry_look_up(call, parent, name, true, &entry);
+    if (result == 0)
+        fuse_reply_entry(call->req, &entry);
+    return result;
+}
+
+static int make_in_source(struct source *source, const char *path, mode_t mode, const char *target)
+{
+    if (!S_ISREG(mode))
+        return source->ops->make(source, path, mode, target);
+    struct source_file file;
+    autoclose int fd =
+        source->ops->open(source, path, O_WRONLY | O_CREAT | O_EXCL, mode & 07777, true, &file);
+    return fd < 0 ? fd : 0;
+}
+
+static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
+                const char *target)
+{
+    autoparent struct parent parent = {0};
+    autospot struct spot spot = {0};
+    struct source *source = NULL;
+    int result = parent_resolve(call, dir, &parent);
+    if (result == 0)
+        result = change_new_name(call, &parent, name, mode, "create", &spot, &source);
+    if (result < 0 || !source || (result = change_check_mode(call, &spot, mode, "create")) < 0)
+        return error_value(result);
+    autonames pthread_rwlock_t *names = change_lock_names(spot.volume, false);
+    autocharge struct charge charge = charge_begin(spot.volume);
+    const struct quota_change change = {.names = 1, .is_dir = S_ISDIR(mode)};
+    result = change_check_charge(call, &spot, &charge, &change, "create");
+    if (result < 0 || (result = make_in_source(source, spot.path, mode, target)) < 0)
+        return result;
+    charge_apply(&charge, &change);
+    change_give_to_caller(call, &parent, &spot);
+    charge_end(&charge);
+    change_unlock_names(&names);
+    spot_record(call, &spot, AUDIT_CHANGE, "create", NULL);
+    return announce(call, &parent, name);
+}
+
+void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
+{
+    (void)device;
+    autocall struct call call = call_begin(req);
+    call_fail(&call, make(&call, dir, name, mode, NULL));
+}
+
+void op_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, make(&call, dir, name, S_IFDIR | (mode & 07777), NULL));
+}
+
+void op_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *name)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, make(&call, dir, name, S_IFLNK | 0777, target));
+}
+
+static int add_link(const struct call *call, const struct target *old, const struct spot *spot,
+                    struct source *source)
+{
+    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
+    autocharge struct charge charge = charge_begin(spot->volume);
+    struct stat real = {0};
+    if (charge.count && fstat(old->fd, &real) < 0)
+        return -errno;
+    const struct quota_change change = {.file = &real, .names = 1};
+    int result = change_check_charge(call, spot, &charge, &change, "link");
+    if (result == 0 && (result = source->ops->link(source, old->fd, spot->path)) == 0)
+        charge_apply(&charge, &change);
+    return result;
+}
+
+static int link_node(const struct call *call, fuse_ino_t id, fuse_ino_t dir, const char *name)
+{
+    struct node *node = node_of(call->connection, id);
+    autoparent struct parent parent = {0};
+    autospot struct spot spot = {0};
+    autotarget struct target old = TARGET_INITIALIZER;
+    struct source *source = NULL;
+    int result = resolve_open(call, node, NEED_WRITE, "link", O_PATH, &old);
+    if (result < 0 || (result = parent_resolve(call, dir, &parent)) < 0)
+        return result;
+    mode_t mode = old.file.st.st_mode;
+    if ((result = change_new_name(call, &parent, name, mode, "link", &spot, &source)) < 0)
+        return result;
+    if (spot.volume != old.spot.volume || old.spot.is_top)
+        return -EXDEV;
+    /* A second name would keep a privileged program alive after its owner has replaced it. */
+    result = change_check_mode(call, &spot, mode, "link");
+    if (result < 0 || (result = add_link(call, &old, &spot, source)) < 0)
+        return result;
+    spot_record(call, &old.spot, AUDIT_CHANGE, "link", &spot);
+    return announce(call, &parent, name);
+}
+
+void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, link_node(&call, id, dir, name));
+}
+
+static int stop_at_first(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)context, (void)name, (void)type, (void)ino;
+    return 1;
+}
+
+/* git tries rmdir on each directory above what it removes, .git too. That is no attempt to report.
+ */
+static bool has_entries(struct source *source, const char *path)
+{
+    struct source_dir *dir;
+    if (source->ops->dir_open(source, path, &dir) < 0)
+        return false;
+    bool has_any = dir->ops->dir_list(dir, stop_at_first, NULL) == 1;
+    dir->ops->dir_close(dir);
+    return has_any;
+}
+
+static int remove_name(const struct call *call, fuse_ino_t dir, const char *name, bool is_dir)
+{
+    autoparent struct parent parent = {0};
+    autospot struct spot spot = {0};
+    struct source *source = NULL;
+    int result = parent_resolve(call, dir, &parent);
+    if (result == 0)
+        result = spot_child(call, &parent.spot, name, &spot);
+    if (result == 0)
+        result = spot_judge(call, &parent.spot, name, is_dir, &spot);
+    if (result == 0)
+        result = spot_source(call, &spot, NEED_WRITE, "remove", &source);
+    if (result == 0 && is_dir && spot.verdict.pinned && !spot.place &&
+        has_entries(source, spot.path))
+        return -ENOTEMPTY;
+    if (result < 0 || !source || (result = change_check_unpinned(call, &spot, "remove")) < 0)
+        return error_value(result);
+
+    autoheld struct held gone = held_child(call->connection, parent.node, name);
+    autocharge struct charge charge = charge_begin(spot.volume);
+    struct stat real;
+    const struct quota_change refund = charge_for_removal(&charge, source, spot.path, &real);
+    if ((result = source->ops->remove(source, spot.path, is_dir)) < 0)
+        return result;
+    charge_apply(&charge, &refund);
+    charge_end(&charge);
+    pthread_mutex_lock(&call->connection->lock);
+    node_unname(call->connection, parent.node, name);
+    node_note_unlinked(gone.node);
+    pthread_mutex_unlock(&call->connection->lock);
+    entry_changed(call, parent.node, name);
+    spot_record(call, &spot, AUDIT_CHANGE, "remove", NULL);
+    return 0;
+}
+
+void op_unlink(fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+    autocall struct call call = call_begin(req);
+    call_finish(&call, remove_name(&call, dir, name, false));
+}
+
+void op_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+    autocall struct call call = call_begin(req);
+    call_finish(&call, remove_name(&call, dir, name, true));
+}

@@ -1,0 +1,47 @@
+#include "daemon/thread.h"
+
+#include <sys/prctl.h>
+#include <time.h>
+
+struct start {
+    const char *name;
+    void *(*main)(void *);
+    void *argument;
+};
+
+static void *begin(void *argument)
+{
+    struct start start = *(struct start *)argument;
+    free(argument);
+    prctl(PR_SET_NAME, start.name);
+    return start.main(start.argument);
+}
+
+int thread_start(const char *name, void *(*main)(void *), void *argument)
+{
+    struct start *start = malloc(sizeof *start);
+    if (!start)
+        return -ENOMEM;
+    *start = (struct start){name, main, argument};
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    int failure = pthread_create(&thread, &attributes, begin, start);
+    pthread_attr_destroy(&attributes);
+    if (failure)
+        free(start);
+    return -failure;
+}
+
+bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline)
+{
+    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until) != ETIMEDOUT;
+}
+
+void thread_sleep_us(long microseconds)
+{
+    struct timespec pause = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    nanosleep(&pause, NULL);
+}

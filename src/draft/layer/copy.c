@@ -1,0 +1,367 @@
+/* Copying a host file into the tree: made whole in `work`, then moved into place in one step. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "draft/layer/internal.h"
+#include "draft/owner.h"
+
+struct copy {
+    struct layer *layer;
+    struct origin origin;
+    struct stat st;
+    struct buffer content;  /* for the origin */
+    struct short_name name; /* in `work`; "" once it has left */
+    mode_t mode;
+    int64_t charged;
+};
+
+static void copy_free(struct copy *copy)
+{
+    if (*copy->name.text) {
+        AS_SELF(copy->layer);
+        unlinkat(copy->layer->folders.work, copy->name.text,
+                 S_ISDIR(copy->st.st_mode) ? AT_REMOVEDIR : 0);
+    }
+    if (copy->charged)
+        copy->layer->charge(copy->layer->context, -copy->charged);
+    buffer_free(&copy->content);
+}
+
+#define COPY(name, of) __attribute__((cleanup(copy_free))) struct copy name = {.layer = (of)}
+
+static int charge(struct copy *copy, int64_t bytes)
+{
+    int result = layer_charge(copy->layer, bytes);
+    if (result == 0 && copy->layer->charge)
+        copy->charged += bytes;
+    return result;
+}
+
+/* Renaming, linking or removing a file needs no permission to read it. */
+static int open_data(struct layer *layer, int fd, const struct stat *st)
+{
+    int data = open(file_fd_path(fd).text, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (data >= 0 || errno != EACCES)
+        return data < 0 ? -errno : data;
+    if (!layer->is_root)
+        return st->st_uid == layer->uid ? owner_reopen(fd) : -EACCES;
+    AS_SELF(layer);
+    data = open(file_fd_path(fd).text, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return data < 0 ? -errno : data;
+}
+
+/* Without its content an origin still tells that the host changed the file, so this cannot fail. */
+static void keep_content(struct copy *copy, int fd, int data)
+{
+    int result = -EFBIG;
+    if (S_ISLNK(copy->st.st_mode))
+        result = content_read_link(fd, &copy->content);
+    else if (data >= 0 && copy->origin.size <= FORMAT_CONTENT_MAX && lseek(data, 0, SEEK_SET) == 0)
+        result = file_read_all(data, FORMAT_CONTENT_MAX, &copy->content);
+    if (result == 0 && charge(copy, (int64_t)copy->content.length) == 0) {
+        copy->origin.kept = 1;
+        copy->origin.size = copy->content.length;
+    } else if (data >= 0) {
+        copy->origin.checksum = checksum_file(data);
+    }
+}
+
+static int begin(struct copy *copy, const struct place *place)
+{
+    copy->st = place->st;
+    copy->origin.path = place->host_path;
+    copy->origin.serial = atomic_fetch_add(&copy->layer->serial, 1);
+    return origin_stamp(&copy->origin, place->fd, copy->layer->host_dev);
+}
+
+/* A copy of another user's file is ours, so its owner's bits must give what the host gives us. */
+static mode_t mode_for(struct layer *layer, int fd, const struct stat *st)
+{
+    mode_t mode = st->st_mode & (S_ISDIR(st->st_mode) ? 07777 : 01777);
+    if (layer->is_root || st->st_uid == layer->uid)
+        return mode;
+    mode &= ~S_IRWXU;
+    for (int right = X_OK; right <= R_OK; right <<= 1) {
+        if (faccessat(AT_FDCWD, file_fd_path(fd).text, right, AT_EACCESS) == 0)
+            mode |= (mode_t)right << 6;
+    }
+    return mode;
+}
+
+static int make_node(struct copy *copy)
+{
+    int work = copy->layer->folders.work;
+    const char *name = (copy->name = origin_name(copy->origin.serial)).text;
+    mode_t type = copy->st.st_mode & S_IFMT;
+    if (type == S_IFREG)
+        return file_open_beneath(work, name, O_RDWR | O_CREAT | O_EXCL, 0600, 0);
+    if (type == S_IFCHR || type == S_IFBLK || (type == S_IFLNK && !copy->content.data))
+        return -EPERM;
+    int result = type == S_IFDIR   ? mkdirat(work, name, 0700)
+                 : type == S_IFLNK ? symlinkat(copy->content.data, work, name)
+                                   : mknodat(work, name, type | 0600, 0);
+    return result < 0 ? -errno : file_open_beneath(work, name, O_PATH, 0, 0);
+}
+
+static int set_attributes(struct copy *copy, int host, int fd)
+{
+    struct layer *layer = copy->layer;
+    const struct stat *st = &copy->st;
+    bool true_owner = layer->is_root || st->st_uid == layer->uid;
+    struct tag tag = {origin_key(copy->origin.path), copy->origin.serial};
+    int result;
+    if (S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)) {
+        result = tag_write(fd, tag);
+        content_copy_xattrs(host, fd, true_owner);
+    } else {
+        result = tag_pin(layer->folders.links, layer->folders.work, copy->name.text, tag);
+    }
+    if (result < 0)
+        return result;
+    /* A directory can only leave `work` while it is writable. */
+    mode_t mode = copy->mode | (S_ISDIR(st->st_mode) && !layer->is_root ? S_IWUSR : 0);
+    if (!S_ISLNK(st->st_mode) && chmod(file_fd_path(fd).text, mode) < 0)
+        return -errno;
+    if ((result = content_set_owner(fd, st->st_uid, st->st_gid)) < 0)
+        return result;
+    struct timespec times[] = {st->st_atim, st->st_mtim};
+    return utimensat(layer->folders.work, copy->name.text, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno
+                                                                                           : 0;
+}
+
+static int prepare(struct copy *copy, int host, bool with_data)
+{
+    struct layer *layer = copy->layer;
+    const struct stat *st = &copy->st;
+    bool has_data = S_ISREG(st->st_mode) && st->st_size > 0;
+    autoclose int data = has_data ? open_data(layer, host, st) : -1;
+    with_data &= has_data;
+    if (with_data && data < 0)
+        return data;
+    int64_t stored = st->st_blocks * 512 < st->st_size ? st->st_blocks * 512 : st->st_size;
+    int result = with_data ? charge(copy, stored) : 0;
+    if (result < 0)
+        return result;
+    copy->mode = mode_for(layer, host, st);
+    if (!with_data)
+        keep_content(copy, host, data);
+    copy->origin.kept |= S_ISREG(st->st_mode) && !has_data;
+    AS_SELF(layer);
+    autoclose int fd = make_node(copy);
+    result = fd < 0 ? fd : with_data ? content_copy(data, fd) : 0;
+    /* From the copy, so that the two agree even if the host is writing. */
+    if (result == 0 && with_data)
+        keep_content(copy, host, fd);
+    return result < 0 ? result : set_attributes(copy, host, fd);
+}
+
+/* Counts one more of a host file's names as covered. */
+static int add_tally(struct layer *layer, const struct origin *origin, const char *path)
+{
+    struct short_name folder = origin_links_name(origin);
+    autofree char *name = content_join(folder.text, origin_name(origin_key(origin->path)).text);
+    int result = name ? intent_add(layer, INTEND_TALLY, path, name) : -ENOMEM;
+    if (result < 0)
+        return result;
+    mkdirat(layer->folders.links, folder.text, 0700);
+    return mknodat(layer->folders.links, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST ? -errno
+                                                                                         : 0;
+}
+
+static int record(struct copy *copy, const char *path)
+{
+    int base = copy->layer->folders.base;
+    int result = origin_write(base, &copy->origin, copy->content.data);
+    if (result == -ENOSPC && copy->origin.kept) {
+        copy->origin.kept = 0;
+        result = origin_write(base, &copy->origin, NULL);
+    }
+    if (result == 0 && has_other_names(&copy->st))
+        result = add_tally(copy->layer, &copy->origin, path);
+    return result;
+}
+
+/* The session did not ask to change the parent, so neither its mode nor its times may matter. */
+static int unlock_parent(struct layer *layer, const char *path, int parent, struct stat *st)
+{
+    if (fstat(parent, st) < 0)
+        return -errno;
+    if (layer->is_root || (st->st_mode & S_IWUSR))
+        return 0;
+    autofree char *dir = content_parent(path);
+    return dir ? intent_open_up(layer, dir, parent, st->st_mode, S_IWUSR) : -ENOMEM;
+}
+
+/* All names of a host file share one copy. The first to be made is the one. */
+static int link_shared(struct copy *copy, int parent, const char *name)
+{
+    const struct folders *folders = &copy->layer->folders;
+    autofree char *shared = content_join(origin_links_name(&copy->origin).text, FORMAT_LINKS_COPY);
+    if (!shared)
+        return -ENOMEM;
+    if (*copy->name.text &&
+        renameat2(folders->work, copy->name.text, folders->links, shared, RENAME_NOREPLACE) == 0)
+        *copy->name.text = '\0';
+    return linkat(folders->links, shared, parent, name, 0) < 0 ? -errno : 0;
+}
+
+static int move_in(struct copy *copy, const char *path, int parent)
+{
+    struct layer *layer = copy->layer;
+    struct stat st;
+    if (*copy->name.text &&
+        fstatat(layer->folders.work, copy->name.text, &st, AT_SYMLINK_NOFOLLOW) == 0)
+        lookup_note_plain(layer, st.st_ino, false);
+    if (has_other_names(&copy->st))
+        return link_shared(copy, parent, path_name(path));
+    if (S_ISDIR(copy->st.st_mode) && !layer->is_root && !(copy->mode & S_IWUSR)) {
+        int result = intent_open_up(layer, path, -1, copy->mode, 0);
+        if (result < 0)
+            return result;
+    }
+    if (renameat(layer->folders.work, copy->name.text, parent, path_name(path)) < 0)
+        return -errno;
+    *copy->name.text = '\0';
+    if (S_ISDIR(copy->st.st_mode))
+        describe_note_covered(layer, parent);
+    return 0;
+}
+
+static int install(struct copy *copy, const char *path)
+{
+    struct layer *layer = copy->layer;
+    AS_SELF(layer);
+    autoclose int parent = content_open_parent(layer->folders.tree, path);
+    struct stat before;
+    int result = parent < 0 ? parent : unlock_parent(layer, path, parent, &before);
+    if (result == 0)
+        result = record(copy, path);
+    if (result == 0)
+        result = move_in(copy, path, parent);
+    if (result == 0) {
+        copy->charged = 0;
+        utimensat(AT_FDCWD, file_fd_path(parent).text,
+                  (struct timespec[]){before.st_atim, before.st_mtim}, 0);
+    }
+    return intent_finish(layer, result);
+}
+
+static int copy_directory(struct layer *layer, const char *path)
+{
+    PLACE(place);
+    int result = place_find(layer, path, &place);
+    if (result < 0 || place.kind == PLACE_TREE)
+        return result;
+    if (place.kind != PLACE_HOST || !S_ISDIR(place.st.st_mode))
+        return place.kind == PLACE_HOST ? -ENOTDIR : -ENOENT;
+    COPY(copy, layer);
+    result = begin(&copy, &place);
+    if (result == 0)
+        result = prepare(&copy, place.fd, false);
+    return result < 0 ? result : install(&copy, path);
+}
+
+int copy_parents(struct layer *layer, const char *path)
+{
+    PLACE(place);
+    int result = place_locate(layer, path, &place);
+    if (result < 0 || place.parent_in_tree)
+        return result;
+    autofree char *dirs = strdup(path);
+    if (!dirs)
+        return -ENOMEM;
+    for (char *slash = dirs; result == 0 && (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        result = copy_directory(layer, dirs);
+    }
+    return result;
+}
+
+int copy_root(struct layer *layer)
+{
+    PLACE(place);
+    place.host_path = strdup("");
+    place.fd = place.host_path ? host_open(layer, "", O_PATH, &place.st) : -ENOMEM;
+    COPY(copy, layer);
+    int result = place.fd < 0 ? place.fd : begin(&copy, &place);
+    if (result == 0)
+        result = prepare(&copy, place.fd, false);
+    if (result == 0)
+        result = record(&copy, "");
+    if (result < 0)
+        return result;
+    if (renameat(layer->folders.work, copy.name.text, layer->folders.top, FORMAT_TREE) < 0)
+        return -errno;
+    *copy.name.text = '\0';
+    return fchmodat(layer->folders.top, FORMAT_TREE, copy.mode, 0) < 0 ? -errno : 0;
+}
+
+static void read_origin(struct copy *copy, const struct place *place)
+{
+    autoclose int data =
+        S_ISREG(place->st.st_mode) ? open_data(copy->layer, place->fd, &place->st) : -1;
+    keep_content(copy, place->fd, data);
+}
+
+int copy_origin(struct layer *layer, const struct place *place)
+{
+    COPY(copy, layer);
+    int result = begin(&copy, place);
+    if (result < 0)
+        return result;
+    read_origin(&copy, place);
+    if (S_ISDIR(place->st.st_mode))
+        copy.origin.serial = ORIGIN_REMOVED;
+    AS_SELF(layer);
+    result = record(&copy, place->path);
+    if (result == 0)
+        copy.charged = 0;
+    return result;
+}
+
+/* -EAGAIN if `path` came to mean another file meanwhile. */
+static int try_copy_up(struct layer *layer, const char *path, bool with_data)
+{
+    PLACE(place);
+    autoclose int shared = -1;
+    int result;
+    {
+        HOLD(layer, false);
+        result = place_find(layer, path, &place);
+        struct stat seen = place.st;
+        if (result == 0 && place.kind == PLACE_HOST && has_other_names(&seen))
+            result = describe_linked(layer, place.fd, &seen, &shared);
+    }
+    if (result < 0 || place.kind != PLACE_HOST)
+        return result < 0 || place.kind == PLACE_TREE ? result : -ENOENT;
+    COPY(copy, layer);
+    result = begin(&copy, &place);
+    if (result == 0 && shared >= 0)
+        read_origin(&copy, &place);
+    else if (result == 0)
+        result = prepare(&copy, place.fd, with_data);
+    if (result < 0)
+        return result;
+
+    HOLD(layer, true);
+    PLACE(now);
+    result = copy_parents(layer, path);
+    if (result == 0)
+        result = place_find(layer, path, &now);
+    if (result < 0)
+        return result;
+    if (now.kind != PLACE_HOST || strcmp(now.host_path, place.host_path) != 0)
+        return -EAGAIN;
+    return install(&copy, path);
+}
+
+int copy_up(struct layer *layer, const char *path, bool with_data)
+{
+    int result;
+    while ((result = try_copy_up(layer, path, with_data)) == -EAGAIN)
+        continue;
+    return result;
+}

@@ -1,0 +1,299 @@
+/* Opening a layer, and opening files in it. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/fsuid.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "draft/layer/internal.h"
+
+struct layer *layer_lock(struct layer *layer, bool write)
+{
+    if (write)
+        pthread_rwlock_wrlock(&layer->lock);
+    else
+        pthread_rwlock_rdlock(&layer->lock);
+    if (write)
+        layer->is_writing = true;
+    return layer;
+}
+
+void layer_unlock(struct layer **layer)
+{
+    if ((*layer)->is_writing) {
+        (*layer)->is_writing = false;
+        (*layer)->additions++;
+    }
+    pthread_rwlock_unlock(&(*layer)->lock);
+}
+
+int layer_become_self(struct layer *layer)
+{
+    return layer->switches ? setfsuid(0) : 0;
+}
+
+void layer_become_user(const int *uid)
+{
+    if (*uid != 0)
+        setfsuid((uid_t)*uid);
+}
+
+int layer_charge(struct layer *layer, int64_t bytes)
+{
+    return layer->charge && bytes ? layer->charge(layer->context, bytes) : 0;
+}
+
+int layer_begin_change(struct layer *layer)
+{
+    if (layer->held)
+        return -EBUSY;
+    if (layer->changed)
+        return 0;
+    AS_SELF(layer);
+    if (mknodat(layer->folders.top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+        return -errno;
+    layer->changed = true;
+    return 0;
+}
+
+/* Hands over the O_PATH descriptor *fd, or opens its file as `flags` say. */
+static int open_as(int *fd, const struct stat *st, int flags)
+{
+    if ((flags & O_DIRECTORY) && !S_ISDIR(st->st_mode))
+        return -ENOTDIR;
+    if (flags & O_PATH)
+        return steal_fd(fd);
+    if (S_ISLNK(st->st_mode))
+        return -ELOOP;
+    int opened = open(file_fd_path(*fd).text, (flags & ~O_NOFOLLOW) | O_CLOEXEC | O_NOCTTY);
+    return opened < 0 ? -errno : opened;
+}
+
+/* Fills in what the session sees at `place`, and leaves in place->fd the file to use. */
+static int see(struct layer *layer, struct place *place, struct source_file *file)
+{
+    *file = (struct source_file){place->st, place->kind == PLACE_HOST};
+    if (place->kind != PLACE_HOST) {
+        int result =
+            place->kind == PLACE_TREE ? describe_copy(layer, place->fd, "", &file->st) : -ENOENT;
+        if (result == 0 && S_ISDIR(file->st.st_mode))
+            describe_shown(layer, place->path, &file->st);
+        return result;
+    }
+    int copy = -1;
+    int result =
+        has_other_names(&file->st) ? describe_linked(layer, place->fd, &file->st, &copy) : 0;
+    if (copy >= 0) {
+        close_fd(&place->fd);
+        place->fd = copy;
+        file->borrowed = false;
+    }
+    return result;
+}
+
+/* What the open would fail with after the copy, so that none is made in vain. */
+static int check_access(const struct place *place, int flags)
+{
+    if ((flags & O_DIRECTORY) && !S_ISDIR(place->st.st_mode))
+        return -ENOTDIR;
+    if (flags & O_PATH)
+        return 0;
+    int mode = flags & O_ACCMODE;
+    if (S_ISLNK(place->st.st_mode) || (S_ISDIR(place->st.st_mode) && mode != O_RDONLY))
+        return S_ISLNK(place->st.st_mode) ? -ELOOP : -EISDIR;
+    int rights = mode == O_RDONLY ? R_OK : mode == O_WRONLY ? W_OK : R_OK | W_OK;
+    bool allowed = faccessat(AT_FDCWD, file_fd_path(place->fd).text, rights, AT_EACCESS) == 0;
+    return allowed || errno == EROFS ? 0 : -errno;
+}
+
+/* Reading an untouched file is the common case: straight to the host. -EAGAIN if it is not that. */
+static int borrow(struct layer *layer, const char *path, int flags, struct source_file *file)
+{
+    PLACE(place);
+    {
+        HOLD(layer, false);
+        int result = place_locate(layer, path, &place);
+        if (result < 0 || !place.host_path || place.parent_is_made)
+            return result < 0 ? result : -EAGAIN;
+        if (place.parent_in_tree &&
+            (place.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)
+            return -EAGAIN;
+    }
+    autoclose int fd = host_open(layer, place.host_path, flags, &file->st);
+    file->borrowed = true;
+    /* A copy under another name may have other permissions, and other failures a closer cause. */
+    return (fd < 0 ? fd != -ENOENT : has_other_names(&file->st)) ? -EAGAIN : steal_fd(&fd);
+}
+
+static int open_existing(struct layer *layer, const char *path, int flags, bool change,
+                         bool with_data, struct source_file *file)
+{
+    int result = change || (flags & O_PATH) ? -EAGAIN : borrow(layer, path, flags, file);
+    while (result == -EAGAIN) {
+        PLACE(place);
+        {
+            HOLD(layer, false);
+            result = place_find(layer, path, &place) ?: see(layer, &place, file);
+        }
+        if (result < 0 || !change || place.kind == PLACE_TREE)
+            return result < 0 ? result : open_as(&place.fd, &place.st, flags);
+        result = check_access(&place, flags) ?: copy_up(layer, path, with_data) ?: -EAGAIN;
+    }
+    return result;
+}
+
+static int open_new(struct layer *layer, const char *path, int flags, mode_t mode)
+{
+    if (flags & O_CREAT)
+        return change_create(layer, path, flags, mode);
+    struct source_file dir;
+    autoclose int fd = open_existing(layer, path, O_PATH | O_DIRECTORY, true, true, &dir);
+    return fd < 0 ? fd : file_open_beneath(fd, "", flags, mode, 0);
+}
+
+static int layer_open(struct source *source, const char *path, int flags, mode_t mode, bool change,
+                      struct source_file *file)
+{
+    struct layer *layer = (struct layer *)source;
+    bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+    change |= creates || (!(flags & O_PATH) && (flags & O_ACCMODE) != O_RDONLY);
+    int result = change ? layer_begin_change(layer) : 0;
+    if (result < 0)
+        return result;
+    if (!creates)
+        return open_existing(layer, path, flags & ~O_TRUNC, change, !(flags & O_TRUNC), file);
+    autoclose int fd = open_new(layer, path, flags & ~O_TRUNC, mode);
+    if (fd < 0)
+        return fd;
+    file->borrowed = false;
+    if (fstat(fd, &file->st) < 0)
+        return -errno;
+    lookup_note_plain(layer, file->st.st_ino, true);
+    return steal_fd(&fd);
+}
+
+static bool layer_reserves_xattr(const char *name)
+{
+    return text_starts_with(name, FORMAT_XATTR_PREFIX);
+}
+
+static void layer_free(struct source *source)
+{
+    struct layer *layer = (struct layer *)source;
+    lookup_free(layer);
+    folders_close(&layer->folders);
+    close_fd(&layer->intent);
+    layer->host->ops->free(layer->host);
+    pthread_rwlock_destroy(&layer->lock);
+    pthread_mutex_destroy(&layer->tables);
+    free(layer);
+}
+
+const struct source_ops layer_ops = {
+    .open = layer_open,
+    .make = change_make,
+    .link = change_link,
+    .remove = change_remove,
+    .rename = change_rename,
+    .reserves_xattr = layer_reserves_xattr,
+    .open_host_dir = listing_open_host_dir,
+    .dir_open = listing_open,
+    .dir_list = listing_list,
+    .dir_stat = listing_stat,
+    .dir_close = listing_close,
+    .free = layer_free,
+};
+
+/* Until the manifest is written, nothing in the folder counts. */
+static int create(struct layer *layer, const struct draft_options *options, struct error *err)
+{
+    struct folders *folders = &layer->folders;
+    int result = content_clear(folders->top) ?: folders_make(folders->top, folders) ?: copy_root(layer);
+    int top = steal_fd(&folders->top);
+    folders_close(folders);
+    folders->top = top;
+    if (result == -EOPNOTSUPP)
+        return error_set(err, result,
+                         "cannot keep a draft in %s: its file system has no user extended "
+                         "attributes; set SBXFS_STATE_DIR to a directory on ext4, XFS or Btrfs",
+                         options->dir);
+    if (result == 0)
+        result = manifest_write(top, options->mount_path, options->host_dir);
+    return result < 0 ? error_system(err, result, "cannot make a draft in %s", options->dir) : 0;
+}
+
+static int check_or_create(struct layer *layer, const struct draft_options *options,
+                           struct error *err)
+{
+    int result = file_make_dirs(options->dir, 0700);
+    if (result < 0)
+        return error_system(err, result, "cannot make %s", options->dir);
+    layer->folders.top = open(options->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (layer->folders.top < 0)
+        return error_system(err, errno, "cannot open %s", options->dir);
+    __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
+    result = manifest_read(layer->folders.top, options->dir, &manifest, err);
+    if (result < 0)
+        return result == -ENOENT ? create(layer, options, err) : result;
+    if (strcmp(manifest.host_dir, options->host_dir) == 0)
+        return 0;
+    if (faccessat(layer->folders.top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 && errno == ENOENT &&
+        unlinkat(layer->folders.top, FORMAT_MANIFEST, 0) == 0)
+        return create(layer, options, err);
+    return error_set(err, EINVAL,
+                     "the session has a draft of %s, but the source of %s is now %s; change that "
+                     "back to apply the draft, or drop it with `sbxfs close --force`",
+                     manifest.host_dir, options->mount_path, options->host_dir);
+}
+
+static int start(struct layer *layer, const struct draft_options *options, struct error *err)
+{
+    AS_SELF(layer);
+    struct stat root;
+    autoclose int host = host_open(layer, "", O_PATH, &root);
+    if (host < 0)
+        return error_system(err, host, "cannot open %s", options->host_dir);
+    layer->host_dev = root.st_dev;
+    int result = check_or_create(layer, options, err);
+    if (result < 0)
+        return result;
+    struct folders *folders = &layer->folders;
+    result = folders_open(folders->top, folders);
+    if (result == 0)
+        layer->intent = file_open_beneath(folders->top, FORMAT_INTENT, O_RDWR | O_CREAT, 0600, 0);
+    if (result == 0)
+        result = layer->intent < 0 ? layer->intent : intent_recover(layer);
+    if (result == 0)
+        result = content_clear(folders->work);
+    layer->held =
+        !options->is_holder && faccessat(folders->top, FORMAT_HELD, F_OK, AT_EACCESS) == 0;
+    return result < 0 ? error_system(err, result, "cannot open the draft in %s", options->dir) : 0;
+}
+
+struct source *draft_open(struct source *host, const struct draft_options *options,
+                          struct error *err)
+{
+    struct layer *layer = calloc(1, sizeof *layer);
+    if (!layer) {
+        host->ops->free(host);
+        error_system(err, ENOMEM, "cannot open the draft in %s", options->dir);
+        return NULL;
+    }
+    layer->source.ops = &layer_ops;
+    layer->host = host;
+    layer->folders = (struct folders){-1, -1, -1, -1, -1};
+    layer->intent = -1;
+    layer->is_root = geteuid() == 0;
+    layer->switches = layer->is_root && options->uid != 0;
+    layer->uid = options->uid;
+    layer->charge = options->charge;
+    layer->context = options->context;
+    layer->serial = (uint64_t)clock_read_ns(CLOCK_REALTIME);
+    layer->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    layer->tables = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (start(layer, options, err) == 0)
+        return &layer->source;
+    layer_free(&layer->source);
+    return NULL;
+}

@@ -1,0 +1,273 @@
+/* A directory as the session sees it: the tree's names, then the host's that those do not cover. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "draft/layer/internal.h"
+
+struct host_side {
+    struct source_dir *dir;
+    char *path;
+};
+
+struct listing {
+    struct source_dir dir;
+    struct layer *layer;
+    char *path;
+    int tree;                  /* O_PATH; -1 if the directory is only the host's */
+    struct host_side hosts[2]; /* those of struct shown that the host has */
+    size_t host_count;
+};
+
+/* Below an untouched directory, opening the host's will say what is wrong with the path. */
+static int find_directory(struct layer *layer, const char *path, struct place *place)
+{
+    int result = place_locate(layer, path, place);
+    if (result < 0 || place->parent_in_tree)
+        return result ?: place_open(layer, place);
+    place->kind = PLACE_HOST;
+    place->st.st_mode = S_IFDIR;
+    return 0;
+}
+
+static int open_host_sides(struct listing *listing, const struct place *place)
+{
+    struct source *host = listing->layer->host;
+    struct shown shown;
+    int result = shown_at(listing->layer, place, &shown);
+    for (size_t i = 0; result == 0 && i < shown.count; i++) {
+        struct host_side *side = &listing->hosts[listing->host_count];
+        result = host->ops->dir_open(host, shown.paths[i], &side->dir);
+        if (result == 0) {
+            listing->host_count++;
+            result = (side->path = strdup(shown.paths[i])) ? 0 : -ENOMEM;
+        } else if (content_is_gone(result) && (place->kind == PLACE_TREE || i > 0)) {
+            result = 0;
+        }
+    }
+    return result;
+}
+
+static void release(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->host_count; i++) {
+        listing->hosts[i].dir->ops->dir_close(listing->hosts[i].dir);
+        free(listing->hosts[i].path);
+    }
+    free(listing->path);
+}
+
+int listing_open(struct source *source, const char *path, struct source_dir **dir)
+{
+    struct layer *layer = (struct layer *)source;
+    struct listing *listing = malloc(sizeof *listing);
+    if (!listing)
+        return -ENOMEM;
+    *listing = (struct listing){{&layer_ops}, layer, strdup(path), -1};
+    HOLD(layer, false);
+    PLACE(place);
+    int result = listing->path ? find_directory(layer, path, &place) : -ENOMEM;
+    result = result ?: open_host_sides(listing, &place);
+    if (result < 0) {
+        listing_close(&listing->dir);
+        return result;
+    }
+    if (place.kind == PLACE_TREE)
+        listing->tree = steal_fd(&place.fd);
+    *dir = &listing->dir;
+    return 0;
+}
+
+void listing_close(struct source_dir *dir)
+{
+    struct listing *listing = (struct listing *)dir;
+    release(listing);
+    close_fd(&listing->tree);
+    free(listing);
+}
+
+int listing_open_host_dir(struct source *source, const char *path)
+{
+    struct layer *layer = (struct layer *)source;
+    HOLD(layer, false);
+    PLACE(place);
+    struct shown shown;
+    int result = find_directory(layer, path, &place) ?: shown_at(layer, &place, &shown);
+    if (result < 0)
+        return result;
+    autoclose int found = -ENODATA;
+    for (size_t i = 0; i < shown.count; i++) {
+        autoclose int fd = layer->host->ops->open_host_dir(layer->host, shown.paths[i]);
+        /* Nothing in the parent would tell if the origin of a moved directory came back. */
+        bool is_moved_origin = i == 0 && shown.origin && strcmp(shown.paths[0], path) != 0;
+        if (content_is_gone(fd) && !is_moved_origin)
+            continue;
+        if (fd < 0 || found >= 0)
+            return fd < 0 ? fd : -EMLINK;
+        found = steal_fd(&fd);
+    }
+    return found < 0 ? found : steal_fd(&found);
+}
+
+struct name {
+    UT_hash_handle hh;
+    ino_t ino;
+    unsigned char type; /* DT_WHT for a whiteout */
+    char text[];
+};
+
+struct merge {
+    struct listing *listing;
+    struct name *names; /* of all sides but the last */
+    source_entry_fn *each;
+    void *context;
+};
+
+static int add_name(struct merge *merge, const char *text, unsigned char type, ino_t ino)
+{
+    size_t length = strlen(text);
+    struct name *name = malloc(sizeof *name + length + 1);
+    if (!name)
+        return -ENOMEM;
+    *name = (struct name){.ino = ino, .type = type};
+    memcpy(name->text, text, length + 1);
+    HASH_ADD_KEYPTR(hh, merge->names, name->text, length, name);
+    if (name->hh.tbl)
+        return 0;
+    free(name);
+    return -ENOMEM;
+}
+
+static int collect(void *context, const char *text, unsigned char type, ino_t ino)
+{
+    struct merge *merge = context;
+    struct listing *listing = merge->listing;
+    struct stat st = {.st_mode = DTTOIF(type), .st_ino = ino, .st_nlink = 1};
+    /* A directory may be readable and yet not searchable. Most FIFOs here are whiteouts. */
+    if ((type == DT_FIFO || type == DT_UNKNOWN) &&
+        fstatat(listing->tree, text, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        st.st_mode = type == DT_FIFO ? WHITEOUT_MODE : 0;
+    struct known_origin *known = NULL;
+    struct stat real;
+    bool whiteout = format_is_whiteout(st.st_mode);
+    if (!whiteout && lookup_origin(listing->layer, listing->tree, text, &st, &known) == 0 &&
+        known && fstatat(listing->tree, text, &real, AT_SYMLINK_NOFOLLOW) == 0 &&
+        describe_copy(listing->layer, listing->tree, text, &real) == 0)
+        ino = real.st_ino;
+    return add_name(merge, text, whiteout ? DT_WHT : IFTODT(st.st_mode), ino);
+}
+
+static int collect_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
+{
+    struct merge *merge = context;
+    struct name *name;
+    HASH_FIND_STR(merge->names, text, name);
+    return name ? 0 : add_name(merge, text, type, ino);
+}
+
+static int pass_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
+{
+    struct merge *merge = context;
+    struct name *name;
+    HASH_FIND_STR(merge->names, text, name);
+    return name ? 0 : merge->each(merge->context, text, type, ino);
+}
+
+/* The tree's names are read under the lock, and handed on outside it. */
+static int list(struct listing *listing, bool locked, source_entry_fn *each, void *context)
+{
+    struct merge merge = {listing, NULL, each, context};
+    int result = 0;
+    if (listing->tree >= 0) {
+        struct layer *held = locked ? NULL : layer_lock(listing->layer, false);
+        result = content_list(listing->tree, "", collect, &merge);
+        if (held)
+            layer_unlock(&held);
+    }
+    for (size_t i = 0; result == 0 && i < listing->host_count; i++) {
+        struct source_dir *host = listing->hosts[i].dir;
+        bool is_last = i + 1 == listing->host_count;
+        result = host->ops->dir_list(host, is_last ? pass_uncovered : collect_uncovered, &merge);
+    }
+    struct name *name = merge.names;
+    HASH_CLEAR(hh, merge.names);
+    for (struct name *next; name; name = next) {
+        next = name->hh.next;
+        if (result == 0 && name->type != DT_WHT)
+            result = each(context, name->text, name->type, name->ino);
+        free(name);
+    }
+    return result;
+}
+
+int listing_list(struct source_dir *dir, source_entry_fn *each, void *context)
+{
+    return list((struct listing *)dir, false, each, context);
+}
+
+static int refuse_any(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)context, (void)name, (void)type, (void)ino;
+    return -ENOTEMPTY;
+}
+
+int listing_check_empty(struct layer *layer, const struct place *place)
+{
+    /* Removing a directory needs no permission on it. */
+    AS_SELF(layer);
+    struct listing listing = {.layer = layer, .tree = place->kind == PLACE_TREE ? place->fd : -1};
+    int result = open_host_sides(&listing, place);
+    bool shut = listing.tree >= 0 && !layer->is_root && (place->st.st_mode & 0500) != 0500;
+    if (result == 0 && shut)
+        result = intent_open_up(layer, place->path, place->fd, place->st.st_mode, 0500);
+    if (result == 0)
+        result = list(&listing, true, refuse_any, NULL);
+    release(&listing);
+    return intent_finish(layer, result);
+}
+
+static int stat_on_host(struct layer *layer, const struct host_side *side, const char *name,
+                        struct source_file *file)
+{
+    int result = side->dir->ops->dir_stat(side->dir, name, file);
+    file->borrowed = true;
+    if (result < 0 || !has_other_names(&file->st))
+        return result;
+    autofree char *path = content_join(side->path, name);
+    autoclose int fd = path ? host_open(layer, path, O_PATH, &file->st) : -ENOMEM;
+    autoclose int copy = -1;
+    result = fd < 0 ? fd : describe_linked(layer, fd, &file->st, &copy);
+    file->borrowed = copy < 0;
+    return result;
+}
+
+static int describe_in_tree(const struct listing *listing, const char *name, struct stat *st)
+{
+    if (format_is_whiteout(st->st_mode))
+        return -ENOENT;
+    int result = describe_copy(listing->layer, listing->tree, name, st);
+    if (result < 0 || !S_ISDIR(st->st_mode))
+        return result;
+    autofree char *path = content_join(listing->path, name);
+    if (path)
+        describe_shown(listing->layer, path, st);
+    return path ? 0 : -ENOMEM;
+}
+
+int listing_stat(struct source_dir *dir, const char *name, struct source_file *file)
+{
+    struct listing *listing = (struct listing *)dir;
+    HOLD(listing->layer, false);
+    if (listing->tree >= 0) {
+        file->borrowed = false;
+        if (fstatat(listing->tree, name, &file->st, AT_SYMLINK_NOFOLLOW) == 0)
+            return describe_in_tree(listing, name, &file->st);
+        if (errno != ENOENT)
+            return -errno;
+    }
+    int result = -ENOENT;
+    for (size_t i = 0; result == -ENOENT && i < listing->host_count; i++)
+        result = stat_on_host(listing->layer, &listing->hosts[i], name, file);
+    return result;
+}

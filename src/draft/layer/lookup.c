@@ -1,0 +1,367 @@
+/* From a path that the session sees to the tree's file or the host's. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "draft/layer/internal.h"
+
+/* A directory of the tree, by the path that it has now. */
+struct known_dir {
+    UT_hash_handle hh;
+    struct known_origin *origin;
+    char *moved_from; /* its path on the host before it, or one above it, was moved; or NULL */
+    bool shows_moved_from, shows_own_path;
+    char path[];
+};
+
+int host_open(struct layer *layer, const char *path, int flags, struct stat *st)
+{
+    struct source_file file;
+    int fd = layer->host->ops->open(layer->host, path, flags, 0, false, &file);
+    if (fd >= 0 && st)
+        *st = file.st;
+    return fd;
+}
+
+void lookup_note_plain(struct layer *layer, ino_t ino, bool plain)
+{
+    atomic_store_explicit(&layer->plain[ino % PLAIN_SLOTS], plain ? ino : 0, memory_order_relaxed);
+}
+
+/* Under `tables`. A tag whose record is gone counts as none. */
+static int load_origin(struct layer *layer, struct tag tag, struct known_origin **out)
+{
+    HASH_FIND(hh, layer->origins, &tag, sizeof tag, *out);
+    if (*out)
+        return 0;
+    autofree struct known_origin *known = calloc(1, sizeof *known);
+    if (!known)
+        return -ENOMEM;
+    AS_SELF(layer);
+    int result = origin_read(layer->folders.base, tag.key, &known->origin, NULL);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    if (known->origin.serial == tag.serial) {
+        known->tag = tag;
+        HASH_ADD(hh, layer->origins, tag, sizeof tag, known);
+        result = known->hh.tbl ? 0 : -ENOMEM;
+    }
+    if (known->hh.tbl)
+        *out = steal_pointer(&known);
+    else
+        free(known->origin.path);
+    return result;
+}
+
+int lookup_origin(struct layer *layer, int fd, const char *name, const struct stat *st,
+                  struct known_origin **origin)
+{
+    *origin = NULL;
+    struct tag tag;
+    int result;
+    if (S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)) {
+        if (atomic_load_explicit(&layer->plain[st->st_ino % PLAIN_SLOTS], memory_order_relaxed) ==
+            st->st_ino)
+            return 0;
+        result = tag_read(fd, name, &tag);
+        if (result == -ENODATA)
+            lookup_note_plain(layer, st->st_ino, true);
+    } else {
+        AS_SELF(layer);
+        result = tag_read_pinned(layer->folders.links, st, &tag);
+    }
+    if (result < 0)
+        return result == -ENODATA ? 0 : result;
+    pthread_mutex_lock(&layer->tables);
+    result = load_origin(layer, tag, origin);
+    pthread_mutex_unlock(&layer->tables);
+    return result;
+}
+
+static struct known_dir *find_dir(struct layer *layer, const char *path, size_t length)
+{
+    struct known_dir *dir;
+    pthread_mutex_lock(&layer->tables);
+    HASH_FIND(hh, layer->dirs, path, length, dir);
+    pthread_mutex_unlock(&layer->tables);
+    return dir;
+}
+
+static void free_dir(struct known_dir **dir)
+{
+    if (*dir)
+        free((*dir)->moved_from);
+    free(*dir);
+}
+
+int lookup_directory_record(struct layer *layer, const char *path, struct origin *record)
+{
+    AS_SELF(layer);
+    int result = origin_read(layer->folders.base, origin_key(path), record, NULL);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    free(steal_pointer(&record->path));
+    return S_ISDIR(record->mode);
+}
+
+/* A directory that has no tag for the host's `path` shows it if nothing else has claimed it. */
+static int show_if_unclaimed(struct layer *layer, const char *path, bool *shows)
+{
+    struct origin record;
+    int claimed = *shows ? lookup_directory_record(layer, path, &record) : 1;
+    *shows = claimed == 0;
+    return claimed < 0 ? claimed : 0;
+}
+
+/* `parent` is NULL for the root. The review's scan.c comes to the same answer. */
+static int find_shown(struct layer *layer, const struct known_dir *parent, struct known_dir *dir)
+{
+    const char *origin = dir->origin ? dir->origin->origin.path : NULL;
+    dir->shows_own_path = true;
+    if (!parent || (origin && strcmp(origin, dir->path) == 0))
+        return 0;
+    if (origin)
+        layer->has_moved_directory = true;
+    dir->shows_own_path = parent->shows_own_path;
+    dir->shows_moved_from = origin || parent->shows_moved_from;
+    if (origin || parent->moved_from) {
+        dir->moved_from =
+            origin ? strdup(origin) : content_join(parent->moved_from, path_name(dir->path));
+        if (!dir->moved_from)
+            return -ENOMEM;
+    }
+    int result = origin ? 0 : show_if_unclaimed(layer, dir->moved_from, &dir->shows_moved_from);
+    return result ?: show_if_unclaimed(layer, dir->path, &dir->shows_own_path);
+}
+
+/*
+ * Moves *out on to its subdirectory that is the first `length` bytes of `path`, or from NULL to the
+ * root. -ENODATA if that is not in the tree.
+ */
+static int learn_dir(struct layer *layer, const char *path, size_t length, struct known_dir **out)
+{
+    uint64_t hash = hash_keyed(layer->additions, path, length);
+    _Atomic uint64_t *absent = &layer->absent[hash % ABSENT_SLOTS];
+    if (!layer->is_writing && atomic_load_explicit(absent, memory_order_relaxed) == hash)
+        return -ENODATA;
+    __attribute__((cleanup(free_dir))) struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
+    if (!dir)
+        return -ENOMEM;
+    memcpy(dir->path, path, length);
+    autoclose int fd = length ? file_open_beneath(layer->folders.tree, dir->path, O_PATH, 0, 0)
+                              : fcntl(layer->folders.tree, F_DUPFD_CLOEXEC, 0);
+    struct stat st;
+    if (fd == -ENOENT)
+        atomic_store_explicit(absent, hash, memory_order_relaxed);
+    if (fd < 0)
+        return fd == -ENOENT ? -ENODATA : fd;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    if (!S_ISDIR(st.st_mode))
+        return format_is_whiteout(st.st_mode) ? -ENOENT : S_ISLNK(st.st_mode) ? -ELOOP : -ENOTDIR;
+    int result = lookup_origin(layer, fd, "", &st, &dir->origin) ?: find_shown(layer, *out, dir);
+    if (result < 0)
+        return result;
+    struct known_dir *known;
+    pthread_mutex_lock(&layer->tables);
+    HASH_FIND(hh, layer->dirs, path, length, known);
+    if (!known) {
+        HASH_ADD_KEYPTR(hh, layer->dirs, dir->path, length, dir);
+        known = dir->hh.tbl ? steal_pointer(&dir) : NULL;
+    }
+    pthread_mutex_unlock(&layer->tables);
+    *out = known ? known : *out;
+    return known ? 0 : -ENOMEM;
+}
+
+static size_t parent_length(const char *path, size_t length)
+{
+    const char *slash = memrchr(path, '/', length);
+    return slash ? (size_t)(slash - path) : 0;
+}
+
+/*
+ * Goes down the tree to the directory that is the first `wanted` bytes of `path`. After a failure
+ * *dir is the last one on the way, or NULL.
+ */
+static int descend(struct layer *layer, const char *path, size_t wanted, struct known_dir **dir)
+{
+    size_t reached = wanted;
+    while (!(*dir = find_dir(layer, path, reached)) && reached > 0)
+        reached = parent_length(path, reached);
+    int result = *dir ? 0 : learn_dir(layer, path, 0, dir);
+    while (result == 0 && reached < wanted) {
+        reached += 1 + strcspn(path + reached + 1, "/");
+        result = learn_dir(layer, path, reached, dir);
+    }
+    return result;
+}
+
+/* Where `path`, at or below `dir`, was before `dir` moved. */
+static char *path_before_move(const struct known_dir *dir, const char *path)
+{
+    const char *rest = path + strlen(dir->path);
+    return content_join(dir->moved_from, rest + (*rest == '/'));
+}
+
+static bool host_lacks(struct layer *layer, const char *path)
+{
+    autoclose int fd = host_open(layer, path, O_PATH, NULL);
+    return content_is_gone(fd);
+}
+
+int place_locate(struct layer *layer, const char *path, struct place *place)
+{
+    place_free(place);
+    place->path = path;
+    struct known_dir *dir;
+    int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
+    if (!dir || (result < 0 && result != -ENODATA))
+        return error_value(result);
+    place->parent_in_tree = result == 0;
+    place->below_tree = strlen(path) - strlen(dir->path);
+    place->parent_is_made = result == 0 && !dir->origin;
+    if (!dir->shows_moved_from && !dir->shows_own_path)
+        return place->parent_in_tree ? 0 : -ENOENT;
+    place->host_path = dir->shows_moved_from ? path_before_move(dir, path) : strdup(path);
+    place->shows_own_path = dir->shows_moved_from && dir->shows_own_path;
+    if (place->host_path && place->shows_own_path && !host_lacks(layer, path) &&
+        host_lacks(layer, place->host_path)) {
+        free(place->host_path);
+        place->host_path = strdup(path);
+        place->shows_own_path = false;
+    }
+    return place->host_path ? 0 : -ENOMEM;
+}
+
+int shown_in_tree(struct layer *layer, const char *path, struct shown *shown)
+{
+    *shown = (struct shown){0};
+    struct known_dir *dir;
+    int result = descend(layer, path, strlen(path), &dir);
+    if (result < 0 || !dir)
+        return error_value(result);
+    shown->origin = dir->origin ? &dir->origin->origin : NULL;
+    if (dir->shows_moved_from)
+        shown->paths[shown->count++] = dir->moved_from;
+    if (dir->shows_own_path)
+        shown->paths[shown->count++] = dir->path;
+    return 0;
+}
+
+int shown_at(struct layer *layer, const struct place *place, struct shown *shown)
+{
+    *shown = (struct shown){{place->host_path, place->path}, place->shows_own_path ? 2 : 1};
+    if (!place_exists(place) || !S_ISDIR(place->st.st_mode))
+        return place_exists(place) ? -ENOTDIR : -ENOENT;
+    return place->kind == PLACE_TREE ? shown_in_tree(layer, place->path, shown) : 0;
+}
+
+int draft_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
+{
+    struct layer *layer = (struct layer *)draft;
+    HOLD(layer, false);
+    *before = NULL;
+    struct known_dir *dir;
+    int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
+    if (result == 0 && is_dir) {
+        result = descend(layer, path, strlen(path), &dir);
+        /* A directory that cannot be searched still lists its names. */
+        result = result == -EACCES ? 0 : result;
+    }
+    if (!dir || (result < 0 && result != -ENODATA && !content_is_gone(result)))
+        return error_value(result);
+    return !dir->moved_from || (*before = path_before_move(dir, path)) ? 0 : -ENOMEM;
+}
+
+bool draft_has_moved_directory(struct source *draft)
+{
+    return ((struct layer *)draft)->has_moved_directory;
+}
+
+int place_find(struct layer *layer, const char *path, struct place *place)
+{
+    return place_locate(layer, path, place) ?: place_open(layer, place);
+}
+
+/* The host may have a file or a symlink where the tree has a directory. Then nothing of it shows.
+ */
+static bool lacks_counterpart(struct layer *layer, const struct place *place)
+{
+    if (place->parent_in_tree || !place->host_path)
+        return place->parent_in_tree;
+    autofree char *dir = strndup(place->host_path, strlen(place->host_path) - place->below_tree);
+    autoclose int fd = dir ? host_open(layer, dir, O_PATH | O_DIRECTORY, NULL) : -ENOMEM;
+    return content_is_gone(fd);
+}
+
+int place_open(struct layer *layer, struct place *place)
+{
+    const char *path = place->path;
+    int fd = !place->parent_in_tree ? -ENOENT
+             : *path                ? file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)
+                                    : fcntl(layer->folders.tree, F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0) {
+        place->fd = fd;
+        if (fstat(fd, &place->st) < 0)
+            return -errno;
+        place->kind = format_is_whiteout(place->st.st_mode) ? PLACE_WHITEOUT : PLACE_TREE;
+        return 0;
+    }
+    if (fd == -ENOENT && place->host_path)
+        fd = host_open(layer, place->host_path, O_PATH, &place->st);
+    if (fd < 0)
+        return fd == -ENOENT || (content_is_gone(fd) && lacks_counterpart(layer, place)) ? 0 : fd;
+    place->fd = fd;
+    place->kind = PLACE_HOST;
+    return 0;
+}
+
+bool place_covers_host(struct layer *layer, const struct place *place)
+{
+    if (place->kind != PLACE_TREE || !place->host_path)
+        return place->kind == PLACE_HOST || place->kind == PLACE_WHITEOUT;
+    if (!host_lacks(layer, place->host_path))
+        return true;
+    /* The host may be between the two steps of a save. */
+    AS_SELF(layer);
+    return faccessat(layer->folders.base, origin_name(origin_key(place->host_path)).text, F_OK,
+                     AT_EACCESS) == 0;
+}
+
+void place_free(struct place *place)
+{
+    free(place->host_path);
+    close_fd(&place->fd);
+    *place = (struct place){.fd = -1};
+}
+
+void lookup_forget_dir(struct layer *layer, const char *path)
+{
+    struct known_dir *dir = layer->dirs;
+    if (path) {
+        HASH_FIND(hh, layer->dirs, path, strlen(path), dir);
+        if (dir)
+            HASH_DEL(layer->dirs, dir);
+        free_dir(&dir);
+        return;
+    }
+    HASH_CLEAR(hh, layer->dirs);
+    for (struct known_dir *next; dir; dir = next) {
+        next = dir->hh.next;
+        free_dir(&dir);
+    }
+}
+
+void lookup_free(struct layer *layer)
+{
+    lookup_forget_dir(layer, NULL);
+    struct known_origin *known = layer->origins;
+    HASH_CLEAR(hh, layer->origins);
+    for (struct known_origin *next; known; known = next) {
+        next = known->hh.next;
+        free(known->origin.path);
+        free(known);
+    }
+}

@@ -1,0 +1,240 @@
+#include "draft/review/apply/transaction.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "draft/content.h"
+#include "draft/owner.h"
+#include "draft/review/apply/rebuild.h"
+#include "draft/review/apply/steps.h"
+#include "ipc/layout.h"
+#include "ipc/review_program.h"
+
+struct layer_visit {
+    int (*act)(const struct layer_visit *visit, const char *name, int top);
+    const char *dir;
+    int drafts, scratch;
+    struct error *err;
+};
+
+static int open_part(const struct journal *journal, const char *part)
+{
+    autofree char *path = layout_session(journal->workspace, journal->id, part);
+    int fd = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    return fd < 0 ? -errno : fd;
+}
+
+static int visit_layer(void *context, const char *name, unsigned char type, ino_t ino)
+{
+    (void)type, (void)ino;
+    const struct layer_visit *visit = context;
+    autoclose int top = file_open_beneath(visit->drafts, name, O_PATH | O_DIRECTORY, 0, 0);
+    return top < 0 ? top : visit->act(visit, name, top);
+}
+
+/* A session that has been closed has none. */
+static int each_layer(const struct journal *journal,
+                      int (*act)(const struct layer_visit *, const char *name, int top),
+                      struct error *err)
+{
+    autofree char *dir = layout_session(journal->workspace, journal->id, "draft");
+    autoclose int drafts = open_part(journal, "draft");
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    if (drafts == -ENOENT)
+        return 0;
+    struct layer_visit visit = {act, dir, drafts, scratch, err};
+    int result = drafts < 0 ? drafts : content_list(drafts, "", visit_layer, &visit);
+    if (result < 0 && result != -EPROTO)
+        return error_system(err, result, "cannot change the draft of session %s", journal->session);
+    return result;
+}
+
+static int check_version(const struct layer_visit *visit, const char *name, int top)
+{
+    __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
+    autofree char *dir = path_join(visit->dir, name);
+    return manifest_read(top, dir ? dir : name, &manifest, visit->err) == -EPROTO ? -EPROTO : 0;
+}
+
+static int hold(const struct layer_visit *visit, const char *name, int top)
+{
+    (void)visit, (void)name;
+    return mknodat(top, FORMAT_HELD, S_IFREG | 0600, 0) == 0 || errno == EEXIST ? 0 : -errno;
+}
+
+static int release(const struct layer_visit *visit, const char *name, int top)
+{
+    (void)visit, (void)name;
+    return unlinkat(top, FORMAT_HELD, 0) == 0 || errno == ENOENT ? 0 : -errno;
+}
+
+static int make_successor(const struct layer_visit *visit, const char *name, int top)
+{
+    (void)top;
+    return mkdirat(visit->scratch, name, 0700) < 0 ? -errno : 0;
+}
+
+/* A successor is not held, so a layer is never exchanged twice. */
+static int exchange(const struct layer_visit *visit, const char *name, int top)
+{
+    if (faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || visit->scratch < 0)
+        return 0;
+    if (renameat2(visit->scratch, name, visit->drafts, name, RENAME_EXCHANGE) == 0)
+        return 0;
+    return errno == ENOENT ? 0 : -errno;
+}
+
+char *transaction_scratch(const char *workspace, uint64_t session, struct error *err)
+{
+    autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
+    int result = dir ? tree_remove(AT_FDCWD, dir) ?: file_make_dirs(dir, 0700) : -ENOMEM;
+    if (result < 0)
+        error_fill_system(err, result, "cannot make a folder in %s", workspace);
+    return result < 0 ? NULL : steal_pointer(&dir);
+}
+
+void transaction_sweep(const char *workspace, uint64_t session)
+{
+    autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
+    autofree char *journal = path_join(workspace, DRAFT_JOURNAL);
+    int result = dir && journal && access(journal, F_OK) < 0 ? tree_remove(AT_FDCWD, dir) : 0;
+    if (result < 0)
+        report("cannot remove %s: %s", dir, strerror(-result));
+}
+
+int transaction_begin(struct journal *journal, const struct review *review, struct error *err)
+{
+    *journal = (struct journal){review->workspace, review->session, review->id};
+    if (getrandom(&journal->token, sizeof journal->token, 0) < 0)
+        return error_system(err, errno, "cannot get a random number");
+    autofree char *scratch = transaction_scratch(review->workspace, review->id, err);
+    if (!scratch)
+        return -err->number;
+    int result =
+        each_layer(journal, check_version, err) ?: journal_save(journal, STAGE_PREPARING, err);
+    if (result == 0 && (result = each_layer(journal, hold, err)) < 0)
+        return transaction_settle(journal, err) ?: result;
+    return result;
+}
+
+static int build_successors(const struct journal *journal, const struct review *review,
+                            struct error *err)
+{
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    int result = 0;
+    EACH_OVERLAY (overlay, review) {
+        if (scratch < 0 || mkdirat(scratch, overlay->name, 0700) < 0)
+            return error_system(err, scratch < 0 ? scratch : errno, "cannot make a folder in %s",
+                                journal->workspace);
+        autoclose int top = file_open_beneath(scratch, overlay->name, O_PATH, 0, 0);
+        if ((result = rebuild_layer(overlay, top, err)) < 0)
+            break;
+    }
+    return result;
+}
+
+/* The last step must not be the first to find out. */
+static int check_exchange(const struct journal *journal, struct error *err)
+{
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    if (scratch < 0 || mknodat(scratch, "one", S_IFREG | 0600, 0) < 0 ||
+        mknodat(scratch, "other", S_IFREG | 0600, 0) < 0)
+        return error_system(err, scratch < 0 ? scratch : errno, "cannot write in %s",
+                            journal->workspace);
+    if (renameat2(scratch, "one", scratch, "other", RENAME_EXCHANGE) == 0)
+        return 0;
+    return error_system(err, errno,
+                        "nothing was changed; drafts need a state directory on a file system "
+                        "that can exchange two names, such as ext4, XFS or Btrfs, and %s cannot",
+                        journal->workspace);
+}
+
+int transaction_commit(struct journal *journal, const struct review *review, struct error *err)
+{
+    int result = steps_stage(journal, review, err) ?: steps_verify(journal, review, err);
+    result = result ?: check_exchange(journal, err);
+    /* From here on, stopping would take as long as finishing. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    if (result == 0 && journal_count(journal))
+        result = journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, review, err);
+    return result ?: build_successors(journal, review, err) ?: journal_save(journal, STAGE_DONE, err);
+}
+
+int transaction_commit_empty(struct journal *journal, struct error *err)
+{
+    return check_exchange(journal, err) ?: each_layer(journal, make_successor, err) ?: journal_save(journal, STAGE_DONE, err);
+}
+
+/*
+ * An origin without content knows its file by the ctime, which the links and renames of an undone
+ * step have moved. It would take that for a change by the host.
+ */
+static void renew_stamp(const struct journal *journal, int drafts, size_t index, struct site *site)
+{
+    const struct step *step = journal_step(journal, index);
+    autofree char *name = content_join(step->layer, FORMAT_BASE);
+    autoclose int base = name ? file_open_beneath(drafts, name, O_PATH, 0, 0) : -1;
+    struct origin origin;
+    if (base < 0 || origin_read(base, origin_key(step->path), &origin, NULL) < 0)
+        return;
+    autofree char *path = origin.path;
+    struct side now;
+    if (origin.kept || origin.ctime_ns != step->old_ctime_ns ||
+        site_enter(site, journal, index) < 0 ||
+        side_of_host(&now, &(struct roots){.host = site->host}, path) < 0)
+        return;
+    origin.ctime_ns = now.ctime_ns;
+    if (origin_write(base, &origin, NULL) < 0)
+        report("%s/%s will count as changed by the host", step->host_dir, path);
+}
+
+static int check_held(const struct layer_visit *visit, const char *name, int top)
+{
+    (void)visit, (void)name;
+    return faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0;
+}
+
+/*
+ * After the kill, `git clean` may have removed new files from the source. The draft then has the
+ * only copy and must not be dropped, so the work is undone if no layer was exchanged yet.
+ */
+static bool must_turn_back(const struct journal *journal)
+{
+    return journal->is_recovered && journal->stage == STAGE_DONE &&
+           each_layer(journal, check_held, NULL) == 0 && steps_lack_file(journal);
+}
+
+static int settle(struct journal *journal, struct error *err)
+{
+    int result = must_turn_back(journal) ? journal_save(journal, STAGE_PLACING, err) : 0;
+    if (result == 0 && journal->stage == STAGE_PLACING)
+        result = steps_undo(journal, err) ?: journal_save(journal, STAGE_PREPARING, err);
+    result = result ?: steps_clean(journal, err);
+    if (result == 0 && journal->stage == STAGE_DONE)
+        result = each_layer(journal, exchange, err);
+    if (result < 0)
+        return result;
+    if ((result = backups_remove(journal)) < 0)
+        return error_system(err, result, "cannot remove a folder in %s", journal->workspace);
+    autoclose int drafts = open_part(journal, "draft");
+    SITE(site);
+    for (size_t i = 0; journal->stage != STAGE_DONE && i < journal_count(journal); i++) {
+        if (S_ISREG(journal_step(journal, i)->old_mode))
+            renew_stamp(journal, drafts, i, &site);
+    }
+    return each_layer(journal, release, err) ?: journal_remove(journal, err);
+}
+
+int transaction_settle(struct journal *journal, struct error *err)
+{
+    int result = settle(journal, err);
+    return result == -EACCES && owner_override_modes() ? settle(journal, err) : result;
+}

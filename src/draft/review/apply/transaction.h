@@ -1,0 +1,28 @@
+/*
+ * Changing a source and a draft together, so that after any failure or kill both have changed or
+ * neither has. The caller holds the journal's lock, and has frozen the session in the daemon.
+ */
+#pragma once
+
+#include "draft/review/apply/journal.h"
+#include "draft/review/review.h"
+
+/* Stores a journal, and marks the session's layers so that no daemon lets them change. */
+must_check int transaction_begin(struct journal *journal, const struct review *review,
+                                 struct error *err);
+/*
+ * Applies the changes that act (for a review that was not resolved, none), and drops all chosen
+ * ones from the draft. Afterwards, signals are blocked.
+ */
+must_check int transaction_commit(struct journal *journal, const struct review *review,
+                                  struct error *err);
+/* Drops the whole draft, without reading it or its sources. */
+must_check int transaction_commit_empty(struct journal *journal, struct error *err);
+/* Finishes the work if it was committed, else undoes it; then removes the journal. */
+must_check int transaction_settle(struct journal *journal, struct error *err);
+
+/* The session's folder for work in progress, emptied, or NULL. The caller frees the path. */
+char *transaction_scratch(const char *workspace, uint64_t session, struct error *err);
+/* Removes it, unless a journal needs it. The daemon reads the old layers there until it is thawed.
+ */
+void transaction_sweep(const char *workspace, uint64_t session);

@@ -1,0 +1,139 @@
+/*
+ * Git packs what the tip needs in a scratch repository, and the host's repository takes that pack
+ * as it would a stranger's: every object is hashed and checked.
+ */
+#include "draft/review/commits/branch.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "draft/review/commits/lfs.h"
+#include "draft/review/commits/refs.h"
+#include "draft/review/commits/scratch.h"
+
+enum {
+    EMPTY_PACK_MAX = 12 + 32, /* its header and checksum */
+    SHORT_ID_MIN = 4          /* git's own limit */
+};
+
+static int fail(int result, const struct branch *branch, struct error *err)
+{
+    return error_set(err, result, "cannot make the branch %s: %s", branch->name, err->message);
+}
+
+/* Git peels tags, completes a short id and follows a suffix. `tip` is empty if that finds nothing.
+ */
+static int find_commit(struct branch *branch, const char *start, const char *suffix,
+                       struct error *err)
+{
+    autofree char *revision = text_format("%s%s^{commit}", start, suffix), *line = NULL;
+    int result =
+        revision ? scratch_make(branch->gitdir, err) : error_system(err, ENOMEM, "%s", start);
+    struct git_call call = {.scratch = branch->gitdir->scratch};
+    result = result ?: GIT_LINE(call, &line, err, "rev-parse", "--quiet", "--verify", revision);
+    object_id_parse(line ?: "", &branch->tip);
+    return result;
+}
+
+int branch_find_tip(struct branch *branch, const char *from, struct error *err)
+{
+    const struct repository *host = branch->repository;
+    if (!host->dir || !host->common)
+        return error_set(err, ENOENT, "git cannot open the repository at %s", host->top);
+    size_t length = strcspn(from, "~^");
+    autofree char *name = strndup(from, length), *prefix = gitdir_prefix(host), *head = NULL;
+    if (!name || !prefix)
+        return error_system(err, ENOMEM, "cannot make the branch %s", branch->name);
+    struct object_id id;
+    int result = refs_resolve(branch->gitdir, prefix, name, &id, err);
+    bool is_id = length >= SHORT_ID_MIN && strspn(name, "0123456789abcdef") == length;
+    if (!*id.hex && !is_id)
+        return result < 0 ? fail(result, branch, err) : 0;
+    result = find_commit(branch, *id.hex ? id.hex : name, from + length, err)
+                 ?: GIT_LINE((struct git_call){host}, &head, err, "rev-parse", "--quiet",
+                             "--verify", "HEAD");
+    if (result == 0 && *id.hex && !*branch->tip.hex)
+        result =
+            error_set(err, ENOENT, "%s leads to no commit that the draft or the host has", from);
+    if (result < 0)
+        return fail(result, branch, err);
+    return *branch->tip.hex && strcmp(head ?: "", branch->tip.hex) != 0;
+}
+
+int branch_check_name(const struct branch *branch, struct error *err)
+{
+    const char *name = branch->name;
+    autofree char *ref = text_format("refs/heads/%s", name);
+    if (!ref)
+        return error_system(err, ENOMEM, "cannot make the branch %s", name);
+    struct git_call call = {branch->repository};
+    int result =
+        *name == '-' || strcmp(name, "HEAD") == 0 ? 1 : GIT(&call, err, "check-ref-format", ref);
+    if (result != 0)
+        return result < 0 ? result
+                          : error_set(err, EINVAL, "\"%s\" is not a valid branch name", name);
+    result = GIT(&call, err, "show-ref", "--quiet", "--verify", ref);
+    if (result != 0)
+        return result < 0 ? result : 0;
+    return error_set(err, EEXIST, "%s has a branch %s already; choose another name",
+                     branch->repository->top, name);
+}
+
+static int transfer(const struct branch *branch, bool is_partial, struct error *err)
+{
+    const struct repository *host = branch->repository;
+    const char *scratch = branch->gitdir->scratch;
+    autobuffer struct buffer wanted = {0};
+    buffer_printf(&wanted, "%s\n--not\n", branch->tip.hex);
+    struct git_call listing = {host, .output = &wanted, .must_succeed = true};
+    int result = GIT(&listing, err, "rev-parse", "--all");
+    autofree char *path = path_join(scratch, "pack");
+    autoclose int pack = path ? open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    if (pack < 0)
+        return error_system(err, errno, "cannot write in %s", scratch);
+    const char *missing = is_partial ? "--missing=allow-promisor" : "--missing=error";
+    struct git_call packing = {host, scratch, &wanted, .output_fd = pack, .must_succeed = true};
+    result = result ?: GIT(&packing, err, "pack-objects", "--revs", "--stdout", "--quiet", missing);
+    if (result == 0 && lseek(pack, 0, SEEK_END) > EMPTY_PACK_MAX && lseek(pack, 0, SEEK_SET) == 0) {
+        /* Both check each object alike. The second also wants all that an object refers to. */
+        struct git_call taking = {host, .input_fd = pack, .must_succeed = true};
+        result =
+            GIT(&taking, err, "index-pack", "--stdin", is_partial ? "--fsck-objects" : "--strict");
+    }
+    struct git_call checking = {host, .must_succeed = true};
+    return result
+               ?: GIT(&checking, err, "rev-list", "--objects", "--quiet", missing, branch->tip.hex,
+                      "--not", "--all", "--");
+}
+
+int branch_import(struct branch *branch, struct error *err)
+{
+    const struct repository *host = branch->repository;
+    int is_partial = scratch_is_partial(host, err);
+    int result = is_partial < 0 ? is_partial
+                                : scratch_make(branch->gitdir, err) ?: transfer(branch, is_partial, err);
+    autofree char *count = NULL;
+    struct git_call counting = {host, .must_succeed = true};
+    /* The host's HEAD may be unborn. */
+    result = result
+                 ?: GIT_LINE(counting, &count, err, "rev-list", "--count", "--ignore-missing",
+                             branch->tip.hex, "^HEAD", "--");
+    branch->commits = count ? strtoul(count, NULL, 10) : 0;
+    result = result ?: lfs_import(branch->gitdir, host, &branch->tip, &branch->lfs_missing, err);
+    return result < 0 ? fail(result, branch, err) : 0;
+}
+
+int branch_create(const struct branch *branch, struct error *err)
+{
+    autofree char *ref = text_format("refs/heads/%s", branch->name);
+    autofree char *reason =
+        text_format("sbxfs: from the draft of session %s", branch->gitdir->review->session);
+    if (!ref || !reason)
+        return error_system(err, ENOMEM, "cannot make the branch %s", branch->name);
+    struct git_call call = {branch->repository, .must_succeed = true};
+    /* The empty old value makes git refuse a branch that has appeared meanwhile. */
+    int result = GIT(&call, err, "update-ref", "-m", reason, ref, branch->tip.hex, "");
+    return result < 0 ? fail(result, branch, err) : 0;
+}

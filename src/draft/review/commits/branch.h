@@ -1,0 +1,31 @@
+/* Making a branch on the host from the commits of a draft. */
+#pragma once
+
+#include "draft/review/commits/gitdir.h"
+
+struct branch {
+    const char *name;
+    struct repository *repository;
+    struct gitdir *gitdir; /* the draft's counterpart of that */
+    struct object_id tip;
+    unsigned long commits; /* that the host's HEAD lacks */
+    size_t lfs_missing;    /* LFS objects of those that neither side has */
+};
+
+/*
+ * Sets `tip` to the commit that `from` names in the draft: a ref that the session made or moved, or
+ * an id, either with a suffix such as "~1". Returns 1, or 0 if there is none or it is the host's
+ * HEAD.
+ */
+must_check int branch_find_tip(struct branch *branch, const char *from, struct error *err);
+/* Fails unless the host's repository could get a branch of that name. */
+must_check int branch_check_name(const struct branch *branch, struct error *err);
+/*
+ * Copies the tip and all that it needs into the host's repository, checked as by a fetch, and sets
+ * `commits` and `lfs_missing`.
+ */
+must_check int branch_import(struct branch *branch, struct error *err);
+must_check int branch_create(const struct branch *branch, struct error *err);
+
+/* untaken_in(), for a caller that has no list of git directories open. */
+bool branch_has_unsaved(const struct review *review, const struct overlay *overlay);

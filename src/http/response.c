@@ -1,0 +1,151 @@
+/* What a handler does with an exchange. */
+#include <event2/buffer.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "http/connection.h"
+#include "ipc/hub_protocol.h"
+
+static const char *reason_of(int status)
+{
+    static const struct {
+        int status;
+        const char *reason;
+    } reasons[] = {
+        {200, "OK"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {408, "Request Timeout"},
+        {409, "Conflict"},
+        {410, "Gone"},
+        {411, "Length Required"},
+        {413, "Content Too Large"},
+        {426, "Upgrade Required"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {503, "Service Unavailable"},
+        {505, "HTTP Version Not Supported"},
+        {507, "Insufficient Storage"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
+        if (reasons[i].status == status)
+            return reasons[i].reason;
+    return "";
+}
+
+const struct http_head *exchange_head(const struct exchange *exchange)
+{
+    return exchange->head;
+}
+
+const struct http_peer *exchange_peer(const struct exchange *exchange)
+{
+    return &exchange->peer;
+}
+
+bool exchange_is_local(const struct exchange *exchange)
+{
+    return exchange->local;
+}
+
+void exchange_hold(struct exchange *exchange, void (*gone)(void *context),
+                   void (*drained)(void *context), void *context)
+{
+    exchange->gone = gone;
+    exchange->drained = drained;
+    exchange->holder = context;
+}
+
+void exchange_wake(struct exchange *exchange)
+{
+    bufferevent_trigger(exchange->stream, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
+}
+
+void exchange_add_header(struct exchange *exchange, const char *format, ...)
+{
+    char line[256];
+    va_list list;
+    va_start(list, format);
+    vsnprintf(line, sizeof line, format, list);
+    va_end(list);
+    buffer_printf(&exchange->headers, "%s\r\n", line);
+}
+
+void exchange_write(struct exchange *exchange, const void *data, size_t length)
+{
+    exchange->unwritten -= (int64_t)length;
+    if (!exchange->broken && bufferevent_write(exchange->stream, data, length) == 0)
+        return;
+    exchange->broken = true;
+    exchange_wake(exchange);
+}
+
+static void write_head(struct exchange *exchange, int status, const char *type, int64_t length)
+{
+    exchange->server->counters.responses[status / 100]++;
+    exchange->reusable &= length >= 0;
+    if (length >= 0)
+        exchange_add_header(exchange, "Content-Length: %lld", (long long)length);
+    if (!exchange->reusable)
+        exchange_add_header(exchange, "Connection: close");
+    exchange->broken |=
+        exchange->headers.failed ||
+        evbuffer_add_printf(bufferevent_get_output(exchange->stream),
+                            "HTTP/1.1 %d %s\r\n"
+                            "Content-Type: %s\r\n"
+                            "Cache-Control: no-store\r\n"
+                            "X-Content-Type-Options: nosniff\r\n"
+                            "%s\r\n",
+                            status, reason_of(status), type, exchange->headers.data) < 0;
+    buffer_free(&exchange->headers);
+    exchange->unwritten = length;
+}
+
+void exchange_begin(struct exchange *exchange, const char *type, int64_t length)
+{
+    write_head(exchange, 200, type, length);
+}
+
+void exchange_end(struct exchange *exchange)
+{
+    exchange->reusable &= exchange->unwritten == 0;
+    connection_flush(exchange);
+}
+
+void exchange_respond(struct exchange *exchange, int status, const char *type, const char *body,
+                      size_t length)
+{
+    write_head(exchange, status, type, (int64_t)length);
+    if (!exchange->head || strcmp(exchange->head->method, "HEAD") != 0)
+        exchange_write(exchange, body, length);
+    connection_charge(exchange, length);
+    connection_flush(exchange);
+}
+
+void exchange_respond_json(struct exchange *exchange, int status, json_t *body)
+{
+    static const char exhausted[] =
+        "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"out of memory\"}}\n";
+    autobuffer struct buffer text = {0};
+    bulk_dump(&text, body);
+    buffer_puts(&text, "\n");
+    json_decref(body);
+    if (text.failed)
+        exchange_respond(exchange, 503, "application/json", exhausted, sizeof exhausted - 1);
+    else
+        exchange_respond(exchange, status, "application/json", text.data, text.length);
+}
+
+void exchange_refuse(struct exchange *exchange, int status, const char *code, const char *format,
+                     ...)
+{
+    char message[1024];
+    va_list list;
+    va_start(list, format);
+    vsnprintf(message, sizeof message, format, list);
+    va_end(list);
+    exchange_respond_json(exchange, status, protocol_failure(code, "%s", message));
+}

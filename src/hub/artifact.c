@@ -1,0 +1,135 @@
+/* Keeps published artifacts, and serves them. */
+#include "hub/artifact.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "hub/roster.h"
+
+struct download {
+    struct exchange *exchange;
+    const struct client *client;
+    struct sha256_digest token; /* that asked for it */
+    int fd;
+};
+
+struct artifact_record artifact_record_for(const struct order *order)
+{
+    struct artifact_record record = {0};
+    snprintf(record.client, sizeof record.client, "%s", order->client->member.name);
+    snprintf(record.runner, sizeof record.runner, "%s", order->runner->member.name);
+    snprintf(record.run, sizeof record.run, "%s", protocol_text(order->request, "run"));
+    return record;
+}
+
+static void remove_file(void *context, const char *id)
+{
+    const struct hub *hub = context;
+    unlinkat(hub->artifacts, id, 0);
+}
+
+void artifact_drop_run(const struct order *order)
+{
+    struct hub *hub = order->runner->member.hub;
+    struct artifact_record like = artifact_record_for(order);
+    struct error err;
+    if (hub_store_drop_run(hub->store, &like, remove_file, hub, &err) < 0)
+        report("%s", err.message);
+}
+
+void artifact_drop_old(struct hub *hub)
+{
+    int64_t before = clock_wall_ms() - (int64_t)ARTIFACT_DAYS * 24 * 3600 * 1000;
+    struct error err;
+    if (hub_store_drop_old(hub->store, before, remove_file, hub, &err) < 0)
+        report("%s", err.message);
+}
+
+int artifact_open_directory(struct hub *hub, const char *dir, struct error *err)
+{
+    autofree char *path = path_join(dir, "artifacts");
+    int result = path ? file_make_dirs(path, 0700) : -ENOMEM;
+    if (result == 0 && (hub->artifacts = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        result = -errno;
+    DIR *listing = result == 0 ? opendir(path) : NULL;
+    if (!listing)
+        return error_system(err, result ? result : errno, "cannot open %s/artifacts", dir);
+    for (const struct dirent *entry; result >= 0 && (entry = readdir(listing));) {
+        struct artifact_record record = {0};
+        if (!token_is_hex(entry->d_name, RANDOM_NAME_LENGTH))
+            continue;
+        memcpy(record.id, entry->d_name, RANDOM_NAME_LENGTH);
+        result = hub_store_find_artifact(hub->store, &record, err);
+        if (result == 0)
+            remove_file(hub, entry->d_name);
+    }
+    closedir(listing);
+    return result < 0 ? result : 0;
+}
+
+static void free_download(void *context)
+{
+    struct download *download = context;
+    close_fd(&download->fd);
+    free(download);
+}
+
+static void send_more(void *context)
+{
+    struct download *download = context;
+    const struct member *member = &download->client->member;
+    bool allowed = !member->revoked && strcmp(member->token.hex, download->token.hex) == 0;
+    char piece[128 << 10];
+    ssize_t got = allowed ? TEMP_FAILURE_RETRY(read(download->fd, piece, sizeof piece)) : 0;
+    if (got > 0) {
+        exchange_write(download->exchange, piece, (size_t)got);
+        return;
+    }
+    exchange_end(download->exchange);
+    free_download(download);
+}
+
+/* Another client's artifact looks like none at all. */
+static int find_own(const struct call *call, struct artifact_record *record, struct error *err)
+{
+    const struct member *member = &call->client->member;
+    if (!token_is_hex(call->id, RANDOM_NAME_LENGTH))
+        return 0;
+    memcpy(record->id, call->id, RANDOM_NAME_LENGTH);
+    int found = hub_store_find_artifact(call->hub->store, record, err);
+    if (found <= 0)
+        return found;
+    return strcmp(record->client, member->name) == 0 &&
+           roster_grants(member, "runners", record->runner);
+}
+
+void artifact_serve_download(const struct call *call)
+{
+    struct artifact_record record = {0};
+    struct error err;
+    int found = find_own(call, &record, &err);
+    if (found == 0) {
+        exchange_refuse(call->exchange, 404, "artifact_unknown",
+                        "there is no such artifact, or its run was closed");
+        return;
+    }
+    autoclose int fd =
+        found > 0 ? openat(call->hub->artifacts, record.id, O_RDONLY | O_CLOEXEC) : -1;
+    struct download *download = fd >= 0 ? malloc(sizeof *download) : NULL;
+    if (!download) {
+        if (found > 0)
+            error_system(&err, errno, "cannot read artifact %s", record.id);
+        hub_refuse_failure(call->exchange, &err);
+        return;
+    }
+    *download =
+        (struct download){call->exchange, call->client, call->client->member.token, steal_fd(&fd)};
+    exchange_hold(call->exchange, free_download, send_more, download);
+    exchange_add_header(call->exchange, "Content-Disposition: attachment");
+    exchange_add_header(call->exchange, "ETag: \"%s\"", record.sha256.hex);
+    exchange_begin(call->exchange, "application/octet-stream", record.size);
+}

@@ -1,0 +1,246 @@
+#include "hub/channel.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "hub/artifact.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+
+enum {
+    TOMBSTONES = 4096, /* for each client */
+    /* The sidecar ends a lease. This only keeps dead ones from counting for ever. */
+    LEASE_MS = 31 * 60 * 1000,
+};
+
+struct tombstone {
+    char key[2 * NAME_LIMIT + 16];
+};
+
+static struct tombstone tombstone_for(const struct runner *runner, const char *kind,
+                                      const char *name)
+{
+    struct tombstone tombstone;
+    snprintf(tombstone.key, sizeof tombstone.key, "%s %s %s", runner->member.name, kind, name);
+    return tombstone;
+}
+
+static void bury(struct client *client, struct tombstone tombstone)
+{
+    if (!client->tombstones)
+        client->tombstones = json_object();
+    json_object_del(client->tombstones, tombstone.key);
+    if (json_object_size(client->tombstones) >= TOMBSTONES)
+        json_object_del(client->tombstones,
+                        json_object_iter_key(json_object_iter(client->tombstones)));
+    json_object_set_new(
+        client->tombstones, tombstone.key,
+        json_integer(clock_monotonic_ms() + client->member.hub->options.timers.keep));
+}
+
+static bool is_buried(const struct client *client, struct tombstone tombstone)
+{
+    return protocol_number(client->tombstones, tombstone.key) > clock_monotonic_ms();
+}
+
+struct channel *channel_find(const struct runner *runner, const struct client *client,
+                             const char *name)
+{
+    struct channel *channel = runner->channels;
+    while (channel && (channel->client != client || strcmp(channel->name, name) != 0))
+        channel = channel->next;
+    return channel;
+}
+
+struct channel *channel_by_number(const struct runner *runner, int64_t number)
+{
+    struct channel *channel;
+    DL_SEARCH_SCALAR(runner->channels, channel, number, number);
+    return channel;
+}
+
+static size_t count_leases(struct channel *channel)
+{
+    const char *name;
+    json_t *lease;
+    void *next;
+    json_object_foreach_safe (channel->leases, next, name, lease)
+        if (!lease_find(channel, name))
+            json_object_del(channel->leases, name);
+    return json_object_size(channel->leases);
+}
+
+/* Nobody asked for a default channel, so nobody would think of closing one. */
+static bool close_an_unused_default(struct runner *runner)
+{
+    for (struct channel *channel = runner->channels; channel; channel = channel->next) {
+        const struct order *order;
+        DL_SEARCH_SCALAR(runner->orders, order, channel, channel);
+        if (!channel->name[0] && !order && count_leases(channel) == 0) {
+            channel_close(channel, "it was unused");
+            return true;
+        }
+    }
+    return false;
+}
+
+struct channel *channel_open(struct runner *runner, struct client *client, const char *name,
+                             struct error *err)
+{
+    struct channel *channel = channel_find(runner, client, name);
+    if (channel)
+        return channel;
+    if (is_buried(client, tombstone_for(runner, "channel", name))) {
+        error_code(err, "channel_closed", "channel %s was closed; use a new name", name);
+        return NULL;
+    }
+    size_t count;
+    DL_COUNT(runner->channels, channel, count);
+    if (count >= HUB_CHANNELS && !close_an_unused_default(runner)) {
+        hub_limit_error(err, runner, HUB_CHANNELS, "channels");
+        return NULL;
+    }
+    autojson json_t *leases = json_object();
+    if (!leases || !(channel = malloc(sizeof *channel))) {
+        error_code(err, "unavailable", "out of memory");
+        return NULL;
+    }
+    *channel = (struct channel){.runner = runner,
+                                .client = client,
+                                .number = (int64_t)++runner->member.hub->sequence,
+                                .leases = json_incref(leases)};
+    snprintf(channel->name, sizeof channel->name, "%s", name);
+    DL_APPEND(runner->channels, channel);
+    return channel;
+}
+
+static void release_orders(struct channel *channel, const char *reason)
+{
+    struct order *order, *next;
+    DL_FOREACH_SAFE (channel->runner->orders, order, next) {
+        if (order->channel != channel)
+            continue;
+        bool uploads = order->flags & OP_UPLOADS;
+        /* A take that named no channel is only passing through, and is delivered again. */
+        bool ends =
+            (order->flags & OP_CHANNEL) || (order->named_channel && (uploads || !order->admitted));
+        if (ends) {
+            queue_fail(order, "channel_closed", "the command's channel was closed: %s", reason);
+            continue;
+        }
+        order->channel = NULL;
+        if (uploads) {
+            artifact_cancel_upload(order);
+            order->running = false;
+            order->delivered_ms = 0;
+        }
+    }
+}
+
+void channel_close(struct channel *channel, const char *reason)
+{
+    struct runner *runner = channel->runner;
+    release_orders(channel, reason);
+    channel_resume(channel);
+    autojson json_t *event = json_pack("{s:s,s:s}", "event", "channel.closed", "reason", reason);
+    queue_address(event, NULL, runner, channel);
+    events_add(channel->client, event);
+    DL_DELETE(runner->channels, channel);
+    json_decref(channel->leases);
+    free(channel);
+    runner->channels_version++;
+    epoch_wake(runner);
+}
+
+void channel_close_all(struct runner *runner, const struct client *client, const char *reason)
+{
+    struct channel *channel, *next;
+    DL_FOREACH_SAFE (runner->channels, channel, next)
+        if (!client || channel->client == client)
+            channel_close(channel, reason);
+}
+
+void channel_bury(struct runner *runner, struct client *client, const char *name)
+{
+    struct channel *channel = channel_find(runner, client, name);
+    if (channel)
+        channel_close(channel, "the client closed it");
+    if (*name)
+        bury(client, tombstone_for(runner, "channel", name));
+}
+
+static void on_paused_gone(void *context)
+{
+    struct channel *channel = context;
+    channel->paused = NULL;
+}
+
+void channel_pause(struct channel *channel, struct exchange *exchange)
+{
+    channel_resume(channel);
+    channel->paused = exchange;
+    channel->paused_ms = clock_monotonic_ms();
+    exchange_hold(exchange, on_paused_gone, NULL, channel);
+}
+
+void channel_resume(struct channel *channel)
+{
+    if (channel->paused)
+        exchange_respond_json(steal_pointer(&channel->paused), 200,
+                              json_pack("{s:b}", "accepted", false));
+}
+
+json_t *lease_find(const struct channel *channel, const char *name)
+{
+    json_t *lease = json_object_get(channel->leases, name);
+    return protocol_number(lease, "until") > clock_monotonic_ms() ? lease : NULL;
+}
+
+int lease_add(struct channel *channel, const json_t *request, struct error *err)
+{
+    struct runner *runner = channel->runner;
+    const char *name = protocol_text(request, "lease");
+    if (is_buried(channel->client, tombstone_for(runner, "lease", name)))
+        return error_code(err, "lease_revoked", "lease %s was revoked; use a new name", name);
+    size_t count = 0;
+    for (struct channel *each = runner->channels; each; each = each->next) {
+        count += count_leases(each);
+        if (each != channel && each->client == channel->client && lease_find(each, name))
+            return error_code(err, "invalid_request", "lease %s exists on another channel", name);
+    }
+    if (lease_find(channel, name))
+        return 0;
+    if (count >= HUB_LEASES)
+        return hub_limit_error(err, runner, HUB_LEASES, "leases");
+    json_t *lease = json_pack("{s:O*,s:I}", "id", json_object_get(request, "id"), "until",
+                              (json_int_t)clock_monotonic_ms() + LEASE_MS);
+    if (json_object_set_new(channel->leases, name, lease) < 0)
+        return error_code(err, "unavailable", "out of memory");
+    return 0;
+}
+
+void lease_settle(const struct order *order, bool created)
+{
+    const char *name = protocol_text(order->request, "lease");
+    json_t *lease = lease_find(order->channel, name);
+    if (created)
+        json_object_set_new(lease, "created", json_true());
+    else if (!protocol_is_true(lease, "created"))
+        json_object_del(order->channel->leases, name);
+}
+
+struct channel *lease_bury(struct runner *runner, struct client *client, const char *name)
+{
+    bury(client, tombstone_for(runner, "lease", name));
+    struct order *order, *next;
+    DL_FOREACH_SAFE (runner->orders, order, next)
+        if (order->client == client && !order->admitted &&
+            strcmp(protocol_text(order->request, "op"), "lease.create") == 0 &&
+            strcmp(protocol_text(order->request, "lease"), name) == 0)
+            queue_fail(order, "lease_revoked", "lease %s was revoked before it began", name);
+    for (struct channel *channel = runner->channels; channel; channel = channel->next)
+        if (channel->client == client && json_object_del(channel->leases, name) == 0)
+            return channel;
+    return NULL;
+}

@@ -1,0 +1,103 @@
+/* The decisions of roster.h. They are made when a request arrives, and again at its admission. */
+#include <string.h>
+
+#include "hub/roster.h"
+
+bool roster_grants(const struct member *member, const char *list, const char *name)
+{
+    return !member->grant || protocol_lists(json_object_get(member->grant, list), name);
+}
+
+json_t *roster_profiles(const struct runner *runner, const struct client *client)
+{
+    bool confine = runner->member.hub->options.require_confinement;
+    const json_t *offered = json_object_get(runner->report, confine ? "confined" : "profiles");
+    json_t *profiles = json_array();
+    for (size_t i = 0; !client->member.revoked && i < json_array_size(offered); i++) {
+        const char *name = json_string_value(json_array_get(offered, i));
+        if (name && roster_grants(&runner->member, "profiles", name) &&
+            roster_grants(&client->member, "profiles", name))
+            json_array_append_new(profiles, json_string(name));
+    }
+    return profiles;
+}
+
+const char *roster_state(const struct runner *runner)
+{
+    if (runner->member.revoked)
+        return "revoked";
+    return runner->report ? "online" : runner->outdated ? "outdated" : "offline";
+}
+
+int roster_check_runner(const struct runner *runner, struct error *err)
+{
+    const char *name = runner->member.name;
+    if (runner->member.revoked)
+        return error_code(err, "runner_disabled", "runner %s was revoked", name);
+    if (runner->report)
+        return 0;
+    if (runner->outdated)
+        return error_code(err, "runner_upgrade_required",
+                          "runner %s does not speak version %d of the protocol; upgrade it", name,
+                          PROTOCOL_VERSION);
+    return error_code(err, "runner_offline", "runner %s is offline", name);
+}
+
+/* A runner names every feature that it knows of, so one that it leaves out is newer than it is. */
+static int check_feature(const struct runner *runner, const char *feature, struct error *err)
+{
+    const char *name = runner->member.name;
+    const json_t *state = json_object_get(json_object_get(runner->report, "features"), feature);
+    if (!state)
+        return error_code(err, "runner_upgrade_required",
+                          "runner %s is too old for the feature %s; upgrade it", name, feature);
+    if (json_is_true(state))
+        return 0;
+    const char *cause = protocol_text(json_object_get(runner->report, "causes"), feature);
+    return error_code(err, "feature_disabled", "the feature %s is off on runner %s%s%s", feature,
+                      name, *cause ? ": " : "", cause);
+}
+
+static int check_features(const struct runner *runner, const json_t *request, struct error *err)
+{
+    struct protocol_needs needs = protocol_needs_of(request);
+    for (size_t i = 0; i < ARRAY_SIZE(needs.features); i++)
+        if (needs.features[i] && check_feature(runner, needs.features[i], err) < 0)
+            return -EINVAL;
+    if (runner->member.hub->options.require_confinement && !(protocol_flags(request) & OP_STOPS))
+        return check_feature(runner, FEATURE_CONFINEMENT, err);
+    return 0;
+}
+
+static int check_credentials(const struct client *client, const json_t *request, struct error *err)
+{
+    const json_t *names = json_object_get(request, "credentials");
+    if (names && !json_is_array(names) && !json_is_null(names))
+        return error_code(err, "invalid_request", "\"credentials\" must be a list of names");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (!name)
+            return error_code(err, "invalid_request", "\"credentials\" must be a list of names");
+        if (!roster_grants(&client->member, "credentials", name))
+            return error_code(err, "credential_forbidden",
+                              "client %s was not granted the credential %.64s", client->member.name,
+                              name);
+    }
+    return 0;
+}
+
+int roster_check_request(const struct runner *runner, const struct client *client,
+                         const json_t *request, struct error *err)
+{
+    if (roster_check_runner(runner, err) < 0 || check_features(runner, request, err) < 0 ||
+        check_credentials(client, request, err) < 0)
+        return -EINVAL;
+    const char *profile = protocol_text(request, "profile");
+    autojson json_t *profiles = *profile ? roster_profiles(runner, client) : NULL;
+    if (*profile && !protocol_lists(profiles, profile))
+        return error_code(err, "profile_forbidden",
+                          "client %s may not use the profile %.64s on runner %s; "
+                          "profile.list names those that it may",
+                          client->member.name, profile, runner->member.name);
+    return 0;
+}

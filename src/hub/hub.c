@@ -1,0 +1,104 @@
+#include "hub/hub.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "http/loop.h"
+#include "hub/artifact.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+#include "hub/roster.h"
+#include "hub/routes.h"
+
+enum {
+    TICK_MS = 250,
+    SWEEP_MS = 3600 * 1000,
+};
+
+json_t *hub_parse_message(const struct call *call)
+{
+    json_t *message = protocol_parse(call->body, call->length);
+    if (!message)
+        exchange_refuse(call->exchange, 400, "invalid_request", "the body must be a JSON object");
+    return message;
+}
+
+void hub_refuse_failure(struct exchange *exchange, const struct error *err)
+{
+    report("%s", err->message);
+    exchange_refuse(exchange, 503, "unavailable", "the hub has failed; its log says why");
+}
+
+int hub_limit_error(struct error *err, const struct runner *runner, int limit, const char *what)
+{
+    error_fill(err, limit, "limit_exceeded", "runner %s has %d %s, which is the limit",
+               runner->member.name, limit, what);
+    return -EINVAL;
+}
+
+static void on_tick(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    bool was_stale = hub->roster_stale;
+    struct error err;
+    if (roster_refresh(hub, &err) < 0 && !was_stale)
+        report("%s", err.message);
+    int64_t now_ms = clock_monotonic_ms();
+    HUB_EACH (struct runner, runner, hub->runners)
+        epoch_tick(runner, now_ms);
+    HUB_EACH (struct client, client, hub->clients)
+        events_tick(client, now_ms);
+    if (!hub->swept_ms || now_ms - hub->swept_ms >= SWEEP_MS) {
+        hub->swept_ms = now_ms;
+        artifact_drop_old(hub);
+    }
+}
+
+static int start(struct hub *hub, struct event_base *base, const char *dir, struct error *err)
+{
+    const struct hub_timers *timers = &hub->options.timers;
+    hub->store = hub_store_open(dir, err);
+    if (!hub->store || artifact_open_directory(hub, dir, err) < 0 || roster_refresh(hub, err) < 0 ||
+        token_random(hub->boot, sizeof hub->boot - 1, err) < 0)
+        return -EIO;
+    hub->server = http_server_new(base, &(struct http_settings){.tls = hub->options.tls,
+                                                                .head_ms = timers->head,
+                                                                .idle_ms = timers->idle,
+                                                                .context = hub,
+                                                                .head = routes_on_head,
+                                                                .body = routes_on_body});
+    hub->tick = event_new(base, -1, EV_PERSIST, on_tick, hub);
+    if (!hub->server || !hub->tick)
+        return error_system(err, ENOMEM, "cannot start the hub");
+    loop_arm(hub->tick, MIN(TICK_MS, MIN(timers->poll, timers->redeliver) / 4 + 1));
+    return 0;
+}
+
+struct hub *hub_new(struct event_base *base, const char *dir, const struct hub_options *options,
+                    struct error *err)
+{
+    struct hub *hub = calloc(1, sizeof *hub);
+    if (!hub) {
+        error_system(err, ENOMEM, "cannot start the hub");
+        return NULL;
+    }
+    hub->options = *options;
+    hub->artifacts = -1;
+    if (start(hub, base, dir, err) == 0)
+        return hub;
+    hub_free(hub);
+    return NULL;
+}
+
+void hub_free(struct hub *hub)
+{
+    if (!hub)
+        return;
+    http_server_free(hub->server);
+    roster_free(hub);
+    loop_drop(&hub->tick);
+    close_fd(&hub->artifacts);
+    hub_store_close(hub->store);
+    free(hub);
+}

@@ -1,0 +1,12 @@
+/* Which runner a request goes to: the one that it names, or for `any`, one that the hub picks. */
+#pragma once
+
+#include "hub/queue.h"
+
+/* NULL with "runner_missing" also for a runner that exists but was not granted to the client. */
+struct runner *placement_choose(const struct call *call, const json_t *request, struct error *err);
+/* Ties the request's keys to the runner, before anything is sent there. */
+must_check int placement_record(const struct call *call, const json_t *request,
+                                struct runner *runner, struct error *err);
+/* The order has closed a session, so its name may go to another runner next time. */
+void placement_forget_session(const struct order *order);

@@ -1,0 +1,129 @@
+#include "hub/reports.h"
+
+#include <string.h>
+
+#include "hub/channel.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+
+void reports_serve_admit(const struct call *call)
+{
+    autojson json_t *message = hub_parse_message(call);
+    if (!message)
+        return;
+    const json_t *ids = json_object_get(message, "commands");
+    json_t *admitted = json_object();
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        struct order *order = id ? queue_find(call->runner, id) : NULL;
+        json_t *profiles = order && order->delivered_ms ? queue_admit(order) : NULL;
+        if (profiles)
+            json_object_set_new(admitted, id, json_pack("{s:o}", "profiles", profiles));
+    }
+    exchange_respond_json(call->exchange, 200, json_pack("{s:o}", "admitted", admitted));
+}
+
+/* A message about any other order is a late repeat, and is passed over. */
+static struct order *admitted_order(const struct runner *runner, const json_t *message)
+{
+    struct order *order = queue_find(runner, protocol_text(message, "id"));
+    return order && order->admitted ? order : NULL;
+}
+
+static bool is_reply(const json_t *message)
+{
+    return json_is_boolean(json_object_get(message, "ok"));
+}
+
+static void accept_message(const struct call *call)
+{
+    exchange_respond_json(call->exchange, 200, json_pack("{s:b}", "accepted", true));
+}
+
+void reports_serve_result(const struct call *call)
+{
+    autojson json_t *message = hub_parse_message(call);
+    if (!message)
+        return;
+    epoch_set_report(call->runner, json_object_get(message, "report"));
+    const json_t *replies = json_object_get(message, "replies");
+    for (size_t i = 0; i < json_array_size(replies); i++) {
+        json_t *reply = json_array_get(replies, i);
+        struct order *order = admitted_order(call->runner, reply);
+        if (order && is_reply(reply))
+            queue_complete(order, reply);
+    }
+    accept_message(call);
+}
+
+/* The channel, if the message is its next and there is room for it. Otherwise it is answered. */
+static struct channel *take_turn(const struct call *call, const json_t *message)
+{
+    struct channel *channel = channel_by_number(call->runner, protocol_number(message, "channel"));
+    int64_t sequence = protocol_number(message, "sequence");
+    if (!channel) {
+        exchange_refuse(call->exchange, 410, "channel_closed", "this runner has no such channel");
+    } else if (sequence <= channel->sequence) {
+        accept_message(call);
+    } else if (sequence > channel->sequence + 1) {
+        exchange_refuse(call->exchange, 400, "invalid_request", "the next sequence number is %lld",
+                        (long long)channel->sequence + 1);
+    } else if (events_are_full(channel->client)) {
+        channel_pause(channel, call->exchange);
+    } else {
+        channel->sequence = sequence;
+        return channel;
+    }
+    return NULL;
+}
+
+static void pass_on(struct channel *channel, json_t *event, json_t *request_id)
+{
+    queue_address(event, request_id, channel->runner, channel);
+    events_add(channel->client, event);
+}
+
+static void take_event(struct channel *channel, json_t *event)
+{
+    struct order *order = admitted_order(channel->runner, event);
+    const char *lease = protocol_text(event, "lease");
+    if (order && order->channel == channel && is_reply(event)) {
+        queue_complete(order, event);
+    } else if (order && order->channel == channel) {
+        pass_on(channel, event, order->request_id);
+    } else if (lease_find(channel, lease)) {
+        pass_on(channel, event, json_object_get(lease_find(channel, lease), "id"));
+        if (strcmp(protocol_text(event, "event"), "lease.ended") == 0)
+            json_object_del(channel->leases, lease);
+    }
+}
+
+void reports_serve_event(const struct call *call)
+{
+    autojson json_t *message = hub_parse_message(call);
+    struct channel *channel = message ? take_turn(call, message) : NULL;
+    if (!channel)
+        return;
+    const json_t *events = json_object_get(message, "events");
+    for (size_t i = 0; i < json_array_size(events); i++)
+        take_event(channel, json_array_get(events, i));
+    if (protocol_is_true(message, "closed"))
+        channel_close(channel, "the workspace closed it");
+    accept_message(call);
+}
+
+void reports_serve_tool(const struct call *call)
+{
+    autojson json_t *message = hub_parse_message(call);
+    struct channel *channel = message ? take_turn(call, message) : NULL;
+    if (!channel)
+        return;
+    json_t *event = json_array_get(json_object_get(message, "events"), 0);
+    json_t *lease = lease_find(channel, protocol_text(event, "lease"));
+    if (!lease) {
+        exchange_refuse(call->exchange, 410, "lease_revoked", "this channel has no such lease");
+        return;
+    }
+    pass_on(channel, event, json_object_get(lease, "id"));
+    accept_message(call);
+}

@@ -1,0 +1,215 @@
+#include "hub/requests.h"
+
+#include <string.h>
+
+#include "hub/channel.h"
+#include "hub/placement.h"
+#include "hub/roster.h"
+#include "ipc/framing.h"
+
+/* A request on its way in. */
+struct intake {
+    const struct call *call;
+    json_t *request;
+    struct runner *runner;
+    json_t *result; /* if the hub has answered it itself */
+};
+
+/* The fields that the hub reads. The sidecar checks the others. */
+static int check_fields(const json_t *request, struct error *err)
+{
+    static const char *const names[] = {"id", "channel", "lease", "run"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (json_object_get(request, names[i]) && !text_is_name(protocol_text(request, names[i])))
+            return error_code(err, "invalid_request", "\"%s\" must be " NAME_RULE, names[i]);
+    if (json_object_get(request, "idempotency_key") && !*protocol_text(request, "idempotency_key"))
+        return error_code(err, "invalid_request", "\"idempotency_key\" must be a string");
+    if (!*protocol_text(request, "op"))
+        return error_code(err, "invalid_request", "the request needs \"op\"");
+    return 0;
+}
+
+static int check_operation(const struct client *client, json_t *request, struct error *err)
+{
+    const char *name = protocol_text(request, "op");
+    const struct remote_operation *operation = protocol_operation(name);
+    if (!operation)
+        return error_code(err, "op_forbidden", "a hub's client has no operation \"%.64s\"", name);
+    if (client->member.revoked && !(operation->flags & OP_STOPS))
+        return error_code(
+            err, "op_forbidden",
+            "client %s was revoked: it can only list, interrupt and close what it has",
+            client->member.name);
+    if (client->member.revoked && strcmp(name, "status") == 0 &&
+        json_object_set_new(request, "op", json_string("session.list")) < 0)
+        return error_code(err, "unavailable", "out of memory");
+    return 0;
+}
+
+static int check_no_other_field(json_t *request, const char *own, struct error *err)
+{
+    const char *const known[] = {"id", "op", "idempotency_key", "channel", own};
+    const char *key;
+    json_t *value;
+    json_object_foreach (request, key, value) {
+        bool found = false;
+        for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+            found |= strcmp(key, known[i]) == 0;
+        if (!found)
+            return error_code(err, "invalid_request", "unknown field \"%.64s\"", key);
+    }
+    return 0;
+}
+
+static int require(const json_t *request, const char *field, struct error *err)
+{
+    if (json_object_get(request, field))
+        return 0;
+    return error_code(err, "invalid_request", "%s needs \"%s\"", protocol_text(request, "op"),
+                      field);
+}
+
+static int check_runner(const struct intake *intake, struct error *err)
+{
+    if (roster_check_request(intake->runner, intake->call->client, intake->request, err) < 0)
+        return -EINVAL;
+    return queue_check_room(intake->runner, err);
+}
+
+/* The channel that the request names, or the default one if it needs any. */
+static int choose_channel(const struct intake *intake, struct channel **channel, struct error *err)
+{
+    const char *name = protocol_text(intake->request, "channel");
+    if (*name) {
+        *channel = channel_find(intake->runner, intake->call->client, name);
+        return *channel ? 0 : error_code(err, "channel_closed", "channel %s is not open", name);
+    }
+    if (!(protocol_flags(intake->request) & (OP_CHANNEL | OP_UPLOADS)))
+        return 0;
+    *channel = channel_open(intake->runner, intake->call->client, "", err);
+    return *channel ? 0 : -EINVAL;
+}
+
+static int forward(struct intake *intake, struct error *err)
+{
+    struct channel *channel = NULL;
+    if (check_runner(intake, err) < 0 || choose_channel(intake, &channel, err) < 0 ||
+        placement_record(intake->call, intake->request, intake->runner, err) < 0)
+        return -EINVAL;
+    return queue_add(intake->call, intake->runner, channel, intake->request, err);
+}
+
+static int open_channel(struct intake *intake, struct error *err)
+{
+    const char *name = protocol_text(intake->request, "channel");
+    if (check_no_other_field(intake->request, "channel", err) < 0 ||
+        require(intake->request, "channel", err) < 0 ||
+        roster_check_request(intake->runner, intake->call->client, intake->request, err) < 0 ||
+        !channel_open(intake->runner, intake->call->client, name, err))
+        return -EINVAL;
+    intake->result = json_pack("{s:s}", "channel", name);
+    return 1;
+}
+
+static int close_channel(struct intake *intake, struct error *err)
+{
+    if (check_no_other_field(intake->request, "channel", err) < 0)
+        return -EINVAL;
+    channel_bury(intake->runner, intake->call->client, protocol_text(intake->request, "channel"));
+    intake->result = json_object();
+    return 1;
+}
+
+static int create_lease(struct intake *intake, struct error *err)
+{
+    struct channel *channel = NULL;
+    if (require(intake->request, "lease", err) < 0 || check_runner(intake, err) < 0 ||
+        choose_channel(intake, &channel, err) < 0 || lease_add(channel, intake->request, err) < 0)
+        return -EINVAL;
+    return queue_add(intake->call, intake->runner, channel, intake->request, err);
+}
+
+/* From here on the hub passes on no call of the lease, whatever becomes of the order. */
+static int revoke_lease(struct intake *intake, struct error *err)
+{
+    if (require(intake->request, "lease", err) < 0)
+        return -EINVAL;
+    struct channel *channel =
+        lease_bury(intake->runner, intake->call->client, protocol_text(intake->request, "lease"));
+    if (channel)
+        return queue_add(intake->call, intake->runner, channel, intake->request, err);
+    intake->result = json_object();
+    return 1;
+}
+
+/* Returns 0 if the request was queued, 1 with a result, or a failure. */
+static int take_in(struct intake *intake, struct error *err)
+{
+    static const struct {
+        const char *name;
+        int (*take)(struct intake *, struct error *);
+    } special[] = {
+        {"channel.open", open_channel},
+        {"channel.close", close_channel},
+        {"lease.create", create_lease},
+        {"lease.revoke", revoke_lease},
+    };
+    if (check_fields(intake->request, err) < 0 ||
+        check_operation(intake->call->client, intake->request, err) < 0)
+        return -EINVAL;
+    intake->runner = placement_choose(intake->call, intake->request, err);
+    if (!intake->runner)
+        return -EINVAL;
+    for (size_t i = 0; i < ARRAY_SIZE(special); i++)
+        if (strcmp(protocol_text(intake->request, "op"), special[i].name) == 0)
+            return special[i].take(intake, err);
+    return forward(intake, err);
+}
+
+static json_t *failure_of(const struct error *err)
+{
+    json_t *reply = protocol_failure(err->code[0] ? err->code : "unavailable", "%s", err->message);
+    if (strcmp(err->code, "limit_exceeded") == 0)
+        json_object_set_new(json_object_get(reply, "error"), "details",
+                            json_pack("{s:i,s:i,s:i}", "limit", err->number, "actual",
+                                      err->number + 1, "remaining", 0));
+    return reply;
+}
+
+void requests_serve(const struct call *call)
+{
+    struct error err;
+    autojson json_t *request = framing_parse(call->body, call->length, FRAMING_OWNER_LIMIT, &err);
+    if (!request) {
+        exchange_refuse(call->exchange, 400, err.code, "%s", err.message);
+        return;
+    }
+    struct intake intake = {.call = call, .request = request};
+    int result = take_in(&intake, &err);
+    if (result == 0)
+        return;
+    call->hub->counters.succeeded += result > 0;
+    call->hub->counters.failed += result < 0;
+    json_t *reply =
+        result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", intake.result) : failure_of(&err);
+    if (json_is_string(json_object_get(request, "id")))
+        json_object_set(reply, "id", json_object_get(request, "id"));
+    if (intake.runner)
+        json_object_set_new(reply, "runner", json_string(intake.runner->member.name));
+    exchange_respond_json(call->exchange, 200, reply);
+}
+
+void requests_serve_runners(const struct call *call)
+{
+    json_t *items = json_array();
+    HUB_EACH (struct runner, runner, call->hub->runners) {
+        if (!roster_grants(&call->client->member, "runners", runner->member.name))
+            continue;
+        json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner",
+                                               runner->member.name, "state", roster_state(runner),
+                                               "profiles", roster_profiles(runner, call->client),
+                                               "features", protocol_features_on(runner->report),
+                                               "commands", (int)queue_length(runner)));
+    }
+    exchange_respond_json(call->exchange, 200, json_pack("{s:o}", "items", items));
+}

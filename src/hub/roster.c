@@ -1,0 +1,141 @@
+#include "hub/roster.h"
+
+#include <string.h>
+
+#include "hub/channel.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+#include "hub/queue.h"
+
+static struct member *find(struct member *table, const char *name)
+{
+    struct member *member;
+    HASH_FIND_STR(table, name, member);
+    return member;
+}
+
+struct runner *roster_runner(const struct hub *hub, const char *name)
+{
+    return (struct runner *)find(hub->runners, name);
+}
+
+struct client *roster_client(const struct hub *hub, const char *name)
+{
+    return (struct client *)find(hub->clients, name);
+}
+
+struct client *roster_client_by_token(const struct hub *hub, const struct sha256_digest *offered)
+{
+    struct client *found = NULL;
+    HUB_EACH (struct client, client, hub->clients)
+        if (token_matches(offered, &client->member.token))
+            found = client;
+    return found;
+}
+
+static int add(struct hub *hub, const struct member_record *record)
+{
+    struct member **table = record->is_runner ? &hub->runners : &hub->clients;
+    struct member *member =
+        calloc(1, record->is_runner ? sizeof(struct runner) : sizeof(struct client));
+    if (!member)
+        return -ENOMEM;
+    *member = (struct member){.hub = hub,
+                              .is_runner = record->is_runner,
+                              .revoked = record->revoked,
+                              .token = record->token};
+    snprintf(member->name, sizeof member->name, "%s", record->name);
+    HASH_ADD_STR(*table, name, member);
+    if (!member->hh.tbl) {
+        free(member);
+        return -ENOMEM;
+    }
+    member->grant = json_incref(record->grant);
+    if (record->is_runner) {
+        struct runner *runner = (struct runner *)member;
+        snprintf(runner->instance, sizeof runner->instance, "%s", record->instance);
+        runner->epoch = record->epoch;
+    }
+    return 0;
+}
+
+static bool has_lost_anything(json_t *before, const json_t *after)
+{
+    const char *key;
+    json_t *list;
+    json_object_foreach (before, key, list)
+        for (size_t i = 0; i < json_array_size(list); i++)
+            if (!protocol_lists(json_object_get(after, key),
+                                json_string_value(json_array_get(list, i))))
+                return true;
+    return false;
+}
+
+static void end_work_of(struct client *client, bool narrowed)
+{
+    HUB_EACH (struct runner, runner, client->member.hub->runners) {
+        queue_withdraw(runner, client, narrowed);
+        if (narrowed)
+            channel_close_all(runner, client, "the client's grant changed");
+    }
+}
+
+static int update(void *context, const struct member_record *record)
+{
+    struct hub *hub = context;
+    struct member *member = find(record->is_runner ? hub->runners : hub->clients, record->name);
+    if (!member)
+        return add(hub, record);
+    bool shut_out =
+        record->revoked != member->revoked || strcmp(record->token.hex, member->token.hex) != 0;
+    if (!shut_out && json_equal(member->grant, record->grant))
+        return 0;
+    bool narrowed = shut_out || has_lost_anything(member->grant, record->grant);
+    json_decref(member->grant);
+    member->grant = json_incref(record->grant);
+    member->revoked = record->revoked;
+    member->token = record->token;
+    if (member->is_runner) {
+        epoch_go_offline((struct runner *)member);
+        return 0;
+    }
+    end_work_of((struct client *)member, narrowed);
+    if (shut_out)
+        events_free((struct client *)member);
+    return 0;
+}
+
+int roster_refresh(struct hub *hub, struct error *err)
+{
+    if (!hub->clients && add(hub, &(struct member_record){.name = HUB_OWNER}) < 0)
+        return error_system(err, ENOMEM, "cannot read the hub's members");
+    int result = hub_store_changed(hub->store, err);
+    if (result > 0 || (result == 0 && hub->roster_stale))
+        result = hub_store_members(hub->store, NULL, update, hub, err);
+    hub->roster_stale = result < 0;
+    return result;
+}
+
+static void free_table(struct member **table)
+{
+    struct member *member = *table;
+    HASH_CLEAR(hh, *table);
+    while (member) {
+        struct member *next = member->hh.next;
+        json_decref(member->grant);
+        free(member);
+        member = next;
+    }
+}
+
+void roster_free(struct hub *hub)
+{
+    HUB_EACH (struct runner, runner, hub->runners)
+        epoch_go_offline(runner);
+    HUB_EACH (struct client, client, hub->clients) {
+        events_free(client);
+        json_decref(client->tombstones);
+    }
+    free_table(&hub->runners);
+    free_table(&hub->clients);
+}

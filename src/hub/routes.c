@@ -1,0 +1,178 @@
+#include "hub/routes.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "hub/artifact.h"
+#include "hub/epoch.h"
+#include "hub/events.h"
+#include "hub/metrics.h"
+#include "hub/reports.h"
+#include "hub/requests.h"
+#include "hub/roster.h"
+#include "ipc/framing.h"
+
+#define RUNNER_PATH(last) PROTOCOL_RUNNER_PATH "{id}/" last
+
+enum {
+    SMALL_BODY = 64 << 10,
+    SUSPECT_MS = 60 * 1000,
+};
+
+const struct route hub_routes[] = {
+    {"GET", "/healthz", ROUTE_PUBLIC, 0, metrics_serve_health},
+    {"GET", "/metrics", ROUTE_PUBLIC, 0, metrics_serve},
+    {"GET", "/api/v1/runners", ROUTE_CLIENT, 0, requests_serve_runners},
+    {"POST", "/api/v1/runners/{id}/requests", ROUTE_ANY_CLIENT, FRAMING_OWNER_LIMIT,
+     requests_serve},
+    {"GET", "/api/v1/events", ROUTE_CLIENT, 0, events_serve},
+    {"GET", PROTOCOL_ARTIFACT_PATH "{id}", ROUTE_CLIENT, 0, artifact_serve_download},
+    {"POST", RUNNER_PATH("poll"), ROUTE_ANY_EPOCH, SMALL_BODY, epoch_serve_poll},
+    {"POST", RUNNER_PATH("admit"), ROUTE_RUNNER, SMALL_BODY, reports_serve_admit},
+    {"POST", RUNNER_PATH("result"), ROUTE_RUNNER, FRAMING_OWNER_LIMIT, reports_serve_result},
+    {"POST", RUNNER_PATH("event"), ROUTE_RUNNER, PROTOCOL_EVENT_LIMIT, reports_serve_event},
+    {"POST", RUNNER_PATH("tool"), ROUTE_RUNNER, PROTOCOL_EVENT_LIMIT, reports_serve_tool},
+    {"POST", RUNNER_PATH("artifact"), ROUTE_RUNNER, PROTOCOL_CHUNK, artifact_serve_upload},
+    {NULL},
+};
+
+static bool matches(const char *pattern, const char *path, char id[NAME_LIMIT + 1])
+{
+    size_t before = strcspn(pattern, "{");
+    if (!pattern[before])
+        return strcmp(pattern, path) == 0;
+    if (strncmp(pattern, path, before) != 0)
+        return false;
+    size_t length = strcspn(path + before, "/");
+    if (length > NAME_LIMIT ||
+        strcmp(pattern + before + strlen("{id}"), path + before + length) != 0)
+        return false;
+    *(char *)mempcpy(id, path + before, length) = '\0';
+    return text_is_name(id);
+}
+
+/* Each of these answers the exchange when it refuses. */
+static const struct route *find_route(struct call *call)
+{
+    const struct http_head *head = exchange_head(call->exchange);
+    const struct route *route = hub_routes;
+    while (route->method && !matches(route->path, head->path, call->id))
+        route++;
+    if (!route->method) {
+        exchange_refuse(call->exchange, 404, "invalid_request",
+                        "there is no such route; see sbxfs-protocol(7)");
+        return NULL;
+    }
+    bool probes = route->access == ROUTE_PUBLIC && strcmp(head->method, "HEAD") == 0;
+    if (!probes && strcmp(route->method, head->method) != 0) {
+        exchange_add_header(call->exchange, "Allow: %s", route->method);
+        exchange_refuse(call->exchange, 405, "invalid_request", "this route takes %s",
+                        route->method);
+        return NULL;
+    }
+    return route;
+}
+
+static struct sha256_digest offered_token(const struct exchange *exchange)
+{
+    const char *value = http_head_get(exchange_head(exchange), "authorization");
+    if (!value || strncasecmp(value, "Bearer ", 7) != 0)
+        return (struct sha256_digest){""};
+    return token_digest(value + 7 + strspn(value + 7, " "));
+}
+
+/* A right token is served whatever else its address has sent: many parties can share one. */
+static bool refuse_token(const struct call *call, int status)
+{
+    struct hub *hub = call->hub;
+    const struct http_peer *peer = exchange_peer(call->exchange);
+    struct suspect *suspect =
+        &hub->suspects[hash_keyed(0, peer, sizeof *peer) % ARRAY_SIZE(hub->suspects)];
+    int64_t now_ms = clock_monotonic_ms();
+    if (!suspect->bad_tokens || now_ms - suspect->since_ms >= SUSPECT_MS)
+        *suspect = (struct suspect){now_ms, 0};
+    hub->counters.bad_tokens++;
+    if (suspect->bad_tokens >= HUB_BAD_TOKENS) {
+        exchange_add_header(call->exchange, "Retry-After: %d", SUSPECT_MS / 1000);
+        exchange_refuse(call->exchange, 429, "limit_exceeded",
+                        "the token is wrong, as were %d others from this address within a minute",
+                        HUB_BAD_TOKENS);
+        return false;
+    }
+    suspect->bad_tokens++;
+    exchange_add_header(call->exchange, "WWW-Authenticate: Bearer");
+    exchange_refuse(call->exchange, status, "token_invalid",
+                    "the bearer token is missing or wrong");
+    return false;
+}
+
+static bool authenticate_client(struct call *call, const struct route *route)
+{
+    struct sha256_digest offered = offered_token(call->exchange);
+    call->client = exchange_is_local(call->exchange) ? roster_client(call->hub, HUB_OWNER)
+                                                     : roster_client_by_token(call->hub, &offered);
+    if (!call->client)
+        return refuse_token(call, 401);
+    if (call->client->member.revoked && route->access != ROUTE_ANY_CLIENT) {
+        exchange_refuse(call->exchange, 403, "op_forbidden", "client %s was revoked",
+                        call->client->member.name);
+        return false;
+    }
+    return true;
+}
+
+static bool authenticate_runner(struct call *call, const struct route *route)
+{
+    static const struct sha256_digest nobody;
+    if (http_head_get(exchange_head(call->exchange), "origin")) {
+        exchange_refuse(call->exchange, 403, "op_forbidden", "a browser cannot be a runner");
+        return false;
+    }
+    struct sha256_digest offered = offered_token(call->exchange);
+    call->runner = roster_runner(call->hub, call->id);
+    if (!token_matches(&offered, call->runner ? &call->runner->member.token : &nobody) ||
+        !call->runner)
+        return refuse_token(call, 403);
+    if (call->runner->member.revoked) {
+        exchange_refuse(call->exchange, 403, "runner_disabled", "runner %s was revoked", call->id);
+        return false;
+    }
+    return route->access == ROUTE_ANY_EPOCH || epoch_check(call, false);
+}
+
+/* Done for the head, and again after the body: a grant or an epoch may have ended in between. */
+static const struct route *authorize(struct call *call)
+{
+    const struct route *route = find_route(call);
+    if (!route || route->access == ROUTE_PUBLIC)
+        return route;
+    struct error err;
+    if (roster_refresh(call->hub, &err) < 0) {
+        hub_refuse_failure(call->exchange, &err);
+        return NULL;
+    }
+    bool for_clients = route->access == ROUTE_CLIENT || route->access == ROUTE_ANY_CLIENT;
+    return (for_clients ? authenticate_client : authenticate_runner)(call, route) ? route : NULL;
+}
+
+void routes_on_head(void *context, struct exchange *exchange)
+{
+    struct call call = {.hub = context, .exchange = exchange};
+    const struct route *route = authorize(&call);
+    if (!route)
+        return;
+    struct member *member = call.client   ? &call.client->member
+                            : call.runner ? &call.runner->member
+                                          : NULL;
+    size_t limit = member && member->revoked ? SMALL_BODY : route->body_limit;
+    exchange_accept(exchange, member ? &member->account : NULL, limit);
+}
+
+void routes_on_body(void *context, struct exchange *exchange, const char *body, size_t length)
+{
+    struct call call = {.hub = context, .exchange = exchange, .body = body, .length = length};
+    const struct route *route = authorize(&call);
+    if (route)
+        route->serve(&call);
+}

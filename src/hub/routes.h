@@ -1,0 +1,26 @@
+/* The hub's routes, and who may use each. Nothing is served that this table does not grant. */
+#pragma once
+
+#include "hub/hub.h"
+
+enum route_access {
+    ROUTE_PUBLIC,
+    ROUTE_CLIENT,
+    ROUTE_ANY_CLIENT, /* a revoked one too */
+    ROUTE_RUNNER,     /* the one in the path, in its current epoch */
+    ROUTE_ANY_EPOCH,  /* the same, but the handler checks the epoch */
+};
+
+struct route {
+    const char *method; /* NULL ends the table */
+    const char *path;   /* may hold one "{id}", which stands for a name */
+    enum route_access access;
+    size_t body_limit;
+    void (*serve)(const struct call *call);
+};
+
+extern const struct route hub_routes[];
+
+/* For struct http_settings; the context is the hub. */
+void routes_on_head(void *context, struct exchange *exchange);
+void routes_on_body(void *context, struct exchange *exchange, const char *body, size_t length);

@@ -1,0 +1,240 @@
+/* Takes an artifact from a runner: begin, append, finish. Each step may be repeated. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "hub/artifact.h"
+#include "hub/channel.h"
+
+/* The file has its final name from the start. The row in the store is what publishes it. */
+struct upload {
+    struct artifact_record record;
+    int fd;
+    int64_t received;
+    struct sha256 *hash;
+};
+
+#define conflict(call, ...) exchange_refuse((call)->exchange, 409, "upload_conflict", __VA_ARGS__)
+
+static void free_upload(struct order *order)
+{
+    struct upload *upload = steal_pointer(&order->upload);
+    if (upload->hash)
+        sha256_end(upload->hash, NULL, NULL);
+    close_fd(&upload->fd);
+    free(upload);
+}
+
+void artifact_cancel_upload(struct order *order)
+{
+    if (!order->upload)
+        return;
+    unlinkat(order->runner->member.hub->artifacts, order->upload->record.id, 0);
+    free_upload(order);
+}
+
+static void fail(const struct call *call, struct order *order, const struct error *err)
+{
+    artifact_cancel_upload(order);
+    report("%s", err->message);
+    exchange_refuse(call->exchange, 507, "unavailable", "the hub cannot store the artifact: %s",
+                    strerror(err->number));
+}
+
+static void answer(const struct call *call, const struct artifact_record *published)
+{
+    exchange_respond_json(call->exchange, 200,
+                          published
+                              ? json_pack("{s:s+}", "url", PROTOCOL_ARTIFACT_PATH, published->id)
+                              : json_object());
+}
+
+/* Reads the size and digest of a begin or finish. False if the call has been answered. */
+static bool is_unpublished(const struct call *call, struct order *order,
+                           struct artifact_record *record)
+{
+    autojson json_t *message = hub_parse_message(call);
+    if (!message)
+        return false;
+    const char *digest = protocol_text(message, "sha256");
+    record->size = protocol_number(message, "size");
+    if (!token_is_hex(digest, DIGEST_LENGTH) || record->size < 0) {
+        exchange_refuse(call->exchange, 400, "invalid_request", "it needs \"size\" and \"sha256\"");
+        return false;
+    }
+    memcpy(record->sha256.hex, digest, sizeof record->sha256.hex);
+    struct error err;
+    int found = hub_store_find_artifact(call->hub->store, record, &err);
+    if (found > 0)
+        answer(call, record);
+    else if (found < 0)
+        fail(call, order, &err);
+    return found == 0;
+}
+
+static bool is_under_way(const struct order *order, const struct artifact_record *record)
+{
+    return order->upload && strcmp(order->upload->record.source, record->source) == 0;
+}
+
+static bool agrees(const struct upload *upload, const struct artifact_record *record)
+{
+    return upload->record.size == record->size &&
+           strcmp(upload->record.sha256.hex, record->sha256.hex) == 0;
+}
+
+static int start(struct order *order, const struct artifact_record *record, struct error *err)
+{
+    artifact_cancel_upload(order);
+    struct upload *upload = order->upload = malloc(sizeof *upload);
+    if (!upload)
+        return error_system(err, ENOMEM, "cannot store an artifact");
+    *upload = (struct upload){.record = *record, .fd = -1, .hash = sha256_begin(err)};
+    if (!upload->hash || token_random(upload->record.id, RANDOM_NAME_LENGTH, err) < 0)
+        return -EIO;
+    upload->fd = openat(order->runner->member.hub->artifacts, upload->record.id,
+                        O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return upload->fd < 0 ? error_system(err, errno, "cannot store an artifact") : 0;
+}
+
+static void begin(const struct call *call, struct order *order, struct artifact_record *record)
+{
+    struct error err;
+    if (!is_unpublished(call, order, record))
+        return;
+    if (record->size > ARTIFACT_LIMIT)
+        exchange_refuse(call->exchange, 413, "limit_exceeded",
+                        "the artifact has %lld bytes; a hub takes at most %d",
+                        (long long)record->size, ARTIFACT_LIMIT);
+    else if (is_under_way(order, record) && !agrees(order->upload, record))
+        conflict(call, "this upload began with another size or digest");
+    else if (!is_under_way(order, record) && start(order, record, &err) < 0)
+        fail(call, order, &err);
+    else
+        answer(call, NULL);
+}
+
+static bool holds_chunk(const struct upload *upload, const struct call *call, int64_t offset)
+{
+    autofree char *stored = malloc(call->length);
+    return stored && pread(upload->fd, stored, call->length, offset) == (ssize_t)call->length &&
+           memcmp(stored, call->body, call->length) == 0;
+}
+
+static int write_chunk(struct upload *upload, const struct call *call, struct error *err)
+{
+    int result = file_write_all(upload->fd, call->body, call->length);
+    if (result < 0)
+        return error_system(err, result, "cannot store an artifact");
+    /* Writing starts now, so that the sync at the end holds up the loop only briefly. */
+    sync_file_range(upload->fd, upload->received, (off_t)call->length, SYNC_FILE_RANGE_WRITE);
+    sha256_add(upload->hash, call->body, call->length);
+    upload->received += (int64_t)call->length;
+    call->hub->counters.artifact_bytes += call->length;
+    return 0;
+}
+
+static bool query_number(const struct call *call, const char *name, uint64_t *number)
+{
+    char text[20];
+    return http_head_query(exchange_head(call->exchange), name, text, sizeof text) &&
+           http_parse_number(text, number);
+}
+
+static void append(const struct call *call, struct order *order, struct artifact_record *record)
+{
+    struct upload *upload = order->upload;
+    uint64_t index;
+    if (!query_number(call, "index", &index) || index > ARTIFACT_LIMIT / PROTOCOL_CHUNK) {
+        exchange_refuse(call->exchange, 400, "invalid_request", "append needs a chunk's index");
+        return;
+    }
+    int64_t offset = (int64_t)index * PROTOCOL_CHUNK;
+    int64_t rest = upload ? upload->record.size - offset : 0;
+    struct error err;
+    if (!is_under_way(order, record))
+        conflict(call, "this upload has not begun");
+    else if (rest <= 0 || (int64_t)call->length != (rest < PROTOCOL_CHUNK ? rest : PROTOCOL_CHUNK))
+        conflict(call, "the chunk's length does not fit the artifact's size");
+    else if (offset > upload->received)
+        conflict(call, "an earlier chunk is missing");
+    else if (offset < upload->received && !holds_chunk(upload, call, offset))
+        conflict(call, "another chunk has this index");
+    else if (offset == upload->received && write_chunk(upload, call, &err) < 0)
+        fail(call, order, &err);
+    else
+        answer(call, NULL);
+}
+
+static int publish(struct hub *hub, const struct upload *upload, struct error *err)
+{
+    if (fdatasync(upload->fd) < 0 || fsync(hub->artifacts) < 0)
+        return error_system(err, errno, "cannot store an artifact");
+    return hub_store_add_artifact(hub->store, &upload->record, err);
+}
+
+static void finish(const struct call *call, struct order *order, struct artifact_record *record)
+{
+    if (!is_unpublished(call, order, record))
+        return;
+    struct upload *upload = order->upload;
+    struct sha256_digest digest;
+    struct error err;
+    if (!is_under_way(order, record) || !agrees(upload, record)) {
+        conflict(call, "no upload began with this size and digest");
+    } else if (upload->received < record->size) {
+        conflict(call, "only %lld of %lld bytes have come", (long long)upload->received,
+                 (long long)record->size);
+    } else if (sha256_end(steal_pointer(&upload->hash), &digest, &err) < 0 ||
+               strcmp(digest.hex, record->sha256.hex) != 0) {
+        artifact_cancel_upload(order);
+        conflict(call, "the content does not have the announced SHA-256");
+    } else if (publish(call->hub, upload, &err) < 0) {
+        fail(call, order, &err);
+    } else {
+        answer(call, &upload->record);
+        free_upload(order);
+    }
+}
+
+/* The artifact.take that the query names, if it is running on the channel that it names. */
+static struct order *find_order(const struct call *call)
+{
+    char id[NAME_LIMIT + 1];
+    uint64_t channel;
+    if (!http_head_query(exchange_head(call->exchange), "command", id, sizeof id) ||
+        !query_number(call, "channel", &channel))
+        return NULL;
+    struct order *order = queue_find(call->runner, id);
+    bool allowed = order && order->running && (order->flags & OP_UPLOADS) && order->channel &&
+                   order->channel->number == (int64_t)channel;
+    return allowed ? order : NULL;
+}
+
+void artifact_serve_upload(const struct call *call)
+{
+    static const struct {
+        const char *name;
+        void (*take)(const struct call *, struct order *, struct artifact_record *);
+    } steps[] = {{"begin", begin}, {"append", append}, {"finish", finish}};
+    const struct http_head *head = exchange_head(call->exchange);
+    struct order *order = find_order(call);
+    if (!order) {
+        exchange_refuse(call->exchange, 403, "artifact_forbidden",
+                        "no artifact.take is running with that command and channel");
+        return;
+    }
+    struct artifact_record record = artifact_record_for(order);
+    char step[8];
+    bool named = http_head_query(head, "step", step, sizeof step) &&
+                 http_head_query(head, "artifact", record.source, sizeof record.source) &&
+                 text_is_name(record.source);
+    for (size_t i = 0; named && i < ARRAY_SIZE(steps); i++) {
+        if (strcmp(step, steps[i].name) == 0) {
+            steps[i].take(call, order, &record);
+            return;
+        }
+    }
+    exchange_refuse(call->exchange, 400, "invalid_request",
+                    "the query needs an artifact, and a step: begin, append or finish");
+}

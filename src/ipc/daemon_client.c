@@ -1,0 +1,212 @@
+#include "ipc/daemon_client.h"
+
+#include "base/socket.h"
+#include "ipc/admin_rpc.h"
+#include "ipc/layout.h"
+
+struct daemon_client {
+    int socket;
+    struct buffer order, answer;
+    struct wire result; /* what is left of the answer */
+    int received_fd;
+};
+
+struct daemon_client *daemon_connect(const char *workspace, struct error *err)
+{
+    autoclose int socket = socket_connect(workspace, LAYOUT_DAEMON_SOCKET);
+    struct daemon_client *client = socket < 0 ? NULL : calloc(1, sizeof *client);
+    if (!client) {
+        error_fill_system(err, socket < 0 ? socket : ENOMEM, "cannot reach the daemon");
+        return NULL;
+    }
+    client->socket = steal_fd(&socket);
+    client->received_fd = -1;
+    return client;
+}
+
+void daemon_disconnect(struct daemon_client *client)
+{
+    if (!client)
+        return;
+    close_fd(&client->socket);
+    close_fd(&client->received_fd);
+    buffer_free(&client->order);
+    buffer_free(&client->answer);
+    free(client);
+}
+
+int daemon_client_fd(const struct daemon_client *client)
+{
+    return client->socket;
+}
+
+static struct buffer *begin(struct daemon_client *client, enum order order)
+{
+    buffer_free(&client->order);
+    wire_put_number(&client->order, order);
+    return &client->order;
+}
+
+static int exchange(struct daemon_client *client, int fd, struct error *err)
+{
+    close_fd(&client->received_fd);
+    int result = orders_send(client->socket, &client->order, fd);
+    if (result == 0)
+        result = orders_receive(client->socket, &client->answer, &client->received_fd);
+    if (result < 0) {
+        struct error cause;
+        error_fill_system(&cause, result, "the daemon does not answer");
+        return ERROR_WITH(err, result, "unavailable", "%s", cause.message);
+    }
+    client->result = (struct wire){client->answer.data, client->answer.length, false};
+    int number = (int)wire_number(&client->result);
+    if (number == 0)
+        return 0;
+    const char *code = wire_text(&client->result);
+    return ERROR_WITH(err, number, code, "%s", wire_text(&client->result));
+}
+
+static int order_about(struct daemon_client *client, enum order order, uint64_t subject,
+                       struct error *err)
+{
+    wire_put_number(begin(client, order), subject);
+    return exchange(client, -1, err);
+}
+
+int daemon_put_session(struct daemon_client *client, const struct daemon_session *session,
+                       struct error *err)
+{
+    orders_put_session(begin(client, ORDER_PUT_SESSION), session);
+    return exchange(client, -1, err);
+}
+
+int daemon_drop_session(struct daemon_client *client, uint64_t session, struct error *err)
+{
+    return order_about(client, ORDER_DROP_SESSION, session, err);
+}
+
+int daemon_attach(struct daemon_client *client, uint64_t session, enum daemon_view view,
+                  bool shared, int fd, uint64_t *connection, struct error *err)
+{
+    struct buffer *out = begin(client, ORDER_ATTACH);
+    wire_put_number(out, session);
+    wire_put_number(out, view);
+    wire_put_number(out, shared);
+    int result = exchange(client, fd, err);
+    if (result == 0)
+        *connection = wire_number(&client->result);
+    return result;
+}
+
+int daemon_detach(struct daemon_client *client, uint64_t connection, struct error *err)
+{
+    return order_about(client, ORDER_DETACH, connection, err);
+}
+
+int daemon_put_run(struct daemon_client *client, const struct daemon_run *run, struct error *err)
+{
+    struct buffer *out = begin(client, ORDER_PUT_RUN);
+    wire_put_number(out, run->session);
+    wire_put_text(out, run->name);
+    wire_put_text(out, run->tmp);
+    wire_put_number(out, run->outbox_file_size);
+    wire_put_number(out, run->outbox_files);
+    wire_put_number(out, run->outbox_size);
+    wire_put_number(out, run->extra_count);
+    for (size_t i = 0; i < run->extra_count; i++) {
+        wire_put_text(out, run->extras[i].path);
+        wire_put_text(out, run->extras[i].source);
+        wire_put_number(out, run->extras[i].access);
+    }
+    return exchange(client, -1, err);
+}
+
+int daemon_drop_run(struct daemon_client *client, uint64_t session, const char *name,
+                    struct error *err)
+{
+    struct buffer *out = begin(client, ORDER_DROP_RUN);
+    wire_put_number(out, session);
+    wire_put_text(out, name);
+    return exchange(client, -1, err);
+}
+
+int daemon_sync(struct daemon_client *client, uint64_t session, struct error *err)
+{
+    return order_about(client, ORDER_SYNC, session, err);
+}
+
+int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, struct error *err)
+{
+    struct buffer *out = begin(client, ORDER_FREEZE);
+    wire_put_number(out, session);
+    wire_put_number(out, frozen);
+    return exchange(client, -1, err);
+}
+
+int daemon_reload(struct daemon_client *client,
+                  void (*each)(void *context, const struct daemon_holder *holder), void *context,
+                  struct error *err)
+{
+    begin(client, ORDER_RELOAD);
+    int result = exchange(client, -1, err);
+    /* The callback may give further orders. */
+    autobuffer struct buffer answer = client->answer;
+    struct wire in = client->result;
+    client->answer = (struct buffer){0};
+    while (result == 0 && each && in.length > 0) {
+        struct daemon_holder holder = orders_get_holder(&in);
+        if (in.failed)
+            break;
+        each(context, &holder);
+    }
+    return result;
+}
+
+int daemon_status(struct daemon_client *client, struct daemon_status *status, struct error *err)
+{
+    begin(client, ORDER_STATUS);
+    int result = exchange(client, -1, err);
+    if (result < 0)
+        return result;
+    struct wire *in = &client->result;
+    status->pid = (pid_t)wire_number(in);
+    status->memory_in_use = wire_number(in);
+    status->watches = wire_number(in);
+    status->unwatched = wire_number(in);
+    status->overflows = wire_number(in);
+    status->connection_count = wire_count(in);
+    status->connections = calloc(status->connection_count + 1, sizeof *status->connections);
+    if (!status->connections)
+        return error_set(err, ENOMEM, "out of memory");
+    for (size_t i = 0; i < status->connection_count; i++) {
+        struct daemon_connection_status *each = &status->connections[i];
+        each->connection = wire_number(in);
+        each->session = wire_number(in);
+        each->view = (enum daemon_view)wire_number(in);
+        each->nodes = wire_number(in);
+        each->open_files = wire_number(in);
+        each->requests = wire_number(in);
+        each->passthrough = wire_number(in);
+    }
+    return 0;
+}
+
+int daemon_open_link(struct daemon_client *client, struct error *err)
+{
+    begin(client, ORDER_OPEN_LINK);
+    int result = exchange(client, -1, err);
+    if (result == 0 && client->received_fd < 0)
+        return error_set(err, EMFILE, "the daemon's event link did not arrive");
+    return result < 0 ? result : steal_fd(&client->received_fd);
+}
+
+int daemon_mark(struct daemon_client *client, uint64_t mark, struct error *err)
+{
+    return order_about(client, ORDER_MARK, mark, err);
+}
+
+int daemon_feed(struct daemon_client *client, uint64_t handle, int fd, struct error *err)
+{
+    wire_put_number(begin(client, ORDER_FEED), handle);
+    return exchange(client, fd, err);
+}

@@ -1,0 +1,88 @@
+#include "ipc/event_stream.h"
+
+#include <string.h>
+
+#include "base/wire.h"
+
+void link_encode(struct buffer *out, const struct link_frame *frame)
+{
+    size_t start = out->length;
+    const uint64_t numbers[] = {
+        0,
+        frame->type,
+        frame->tag,
+        frame->session,
+        frame->handle,
+        frame->offset,
+        frame->size,
+        frame->flags,
+        frame->error,
+        frame->pid,
+        frame->lineage_count,
+    };
+    buffer_append(out, numbers, sizeof numbers);
+    for (size_t i = 0; i < frame->lineage_count; i++)
+        wire_put_number(out, (uint64_t)frame->lineage[i]);
+    wire_put_text(out, frame->run);
+    wire_put_text(out, frame->name);
+    wire_put_text(out, frame->path);
+    wire_put_bytes(out, frame->data, frame->data_length);
+    uint64_t length = out->length - start;
+    if (!out->failed)
+        memcpy(out->data + start, &length, sizeof length);
+}
+
+ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
+{
+    struct wire in = {data, length, false};
+    uint64_t whole = wire_number(&in);
+    if (in.failed)
+        return 0;
+    if (whole < sizeof whole || whole > LINK_FRAME_MAX)
+        return -EPROTO;
+    if (whole > length)
+        return 0;
+    in.length = whole - sizeof whole;
+    frame->type = (enum link_type)wire_number(&in);
+    frame->tag = wire_number(&in);
+    frame->session = wire_number(&in);
+    frame->handle = wire_number(&in);
+    frame->offset = wire_number(&in);
+    frame->size = wire_number(&in);
+    frame->flags = wire_number(&in);
+    frame->error = (int)wire_number(&in);
+    frame->pid = (int)wire_number(&in);
+    frame->lineage_count = wire_count(&in);
+    if (frame->lineage_count > LINK_LINEAGE_MAX)
+        return -EPROTO;
+    for (size_t i = 0; i < frame->lineage_count; i++)
+        frame->lineage[i] = (int)wire_number(&in);
+    frame->run = wire_text(&in);
+    frame->name = wire_text(&in);
+    frame->path = wire_text(&in);
+    frame->data = wire_bytes(&in, &frame->data_length);
+    return in.failed ? -EPROTO : (ssize_t)whole;
+}
+
+int link_take_frames(struct buffer *input, void (*take)(const struct link_frame *frame))
+{
+    size_t at = 0;
+    ssize_t length;
+    for (struct link_frame frame;
+         (length = link_decode(input->data + at, input->length - at, &frame)) > 0;
+         at += (size_t)length)
+        take(&frame);
+    buffer_consume(input, at);
+    return (int)length;
+}
+
+void link_count_again(char *frame)
+{
+    enum {
+        SIZE_FIELD = 6
+    };
+    uint64_t size;
+    memcpy(&size, frame + SIZE_FIELD * sizeof size, sizeof size);
+    size++;
+    memcpy(frame + SIZE_FIELD * sizeof size, &size, sizeof size);
+}

@@ -1,0 +1,152 @@
+/* The table of tools: one description of each gives both its schema and the check of a call. */
+#include <string.h>
+
+#include "mcp/mcp.h"
+
+static const struct mcp_tool *const tools[] = {
+    &mcp_run, &mcp_read, &mcp_write, &mcp_edit, &mcp_list, &mcp_search, &mcp_explain,
+};
+
+static const struct {
+    const char *schema, *phrase;
+} types[] = {
+    [MCP_STRING] = {"string", "a string without NUL"}, [MCP_CONTENT] = {"string", "a string"},
+    [MCP_COUNT] = {"integer", "an integer from 1 up"}, [MCP_BOOLEAN] = {"boolean", "true or false"},
+    [MCP_STRINGS] = {"array", "a list of strings"},
+};
+
+const struct mcp_tool *mcp_find_tool(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
+        if (strcmp(tools[i]->name, name) == 0)
+            return tools[i];
+    return NULL;
+}
+
+static json_t *input_schema(const struct mcp_parameter *parameter)
+{
+    json_t *properties = json_object(), *required = json_array();
+    for (; parameter->name; parameter++) {
+        json_t *schema = json_pack("{s:s,s:s}", "type", types[parameter->type].schema,
+                                   "description", parameter->description);
+        if (parameter->type == MCP_COUNT)
+            json_object_set_new(schema, "minimum", json_integer(1));
+        if (parameter->type == MCP_STRINGS)
+            json_object_set_new(schema, "items", json_pack("{s:s}", "type", "string"));
+        json_object_set_new(properties, parameter->name, schema);
+        if (parameter->required)
+            json_array_append_new(required, json_string(parameter->name));
+    }
+    return json_pack("{s:s,s:o,s:o,s:b}", "type", "object", "properties", properties, "required",
+                     required, "additionalProperties", false);
+}
+
+json_t *mcp_describe_tools(void)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < ARRAY_SIZE(tools); i++) {
+        const struct mcp_tool *tool = tools[i];
+        json_array_append_new(list, json_pack("{s:s,s:s,s:o,s:{s:b,s:b}}", "name", tool->name,
+                                              "description", tool->description, "inputSchema",
+                                              input_schema(tool->parameters), "annotations",
+                                              "readOnlyHint", tool->read_only, "openWorldHint",
+                                              tool == &mcp_run));
+    }
+    return list;
+}
+
+static bool is_plain_string(const json_t *value)
+{
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
+static bool has_type(const json_t *value, enum mcp_type type)
+{
+    switch (type) {
+    case MCP_STRING:
+        return is_plain_string(value);
+    case MCP_CONTENT:
+        return json_is_string(value);
+    case MCP_COUNT: {
+        double number = json_number_value(value);
+        return number >= 1 && number <= 1e15 && number == (double)(int64_t)number;
+    }
+    case MCP_BOOLEAN:
+        return json_is_boolean(value);
+    default:
+        for (size_t i = 0; i < json_array_size(value); i++)
+            if (!is_plain_string(json_array_get(value, i)))
+                return false;
+        return json_is_array(value);
+    }
+}
+
+static int check_arguments(const struct mcp_tool *tool, json_t *arguments, struct error *err)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (arguments, key, value) {
+        const struct mcp_parameter *known = tool->parameters;
+        while (known->name && strcmp(known->name, key) != 0)
+            known++;
+        if (!known->name)
+            return error_set(err, EINVAL, "%s has no argument \"%s\"", tool->name, key);
+    }
+    for (const struct mcp_parameter *each = tool->parameters; each->name; each++) {
+        value = json_object_get(arguments, each->name);
+        bool absent = !value || json_is_null(value);
+        if (absent ? each->required : !has_type(value, each->type))
+            return error_set(err, EINVAL, "%s needs \"%s\" to be %s", tool->name, each->name,
+                             types[each->type].phrase);
+    }
+    return 0;
+}
+
+/* JSON carries only UTF-8, so other bytes become the replacement character. */
+static json_t *lossy_string(const char *text, size_t length)
+{
+    autobuffer struct buffer valid = {0};
+    for (size_t at = 0; at < length;) {
+        uint32_t point;
+        size_t size = text_decode_utf8(text + at, length - at, &point);
+        if (size && point)
+            buffer_append(&valid, text + at, size);
+        else
+            buffer_puts(&valid, "\xef\xbf\xbd");
+        at += size ? size : 1;
+    }
+    return valid.failed ? NULL : json_string(valid.data ? valid.data : "");
+}
+
+json_t *mcp_call_tool(const struct mcp_tool *tool, json_t *arguments, const char *id)
+{
+    struct mcp_call call = {.arguments = arguments, .id = id};
+    struct error err;
+    int result = check_arguments(tool, arguments, &err);
+    if (result == 0)
+        result = tool->call(&call, &err);
+    if (result == 0 && call.text.failed)
+        result = error_system(&err, ENOMEM, "cannot build the answer");
+    json_t *text = result < 0 ? lossy_string(err.message, strlen(err.message))
+                              : lossy_string(call.text.data, call.text.length);
+    buffer_free(&call.text);
+    return json_pack("{s:[{s:s,s:o}],s:b}", "content", "type", "text", "text", text, "isError",
+                     result < 0 || call.failed);
+}
+
+const char *mcp_string(const struct mcp_call *call, const char *name, const char *fallback)
+{
+    const char *value = json_string_value(json_object_get(call->arguments, name));
+    return value ? value : fallback;
+}
+
+size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback)
+{
+    const json_t *value = json_object_get(call->arguments, name);
+    return json_is_number(value) ? (size_t)json_number_value(value) : fallback;
+}
+
+bool mcp_flag(const struct mcp_call *call, const char *name)
+{
+    return json_is_true(json_object_get(call->arguments, name));
+}

@@ -1,0 +1,201 @@
+/* The tools that walk a tree: list and search. Neither follows a symlink below its start. */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <locale.h>
+#include <regex.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "mcp/mcp.h"
+
+enum {
+    LINE_SHOWN = 400, /* bytes of a matching line */
+};
+
+struct walk {
+    struct mcp_call *call;
+    size_t depth, limit;
+    void (*visit)(struct walk *walk, const FTSENT *entry);
+    regex_t pattern;
+    size_t shown, skipped;
+    bool cut_short;
+};
+
+/* Starts a line of the answer with the entry's path, unless the answer is full. */
+static bool show(struct walk *walk, const FTSENT *entry)
+{
+    walk->cut_short = walk->shown == walk->limit || walk->call->text.length > MCP_TEXT_LIMIT;
+    if (walk->cut_short)
+        return false;
+    walk->shown++;
+    const char *path = entry->fts_path;
+    autofree char *escaped = text_escape(path + (text_starts_with(path, "./") ? 2 : 0));
+    buffer_puts(&walk->call->text, escaped ? escaped : "?");
+    return true;
+}
+
+static bool is_chosen(const struct walk *walk, const FTSENT *entry)
+{
+    const char *glob = mcp_string(walk->call, "glob", NULL);
+    return !glob || fnmatch(glob, entry->fts_name, 0) == 0;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static int walk_tree(struct walk *walk, struct error *err)
+{
+    char *roots[] = {(char *)mcp_string(walk->call, "path", "."), NULL};
+    FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+    if (!tree)
+        return mcp_file_error(err, errno, "read", roots[0]);
+    int result = 0;
+    for (FTSENT *entry; result == 0 && !walk->cut_short && (entry = fts_read(tree));) {
+        int info = entry->fts_info;
+        bool is_root = entry->fts_level == 0;
+        if (info == FTS_DNR || info == FTS_NS || info == FTS_ERR) {
+            walk->skipped++;
+            if (is_root)
+                result = mcp_file_error(err, entry->fts_errno, "read", roots[0]);
+        } else if (info != FTS_DP && !(is_root && info == FTS_D)) {
+            if (is_chosen(walk, entry))
+                walk->visit(walk, entry);
+            if ((size_t)entry->fts_level >= walk->depth || strcmp(entry->fts_name, ".git") == 0)
+                fts_set(tree, entry, FTS_SKIP);
+        }
+    }
+    fts_close(tree);
+    struct buffer *text = &walk->call->text;
+    if (walk->shown == 0)
+        buffer_puts(text, "[nothing found]\n");
+    if (walk->cut_short)
+        buffer_printf(text, "[stopped after %zu; narrow the path or raise limit]\n", walk->shown);
+    if (walk->skipped)
+        buffer_printf(text, "[%zu left out as unreadable or too large; see the explain tool]\n",
+                      walk->skipped);
+    return result;
+}
+
+static void list_entry(struct walk *walk, const FTSENT *entry)
+{
+    if (!show(walk, entry))
+        return;
+    mode_t mode = entry->fts_statp->st_mode;
+    if (S_ISREG(mode))
+        buffer_printf(&walk->call->text, "\t%lld\n", (long long)entry->fts_statp->st_size);
+    else
+        buffer_puts(&walk->call->text, S_ISDIR(mode) ? "/\n" : S_ISLNK(mode) ? "@\n" : "\n");
+}
+
+static int call_list(struct mcp_call *call, struct error *err)
+{
+    struct walk walk = {
+        .call = call,
+        .depth = mcp_count(call, "depth", mcp_string(call, "glob", NULL) ? SIZE_MAX : 1),
+        .limit = mcp_count(call, "limit", 1000),
+        .visit = list_entry,
+    };
+    return walk_tree(&walk, err);
+}
+
+static void search_file(struct walk *walk, const FTSENT *entry)
+{
+    if (entry->fts_info != FTS_F)
+        return;
+    autoclose int fd = mcp_open(entry->fts_path, O_RDONLY, NULL);
+    autobuffer struct buffer content = {0};
+    if (fd < 0 || entry->fts_statp->st_size > MCP_FILE_LIMIT ||
+        file_read_all(fd, MCP_FILE_LIMIT, &content) < 0) {
+        walk->skipped++;
+        return;
+    }
+    if (content.length == 0 || memchr(content.data, '\0', content.length))
+        return;
+    char *rest = content.data + (text_starts_with(content.data, "\xef\xbb\xbf") ? 3 : 0);
+    for (size_t number = 1; rest && *rest; number++) {
+        char *line = strsep(&rest, "\n");
+        size_t length = strlen(line);
+        if (length > 0 && line[length - 1] == '\r')
+            line[--length] = '\0';
+        if (regexec(&walk->pattern, line, 0, NULL, 0) != 0)
+            continue;
+        if (!show(walk, entry))
+            return;
+        buffer_printf(&walk->call->text, ":%zu:%.*s%s\n", number, LINE_SHOWN, line,
+                      length > LINE_SHOWN ? "[...]" : "");
+    }
+}
+
+static int call_search(struct mcp_call *call, struct error *err)
+{
+    struct walk walk = {
+        .call = call,
+        .depth = SIZE_MAX,
+        .limit = mcp_count(call, "limit", 200),
+        .visit = search_file,
+    };
+    const char *pattern = mcp_string(call, "pattern", "");
+    /* regcomp() would take \d for a plain "d", and find the wrong lines without a word. */
+    for (const char *at = pattern; (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (at[1] == 'd' || at[1] == 'D')
+            return error_set(err, EINVAL, "bad pattern: POSIX has no \\d; write [0-9]");
+    setlocale(LC_CTYPE, "C.UTF-8");
+    int flags = REG_EXTENDED | REG_NOSUB | (mcp_flag(call, "ignore_case") ? REG_ICASE : 0);
+    int problem = regcomp(&walk.pattern, pattern, flags);
+    if (problem) {
+        char cause[128];
+        regerror(problem, &walk.pattern, cause, sizeof cause);
+        return error_set(err, EINVAL, "bad pattern: %s", cause);
+    }
+    int result = walk_tree(&walk, err);
+    regfree(&walk.pattern);
+    return result;
+}
+
+#define START_PARAMETER                                                                            \
+    {                                                                                              \
+        "path", MCP_STRING, false, "Where to start. Default: the working directory."               \
+    }
+#define GLOB_PARAMETER                                                                             \
+    {                                                                                              \
+        "glob", MCP_STRING, false, "Only names that match, such as *.c; no slashes."               \
+    }
+
+const struct mcp_tool mcp_list = {
+    .name = "list",
+    .description = "List a directory, or find files by name. A directory ends in /, a symlink in "
+                   "@, and a file has its size in bytes. It does not descend into .git.",
+    .parameters =
+        (const struct mcp_parameter[]){
+            START_PARAMETER,
+            GLOB_PARAMETER,
+            {"depth", MCP_COUNT, false, "Levels to descend. Default: 1, or all with glob."},
+            {"limit", MCP_COUNT, false, "The most entries to show. Default: 1000."},
+            {0},
+        },
+    .call = call_list,
+    .read_only = true,
+    .slow = true,
+};
+
+const struct mcp_tool mcp_search = {
+    .name = "search",
+    .description = "Find lines in the text files of a tree, outside .git. Prints PATH:LINE:TEXT.",
+    .parameters =
+        (const struct mcp_parameter[]){
+            {"pattern", MCP_STRING, true, "A POSIX extended regular expression, as for grep -E."},
+            START_PARAMETER,
+            GLOB_PARAMETER,
+            {"ignore_case", MCP_BOOLEAN, false, "Match in any letter case."},
+            {"limit", MCP_COUNT, false, "The most lines to show. Default: 200."},
+            {0},
+        },
+    .call = call_search,
+    .read_only = true,
+    .slow = true,
+};

@@ -1,0 +1,40 @@
+/* What the built-in policy has to know of git. It reads git's files and runs nothing. */
+#pragma once
+
+#include "policy/parse/survey.h"
+
+enum {
+    GIT_CONFIG_SIZE_MAX = 16 << 20
+};
+
+struct repository {
+    const char *worktree;
+    const char *dir;    /* its git directory */
+    const char *common; /* the one with the objects; `dir`, except for a linked worktree */
+    /*
+     * The git directory is inside the worktree, or names it in turn. Without that, anyone who can
+     * write a .git file could choose what is mounted.
+     */
+    bool confirmed;
+    size_t hash_size; /* known only in a git_tracked_fn */
+};
+
+/* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
+bool git_find(struct survey *survey, const char *worktree, struct repository *out);
+/* The path that the one-line file `name` in the real `dir` has after `prefix`, unresolved; or NULL.
+ */
+const char *git_read_pointer(struct survey *survey, const char *dir, const char *name,
+                             const char *prefix);
+/* The real path of the git directory that has the objects of `dir`. */
+const char *git_common_dir(struct survey *survey, const char *dir);
+
+typedef void git_tracked_fn(void *context, const struct repository *repository, const char *path,
+                            size_t length);
+/*
+ * Guards all that makes the host's git run code, in the user's settings, and in the repository at
+ * `top` (NULL if there is none) and its submodules and worktrees. Calls `each` for every file that
+ * it or a submodule tracks.
+ */
+must_check int git_protect(struct survey *survey, const char *top,
+                           const struct repository *repository, git_tracked_fn *each, void *context,
+                           struct error *err);

@@ -1,0 +1,63 @@
+/*
+ * All of a policy's patterns as one immutable trie, which is walked as a nondeterministic
+ * automaton. Patterns that begin alike share nodes, so a name costs its length times the number of
+ * distinct pattern beginnings that it matches, however many other patterns there are. Nothing
+ * backtracks.
+ */
+#pragma once
+
+#include "policy/match/verdict.h"
+
+/* Within one list, the last rule that matches decides. Each level has one list of each kind. */
+enum rule_list {
+    LIST_GLOBAL,
+    LIST_PROFILE,
+    LIST_FIXED, /* added by sbxfs, such as symlinks' targets; no exception lifts these */
+    LIST_KINDS,
+};
+
+struct rule {
+    const char *pattern;
+    const char *note; /* said in explanations instead of the pattern, or NULL */
+    enum verdict_level level;
+    enum rule_list list;
+    unsigned scope; /* 0 for every session; otherwise 1 plus the profile's index */
+    unsigned line;
+    bool bars_links; /* `above_rule` holds for the names that its wildcards take, too */
+};
+
+/* A set of nodes. Start it with node_set_init(), and do not copy it. */
+struct node_set {
+    uint32_t *items;
+    size_t count, capacity;
+    bool failed;
+    uint32_t room[64];
+};
+
+void node_set_init(struct node_set *set);
+void node_set_free(struct node_set *set);
+/* Puts the nodes in order, each once, so that equal sets are equal arrays. */
+void node_set_sort(struct node_set *set);
+#define autonodes __attribute__((cleanup(node_set_free)))
+
+struct automaton;
+
+/* The patterns must be good, and `rules` must outlast it. NULL when out of memory. */
+struct automaton *automaton_new(const struct rule *rules, size_t count, unsigned scopes);
+void automaton_free(struct automaton *automaton); /* accepts NULL */
+
+/* Sets `out` to the nodes of "/" under the global rules and those of `scope`. */
+void automaton_start(const struct automaton *automaton, unsigned scope, struct node_set *out);
+
+struct match {
+    const struct rule *rule; /* the strictest that covers the name, or NULL */
+    bool above_rule;
+};
+
+/*
+ * Matches `name` in a directory with the nodes `from`; `flags` are judge_step()'s. Sets `below` to
+ * the nodes that the name has as a directory. Fails only with -ENOMEM.
+ */
+must_check int automaton_step(const struct automaton *automaton, const uint32_t *from, size_t count,
+                              const char *name, unsigned flags, struct match *match,
+                              struct node_set *below);

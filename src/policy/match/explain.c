@@ -1,0 +1,132 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/shell.h"
+#include "policy/match/judge.h"
+
+#define REFUSED "not allowed: "
+
+printf_like(3, 4) static void say(struct explanation *out, unsigned line, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(out->reason, sizeof out->reason, format, args);
+    va_end(args);
+    out->line = line;
+}
+
+static bool uses_part_of(struct judge *judge, const struct policy_mount *mount)
+{
+    struct trail trail;
+    judge_follow(judge, mount->path, JUDGE_DIR, &trail);
+    return trail.verdict.level < VERDICT_DENY;
+}
+
+static void explain_no_access(struct judge *judge, const struct grants *grants, const char *path,
+                              struct explanation *out)
+{
+    /* The walk may have stopped above the mount that the path is in. */
+    const struct policy_mount *mount = policy_find_mount(&judge->policy->public, path);
+    if (!grants->mount) {
+        say(out, 0, REFUSED "it is in no mount");
+        return;
+    }
+    mount = mount ? mount : grants->mount;
+    unsigned line = !grants->allow                         ? judge->profile->line
+                    : grants->allow->access == ACCESS_NONE ? grants->allow->line
+                                                           : 0;
+    if (uses_part_of(judge, mount))
+        say(out, line, REFUSED "session %s may use only other parts of mount %s", judge->session,
+            mount->path);
+    else
+        say(out, line, REFUSED "session %s may not use mount %s", judge->session, mount->path);
+}
+
+static void explain_read_access(const struct judge *judge, const struct grants *grants,
+                                struct explanation *out)
+{
+    const struct policy_allow *entry =
+        grants->allow->access == ACCESS_READ ? grants->allow : grants->narrowed;
+    if (grants->mount->access == ACCESS_READ)
+        say(out, grants->mount->line, REFUSED "mount %s is read-only", grants->mount->path);
+    else
+        say(out, entry->line, REFUSED "session %s may only read %s", judge->session, entry->path);
+}
+
+/* An agent will paste the command, and the session's own files chose the path. */
+static void explain_ask(const struct rule *rule, const char *path, struct explanation *out)
+{
+    autobuffer struct buffer word = {0};
+    shell_quote(&word, path);
+    bool fits = word.data && !word.failed && word.length <= sizeof out->reason - 128;
+    say(out, rule->line,
+        "not allowed without approval: run `sbxfs request %s`, which waits for the answer",
+        fits ? word.data : "PATH");
+}
+
+static void explain_floor(const struct trail *trail, const char *path, struct explanation *out)
+{
+    static const char *const effects[] = {
+        [VERDICT_READ] = "read-only", [VERDICT_DENY] = "denied", [VERDICT_HIDE] = "hidden"};
+    const struct rule *rule = trail->rule;
+    const char *effect = effects[trail->standing.floor];
+    if (!rule)
+        say(out, 0, REFUSED "%s is protected (%s)", trail->guard->what, effect);
+    else if (rule->level == VERDICT_ASK)
+        explain_ask(rule, path, out);
+    else if (rule->note)
+        say(out, rule->line, REFUSED "%s: %s", effect, rule->note);
+    else
+        say(out, rule->line, REFUSED "%s by the rule \"%s\"", effect, rule->pattern);
+}
+
+static void explain_allowed(const struct judge *judge, const struct trail *trail, bool write,
+                            struct explanation *out)
+{
+    const struct standing *standing = &trail->standing;
+    const struct grants *grants = &standing->grants;
+    unsigned line = grants->allow->line ? grants->allow->line : grants->mount->line;
+    if (write && trail->verdict.pinned)
+        say(out, line, "it can be changed, but not removed, renamed or replaced: that protects %s",
+            standing->place->pinned_by);
+    else if (write && standing->floor == VERDICT_ASK)
+        say(out, trail->rule->line, "allowed: the owner approved it for session %s",
+            judge->session);
+    else
+        say(out, line, "allowed: session %s may %s mount %s", judge->session,
+            write ? "write to" : "read", grants->mount->path);
+}
+
+static bool is_listed(const struct place *place)
+{
+    return place->allow && place->allow->access == ACCESS_NONE;
+}
+
+void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
+                   struct explanation *out)
+{
+    struct trail trail;
+    judge_follow(judge, path, flags, &trail);
+    out->verdict = trail.verdict;
+    enum verdict_level level = trail.verdict.level;
+    const struct grants *grants = &trail.standing.grants;
+    enum access access = grants_access(grants);
+
+    if (trail.failed)
+        say(out, 0, REFUSED "out of memory");
+    else if (level == VERDICT_PASSAGE && !write && is_listed(trail.standing.place))
+        say(out, trail.standing.place->allow->line, "allowed: session %s may list it",
+            judge->session);
+    else if (level == VERDICT_PASSAGE && !write)
+        say(out, 0, "allowed: it can be listed, as it leads to %s",
+            grants->mount ? "an allowed path" : "a mount");
+    else if (level == VERDICT_WRITE || (level <= VERDICT_READ && !write))
+        explain_allowed(judge, &trail, write, out);
+    else if (access == ACCESS_NONE && level != VERDICT_HIDE && trail.standing.floor < VERDICT_DENY)
+        explain_no_access(judge, grants, path, out);
+    else if (access == ACCESS_READ && level == VERDICT_READ)
+        explain_read_access(judge, grants, out);
+    else
+        explain_floor(&trail, path, out);
+}

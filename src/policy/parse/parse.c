@@ -1,0 +1,296 @@
+/* The top level of a policy file: everything but rules and profiles. */
+#include <limits.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "policy/parse/reader.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    CREDENTIAL_MAX = 1024,
+};
+
+static int read_version(struct reader *reader, const struct node *value, void *field)
+{
+    (void)field;
+    uint64_t version;
+    int result = read_count(reader, value, &version);
+    if (result == 0 && version != FORMAT_VERSION)
+        return reader_fail(reader, value,
+                           "version %s needs a newer sbxfs; this one reads version %d", value->text,
+                           FORMAT_VERSION);
+    return result;
+}
+
+static int read_type(struct reader *reader, const struct node *value, void *field)
+{
+    int index = read_word(reader, value, (const char *const[]){"dir", "memory", "private", NULL});
+    *(enum mount_type *)field = index < 0 ? MOUNT_DIR : (enum mount_type)index;
+    return index;
+}
+
+static int read_io(struct reader *reader, const struct node *value, void *field)
+{
+    int index = read_word(reader, value, (const char *const[]){"direct", "checked", NULL});
+    *(bool *)field = index == 1;
+    return index;
+}
+
+static int read_cache(struct reader *reader, const struct node *value, void *field)
+{
+    int index = read_word(reader, value, (const char *const[]){"auto", "none", NULL});
+    *(bool *)field = index == 1;
+    return index;
+}
+
+/* Resolves a path that must exist. It is pinned, or a session could put a symlink in its place. */
+static int find_on_host(struct reader *reader, const struct node *at, const char *path,
+                        const char *what, struct route *route)
+{
+    struct stat st;
+    survey_resolve(reader->survey, path, false, route);
+    if (reader->survey->unseen)
+        return -ETIMEDOUT;
+    /* stat(2) would wait for a source that stalls, so it is asked only for the cause of a failure.
+     */
+    if (route->type != S_IFDIR && route->type != S_IFREG && stat(path, &st) < 0)
+        return reader_fail(reader, at, "cannot use %s: %s", route->end, strerror(errno));
+    const char *state = reader->data->state_root;
+    if (*state && path_below(route->end, survey_real_path(reader->survey, state)))
+        return reader_fail(reader, at, "cannot use %s: it is part of sbxfs's state", route->end);
+    survey_guard(reader->survey, path, VERDICT_WRITE, what);
+    return 0;
+}
+
+static int read_source(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy_mount *mount = field;
+    struct route route;
+    if (mount->type != MOUNT_DIR)
+        return reader_fail(reader, value, "a memory or private mount has no source");
+    int result = read_host_path(reader, value, &mount->source);
+    if (result < 0 || (result = find_on_host(reader, value, mount->source, "a source", &route)) < 0)
+        return result;
+    if (route.type != S_IFDIR && route.type != S_IFREG)
+        return reader_fail(reader, value, "%s is neither a directory nor a regular file",
+                           route.end);
+    mount->source_is_file = route.type == S_IFREG;
+    mount->source = arena_text(&reader->data->arena, route.end);
+    return mount->source ? 0 : -ENOMEM;
+}
+
+static const struct key mount_keys[] = {
+    {"type", read_type, offsetof(struct policy_mount, type)},
+    {"source", read_source, 0},
+    {"access", read_access, offsetof(struct policy_mount, access)},
+    {"size", read_size, offsetof(struct policy_mount, size)},
+    {"draft", read_bool, offsetof(struct policy_mount, draft)},
+    {"io", read_io, offsetof(struct policy_mount, checked)},
+    {"cache", read_cache, offsetof(struct policy_mount, uncached)},
+    {NULL},
+};
+
+static int read_mount(struct reader *reader, const struct node *key, const struct node *value,
+                      struct policy_mount *mount)
+{
+    *mount = (struct policy_mount){.access = ACCESS_READ, .draft = true, .line = key->line};
+    reader->key = "a mount";
+    int result = read_workspace_path(reader, key, &mount->path);
+    if (result < 0)
+        return result;
+    if (strcmp(mount->path, "/") == 0 || path_below(mount->path, "/.sbx"))
+        return reader_fail(reader, key, "nothing can be mounted at %s; choose a path like /project",
+                           mount->path);
+    if (value->type == NODE_TEXT && !value->null)
+        return reader_fail(reader, value, "a mount is a mapping, as in {source: %.200s}",
+                           value->text);
+    if ((result = read_keys(reader, value, mount_keys, mount)) < 0)
+        return result;
+
+    const struct node *draft = reader_find(value, "draft");
+    if (mount->type == MOUNT_DIR && !mount->source)
+        return reader_fail(reader, key, "mount %s needs a source, or type: memory or private",
+                           mount->path);
+    if (mount->type == MOUNT_DIR && mount->size)
+        return reader_fail(reader, reader_find(value, "size"),
+                           "only a memory or private mount has a size");
+    if (mount->type != MOUNT_DIR && draft && mount->draft)
+        return reader_fail(reader, draft, "a draft covers only mounts that have a source");
+    mount->draft &= mount->type == MOUNT_DIR;
+    return 0;
+}
+
+static int check_overlap(struct reader *reader, const struct node *at, const struct policy_mount *a,
+                         const struct policy_mount *b)
+{
+    if (strcmp(a->path, b->path) == 0)
+        return reader_fail(reader, at, "repeated mount %s; it is also on line %u", a->path,
+                           a->line);
+    const struct policy_mount *outer = strlen(a->path) < strlen(b->path) ? a : b;
+    const struct policy_mount *inner = outer == a ? b : a;
+    if (outer->source_is_file && path_below(inner->path, outer->path))
+        return reader_fail(reader, at, "mount %s cannot lie in %s, which is a file", inner->path,
+                           outer->path);
+    return 0;
+}
+
+static int compare_mounts(const void *a, const void *b)
+{
+    return strcmp(((const struct policy_mount *)a)->path, ((const struct policy_mount *)b)->path);
+}
+
+void policy_sort_mounts(struct policy_mount *mounts, size_t count)
+{
+    qsort(mounts, count, sizeof *mounts, compare_mounts);
+}
+
+static int read_mounts(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy *policy = field;
+    size_t count = value->count / 2;
+    int result = read_map(reader, value);
+    if (result == 0 && count > POLICY_MOUNT_MAX)
+        return reader_fail(reader, value->items[2 * POLICY_MOUNT_MAX], "more than %d mounts",
+                           POLICY_MOUNT_MAX);
+    struct policy_mount *mounts = arena_array(&reader->data->arena, count, sizeof *mounts);
+    if (!mounts)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        result = read_mount(reader, value->items[2 * i], value->items[2 * i + 1], &mounts[i]);
+        for (size_t j = 0; j < i && result == 0; j++)
+            result = check_overlap(reader, value->items[2 * i], &mounts[j], &mounts[i]);
+    }
+    if (result < 0)
+        return result;
+    policy_sort_mounts(mounts, count);
+    policy->mounts = mounts;
+    policy->mount_count = count;
+    return 0;
+}
+
+static int read_system_path(struct reader *reader, const struct node *value, void *field)
+{
+    const char **path = field;
+    struct route route;
+    int result = read_host_path(reader, value, path);
+    if (result < 0 ||
+        (result = find_on_host(reader, value, *path, "a system directory", &route)) < 0)
+        return result;
+    if (strcmp(route.end, "/") == 0)
+        return reader_fail(reader, value, "/ as a system directory would show the whole host");
+    *path = arena_take(&reader->data->arena, path_normalize(*path));
+    return *path ? 0 : -ENOMEM;
+}
+
+static int read_system(struct reader *reader, const struct node *value, void *field)
+{
+    if (value->type == NODE_LIST && value->count > POLICY_MOUNT_MAX)
+        return reader_fail(reader, value, "more than %d system directories", POLICY_MOUNT_MAX);
+    return read_strings(reader, value, read_system_path, field);
+}
+
+static const struct key credential_keys[] = {
+    {"file", read_host_path, offsetof(struct policy_credential, file)},
+    {"env", read_variable, offsetof(struct policy_credential, env)},
+    {NULL},
+};
+
+static int read_credentials(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy *policy = field;
+    size_t count = value->count / 2;
+    int result = read_map(reader, value);
+    if (result == 0 && count > CREDENTIAL_MAX)
+        return reader_fail(reader, value, "more than %d credentials", CREDENTIAL_MAX);
+    struct policy_credential *all = arena_array(&reader->data->arena, count, sizeof *all);
+    if (!all)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        const struct node *key = value->items[2 * i];
+        reader->key = "a credential";
+        if ((result = read_name(reader, key, &all[i].name)) == 0)
+            result = read_keys(reader, value->items[2 * i + 1], credential_keys, &all[i]);
+        if (result == 0 && (!all[i].file || !all[i].env))
+            return reader_fail(reader, key, "credential %s needs both file and env", all[i].name);
+    }
+    policy->credentials = all;
+    policy->credential_count = count;
+    return result;
+}
+
+static int read_profile_name(struct reader *reader, const struct node *value, void *field)
+{
+    const struct policy *policy = &reader->data->public;
+    int index = read_reference(reader, value, "profile", policy->profiles, policy->profile_count,
+                               sizeof *policy->profiles);
+    return index < 0 ? index : read_text(reader, value, field);
+}
+
+static int read_profile_names(struct reader *reader, const struct node *value, void *field)
+{
+    return read_strings(reader, value, read_profile_name, field);
+}
+
+static const struct key box_keys[] = {
+    {"max", read_count, offsetof(struct policy_boxes, max)},
+    {"idle", read_duration, offsetof(struct policy_boxes, idle_ms)},
+    {"profiles", read_profile_names, offsetof(struct policy_boxes, profiles)},
+    {"shared-only", read_bool, offsetof(struct policy_boxes, shared_only)},
+    {NULL},
+};
+
+static int read_boxes(struct reader *reader, const struct node *value, void *field)
+{
+    return read_keys(reader, value, box_keys, field);
+}
+
+static const struct key audit_keys[] = {
+    {"reads", read_bool, offsetof(struct policy, audit_reads)},
+    {NULL},
+};
+
+static int read_audit(struct reader *reader, const struct node *value, void *field)
+{
+    return read_keys(reader, value, audit_keys, field);
+}
+
+static const struct key policy_keys[] = {
+    {"version", read_version, 0},
+    {"mounts", read_mounts, 0},
+    {"rules", read_rules, 0},
+    {"system", read_system, offsetof(struct policy, system)},
+    {"credentials", read_credentials, 0},
+    {"profiles", read_profiles, 0},
+    {"boxes", read_boxes, offsetof(struct policy, boxes)},
+    {"audit", read_audit, 0},
+    {NULL},
+};
+
+static int read_policy(struct reader *reader, const struct node *root)
+{
+    /* A newer policy is told so, and not that its new keys are unknown. */
+    const struct node *version = reader_find(root, "version");
+    reader->key = "version";
+    int result = version ? read_version(reader, version, NULL) : 0;
+    reader->key = "a policy";
+    policy_add_default_profile(reader->data);
+    if (result == 0)
+        result = read_keys(reader, root, policy_keys, &reader->data->public);
+    if (result == 0 && !reader_find(root, "mounts"))
+        return reader_fail(reader, root,
+                           "a policy needs mounts; `sbxfs init` prints one to start from");
+    return result;
+}
+
+int policy_parse(struct survey *survey, const char *name, const char *text, size_t length,
+                 struct error *err)
+{
+    struct reader reader = {survey, survey->data, .err = err};
+    int result = document_parse(&reader.document, name, text, length, err);
+    if (result == 0)
+        result = read_policy(&reader, reader.document.root);
+    document_free(&reader.document);
+    survey->arena.failed |= result == -ENOMEM;
+    return result;
+}

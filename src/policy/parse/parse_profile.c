@@ -1,0 +1,272 @@
+/* The rules and profiles of a policy file. */
+#include <pwd.h>
+#include <stddef.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "policy/parse/allow.h"
+#include "policy/parse/network.h"
+#include "policy/parse/pattern.h"
+#include "policy/parse/reader.h"
+
+enum {
+    PROFILE_MAX = 1024,
+};
+
+static int read_pattern(struct reader *reader, const struct node *value, enum verdict_level level)
+{
+    const char *pattern;
+    int result = read_expanded(reader, value, true, &pattern);
+    if (result < 0)
+        return result;
+    const char *problem = pattern_problem(pattern);
+    if (problem)
+        return reader_fail(reader, value, "bad pattern \"%.200s\": %s", value->text, problem);
+    if (++reader->patterns > POLICY_PATTERN_MAX)
+        return reader_fail(reader, value, "more than %d patterns", POLICY_PATTERN_MAX);
+    struct rule rule = {
+        .pattern = arena_text(&reader->data->arena, pattern),
+        .level = level,
+        .list = reader->scope ? LIST_PROFILE : LIST_GLOBAL,
+        .scope = reader->scope,
+        .line = value->line,
+    };
+    if (!rule.pattern)
+        return -ENOMEM;
+    buffer_append(&reader->data->rules, &rule, sizeof rule);
+    return 0;
+}
+
+static int read_patterns(struct reader *reader, const struct node *value, void *field)
+{
+    const struct node *const *items;
+    size_t count;
+    int result = read_items(reader, &value, &items, &count);
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = read_pattern(reader, items[i], *(enum verdict_level *)field);
+    return result;
+}
+
+struct levels {
+    enum verdict_level hide, deny, read_only, ask;
+};
+
+static const struct key rule_keys[] = {
+    {"hide", read_patterns, offsetof(struct levels, hide)},
+    {"deny", read_patterns, offsetof(struct levels, deny)},
+    {"read-only", read_patterns, offsetof(struct levels, read_only)},
+    {"ask", read_patterns, offsetof(struct levels, ask)},
+    {NULL},
+};
+
+int read_rules(struct reader *reader, const struct node *value, void *field)
+{
+    (void)field;
+    struct levels levels = {VERDICT_HIDE, VERDICT_DENY, VERDICT_READ, VERDICT_ASK};
+    return read_keys(reader, value, rule_keys, &levels);
+}
+
+/* `access` is NULL in a list of paths. */
+static int read_entry(struct reader *reader, const struct node *path, const struct node *access,
+                      struct policy_allow *entry)
+{
+    *entry = (struct policy_allow){.access = ACCESS_WRITE, .line = path->line};
+    reader->key = "allow";
+    int result = read_workspace_path(reader, path, &entry->path);
+    if (result < 0)
+        return result;
+    if (!access && (text_ends_with(entry->path, "=read") || text_ends_with(entry->path, "=write")))
+        return reader_fail(reader, path, "in a policy, give access as in allow: {/path: read}");
+    struct error cause;
+    if (allow_check(&reader->data->public, entry, 1, &cause) < 0)
+        return reader_fail(reader, path, "%s", cause.message);
+    if (!access)
+        return 0;
+    reader->key = "access";
+    int index = read_word(reader, access, (const char *const[]){"list", "read", "write", NULL});
+    entry->access = index < 0 ? ACCESS_NONE : (enum access)index;
+    return index < 0 ? index : 0;
+}
+
+static int read_allow(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy_profile *profile = field;
+    bool is_map = value->type == NODE_MAP;
+    const struct node *const *items = value->items;
+    size_t count = value->count / 2;
+    int result = is_map ? 0 : read_items(reader, &value, &items, &count);
+    if (count > POLICY_ALLOW_MAX)
+        return reader_fail(reader, value, "more than %d allowed paths", POLICY_ALLOW_MAX);
+    struct policy_allow *entries = arena_array(&reader->data->arena, count, sizeof *entries);
+    if (!entries)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = is_map ? read_entry(reader, items[2 * i], items[2 * i + 1], &entries[i])
+                        : read_entry(reader, items[i], NULL, &entries[i]);
+    profile->allows_all = false;
+    profile->allow = entries;
+    profile->allow_count = count;
+    return result;
+}
+
+static int read_user(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy_profile *profile = field;
+    int result = read_text(reader, value, &profile->user);
+    if (result < 0)
+        return result;
+    struct passwd entry, *found = NULL;
+    char room[16384], *end;
+    unsigned long number = strtoul(profile->user, &end, 10);
+    bool numeric = !*end && *profile->user != '-' && number < (uid_t)-1;
+    if (numeric)
+        getpwuid_r((uid_t)number, &entry, room, sizeof room, &found);
+    else
+        getpwnam_r(profile->user, &entry, room, sizeof room, &found);
+    if (!found && !numeric)
+        return reader_fail(reader, value, "this machine has no user \"%.200s\"", profile->user);
+    profile->uid = found ? found->pw_uid : (uid_t)number;
+    profile->gid = found ? found->pw_gid : (gid_t)number;
+    return 0;
+}
+
+static int read_passed(struct reader *reader, const struct node *value, void *field)
+{
+    return read_strings(reader, value, read_variable, field);
+}
+
+static int read_settings(struct reader *reader, const struct node *value, void *field)
+{
+    size_t count = value->count / 2;
+    int result = read_map(reader, value);
+    const char **settings = arena_array(&reader->data->arena, count, sizeof *settings);
+    for (size_t i = 0; settings && i < count && result == 0; i++) {
+        const struct node *text = value->items[2 * i + 1];
+        const char *name;
+        if ((result = read_variable(reader, value->items[2 * i], &name)) < 0)
+            return result;
+        if (text->type != NODE_TEXT)
+            return reader_fail(reader, text, "the value of %.200s must be text", name);
+        settings[i] = arena_take(&reader->data->arena, text_format("%s=%s", name, text->text));
+    }
+    *(struct policy_strings *)field = (struct policy_strings){settings, count};
+    return settings ? result : -ENOMEM;
+}
+
+static const struct key env_keys[] = {
+    {"pass", read_passed, offsetof(struct policy_profile, env_pass)},
+    {"set", read_settings, offsetof(struct policy_profile, env_set)},
+    {NULL},
+};
+
+static int read_env(struct reader *reader, const struct node *value, void *field)
+{
+    return read_keys(reader, value, env_keys, field);
+}
+
+static bool is_word(const struct node *value, const char *word)
+{
+    return strcasecmp(value->text, word) == 0;
+}
+
+static int read_host(struct reader *reader, const struct node *value, void *field)
+{
+    struct host_pattern pattern;
+    struct error cause;
+    int result = read_text(reader, value, field);
+    if (result == 0 && (is_word(value, "none") || is_word(value, "host")))
+        return reader_fail(reader, value, "%s stands alone, as in network: %s", value->text,
+                           value->text);
+    if (result == 0 && host_pattern_parse(value->text, &pattern, &cause) < 0)
+        return reader_fail(reader, value, "%s", cause.message);
+    return result;
+}
+
+static int read_network(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy_network *network = field;
+    /* A bare word is a mode; anything else here is far more likely a slip than a host. */
+    if (value->type == NODE_TEXT && !value->null && !strpbrk(value->text, ".:")) {
+        int index = read_word(reader, value, (const char *const[]){"none", "host", NULL});
+        network->mode = index == 1 ? NETWORK_HOST : NETWORK_NONE;
+        return index;
+    }
+    int result = read_strings(reader, value, read_host, &network->hosts);
+    network->mode = network->hosts.count ? NETWORK_LIST : NETWORK_NONE;
+    return result;
+}
+
+static int read_credential_name(struct reader *reader, const struct node *value, void *field)
+{
+    const struct policy *policy = &reader->data->public;
+    int index = read_reference(reader, value, "credential", policy->credentials,
+                               policy->credential_count, sizeof *policy->credentials);
+    return index < 0 ? index : read_text(reader, value, field);
+}
+
+static int read_credential_names(struct reader *reader, const struct node *value, void *field)
+{
+    return read_strings(reader, value, read_credential_name, field);
+}
+
+static const struct key limit_keys[] = {
+    {"timeout", read_duration, offsetof(struct policy_limits, timeout_ms)},
+    {"memory", read_size, offsetof(struct policy_limits, memory)},
+    {"processes", read_count, offsetof(struct policy_limits, processes)},
+    {"disk", read_size, offsetof(struct policy_limits, disk)},
+    {"output", read_size, offsetof(struct policy_limits, output)},
+    {"file-size", read_size, offsetof(struct policy_limits, file_size)},
+    {"run-files", read_count, offsetof(struct policy_limits, run_files)},
+    {"run-size", read_size, offsetof(struct policy_limits, run_size)},
+    {"audit", read_size, offsetof(struct policy_limits, audit)},
+    {NULL},
+};
+
+static int read_limits(struct reader *reader, const struct node *value, void *field)
+{
+    return read_keys(reader, value, limit_keys, field);
+}
+
+static const struct key profile_keys[] = {
+    {"allow", read_allow, 0},
+    {"rules", read_rules, 0},
+    {"exec", read_bool, offsetof(struct policy_profile, exec)},
+    {"user", read_user, 0},
+    {"env", read_env, 0},
+    {"network", read_network, offsetof(struct policy_profile, network)},
+    {"credentials", read_credential_names, offsetof(struct policy_profile, credentials)},
+    {"limits", read_limits, offsetof(struct policy_profile, limits)},
+    {NULL},
+};
+
+int read_profiles(struct reader *reader, const struct node *value, void *field)
+{
+    struct policy *policy = field;
+    size_t count = value->count / 2;
+    int result = read_map(reader, value);
+    if (result < 0)
+        return result;
+    if (count == 0)
+        return reader_fail(reader, value, "profiles is empty; leave it out to allow every mount");
+    if (count > PROFILE_MAX)
+        return reader_fail(reader, value, "more than %d profiles", PROFILE_MAX);
+    struct policy_profile *profiles = arena_array(&reader->data->arena, count, sizeof *profiles);
+    const char **names = arena_array(&reader->data->arena, count, sizeof *names);
+    if (!profiles || !names)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        const struct node *key = value->items[2 * i];
+        profiles[i] = (struct policy_profile){
+            .allows_all = true, .uid = geteuid(), .gid = getegid(), .line = key->line};
+        reader->key = "a profile";
+        reader->scope = 1 + i;
+        if ((result = read_name(reader, key, &profiles[i].name)) == 0)
+            result = read_keys(reader, value->items[2 * i + 1], profile_keys, &profiles[i]);
+        names[i] = profiles[i].name;
+    }
+    policy->profiles = profiles;
+    policy->profile_count = count;
+    policy->boxes.profiles = (struct policy_strings){names, count};
+    return result;
+}

@@ -1,0 +1,271 @@
+#include "policy/parse/reader.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/parse/pattern.h"
+
+static const char *name_at(const void *items, size_t index, size_t size)
+{
+    return *(const char *const *)(const void *)((const char *)items + index * size);
+}
+
+static int unknown(struct reader *reader, const struct node *at, const char *what,
+                   const void *items, size_t count, size_t size)
+{
+    if (count == 0)
+        return reader_fail(reader, at, "unknown %s \"%.200s\"; the policy has none", what,
+                           at->text);
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    autobuffer struct buffer all = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *name = name_at(items, i, size);
+        size_t distance = text_distance(at->text, name);
+        if (distance < least) {
+            least = distance;
+            nearest = name;
+        }
+        buffer_printf(&all, "%s%s", i ? ", " : "", name);
+    }
+    bool close = least <= 2 || count == 1 || all.failed;
+    return reader_fail(reader, at, "unknown %s \"%.200s\"; did you mean \"%s\"?%s%.500s", what,
+                       at->text, nearest, close ? "" : " Valid here: ", close ? "" : all.data);
+}
+
+const struct node *reader_find(const struct node *map, const char *name)
+{
+    for (size_t i = 0; map->type == NODE_MAP && i < map->count; i += 2)
+        if (strcasecmp(map->items[i]->text, name) == 0)
+            return map->items[i + 1];
+    return NULL;
+}
+
+int read_map(struct reader *reader, const struct node *value)
+{
+    if (value->type == NODE_MAP || value->null)
+        return 0;
+    return reader_fail(reader, value, "%s must be a mapping, as in {key: value}", reader->key);
+}
+
+int read_keys(struct reader *reader, const struct node *map, const struct key *keys, void *target)
+{
+    int result = read_map(reader, map);
+    size_t count = 0;
+    while (keys[count].name)
+        count++;
+    for (size_t i = 0; result == 0 && i < map->count; i += 2) {
+        const struct node *key = map->items[i];
+        size_t known = 0;
+        while (known < count && strcasecmp(keys[known].name, key->text) != 0)
+            known++;
+        if (known == count)
+            return unknown(reader, key, "key", keys, count, sizeof *keys);
+        for (size_t j = 0; j < i; j += 2)
+            if (strcasecmp(map->items[j]->text, key->text) == 0)
+                return reader_fail(reader, key, "repeated key \"%s\"; it is also on line %u",
+                                   key->text, map->items[j]->line);
+    }
+    for (; result >= 0 && keys->name; keys++) {
+        const struct node *value = reader_find(map, keys->name);
+        reader->key = keys->name;
+        if (value)
+            result = keys->read(reader, value, (char *)target + keys->offset);
+    }
+    return result < 0 ? result : 0;
+}
+
+int read_items(struct reader *reader, const struct node *const *value,
+               const struct node *const **items, size_t *count)
+{
+    bool single = (*value)->type == NODE_TEXT && !(*value)->null;
+    *items = single ? value : (*value)->items;
+    *count = single ? 1 : (*value)->count;
+    /* Several items in one text would be a single pattern that matches nothing. */
+    if ((*value)->type == NODE_MAP || strpbrk((*value)->text, ", \n"))
+        return reader_fail(reader, *value, "%s must be a list, as in [a, b]", reader->key);
+    return 0;
+}
+
+int read_strings(struct reader *reader, const struct node *value, value_reader *read,
+                 struct policy_strings *out)
+{
+    const struct node *const *items;
+    size_t count;
+    int result = read_items(reader, &value, &items, &count);
+    const char **strings = arena_array(&reader->data->arena, count, sizeof *strings);
+    if (!strings)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = read(reader, items[i], &strings[i]);
+    *out = (struct policy_strings){strings, count};
+    return result;
+}
+
+static int expect_text(struct reader *reader, const struct node *value)
+{
+    if (value->type != NODE_TEXT)
+        return reader_fail(reader, value, "%s needs text here, not a %s", reader->key,
+                           value->type == NODE_MAP ? "mapping" : "list");
+    return *value->text ? 0 : reader_fail(reader, value, "%s needs a value", reader->key);
+}
+
+static int keep(struct reader *reader, const char *text, void *field)
+{
+    *(const char **)field = arena_text(&reader->data->arena, text);
+    return *(const char **)field ? 0 : -ENOMEM;
+}
+
+int read_text(struct reader *reader, const struct node *value, void *field)
+{
+    int result = expect_text(reader, value);
+    return result < 0 ? result : keep(reader, value->text, field);
+}
+
+int read_word(struct reader *reader, const struct node *value, const char *const *words)
+{
+    int result = expect_text(reader, value), count = 0;
+    for (; result == 0 && words[count]; count++)
+        if (strcasecmp(words[count], value->text) == 0)
+            return count;
+    return result < 0 ? result : unknown(reader, value, reader->key, words, count, sizeof *words);
+}
+
+int read_reference(struct reader *reader, const struct node *value, const char *what,
+                   const void *items, size_t count, size_t size)
+{
+    int result = expect_text(reader, value);
+    for (size_t i = 0; result == 0 && i < count; i++)
+        if (strcmp(name_at(items, i, size), value->text) == 0)
+            return (int)i;
+    return result < 0 ? result : unknown(reader, value, what, items, count, size);
+}
+
+int read_bool(struct reader *reader, const struct node *value, void *field)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", NULL};
+    int index = read_word(reader, value, words);
+    if (index < 0)
+        return reader_fail(reader, value, "%s must be true or false", reader->key);
+    *(bool *)field = index % 2;
+    return 0;
+}
+
+int read_access(struct reader *reader, const struct node *value, void *field)
+{
+    reader->key = "access";
+    int index = read_word(reader, value, (const char *const[]){"read", "write", NULL});
+    *(enum access *)field = index == 1 ? ACCESS_WRITE : ACCESS_READ;
+    return index < 0 ? index : 0;
+}
+
+static int parse_count(const char *text, uint64_t *count)
+{
+    char *end;
+    *count = strtoull(text, &end, 10);
+    return !isdigit((unsigned char)*text) || *end ? -EINVAL : *count > INT_MAX ? -ERANGE : 0;
+}
+
+static int read_quantity(struct reader *reader, const struct node *value,
+                         int (*parse)(const char *, uint64_t *), const char *kind, uint64_t *out)
+{
+    int result = parse(value->text, out);
+    if (result == -ERANGE)
+        return reader_fail(reader, value, "%s is too large", reader->key);
+    if (result < 0)
+        return reader_fail(reader, value, "%s must be %s", reader->key, kind);
+    return *out ? 0 : reader_fail(reader, value, "%s must be more than 0", reader->key);
+}
+
+int read_size(struct reader *reader, const struct node *value, void *field)
+{
+    return read_quantity(reader, value, text_parse_size, "a size, such as 512K, 256M or 2G", field);
+}
+
+int read_duration(struct reader *reader, const struct node *value, void *field)
+{
+    return read_quantity(reader, value, text_parse_duration, "a time, such as 30s, 10m or 1h30m",
+                         field);
+}
+
+int read_count(struct reader *reader, const struct node *value, void *field)
+{
+    return read_quantity(reader, value, parse_count, "a whole number", field);
+}
+
+int read_name(struct reader *reader, const struct node *value, void *field)
+{
+    if (!text_is_name(value->text))
+        return reader_fail(reader, value, "bad name \"%.200s\": a name is " NAME_RULE, value->text);
+    return keep(reader, value->text, field);
+}
+
+int read_variable(struct reader *reader, const struct node *value, void *field)
+{
+    const char *end = value->text;
+    while (*end == '_' || isalnum((unsigned char)*end))
+        end++;
+    if (*end || end == value->text || isdigit((unsigned char)*value->text))
+        return reader_fail(reader, value,
+                           "bad variable name \"%.200s\": use letters, digits and _, and start "
+                           "with no digit",
+                           value->text);
+    return keep(reader, value->text, field);
+}
+
+int read_expanded(struct reader *reader, const struct node *value, bool quote, const char **out)
+{
+    int result = expect_text(reader, value);
+    const char *text = *out = value->text, *home = NULL;
+    bool negated = quote && *text == '!';
+    text += negated;
+    if (result < 0 || text[0] != '~' || (text[1] && text[1] != '/'))
+        return result;
+    if (!(home = policy_home()))
+        return reader_fail(reader, value, "cannot expand ~: HOME is not an absolute path");
+    autofree char *normal = path_normalize(home);
+    if (!normal)
+        return -ENOMEM;
+    autobuffer struct buffer start = {0};
+    buffer_puts(&start, negated ? "!" : "");
+    (quote ? pattern_quote : buffer_puts)(&start, normal[1] || !text[1] ? normal : "");
+    if (start.failed)
+        return -ENOMEM;
+    *out = survey_format(reader->survey, "%s%s", start.data, text + 1);
+    return 0;
+}
+
+static int read_path(struct reader *reader, const struct node *value, const char **path)
+{
+    int result = read_expanded(reader, value, false, path);
+    if (result == 0 && strlen(*path) >= PATH_MAX)
+        return reader_fail(reader, value, "a path must be shorter than %d bytes", PATH_MAX);
+    return result;
+}
+
+int read_workspace_path(struct reader *reader, const struct node *value, void *field)
+{
+    const char *path;
+    int result = read_path(reader, value, &path);
+    if (result < 0)
+        return result;
+    if (*path != '/')
+        return reader_fail(reader, value, "\"%.200s\" is no workspace path: start it with / or ~/",
+                           path);
+    autofree char *normal = path_normalize(path);
+    return keep(reader, normal, field);
+}
+
+int read_host_path(struct reader *reader, const struct node *value, void *field)
+{
+    const char *path;
+    int result = read_path(reader, value, &path);
+    autofree char *dir = path_parent(reader->data->public.origin);
+    if (result < 0 || !dir)
+        return result < 0 ? result : -ENOMEM;
+    return keep(reader, survey_join(reader->survey, dir, path), field);
+}

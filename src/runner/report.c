@@ -1,0 +1,94 @@
+/* Finds out what this runner can really do. */
+#include <string.h>
+
+#include "http/loop.h"
+#include "runner/relay.h"
+#include "runner/task.h"
+#include "sandbox/probe.h"
+
+void report_request(struct relay *relay)
+{
+    pipe_send(relay->pipe, json_pack("{s:s,s:s}", "id", OWN_ID "status", "op", "status"));
+}
+
+/* Returns false with the cause in `err`. */
+static bool has_feature(const struct relay *relay, const char *name, struct error *err)
+{
+    if (protocol_lists(relay->config->disable, name))
+        return error_set(err, ENOTSUP, "its config disables it") >= 0;
+    if (strcmp(name, FEATURE_CONFINEMENT) == 0)
+        return sandbox_probe(err) == 0;
+    error_set(err, ENOTSUP, "its workspace does not offer it");
+    return protocol_lists(json_object_get(relay->status, "features"), name);
+}
+
+static json_t *make_report(const struct relay *relay, const json_t *items)
+{
+    json_t *features = json_object(), *causes = json_object();
+    for (const char *const *name = protocol_features; *name; name++) {
+        struct error err;
+        bool on = has_feature(relay, *name, &err);
+        json_object_set_new(features, *name, json_boolean(on));
+        if (!on)
+            json_object_set_new(causes, *name, json_text(err.message));
+    }
+    json_t *profiles = json_array(), *confined = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i), *network = json_object_get(item, "network");
+        const char *name = protocol_text(item, "profile");
+        if (!protocol_lists(relay->config->profiles, name))
+            continue;
+        json_array_append_new(profiles, json_string(name));
+        if (json_is_array(network) || strcmp(protocol_text(item, "network"), "none") == 0)
+            json_array_append_new(confined, json_string(name));
+    }
+    return json_pack("{s:o,s:o,s:o,s:o}", "features", features, "causes", causes, "profiles",
+                     profiles, "confined", confined);
+}
+
+static void warn_of_missing_profiles(const struct relay *relay)
+{
+    const json_t *wanted = relay->config->profiles;
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        const char *name = json_string_value(json_array_get(wanted, i));
+        if (!protocol_lists(json_object_get(relay->report, "profiles"), name))
+            report("the policy has no profile %s, so it is not offered", name);
+    }
+}
+
+static void take_profiles(struct relay *relay, const json_t *items)
+{
+    autojson json_t *fresh = make_report(relay, items);
+    if (!fresh) {
+        relay_reset(relay, "out of memory");
+        return;
+    }
+    if (!json_equal(fresh, relay->report)) {
+        json_decref(relay->report);
+        relay->report = json_incref(fresh);
+        relay->report_owed = true;
+        warn_of_missing_profiles(relay);
+    }
+    if (relay->connected) {
+        loop_arm(relay->review, relay->poll_ms);
+        tasks_send_results(relay);
+    } else if (!relay->poll.transfer) {
+        relay_greet(relay);
+    }
+}
+
+void report_take(struct relay *relay, json_t *reply)
+{
+    json_t *result = json_object_get(reply, "result");
+    if (!protocol_is_true(reply, "ok")) {
+        relay_reset(relay, "the workspace is not ready: %s",
+                    protocol_text(json_object_get(reply, "error"), "message"));
+    } else if (strcmp(protocol_text(reply, "id"), OWN_ID "status") != 0) {
+        take_profiles(relay, json_object_get(result, "items"));
+    } else {
+        json_decref(relay->status);
+        relay->status = json_incref(result);
+        pipe_send(relay->pipe,
+                  json_pack("{s:s,s:s}", "id", OWN_ID "profiles", "op", "profile.list"));
+    }
+}

@@ -1,0 +1,34 @@
+/* All that the workspace knows about the sandbox of one command, the same for `run` and `exec`. */
+#pragma once
+
+#include "ipc/daemon_client.h"
+#include "sandbox/spec.h"
+
+struct plan {
+    struct policy *policy;
+    const struct policy_profile *profile;
+    const char *workspace; /* its state folder */
+    uint64_t session_id;   /* for ipc/layout.h */
+    const char *session;
+    const char *run;
+    uint64_t run_id;
+    /* Where the session's DAEMON_VIEW_SANDBOX is mounted. It has allow_other if root mounted it. */
+    const char *view;
+    const char *first_mount; /* the first workspace path that the session may use, or NULL */
+    /* The session's own allowlist, as in judge_settings. */
+    bool narrowed;
+    const struct policy_allow *allow;
+    size_t allow_count;
+    const struct daemon_extra *extras; /* the Nth is VIEW/runs/RUN/extra/N */
+    size_t extra_count;
+    struct policy_network network; /* the run's own, else the profile's */
+    const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
+};
+
+/* launch_spec_fill(), with the run's own paths and network. */
+void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);
+
+/* The entries of a session's {PATH: ACCESS}, into which they point. The caller frees the array. */
+struct policy_allow *plan_decode_allow(json_t *allow);
+/* Sets the allowlist from such an object, or from NULL. Whoever made the plan frees `allow`. */
+must_check int plan_set_allow(struct plan *plan, json_t *allow);

@@ -1,0 +1,341 @@
+/*
+ * A command's streams. An output is read only while its reader keeps up, so a slow reader slows the
+ * command and memory stays the same.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <termios.h>
+
+#include "base/base64.h"
+#include "sidecar/control/control.h"
+#include "sidecar/exec/exec.h"
+#include "sidecar/exec/pump.h"
+
+enum {
+    BLOCK = 128 << 10,
+    EVENT_BYTES = 48 << 10, /* 64 KiB as base64 */
+    LEFTOVER_BLOCKS = 1024, /* more reads than a terminal can have ready */
+    LEFTOVER_SECONDS = 30,
+    PAUSE_MICROSECONDS = 100000,
+};
+
+static void close_port(struct exec_port *port)
+{
+    if (port->event)
+        event_free(steal_pointer(&port->event));
+    close_fd(&port->fd);
+}
+
+static void watch(struct exec_port *port, bool wanted)
+{
+    if (port->event && wanted)
+        event_add(port->event, NULL);
+    else if (port->event)
+        event_del(port->event);
+}
+
+static void lose_output(struct exec *exec)
+{
+    exec_stop(exec, "failed", "unavailable", "there is no memory for the command's output");
+}
+
+static void send_events(struct exec *exec, int which, const char *data, size_t length)
+{
+    for (size_t at = 0; at < length; at += EVENT_BYTES) {
+        autobuffer struct buffer text = {0};
+        base64_encode(&text, data + at, MIN(EVENT_BYTES, length - at));
+        json_t *fields =
+            text.failed ? NULL
+                        : json_pack("{s:o}", "data", json_stringn_nocheck(text.data, text.length));
+        if (fields)
+            request_event(exec->request, stream_names[which], fields);
+        else
+            lose_output(exec);
+    }
+}
+
+static void pass_on(struct exec *exec, int which, const char *data, size_t length)
+{
+    if (length == 0)
+        return;
+    if (exec->mode == EXEC_EVENTS)
+        send_events(exec, which, data, length);
+    else if (evbuffer_add(exec->streams->queue[which], data, length) < 0)
+        lose_output(exec);
+}
+
+/* With NULL, lets through what the mask has held back. */
+static void pass_masked(struct exec *exec, int which, const char *data, size_t length)
+{
+    autobuffer struct buffer masked = {0};
+    if (data)
+        mask_feed(&exec->ports[which].mask, data, length, &masked);
+    else
+        mask_flush(&exec->ports[which].mask, &masked);
+    if (masked.failed)
+        lose_output(exec);
+    else
+        pass_on(exec, which, masked.data, masked.length);
+}
+
+/* Whether there may be more to read at once. */
+static bool read_output(struct exec *exec, int which)
+{
+    static char block[BLOCK];
+    struct exec_port *port = &exec->ports[which];
+    ssize_t got = port->fd < 0 ? 0 : TEMP_FAILURE_RETRY(read(port->fd, block, sizeof block));
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got <= 0) {
+        close_port(port);
+        return false;
+    }
+    size_t length = MIN((size_t)got, port->cap - port->total);
+    port->total += length;
+    if (port->mask.count > 0)
+        pass_masked(exec, which, block, length);
+    else
+        pass_on(exec, which, block, length);
+    if (length == (size_t)got)
+        return true;
+    exec_stop(exec, "output_limit", "exec_output_limit",
+              "the command was killed: its %s passed %s_cap, which is %" PRIu64 " bytes",
+              stream_names[which], stream_names[which], port->cap);
+    close_port(port);
+    return false;
+}
+
+static bool has_room(const struct exec *exec, int which)
+{
+    const struct caller *caller = exec->request->caller;
+    if (exec->leftovers)
+        return true;
+    if (exec->mode == EXEC_EVENTS)
+        return !caller || caller_backlog(caller) < STREAM_WINDOW;
+    return exec->mode == EXEC_CAPTURED || streams_length(exec->streams, which) < STREAM_WINDOW;
+}
+
+/* A terminal's input has no end but its EOF character, which first ends an unfinished line. */
+static void type_end(struct exec *exec)
+{
+    struct termios modes;
+    char end[2] = {CEOF, CEOF};
+    bool in_line = exec->last_input && exec->last_input != '\n' && exec->last_input != '\r';
+    if (tcgetattr(exec->ports[STREAM_IN].fd, &modes) == 0) {
+        memset(end, modes.c_cc[VEOF], sizeof end);
+        in_line &= (modes.c_lflag & ICANON) != 0;
+    }
+    evbuffer_add(exec->streams->queue[STREAM_IN], end, in_line ? 2 : 1);
+    exec->end_typed = true;
+}
+
+static void write_input(struct exec *exec)
+{
+    struct streams *streams = exec->streams;
+    struct evbuffer *queue = streams->queue[STREAM_IN];
+    struct exec_port *port = &exec->ports[STREAM_IN];
+    while (port->fd >= 0) {
+        size_t length =
+            MIN(evbuffer_get_contiguous_space(queue) ?: evbuffer_get_length(queue), BLOCK);
+        if (length == 0 && !streams->ended[STREAM_IN])
+            return;
+        if (length == 0 && exec->tty && !exec->end_typed) {
+            type_end(exec);
+            continue;
+        }
+        const char *data = length ? (const char *)evbuffer_pullup(queue, (ssize_t)length) : NULL;
+        ssize_t written = data ? TEMP_FAILURE_RETRY(write(port->fd, data, length)) : 0;
+        if (written < 0 && errno == EAGAIN)
+            return;
+        if (written <= 0)
+            break;
+        exec->last_input = data[written - 1];
+        evbuffer_drain(queue, (size_t)written);
+    }
+    close_port(port);
+    streams->ended[STREAM_IN] = true;
+    evbuffer_drain(queue, evbuffer_get_length(queue));
+}
+
+void exec_io_pump(struct exec *exec)
+{
+    watch(&exec->ports[STREAM_IN],
+          streams_length(exec->streams, STREAM_IN) > 0 || exec->streams->ended[STREAM_IN]);
+    for (int i = STREAM_OUT; i < STREAM_COUNT; i++)
+        watch(&exec->ports[i], has_room(exec, i));
+}
+
+/* Bulk output that needs neither cap nor mask goes to its reader past the queue. */
+static void step_aside(struct exec *exec)
+{
+    struct exec_port *port = &exec->ports[STREAM_OUT];
+    if (exec->mode != EXEC_FILES || exec->tty || exec->leftovers || port->fd < 0 ||
+        port->total < STREAM_WINDOW || port->cap != UINT64_MAX || port->mask.count > 0)
+        return;
+    streams_adopt_rest(exec->streams, &port->fd);
+    if (port->fd < 0)
+        close_port(port);
+}
+
+static void conclude(struct exec *exec)
+{
+    /* Where the output was cut off, what the mask holds may be the first half of a secret. */
+    bool is_whole = !exec->reason && exec->ending.outcome == LAUNCH_EXITED;
+    for (int i = STREAM_OUT; i < STREAM_COUNT && is_whole; i++)
+        pass_masked(exec, i, NULL, 0);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        close_port(&exec->ports[i]);
+    if (exec->leftovers)
+        event_free(steal_pointer(&exec->leftovers));
+    bool has_note = *exec->ending.message && exec->ending.outcome != LAUNCH_FAILED;
+    autofree char *escaped = has_note ? text_escape(exec->ending.message) : NULL;
+    autofree char *line = escaped ? text_format("sbxfs: %s\n", escaped) : NULL;
+    if (line)
+        pass_on(exec, STREAM_ERR, line, strlen(line));
+    streams_end(exec->streams);
+    exec_conclude(exec);
+}
+
+static bool has_open_output(const struct exec *exec)
+{
+    return exec->ports[STREAM_OUT].fd >= 0 || exec->ports[STREAM_ERR].fd >= 0;
+}
+
+static void on_port(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct exec_port *port = context;
+    struct exec *exec = port->exec;
+    int which = (int)(port - exec->ports);
+    if (which == STREAM_IN) {
+        write_input(exec);
+        if (streams_length(exec->streams, STREAM_IN) < STREAM_WINDOW)
+            exec_release_feeders(exec);
+    } else if (read_output(exec, which) && exec->pause && port->mask.held.length > 0) {
+        event_add(exec->pause, &(struct timeval){0, PAUSE_MICROSECONDS});
+    }
+    step_aside(exec);
+    streams_tell(&exec->streams->reader);
+    exec_io_pump(exec);
+    if (exec->leftovers && !has_open_output(exec))
+        conclude(exec);
+}
+
+/* A typed letter with which a secret happens to begin must still be echoed. */
+static void on_pause(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct exec *exec = context;
+    if (!has_room(exec, STREAM_OUT))
+        return;
+    pass_masked(exec, STREAM_OUT, NULL, 0);
+    streams_tell(&exec->streams->reader);
+}
+
+static void on_streams_changed(void *exec)
+{
+    exec_io_pump(exec);
+}
+
+int exec_io_prepare(struct exec *exec, struct error *err)
+{
+    const char *text = request_string(exec->request, "stdin") ?: "";
+    const char *encoded = request_string(exec->request, "stdin_base64");
+    autobuffer struct buffer decoded = {0};
+    if (encoded && base64_decode(&decoded, encoded, strlen(encoded), err) < 0)
+        return error_code(err, "exec_invalid", "\"stdin_base64\" is %s", err->message);
+
+    struct streams *files = exec->mode == EXEC_FILES ? control_streams(exec->request) : NULL;
+    exec->streams = files ? streams_ref(files) : streams_new();
+    /* In front: whoever has exec/ID/stdin may have written to it already. */
+    if (!exec->streams ||
+        evbuffer_prepend(exec->streams->queue[STREAM_IN], encoded ? decoded.data : text,
+                         encoded ? decoded.length : strlen(text)) < 0)
+        return error_system(err, ENOMEM, "cannot start the exec");
+    exec->streams->command = (struct streams_side){on_streams_changed, exec};
+    exec->streams->ended[STREAM_IN] |= exec->mode == EXEC_CAPTURED;
+    return 0;
+}
+
+int exec_io_start(struct exec *exec)
+{
+    struct exec_port *ports = exec->ports;
+    int fds[STREAM_COUNT] = {-1, -1, -1};
+    for (int i = 0; i < STREAM_COUNT && !exec->tty; i++)
+        fds[i] = launch_take_pipe(exec->launch, i);
+    if (exec->tty) {
+        fds[STREAM_OUT] = launch_take_terminal(exec->launch);
+        fds[STREAM_IN] = fcntl(fds[STREAM_OUT], F_DUPFD_CLOEXEC, 3);
+    } else if (pump_start(fds) < 0) {
+        return -ENOMEM;
+    }
+    for (int i = 0; i < STREAM_COUNT; i++)
+        ports[i].fd = fds[i];
+    for (int i = 0; i < (exec->tty ? STREAM_ERR : STREAM_COUNT); i++) {
+        ports[i].mask = (struct mask){exec->secrets->values.items, exec->secrets->values.count};
+        if (ports[i].fd >= 0)
+            ports[i].event =
+                event_new(sidecar.loop, ports[i].fd,
+                          EV_PERSIST | (i == STREAM_IN ? EV_WRITE : EV_READ), on_port, &ports[i]);
+        if (!ports[i].event)
+            return -ENOMEM;
+    }
+    if (exec->tty && exec->mode != EXEC_CAPTURED)
+        exec->pause = evtimer_new(sidecar.loop, on_pause, exec);
+    exec_io_pump(exec);
+    return 0;
+}
+
+void exec_io_resize(struct exec *exec)
+{
+    struct winsize size = {.ws_row = exec->rows, .ws_col = exec->columns};
+    if (exec->ports[STREAM_OUT].fd >= 0)
+        ioctl(exec->ports[STREAM_OUT].fd, TIOCSWINSZ, &size);
+}
+
+static void on_stuck(evutil_socket_t fd, short what, void *exec)
+{
+    (void)fd, (void)what;
+    exec_stop(exec, "failed", "unavailable",
+              "the command has ended, but another process keeps its output locked");
+    conclude(exec);
+}
+
+void exec_io_finish(struct exec *exec)
+{
+    if (exec->pause)
+        event_free(steal_pointer(&exec->pause));
+    close_port(&exec->ports[STREAM_IN]);
+    for (int reads = 0; exec->tty && reads < LEFTOVER_BLOCKS && read_output(exec, STREAM_OUT);)
+        reads++;
+    /* A process of another sandbox may have been handed a pipe, so its end need never come. */
+    const int outputs[] = {exec->ports[STREAM_OUT].fd, exec->ports[STREAM_ERR].fd,
+                           exec->streams->rest};
+    for (size_t i = 0; i < ARRAY_SIZE(outputs) && !exec->tty; i++)
+        if (outputs[i] >= 0)
+            shutdown(outputs[i], SHUT_WR);
+    if (exec->tty || !has_open_output(exec)) {
+        conclude(exec);
+    } else if ((exec->leftovers = evtimer_new(sidecar.loop, on_stuck, exec))) {
+        event_add(exec->leftovers, &(struct timeval){LEFTOVER_SECONDS, 0});
+        exec_io_pump(exec);
+    } else {
+        lose_output(exec);
+        conclude(exec);
+    }
+}
+
+void exec_io_free(struct exec *exec)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        close_port(&exec->ports[i]);
+        mask_free(&exec->ports[i].mask);
+    }
+    if (exec->streams)
+        exec->streams->command = (struct streams_side){0};
+    streams_unref(exec->streams);
+}

@@ -1,0 +1,157 @@
+/* exec.stdin, exec.resize and exec.abort. */
+#include <string.h>
+#include <utlist.h>
+
+#include "base/base64.h"
+#include "sidecar/exec/exec.h"
+#include "sidecar/journal/journal.h"
+
+enum {
+    INPUT_AHEAD_MAX = 8 << 20, /* bytes that may wait for a command which does not read */
+};
+
+/* Besides its own execs, the owner reaches everyone's, and a client those of its other channels. */
+static bool may_reach(const struct caller *caller, const struct exec *exec)
+{
+    if (caller->kind == CALLER_HUB)
+        return exec->caller_kind == CALLER_HUB && strcmp(exec->client, caller->client) == 0;
+    return caller->kind == CALLER_OWNER;
+}
+
+static struct exec *find_exec(const struct request *request, struct error *err)
+{
+    const char *id = request_string(request, "exec");
+    const struct caller *caller = request->caller;
+    struct exec *found = NULL;
+    unsigned count = 0;
+    for (struct exec *each = execs; each; each = each->next) {
+        if (!each->request->id || strcmp(each->request->id, id) != 0)
+            continue;
+        bool own = each->request->caller == caller;
+        if (own || may_reach(caller, each)) {
+            found = each;
+            count = own ? 1 : count + 1;
+        }
+        if (own)
+            break;
+    }
+    if (count == 0)
+        error_fill(err, ENOENT, "exec_invalid", "no exec with id \"%s\" is running", id);
+    else if (count > 1)
+        error_fill(
+            err, EINVAL, "exec_invalid",
+            "%u execs have the id \"%s\"; ask where it was started, or use session.interrupt",
+            count, id);
+    else if (!caller_may_use_profile(caller, found->session->profile))
+        error_fill(err, EACCES, "profile_forbidden", "profile %s is not granted",
+                   found->session->profile);
+    else
+        return found;
+    return NULL;
+}
+
+static void handle_now(struct request *request)
+{
+    struct error err = {EPIPE, "unavailable", "the caller left"};
+    if (!request->caller || request->operation->handle(request, &err) < 0)
+        request_refuse(request, &err);
+}
+
+/* An exec with a key starts a moment after it arrives. What is sent right behind it must wait. */
+static bool wait_for_start(struct request *request)
+{
+    const struct request *target =
+        caller_find_request(request->caller, request_string(request, "exec"));
+    return target && target != request && journal_follow(target, request, handle_now);
+}
+
+void exec_release_feeders(struct exec *exec)
+{
+    while (exec->feeders) {
+        autofree struct exec_feeder *first = exec->feeders;
+        DL_DELETE(exec->feeders, first);
+        request_reply(first->request, json_object());
+    }
+}
+
+static int check_frame(struct request *request, const struct exec *exec, struct buffer *data,
+                       struct error *err)
+{
+    const char *text = request_string(request, "data") ?: "";
+    /* Twice the frame is more than its base64 can need, line breaks included. */
+    bool oversized = strlen(text) > 2 * (size_t)EXEC_FRAME_MAX;
+    if (!oversized && base64_decode(data, text, strlen(text), err) < 0)
+        return error_code(err, "exec_invalid", "\"data\" is %s", err->message);
+    if (oversized || data->length > EXEC_FRAME_MAX)
+        return error_code(err, "exec_invalid",
+                          "\"data\" is too long: the limit is %d bytes (64 KiB) a frame",
+                          EXEC_FRAME_MAX);
+    if (exec->mode == EXEC_CAPTURED)
+        return error_code(err, "exec_invalid", "the exec was not started with \"stream\": true");
+    if (data->length > 0 && exec->streams->ended[STREAM_IN])
+        return error_code(err, "exec_invalid", "the command's stdin is closed");
+    size_t waiting = streams_length(exec->streams, STREAM_IN) + data->length;
+    if (data->length > 0 && waiting > INPUT_AHEAD_MAX)
+        return request_over_limit(request, INPUT_AHEAD_MAX, waiting, 0, err,
+                                  "the command is behind with its input; wait for earlier replies");
+    return 0;
+}
+
+int exec_handle_stdin(struct request *request, struct error *err)
+{
+    if (wait_for_start(request))
+        return 0;
+    struct exec *exec = find_exec(request, err);
+    if (!exec)
+        return error_value(err->number);
+    autobuffer struct buffer data = {0};
+    int result = check_frame(request, exec, &data, err);
+    if (result < 0)
+        return result;
+    struct streams *streams = exec->streams;
+    autofree struct exec_feeder *feeder = calloc(1, sizeof *feeder);
+    if (!feeder || evbuffer_add(streams->queue[STREAM_IN], data.data, data.length) < 0)
+        return error_system(err, ENOMEM, "cannot take the input");
+    streams->ended[STREAM_IN] |= request_bool(request, "eof");
+    exec_io_pump(exec);
+    if (data.length == 0 || streams_length(streams, STREAM_IN) < STREAM_WINDOW) {
+        request_reply(request, json_object());
+        return 0;
+    }
+    feeder->request = request;
+    DL_APPEND(exec->feeders, feeder);
+    feeder = NULL;
+    return 0;
+}
+
+int exec_handle_resize(struct request *request, struct error *err)
+{
+    if (wait_for_start(request))
+        return 0;
+    struct exec *exec = find_exec(request, err);
+    if (!exec)
+        return error_value(err->number);
+    unsigned short columns = 0, rows = 0;
+    int result = exec_check_size(request, &columns, &rows, err);
+    if (result < 0)
+        return result;
+    if (!exec->tty)
+        return error_code(err, "exec_invalid", "the exec was not started with \"tty\": true");
+    exec->columns = columns;
+    exec->rows = rows;
+    exec_io_resize(exec);
+    request_reply(request, json_object());
+    return 0;
+}
+
+int exec_handle_abort(struct request *request, struct error *err)
+{
+    if (wait_for_start(request))
+        return 0;
+    struct exec *exec = find_exec(request, err);
+    if (!exec)
+        return error_value(err->number);
+    exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
+    request_reply(request, json_object());
+    return 0;
+}

@@ -1,0 +1,273 @@
+/* Leases: tools that a holder outside lends to a session, for as long as it stays connected. */
+#include <inttypes.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "sidecar/lease/lease.h"
+
+struct lease *leases;
+
+/* A name that was revoked, so that a lease.create which comes late brings nothing back to life. */
+struct tombstone {
+    char name[NAME_LIMIT + 1];
+    char client[CLIENT_LIMIT + 1];
+    int64_t until_ms;
+    struct tombstone *prev, *next;
+};
+
+static struct tombstone *tombstones;
+
+enum {
+    TOMBSTONES_MAX = 1024, /* for each client */
+};
+
+struct lease_token lease_new_token(void)
+{
+    static uint64_t counter;
+    struct lease_token token;
+    snprintf(token.text, sizeof token.text, "%016" PRIx64, hash_keyed(++counter, "", 0));
+    return token;
+}
+
+static void drop_tombstone(struct tombstone *tombstone)
+{
+    DL_DELETE(tombstones, tombstone);
+    free(tombstone);
+}
+
+static bool is_buried(const char *client, const char *name)
+{
+    while (tombstones && tombstones->until_ms <= clock_monotonic_ms())
+        drop_tombstone(tombstones);
+    for (const struct tombstone *each = tombstones; each; each = each->next)
+        if (strcmp(each->name, name) == 0 && strcmp(each->client, client) == 0)
+            return true;
+    return false;
+}
+
+static int bury(const char *client, const char *name)
+{
+    if (is_buried(client, name))
+        return 0;
+    struct tombstone *oldest = NULL;
+    size_t count = 0;
+    for (struct tombstone *each = tombstones; each; each = each->next)
+        if (strcmp(each->client, client) == 0 && count++ == 0)
+            oldest = each;
+    if (count >= TOMBSTONES_MAX)
+        drop_tombstone(oldest);
+    struct tombstone *tombstone = calloc(1, sizeof *tombstone);
+    if (!tombstone)
+        return -ENOMEM;
+    snprintf(tombstone->name, sizeof tombstone->name, "%s", name);
+    snprintf(tombstone->client, sizeof tombstone->client, "%s", client);
+    tombstone->until_ms = clock_monotonic_ms() + LEASE_SECONDS * 1000L;
+    DL_APPEND(tombstones, tombstone);
+    return 0;
+}
+
+static struct lease *find_lease(const char *client, const char *name)
+{
+    for (struct lease *each = leases; each; each = each->next)
+        if (strcmp(each->name, name) == 0 && strcmp(each->holder->client, client) == 0)
+            return each;
+    return NULL;
+}
+
+struct lease *lease_offering(const struct session *session, const char *tool)
+{
+    for (struct lease *each = leases; each; each = each->next)
+        if (each->session == session && json_object_get(each->tools, tool))
+            return each;
+    return NULL;
+}
+
+static void end_lease(struct lease *lease, const char *why)
+{
+    DL_DELETE(leases, lease);
+    struct error err;
+    error_fill(&err, EINVAL, "lease_revoked", "lease %s ended before the holder answered: %s",
+               lease->name, why);
+    lease_fail_calls(lease, &err);
+    event_free(lease->expiry);
+    json_decref(lease->tools);
+    json_decref(lease->flags);
+    free(lease);
+}
+
+/* For an end that the holder did not ask for. */
+static void end_and_tell(struct lease *lease, const char *why)
+{
+    caller_send(lease->holder, json_pack("{s:s,s:s,s:s}", "event", "lease.ended", "lease",
+                                         lease->name, "reason", why));
+    end_lease(lease, why);
+}
+
+static void on_expiry(evutil_socket_t fd, short what, void *lease)
+{
+    (void)fd, (void)what;
+    end_and_tell(lease, "it expired");
+}
+
+/* The tools by name. Each is a name, or an object with a name and whatever else describes it. */
+static json_t *read_tools(const struct session *session, const json_t *list, struct error *err)
+{
+    autojson json_t *tools = json_object();
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *tool = json_array_get(list, i);
+        const char *name =
+            json_string_value(json_is_object(tool) ? json_object_get(tool, "name") : tool);
+        const struct lease *other = name ? lease_offering(session, name) : NULL;
+        if (!name || !text_is_name(name))
+            error_fill(err, EINVAL, "invalid_request",
+                       "tools[%zu] must be a name, or an object with a \"name\": " NAME_RULE, i);
+        else if (other || json_object_get(tools, name))
+            error_fill(err, EINVAL, "invalid_request", "session %s has a tool called %s already",
+                       session->name, name);
+        else if (json_object_set_new(tools, name,
+                                     json_is_object(tool) ? json_incref(tool)
+                                                          : json_pack("{s:s}", "name", name)) < 0)
+            error_fill_system(err, ENOMEM, "cannot create the lease");
+        else
+            continue;
+        return NULL;
+    }
+    if (json_object_size(tools) > 0)
+        return json_incref(tools);
+    error_fill(err, EINVAL, "invalid_request", "\"tools\" is empty");
+    return NULL;
+}
+
+static int check_room(struct request *request, const char *name, struct error *err)
+{
+    const char *client = request->caller->client;
+    if (is_buried(client, name))
+        return error_code(err, "lease_revoked", "lease %s was revoked; choose a new name", name);
+    if (find_lease(client, name))
+        return error_code(err, "invalid_request", "there is a lease called %s already", name);
+    size_t count;
+    const struct lease *each;
+    DL_COUNT(leases, each, count);
+    if (count >= LEASES_MAX)
+        return request_over_limit(request, LEASES_MAX, count + 1, 0, err,
+                                  "too many leases: the limit is %d", LEASES_MAX);
+    return lease_check_size(request, request->body, "the lease", err);
+}
+
+static int handle_create(struct request *request, struct error *err)
+{
+    struct session *session = session_for(request->caller, request_string(request, "session"), err);
+    if (!session)
+        return error_value(err->number);
+    struct lease_token token = lease_new_token();
+    const char *name = request_string(request, "lease") ?: token.text;
+    int result = check_room(request, name, err);
+    if (result < 0)
+        return result;
+    autojson json_t *tools = read_tools(session, request_get(request, "tools"), err);
+    if (!tools)
+        return error_value(err->number);
+    struct lease *lease = calloc(1, sizeof *lease);
+    struct event *expiry = lease ? evtimer_new(sidecar.loop, on_expiry, lease) : NULL;
+    if (!expiry) {
+        free(lease);
+        return error_system(err, ENOMEM, "cannot create the lease");
+    }
+    *lease = (struct lease){.holder = request->caller,
+                            .session = session,
+                            .tools = json_incref(tools),
+                            .flags = json_incref(request_get(request, "flags")),
+                            .expiry = expiry};
+    snprintf(lease->name, sizeof lease->name, "%s", name);
+    event_add(expiry, &(struct timeval){LEASE_SECONDS, 0});
+    DL_APPEND(leases, lease);
+    request_reply(request, json_pack("{s:s,s:s,s:i,s:i}", "lease", name, "session", session->name,
+                                     "seconds", LEASE_SECONDS, "calls", LEASE_CALLS_MAX));
+    return 0;
+}
+
+static int handle_revoke(struct request *request, struct error *err)
+{
+    const char *name = request_string(request, "lease"), *client = request->caller->client;
+    if (bury(client, name) < 0)
+        return error_system(err, ENOMEM, "cannot revoke lease %s", name);
+    struct lease *lease = find_lease(client, name);
+    if (lease && lease->holder == request->caller)
+        end_lease(lease, "it was revoked");
+    else if (lease)
+        end_and_tell(lease, "it was revoked");
+    request_reply(request, json_object());
+    return 0;
+}
+
+static void on_caller_closed(struct caller *caller)
+{
+    for (struct lease *lease = leases, *next; lease; lease = next) {
+        next = lease->next;
+        if (lease->holder == caller)
+            end_lease(lease, "its holder left");
+    }
+}
+
+static void on_session_interrupted(struct session *session)
+{
+    struct error err = {EINTR, "unavailable",
+                        "the session was interrupted before the holder answered"};
+    for (struct lease *lease = leases; lease; lease = lease->next)
+        if (lease->session == session)
+            lease_fail_calls(lease, &err);
+}
+
+static void on_session_closed(struct session *session)
+{
+    for (struct lease *lease = leases, *next; lease; lease = next) {
+        next = lease->next;
+        if (lease->session == session)
+            end_and_tell(lease, "its session was closed");
+    }
+}
+
+static void stop(void)
+{
+    while (tombstones)
+        drop_tombstone(tombstones);
+}
+
+enum {
+    HOLDERS = CALLER_OWNER | CALLER_HUB,
+};
+
+static const struct operation operations[] = {
+    {"lease.create", HOLDERS,
+     (const struct field[]){
+         {"lease", FIELD_NAME},
+         {"session", FIELD_NAME, true},
+         {"tools", FIELD_ARRAY, true},
+         {"flags", FIELD_ANY},
+         {0},
+     },
+     handle_create},
+    {"lease.revoke", HOLDERS,
+     (const struct field[]){{"lease", FIELD_NAME, true}, {"session", FIELD_NAME}, {0}},
+     handle_revoke, OPERATION_UNCOUNTED},
+    {"tool.list", CALLER_SESSION, NULL, lease_handle_list},
+    {"tool.call", CALLER_SESSION,
+     (const struct field[]){{"tool", FIELD_NAME, true}, {"arguments", FIELD_ANY}, {0}},
+     lease_handle_call},
+    {"tool.result", HOLDERS,
+     (const struct field[]){
+         {"call", FIELD_NAME, true}, {"result", FIELD_ANY}, {"error", FIELD_ANY}, {0}},
+     lease_handle_result},
+    {0},
+};
+
+const struct family lease_family = {
+    .name = "lease",
+    .operations = operations,
+    .features = (const char *const[]){"leases", NULL},
+    .stop = stop,
+    .caller_closed = on_caller_closed,
+    .session_interrupted = on_session_interrupted,
+    .session_closed = on_session_closed,
+};

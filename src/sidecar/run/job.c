@@ -1,0 +1,396 @@
+#include "sidecar/run/job.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "sidecar/state.h"
+#include "sidecar/worker.h"
+
+enum {
+    DENIALS_MAX = 100,
+    HISTORY_ARGV_BYTES = 8192,
+};
+
+const struct plan *job_plan(const struct job *job)
+{
+    return &job->plan;
+}
+
+struct run *job_run(const struct job *job)
+{
+    return job->run;
+}
+
+bool run_is_held(const struct run *run)
+{
+    for (const struct job *job = run->session ? run->session->jobs : NULL; job; job = job->next)
+        if (job->run == run && job->held)
+            return true;
+    return false;
+}
+
+void job_started(struct job *job, pid_t pid)
+{
+    job->ancestors[0] = pid;
+}
+
+struct job *job_by_lineage(const struct session *session, const int *lineage, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (struct job *job = session->jobs; job; job = job->next)
+            if (lineage[i] > 0 &&
+                (job->ancestors[0] == lineage[i] || job->ancestors[1] == lineage[i]))
+                return job;
+    return NULL;
+}
+
+void job_add_denial(struct job *job, const struct audit_record *record)
+{
+    autofree char *key = text_format("%s %s\n%s", record->action, record->path, record->detail);
+    json_t *count = json_object_get(json_object_get(job->denials, key), "count");
+    if (count) {
+        json_integer_set(count, json_integer_value(count) + (json_int_t)record->count);
+        return;
+    }
+    if (json_object_size(job->denials) >= DENIALS_MAX ||
+        json_object_set_new_nocheck(job->denials, key,
+                                    json_pack("{so so so sI}", "action", json_text(record->action),
+                                              "path", json_text(record->path), "reason",
+                                              json_text(record->detail), "count",
+                                              (json_int_t)record->count)) < 0)
+        job->more_denials++;
+}
+
+void job_deny(struct job *job, const char *action, const char *target, const char *reason)
+{
+    struct audit_record record = {
+        .kind = LOG_DENIED, .action = action, .path = target, .detail = reason};
+    session_record_for(job->session, job, &record);
+}
+
+void job_connected(struct job *job, const char *target)
+{
+    struct audit_record record = {.kind = LOG_READ, .action = "connect", .path = target};
+    if (job->session->audit_reads || sidecar.policy->audit_reads)
+        session_record_for(job->session, job, &record);
+}
+
+void job_stop(struct job *job, const char *why)
+{
+    if (job->stopped)
+        return;
+    job->stopped = why;
+    if (job->is_ready && (job->held || !job->concluded))
+        job->options.stop(job->options.context, why);
+}
+
+/* A job that is told to stop may end at once, and take others with it. */
+static void stop_matching(struct session *session, const struct run *only, const char *why)
+{
+    for (struct job *job = session->jobs; job;) {
+        bool matches = !job->stopped && (!only || job->run == only);
+        if (matches)
+            job_stop(job, why);
+        job = matches ? session->jobs : job->next;
+    }
+}
+
+void jobs_stop(struct session *session, const struct run *only, const char *why)
+{
+    session_ref(session);
+    stop_matching(session, only, why);
+    session_unref(session);
+}
+
+/* Whether the run has a job that is not over and (with `outer`) was not started from inside. */
+static bool has_live_job(const struct run *run, bool outer)
+{
+    for (const struct job *job = run->session->jobs; job; job = job->next)
+        if (job->run == run && (job->held || !job->concluded) && !(outer && job->options.nested))
+            return true;
+    return false;
+}
+
+void job_end(struct job *job)
+{
+    struct session *session = job->session;
+    struct run *run = job->run;
+    DL_DELETE(session->jobs, job);
+    run->jobs--;
+    session->used_ms = clock_wall_ms();
+    if (run->jobs > 0 && !has_live_job(run, true))
+        jobs_stop(session, run, "the command that started it has ended");
+    run_settle(run);
+    views_rest_later(session);
+    if (job->holds_view)
+        session_release(session);
+    session_settle(session);
+    lifetime_touch();
+
+    policy_unref(job->plan.policy);
+    free((void *)job->plan.allow);
+    grant_free(&job->grant);
+    json_decref(job->command);
+    json_decref(job->denials);
+    free(job->view);
+    free(job->first_path);
+    free(job->failure);
+    free(job);
+    run_unref(run);
+    session_unref(session);
+}
+
+static void record_command(struct job *job, enum log_kind kind, const char *action)
+{
+    /* In ASCII, so that no argument can drive the terminal of whoever reads `history`. */
+    autofree char *line = json_dumps(job->command, JSON_COMPACT | JSON_ENSURE_ASCII);
+    struct audit_record record = {.kind = kind, .action = action, .detail = line};
+    if (line)
+        session_record_for(job->session, job, &record);
+}
+
+struct conclusion {
+    struct job *job;
+    void (*done)(void *context, json_t *report);
+    void *context;
+};
+
+static json_t *report_of(const struct job *job)
+{
+    json_t *denials = json_array();
+    for (void *at = json_object_iter(job->denials); at;
+         at = json_object_iter_next(job->denials, at))
+        json_array_append(denials, json_object_iter_value(at));
+    return json_pack("{so sI}", "denials", denials, "more_denials", (json_int_t)job->more_denials);
+}
+
+static void deliver(const struct conclusion *conclusion)
+{
+    struct job *job = conclusion->job;
+    bool ends = !job->held;
+    record_command(job, LOG_EXIT, "exit");
+    autojson json_t *result = report_of(job);
+    if (conclusion->done)
+        conclusion->done(conclusion->context, result);
+    if (ends)
+        job_end(job);
+}
+
+static void after_mark(void *context)
+{
+    autofree struct conclusion *conclusion = context;
+    deliver(conclusion);
+}
+
+void job_finish(struct job *job, int exit_code, const char *reason,
+                void (*done)(void *context, json_t *report), void *context)
+{
+    job->concluded = true;
+    json_object_update_new(job->command, json_pack("{si so sI}", "exit_code", exit_code, "reason",
+                                                   json_text(reason), "duration_ms",
+                                                   (json_int_t)(clock_wall_ms() - job->began_ms)));
+    struct conclusion now = {job, done, context}, *later = malloc(sizeof now);
+    if (later)
+        *later = now;
+    if (!later || sidecar_mark(after_mark, later) < 0) {
+        free(later);
+        deliver(&now);
+    }
+}
+
+/* The start of the command line: a log is no place for a megabyte of arguments. */
+static json_t *shorten(json_t *argv)
+{
+    json_t *kept = json_array();
+    size_t room = HISTORY_ARGV_BYTES;
+    for (size_t i = 0; i < json_array_size(argv); i++) {
+        json_t *word = json_array_get(argv, i);
+        const char *text = json_string_value(word);
+        size_t length = json_string_length(word);
+        if (length + 3 <= room) {
+            room -= length + 3;
+            json_array_append(kept, word);
+            continue;
+        }
+        for (length = length < room ? length : room; length && (text[length] & 0xc0) == 0x80;)
+            length--;
+        json_array_append_new(kept, json_sprintf("%.*s...", (int)length, text ? text : ""));
+        break;
+    }
+    return kept;
+}
+
+struct job *job_adopt(const struct job_options *options, int64_t began_ms, struct error *err)
+{
+    struct job *job = calloc(1, sizeof *job);
+    json_t *denials = json_object();
+    json_t *command = json_pack("{ss ss* so sI}", "run", options->run->name, "id", options->id,
+                                "argv", shorten(options->argv), "time_ms", (json_int_t)began_ms);
+    if (!job || !denials || !command) {
+        free(job);
+        json_decref(denials);
+        json_decref(command);
+        out_of_memory(err);
+        return NULL;
+    }
+    *job = (struct job){.session = session_ref(options->session),
+                        .run = run_ref(options->run),
+                        .options = *options,
+                        .command = command,
+                        .began_ms = began_ms,
+                        .denials = denials};
+    DL_APPEND(job->session->jobs, job);
+    job->run->jobs++;
+    job->session->used_ms = clock_wall_ms();
+    return job;
+}
+
+static void abandon(struct job *job, const struct error *err)
+{
+    job->concluded = true;
+    job->held = false;
+    job->options.ready(job->options.context, err);
+    job_end(job);
+}
+
+static int check_stopped(const struct job *job, struct error *err)
+{
+    if (!job->stopped)
+        return 0;
+    const char *code = lifetime.stopping       ? "unavailable"
+                       : job->session->closing ? "session_not_ready"
+                                               : "exec_aborted";
+    return error_code(err, code, "the command did not start: %s", job->stopped);
+}
+
+static int fill_plan(struct job *job, struct error *err)
+{
+    struct session *session = job->session;
+    const struct policy_profile *profile = session_profile(session, err);
+    if (!profile || grant_decode(&job->grant, job->run->grant, err) < 0)
+        return -EINVAL;
+    const char *first = session_first_path(session);
+    if (first && !(job->first_path = strdup(first)))
+        return out_of_memory(err);
+    job->plan = (struct plan){
+        .policy = policy_ref(sidecar.policy),
+        .profile = profile,
+        .workspace = sidecar.workspace.dir,
+        .session_id = session->id,
+        .session = session->name,
+        .run = job->run->name,
+        .run_id = job->run->id,
+        .view = job->view,
+        .first_mount = job->first_path,
+        .extras = job->grant.extras,
+        .extra_count = job->grant.extra_count,
+        .network = job->grant.has_network ? job->grant.network : profile->network,
+        .tmp = job->grant.tmp,
+    };
+    return plan_set_allow(&job->plan, session->allow) < 0 ? out_of_memory(err) : 0;
+}
+
+static void sync_session(void *context)
+{
+    struct job *job = context;
+    struct daemon_client *daemon = worker_daemon(job->failure);
+    if (daemon && daemon_sync(daemon, job->plan.session_id, job->failure) == 0)
+        job->failure->number = 0;
+}
+
+static void after_sync(void *context)
+{
+    struct job *job = context;
+    autofree struct error *err = steal_pointer(&job->failure);
+    if (err->number || check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
+        abandon(job, err);
+        return;
+    }
+    job->is_ready = true;
+    record_command(job, LOG_COMMAND, job->held ? "run" : "exec");
+    job->options.ready(job->options.context, NULL);
+}
+
+static void after_hold(void *context, const char *view, const struct error *problem)
+{
+    struct job *job = context;
+    struct error err;
+    job->holds_view = view != NULL;
+    if (!problem && ((view && !(job->view = strdup(view))) ||
+                     !(job->failure = calloc(1, sizeof *job->failure)))) {
+        out_of_memory(&err);
+        problem = &err;
+    }
+    job->plan.session_id = job->session->id;
+    if (problem)
+        abandon(job, problem);
+    else
+        worker_submit(sync_session, after_sync, job);
+}
+
+static void after_reload(void *context, json_t *holders, const struct error *problem)
+{
+    (void)holders;
+    struct job *job = context;
+    struct session *session = job->session;
+    struct error err;
+    if (problem)
+        abandon(job, problem);
+    else if (check_stopped(job, &err) < 0 || !session_profile(session, &err) ||
+             audit_check(sidecar.audit, session->id, session->name, session_audit_limit(session),
+                         &err) < 0 ||
+             run_announce(job->run, &err) < 0)
+        abandon(job, &err);
+    else if (job->foreign)
+        after_hold(job, NULL, NULL);
+    else
+        session_hold(session, after_hold, job);
+}
+
+static void prepare(void *context)
+{
+    struct job *job = context;
+    if (job->held)
+        after_reload(job, NULL, NULL);
+    else
+        sidecar_reload(true, after_reload, job);
+}
+
+static int check_target(const struct job_options *options, struct error *err)
+{
+    if (lifetime.stopping)
+        return error_code(err, "unavailable", "the workspace is stopping");
+    if (options->session->closing)
+        return error_code(err, "session_not_ready", "session %s is closing",
+                          options->session->name);
+    const struct run *run = options->run;
+    if (run && run->session != options->session)
+        return error_code(err, "binding_conflict", "run %s is not bound to session %s", run->name,
+                          options->session->name);
+    if (run && (run->closing || (options->nested && !has_live_job(run, true))))
+        return error_code(err, "run_not_found", "run %s has ended", run->name);
+    return 0;
+}
+
+struct job *job_begin(const struct job_options *given, struct error *err)
+{
+    struct job_options options = *given;
+    if (check_target(&options, err) < 0 ||
+        (!options.run && !(options.run = run_create_transient(options.session, err))))
+        return NULL;
+    struct run *run = options.run;
+    if (!has_live_job(run, false)) {
+        json_decref(run->grant);
+        run->grant = grant_encode(&(struct grant){.tmp = options.tmp});
+    }
+    struct job *job = job_adopt(&options, clock_wall_ms(), err);
+    if (job && run->grant && sidecar_defer(prepare, job) == 0)
+        return job;
+    out_of_memory(err);
+    if (job)
+        job_end(job);
+    else
+        run_settle(run);
+    return NULL;
+}

@@ -1,0 +1,50 @@
+/* Jobs: the commands of `exec` and `sbxfs run`, from preparing a sandbox to reporting denials. */
+#pragma once
+
+#include "sandbox/plan.h"
+#include "sidecar/run/run.h"
+
+struct job_options {
+    struct session *session;
+    struct run *run; /* bound to the session; NULL makes a transient one */
+    json_t *argv;    /* for the audit log and `history`; borrowed */
+    const char *id;  /* of the request, for `history`; may be NULL */
+    /*
+     * The host directory behind VIEW/runs/RUN/tmp, or NULL. If the run has one already, as when an
+     * exec comes from inside it, that one stays: see plan->tmp.
+     */
+    const char *tmp;
+    bool nested; /* asked for from inside the run: it is stopped when the run's other jobs end */
+    void *context;
+    /*
+     * Called once, never before job_begin() returns: with NULL when job_plan() is ready and every
+     * change on the host shows in the session, or with an error, and then the job is gone.
+     */
+    void (*ready)(void *context, const struct error *err);
+    /* After `ready`: end the command now, because of `why`, and then call job_finish() as usual. */
+    void (*stop)(void *context, const char *why);
+};
+
+struct job;
+
+/* Applies a changed policy, refuses if it is bad or the audit log is full, mounts and syncs. */
+struct job *job_begin(const struct job_options *options, struct error *err);
+const struct plan *job_plan(const struct job *job);
+struct run *job_run(const struct job *job);
+/* Whether `sbxfs run` has a command in it. */
+bool run_is_held(const struct run *run);
+/* `pid` is an ancestor of all the command's processes: their denials are this job's. */
+void job_started(struct job *job, pid_t pid);
+/* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
+void job_deny(struct job *job, const char *action, const char *target, const char *reason);
+/* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
+void job_connected(struct job *job, const char *target);
+
+/*
+ * Records how it ended ("exited", "signaled", "timeout", "aborted", "output_limit", "failed") and
+ * frees the job. `done`, which may be NULL or be called before this returns, gets (borrowed)
+ *     {"denials":[{"action","path","reason","count"}],"more_denials":N}
+ * or NULL when out of memory. Hidden paths are not in it.
+ */
+void job_finish(struct job *job, int exit_code, const char *reason,
+                void (*done)(void *context, json_t *report), void *context);

@@ -1,0 +1,218 @@
+/* The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. */
+#include "ipc/mounts.h"
+#include "sidecar/run/hold.h"
+
+static void on_ready(void *context, const struct error *err)
+{
+    struct hold *hold = context;
+    struct job *job = hold->job;
+    struct request *request = steal_pointer(&hold->request);
+    if (err) {
+        hold_free(hold);
+        request_refuse(request, err);
+        return;
+    }
+    json_object_update_new(hold->record,
+                           json_pack("{sO sO sI}", "argv", json_object_get(job->command, "argv"),
+                                     "grant", job->run->grant, "time", (json_int_t)job->began_ms));
+    if (hold->caller)
+        hold_note_process(hold, CLIENT, hold->caller->pid);
+    hold_save(hold);
+    request_reply(request, json_pack("{ss sI ss ss sI ss? so sO?}", "session", job->session->name,
+                                     "session_id", (json_int_t)job->session->id, "profile",
+                                     job->session->profile, "run", job->run->name, "run_id",
+                                     (json_int_t)job->run->id, "view",
+                                     view_name(job->session, hold->namespace), "first",
+                                     grant_encode_path(job->plan.first_mount), "allow",
+                                     job->session->allow));
+    hold_settle(hold);
+}
+
+static int turn_on_learning(struct session *session, struct error *err)
+{
+    if (session->audit_reads)
+        return 0;
+    session->audit_reads = true;
+    session->fresh = false; /* `learn` needs it afterwards */
+    int result = session_save(session, err);
+    return result < 0 ? result : session_announce(session, err);
+}
+
+static int begin_job(struct request *request, struct session *session, struct error *err)
+{
+    if (request_bool(request, "learn") && turn_on_learning(session, err) < 0)
+        return -EIO;
+    struct hold *hold = hold_new();
+    if (!hold)
+        return out_of_memory(err);
+    struct job_options options = {.session = session,
+                                  .argv = request_get(request, "argv"),
+                                  .context = hold,
+                                  .ready = on_ready,
+                                  .stop = hold_stop};
+    struct job *job = hold->job = job_begin(&options, err);
+    if (!job) {
+        hold_free(hold);
+        return -EIO;
+    }
+    hold->caller = request->caller;
+    hold->request = request;
+    hold->record = json_object();
+    hold->namespace = (uint64_t)request_integer(request, "namespace", 0);
+    job->held = job->run->owners = true;
+    job->foreign = hold->namespace != mounts_namespace();
+    json_decref(job->run->grant);
+    job->run->grant = json_incref(request_get(request, "grant"));
+    return 0;
+}
+
+static int begin(struct request *request, struct error *err)
+{
+    struct session *session = session_open_requested(request, true, err);
+    if (!session)
+        return -EINVAL;
+    int result = begin_job(request, session_ref(session), err);
+    session_settle(session);
+    session_unref(session);
+    return result;
+}
+
+static int handle_begin(struct request *request, struct error *err)
+{
+    (void)err;
+    request_after_reload(request, begin);
+    return 0;
+}
+
+static int handle_mount(struct request *request, struct error *err)
+{
+    struct hold *hold = hold_find(request, err);
+    if (!hold || view_attach(hold->job->session, request_string(request, "view"), hold->namespace,
+                             false, request->fd, err) < 0)
+        return -EINVAL;
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static int handle_started(struct request *request, struct error *err)
+{
+    struct hold *hold = hold_find(request, err);
+    if (!hold || request->fd < 0)
+        return hold ? error_code(err, "invalid_request", "run.started needs a pidfd") : -EINVAL;
+    hold_note_process(hold, SANDBOX, process_of(request->fd));
+    hold_save(hold);
+    hold_watch(hold, SANDBOX, steal_fd(&request->fd));
+    if (hold->job->stopped)
+        hold_stop(hold, hold->job->stopped);
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static int handle_record(struct request *request, struct error *err)
+{
+    struct hold *hold = hold_find(request, err);
+    if (!hold)
+        return -EINVAL;
+    const char *reason = request_string(request, "reason");
+    const char *target = request_string(request, "target");
+    if (reason)
+        job_deny(hold->job, request_string(request, "action"), target, reason);
+    else
+        job_connected(hold->job, target);
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static void after_close(void *context, const struct error *err)
+{
+    struct request *request = context;
+    json_t *result = request->context;
+    if (!err)
+        json_object_del(result, "draft");
+    request_reply(request, result);
+}
+
+static void after_finish(void *context, json_t *report)
+{
+    struct hold *hold = context;
+    struct request *request = steal_pointer(&hold->request);
+    struct session *session = session_ref(hold->job->session);
+    bool lingers = request_bool(request, "lingers") && hold->alive[SANDBOX];
+    bool spent = !lingers && session_is_spent(session, hold->job->run);
+    json_t *result = request->context = json_copy(report);
+    json_object_set_new(result, "stopped",
+                        json_text(lifetime.lost_daemon ? NULL : hold->job->stopped));
+    if (session->fresh && session->draft)
+        json_object_set_new(result, "draft", json_string(session->name));
+    /* Once the run is gone, a later sidecar could not repeat the report. */
+    if (spent)
+        request_event(request, "report", json_pack("{sO}", "report", result));
+    else
+        request_reply(request, result);
+
+    hold_conclude(hold, lingers);
+    if (spent)
+        session_close(session, false, after_close, request);
+    session_unref(session);
+}
+
+static int handle_finish(struct request *request, struct error *err)
+{
+    struct hold *hold = hold_find(request, err);
+    if (!hold)
+        return -EINVAL;
+    hold->request = request;
+    hold->finishing = true;
+    job_finish(hold->job, (int)request_integer(request, "exit_code", -1),
+               request_string(request, "reason"), after_finish, hold);
+    return 0;
+}
+
+#define RUN_FIELD                                                                                  \
+    {                                                                                              \
+        "run", FIELD_NAME, true                                                                    \
+    }
+
+static const struct field begin_fields[] = {
+    {"session", FIELD_STRING},
+    {"profile", FIELD_STRING},
+    {"allow", FIELD_STRINGS},
+    {"draft", FIELD_BOOL},
+    {"learn", FIELD_BOOL},
+    {"grant", FIELD_OBJECT, true},
+    {"argv", FIELD_STRINGS, true},
+    {"namespace", FIELD_INTEGER, true},
+    {NULL},
+};
+static const struct field mount_fields[] = {RUN_FIELD, {"view", FIELD_NAME, true}, {NULL}};
+static const struct field started_fields[] = {RUN_FIELD, {NULL}};
+static const struct field record_fields[] = {
+    RUN_FIELD,
+    {"action", FIELD_STRING, true},
+    {"target", FIELD_STRING, true},
+    {"reason", FIELD_STRING},
+    {NULL},
+};
+static const struct field finish_fields[] = {
+    RUN_FIELD,
+    {"exit_code", FIELD_INTEGER, true},
+    {"reason", FIELD_NAME, true},
+    {"lingers", FIELD_BOOL},
+    {NULL},
+};
+
+static const struct operation operations[] = {
+    {"run.begin", CALLER_OWNER, begin_fields, handle_begin, OPERATION_INTERNAL},
+    {"run.mount", CALLER_OWNER, mount_fields, handle_mount, OPERATION_INTERNAL},
+    {"run.started", CALLER_OWNER, started_fields, handle_started, OPERATION_INTERNAL},
+    {"run.record", CALLER_OWNER, record_fields, handle_record, OPERATION_INTERNAL},
+    {"run.finish", CALLER_OWNER, finish_fields, handle_finish, OPERATION_INTERNAL},
+    {NULL},
+};
+
+const struct family run_family = {
+    .name = "run",
+    .operations = operations,
+    .start = holds_start,
+    .caller_closed = holds_lose_caller,
+};

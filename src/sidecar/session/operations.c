@@ -1,0 +1,328 @@
+/* session.*, and the operations behind the mount helper and `sbxfs sync`. */
+#include <string.h>
+#include <utlist.h>
+
+#include "ipc/mounts.h"
+#include "sidecar/state.h"
+#include "sidecar/worker.h"
+
+struct postponed {
+    struct request *request;
+    int (*handle)(struct request *request, struct error *err);
+};
+
+static void resume(void *context, json_t *holders, const struct error *problem)
+{
+    (void)holders;
+    autofree struct postponed *postponed = context;
+    struct request *request = postponed->request;
+    struct error err = {0};
+    if (problem)
+        request_refuse(request, problem);
+    else if ((request->caller ? postponed->handle(request, &err)
+                              : error_code(&err, "unavailable", "the caller has left")) < 0)
+        request_refuse(request, &err);
+}
+
+void request_after_reload(struct request *request,
+                          int (*handle)(struct request *request, struct error *err))
+{
+    struct postponed *postponed = malloc(sizeof *postponed);
+    if (!postponed) {
+        request_reply(request, NULL);
+        return;
+    }
+    *postponed = (struct postponed){request, handle};
+    sidecar_reload(true, resume, postponed);
+}
+
+struct syncing {
+    struct request *request;
+    uint64_t session;
+    json_t *result;
+    bool synced;
+    struct error err;
+};
+
+static void sync_session(void *context)
+{
+    struct syncing *syncing = context;
+    struct daemon_client *daemon = worker_daemon(&syncing->err);
+    syncing->synced = daemon && daemon_sync(daemon, syncing->session, &syncing->err) == 0;
+}
+
+static void after_sync(void *context)
+{
+    autofree struct syncing *syncing = context;
+    autojson json_t *result = syncing->result;
+    if (syncing->synced)
+        request_reply(syncing->request, json_incref(result));
+    else
+        request_refuse(syncing->request, &syncing->err);
+}
+
+void request_after_sync(struct request *request, uint64_t session, json_t *result)
+{
+    struct syncing *syncing = malloc(sizeof *syncing);
+    if (!syncing) {
+        json_decref(result);
+        request_reply(request, NULL);
+        return;
+    }
+    *syncing = (struct syncing){request, session, result};
+    worker_submit(sync_session, after_sync, syncing);
+}
+
+struct session *session_open_requested(const struct request *request, bool transient,
+                                       struct error *err)
+{
+    struct session_choice choice = {.name = request_string(request, "session"),
+                                    .profile = request_string(request, "profile"),
+                                    .allow = request_get(request, "allow"),
+                                    .draft = request_bool(request, "draft"),
+                                    .transient = transient};
+    if (json_is_null(choice.allow))
+        choice.allow = NULL;
+    struct session *session = session_open(request->caller, &choice, err);
+    if (!session || !session->draft || !json_is_false(request_get(request, "draft")))
+        return session;
+    error_code(err, "session_conflict", "session %s exists already with a draft", session->name);
+    return NULL;
+}
+
+static int open_session(struct request *request, struct error *err)
+{
+    const struct session *session = session_open_requested(request, false, err);
+    if (!session)
+        return -EINVAL;
+    request_reply(request,
+                  json_pack("{ss ss}", "session", session->name, "profile", session->profile));
+    return 0;
+}
+
+static int handle_open(struct request *request, struct error *err)
+{
+    (void)err;
+    request_after_reload(request, open_session);
+    return 0;
+}
+
+static const char *state_of(const struct session *session)
+{
+    if (session->closing)
+        return "closing";
+    if (!session_profile(session, NULL))
+        return "unusable";
+    return session->jobs ? "running" : "idle";
+}
+
+static json_t *owner_fields(const struct session *session)
+{
+    struct daemon_session description = {.id = session->id};
+    FAMILIES_NOTIFY(describe_session, session, &description);
+    json_t *approved = json_array();
+    for (size_t i = 0; i < description.approved.count; i++)
+        json_array_append_new(approved, json_text(description.approved.items[i]));
+    return json_pack("{sI ss? sI sb so}", "id", (json_int_t)session->id, "client",
+                     *session->client ? session->client : NULL, "mounts",
+                     (json_int_t)views_count_bare(session), "learning", session->audit_reads,
+                     "approved", approved);
+}
+
+static json_t *list_item(const struct caller *caller, const struct session *session)
+{
+    json_t *item = json_pack("{ss ss}", "session", session->name, "state", state_of(session));
+    if (!caller_may_use_profile(caller, session->profile))
+        return item;
+    json_int_t jobs = 0, runs = 0;
+    for (const struct job *job = session->jobs; job; job = job->next)
+        jobs += job->held || !job->concluded;
+    for (const struct run *run = session->runs; run; run = run->session_next)
+        runs += !run->closing;
+    json_object_update_new(item,
+                           json_pack("{ss sO? sb sI sI sI}", "profile", session->profile, "allow",
+                                     session->allow, "draft", session->draft, "jobs", jobs, "runs",
+                                     runs, "created_ms", (json_int_t)session->created_ms));
+    if (caller->kind == CALLER_OWNER)
+        json_object_update_new(item, owner_fields(session));
+    return item;
+}
+
+static int handle_list(struct request *request, struct error *err)
+{
+    const struct caller *caller = request->caller;
+    const char *name = request_string(request, "session");
+    struct session *only = name ? session_for(caller, name, err) : NULL;
+    if (name && !only)
+        return -EINVAL;
+    /* `apply` and `discard` go on to give the daemon orders about it. */
+    struct error problem;
+    if (only && only->draft && session_profile(only, NULL) && session_ensure(only, &problem) < 0)
+        report("%s", problem.message);
+    json_t *items = json_array();
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        if (only ? each == only
+                 : caller->kind == CALLER_OWNER || strcmp(each->client, caller->client) == 0)
+            json_array_append_new(items, list_item(caller, each));
+    request_reply(request, json_pack("{so}", "items", items));
+    return 0;
+}
+
+static int handle_interrupt(struct request *request, struct error *err)
+{
+    struct session *session = session_for(request->caller, request_string(request, "session"), err);
+    if (!session)
+        return -EINVAL;
+    session_interrupt(session);
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static void after_close(void *request, const struct error *err)
+{
+    if (err)
+        request_refuse(request, err);
+    else
+        request_conclude(request, NULL);
+}
+
+static int handle_close(struct request *request, struct error *err)
+{
+    const char *name = request_string(request, "session");
+    struct session *session = session_for(request->caller, name, err);
+    /* Whoever may close it may also wait for a close that is under way. */
+    if (!session && strcmp(err->code, "session_not_ready") == 0)
+        session = session_by_name(name);
+    if (!session)
+        return -EINVAL;
+    session_close(session, request_bool(request, "force"), after_close, request);
+    return 0;
+}
+
+/* Keeps a fresh session from being closed between mount.begin and mount.attach. */
+static struct pin {
+    struct caller *caller;
+    struct session *session;
+    struct pin *next;
+} * pins;
+
+static void unpin(struct caller *caller)
+{
+    for (struct pin **at = &pins; *at;) {
+        if ((*at)->caller != caller) {
+            at = &(*at)->next;
+            continue;
+        }
+        autofree struct pin *pin = *at;
+        *at = pin->next;
+        pin->session->pins--;
+        session_settle(pin->session);
+        session_unref(pin->session);
+    }
+}
+
+static int begin_mount(struct request *request, struct error *err)
+{
+    autofree struct pin *pin = malloc(sizeof *pin);
+    struct session *session = pin ? session_open_requested(request, true, err) : NULL;
+    if (!session)
+        return pin ? -EINVAL : out_of_memory(err);
+    *pin = (struct pin){request->caller, session_ref(session), pins};
+    pins = steal_pointer(&pin);
+    session->pins++;
+    if (!session_profile(session, err) || audit_check(sidecar.audit, session->id, session->name,
+                                                      session_audit_limit(session), err) < 0)
+        return -EINVAL;
+    request_after_sync(request, session->id,
+                       json_pack("{ss sI}", "session", session->name, "namespace",
+                                 (json_int_t)mounts_namespace()));
+    return 0;
+}
+
+static int handle_mount_begin(struct request *request, struct error *err)
+{
+    (void)err;
+    request_after_reload(request, begin_mount);
+    return 0;
+}
+
+static int handle_mount_attach(struct request *request, struct error *err)
+{
+    struct session *session = session_for(request->caller, request_string(request, "session"), err);
+    if (!session)
+        return -EINVAL;
+    if (request->fd < 0)
+        return error_code(err, "invalid_request", "mount.attach needs a descriptor");
+    int result = view_attach(session, NULL, 0, request_bool(request, "shared"), request->fd, err);
+    if (result < 0)
+        return result;
+    struct audit_record record = {
+        .kind = LOG_NOTE, .action = "mount", .path = request_string(request, "dir")};
+    session_record(session, &record);
+    unpin(request->caller);
+    request_conclude(request, NULL);
+    return 0;
+}
+
+static int handle_sync(struct request *request, struct error *err)
+{
+    (void)err;
+    request_after_sync(request, 0, json_object());
+    return 0;
+}
+
+static void on_policy_reloaded(void)
+{
+    struct error err;
+    for (struct session *each = session_next(NULL); each; each = session_next(each)) {
+        each->knows_first_path = false;
+        if (!each->announced || each->closing || !session_profile(each, NULL))
+            continue;
+        for (struct run *run = each->runs; run; run = run->session_next)
+            if (run_announce(run, &err) < 0)
+                report("%s", err.message);
+    }
+}
+
+static int start(struct error *err)
+{
+    int result = sessions_load(err);
+    return result < 0 ? result : views_load(err);
+}
+
+static const struct field open_fields[] = {
+    {"session", FIELD_STRING},
+    {"profile", FIELD_STRING},
+    {"allow", FIELD_ANY},
+    {"draft", FIELD_BOOL},
+    {NULL},
+};
+static const struct field list_fields[] = {{"session", FIELD_NAME}, {NULL}};
+static const struct field interrupt_fields[] = {{"session", FIELD_NAME, true}, {NULL}};
+static const struct field close_fields[] = {
+    {"session", FIELD_NAME, true}, {"force", FIELD_BOOL}, {NULL}};
+static const struct field attach_fields[] = {
+    {"session", FIELD_NAME, true}, {"shared", FIELD_BOOL}, {"dir", FIELD_STRING}, {NULL}};
+
+enum {
+    OUTSIDERS = CALLER_OWNER | CALLER_HUB
+};
+
+static const struct operation operations[] = {
+    {"session.open", OUTSIDERS, open_fields, handle_open},
+    {"session.list", OUTSIDERS, list_fields, handle_list, OPERATION_WHEN_REVOKED},
+    {"session.interrupt", OUTSIDERS, interrupt_fields, handle_interrupt, OPERATION_WHEN_REVOKED},
+    {"session.close", OUTSIDERS, close_fields, handle_close, OPERATION_WHEN_REVOKED},
+    {"mount.begin", CALLER_OWNER, open_fields, handle_mount_begin, OPERATION_INTERNAL},
+    {"mount.attach", CALLER_OWNER, attach_fields, handle_mount_attach, OPERATION_INTERNAL},
+    {"sync", CALLER_OWNER, NULL, handle_sync, OPERATION_INTERNAL},
+    {NULL},
+};
+
+const struct family session_family = {
+    .name = "session",
+    .operations = operations,
+    .start = start,
+    .caller_closed = unpin,
+    .policy_reloaded = on_policy_reloaded,
+};

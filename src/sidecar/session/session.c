@@ -1,0 +1,335 @@
+/* The table of sessions, in memory and in the store, and what the daemon is told of them. */
+#include "sidecar/session/session.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "ipc/layout.h"
+#include "policy/match/verdict.h"
+#include "sidecar/state.h"
+#include "sidecar/worker.h"
+
+static const char *const schema[] = {
+    "CREATE TABLE sessions (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,"
+    " profile TEXT NOT NULL, client TEXT NOT NULL, allow TEXT, draft INTEGER NOT NULL,"
+    " fresh INTEGER NOT NULL, audit_reads INTEGER NOT NULL, closing INTEGER NOT NULL,"
+    " created INTEGER NOT NULL)",
+};
+
+static struct session *by_name, *by_id;
+
+struct session *session_ref(struct session *session)
+{
+    session->references++;
+    return session;
+}
+
+void session_unref(struct session *session)
+{
+    if (!session || --session->references > 0)
+        return;
+    if (session->rest_timer)
+        event_free(session->rest_timer);
+    json_decref(session->allow);
+    free(session->first_path);
+    free(session);
+}
+
+struct session *session_by_id(uint64_t id)
+{
+    struct session *session;
+    HASH_FIND(by_id, by_id, &id, sizeof id, session);
+    return session;
+}
+
+struct session *session_by_name(const char *name)
+{
+    struct session *session;
+    HASH_FIND_STR(by_name, name, session);
+    return session;
+}
+
+struct session *session_next(const struct session *session)
+{
+    return session ? session->hh.next : by_name;
+}
+
+size_t session_count(void)
+{
+    return HASH_COUNT(by_name);
+}
+
+static struct session *add(const struct session *settings)
+{
+    struct session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = *settings;
+    session->references = 1;
+    session->used_ms = clock_wall_ms();
+    json_incref(session->allow);
+    HASH_ADD_STR(by_name, name, session);
+    if (session->hh.tbl) {
+        HASH_ADD(by_id, by_id, id, sizeof session->id, session);
+        if (session->by_id.tbl)
+            return session;
+        HASH_DELETE(hh, by_name, session);
+    }
+    session_unref(session);
+    return NULL;
+}
+
+static int delete_row(uint64_t id, struct error *err)
+{
+    return store_run(sidecar.store, err, "DELETE FROM sessions WHERE id = ?", "i", id);
+}
+
+void session_forget(struct session *session)
+{
+    struct error err;
+    if (delete_row(session->id, &err) < 0)
+        report("%s", err.message);
+    HASH_DELETE(hh, by_name, session);
+    HASH_DELETE(by_id, by_id, session);
+    session_unref(session);
+}
+
+/*
+ * A loss of power can undo a row and leave its folder. That id is passed over, so that the new
+ * session inherits nothing.
+ */
+static int insert_row(struct session *session, struct error *err)
+{
+    for (;;) {
+        int result = store_run(sidecar.store, err,
+                               "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?)",
+                               "tttjddi", session->name, session->profile, session->client,
+                               session->allow, session->draft, session->fresh, session->created_ms);
+        if (result < 0)
+            return result;
+        session->id = (uint64_t)store_last_id(sidecar.store);
+        autofree char *dir = layout_session(sidecar.workspace.dir, session->id, "");
+        if (!dir || access(dir, F_OK) < 0)
+            return 0;
+        if ((result = delete_row(session->id, err)) < 0)
+            return result;
+    }
+}
+
+static void sync_store(void *unused)
+{
+    (void)unused;
+    struct error err;
+    if (store_sync(sidecar.store, &err) < 0)
+        report("%s", err.message);
+}
+
+struct session *session_create(const struct session *settings, struct error *err)
+{
+    struct session copy = *settings;
+    copy.created_ms = clock_wall_ms();
+    if (insert_row(&copy, err) < 0)
+        return NULL;
+    struct session *session = add(&copy);
+    if (!session) {
+        delete_row(copy.id, NULL);
+        out_of_memory(err);
+        return NULL;
+    }
+    if (session->draft || session->client[0])
+        worker_submit(sync_store, NULL, NULL);
+    session_note(session, "open", session->profile);
+    return session;
+}
+
+int session_save(const struct session *session, struct error *err)
+{
+    return store_run(sidecar.store, err,
+                     "UPDATE sessions SET fresh = ?, audit_reads = ?, closing = ? WHERE id = ?",
+                     "dddi", session->fresh, session->audit_reads, session->closing, session->id);
+}
+
+int sessions_load(struct error *err)
+{
+    int more = store_migrate(sidecar.store, "sessions", schema, ARRAY_SIZE(schema), err);
+    if (more < 0)
+        return more;
+    autorows sqlite3_stmt *rows =
+        store_query(sidecar.store, err, "SELECT * FROM sessions ORDER BY id", "");
+    while ((more = store_next(rows, err)) > 0) {
+        autojson json_t *allow = store_json(rows, 4);
+        struct session settings = {.id = (uint64_t)sqlite3_column_int64(rows, 0),
+                                   .allow = allow,
+                                   .draft = sqlite3_column_int(rows, 5),
+                                   .fresh = sqlite3_column_int(rows, 6),
+                                   .audit_reads = sqlite3_column_int(rows, 7),
+                                   .closing = sqlite3_column_int(rows, 8),
+                                   .created_ms = sqlite3_column_int64(rows, 9)};
+        snprintf(settings.name, sizeof settings.name, "%s", store_text(rows, 1));
+        snprintf(settings.profile, sizeof settings.profile, "%s", store_text(rows, 2));
+        snprintf(settings.client, sizeof settings.client, "%s", store_text(rows, 3));
+        if (*store_text(rows, 4) && !json_is_object(allow))
+            return error_set(err, EIO, "cannot read the allowlist of session %s", settings.name);
+        if (!add(&settings))
+            return out_of_memory(err);
+    }
+    return more;
+}
+
+const struct policy_profile *session_profile(const struct session *session, struct error *err)
+{
+    const struct policy_profile *profile = policy_find_profile(sidecar.policy, session->profile);
+    if (!profile)
+        error_code(err, "session_not_ready",
+                   "the policy no longer has the profile %s of session %s; restore the profile, or "
+                   "close the session",
+                   session->profile, session->name);
+    return profile;
+}
+
+/* The caller frees description->allow. */
+static int describe(const struct session *session, struct daemon_session *description,
+                    struct error *err)
+{
+    struct policy_allow *allow = plan_decode_allow(session->allow);
+    *description = (struct daemon_session){.id = session->id,
+                                           .name = session->name,
+                                           .profile = session->profile,
+                                           .narrowed = session->allow != NULL,
+                                           .allow = allow,
+                                           .allow_count = json_object_size(session->allow),
+                                           .draft = session->draft,
+                                           .audit_reads = session->audit_reads};
+    if (!allow)
+        return out_of_memory(err);
+    FAMILIES_NOTIFY(describe_session, session, description);
+    return 0;
+}
+
+struct judge *session_judge(const struct session *session, struct error *err)
+{
+    struct daemon_session description;
+    if (!session_profile(session, err) || describe(session, &description, err) < 0)
+        return NULL;
+    autofree void *allow = (void *)description.allow;
+    struct judge_settings settings = {.session = session->name,
+                                      .profile = session->profile,
+                                      .narrowed = description.narrowed,
+                                      .allow = description.allow,
+                                      .allow_count = description.allow_count,
+                                      .approved = description.approved};
+    return judge_new(sidecar.policy, &settings, err);
+}
+
+static int make_home(const struct session *session, const struct policy_profile *profile,
+                     struct error *err)
+{
+    autofree char *home = layout_session(sidecar.workspace.dir, session->id, "home");
+    int result = home ? file_make_dirs(home, 0700) : -ENOMEM;
+    if (result == 0 && profile->user && lchown(home, profile->uid, profile->gid) < 0)
+        result = -errno;
+    return result < 0
+               ? error_system(err, result, "cannot make the home of session %s", session->name)
+               : 0;
+}
+
+int session_announce(struct session *session, struct error *err)
+{
+    const struct policy_profile *profile = session_profile(session, err);
+    struct daemon_session description;
+    int result = profile ? make_home(session, profile, err) : -EINVAL;
+    if (result < 0 || (result = describe(session, &description, err)) < 0)
+        return result;
+    autofree void *allow = (void *)description.allow;
+    if ((result = daemon_put_session(sidecar.daemon, &description, err)) < 0 || session->announced)
+        return result;
+    session->announced = true;
+    for (struct run *run = session->runs; run && result >= 0; run = run->session_next)
+        result = run->closing ? 0 : run_announce(run, err);
+    session->announced = result >= 0;
+    return result;
+}
+
+/* Telling the daemon of a session only when it is used keeps a start short however many exist. */
+int session_ensure(struct session *session, struct error *err)
+{
+    return session->announced ? 0 : session_announce(session, err);
+}
+
+static bool is_usable(struct judge *judge, const char *path)
+{
+    const struct policy_mount *mount = policy_find_mount(sidecar.policy, path);
+    return mount && !mount->source_is_file &&
+           judge_path(judge, path, JUDGE_DIR).level <= VERDICT_READ;
+}
+
+static const char *find_first_path(const struct session *session, struct judge *judge)
+{
+    /* The policy's own order, which its lines still tell. */
+    const struct policy_mount *first = NULL, *mounts = sidecar.policy->mounts;
+    for (size_t i = 0; i < sidecar.policy->mount_count; i++)
+        if ((!first || mounts[i].line < first->line) && is_usable(judge, mounts[i].path))
+            first = &mounts[i];
+    if (first)
+        return first->path;
+    for (void *at = json_object_iter(session->allow); at;
+         at = json_object_iter_next(session->allow, at))
+        if (is_usable(judge, json_object_iter_key(at)))
+            return json_object_iter_key(at);
+    const struct policy_profile *profile = session_profile(session, NULL);
+    for (size_t i = 0; i < profile->allow_count; i++)
+        if (is_usable(judge, profile->allow[i].path))
+            return profile->allow[i].path;
+    return NULL;
+}
+
+const char *session_first_path(struct session *session)
+{
+    struct error err;
+    struct judge *judge = session->knows_first_path ? NULL : session_judge(session, &err);
+    if (judge) {
+        const char *path = find_first_path(session, judge);
+        free(session->first_path);
+        session->first_path = path ? strdup(path) : NULL;
+        session->knows_first_path = true;
+        judge_free(judge);
+    }
+    return session->first_path;
+}
+
+uint64_t session_audit_limit(const struct session *session)
+{
+    return run_limits(session_profile(session, NULL)).audit;
+}
+
+void session_record_for(struct session *session, struct job *job, const struct audit_record *record)
+{
+    struct audit_record full = *record;
+    full.session = session->id;
+    full.session_name = session->name;
+    full.time_ms = record->time_ms ? record->time_ms : clock_wall_ms();
+    full.count = record->count ? record->count : 1;
+    full.run = job ? job->run->name : record->run;
+    const char **texts[] = {&full.run, &full.action, &full.path, &full.detail};
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        *texts[i] = *texts[i] ? *texts[i] : "";
+    audit_add(sidecar.audit, &full, session_audit_limit(session));
+    if (full.kind == LOG_DENIED || full.kind == LOG_ASKED)
+        for (struct job *each = session->jobs; each; each = each->next)
+            if (job ? each == job : strcmp(each->run->name, full.run) == 0)
+                job_add_denial(each, &full);
+    FAMILIES_NOTIFY(recorded, session, &full);
+}
+
+void session_record(struct session *session, const struct audit_record *record)
+{
+    session_record_for(session, NULL, record);
+}
+
+void session_note(struct session *session, const char *action, const char *detail)
+{
+    session_record(session,
+                   &(struct audit_record){.kind = LOG_NOTE, .action = action, .detail = detail});
+}
