@@ -39,7 +39,7 @@ static int prepare_process(struct error *err)
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
     int result = identity_drop_privileges(err);
-    if (result < 0 || (result = courier_start(err)) < 0)
+    if (result < 0 || (result = notifier_start(err)) < 0)
         return result;
     int fd = signalfd(-1, &stop, SFD_CLOEXEC);
     return fd < 0 ? error_system(err, errno, "cannot wait for signals") : fd;

@@ -58,7 +58,7 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
         .data_length = event->detail ? strlen(event->detail) : 0,
     };
     if (is_refusal)
-        frame.lineage_count = lineage_of(event->pid, frame.lineage, LINK_LINEAGE_MAX);
+        frame.lineage_count = process_parents(event->pid, frame.lineage, LINK_LINEAGE_MAX);
 
     HOLD(&lock);
     if (!pending)

@@ -20,11 +20,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int waker = -1;
 static void (*wake_handle)(uint64_t handle);
 static int link_fd = -1;      /* only the relay's thread closes it */
-static int next_link_fd = -1; /* waits to take its place */
+static int next_link_fd = -1; /* waits to take its view_path */
 static atomic_bool is_linked;
 static struct buffer output;
 static size_t output_sent;
-static struct question *questions;
+static struct sidecar_query *questions;
 static uint64_t last_tag;
 
 void relay_wake(void)
@@ -60,7 +60,7 @@ static void send_now(void)
         relay_wake();
 }
 
-static void finish(struct question *question, const struct link_frame *frame)
+static void finish(struct sidecar_query *question, const struct link_frame *frame)
 {
     struct connection *connection = question->connection;
     question->answer(question, frame);
@@ -71,22 +71,22 @@ static void finish(struct question *question, const struct link_frame *frame)
     connection_unref(connection);
 }
 
-static void fail_all(struct question *list, int number)
+static void fail_all(struct sidecar_query *list, int number)
 {
-    for (struct question *next; list; list = next) {
+    for (struct sidecar_query *next; list; list = next) {
         next = list->next;
         finish(list, &(struct link_frame){.error = number});
     }
 }
 
-static void withdraw(struct question *question, struct question **list)
+static void withdraw(struct sidecar_query *question, struct sidecar_query **list)
 {
     HASH_DEL(questions, question);
     question->next = *list;
     *list = question;
 }
 
-static int submit(struct question *question, struct link_frame *frame)
+static int submit(struct sidecar_query *question, struct link_frame *frame)
 {
     struct session *session = question->connection->session;
     HOLD(&lock);
@@ -120,7 +120,7 @@ static int submit(struct question *question, struct link_frame *frame)
     return 0;
 }
 
-void relay_ask(struct question *question, struct link_frame *frame)
+void relay_ask(struct sidecar_query *question, struct link_frame *frame)
 {
     struct session *session = connection_ref(question->connection)->session;
     session->questions++;
@@ -145,9 +145,9 @@ bool relay_tell(const struct link_frame *frame)
 
 void relay_interrupt(struct connection *connection, uint64_t unique)
 {
-    struct question *ended = NULL;
+    struct sidecar_query *ended = NULL;
     pthread_mutex_lock(&lock);
-    for (struct question *each = questions, *next; each; each = next) {
+    for (struct sidecar_query *each = questions, *next; each; each = next) {
         next = each->hh.next;
         if (each->connection != connection || (unique && each->unique != unique))
             continue;
@@ -168,7 +168,7 @@ static void take_frame(const struct link_frame *frame)
         wake_handle(frame->handle);
     if (frame->type != LINK_ANSWER)
         return;
-    struct question *question, *list = NULL;
+    struct sidecar_query *question, *list = NULL;
     pthread_mutex_lock(&lock);
     HASH_FIND(hh, questions, &frame->tag, sizeof frame->tag, question);
     if (question)
@@ -190,12 +190,12 @@ static bool receive(int fd, struct buffer *input)
 }
 
 /* With the lock. The questions that the old link was to answer go to `ended`. */
-static void end_link(struct question **ended)
+static void end_link(struct sidecar_query **ended)
 {
     is_linked = false;
     buffer_free(&output);
     output_sent = 0;
-    for (struct question *each = questions, *next; each; each = next) {
+    for (struct sidecar_query *each = questions, *next; each; each = next) {
         next = each->hh.next;
         if (!each->unsent.length)
             withdraw(each, ended);
@@ -209,14 +209,14 @@ int relay_open(void)
         return -errno;
     for (int i = 0; i < 2; i++)
         setsockopt(pair[i], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    struct question *ended = NULL;
+    struct sidecar_query *ended = NULL;
     pthread_mutex_lock(&lock);
     end_link(&ended);
     close_fd(&next_link_fd);
     next_link_fd = pair[0];
     is_linked = true;
     audit_take(NULL, &output);
-    for (struct question *each = questions; each; each = each->hh.next) {
+    for (struct sidecar_query *each = questions; each; each = each->hh.next) {
         buffer_append(&output, each->unsent.data, each->unsent.length);
         buffer_free(&each->unsent);
     }
@@ -235,7 +235,7 @@ struct turn {
 };
 
 /* With the lock. True if the old link has gone. */
-static bool change_link(struct turn *turn, struct question **ended)
+static bool change_link(struct turn *turn, struct sidecar_query **ended)
 {
     bool is_broken = turn->is_broken || output.failed;
     if (!is_broken && next_link_fd < 0)
@@ -251,7 +251,7 @@ static bool change_link(struct turn *turn, struct question **ended)
 
 static void plan_turn(struct turn *turn)
 {
-    struct question *ended = NULL;
+    struct sidecar_query *ended = NULL;
     int64_t now = clock_monotonic_ms();
     pthread_mutex_lock(&lock);
     bool has_changed = change_link(turn, &ended);

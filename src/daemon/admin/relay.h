@@ -6,17 +6,17 @@
 #include "ipc/event_stream.h"
 
 /* A request that the sidecar has to answer. The asker allocates it, perhaps with more after it. */
-struct question {
+struct sidecar_query {
     fuse_req_t req;
     struct connection *connection;
     /* Called once, on any thread and with no lock. It answers `req`; the relay frees the rest. */
-    void (*answer)(struct question *question, const struct link_frame *frame);
+    void (*answer)(struct sidecar_query *question, const struct link_frame *frame);
 
     uint64_t tag, unique;
     size_t bytes;
     struct buffer unsent; /* while there is no link */
     int64_t deadline;
-    struct question *next;
+    struct sidecar_query *next;
     UT_hash_handle hh;
 };
 
@@ -29,7 +29,7 @@ bool relay_is_linked(void);
 void relay_wake(void);
 
 /* Takes over `question`. The frame follows the session's audit records so far. */
-void relay_ask(struct question *question, struct link_frame *frame);
+void relay_ask(struct sidecar_query *question, struct link_frame *frame);
 /* Sends a frame that has no answer, after everybody's audit records. False without a link. */
 bool relay_tell(const struct link_frame *frame);
 /* Passes on the interrupt of one request, or with 0 fails all the connection's questions. */

@@ -258,7 +258,7 @@ static void enact(struct plan *plan, struct buffer *holders)
     struct error err;
     if (session_open_home(session, &err) < 0)
         report("%s", err.message);
-    rejudge_session(session, holders);
+    revoke_access(session, holders);
     pthread_rwlock_unlock(&session->lock);
 }
 

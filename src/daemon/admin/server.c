@@ -41,7 +41,7 @@ static int put_session(struct client *client, struct error *err)
     pthread_mutex_unlock(&session_registry_lock);
     autosession struct session *session =
         result < 0 ? NULL : get_session(wire_number(&client->in), err);
-    return session ? settle_caches(session, err) : error_value(result);
+    return session ? sync_caches(session, err) : error_value(result);
 }
 
 static int drop_session(struct client *client, struct error *err)
@@ -81,13 +81,13 @@ static int attach(struct client *client, struct error *err)
     if (!connection)
         return -EINVAL;
     if (has_sibling)
-        settle_sweep(session, SWEEP_CHECK | SWEEP_EXPIRE);
+        invalidate_session(session, SWEEP_CHECK | SWEEP_EXPIRE);
     wire_put_number(&client->result, connection->id);
     int result = pool_add(connection);
     if (result < 0)
         error_fill_system(err, result, "cannot serve the mount");
     else if (has_sibling)
-        result = settle_caches(session, err);
+        result = sync_caches(session, err);
     connection_unref(connection);
     return result;
 }
@@ -149,7 +149,7 @@ static int sync_sessions(struct client *client, struct error *err)
     int result = ids.failed ? error_set(err, ENOMEM, "out of memory") : 0;
     for (struct wire in = {ids.data, ids.length, false}; in.length > 0;) {
         autosession struct session *session = get_session(wire_number(&in), NULL);
-        int synced = session ? settle_sync(session, result < 0 ? NULL : err) : 0;
+        int synced = session ? sync_session(session, result < 0 ? NULL : err) : 0;
         result = result < 0 ? result : synced;
     }
     return result;
@@ -165,7 +165,7 @@ static int thaw(struct client *client, uint64_t id, struct error *err)
             continue;
         autosession struct session *session = get_session(frozen[i], NULL);
         frozen[i] = 0;
-        result = session ? settle_thaw(session, err) : 0;
+        result = session ? sync_thaw(session, err) : 0;
     }
     return result;
 }
@@ -180,7 +180,7 @@ static int freeze(struct client *client, struct error *err)
         return -ENOENT;
     if (!buffer_reserve(&client->frozen, sizeof id))
         return error_set(err, ENOMEM, "out of memory");
-    int result = settle_freeze(session, err);
+    int result = sync_freeze(session, err);
     if (result == 0)
         buffer_append(&client->frozen, &id, sizeof id);
     return result;
@@ -192,7 +192,7 @@ static int reload(struct client *client, struct error *err)
     int result = rules_reload(&client->result, err);
     pthread_mutex_unlock(&session_registry_lock);
     /* The rules are in force, and the holders must be dealt with, even if a cache is slow. */
-    if (result == 0 && settle_caches(NULL, err) < 0)
+    if (result == 0 && sync_caches(NULL, err) < 0)
         report("%s", err->message);
     return result;
 }

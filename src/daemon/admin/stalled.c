@@ -111,13 +111,13 @@ int stalled_lock_session(struct session *session, struct error *err)
     }
 }
 
-void stalled_begin_request(struct connection *connection, struct pending *pending)
+void stalled_begin_request(struct connection *connection, struct pending_request *pending)
 {
     HOLD(&connection->lock);
     DL_APPEND(connection->pending, pending);
 }
 
-void stalled_end_request(struct connection *connection, struct pending *pending)
+void stalled_end_request(struct connection *connection, struct pending_request *pending)
 {
     pthread_mutex_lock(&connection->lock);
     DL_DELETE(connection->pending, pending);
@@ -128,7 +128,7 @@ void stalled_end_request(struct connection *connection, struct pending *pending)
     }
     /* The kernel believes that the request failed, but it may have had its effect by now. */
     if (pending->is_abandoned)
-        refresh_sweep(connection, SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE);
+        invalidate_sweep(connection, SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE);
 }
 
 /* Whether a fatal signal waits for the thread, or it is already closing its files to exit. */
@@ -150,7 +150,7 @@ static bool age_requests(struct connection *connection)
 {
     HOLD(&connection->lock);
     bool any = false;
-    for (struct pending *each = connection->pending; each; each = each->next)
+    for (struct pending_request *each = connection->pending; each; each = each->next)
         any |= ++each->rounds >= ROUNDS_BEFORE_CHECK && !each->is_abandoned;
     return any;
 }
@@ -159,7 +159,7 @@ static bool age_requests(struct connection *connection)
 static void mark_stuck(struct connection *connection, struct buffer *list)
 {
     HOLD(&connection->lock);
-    for (struct pending *each = connection->pending; each; each = each->next) {
+    for (struct pending_request *each = connection->pending; each; each = each->next) {
         if (each->rounds < ROUNDS_BEFORE_CHECK || each->is_abandoned)
             continue;
         if (!each->is_stuck && stuck_threads < STUCK_THREADS_MAX) {
@@ -174,7 +174,7 @@ static void mark_stuck(struct connection *connection, struct buffer *list)
 static bool mark_abandoned(struct connection *connection, uint64_t unique)
 {
     HOLD(&connection->lock);
-    struct pending *pending;
+    struct pending_request *pending;
     DL_SEARCH_SCALAR(connection->pending, pending, unique, unique);
     if (pending)
         pending->is_abandoned = true;
@@ -185,8 +185,8 @@ static void release_dying(struct connection *connection, const struct volume *st
 {
     autobuffer struct buffer list = {0};
     mark_stuck(connection, &list);
-    for (size_t i = 0; i < list.length / sizeof(struct pending); i++) {
-        const struct pending *each = (const struct pending *)list.data + i;
+    for (size_t i = 0; i < list.length / sizeof(struct pending_request); i++) {
+        const struct pending_request *each = (const struct pending_request *)list.data + i;
         if (!is_dying(each->pid) || !mark_abandoned(connection, each->unique))
             continue;
         audit_add(&connection->session->audit,

@@ -20,16 +20,16 @@ must_check int stalled_check_all(struct session *session, struct error *err);
 must_check int stalled_lock_session(struct session *session, struct error *err);
 
 /* A request that a thread is serving. Set `unique` and `pid`; the rest starts as zeros. */
-struct pending {
-    struct pending *prev, *next;
+struct pending_request {
+    struct pending_request *prev, *next;
     uint64_t unique;
     pid_t pid;
     unsigned rounds; /* of the watching thread that it has lasted */
     bool is_stuck, is_abandoned;
 };
 
-void stalled_begin_request(struct connection *connection, struct pending *pending);
-void stalled_end_request(struct connection *connection, struct pending *pending);
+void stalled_begin_request(struct connection *connection, struct pending_request *pending);
+void stalled_end_request(struct connection *connection, struct pending_request *pending);
 
 /*
  * Starts the thread that watches pending requests. Once the daemon has read a request, the kernel

@@ -13,8 +13,8 @@ enum {
     LINGER_MS = 1000,
     STOP_MS = 5000,
     STOP_CHECK_MS = 250,
-    ECHOES = 3,
-    FIRST_ECHO_MS = 40,
+    REPETITIONS = 3,
+    FIRST_REPETITION_MS = 40,
 };
 
 /* A notice in the queue. Its name follows, padded. */
@@ -29,18 +29,18 @@ struct queued {
  * A reply that was on its way when its notification arrived is cached all the same. So each
  * notification is repeated a few times, ever later.
  */
-struct echo {
+struct repetition {
     struct buffer messages;
     int64_t due;
 };
 
-struct refresher {
+struct invalidator {
     struct connection *connection;
     int line;
-    struct echo echoes[ECHOES];
+    struct repetition repetitions[REPETITIONS];
 };
 
-static void free_work(struct refresh_work *work)
+static void free_work(struct invalidation_work *work)
 {
     buffer_free(&work->notices);
     buffer_free(&work->messages);
@@ -50,7 +50,7 @@ static void free_work(struct refresh_work *work)
 /* The directory's node may have been freed by now, so its address is only compared. */
 static bool leads_to_node(void *connection, uint64_t dir, const char *name)
 {
-    autoheld struct held child = held_child(connection, node_of(connection, dir), name);
+    autoheld struct held_node child = held_child(connection, node_of(connection, dir), name);
     return child.node != NULL;
 }
 
@@ -68,112 +68,112 @@ static void put_names(struct buffer *out, struct connection *connection, const s
 }
 
 /* A notification can wait for a request, and nobody reads those of a connection that has ended. */
-static void deliver(struct refresher *refresher, const struct buffer *messages)
+static void deliver(struct invalidator *invalidator, const struct buffer *messages)
 {
-    if (!refresher->connection->has_ended)
-        courier_deliver(&refresher->line, refresher->connection->fd, messages);
+    if (!invalidator->connection->has_ended)
+        notifier_deliver(&invalidator->line, invalidator->connection->fd, messages);
 }
 
-static void repeat_later(struct refresher *refresher, int round, const struct buffer *messages)
+static void repeat_later(struct invalidator *invalidator, int round, const struct buffer *messages)
 {
-    if (round == ECHOES || messages->length == 0)
+    if (round == REPETITIONS || messages->length == 0)
         return;
-    struct echo *echo = &refresher->echoes[round];
-    if (echo->messages.length == 0)
-        echo->due = clock_monotonic_ms() + (FIRST_ECHO_MS << 2 * round);
-    buffer_append(&echo->messages, messages->data, messages->length);
+    struct repetition *repetition = &invalidator->repetitions[round];
+    if (repetition->messages.length == 0)
+        repetition->due = clock_monotonic_ms() + (FIRST_REPETITION_MS << 2 * round);
+    buffer_append(&repetition->messages, messages->data, messages->length);
 }
 
 /* Returns when the next is due, or 0. */
-static int64_t send_echoes(struct refresher *refresher)
+static int64_t send_repetitions(struct invalidator *invalidator)
 {
     int64_t next = 0;
-    for (int round = 0; round < ECHOES; round++) {
-        struct echo *echo = &refresher->echoes[round];
-        if (echo->messages.length && echo->due <= clock_monotonic_ms()) {
+    for (int round = 0; round < REPETITIONS; round++) {
+        struct repetition *repetition = &invalidator->repetitions[round];
+        if (repetition->messages.length && repetition->due <= clock_monotonic_ms()) {
             autobuffer struct buffer messages = {0};
-            put_names(&messages, refresher->connection, &echo->messages);
-            deliver(refresher, &messages);
-            repeat_later(refresher, round + 1, &echo->messages);
-            buffer_free(&echo->messages);
+            put_names(&messages, invalidator->connection, &repetition->messages);
+            deliver(invalidator, &messages);
+            repeat_later(invalidator, round + 1, &repetition->messages);
+            buffer_free(&repetition->messages);
         }
-        if (echo->messages.length && (!next || echo->due < next))
-            next = echo->due;
+        if (repetition->messages.length && (!next || repetition->due < next))
+            next = repetition->due;
     }
     return next;
 }
 
-static void do_work(struct refresher *refresher, struct refresh_work *work)
+static void do_work(struct invalidator *invalidator, struct invalidation_work *work)
 {
-    struct connection *connection = refresher->connection;
+    struct connection *connection = invalidator->connection;
     /* These revoke cached content, which must not wait for a look at a source that may stall. */
     bool failed = work->messages.failed;
-    deliver(refresher, &work->messages);
+    deliver(invalidator, &work->messages);
     buffer_free(&work->messages);
 
-    struct recheck recheck = {.connection = connection};
+    struct revalidation revalidation = {.connection = connection};
     for (size_t at = 0; at < work->notices.length && !connection->ending;) {
         const struct queued *queued = (const struct queued *)(work->notices.data + at);
         at += queued->size;
-        recheck_notice(&recheck,
-                       &(struct notice){queued->dev, queued->ino, queued->mask, queued->name});
+        revalidate_notice(&revalidation,
+                          &(struct notice){queued->dev, queued->ino, queued->mask, queued->name});
     }
     if (work->sweep)
-        recheck_all(&recheck, work->sweep);
-    recheck_finish(&recheck);
-    put_names(&work->messages, connection, &recheck.names);
-    buffer_append(&work->messages, recheck.contents.data, recheck.contents.length);
-    deliver(refresher, &work->messages);
+        revalidate_all(&revalidation, work->sweep);
+    revalidate_finish(&revalidation);
+    put_names(&work->messages, connection, &revalidation.names);
+    buffer_append(&work->messages, revalidation.contents.data, revalidation.contents.length);
+    deliver(invalidator, &work->messages);
     if (!(work->sweep & SWEEP_EXPIRE))
-        repeat_later(refresher, 0, &recheck.names);
-    failed |=
-        recheck.failed || recheck.names.failed || recheck.contents.failed || work->messages.failed;
+        repeat_later(invalidator, 0, &revalidation.names);
+    failed |= revalidation.failed || revalidation.names.failed || revalidation.contents.failed ||
+              work->messages.failed;
     for (size_t i = 0; i < work->requests.length / sizeof(fuse_req_t); i++)
         fuse_reply_err(((fuse_req_t *)work->requests.data)[i], failed ? ENOLCK : 0);
-    buffer_free(&recheck.names);
-    buffer_free(&recheck.contents);
+    buffer_free(&revalidation.names);
+    buffer_free(&revalidation.contents);
     if (failed) {
         thread_sleep_us(100000);
-        refresh_sweep(connection, SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE);
+        invalidate_sweep(connection, SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE);
     }
 }
 
 static void *refresh(void *argument)
 {
-    struct refresher refresher = {argument, -1};
-    struct refresh_queue *queue = &refresher.connection->refresh;
+    struct invalidator invalidator = {argument, -1};
+    struct invalidation_queue *queue = &invalidator.connection->invalidations;
     pthread_mutex_lock(&queue->lock);
-    for (int64_t echo_due = 0; queue->finished != queue->wanted || !queue->is_stopped;) {
-        int64_t until = echo_due ? echo_due : clock_monotonic_ms() + LINGER_MS;
+    for (int64_t repetition_due = 0; queue->finished != queue->wanted || !queue->is_stopped;) {
+        int64_t until = repetition_due ? repetition_due : clock_monotonic_ms() + LINGER_MS;
         if (queue->finished == queue->wanted)
             thread_wait_until(&queue->posted, &queue->lock, until);
-        if (queue->finished == queue->wanted && !echo_due)
+        if (queue->finished == queue->wanted && !repetition_due)
             break;
-        struct refresh_work work = queue->work;
+        struct invalidation_work work = queue->work;
         uint64_t wanted = queue->wanted;
-        queue->work = (struct refresh_work){0};
+        queue->work = (struct invalidation_work){0};
         pthread_mutex_unlock(&queue->lock);
-        do_work(&refresher, &work);
+        do_work(&invalidator, &work);
         free_work(&work);
-        echo_due = send_echoes(&refresher);
+        repetition_due = send_repetitions(&invalidator);
         pthread_mutex_lock(&queue->lock);
         queue->finished = wanted;
         pthread_cond_broadcast(&queue->progressed);
     }
-    close_fd(&refresher.line);
+    close_fd(&invalidator.line);
     queue->is_running = false;
     pthread_cond_broadcast(&queue->progressed);
     pthread_mutex_unlock(&queue->lock);
-    for (int round = 0; round < ECHOES; round++)
-        buffer_free(&refresher.echoes[round].messages);
-    connection_unref(refresher.connection);
+    for (int round = 0; round < REPETITIONS; round++)
+        buffer_free(&invalidator.repetitions[round].messages);
+    connection_unref(invalidator.connection);
     return NULL;
 }
 
 /* Until it is stopped, the list of connections holds a reference, so one can be taken here. */
 static bool start(struct connection *connection)
 {
-    struct refresh_queue *queue = &connection->refresh;
+    struct invalidation_queue *queue = &connection->invalidations;
     if (queue->is_stopped || queue->is_running)
         return !queue->is_stopped;
     queue->is_running = thread_start("refresh", refresh, connection_ref(connection)) == 0;
@@ -184,17 +184,17 @@ static bool start(struct connection *connection)
 
 static void signal_work(struct connection *connection)
 {
-    struct refresh_queue *queue = &connection->refresh;
+    struct invalidation_queue *queue = &connection->invalidations;
     if (queue->wanted++ == queue->finished)
         pthread_cond_signal(&queue->posted);
     start(connection);
 }
 
-void refresh_post(struct connection *connection, const struct notice *notice)
+void invalidate_post(struct connection *connection, const struct notice *notice)
 {
-    struct refresh_work *work = &connection->refresh.work;
-    HOLD(&connection->refresh.lock);
-    if (connection->refresh.is_stopped)
+    struct invalidation_work *work = &connection->invalidations.work;
+    HOLD(&connection->invalidations.lock);
+    if (connection->invalidations.is_stopped)
         return;
     struct queued *last =
         work->notices.length ? (struct queued *)(work->notices.data + work->last_notice) : NULL;
@@ -218,19 +218,19 @@ void refresh_post(struct connection *connection, const struct notice *notice)
     signal_work(connection);
 }
 
-void refresh_sweep(struct connection *connection, unsigned sweep)
+void invalidate_sweep(struct connection *connection, unsigned sweep)
 {
-    HOLD(&connection->refresh.lock);
-    if (connection->refresh.is_stopped)
+    HOLD(&connection->invalidations.lock);
+    if (connection->invalidations.is_stopped)
         return;
-    connection->refresh.work.sweep |= sweep;
+    connection->invalidations.work.sweep |= sweep;
     signal_work(connection);
 }
 
-bool refresh_drop_content(struct connection *connection, uint64_t node, struct fuse_req *request)
+bool invalidate_content(struct connection *connection, uint64_t node, struct fuse_req *request)
 {
-    struct refresh_work *work = &connection->refresh.work;
-    HOLD(&connection->refresh.lock);
+    struct invalidation_work *work = &connection->invalidations.work;
+    HOLD(&connection->invalidations.lock);
     if (!start(connection))
         return false;
     notify_put_content(&work->messages, node);
@@ -240,15 +240,15 @@ bool refresh_drop_content(struct connection *connection, uint64_t node, struct f
     return !work->requests.failed;
 }
 
-uint64_t refresh_posted(struct connection *connection)
+uint64_t invalidate_posted(struct connection *connection)
 {
-    HOLD(&connection->refresh.lock);
-    return connection->refresh.wanted;
+    HOLD(&connection->invalidations.lock);
+    return connection->invalidations.wanted;
 }
 
-bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadline)
+bool invalidate_wait(struct connection *connection, uint64_t posted, int64_t deadline)
 {
-    struct refresh_queue *queue = &connection->refresh;
+    struct invalidation_queue *queue = &connection->invalidations;
     HOLD(&queue->lock);
     while (queue->finished < posted && !queue->is_stopped) {
         /* If no thread can be had now, the next call tries again. */
@@ -260,7 +260,7 @@ bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadli
 }
 
 /* Returns whether the thread has ended by `deadline`. */
-static bool stop_by(struct refresh_queue *queue, int64_t deadline)
+static bool stop_by(struct invalidation_queue *queue, int64_t deadline)
 {
     HOLD(&queue->lock);
     queue->is_stopped = true;
@@ -271,15 +271,15 @@ static bool stop_by(struct refresh_queue *queue, int64_t deadline)
     return !queue->is_running;
 }
 
-void refresh_stop(struct connection *connection)
+void invalidate_stop(struct connection *connection)
 {
     int64_t now = clock_monotonic_ms();
-    if (!stop_by(&connection->refresh, now + STOP_CHECK_MS) &&
+    if (!stop_by(&connection->invalidations, now + STOP_CHECK_MS) &&
         stalled_check_all(connection->session, NULL) == 0)
-        stop_by(&connection->refresh, now + STOP_MS);
+        stop_by(&connection->invalidations, now + STOP_MS);
 }
 
-void refresh_free(struct refresh_queue *queue)
+void invalidate_free(struct invalidation_queue *queue)
 {
     free_work(&queue->work);
 }

@@ -28,7 +28,7 @@ enum sweep {
     SWEEP_ADOPT = 8,   /* keep a directory's node although its inode is another */
 };
 
-struct refresh_work {
+struct invalidation_work {
     struct buffer notices;
     size_t last_notice;
     struct buffer messages; /* daemon/cache/notify.h */
@@ -36,28 +36,28 @@ struct refresh_work {
     unsigned sweep;
 };
 
-struct refresh_queue {
+struct invalidation_queue {
     pthread_mutex_t lock;
     pthread_cond_t posted, progressed;
-    struct refresh_work work;
+    struct invalidation_work work;
     uint64_t wanted, finished;
     bool is_running, is_stopped;
 };
 
-#define REFRESH_QUEUE_INITIALIZER                                                                  \
+#define INVALIDATION_QUEUE_INITIALIZER                                                             \
     {                                                                                              \
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER              \
     }
 
-void refresh_post(struct connection *connection, const struct notice *notice);
-void refresh_sweep(struct connection *connection, unsigned sweep);
+void invalidate_post(struct connection *connection, const struct notice *notice);
+void invalidate_sweep(struct connection *connection, unsigned sweep);
 /* Drops a node's cached content, and then answers `request` (may be NULL) with success. */
-bool refresh_drop_content(struct connection *connection, uint64_t node, struct fuse_req *request);
+bool invalidate_content(struct connection *connection, uint64_t node, struct fuse_req *request);
 
 /* A number that stands for all that has been posted so far. */
-uint64_t refresh_posted(struct connection *connection);
+uint64_t invalidate_posted(struct connection *connection);
 /* Waits until that is done; false if `deadline` came first. Hold no lock. */
-bool refresh_wait(struct connection *connection, uint64_t posted, int64_t deadline);
+bool invalidate_wait(struct connection *connection, uint64_t posted, int64_t deadline);
 /* Takes no more work, and waits a while for the thread. */
-void refresh_stop(struct connection *connection);
-void refresh_free(struct refresh_queue *queue);
+void invalidate_stop(struct connection *connection);
+void invalidate_free(struct invalidation_queue *queue);

@@ -13,7 +13,7 @@
 #include "daemon/thread.h"
 #include "ipc/admin_rpc.h"
 
-/* In the courier: one connection that is being notified, with a thread of its own. */
+/* In the notifier: one connection that is being notified, with a thread of its own. */
 struct line {
     struct line *prev, *next;
     int socket;
@@ -22,7 +22,7 @@ struct line {
 
 static pthread_mutex_t lines_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct line *lines;
-static int courier = -1;
+static int notifier = -1;
 
 static void *serve_line(void *argument)
 {
@@ -68,9 +68,9 @@ static bool refuse_pending(char *request)
     return lines != NULL;
 }
 
-static _Noreturn void run_courier(int daemon)
+static _Noreturn void run_notifier(int daemon)
 {
-    prctl(PR_SET_NAME, "sbxfs-courier");
+    prctl(PR_SET_NAME, "sbxfs-notifier");
     /* Out of the reach of signals to the daemon's process group. */
     setsid();
     char byte;
@@ -83,21 +83,21 @@ static _Noreturn void run_courier(int daemon)
     _exit(0);
 }
 
-int courier_start(struct error *err)
+int notifier_start(struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_system(err, errno, "cannot start the courier");
+        return error_system(err, errno, "cannot start the notifier");
     autoclose int ours = pair[0], theirs = pair[1];
     pid_t child = fork();
     if (child < 0)
-        return error_system(err, errno, "cannot start the courier");
+        return error_system(err, errno, "cannot start the notifier");
     if (child == 0) {
         int daemon = dup2(theirs, 3);
         closefrom(4);
-        run_courier(daemon);
+        run_notifier(daemon);
     }
-    courier = steal_fd(&ours);
+    notifier = steal_fd(&ours);
     return 0;
 }
 
@@ -110,12 +110,12 @@ static int open_line(int device)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return -1;
     autoclose int ours = pair[0], theirs = pair[1];
-    if (socket_send(ours, "", 1, clone) < 0 || socket_send(courier, "", 1, theirs) < 0)
+    if (socket_send(ours, "", 1, clone) < 0 || socket_send(notifier, "", 1, theirs) < 0)
         return -1;
     return steal_fd(&ours);
 }
 
-void courier_deliver(int *line, int device, const struct buffer *messages)
+void notifier_deliver(int *line, int device, const struct buffer *messages)
 {
     if (messages->length == 0)
         return;

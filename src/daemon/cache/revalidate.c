@@ -5,7 +5,7 @@
 
 #include "daemon/cache/notify.h"
 #include "daemon/gate/placeholders.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
 #include "draft/layer/layer.h"
 
@@ -15,110 +15,114 @@ enum {
     EXPIRE = IN_ONLYDIR, /* among a notice's bits: whatever is found */
 };
 
-static void drop_attributes(struct recheck *recheck, const struct node *node)
+static void drop_attributes(struct revalidation *revalidation, const struct node *node)
 {
-    fuse_ino_t id = node_id(recheck->connection, node);
-    if (notify_attributes(recheck->connection->fd, id) < 0)
-        notify_put_attributes(&recheck->names, id);
+    fuse_ino_t id = node_id(revalidation->connection, node);
+    if (notify_attributes(revalidation->connection->fd, id) < 0)
+        notify_put_attributes(&revalidation->names, id);
 }
 
-static void drop_entry(struct recheck *recheck, const struct node *dir, const char *name)
+static void drop_entry(struct revalidation *revalidation, const struct node *dir, const char *name)
 {
-    notify_put_entry(&recheck->names, node_id(recheck->connection, dir), name,
-                     recheck->connection->expires_entries);
+    notify_put_entry(&revalidation->names, node_id(revalidation->connection, dir), name,
+                     revalidation->connection->expires_entries);
 }
 
 /* For a name that keeps its node here, which daemon/cache/invalidate.c would hold back from an old
  * kernel. */
-static void force_entry(struct recheck *recheck, const struct node *dir, const char *name)
+static void force_entry(struct revalidation *revalidation, const struct node *dir, const char *name)
 {
-    if (!recheck->connection->expires_entries)
-        notify_put_entry(&recheck->contents, node_id(recheck->connection, dir), name, false);
+    if (!revalidation->connection->expires_entries)
+        notify_put_entry(&revalidation->contents, node_id(revalidation->connection, dir), name,
+                         false);
 }
 
-static void check_self(struct recheck *recheck)
+static void check_self(struct revalidation *revalidation)
 {
-    struct node *dir = recheck->held.node;
+    struct node *dir = revalidation->held.node;
     struct stat st;
-    bool is_there =
-        recheck->resolved == 0 && spot_look(&recheck->call, &recheck->parent.spot, NULL, &st) == 0;
-    pthread_mutex_lock(&recheck->connection->lock);
+    bool is_there = revalidation->resolved == 0 &&
+                    gate_stat(&revalidation->call, &revalidation->parent.judged, NULL, &st) == 0;
+    pthread_mutex_lock(&revalidation->connection->lock);
     dir->directory->changes++;
     bool is_as_told = is_there && dir->told == node_stamp(&st);
-    pthread_mutex_unlock(&recheck->connection->lock);
+    pthread_mutex_unlock(&revalidation->connection->lock);
     if (!is_as_told)
-        drop_attributes(recheck, dir);
+        drop_attributes(revalidation, dir);
 }
 
-static void leave_directory(struct recheck *recheck)
+static void leave_directory(struct revalidation *revalidation)
 {
-    if (recheck->held.node && recheck->is_changed)
-        check_self(recheck);
-    parent_free(&recheck->parent);
-    held_release(&recheck->held);
-    call_end(&recheck->call);
-    recheck->is_changed = false;
-    recheck->looks = 0;
+    if (revalidation->held.node && revalidation->is_changed)
+        check_self(revalidation);
+    parent_free(&revalidation->parent);
+    held_release(&revalidation->held);
+    call_end(&revalidation->call);
+    revalidation->is_changed = false;
+    revalidation->looks = 0;
 }
 
 /* The caller holds `dir`. */
-static void turn_to(struct recheck *recheck, struct node *dir)
+static void turn_to(struct revalidation *revalidation, struct node *dir)
 {
-    if (recheck->held.node == dir && recheck->looks < LOOKS_PER_TURN)
+    if (revalidation->held.node == dir && revalidation->looks < LOOKS_PER_TURN)
         return;
-    leave_directory(recheck);
-    struct connection *connection = recheck->connection;
-    recheck->call = call_begin_unasked(connection);
+    leave_directory(revalidation);
+    struct connection *connection = revalidation->connection;
+    revalidation->call = call_begin_unasked(connection);
     pthread_mutex_lock(&connection->lock);
-    recheck->held = (struct held){connection, node_hold(dir)};
+    revalidation->held = (struct held_node){connection, node_hold(dir)};
     pthread_mutex_unlock(&connection->lock);
-    recheck->resolved = parent_resolve(&recheck->call, node_id(connection, dir), &recheck->parent);
+    revalidation->resolved =
+        parent_resolve(&revalidation->call, node_id(connection, dir), &revalidation->parent);
 }
 
-static int look(struct recheck *recheck, const char *name, struct spot *spot, struct stat *st)
+static int look(struct revalidation *revalidation, const char *name, struct judged_path *judged,
+                struct stat *st)
 {
-    if (recheck->resolved < 0)
-        return recheck->resolved;
+    if (revalidation->resolved < 0)
+        return revalidation->resolved;
     /* Failing to open the directory only makes each look slower. */
-    if (++recheck->looks == 3 && parent_open(&recheck->call, &recheck->parent) < 0)
-        recheck->parent.open = NULL;
-    return entry_find(&recheck->call, &recheck->parent, name, NULL, spot, st);
+    if (++revalidation->looks == 3 && parent_open(&revalidation->call, &revalidation->parent) < 0)
+        revalidation->parent.open = NULL;
+    return entry_find(&revalidation->call, &revalidation->parent, name, NULL, judged, st);
 }
 
 /* A directory that the host has renamed keeps its node, so that a process in it can go on. */
-static void follow_directory(struct recheck *recheck, const char *name, const struct spot *spot,
-                             const struct stat *st)
+static void follow_directory(struct revalidation *revalidation, const char *name,
+                             const struct judged_path *judged, const struct stat *st)
 {
-    struct connection *connection = recheck->connection;
+    struct connection *connection = revalidation->connection;
     HOLD(&connection->lock);
     /* The path that was looked at is another's by now if the directory has lost its name. */
-    if (recheck->held.node->is_retired || !node_by_inode(connection, st->st_dev, st->st_ino, NULL))
+    if (revalidation->held.node->is_retired ||
+        !node_by_inode(connection, st->st_dev, st->st_ino, NULL))
         return;
-    if (!node_child(connection, recheck->held.node, name))
-        force_entry(recheck, recheck->held.node, name);
-    node_release(connection, node_enter(connection, recheck->held.node, name, spot, st));
+    if (!node_child(connection, revalidation->held.node, name))
+        force_entry(revalidation, revalidation->held.node, name);
+    node_release(connection, node_enter(connection, revalidation->held.node, name, judged, st));
 }
 
-static void check_unknown(struct recheck *recheck, const char *name, uint32_t mask)
+static void check_unknown(struct revalidation *revalidation, const char *name, uint32_t mask)
 {
-    struct node *dir = recheck->held.node;
+    struct node *dir = revalidation->held.node;
     bool is_moved_dir = (mask & IN_MOVED_TO) && (mask & IN_ISDIR);
-    pthread_mutex_lock(&recheck->connection->lock);
+    pthread_mutex_lock(&revalidation->connection->lock);
     bool may_be_negative = (mask & APPEARS) && dir->directory->has_negatives;
-    pthread_mutex_unlock(&recheck->connection->lock);
+    pthread_mutex_unlock(&revalidation->connection->lock);
     if (!may_be_negative && !is_moved_dir)
         return;
-    autospot struct spot spot = {0};
+    autojudged struct judged_path judged = {0};
     struct stat st = {0};
-    int result = look(recheck, name, &spot, &st);
+    int result = look(revalidation, name, &judged, &st);
     if (result != -ENOENT)
-        drop_entry(recheck, dir, name);
+        drop_entry(revalidation, dir, name);
     if (result == 0 && S_ISDIR(st.st_mode))
-        follow_directory(recheck, name, &spot, &st);
+        follow_directory(revalidation, name, &judged, &st);
 }
 
 /* With the connection's lock. True if the attributes have to go. */
-static bool check_file(struct recheck *recheck, struct node *node, uint32_t mask,
+static bool check_file(struct revalidation *revalidation, struct node *node, uint32_t mask,
                        const struct stat *st)
 {
     uint32_t stamp = node_stamp(st);
@@ -127,95 +131,96 @@ static bool check_file(struct recheck *recheck, struct node *node, uint32_t mask
         (mask & IN_MODIFY) || ((mask & (IN_CLOSE_WRITE | APPEARS)) && node->cached != stamp);
     if (S_ISREG(st->st_mode) && is_written) {
         node->cached = 0;
-        const struct opened *opened = node->opened;
+        const struct open_inode *opened = node->opened;
         if (opened && opened->cached_readers > 0 && opened->wal_guard < 0)
-            notify_put_content(&recheck->contents, node_id(recheck->connection, node));
+            notify_put_content(&revalidation->contents, node_id(revalidation->connection, node));
     }
     if (S_ISLNK(st->st_mode) && (mask & EXPIRE))
-        notify_put_content(&recheck->contents, node_id(recheck->connection, node));
+        notify_put_content(&revalidation->contents, node_id(revalidation->connection, node));
     return node->told != stamp;
 }
 
-static void check_name(struct recheck *recheck, const char *name, uint32_t mask)
+static void check_name(struct revalidation *revalidation, const char *name, uint32_t mask)
 {
-    struct connection *connection = recheck->connection;
-    struct node *dir = recheck->held.node;
-    autoheld struct held known = held_child(connection, dir, name);
+    struct connection *connection = revalidation->connection;
+    struct node *dir = revalidation->held.node;
+    autoheld struct held_node known = held_child(connection, dir, name);
     struct node *node = known.node;
     if (!node || node->is_control) {
         if (!node)
-            check_unknown(recheck, name, mask);
+            check_unknown(revalidation, name, mask);
         return;
     }
-    autospot struct spot spot = {0};
+    autojudged struct judged_path judged = {0};
     struct stat st = {0};
-    int result = look(recheck, name, &spot, &st);
+    int result = look(revalidation, name, &judged, &st);
     pthread_mutex_lock(&connection->lock);
-    bool is_same = result == 0 && node_is(node, &spot, &st);
-    bool is_stale = !is_same || check_file(recheck, node, mask, &st);
+    bool is_same = result == 0 && node_is(node, &judged, &st);
+    bool is_stale = !is_same || check_file(revalidation, node, mask, &st);
     /* After any other failure it may well be there still. */
     bool is_gone = !is_same && (result == 0 || result == -ENOENT);
     /* The draft's own directory stays when the host's comes or goes, but what shows in it not. */
-    recheck->is_rearranged |= result == 0 && S_ISDIR(st.st_mode) && (mask & IN_ISDIR) &&
-                              (mask & (APPEARS | IN_MOVED_FROM)) && node->is_dir && spot.volume &&
-                              spot.volume->draft_dir;
+    revalidation->is_rearranged |= result == 0 && S_ISDIR(st.st_mode) && (mask & IN_ISDIR) &&
+                                   (mask & (APPEARS | IN_MOVED_FROM)) && node->is_dir &&
+                                   judged.volume && judged.volume->draft_dir;
     if (is_gone && node_child(connection, dir, name) == node)
         node_unname(connection, dir, name);
     pthread_mutex_unlock(&connection->lock);
     if (!is_same || (mask & EXPIRE))
-        drop_entry(recheck, dir, name);
-    if (!is_same && !is_gone && !node->place)
-        force_entry(recheck, dir, name);
+        drop_entry(revalidation, dir, name);
+    if (!is_same && !is_gone && !node->view_path)
+        force_entry(revalidation, dir, name);
     if (is_stale || (mask & EXPIRE))
-        drop_attributes(recheck, node);
+        drop_attributes(revalidation, node);
 }
 
 static int drop_if_unknown(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)type, (void)ino;
-    struct recheck *recheck = context;
-    autoheld struct held known = held_child(recheck->connection, recheck->held.node, name);
+    struct revalidation *revalidation = context;
+    autoheld struct held_node known =
+        held_child(revalidation->connection, revalidation->held.node, name);
     if (!known.node)
-        drop_entry(recheck, recheck->held.node, name);
+        drop_entry(revalidation, revalidation->held.node, name);
     return 0;
 }
 
 /* Nobody knows which missing names the kernel remembers, but only those that now exist matter. */
-static void drop_negatives(struct recheck *recheck)
+static void drop_negatives(struct revalidation *revalidation)
 {
-    autoparent struct parent parent = {0};
-    if (parent_resolve(&recheck->call, node_id(recheck->connection, recheck->held.node), &parent) <
-        0)
+    autoparent struct parent_dir parent = {0};
+    if (parent_resolve(&revalidation->call,
+                       node_id(revalidation->connection, revalidation->held.node), &parent) < 0)
         return;
     autobuffer struct buffer frame = {0};
-    if (parent.spot.place)
-        places_list(recheck->call.session, parent.spot.place, &frame);
-    placeholders_list(&recheck->call, &parent.spot, &frame);
+    if (parent.judged.view_path)
+        view_tree_list(revalidation->call.session, parent.judged.view_path, &frame);
+    placeholders_list(&revalidation->call, &parent.judged, &frame);
     for (size_t at = 0; at < frame.length; at += strlen(frame.data + at) + 1)
-        drop_if_unknown(recheck, frame.data + at, 0, 0);
-    if (parent_open(&recheck->call, &parent) == 0 && parent.open)
-        parent.open->ops->dir_list(parent.open, drop_if_unknown, recheck);
+        drop_if_unknown(revalidation, frame.data + at, 0, 0);
+    if (parent_open(&revalidation->call, &parent) == 0 && parent.open)
+        parent.open->ops->dir_list(parent.open, drop_if_unknown, revalidation);
 }
 
-static void check_directory(struct recheck *recheck, unsigned sweep)
+static void check_directory(struct revalidation *revalidation, unsigned sweep)
 {
-    struct node *dir = recheck->held.node;
-    struct spot *spot = &recheck->parent.spot;
-    pthread_mutex_lock(&recheck->connection->lock);
+    struct node *dir = revalidation->held.node;
+    struct judged_path *judged = &revalidation->parent.judged;
+    pthread_mutex_lock(&revalidation->connection->lock);
     bool has_negatives = dir->directory->has_negatives;
-    pthread_mutex_unlock(&recheck->connection->lock);
+    pthread_mutex_unlock(&revalidation->connection->lock);
     /* Its watch may have ended unnoticed, or its mount may have other settings now. */
-    if (recheck->resolved == 0 && spot->verdict.level != VERDICT_HIDE)
-        recheck->resolved = resolve_prepare(&recheck->call, dir, spot);
+    if (revalidation->resolved == 0 && judged->verdict.level != VERDICT_HIDE)
+        revalidation->resolved = resolve_prepare(&revalidation->call, dir, judged);
     if (has_negatives)
-        drop_negatives(recheck);
+        drop_negatives(revalidation);
     if (sweep & SWEEP_EXPIRE)
-        drop_attributes(recheck, dir);
-    recheck->is_changed = true;
+        drop_attributes(revalidation, dir);
+    revalidation->is_changed = true;
 }
 
 /* The watch has ended with its directory, whose number may be a new one's by now. */
-static void retire(struct recheck *recheck, struct node *dir)
+static void retire(struct revalidation *revalidation, struct node *dir)
 {
     /* The notice names only the number, and this may be that new directory. */
     if (!dir->directory->watcher.has_ended)
@@ -224,21 +229,21 @@ static void retire(struct recheck *recheck, struct node *dir)
      * The node stays if its path still leads to a directory with its number: a new one that it has
      * already been taken for, a draft's own, or a volume's root, on which sandboxes are mounted.
      */
-    check_directory(recheck, SWEEP_EXPIRE);
-    HOLD(&recheck->connection->lock);
+    check_directory(revalidation, SWEEP_EXPIRE);
+    HOLD(&revalidation->connection->lock);
     if (dir->names)
-        drop_entry(recheck, dir->names->dir, dir->names->name);
-    if (recheck->resolved == 0)
+        drop_entry(revalidation, dir->names->dir, dir->names->name);
+    if (revalidation->resolved == 0)
         return;
     dir->directory->is_prepared = false;
     dir->directory->trust = TRUST_NONE;
-    if (!dir->place)
-        node_retire(recheck->connection, dir);
+    if (!dir->view_path)
+        node_retire(revalidation->connection, dir);
 }
 
-void recheck_notice(struct recheck *recheck, const struct notice *notice)
+void revalidate_notice(struct revalidation *revalidation, const struct notice *notice)
 {
-    struct connection *connection = recheck->connection;
+    struct connection *connection = revalidation->connection;
     autobuffer struct buffer dirs = {0};
     pthread_mutex_lock(&connection->lock);
     for (struct node *dir = NULL;
@@ -247,19 +252,20 @@ void recheck_notice(struct recheck *recheck, const struct notice *notice)
             buffer_append(&dirs, &(struct node *){node_hold(dir)}, sizeof(struct node *));
     }
     pthread_mutex_unlock(&connection->lock);
-    recheck->failed |= dirs.failed;
+    revalidation->failed |= dirs.failed;
     for (size_t i = 0; i < dirs.length / sizeof(struct node *); i++) {
-        autoheld struct held dir = {connection, ((struct node **)dirs.data)[i]};
-        turn_to(recheck, dir.node);
-        recheck->is_changed |= !*notice->name || (notice->mask & (APPEARS | IN_DELETE | IN_MOVE));
+        autoheld struct held_node dir = {connection, ((struct node **)dirs.data)[i]};
+        turn_to(revalidation, dir.node);
+        revalidation->is_changed |=
+            !*notice->name || (notice->mask & (APPEARS | IN_DELETE | IN_MOVE));
         const struct volume *volume = dir.node->volume;
         /* It may be, or hold, the origin of a directory that was moved in the draft. */
         if ((notice->mask & IN_MOVE_SELF) && volume && volume->draft_dir && volume->source)
-            recheck->is_rearranged |= draft_has_moved_directory(volume->source);
+            revalidation->is_rearranged |= draft_has_moved_directory(volume->source);
         if (notice->mask & IN_IGNORED)
-            retire(recheck, dir.node);
+            retire(revalidation, dir.node);
         else if (*notice->name)
-            check_name(recheck, notice->name, notice->mask);
+            check_name(revalidation, notice->name, notice->mask);
     }
 }
 
@@ -309,23 +315,23 @@ static void take_inventory(struct connection *connection, struct inventory *inve
 static void adopt_directory(struct connection *connection, struct node *dir)
 {
     autocall struct call call = call_begin_unasked(connection);
-    autospot struct spot spot = {0};
+    autojudged struct judged_path judged = {0};
     struct stat st;
-    if (resolve_spot(&call, dir, &spot) < 0 || spot_look(&call, &spot, NULL, &st) < 0 ||
-        !S_ISDIR(st.st_mode) || spot.volume != dir->volume)
+    if (resolve_node(&call, dir, &judged) < 0 || gate_stat(&call, &judged, NULL, &st) < 0 ||
+        !S_ISDIR(st.st_mode) || judged.volume != dir->volume)
         return;
     HOLD(&connection->lock);
     node_adopt(connection, dir, &st);
 }
 
-void recheck_all(struct recheck *recheck, unsigned sweep)
+void revalidate_all(struct revalidation *revalidation, unsigned sweep)
 {
-    leave_directory(recheck);
-    recheck->is_rearranged = false;
-    struct connection *connection = recheck->connection;
+    leave_directory(revalidation);
+    revalidation->is_rearranged = false;
+    struct connection *connection = revalidation->connection;
     struct inventory inventory = {0};
     take_inventory(connection, &inventory);
-    recheck->failed |= inventory.items.failed || inventory.names.failed;
+    revalidation->failed |= inventory.items.failed || inventory.names.failed;
     struct known *items = (struct known *)inventory.items.data;
     size_t count = inventory.items.length / sizeof *items;
     if (count > 0)
@@ -335,22 +341,22 @@ void recheck_all(struct recheck *recheck, unsigned sweep)
             adopt_directory(connection, items[i].dir);
     uint32_t mask = (sweep & SWEEP_CONTENT ? IN_MODIFY : 0) | (sweep & SWEEP_EXPIRE ? EXPIRE : 0);
     for (size_t i = 0; i < count; i++) {
-        autoheld struct held dir = {connection, items[i].dir};
+        autoheld struct held_node dir = {connection, items[i].dir};
         if (connection->ending)
             continue;
-        turn_to(recheck, dir.node);
+        turn_to(revalidation, dir.node);
         if (items[i].name)
-            check_name(recheck, inventory.names.data + items[i].name, mask);
+            check_name(revalidation, inventory.names.data + items[i].name, mask);
         else
-            check_directory(recheck, sweep);
+            check_directory(revalidation, sweep);
     }
     buffer_free(&inventory.items);
     buffer_free(&inventory.names);
 }
 
-void recheck_finish(struct recheck *recheck)
+void revalidate_finish(struct revalidation *revalidation)
 {
-    if (recheck->is_rearranged)
-        recheck_all(recheck, SWEEP_CHECK);
-    leave_directory(recheck);
+    if (revalidation->is_rearranged)
+        revalidate_all(revalidation, SWEEP_CHECK);
+    leave_directory(revalidation);
 }

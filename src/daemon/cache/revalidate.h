@@ -7,7 +7,7 @@
 #include "daemon/inode/entry.h"
 
 /* Set `connection`; the rest starts as zeros. The caller delivers and frees the two buffers. */
-struct recheck {
+struct revalidation {
     struct connection *connection;
     struct buffer names;    /* messages (daemon/cache/notify.h) that are worth repeating */
     struct buffer contents; /* and those that are not */
@@ -16,15 +16,15 @@ struct recheck {
 
     /* The directory at hand. */
     struct call call;
-    struct held held;
-    struct parent parent;
+    struct held_node held;
+    struct parent_dir parent;
     int resolved;
     bool is_changed;
     unsigned looks;
 };
 
-void recheck_notice(struct recheck *recheck, const struct notice *notice);
+void revalidate_notice(struct revalidation *revalidation, const struct notice *notice);
 /* `sweep` has bits of enum sweep. */
-void recheck_all(struct recheck *recheck, unsigned sweep);
+void revalidate_all(struct revalidation *revalidation, unsigned sweep);
 /* Does what the notices have left, and gives up the session's lock, which those two may keep. */
-void recheck_finish(struct recheck *recheck);
+void revalidate_finish(struct revalidation *revalidation);

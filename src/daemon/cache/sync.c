@@ -13,17 +13,17 @@ enum {
     SWEEP_ALL = SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE | SWEEP_ADOPT,
 };
 
-void settle_sweep(const struct session *session, unsigned sweep)
+void invalidate_session(const struct session *session, unsigned sweep)
 {
     autoconnections struct connections list = connection_list(session);
     for (size_t i = 0; i < list.count; i++)
-        refresh_sweep(list.items[i], sweep);
+        invalidate_sweep(list.items[i], sweep);
 }
 
-static int await_refresh(struct connection *connection, int64_t deadline, struct error *err)
+static int await_invalidation(struct connection *connection, int64_t deadline, struct error *err)
 {
-    uint64_t posted = refresh_posted(connection);
-    while (!refresh_wait(connection, posted, clock_monotonic_ms() + CHECK_MS)) {
+    uint64_t posted = invalidate_posted(connection);
+    while (!invalidate_wait(connection, posted, clock_monotonic_ms() + CHECK_MS)) {
         if (stalled_check_all(connection->session, err) < 0)
             return -ETIMEDOUT;
         if (clock_monotonic_ms() > deadline)
@@ -33,7 +33,7 @@ static int await_refresh(struct connection *connection, int64_t deadline, struct
     return 0;
 }
 
-int settle_caches(const struct session *session, struct error *err)
+int sync_caches(const struct session *session, struct error *err)
 {
     autoconnections struct connections list = connection_list(session);
     if (list.failed)
@@ -44,7 +44,7 @@ int settle_caches(const struct session *session, struct error *err)
             expiry = list.items[i]->unwatched_until;
     int result = 0;
     for (size_t i = 0; i < list.count; i++)
-        if (await_refresh(list.items[i], deadline, err) < 0)
+        if (await_invalidation(list.items[i], deadline, err) < 0)
             result = -ETIMEDOUT;
     int64_t rest = expiry - clock_monotonic_ms();
     if (rest > 0)
@@ -71,7 +71,7 @@ static int check_sources(struct session *session, bool reopen, struct error *err
     return found;
 }
 
-int settle_sync(struct session *session, struct error *err)
+int sync_session(struct session *session, struct error *err)
 {
     /* The lock is refused only while a writer has it or waits, as for a request that is stuck. */
     if (stalled_check_sources(session, err) < 0 ||
@@ -84,15 +84,15 @@ int settle_sync(struct session *session, struct error *err)
             return -ETIMEDOUT;
         result = check_sources(session, true, err);
         pthread_rwlock_unlock(&session->lock);
-        settle_sweep(session, SWEEP_ALL);
+        invalidate_session(session, SWEEP_ALL);
     }
     if (result < 0)
         return result;
     watch_drain();
-    return settle_caches(session, err);
+    return sync_caches(session, err);
 }
 
-int settle_freeze(struct session *session, struct error *err)
+int sync_freeze(struct session *session, struct error *err)
 {
     for (int64_t deadline = clock_monotonic_ms() + RELEASE_MS;; thread_sleep_us(5000)) {
         if (stalled_lock_session(session, err) < 0)
@@ -111,7 +111,7 @@ int settle_freeze(struct session *session, struct error *err)
     }
 }
 
-int settle_thaw(struct session *session, struct error *err)
+int sync_thaw(struct session *session, struct error *err)
 {
     int result = 0;
     pthread_rwlock_wrlock(&session->lock);
@@ -128,6 +128,6 @@ int settle_thaw(struct session *session, struct error *err)
     quota_unlock(session->disk);
     session->frozen = false;
     pthread_rwlock_unlock(&session->lock);
-    settle_sweep(session, SWEEP_ALL);
-    return result < 0 ? result : settle_caches(session, err);
+    invalidate_session(session, SWEEP_ALL);
+    return result < 0 ? result : sync_caches(session, err);
 }

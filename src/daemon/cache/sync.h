@@ -4,11 +4,11 @@
 #include "daemon/admin/session.h"
 
 /* Waits for what has been posted to the connections of `session`; NULL is every session. */
-must_check int settle_caches(const struct session *session, struct error *err);
+must_check int sync_caches(const struct session *session, struct error *err);
 /* daemon_sync(), for one session. */
-must_check int settle_sync(struct session *session, struct error *err);
+must_check int sync_session(struct session *session, struct error *err);
 /* The two halves of daemon_freeze(). */
-must_check int settle_freeze(struct session *session, struct error *err);
-must_check int settle_thaw(struct session *session, struct error *err);
+must_check int sync_freeze(struct session *session, struct error *err);
+must_check int sync_thaw(struct session *session, struct error *err);
 /* Posts a sweep (daemon/cache/invalidate.h) to each of the session's connections. */
-void settle_sweep(const struct session *session, unsigned sweep);
+void invalidate_session(const struct session *session, unsigned sweep);

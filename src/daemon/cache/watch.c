@@ -111,7 +111,7 @@ static void post(const struct inotify_event *event)
         each->has_ended = event->mask & IN_IGNORED;
         const struct notice notice = {each->dev, each->ino, event->mask,
                                       event->len ? event->name : ""};
-        refresh_post(each->connection, &notice);
+        invalidate_post(each->connection, &notice);
         if (event->mask & IN_IGNORED)
             each->watch = NULL;
     }
@@ -126,7 +126,7 @@ static void recover_from_overflow(void)
     for (const struct watch *watch = watches; watch; watch = watch->hh.next) {
         for (struct watcher *each = watch->watchers; each; each = each->next) {
             each->events++;
-            refresh_sweep(each->connection, SWEEP_CHECK | SWEEP_CONTENT);
+            invalidate_sweep(each->connection, SWEEP_CHECK | SWEEP_CONTENT);
         }
     }
 }

@@ -26,82 +26,86 @@ void change_unlock_names(pthread_rwlock_t **lock)
 }
 
 /* A rule for directories must not let on that one exists, by failing in another way. */
-static int check_not_hidden(const struct call *call, const struct parent *parent, const char *name,
-                            const char *action, struct spot *spot)
+static int check_not_hidden(const struct call *call, const struct parent_dir *parent,
+                            const char *name, const char *action, struct judged_path *judged)
 {
-    int result = spot_judge(call, &parent->spot, name, true, spot);
-    return result < 0 ? result : spot_permit(call, spot, NEED_STAT, action);
+    int result = gate_judge(call, &parent->judged, name, true, judged);
+    return result < 0 ? result : gate_check(call, judged, NEED_STAT, action);
 }
 
 /*
  * A symlink can stand in for a directory, so it must be allowed as one too. Nor may it lie on a
  * path that a rule spells out: on the host, that path would then lead to the session's own files.
  */
-static int check_symlink(const struct call *call, const struct parent *parent, const char *name,
-                         const char *action, struct spot *spot)
+static int check_symlink(const struct call *call, const struct parent_dir *parent, const char *name,
+                         const char *action, struct judged_path *judged)
 {
-    int result = spot_judge(call, &parent->spot, name, true, spot);
-    if (result < 0 || (result = spot_permit(call, spot, NEED_WRITE, action)) < 0)
+    int result = gate_judge(call, &parent->judged, name, true, judged);
+    if (result < 0 || (result = gate_check(call, judged, NEED_WRITE, action)) < 0)
         return result;
-    if (spot->verdict.above_rule)
-        return spot_refuse(
-            call, spot, EACCES, action,
+    if (judged->verdict.above_rule)
+        return gate_refuse(
+            call, judged, EACCES, action,
             "not allowed: a symlink here would redirect a path that a rule protects");
     return 0;
 }
 
-int change_new_name(const struct call *call, const struct parent *parent, const char *name,
-                    mode_t mode, const char *action, struct spot *spot, struct source **source)
+int change_new_name(const struct call *call, const struct parent_dir *parent, const char *name,
+                    mode_t mode, const char *action, struct judged_path *judged,
+                    struct source **source)
 {
-    int result = spot_child(call, &parent->spot, name, spot);
+    int result = gate_child(call, &parent->judged, name, judged);
     if (result == 0 && !S_ISDIR(mode))
         result =
-            (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, parent, name, action, spot);
+            (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, parent, name, action, judged);
     if (result == 0)
-        result = spot_judge(call, &parent->spot, name, S_ISDIR(mode), spot);
+        result = gate_judge(call, &parent->judged, name, S_ISDIR(mode), judged);
     if (result == 0)
-        result = spot_source(call, spot, NEED_WRITE, action, source);
-    if (result == 0 && spot->place)
-        result = change_check_unpinned(call, spot, action);
-    if (result == 0 && !S_ISDIR(mode) && spot->verdict.pinned)
-        result = change_check_unpinned(call, spot, action);
+        result = spot_source(call, judged, NEED_WRITE, action, source);
+    if (result == 0 && judged->view_path)
+        result = change_check_unpinned(call, judged, action);
+    if (result == 0 && !S_ISDIR(mode) && judged->verdict.pinned)
+        result = change_check_unpinned(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
 }
 
-int change_check_unpinned(const struct call *call, const struct spot *spot, const char *action)
+int change_check_unpinned(const struct call *call, const struct judged_path *judged,
+                          const char *action)
 {
-    if (spot->place)
-        return spot_refuse(call, spot, EBUSY, action,
+    if (judged->view_path)
+        return gate_refuse(call, judged, EBUSY, action,
                            "not allowed: a mount is here or below, so it cannot be moved, "
                            "replaced or removed");
-    if (spot->verdict.pinned)
-        return spot_refuse(call, spot, EACCES, action,
+    if (judged->verdict.pinned)
+        return gate_refuse(call, judged, EACCES, action,
                            "not allowed: it is or holds a protected path, so it cannot be moved, "
                            "replaced or removed");
     return 0;
 }
 
-int change_check_mode(const struct call *call, const struct spot *spot, mode_t mode,
+int change_check_mode(const struct call *call, const struct judged_path *judged, mode_t mode,
                       const char *action)
 {
     if (S_ISBLK(mode) || S_ISCHR(mode))
-        return spot_refuse(call, spot, EPERM, action,
+        return gate_refuse(call, judged, EPERM, action,
                            "not allowed: a session cannot make a device node");
     if (!S_ISDIR(mode) && (mode & (S_ISUID | S_ISGID)))
-        return spot_refuse(call, spot, EPERM, action,
+        return gate_refuse(call, judged, EPERM, action,
                            "not allowed: a session cannot make a setuid or setgid file");
     return 0;
 }
 
-int change_check_charge(const struct call *call, const struct spot *spot, struct charge *charge,
-                        const struct quota_change *change, const char *action)
+int change_check_charge(const struct call *call, const struct judged_path *judged,
+                        struct charge *charge, const struct quota_change *change,
+                        const char *action)
 {
     int result = charge_check(charge, change);
-    return result < 0 ? spot_refuse(call, spot, result, action, charge->reason) : 0;
+    return result < 0 ? gate_refuse(call, judged, result, action, charge->reason) : 0;
 }
 
 /* The kernel does this at each write(2), but not for writes through a mapping. */
-int change_disarm(const struct call *call, const struct spot *spot, int fd, struct stat *st)
+int change_drop_privileges(const struct call *call, const struct judged_path *judged, int fd,
+                           struct stat *st)
 {
     mode_t set_id = st->st_mode & (S_ISUID | S_ISGID);
     bool has_capabilities =
@@ -114,7 +118,7 @@ int change_disarm(const struct call *call, const struct spot *spot, int fd, stru
                   (set_id && fchmod(fd, st->st_mode & 07777 & ~set_id) < 0);
     identity_assume(&call->session->rules->user);
     if (failed)
-        return spot_refuse(call, spot, EPERM, "write",
+        return gate_refuse(call, judged, EPERM, "write",
                            "not allowed: the file would keep its setuid bit or capabilities");
     st->st_mode &= ~set_id;
     return 0;
@@ -127,28 +131,28 @@ bool change_is_for_other_user(const struct call *call)
            (call->uid != user->uid || call->gid != user->gid);
 }
 
-void change_give_to_caller(const struct call *call, const struct parent *parent,
-                           const struct spot *spot)
+void change_give_to_caller(const struct call *call, const struct parent_dir *parent,
+                           const struct judged_path *judged)
 {
     if (!change_is_for_other_user(call))
         return;
     struct source_file dir = {0}, file;
-    autoclose int dir_fd = spot_open(call, &parent->spot, NEED_STAT, NULL, O_PATH, 0, &dir);
-    autoclose int fd = spot_open(call, spot, NEED_WRITE, NULL, O_PATH, 0, &file);
+    autoclose int dir_fd = gate_open(call, &parent->judged, NEED_STAT, NULL, O_PATH, 0, &dir);
+    autoclose int fd = gate_open(call, judged, NEED_WRITE, NULL, O_PATH, 0, &file);
     gid_t group = dir_fd >= 0 && (dir.st.st_mode & S_ISGID) ? (gid_t)-1 : call->gid;
     /* A source without owners refuses, and then there is nothing to put right. */
     if (fd >= 0 && fchownat(fd, "", call->uid, group, AT_EMPTY_PATH) < 0)
         return;
 }
 
-int change_truncate(const struct call *call, const struct spot *spot, int fd, off_t size)
+int change_truncate(const struct call *call, const struct judged_path *judged, int fd, off_t size)
 {
-    autocharge struct charge charge = charge_begin(spot->volume);
+    autocharge struct charge charge = charge_begin(judged->volume);
     struct stat st = {0};
     if (charge.count && fstat(fd, &st) < 0)
         return -errno;
     const struct quota_change change = {&st, size - st.st_size};
-    int result = change_check_charge(call, spot, &charge, &change, "truncate");
+    int result = change_check_charge(call, judged, &charge, &change, "truncate");
     if (result < 0)
         return result;
     if (ftruncate(fd, size) < 0)

@@ -4,16 +4,16 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "policy/builtin/placeholder.h"
 
-const char *placeholders_path(const struct spot *spot)
+const char *placeholders_path(const struct judged_path *judged)
 {
-    const char *rest = spot->place ? path_below(spot->place, PLACE_PLACEHOLDERS) : NULL;
+    const char *rest = judged->view_path ? path_below(judged->view_path, VIEW_PLACEHOLDERS) : NULL;
     return rest && *rest ? rest - 1 : NULL;
 }
 
-static bool may_hold_any(const struct call *call, const struct spot *dir)
+static bool may_hold_any(const struct call *call, const struct judged_path *dir)
 {
     const struct volume *volume = dir->volume;
     return call->session->rules->policy->placeholder_count > 0 &&
@@ -22,67 +22,67 @@ static bool may_hold_any(const struct call *call, const struct spot *dir)
                    : placeholders_path(dir) != NULL);
 }
 
-static int find_in(const struct call *call, const struct spot *dir, const char *name,
+static int find_in(const struct call *call, const struct judged_path *dir, const char *name,
                    const struct policy_placeholder **found)
 {
     *found = NULL;
     if (!may_hold_any(call, dir))
         return 0;
-    autofree char *dir_path = spot_name(dir);
+    autofree char *dir_path = judged_path_name(dir);
     autofree char *path = dir_path ? path_join(dir_path, name) : NULL;
     if (path)
         *found = placeholder_find(call->session->rules->policy, path);
     return path ? 0 : -ENOMEM;
 }
 
-bool placeholders_have(const struct call *call, const struct spot *dir, const char *name)
+bool placeholders_have(const struct call *call, const struct judged_path *dir, const char *name)
 {
     const struct policy_placeholder *found;
     return find_in(call, dir, name, &found) < 0 || found;
 }
 
-void placeholders_list(const struct call *call, const struct spot *dir, struct buffer *names)
+void placeholders_list(const struct call *call, const struct judged_path *dir, struct buffer *names)
 {
     if (!may_hold_any(call, dir))
         return;
-    autofree char *path = spot_name(dir);
+    autofree char *path = judged_path_name(dir);
     names->failed |= !path;
     if (path)
         placeholder_list(call->session->rules->policy, path, names);
 }
 
-bool placeholders_lie_below(const struct call *call, const struct spot *dir)
+bool placeholders_lie_below(const struct call *call, const struct judged_path *dir)
 {
     if (!may_hold_any(call, dir))
         return false;
     const struct policy *policy = call->session->rules->policy;
-    autofree char *path = spot_name(dir);
+    autofree char *path = judged_path_name(dir);
     for (size_t i = 0; i < policy->placeholder_count; i++)
         if (!path || path_below(policy->placeholders[i].path, path))
             return true;
     return false;
 }
 
-int placeholders_enter(const struct call *call, const struct spot *dir, const char *name,
-                       struct spot *child)
+int placeholders_enter(const struct call *call, const struct judged_path *dir, const char *name,
+                       struct judged_path *child)
 {
     const struct policy_placeholder *found = NULL;
-    int result = child->place ? 0 : find_in(call, dir, name, &found);
+    int result = child->view_path ? 0 : find_in(call, dir, name, &found);
     if (!found)
         return result;
     child->volume = NULL;
-    child->place = text_format(PLACE_PLACEHOLDERS "%s", found->path);
-    return child->place ? 0 : -ENOMEM;
+    child->view_path = text_format(VIEW_PLACEHOLDERS "%s", found->path);
+    return child->view_path ? 0 : -ENOMEM;
 }
 
-bool placeholders_judge(const struct call *call, struct spot *spot)
+bool placeholders_judge(const struct call *call, struct judged_path *judged)
 {
-    const char *path = placeholders_path(spot);
+    const char *path = placeholders_path(judged);
     if (!path)
         return false;
     /* The kernel may still have one that a reload has taken away. */
     const struct policy_placeholder *found = placeholder_find(call->session->rules->policy, path);
-    spot->verdict = (struct verdict){
+    judged->verdict = (struct verdict){
         .level = !found          ? VERDICT_HIDE
                  : found->is_dir ? VERDICT_PASSAGE
                                  : VERDICT_DENY,
@@ -117,16 +117,16 @@ static int open_in_git_dir(void *context, const char *name)
     return fd < 0 ? -errno : fd;
 }
 
-int placeholders_look(const struct call *call, const struct spot *spot, struct stat *st)
+int placeholders_look(const struct call *call, const struct judged_path *judged, struct stat *st)
 {
     const struct rules *rules = call->session->rules;
     const struct policy_placeholder *found =
-        placeholder_find(rules->policy, placeholders_path(spot));
+        placeholder_find(rules->policy, placeholders_path(judged));
     if (!found)
         return -ENOENT;
     if (!found->is_dir)
         return placeholder_stat(rules->policy, found, open_in_git_dir,
                                 &(struct git_dir){rules, found->git_dir}, st);
-    spot_make_up(call, spot->place, S_IFDIR | 0555, st);
+    view_tree_stat(call, judged->view_path, S_IFDIR | 0555, st);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
 #include "draft/layer/layer.h"
 
@@ -15,10 +15,10 @@ static struct node *parent_of(const struct node *node)
     return node->names ? node->names->dir : NULL;
 }
 
-/* As much of a directory's spot as judging a name in it takes. */
-static struct spot outline(const struct node *dir)
+/* As much of a directory's judged path as judging a name in it takes. */
+static struct judged_path outline(const struct node *dir)
 {
-    return (struct spot){
+    return (struct judged_path){
         .volume = dir->volume,
         .verdict = dir->directory->verdict,
         .state = dir->directory->state,
@@ -27,16 +27,16 @@ static struct spot outline(const struct node *dir)
 }
 
 static int judge_node(const struct call *call, const struct node *node, const struct alias *alias,
-                      struct spot *spot)
+                      struct judged_path *judged)
 {
     if (!alias || !alias->dir)
-        return spot_judge_name(call, NULL, "", node->is_dir, spot);
-    const struct spot dir = outline(alias->dir);
-    return spot_judge_name(call, &dir, alias->name, node->is_dir, spot);
+        return gate_judge_name(call, NULL, "", node->is_dir, judged);
+    const struct judged_path dir = outline(alias->dir);
+    return gate_judge_name(call, &dir, alias->name, node->is_dir, judged);
 }
 
 /* Brings the verdicts of a directory and of those above it up to date. */
-static int settle(const struct call *call, struct node *dir)
+static int update_verdicts(const struct call *call, struct node *dir)
 {
     struct connection *connection = call->connection;
     size_t count = 0;
@@ -55,14 +55,15 @@ static int settle(const struct call *call, struct node *dir)
         line[i] = dir;
     for (size_t i = 0; i < count; i++) {
         struct node *node = line[i];
-        struct spot spot = {.volume = node->volume, .place = node->place, .is_top = node->is_top};
-        int result = judge_node(call, node, node->names, &spot);
+        struct judged_path judged = {
+            .volume = node->volume, .view_path = node->view_path, .is_top = node->is_top};
+        int result = judge_node(call, node, node->names, &judged);
         if (result < 0)
             return result;
-        node->directory->state = spot.state;
-        node->directory->verdict = spot.verdict;
+        node->directory->state = judged.state;
+        node->directory->verdict = judged.verdict;
         node->directory->generation = connection->generation;
-        node->level = spot.verdict.level;
+        node->level = judged.verdict.level;
     }
     return 0;
 }
@@ -77,7 +78,7 @@ static int build_path(const struct node *node, const struct alias *alias, char *
     const struct alias *at = alias;
     for (; at && at->dir->volume == node->volume; at = at->dir->names) {
         length += strlen(at->name) + 1;
-        if (length > SPOT_PATH_MAX + NAME_MAX + 2)
+        if (length > JUDGED_PATH_MAX + NAME_MAX + 2)
             return -ENAMETOOLONG;
         if (at->dir->is_top)
             break;
@@ -97,48 +98,48 @@ static int build_path(const struct node *node, const struct alias *alias, char *
     return 0;
 }
 
-/* With the connection's lock. The verdict is complete only after spot_judge_origin(). */
+/* With the connection's lock. The verdict is complete only after gate_judge_origin(). */
 static int follow_alias(const struct call *call, struct node *node, const struct alias *alias,
-                        struct spot *spot)
+                        struct judged_path *judged)
 {
-    spot_free(spot);
-    *spot = (struct spot){
+    judged_path_free(judged);
+    *judged = (struct judged_path){
         .volume = node->volume,
-        .place = node->place ? strdup(node->place) : NULL,
+        .view_path = node->view_path ? strdup(node->view_path) : NULL,
         .is_top = node->is_top,
         .is_control = node->is_control,
         .is_dir = node->is_dir,
         .verdict.level = VERDICT_HIDE,
         .resolved_at = call->connection->directories_made,
     };
-    if (node->place && !spot->place)
+    if (node->view_path && !judged->view_path)
         return -ENOMEM;
     if (!alias && (!node->is_dir || node != call->connection->root))
         return -ESTALE;
-    int result = build_path(node, alias, &spot->path);
-    if (result < 0 || (result = settle(call, node->is_dir ? node : alias->dir)) < 0)
+    int result = build_path(node, alias, &judged->path);
+    if (result < 0 || (result = update_verdicts(call, node->is_dir ? node : alias->dir)) < 0)
         return result;
     if (!node->is_dir)
-        return judge_node(call, node, alias, spot);
-    spot->verdict = node->directory->verdict;
-    spot->state = node->directory->state;
-    spot->folds = node->directory->folds;
-    spot->in_folding_dir = alias && alias->dir->directory->folds;
+        return judge_node(call, node, alias, judged);
+    judged->verdict = node->directory->verdict;
+    judged->state = node->directory->state;
+    judged->folds = node->directory->folds;
+    judged->in_folding_dir = alias && alias->dir->directory->folds;
     return 0;
 }
 
 int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
-                  struct spot *spot)
+                  struct judged_path *judged)
 {
-    return follow_alias(call, node, alias, spot) ?: spot_judge_origin(call, spot);
+    return follow_alias(call, node, alias, judged) ?: gate_judge_origin(call, judged);
 }
 
-int resolve_spot(const struct call *call, struct node *node, struct spot *spot)
+int resolve_node(const struct call *call, struct node *node, struct judged_path *judged)
 {
     pthread_mutex_lock(&call->connection->lock);
-    int result = follow_alias(call, node, node->names, spot);
+    int result = follow_alias(call, node, node->names, judged);
     pthread_mutex_unlock(&call->connection->lock);
-    return result ?: spot_judge_origin(call, spot);
+    return result ?: gate_judge_origin(call, judged);
 }
 
 /* A node's number is fixed unless it is the root of a volume, which follows the host. */
@@ -152,12 +153,12 @@ static bool is_same_file(const struct call *call, struct node *node, const struc
     return node->dev == st->st_dev && node->ino == st->st_ino;
 }
 
-static int watch_source(const struct call *call, struct node *dir, struct spot *spot,
+static int watch_source(const struct call *call, struct node *dir, struct judged_path *judged,
                         enum trust *trust)
 {
-    const struct volume *volume = spot->volume;
+    const struct volume *volume = judged->volume;
     struct source_file file = {0};
-    autoclose int fd = spot_open(call, spot, NEED_STAT, NULL, O_PATH | O_DIRECTORY, 0, &file);
+    autoclose int fd = gate_open(call, judged, NEED_STAT, NULL, O_PATH | O_DIRECTORY, 0, &file);
     if (fd < 0)
         return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? -ESTALE : fd;
     if (!is_same_file(call, dir, &file.st))
@@ -165,61 +166,63 @@ static int watch_source(const struct call *call, struct node *dir, struct spot *
     struct stat host = file.st;
     if (volume->draft_dir) {
         close_fd(&fd);
-        fd = volume->source->ops->open_host_dir(volume->source, spot->path);
+        fd = volume->source->ops->open_host_dir(volume->source, judged->path);
         /* If the host makes the directory that would show here, the parent's watch reports it. */
         *trust = fd == -ENODATA ? TRUST_WATCHED : TRUST_BRIEF;
-        spot->folds = volume->traits.folds;
+        judged->folds = volume->traits.folds;
         if (fd < 0 || fstat(fd, &host) < 0)
             return 0;
     }
     struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
-    spot->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
+    judged->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
     if (volume->uncached)
         *trust = TRUST_NONE;
     else if (traits.remote)
         *trust = TRUST_REMOTE;
-    else if (!spot->folds && watch_add(&dir->directory->watcher, fd, &file.st) == 0)
+    else if (!judged->folds && watch_add(&dir->directory->watcher, fd, &file.st) == 0)
         *trust = TRUST_WATCHED;
     else
         *trust = TRUST_BRIEF;
     return 0;
 }
 
-int resolve_prepare(const struct call *call, struct node *dir, struct spot *spot)
+int resolve_prepare(const struct call *call, struct node *dir, struct judged_path *judged)
 {
-    /* Runs come and go without a notice to the kernel; the rest of the frame, only at a reload. */
-    bool lasts = spot->place && place_in_workspace(spot->place);
+    /* Runs come and go without a notice to the kernel; the rest of the view tree, only at a reload.
+     */
+    bool lasts = judged->view_path && view_path_in_workspace(judged->view_path);
     enum trust trust = lasts ? TRUST_WATCHED : TRUST_NONE;
-    if (spot->volume && spot->volume->source) {
-        int result = watch_source(call, dir, spot, &trust);
+    if (judged->volume && judged->volume->source) {
+        int result = watch_source(call, dir, judged, &trust);
         if (result < 0)
             return result;
     }
     HOLD(&call->connection->lock);
     const struct node *parent = parent_of(dir);
-    if (parent && spot->volume && spot->volume->draft_dir && !spot->is_top)
+    if (parent && judged->volume && judged->volume->draft_dir && !judged->is_top)
         trust = MIN(trust, parent->directory->trust);
     dir->directory->trust = trust;
-    dir->directory->folds = spot->folds;
+    dir->directory->folds = judged->folds;
     dir->directory->is_prepared = true;
     return 0;
 }
 
-int resolve_dir(const struct call *call, struct node *dir, struct spot *spot)
+int resolve_dir(const struct call *call, struct node *dir, struct judged_path *judged)
 {
     pthread_mutex_lock(&call->connection->lock);
-    int result = dir->is_dir ? follow_alias(call, dir, dir->names, spot) : -ENOTDIR;
+    int result = dir->is_dir ? follow_alias(call, dir, dir->names, judged) : -ENOTDIR;
     bool is_prepared = result < 0 || dir->directory->is_prepared;
     pthread_mutex_unlock(&call->connection->lock);
-    if (result < 0 || (result = spot_judge_origin(call, spot)) < 0)
+    if (result < 0 || (result = gate_judge_origin(call, judged)) < 0)
         return result;
-    return is_prepared || spot->verdict.level == VERDICT_HIDE ? result
-                                                              : resolve_prepare(call, dir, spot);
+    return is_prepared || judged->verdict.level == VERDICT_HIDE
+               ? result
+               : resolve_prepare(call, dir, judged);
 }
 
-void target_free(struct target *target)
+void node_file_free(struct node_file *target)
 {
-    spot_free(&target->spot);
+    judged_path_free(&target->judged);
     close_fd(&target->fd);
 }
 
@@ -231,7 +234,8 @@ int resolve_describe(const struct volume *volume, int fd, struct source_file *fi
 }
 
 /* Like follow_alias(). -ENODATA after the last name. */
-static int resolve_nth(const struct call *call, struct node *node, unsigned nth, struct spot *spot)
+static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
+                       struct judged_path *judged)
 {
     HOLD(&call->connection->lock);
     const struct alias *alias = node->names;
@@ -239,7 +243,7 @@ static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
         alias = alias->next;
     if (!alias && (nth > 0 || node != call->connection->root))
         return -ENODATA;
-    return follow_alias(call, node, alias, spot);
+    return follow_alias(call, node, alias, judged);
 }
 
 /* A host that saves by rename would otherwise make every open race with it. */
@@ -254,43 +258,43 @@ static bool adopt_successor(const struct call *call, struct node *node, const st
 }
 
 static int open_by_name(const struct call *call, struct node *node, enum need need,
-                        const char *action, int flags, struct target *target)
+                        const char *action, int flags, struct node_file *target)
 {
-    struct spot *spot = &target->spot;
-    if (spot->place && !(spot->volume && spot->volume->source)) {
-        int result = spot_permit(call, spot, need, action);
-        return result < 0 ? result : spot_look(call, spot, NULL, &target->file.st);
+    struct judged_path *judged = &target->judged;
+    if (judged->view_path && !(judged->volume && judged->volume->source)) {
+        int result = gate_check(call, judged, need, action);
+        return result < 0 ? result : gate_stat(call, judged, NULL, &target->file.st);
     }
-    autoclose int fd = spot_open(call, spot, need, action, flags, 0, &target->file);
+    autoclose int fd = gate_open(call, judged, need, action, flags, 0, &target->file);
     bool is_gone = fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP || fd == -EISDIR || fd == -ENXIO;
     if (fd < 0)
-        return is_gone && spot->verdict.level != VERDICT_HIDE && !spot->is_top ? -ESTALE : fd;
+        return is_gone && judged->verdict.level != VERDICT_HIDE && !judged->is_top ? -ESTALE : fd;
     if (!is_same_file(call, node, &target->file.st) &&
         !adopt_successor(call, node, &target->file.st))
         return -ESTALE;
     /* It was removed while the open waited for a lease, so what is written would be lost. */
-    if (target->file.st.st_nlink == 0 && !node->is_dir && !spot->volume->traits.remote)
+    if (target->file.st.st_nlink == 0 && !node->is_dir && !judged->volume->traits.remote)
         return -ESTALE;
     target->fd = steal_fd(&fd);
     return 0;
 }
 
 static int open_by_handle(const struct call *call, struct node *node, enum need need,
-                          const char *action, int flags, struct target *target)
+                          const char *action, int flags, struct node_file *target)
 {
     /*
      * After the host has replaced a file, an open may still come by the old name. What is written
      * then must not vanish into the old file.
      */
-    autoclose int fd = handle_lend(call, node, !(flags & O_PATH), &target->spot, &target->file);
+    autoclose int fd = handle_lend(call, node, !(flags & O_PATH), &target->judged, &target->file);
     if (fd < 0)
         return fd;
-    int result = spot_permit(call, &target->spot, need, action);
+    int result = gate_check(call, &target->judged, need, action);
     if (result < 0)
         return result;
     if (need == NEED_WRITE && target->file.borrowed)
         return -ESTALE;
-    if ((result = resolve_describe(target->spot.volume, fd, &target->file)) < 0)
+    if ((result = resolve_describe(target->judged.volume, fd, &target->file)) < 0)
         return result;
     target->fd = flags & O_PATH ? steal_fd(&fd)
                                 : open(file_fd_path(fd).text, (flags & ~O_TRUNC) | O_CLOEXEC);
@@ -298,26 +302,27 @@ static int open_by_handle(const struct call *call, struct node *node, enum need 
 }
 
 int resolve_open(const struct call *call, struct node *node, enum need need, const char *action,
-                 int flags, struct target *target)
+                 int flags, struct node_file *target)
 {
     /* One name may lie in a directory that the user cannot search, and another not. */
     bool is_barred = false;
     int result = -ESTALE;
     for (unsigned nth = 0; result == -ESTALE; nth++) {
-        result = resolve_nth(call, node, nth, &target->spot);
+        result = resolve_nth(call, node, nth, &target->judged);
         if (result == -ENODATA) {
             result = open_by_handle(call, node, need, action, flags, target);
             return result == -ESTALE && is_barred ? -EACCES : result;
         }
         if (result == 0)
-            result = spot_judge_origin(call, &target->spot)
+            result = gate_judge_origin(call, &target->judged)
                          ?: open_by_name(call, node, need, action, flags, target);
-        if (result == -EACCES && spot_permit(call, &target->spot, need, NULL) == 0) {
+        if (result == -EACCES && gate_check(call, &target->judged, need, NULL) == 0) {
             is_barred = true;
             result = -ESTALE;
         }
     }
-    if (result == 0 && need == NEED_WRITE && target->spot.volume && target->spot.volume->draft_dir)
+    if (result == 0 && need == NEED_WRITE && target->judged.volume &&
+        target->judged.volume->draft_dir)
         handle_follow_copy(call->connection, node, target->fd);
     return result;
 }

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/inode/entry.h"
 #include "daemon/inode/handle.h"
 #include "ipc/admin_rpc.h"
@@ -10,7 +10,7 @@
 /* Sandboxes are mounted on the roots of volumes, so such a node passes to the mount's new one. */
 static void retarget(const struct session *session, struct node *node)
 {
-    struct volume *volume = places_find(session, node->place).volume;
+    struct volume *volume = view_tree_find(session, node->view_path).volume;
     if (!volume || volume == node->volume || node->is_dir != !volume->leaf)
         return;
     volume_unref(node->volume);
@@ -23,12 +23,12 @@ static void retarget(const struct session *session, struct node *node)
 static enum verdict_level level_by_name(const struct call *call, struct node *node,
                                         const struct alias *alias)
 {
-    autospot struct spot spot = {0};
-    return resolve_alias(call, node, alias, &spot) < 0 ? VERDICT_HIDE : spot.verdict.level;
+    autojudged struct judged_path judged = {0};
+    return resolve_alias(call, node, alias, &judged) < 0 ? VERDICT_HIDE : judged.verdict.level;
 }
 
 /* Requests name only the node, so links whose verdicts now differ must be looked up anew. */
-static void rejudge_file(const struct call *call, struct node *node, struct buffer *split)
+static void revoke_in_file(const struct call *call, struct node *node, struct buffer *split)
 {
     enum verdict_level first = level_by_name(call, node, node->names), strictest = first;
     bool differ = false;
@@ -43,13 +43,13 @@ static void rejudge_file(const struct call *call, struct node *node, struct buff
         buffer_append(split, &(struct node *){node_hold(node)}, sizeof(struct node *));
 }
 
-static void rejudge_nodes(const struct call *call)
+static void revoke_in_nodes(const struct call *call)
 {
     struct connection *connection = call->connection;
     for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         node->recorded = 0;
-        if (node->place)
+        if (node->view_path)
             retarget(call->session, node);
     }
     connection->generation++;
@@ -58,7 +58,7 @@ static void rejudge_nodes(const struct call *call)
         struct node *node = container_of(at, struct node, link);
         if (!node->is_dir && node->names &&
             (node->names->next || node->opened || node->passed_reads))
-            rejudge_file(call, node, &split);
+            revoke_in_file(call, node, &split);
     }
     for (size_t i = 0; i < split.length / sizeof(struct node *); i++) {
         struct node *node = ((struct node **)split.data)[i];
@@ -74,13 +74,13 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     const struct volume *volume = handle->volume;
     if (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA)
         return (enum verdict_level)handle->level;
-    struct judge *judge = spot_judge_of(call->session, volume);
+    struct judge *judge = session_judge_for(call->session, volume);
     if (!judge || !volume->source)
         return VERDICT_DENY;
     if (handle->node->names)
         return (enum verdict_level)handle->node->level;
-    const struct spot spot = handle_spot(handle);
-    autofree char *name = spot_name(&spot);
+    const struct judged_path judged = handle_path(handle);
+    autofree char *name = judged_path_name(&judged);
     enum verdict_level level = name ? judge_path(judge, name, 0).level : VERDICT_DENY;
     /* A file that has lost its names could have been moved anywhere: it gains nothing. */
     return handle->node->level = MAX(level, handle->node->level);
@@ -102,8 +102,8 @@ static struct daemon_holder holder_of(const struct call *call, const struct node
 static void report_holder(const struct call *call, const struct handle *handle,
                           struct buffer *holders)
 {
-    const struct spot spot = handle_spot(handle);
-    autofree char *name = spot_name(&spot);
+    const struct judged_path judged = handle_path(handle);
+    autofree char *name = judged_path_name(&judged);
     struct daemon_holder holder = holder_of(call, handle->node, name);
     holder.opener = handle->opener;
     orders_put_holder(holders, &holder);
@@ -114,7 +114,7 @@ static enum verdict_level level_of_mapping(const struct call *call, const struct
     const struct volume *volume = node->volume;
     if (node->is_unlinked || (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
         return VERDICT_WRITE;
-    if (!volume->source || !spot_judge_of(call->session, volume))
+    if (!volume->source || !session_judge_for(call->session, volume))
         return VERDICT_DENY;
     /* A file that the host has moved could be under any rule by now. */
     return node->names ? (enum verdict_level)node->level : MAX(node->level, VERDICT_READ);
@@ -129,16 +129,16 @@ static void report_mappable(const struct call *call, struct buffer *holders)
             node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
         if (level <= (node->passed_writes ? VERDICT_WRITE : VERDICT_READ))
             continue;
-        autospot struct spot spot = {0};
-        bool is_named = node->names && resolve_alias(call, node, node->names, &spot) == 0;
-        autofree char *name = is_named ? spot_name(&spot) : NULL;
+        autojudged struct judged_path judged = {0};
+        bool is_named = node->names && resolve_alias(call, node, node->names, &judged) == 0;
+        autofree char *name = is_named ? judged_path_name(&judged) : NULL;
         struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
         holder.hold = level > VERDICT_READ ? DAEMON_HOLD_ANY_MAPPING : DAEMON_HOLD_SHARED_MAPPING;
         orders_put_holder(holders, &holder);
     }
 }
 
-static void rejudge_handles(const struct call *call, struct buffer *holders)
+static void revoke_in_handles(const struct call *call, struct buffer *holders)
 {
     struct connection *connection = call->connection;
     for (struct handle *handle = connection->handles; handle; handle = handle->next) {
@@ -149,13 +149,13 @@ static void rejudge_handles(const struct call *call, struct buffer *holders)
         /* Once its pages are gone, each read and each fault of a mapping comes here to be refused.
          */
         if (!handle->is_passthrough)
-            refresh_drop_content(connection, node_id(connection, handle->node), NULL);
+            invalidate_content(connection, node_id(connection, handle->node), NULL);
         else if (holders)
             report_holder(call, handle, holders);
     }
 }
 
-void rejudge_session(struct session *session, struct buffer *holders)
+void revoke_access(struct session *session, struct buffer *holders)
 {
     const struct rules *rules = session->rules;
     bool expires = rules->audit_reads;
@@ -168,10 +168,10 @@ void rejudge_session(struct session *session, struct buffer *holders)
     for (size_t i = 0; i < list.count; i++) {
         const struct call call = {.connection = list.items[i], .session = session};
         HOLD(&call.connection->lock);
-        rejudge_nodes(&call);
-        rejudge_handles(&call, holders);
+        revoke_in_nodes(&call);
+        revoke_in_handles(&call, holders);
         if (holders)
             report_mappable(&call, holders);
-        refresh_sweep(call.connection, SWEEP_CHECK | (expires ? SWEEP_EXPIRE : 0));
+        invalidate_sweep(call.connection, SWEEP_CHECK | (expires ? SWEEP_EXPIRE : 0));
     }
 }

@@ -5,7 +5,7 @@
 
 /*
  * Needs the session's lock for writing. Every request after it gets the new verdicts; the kernel's
- * caches follow by refresh_wait(). Open files that cannot be revoked are appended to `holders`
+ * caches follow by invalidate_wait(). Open files that cannot be revoked are appended to `holders`
  * (ipc/admin_rpc.h), which may be NULL.
  */
-void rejudge_session(struct session *session, struct buffer *holders);
+void revoke_access(struct session *session, struct buffer *holders);

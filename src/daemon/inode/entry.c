@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "daemon/cache/sync.h"
 #include "daemon/gate/placeholders.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "draft/layer/layer.h"
 
 enum {
@@ -19,47 +19,47 @@ enum {
     DEVICE_TAGS = 4096,
 };
 
-int parent_resolve(const struct call *call, fuse_ino_t id, struct parent *parent)
+int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent)
 {
     parent->node = node_of(call->connection, id);
-    int result = resolve_dir(call, parent->node, &parent->spot);
+    int result = resolve_dir(call, parent->node, &parent->judged);
     if (result == 0)
         parent->events = parent->node->directory->watcher.events;
     return result;
 }
 
-int parent_open(const struct call *call, struct parent *parent)
+int parent_open(const struct call *call, struct parent_dir *parent)
 {
-    if (!parent->spot.volume)
+    if (!parent->judged.volume)
         return 0;
     struct source *source = NULL;
-    int result = spot_source(call, &parent->spot, NEED_READ, NULL, &source);
-    return result < 0 ? result : source->ops->dir_open(source, parent->spot.path, &parent->open);
+    int result = spot_source(call, &parent->judged, NEED_READ, NULL, &source);
+    return result < 0 ? result : source->ops->dir_open(source, parent->judged.path, &parent->open);
 }
 
-void parent_free(struct parent *parent)
+void parent_free(struct parent_dir *parent)
 {
     if (parent->open)
         parent->open->ops->dir_close(parent->open);
     parent->open = NULL;
-    spot_free(&parent->spot);
+    judged_path_free(&parent->judged);
 }
 
-int entry_find(const struct call *call, const struct parent *parent, const char *name,
-               const char *action, struct spot *spot, struct stat *st)
+int entry_find(const struct call *call, const struct parent_dir *parent, const char *name,
+               const char *action, struct judged_path *judged, struct stat *st)
 {
-    int result = spot_child(call, &parent->spot, name, spot);
+    int result = gate_child(call, &parent->judged, name, judged);
     if (result < 0)
         return result;
-    if (parent->spot.verdict.level >= VERDICT_DENY && !spot->is_control) {
-        result = spot_judge(call, &parent->spot, name, false, spot);
-        spot->verdict.level = parent->spot.verdict.level;
-        return result < 0 ? result : error_value(spot_permit(call, spot, NEED_READ, action));
+    if (parent->judged.verdict.level >= VERDICT_DENY && !judged->is_control) {
+        result = gate_judge(call, &parent->judged, name, false, judged);
+        judged->verdict.level = parent->judged.verdict.level;
+        return result < 0 ? result : error_value(gate_check(call, judged, NEED_READ, action));
     }
-    if ((result = spot_look(call, spot, parent->open, st)) < 0)
+    if ((result = gate_stat(call, judged, parent->open, st)) < 0)
         return result == -ENOTDIR || result == -ELOOP ? -ESTALE : result;
-    result = spot_judge(call, &parent->spot, name, S_ISDIR(st->st_mode), spot);
-    return result < 0 ? result : spot_permit(call, spot, NEED_STAT, action);
+    result = gate_judge(call, &parent->judged, name, S_ISDIR(st->st_mode), judged);
+    return result < 0 ? result : gate_check(call, judged, NEED_STAT, action);
 }
 
 static double seconds(struct connection *connection, enum trust trust)
@@ -143,18 +143,20 @@ double entry_show(const struct call *call, struct node *node, unsigned events, s
     return show(call, node, events, st);
 }
 
-int entry_make(const struct call *call, const struct parent *parent, const char *name,
-               const struct spot *spot, const struct stat *st, struct fuse_entry_param *entry)
+int entry_make(const struct call *call, const struct parent_dir *parent, const char *name,
+               const struct judged_path *judged, const struct stat *st,
+               struct fuse_entry_param *entry)
 {
     struct connection *connection = call->connection;
     HOLD(&connection->lock);
-    struct node *node = node_enter(connection, parent->node, name, spot, st);
+    struct node *node = node_enter(connection, parent->node, name, judged, st);
     if (!node)
         return -ENOMEM;
     node->lookups++;
     enum trust trust =
-        placeholders_path(spot) ? TRUST_NONE : trust_since(parent->node, parent->events);
-    bool is_fixed = spot->place && (spot->is_control || strcmp(spot->place, PLACE_FILES) == 0);
+        placeholders_path(judged) ? TRUST_NONE : trust_since(parent->node, parent->events);
+    bool is_fixed =
+        judged->view_path && (judged->is_control || strcmp(judged->view_path, VIEW_FILES) == 0);
     *entry = (struct fuse_entry_param){
         .ino = node_id(connection, node),
         .attr = *st,
@@ -172,64 +174,66 @@ int entry_make(const struct call *call, const struct parent *parent, const char 
 }
 
 /* The next request will be about this directory, so it pays to watch it now. */
-static void look_closer(const struct call *call, struct spot *spot, struct fuse_entry_param *entry)
+static void look_closer(const struct call *call, struct judged_path *judged,
+                        struct fuse_entry_param *entry)
 {
     struct node *node = node_of(call->connection, entry->ino);
     pthread_mutex_lock(&call->connection->lock);
     bool is_prepared = node->directory->is_prepared;
     pthread_mutex_unlock(&call->connection->lock);
-    if (!is_prepared && resolve_prepare(call, node, spot) < 0)
+    if (!is_prepared && resolve_prepare(call, node, judged) < 0)
         return;
     unsigned events = node->directory->watcher.events;
     struct stat st;
-    if (spot_look(call, spot, NULL, &st) < 0 || !S_ISDIR(st.st_mode) ||
+    if (gate_stat(call, judged, NULL, &st) < 0 || !S_ISDIR(st.st_mode) ||
         entry_shown_ino(call->session, st.st_dev, st.st_ino) != entry->attr.st_ino)
         return;
     entry->attr_timeout = entry_show(call, node, events, &st);
     entry->attr = st;
 }
 
-int entry_look_up(const struct call *call, const struct parent *parent, const char *name,
+int entry_look_up(const struct call *call, const struct parent_dir *parent, const char *name,
                   bool is_new, struct fuse_entry_param *entry)
 {
-    autospot struct spot spot = {0};
+    autojudged struct judged_path judged = {0};
     struct stat st = {0};
-    int result = entry_find(call, parent, name, "read", &spot, &st);
+    int result = entry_find(call, parent, name, "read", &judged, &st);
     /* The removal of the directory that had its inode number may not have been reported yet. */
     if (result == 0 && is_new && S_ISDIR(st.st_mode)) {
         HOLD(&call->connection->lock);
         node_retire_inode(call->connection, &st);
     }
     if (result == 0)
-        result = entry_make(call, parent, name, &spot, &st, entry);
+        result = entry_make(call, parent, name, &judged, &st, entry);
     if (result == 0 && S_ISDIR(st.st_mode) && entry->attr_timeout == 0)
-        look_closer(call, &spot, entry);
+        look_closer(call, &judged, entry);
     return result;
 }
 
-void entry_record_reading(const struct call *call, struct node *node, const struct spot *spot,
-                          enum reading reading)
+void entry_record_reading(const struct call *call, struct node *node,
+                          const struct judged_path *judged, enum reading reading)
 {
     static const char *const actions[] = {"read", "list", "enter"};
-    if (!call->session->rules->audit_reads || spot->verdict.level >= VERDICT_DENY)
+    if (!call->session->rules->audit_reads || judged->verdict.level >= VERDICT_DENY)
         return;
     pthread_mutex_lock(&call->connection->lock);
     bool is_first = !(node->recorded & 1 << reading);
     node->recorded |= 1 << reading;
     pthread_mutex_unlock(&call->connection->lock);
     if (is_first)
-        spot_record(call, spot, AUDIT_READ, actions[reading], NULL);
+        gate_record(call, judged, AUDIT_READ, actions[reading], NULL);
 }
 
-double entry_missing(const struct call *call, const struct parent *parent, const char *name)
+double entry_missing(const struct call *call, const struct parent_dir *parent, const char *name)
 {
-    bool may_appear = placeholders_have(call, &parent->spot, name);
+    bool may_appear = placeholders_have(call, &parent->judged, name);
     HOLD(&call->connection->lock);
     node_unname(call->connection, parent->node, name);
     parent->node->directory->has_negatives = true;
-    enum trust trust = parent->spot.volume ? trust_since(parent->node, parent->events) : TRUST_NONE;
+    enum trust trust =
+        parent->judged.volume ? trust_since(parent->node, parent->events) : TRUST_NONE;
     /* Where case folds, making a name ends the absence of its other spellings. */
-    return parent->spot.folds || may_appear ? 0 : seconds(call->connection, trust);
+    return parent->judged.folds || may_appear ? 0 : seconds(call->connection, trust);
 }
 
 void entry_changed(const struct call *call, struct node *dir, const char *name)
@@ -241,11 +245,11 @@ void entry_changed(const struct call *call, struct node *dir, const char *name)
     struct source *draft = dir->volume && dir->volume->draft_dir ? dir->volume->source : NULL;
     pthread_mutex_unlock(&call->connection->lock);
     if (draft && draft_was_rearranged(draft))
-        settle_sweep(call->session, SWEEP_CHECK);
+        invalidate_session(call->session, SWEEP_CHECK);
     if (!tells)
         return;
     autoconnections struct connections others = connection_list(call->session);
     for (size_t i = 0; i < others.count; i++)
         if (others.items[i] != call->connection)
-            refresh_post(others.items[i], &notice);
+            invalidate_post(others.items[i], &notice);
 }

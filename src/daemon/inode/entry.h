@@ -4,35 +4,36 @@
 #include "daemon/gate/resolve.h"
 
 /* A directory whose names a call works on, released by scope. */
-struct parent {
+struct parent_dir {
     struct node *node;
-    struct spot spot;
+    struct judged_path judged;
     unsigned events;         /* of its watch, before anything was read */
     struct source_dir *open; /* if not NULL, makes looking at many names cheaper */
 };
 
-must_check int parent_resolve(const struct call *call, fuse_ino_t id, struct parent *parent);
-void parent_free(struct parent *parent);
+must_check int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent);
+void parent_free(struct parent_dir *parent);
 #define autoparent __attribute__((cleanup(parent_free)))
 /* Opens `open`, if the directory has a source. */
-must_check int parent_open(const struct call *call, struct parent *parent);
+must_check int parent_open(const struct call *call, struct parent_dir *parent);
 
 /*
  * Looks at `name` and judges it. -ENOENT if it is missing or hidden, -EACCES in a directory that
  * may not be entered. Refusals are recorded under `action`, unless that is NULL.
  */
-must_check int entry_find(const struct call *call, const struct parent *parent, const char *name,
-                          const char *action, struct spot *spot, struct stat *st);
+must_check int entry_find(const struct call *call, const struct parent_dir *parent,
+                          const char *name, const char *action, struct judged_path *judged,
+                          struct stat *st);
 /* Makes what was found known, as one lookup that the kernel has to forget. */
-must_check int entry_make(const struct call *call, const struct parent *parent, const char *name,
-                          const struct spot *spot, const struct stat *st,
+must_check int entry_make(const struct call *call, const struct parent_dir *parent,
+                          const char *name, const struct judged_path *judged, const struct stat *st,
                           struct fuse_entry_param *entry);
 /* Finds `name`, makes it known, and watches it if it is a directory. `is_new` if the call made it.
  */
-must_check int entry_look_up(const struct call *call, const struct parent *parent, const char *name,
-                             bool is_new, struct fuse_entry_param *entry);
+must_check int entry_look_up(const struct call *call, const struct parent_dir *parent,
+                             const char *name, bool is_new, struct fuse_entry_param *entry);
 /* Forgets `name`, and returns for how many seconds the kernel may take it to be missing. */
-double entry_missing(const struct call *call, const struct parent *parent, const char *name);
+double entry_missing(const struct call *call, const struct parent_dir *parent, const char *name);
 
 enum reading {
     READING_CONTENT,
@@ -41,8 +42,8 @@ enum reading {
 };
 
 /* Records the first reading of each kind, if the session's reads are audited. */
-void entry_record_reading(const struct call *call, struct node *node, const struct spot *spot,
-                          enum reading reading);
+void entry_record_reading(const struct call *call, struct node *node,
+                          const struct judged_path *judged, enum reading reading);
 
 /* The events so far that could concern a node's attributes. Ask before reading them. */
 unsigned entry_events(const struct call *call, const struct node *node);

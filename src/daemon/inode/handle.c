@@ -34,7 +34,7 @@ void handle_count_descriptors(struct session *session, int change)
 }
 
 /* A session may take three quarters of what the others have left, so some always remain. */
-int handle_admit(const struct call *call, const struct spot *spot)
+int handle_admit(const struct call *call, const struct judged_path *judged)
 {
     static atomic_long usable;
     struct rlimit limit;
@@ -44,7 +44,7 @@ int handle_admit(const struct call *call, const struct spot *spot)
     }
     if ((long)call->session->descriptors < 3 * (usable - descriptors_in_all))
         return 0;
-    return spot_refuse(call, spot, ENFILE, "open",
+    return gate_refuse(call, judged, ENFILE, "open",
                        "too many open files: the session has used its share of the daemon's");
 }
 
@@ -79,7 +79,7 @@ static void try_passthrough(struct handle *handle)
 static struct request_open choose_mode(struct handle *handle, const struct stat *st)
 {
     struct node *node = handle->node;
-    struct opened *opened = handle->opened;
+    struct open_inode *opened = handle->opened;
     const struct volume *volume = handle->volume;
     /* A flush only ends locks and reports late errors, and it costs a round trip. */
     bool skips_flush = handle->writes ? handle->is_new && !handle->reads && !volume->traits.remote
@@ -131,7 +131,7 @@ static int add_to_node(struct handle *handle, const struct stat *st, struct requ
     if (is_first) {
         if (!(node->opened = malloc(sizeof *node->opened)))
             return -ENOMEM;
-        *node->opened = (struct opened){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
+        *node->opened = (struct open_inode){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
     }
     handle->opened = node_hold(node)->opened;
     *mode = choose_mode(handle, st);
@@ -193,7 +193,7 @@ static void free_handle(struct handle *handle)
     free(handle);
 }
 
-int handle_open(const struct call *call, struct node *node, struct target *target, bool is_new,
+int handle_open(const struct call *call, struct node *node, struct node_file *target, bool is_new,
                 struct fuse_file_info *info)
 {
     struct handle *handle = malloc(sizeof *handle);
@@ -202,16 +202,16 @@ int handle_open(const struct call *call, struct node *node, struct target *targe
     *handle = (struct handle){
         .connection = call->connection,
         .node = node,
-        .volume = volume_ref(target->spot.volume),
-        .path = strdup(target->spot.path),
+        .volume = volume_ref(target->judged.volume),
+        .path = strdup(target->judged.path),
         .fd = steal_fd(&target->fd),
         .opener = call->pid,
         .reads = (info->flags & O_ACCMODE) != O_WRONLY,
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
         .is_new = is_new,
-        .is_wal_index = text_ends_with(target->spot.path, "-shm"),
+        .is_wal_index = text_ends_with(target->judged.path, "-shm"),
         .is_borrowed = target->file.borrowed,
-        .level = target->spot.verdict.level,
+        .level = target->judged.verdict.level,
     };
     handle_count_descriptors(call->session, 1);
     call->session->draft_writers += handle->writes && handle->volume->draft_dir;
@@ -225,10 +225,10 @@ int handle_open(const struct call *call, struct node *node, struct target *targe
 }
 
 /* Returns what the node's handles shared, if this was the last. */
-static struct opened *leave_node(struct handle *handle)
+static struct open_inode *leave_node(struct handle *handle)
 {
     struct connection *connection = handle->connection;
-    struct opened *opened = handle->opened;
+    struct open_inode *opened = handle->opened;
     HOLD(&connection->lock);
     DL_DELETE(connection->handles, handle);
     DL_DELETE2(opened->handles, handle, sibling_prev, sibling_next);
@@ -248,7 +248,7 @@ static struct opened *leave_node(struct handle *handle)
 void handle_close(struct handle *handle)
 {
     locks_release(handle);
-    struct opened *last = leave_node(handle);
+    struct open_inode *last = leave_node(handle);
     if (last) {
         close_fd(&(int){last->wal_guard});
         pthread_mutex_destroy(&last->mutex);
@@ -257,9 +257,9 @@ void handle_close(struct handle *handle)
     free_handle(handle);
 }
 
-struct spot handle_spot(const struct handle *handle)
+struct judged_path handle_path(const struct handle *handle)
 {
-    return (struct spot){
+    return (struct judged_path){
         .volume = handle->volume,
         .path = handle->path,
         .is_top = handle->volume->leaf != NULL,
@@ -271,22 +271,22 @@ int handle_permit(const struct call *call, const struct handle *handle, enum nee
 {
     if (handle->level <= (need == NEED_WRITE ? VERDICT_WRITE : VERDICT_READ))
         return 0;
-    const struct spot spot = handle_spot(handle);
-    return spot_refuse(call, &spot, EACCES, need == NEED_WRITE ? "write" : "read",
+    const struct judged_path judged = handle_path(handle);
+    return gate_refuse(call, &judged, EACCES, need == NEED_WRITE ? "write" : "read",
                        "not allowed: the policy has changed since the file was opened");
 }
 
-int handle_lend(const struct call *call, struct node *node, bool only_unlinked, struct spot *spot,
-                struct source_file *file)
+int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
+                struct judged_path *judged, struct source_file *file)
 {
     HOLD(&call->connection->lock);
     const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
     if (!handle || (only_unlinked && !node->is_unlinked))
         return -ESTALE;
-    spot_free(spot);
-    *spot = handle_spot(handle);
-    spot->verdict.level = MAX(handle->level, node->level);
-    if (!(spot->path = strdup(handle->path)))
+    judged_path_free(judged);
+    *judged = handle_path(handle);
+    judged->verdict.level = MAX(handle->level, node->level);
+    if (!(judged->path = strdup(handle->path)))
         return -ENOMEM;
     file->borrowed = handle->is_borrowed;
     int fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);

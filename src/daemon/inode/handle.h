@@ -4,7 +4,7 @@
 #include "daemon/gate/resolve.h"
 
 /* What the handles of one node share. */
-struct opened {
+struct open_inode {
     struct handle *handles;
     /* The kernel lets an inode use its page cache or one backing file, never both. */
     unsigned passthrough_count, cached_count;
@@ -22,7 +22,7 @@ struct handle {
     struct handle *sibling_prev, *sibling_next; /* of the node */
     struct connection *connection;
     struct node *node;
-    struct opened *opened;
+    struct open_inode *opened;
     struct volume *volume;
     char *path; /* by which it was opened */
     int fd;
@@ -41,25 +41,25 @@ struct handle {
 struct handle *handle_of(const struct fuse_file_info *info);
 
 /* Refuses, with a record, a session that has had its share of the daemon's descriptors. */
-must_check int handle_admit(const struct call *call, const struct spot *spot);
+must_check int handle_admit(const struct call *call, const struct judged_path *judged);
 void handle_count_descriptors(struct session *session, int change);
 
 /* Takes over the target's descriptor, and fills in the reply to the current request. */
-must_check int handle_open(const struct call *call, struct node *node, struct target *target,
+must_check int handle_open(const struct call *call, struct node *node, struct node_file *target,
                            bool is_new, struct fuse_file_info *info);
 void handle_close(struct handle *handle);
 
 /* 0 if the handle may still be used for `need`; else -EACCES, with a record. Needs no lock. */
 must_check int handle_permit(const struct call *call, const struct handle *handle, enum need need);
-/* The handle's spot, for records. It borrows the handle's strings: do not free it. */
-struct spot handle_spot(const struct handle *handle);
+/* The handle's judged path, for records. It borrows the handle's strings: do not free it. */
+struct judged_path handle_path(const struct handle *handle);
 
 /*
- * A new descriptor for a node from one of its handles, and its spot; or -ESTALE. With
+ * A new descriptor for a node from one of its handles, and its judged path; or -ESTALE. With
  * `only_unlinked`, only if this session has removed its last name.
  */
 must_check int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
-                           struct spot *spot, struct source_file *file);
+                           struct judged_path *judged, struct source_file *file);
 /* A new descriptor for a file that its maker still has open, and its mode; else -1. */
 must_check int handle_lend_new(struct connection *connection, const struct node *node,
                                mode_t *mode);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 
 static uint64_t mix(uint64_t a, uint64_t b)
 {
@@ -55,47 +55,49 @@ static uint32_t link_stamp(const struct stat *st)
                          (uint64_t)st->st_mtim.tv_nsec);
 }
 
-struct node *node_new(struct connection *connection, const struct spot *spot, const struct stat *st)
+struct node *node_new(struct connection *connection, const struct judged_path *judged,
+                      const struct stat *st)
 {
     bool is_dir = S_ISDIR(st->st_mode);
-    autofree char *place = spot->place ? strdup(spot->place) : NULL;
-    autofree struct directory *directory = is_dir ? calloc(1, sizeof *directory) : NULL;
+    autofree char *view_path = judged->view_path ? strdup(judged->view_path) : NULL;
+    autofree struct node_directory *directory = is_dir ? calloc(1, sizeof *directory) : NULL;
     struct node *node =
-        (spot->place && !place) || (is_dir && !directory) ? NULL : malloc(sizeof *node);
+        (judged->view_path && !view_path) || (is_dir && !directory) ? NULL : malloc(sizeof *node);
     if (!node)
         return NULL;
     if (directory)
-        *directory = (struct directory){.number = ++connection->directories_made,
-                                        .changes = 1,
-                                        .watcher.connection = connection};
+        *directory = (struct node_directory){.number = ++connection->directories_made,
+                                             .changes = 1,
+                                             .watcher.connection = connection};
     *node = (struct node){
-        .volume = volume_ref(spot->volume),
-        .place = steal_pointer(&place),
+        .volume = volume_ref(judged->volume),
+        .view_path = steal_pointer(&view_path),
         .directory = steal_pointer(&directory),
         .dev = st->st_dev,
         .ino = st->st_ino,
         .holds = 1,
         .cached = S_ISLNK(st->st_mode) ? link_stamp(st) : 0,
         .mode = (uint16_t)st->st_mode,
-        .level = spot->verdict.level,
+        .level = judged->verdict.level,
         .is_dir = is_dir,
-        .is_control = spot->is_control,
-        .is_top = spot->is_top,
+        .is_control = judged->is_control,
+        .is_top = judged->is_top,
     };
     chain_add(&connection->inodes, &node->link);
     return node;
 }
 
-int node_make_root(struct connection *connection, const char *place)
+int node_make_root(struct connection *connection, const char *view_path)
 {
     connection->names.hash = hash_alias;
     connection->inodes.hash = hash_node;
-    struct volume *volume = places_find(connection->session, place).volume;
-    const struct spot spot = {.volume = volume, .place = (char *)place, .is_top = volume != NULL};
-    connection->root = node_new(connection, &spot, &(struct stat){.st_mode = S_IFDIR});
+    struct volume *volume = view_tree_find(connection->session, view_path).volume;
+    const struct judged_path judged = {
+        .volume = volume, .view_path = (char *)view_path, .is_top = volume != NULL};
+    connection->root = node_new(connection, &judged, &(struct stat){.st_mode = S_IFDIR});
     if (!connection->root)
         return -ENOMEM;
-    connection->root_place = connection->root->place;
+    connection->root_view_path = connection->root->view_path;
     return 0;
 }
 
@@ -106,7 +108,7 @@ static void destroy(struct node *node)
         free(node->directory);
     }
     volume_unref(node->volume);
-    free(node->place);
+    free(node->view_path);
     free(node);
 }
 
@@ -242,7 +244,7 @@ void node_retire_inode(struct connection *connection, const struct stat *st)
 {
     for (struct node *node = NULL;
          (node = node_by_inode(connection, st->st_dev, st->st_ino, node));)
-        node->is_retired = node->is_dir && !node->place;
+        node->is_retired = node->is_dir && !node->view_path;
 }
 
 void node_note_unlinked(struct node *node)
@@ -265,19 +267,20 @@ void node_adopt(struct connection *connection, struct node *node, const struct s
     chain_add(&connection->inodes, &node->link);
 }
 
-bool node_is(const struct node *node, const struct spot *spot, const struct stat *st)
+bool node_is(const struct node *node, const struct judged_path *judged, const struct stat *st)
 {
-    if (node->volume != spot->volume || (node->mode ^ st->st_mode) & S_IFMT ||
-        node->is_top != spot->is_top || !node->place != !spot->place)
+    if (node->volume != judged->volume || (node->mode ^ st->st_mode) & S_IFMT ||
+        node->is_top != judged->is_top || !node->view_path != !judged->view_path)
         return false;
     /* Sandboxes are mounted on these, so they stay whatever the host puts there. */
     if (node->is_top || !node->volume)
-        return node->place && spot->place && strcmp(node->place, spot->place) == 0;
+        return node->view_path && judged->view_path &&
+               strcmp(node->view_path, judged->view_path) == 0;
     if (node->dev != st->st_dev || node->ino != st->st_ino || (node->is_dir && node->is_retired))
         return false;
     /* The kernel keeps a link's target for good, and a new link may get the old one's number. */
     if (S_ISLNK(st->st_mode))
-        return node->level == spot->verdict.level && node->cached == link_stamp(st);
+        return node->level == judged->verdict.level && node->cached == link_stamp(st);
     return true;
 }
 
@@ -290,49 +293,49 @@ static bool is_above(const struct node *node, const struct node *dir)
 
 /* Whether a node that is known by other names can take on this one. */
 static bool can_share(const struct connection *connection, const struct node *node,
-                      const struct node *dir, const struct spot *spot)
+                      const struct node *dir, const struct judged_path *judged)
 {
-    if (node->place || node->level != spot->verdict.level)
+    if (node->view_path || node->level != judged->verdict.level)
         return false;
     /*
      * A directory whose node is younger than the path cannot be told from a new one, which has got
      * the inode number of the one that was found there. It must not lose its name to that.
      */
-    if (node->is_dir && node->directory->number > spot->resolved_at)
+    if (node->is_dir && node->directory->number > judged->resolved_at)
         return false;
     /* A directory brings along all that the kernel has cached below it. */
     return !node->is_dir || (node->directory->generation == connection->generation &&
-                             node->directory->state == spot->state && !is_above(node, dir));
+                             node->directory->state == judged->state && !is_above(node, dir));
 }
 
 struct node *node_enter(struct connection *connection, struct node *dir, const char *name,
-                        const struct spot *spot, const struct stat *st)
+                        const struct judged_path *judged, const struct stat *st)
 {
     struct node *node = node_child(connection, dir, name);
-    if (node && node_is(node, spot, st) &&
-        (node->level == spot->verdict.level || !node->names->next)) {
+    if (node && node_is(node, judged, st) &&
+        (node->level == judged->verdict.level || !node->names->next)) {
         node_adopt(connection, node_hold(node), st);
     } else {
         node = NULL;
         while ((node = node_by_inode(connection, st->st_dev, st->st_ino, node)))
-            if (node_is(node, spot, st) && can_share(connection, node, dir, spot))
+            if (node_is(node, judged, st) && can_share(connection, node, dir, judged))
                 break;
-        node = node ? node_hold(node) : node_new(connection, spot, st);
+        node = node ? node_hold(node) : node_new(connection, judged, st);
         if (!node || !node_name(connection, node, dir, name)) {
             node_release(connection, node);
             return NULL;
         }
     }
-    node->level = spot->verdict.level;
+    node->level = judged->verdict.level;
     if (node->is_dir) {
-        node->directory->state = spot->state;
-        node->directory->verdict = spot->verdict;
+        node->directory->state = judged->state;
+        node->directory->verdict = judged->verdict;
         node->directory->generation = connection->generation;
     }
     return node;
 }
 
-void held_release(struct held *held)
+void held_release(struct held_node *held)
 {
     if (!held->node)
         return;
@@ -340,8 +343,8 @@ void held_release(struct held *held)
     node_release(held->connection, steal_pointer(&held->node));
 }
 
-struct held held_child(struct connection *connection, const struct node *dir, const char *name)
+struct held_node held_child(struct connection *connection, const struct node *dir, const char *name)
 {
     HOLD(&connection->lock);
-    return (struct held){connection, node_hold(node_child(connection, dir, name))};
+    return (struct held_node){connection, node_hold(node_child(connection, dir, name))};
 }

@@ -25,7 +25,7 @@ struct alias {
     char name[];
 };
 
-struct directory {
+struct node_directory {
     const struct judge_state *state;
     struct verdict verdict;
     uint64_t number;     /* the connection's `directories_made`, counting this one */
@@ -43,10 +43,10 @@ struct node {
     struct chain_link link;
     struct alias *names; /* a directory has at most one */
     struct volume *volume;
-    char *place;
+    char *view_path;
     union {
-        struct directory *directory;
-        struct opened *opened; /* a regular file's, while it is open */
+        struct node_directory *directory;
+        struct open_inode *opened; /* a regular file's, while it is open */
     };
     uint64_t lookups;
     dev_t dev; /* 0 if its attributes are made up */
@@ -69,21 +69,21 @@ struct node *node_of(const struct connection *connection, fuse_ino_t id);
 fuse_ino_t node_id(const struct connection *connection, const struct node *node);
 /* Differs, but for chance, whenever a file has changed. Never 0. */
 uint32_t node_stamp(const struct stat *st);
-must_check int node_make_root(struct connection *connection, const char *place);
+must_check int node_make_root(struct connection *connection, const char *view_path);
 void node_free_all(struct connection *connection);
 
 struct node *node_child(struct connection *connection, const struct node *dir, const char *name);
 /* The next node after `after` (NULL: the first) with this inode. */
 struct node *node_by_inode(struct connection *connection, dev_t dev, ino_t ino,
                            const struct node *after);
-/* Whether `node` is what was found at `spot`. */
-bool node_is(const struct node *node, const struct spot *spot, const struct stat *st);
+/* Whether `node` is what was found at `judged`. */
+bool node_is(const struct node *node, const struct judged_path *judged, const struct stat *st);
 
-/* The node for what was found at `spot`, with that name; held. NULL is ENOMEM. */
+/* The node for what was found at `judged`, with that name; held. NULL is ENOMEM. */
 struct node *node_enter(struct connection *connection, struct node *dir, const char *name,
-                        const struct spot *spot, const struct stat *st);
+                        const struct judged_path *judged, const struct stat *st);
 /* A node with no name, held: for O_TMPFILE, and for a control file that shares no lock. */
-struct node *node_new(struct connection *connection, const struct spot *spot,
+struct node *node_new(struct connection *connection, const struct judged_path *judged,
                       const struct stat *st);
 /* Moves `name` in `dir` to `node`, which the caller holds. Without memory the name is dropped. */
 bool node_name(struct connection *connection, struct node *node, struct node *dir,
@@ -107,12 +107,13 @@ void node_release(struct connection *connection, struct node *node);
 void node_forget(struct connection *connection, struct node *node, uint64_t lookups);
 
 /* A hold that ends with the scope, outside the connection's lock. */
-struct held {
+struct held_node {
     struct connection *connection;
     struct node *node;
 };
 
-void held_release(struct held *held);
+void held_release(struct held_node *held);
 #define autoheld __attribute__((cleanup(held_release)))
 /* Takes the lock itself. The node is NULL if the kernel knows no such name. */
-struct held held_child(struct connection *connection, const struct node *dir, const char *name);
+struct held_node held_child(struct connection *connection, const struct node *dir,
+                            const char *name);

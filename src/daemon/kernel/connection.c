@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "daemon/admin/stalled.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
 #include "daemon/inode/node.h"
 #include "daemon/kernel/request.h"
@@ -21,8 +21,8 @@ static int add_root(struct connection *connection, struct error *err)
     struct session *session = connection->session;
     if (stalled_lock_session(session, err) < 0)
         return -ETIMEDOUT;
-    autofree char *place = places_root(session, connection->view);
-    int result = place ? node_make_root(connection, place) : -ENOMEM;
+    autofree char *view_path = view_tree_root(session, connection->view);
+    int result = view_path ? node_make_root(connection, view_path) : -ENOMEM;
     pthread_rwlock_unlock(&session->lock);
     return result;
 }
@@ -49,7 +49,7 @@ struct connection *connection_new(struct session *session, enum daemon_view view
         .fd = fd,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .generation = 1,
-        .refresh = REFRESH_QUEUE_INITIALIZER,
+        .invalidations = INVALIDATION_QUEUE_INITIALIZER,
     };
     int result = add_root(connection, err);
     if (result == 0 && fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
@@ -83,7 +83,7 @@ void connection_unref(struct connection *connection)
     while (connection->listings)
         listing_free(connection, connection->listings);
     node_free_all(connection);
-    refresh_free(&connection->refresh);
+    invalidate_free(&connection->invalidations);
     request_end_session(connection);
     session_unref(connection->session);
     free(connection);

@@ -16,7 +16,7 @@ struct connection {
     struct session *session;
     enum daemon_view view;
     bool shared; /* with other users, whose permissions the kernel checks */
-    const char *root_place;
+    const char *root_view_path;
     int fd;
     struct fuse_session *fuse;
     atomic_bool passthrough;
@@ -37,11 +37,11 @@ struct connection {
     uint64_t directories_made; /* counts the nodes of directories */
     struct handle *handles;
     struct listing *listings;
-    struct pending *pending; /* daemon/admin/stalled.h */
+    struct pending_request *pending; /* daemon/admin/stalled.h */
     uint64_t interrupts[CONNECTION_INTERRUPTS];
     unsigned interrupt_count;
 
-    struct refresh_queue refresh;
+    struct invalidation_queue invalidations;
 };
 
 /* Takes over `fd`. Needs the session registry's lock. The result is counted. */

@@ -29,7 +29,7 @@ enum {
 };
 
 /* A connection as the pool sees it. */
-struct station {
+struct connection_workers {
     uint64_t id;
     struct connection *connection;
     atomic_uint threads, busy; /* with it; and of those, inside a request */
@@ -43,7 +43,7 @@ struct station {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t became_active = PTHREAD_COND_INITIALIZER;
 static int events = -1;
-static struct station *stations;
+static struct connection_workers *all_workers;
 static unsigned threads, active;
 static atomic_uint idle, spinning;
 static unsigned processors;
@@ -65,64 +65,64 @@ static void add_thread(void)
 }
 
 /* With the lock. */
-static void arm(struct station *station)
+static void arm(struct connection_workers *workers)
 {
-    unsigned stuck = station->connection->stuck_threads;
-    if (station->is_armed || station->is_removed ||
-        station->threads >= THREADS_PER_CONNECTION + stuck)
+    unsigned stuck = workers->connection->stuck_threads;
+    if (workers->is_armed || workers->is_removed ||
+        workers->threads >= THREADS_PER_CONNECTION + stuck)
         return;
     /* Half the threads are kept for connections that have hardly any. */
-    if (station->threads >= 2 + stuck && active >= THREADS_MAX / 2 + stalled_thread_count())
+    if (workers->threads >= 2 + stuck && active >= THREADS_MAX / 2 + stalled_thread_count())
         return;
-    struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = station->id}};
-    station->is_armed = epoll_ctl(events, EPOLL_CTL_MOD, station->connection->fd, &event) == 0;
+    struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = workers->id}};
+    workers->is_armed = epoll_ctl(events, EPOLL_CTL_MOD, workers->connection->fd, &event) == 0;
 }
 
-static struct station *find(uint64_t id)
+static struct connection_workers *find(uint64_t id)
 {
-    struct station *station;
-    HASH_FIND(hh, stations, &id, sizeof id, station);
-    return station;
+    struct connection_workers *workers;
+    HASH_FIND(hh, all_workers, &id, sizeof id, workers);
+    return workers;
 }
 
-static void free_station(struct station *station)
+static void free_workers(struct connection_workers *workers)
 {
-    connection_unref(station->connection);
-    free(station);
+    connection_unref(workers->connection);
+    free(workers);
 }
 
-static struct station *join(uint64_t id)
+static struct connection_workers *join(uint64_t id)
 {
     HOLD(&lock);
-    struct station *station = find(id);
-    if (!station)
+    struct connection_workers *workers = find(id);
+    if (!workers)
         return NULL;
-    station->is_armed = false;
-    station->threads++;
+    workers->is_armed = false;
+    workers->threads++;
     if (--idle == 0)
         add_thread();
     if (active++ == 0 && !was_active)
         pthread_cond_signal(&became_active);
     was_active = true;
-    return station;
+    return workers;
 }
 
-static void leave(struct station *station)
+static void leave(struct connection_workers *workers)
 {
     pthread_mutex_lock(&lock);
-    if (--station->threads == station->busy)
-        arm(station);
-    bool is_last = station->is_removed && station->threads == 0;
+    if (--workers->threads == workers->busy)
+        arm(workers);
+    bool is_last = workers->is_removed && workers->threads == 0;
     active--;
     idle++;
     pthread_mutex_unlock(&lock);
     if (is_last)
-        free_station(station);
+        free_workers(workers);
 }
 
-static ssize_t receive(const struct station *station, char *buffer)
+static ssize_t receive(const struct connection_workers *workers, char *buffer)
 {
-    ssize_t got = read(station->connection->fd, buffer, KERNEL_REQUEST_MAX);
+    ssize_t got = read(workers->connection->fd, buffer, KERNEL_REQUEST_MAX);
     return got < 0 ? -errno : got;
 }
 
@@ -131,53 +131,53 @@ static ssize_t receive(const struct station *station, char *buffer)
  * longer than serving it. After spins that do not pay, as when the caller needs this very
  * processor, ever more turns are sat out.
  */
-static ssize_t spin(struct station *station, char *buffer)
+static ssize_t spin(struct connection_workers *workers, char *buffer)
 {
     ssize_t got = -EAGAIN;
-    if (station->rests > 0) {
-        station->rests--;
+    if (workers->rests > 0) {
+        workers->rests--;
         return got;
     }
     if (++spinning <= processors / 2) {
         int64_t until = clock_read_ns(CLOCK_MONOTONIC) + SPIN_NS;
         while (got == -EAGAIN && clock_read_ns(CLOCK_MONOTONIC) < until)
-            got = receive(station, buffer);
-        station->failures = got != -EAGAIN ? 0 : MIN(station->failures + 1, FAILURES_MAX);
-        station->rests = (1 << station->failures) / 4;
+            got = receive(workers, buffer);
+        workers->failures = got != -EAGAIN ? 0 : MIN(workers->failures + 1, FAILURES_MAX);
+        workers->rests = (1 << workers->failures) / 4;
     }
     spinning--;
     return got;
 }
 
 /* Waits a little for the next request, unless another thread does or others need this one. */
-static ssize_t linger(struct station *station, char *buffer)
+static ssize_t linger(struct connection_workers *workers, char *buffer)
 {
-    if (station->threads - station->busy > 1)
+    if (workers->threads - workers->busy > 1)
         return -EAGAIN;
-    ssize_t got = spin(station, buffer);
+    ssize_t got = spin(workers, buffer);
     if (got == -EAGAIN && idle > 0 &&
-        poll(&(struct pollfd){station->connection->fd, POLLIN, 0}, 1, LINGER_MS) > 0)
-        got = receive(station, buffer);
+        poll(&(struct pollfd){workers->connection->fd, POLLIN, 0}, 1, LINGER_MS) > 0)
+        got = receive(workers, buffer);
     return got;
 }
 
 /* After a turn of requests that all were waiting. False if other connections need this thread. */
-static bool may_stay(struct station *station)
+static bool may_stay(struct connection_workers *workers)
 {
     HOLD(&lock);
-    if (idle > 0 && station->threads < processors / 2)
-        arm(station);
+    if (idle > 0 && workers->threads < processors / 2)
+        arm(workers);
     return idle > 0;
 }
 
-static void serve(struct station *station, char *buffer)
+static void serve(struct connection_workers *workers, char *buffer)
 {
-    struct connection *connection = station->connection;
+    struct connection *connection = workers->connection;
     for (unsigned waiting = 0;;) {
-        ssize_t got = receive(station, buffer);
+        ssize_t got = receive(workers, buffer);
         if (got == -EAGAIN) {
             waiting = 0;
-            got = linger(station, buffer);
+            got = linger(workers, buffer);
         }
         if (got == -EAGAIN)
             return;
@@ -187,10 +187,10 @@ static void serve(struct station *station, char *buffer)
             pool_end(connection);
             return;
         }
-        station->busy++;
+        workers->busy++;
         request_serve(connection, buffer, (size_t)got);
-        station->busy--;
-        if ((++waiting % TURN == 0 && !may_stay(station)) || connection->ending)
+        workers->busy--;
+        if ((++waiting % TURN == 0 && !may_stay(workers)) || connection->ending)
             return;
     }
 }
@@ -200,11 +200,11 @@ static void *work(void *buffer)
     for (bool is_last = false;;) {
         struct epoll_event event;
         int count = epoll_wait(events, &event, 1, is_last ? -1 : IDLE_EXIT_MS);
-        struct station *station = count == 1 ? join(event.data.u64) : NULL;
+        struct connection_workers *workers = count == 1 ? join(event.data.u64) : NULL;
         is_last = false;
-        if (station) {
-            serve(station, buffer);
-            leave(station);
+        if (workers) {
+            serve(workers, buffer);
+            leave(workers);
         } else if (count == 0) {
             HOLD(&lock);
             if ((is_last = idle == 1))
@@ -231,7 +231,7 @@ static void *monitor(void *unused)
             pthread_mutex_lock(&lock);
             if (idle == 0)
                 add_thread();
-            for (struct station *each = stations; each; each = each->hh.next) {
+            for (struct connection_workers *each = all_workers; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
                 if (requests == each->requests_seen && each->busy == each->threads)
                     arm(each);
@@ -267,26 +267,27 @@ int pool_start(struct error *err)
                : 0;
 }
 
-static int add_station(struct connection *connection)
+static int add_workers(struct connection *connection)
 {
-    struct station *station = malloc(sizeof *station);
-    if (!station)
+    struct connection_workers *workers = malloc(sizeof *workers);
+    if (!workers)
         return -ENOMEM;
-    *station = (struct station){.id = connection->id, .connection = connection, .is_armed = true};
+    *workers = (struct connection_workers){
+        .id = connection->id, .connection = connection, .is_armed = true};
     HOLD(&lock);
-    HASH_ADD(hh, stations, id, sizeof station->id, station);
-    if (!station->hh.tbl) {
-        free(station);
+    HASH_ADD(hh, all_workers, id, sizeof workers->id, workers);
+    if (!workers->hh.tbl) {
+        free(workers);
         return -ENOMEM;
     }
     connection_ref(connection);
-    struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = station->id}};
+    struct epoll_event event = {EPOLLIN | EPOLLONESHOT, {.u64 = workers->id}};
     return epoll_ctl(events, EPOLL_CTL_ADD, connection->fd, &event) < 0 ? -errno : 0;
 }
 
 int pool_add(struct connection *connection)
 {
-    int result = add_station(connection);
+    int result = add_workers(connection);
     if (result < 0)
         pool_end(connection);
     return result;
@@ -300,20 +301,20 @@ void pool_end(struct connection *connection)
     locks_interrupt(connection, 0);
     relay_interrupt(connection, 0);
     /* Requests are still read and refused meanwhile: a notification may be waiting for one. */
-    refresh_stop(connection);
+    invalidate_stop(connection);
     control_end(connection);
     connection_unlist(connection);
     relay_tell(&(struct link_frame){LINK_DETACHED, .session = connection->session->id,
                                     .handle = connection->id});
     pthread_mutex_lock(&lock);
-    struct station *station = find(connection->id);
-    bool is_unused = station && station->threads == 0;
-    if (station) {
+    struct connection_workers *workers = find(connection->id);
+    bool is_unused = workers && workers->threads == 0;
+    if (workers) {
         epoll_ctl(events, EPOLL_CTL_DEL, connection->fd, NULL);
-        HASH_DEL(stations, station);
-        station->is_removed = true;
+        HASH_DEL(all_workers, workers);
+        workers->is_removed = true;
     }
     pthread_mutex_unlock(&lock);
     if (is_unused)
-        free_station(station);
+        free_workers(workers);
 }

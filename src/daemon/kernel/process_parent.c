@@ -12,7 +12,7 @@ static pid_t field(const char *status, const char *label)
     return at ? (pid_t)strtol(at + strlen(label), NULL, 10) : 0;
 }
 
-size_t lineage_of(pid_t thread, int *processes, size_t limit)
+size_t process_parents(pid_t thread, int *processes, size_t limit)
 {
     size_t count = 0;
     while (thread > 1 && count < limit) {

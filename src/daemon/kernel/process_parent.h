@@ -5,4 +5,4 @@
 #include <sys/types.h>
 
 /* The process of `thread`, then its ancestors, at most `limit` in all. Returns how many. */
-size_t lineage_of(pid_t thread, int *processes, size_t limit);
+size_t process_parents(pid_t thread, int *processes, size_t limit);

@@ -215,7 +215,7 @@ void request_serve(struct connection *connection, char *request, size_t length)
     current.handle = 0;
     if (header->opcode == FUSE_INIT)
         choose_features(connection, body, length - sizeof *header);
-    struct pending pending = {.unique = header->unique, .pid = (pid_t)header->pid};
+    struct pending_request pending = {.unique = header->unique, .pid = (pid_t)header->pid};
     stalled_begin_request(connection, &pending);
     fuse_session_process_buf(connection->fuse, &(struct fuse_buf){.size = length, .mem = request});
     /* The kernel will not release a file that it never heard of. */

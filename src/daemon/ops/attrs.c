@@ -19,10 +19,10 @@ static int reply_attributes(const struct call *call, struct node *node, unsigned
 }
 
 /* What is left of a file that this session has removed, and that only O_PATH or a cwd holds. */
-static int describe_remains(const struct call *call, struct node *node, struct stat *st)
+static int describe_unlinked(const struct call *call, struct node *node, struct stat *st)
 {
     HOLD(&call->connection->lock);
-    spot_make_up(call, "", node->mode, st);
+    view_tree_stat(call, "", node->mode, st);
     st->st_dev = node->dev;
     st->st_ino = node->ino;
     st->st_nlink = 0;
@@ -38,18 +38,18 @@ static int describe_handle(const struct handle *handle, struct source_file *file
 static int get_attributes(const struct call *call, struct node *node,
                           const struct fuse_file_info *info)
 {
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     if (node->is_control)
         return control_get_attributes(call, node);
     /* It starts the directory's watch. Whatever fails here fails again below. */
-    if (node->is_dir && resolve_dir(call, node, &target.spot) < 0)
-        spot_free(&target.spot);
+    if (node->is_dir && resolve_dir(call, node, &target.judged) < 0)
+        judged_path_free(&target.judged);
     unsigned events = entry_events(call, node);
     int result = info && !handle_of(info)->is_borrowed
                      ? describe_handle(handle_of(info), &target.file)
                      : resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
     if (result == -ESTALE)
-        result = describe_remains(call, node, &target.file.st);
+        result = describe_unlinked(call, node, &target.file.st);
     return result < 0 ? result : reply_attributes(call, node, events, &target.file.st);
 }
 
@@ -73,7 +73,7 @@ static int set_mode(int fd, mode_t mode)
 }
 
 /* Without CAP_FSETID, root can give a directory the setgid bit only as a member of its group. */
-static int set_directory_mode(const struct call *call, const struct target *target, mode_t mode)
+static int set_directory_mode(const struct call *call, const struct node_file *target, mode_t mode)
 {
     const struct identity *user = &call->session->rules->user;
     if (user->uid != 0 || !(mode & S_ISGID))
@@ -93,18 +93,18 @@ static struct timespec time_to_set(int which, int given, int now, struct timespe
                            : (struct timespec){.tv_nsec = UTIME_OMIT};
 }
 
-static int apply_attributes(const struct call *call, struct target *target,
+static int apply_attributes(const struct call *call, struct node_file *target,
                             const struct stat *wanted, int which)
 {
     int fd = target->fd, result = 0;
     mode_t type = target->file.st.st_mode & S_IFMT;
     if (type == S_IFBLK || type == S_IFCHR)
-        return spot_refuse(call, &target->spot, EPERM, "chmod",
+        return gate_refuse(call, &target->judged, EPERM, "chmod",
                            "not allowed: a session cannot change a device node");
     if (which & FUSE_SET_ATTR_MODE) {
         mode_t mode = type | (wanted->st_mode & 07777);
         result =
-            type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->spot, mode, "chmod");
+            type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->judged, mode, "chmod");
         if (result == 0)
             result = type == S_IFDIR ? set_directory_mode(call, target, mode & 07777)
                                      : set_mode(fd, mode & 07777);
@@ -117,7 +117,7 @@ static int apply_attributes(const struct call *call, struct target *target,
         fchownat(fd, "", uid, gid, AT_EMPTY_PATH) < 0)
         return -errno;
     if ((which & FUSE_SET_ATTR_SIZE) &&
-        (result = change_truncate(call, &target->spot, fd, wanted->st_size)) < 0)
+        (result = change_truncate(call, &target->judged, fd, wanted->st_size)) < 0)
         return result;
     const struct timespec times[] = {
         time_to_set(which, FUSE_SET_ATTR_ATIME, FUSE_SET_ATTR_ATIME_NOW, wanted->st_atim),
@@ -134,10 +134,10 @@ static int apply_attributes(const struct call *call, struct target *target,
 static int truncate_handle(const struct call *call, struct handle *handle, off_t size,
                            struct source_file *file)
 {
-    const struct spot spot = handle_spot(handle);
+    const struct judged_path judged = handle_path(handle);
     int result = handle_permit(call, handle, NEED_WRITE);
     if (result == 0)
-        result = change_truncate(call, &spot, handle->fd, size);
+        result = change_truncate(call, &judged, handle->fd, size);
     return result < 0 ? result : describe_handle(handle, file);
 }
 
@@ -150,7 +150,7 @@ static const char *action_of(int which)
 }
 
 static int change_by_name(const struct call *call, struct node *node, const struct stat *wanted,
-                          int which, struct target *target)
+                          int which, struct node_file *target)
 {
     const char *action = action_of(which);
     int flags = which & FUSE_SET_ATTR_SIZE ? O_WRONLY | O_NONBLOCK : O_PATH;
@@ -158,20 +158,21 @@ static int change_by_name(const struct call *call, struct node *node, const stru
      */
     if (flags == O_PATH)
         target->fd = handle_lend_new(call->connection, node, &target->file.st.st_mode);
-    bool is_new = target->fd >= 0 && resolve_spot(call, node, &target->spot) == 0;
+    bool is_new = target->fd >= 0 && resolve_node(call, node, &target->judged) == 0;
     if (!is_new)
         close_fd(&target->fd);
-    int result = is_new ? spot_permit(call, &target->spot, NEED_WRITE, action)
+    int result = is_new ? gate_check(call, &target->judged, NEED_WRITE, action)
                         : resolve_open(call, node, NEED_WRITE, action, flags, target);
     if (result == 0 && target->fd < 0)
-        result = spot_refuse(call, &target->spot, EACCES, action, "not allowed: no mount is there");
+        result =
+            gate_refuse(call, &target->judged, EACCES, action, "not allowed: no mount is there");
     if (result < 0 || (result = apply_attributes(call, target, wanted, which)) < 0)
         return result;
     if (!is_new)
-        spot_record(call, &target->spot, AUDIT_CHANGE, action, NULL);
+        gate_record(call, &target->judged, AUDIT_CHANGE, action, NULL);
     if (node->is_dir)
         entry_changed(call, node, "");
-    return resolve_describe(target->spot.volume, target->fd, &target->file);
+    return resolve_describe(target->judged.volume, target->fd, &target->file);
 }
 
 void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
@@ -184,13 +185,13 @@ void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
         call_fail(&call, truncates ? control_get_attributes(&call, node) : -EPERM);
         return;
     }
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     unsigned events = entry_events(&call, node);
     int result = truncates && info && handle_of(info)->writes
                      ? truncate_handle(&call, handle_of(info), wanted->st_size, &target.file)
                      : change_by_name(&call, node, wanted, which, &target);
     if (result == -ESTALE && !truncates)
-        result = describe_remains(&call, node, &target.file.st);
+        result = describe_unlinked(&call, node, &target.file.st);
     call_fail(&call, result < 0 ? result : reply_attributes(&call, node, events, &target.file.st));
 }
 
@@ -198,18 +199,18 @@ static int check_access(const struct call *call, struct node *node, int mask)
 {
     if (node->is_control)
         return control_access(call, node, mask);
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
     if (result < 0 || mask == F_OK)
         return result;
     /* Programs probe with access(2), so only chdir(2) makes a record. */
     bool enters = node->is_dir && mask == X_OK;
-    result = spot_permit(call, &target.spot, mask & W_OK ? NEED_WRITE : NEED_READ,
-                         enters ? "enter" : NULL);
+    result = gate_check(call, &target.judged, mask & W_OK ? NEED_WRITE : NEED_READ,
+                        enters ? "enter" : NULL);
     if (result < 0 || target.fd < 0)
         return result;
     if (mask & (R_OK | X_OK))
-        entry_record_reading(call, node, &target.spot,
+        entry_record_reading(call, node, &target.judged,
                              node->is_dir ? READING_ENTER : READING_CONTENT);
     if (faccessat(AT_FDCWD, file_fd_path(target.fd).text, mask, AT_EACCESS) == 0)
         return 0;
@@ -225,7 +226,7 @@ void op_access(fuse_req_t req, fuse_ino_t id, int mask)
 
 static int read_link(const struct call *call, struct node *node)
 {
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(call, node, NEED_READ, "read", O_PATH, &target);
     if (result < 0)
         return result;
@@ -234,7 +235,7 @@ static int read_link(const struct call *call, struct node *node)
     if (length < 0)
         return -errno;
     text[length] = '\0';
-    entry_record_reading(call, node, &target.spot, READING_CONTENT);
+    entry_record_reading(call, node, &target.judged, READING_CONTENT);
     fuse_reply_readlink(call->req, text);
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include "base/path.h"
 #include "daemon/admin/relay.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/kernel/process_parent.h"
 #include "daemon/kernel/protocol.h"
 #include "daemon/kernel/request.h"
@@ -28,39 +28,40 @@ struct open_file {
 };
 
 /* A question, with what its answer needs. */
-struct inquiry {
-    struct question question;
+struct control_query {
+    struct sidecar_query question;
     struct node *node; /* the kernel keeps it known while the request lasts */
     struct fuse_file_info info;
     struct stat st;
     size_t size;
     bool is_fixed;
-    char text[]; /* a place, or the frame's names */
+    char text[]; /* a view path, or the view tree's names */
 };
 
 static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct open_file *files;
 static uint64_t last_id;
 
-typedef void answer_fn(struct question *question, const struct link_frame *frame);
+typedef void answer_fn(struct sidecar_query *question, const struct link_frame *frame);
 
 /* Without memory it answers the request itself. */
-static struct inquiry *inquire(fuse_req_t req, answer_fn *answer, const char *text, size_t size)
+static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const char *text,
+                                       size_t size)
 {
-    struct inquiry *inquiry = calloc(1, sizeof *inquiry + size + 1);
-    if (!inquiry) {
+    struct control_query *query = calloc(1, sizeof *query + size + 1);
+    if (!query) {
         fuse_reply_err(req, ENOMEM);
         return NULL;
     }
-    inquiry->question = (struct question){req, fuse_req_userdata(req), answer};
-    inquiry->size = size;
+    query->question = (struct sidecar_query){req, fuse_req_userdata(req), answer};
+    query->size = size;
     if (text)
-        memcpy(inquiry->text, text, size);
-    return inquiry;
+        memcpy(query->text, text, size);
+    return query;
 }
 
 /* False, after answering the request, if the sidecar has refused. */
-static bool is_granted(const struct question *question, const struct link_frame *frame)
+static bool is_granted(const struct sidecar_query *question, const struct link_frame *frame)
 {
     if (frame->error)
         call_finish(&(struct call){.req = question->req},
@@ -71,30 +72,30 @@ static bool is_granted(const struct question *question, const struct link_frame 
 static int process_of(fuse_req_t req)
 {
     int process = fuse_req_ctx(req)->pid;
-    lineage_of(process, &process, 1);
+    process_parents(process, &process, 1);
     return process;
 }
 
-static void ask_about(struct inquiry *inquiry, const char *place, struct link_frame frame)
+static void ask_about(struct control_query *query, const char *view_path, struct link_frame frame)
 {
     char run[NAME_LIMIT + 1];
-    frame.path = place_in_control(place, run);
+    frame.path = view_path_in_control(view_path, run);
     frame.run = run;
-    relay_ask(&inquiry->question, &frame);
+    relay_ask(&query->question, &frame);
 }
 
-static struct node *enter(struct inquiry *inquiry)
+static struct node *enter(struct control_query *query)
 {
-    struct connection *connection = inquiry->question.connection;
-    const struct spot spot = {
-        .place = inquiry->text, .is_control = true, .verdict.level = VERDICT_PASSAGE};
+    struct connection *connection = query->question.connection;
+    const struct judged_path judged = {
+        .view_path = query->text, .is_control = true, .verdict.level = VERDICT_PASSAGE};
     /* The kernel locks an inode while a write waits, so each who opens a stream gets their own. */
-    bool is_shared = inquiry->is_fixed || !(inquiry->st.st_mode & S_IWUSR);
+    bool is_shared = query->is_fixed || !(query->st.st_mode & S_IWUSR);
     HOLD(&connection->lock);
     if (!is_shared)
-        node_unname(connection, inquiry->node, path_name(inquiry->text));
+        node_unname(connection, query->node, path_name(query->text));
     struct node *node =
-        node_enter(connection, inquiry->node, path_name(inquiry->text), &spot, &inquiry->st);
+        node_enter(connection, query->node, path_name(query->text), &judged, &query->st);
     if (node) {
         node->lookups++;
         node_release(connection, node);
@@ -102,42 +103,43 @@ static struct node *enter(struct inquiry *inquiry)
     return node;
 }
 
-static void answer_lookup(struct question *question, const struct link_frame *frame)
+static void answer_lookup(struct sidecar_query *question, const struct link_frame *frame)
 {
-    struct inquiry *inquiry = (struct inquiry *)question;
+    struct control_query *query = (struct control_query *)question;
     if (!is_granted(question, frame))
         return;
-    inquiry->st.st_mode = (S_ISDIR(frame->flags) ? S_IFDIR : S_IFREG) | (frame->flags & 0700);
-    struct node *node = enter(inquiry);
+    query->st.st_mode = (S_ISDIR(frame->flags) ? S_IFDIR : S_IFREG) | (frame->flags & 0700);
+    struct node *node = enter(query);
     struct fuse_entry_param entry = {
         .ino = node_id(question->connection, node),
-        .attr = inquiry->st,
+        .attr = query->st,
         .attr_timeout = FIXED_SECONDS,
-        .entry_timeout = inquiry->is_fixed ? FIXED_SECONDS : 0,
+        .entry_timeout = query->is_fixed ? FIXED_SECONDS : 0,
     };
-    entry.attr.st_ino = entry_shown_ino(question->connection->session, 0, inquiry->st.st_ino);
+    entry.attr.st_ino = entry_shown_ino(question->connection->session, 0, query->st.st_ino);
     if (node)
         fuse_reply_entry(question->req, &entry);
     else
         fuse_reply_err(question->req, ENOMEM);
 }
 
-bool control_look_up(const struct call *call, const struct parent *parent, const char *name)
+bool control_look_up(const struct call *call, const struct parent_dir *parent, const char *name)
 {
-    autospot struct spot spot = {0};
-    int result = spot_child(call, &parent->spot, name, &spot);
-    if (result < 0 || !spot.is_control) {
+    autojudged struct judged_path judged = {0};
+    int result = gate_child(call, &parent->judged, name, &judged);
+    if (result < 0 || !judged.is_control) {
         call_fail(call, result);
         return result < 0;
     }
-    struct inquiry *inquiry = inquire(call->req, answer_lookup, spot.place, strlen(spot.place));
-    if (!inquiry)
+    struct control_query *query =
+        new_query(call->req, answer_lookup, judged.view_path, strlen(judged.view_path));
+    if (!query)
         return true;
     char run[NAME_LIMIT + 1];
-    inquiry->node = parent->node;
-    inquiry->is_fixed = !*place_in_control(parent->spot.place, run);
-    spot_make_up(call, spot.place, 0, &inquiry->st);
-    ask_about(inquiry, spot.place, (struct link_frame){LINK_STAT});
+    query->node = parent->node;
+    query->is_fixed = !*view_path_in_control(parent->judged.view_path, run);
+    view_tree_stat(call, judged.view_path, 0, &query->st);
+    ask_about(query, judged.view_path, (struct link_frame){LINK_STAT});
     return true;
 }
 
@@ -150,7 +152,7 @@ static mode_t mode_of(const struct call *call, const struct node *node)
 int control_get_attributes(const struct call *call, struct node *node)
 {
     struct stat st;
-    spot_make_up(call, node->place, mode_of(call, node), &st);
+    view_tree_stat(call, node->view_path, mode_of(call, node), &st);
     st.st_ino = entry_shown_ino(call->session, 0, st.st_ino);
     fuse_reply_attr(call->req, &st, FIXED_SECONDS);
     return 0;
@@ -164,21 +166,21 @@ int control_access(const struct call *call, const struct node *node, int mask)
     return (unsigned)mask & ~(mode_of(call, node) >> 6) & 7 ? -EACCES : 0;
 }
 
-static void answer_list(struct question *question, const struct link_frame *frame)
+static void answer_list(struct sidecar_query *question, const struct link_frame *frame)
 {
-    struct inquiry *inquiry = (struct inquiry *)question;
+    struct control_query *query = (struct control_query *)question;
     if (!is_granted(question, frame))
         return;
     autobuffer struct buffer names = {0};
     buffer_append(&names, frame->data, frame->data_length);
-    for (size_t at = 0; at < inquiry->size; at += strlen(inquiry->text + at) + 1) {
-        buffer_puts(&names, inquiry->text + at);
+    for (size_t at = 0; at < query->size; at += strlen(query->text + at) + 1) {
+        buffer_puts(&names, query->text + at);
         buffer_append(&names, "/", 2);
     }
     struct listing *listing = names.failed ? NULL : listing_new(question->connection);
-    inquiry->info.fh = (uintptr_t)listing;
+    query->info.fh = (uintptr_t)listing;
     if (listing && listing_take_names(listing, names.data, names.length) == 0) {
-        fuse_reply_open(question->req, &inquiry->info);
+        fuse_reply_open(question->req, &query->info);
         return;
     }
     if (listing)
@@ -193,11 +195,11 @@ int control_open_directory(const struct call *call, struct node *node,
     if (result < 0)
         return result;
     autobuffer struct buffer own = {0};
-    places_list(call->session, node->place, &own);
-    struct inquiry *inquiry = inquire(call->req, answer_list, own.data, own.length);
-    if (inquiry) {
-        inquiry->info = *info;
-        ask_about(inquiry, node->place, (struct link_frame){LINK_LIST});
+    view_tree_list(call->session, node->view_path, &own);
+    struct control_query *query = new_query(call->req, answer_list, own.data, own.length);
+    if (query) {
+        query->info = *info;
+        ask_about(query, node->view_path, (struct link_frame){LINK_LIST});
     }
     return 0;
 }
@@ -221,20 +223,20 @@ static void close_file(struct open_file *file)
     free(file);
 }
 
-static void answer_open(struct question *question, const struct link_frame *frame)
+static void answer_open(struct sidecar_query *question, const struct link_frame *frame)
 {
-    struct inquiry *inquiry = (struct inquiry *)question;
+    struct control_query *query = (struct control_query *)question;
     if (is_granted(question, frame)) {
-        fuse_reply_open(question->req, &inquiry->info);
+        fuse_reply_open(question->req, &query->info);
         return;
     }
     HOLD(&files_lock);
-    struct open_file *file = find_file(inquiry->info.fh);
+    struct open_file *file = find_file(query->info.fh);
     if (file)
         close_file(file);
 }
 
-static uint64_t add_file(const struct connection *connection, const char *place)
+static uint64_t add_file(const struct connection *connection, const char *view_path)
 {
     struct open_file *file = calloc(1, sizeof *file);
     if (!file)
@@ -243,7 +245,7 @@ static uint64_t add_file(const struct connection *connection, const char *place)
     file->id = ++last_id;
     file->feed = -1;
     file->connection = connection;
-    place_in_control(place, file->run);
+    view_path_in_control(view_path, file->run);
     HASH_ADD(hh, files, id, sizeof file->id, file);
     if (file->hh.tbl)
         return file->id;
@@ -256,18 +258,18 @@ int control_open(const struct call *call, struct node *node, const struct fuse_f
     int result = control_access(call, node, F_OK);
     if (result < 0)
         return result;
-    struct inquiry *inquiry = inquire(call->req, answer_open, NULL, 0);
-    if (!inquiry)
+    struct control_query *query = new_query(call->req, answer_open, NULL, 0);
+    if (!query)
         return 0;
-    inquiry->info = *info;
-    inquiry->info.direct_io = true;
-    inquiry->info.noflush = (info->flags & O_ACCMODE) == O_RDONLY;
-    if (!(inquiry->info.fh = add_file(call->connection, node->place))) {
-        free(inquiry);
+    query->info = *info;
+    query->info.direct_io = true;
+    query->info.noflush = (info->flags & O_ACCMODE) == O_RDONLY;
+    if (!(query->info.fh = add_file(call->connection, node->view_path))) {
+        free(query);
         return -ENOMEM;
     }
-    ask_about(inquiry, node->place,
-              (struct link_frame){LINK_OPEN, .handle = inquiry->info.fh,
+    ask_about(query, node->view_path,
+              (struct link_frame){LINK_OPEN, .handle = query->info.fh,
                                   .flags = (unsigned)info->flags, .pid = process_of(call->req)});
     return 0;
 }
@@ -284,18 +286,18 @@ static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answe
     frame.handle = info->fh;
     frame.flags = (unsigned)info->flags;
     frame.run = run;
-    struct inquiry *inquiry = inquire(req, answer, NULL, 0);
-    if (!inquiry)
+    struct control_query *query = new_query(req, answer, NULL, 0);
+    if (!query)
         return;
-    inquiry->size = frame.size;
-    relay_ask(&inquiry->question, &frame);
+    query->size = frame.size;
+    relay_ask(&query->question, &frame);
 }
 
-static void answer_read(struct question *question, const struct link_frame *frame)
+static void answer_read(struct sidecar_query *question, const struct link_frame *frame)
 {
     if (is_granted(question, frame))
         fuse_reply_buf(question->req, frame->data,
-                       MIN(frame->data_length, ((struct inquiry *)question)->size));
+                       MIN(frame->data_length, ((struct control_query *)question)->size));
 }
 
 bool control_feed(uint64_t id, int *socket)
@@ -328,10 +330,10 @@ void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_f
                 (struct link_frame){LINK_READ, .offset = (uint64_t)offset, .size = size});
 }
 
-static void answer_write(struct question *question, const struct link_frame *frame)
+static void answer_write(struct sidecar_query *question, const struct link_frame *frame)
 {
     if (is_granted(question, frame))
-        fuse_reply_write(question->req, MIN(frame->size, ((struct inquiry *)question)->size));
+        fuse_reply_write(question->req, MIN(frame->size, ((struct control_query *)question)->size));
 }
 
 void control_write(fuse_req_t req, const char *data, size_t size, const struct fuse_file_info *info)
@@ -340,7 +342,7 @@ void control_write(fuse_req_t req, const char *data, size_t size, const struct f
                 (struct link_frame){LINK_WRITE, .size = size, .data = data, .data_length = size});
 }
 
-static void answer_flush(struct question *question, const struct link_frame *frame)
+static void answer_flush(struct sidecar_query *question, const struct link_frame *frame)
 {
     if (is_granted(question, frame))
         fuse_reply_err(question->req, 0);
@@ -351,7 +353,7 @@ void control_flush(fuse_req_t req, const struct fuse_file_info *info)
     ask_of_file(req, info, answer_flush, (struct link_frame){LINK_FLUSH, .pid = process_of(req)});
 }
 
-static void answer_poll(struct question *question, const struct link_frame *frame)
+static void answer_poll(struct sidecar_query *question, const struct link_frame *frame)
 {
     fuse_reply_poll(question->req, frame->error ? POLLERR : (unsigned)frame->flags);
 }

@@ -9,7 +9,7 @@
 #include "daemon/inode/entry.h"
 
 /* False for the names that the daemon serves itself: inbox and outbox. */
-bool control_look_up(const struct call *call, const struct parent *parent, const char *name);
+bool control_look_up(const struct call *call, const struct parent_dir *parent, const char *name);
 must_check int control_get_attributes(const struct call *call, struct node *node);
 /* This one only returns its result. */
 must_check int control_access(const struct call *call, const struct node *node, int mask);

@@ -104,9 +104,9 @@ static int begin_growth(const struct call *call, const struct handle *handle, of
     off_t size = growth->before.st_size, end;
     if (__builtin_add_overflow(offset < 0 ? size : offset, length, &end))
         return -EFBIG;
-    const struct spot spot = handle_spot(handle);
+    const struct judged_path judged = handle_path(handle);
     const struct quota_change change = {&growth->before, MAX(end - size, 0)};
-    return change_check_charge(call, &spot, &growth->charge, &change, "write");
+    return change_check_charge(call, &judged, &growth->charge, &change, "write");
 }
 
 static void end_growth(const struct handle *handle, struct growth *growth, bool has_written)

@@ -12,13 +12,13 @@
 static bool is_unchanged(const struct call *call, const struct node *node)
 {
     HOLD(&call->connection->lock);
-    const struct directory *dir = node->directory;
+    const struct node_directory *dir = node->directory;
     return dir->trust == TRUST_WATCHED && dir->listed == dir->changes;
 }
 
 static int check_readable(const struct call *call, struct node *node)
 {
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(call, node, NEED_READ, NULL, O_PATH | O_DIRECTORY, &target);
     if (result < 0 || target.fd < 0 || call->session->rules->user.uid == 0)
         return result;
@@ -27,9 +27,9 @@ static int check_readable(const struct call *call, struct node *node)
 
 static int open_directory(const struct call *call, struct node *node, struct fuse_file_info *info)
 {
-    autospot struct spot spot = {0};
-    int result = resolve_dir(call, node, &spot);
-    if (result < 0 || (result = spot_permit(call, &spot, NEED_READ, "list")) < 0)
+    autojudged struct judged_path judged = {0};
+    int result = resolve_dir(call, node, &judged);
+    if (result < 0 || (result = gate_check(call, &judged, NEED_READ, "list")) < 0)
         return result;
     if (node->is_control)
         return control_open_directory(call, node, info);
@@ -39,7 +39,7 @@ static int open_directory(const struct call *call, struct node *node, struct fus
     struct listing *listing = listing_new(call->connection);
     if (!listing)
         return -ENOMEM;
-    entry_record_reading(call, node, &spot, READING_LIST);
+    entry_record_reading(call, node, &judged, READING_LIST);
     pthread_mutex_lock(&call->connection->lock);
     if (!info->keep_cache)
         node->directory->listed = node->directory->changes;
@@ -91,7 +91,7 @@ static void put_dots(const struct call *call, const struct node *dir, off_t offs
 }
 
 /* Whether the kernel has this file's attributes already, as when git has looked at each first. */
-static bool is_known(const struct call *call, const struct parent *parent, const char *name,
+static bool is_known(const struct call *call, const struct parent_dir *parent, const char *name,
                      const struct listing_item *item, struct stat *shown)
 {
     HOLD(&call->connection->lock);
@@ -104,36 +104,36 @@ static bool is_known(const struct call *call, const struct parent *parent, const
 }
 
 /* 1 if the name is to be listed, 0 if not. `entry` has a node only if it was looked at. */
-static int describe(const struct call *call, const struct parent *parent, const char *name,
+static int describe(const struct call *call, const struct parent_dir *parent, const char *name,
                     const struct listing_item *item, struct fuse_entry_param *entry)
 {
     *entry =
         (struct fuse_entry_param){.attr = {.st_ino = item->ino, .st_mode = DTTOIF(item->type)}};
-    if (parent->spot.is_control)
+    if (parent->judged.is_control)
         return 1;
-    autospot struct spot spot = {0};
+    autojudged struct judged_path judged = {0};
     struct stat st = {0};
     if (is_known(call, parent, name, item, &entry->attr)) {
-        int result = spot_child(call, &parent->spot, name, &spot);
+        int result = gate_child(call, &parent->judged, name, &judged);
         if (result == 0)
-            result = spot_judge(call, &parent->spot, name, false, &spot);
-        return result < 0 ? result : spot.verdict.level != VERDICT_HIDE;
+            result = gate_judge(call, &parent->judged, name, false, &judged);
+        return result < 0 ? result : judged.verdict.level != VERDICT_HIDE;
     }
-    int result = entry_find(call, parent, name, NULL, &spot, &st);
-    if (result == -ENOENT || result == -ESTALE || spot.is_control)
+    int result = entry_find(call, parent, name, NULL, &judged, &st);
+    if (result == -ENOENT || result == -ESTALE || judged.is_control)
         return 0;
     if (result == 0)
-        result = entry_make(call, parent, name, &spot, &st, entry);
-    if (result == 0 || !spot.path)
+        result = entry_make(call, parent, name, &judged, &st, entry);
+    if (result == 0 || !judged.path)
         return result < 0 ? result : 1;
     /* The directory can be read but not searched, or the source has failed on this one name. */
     bool may_be_dir = item->type == DT_DIR || item->type == DT_UNKNOWN;
-    result = spot_judge(call, &parent->spot, name, may_be_dir, &spot);
-    return result < 0 ? result : spot.verdict.level != VERDICT_HIDE;
+    result = gate_judge(call, &parent->judged, name, may_be_dir, &judged);
+    return result < 0 ? result : judged.verdict.level != VERDICT_HIDE;
 }
 
-static int fill_page(const struct call *call, const struct parent *parent, struct listing *listing,
-                     off_t offset, struct page *page)
+static int fill_page(const struct call *call, const struct parent_dir *parent,
+                     struct listing *listing, off_t offset, struct page *page)
 {
     put_dots(call, parent->node, offset, page);
     size_t count = listing_count(listing), at = listing_seek(listing, offset);
@@ -163,23 +163,23 @@ static uint32_t changes_of(const struct call *call, const struct node *dir)
 static int read_directory(const struct call *call, fuse_ino_t id, struct listing *listing,
                           off_t offset, struct page *page)
 {
-    autoparent struct parent parent = {0};
+    autoparent struct parent_dir parent = {0};
     int result = parent_resolve(call, id, &parent);
     if (result == 0)
-        result = spot_permit(call, &parent.spot, NEED_READ, "list");
+        result = gate_check(call, &parent.judged, NEED_READ, "list");
     if (result < 0 || (result = parent_open(call, &parent)) < 0)
         return result == -ESTALE ? -ENOENT : result;
-    if (!parent.spot.is_control && (offset == 0 || !listing->is_taken)) {
+    if (!parent.judged.is_control && (offset == 0 || !listing->is_taken)) {
         listing->changes = changes_of(call, parent.node);
         if ((result = listing_take(call, listing, &parent)) < 0)
             return result;
     }
     result = fill_page(call, &parent, listing, offset, page);
-    if (!parent.spot.is_control)
+    if (!parent.judged.is_control)
         listing_rest(call->session, listing, listing->end != 0);
     /* The kernel caches what it gets here, even from an outdated snapshot. */
     HOLD(&call->connection->lock);
-    struct directory *dir = parent.node->directory;
+    struct node_directory *dir = parent.node->directory;
     if (listing->changes != dir->changes)
         dir->listed = dir->changes - 1;
     return result;
@@ -215,7 +215,7 @@ void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_
 {
     (void)only_data, (void)info;
     autocall struct call call = call_begin(req);
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(&call, node_of(call.connection, id), NEED_READ, NULL,
                               O_RDONLY | O_DIRECTORY, &target);
     call_end(&call);

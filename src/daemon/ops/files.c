@@ -28,7 +28,7 @@ static bool changes_file(int flags)
 
 /* With O_NONBLOCK, a lease on the file makes open(2) fail where it would have waited. */
 static int open_past_leases(const struct call *call, struct node *node, int flags,
-                            struct target *target)
+                            struct node_file *target)
 {
     enum need need = changes_file(flags) ? NEED_WRITE : NEED_READ;
     const char *action = need == NEED_WRITE ? "write" : "read";
@@ -42,18 +42,18 @@ static int open_past_leases(const struct call *call, struct node *node, int flag
 }
 
 static int prepare_to_write(const struct call *call, struct node *node, int flags,
-                            struct target *target)
+                            struct node_file *target)
 {
     mode_t mode = target->file.st.st_mode;
-    int result = change_disarm(call, &target->spot, target->fd, &target->file.st);
+    int result = change_drop_privileges(call, &target->judged, target->fd, &target->file.st);
     if (mode != target->file.st.st_mode)
         notify_attributes(call->connection->fd, node_id(call->connection, node));
     if (result == 0 && (flags & O_TRUNC))
-        result = change_truncate(call, &target->spot, target->fd, 0);
+        result = change_truncate(call, &target->judged, target->fd, 0);
     if (result == 0 && (flags & O_TRUNC))
-        result = resolve_describe(target->spot.volume, target->fd, &target->file);
+        result = resolve_describe(target->judged.volume, target->fd, &target->file);
     if (result == 0)
-        spot_record(call, &target->spot, AUDIT_CHANGE, "write", NULL);
+        gate_record(call, &target->judged, AUDIT_CHANGE, "write", NULL);
     return result;
 }
 
@@ -66,7 +66,7 @@ static uint32_t draft_changes(struct connection *connection)
 /* A copy that was made while the host's file was being opened has missed the new handle. */
 static void catch_up_with_copy(const struct call *call, struct node *node)
 {
-    autotarget struct target now = TARGET_INITIALIZER;
+    autonodefile struct node_file now = NODE_FILE_INITIALIZER;
     if (resolve_open(call, node, NEED_READ, NULL, O_PATH, &now) == 0 && !now.file.borrowed)
         handle_follow_copy(call->connection, node, now.fd);
 }
@@ -83,10 +83,10 @@ static void correct_attributes(const struct call *call, struct node *node, const
 
 static int open_node(const struct call *call, struct node *node, struct fuse_file_info *info)
 {
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     uint32_t changes = call->session->draft ? draft_changes(call->connection) : 0;
     int result = open_past_leases(call, node, info->flags, &target);
-    if (result < 0 || (result = handle_admit(call, &target.spot)) < 0)
+    if (result < 0 || (result = handle_admit(call, &target.judged)) < 0)
         return result;
     if (!(info->flags & O_TRUNC))
         correct_attributes(call, node, &target.file.st);
@@ -97,7 +97,7 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
     if (target.file.borrowed && changes != draft_changes(call->connection))
         catch_up_with_copy(call, node);
     if (handle_of(info)->reads)
-        entry_record_reading(call, node, &target.spot, READING_CONTENT);
+        entry_record_reading(call, node, &target.judged, READING_CONTENT);
     return 0;
 }
 
@@ -111,32 +111,32 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
     call_fail(&call, result);
 }
 
-static int create_in_source(const struct call *call, const struct parent *parent, int flags,
-                            mode_t mode, struct target *target)
+static int create_in_source(const struct call *call, const struct parent_dir *parent, int flags,
+                            mode_t mode, struct node_file *target)
 {
-    const struct spot *spot = &target->spot;
+    const struct judged_path *judged = &target->judged;
     bool is_named = (flags & O_TMPFILE) != O_TMPFILE;
-    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
-    autocharge struct charge charge = charge_begin(spot->volume);
+    autonames pthread_rwlock_t *names = change_lock_names(judged->volume, false);
+    autocharge struct charge charge = charge_begin(judged->volume);
     const struct quota_change change = {.names = is_named};
-    int result = change_check_mode(call, spot, S_IFREG | mode, "create");
-    if (result < 0 || (result = handle_admit(call, spot)) < 0 ||
-        (result = change_check_charge(call, spot, &charge, &change, "create")) < 0)
+    int result = change_check_mode(call, judged, S_IFREG | mode, "create");
+    if (result < 0 || (result = handle_admit(call, judged)) < 0 ||
+        (result = change_check_charge(call, judged, &charge, &change, "create")) < 0)
         return result;
-    target->fd = spot_open(call, spot, NEED_WRITE, "create", flags, mode & 07777, &target->file);
+    target->fd = gate_open(call, judged, NEED_WRITE, "create", flags, mode & 07777, &target->file);
     if (target->fd < 0)
         return target->fd;
     charge_apply(&charge, &change);
     if (!change_is_for_other_user(call))
         return 0;
     if (is_named)
-        change_give_to_caller(call, parent, spot);
+        change_give_to_caller(call, parent, judged);
     else if (fchown(target->fd, call->uid, call->gid) < 0)
         return -errno;
-    return resolve_describe(spot->volume, target->fd, &target->file);
+    return resolve_describe(judged->volume, target->fd, &target->file);
 }
 
-static int finish_create(const struct call *call, struct target *target,
+static int finish_create(const struct call *call, struct node_file *target,
                          const struct fuse_entry_param *entry, struct fuse_file_info *info)
 {
     struct node *node = node_of(call->connection, entry->ino);
@@ -150,20 +150,21 @@ static int finish_create(const struct call *call, struct target *target,
     return result;
 }
 
-static int create_nameless(const struct call *call, struct parent *parent, mode_t mode,
+static int create_nameless(const struct call *call, struct parent_dir *parent, mode_t mode,
                            struct fuse_file_info *info)
 {
-    autotarget struct target target = {.spot = parent->spot, .fd = -1};
-    parent->spot = (struct spot){0};
+    autonodefile struct node_file target = {.judged = parent->judged, .fd = -1};
+    parent->judged = (struct judged_path){0};
     int flags = O_TMPFILE | (info->flags & (O_ACCMODE | O_EXCL));
     int result = create_in_source(call, parent, flags, mode, &target);
     if (result < 0)
         return result;
-    spot_record(call, &target.spot, AUDIT_CHANGE, "tmpfile", NULL);
-    const struct spot spot = {.volume = target.spot.volume, .verdict = target.spot.verdict};
+    gate_record(call, &target.judged, AUDIT_CHANGE, "tmpfile", NULL);
+    const struct judged_path judged = {.volume = target.judged.volume,
+                                       .verdict = target.judged.verdict};
     pthread_mutex_lock(&call->connection->lock);
-    autoheld struct held made = {call->connection,
-                                 node_new(call->connection, &spot, &target.file.st)};
+    autoheld struct held_node made = {call->connection,
+                                      node_new(call->connection, &judged, &target.file.st)};
     if (made.node) {
         made.node->lookups = 1;
         made.node->is_unlinked = true;
@@ -179,7 +180,7 @@ static int create_nameless(const struct call *call, struct parent *parent, mode_
 }
 
 /* The kernel took the name to be missing, but another session or the host has just made it. */
-static int open_existing(const struct call *call, const struct parent *parent, const char *name,
+static int open_existing(const struct call *call, const struct parent_dir *parent, const char *name,
                          struct fuse_file_info *info)
 {
     struct fuse_entry_param entry;
@@ -203,14 +204,14 @@ static int open_existing(const struct call *call, const struct parent *parent, c
 static int create(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
                   struct fuse_file_info *info)
 {
-    autoparent struct parent parent = {0};
-    autotarget struct target target = TARGET_INITIALIZER;
+    autoparent struct parent_dir parent = {0};
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     struct source *source;
     int result = parent_resolve(call, dir, &parent);
     if (result == 0 && strcmp(name, "/") == 0)
         return create_nameless(call, &parent, mode, info);
     if (result == 0)
-        result = change_new_name(call, &parent, name, S_IFREG, "create", &target.spot, &source);
+        result = change_new_name(call, &parent, name, S_IFREG, "create", &target.judged, &source);
     if (result < 0)
         return result;
     int flags = source_flags(info->flags & ~O_TRUNC) | O_CREAT | O_EXCL;
@@ -220,9 +221,9 @@ static int create(const struct call *call, fuse_ino_t dir, const char *name, mod
     if (result < 0)
         return result;
     entry_changed(call, parent.node, name);
-    spot_record(call, &target.spot, AUDIT_CHANGE, "create", NULL);
+    gate_record(call, &target.judged, AUDIT_CHANGE, "create", NULL);
     struct fuse_entry_param entry;
-    result = entry_make(call, &parent, name, &target.spot, &target.file.st, &entry);
+    result = entry_make(call, &parent, name, &target.judged, &target.file.st, &entry);
     return result < 0 ? result : finish_create(call, &target, &entry, info);
 }
 

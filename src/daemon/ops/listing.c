@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "daemon/gate/placeholders.h"
-#include "daemon/gate/places.h"
+#include "daemon/gate/view_tree.h"
 
 enum {
     SESSION_BYTES_MAX = 512 << 20
@@ -77,7 +77,7 @@ static int by_position(const void *a, const void *b)
 }
 
 /* The source's own offsets keep its order. Where they do not rise, hashes of the names serve. */
-static void settle_order(struct listing *listing)
+static void assign_offsets(struct listing *listing)
 {
     struct listing_item *items = (struct listing_item *)listing->items.data;
     size_t count = listing_count(listing), rising = 0;
@@ -115,14 +115,14 @@ int listing_take_names(struct listing *listing, const char *names, size_t length
 {
     int result = add_names(listing, names, length, DT_REG);
     if (result == 0)
-        settle_order(listing);
+        assign_offsets(listing);
     return result;
 }
 
 struct taking {
     struct listing *listing;
     const struct source_dir *dir;
-    struct buffer covered; /* the frame's names */
+    struct buffer covered; /* the view tree's names */
 };
 
 static int take_entry(void *context, const char *name, unsigned char type, ino_t ino)
@@ -137,13 +137,13 @@ static int take_entry(void *context, const char *name, unsigned char type, ino_t
     return add(taking->listing, item, name, strlen(name));
 }
 
-int listing_take(const struct call *call, struct listing *listing, const struct parent *parent)
+int listing_take(const struct call *call, struct listing *listing, const struct parent_dir *parent)
 {
     listing_rest(call->session, listing, true);
     struct taking taking = {listing, parent->open};
-    if (parent->spot.place)
-        places_list(call->session, parent->spot.place, &taking.covered);
-    placeholders_list(call, &parent->spot, &taking.covered);
+    if (parent->judged.view_path)
+        view_tree_list(call->session, parent->judged.view_path, &taking.covered);
+    placeholders_list(call, &parent->judged, &taking.covered);
     int result = taking.covered.failed
                      ? -ENOMEM
                      : add_names(listing, taking.covered.data, taking.covered.length, DT_UNKNOWN);
@@ -151,7 +151,7 @@ int listing_take(const struct call *call, struct listing *listing, const struct 
         result = parent->open->ops->dir_list(parent->open, take_entry, &taking);
     buffer_free(&taking.covered);
     if (result == 0)
-        settle_order(listing);
+        assign_offsets(listing);
     return result;
 }
 

@@ -30,9 +30,9 @@ struct listing *listing_new(struct connection *connection);
 void listing_free(struct connection *connection, struct listing *listing);
 struct listing *listing_of(const struct fuse_file_info *info);
 
-/* Takes a new snapshot of an opened `parent`: its source's names and the frame's. */
+/* Takes a new snapshot of an opened `parent`: its source's names and the view tree's. */
 must_check int listing_take(const struct call *call, struct listing *listing,
-                            const struct parent *parent);
+                            const struct parent_dir *parent);
 /* The same from names that are each ended by NUL, a directory's by "/" and NUL. */
 must_check int listing_take_names(struct listing *listing, const char *names, size_t length);
 /* Gives the snapshot's memory back, if it is `done` or the session holds too much of it. */

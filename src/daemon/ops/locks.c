@@ -12,7 +12,7 @@
 
 enum {
     RETRY_MAX_MS = 20,
-    SETTLED_MS = 20,    /* a later change cannot have the same ctime */
+    CTIME_TICK_MS = 20, /* a later change cannot have the same ctime */
     WAL_USER_BYTE = 128 /* each user of SQLite's -shm file holds a read lock on it */
 };
 
@@ -62,7 +62,7 @@ static int reopen(const struct handle *handle)
     return fd;
 }
 
-static struct lock_owner *find_owner(const struct opened *opened, uint64_t id)
+static struct lock_owner *find_owner(const struct open_inode *opened, uint64_t id)
 {
     struct lock_owner *owner;
     LL_SEARCH_SCALAR(opened->lock_owners, owner, id, id);
@@ -114,11 +114,11 @@ void locks_release(struct handle *handle)
 /*
  * Without passthrough this connection maps its own copy of a WAL index, so it must be the
  * database's only user. The daemon takes the write lock that tells others so, and the connection's
- * own users settle things among themselves on another byte. False if others were there first.
+ * own users lock another byte among themselves. False if others were there first.
  */
 static bool guard_wal(struct handle *handle, struct flock *range)
 {
-    struct opened *opened = handle->opened;
+    struct open_inode *opened = handle->opened;
     if (!handle->is_wal_index || handle->is_passthrough || range->l_start != WAL_USER_BYTE ||
         range->l_len != 1)
         return true;
@@ -136,8 +136,8 @@ static bool guard_wal(struct handle *handle, struct flock *range)
 static void explain_wal(fuse_req_t req, const struct handle *handle)
 {
     const struct call call = {req, handle->connection, handle->connection->session};
-    const struct spot spot = handle_spot(handle);
-    spot_refuse(&call, &spot, EAGAIN, "lock",
+    const struct judged_path judged = handle_path(handle);
+    gate_refuse(&call, &judged, EAGAIN, "lock",
                 "the database is in use elsewhere, and this mount cannot share one in WAL mode; "
                 "close it there, or use journal_mode=DELETE");
 }
@@ -183,7 +183,7 @@ static bool is_as_last_locked(struct handle *handle)
     int64_t changed = (int64_t)st.st_ctim.tv_sec * 1000 + st.st_ctim.tv_nsec / 1000000;
     HOLD(&handle->opened->mutex);
     bool is_same = handle->opened->locked_stamp == node_stamp(&st);
-    handle->opened->locked_stamp = clock_wall_ms() - changed > SETTLED_MS ? node_stamp(&st) : 0;
+    handle->opened->locked_stamp = clock_wall_ms() - changed > CTIME_TICK_MS ? node_stamp(&st) : 0;
     return is_same;
 }
 
@@ -197,7 +197,7 @@ static void answer(const struct attempt *attempt, int result)
     if (is_granted && (handle->is_passthrough || handle->is_wal_index))
         notify_attributes(connection->fd, id);
     else if (is_granted && !is_as_last_locked(handle)) {
-        if (refresh_drop_content(connection, id, attempt->req))
+        if (invalidate_content(connection, id, attempt->req))
             return;
         result = -ENOLCK;
     }
@@ -271,11 +271,11 @@ static int park(const struct attempt *attempt)
 static int prepare(fuse_req_t req, struct handle *handle, bool takes_descriptor)
 {
     autocall struct call call = call_begin(req);
-    const struct spot spot = handle_spot(handle);
+    const struct judged_path judged = handle_path(handle);
     int result = handle_permit(&call, handle, NEED_READ);
-    if (result == 0 && takes_descriptor && handle_admit(&call, &spot) < 0)
+    if (result == 0 && takes_descriptor && handle_admit(&call, &judged) < 0)
         return -ENOLCK;
-    autotarget struct target copy = TARGET_INITIALIZER;
+    autonodefile struct node_file copy = NODE_FILE_INITIALIZER;
     if (result == 0 && handle->is_borrowed && handle->level == VERDICT_WRITE &&
         resolve_open(&call, handle->node, NEED_WRITE, NULL, O_PATH, &copy) == -ENOMEM)
         return -ENOLCK;
@@ -315,7 +315,7 @@ void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int op
 }
 
 /* The source does not say whose a lock is. With one other owner here, it is most likely that. */
-static pid_t likely_holder(const struct opened *opened, uint64_t asker)
+static pid_t likely_holder(const struct open_inode *opened, uint64_t asker)
 {
     pid_t pid = 0;
     int others = 0;

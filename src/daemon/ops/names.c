@@ -7,13 +7,13 @@
 
 static int look_up(struct call *call, fuse_ino_t dir, const char *name)
 {
-    autoparent struct parent parent = {0};
+    autoparent struct parent_dir parent = {0};
     int result = parent_resolve(call, dir, &parent);
     if (result < 0)
         return result;
-    if (parent.spot.is_control && control_look_up(call, &parent, name))
+    if (parent.judged.is_control && control_look_up(call, &parent, name))
         return 0;
-    entry_record_reading(call, parent.node, &parent.spot, READING_ENTER);
+    entry_record_reading(call, parent.node, &parent.judged, READING_ENTER);
     struct fuse_entry_param entry = {0};
     result = entry_look_up(call, &parent, name, false, &entry);
     if (result == -ENOENT)
@@ -44,7 +44,7 @@ void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
     op_forget_multi(req, 1, &(struct fuse_forget_data){id, lookups});
 }
 
-static int announce(const struct call *call, const struct parent *parent, const char *name)
+static int announce(const struct call *call, const struct parent_dir *parent, const char *name)
 {
     entry_changed(call, parent->node, name);
     struct fuse_entry_param entry;
@@ -67,25 +67,25 @@ static int make_in_source(struct source *source, const char *path, mode_t mode, 
 static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
                 const char *target)
 {
-    autoparent struct parent parent = {0};
-    autospot struct spot spot = {0};
+    autoparent struct parent_dir parent = {0};
+    autojudged struct judged_path judged = {0};
     struct source *source = NULL;
     int result = parent_resolve(call, dir, &parent);
     if (result == 0)
-        result = change_new_name(call, &parent, name, mode, "create", &spot, &source);
-    if (result < 0 || !source || (result = change_check_mode(call, &spot, mode, "create")) < 0)
+        result = change_new_name(call, &parent, name, mode, "create", &judged, &source);
+    if (result < 0 || !source || (result = change_check_mode(call, &judged, mode, "create")) < 0)
         return error_value(result);
-    autonames pthread_rwlock_t *names = change_lock_names(spot.volume, false);
-    autocharge struct charge charge = charge_begin(spot.volume);
+    autonames pthread_rwlock_t *names = change_lock_names(judged.volume, false);
+    autocharge struct charge charge = charge_begin(judged.volume);
     const struct quota_change change = {.names = 1, .is_dir = S_ISDIR(mode)};
-    result = change_check_charge(call, &spot, &charge, &change, "create");
-    if (result < 0 || (result = make_in_source(source, spot.path, mode, target)) < 0)
+    result = change_check_charge(call, &judged, &charge, &change, "create");
+    if (result < 0 || (result = make_in_source(source, judged.path, mode, target)) < 0)
         return result;
     charge_apply(&charge, &change);
-    change_give_to_caller(call, &parent, &spot);
+    change_give_to_caller(call, &parent, &judged);
     charge_end(&charge);
     change_unlock_names(&names);
-    spot_record(call, &spot, AUDIT_CHANGE, "create", NULL);
+    gate_record(call, &judged, AUDIT_CHANGE, "create", NULL);
     return announce(call, &parent, name);
 }
 
@@ -108,17 +108,17 @@ void op_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *
     call_fail(&call, make(&call, dir, name, S_IFLNK | 0777, target));
 }
 
-static int add_link(const struct call *call, const struct target *old, const struct spot *spot,
-                    struct source *source)
+static int add_link(const struct call *call, const struct node_file *old,
+                    const struct judged_path *judged, struct source *source)
 {
-    autonames pthread_rwlock_t *names = change_lock_names(spot->volume, false);
-    autocharge struct charge charge = charge_begin(spot->volume);
+    autonames pthread_rwlock_t *names = change_lock_names(judged->volume, false);
+    autocharge struct charge charge = charge_begin(judged->volume);
     struct stat real = {0};
     if (charge.count && fstat(old->fd, &real) < 0)
         return -errno;
     const struct quota_change change = {.file = &real, .names = 1};
-    int result = change_check_charge(call, spot, &charge, &change, "link");
-    if (result == 0 && (result = source->ops->link(source, old->fd, spot->path)) == 0)
+    int result = change_check_charge(call, judged, &charge, &change, "link");
+    if (result == 0 && (result = source->ops->link(source, old->fd, judged->path)) == 0)
         charge_apply(&charge, &change);
     return result;
 }
@@ -126,23 +126,23 @@ static int add_link(const struct call *call, const struct target *old, const str
 static int link_node(const struct call *call, fuse_ino_t id, fuse_ino_t dir, const char *name)
 {
     struct node *node = node_of(call->connection, id);
-    autoparent struct parent parent = {0};
-    autospot struct spot spot = {0};
-    autotarget struct target old = TARGET_INITIALIZER;
+    autoparent struct parent_dir parent = {0};
+    autojudged struct judged_path judged = {0};
+    autonodefile struct node_file old = NODE_FILE_INITIALIZER;
     struct source *source = NULL;
     int result = resolve_open(call, node, NEED_WRITE, "link", O_PATH, &old);
     if (result < 0 || (result = parent_resolve(call, dir, &parent)) < 0)
         return result;
     mode_t mode = old.file.st.st_mode;
-    if ((result = change_new_name(call, &parent, name, mode, "link", &spot, &source)) < 0)
+    if ((result = change_new_name(call, &parent, name, mode, "link", &judged, &source)) < 0)
         return result;
-    if (spot.volume != old.spot.volume || old.spot.is_top)
+    if (judged.volume != old.judged.volume || old.judged.is_top)
         return -EXDEV;
     /* A second name would keep a privileged program alive after its owner has replaced it. */
-    result = change_check_mode(call, &spot, mode, "link");
-    if (result < 0 || (result = add_link(call, &old, &spot, source)) < 0)
+    result = change_check_mode(call, &judged, mode, "link");
+    if (result < 0 || (result = add_link(call, &old, &judged, source)) < 0)
         return result;
-    spot_record(call, &old.spot, AUDIT_CHANGE, "link", &spot);
+    gate_record(call, &old.judged, AUDIT_CHANGE, "link", &judged);
     return announce(call, &parent, name);
 }
 
@@ -172,27 +172,27 @@ static bool has_entries(struct source *source, const char *path)
 
 static int remove_name(const struct call *call, fuse_ino_t dir, const char *name, bool is_dir)
 {
-    autoparent struct parent parent = {0};
-    autospot struct spot spot = {0};
+    autoparent struct parent_dir parent = {0};
+    autojudged struct judged_path judged = {0};
     struct source *source = NULL;
     int result = parent_resolve(call, dir, &parent);
     if (result == 0)
-        result = spot_child(call, &parent.spot, name, &spot);
+        result = gate_child(call, &parent.judged, name, &judged);
     if (result == 0)
-        result = spot_judge(call, &parent.spot, name, is_dir, &spot);
+        result = gate_judge(call, &parent.judged, name, is_dir, &judged);
     if (result == 0)
-        result = spot_source(call, &spot, NEED_WRITE, "remove", &source);
-    if (result == 0 && is_dir && spot.verdict.pinned && !spot.place &&
-        has_entries(source, spot.path))
+        result = spot_source(call, &judged, NEED_WRITE, "remove", &source);
+    if (result == 0 && is_dir && judged.verdict.pinned && !judged.view_path &&
+        has_entries(source, judged.path))
         return -ENOTEMPTY;
-    if (result < 0 || !source || (result = change_check_unpinned(call, &spot, "remove")) < 0)
+    if (result < 0 || !source || (result = change_check_unpinned(call, &judged, "remove")) < 0)
         return error_value(result);
 
-    autoheld struct held gone = held_child(call->connection, parent.node, name);
-    autocharge struct charge charge = charge_begin(spot.volume);
+    autoheld struct held_node gone = held_child(call->connection, parent.node, name);
+    autocharge struct charge charge = charge_begin(judged.volume);
     struct stat real;
-    const struct quota_change refund = charge_for_removal(&charge, source, spot.path, &real);
-    if ((result = source->ops->remove(source, spot.path, is_dir)) < 0)
+    const struct quota_change refund = charge_for_removal(&charge, source, judged.path, &real);
+    if ((result = source->ops->remove(source, judged.path, is_dir)) < 0)
         return result;
     charge_apply(&charge, &refund);
     charge_end(&charge);
@@ -201,7 +201,7 @@ static int remove_name(const struct call *call, fuse_ino_t dir, const char *name
     node_note_unlinked(gone.node);
     pthread_mutex_unlock(&call->connection->lock);
     entry_changed(call, parent.node, name);
-    spot_record(call, &spot, AUDIT_CHANGE, "remove", NULL);
+    gate_record(call, &judged, AUDIT_CHANGE, "remove", NULL);
     return 0;
 }
 

@@ -10,27 +10,27 @@
 
 /* One of a rename's two names. */
 struct end {
-    struct parent parent;
+    struct parent_dir parent;
     const char *name;
-    struct spot now;  /* judged as what is there */
-    struct spot then; /* judged as what will be */
+    struct judged_path now;  /* judged as what is there */
+    struct judged_path then; /* judged as what will be */
     struct stat st;
     bool exists;
-    struct held held;
+    struct held_node held;
 };
 
 static void end_free(struct end *end)
 {
     held_release(&end->held);
-    spot_free(&end->now);
-    spot_free(&end->then);
+    judged_path_free(&end->now);
+    judged_path_free(&end->then);
     parent_free(&end->parent);
 }
 
 #define autoend __attribute__((cleanup(end_free)))
 
 /* A directory that is still to be compared, with its state under either name. */
-struct pending {
+struct pending_request {
     char *path;
     const struct judge_state *before, *after;
 };
@@ -38,7 +38,7 @@ struct pending {
 struct survey {
     struct judge *judge;
     struct source_dir *dir;
-    struct pending at;
+    struct pending_request at;
     unsigned fold;
     struct buffer pending;
 };
@@ -52,7 +52,7 @@ static int compare_entry(void *context, const char *name, unsigned char type, in
         return -EACCES;
     if (type == DT_UNKNOWN)
         type = IFTODT(file.st.st_mode);
-    struct pending below = {0};
+    struct pending_request below = {0};
     /* A symlink has to pass both as a file and as the directory that it could stand in for. */
     for (unsigned is_dir = type == DT_DIR; is_dir <= (type == DT_DIR || type == DT_LNK); is_dir++) {
         struct verdict before, after;
@@ -75,11 +75,11 @@ static int compare_entry(void *context, const char *name, unsigned char type, in
 }
 
 /* Walks the directory, as far down as the two states differ. */
-static int compare_trees(const struct call *call, struct source *source, const struct spot *before,
-                         const struct spot *after)
+static int compare_trees(const struct call *call, struct source *source,
+                         const struct judged_path *before, const struct judged_path *after)
 {
     struct survey survey = {
-        .judge = spot_judge_of(call->session, before->volume),
+        .judge = session_judge_for(call->session, before->volume),
         .at = {strdup(before->path), before->state, after->state},
         .fold = before->in_folding_dir || after->in_folding_dir ? JUDGE_FOLD : 0,
     };
@@ -105,14 +105,14 @@ static int check_contents(const struct call *call, struct source *source, const 
 {
     /* The placeholder would stay behind, and git would take the moved secret for deleted. */
     if (S_ISDIR(from->st.st_mode) && placeholders_lie_below(call, &from->now))
-        return spot_refuse(call, &from->now, EACCES, "rename",
+        return gate_refuse(call, &from->now, EACCES, "rename",
                            "not allowed: git tracks a secret in this directory");
     if (!S_ISDIR(from->st.st_mode) || from->now.state == to->then.state)
         return 0;
     int result = compare_trees(call, source, &from->now, &to->then);
     if (result != -EACCES)
         return result;
-    return spot_refuse(call, &from->now, EACCES, "rename",
+    return gate_refuse(call, &from->now, EACCES, "rename",
                        "not allowed: the rules for something in this directory would change");
 }
 
@@ -120,16 +120,16 @@ static int examine(const struct call *call, fuse_ino_t dir, const char *name, st
 {
     end->name = name;
     int result = parent_resolve(call, dir, &end->parent);
-    if (result < 0 || (result = spot_child(call, &end->parent.spot, name, &end->now)) < 0)
+    if (result < 0 || (result = gate_child(call, &end->parent.judged, name, &end->now)) < 0)
         return result;
     end->held = held_child(call->connection, end->parent.node, name);
-    result = spot_look(call, &end->now, NULL, &end->st);
+    result = gate_stat(call, &end->now, NULL, &end->st);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
     end->exists = true;
-    result = spot_judge(call, &end->parent.spot, name, S_ISDIR(end->st.st_mode), &end->now);
+    result = gate_judge(call, &end->parent.judged, name, S_ISDIR(end->st.st_mode), &end->now);
     if (result == 0)
-        result = spot_permit(call, &end->now, NEED_WRITE, "rename");
+        result = gate_check(call, &end->now, NEED_WRITE, "rename");
     return result < 0 ? result : change_check_unpinned(call, &end->now, "rename");
 }
 
@@ -191,9 +191,9 @@ static int rename_ends(const struct call *call, struct end *from, struct end *to
     rename_nodes(call->connection, from, to, flags);
     entry_changed(call, from->parent.node, from->name);
     entry_changed(call, to->parent.node, to->name);
-    spot_record(call, &from->now, AUDIT_CHANGE, "rename", &to->then);
+    gate_record(call, &from->now, AUDIT_CHANGE, "rename", &to->then);
     if (flags & RENAME_EXCHANGE)
-        spot_record(call, &to->now, AUDIT_CHANGE, "rename", &from->then);
+        gate_record(call, &to->now, AUDIT_CHANGE, "rename", &from->then);
     return 0;
 }
 

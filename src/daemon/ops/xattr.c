@@ -28,11 +28,11 @@ static int reply_bytes(const struct call *call, const char *bytes, size_t length
 }
 
 /* `ls -l` asks every file for its label and ACL, so one that is denied just has no attributes. */
-static int open_readable(const struct call *call, fuse_ino_t id, struct target *target)
+static int open_readable(const struct call *call, fuse_ino_t id, struct node_file *target)
 {
     struct node *node = node_of(call->connection, id);
     int result = node->is_control ? 0 : resolve_open(call, node, NEED_STAT, NULL, O_PATH, target);
-    if (result == 0 && spot_permit(call, &target->spot, NEED_READ, NULL) < 0)
+    if (result == 0 && gate_check(call, &target->judged, NEED_READ, NULL) < 0)
         close_fd(&target->fd);
     HOLD(&call->connection->lock);
     return result == -ESTALE && node->is_unlinked ? 0 : result;
@@ -42,7 +42,7 @@ static int get_attribute(const struct call *call, fuse_ino_t id, const char *nam
 {
     if (!is_visible(node_of(call->connection, id)->volume, name))
         return -ENODATA;
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = open_readable(call, id, &target);
     if (result < 0 || target.fd < 0)
         return result < 0 ? result : -ENODATA;
@@ -53,7 +53,7 @@ static int get_attribute(const struct call *call, fuse_ino_t id, const char *nam
     if (length < 0)
         return -errno;
     if (!S_ISDIR(target.file.st.st_mode))
-        entry_record_reading(call, node_of(call->connection, id), &target.spot, READING_CONTENT);
+        entry_record_reading(call, node_of(call->connection, id), &target.judged, READING_CONTENT);
     return reply_bytes(call, value, (size_t)length, size);
 }
 
@@ -70,7 +70,7 @@ void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size)
 
 static int list_attributes(const struct call *call, fuse_ino_t id, size_t size)
 {
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     autofree char *names = malloc(XATTR_LIST_MAX);
     int result = names ? open_readable(call, id, &target) : -ENOMEM;
     if (result < 0)
@@ -82,7 +82,7 @@ static int list_attributes(const struct call *call, fuse_ino_t id, size_t size)
     size_t kept = 0;
     for (size_t at = 0, step; at < (size_t)length; at += step) {
         step = strlen(names + at) + 1;
-        if (!is_visible(target.spot.volume, names + at))
+        if (!is_visible(target.judged.volume, names + at))
             continue;
         memmove(names + kept, names + at, step);
         kept += step;
@@ -97,7 +97,7 @@ void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
 }
 
 /* Quotas do not count attributes, so under one a file gets as much room for them as on ext4. */
-static int check_room(const struct call *call, const struct target *target, const char *name,
+static int check_room(const struct call *call, const struct node_file *target, const char *name,
                       size_t size)
 {
     enum {
@@ -115,7 +115,7 @@ static int check_room(const struct call *call, const struct target *target, cons
     }
     if (used < ROOM)
         return 0;
-    return spot_refuse(call, &target->spot, ENOSPC, "setxattr",
+    return gate_refuse(call, &target->judged, ENOSPC, "setxattr",
                        "over quota: a file's extended attributes are limited to 4096 bytes");
 }
 
@@ -124,7 +124,7 @@ static int set_attribute(const struct call *call, fuse_ino_t id, const char *nam
                          const char *value, size_t size, int flags)
 {
     struct node *node = node_of(call->connection, id);
-    autotarget struct target target = TARGET_INITIALIZER;
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(call, node, NEED_WRITE, "setxattr", O_PATH, &target);
     if (result < 0 || target.fd < 0)
         return result < 0 ? result : -EPERM;
@@ -132,19 +132,19 @@ static int set_attribute(const struct call *call, fuse_ino_t id, const char *nam
     /* Overlays take orders from attributes under user.overlay and user.fuseoverlayfs. */
     bool is_plain = text_starts_with(name, "user.") && !text_starts_with(name, "user.overlay.") &&
                     !text_starts_with(name, "user.fuseoverlayfs.");
-    if (!(is_acl || is_plain) || !is_visible(target.spot.volume, name))
-        return spot_refuse(call, &target.spot, EPERM, "setxattr",
+    if (!(is_acl || is_plain) || !is_visible(target.judged.volume, name))
+        return gate_refuse(call, &target.judged, EPERM, "setxattr",
                            "not allowed: a session can set only ACLs and plain user attributes");
     if (is_acl &&
-        (result = change_check_mode(call, &target.spot, target.file.st.st_mode, "setxattr")) < 0)
+        (result = change_check_mode(call, &target.judged, target.file.st.st_mode, "setxattr")) < 0)
         return result;
-    autocharge struct charge charge = charge_begin(target.spot.volume);
+    autocharge struct charge charge = charge_begin(target.judged.volume);
     if (value && charge.count && (result = check_room(call, &target, name, size)) < 0)
         return result;
     const struct fd_path path = file_fd_path(target.fd);
     if ((value ? setxattr(path.text, name, value, size, flags) : removexattr(path.text, name)) < 0)
         return -errno;
-    spot_record(call, &target.spot, AUDIT_CHANGE, "setxattr", NULL);
+    gate_record(call, &target.judged, AUDIT_CHANGE, "setxattr", NULL);
     /* An ACL changes the mode. */
     if (is_acl)
         notify_attributes(call->connection->fd, id);
