@@ -1,9 +1,11 @@
-/* The sidecar's end of the event link (ipc/event_stream.h). */
+#include "sidecar/daemon_events.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/run/job.h"
+#include "sidecar/session/view.h"
+#include "sidecar/write_queue.h"
 #include <fcntl.h>
 #include <string.h>
 #include <utlist.h>
-
-#include "sidecar/state.h"
 
 enum {
     CHUNK = 1 << 18
@@ -17,49 +19,49 @@ struct mark {
 };
 
 static struct {
-    struct outlet outlet;
+    struct write_queue output;
     struct event *readable;
     struct buffer input;
     struct mark *marks;
     uint64_t last_mark;
-} link_end;
+} stream;
 
-void sidecar_link_send(const struct link_frame *frame)
+void daemon_events_send(const struct link_frame *frame)
 {
     autobuffer struct buffer bytes = {0};
     link_encode(&bytes, frame);
-    outlet_send(&link_end.outlet, &bytes);
+    write_queue_send(&stream.output, &bytes);
 }
 
-int sidecar_mark(void (*done)(void *context), void *context)
+int daemon_events_flush(void (*done)(void *context), void *context)
 {
     struct mark *mark = malloc(sizeof *mark);
-    int result = mark ? daemon_mark(sidecar.daemon, ++link_end.last_mark, NULL) : -ENOMEM;
+    int result = mark ? daemon_mark(sidecar.daemon, ++stream.last_mark, NULL) : -ENOMEM;
     if (result < 0) {
         free(mark);
         return result;
     }
-    *mark = (struct mark){link_end.last_mark, done, context};
-    DL_APPEND(link_end.marks, mark);
+    *mark = (struct mark){stream.last_mark, done, context};
+    DL_APPEND(stream.marks, mark);
     return 0;
 }
 
-static void pass_marks(uint64_t number)
+static void finish_flushes(uint64_t number)
 {
-    while (link_end.marks && link_end.marks->number <= number) {
-        autofree struct mark *mark = link_end.marks;
-        DL_DELETE(link_end.marks, mark);
+    while (stream.marks && stream.marks->number <= number) {
+        autofree struct mark *mark = stream.marks;
+        DL_DELETE(stream.marks, mark);
         mark->done(mark->context);
     }
 }
 
-static struct job *job_behind(const struct session *session, const struct link_frame *frame)
+static struct job *job_of_record(const struct session *session, const struct link_frame *frame)
 {
-    struct job *job = job_by_lineage(session, frame->lineage, frame->lineage_count);
+    struct job *job = job_by_ancestors(session, frame->lineage, frame->lineage_count);
     if (job || *frame->run || !session->jobs || session->jobs->next)
         return job;
     /* With one job and no other way into the session, it can be nobody else. */
-    return session->holds <= 1 && views_count_bare(session) == 0 ? session->jobs : NULL;
+    return session->view_users <= 1 && views_count_bare(session) == 0 ? session->jobs : NULL;
 }
 
 static void take_record(struct session *session, const struct link_frame *frame)
@@ -80,19 +82,19 @@ static void take_record(struct session *session, const struct link_frame *frame)
         .path = frame->path,
         .detail = frame->data,
     };
-    session_record_for(session, job_behind(session, frame), &record);
+    session_record_for(session, job_of_record(session, frame), &record);
 }
 
 static void take_control_frame(const struct link_frame *frame)
 {
-    for (const struct family *const *family = families; *family; family++) {
-        if ((*family)->control_frame) {
-            (*family)->control_frame(frame);
+    for (const struct op_group *const *group = op_groups; *group; group++) {
+        if ((*group)->control_frame) {
+            (*group)->control_frame(frame);
             return;
         }
     }
     if (frame->type <= LINK_POLL)
-        sidecar_link_send(&(struct link_frame){LINK_ANSWER, frame->tag, .error = EIO});
+        daemon_events_send(&(struct link_frame){LINK_ANSWER, frame->tag, .error = EIO});
 }
 
 static void take_frame(const struct link_frame *frame)
@@ -104,7 +106,7 @@ static void take_frame(const struct link_frame *frame)
             take_record(session, frame);
         break;
     case LINK_MARK:
-        pass_marks(frame->tag);
+        finish_flushes(frame->tag);
         break;
     case LINK_DETACHED:
         if ((session = session_by_id(frame->session)))
@@ -118,26 +120,26 @@ static void take_frame(const struct link_frame *frame)
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what, (void)context;
-    char *room = buffer_reserve(&link_end.input, CHUNK);
+    char *room = buffer_reserve(&stream.input, CHUNK);
     ssize_t got = room ? read(fd, room, CHUNK) : 0;
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    link_end.input.length += got > 0 ? (size_t)got : 0;
-    if (got > 0 && link_take_frames(&link_end.input, take_frame) == 0)
+    stream.input.length += got > 0 ? (size_t)got : 0;
+    if (got > 0 && link_take_frames(&stream.input, take_frame) == 0)
         return;
-    event_del(link_end.readable);
+    event_del(stream.readable);
     lifetime_lose_daemon();
-    pass_marks(UINT64_MAX);
+    finish_flushes(UINT64_MAX);
 }
 
-int daemon_link_start(struct error *err)
+int daemon_events_start(struct error *err)
 {
-    int fd = link_end.outlet.fd = daemon_open_link(sidecar.daemon, err);
+    int fd = stream.output.fd = daemon_open_link(sidecar.daemon, err);
     if (fd < 0)
         return fd;
-    link_end.readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, NULL);
-    if (!link_end.readable || fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
-        outlet_open(&link_end.outlet) < 0 || event_add(link_end.readable, NULL) < 0)
+    stream.readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, NULL);
+    if (!stream.readable || fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
+        write_queue_open(&stream.output) < 0 || event_add(stream.readable, NULL) < 0)
         return error_system(err, errno, "cannot listen to the daemon");
     return 0;
 }

@@ -1,9 +1,11 @@
-/* When the sidecar ends: on a signal, from idleness, or with its daemon. */
+#include "sidecar/lifetime.h"
 #include <poll.h>
 #include <signal.h>
 
 #include "base/clock.h"
-#include "sidecar/state.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/run/job.h"
+#include "sidecar/server.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -42,8 +44,8 @@ static bool is_busy(void)
 {
     if (server_is_busy() || workers_busy() || any_job())
         return true;
-    for (const struct family *const *family = families; *family; family++)
-        if ((*family)->busy && (*family)->busy())
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        if ((*group)->busy && (*group)->busy())
             return true;
     struct daemon_status status;
     if (daemon_status(sidecar.daemon, &status, NULL) < 0)
@@ -82,7 +84,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         begin_stop("the workspace is idle");
     else if ((any_job() || workers_busy()) && clock_monotonic_ms() < stop_deadline)
         arm(STOP_CHECK_MS);
-    else if (lifetime.lost_daemon || sidecar_mark(leave_loop, NULL) < 0)
+    else if (lifetime.lost_daemon || daemon_events_flush(leave_loop, NULL) < 0)
         leave_loop(NULL);
 }
 

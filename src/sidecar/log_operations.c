@@ -5,7 +5,8 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "sidecar/state.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/session/session.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -14,7 +15,7 @@ enum {
     FOLLOW_DELAY_MS = 50,
 };
 
-struct reader {
+struct log_reader {
     struct request *request;
     struct audit_filter filter;
     struct event *timer;
@@ -23,10 +24,10 @@ struct reader {
     json_t *page;
     int result;
     struct error err;
-    struct reader *prev, *next;
+    struct log_reader *prev, *next;
 };
 
-static struct reader *readers;
+static struct log_reader *readers;
 
 static json_t *describe(const struct audit_record *record)
 {
@@ -59,7 +60,7 @@ static json_t *describe(const struct audit_record *record)
 
 static int add_record(void *context, const struct audit_record *record)
 {
-    struct reader *reader = context;
+    struct log_reader *reader = context;
     reader->filter.after = record->id;
     if (json_array_append_new(reader->page, describe(record)) < 0)
         return out_of_memory(&reader->err);
@@ -68,7 +69,7 @@ static int add_record(void *context, const struct audit_record *record)
 
 static void read_page(void *context)
 {
-    struct reader *reader = context;
+    struct log_reader *reader = context;
     struct audit_filter filter = reader->filter;
     reader->page = json_array();
     reader->result = audit_each(sidecar.audit, &filter, add_record, reader, &reader->err);
@@ -76,7 +77,7 @@ static void read_page(void *context)
 
 static void after_page(void *context);
 
-static void go_on(struct reader *reader)
+static void continue_reading(struct log_reader *reader)
 {
     struct request *request = reader->request;
     if (reader->reading)
@@ -85,7 +86,7 @@ static void go_on(struct reader *reader)
         !(reader->behind || request_bool(request, "follow"))) {
         DL_DELETE(readers, reader);
         event_free(reader->timer);
-        request_conclude(request, reader->result < 0 ? &reader->err : NULL);
+        request_complete(request, reader->result < 0 ? &reader->err : NULL);
         free(reader);
     } else if (reader->behind && caller_backlog(request->caller) < BACKLOG_MAX) {
         reader->behind = false;
@@ -96,47 +97,47 @@ static void go_on(struct reader *reader)
 
 static void after_page(void *context)
 {
-    struct reader *reader = context;
+    struct log_reader *reader = context;
     autojson json_t *page = steal_pointer(&reader->page);
     for (size_t i = 0; i < json_array_size(page); i++)
         request_event(reader->request, "record",
                       json_pack("{sO}", "record", json_array_get(page, i)));
     reader->behind |= json_array_size(page) == PAGE;
     reader->reading = false;
-    go_on(reader);
+    continue_reading(reader);
 }
 
-static void after_mark(void *context)
+static void after_flush(void *context)
 {
-    struct reader *reader = context;
+    struct log_reader *reader = context;
     reader->reading = false;
-    go_on(reader);
+    continue_reading(reader);
 }
 
 static void on_caller(struct request *request)
 {
-    go_on(request->context);
+    continue_reading(request->context);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct reader *reader = context;
+    struct log_reader *reader = context;
     reader->behind = true;
-    go_on(reader);
+    continue_reading(reader);
 }
 
 static void on_recorded(struct session *session, const struct audit_record *record)
 {
     (void)session, (void)record;
-    for (struct reader *reader = readers; reader; reader = reader->next)
+    for (struct log_reader *reader = readers; reader; reader = reader->next)
         if (request_bool(reader->request, "follow") && !evtimer_pending(reader->timer, NULL))
             evtimer_add(reader->timer, &(struct timeval){.tv_usec = FOLLOW_DELAY_MS * 1000});
 }
 
 static int handle_read(struct request *request, struct error *err)
 {
-    struct reader *reader = calloc(1, sizeof *reader);
+    struct log_reader *reader = calloc(1, sizeof *reader);
     if (!reader || !(reader->timer = evtimer_new(sidecar.loop, on_timer, reader))) {
         free(reader);
         return out_of_memory(err);
@@ -153,8 +154,8 @@ static int handle_read(struct request *request, struct error *err)
     request->context = reader;
     request->on_cancel = request->on_drain = on_caller;
     DL_APPEND(readers, reader);
-    if (sidecar_mark(after_mark, reader) < 0)
-        after_mark(reader);
+    if (daemon_events_flush(after_flush, reader) < 0)
+        after_flush(reader);
     return 0;
 }
 
@@ -177,7 +178,7 @@ static void after_clear(void *context)
     struct session *session = session_by_name(clearing->name);
     if (session && clearing->result >= 0)
         session_note(session, "clear", "the owner emptied the log");
-    request_conclude(clearing->request, clearing->result < 0 ? &clearing->err : NULL);
+    request_complete(clearing->request, clearing->result < 0 ? &clearing->err : NULL);
 }
 
 static void before_clear(void *context)
@@ -191,7 +192,7 @@ static int handle_clear(struct request *request, struct error *err)
     if (!clearing)
         return out_of_memory(err);
     *clearing = (struct clearing){request, request_string(request, "session")};
-    if (sidecar_mark(before_clear, clearing) < 0)
+    if (daemon_events_flush(before_clear, clearing) < 0)
         before_clear(clearing);
     return 0;
 }
@@ -214,7 +215,7 @@ static int handle_note(struct request *request, struct error *err)
         record.path = json_string_value(json_array_get(paths, i));
         session_record(session, &record);
     }
-    request_conclude(request, NULL);
+    request_complete(request, NULL);
     return 0;
 }
 
@@ -238,4 +239,5 @@ static const struct operation operations[] = {
     {NULL},
 };
 
-const struct family log_family = {.name = "log", .operations = operations, .recorded = on_recorded};
+const struct op_group log_op_group = {
+    .name = "log", .operations = operations, .recorded = on_recorded};

@@ -9,8 +9,11 @@
 #include "base/command.h"
 #include "base/path.h"
 #include "ipc/keeper_client.h"
-#include "sidecar/room.h"
-#include "sidecar/state.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/disk_reserve.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/server.h"
 #include "sidecar/worker.h"
 #include "store/reserve.h"
 
@@ -32,12 +35,12 @@ static int start(bool may_idle, struct error *err)
         return error_system(err, errno, "cannot start the sidecar");
     if (lifetime_start(may_idle, err) < 0 || workers_start(err) < 0)
         return -EIO;
-    room_start();
+    disk_reserve_start();
     if (open_stores(err) < 0 || !(sidecar.daemon = daemon_connect(sidecar.workspace.dir, err)) ||
-        reload_start(err) < 0 || daemon_link_start(err) < 0)
+        reload_start(err) < 0 || daemon_events_start(err) < 0)
         return -EIO;
-    for (const struct family *const *family = families; *family; family++)
-        if ((*family)->start && (*family)->start(err) < 0)
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        if ((*group)->start && (*group)->start(err) < 0)
             return -EIO;
     return server_start(err);
 }
@@ -100,9 +103,9 @@ int main(int argc, char **argv)
     event_base_dispatch(sidecar.loop);
     server_stop();
     workers_stop();
-    for (const struct family *const *family = families; *family; family++)
-        if ((*family)->stop)
-            (*family)->stop();
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        if ((*group)->stop)
+            (*group)->stop();
     close_audit_log();
     store_close(sidecar.store);
     return lifetime.lost_daemon ? SIDECAR_LOST_DAEMON : 0;

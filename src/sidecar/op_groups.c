@@ -1,28 +1,28 @@
 /* The families of operations, in the order in which they start. */
 #include "sidecar/sidecar.h"
 
-extern const struct family workspace_family;
-extern const struct family log_family;
-extern const struct family approval_family;
-extern const struct family session_family;
-extern const struct family run_family;
-extern const struct family journal_family;
-extern const struct family control_family;
-extern const struct family exec_family;
-extern const struct family lease_family;
-extern const struct family box_family;
+extern const struct op_group workspace_op_group;
+extern const struct op_group log_op_group;
+extern const struct op_group approval_op_group;
+extern const struct op_group session_op_group;
+extern const struct op_group run_op_group;
+extern const struct op_group journal_op_group;
+extern const struct op_group control_op_group;
+extern const struct op_group exec_op_group;
+extern const struct op_group lease_op_group;
+extern const struct op_group box_op_group;
 
-const struct family *const families[] = {
-    &workspace_family,
-    &log_family,
+const struct op_group *const op_groups[] = {
+    &workspace_op_group,
+    &log_op_group,
     /* Before the daemon hears of any session. */
-    &approval_family,
-    &session_family,
-    &run_family,
-    &journal_family,
-    &control_family,
-    &exec_family,
-    &lease_family,
-    &box_family,
+    &approval_op_group,
+    &session_op_group,
+    &run_op_group,
+    &journal_op_group,
+    &control_op_group,
+    &exec_op_group,
+    &lease_op_group,
+    &box_op_group,
     NULL,
 };

@@ -1,8 +1,9 @@
+#include "sidecar/process.h"
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
-#include "sidecar/state.h"
 
 int process_inspect(pid_t pid, pid_t *parent, uint64_t *started)
 {

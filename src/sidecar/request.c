@@ -1,10 +1,10 @@
 #include "sidecar/request.h"
 
+#include "sidecar/lifetime.h"
+#include "sidecar/session/session.h"
 #include <stdarg.h>
 #include <string.h>
 #include <utlist.h>
-
-#include "sidecar/state.h"
 
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context)
 {
@@ -35,7 +35,7 @@ void caller_close(struct caller *caller)
         if (request->on_cancel)
             request->on_cancel(request);
     }
-    FAMILIES_NOTIFY(caller_closed, caller);
+    OP_GROUPS_NOTIFY(caller_closed, caller);
     session_unref(caller->session);
     json_decref(caller->profiles);
     json_decref(caller->artifact_roots);
@@ -201,7 +201,7 @@ void request_refuse(struct request *request, const struct error *err)
     finish(request, reply_from_error(err, steal_pointer(&request->details)), true);
 }
 
-void request_conclude(void *request, const struct error *err)
+void request_complete(void *request, const struct error *err)
 {
     if (err)
         request_fail(request, err, NULL);
@@ -214,15 +214,15 @@ void request_execute(struct request *request)
     struct error err = {0};
     struct caller *caller = request->caller;
     /* A hub's caller outlasts the handler: its connection is only ever closed from the loop. */
-    bool lenient = caller && caller->kind == CALLER_HUB &&
-                   (request->operation->flags & OPERATION_WHEN_REVOKED);
-    if (lenient)
-        caller->lenient = true;
+    bool allows_revoked_profile = caller && caller->kind == CALLER_HUB &&
+                                  (request->operation->flags & OPERATION_WHEN_REVOKED);
+    if (allows_revoked_profile)
+        caller->allows_revoked_profile = true;
     int result = caller
                      ? request->operation->handle(request, &err)
                      : error_code(&err, "unavailable", "the caller left before the request began");
-    if (lenient)
-        caller->lenient = false;
+    if (allows_revoked_profile)
+        caller->allows_revoked_profile = false;
     if (result < 0)
         request_refuse(request, &err);
 }
@@ -232,14 +232,14 @@ static int find_operation(struct request *request, struct error *err)
     const char *name = request_string(request, "op"), *nearest = NULL;
     if (!name)
         return error_code(err, "invalid_request", "a request needs \"op\", a string");
-    for (const struct family *const *family = families; *family; family++)
-        for (const struct operation *each = (*family)->operations; each && each->name; each++)
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        for (const struct operation *each = (*group)->operations; each && each->name; each++)
             if (strcmp(each->name, name) == 0 && (each->callers & request->caller->kind)) {
                 request->operation = each;
                 return 0;
             }
-    for (const struct family *const *family = families; *family; family++) {
-        for (const struct operation *each = (*family)->operations; each && each->name; each++) {
+    for (const struct op_group *const *group = op_groups; *group; group++) {
+        for (const struct operation *each = (*group)->operations; each && each->name; each++) {
             if (strcmp(each->name, name) == 0)
                 return error_code(err, "op_forbidden", "%s may not use the operation %s",
                                   request->caller->kind == CALLER_SESSION ? "a session"
@@ -283,9 +283,9 @@ static int admit(struct request *request, struct error *err)
 
 static int journal(struct request *request, struct error *err)
 {
-    for (const struct family *const *family = families; *family; family++)
-        if ((*family)->journal)
-            return (*family)->journal(request, err);
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        if ((*group)->journal)
+            return (*group)->journal(request, err);
     return error_code(err, "feature_disabled", "this sidecar keeps no journal");
 }
 

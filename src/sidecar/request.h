@@ -40,7 +40,7 @@ struct caller {
     const struct transport *transport;
     void *context; /* the transport's */
     struct request *requests;
-    bool lenient; /* while an OPERATION_WHEN_REVOKED handler runs */
+    bool allows_revoked_profile; /* while an OPERATION_WHEN_REVOKED handler runs */
 };
 
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);
@@ -137,10 +137,6 @@ void request_execute(struct request *request);
 /* For the journal: adds the id to `reply`, which it takes over, sends it and frees the request. */
 void request_deliver(struct request *request, json_t *reply);
 
-/* Applies a changed policy, and then calls `handle` as if it were the request's handler. */
-void request_after_reload(struct request *request,
-                          int (*handle)(struct request *request, struct error *err));
-
 /* Counts the request against the session's limit until it ends. Done already for a session's. */
 must_check int request_charge(struct request *request, struct session *session, struct error *err);
 
@@ -162,6 +158,6 @@ void request_fail(struct request *request, const struct error *err, json_t *deta
 /* As request_fail() with request->details, for a request that had no effect. */
 void request_refuse(struct request *request, const struct error *err);
 /* Replies {} or fails: a `done` for session_close() and the like. */
-void request_conclude(void *request, const struct error *err);
+void request_complete(void *request, const struct error *err);
 /* {"ok":false,"error":{...}}. It takes over `details`, which may be NULL. */
 json_t *reply_from_error(const struct error *err, json_t *details);

@@ -1,4 +1,5 @@
-/* The owner's socket: connections, and the hub's clients that a runner speaks for. */
+#include "sidecar/server.h"
+#include <event2/buffer.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,25 +9,27 @@
 #include "base/socket.h"
 #include "ipc/framing.h"
 #include "ipc/keeper_client.h"
-#include "sidecar/room.h"
-#include "sidecar/state.h"
+#include "sidecar/disk_reserve.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/request.h"
+#include "sidecar/write_queue.h"
 
 struct hub_caller {
     struct caller *caller;
     UT_hash_handle hh;
 };
 
-struct connection {
-    struct outlet outlet;
+struct owner_socket {
+    struct write_queue output;
     struct event *readable;
     struct framer framer;
     struct caller *owner;
     struct hub_caller *clients;
-    struct connection *prev, *next;
+    struct owner_socket *prev, *next;
 };
 
 static struct event *acceptor, *pause_timer;
-static struct connection *connections;
+static struct owner_socket *sockets;
 
 static void encode(struct buffer *line, const json_t *message)
 {
@@ -34,11 +37,11 @@ static void encode(struct buffer *line, const json_t *message)
     buffer_puts(line, "\n");
 }
 
-static void send_line(struct connection *connection, const json_t *message)
+static void send_line(struct owner_socket *sock, const json_t *message)
 {
     autobuffer struct buffer line = {0};
     encode(&line, message);
-    outlet_send(&connection->outlet, &line);
+    write_queue_send(&sock->output, &line);
 }
 
 static void send_to_caller(struct caller *caller, const struct request *request, json_t *message)
@@ -49,51 +52,51 @@ static void send_to_caller(struct caller *caller, const struct request *request,
 
 static size_t backlog(const struct caller *caller)
 {
-    const struct connection *connection = caller->context;
-    return evbuffer_get_length(connection->outlet.queue);
+    const struct owner_socket *sock = caller->context;
+    return evbuffer_get_length(sock->output.pending);
 }
 
 static const struct transport transport = {send_to_caller, backlog};
 
 static void on_drained(void *context)
 {
-    struct connection *connection = context;
-    caller_drained(connection->owner);
-    for (struct hub_caller *each = connection->clients; each; each = each->hh.next)
+    struct owner_socket *sock = context;
+    caller_drained(sock->owner);
+    for (struct hub_caller *each = sock->clients; each; each = each->hh.next)
         caller_drained(each->caller);
 }
 
-static void disconnect(struct connection *connection)
+static void disconnect(struct owner_socket *sock)
 {
-    struct hub_caller *each = connection->clients;
-    HASH_CLEAR(hh, connection->clients);
+    struct hub_caller *each = sock->clients;
+    HASH_CLEAR(hh, sock->clients);
     for (struct hub_caller *next; each; each = next) {
         next = each->hh.next;
         caller_close(each->caller);
         free(each);
     }
-    if (connection->owner)
-        caller_close(connection->owner);
-    if (connection->readable)
-        event_free(connection->readable);
-    outlet_close(&connection->outlet);
-    framer_reset(&connection->framer);
-    DL_DELETE(connections, connection);
-    free(connection);
+    if (sock->owner)
+        caller_close(sock->owner);
+    if (sock->readable)
+        event_free(sock->readable);
+    write_queue_close(&sock->output);
+    framer_reset(&sock->framer);
+    DL_DELETE(sockets, sock);
+    free(sock);
     lifetime_touch();
 }
 
-static struct caller *hub_caller(struct connection *connection, const char *client)
+static struct caller *hub_caller(struct owner_socket *sock, const char *client)
 {
     struct hub_caller *found;
-    HASH_FIND_STR(connection->clients, client, found);
+    HASH_FIND_STR(sock->clients, client, found);
     if (found)
         return found->caller;
-    struct caller *caller = caller_new(CALLER_HUB, &transport, connection);
+    struct caller *caller = caller_new(CALLER_HUB, &transport, sock);
     if (caller && (found = calloc(1, sizeof *found))) {
         found->caller = caller;
         snprintf(caller->client, sizeof caller->client, "%s", client);
-        HASH_ADD_KEYPTR(hh, connection->clients, caller->client, strlen(caller->client), found);
+        HASH_ADD_KEYPTR(hh, sock->clients, caller->client, strlen(caller->client), found);
         if (found->hh.tbl)
             return caller;
     }
@@ -108,7 +111,7 @@ static void replace(json_t **field, json_t *value)
     *field = json_incref(value);
 }
 
-static struct caller *unwrap(struct connection *connection, json_t *envelope, struct error *err)
+static struct caller *unwrap(struct owner_socket *sock, json_t *envelope, struct error *err)
 {
     static const struct field outer[] = {
         {"as", FIELD_OBJECT, true}, {"request", FIELD_OBJECT, true}, {NULL}};
@@ -125,7 +128,7 @@ static struct caller *unwrap(struct connection *connection, json_t *envelope, st
         error_code(err, "invalid_request", "a client's name has 1 to %d bytes", CLIENT_LIMIT);
         return NULL;
     }
-    struct caller *caller = hub_caller(connection, client);
+    struct caller *caller = hub_caller(sock, client);
     if (!caller) {
         out_of_memory(err);
         return NULL;
@@ -135,28 +138,28 @@ static struct caller *unwrap(struct connection *connection, json_t *envelope, st
     return caller;
 }
 
-static void send_error(struct connection *connection, json_t *id, const struct error *err)
+static void send_error(struct owner_socket *sock, json_t *id, const struct error *err)
 {
     autojson json_t *reply = reply_from_error(err, NULL);
     if (id)
         json_object_set(reply, "id", id);
-    send_line(connection, reply);
+    send_line(sock, reply);
 }
 
-static void take_message(struct connection *connection, json_t *message, int fd)
+static void take_message(struct owner_socket *sock, json_t *message, int fd)
 {
     json_t *request = json_object_get(message, "request");
-    room_prepare(json_string_value(json_object_get(request ? request : message, "op")));
+    disk_reserve_prepare(json_string_value(json_object_get(request ? request : message, "op")));
     if (!json_object_get(message, "as") || json_object_get(message, "op")) {
-        request_dispatch(connection->owner, message, fd);
+        request_dispatch(sock->owner, message, fd);
         return;
     }
     struct error err;
-    struct caller *caller = unwrap(connection, message, &err);
+    struct caller *caller = unwrap(sock, message, &err);
     if (caller)
         request_dispatch(caller, json_incref(request), -1);
     else
-        send_error(connection, json_object_get(request, "id"), &err);
+        send_error(sock, json_object_get(request, "id"), &err);
     json_decref(message);
     close_fd(&fd);
 }
@@ -165,50 +168,50 @@ static void on_readable(evutil_socket_t socket, short what, void *context)
 {
     (void)what;
     static char chunk[1 << 17];
-    struct connection *connection = context;
+    struct owner_socket *sock = context;
     autoclose int fd = -1;
     ssize_t got = socket_receive(socket, chunk, sizeof chunk, &fd);
     if (got <= 0) {
         if (got != -EAGAIN)
-            disconnect(connection);
+            disconnect(sock);
         return;
     }
     const char *data = chunk;
     size_t left = (size_t)got;
     json_t *message;
     struct error err;
-    for (int found; (found = framer_feed(&connection->framer, &data, &left, &message, &err));) {
+    for (int found; (found = framer_feed(&sock->framer, &data, &left, &message, &err));) {
         /* A read stops after the bytes that a descriptor came with. */
         if (found > 0)
-            take_message(connection, message, left == 0 ? steal_fd(&fd) : -1);
+            take_message(sock, message, left == 0 ? steal_fd(&fd) : -1);
         else
-            send_error(connection, NULL, &err);
+            send_error(sock, NULL, &err);
     }
 }
 
-static void welcome(int fd)
+static void add_socket(int fd)
 {
-    struct connection *connection = malloc(sizeof *connection);
-    if (!connection) {
+    struct owner_socket *sock = malloc(sizeof *sock);
+    if (!sock) {
         close(fd);
         return;
     }
-    *connection = (struct connection){
-        .outlet = {.fd = fd, .drained = on_drained, .context = connection},
-        .readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, connection),
+    *sock = (struct owner_socket){
+        .output = {.fd = fd, .drained = on_drained, .context = sock},
+        .readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, sock),
         .framer = {.limit = FRAMING_OWNER_LIMIT},
-        .owner = caller_new(CALLER_OWNER, &transport, connection),
+        .owner = caller_new(CALLER_OWNER, &transport, sock),
     };
-    DL_APPEND(connections, connection);
-    if (outlet_open(&connection->outlet) < 0 || !connection->readable || !connection->owner ||
-        event_add(connection->readable, NULL) < 0) {
-        disconnect(connection);
+    DL_APPEND(sockets, sock);
+    if (write_queue_open(&sock->output) < 0 || !sock->readable || !sock->owner ||
+        event_add(sock->readable, NULL) < 0) {
+        disconnect(sock);
         return;
     }
     struct ucred peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
-        connection->owner->pid = peer.pid;
-    caller_send(connection->owner,
+        sock->owner->pid = peer.pid;
+    caller_send(sock->owner,
                 json_pack("{ss si}", "sbxfs", PACKAGE_VERSION, "protocol", SIDECAR_PROTOCOL));
 }
 
@@ -217,7 +220,7 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
     (void)what, (void)context;
     int fd = socket_accept(listener, SOCK_NONBLOCK);
     if (fd >= 0) {
-        welcome(fd);
+        add_socket(fd);
     } else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM) {
         /* The client keeps its place in the queue; asking again at once would only spin. */
         event_del(acceptor);
@@ -263,11 +266,11 @@ void server_stop_accepting(void)
 
 void server_stop(void)
 {
-    while (connections)
-        disconnect(connections);
+    while (sockets)
+        disconnect(sockets);
 }
 
 bool server_is_busy(void)
 {
-    return connections != NULL;
+    return sockets != NULL;
 }

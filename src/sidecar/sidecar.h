@@ -30,7 +30,7 @@ extern struct sidecar {
 } sidecar;
 
 /* A family of operations. Every member but `name` may be NULL. Each has a line in families.c. */
-struct family {
+struct op_group {
     const char *name;
     const struct operation *operations; /* ends with a row without a name */
     const char *const *features;        /* for `status`; ends with NULL */
@@ -69,31 +69,19 @@ struct family {
     int (*journal)(struct request *request, struct error *err);
 };
 
-extern const struct family *const families[]; /* ends with NULL */
+extern const struct op_group *const op_groups[]; /* ends with NULL */
 
-#define FAMILIES_NOTIFY(hook, ...)                                                                 \
+#define OP_GROUPS_NOTIFY(hook, ...)                                                                \
     do {                                                                                           \
-        for (const struct family *const *each_ = families; *each_; each_++)                        \
+        for (const struct op_group *const *each_ = op_groups; *each_; each_++)                     \
             if ((*each_)->hook)                                                                    \
                 (*each_)->hook(__VA_ARGS__);                                                       \
     } while (0)
 
 /* Fills `err`, and returns -ENOMEM. */
 int out_of_memory(struct error *err);
+/* Writes PREFIX-RANDOM. */
+void random_name(char name[NAME_LIMIT + 1], const char *prefix, int digits);
+
 /* Calls `step` from the loop, soon. */
 must_check int sidecar_defer(void (*step)(void *context), void *context);
-/* Queues a LINK_ANSWER or LINK_WAKE for the daemon. */
-void sidecar_link_send(const struct link_frame *frame);
-/* Calls `done`, never before this returns, once all that the daemon has seen so far is recorded. */
-must_check int sidecar_mark(void (*done)(void *context), void *context);
-
-/*
- * Loads the policy and puts it in force; with `if_changed`, only if its files changed. A failure
- * changes nothing. Sandboxes that hold a file which cannot be revoked are stopped. `done` gets the
- * error, or NULL and an array (borrowed) of all holders:
- *     {"session","path","pid","inode","host_inode","stopped"}
- * It may be called before this returns.
- */
-void sidecar_reload(bool if_changed,
-                    void (*done)(void *context, json_t *holders, const struct error *err),
-                    void *context);

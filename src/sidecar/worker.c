@@ -11,26 +11,26 @@ enum {
     THREADS_MAX = 64
 };
 
-struct task {
+struct work_item {
     void (*work)(void *context);
     void (*done)(void *context);
     void *context;
-    struct task *prev, *next;
+    struct work_item *prev, *next;
 };
 
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct task *waiting, *finished;
+    struct work_item *waiting, *finished;
     unsigned waiting_count, idle;
     bool stopping;
 
     /* The loop's alone. */
     pthread_t threads[THREADS_MAX];
     unsigned thread_count, unfinished;
-    int bell;
-    struct event *rung;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .bell = -1};
+    int done_fd;
+    struct event *done_event;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .done_fd = -1};
 
 static _Thread_local struct daemon_client *own_daemon;
 
@@ -45,20 +45,20 @@ static void *serve(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
     while (pool.waiting || !pool.stopping) {
-        struct task *task = pool.waiting;
-        if (!task) {
+        struct work_item *item = pool.waiting;
+        if (!item) {
             pool.idle++;
             pthread_cond_wait(&pool.wake, &pool.lock);
             pool.idle--;
             continue;
         }
-        DL_DELETE(pool.waiting, task);
+        DL_DELETE(pool.waiting, item);
         pool.waiting_count--;
         pthread_mutex_unlock(&pool.lock);
-        task->work(task->context);
+        item->work(item->context);
         pthread_mutex_lock(&pool.lock);
-        DL_APPEND(pool.finished, task);
-        eventfd_write(pool.bell, 1);
+        DL_APPEND(pool.finished, item);
+        eventfd_write(pool.done_fd, 1);
     }
     pthread_mutex_unlock(&pool.lock);
     daemon_disconnect(own_daemon);
@@ -71,18 +71,18 @@ static void collect(evutil_socket_t fd, short what, void *context)
     eventfd_t count;
     eventfd_read(fd, &count);
     pthread_mutex_lock(&pool.lock);
-    struct task *task = steal_pointer(&pool.finished);
+    struct work_item *item = steal_pointer(&pool.finished);
     pthread_mutex_unlock(&pool.lock);
-    for (struct task *next; task; task = next) {
-        next = task->next;
-        if (task->done)
-            task->done(task->context);
+    for (struct work_item *next; item; item = next) {
+        next = item->next;
+        if (item->done)
+            item->done(item->context);
         pool.unfinished--;
-        free(task);
+        free(item);
     }
 }
 
-static bool enqueue(struct task *task)
+static bool enqueue(struct work_item *item)
 {
     pthread_mutex_lock(&pool.lock);
     if (pool.waiting_count >= pool.idle && pool.thread_count < THREADS_MAX && !pool.stopping &&
@@ -90,7 +90,7 @@ static bool enqueue(struct task *task)
         pool.thread_count++;
     bool taken = pool.thread_count > 0;
     if (taken) {
-        DL_APPEND(pool.waiting, task);
+        DL_APPEND(pool.waiting, item);
         pool.waiting_count++;
         pool.unfinished++;
     }
@@ -101,12 +101,12 @@ static bool enqueue(struct task *task)
 
 void worker_submit(void (*work)(void *context), void (*done)(void *context), void *context)
 {
-    struct task *task = malloc(sizeof *task);
-    if (task)
-        *task = (struct task){work, done, context};
-    if (task && enqueue(task))
+    struct work_item *item = malloc(sizeof *item);
+    if (item)
+        *item = (struct work_item){work, done, context};
+    if (item && enqueue(item))
         return;
-    free(task);
+    free(item);
     work(context);
     if (done)
         done(context);
@@ -114,9 +114,10 @@ void worker_submit(void (*work)(void *context), void (*done)(void *context), voi
 
 int workers_start(struct error *err)
 {
-    if ((pool.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        !(pool.rung = event_new(sidecar.loop, pool.bell, EV_READ | EV_PERSIST, collect, NULL)) ||
-        event_add(pool.rung, NULL) < 0)
+    if ((pool.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        !(pool.done_event =
+              event_new(sidecar.loop, pool.done_fd, EV_READ | EV_PERSIST, collect, NULL)) ||
+        event_add(pool.done_event, NULL) < 0)
         return error_system(err, errno, "cannot start the sidecar's workers");
     return 0;
 }
@@ -129,8 +130,8 @@ bool workers_busy(void)
 void workers_stop(void)
 {
     while (pool.unfinished > 0) {
-        poll(&(struct pollfd){.fd = pool.bell, .events = POLLIN}, 1, -1);
-        collect(pool.bell, 0, NULL);
+        poll(&(struct pollfd){.fd = pool.done_fd, .events = POLLIN}, 1, -1);
+        collect(pool.done_fd, 0, NULL);
     }
     pthread_mutex_lock(&pool.lock);
     pool.stopping = true;

@@ -1,9 +1,11 @@
 /* status and profile.list. */
-#include "sidecar/state.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/run/job.h"
+#include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 
 enum {
-    PATIENCE_SECONDS = 2
+    TIMEOUT_SECONDS = 2
 };
 
 /* A question to the daemon, whose answer every status request that comes meanwhile shares. */
@@ -22,8 +24,8 @@ static const struct probe *latest; /* while the waiters are told */
 static json_t *list_features(void)
 {
     json_t *features = json_array();
-    for (const struct family *const *family = families; *family; family++)
-        for (const char *const *each = (*family)->features; each && *each; each++)
+    for (const struct op_group *const *group = op_groups; *group; group++)
+        for (const char *const *each = (*group)->features; each && *each; each++)
             json_array_append_new(features, json_string(*each));
     return features;
 }
@@ -53,7 +55,7 @@ static json_t *describe_workspace(void)
     json_int_t jobs = 0;
     for (struct session *each = session_next(NULL); each; each = session_next(each))
         for (const struct job *job = each->jobs; job; job = job->next)
-            jobs += job->held || !job->concluded;
+            jobs += job->from_cli || !job->finished;
     return json_pack("{so sb so so sI sI s{si} s{si} so}", "policy",
                      json_text(sidecar.workspace.origin), "builtin", sidecar.workspace.builtin,
                      "policy_changed", latest ? json_boolean(latest->policy_changed) : json_null(),
@@ -77,7 +79,7 @@ static void reply_status(void *context, const struct error *problem)
     if (caller && caller->kind == CALLER_OWNER)
         json_object_update_new(result, describe_workspace());
     if (caller && result)
-        FAMILIES_NOTIFY(status, caller, result);
+        OP_GROUPS_NOTIFY(status, caller, result);
     request_reply(request, result);
 }
 
@@ -102,7 +104,7 @@ static void after_answer(void *context)
         free(asked->status.connections);
 }
 
-static void give_up(evutil_socket_t fd, short what, void *context)
+static void on_timeout(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
     struct error err;
@@ -115,13 +117,13 @@ static int handle_status(struct request *request, struct error *err)
 {
     bool first = !probe;
     if (first && (!(probe = calloc(1, sizeof *probe)) ||
-                  !(probe->timer = evtimer_new(sidecar.loop, give_up, NULL)))) {
+                  !(probe->timer = evtimer_new(sidecar.loop, on_timeout, NULL)))) {
         free(steal_pointer(&probe));
         return out_of_memory(err);
     }
     waiters_add(&probe->waiters, reply_status, request);
     if (first || probe->late)
-        evtimer_add(probe->timer, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
+        evtimer_add(probe->timer, &(struct timeval){.tv_sec = TIMEOUT_SECONDS});
     probe->late = false;
     if (first) {
         probe->policy = policy_ref(sidecar.policy);
@@ -160,10 +162,31 @@ static int handle_profiles(struct request *request, struct error *err)
     return 0;
 }
 
+static void after_reload(void *request, json_t *holders, const struct error *err)
+{
+    if (err) {
+        request_refuse(request, err);
+        return;
+    }
+    json_t *unusable = json_array();
+    for (const struct session *each = session_next(NULL); each; each = session_next(each))
+        if (!each->closing && !session_profile(each, NULL))
+            json_array_append_new(unusable, json_string(each->name));
+    request_reply(request, json_pack("{sO so}", "holders", holders, "unusable", unusable));
+}
+
+static int handle_reload(struct request *request, struct error *err)
+{
+    (void)err;
+    reload_policy(false, after_reload, request);
+    return 0;
+}
+
 static const struct operation operations[] = {
     {"status", CALLER_ANY, NULL, handle_status},
     {"profile.list", CALLER_OWNER | CALLER_HUB, NULL, handle_profiles},
+    {"policy.reload", CALLER_OWNER, NULL, handle_reload},
     {NULL},
 };
 
-const struct family workspace_family = {.name = "workspace", .operations = operations};
+const struct op_group workspace_op_group = {.name = "workspace", .operations = operations};

@@ -1,54 +1,54 @@
+#include "sidecar/write_queue.h"
+#include "sidecar/sidecar.h"
+#include <event2/buffer.h>
 #include <sys/socket.h>
 
-#include "sidecar/state.h"
-
 /* Ends the connection, so that its reader notices and cleans up. */
-static void give_up(struct outlet *outlet)
+static void fail(struct write_queue *queue)
 {
-    evbuffer_drain(outlet->queue, evbuffer_get_length(outlet->queue));
-    shutdown(outlet->fd, SHUT_RDWR);
+    evbuffer_drain(queue->pending, evbuffer_get_length(queue->pending));
+    shutdown(queue->fd, SHUT_RDWR);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    struct outlet *outlet = context;
-    if (evbuffer_write(outlet->queue, fd) < 0 && errno != EAGAIN && errno != EINTR)
-        give_up(outlet);
-    if (evbuffer_get_length(outlet->queue) == 0)
-        event_del(outlet->writable);
-    if (outlet->drained)
-        outlet->drained(outlet->context);
+    struct write_queue *queue = context;
+    if (evbuffer_write(queue->pending, fd) < 0 && errno != EAGAIN && errno != EINTR)
+        fail(queue);
+    if (evbuffer_get_length(queue->pending) == 0)
+        event_del(queue->writable);
+    if (queue->drained)
+        queue->drained(queue->context);
 }
 
-int outlet_open(struct outlet *outlet)
+int write_queue_open(struct write_queue *queue)
 {
-    outlet->queue = evbuffer_new();
-    outlet->writable =
-        event_new(sidecar.loop, outlet->fd, EV_WRITE | EV_PERSIST, on_writable, outlet);
-    return outlet->queue && outlet->writable ? 0 : -ENOMEM;
+    queue->pending = evbuffer_new();
+    queue->writable = event_new(sidecar.loop, queue->fd, EV_WRITE | EV_PERSIST, on_writable, queue);
+    return queue->pending && queue->writable ? 0 : -ENOMEM;
 }
 
-void outlet_send(struct outlet *outlet, const struct buffer *data)
+void write_queue_send(struct write_queue *queue, const struct buffer *data)
 {
     ssize_t sent = 0;
-    if (!data->failed && evbuffer_get_length(outlet->queue) == 0)
-        sent = send(outlet->fd, data->data, data->length, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (!data->failed && evbuffer_get_length(queue->pending) == 0)
+        sent = send(queue->fd, data->data, data->length, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR))
         sent = 0;
     if (!data->failed && (size_t)sent == data->length)
         return;
     if (data->failed || sent < 0 ||
-        evbuffer_add(outlet->queue, data->data + sent, data->length - (size_t)sent) < 0 ||
-        event_add(outlet->writable, NULL) < 0)
-        give_up(outlet);
+        evbuffer_add(queue->pending, data->data + sent, data->length - (size_t)sent) < 0 ||
+        event_add(queue->writable, NULL) < 0)
+        fail(queue);
 }
 
-void outlet_close(struct outlet *outlet)
+void write_queue_close(struct write_queue *queue)
 {
-    if (outlet->writable)
-        event_free(outlet->writable);
-    if (outlet->queue)
-        evbuffer_free(outlet->queue);
-    close_fd(&outlet->fd);
+    if (queue->writable)
+        event_free(queue->writable);
+    if (queue->pending)
+        evbuffer_free(queue->pending);
+    close_fd(&queue->fd);
 }

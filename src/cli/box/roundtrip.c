@@ -35,8 +35,8 @@ struct roundtrip {
     /* From before the command starts, because a workspace that is stopping accepts no client. */
     struct client *client;
     bool quiet, keeps_children;
-    bool has_skipped;     /* the export left something out */
-    struct usage offered; /* by the export */
+    bool has_skipped;         /* the export left something out */
+    struct box_usage offered; /* by the export */
     size_t input_count;
     struct input inputs[];
 };
@@ -114,11 +114,11 @@ static int create_in_inbox(int inbox, const struct input *input)
     return fd;
 }
 
-static int check_input(const struct quota *quota, const struct usage *used, const char *path,
-                       uint64_t size, struct error *err)
+static int check_input(const struct box_quota *quota, const struct box_usage *used,
+                       const char *path, uint64_t size, struct error *err)
 {
     struct refusal refusal;
-    const struct usage added = {1, size};
+    const struct box_usage added = {1, size};
     if (quota_check_file(quota, used, path, size, &refusal) == 0 &&
         quota_check_total(quota, used, &added, "inbox", &refusal) == 0)
         return 0;
@@ -127,7 +127,7 @@ static int check_input(const struct quota *quota, const struct usage *used, cons
 }
 
 static int copy_input(const struct roundtrip *trip, const struct input *input, int inbox,
-                      const struct quota *quota, struct usage *used, struct error *err)
+                      const struct box_quota *quota, struct box_usage *used, struct error *err)
 {
     if (check_input(quota, used, input->path, input->size, err) < 0)
         return -EDQUOT;
@@ -167,8 +167,8 @@ int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct err
     autoclose int inbox = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (inbox < 0)
         return error_system(err, errno, "cannot open the run's inbox");
-    const struct quota quota = quota_of(&plan->profile->limits);
-    struct usage used = {0};
+    const struct box_quota quota = quota_of(&plan->profile->limits);
+    struct box_usage used = {0};
     for (size_t i = 0; result == 0 && i < trip->input_count; i++) {
         result = copy_input(trip, &trip->inputs[i], inbox, &quota, &used, err);
         progress_clear();
@@ -177,9 +177,9 @@ int roundtrip_import(struct roundtrip *trip, const struct plan *plan, struct err
     return result;
 }
 
-static struct usage total_of(const json_t *result)
+static struct box_usage total_of(const json_t *result)
 {
-    struct usage total = {0};
+    struct box_usage total = {0};
     size_t i;
     json_t *item;
     json_array_foreach (json_object_get(result, "items"), i, item)
@@ -243,7 +243,7 @@ static void report_delivery(const struct roundtrip *trip, const json_t *result)
             report("%s: the name %s is not free there, so the new file is %s", trip->out_given,
                    output_text(item, "name"), file);
     }
-    struct usage total = trip->offered.files ? trip->offered : total_of(result);
+    struct box_usage total = trip->offered.files ? trip->offered : total_of(result);
     if (total.files == 0 && !trip->quiet)
         report("nothing for %s: the command left no file in $SBXFS_OUTBOX", trip->out_given);
     else if (!trip->quiet && isatty(STDERR_FILENO))

@@ -21,17 +21,17 @@ struct waiting {
     struct waiting *prev, *next;
 };
 
-static struct waiting *everyone;
+static struct waiting *waiters;
 
 static struct request *stop_waiting(struct waiting *waiting)
 {
     struct request *request = waiting->request;
-    DL_DELETE(everyone, waiting);
+    DL_DELETE(waiters, waiting);
     free(waiting);
     return request;
 }
 
-static void turn_away(struct waiting *waiting, const char *code, const char *why)
+static void refuse_waiter(struct waiting *waiting, const char *code, const char *why)
 {
     struct error err;
     error_code(&err, code, "%s", why);
@@ -40,7 +40,7 @@ static void turn_away(struct waiting *waiting, const char *code, const char *why
 
 static void on_cancel(struct request *request)
 {
-    turn_away(request->context, "unavailable", "the caller has left");
+    refuse_waiter(request->context, "unavailable", "the caller has left");
 }
 
 static int start_waiting(struct request *request, const struct question *question,
@@ -53,13 +53,13 @@ static int start_waiting(struct request *request, const struct question *questio
         (struct waiting){request, question ? question->session : 0, question ? question->id : 0};
     request->context = waiting;
     request->on_cancel = on_cancel;
-    DL_APPEND(everyone, waiting);
+    DL_APPEND(waiters, waiting);
     return 0;
 }
 
 static void tell_followers(void)
 {
-    for (const struct waiting *each = everyone; each; each = each->next)
+    for (const struct waiting *each = waiters; each; each = each->next)
         if (!each->session)
             request_event(each->request, "changed", NULL);
 }
@@ -115,16 +115,17 @@ static void reply(struct request *request, const char *path, bool approved,
 }
 
 /* An interrupted reader leaves its request behind, and those must not use up the session's. */
-static void make_room(uint64_t session)
+static void limit_waiters(uint64_t session)
 {
     struct waiting *oldest = NULL;
     size_t count = 0;
-    for (struct waiting *each = everyone; each; each = each->next)
+    for (struct waiting *each = waiters; each; each = each->next)
         if (each->session == session && count++ == 0)
             oldest = each;
     if (oldest && count >= WAITING_MAX)
-        turn_away(oldest, "limit_exceeded",
-                  "too many requests of the session wait for the owner; the question stays open");
+        refuse_waiter(
+            oldest, "limit_exceeded",
+            "too many requests of the session wait for the owner; the question stays open");
 }
 
 static struct question *raise_question(struct request *request, const char *path, struct error *err)
@@ -165,7 +166,7 @@ int asking_request(struct request *request, struct error *err)
     if (level > VERDICT_ASK)
         return refuse_path(path, err);
     /* A sidecar that died between storing an approval and passing it on left the daemon behind. */
-    if (level == VERDICT_WRITE && session_announce(session, err) < 0)
+    if (level == VERDICT_WRITE && session_register(session, err) < 0)
         return error_value(err->number);
 
     struct question *question = question_about(session->id, path);
@@ -177,7 +178,7 @@ int asking_request(struct request *request, struct error *err)
         question_repeat(question, 1);
     else if (!(question = raise_question(request, path, err)))
         return error_value(err->number);
-    make_room(session->id);
+    limit_waiters(session->id);
     return start_waiting(request, question, err);
 }
 
@@ -185,7 +186,7 @@ static void reply_to_all(const struct question *question, enum verdict_level lev
 {
     struct error err;
     refuse_path(question->path, &err);
-    for (struct waiting *each = everyone, *next; each; each = next) {
+    for (struct waiting *each = waiters, *next; each; each = next) {
         next = each->next;
         if (each->question != question->id)
             continue;
@@ -218,10 +219,10 @@ void asking_review(struct session *session)
 
 void asking_session_closed(struct session *session)
 {
-    for (struct waiting *each = everyone, *next; each; each = next) {
+    for (struct waiting *each = waiters, *next; each; each = next) {
         next = each->next;
         if (each->session == session->id)
-            turn_away(each, "session_not_ready", "the session was closed");
+            refuse_waiter(each, "session_not_ready", "the session was closed");
     }
     bool had_any = questions_of(session->id);
     questions_drop_session(session->id);

@@ -1,11 +1,13 @@
 /* The owner's operations that change what running sessions may do: answers, and a new policy. */
 #include "sidecar/approval/asking.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
 /* So that the question of a change that was refused just now is there. */
 static int after_records(void (*step)(void *request), struct request *request)
 {
-    if (sidecar_mark(step, request) < 0)
+    if (daemon_events_flush(step, request) < 0)
         step(request);
     return 0;
 }
@@ -57,7 +59,7 @@ static int handle_list(struct request *request, struct error *err)
 }
 
 /* An answer on its way to the disk. */
-struct answer {
+struct pending_answer {
     struct request *request;
     json_t *result;
     bool taken_back;
@@ -65,9 +67,9 @@ struct answer {
     struct error err;
 };
 
-static void conclude(void *context, json_t *holders, const struct error *err)
+static void finish_answer(void *context, json_t *holders, const struct error *err)
 {
-    autofree struct answer *answer = context;
+    autofree struct pending_answer *answer = context;
     if (err) {
         json_decref(answer->result);
         error_set(&answer->err, err->number, "%s: %s",
@@ -84,18 +86,18 @@ static void conclude(void *context, json_t *holders, const struct error *err)
 
 static void make_durable(void *context)
 {
-    struct answer *answer = context;
+    struct pending_answer *answer = context;
     answer->status = store_sync(sidecar.store, &answer->err);
 }
 
 /* A reload is what finds the files that were opened under an approval, and stops their holders. */
 static void after_sync(void *context)
 {
-    struct answer *answer = context;
+    struct pending_answer *answer = context;
     if (answer->taken_back)
-        sidecar_reload(false, conclude, answer);
+        reload_policy(false, finish_answer, answer);
     else
-        conclude(answer, NULL, answer->status < 0 ? &answer->err : NULL);
+        finish_answer(answer, NULL, answer->status < 0 ? &answer->err : NULL);
 }
 
 static int give_answer(struct request *request, enum question_state state, struct error *err)
@@ -111,7 +113,7 @@ static int give_answer(struct request *request, enum question_state state, struc
         return error_code(err, "invalid_request",
                           "it lies in %.1024s, which is approved; reject question %lld first",
                           above->path, (json_int_t)above->id);
-    autofree struct answer *answer = calloc(1, sizeof *answer);
+    autofree struct pending_answer *answer = calloc(1, sizeof *answer);
     if (!answer)
         return error_system(err, ENOMEM, "cannot take the answer");
     enum question_state before = question->state;
@@ -121,7 +123,7 @@ static int give_answer(struct request *request, enum question_state state, struc
     /* A session whose profile is gone is refused everything, and its rejections stand untold. */
     bool must_tell = state == QUESTION_APPROVED ||
                      (before == QUESTION_APPROVED && session_profile(session, NULL));
-    if (must_tell && session_announce(session, err) < 0) {
+    if (must_tell && session_register(session, err) < 0) {
         struct error second;
         if (question_set_state(question, before, &second) < 0)
             report("%s", second.message);
@@ -156,26 +158,6 @@ static int handle_answer(struct request *request, struct error *err)
     return after_records(take_answer, request);
 }
 
-static void after_reload(void *request, json_t *holders, const struct error *err)
-{
-    if (err) {
-        request_refuse(request, err);
-        return;
-    }
-    json_t *unusable = json_array();
-    for (const struct session *each = session_next(NULL); each; each = session_next(each))
-        if (!each->closing && !session_profile(each, NULL))
-            json_array_append_new(unusable, json_string(each->name));
-    request_reply(request, json_pack("{sO so}", "holders", holders, "unusable", unusable));
-}
-
-static int handle_reload(struct request *request, struct error *err)
-{
-    (void)err;
-    sidecar_reload(false, after_reload, request);
-    return 0;
-}
-
 static void describe_session(const struct session *session, struct daemon_session *description)
 {
     description->approved = questions_approved(session->id);
@@ -197,11 +179,10 @@ static const struct operation operations[] = {
     {"approval.approve", CALLER_OWNER, answer_fields, handle_answer},
     {"approval.reject", CALLER_OWNER, answer_fields, handle_answer},
     {"approval.follow", CALLER_OWNER, NULL, asking_follow, OPERATION_INTERNAL},
-    {"policy.reload", CALLER_OWNER, NULL, handle_reload},
     {NULL},
 };
 
-const struct family approval_family = {
+const struct op_group approval_op_group = {
     .name = "approval",
     .operations = operations,
     .features = (const char *const[]){"approvals", NULL},

@@ -19,7 +19,7 @@ static const char *const schema[] = {
 };
 
 /* One session's questions. */
-struct book {
+struct question_list {
     uint64_t session;
     struct question *questions;
     size_t count;
@@ -28,47 +28,47 @@ struct book {
     UT_hash_handle hh;
 };
 
-static struct book *books;
+static struct question_list *lists;
 
-static struct book *find_book(uint64_t session)
+static struct question_list *find_list(uint64_t session)
 {
-    struct book *book;
-    HASH_FIND(hh, books, &session, sizeof session, book);
-    return book;
+    struct question_list *list;
+    HASH_FIND(hh, lists, &session, sizeof session, list);
+    return list;
 }
 
-static struct book *open_book(uint64_t session)
+static struct question_list *get_list(uint64_t session)
 {
-    struct book *book = find_book(session);
-    if (book || !(book = calloc(1, sizeof *book)))
-        return book;
-    book->session = session;
-    HASH_ADD(hh, books, session, sizeof book->session, book);
-    if (book->hh.tbl)
-        return book;
-    free(book);
+    struct question_list *list = find_list(session);
+    if (list || !(list = calloc(1, sizeof *list)))
+        return list;
+    list->session = session;
+    HASH_ADD(hh, lists, session, sizeof list->session, list);
+    if (list->hh.tbl)
+        return list;
+    free(list);
     return NULL;
 }
 
-static void free_book(struct book *book)
+static void free_list(struct question_list *list)
 {
-    HASH_DEL(books, book);
-    for (struct question *each = book->questions, *next; each; each = next) {
+    HASH_DEL(lists, list);
+    for (struct question *each = list->questions, *next; each; each = next) {
         next = each->next;
         free(each);
     }
-    free((void *)book->approved);
-    free(book);
+    free((void *)list->approved);
+    free(list);
 }
 
 static struct question *remember(uint64_t session, const char *path, const char *action,
                                  struct error *err)
 {
-    struct book *book = open_book(session);
+    struct question_list *list = get_list(session);
     const char **approved =
-        book ? reallocarray((void *)book->approved, book->count + 1, sizeof *approved) : NULL;
+        list ? reallocarray((void *)list->approved, list->count + 1, sizeof *approved) : NULL;
     if (approved)
-        book->approved = approved;
+        list->approved = approved;
     size_t size = strlen(path) + 1;
     struct question *question = approved ? calloc(1, sizeof *question + size) : NULL;
     if (!question) {
@@ -78,16 +78,16 @@ static struct question *remember(uint64_t session, const char *path, const char 
     question->session = session;
     memcpy(question->path, path, size);
     snprintf(question->action, sizeof question->action, "%s", action);
-    DL_APPEND(book->questions, question);
-    book->count++;
+    DL_APPEND(list->questions, question);
+    list->count++;
     return question;
 }
 
 static void forget(struct question *question)
 {
-    struct book *book = find_book(question->session);
-    DL_DELETE(book->questions, question);
-    book->count--;
+    struct question_list *list = find_list(question->session);
+    DL_DELETE(list->questions, question);
+    list->count--;
     free(question);
 }
 
@@ -122,24 +122,24 @@ int questions_load(struct error *err)
 
 void questions_unload(void)
 {
-    while (books) {
-        for (const struct question *each = books->questions; each && books->unsaved;
+    while (lists) {
+        for (const struct question *each = lists->questions; each && lists->unsaved;
              each = each->next)
             save(each, NULL);
-        free_book(books);
+        free_list(lists);
     }
 }
 
 struct question *questions_of(uint64_t session)
 {
-    const struct book *book = find_book(session);
-    return book ? book->questions : NULL;
+    const struct question_list *list = find_list(session);
+    return list ? list->questions : NULL;
 }
 
 struct question *question_by_id(int64_t id)
 {
-    for (const struct book *book = books; book; book = book->hh.next)
-        for (struct question *each = book->questions; each; each = each->next)
+    for (const struct question_list *list = lists; list; list = list->hh.next)
+        for (struct question *each = list->questions; each; each = each->next)
             if (each->id == id)
                 return each;
     return NULL;
@@ -173,14 +173,14 @@ size_t questions_pending(uint64_t session)
 
 struct policy_strings questions_approved(uint64_t session)
 {
-    const struct book *book = find_book(session);
-    if (!book)
+    const struct question_list *list = find_list(session);
+    if (!list)
         return (struct policy_strings){0};
     size_t count = 0;
-    for (const struct question *each = book->questions; each; each = each->next)
+    for (const struct question *each = list->questions; each; each = each->next)
         if (each->state == QUESTION_APPROVED)
-            book->approved[count++] = each->path;
-    return (struct policy_strings){book->approved, count};
+            list->approved[count++] = each->path;
+    return (struct policy_strings){list->approved, count};
 }
 
 struct question *question_add(uint64_t session, const char *path, const char *action,
@@ -203,7 +203,7 @@ struct question *question_add(uint64_t session, const char *path, const char *ac
 void question_repeat(struct question *question, uint64_t count)
 {
     question->count += count;
-    find_book(question->session)->unsaved = true;
+    find_list(question->session)->unsaved = true;
 }
 
 int question_set_state(struct question *question, enum question_state state, struct error *err)
@@ -226,13 +226,13 @@ void question_drop(struct question *question)
 
 void questions_drop_session(uint64_t session)
 {
-    struct book *book = find_book(session);
-    if (!book)
+    struct question_list *list = find_list(session);
+    if (!list)
         return;
     struct error err;
     if (store_run(sidecar.store, &err, "DELETE FROM questions WHERE session = ?", "i", session) < 0)
         report("%s", err.message);
-    free_book(book);
+    free_list(list);
 }
 
 json_t *question_describe(const struct question *question, const struct session *session)

@@ -4,25 +4,26 @@
 #include "sidecar/box/operations.h"
 #include "sidecar/box/outbox.h"
 #include "sidecar/box/task.h"
+#include "sidecar/session/view.h"
 #include "sidecar/worker.h"
 
-struct handling {
-    struct task task;
+struct artifact_task {
+    struct box_task task;
     json_t *roots; /* a hub's client gets only the outbox and these; NULL for other callers */
 
     json_t *paths;
     char *outbox, *files;
-    struct quota quota;
+    struct box_quota quota;
     bool in_workspace;
-    struct session *held;
+    struct session *view_session;
 };
 
-static void clear(struct task *task)
+static void clear(struct box_task *task)
 {
-    struct handling *self = (struct handling *)task;
-    if (self->held) {
-        session_release(self->held);
-        session_unref(self->held);
+    struct artifact_task *self = (struct artifact_task *)task;
+    if (self->view_session) {
+        session_release_view(self->view_session);
+        session_unref(self->view_session);
     }
     json_decref(self->roots);
     json_decref(self->paths);
@@ -54,34 +55,34 @@ static bool within_roots(const json_t *roots, const char *origin)
     return false;
 }
 
-static bool is_on_offer(const struct handling *self, const struct artifact *item)
+static bool is_on_offer(const struct artifact_task *self, const struct artifact *item)
 {
     return item->state == ARTIFACT_OFFERED && within_roots(self->roots, item->origin);
 }
 
-static int export_files(struct task *task)
+static int export_files(struct box_task *task)
 {
-    struct handling *self = (struct handling *)task;
+    struct artifact_task *self = (struct artifact_task *)task;
     struct error *err = &task->refusal.error;
-    if (self->held) {
+    if (self->view_session) {
         struct daemon_client *daemon = worker_daemon(err);
-        if (!daemon || daemon_sync(daemon, self->held->id, err) < 0)
+        if (!daemon || daemon_sync(daemon, self->view_session->id, err) < 0)
             return error_value(err->number);
     }
-    const struct export_order order = {self->outbox, self->files, self->paths, self->quota};
-    size_t before = task->shelf->artifact_count;
+    const struct export_options options = {self->outbox, self->files, self->paths, self->quota};
+    size_t before = task->store->artifact_count;
     autojson json_t *skipped = NULL;
     /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
     int result = before == 0 ? store_sync(sidecar.store, err) : 0;
     if (result == 0)
-        result = outbox_export(task->shelf, &order, &skipped, &task->refusal);
+        result = outbox_export(task->store, &options, &skipped, &task->refusal);
     if (result < 0)
         return result;
     autojson json_t *items = json_array();
-    for (size_t i = 0; i < task->shelf->artifact_count; i++) {
-        const struct artifact *item = &task->shelf->artifacts[i];
+    for (size_t i = 0; i < task->store->artifact_count; i++) {
+        const struct artifact *item = &task->store->artifacts[i];
         if (i >= before)
-            task_note(task, "export", item->origin, item->id);
+            box_task_note(task, "export", item->origin, item->id);
         if (is_on_offer(self, item) && json_array_append_new(items, artifact_describe(item)) < 0)
             return error_system(err, ENOMEM, "cannot list the artifacts");
     }
@@ -89,34 +90,34 @@ static int export_files(struct task *task)
     return 0;
 }
 
-static void on_held(void *context, const char *view, const struct error *err)
+static void on_view(void *context, const char *view, const struct error *err)
 {
-    struct handling *self = context;
-    struct task *task = &self->task;
+    struct artifact_task *self = context;
+    struct box_task *task = &self->task;
     if (!err && (self->files = path_join(view, "files"))) {
-        task_work(task, export_files, task_end);
+        box_task_work(task, export_files, box_task_end);
         return;
     }
     if (err) {
-        session_unref(steal_pointer(&self->held));
+        session_unref(steal_pointer(&self->view_session));
         task->refusal.error = *err;
     } else {
         error_system(&task->refusal.error, ENOMEM, "cannot export");
     }
     task->status = error_value(task->refusal.error.number);
-    task_end(task);
+    box_task_end(task);
 }
 
 /* Workspace files are read through the session's own mount, so its verdicts and draft apply. */
-static void begin_export(struct task *task)
+static void begin_export(struct box_task *task)
 {
-    struct handling *self = (struct handling *)task;
+    struct artifact_task *self = (struct artifact_task *)task;
     if (!self->in_workspace) {
-        task_work(task, export_files, task_end);
+        box_task_work(task, export_files, box_task_end);
         return;
     }
-    self->held = session_ref(task->run->session);
-    session_hold(self->held, on_held, self);
+    self->view_session = session_ref(task->run->session);
+    session_acquire_view(self->view_session, on_view, self);
 }
 
 /* Appends a path of the request to `paths`, in the form that box/outbox.h takes. */
@@ -146,7 +147,7 @@ static int add_path(json_t *paths, const char *given, const char *outbox, const 
     return !below;
 }
 
-static int read_paths(struct handling *self, const struct run *run, struct error *err)
+static int read_paths(struct artifact_task *self, const struct run *run, struct error *err)
 {
     const json_t *given = json_object_get(self->task.body, "paths");
     autofree char *outbox = box_shown_path(run, "outbox");
@@ -167,24 +168,26 @@ static int read_paths(struct handling *self, const struct run *run, struct error
 
 int box_outbox_export(struct request *request, struct error *err)
 {
-    static const struct task_kind kind = {sizeof(struct handling), begin_export, .clear = clear};
-    struct quota quota;
+    static const struct box_task_kind kind = {sizeof(struct artifact_task), begin_export,
+                                              .clear = clear};
+    struct box_quota quota;
     struct run *run = box_bound_run(request, &quota, err);
-    struct handling *self = run ? task_new(&kind, request, run, err) : NULL;
+    struct artifact_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
     if (!self)
         return error_value(err->number);
     self->quota = quota;
     if (copy_roots(request->caller, &self->roots, err) < 0 || read_paths(self, run, err) < 0)
-        return task_discard(&self->task, err);
-    task_queue(&self->task);
+        return box_task_discard(&self->task, err);
+    box_task_submit(&self->task);
     return 0;
 }
 
-static int choose_one(const struct handling *self, const char *id, bool *chosen, struct error *err)
+static int choose_one(const struct artifact_task *self, const char *id, bool *chosen,
+                      struct error *err)
 {
-    const struct shelf *shelf = self->task.shelf;
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        const struct artifact *item = &shelf->artifacts[i];
+    const struct run_store *store = self->task.store;
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        const struct artifact *item = &store->artifacts[i];
         if (strcmp(item->id, id) != 0)
             continue;
         if (!within_roots(self->roots, item->origin))
@@ -202,11 +205,11 @@ static int choose_one(const struct handling *self, const char *id, bool *chosen,
     return error_code(err, "artifact_unknown", "the run has no artifact \"%.100s\"", id);
 }
 
-static int choose(const struct handling *self, bool *chosen, struct error *err)
+static int choose(const struct artifact_task *self, bool *chosen, struct error *err)
 {
     const json_t *ids = json_object_get(self->task.body, "ids");
-    for (size_t i = 0; !ids && i < self->task.shelf->artifact_count; i++)
-        chosen[i] = is_on_offer(self, &self->task.shelf->artifacts[i]);
+    for (size_t i = 0; !ids && i < self->task.store->artifact_count; i++)
+        chosen[i] = is_on_offer(self, &self->task.store->artifacts[i]);
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(ids); i++)
         result = choose_one(self, json_string_value(json_array_get(ids, i)), chosen, err);
@@ -214,46 +217,46 @@ static int choose(const struct handling *self, bool *chosen, struct error *err)
 }
 
 /* The runner uploads the stored content itself, which stays until the run closes. */
-static int hand_to_runner(struct shelf *shelf, const bool *chosen, struct error *err)
+static int hand_to_runner(struct run_store *store, const bool *chosen, struct error *err)
 {
-    for (size_t i = 0; i < shelf->artifact_count; i++)
+    for (size_t i = 0; i < store->artifact_count; i++)
         if (chosen[i])
-            shelf->artifacts[i].state = ARTIFACT_TAKEN;
-    return shelf_save(shelf, err);
+            store->artifacts[i].state = ARTIFACT_TAKEN;
+    return run_store_save(store, err);
 }
 
-static int hand_to_owner(struct task *task, const bool *chosen, struct error *err)
+static int hand_to_owner(struct box_task *task, const bool *chosen, struct error *err)
 {
     const char *given = json_string_value(json_object_get(task->body, "to"));
-    autofree char *to = given ? path_normalize(given) : path_join(task->shelf->dir, "taken");
+    autofree char *to = given ? path_normalize(given) : path_join(task->store->dir, "taken");
     if (!to)
         return error_system(err, ENOMEM, "cannot deliver the artifacts");
-    return deliver(task->shelf, chosen, to, err);
+    return deliver(task->store, chosen, to, err);
 }
 
-static json_t *list_taken(struct handling *self, const bool *chosen)
+static json_t *list_taken(struct artifact_task *self, const bool *chosen)
 {
-    const struct shelf *shelf = self->task.shelf;
+    const struct run_store *store = self->task.store;
     autojson json_t *items = json_array();
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        const struct artifact *item = &shelf->artifacts[i];
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        const struct artifact *item = &store->artifacts[i];
         if (!chosen[i] || item->state != ARTIFACT_TAKEN)
             continue;
-        autofree char *stored = self->roots ? path_join(shelf->dir, item->sha256.hex) : NULL;
+        autofree char *stored = self->roots ? path_join(store->dir, item->sha256.hex) : NULL;
         json_t *entry = artifact_describe(item);
         json_object_set_new(entry, "path", json_text(self->roots ? stored : item->path));
         if (json_array_append_new(items, entry) < 0)
             return NULL;
-        task_note(&self->task, "take", item->origin, item->id);
+        box_task_note(&self->task, "take", item->origin, item->id);
     }
     return steal_pointer(&items);
 }
 
-static int take_artifacts(struct task *task)
+static int take_artifacts(struct box_task *task)
 {
-    struct handling *self = (struct handling *)task;
+    struct artifact_task *self = (struct artifact_task *)task;
     struct error *err = &task->refusal.error;
-    size_t count = task->shelf->artifact_count;
+    size_t count = task->store->artifact_count;
     autofree bool *chosen = calloc(count + 1, sizeof *chosen);
     if (!chosen)
         return error_system(err, ENOMEM, "cannot take the artifacts");
@@ -261,7 +264,7 @@ static int take_artifacts(struct task *task)
     if (result < 0)
         return result;
     if (memchr(chosen, true, count))
-        result = self->roots ? hand_to_runner(task->shelf, chosen, err)
+        result = self->roots ? hand_to_runner(task->store, chosen, err)
                              : hand_to_owner(task, chosen, err);
     if (result < 0 && self->roots)
         return result;
@@ -271,25 +274,26 @@ static int take_artifacts(struct task *task)
     return result;
 }
 
-static void begin_take(struct task *task)
+static void begin_take(struct box_task *task)
 {
-    task_work(task, take_artifacts, task_end);
+    box_task_work(task, take_artifacts, box_task_end);
 }
 
 int box_artifact_take(struct request *request, struct error *err)
 {
-    static const struct task_kind kind = {sizeof(struct handling), begin_take, .clear = clear};
+    static const struct box_task_kind kind = {sizeof(struct artifact_task), begin_take,
+                                              .clear = clear};
     const char *to = request_string(request, "to");
     if (to && request->caller->kind != CALLER_OWNER)
         return error_code(err, "invalid_request", "only the workspace's owner may give \"to\"");
     if (to && *to != '/')
         return error_code(err, "invalid_request", "\"to\" must be an absolute path");
     struct run *run = run_for(request->caller, request_string(request, "run"), err);
-    struct handling *self = run ? task_new(&kind, request, run, err) : NULL;
+    struct artifact_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
     if (!self)
         return error_value(err->number);
     if (copy_roots(request->caller, &self->roots, err) < 0)
-        return task_discard(&self->task, err);
-    task_queue(&self->task);
+        return box_task_discard(&self->task, err);
+    box_task_submit(&self->task);
     return 0;
 }

@@ -5,12 +5,15 @@
 
 #include "base/clock.h"
 #include "sidecar/box/operations.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/session/close.h"
+#include "sidecar/session/view.h"
 
 #define SHARED_KEY "global"
 
 enum {
     KEY_CHARACTERS_MAX = 1024,
-    REVIEW_LEAST_MS = 20,
+    IDLE_CHECK_MIN_MS = 20,
 };
 
 static const char *const schema[] = {
@@ -60,9 +63,9 @@ static void forget(struct box *box)
     free(box);
 }
 
-static void review_in(int64_t ms)
+static void check_idle_in(int64_t ms)
 {
-    ms = MAX(ms, REVIEW_LEAST_MS);
+    ms = MAX(ms, IDLE_CHECK_MIN_MS);
     evtimer_add(timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
 }
 
@@ -70,7 +73,7 @@ static int touch(const struct session *session, struct error *err)
 {
     int64_t now = clock_wall_ms();
     if (!evtimer_pending(timer, NULL))
-        review_in((int64_t)sidecar.policy->boxes.idle_ms);
+        check_idle_in((int64_t)sidecar.policy->boxes.idle_ms);
     int result = store_run(sidecar.store, err, "UPDATE boxes SET used_ms = ? WHERE session = ?",
                            "ii", now, session->id);
     return result <= 0 ? result : mark_running(session->id, now, err);
@@ -85,7 +88,7 @@ static void stop_box(struct box *box, struct session *session)
     forget(box);
     if (!session || session->closing)
         return;
-    session_rest(session);
+    session_drop_unused_views(session);
     session_record(session,
                    &(struct audit_record){.kind = LOG_NOTE, .action = "stop", .detail = "idle"});
 }
@@ -98,7 +101,7 @@ static bool has_open_run(const struct session *session)
     return run;
 }
 
-void boxes_review(void)
+void boxes_stop_idle(void)
 {
     int64_t now = clock_wall_ms(), idle = (int64_t)sidecar.policy->boxes.idle_ms, soonest = -1;
     struct box *box, *next;
@@ -113,23 +116,23 @@ void boxes_review(void)
             soonest = left;
     }
     if (soonest >= 0)
-        review_in(soonest);
+        check_idle_in(soonest);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
-    boxes_review();
+    boxes_stop_idle();
 }
 
 static uint64_t remaining(void)
 {
-    boxes_review();
+    boxes_stop_idle();
     uint64_t limit = sidecar.policy->boxes.max, count = HASH_COUNT(running);
     return limit > count ? limit - count : 0;
 }
 
-static int check_room(struct request *request, struct error *err)
+static int check_limits(struct request *request, struct error *err)
 {
     uint64_t limit = sidecar.policy->boxes.max;
     if (remaining() > 0)
@@ -148,7 +151,7 @@ int boxes_wake(struct request *request, struct session *session, struct error *e
         int is_box = store_next(rows, err);
         if (is_box <= 0)
             return is_box;
-        if (check_room(request, err) < 0)
+        if (check_limits(request, err) < 0)
             return error_value(err->number);
     }
     return touch(session, err);
@@ -238,7 +241,7 @@ static struct session *create_box(struct request *request, const char *key, stru
         .prefix = "box",
     };
     /* One transaction, so that a crash leaves no session that no key leads to. */
-    if (!choice.profile || check_room(request, err) < 0 || store_begin(sidecar.store, err) < 0)
+    if (!choice.profile || check_limits(request, err) < 0 || store_begin(sidecar.store, err) < 0)
         return NULL;
     struct session *session = session_open(caller, &choice, err);
     int result = session ? store_run(sidecar.store, err,
@@ -306,7 +309,7 @@ int boxes_start(struct error *err)
         result = mark_running((uint64_t)sqlite3_column_int64(rows, 0),
                               sqlite3_column_int64(rows, 1), err);
     if (running)
-        review_in(0);
+        check_idle_in(0);
     return result;
 }
 

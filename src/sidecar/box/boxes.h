@@ -15,4 +15,4 @@ void boxes_stop(void);
 void boxes_status(const struct caller *caller, json_t *result);
 void boxes_used(struct session *session); /* accepts NULL, and sessions that are no box */
 void boxes_session_closed(struct session *session);
-void boxes_review(void);
+void boxes_stop_idle(void);

@@ -53,26 +53,26 @@ int content_snapshot(int partial, size_t index, int from, uint64_t size, struct 
     return sha256_end(hash, &snapshot->sha256, err);
 }
 
-int content_keep(struct shelf *shelf, int partial, const struct snapshot *snapshot)
+int content_keep(struct run_store *store, int partial, const struct snapshot *snapshot)
 {
     const char *name = snapshot->sha256.hex;
-    if (linkat(shelf->content, name, shelf->fd, name, 0) == 0 || errno == EEXIST)
+    if (linkat(store->content, name, store->fd, name, 0) == 0 || errno == EEXIST)
         return 0;
     /* Content gets its name only once it is on disk, so any that has one can be trusted. */
     autoclose int fd = file_open_beneath(partial, snapshot->file, O_RDONLY, 0, 0);
     if (fd < 0)
         return fd;
-    if (fsync(fd) < 0 || renameat(partial, snapshot->file, shelf->fd, name) < 0)
+    if (fsync(fd) < 0 || renameat(partial, snapshot->file, store->fd, name) < 0)
         return -errno;
     /* If this fails, the next run with the same content stores its own copy. */
-    int ignored = linkat(shelf->fd, name, shelf->content, name, 0);
+    int ignored = linkat(store->fd, name, store->content, name, 0);
     (void)ignored;
     return 0;
 }
 
-bool content_equals(const struct shelf *shelf, const struct sha256_digest *sha256, int fd)
+bool content_equals(const struct run_store *store, const struct sha256_digest *sha256, int fd)
 {
-    autoclose int stored = file_open_beneath(shelf->fd, sha256->hex, O_RDONLY, 0, 0);
+    autoclose int stored = file_open_beneath(store->fd, sha256->hex, O_RDONLY, 0, 0);
     autofree char *chunks = malloc(2 * CHUNK);
     if (stored < 0 || !chunks)
         return false;
@@ -88,7 +88,7 @@ bool content_equals(const struct shelf *shelf, const struct sha256_digest *sha25
 }
 
 /* A run that links to it between the two calls keeps its content, and only ceases to share it. */
-static void drop_if_unheld(int content, const char *name)
+static void drop_if_unused(int content, const char *name)
 {
     struct stat st;
     if (fstatat(content, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_nlink == 1)
@@ -104,7 +104,7 @@ static bool is_digest(const char *name)
 /* Visits the content named in `folder`; that is a shelf's, whose links go, if `release`. */
 static void sweep(const char *workspace, const char *folder, bool release)
 {
-    autofree char *path = shelf_content_path(workspace);
+    autofree char *path = run_store_content_path(workspace);
     autoclose int content = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     DIR *dir = content < 0 ? NULL : opendir(folder);
     if (!dir)
@@ -114,14 +114,14 @@ static void sweep(const char *workspace, const char *folder, bool release)
             continue;
         if (release)
             unlinkat(dirfd(dir), entry->d_name, 0);
-        drop_if_unheld(content, entry->d_name);
+        drop_if_unused(content, entry->d_name);
     }
     closedir(dir);
 }
 
 int content_release(const char *workspace, const char *key)
 {
-    autofree char *dir = shelf_path(workspace, key);
+    autofree char *dir = run_store_path(workspace, key);
     if (!dir)
         return -ENOMEM;
     sweep(workspace, dir, true);
@@ -130,7 +130,7 @@ int content_release(const char *workspace, const char *key)
 
 void content_collect(const char *workspace)
 {
-    autofree char *dir = shelf_content_path(workspace);
+    autofree char *dir = run_store_content_path(workspace);
     if (dir)
         sweep(workspace, dir, false);
 }

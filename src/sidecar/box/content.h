@@ -19,10 +19,10 @@ struct snapshot {
  */
 must_check int content_snapshot(int partial, size_t index, int from, uint64_t size,
                                 struct snapshot *snapshot, struct error *err);
-/* Puts a snapshot on the shelf. It lasts from the next shelf_save(). */
-must_check int content_keep(struct shelf *shelf, int partial, const struct snapshot *snapshot);
+/* Puts a snapshot on the shelf. It lasts from the next run_store_save(). */
+must_check int content_keep(struct run_store *store, int partial, const struct snapshot *snapshot);
 /* Whether `fd` holds just the bytes of that content. */
-bool content_equals(const struct shelf *shelf, const struct sha256_digest *sha256, int fd);
+bool content_equals(const struct run_store *store, const struct sha256_digest *sha256, int fd);
 
 /* Removes a run's shelf, with the content that no other run holds. */
 must_check int content_release(const char *workspace, const char *key);

@@ -22,7 +22,7 @@ enum {
     NUMBER_MAX = 100000
 };
 
-struct part {
+struct part_name {
     char name[64];
 };
 
@@ -32,9 +32,9 @@ struct destination {
     bool is_resumed; /* after a crash, which may have come after a file was placed */
 };
 
-static struct part part_of(const struct artifact *item)
+static struct part_name part_of(const struct artifact *item)
 {
-    struct part part;
+    struct part_name part;
     snprintf(part.name, sizeof part.name, ".sbxfs-%s.part", item->id);
     return part;
 }
@@ -86,9 +86,9 @@ static void share_like(int fd, int dir, mode_t most)
         fchmod(fd, (own.st_mode & ALLPERMS) | (above.st_mode & most));
 }
 
-static int write_part(const struct shelf *shelf, const struct artifact *item, int dir)
+static int write_part(const struct run_store *store, const struct artifact *item, int dir)
 {
-    autoclose int from = file_open_beneath(shelf->fd, item->sha256.hex, O_RDONLY, 0, 0);
+    autoclose int from = file_open_beneath(store->fd, item->sha256.hex, O_RDONLY, 0, 0);
     if (from < 0)
         return from;
     autoclose int to =
@@ -180,9 +180,9 @@ static int claim(struct destination *destination, int dir, const char *name, con
     return result;
 }
 
-static int place(struct destination *destination, struct artifact *item)
+static int rename_part(struct destination *destination, struct artifact *item)
 {
-    struct part part = part_of(item);
+    struct part_name part = part_of(item);
     struct stat st;
     if (fstatat(destination->fd, part.name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT && destination->is_resumed ? 0 : -errno;
@@ -215,40 +215,40 @@ static int place(struct destination *destination, struct artifact *item)
     return 0;
 }
 
-static struct artifact *first_in(const struct shelf *shelf, enum artifact_state state)
+static struct artifact *first_in(const struct run_store *store, enum artifact_state state)
 {
-    for (size_t i = 0; i < shelf->artifact_count; i++)
-        if (shelf->artifacts[i].state == state)
-            return &shelf->artifacts[i];
+    for (size_t i = 0; i < store->artifact_count; i++)
+        if (store->artifacts[i].state == state)
+            return &store->artifacts[i];
     return NULL;
 }
 
 /* One that cannot be placed goes back to ARTIFACT_WRITING; *failure then says why. */
-static int place_all(struct shelf *shelf, int dir, bool is_resumed, struct error *failure,
-                     struct error *err)
+static int rename_parts(struct run_store *store, int dir, bool is_resumed, struct error *failure,
+                        struct error *err)
 {
     autojson json_t *made = json_object();
     struct destination destination = {dir, made, is_resumed};
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        struct artifact *item = &shelf->artifacts[i];
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        struct artifact *item = &store->artifacts[i];
         if (item->state != ARTIFACT_PLACING)
             continue;
-        int result = dir < 0 ? 0 : place(&destination, item);
+        int result = dir < 0 ? 0 : rename_part(&destination, item);
         item->state = result < 0 ? ARTIFACT_WRITING : ARTIFACT_TAKEN;
         if (result < 0)
             error_system(failure, result, "cannot deliver %.300s to %s", item->name, item->to);
     }
     if (dir >= 0 && fsync(dir) < 0)
         return error_system(err, errno, "cannot finish a delivery");
-    return shelf_save(shelf, err);
+    return run_store_save(store, err);
 }
 
-static int undo_all(struct shelf *shelf, int dir, struct error *err)
+static int undo_all(struct run_store *store, int dir, struct error *err)
 {
-    if (!first_in(shelf, ARTIFACT_WRITING))
+    if (!first_in(store, ARTIFACT_WRITING))
         return 0;
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        struct artifact *item = &shelf->artifacts[i];
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        struct artifact *item = &store->artifacts[i];
         if (item->state != ARTIFACT_WRITING)
             continue;
         if (dir >= 0)
@@ -256,66 +256,66 @@ static int undo_all(struct shelf *shelf, int dir, struct error *err)
         item->state = ARTIFACT_OFFERED;
         free(steal_pointer(&item->to));
     }
-    return shelf_save(shelf, err);
+    return run_store_save(store, err);
 }
 
-int deliver_settle(struct shelf *shelf, struct error *err)
+int deliver_recover(struct run_store *store, struct error *err)
 {
-    const struct artifact *placing = first_in(shelf, ARTIFACT_PLACING);
-    const struct artifact *any = placing ? placing : first_in(shelf, ARTIFACT_WRITING);
+    const struct artifact *placing = first_in(store, ARTIFACT_PLACING);
+    const struct artifact *any = placing ? placing : first_in(store, ARTIFACT_WRITING);
     if (!any)
         return 0;
     /* If the directory is gone, its owner has moved or removed it with the files in it. */
     autoclose int dir = open_path(any->to, O_RDONLY, 0);
     if (placing && dir < 0 && dir != -ENOENT)
         return error_system(err, dir, "cannot finish an earlier delivery to %s", any->to);
-    int result = placing ? place_all(shelf, dir, true, NULL, err) : 0;
-    return result < 0 ? result : undo_all(shelf, dir, err);
+    int result = placing ? rename_parts(store, dir, true, NULL, err) : 0;
+    return result < 0 ? result : undo_all(store, dir, err);
 }
 
-static int write_all(struct shelf *shelf, const bool *chosen, int dir)
+static int write_all(struct run_store *store, const bool *chosen, int dir)
 {
     int result = 0;
-    for (size_t i = 0; result == 0 && i < shelf->artifact_count; i++)
-        result = chosen[i] ? write_part(shelf, &shelf->artifacts[i], dir) : 0;
-    for (size_t i = 0; result == 0 && i < shelf->artifact_count; i++)
-        result = chosen[i] ? sync_part(&shelf->artifacts[i], dir) : 0;
+    for (size_t i = 0; result == 0 && i < store->artifact_count; i++)
+        result = chosen[i] ? write_part(store, &store->artifacts[i], dir) : 0;
+    for (size_t i = 0; result == 0 && i < store->artifact_count; i++)
+        result = chosen[i] ? sync_part(&store->artifacts[i], dir) : 0;
     return result == 0 && fsync(dir) < 0 ? -errno : result;
 }
 
-static int advance(struct shelf *shelf, const bool *chosen, enum artifact_state state,
+static int advance(struct run_store *store, const bool *chosen, enum artifact_state state,
                    const char *to, struct error *err)
 {
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        struct artifact *item = &shelf->artifacts[i];
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        struct artifact *item = &store->artifacts[i];
         if (!chosen[i])
             continue;
         item->state = state;
         if (!item->to && !(item->to = strdup(to)))
             return error_system(err, ENOMEM, "cannot deliver to %s", to);
     }
-    return shelf_save(shelf, err);
+    return run_store_save(store, err);
 }
 
-int deliver(struct shelf *shelf, const bool *chosen, const char *to, struct error *err)
+int deliver(struct run_store *store, const bool *chosen, const char *to, struct error *err)
 {
     autoclose int dir = open_path(to, O_RDONLY, 0755);
     if (dir < 0)
         return refuse_destination(to, dir, err);
-    int result = advance(shelf, chosen, ARTIFACT_WRITING, to, err);
+    int result = advance(store, chosen, ARTIFACT_WRITING, to, err);
     if (result < 0)
         return result;
-    result = write_all(shelf, chosen, dir);
+    result = write_all(store, chosen, dir);
     if (result < 0) {
-        undo_all(shelf, dir, NULL);
+        undo_all(store, dir, NULL);
         return error_system(err, result, "cannot deliver to %s", to);
     }
     struct error failure = {0};
-    result = advance(shelf, chosen, ARTIFACT_PLACING, to, err);
+    result = advance(store, chosen, ARTIFACT_PLACING, to, err);
     if (result == 0)
-        result = place_all(shelf, dir, false, &failure, err);
+        result = rename_parts(store, dir, false, &failure, err);
     if (result == 0)
-        result = undo_all(shelf, dir, err);
+        result = undo_all(store, dir, err);
     if (result < 0 || !failure.number)
         return result;
     *err = failure;

@@ -20,23 +20,23 @@ struct fetch {
     void *context;
 };
 
-static int write_order(const char *url, const struct policy_network *network, uint64_t limit)
+static int write_input(const char *url, const struct policy_network *network, uint64_t limit)
 {
-    autobuffer struct buffer order = {0};
-    wire_put_text(&order, url);
-    wire_put_number(&order, limit);
-    wire_put_number(&order, network->mode);
-    wire_put_number(&order, network->hosts.count);
+    autobuffer struct buffer input = {0};
+    wire_put_text(&input, url);
+    wire_put_number(&input, limit);
+    wire_put_number(&input, network->mode);
+    wire_put_number(&input, network->hosts.count);
     for (size_t i = 0; i < network->hosts.count; i++)
-        wire_put_text(&order, network->hosts.items[i]);
-    autoclose int fd = memfd_create("order", MFD_CLOEXEC);
-    if (fd < 0 || order.failed)
+        wire_put_text(&input, network->hosts.items[i]);
+    autoclose int fd = memfd_create("input", MFD_CLOEXEC);
+    if (fd < 0 || input.failed)
         return fd < 0 ? -errno : -ENOMEM;
-    int result = file_write_all(fd, order.data, order.length);
+    int result = file_write_all(fd, input.data, input.length);
     return result < 0 ? result : lseek(fd, 0, SEEK_SET) < 0 ? -errno : steal_fd(&fd);
 }
 
-static int spawn(struct fetch *fetch, char *program, int order, int content)
+static int spawn(struct fetch *fetch, char *program, int input, int content)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -47,7 +47,7 @@ static int spawn(struct fetch *fetch, char *program, int order, int content)
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure)
         return -failure;
-    if (posix_spawn_file_actions_adddup2(&actions, order, STDIN_FILENO) ||
+    if (posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
         posix_spawn_file_actions_adddup2(&actions, content, STDOUT_FILENO) ||
         posix_spawn_file_actions_adddup2(&actions, report, FETCH_REPORT_FD))
         failure = ENOMEM;
@@ -92,10 +92,10 @@ struct fetch *fetch_start(const char *url, const struct policy_network *network,
     autofree char *program = program_find("sbxfs-fetch", err);
     if (!program)
         return NULL;
-    autoclose int order = write_order(url, network, limit);
-    struct fetch *fetch = order < 0 ? NULL : malloc(sizeof *fetch);
+    autoclose int input = write_input(url, network, limit);
+    struct fetch *fetch = input < 0 ? NULL : malloc(sizeof *fetch);
     if (!fetch) {
-        error_system(err, order < 0 ? order : ENOMEM, "cannot start %s", program);
+        error_system(err, input < 0 ? input : ENOMEM, "cannot start %s", program);
         return NULL;
     }
     *fetch = (struct fetch){
@@ -104,7 +104,7 @@ struct fetch *fetch_start(const char *url, const struct policy_network *network,
         .done = done,
         .context = context,
     };
-    int result = spawn(fetch, program, order, fd);
+    int result = spawn(fetch, program, input, fd);
     if (result == 0) {
         fetch->readable =
             event_new(sidecar.loop, fetch->pipe, EV_READ | EV_PERSIST, on_readable, fetch);

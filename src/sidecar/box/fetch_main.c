@@ -12,14 +12,14 @@
 #include "sidecar/box/fetch.h"
 
 enum {
-    ORDER_MAX = 128 << 20,
+    INPUT_MAX = 128 << 20,
     REDIRECTS_MAX = 5,
     CONNECT_SECONDS = 15,
     STALL_SECONDS = 30,
     TOTAL_SECONDS = 600,
 };
 
-struct transfer {
+struct fetch_transfer {
     CURL *curl;
     const struct policy_network *network;
     uint64_t limit;
@@ -27,13 +27,13 @@ struct transfer {
     struct fetch_report report;
 };
 
-static void fail(struct transfer *transfer, enum fetch_outcome outcome, const char *message)
+static void fail(struct fetch_transfer *transfer, enum fetch_outcome outcome, const char *message)
 {
     transfer->report.outcome = outcome;
     snprintf(transfer->report.message, sizeof transfer->report.message, "%.500s", message);
 }
 
-static long status_of(const struct transfer *transfer)
+static long status_of(const struct fetch_transfer *transfer)
 {
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -42,7 +42,7 @@ static long status_of(const struct transfer *transfer)
 
 static size_t on_data(char *data, size_t size, size_t count, void *context)
 {
-    struct transfer *transfer = context;
+    struct fetch_transfer *transfer = context;
     size_t length = size * count;
     if (status_of(transfer) / 100 != 2)
         return 0; /* the body of a redirect or an error is of no use */
@@ -83,7 +83,7 @@ static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
     return poll(&(struct pollfd){.fd = FETCH_REPORT_FD}, 1, 0) > 0;
 }
 
-static struct curl_slist *pin_addresses(const struct transfer *transfer)
+static struct curl_slist *pin_addresses(const struct fetch_transfer *transfer)
 {
     const struct route *route = &transfer->route;
     if (route->upstream || transfer->report.host[0] == '[')
@@ -98,7 +98,7 @@ static struct curl_slist *pin_addresses(const struct transfer *transfer)
     return entry.failed ? NULL : curl_slist_append(NULL, entry.data);
 }
 
-static void set_options(struct transfer *transfer, CURLU *url, struct curl_slist *pinned)
+static void set_options(struct fetch_transfer *transfer, CURLU *url, struct curl_slist *pinned)
 {
     CURL *curl = transfer->curl;
     const char *authorities = getenv("SSL_CERT_FILE");
@@ -122,7 +122,7 @@ static void set_options(struct transfer *transfer, CURLU *url, struct curl_slist
 }
 
 /* The host that is checked is the one that libcurl's own parser found. */
-static bool check_url(struct transfer *transfer, CURLU *url, const char *text)
+static bool check_url(struct fetch_transfer *transfer, CURLU *url, const char *text)
 {
     char *scheme = NULL, *host = NULL, *port = NULL;
     struct error err;
@@ -145,7 +145,7 @@ static bool check_url(struct transfer *transfer, CURLU *url, const char *text)
 }
 
 /* Returns where a redirect leads, for the caller to free; otherwise the report is final. */
-static char *perform(struct transfer *transfer)
+static char *perform(struct fetch_transfer *transfer)
 {
     CURLcode code = curl_easy_perform(transfer->curl);
     long status = status_of(transfer);
@@ -167,7 +167,7 @@ static char *perform(struct transfer *transfer)
 }
 
 /* Redirects are followed here, so that each one is checked as the first URL was. */
-static void download(struct transfer *transfer, const char *first)
+static void download(struct fetch_transfer *transfer, const char *first)
 {
     CURLU *url = curl_url();
     autofree char *next = strdup(first);
@@ -189,12 +189,12 @@ static void download(struct transfer *transfer, const char *first)
 
 int main(void)
 {
-    autobuffer struct buffer order = {0};
-    if (isatty(STDIN_FILENO) || file_read_all(STDIN_FILENO, ORDER_MAX, &order) < 0)
-        buffer_free(&order);
-    struct wire in = {order.data, order.length};
+    autobuffer struct buffer input = {0};
+    if (isatty(STDIN_FILENO) || file_read_all(STDIN_FILENO, INPUT_MAX, &input) < 0)
+        buffer_free(&input);
+    struct wire in = {input.data, input.length};
     struct policy_network network = {0};
-    struct transfer transfer = {.network = &network};
+    struct fetch_transfer transfer = {.network = &network};
     const char *url = wire_text(&in);
     transfer.limit = wire_number(&in);
     network.mode = (enum network_mode)wire_number(&in);

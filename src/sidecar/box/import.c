@@ -6,47 +6,47 @@
 #include "sidecar/box/operations.h"
 #include "sidecar/box/task.h"
 
-struct importing {
-    struct task task;
+struct import_task {
+    struct box_task task;
     char *inbox, *shown_as;
-    struct quota quota;
-    struct download download;
+    struct box_quota quota;
+    struct inbox_download download;
     struct fetch *fetch;
 };
 
-static int import_round(struct task *task)
+static int import_round(struct box_task *task)
 {
-    struct importing *self = (struct importing *)task;
+    struct import_task *self = (struct import_task *)task;
     const struct import import = {self->inbox, self->shown_as, json_object_get(task->body, "refs"),
                                   self->quota};
     autojson json_t *items = NULL;
     int result = 0;
     if (self->download.fd >= 0)
-        result = inbox_adopt(task->shelf, &self->download, &task->refusal.error);
+        result = inbox_adopt(task->store, &self->download, &task->refusal.error);
     if (result == 0)
-        result = inbox_import(task->shelf, &import, &items, &self->download, &task->refusal);
+        result = inbox_import(task->store, &import, &items, &self->download, &task->refusal);
     if (result != 0)
         return result;
     size_t i;
     json_t *item;
     json_array_foreach (items, i, item)
-        task_note(task, "import", json_string_value(json_object_get(item, "path")),
-                  json_string_value(json_object_get(item, "ref")));
+        box_task_note(task, "import", json_string_value(json_object_get(item, "path")),
+                      json_string_value(json_object_get(item, "ref")));
     task->result = json_pack("{s:O}", "items", items);
     return 0;
 }
 
-static void after_round(struct task *task);
+static void after_round(struct box_task *task);
 
-static int refuse_download(struct importing *self, const struct fetch_report *report)
+static int refuse_download(struct import_task *self, const struct fetch_report *report)
 {
-    struct task *task = &self->task;
+    struct box_task *task = &self->task;
     const char *ref = self->download.attachment->ref;
-    struct usage used = self->download.used;
+    struct box_usage used = self->download.used;
     used.files--; /* it counts this one already */
     if (report->outcome == FETCH_TOO_LARGE &&
         (quota_check_file(&self->quota, &used, ref, report->size, &task->refusal) < 0 ||
-         quota_check_total(&self->quota, &used, &(struct usage){1, report->size}, "inbox",
+         quota_check_total(&self->quota, &used, &(struct box_usage){1, report->size}, "inbox",
                            &task->refusal) < 0))
         return -EDQUOT;
     bool refused = report->outcome == FETCH_REFUSED;
@@ -67,21 +67,21 @@ static int refuse_download(struct importing *self, const struct fetch_report *re
 
 static void on_fetched(void *context, const struct fetch_report *report)
 {
-    struct importing *self = context;
+    struct import_task *self = context;
     self->fetch = NULL;
     if (report->outcome == FETCH_DONE) {
-        task_work(&self->task, import_round, after_round);
+        box_task_work(&self->task, import_round, after_round);
         return;
     }
     self->task.status = refuse_download(self, report);
-    task_end(&self->task);
+    box_task_end(&self->task);
 }
 
-static void after_round(struct task *task)
+static void after_round(struct box_task *task)
 {
-    struct importing *self = (struct importing *)task;
+    struct import_task *self = (struct import_task *)task;
     if (task->status != INBOX_DOWNLOAD) {
-        task_end(task);
+        box_task_end(task);
         return;
     }
     struct error *err = &task->refusal.error;
@@ -93,31 +93,31 @@ static void after_round(struct task *task)
                                   self->download.fd, on_fetched, self, err);
     if (!self->fetch) {
         task->status = error_value(err->number);
-        task_end(task);
+        box_task_end(task);
     }
 }
 
-static void begin(struct task *task)
+static void begin(struct box_task *task)
 {
-    struct importing *self = (struct importing *)task;
+    struct import_task *self = (struct import_task *)task;
     if (self->inbox && self->shown_as) {
-        task_work(task, import_round, after_round);
+        box_task_work(task, import_round, after_round);
         return;
     }
     task->status = error_system(&task->refusal.error, ENOMEM, "cannot import");
-    task_end(task);
+    box_task_end(task);
 }
 
-static void abort_fetch(struct task *task)
+static void abort_fetch(struct box_task *task)
 {
-    struct importing *self = (struct importing *)task;
+    struct import_task *self = (struct import_task *)task;
     if (self->fetch)
         fetch_abort(self->fetch);
 }
 
-static void clear(struct task *task)
+static void clear(struct box_task *task)
 {
-    struct importing *self = (struct importing *)task;
+    struct import_task *self = (struct import_task *)task;
     close_fd(&self->download.fd);
     free(self->inbox);
     free(self->shown_as);
@@ -125,16 +125,17 @@ static void clear(struct task *task)
 
 int box_inbox_import(struct request *request, struct error *err)
 {
-    static const struct task_kind kind = {sizeof(struct importing), begin, abort_fetch, clear};
-    struct quota quota;
+    static const struct box_task_kind kind = {sizeof(struct import_task), begin, abort_fetch,
+                                              clear};
+    struct box_quota quota;
     struct run *run = box_bound_run(request, &quota, err);
-    struct importing *self = run ? task_new(&kind, request, run, err) : NULL;
+    struct import_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
     if (!self)
         return error_value(err->number);
     self->inbox = box_host_path(run, "inbox");
     self->shown_as = box_shown_path(run, "inbox");
     self->quota = quota;
     self->download.fd = -1;
-    task_queue(&self->task);
+    box_task_submit(&self->task);
     return 0;
 }

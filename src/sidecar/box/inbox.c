@@ -41,8 +41,8 @@ static int choose_file(struct attachment *item, json_t *taken)
     return noted ? 0 : -ENOMEM;
 }
 
-static int store_content(struct shelf *shelf, struct attachment *item, const json_t *content,
-                         const struct quota *quota, const struct usage *used,
+static int store_content(struct run_store *store, struct attachment *item, const json_t *content,
+                         const struct box_quota *quota, const struct box_usage *used,
                          struct refusal *refusal)
 {
     struct error *err = &refusal->error;
@@ -56,17 +56,18 @@ static int store_content(struct shelf *shelf, struct attachment *item, const jso
         item->type = steal_pointer(&type);
     item->size = bytes.length;
     if (quota_check_file(quota, used, "it", item->size, refusal) < 0 ||
-        quota_check_total(quota, used, &(struct usage){1, item->size}, "inbox", refusal) < 0)
+        quota_check_total(quota, used, &(struct box_usage){1, item->size}, "inbox", refusal) < 0)
         return -EDQUOT;
-    autoclose int fd = create_readable(shelf->fd, item->ref);
+    autoclose int fd = create_readable(store->fd, item->ref);
     result = fd < 0 ? fd : file_write_all(fd, bytes.data, bytes.length);
     if (result == 0 && fsync(fd) < 0)
         result = -errno;
     return result < 0 ? error_system(err, result, "cannot store it") : 0;
 }
 
-static int store_one(struct shelf *shelf, struct attachment *item, const json_t *given,
-                     const struct quota *quota, const struct usage *used, struct refusal *refusal)
+static int store_one(struct run_store *store, struct attachment *item, const json_t *given,
+                     const struct box_quota *quota, const struct box_usage *used,
+                     struct refusal *refusal)
 {
     struct error *err = &refusal->error;
     const json_t *content = json_object_get(given, "content");
@@ -77,23 +78,23 @@ static int store_one(struct shelf *shelf, struct attachment *item, const json_t 
     if (type && !(item->type = strdup(type)))
         return error_system(err, ENOMEM, "cannot store it");
     if (content || attachment_is_data_url(url))
-        return store_content(shelf, item, content ? content : json_object_get(given, "url"), quota,
+        return store_content(store, item, content ? content : json_object_get(given, "url"), quota,
                              used, refusal);
     if (!attachment_is_web_url(url))
         return error_code(err, "invalid_request",
                           "its URL must start with https://, http:// or data:");
     /* An earlier attempt to open this run may have left content under this ref. */
-    unlinkat(shelf->fd, item->ref, 0);
+    unlinkat(store->fd, item->ref, 0);
     item->url = strdup(url);
     return item->url ? 0 : error_system(err, ENOMEM, "cannot store it");
 }
 
-int inbox_store(struct shelf *shelf, json_t *attachments, const struct quota *quota,
+int inbox_store(struct run_store *store, json_t *attachments, const struct box_quota *quota,
                 struct refusal *refusal)
 {
     struct error *err = &refusal->error;
-    struct usage used = {0};
-    const struct usage all = {.files = json_array_size(attachments)};
+    struct box_usage used = {0};
+    const struct box_usage all = {.files = json_array_size(attachments)};
     if (quota_check_total(quota, &used, &all, "inbox", refusal) < 0)
         return -EDQUOT;
     autojson json_t *taken = json_object();
@@ -101,24 +102,24 @@ int inbox_store(struct shelf *shelf, json_t *attachments, const struct quota *qu
     json_t *given;
     json_array_foreach (attachments, i, given) {
         const char *name = string_of(given, "name");
-        struct attachment *item = shelf_add_attachment(shelf);
+        struct attachment *item = run_store_add_attachment(store);
         if (!item || !(item->name = strdup(name ? name : item->ref)) ||
             choose_file(item, taken) < 0)
             return error_system(err, ENOMEM, "cannot store the attachments");
-        int result = store_one(shelf, item, given, quota, &used, refusal);
+        int result = store_one(store, item, given, quota, &used, refusal);
         if (result < 0)
             return ERROR_WITH(err, result, err->code, "%s (%s): %s", item->ref, item->file,
                               err->message);
         usage_add(&used, item->size);
     }
-    return shelf_save(shelf, err);
+    return run_store_save(store, err);
 }
 
-json_t *inbox_list(const struct shelf *shelf)
+json_t *inbox_list(const struct run_store *store)
 {
     autojson json_t *list = json_array();
-    for (size_t i = 0; i < shelf->attachment_count; i++) {
-        const struct attachment *item = &shelf->attachments[i];
+    for (size_t i = 0; i < store->attachment_count; i++) {
+        const struct attachment *item = &store->attachments[i];
         json_t *size = item->url ? json_null() : json_integer((json_int_t)item->size);
         json_t *entry = json_pack("{s:s, s:s, s:o, s:o}", "ref", item->ref, "name", item->file,
                                   "type", json_text(item->type), "size", size);
@@ -128,39 +129,40 @@ json_t *inbox_list(const struct shelf *shelf)
     return steal_pointer(&list);
 }
 
-enum place {
-    PLACE_WEB,
-    PLACE_SHELF,
-    PLACE_INBOX,
+enum attachment_location {
+    NOT_FETCHED,
+    IN_RUN_STORE,
+    IN_INBOX,
 };
 
-struct entry {
+struct import_item {
     bool wanted;
-    enum place place;
+    enum attachment_location location;
     uint64_t size;
 };
 
-static struct entry locate(const struct shelf *shelf, int inbox, const struct attachment *item)
+static struct import_item locate(const struct run_store *store, int inbox,
+                                 const struct attachment *item)
 {
     struct stat st;
-    if (fstatat(shelf->fd, item->ref, &st, AT_SYMLINK_NOFOLLOW) == 0)
-        return (struct entry){.place = PLACE_SHELF, .size = (uint64_t)st.st_size};
+    if (fstatat(store->fd, item->ref, &st, AT_SYMLINK_NOFOLLOW) == 0)
+        return (struct import_item){.location = IN_RUN_STORE, .size = (uint64_t)st.st_size};
     if (fstatat(inbox, item->file, &st, AT_SYMLINK_NOFOLLOW) == 0)
-        return (struct entry){.place = PLACE_INBOX, .size = (uint64_t)st.st_size};
-    return (struct entry){.place = PLACE_WEB};
+        return (struct import_item){.location = IN_INBOX, .size = (uint64_t)st.st_size};
+    return (struct import_item){.location = NOT_FETCHED};
 }
 
-static int select_refs(const struct shelf *shelf, json_t *refs, struct entry *entries,
+static int select_refs(const struct run_store *store, json_t *refs, struct import_item *entries,
                        struct error *err)
 {
-    for (size_t i = 0; !refs && i < shelf->attachment_count; i++)
+    for (size_t i = 0; !refs && i < store->attachment_count; i++)
         entries[i].wanted = true;
     size_t i;
     json_t *each;
     json_array_foreach (refs, i, each) {
         const char *ref = json_string_value(each), *dash = strchr(ref, '-');
         size_t index = dash ? strtoul(dash + 1, NULL, 10) : SIZE_MAX;
-        if (index >= shelf->attachment_count || strcmp(shelf->attachments[index].ref, ref) != 0)
+        if (index >= store->attachment_count || strcmp(store->attachments[index].ref, ref) != 0)
             return error_code(err, "attachment_unknown",
                               "the run has no attachment \"%.100s\"; nothing was imported", ref);
         entries[index].wanted = true;
@@ -169,36 +171,37 @@ static int select_refs(const struct shelf *shelf, json_t *refs, struct entry *en
 }
 
 /* Leaves in *total what the inbox will hold, without what is still to be fetched. */
-static int check_quota(const struct shelf *shelf, const struct entry *entries,
-                       const struct quota *quota, struct usage *total, struct refusal *refusal)
+static int check_quota(const struct run_store *store, const struct import_item *entries,
+                       const struct box_quota *quota, struct box_usage *total,
+                       struct refusal *refusal)
 {
-    struct usage used = {0}, added = {0};
-    for (size_t i = 0; i < shelf->attachment_count; i++)
-        if (entries[i].place == PLACE_INBOX)
+    struct box_usage used = {0}, added = {0};
+    for (size_t i = 0; i < store->attachment_count; i++)
+        if (entries[i].location == IN_INBOX)
             usage_add(&used, entries[i].size);
-    for (size_t i = 0; i < shelf->attachment_count; i++) {
-        if (!entries[i].wanted || entries[i].place == PLACE_INBOX)
+    for (size_t i = 0; i < store->attachment_count; i++) {
+        if (!entries[i].wanted || entries[i].location == IN_INBOX)
             continue;
-        if (quota_check_file(quota, &used, shelf->attachments[i].ref, entries[i].size, refusal) < 0)
+        if (quota_check_file(quota, &used, store->attachments[i].ref, entries[i].size, refusal) < 0)
             return -EDQUOT;
         usage_add(&added, entries[i].size);
     }
-    *total = (struct usage){used.files + added.files, used.size + added.size};
+    *total = (struct box_usage){used.files + added.files, used.size + added.size};
     return quota_check_total(quota, &used, &added, "inbox", refusal);
 }
 
-static int move_in(struct shelf *shelf, int inbox, const struct entry *entries,
+static int move_in(struct run_store *store, int inbox, const struct import_item *entries,
                    const char *shown_as, json_t *items, struct error *err)
 {
     bool moved = false;
-    for (size_t i = 0; i < shelf->attachment_count; i++) {
-        const struct attachment *item = &shelf->attachments[i];
+    for (size_t i = 0; i < store->attachment_count; i++) {
+        const struct attachment *item = &store->attachments[i];
         if (!entries[i].wanted)
             continue;
-        if (entries[i].place == PLACE_SHELF &&
-            renameat2(shelf->fd, item->ref, inbox, item->file, RENAME_NOREPLACE) < 0)
+        if (entries[i].location == IN_RUN_STORE &&
+            renameat2(store->fd, item->ref, inbox, item->file, RENAME_NOREPLACE) < 0)
             return error_system(err, errno, "cannot put %s in the inbox", item->ref);
-        moved |= entries[i].place == PLACE_SHELF;
+        moved |= entries[i].location == IN_RUN_STORE;
         autofree char *path = path_join(shown_as, item->file);
         json_t *entry = json_pack("{s:s, s:s, s:I, s:s}", "ref", item->ref, "name", item->file,
                                   "size", (json_int_t)entries[i].size, "path", path);
@@ -208,40 +211,40 @@ static int move_in(struct shelf *shelf, int inbox, const struct entry *entries,
     return moved && fsync(inbox) < 0 ? error_system(err, errno, "cannot write the inbox") : 0;
 }
 
-int inbox_import(struct shelf *shelf, const struct import *import, json_t **items,
-                 struct download *download, struct refusal *refusal)
+int inbox_import(struct run_store *store, const struct import *import, json_t **items,
+                 struct inbox_download *download, struct refusal *refusal)
 {
     struct error *err = &refusal->error;
     autoclose int inbox = open(import->inbox, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    autofree struct entry *entries = calloc(shelf->attachment_count + 1, sizeof *entries);
+    autofree struct import_item *entries = calloc(store->attachment_count + 1, sizeof *entries);
     if (inbox < 0 || !entries)
         return error_system(err, errno, "cannot open the run's inbox");
-    for (size_t i = 0; i < shelf->attachment_count; i++)
-        entries[i] = locate(shelf, inbox, &shelf->attachments[i]);
-    int result = select_refs(shelf, import->refs, entries, err);
+    for (size_t i = 0; i < store->attachment_count; i++)
+        entries[i] = locate(store, inbox, &store->attachments[i]);
+    int result = select_refs(store, import->refs, entries, err);
     if (result == 0)
-        result = check_quota(shelf, entries, &import->quota, &download->used, refusal);
+        result = check_quota(store, entries, &import->quota, &download->used, refusal);
     if (result < 0)
         return result;
-    for (size_t i = 0; i < shelf->attachment_count; i++) {
-        if (!entries[i].wanted || entries[i].place != PLACE_WEB)
+    for (size_t i = 0; i < store->attachment_count; i++) {
+        if (!entries[i].wanted || entries[i].location != NOT_FETCHED)
             continue;
-        download->attachment = &shelf->attachments[i];
+        download->attachment = &store->attachments[i];
         if (!download->attachment->url)
             return error_set(err, ENOENT, "%s was removed from the inbox on the host",
                              download->attachment->ref);
-        download->fd = create_readable(shelf->fd, DOWNLOAD);
+        download->fd = create_readable(store->fd, DOWNLOAD);
         return download->fd < 0 ? error_system(err, download->fd, "cannot store a download")
                                 : INBOX_DOWNLOAD;
     }
     *items = json_array();
-    return move_in(shelf, inbox, entries, import->shown_as, *items, err);
+    return move_in(store, inbox, entries, import->shown_as, *items, err);
 }
 
-int inbox_adopt(struct shelf *shelf, struct download *download, struct error *err)
+int inbox_adopt(struct run_store *store, struct inbox_download *download, struct error *err)
 {
     autoclose int fd = steal_fd(&download->fd);
-    if (fsync(fd) < 0 || renameat(shelf->fd, DOWNLOAD, shelf->fd, download->attachment->ref) < 0)
+    if (fsync(fd) < 0 || renameat(store->fd, DOWNLOAD, store->fd, download->attachment->ref) < 0)
         return error_system(err, errno, "cannot store %s", download->attachment->ref);
     return 0;
 }

@@ -7,23 +7,23 @@
 #include "sidecar/box/run_store.h"
 
 /* Puts the `attachments` of a run.open, whose fields have the right types, on an empty shelf. */
-must_check int inbox_store(struct shelf *shelf, json_t *attachments, const struct quota *quota,
-                           struct refusal *refusal);
+must_check int inbox_store(struct run_store *store, json_t *attachments,
+                           const struct box_quota *quota, struct refusal *refusal);
 /* Each attachment's ref, name, type and size. The size of one with a URL is null. */
-json_t *inbox_list(const struct shelf *shelf);
+json_t *inbox_list(const struct run_store *store);
 
 struct import {
     const char *inbox;    /* the host directory */
     const char *shown_as; /* where the session sees it */
     json_t *refs;         /* NULL for all */
-    struct quota quota;
+    struct box_quota quota;
 };
 
 /* An attachment that has to be fetched before the import can go on. */
-struct download {
+struct inbox_download {
     const struct attachment *attachment;
-    struct usage used; /* of the inbox, by the time that this one is added */
-    int fd;            /* write it here, and then call inbox_adopt() */
+    struct box_usage used; /* of the inbox, by the time that this one is added */
+    int fd;                /* write it here, and then call inbox_adopt() */
 };
 
 enum {
@@ -31,7 +31,8 @@ enum {
 };
 
 /* Imports all that is asked for or nothing. Gives `items`, or INBOX_DOWNLOAD and `download`. */
-must_check int inbox_import(struct shelf *shelf, const struct import *import, json_t **items,
-                            struct download *download, struct refusal *refusal);
+must_check int inbox_import(struct run_store *store, const struct import *import, json_t **items,
+                            struct inbox_download *download, struct refusal *refusal);
 /* Keeps a finished download, and closes its descriptor. */
-must_check int inbox_adopt(struct shelf *shelf, struct download *download, struct error *err);
+must_check int inbox_adopt(struct run_store *store, struct inbox_download *download,
+                           struct error *err);

@@ -46,25 +46,25 @@ static int start(struct error *err)
 {
     int result = boxes_start(err);
     if (result >= 0)
-        tasks_start();
+        box_tasks_start();
     return result;
 }
 
 static void run_closed(struct run *run)
 {
-    tasks_run_closed(run);
+    box_tasks_run_closed(run);
     boxes_used(run->session);
 }
 
-const struct family box_family = {
+const struct op_group box_op_group = {
     .name = "box",
     .operations = operations,
     .features = (const char *const[]){"boxes", "artifacts", NULL},
     .start = start,
     .stop = boxes_stop,
-    .busy = tasks_busy,
+    .busy = box_tasks_busy,
     .status = boxes_status,
     .session_closed = boxes_session_closed,
     .run_closed = run_closed,
-    .policy_reloaded = boxes_review,
+    .policy_reloaded = boxes_stop_idle,
 };

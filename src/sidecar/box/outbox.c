@@ -25,9 +25,9 @@ struct capture {
 };
 
 struct exporter {
-    struct shelf *shelf;
-    const struct quota *quota;
-    struct usage used;
+    struct run_store *store;
+    const struct box_quota *quota;
+    struct box_usage used;
     struct selection selection;
     struct capture *captures; /* one for each of the selection's items */
     json_t *known;            /* {ORIGIN: {SHA256: size}} of the run's artifacts */
@@ -39,8 +39,8 @@ struct exporter {
 static int index_known(struct exporter *exporter)
 {
     exporter->known = json_object();
-    for (size_t i = 0; i < exporter->shelf->artifact_count; i++) {
-        const struct artifact *item = &exporter->shelf->artifacts[i];
+    for (size_t i = 0; i < exporter->store->artifact_count; i++) {
+        const struct artifact *item = &exporter->store->artifacts[i];
         if (!json_object_get(exporter->known, item->origin))
             json_object_set_new(exporter->known, item->origin, json_object());
         if (json_object_set_new(json_object_get(exporter->known, item->origin), item->sha256.hex,
@@ -63,7 +63,7 @@ static bool may_be_known(const struct exporter *exporter, const struct candidate
 /* Refuses by apparent sizes, before a byte is read, whatever is sure to be too much. */
 static int check_sizes(const struct exporter *exporter)
 {
-    struct usage added = {0};
+    struct box_usage added = {0};
     /*
      * Many spellings of a name can give one origin. But the files that are known cannot be larger
      * in all than the artifacts, so an export never copies more than the quota.
@@ -83,7 +83,7 @@ static int check_sizes(const struct exporter *exporter)
     return quota_check_total(exporter->quota, &exporter->used, &added, "outbox", exporter->refusal);
 }
 
-static int capture_one(struct exporter *exporter, size_t index, struct usage *added)
+static int capture_one(struct exporter *exporter, size_t index, struct box_usage *added)
 {
     struct error *err = &exporter->refusal->error;
     struct candidate *candidate = &exporter->selection.items[index];
@@ -111,13 +111,13 @@ static int capture_one(struct exporter *exporter, size_t index, struct usage *ad
                             capture->snapshot.size, exporter->refusal);
 }
 
-static int add_artifact(struct shelf *shelf, struct candidate *candidate,
+static int add_artifact(struct run_store *store, struct candidate *candidate,
                         const struct snapshot *snapshot)
 {
     uint64_t random[2];
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return -errno;
-    struct artifact *item = shelf_add_artifact(shelf);
+    struct artifact *item = run_store_add_artifact(store);
     if (!item)
         return -ENOMEM;
     snprintf(item->id, sizeof item->id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
@@ -135,14 +135,14 @@ static int commit(struct exporter *exporter)
         const struct capture *capture = &exporter->captures[i];
         if (!capture->is_new)
             continue;
-        int result = content_keep(exporter->shelf, exporter->partial, &capture->snapshot);
+        int result = content_keep(exporter->store, exporter->partial, &capture->snapshot);
         if (result == 0)
             result =
-                add_artifact(exporter->shelf, &exporter->selection.items[i], &capture->snapshot);
+                add_artifact(exporter->store, &exporter->selection.items[i], &capture->snapshot);
         if (result < 0)
             return error_system(err, result, "cannot store the artifacts");
     }
-    return shelf_save(exporter->shelf, err);
+    return run_store_save(exporter->store, err);
 }
 
 /*
@@ -181,7 +181,7 @@ static void remove_if_unchanged(struct exporter *exporter, const struct candidat
     autoclose int dir = above ? file_open_beneath(candidate->root, above, O_PATH, 0, 0) : -1;
     autoclose int fd = dir < 0 ? -1 : file_open_beneath(dir, name, O_RDONLY | O_NONBLOCK, 0, 0);
     int leased = fd < 0 ? fd : keep_writers_out(exporter, fd);
-    if (leased < 0 || !content_equals(exporter->shelf, &snapshot->sha256, fd))
+    if (leased < 0 || !content_equals(exporter->store, &snapshot->sha256, fd))
         return;
     if (!names_file(dir, name, fd) || (leased && fcntl(fd, F_GETLEASE) != F_RDLCK) ||
         renameat(dir, name, exporter->partial, aside) < 0)
@@ -202,10 +202,10 @@ static int store_files(struct exporter *exporter, int outbox)
     int result = check_sizes(exporter);
     if (result < 0)
         return result;
-    exporter->partial = shelf_open_partial(exporter->shelf, err);
+    exporter->partial = run_store_open_partial(exporter->store, err);
     if (exporter->partial < 0)
         return exporter->partial;
-    struct usage added = {0};
+    struct box_usage added = {0};
     for (size_t i = 0; result == 0 && i < selection->count; i++)
         result = capture_one(exporter, i, &added);
     if (result == 0)
@@ -216,31 +216,31 @@ static int store_files(struct exporter *exporter, int outbox)
     for (size_t i = 0; result == 0 && i < selection->count; i++)
         if (exporter->captures[i].made && selection->items[i].root == outbox)
             remove_if_unchanged(exporter, &selection->items[i], &exporter->captures[i].snapshot);
-    shelf_clear_partial(exporter->shelf);
+    run_store_clear_partial(exporter->store);
     return result;
 }
 
-int outbox_export(struct shelf *shelf, const struct export_order *order, json_t **skipped,
+int outbox_export(struct run_store *store, const struct export_options *options, json_t **skipped,
                   struct refusal *refusal)
 {
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    autoclose int outbox = open(order->outbox, flags);
+    autoclose int outbox = open(options->outbox, flags);
     if (outbox < 0)
         return error_system(&refusal->error, errno, "cannot open the run's outbox");
-    autoclose int files = order->files ? open(order->files, flags) : -1;
-    if (order->files && files < 0)
+    autoclose int files = options->files ? open(options->files, flags) : -1;
+    if (options->files && files < 0)
         return error_system(&refusal->error, errno, "cannot open the session's files");
     struct exporter exporter = {
-        .shelf = shelf,
-        .quota = &order->quota,
-        .used = shelf_exported(shelf),
-        .selection = {.most = order->quota.files + SPARE_NAMES},
+        .store = store,
+        .quota = &options->quota,
+        .used = run_store_exported(store),
+        .selection = {.most = options->quota.files + SPARE_NAMES},
         .partial = -1,
         .refusal = refusal,
     };
     int result = 0;
-    for (size_t i = 0; result == 0 && i < json_array_size(order->paths); i++) {
-        const char *path = json_string_value(json_array_get(order->paths, i));
+    for (size_t i = 0; result == 0 && i < json_array_size(options->paths); i++) {
+        const char *path = json_string_value(json_array_get(options->paths, i));
         result = selection_add(&exporter.selection, *path == '/' ? files : outbox, path, refusal);
     }
     if (result == 0 && exporter.selection.count) {

@@ -3,16 +3,16 @@
 
 #include "sidecar/box/run_store.h"
 
-struct export_order {
+struct export_options {
     const char *outbox; /* the host directory */
     const char *files;  /* the workspace's "/" as the session sees it; NULL if no path is there */
     json_t *paths;      /* normalized: relative to the outbox, or absolute in the workspace */
-    struct quota quota;
+    struct box_quota quota;
 };
 
 /*
  * Adds all that is new to the shelf, or nothing, and then removes from the outbox what it has
  * stored and is still unchanged. *skipped becomes [{name, reason}] or NULL.
  */
-must_check int outbox_export(struct shelf *shelf, const struct export_order *order,
+must_check int outbox_export(struct run_store *store, const struct export_options *options,
                              json_t **skipped, struct refusal *refusal);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-struct quota quota_of(const struct policy_limits *limits)
+struct box_quota quota_of(const struct policy_limits *limits)
 {
-    return (struct quota){
+    return (struct box_quota){
         .file_size = limits && limits->file_size ? limits->file_size : 25 << 20,
         .files = limits && limits->run_files ? limits->run_files : 100,
         .size = limits && limits->run_size ? limits->run_size : 50 << 20,
@@ -23,13 +23,13 @@ static uint64_t left(uint64_t limit, uint64_t used)
     return limit > used ? limit - used : 0;
 }
 
-void usage_add(struct usage *usage, uint64_t size)
+void usage_add(struct box_usage *usage, uint64_t size)
 {
     usage->files++;
     usage->size = add(usage->size, size);
 }
 
-int quota_check_file(const struct quota *quota, const struct usage *used, const char *name,
+int quota_check_file(const struct box_quota *quota, const struct box_usage *used, const char *name,
                      uint64_t size, struct refusal *refusal)
 {
     if (size <= quota->file_size)
@@ -56,8 +56,8 @@ static int check(uint64_t limit, uint64_t used, uint64_t added, const char *box,
                       box, refusal->actual, unit, limit, refusal->remaining);
 }
 
-int quota_check_total(const struct quota *quota, const struct usage *used,
-                      const struct usage *added, const char *box, struct refusal *refusal)
+int quota_check_total(const struct box_quota *quota, const struct box_usage *used,
+                      const struct box_usage *added, const char *box, struct refusal *refusal)
 {
     int result = check(quota->files, used->files, added->files, box, "files", refusal);
     return result < 0 ? result : check(quota->size, used->size, added->size, box, "bytes", refusal);

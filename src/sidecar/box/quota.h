@@ -4,13 +4,13 @@
 #include "base/error.h"
 #include "policy/policy.h"
 
-struct quota {
+struct box_quota {
     uint64_t file_size;
     uint64_t files;
     uint64_t size;
 };
 
-struct usage {
+struct box_usage {
     uint64_t files;
     uint64_t size;
 };
@@ -22,13 +22,13 @@ struct refusal {
 };
 
 /* The profile's limits, or the defaults for NULL and where it sets none. */
-struct quota quota_of(const struct policy_limits *limits);
+struct box_quota quota_of(const struct policy_limits *limits);
 
-void usage_add(struct usage *usage, uint64_t size);
+void usage_add(struct box_usage *usage, uint64_t size);
 
-must_check int quota_check_file(const struct quota *quota, const struct usage *used,
+must_check int quota_check_file(const struct box_quota *quota, const struct box_usage *used,
                                 const char *name, uint64_t size, struct refusal *refusal);
 /* Whether `added` fits beside `used`. `box` is "inbox" or "outbox". */
-must_check int quota_check_total(const struct quota *quota, const struct usage *used,
-                                 const struct usage *added, const char *box,
+must_check int quota_check_total(const struct box_quota *quota, const struct box_usage *used,
+                                 const struct box_usage *added, const char *box,
                                  struct refusal *refusal);

@@ -26,19 +26,19 @@ static const char *const state_names[] = {
     [ARTIFACT_TAKEN] = "taken",
 };
 
-struct shelf_key shelf_key_of(uint64_t run_id)
+struct run_store_key run_store_key_of(uint64_t run_id)
 {
-    struct shelf_key key;
+    struct run_store_key key;
     snprintf(key.text, sizeof key.text, "%" PRIu64, run_id);
     return key;
 }
 
-char *shelf_path(const char *workspace, const char *key)
+char *run_store_path(const char *workspace, const char *key)
 {
     return text_format("%s/artifacts/runs%s%s", workspace, key ? "/" : "", key ? key : "");
 }
 
-char *shelf_content_path(const char *workspace)
+char *run_store_content_path(const char *workspace)
 {
     return path_join(workspace, "artifacts/content");
 }
@@ -56,18 +56,18 @@ static void *append(void *array_pointer, size_t *count, size_t size)
     return memset(*array + (*count)++ * size, 0, size);
 }
 
-struct attachment *shelf_add_attachment(struct shelf *shelf)
+struct attachment *run_store_add_attachment(struct run_store *store)
 {
-    size_t index = shelf->attachment_count;
-    struct attachment *added = append(&shelf->attachments, &shelf->attachment_count, sizeof *added);
+    size_t index = store->attachment_count;
+    struct attachment *added = append(&store->attachments, &store->attachment_count, sizeof *added);
     if (added)
         snprintf(added->ref, sizeof added->ref, "attachment-%zu", index);
     return added;
 }
 
-struct artifact *shelf_add_artifact(struct shelf *shelf)
+struct artifact *run_store_add_artifact(struct run_store *store)
 {
-    return append(&shelf->artifacts, &shelf->artifact_count, sizeof(struct artifact));
+    return append(&store->artifacts, &store->artifact_count, sizeof(struct artifact));
 }
 
 static bool copy_text(char **out, const char *text)
@@ -75,11 +75,11 @@ static bool copy_text(char **out, const char *text)
     return !text || (*out = strdup(text));
 }
 
-static bool read_attachment(struct shelf *shelf, json_t *entry)
+static bool read_attachment(struct run_store *store, json_t *entry)
 {
     const char *name, *file, *type = NULL, *url = NULL;
     json_int_t size;
-    struct attachment *item = shelf_add_attachment(shelf);
+    struct attachment *item = run_store_add_attachment(store);
     if (!item || json_unpack(entry, "{s:s, s:s, s:I, s?s, s?s}", "name", &name, "file", &file,
                              "size", &size, "type", &type, "url", &url) < 0)
         return false;
@@ -88,11 +88,11 @@ static bool read_attachment(struct shelf *shelf, json_t *entry)
            copy_text(&item->type, type) && copy_text(&item->url, url);
 }
 
-static bool read_artifact(struct shelf *shelf, json_t *entry)
+static bool read_artifact(struct run_store *store, json_t *entry)
 {
     const char *id, *name, *origin, *sha256, *state, *to = NULL, *path = NULL;
     json_int_t size;
-    struct artifact *item = shelf_add_artifact(shelf);
+    struct artifact *item = run_store_add_artifact(store);
     if (!item || json_unpack(entry, "{s:s, s:s, s:s, s:I, s:s, s:s, s?s, s?s}", "id", &id, "name",
                              &name, "origin", &origin, "size", &size, "sha256", &sha256, "state",
                              &state, "to", &to, "path", &path) < 0)
@@ -107,10 +107,10 @@ static bool read_artifact(struct shelf *shelf, json_t *entry)
            copy_text(&item->path, path);
 }
 
-static int read_ledger(struct shelf *shelf, struct error *err)
+static int read_ledger(struct run_store *store, struct error *err)
 {
     autobuffer struct buffer text = {0};
-    int result = file_read(shelf->fd, LEDGER, LEDGER_MAX, &text);
+    int result = file_read(store->fd, LEDGER, LEDGER_MAX, &text);
     if (result < 0)
         return result == -ENOENT ? 0 : error_system(err, result, "cannot read the run's ledger");
     autojson json_t *ledger = json_loadb(text.data, text.length, 0, NULL);
@@ -121,9 +121,9 @@ static int read_ledger(struct shelf *shelf, struct error *err)
     size_t i;
     json_t *entry;
     json_array_foreach (json_object_get(ledger, "attachments"), i, entry)
-        sound = sound && read_attachment(shelf, entry);
+        sound = sound && read_attachment(store, entry);
     json_array_foreach (json_object_get(ledger, "artifacts"), i, entry)
-        sound = sound && read_artifact(shelf, entry);
+        sound = sound && read_artifact(store, entry);
     return sound ? 0 : error_set(err, EBADMSG, "the run's ledger is damaged; close the run");
 }
 
@@ -143,26 +143,26 @@ static int open_folder(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-struct shelf *shelf_open(const char *workspace, const char *key, struct error *err)
+struct run_store *run_store_open(const char *workspace, const char *key, struct error *err)
 {
-    autofree char *content = shelf_content_path(workspace);
-    struct shelf *shelf = calloc(1, sizeof *shelf);
-    if (!shelf) {
+    autofree char *content = run_store_content_path(workspace);
+    struct run_store *store = calloc(1, sizeof *store);
+    if (!store) {
         error_system(err, ENOMEM, "cannot open the run's files");
         return NULL;
     }
-    shelf->dir = shelf_path(workspace, key);
-    shelf->fd = shelf->dir ? open_folder(shelf->dir) : -ENOMEM;
-    shelf->content = content ? open_folder(content) : -ENOMEM;
-    int result = shelf->fd < 0 ? shelf->fd : shelf->content;
+    store->dir = run_store_path(workspace, key);
+    store->fd = store->dir ? open_folder(store->dir) : -ENOMEM;
+    store->content = content ? open_folder(content) : -ENOMEM;
+    int result = store->fd < 0 ? store->fd : store->content;
     /* NFS cannot lock a directory. The sidecar's own tasks take turns without the lock. */
-    while (result >= 0 && flock(shelf->fd, LOCK_EX) < 0 && errno == EINTR)
+    while (result >= 0 && flock(store->fd, LOCK_EX) < 0 && errno == EINTR)
         continue;
     if (result < 0)
         error_system(err, result, "cannot open the run's files");
-    else if (read_ledger(shelf, err) == 0)
-        return shelf;
-    shelf_close(shelf);
+    else if (read_ledger(store, err) == 0)
+        return store;
+    run_store_close(store);
     return NULL;
 }
 
@@ -189,68 +189,68 @@ static json_t *write_attachment(const struct attachment *item)
                      (json_int_t)item->size, "type", item->type, "url", item->url);
 }
 
-int shelf_save(struct shelf *shelf, struct error *err)
+int run_store_save(struct run_store *store, struct error *err)
 {
     autojson json_t *attachments = json_array();
     autojson json_t *artifacts = json_array();
     int failed = 0;
-    for (size_t i = 0; i < shelf->attachment_count; i++)
-        failed |= json_array_append_new(attachments, write_attachment(&shelf->attachments[i]));
-    for (size_t i = 0; i < shelf->artifact_count; i++)
-        failed |= json_array_append_new(artifacts, write_artifact(&shelf->artifacts[i]));
+    for (size_t i = 0; i < store->attachment_count; i++)
+        failed |= json_array_append_new(attachments, write_attachment(&store->attachments[i]));
+    for (size_t i = 0; i < store->artifact_count; i++)
+        failed |= json_array_append_new(artifacts, write_artifact(&store->artifacts[i]));
     autojson json_t *ledger = json_pack("{s:i, s:O, s:O}", "version", LEDGER_VERSION, "attachments",
                                         attachments, "artifacts", artifacts);
     autofree char *text = failed ? NULL : json_dumps(ledger, JSON_COMPACT);
-    autofree char *path = path_join(shelf->dir, LEDGER);
+    autofree char *path = path_join(store->dir, LEDGER);
     int result = text && path ? 0 : -ENOMEM;
     if (result == 0)
-        result = fsync(shelf->fd) < 0 ? -errno : file_replace(path, text, strlen(text), 0600, true);
+        result = fsync(store->fd) < 0 ? -errno : file_replace(path, text, strlen(text), 0600, true);
     return result < 0 ? error_system(err, result, "cannot write the run's ledger") : 0;
 }
 
-void shelf_close(struct shelf *shelf)
+void run_store_close(struct run_store *store)
 {
-    if (!shelf)
+    if (!store)
         return;
-    for (size_t i = 0; i < shelf->attachment_count; i++) {
-        free(shelf->attachments[i].name);
-        free(shelf->attachments[i].type);
-        free(shelf->attachments[i].file);
-        free(shelf->attachments[i].url);
+    for (size_t i = 0; i < store->attachment_count; i++) {
+        free(store->attachments[i].name);
+        free(store->attachments[i].type);
+        free(store->attachments[i].file);
+        free(store->attachments[i].url);
     }
-    for (size_t i = 0; i < shelf->artifact_count; i++) {
-        free(shelf->artifacts[i].name);
-        free(shelf->artifacts[i].origin);
-        free(shelf->artifacts[i].to);
-        free(shelf->artifacts[i].path);
+    for (size_t i = 0; i < store->artifact_count; i++) {
+        free(store->artifacts[i].name);
+        free(store->artifacts[i].origin);
+        free(store->artifacts[i].to);
+        free(store->artifacts[i].path);
     }
-    free(shelf->attachments);
-    free(shelf->artifacts);
-    close_fd(&shelf->fd);
-    close_fd(&shelf->content);
-    free(shelf->dir);
-    free(shelf);
+    free(store->attachments);
+    free(store->artifacts);
+    close_fd(&store->fd);
+    close_fd(&store->content);
+    free(store->dir);
+    free(store);
 }
 
-int shelf_clear_partial(struct shelf *shelf)
+int run_store_clear_partial(struct run_store *store)
 {
-    return tree_remove(shelf->fd, PARTIAL);
+    return tree_remove(store->fd, PARTIAL);
 }
 
-int shelf_open_partial(struct shelf *shelf, struct error *err)
+int run_store_open_partial(struct run_store *store, struct error *err)
 {
-    int result = shelf_clear_partial(shelf);
+    int result = run_store_clear_partial(store);
     if (result == 0)
-        result = mkdirat(shelf->fd, PARTIAL, 0700) < 0 ? -errno : 0;
+        result = mkdirat(store->fd, PARTIAL, 0700) < 0 ? -errno : 0;
     if (result == 0)
-        result = file_open_beneath(shelf->fd, PARTIAL, O_RDONLY | O_DIRECTORY, 0, 0);
+        result = file_open_beneath(store->fd, PARTIAL, O_RDONLY | O_DIRECTORY, 0, 0);
     return result < 0 ? error_system(err, result, "cannot prepare the run's files") : result;
 }
 
-struct usage shelf_exported(const struct shelf *shelf)
+struct box_usage run_store_exported(const struct run_store *store)
 {
-    struct usage used = {0};
-    for (size_t i = 0; i < shelf->artifact_count; i++)
-        usage_add(&used, shelf->artifacts[i].size);
+    struct box_usage used = {0};
+    for (size_t i = 0; i < store->artifact_count; i++)
+        usage_add(&used, store->artifacts[i].size);
     return used;
 }

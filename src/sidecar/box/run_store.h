@@ -43,7 +43,7 @@ struct artifact {
     char *path; /* where it was delivered, or NULL */
 };
 
-struct shelf {
+struct run_store {
     char *dir;
     int fd;      /* of `dir` */
     int content; /* of the workspace's content folder */
@@ -53,30 +53,30 @@ struct shelf {
     size_t artifact_count;
 };
 
-struct shelf_key {
+struct run_store_key {
     char text[24];
 };
 
-struct shelf_key shelf_key_of(uint64_t run_id);
+struct run_store_key run_store_key_of(uint64_t run_id);
 /* The folder of all shelves, or with a `key` that of one. The caller frees it. */
-char *shelf_path(const char *workspace, const char *key);
-char *shelf_content_path(const char *workspace);
+char *run_store_path(const char *workspace, const char *key);
+char *run_store_content_path(const char *workspace);
 
 /* Makes the shelf if it is missing. A ledger of a newer format is refused untouched. */
-struct shelf *shelf_open(const char *workspace, const char *key, struct error *err);
+struct run_store *run_store_open(const char *workspace, const char *key, struct error *err);
 /* The ledger, and every name in the shelf's folder, are on disk on return. */
-must_check int shelf_save(struct shelf *shelf, struct error *err);
-void shelf_close(struct shelf *shelf); /* accepts NULL */
+must_check int run_store_save(struct run_store *store, struct error *err);
+void run_store_close(struct run_store *store); /* accepts NULL */
 
 /* Each gives a zeroed entry, whose strings the shelf will free; or NULL. Earlier ones may move. */
-struct attachment *shelf_add_attachment(struct shelf *shelf);
-struct artifact *shelf_add_artifact(struct shelf *shelf);
+struct attachment *run_store_add_attachment(struct run_store *store);
+struct artifact *run_store_add_artifact(struct run_store *store);
 
 /* Empties the folder for work in progress, and returns its descriptor. */
-must_check int shelf_open_partial(struct shelf *shelf, struct error *err);
-int shelf_clear_partial(struct shelf *shelf);
+must_check int run_store_open_partial(struct run_store *store, struct error *err);
+int run_store_clear_partial(struct run_store *store);
 
 /* What all of the run's artifacts count towards its quota, taken or not. */
-struct usage shelf_exported(const struct shelf *shelf);
+struct box_usage run_store_exported(const struct run_store *store);
 /* id, name, size and sha256. */
 json_t *artifact_describe(const struct artifact *artifact);

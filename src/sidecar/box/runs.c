@@ -27,7 +27,7 @@ char *box_shown_path(const struct run *run, const char *box)
     return text_format("/.sbx/%s/%s", box, run->name);
 }
 
-struct run *box_bound_run(struct request *request, struct quota *quota, struct error *err)
+struct run *box_bound_run(struct request *request, struct box_quota *quota, struct error *err)
 {
     struct run *run = run_for(request->caller, request_string(request, "run"), err);
     if (!run)
@@ -82,22 +82,22 @@ int box_run_bind(struct request *request, struct error *err)
     return 0;
 }
 
-struct opening {
-    struct task task;
-    struct quota quota;
+struct open_task {
+    struct box_task task;
+    struct box_quota quota;
     bool created;
 };
 
 /* An unbound run may end up under any profile; its import checks again under the real one. */
-static struct quota widest_quota(const struct caller *caller, const struct session *session)
+static struct box_quota widest_quota(const struct caller *caller, const struct session *session)
 {
-    struct quota widest = {0};
+    struct box_quota widest = {0};
     for (size_t i = 0; i < sidecar.policy->profile_count; i++) {
         const struct policy_profile *profile = &sidecar.policy->profiles[i];
         if (session ? strcmp(profile->name, session->profile) != 0
                     : !caller_may_use_profile(caller, profile->name))
             continue;
-        struct quota each = quota_of(&profile->limits);
+        struct box_quota each = quota_of(&profile->limits);
         widest.file_size = MAX(widest.file_size, each.file_size);
         widest.files = MAX(widest.files, each.files);
         widest.size = MAX(widest.size, each.size);
@@ -105,33 +105,33 @@ static struct quota widest_quota(const struct caller *caller, const struct sessi
     return widest;
 }
 
-static int store_attachments(struct task *task)
+static int store_attachments(struct box_task *task)
 {
-    struct opening *opening = (struct opening *)task;
+    struct open_task *opening = (struct open_task *)task;
     struct error *err = &task->refusal.error;
     json_t *given = json_object_get(task->body, "attachments");
     int result = 0;
-    if (json_array_size(given) && task->shelf->attachment_count)
+    if (json_array_size(given) && task->store->attachment_count)
         return error_code(err, "invalid_request",
                           "the run is open and has its attachments; close it, or use a new name");
     if (json_array_size(given))
-        result = inbox_store(task->shelf, given, &opening->quota, &task->refusal);
+        result = inbox_store(task->store, given, &opening->quota, &task->refusal);
     if (result == 0)
         result = store_sync(sidecar.store, err);
     if (result == 0)
-        task->result = inbox_list(task->shelf);
+        task->result = inbox_list(task->store);
     return result;
 }
 
 static void on_undone(void *context, const struct error *err)
 {
     (void)err;
-    task_end(context);
+    box_task_end(context);
 }
 
-static void on_stored(struct task *task)
+static void on_stored(struct box_task *task)
 {
-    if (task->status < 0 && ((struct opening *)task)->created && !task->run->closing) {
+    if (task->status < 0 && ((struct open_task *)task)->created && !task->run->closing) {
         run_close(task->run, on_undone, task);
         return;
     }
@@ -140,12 +140,12 @@ static void on_stored(struct task *task)
         task->result = describe(task->run);
         json_object_set_new(task->result, "attachments", attachments);
     }
-    task_end(task);
+    box_task_end(task);
 }
 
-static void begin_opening(struct task *task)
+static void begin_opening(struct box_task *task)
 {
-    task_work(task, store_attachments, on_stored);
+    box_task_work(task, store_attachments, on_stored);
 }
 
 static int check_attachments(json_t *attachments, struct error *err)
@@ -174,7 +174,7 @@ static struct run *open_run(struct request *request, bool *created, struct error
 
 int box_run_open(struct request *request, struct error *err)
 {
-    static const struct task_kind kind = {sizeof(struct opening), begin_opening};
+    static const struct box_task_kind kind = {sizeof(struct open_task), begin_opening};
     json_t *attachments = request_get(request, "attachments");
     struct session *session = NULL;
     if (check_attachments(attachments, err) < 0 ||
@@ -191,7 +191,7 @@ int box_run_open(struct request *request, struct error *err)
         request_reply(request, reply);
         return 0;
     }
-    struct opening *opening = result < 0 ? NULL : task_new(&kind, request, run, err);
+    struct open_task *opening = result < 0 ? NULL : box_task_new(&kind, request, run, err);
     if (!opening) {
         if (created)
             run_close(run, NULL, NULL);
@@ -199,27 +199,28 @@ int box_run_open(struct request *request, struct error *err)
     }
     opening->quota = widest_quota(request->caller, run->session);
     opening->created = created;
-    task_queue(&opening->task);
+    box_task_submit(&opening->task);
     return 0;
 }
 
 /* The reply takes its turn behind the removal of the run's artifacts. */
 static void on_closed(void *context, const struct error *err)
 {
-    struct task *task = context;
+    struct box_task *task = context;
     task->result = json_object();
     if (err) {
         task->refusal.error = *err;
         task->status = error_value(err->number);
     }
-    task_queue(task);
+    box_task_submit(task);
 }
 
 int box_run_close(struct request *request, struct error *err)
 {
-    static const struct task_kind kind = {sizeof(struct task), task_end, .after_close = true};
+    static const struct box_task_kind kind = {sizeof(struct box_task), box_task_end,
+                                              .after_close = true};
     struct run *run = run_for(request->caller, request_string(request, "run"), err);
-    struct task *task = run ? task_new(&kind, request, run, err) : NULL;
+    struct box_task *task = run ? box_task_new(&kind, request, run, err) : NULL;
     if (!task)
         return error_value(err->number);
     run_close(run, on_closed, task);

@@ -15,7 +15,7 @@ enum {
     NAME_BYTES_MAX = 2048,
 };
 
-struct walk {
+struct selection_walk {
     struct selection *selection;
     int root;
     bool in_workspace;
@@ -25,7 +25,7 @@ struct walk {
 };
 
 /* Why a file with this failure, or else this mode, is no artifact. NULL for a fault of ours. */
-static const char *obstacle(int failure, mode_t mode)
+static const char *reason_to_skip(int failure, mode_t mode)
 {
     if (failure == -ELOOP)
         return "a symbolic link is never followed";
@@ -44,7 +44,7 @@ static const char *obstacle(int failure, mode_t mode)
 static int leave_out(struct selection *selection, const char *origin, bool named, int failure,
                      mode_t mode, struct error *err)
 {
-    const char *reason = obstacle(failure, mode);
+    const char *reason = reason_to_skip(failure, mode);
     bool missing = failure == -ENOENT || failure == -ENOTDIR;
     if (!reason)
         return error_system(err, failure, "cannot read %.300s", origin);
@@ -59,13 +59,13 @@ static int leave_out(struct selection *selection, const char *origin, bool named
     return 0;
 }
 
-static char *origin_of(const struct walk *walk)
+static char *origin_of(const struct selection_walk *walk)
 {
     autofree char *clean = name_from_path(walk->path.data);
     return clean ? text_format("%s%s", walk->in_workspace ? "/" : "", clean) : NULL;
 }
 
-static int skip(struct walk *walk, bool named, int failure, mode_t mode)
+static int skip(struct selection_walk *walk, bool named, int failure, mode_t mode)
 {
     autofree char *origin = origin_of(walk);
     return leave_out(walk->selection, origin ? origin : "a file", named, failure, mode,
@@ -79,7 +79,7 @@ static void candidate_free(struct candidate *candidate)
     free(candidate->name);
 }
 
-static int add_file(struct walk *walk, const struct stat *st, bool named)
+static int add_file(struct selection_walk *walk, const struct stat *st, bool named)
 {
     struct selection *selection = walk->selection;
     if (selection->count == selection->capacity) {
@@ -102,7 +102,7 @@ static int add_file(struct walk *walk, const struct stat *st, bool named)
     return added->path && added->origin && added->name ? 0 : skip(walk, named, -ENOMEM, 0);
 }
 
-static int count_visit(struct walk *walk)
+static int count_visit(struct selection_walk *walk)
 {
     struct selection *selection = walk->selection;
     if (++selection->visited <= selection->most)
@@ -115,10 +115,10 @@ static int count_visit(struct walk *walk)
                       selection->most);
 }
 
-static int visit(struct walk *walk, int parent, const char *name, const struct stat *st,
+static int visit(struct selection_walk *walk, int parent, const char *name, const struct stat *st,
                  unsigned depth);
 
-static int visit_entries(struct walk *walk, DIR *dir, unsigned depth)
+static int visit_entries(struct selection_walk *walk, DIR *dir, unsigned depth)
 {
     size_t length = walk->path.length;
     int result = 0;
@@ -143,7 +143,7 @@ static int visit_entries(struct walk *walk, DIR *dir, unsigned depth)
     return result;
 }
 
-static int visit(struct walk *walk, int parent, const char *name, const struct stat *st,
+static int visit(struct selection_walk *walk, int parent, const char *name, const struct stat *st,
                  unsigned depth)
 {
     bool named = depth == 0;
@@ -167,7 +167,8 @@ static int visit(struct walk *walk, int parent, const char *name, const struct s
 
 int selection_add(struct selection *selection, int root, const char *path, struct refusal *refusal)
 {
-    struct walk walk = {selection, root, .in_workspace = *path == '/', .refusal = refusal};
+    struct selection_walk walk = {selection, root, .in_workspace = *path == '/',
+                                  .refusal = refusal};
     const char *below = path + walk.in_workspace;
     if (walk.in_workspace)
         walk.name_at = (size_t)(path_name(below) - below);

@@ -10,27 +10,27 @@
 #include "sidecar/worker.h"
 
 /* The tasks of one run. The first has the turn. */
-struct lane {
+struct task_queue {
     uint64_t run_id;
-    struct task *tasks;
+    struct box_task *tasks;
     bool begun;     /* the first task has */
     bool advancing; /* advance() is on the stack */
     UT_hash_handle hh;
 };
 
-static struct lane *lanes;
+static struct task_queue *queues;
 
-static struct lane *find_lane(uint64_t run_id)
+static struct task_queue *find_queue(uint64_t run_id)
 {
-    struct lane *lane;
-    HASH_FIND(hh, lanes, &run_id, sizeof run_id, lane);
-    return lane;
+    struct task_queue *queue;
+    HASH_FIND(hh, queues, &run_id, sizeof run_id, queue);
+    return queue;
 }
 
-void *task_new(const struct task_kind *kind, struct request *request, struct run *run,
-               struct error *err)
+void *box_task_new(const struct box_task_kind *kind, struct request *request, struct run *run,
+                   struct error *err)
 {
-    struct task *task = calloc(1, kind->size);
+    struct box_task *task = calloc(1, kind->size);
     if (!task) {
         error_system(err, ENOMEM, "cannot take the request");
         return NULL;
@@ -43,7 +43,7 @@ void *task_new(const struct task_kind *kind, struct request *request, struct run
     return task;
 }
 
-static void answer(struct task *task)
+static void answer(struct box_task *task)
 {
     struct request *request = task->request;
     struct refusal *refusal = &task->refusal;
@@ -60,14 +60,14 @@ static void answer(struct task *task)
         request_refuse(request, &refusal->error);
 }
 
-void task_note(struct task *task, const char *action, const char *path, const char *detail)
+void box_task_note(struct box_task *task, const char *action, const char *path, const char *detail)
 {
     if (!task->notes)
         task->notes = json_array();
     json_array_append_new(task->notes, json_pack("[sss]", action, path, detail));
 }
 
-static void record_notes(const struct task *task)
+static void record_notes(const struct box_task *task)
 {
     size_t i;
     json_t *note;
@@ -79,14 +79,14 @@ static void record_notes(const struct task *task)
     }
 }
 
-static void finish(struct task *task)
+static void finish(struct box_task *task)
 {
     record_notes(task);
     if (task->request)
         answer(task);
     if (task->kind->clear)
         task->kind->clear(task);
-    shelf_close(task->shelf);
+    run_store_close(task->store);
     json_decref(task->result);
     json_decref(task->notes);
     json_decref(task->body);
@@ -94,92 +94,93 @@ static void finish(struct task *task)
     free(task);
 }
 
-int task_discard(struct task *task, const struct error *err)
+int box_task_discard(struct box_task *task, const struct error *err)
 {
     task->request = NULL;
     finish(task);
     return error_value(err->number);
 }
 
-static void refuse_closed(struct task *task)
+static void refuse_closed(struct box_task *task)
 {
     task->status = error_code(&task->refusal.error, "run_not_found", "run %s has been closed",
                               task->run->name);
 }
 
-static void advance(struct lane *lane)
+static void advance(struct task_queue *queue)
 {
-    if (lane->advancing)
+    if (queue->advancing)
         return;
-    lane->advancing = true;
-    while (lane->tasks && !lane->begun) {
-        struct task *task = lane->tasks;
-        lane->begun = true;
+    queue->advancing = true;
+    while (queue->tasks && !queue->begun) {
+        struct box_task *task = queue->tasks;
+        queue->begun = true;
         if (task->kind->after_close || !task->run->closing) {
             task->kind->begin(task);
         } else {
             refuse_closed(task);
-            task_end(task);
+            box_task_end(task);
         }
     }
-    lane->advancing = false;
-    if (!lane->tasks) {
-        HASH_DEL(lanes, lane);
-        free(lane);
+    queue->advancing = false;
+    if (!queue->tasks) {
+        HASH_DEL(queues, queue);
+        free(queue);
     }
 }
 
-void task_queue(struct task *task)
+void box_task_submit(struct box_task *task)
 {
-    struct lane *lane = find_lane(task->run_id);
-    if (!lane && (lane = calloc(1, sizeof *lane))) {
-        lane->run_id = task->run_id;
-        HASH_ADD(hh, lanes, run_id, sizeof lane->run_id, lane);
+    struct task_queue *queue = find_queue(task->run_id);
+    if (!queue && (queue = calloc(1, sizeof *queue))) {
+        queue->run_id = task->run_id;
+        HASH_ADD(hh, queues, run_id, sizeof queue->run_id, queue);
     }
-    if (!lane || !lane->hh.tbl) {
-        free(lane);
+    if (!queue || !queue->hh.tbl) {
+        free(queue);
         task->status = error_system(&task->refusal.error, ENOMEM, "cannot take the request");
         finish(task);
         return;
     }
-    DL_APPEND(lane->tasks, task);
-    advance(lane);
+    DL_APPEND(queue->tasks, task);
+    advance(queue);
 }
 
-void task_end(struct task *task)
+void box_task_end(struct box_task *task)
 {
-    struct lane *lane = find_lane(task->run_id);
+    struct task_queue *queue = find_queue(task->run_id);
     if (task->status < 0 && !task->result && !task->refusal.error.code[0] && task->run &&
         task->run->closing && !task->kind->after_close)
         refuse_closed(task);
-    DL_DELETE(lane->tasks, task);
+    DL_DELETE(queue->tasks, task);
     finish(task);
-    lane->begun = false;
-    advance(lane);
+    queue->begun = false;
+    advance(queue);
 }
 
-static int open_shelf(struct task *task)
+static int open_store(struct box_task *task)
 {
     struct error *err = &task->refusal.error;
-    task->shelf = shelf_open(sidecar.workspace.dir, shelf_key_of(task->run_id).text, err);
-    return task->shelf ? deliver_settle(task->shelf, err) : error_value(err->number);
+    task->store = run_store_open(sidecar.workspace.dir, run_store_key_of(task->run_id).text, err);
+    return task->store ? deliver_recover(task->store, err) : error_value(err->number);
 }
 
 static void on_worker(void *context)
 {
-    struct task *task = context;
-    task->status = task->shelf ? 0 : open_shelf(task);
+    struct box_task *task = context;
+    task->status = task->store ? 0 : open_store(task);
     if (task->status == 0)
         task->status = task->work(task);
 }
 
 static void on_loop(void *context)
 {
-    struct task *task = context;
+    struct box_task *task = context;
     task->then(task);
 }
 
-void task_work(struct task *task, int (*work)(struct task *task), void (*then)(struct task *task))
+void box_task_work(struct box_task *task, int (*work)(struct box_task *task),
+                   void (*then)(struct box_task *task))
 {
     task->work = work;
     task->then = then;
@@ -188,10 +189,10 @@ void task_work(struct task *task, int (*work)(struct task *task), void (*then)(s
 
 static void release(void *context)
 {
-    struct task *task = context;
-    if (open_shelf(task) == -ENOTSUP)
+    struct box_task *task = context;
+    if (open_store(task) == -ENOTSUP)
         return;
-    int result = content_release(sidecar.workspace.dir, shelf_key_of(task->run_id).text);
+    int result = content_release(sidecar.workspace.dir, run_store_key_of(task->run_id).text);
     if (result < 0)
         report("cannot remove the artifacts of run %" PRIu64 ": %s", task->run_id,
                strerror(-result));
@@ -204,41 +205,41 @@ static void collect(void *unused)
     content_collect(sidecar.workspace.dir);
 }
 
-static void begin_release(struct task *task)
+static void begin_release(struct box_task *task)
 {
-    task->then = task_end;
+    task->then = box_task_end;
     worker_submit(release, on_loop, task);
 }
 
-static int clear_partial(struct task *task)
+static int clear_partial(struct box_task *task)
 {
-    return shelf_clear_partial(task->shelf);
+    return run_store_clear_partial(task->store);
 }
 
-static void begin_recovery(struct task *task)
+static void begin_recovery(struct box_task *task)
 {
-    task_work(task, clear_partial, task_end);
+    box_task_work(task, clear_partial, box_task_end);
 }
 
-static const struct task_kind release_kind = {sizeof(struct task), begin_release,
-                                              .after_close = true};
-static const struct task_kind recovery_kind = {sizeof(struct task), begin_recovery};
+static const struct box_task_kind release_kind = {sizeof(struct box_task), begin_release,
+                                                  .after_close = true};
+static const struct box_task_kind recovery_kind = {sizeof(struct box_task), begin_recovery};
 
-void tasks_run_closed(struct run *run)
+void box_tasks_run_closed(struct run *run)
 {
-    struct lane *lane = find_lane(run->id);
-    autofree char *shelf = shelf_path(sidecar.workspace.dir, shelf_key_of(run->id).text);
-    if (!lane && shelf && access(shelf, F_OK) < 0)
+    struct task_queue *queue = find_queue(run->id);
+    autofree char *store = run_store_path(sidecar.workspace.dir, run_store_key_of(run->id).text);
+    if (!queue && store && access(store, F_OK) < 0)
         return;
-    if (lane && lane->tasks && lane->tasks->kind->abort)
-        lane->tasks->kind->abort(lane->tasks);
-    struct task *task = task_new(&release_kind, NULL, run, NULL);
+    if (queue && queue->tasks && queue->tasks->kind->abort)
+        queue->tasks->kind->abort(queue->tasks);
+    struct box_task *task = box_task_new(&release_kind, NULL, run, NULL);
     if (task)
-        task_queue(task);
+        box_task_submit(task);
 }
 
-struct keeping {
-    struct task task;
+struct keep_task {
+    struct box_task task;
     struct run_location where;
     void (*then)(struct run *run);
     char *dir; /* where the results are now; NULL if there were none */
@@ -246,14 +247,14 @@ struct keeping {
 
 static void keep_results(void *context)
 {
-    struct keeping *self = context;
+    struct keep_task *self = context;
     self->task.status = undelivered_keep(&self->where, &self->task.refusal.error);
     self->dir = undelivered_find(self->where.workspace, self->where.run);
 }
 
 static void after_keeping(void *context)
 {
-    struct keeping *self = context;
+    struct keep_task *self = context;
     struct run *run = self->task.run;
     const char *failure = self->task.status < 0 ? self->task.refusal.error.message : NULL;
     autofree char *dir = self->dir;
@@ -265,18 +266,18 @@ static void after_keeping(void *context)
                                                             .action = "undelivered",
                                                             .detail = failure ? failure : dir});
     self->then(run);
-    task_end(&self->task);
+    box_task_end(&self->task);
 }
 
-static void begin_keeping(struct task *task)
+static void begin_keeping(struct box_task *task)
 {
     worker_submit(keep_results, after_keeping, task);
 }
 
-void tasks_keep_results(struct run *run, void (*then)(struct run *run))
+void box_tasks_keep_results(struct run *run, void (*then)(struct run *run))
 {
-    static const struct task_kind kind = {sizeof(struct keeping), begin_keeping,
-                                          .after_close = true};
+    static const struct box_task_kind kind = {sizeof(struct keep_task), begin_keeping,
+                                              .after_close = true};
     const struct run_location where = {sidecar.workspace.dir, run->session ? run->session->id : 0,
                                        run->id, run->name};
     /* A client chooses the names of other runs, and could choose that of an `sbxfs run`. */
@@ -285,36 +286,36 @@ void tasks_keep_results(struct run *run, void (*then)(struct run *run))
         return;
     }
     /* Without memory the run stays as it is, for the next sidecar to close. */
-    struct keeping *self = task_new(&kind, NULL, run, NULL);
+    struct keep_task *self = box_task_new(&kind, NULL, run, NULL);
     if (!self)
         return;
     self->where = where;
     self->then = then;
-    task_queue(&self->task);
+    box_task_submit(&self->task);
 }
 
-void tasks_start(void)
+void box_tasks_start(void)
 {
-    autofree char *path = shelf_path(sidecar.workspace.dir, NULL);
+    autofree char *path = run_store_path(sidecar.workspace.dir, NULL);
     DIR *dir = path ? opendir(path) : NULL;
     if (!dir)
         return;
     worker_submit(collect, NULL, NULL);
     for (struct dirent *entry; (entry = readdir(dir));) {
         uint64_t id = strtoull(entry->d_name, NULL, 10);
-        if (strcmp(entry->d_name, shelf_key_of(id).text) != 0)
+        if (strcmp(entry->d_name, run_store_key_of(id).text) != 0)
             continue;
         struct run *run = run_by_id(id);
-        struct task *task = task_new(run ? &recovery_kind : &release_kind, NULL, run, NULL);
+        struct box_task *task = box_task_new(run ? &recovery_kind : &release_kind, NULL, run, NULL);
         if (task) {
             task->run_id = id;
-            task_queue(task);
+            box_task_submit(task);
         }
     }
     closedir(dir);
 }
 
-bool tasks_busy(void)
+bool box_tasks_busy(void)
 {
-    return lanes;
+    return queues;
 }

@@ -30,15 +30,15 @@ static char *outbox_of(const struct run_location *where)
 
 bool undelivered_exists(const struct run_location *where)
 {
-    const struct shelf_key key = shelf_key_of(where->run_id);
-    autofree char *outbox = outbox_of(where), *path = shelf_path(where->workspace, key.text);
+    const struct run_store_key key = run_store_key_of(where->run_id);
+    autofree char *outbox = outbox_of(where), *path = run_store_path(where->workspace, key.text);
     bool found = outbox && file_has_entries(AT_FDCWD, outbox);
-    struct shelf *shelf = !found && path && access(path, F_OK) == 0
-                              ? shelf_open(where->workspace, key.text, NULL)
-                              : NULL;
-    for (size_t i = 0; shelf && i < shelf->artifact_count; i++)
-        found |= shelf->artifacts[i].state == ARTIFACT_OFFERED;
-    shelf_close(shelf);
+    struct run_store *store = !found && path && access(path, F_OK) == 0
+                                  ? run_store_open(where->workspace, key.text, NULL)
+                                  : NULL;
+    for (size_t i = 0; store && i < store->artifact_count; i++)
+        found |= store->artifacts[i].state == ARTIFACT_OFFERED;
+    run_store_close(store);
     return found;
 }
 
@@ -90,32 +90,32 @@ static int keep_outbox(const struct run_location *where, const char *dir, struct
     return file_has_entries(AT_FDCWD, outbox) ? move_into(outbox, dir, "outbox", err) : 0;
 }
 
-static int deliver_offered(struct shelf *shelf, const char *dir, struct error *err)
+static int deliver_offered(struct run_store *store, const char *dir, struct error *err)
 {
-    autofree bool *chosen = calloc(shelf->artifact_count + 1, sizeof *chosen);
+    autofree bool *chosen = calloc(store->artifact_count + 1, sizeof *chosen);
     if (!chosen)
         return error_system(err, ENOMEM, "cannot keep the artifacts");
-    int result = deliver_settle(shelf, err);
-    for (size_t i = 0; i < shelf->artifact_count; i++)
-        chosen[i] = shelf->artifacts[i].state == ARTIFACT_OFFERED;
-    if (result < 0 || !memchr(chosen, true, shelf->artifact_count))
+    int result = deliver_recover(store, err);
+    for (size_t i = 0; i < store->artifact_count; i++)
+        chosen[i] = store->artifacts[i].state == ARTIFACT_OFFERED;
+    if (result < 0 || !memchr(chosen, true, store->artifact_count))
         return result;
-    return deliver(shelf, chosen, dir, err);
+    return deliver(store, chosen, dir, err);
 }
 
 static int keep_artifacts(const struct run_location *where, const char *dir, struct error *err)
 {
-    const struct shelf_key key = shelf_key_of(where->run_id);
-    autofree char *path = shelf_path(where->workspace, key.text);
+    const struct run_store_key key = run_store_key_of(where->run_id);
+    autofree char *path = run_store_path(where->workspace, key.text);
     if (!path)
         return error_system(err, ENOMEM, "cannot keep the artifacts");
     if (access(path, F_OK) < 0)
         return 0;
-    struct shelf *shelf = shelf_open(where->workspace, key.text, err);
+    struct run_store *store = run_store_open(where->workspace, key.text, err);
     /* On a full disk nothing can be copied, but the stored content and its ledger can be moved. */
     int result =
-        shelf && deliver_offered(shelf, dir, err) == 0 ? 0 : move_into(path, dir, "artifacts", err);
-    shelf_close(shelf);
+        store && deliver_offered(store, dir, err) == 0 ? 0 : move_into(path, dir, "artifacts", err);
+    run_store_close(store);
     return result;
 }
 

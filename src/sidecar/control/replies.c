@@ -7,15 +7,15 @@
 
 enum {
     COSTLY_MICROSECONDS = 50000,
-    REST_FACTOR = 4,
+    THROTTLE_FACTOR = 4,
 };
 
-static struct desk *desks;
+static struct session_control *controls;
 
-struct reply *port_find_reply(const struct port *port, const char *id)
+struct reply *control_dir_find_reply(const struct control_dir *dir, const char *id)
 {
     struct reply *reply;
-    HASH_FIND_STR(port->replies, id, reply);
+    HASH_FIND_STR(dir->replies, id, reply);
     return reply;
 }
 
@@ -31,71 +31,71 @@ static void reply_free(struct reply *reply)
 /* Takes its name away. Those who have it open can still read it. */
 static void unlist(struct reply *reply)
 {
-    struct desk *desk = reply->port->desk;
-    HASH_DEL(reply->port->replies, reply);
+    struct session_control *control = reply->dir->control;
+    HASH_DEL(reply->dir->replies, reply);
     reply->listed = false;
     if (reply->answered) {
-        DL_DELETE(desk->kept, reply);
-        desk->kept_count--;
-        desk->kept_bytes -= reply->cost;
+        DL_DELETE(control->kept, reply);
+        control->kept_count--;
+        control->kept_bytes -= reply->cost;
     }
-    if (reply->handles)
-        desk->dropped_bytes += reply->cost;
+    if (reply->files)
+        control->dropped_bytes += reply->cost;
     else
         reply_free(reply);
 }
 
-int reply_attach(struct reply *reply, struct handle *handle)
+int reply_attach(struct reply *reply, struct control_file *file)
 {
     /* Open files would otherwise pin any number of replies. */
-    if (reply->port->desk->dropped_bytes > CONTROL_KEPT_BYTES_MAX)
+    if (reply->dir->control->dropped_bytes > CONTROL_KEPT_BYTES_MAX)
         return -ENOBUFS;
-    handle->reply = reply;
-    DL_APPEND2(reply->handles, handle, reply_prev, reply_next);
+    file->reply = reply;
+    DL_APPEND2(reply->files, file, reply_prev, reply_next);
     return 0;
 }
 
-void reply_detach(struct handle *handle)
+void reply_detach(struct control_file *file)
 {
-    struct reply *reply = steal_pointer(&handle->reply);
+    struct reply *reply = steal_pointer(&file->reply);
     if (!reply)
         return;
-    DL_DELETE2(reply->handles, handle, reply_prev, reply_next);
-    if (!reply->listed && !reply->handles) {
-        reply->port->desk->dropped_bytes -= reply->cost;
+    DL_DELETE2(reply->files, file, reply_prev, reply_next);
+    if (!reply->listed && !reply->files) {
+        reply->dir->control->dropped_bytes -= reply->cost;
         reply_free(reply);
     }
 }
 
-static void wake_handles(void *context)
+static void wake_files(void *context)
 {
     const struct reply *reply = context;
-    for (struct handle *each = reply->handles; each; each = each->reply_next)
-        handle_wake(each);
+    for (struct control_file *each = reply->files; each; each = each->reply_next)
+        control_file_wake(each);
 }
 
 static void keep(struct reply *reply)
 {
-    struct desk *desk = reply->port->desk;
+    struct session_control *control = reply->dir->control;
     reply->cost = reply->length;
     for (int i = 0; reply->streams && i < STREAM_COUNT; i++)
         reply->cost += streams_length(reply->streams, i);
-    if (reply->streams && reply->streams->rest >= 0)
+    if (reply->streams && reply->streams->bypass >= 0)
         reply->cost += 2 * (size_t)STREAM_WINDOW;
-    while (desk->kept && (desk->kept_count >= CONTROL_KEPT_MAX ||
-                          desk->kept_bytes + reply->cost > CONTROL_KEPT_BYTES_MAX))
-        unlist(desk->kept);
+    while (control->kept && (control->kept_count >= CONTROL_KEPT_MAX ||
+                             control->kept_bytes + reply->cost > CONTROL_KEPT_BYTES_MAX))
+        unlist(control->kept);
     reply->answered = true;
-    DL_APPEND(desk->kept, reply);
-    desk->kept_count++;
-    desk->kept_bytes += reply->cost;
+    DL_APPEND(control->kept, reply);
+    control->kept_count++;
+    control->kept_bytes += reply->cost;
 }
 
 static void deliver(struct caller *caller, const struct request *request, json_t *message)
 {
     (void)request;
     const char *id = json_string_value(json_object_get(message, "id"));
-    struct reply *reply = id ? port_find_reply(caller->context, id) : NULL;
+    struct reply *reply = id ? control_dir_find_reply(caller->context, id) : NULL;
     if (!reply || reply->answered || json_object_get(message, "event"))
         return;
     struct buffer text = {0};
@@ -106,7 +106,7 @@ static void deliver(struct caller *caller, const struct request *request, json_t
     if (reply->streams)
         streams_end(reply->streams);
     keep(reply);
-    wake_handles(reply);
+    wake_files(reply);
 }
 
 static const struct transport transport = {.send = deliver};
@@ -115,7 +115,7 @@ struct streams *control_streams(const struct request *request)
 {
     if (request->caller->transport != &transport)
         return NULL;
-    const struct reply *reply = port_find_reply(request->caller->context, request->id);
+    const struct reply *reply = control_dir_find_reply(request->caller->context, request->id);
     return reply ? reply->streams : NULL;
 }
 
@@ -126,100 +126,100 @@ static bool asks_for_streams(const json_t *body)
 }
 
 /* Its files exist from now on, so that they can be opened as soon as the write returns. */
-static int add_reply(struct port *port, const char *id, bool streaming)
+static int add_reply(struct control_dir *dir, const char *id, bool streaming)
 {
     struct reply *reply = calloc(1, sizeof *reply);
     if (!reply)
         return -ENOMEM;
-    *reply = (struct reply){.port = port, .listed = true};
+    *reply = (struct reply){.dir = dir, .listed = true};
     snprintf(reply->id, sizeof reply->id, "%s", id);
     reply->streams = streaming ? streams_new() : NULL;
     if (reply->streams)
-        reply->streams->reader = (struct streams_side){wake_handles, reply};
+        reply->streams->reader = (struct streams_side){wake_files, reply};
     if (!streaming || reply->streams)
-        HASH_ADD_STR(port->replies, id, reply);
+        HASH_ADD_STR(dir->replies, id, reply);
     if (reply->hh.tbl)
         return 0;
     reply_free(reply);
     return -ENOMEM;
 }
 
-int port_submit(struct port *port, json_t *body, struct error *err)
+int control_dir_submit(struct control_dir *dir, json_t *body, struct error *err)
 {
     autojson json_t *owned = body;
     const char *id = json_string_value(json_object_get(body, "id"));
     if (!id || !text_is_name(id))
         return error_set(err, EINVAL,
                          "a request needs an \"id\" to name its reply: a string of " NAME_RULE);
-    struct reply *earlier = port_find_reply(port, id);
+    struct reply *earlier = control_dir_find_reply(dir, id);
     if (earlier && !earlier->answered)
         return error_set(err, EINVAL,
                          "the request with id \"%s\" is not answered yet; use another id", id);
     if (earlier)
         unlist(earlier);
-    if (add_reply(port, id, asks_for_streams(body)) < 0)
+    if (add_reply(dir, id, asks_for_streams(body)) < 0)
         return error_system(err, ENOMEM, "cannot take the request");
-    request_dispatch(port->caller, json_incref(body), -1);
+    request_dispatch(dir->caller, json_incref(body), -1);
     return 0;
 }
 
-bool desk_rest_if_costly(struct desk *desk, int64_t began_ns)
+bool control_throttle_if_costly(struct session_control *control, int64_t began_ns)
 {
     int64_t spent = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / 1000;
     if (spent < COSTLY_MICROSECONDS)
         return false;
     event_base_update_cache_time(sidecar.loop);
-    int64_t rest = spent * REST_FACTOR;
-    return event_add(desk->rest, &(struct timeval){rest / 1000000, rest % 1000000}) == 0;
+    int64_t delay = spent * THROTTLE_FACTOR;
+    return event_add(control->throttle, &(struct timeval){delay / 1000000, delay % 1000000}) == 0;
 }
 
-bool desk_is_resting(const struct desk *desk)
+bool control_is_throttled(const struct session_control *control)
 {
-    return evtimer_pending(desk->rest, NULL);
+    return evtimer_pending(control->throttle, NULL);
 }
 
-static void on_rested(evutil_socket_t fd, short what, void *context)
+static void on_throttle_end(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    const struct desk *desk = context;
-    for (const struct port *port = desk->ports; port; port = port->next)
-        for (struct handle *each = port->handles; each; each = each->next)
-            if (each->kind == &control_ctl)
-                handle_wake(each);
+    const struct session_control *control = context;
+    for (const struct control_dir *dir = control->dirs; dir; dir = dir->next)
+        for (struct control_file *each = dir->files; each; each = each->next)
+            if (each->kind == &ctl_file_kind)
+                control_file_wake(each);
 }
 
-static void desk_free(struct desk *desk)
+static void control_free(struct session_control *control)
 {
-    if (desk->rest)
-        event_free(desk->rest);
-    free(desk);
+    if (control->throttle)
+        event_free(control->throttle);
+    free(control);
 }
 
-static struct desk *find_desk(uint64_t id)
+static struct session_control *find_control(uint64_t id)
 {
-    struct desk *desk;
-    HASH_FIND(hh, desks, &id, sizeof id, desk);
-    return desk;
+    struct session_control *control;
+    HASH_FIND(hh, controls, &id, sizeof id, control);
+    return control;
 }
 
-static struct desk *add_desk(struct session *session)
+static struct session_control *add_control(struct session *session)
 {
-    struct desk *desk = calloc(1, sizeof *desk);
-    if (!desk)
+    struct session_control *control = calloc(1, sizeof *control);
+    if (!control)
         return NULL;
-    *desk = (struct desk){.session = session, .id = session->id};
-    if ((desk->rest = evtimer_new(sidecar.loop, on_rested, desk)))
-        HASH_ADD(hh, desks, id, sizeof desk->id, desk);
-    if (desk->hh.tbl)
-        return desk;
-    desk_free(desk);
+    *control = (struct session_control){.session = session, .id = session->id};
+    if ((control->throttle = evtimer_new(sidecar.loop, on_throttle_end, control)))
+        HASH_ADD(hh, controls, id, sizeof control->id, control);
+    if (control->hh.tbl)
+        return control;
+    control_free(control);
     return NULL;
 }
 
-struct port *port_get(uint64_t session_id, const char *run)
+struct control_dir *control_dir_get(uint64_t session_id, const char *run)
 {
-    struct desk *desk = find_desk(session_id);
-    for (struct port *each = desk ? desk->ports : NULL; each; each = each->next)
+    struct session_control *control = find_control(session_id);
+    for (struct control_dir *each = control ? control->dirs : NULL; each; each = each->next)
         if (strcmp(each->caller->run, run) == 0)
             return each;
 
@@ -228,50 +228,50 @@ struct port *port_get(uint64_t session_id, const char *run)
     errno = EIO;
     if (!session || session->closing || (*run && (!known || known->closing)))
         return NULL;
-    desk = desk ? desk : add_desk(session);
-    struct port *port = desk ? calloc(1, sizeof *port) : NULL;
-    struct caller *caller = port ? caller_new_session(session, run, &transport, port) : NULL;
+    control = control ? control : add_control(session);
+    struct control_dir *dir = control ? calloc(1, sizeof *dir) : NULL;
+    struct caller *caller = dir ? caller_new_session(session, run, &transport, dir) : NULL;
     if (!caller) {
-        free(port);
+        free(dir);
         errno = ENOMEM;
         return NULL;
     }
-    *port = (struct port){.desk = desk, .caller = caller};
-    DL_APPEND(desk->ports, port);
-    return port;
+    *dir = (struct control_dir){.control = control, .caller = caller};
+    DL_APPEND(control->dirs, dir);
+    return dir;
 }
 
-static void close_port(struct port *port)
+static void close_dir(struct control_dir *dir)
 {
-    caller_close(port->caller);
-    while (port->handles)
-        handle_free(port->handles);
-    for (struct reply *reply = port->replies, *next; reply; reply = next) {
+    caller_close(dir->caller);
+    while (dir->files)
+        control_file_free(dir->files);
+    for (struct reply *reply = dir->replies, *next; reply; reply = next) {
         next = reply->hh.next;
         unlist(reply);
     }
-    DL_DELETE(port->desk->ports, port);
-    free(port);
+    DL_DELETE(dir->control->dirs, dir);
+    free(dir);
 }
 
-void ports_close(uint64_t session, const char *run)
+void control_dirs_close(uint64_t session, const char *run)
 {
-    struct desk *desk = find_desk(session);
-    if (!desk)
+    struct session_control *control = find_control(session);
+    if (!control)
         return;
-    for (struct port *port = desk->ports, *next; port; port = next) {
-        next = port->next;
-        if (!run || strcmp(port->caller->run, run) == 0)
-            close_port(port);
+    for (struct control_dir *dir = control->dirs, *next; dir; dir = next) {
+        next = dir->next;
+        if (!run || strcmp(dir->caller->run, run) == 0)
+            close_dir(dir);
     }
-    if (!desk->ports) {
-        HASH_DEL(desks, desk);
-        desk_free(desk);
+    if (!control->dirs) {
+        HASH_DEL(controls, control);
+        control_free(control);
     }
 }
 
-void ports_close_all(void)
+void control_dirs_close_all(void)
 {
-    while (desks)
-        ports_close(desks->id, NULL);
+    while (controls)
+        control_dirs_close(controls->id, NULL);
 }

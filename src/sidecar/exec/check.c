@@ -157,12 +157,12 @@ static int check_profile(struct exec *exec, const struct policy_profile *profile
         if (cap < 0 || cap > EXEC_OUTPUT_MAX)
             return invalid(err, "\"%s\" must be from 0 to %d (16 MiB)", field, EXEC_OUTPUT_MAX);
         bool capped = exec->mode == EXEC_CAPTURED || request_get(exec->request, field);
-        exec->ports[i].cap = capped ? (uint64_t)cap : UINT64_MAX;
+        exec->endpoints[i].cap = capped ? (uint64_t)cap : UINT64_MAX;
     }
     return 0;
 }
 
-static int check_room(struct exec *exec, struct error *err)
+static int check_limits(struct exec *exec, struct error *err)
 {
     struct request *request = exec->request;
     unsigned running = 0;
@@ -195,7 +195,7 @@ int exec_check(struct exec *exec, struct error *err)
         return result;
     exec->policy = policy_ref(sidecar.policy);
     exec->secrets = exec_secrets_choose(exec, profile, err);
-    return exec->secrets ? check_room(exec, err) : error_value(err->number);
+    return exec->secrets ? check_limits(exec, err) : error_value(err->number);
 }
 
 int exec_check_again(struct exec *exec, const struct plan *plan, struct error *err)

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "sandbox/tmpdir.h"
 #include "sidecar/box/boxes.h"
+#include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
 struct exec *execs;
@@ -33,13 +34,13 @@ static void exec_free(struct exec *exec)
 }
 
 /* Takes the exec out of reach, and returns its request for the caller to end. */
-static struct request *retire(struct exec *exec)
+static struct request *remove_exec(struct exec *exec)
 {
     struct request *request = exec->request;
     DL_DELETE(execs, exec);
     request->on_cancel = request->on_drain = NULL;
     request->context = NULL;
-    exec_release_feeders(exec);
+    exec_answer_stdin_waiters(exec);
     exec_free(exec);
     return request;
 }
@@ -48,7 +49,7 @@ static struct request *retire(struct exec *exec)
 static void refuse(struct exec *exec, const struct error *cause)
 {
     struct error err = *cause;
-    request_refuse(retire(exec), &err);
+    request_refuse(remove_exec(exec), &err);
 }
 
 static void on_finished(void *context, json_t *report)
@@ -71,9 +72,9 @@ static void on_finished(void *context, json_t *report)
         json_object_set(result, "more_denials", more);
     struct error err = exec->failure;
     if (err.number)
-        request_fail(retire(exec), &err, result);
+        request_fail(remove_exec(exec), &err, result);
     else
-        request_reply(retire(exec), result);
+        request_reply(remove_exec(exec), result);
 }
 
 static void finish(struct exec *exec)
@@ -99,7 +100,7 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
         launch_kill(exec->launch);
 }
 
-void exec_conclude(struct exec *exec)
+void exec_complete(struct exec *exec)
 {
     static const char *const reasons[] = {
         [LAUNCH_EXITED] = "exited",      [LAUNCH_SIGNALED] = "signaled",
@@ -291,7 +292,7 @@ static int start_exec(struct request *request, struct error *err)
                           .caller_kind = request->caller->kind,
                           .tmp_lock = -1,
                           .exit_code = 125,
-                          .ports = {{exec, -1}, {exec, -1}, {exec, -1}}};
+                          .endpoints = {{exec, -1}, {exec, -1}, {exec, -1}}};
     memcpy(exec->client, request->caller->client, sizeof exec->client);
     int result = exec_check(exec, err);
     if (result == 0)
@@ -371,7 +372,7 @@ static const struct operation operations[] = {
     {0},
 };
 
-const struct family exec_family = {
+const struct op_group exec_op_group = {
     .name = "exec",
     .operations = operations,
     .features = (const char *const[]){"exec", "stream", "credentials", NULL},

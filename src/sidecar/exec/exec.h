@@ -28,7 +28,7 @@ enum exec_mode {
 };
 
 /* One of the command's standard streams, at our end. */
-struct exec_port {
+struct exec_endpoint {
     struct exec *exec;
     int fd;
     struct event *event;
@@ -37,9 +37,9 @@ struct exec_port {
 };
 
 /* An exec.stdin whose reply waits until the command has caught up. */
-struct exec_feeder {
+struct stdin_waiter {
     struct request *request;
-    struct exec_feeder *prev, *next;
+    struct stdin_waiter *prev, *next;
 };
 
 struct exec {
@@ -65,10 +65,10 @@ struct exec {
     struct launch_event ending;
 
     struct streams *streams;
-    struct exec_port ports[STREAM_COUNT];
-    struct event *pause;     /* a terminal has been quiet for a moment */
-    struct event *leftovers; /* the processes are gone, and the last of their output is awaited */
-    struct exec_feeder *feeders;
+    struct exec_endpoint endpoints[STREAM_COUNT];
+    struct event *pause;       /* a terminal has been quiet for a moment */
+    struct event *drain_timer; /* the processes are gone, and the last of their output is awaited */
+    struct stdin_waiter *stdin_waiters;
     char last_input;
     bool end_typed;
 
@@ -93,7 +93,7 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
     printf_like(4, 5);
 
 /* Records the end, replies and frees the exec. */
-void exec_conclude(struct exec *exec);
+void exec_complete(struct exec *exec);
 
 /* The named credentials. Reading may block, so it belongs on a worker. */
 struct exec_secrets {
@@ -112,13 +112,13 @@ must_check int exec_io_start(struct exec *exec);
 /* Watches the streams that can move now. It calls nobody back. */
 void exec_io_pump(struct exec *exec);
 void exec_io_resize(struct exec *exec);
-/* Once the processes are gone: takes what they left, and then calls exec_conclude(). */
+/* Once the processes are gone: takes what they left, and then calls exec_complete(). */
 void exec_io_finish(struct exec *exec);
 /* Adds the captured output to a result. */
 void exec_add_captured(struct exec *exec, json_t *result);
 void exec_io_free(struct exec *exec);
 /* Answers every exec.stdin that waits. */
-void exec_release_feeders(struct exec *exec);
+void exec_answer_stdin_waiters(struct exec *exec);
 
 int exec_handle_stdin(struct request *request, struct error *err);
 int exec_handle_resize(struct request *request, struct error *err);

@@ -18,24 +18,24 @@
 enum {
     BLOCK = 128 << 10,
     EVENT_BYTES = 48 << 10, /* 64 KiB as base64 */
-    LEFTOVER_BLOCKS = 1024, /* more reads than a terminal can have ready */
-    LEFTOVER_SECONDS = 30,
+    DRAIN_BLOCKS = 1024,    /* more reads than a terminal can have ready */
+    DRAIN_SECONDS = 30,
     PAUSE_MICROSECONDS = 100000,
 };
 
-static void close_port(struct exec_port *port)
+static void close_endpoint(struct exec_endpoint *endpoint)
 {
-    if (port->event)
-        event_free(steal_pointer(&port->event));
-    close_fd(&port->fd);
+    if (endpoint->event)
+        event_free(steal_pointer(&endpoint->event));
+    close_fd(&endpoint->fd);
 }
 
-static void watch(struct exec_port *port, bool wanted)
+static void watch(struct exec_endpoint *endpoint, bool wanted)
 {
-    if (port->event && wanted)
-        event_add(port->event, NULL);
-    else if (port->event)
-        event_del(port->event);
+    if (endpoint->event && wanted)
+        event_add(endpoint->event, NULL);
+    else if (endpoint->event)
+        event_del(endpoint->event);
 }
 
 static void lose_output(struct exec *exec)
@@ -73,9 +73,9 @@ static void pass_masked(struct exec *exec, int which, const char *data, size_t l
 {
     autobuffer struct buffer masked = {0};
     if (data)
-        mask_feed(&exec->ports[which].mask, data, length, &masked);
+        mask_feed(&exec->endpoints[which].mask, data, length, &masked);
     else
-        mask_flush(&exec->ports[which].mask, &masked);
+        mask_flush(&exec->endpoints[which].mask, &masked);
     if (masked.failed)
         lose_output(exec);
     else
@@ -86,17 +86,18 @@ static void pass_masked(struct exec *exec, int which, const char *data, size_t l
 static bool read_output(struct exec *exec, int which)
 {
     static char block[BLOCK];
-    struct exec_port *port = &exec->ports[which];
-    ssize_t got = port->fd < 0 ? 0 : TEMP_FAILURE_RETRY(read(port->fd, block, sizeof block));
+    struct exec_endpoint *endpoint = &exec->endpoints[which];
+    ssize_t got =
+        endpoint->fd < 0 ? 0 : TEMP_FAILURE_RETRY(read(endpoint->fd, block, sizeof block));
     if (got < 0 && errno == EAGAIN)
         return false;
     if (got <= 0) {
-        close_port(port);
+        close_endpoint(endpoint);
         return false;
     }
-    size_t length = MIN((size_t)got, port->cap - port->total);
-    port->total += length;
-    if (port->mask.count > 0)
+    size_t length = MIN((size_t)got, endpoint->cap - endpoint->total);
+    endpoint->total += length;
+    if (endpoint->mask.count > 0)
         pass_masked(exec, which, block, length);
     else
         pass_on(exec, which, block, length);
@@ -104,15 +105,15 @@ static bool read_output(struct exec *exec, int which)
         return true;
     exec_stop(exec, "output_limit", "exec_output_limit",
               "the command was killed: its %s passed %s_cap, which is %" PRIu64 " bytes",
-              stream_names[which], stream_names[which], port->cap);
-    close_port(port);
+              stream_names[which], stream_names[which], endpoint->cap);
+    close_endpoint(endpoint);
     return false;
 }
 
 static bool has_room(const struct exec *exec, int which)
 {
     const struct caller *caller = exec->request->caller;
-    if (exec->leftovers)
+    if (exec->drain_timer)
         return true;
     if (exec->mode == EXEC_EVENTS)
         return !caller || caller_backlog(caller) < STREAM_WINDOW;
@@ -125,7 +126,7 @@ static void type_end(struct exec *exec)
     struct termios modes;
     char end[2] = {CEOF, CEOF};
     bool in_line = exec->last_input && exec->last_input != '\n' && exec->last_input != '\r';
-    if (tcgetattr(exec->ports[STREAM_IN].fd, &modes) == 0) {
+    if (tcgetattr(exec->endpoints[STREAM_IN].fd, &modes) == 0) {
         memset(end, modes.c_cc[VEOF], sizeof end);
         in_line &= (modes.c_lflag & ICANON) != 0;
     }
@@ -137,8 +138,8 @@ static void write_input(struct exec *exec)
 {
     struct streams *streams = exec->streams;
     struct evbuffer *queue = streams->queue[STREAM_IN];
-    struct exec_port *port = &exec->ports[STREAM_IN];
-    while (port->fd >= 0) {
+    struct exec_endpoint *endpoint = &exec->endpoints[STREAM_IN];
+    while (endpoint->fd >= 0) {
         size_t length =
             MIN(evbuffer_get_contiguous_space(queue) ?: evbuffer_get_length(queue), BLOCK);
         if (length == 0 && !streams->ended[STREAM_IN])
@@ -148,7 +149,7 @@ static void write_input(struct exec *exec)
             continue;
         }
         const char *data = length ? (const char *)evbuffer_pullup(queue, (ssize_t)length) : NULL;
-        ssize_t written = data ? TEMP_FAILURE_RETRY(write(port->fd, data, length)) : 0;
+        ssize_t written = data ? TEMP_FAILURE_RETRY(write(endpoint->fd, data, length)) : 0;
         if (written < 0 && errno == EAGAIN)
             return;
         if (written <= 0)
@@ -156,73 +157,73 @@ static void write_input(struct exec *exec)
         exec->last_input = data[written - 1];
         evbuffer_drain(queue, (size_t)written);
     }
-    close_port(port);
+    close_endpoint(endpoint);
     streams->ended[STREAM_IN] = true;
     evbuffer_drain(queue, evbuffer_get_length(queue));
 }
 
 void exec_io_pump(struct exec *exec)
 {
-    watch(&exec->ports[STREAM_IN],
+    watch(&exec->endpoints[STREAM_IN],
           streams_length(exec->streams, STREAM_IN) > 0 || exec->streams->ended[STREAM_IN]);
     for (int i = STREAM_OUT; i < STREAM_COUNT; i++)
-        watch(&exec->ports[i], has_room(exec, i));
+        watch(&exec->endpoints[i], has_room(exec, i));
 }
 
 /* Bulk output that needs neither cap nor mask goes to its reader past the queue. */
-static void step_aside(struct exec *exec)
+static void start_bypass(struct exec *exec)
 {
-    struct exec_port *port = &exec->ports[STREAM_OUT];
-    if (exec->mode != EXEC_FILES || exec->tty || exec->leftovers || port->fd < 0 ||
-        port->total < STREAM_WINDOW || port->cap != UINT64_MAX || port->mask.count > 0)
+    struct exec_endpoint *endpoint = &exec->endpoints[STREAM_OUT];
+    if (exec->mode != EXEC_FILES || exec->tty || exec->drain_timer || endpoint->fd < 0 ||
+        endpoint->total < STREAM_WINDOW || endpoint->cap != UINT64_MAX || endpoint->mask.count > 0)
         return;
-    streams_adopt_rest(exec->streams, &port->fd);
-    if (port->fd < 0)
-        close_port(port);
+    streams_set_bypass(exec->streams, &endpoint->fd);
+    if (endpoint->fd < 0)
+        close_endpoint(endpoint);
 }
 
-static void conclude(struct exec *exec)
+static void complete(struct exec *exec)
 {
     /* Where the output was cut off, what the mask holds may be the first half of a secret. */
     bool is_whole = !exec->reason && exec->ending.outcome == LAUNCH_EXITED;
     for (int i = STREAM_OUT; i < STREAM_COUNT && is_whole; i++)
         pass_masked(exec, i, NULL, 0);
     for (int i = 0; i < STREAM_COUNT; i++)
-        close_port(&exec->ports[i]);
-    if (exec->leftovers)
-        event_free(steal_pointer(&exec->leftovers));
+        close_endpoint(&exec->endpoints[i]);
+    if (exec->drain_timer)
+        event_free(steal_pointer(&exec->drain_timer));
     bool has_note = *exec->ending.message && exec->ending.outcome != LAUNCH_FAILED;
     autofree char *escaped = has_note ? text_escape(exec->ending.message) : NULL;
     autofree char *line = escaped ? text_format("sbxfs: %s\n", escaped) : NULL;
     if (line)
         pass_on(exec, STREAM_ERR, line, strlen(line));
     streams_end(exec->streams);
-    exec_conclude(exec);
+    exec_complete(exec);
 }
 
 static bool has_open_output(const struct exec *exec)
 {
-    return exec->ports[STREAM_OUT].fd >= 0 || exec->ports[STREAM_ERR].fd >= 0;
+    return exec->endpoints[STREAM_OUT].fd >= 0 || exec->endpoints[STREAM_ERR].fd >= 0;
 }
 
-static void on_port(evutil_socket_t fd, short what, void *context)
+static void on_endpoint(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct exec_port *port = context;
-    struct exec *exec = port->exec;
-    int which = (int)(port - exec->ports);
+    struct exec_endpoint *endpoint = context;
+    struct exec *exec = endpoint->exec;
+    int which = (int)(endpoint - exec->endpoints);
     if (which == STREAM_IN) {
         write_input(exec);
         if (streams_length(exec->streams, STREAM_IN) < STREAM_WINDOW)
-            exec_release_feeders(exec);
-    } else if (read_output(exec, which) && exec->pause && port->mask.held.length > 0) {
+            exec_answer_stdin_waiters(exec);
+    } else if (read_output(exec, which) && exec->pause && endpoint->mask.pending.length > 0) {
         event_add(exec->pause, &(struct timeval){0, PAUSE_MICROSECONDS});
     }
-    step_aside(exec);
-    streams_tell(&exec->streams->reader);
+    start_bypass(exec);
+    streams_notify(&exec->streams->reader);
     exec_io_pump(exec);
-    if (exec->leftovers && !has_open_output(exec))
-        conclude(exec);
+    if (exec->drain_timer && !has_open_output(exec))
+        complete(exec);
 }
 
 /* A typed letter with which a secret happens to begin must still be echoed. */
@@ -233,7 +234,7 @@ static void on_pause(evutil_socket_t fd, short what, void *context)
     if (!has_room(exec, STREAM_OUT))
         return;
     pass_masked(exec, STREAM_OUT, NULL, 0);
-    streams_tell(&exec->streams->reader);
+    streams_notify(&exec->streams->reader);
 }
 
 static void on_streams_changed(void *exec)
@@ -263,7 +264,7 @@ int exec_io_prepare(struct exec *exec, struct error *err)
 
 int exec_io_start(struct exec *exec)
 {
-    struct exec_port *ports = exec->ports;
+    struct exec_endpoint *endpoints = exec->endpoints;
     int fds[STREAM_COUNT] = {-1, -1, -1};
     for (int i = 0; i < STREAM_COUNT && !exec->tty; i++)
         fds[i] = launch_take_pipe(exec->launch, i);
@@ -274,14 +275,14 @@ int exec_io_start(struct exec *exec)
         return -ENOMEM;
     }
     for (int i = 0; i < STREAM_COUNT; i++)
-        ports[i].fd = fds[i];
+        endpoints[i].fd = fds[i];
     for (int i = 0; i < (exec->tty ? STREAM_ERR : STREAM_COUNT); i++) {
-        ports[i].mask = (struct mask){exec->secrets->values.items, exec->secrets->values.count};
-        if (ports[i].fd >= 0)
-            ports[i].event =
-                event_new(sidecar.loop, ports[i].fd,
-                          EV_PERSIST | (i == STREAM_IN ? EV_WRITE : EV_READ), on_port, &ports[i]);
-        if (!ports[i].event)
+        endpoints[i].mask = (struct mask){exec->secrets->values.items, exec->secrets->values.count};
+        if (endpoints[i].fd >= 0)
+            endpoints[i].event = event_new(sidecar.loop, endpoints[i].fd,
+                                           EV_PERSIST | (i == STREAM_IN ? EV_WRITE : EV_READ),
+                                           on_endpoint, &endpoints[i]);
+        if (!endpoints[i].event)
             return -ENOMEM;
     }
     if (exec->tty && exec->mode != EXEC_CAPTURED)
@@ -293,47 +294,47 @@ int exec_io_start(struct exec *exec)
 void exec_io_resize(struct exec *exec)
 {
     struct winsize size = {.ws_row = exec->rows, .ws_col = exec->columns};
-    if (exec->ports[STREAM_OUT].fd >= 0)
-        ioctl(exec->ports[STREAM_OUT].fd, TIOCSWINSZ, &size);
+    if (exec->endpoints[STREAM_OUT].fd >= 0)
+        ioctl(exec->endpoints[STREAM_OUT].fd, TIOCSWINSZ, &size);
 }
 
-static void on_stuck(evutil_socket_t fd, short what, void *exec)
+static void on_drain_timeout(evutil_socket_t fd, short what, void *exec)
 {
     (void)fd, (void)what;
     exec_stop(exec, "failed", "unavailable",
               "the command has ended, but another process keeps its output locked");
-    conclude(exec);
+    complete(exec);
 }
 
 void exec_io_finish(struct exec *exec)
 {
     if (exec->pause)
         event_free(steal_pointer(&exec->pause));
-    close_port(&exec->ports[STREAM_IN]);
-    for (int reads = 0; exec->tty && reads < LEFTOVER_BLOCKS && read_output(exec, STREAM_OUT);)
+    close_endpoint(&exec->endpoints[STREAM_IN]);
+    for (int reads = 0; exec->tty && reads < DRAIN_BLOCKS && read_output(exec, STREAM_OUT);)
         reads++;
     /* A process of another sandbox may have been handed a pipe, so its end need never come. */
-    const int outputs[] = {exec->ports[STREAM_OUT].fd, exec->ports[STREAM_ERR].fd,
-                           exec->streams->rest};
+    const int outputs[] = {exec->endpoints[STREAM_OUT].fd, exec->endpoints[STREAM_ERR].fd,
+                           exec->streams->bypass};
     for (size_t i = 0; i < ARRAY_SIZE(outputs) && !exec->tty; i++)
         if (outputs[i] >= 0)
             shutdown(outputs[i], SHUT_WR);
     if (exec->tty || !has_open_output(exec)) {
-        conclude(exec);
-    } else if ((exec->leftovers = evtimer_new(sidecar.loop, on_stuck, exec))) {
-        event_add(exec->leftovers, &(struct timeval){LEFTOVER_SECONDS, 0});
+        complete(exec);
+    } else if ((exec->drain_timer = evtimer_new(sidecar.loop, on_drain_timeout, exec))) {
+        event_add(exec->drain_timer, &(struct timeval){DRAIN_SECONDS, 0});
         exec_io_pump(exec);
     } else {
         lose_output(exec);
-        conclude(exec);
+        complete(exec);
     }
 }
 
 void exec_io_free(struct exec *exec)
 {
     for (int i = 0; i < STREAM_COUNT; i++) {
-        close_port(&exec->ports[i]);
-        mask_free(&exec->ports[i].mask);
+        close_endpoint(&exec->endpoints[i]);
+        mask_free(&exec->endpoints[i].mask);
     }
     if (exec->streams)
         exec->streams->command = (struct streams_side){0};

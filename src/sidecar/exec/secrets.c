@@ -21,7 +21,7 @@ static bool run_has(const struct run *run, const char *name)
     for (const struct exec *each = execs; each; each = each->next)
         if (each->run == run && each->job && is_named_by(each, name))
             return true;
-    return run_is_held(run);
+    return run_has_cli_job(run);
 }
 
 static int choose(struct exec_secrets *secrets, const struct exec *exec,

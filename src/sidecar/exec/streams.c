@@ -10,7 +10,7 @@ struct streams *streams_new(void)
     if (!streams)
         return NULL;
     streams->references = 1;
-    streams->rest = -1;
+    streams->bypass = -1;
     for (int i = 0; i < STREAM_COUNT; i++) {
         streams->queue[i] = evbuffer_new();
         if (!streams->queue[i]) {
@@ -34,28 +34,28 @@ void streams_unref(struct streams *streams)
     for (int i = 0; i < STREAM_COUNT; i++)
         if (streams->queue[i])
             evbuffer_free(streams->queue[i]);
-    streams_close_rest(streams);
+    streams_close_bypass(streams);
     free(streams);
 }
 
-static void on_rest(evutil_socket_t fd, short what, void *streams)
+static void on_bypass(evutil_socket_t fd, short what, void *streams)
 {
     (void)fd, (void)what;
-    streams_tell(&((struct streams *)streams)->reader);
+    streams_notify(&((struct streams *)streams)->reader);
 }
 
-void streams_adopt_rest(struct streams *streams, int *socket)
+void streams_set_bypass(struct streams *streams, int *socket)
 {
-    streams->rest_event = event_new(sidecar.loop, *socket, EV_READ, on_rest, streams);
-    if (streams->rest_event)
-        streams->rest = steal_fd(socket);
+    streams->bypass_event = event_new(sidecar.loop, *socket, EV_READ, on_bypass, streams);
+    if (streams->bypass_event)
+        streams->bypass = steal_fd(socket);
 }
 
-void streams_close_rest(struct streams *streams)
+void streams_close_bypass(struct streams *streams)
 {
-    if (streams->rest_event)
-        event_free(steal_pointer(&streams->rest_event));
-    close_fd(&streams->rest);
+    if (streams->bypass_event)
+        event_free(steal_pointer(&streams->bypass_event));
+    close_fd(&streams->bypass);
 }
 
 void streams_end(struct streams *streams)
@@ -63,5 +63,5 @@ void streams_end(struct streams *streams)
     for (int i = 0; i < STREAM_COUNT; i++)
         streams->ended[i] = true;
     evbuffer_drain(streams->queue[STREAM_IN], streams_length(streams, STREAM_IN));
-    streams_tell(&streams->reader);
+    streams_notify(&streams->reader);
 }

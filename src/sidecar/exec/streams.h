@@ -25,8 +25,8 @@ struct streams {
     struct evbuffer *queue[STREAM_COUNT];
     bool ended[STREAM_COUNT]; /* nothing more will be added */
     /* A socket with all of stdout that follows its queue, or -1. It spares bulk data two copies. */
-    int rest;
-    struct event *rest_event; /* once added, tells the reader when `rest` is readable */
+    int bypass;
+    struct event *bypass_event; /* once added, tells the reader when `bypass` is readable */
     struct streams_side command, reader;
     unsigned references;
 };
@@ -40,15 +40,15 @@ static inline size_t streams_length(const struct streams *streams, int which)
     return evbuffer_get_length(streams->queue[which]);
 }
 
-static inline void streams_tell(const struct streams_side *side)
+static inline void streams_notify(const struct streams_side *side)
 {
     if (side->changed)
         side->changed(side->context);
 }
 
-/* Takes over *socket as `rest`, unless memory is short. */
-void streams_adopt_rest(struct streams *streams, int *socket);
-void streams_close_rest(struct streams *streams);
+/* Takes over *socket as `bypass`, unless memory is short. */
+void streams_set_bypass(struct streams *streams, int *socket);
+void streams_close_bypass(struct streams *streams);
 
 /* No command is left: ends all three, drops unread input and tells the reader. */
 void streams_end(struct streams *streams);

@@ -18,36 +18,36 @@ struct label {
     char text[CLIENT_LIMIT + 16];
 };
 
-struct waiter {
+struct key_waiter {
     struct request *request;
     void (*then)(struct request *request);
-    struct waiter *prev, *next;
+    struct key_waiter *prev, *next;
 };
 
 /* A key that is under way in this process. */
-struct entry {
+struct active_key {
     struct label scope;
     const char *key; /* in `name` */
     struct request *request;
     uint64_t payer; /* a session, or 0 */
     int64_t began_ms;
     bool on_disk;
-    struct waiter *repeats;   /* the same request, sent again meanwhile */
-    struct waiter *followers; /* see journal_follow() */
-    struct entry *prev, *next;
+    struct key_waiter *repeats;   /* the same request, sent again meanwhile */
+    struct key_waiter *followers; /* see journal_follow() */
+    struct active_key *prev, *next;
     UT_hash_handle hh;
     char name[]; /* scope, newline, key */
 };
 
 static struct {
-    struct entry *entries; /* the oldest first */
+    struct active_key *entries; /* the oldest first */
     /* One sync serves all keys that came while the last one ran, and they start in order. */
-    struct entry *waiting, *syncing;
+    struct active_key *waiting, *syncing;
     bool sync_running;
     int sync_result;
     struct error sync_error;
-    struct event *upkeep;
-    bool upkeep_is_near;
+    struct event *cleanup;
+    bool cleanup_is_near;
 } journal;
 
 static struct label numbered(const char *kind, uint64_t id)
@@ -94,20 +94,20 @@ static int digest_of(const struct request *request, struct sha256_digest *digest
     return error_system(err, ENOMEM, "cannot read the request");
 }
 
-static bool add_waiter(struct waiter **list, struct request *request,
+static bool add_waiter(struct key_waiter **list, struct request *request,
                        void (*then)(struct request *))
 {
-    struct waiter *waiter = malloc(sizeof *waiter);
+    struct key_waiter *waiter = malloc(sizeof *waiter);
     if (!waiter)
         return false;
-    *waiter = (struct waiter){request, then};
+    *waiter = (struct key_waiter){request, then};
     DL_APPEND(*list, waiter);
     return true;
 }
 
-static struct waiter take_waiter(struct waiter **list)
+static struct key_waiter take_waiter(struct key_waiter **list)
 {
-    autofree struct waiter *first = *list;
+    autofree struct key_waiter *first = *list;
     DL_DELETE(*list, first);
     return *first;
 }
@@ -119,11 +119,11 @@ static void log_failure(int result, const struct error *err)
 }
 
 /* Steady traffic must not put it off for ever. */
-static void schedule_upkeep(long seconds)
+static void schedule_cleanup(long seconds)
 {
-    if (!journal.upkeep_is_near)
-        event_add(journal.upkeep, &(struct timeval){seconds, 0});
-    journal.upkeep_is_near |= seconds <= 1;
+    if (!journal.cleanup_is_near)
+        event_add(journal.cleanup, &(struct timeval){seconds, 0});
+    journal.cleanup_is_near |= seconds <= 1;
 }
 
 /* Tells the audit log, which shares the session's limit, what its rows take. Accepts NULL. */
@@ -147,7 +147,7 @@ static void charge_all(void)
 
 static void on_reply(struct request *request, json_t *reply, bool refused)
 {
-    autofree struct entry *entry = request->intercept_context;
+    autofree struct active_key *entry = request->intercept_context;
     HASH_DEL(journal.entries, entry);
     /* If either fails the key stays as started, which is the safe side: it is then uncertain. */
     struct error err;
@@ -156,13 +156,13 @@ static void on_reply(struct request *request, json_t *reply, bool refused)
     else
         log_failure(journal_rows_answer(entry->scope.text, entry->key, reply, &err), &err);
     charge(session_by_id(entry->payer));
-    schedule_upkeep(1);
+    schedule_cleanup(1);
     while (entry->repeats)
         request_deliver(take_waiter(&entry->repeats).request, json_copy(reply));
     request_deliver(request, reply);
 }
 
-static void begin(struct entry *entry)
+static void begin(struct active_key *entry)
 {
     /* A handler needs a caller. If the first has gone, one who repeated it takes its place. */
     while (!entry->request->caller && entry->repeats) {
@@ -173,7 +173,7 @@ static void begin(struct entry *entry)
         request_deliver(gone, json_object());
     }
     entry->on_disk = true;
-    struct waiter *followers = steal_pointer(&entry->followers);
+    struct key_waiter *followers = steal_pointer(&entry->followers);
     struct error err = {EPIPE, "unavailable", "the caller left before the request started"};
     if (journal.sync_result < 0)
         request_refuse(entry->request, &journal.sync_error);
@@ -182,7 +182,7 @@ static void begin(struct entry *entry)
     else
         request_execute(entry->request);
     while (followers) {
-        struct waiter follower = take_waiter(&followers);
+        struct key_waiter follower = take_waiter(&followers);
         follower.then(follower.request);
     }
 }
@@ -199,7 +199,7 @@ static void on_synced(void *context)
 {
     (void)context;
     while (journal.syncing) {
-        struct entry *entry = journal.syncing;
+        struct active_key *entry = journal.syncing;
         DL_DELETE(journal.syncing, entry);
         begin(entry);
     }
@@ -220,7 +220,7 @@ static void start_sync(void)
 bool journal_follow(const struct request *earlier, struct request *request,
                     void (*then)(struct request *request))
 {
-    struct entry *entry = earlier->intercept_context;
+    struct active_key *entry = earlier->intercept_context;
     return entry && !entry->on_disk && add_waiter(&entry->followers, request, then);
 }
 
@@ -238,8 +238,8 @@ static const struct session *payer(const struct request *request)
     return found ? found->session : NULL;
 }
 
-static int find_room(struct request *request, const struct session *session, struct label *account,
-                     struct error *err)
+static int check_limit(struct request *request, const struct session *session,
+                       struct label *account, struct error *err)
 {
     const struct policy_profile *profile = session ? session_profile(session, err) : NULL;
     uint64_t limit = profile ? run_limits(profile).audit : SHARED_LIMIT;
@@ -263,12 +263,12 @@ static int find_room(struct request *request, const struct session *session, str
 }
 
 /* Takes over `fresh` if it succeeds. */
-static int admit(struct entry **fresh, const struct sha256_digest *digest, struct error *err)
+static int admit(struct active_key **fresh, const struct sha256_digest *digest, struct error *err)
 {
-    struct entry *entry = *fresh;
+    struct active_key *entry = *fresh;
     struct label account;
     const struct session *session = payer(entry->request);
-    int result = find_room(entry->request, session, &account, err);
+    int result = check_limit(entry->request, session, &account, err);
     if (result < 0)
         return result;
     HASH_ADD_KEYPTR(hh, journal.entries, entry->name, strlen(entry->name), entry);
@@ -289,11 +289,11 @@ static int admit(struct entry **fresh, const struct sha256_digest *digest, struc
     return 0;
 }
 
-static struct entry *entry_new(struct request *request, const char *key)
+static struct active_key *entry_new(struct request *request, const char *key)
 {
     struct label scope = scope_of(request->caller);
     size_t size = strlen(scope.text) + strlen(key) + 2;
-    struct entry *entry = calloc(1, sizeof *entry + size);
+    struct active_key *entry = calloc(1, sizeof *entry + size);
     if (!entry)
         return NULL;
     snprintf(entry->name, size, "%s\n%s", scope.text, key);
@@ -310,7 +310,7 @@ static int on_keyed_request(struct request *request, struct error *err)
     if (!*key || strlen(key) > KEY_LIMIT)
         return error_code(err, "invalid_request", "\"idempotency_key\" must have 1 to %d bytes",
                           KEY_LIMIT);
-    autofree struct entry *fresh = entry_new(request, key);
+    autofree struct active_key *fresh = entry_new(request, key);
     if (!fresh)
         return error_system(err, ENOMEM, "cannot record the key");
     struct sha256_digest digest;
@@ -324,7 +324,7 @@ static int on_keyed_request(struct request *request, struct error *err)
         return admit(&fresh, &digest, err);
 
     autojson json_t *reply = row.reply;
-    struct entry *running;
+    struct active_key *running;
     HASH_FIND_STR(journal.entries, fresh->name, running);
     if (row.state == JOURNAL_EXPIRED && !running)
         return error_code(err, "command_expired",
@@ -346,7 +346,7 @@ static int on_keyed_request(struct request *request, struct error *err)
 }
 
 /* Soon after an answer, and at the start: drops what is old and puts new answers on the disk. */
-static void on_upkeep(evutil_socket_t fd, short what, void *context)
+static void on_cleanup(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
     struct error err;
@@ -355,18 +355,18 @@ static void on_upkeep(evutil_socket_t fd, short what, void *context)
     log_failure(expired, &err);
     if (expired > 0)
         charge_all();
-    journal.upkeep_is_near = false;
-    schedule_upkeep(expired > 0 ? 0 : 3600);
+    journal.cleanup_is_near = false;
+    schedule_cleanup(expired > 0 ? 0 : 3600);
     if (expired <= 0)
         start_sync();
 }
 
 static int start(struct error *err)
 {
-    journal.upkeep = evtimer_new(sidecar.loop, on_upkeep, NULL);
-    if (!journal.upkeep)
+    journal.cleanup = evtimer_new(sidecar.loop, on_cleanup, NULL);
+    if (!journal.cleanup)
         return error_system(err, ENOMEM, "cannot start the journal");
-    schedule_upkeep(1);
+    schedule_cleanup(1);
     int result = journal_rows_open(err);
     if (result == 0)
         charge_all();
@@ -375,7 +375,7 @@ static int start(struct error *err)
 
 static void stop(void)
 {
-    event_free(journal.upkeep);
+    event_free(journal.cleanup);
 }
 
 static void on_session_closed(struct session *session)
@@ -393,7 +393,7 @@ static void on_run_closed(struct run *run)
     charge(run->session);
 }
 
-const struct family journal_family = {
+const struct op_group journal_op_group = {
     .name = "journal",
     .start = start,
     .stop = stop,

@@ -9,17 +9,17 @@
 struct lease *leases;
 
 /* A name that was revoked, so that a lease.create which comes late brings nothing back to life. */
-struct tombstone {
+struct revoked_name {
     char name[NAME_LIMIT + 1];
     char client[CLIENT_LIMIT + 1];
     int64_t until_ms;
-    struct tombstone *prev, *next;
+    struct revoked_name *prev, *next;
 };
 
-static struct tombstone *tombstones;
+static struct revoked_name *revoked_names;
 
 enum {
-    TOMBSTONES_MAX = 1024, /* for each client */
+    REVOKED_NAMES_MAX = 1024, /* for each client */
 };
 
 struct lease_token lease_new_token(void)
@@ -30,40 +30,40 @@ struct lease_token lease_new_token(void)
     return token;
 }
 
-static void drop_tombstone(struct tombstone *tombstone)
+static void drop_revoked(struct revoked_name *revoked)
 {
-    DL_DELETE(tombstones, tombstone);
-    free(tombstone);
+    DL_DELETE(revoked_names, revoked);
+    free(revoked);
 }
 
-static bool is_buried(const char *client, const char *name)
+static bool is_revoked(const char *client, const char *name)
 {
-    while (tombstones && tombstones->until_ms <= clock_monotonic_ms())
-        drop_tombstone(tombstones);
-    for (const struct tombstone *each = tombstones; each; each = each->next)
+    while (revoked_names && revoked_names->until_ms <= clock_monotonic_ms())
+        drop_revoked(revoked_names);
+    for (const struct revoked_name *each = revoked_names; each; each = each->next)
         if (strcmp(each->name, name) == 0 && strcmp(each->client, client) == 0)
             return true;
     return false;
 }
 
-static int bury(const char *client, const char *name)
+static int add_revoked(const char *client, const char *name)
 {
-    if (is_buried(client, name))
+    if (is_revoked(client, name))
         return 0;
-    struct tombstone *oldest = NULL;
+    struct revoked_name *oldest = NULL;
     size_t count = 0;
-    for (struct tombstone *each = tombstones; each; each = each->next)
+    for (struct revoked_name *each = revoked_names; each; each = each->next)
         if (strcmp(each->client, client) == 0 && count++ == 0)
             oldest = each;
-    if (count >= TOMBSTONES_MAX)
-        drop_tombstone(oldest);
-    struct tombstone *tombstone = calloc(1, sizeof *tombstone);
-    if (!tombstone)
+    if (count >= REVOKED_NAMES_MAX)
+        drop_revoked(oldest);
+    struct revoked_name *revoked = calloc(1, sizeof *revoked);
+    if (!revoked)
         return -ENOMEM;
-    snprintf(tombstone->name, sizeof tombstone->name, "%s", name);
-    snprintf(tombstone->client, sizeof tombstone->client, "%s", client);
-    tombstone->until_ms = clock_monotonic_ms() + LEASE_SECONDS * 1000L;
-    DL_APPEND(tombstones, tombstone);
+    snprintf(revoked->name, sizeof revoked->name, "%s", name);
+    snprintf(revoked->client, sizeof revoked->client, "%s", client);
+    revoked->until_ms = clock_monotonic_ms() + LEASE_SECONDS * 1000L;
+    DL_APPEND(revoked_names, revoked);
     return 0;
 }
 
@@ -97,7 +97,7 @@ static void end_lease(struct lease *lease, const char *why)
 }
 
 /* For an end that the holder did not ask for. */
-static void end_and_tell(struct lease *lease, const char *why)
+static void end_and_notify(struct lease *lease, const char *why)
 {
     caller_send(lease->holder, json_pack("{s:s,s:s,s:s}", "event", "lease.ended", "lease",
                                          lease->name, "reason", why));
@@ -107,7 +107,7 @@ static void end_and_tell(struct lease *lease, const char *why)
 static void on_expiry(evutil_socket_t fd, short what, void *lease)
 {
     (void)fd, (void)what;
-    end_and_tell(lease, "it expired");
+    end_and_notify(lease, "it expired");
 }
 
 /* The tools by name. Each is a name, or an object with a name and whatever else describes it. */
@@ -139,10 +139,10 @@ static json_t *read_tools(const struct session *session, const json_t *list, str
     return NULL;
 }
 
-static int check_room(struct request *request, const char *name, struct error *err)
+static int check_limits(struct request *request, const char *name, struct error *err)
 {
     const char *client = request->caller->client;
-    if (is_buried(client, name))
+    if (is_revoked(client, name))
         return error_code(err, "lease_revoked", "lease %s was revoked; choose a new name", name);
     if (find_lease(client, name))
         return error_code(err, "invalid_request", "there is a lease called %s already", name);
@@ -162,7 +162,7 @@ static int handle_create(struct request *request, struct error *err)
         return error_value(err->number);
     struct lease_token token = lease_new_token();
     const char *name = request_string(request, "lease") ?: token.text;
-    int result = check_room(request, name, err);
+    int result = check_limits(request, name, err);
     if (result < 0)
         return result;
     autojson json_t *tools = read_tools(session, request_get(request, "tools"), err);
@@ -190,13 +190,13 @@ static int handle_create(struct request *request, struct error *err)
 static int handle_revoke(struct request *request, struct error *err)
 {
     const char *name = request_string(request, "lease"), *client = request->caller->client;
-    if (bury(client, name) < 0)
+    if (add_revoked(client, name) < 0)
         return error_system(err, ENOMEM, "cannot revoke lease %s", name);
     struct lease *lease = find_lease(client, name);
     if (lease && lease->holder == request->caller)
         end_lease(lease, "it was revoked");
     else if (lease)
-        end_and_tell(lease, "it was revoked");
+        end_and_notify(lease, "it was revoked");
     request_reply(request, json_object());
     return 0;
 }
@@ -224,14 +224,14 @@ static void on_session_closed(struct session *session)
     for (struct lease *lease = leases, *next; lease; lease = next) {
         next = lease->next;
         if (lease->session == session)
-            end_and_tell(lease, "its session was closed");
+            end_and_notify(lease, "its session was closed");
     }
 }
 
 static void stop(void)
 {
-    while (tombstones)
-        drop_tombstone(tombstones);
+    while (revoked_names)
+        drop_revoked(revoked_names);
 }
 
 enum {
@@ -262,7 +262,7 @@ static const struct operation operations[] = {
     {0},
 };
 
-const struct family lease_family = {
+const struct op_group lease_op_group = {
     .name = "lease",
     .operations = operations,
     .features = (const char *const[]){"leases", NULL},

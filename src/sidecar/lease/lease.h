@@ -18,7 +18,7 @@ struct lease {
     json_t *tools; /* by name */
     json_t *flags; /* NULL if none were given */
     unsigned calls_made;
-    struct call *calls; /* not answered yet */
+    struct tool_call *calls; /* not answered yet */
     struct event *expiry;
     struct lease *prev, *next;
 };

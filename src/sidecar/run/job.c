@@ -4,7 +4,11 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "sidecar/state.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/session/close.h"
+#include "sidecar/session/view.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -22,10 +26,10 @@ struct run *job_run(const struct job *job)
     return job->run;
 }
 
-bool run_is_held(const struct run *run)
+bool run_has_cli_job(const struct run *run)
 {
     for (const struct job *job = run->session ? run->session->jobs : NULL; job; job = job->next)
-        if (job->run == run && job->held)
+        if (job->run == run && job->from_cli)
             return true;
     return false;
 }
@@ -35,7 +39,7 @@ void job_started(struct job *job, pid_t pid)
     job->ancestors[0] = pid;
 }
 
-struct job *job_by_lineage(const struct session *session, const int *lineage, size_t count)
+struct job *job_by_ancestors(const struct session *session, const int *lineage, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (struct job *job = session->jobs; job; job = job->next)
@@ -81,7 +85,7 @@ void job_stop(struct job *job, const char *why)
     if (job->stopped)
         return;
     job->stopped = why;
-    if (job->is_ready && (job->held || !job->concluded))
+    if (job->is_ready && (job->from_cli || !job->finished))
         job->options.stop(job->options.context, why);
 }
 
@@ -107,7 +111,7 @@ void jobs_stop(struct session *session, const struct run *only, const char *why)
 static bool has_live_job(const struct run *run, bool outer)
 {
     for (const struct job *job = run->session->jobs; job; job = job->next)
-        if (job->run == run && (job->held || !job->concluded) && !(outer && job->options.nested))
+        if (job->run == run && (job->from_cli || !job->finished) && !(outer && job->options.nested))
             return true;
     return false;
 }
@@ -121,11 +125,11 @@ void job_end(struct job *job)
     session->used_ms = clock_wall_ms();
     if (run->jobs > 0 && !has_live_job(run, true))
         jobs_stop(session, run, "the command that started it has ended");
-    run_settle(run);
-    views_rest_later(session);
-    if (job->holds_view)
-        session_release(session);
-    session_settle(session);
+    run_remove_if_unused(run);
+    views_start_idle_timer(session);
+    if (job->has_view)
+        session_release_view(session);
+    session_close_if_unused(session);
     lifetime_touch();
 
     policy_unref(job->plan.policy);
@@ -150,7 +154,7 @@ static void record_command(struct job *job, enum log_kind kind, const char *acti
         session_record_for(job->session, job, &record);
 }
 
-struct conclusion {
+struct completion {
     struct job *job;
     void (*done)(void *context, json_t *report);
     void *context;
@@ -165,35 +169,35 @@ static json_t *report_of(const struct job *job)
     return json_pack("{so sI}", "denials", denials, "more_denials", (json_int_t)job->more_denials);
 }
 
-static void deliver(const struct conclusion *conclusion)
+static void deliver(const struct completion *completion)
 {
-    struct job *job = conclusion->job;
-    bool ends = !job->held;
+    struct job *job = completion->job;
+    bool ends = !job->from_cli;
     record_command(job, LOG_EXIT, "exit");
     autojson json_t *result = report_of(job);
-    if (conclusion->done)
-        conclusion->done(conclusion->context, result);
+    if (completion->done)
+        completion->done(completion->context, result);
     if (ends)
         job_end(job);
 }
 
-static void after_mark(void *context)
+static void after_flush(void *context)
 {
-    autofree struct conclusion *conclusion = context;
-    deliver(conclusion);
+    autofree struct completion *completion = context;
+    deliver(completion);
 }
 
 void job_finish(struct job *job, int exit_code, const char *reason,
                 void (*done)(void *context, json_t *report), void *context)
 {
-    job->concluded = true;
+    job->finished = true;
     json_object_update_new(job->command, json_pack("{si so sI}", "exit_code", exit_code, "reason",
                                                    json_text(reason), "duration_ms",
                                                    (json_int_t)(clock_wall_ms() - job->began_ms)));
-    struct conclusion now = {job, done, context}, *later = malloc(sizeof now);
+    struct completion now = {job, done, context}, *later = malloc(sizeof now);
     if (later)
         *later = now;
-    if (!later || sidecar_mark(after_mark, later) < 0) {
+    if (!later || daemon_events_flush(after_flush, later) < 0) {
         free(later);
         deliver(&now);
     }
@@ -246,10 +250,10 @@ struct job *job_adopt(const struct job_options *options, int64_t began_ms, struc
     return job;
 }
 
-static void abandon(struct job *job, const struct error *err)
+static void fail_to_start(struct job *job, const struct error *err)
 {
-    job->concluded = true;
-    job->held = false;
+    job->finished = true;
+    job->from_cli = false;
     job->options.ready(job->options.context, err);
     job_end(job);
 }
@@ -304,19 +308,19 @@ static void after_sync(void *context)
     struct job *job = context;
     autofree struct error *err = steal_pointer(&job->failure);
     if (err->number || check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
-        abandon(job, err);
+        fail_to_start(job, err);
         return;
     }
     job->is_ready = true;
-    record_command(job, LOG_COMMAND, job->held ? "run" : "exec");
+    record_command(job, LOG_COMMAND, job->from_cli ? "run" : "exec");
     job->options.ready(job->options.context, NULL);
 }
 
-static void after_hold(void *context, const char *view, const struct error *problem)
+static void after_view(void *context, const char *view, const struct error *problem)
 {
     struct job *job = context;
     struct error err;
-    job->holds_view = view != NULL;
+    job->has_view = view != NULL;
     if (!problem && ((view && !(job->view = strdup(view))) ||
                      !(job->failure = calloc(1, sizeof *job->failure)))) {
         out_of_memory(&err);
@@ -324,7 +328,7 @@ static void after_hold(void *context, const char *view, const struct error *prob
     }
     job->plan.session_id = job->session->id;
     if (problem)
-        abandon(job, problem);
+        fail_to_start(job, problem);
     else
         worker_submit(sync_session, after_sync, job);
 }
@@ -336,25 +340,25 @@ static void after_reload(void *context, json_t *holders, const struct error *pro
     struct session *session = job->session;
     struct error err;
     if (problem)
-        abandon(job, problem);
+        fail_to_start(job, problem);
     else if (check_stopped(job, &err) < 0 || !session_profile(session, &err) ||
              audit_check(sidecar.audit, session->id, session->name, session_audit_limit(session),
                          &err) < 0 ||
-             run_announce(job->run, &err) < 0)
-        abandon(job, &err);
+             run_register(job->run, &err) < 0)
+        fail_to_start(job, &err);
     else if (job->foreign)
-        after_hold(job, NULL, NULL);
+        after_view(job, NULL, NULL);
     else
-        session_hold(session, after_hold, job);
+        session_acquire_view(session, after_view, job);
 }
 
 static void prepare(void *context)
 {
     struct job *job = context;
-    if (job->held)
+    if (job->from_cli)
         after_reload(job, NULL, NULL);
     else
-        sidecar_reload(true, after_reload, job);
+        reload_policy(true, after_reload, job);
 }
 
 static int check_target(const struct job_options *options, struct error *err)
@@ -391,6 +395,6 @@ struct job *job_begin(const struct job_options *given, struct error *err)
     if (job)
         job_end(job);
     else
-        run_settle(run);
+        run_remove_if_unused(run);
     return NULL;
 }

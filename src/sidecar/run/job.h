@@ -1,6 +1,7 @@
 /* Jobs: the commands of `exec` and `sbxfs run`, from preparing a sandbox to reporting denials. */
 #pragma once
 
+#include "ipc/grant.h"
 #include "sandbox/plan.h"
 #include "sidecar/run/run.h"
 
@@ -25,14 +26,34 @@ struct job_options {
     void (*stop)(void *context, const char *why);
 };
 
-struct job;
+struct job {
+    struct session *session;
+    struct run *run;
+    struct job_options options;
+    json_t *command; /* {"argv", "id"}: the start of its line of history */
+    int64_t began_ms;
+    pid_t ancestors[2];
+    json_t *denials; /* by their text, in the order of their first time */
+    uint64_t more_denials;
+
+    bool from_cli; /* by `sbxfs run`, which has checked the policy and may mount for itself */
+    bool foreign;  /* it is in another mount namespace */
+    bool is_ready, has_view, finished;
+    const char *stopped; /* why, once it was told to */
+    struct plan plan;
+    struct grant grant;
+    char *view, *first_path;
+    struct error *failure; /* the worker's */
+
+    struct job *prev, *next;
+};
 
 /* Applies a changed policy, refuses if it is bad or the audit log is full, mounts and syncs. */
 struct job *job_begin(const struct job_options *options, struct error *err);
 const struct plan *job_plan(const struct job *job);
 struct run *job_run(const struct job *job);
 /* Whether `sbxfs run` has a command in it. */
-bool run_is_held(const struct run *run);
+bool run_has_cli_job(const struct run *run);
 /* `pid` is an ancestor of all the command's processes: their denials are this job's. */
 void job_started(struct job *job, pid_t pid);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
@@ -48,3 +69,14 @@ void job_connected(struct job *job, const char *target);
  */
 void job_finish(struct job *job, int exit_code, const char *reason,
                 void (*done)(void *context, json_t *report), void *context);
+
+/* Lists a job that is under way already. It has no plan. */
+struct job *job_adopt(const struct job_options *options, int64_t began_ms, struct error *err);
+/* `why` must be a literal. */
+void job_stop(struct job *job, const char *why);
+void jobs_stop(struct session *session, const struct run *only, const char *why);
+/* The job that one of these processes belongs to, or NULL. */
+struct job *job_by_ancestors(const struct session *session, const int *lineage, size_t count);
+void job_add_denial(struct job *job, const struct audit_record *record);
+/* Unlists and frees it. job_finish() leaves that to the holder of a job that is `from_cli`. */
+void job_end(struct job *job);

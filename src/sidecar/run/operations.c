@@ -1,31 +1,36 @@
 /* The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. */
 #include "ipc/mounts.h"
-#include "sidecar/run/hold.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/process.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/run/cli_job.h"
+#include "sidecar/session/close.h"
+#include "sidecar/session/view.h"
 
 static void on_ready(void *context, const struct error *err)
 {
-    struct hold *hold = context;
-    struct job *job = hold->job;
-    struct request *request = steal_pointer(&hold->request);
+    struct cli_job *cli = context;
+    struct job *job = cli->job;
+    struct request *request = steal_pointer(&cli->request);
     if (err) {
-        hold_free(hold);
+        cli_job_free(cli);
         request_refuse(request, err);
         return;
     }
-    json_object_update_new(hold->record,
+    json_object_update_new(cli->record,
                            json_pack("{sO sO sI}", "argv", json_object_get(job->command, "argv"),
                                      "grant", job->run->grant, "time", (json_int_t)job->began_ms));
-    if (hold->caller)
-        hold_note_process(hold, CLIENT, hold->caller->pid);
-    hold_save(hold);
+    if (cli->caller)
+        cli_job_note_process(cli, PROCESS_CLI, cli->caller->pid);
+    cli_job_save(cli);
     request_reply(request, json_pack("{ss sI ss ss sI ss? so sO?}", "session", job->session->name,
                                      "session_id", (json_int_t)job->session->id, "profile",
                                      job->session->profile, "run", job->run->name, "run_id",
                                      (json_int_t)job->run->id, "view",
-                                     view_name(job->session, hold->namespace), "first",
+                                     view_name(job->session, cli->namespace), "first",
                                      grant_encode_path(job->plan.first_mount), "allow",
                                      job->session->allow));
-    hold_settle(hold);
+    cli_job_end_if_unused(cli);
 }
 
 static int turn_on_learning(struct session *session, struct error *err)
@@ -33,34 +38,34 @@ static int turn_on_learning(struct session *session, struct error *err)
     if (session->audit_reads)
         return 0;
     session->audit_reads = true;
-    session->fresh = false; /* `learn` needs it afterwards */
+    session->transient = false; /* `learn` needs it afterwards */
     int result = session_save(session, err);
-    return result < 0 ? result : session_announce(session, err);
+    return result < 0 ? result : session_register(session, err);
 }
 
 static int begin_job(struct request *request, struct session *session, struct error *err)
 {
     if (request_bool(request, "learn") && turn_on_learning(session, err) < 0)
         return -EIO;
-    struct hold *hold = hold_new();
-    if (!hold)
+    struct cli_job *cli = cli_job_new();
+    if (!cli)
         return out_of_memory(err);
     struct job_options options = {.session = session,
                                   .argv = request_get(request, "argv"),
-                                  .context = hold,
+                                  .context = cli,
                                   .ready = on_ready,
-                                  .stop = hold_stop};
-    struct job *job = hold->job = job_begin(&options, err);
+                                  .stop = cli_job_stop};
+    struct job *job = cli->job = job_begin(&options, err);
     if (!job) {
-        hold_free(hold);
+        cli_job_free(cli);
         return -EIO;
     }
-    hold->caller = request->caller;
-    hold->request = request;
-    hold->record = json_object();
-    hold->namespace = (uint64_t)request_integer(request, "namespace", 0);
-    job->held = job->run->owners = true;
-    job->foreign = hold->namespace != mounts_namespace();
+    cli->caller = request->caller;
+    cli->request = request;
+    cli->record = json_object();
+    cli->namespace = (uint64_t)request_integer(request, "namespace", 0);
+    job->from_cli = job->run->from_cli = true;
+    job->foreign = cli->namespace != mounts_namespace();
     json_decref(job->run->grant);
     job->run->grant = json_incref(request_get(request, "grant"));
     return 0;
@@ -72,7 +77,7 @@ static int begin(struct request *request, struct error *err)
     if (!session)
         return -EINVAL;
     int result = begin_job(request, session_ref(session), err);
-    session_settle(session);
+    session_close_if_unused(session);
     session_unref(session);
     return result;
 }
@@ -86,40 +91,40 @@ static int handle_begin(struct request *request, struct error *err)
 
 static int handle_mount(struct request *request, struct error *err)
 {
-    struct hold *hold = hold_find(request, err);
-    if (!hold || view_attach(hold->job->session, request_string(request, "view"), hold->namespace,
-                             false, request->fd, err) < 0)
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli || view_attach(cli->job->session, request_string(request, "view"), cli->namespace,
+                            false, request->fd, err) < 0)
         return -EINVAL;
-    request_conclude(request, NULL);
+    request_complete(request, NULL);
     return 0;
 }
 
 static int handle_started(struct request *request, struct error *err)
 {
-    struct hold *hold = hold_find(request, err);
-    if (!hold || request->fd < 0)
-        return hold ? error_code(err, "invalid_request", "run.started needs a pidfd") : -EINVAL;
-    hold_note_process(hold, SANDBOX, process_of(request->fd));
-    hold_save(hold);
-    hold_watch(hold, SANDBOX, steal_fd(&request->fd));
-    if (hold->job->stopped)
-        hold_stop(hold, hold->job->stopped);
-    request_conclude(request, NULL);
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli || request->fd < 0)
+        return cli ? error_code(err, "invalid_request", "run.started needs a pidfd") : -EINVAL;
+    cli_job_note_process(cli, PROCESS_SANDBOX, process_of(request->fd));
+    cli_job_save(cli);
+    cli_job_watch(cli, PROCESS_SANDBOX, steal_fd(&request->fd));
+    if (cli->job->stopped)
+        cli_job_stop(cli, cli->job->stopped);
+    request_complete(request, NULL);
     return 0;
 }
 
 static int handle_record(struct request *request, struct error *err)
 {
-    struct hold *hold = hold_find(request, err);
-    if (!hold)
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli)
         return -EINVAL;
     const char *reason = request_string(request, "reason");
     const char *target = request_string(request, "target");
     if (reason)
-        job_deny(hold->job, request_string(request, "action"), target, reason);
+        job_deny(cli->job, request_string(request, "action"), target, reason);
     else
-        job_connected(hold->job, target);
-    request_conclude(request, NULL);
+        job_connected(cli->job, target);
+    request_complete(request, NULL);
     return 0;
 }
 
@@ -134,37 +139,37 @@ static void after_close(void *context, const struct error *err)
 
 static void after_finish(void *context, json_t *report)
 {
-    struct hold *hold = context;
-    struct request *request = steal_pointer(&hold->request);
-    struct session *session = session_ref(hold->job->session);
-    bool lingers = request_bool(request, "lingers") && hold->alive[SANDBOX];
-    bool spent = !lingers && session_is_spent(session, hold->job->run);
+    struct cli_job *cli = context;
+    struct request *request = steal_pointer(&cli->request);
+    struct session *session = session_ref(cli->job->session);
+    bool lingers = request_bool(request, "lingers") && cli->alive[PROCESS_SANDBOX];
+    bool disposable = !lingers && session_is_disposable(session, cli->job->run);
     json_t *result = request->context = json_copy(report);
     json_object_set_new(result, "stopped",
-                        json_text(lifetime.lost_daemon ? NULL : hold->job->stopped));
-    if (session->fresh && session->draft)
+                        json_text(lifetime.lost_daemon ? NULL : cli->job->stopped));
+    if (session->transient && session->draft)
         json_object_set_new(result, "draft", json_string(session->name));
     /* Once the run is gone, a later sidecar could not repeat the report. */
-    if (spent)
+    if (disposable)
         request_event(request, "report", json_pack("{sO}", "report", result));
     else
         request_reply(request, result);
 
-    hold_conclude(hold, lingers);
-    if (spent)
+    cli_job_finished(cli, lingers);
+    if (disposable)
         session_close(session, false, after_close, request);
     session_unref(session);
 }
 
 static int handle_finish(struct request *request, struct error *err)
 {
-    struct hold *hold = hold_find(request, err);
-    if (!hold)
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli)
         return -EINVAL;
-    hold->request = request;
-    hold->finishing = true;
-    job_finish(hold->job, (int)request_integer(request, "exit_code", -1),
-               request_string(request, "reason"), after_finish, hold);
+    cli->request = request;
+    cli->finishing = true;
+    job_finish(cli->job, (int)request_integer(request, "exit_code", -1),
+               request_string(request, "reason"), after_finish, cli);
     return 0;
 }
 
@@ -210,9 +215,9 @@ static const struct operation operations[] = {
     {NULL},
 };
 
-const struct family run_family = {
+const struct op_group run_op_group = {
     .name = "run",
     .operations = operations,
-    .start = holds_start,
-    .caller_closed = holds_lose_caller,
+    .start = cli_jobs_start,
+    .caller_closed = cli_jobs_caller_closed,
 };

@@ -9,7 +9,10 @@
 #include "ipc/layout.h"
 #include "sidecar/box/quota.h"
 #include "sidecar/box/task.h"
-#include "sidecar/state.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/run/job.h"
+#include "sidecar/session/close.h"
+#include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -18,7 +21,7 @@ enum {
 };
 
 static const char *const schema[] = {
-    /* `held` is set while `sbxfs run` has a command in it: see hold.h. */
+    /* `from_cli` is set while `sbxfs run` has a command in it: see hold.h. */
     "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
     " client TEXT NOT NULL, session INTEGER, transient INTEGER NOT NULL, closing INTEGER NOT NULL,"
     " created INTEGER NOT NULL, held TEXT)",
@@ -29,7 +32,7 @@ static struct run *runs; /* by key */
 struct policy_limits run_limits(const struct policy_profile *profile)
 {
     struct policy_limits limits = profile ? profile->limits : (struct policy_limits){0};
-    struct quota quota = quota_of(&limits);
+    struct box_quota quota = quota_of(&limits);
     limits.file_size = quota.file_size;
     limits.run_files = quota.files;
     limits.run_size = quota.size;
@@ -103,7 +106,7 @@ struct run *run_for(const struct caller *caller, const char *name, struct error 
     }
     name = name ? name : caller->run;
     struct run *run = find(caller, name);
-    if (run && run->owners && caller->kind != CALLER_OWNER && !caller->run[0])
+    if (run && run->from_cli && caller->kind != CALLER_OWNER && !caller->run[0])
         run = NULL;
     if (run && run->session && !session_for(caller, run->session->name, err))
         return NULL;
@@ -199,19 +202,19 @@ static int put_run(const struct run *run, const struct session *session, struct 
                                      .outbox_files = limits.run_files,
                                      .outbox_size = limits.run_size};
     if (result == 0) {
-        FAMILIES_NOTIFY(describe_run, run, &description);
+        OP_GROUPS_NOTIFY(describe_run, run, &description);
         result = daemon_put_run(sidecar.daemon, &description, err);
     }
     grant_free(&grant);
     return result;
 }
 
-int run_announce(struct run *run, struct error *err)
+int run_register(struct run *run, struct error *err)
 {
     if (!run->session || run->closing)
         return 0;
-    return run->session->announced ? put_run(run, run->session, err)
-                                   : session_announce(run->session, err);
+    return run->session->registered ? put_run(run, run->session, err)
+                                    : session_register(run->session, err);
 }
 
 int run_bind(struct run *run, struct session *session, struct error *err)
@@ -221,11 +224,11 @@ int run_bind(struct run *run, struct session *session, struct error *err)
                           "run %s is bound to session %s, and that cannot change", run->name,
                           run->session->name);
     if (run->session)
-        return run_announce(run, err);
+        return run_register(run, err);
     if (run_in_session(session, run->name))
         return error_code(err, "binding_conflict", "session %s has another run called %s",
                           session->name, run->name);
-    int result = session_ensure(session, err);
+    int result = session_ensure_registered(session, err);
     if (result < 0 ||
         (result = store_run(sidecar.store, err, "UPDATE runs SET session = ? WHERE id = ?", "ii",
                             session->id, run->id)) < 0)
@@ -235,14 +238,14 @@ int run_bind(struct run *run, struct session *session, struct error *err)
     return put_run(run, session, err);
 }
 
-struct removal {
+struct run_removal {
     struct run *run;
     char *dir;
 };
 
 static void remove_folder(void *context)
 {
-    const struct removal *removal = context;
+    const struct run_removal *removal = context;
     int result = removal->dir ? tree_remove(AT_FDCWD, removal->dir) : 0;
     if (result < 0)
         report("cannot remove %s: %s", removal->dir, strerror(-result));
@@ -258,36 +261,37 @@ static void forget(struct run *run)
     run->forgotten = true;
     waiters_finish(&run->waiters, NULL);
     if (run->session)
-        session_settle(run->session);
+        session_close_if_unused(run->session);
     run_unref(run);
 }
 
 static void after_removal(void *context)
 {
-    autofree struct removal *removal = context;
+    autofree struct run_removal *removal = context;
     free(removal->dir);
     forget(removal->run);
 }
 
-static void dismantle(struct run *run)
+static void begin_removal(struct run *run)
 {
-    FAMILIES_NOTIFY(run_closed, run);
+    OP_GROUPS_NOTIFY(run_closed, run);
     struct error err;
     if (run->session && daemon_drop_run(sidecar.daemon, run->session->id, run->name, &err) < 0 &&
-        run->session->announced && !lifetime.stopping)
+        run->session->registered && !lifetime.stopping)
         report("%s", err.message);
-    struct removal *removal = run->session ? calloc(1, sizeof *removal) : NULL;
+    struct run_removal *removal = run->session ? calloc(1, sizeof *removal) : NULL;
     if (!removal) {
         forget(run);
         return;
     }
     char part[NAME_LIMIT + sizeof "runs/"];
     snprintf(part, sizeof part, "runs/%s", run->name);
-    *removal = (struct removal){run, layout_session(sidecar.workspace.dir, run->session->id, part)};
+    *removal =
+        (struct run_removal){run, layout_session(sidecar.workspace.dir, run->session->id, part)};
     worker_submit(remove_folder, after_removal, removal);
 }
 
-void run_settle(struct run *run)
+void run_remove_if_unused(struct run *run)
 {
     if (run->jobs > 0 || run->removing)
         return;
@@ -295,7 +299,7 @@ void run_settle(struct run *run)
     run->closing |= run->transient;
     run->removing = run->closing;
     if (run->removing)
-        tasks_keep_results(run, dismantle);
+        box_tasks_keep_results(run, begin_removal);
 }
 
 void run_close(struct run *run, outcome_fn *done, void *context)
@@ -312,7 +316,7 @@ void run_close(struct run *run, outcome_fn *done, void *context)
     run_ref(run)->closing = true;
     if (run->session)
         jobs_stop(run->session, run, "its run was closed");
-    run_settle(run);
+    run_remove_if_unused(run);
     run_unref(run);
 }
 

@@ -12,7 +12,7 @@ struct run {
     char client[CLIENT_LIMIT + 1]; /* as for a session */
     struct session *session;       /* NULL until it is bound */
     bool transient;                /* made for one command, and closed when its last job ends */
-    bool owners; /* made by `sbxfs run`, which may have given it more than its session has */
+    bool from_cli; /* made by `sbxfs run`, which may have given it more than its session has */
     bool closing;
     int64_t created_ms;
     unsigned jobs;
@@ -52,10 +52,16 @@ struct run *run_create(const struct caller *caller, const char *name, struct err
  */
 must_check int run_bind(struct run *run, struct session *session, struct error *err);
 /* Tells the daemon about it again, through the families' describe_run. */
-must_check int run_announce(struct run *run, struct error *err);
+must_check int run_register(struct run *run, struct error *err);
 /* Stops its jobs, tells the families and removes its folder. `done` is as for session_close(). */
 void run_close(struct run *run, void (*done)(void *context, const struct error *err),
                void *context);
 
 /* The limits of a profile, with the defaults in place of those of boxes and the audit log. */
 struct policy_limits run_limits(const struct policy_profile *profile);
+
+must_check int runs_load(struct error *err);
+/* As run_create(), for one command. */
+struct run *run_create_transient(struct session *session, struct error *err);
+/* A job has ended. */
+void run_remove_if_unused(struct run *run);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "policy/parse/allow.h"
-#include "sidecar/state.h"
+#include "sidecar/session/close.h"
 
 enum {
     SESSIONS_MAX = 4096
@@ -18,7 +18,7 @@ static int check_caller(const struct caller *caller, const struct session *sessi
                           session->name);
     if (session->closing)
         return error_code(err, "session_not_ready", "session %s is closing", session->name);
-    if (!caller->lenient && !caller_may_use_profile(caller, session->profile))
+    if (!caller->allows_revoked_profile && !caller_may_use_profile(caller, session->profile))
         return error_code(err, "profile_forbidden",
                           "this client may no longer use the profile %s of session %s",
                           session->profile, session->name);
@@ -114,7 +114,7 @@ static const char *choose_profile(const struct caller *caller, const struct sess
 }
 
 /* The owner reaches such a session without naming it, and must not land in a stranger's home. */
-static bool is_namesake(const char *name)
+static bool is_profile_name(const char *name)
 {
     return policy_find_profile(sidecar.policy, name) != NULL;
 }
@@ -131,10 +131,10 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
         difference = "with another allowlist";
     else if (choice->draft && !session->draft)
         difference = "without a draft";
-    else if (is_namesake(session->name) && strcmp(session->client, caller->client) != 0)
+    else if (is_profile_name(session->name) && strcmp(session->client, caller->client) != 0)
         difference = "and belongs to a hub's client";
     if (!difference)
-        return session_ensure(session, err) < 0 ? NULL : session;
+        return session_ensure_registered(session, err) < 0 ? NULL : session;
     error_code(err, "session_conflict",
                "session %s exists already %s; choose another name, or close it first",
                session->name, difference);
@@ -149,7 +149,7 @@ static struct session *make(struct session *settings, struct error *err)
         return NULL;
     }
     struct session *session = session_create(settings, err);
-    if (session && session_ensure(session, err) < 0) {
+    if (session && session_ensure_registered(session, err) < 0) {
         session_close(session, true, NULL, NULL);
         return NULL;
     }
@@ -174,7 +174,7 @@ struct session *session_open(const struct caller *caller, const struct session_c
         return reopen(caller, session, &choice, err);
     if (!(choice.profile = choose_profile(caller, &choice, err)))
         return NULL;
-    if (caller->kind == CALLER_HUB && choice.name && is_namesake(choice.name) &&
+    if (caller->kind == CALLER_HUB && choice.name && is_profile_name(choice.name) &&
         strcmp(choice.name, choice.profile) != 0) {
         error_code(err, "session_forbidden", "the name %s is reserved; choose another",
                    choice.name);
@@ -187,8 +187,9 @@ struct session *session_open(const struct caller *caller, const struct session_c
     if (!choice.name && !anonymous && (session = session_by_name(choice.profile)))
         return reopen(caller, session, &choice, err);
 
-    struct session settings = {
-        .allow = allow, .draft = choice.draft, .fresh = anonymous && special && choice.transient};
+    struct session settings = {.allow = allow,
+                               .draft = choice.draft,
+                               .transient = anonymous && special && choice.transient};
     memcpy(settings.client, caller->client, sizeof settings.client);
     snprintf(settings.profile, sizeof settings.profile, "%s", choice.profile);
     snprintf(settings.name, sizeof settings.name, "%s", choice.name ? choice.name : choice.profile);
@@ -196,4 +197,21 @@ struct session *session_open(const struct caller *caller, const struct session_c
     for (bool taken = anonymous; taken; taken = session_by_name(settings.name) != NULL)
         random_name(settings.name, prefix, 6);
     return make(&settings, err);
+}
+
+struct session *session_open_requested(const struct request *request, bool transient,
+                                       struct error *err)
+{
+    struct session_choice choice = {.name = request_string(request, "session"),
+                                    .profile = request_string(request, "profile"),
+                                    .allow = request_get(request, "allow"),
+                                    .draft = request_bool(request, "draft"),
+                                    .transient = transient};
+    if (json_is_null(choice.allow))
+        choice.allow = NULL;
+    struct session *session = session_open(request->caller, &choice, err);
+    if (!session || !session->draft || !json_is_false(request_get(request, "draft")))
+        return session;
+    error_code(err, "session_conflict", "session %s exists already with a draft", session->name);
+    return NULL;
 }

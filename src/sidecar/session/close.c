@@ -1,7 +1,4 @@
-/*
- * Closing a session, step by step. Each step that waits comes back through session_settle(). Once
- * the store says `closing`, a later sidecar finishes the work.
- */
+#include "sidecar/session/close.h"
 #include <fcntl.h>
 #include <string.h>
 
@@ -9,7 +6,10 @@
 #include "draft/status.h"
 #include "ipc/layout.h"
 #include "ipc/mounts.h"
-#include "sidecar/state.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/run/job.h"
+#include "sidecar/session/view.h"
+#include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 #include "store/reserve.h"
 
@@ -37,10 +37,10 @@ struct closing {
 void session_interrupt(struct session *session)
 {
     jobs_stop(session, NULL, session->closing ? "its session was closed" : "it was interrupted");
-    FAMILIES_NOTIFY(session_interrupted, session);
+    OP_GROUPS_NOTIFY(session_interrupted, session);
 }
 
-static void conclude(struct closing *closing, const struct error *err)
+static void finish(struct closing *closing, const struct error *err)
 {
     struct session *session = closing->session;
     session->close = NULL;
@@ -62,7 +62,7 @@ static void resume(void *context)
 {
     struct closing *closing = context;
     closing->working = false;
-    session_settle(closing->session);
+    session_close_if_unused(closing->session);
 }
 
 static void after_check(void *context)
@@ -80,10 +80,10 @@ static void after_check(void *context)
             "session %s has a draft that was not applied; see it with \"sbxfs diff %s\", then "
             "take it with \"sbxfs apply %s\" or drop it with \"sbxfs close --force %s\"",
             session->name, session->name, session->name, session->name);
-    session->closing = session->fresh = false;
+    session->closing = session->transient = false;
     if (session_save(session, NULL) < 0)
         report("cannot note that session %s stays", session->name);
-    conclude(closing, &err);
+    finish(closing, &err);
 }
 
 static void remove_files(void *context)
@@ -110,7 +110,7 @@ static void close_runs(struct session *session)
     }
 }
 
-static void cut_off(struct closing *closing)
+static void disconnect(struct closing *closing)
 {
     struct session *session = closing->session;
     closing->had_bare_mounts = views_count_bare(session) > 0;
@@ -119,12 +119,12 @@ static void cut_off(struct closing *closing)
     struct error err;
     if (daemon_drop_session(sidecar.daemon, session->id, &err) < 0)
         report("%s", err.message);
-    FAMILIES_NOTIFY(session_closed, session);
+    OP_GROUPS_NOTIFY(session_closed, session);
 }
 
-static bool is_quiet(const struct session *session)
+static bool is_idle(const struct session *session)
 {
-    return !session->jobs && !session->holds && !session->is_mounting;
+    return !session->jobs && !session->view_users && !session->is_mounting;
 }
 
 /* Takes the steps that need no waiting. `closing` may be gone on return. */
@@ -132,7 +132,7 @@ static void advance(struct closing *closing)
 {
     struct session *session = closing->session;
     for (closing->working = true;;) {
-        if ((closing->step == STEP_RECHECK && !is_quiet(session)) ||
+        if ((closing->step == STEP_RECHECK && !is_idle(session)) ||
             (closing->step == STEP_REMOVE && session->runs)) {
             closing->working = false;
             return;
@@ -155,12 +155,12 @@ static void advance(struct closing *closing)
             close_runs(session);
             break;
         case STEP_REMOVE:
-            cut_off(closing);
+            disconnect(closing);
             worker_submit(remove_files, resume, closing);
             return;
         case STEP_FORGET:
             session_forget(session);
-            conclude(closing, NULL);
+            finish(closing, NULL);
             return;
         }
     }
@@ -187,19 +187,20 @@ void session_close(struct session *session, bool force, outcome_fn *done, void *
     }
     closing->force |= force;
     waiters_add(&closing->waiters, done, context);
-    session_settle(session);
+    session_close_if_unused(session);
 }
 
-bool session_is_spent(const struct session *session, const struct run *run)
+bool session_is_disposable(const struct session *session, const struct run *run)
 {
     bool other_runs = session->runs && (session->runs != run || run->session_next);
-    return session->fresh && !other_runs && !session->pins && views_count_bare(session) == 0;
+    return session->transient && !other_runs && !session->pending_mounts &&
+           views_count_bare(session) == 0;
 }
 
-void session_settle(struct session *session)
+void session_close_if_unused(struct session *session)
 {
     if (session->close && !session->close->working)
         advance(session->close);
-    else if (!session->close && !session->closing && session_is_spent(session, NULL))
+    else if (!session->close && !session->closing && session_is_disposable(session, NULL))
         session_close(session, false, NULL, NULL);
 }

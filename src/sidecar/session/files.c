@@ -5,7 +5,8 @@
 
 #include "base/path.h"
 #include "policy/parse/allow.h"
-#include "sidecar/state.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/run/run.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -89,24 +90,24 @@ json_t *session_describe(const struct session *session)
                      amount(limits.audit));
 }
 
-struct reader {
+struct file_reader {
     void (*done)(void *context, struct buffer *content);
     void *context;
-    struct reader *prev, *next;
+    struct file_reader *prev, *next;
 };
 
 /* One file of one session is read by one worker at a time, however many open it. */
-struct reading {
+struct shared_read {
     uint64_t session;
     enum session_file file;
-    struct reader *served; /* by the read under way */
-    struct reader *later;  /* they came after it began, and share the next */
+    struct file_reader *served; /* by the read under way */
+    struct file_reader *later;  /* they came after it began, and share the next */
     struct buffer content;
     int result;
-    struct reading *next;
+    struct shared_read *next;
 };
 
-static struct reading *readings;
+static struct shared_read *readings;
 
 static int add_line(void *context, const struct audit_record *record)
 {
@@ -128,7 +129,7 @@ static int add_line(void *context, const struct audit_record *record)
 
 static void read_records(void *context)
 {
-    struct reading *reading = context;
+    struct shared_read *reading = context;
     unsigned kinds = reading->file == SESSION_HISTORY ? LOG_BIT(LOG_EXIT)
                                                       : LOG_BIT(LOG_DENIED) | LOG_BIT(LOG_ASKED);
     struct audit_filter filter = {
@@ -141,12 +142,13 @@ static void read_records(void *context)
     buffer_consume(content, end ? (size_t)(end + 1 - content->data) : content->length);
 }
 
-static void after_mark(void *context);
+static void after_flush(void *context);
 
-static void hand_over(void *context)
+static void give_to_readers(void *context)
 {
-    struct reading *reading = context;
-    for (struct reader *reader = steal_pointer(&reading->served), *next; reader; reader = next) {
+    struct shared_read *reading = context;
+    for (struct file_reader *reader = steal_pointer(&reading->served), *next; reader;
+         reader = next) {
         next = reader->next;
         autobuffer struct buffer copy = {0};
         if (reading->content.length)
@@ -159,37 +161,38 @@ static void hand_over(void *context)
     if (!(reading->served = steal_pointer(&reading->later))) {
         LL_DELETE(readings, reading);
         free(reading);
-    } else if (sidecar_mark(after_mark, reading) < 0) {
-        after_mark(reading);
+    } else if (daemon_events_flush(after_flush, reading) < 0) {
+        after_flush(reading);
     }
 }
 
-static void after_mark(void *context)
+static void after_flush(void *context)
 {
-    worker_submit(read_records, hand_over, context);
+    worker_submit(read_records, give_to_readers, context);
 }
 
 int session_read(struct session *session, enum session_file file,
                  void (*done)(void *context, struct buffer *content), void *context)
 {
-    struct reader *reader = malloc(sizeof *reader);
+    struct file_reader *reader = malloc(sizeof *reader);
     if (!reader)
         return -ENOMEM;
-    *reader = (struct reader){done, context};
-    struct reading *reading = readings;
+    *reader = (struct file_reader){done, context};
+    struct shared_read *reading = readings;
     while (reading && (reading->session != session->id || reading->file != file))
         reading = reading->next;
     if (reading) {
         DL_APPEND(reading->later, reader);
         return 0;
     }
-    int result = (reading = malloc(sizeof *reading)) ? sidecar_mark(after_mark, reading) : -ENOMEM;
+    int result =
+        (reading = malloc(sizeof *reading)) ? daemon_events_flush(after_flush, reading) : -ENOMEM;
     if (result < 0) {
         free(reader);
         free(reading);
         return result;
     }
-    *reading = (struct reading){session->id, file};
+    *reading = (struct shared_read){session->id, file};
     DL_APPEND(reading->served, reader);
     LL_PREPEND(readings, reading);
     return 0;

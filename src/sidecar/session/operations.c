@@ -3,38 +3,11 @@
 #include <utlist.h>
 
 #include "ipc/mounts.h"
-#include "sidecar/state.h"
+#include "sidecar/reload/reload.h"
+#include "sidecar/run/job.h"
+#include "sidecar/session/close.h"
+#include "sidecar/session/view.h"
 #include "sidecar/worker.h"
-
-struct postponed {
-    struct request *request;
-    int (*handle)(struct request *request, struct error *err);
-};
-
-static void resume(void *context, json_t *holders, const struct error *problem)
-{
-    (void)holders;
-    autofree struct postponed *postponed = context;
-    struct request *request = postponed->request;
-    struct error err = {0};
-    if (problem)
-        request_refuse(request, problem);
-    else if ((request->caller ? postponed->handle(request, &err)
-                              : error_code(&err, "unavailable", "the caller has left")) < 0)
-        request_refuse(request, &err);
-}
-
-void request_after_reload(struct request *request,
-                          int (*handle)(struct request *request, struct error *err))
-{
-    struct postponed *postponed = malloc(sizeof *postponed);
-    if (!postponed) {
-        request_reply(request, NULL);
-        return;
-    }
-    *postponed = (struct postponed){request, handle};
-    sidecar_reload(true, resume, postponed);
-}
 
 struct syncing {
     struct request *request;
@@ -61,7 +34,8 @@ static void after_sync(void *context)
         request_refuse(syncing->request, &syncing->err);
 }
 
-void request_after_sync(struct request *request, uint64_t session, json_t *result)
+/* Ends the request with `result`, which it takes over, once the session (0: each) is in sync. */
+static void reply_after_sync(struct request *request, uint64_t session, json_t *result)
 {
     struct syncing *syncing = malloc(sizeof *syncing);
     if (!syncing) {
@@ -71,23 +45,6 @@ void request_after_sync(struct request *request, uint64_t session, json_t *resul
     }
     *syncing = (struct syncing){request, session, result};
     worker_submit(sync_session, after_sync, syncing);
-}
-
-struct session *session_open_requested(const struct request *request, bool transient,
-                                       struct error *err)
-{
-    struct session_choice choice = {.name = request_string(request, "session"),
-                                    .profile = request_string(request, "profile"),
-                                    .allow = request_get(request, "allow"),
-                                    .draft = request_bool(request, "draft"),
-                                    .transient = transient};
-    if (json_is_null(choice.allow))
-        choice.allow = NULL;
-    struct session *session = session_open(request->caller, &choice, err);
-    if (!session || !session->draft || !json_is_false(request_get(request, "draft")))
-        return session;
-    error_code(err, "session_conflict", "session %s exists already with a draft", session->name);
-    return NULL;
 }
 
 static int open_session(struct request *request, struct error *err)
@@ -119,7 +76,7 @@ static const char *state_of(const struct session *session)
 static json_t *owner_fields(const struct session *session)
 {
     struct daemon_session description = {.id = session->id};
-    FAMILIES_NOTIFY(describe_session, session, &description);
+    OP_GROUPS_NOTIFY(describe_session, session, &description);
     json_t *approved = json_array();
     for (size_t i = 0; i < description.approved.count; i++)
         json_array_append_new(approved, json_text(description.approved.items[i]));
@@ -136,7 +93,7 @@ static json_t *list_item(const struct caller *caller, const struct session *sess
         return item;
     json_int_t jobs = 0, runs = 0;
     for (const struct job *job = session->jobs; job; job = job->next)
-        jobs += job->held || !job->concluded;
+        jobs += job->from_cli || !job->finished;
     for (const struct run *run = session->runs; run; run = run->session_next)
         runs += !run->closing;
     json_object_update_new(item,
@@ -157,7 +114,8 @@ static int handle_list(struct request *request, struct error *err)
         return -EINVAL;
     /* `apply` and `discard` go on to give the daemon orders about it. */
     struct error problem;
-    if (only && only->draft && session_profile(only, NULL) && session_ensure(only, &problem) < 0)
+    if (only && only->draft && session_profile(only, NULL) &&
+        session_ensure_registered(only, &problem) < 0)
         report("%s", problem.message);
     json_t *items = json_array();
     for (struct session *each = session_next(NULL); each; each = session_next(each))
@@ -174,7 +132,7 @@ static int handle_interrupt(struct request *request, struct error *err)
     if (!session)
         return -EINVAL;
     session_interrupt(session);
-    request_conclude(request, NULL);
+    request_complete(request, NULL);
     return 0;
 }
 
@@ -183,7 +141,7 @@ static void after_close(void *request, const struct error *err)
     if (err)
         request_refuse(request, err);
     else
-        request_conclude(request, NULL);
+        request_complete(request, NULL);
 }
 
 static int handle_close(struct request *request, struct error *err)
@@ -200,42 +158,42 @@ static int handle_close(struct request *request, struct error *err)
 }
 
 /* Keeps a fresh session from being closed between mount.begin and mount.attach. */
-static struct pin {
+static struct pending_mount {
     struct caller *caller;
     struct session *session;
-    struct pin *next;
-} * pins;
+    struct pending_mount *next;
+} * pending_mounts;
 
-static void unpin(struct caller *caller)
+static void drop_pending_mounts(struct caller *caller)
 {
-    for (struct pin **at = &pins; *at;) {
+    for (struct pending_mount **at = &pending_mounts; *at;) {
         if ((*at)->caller != caller) {
             at = &(*at)->next;
             continue;
         }
-        autofree struct pin *pin = *at;
-        *at = pin->next;
-        pin->session->pins--;
-        session_settle(pin->session);
-        session_unref(pin->session);
+        autofree struct pending_mount *mount = *at;
+        *at = mount->next;
+        mount->session->pending_mounts--;
+        session_close_if_unused(mount->session);
+        session_unref(mount->session);
     }
 }
 
 static int begin_mount(struct request *request, struct error *err)
 {
-    autofree struct pin *pin = malloc(sizeof *pin);
-    struct session *session = pin ? session_open_requested(request, true, err) : NULL;
+    autofree struct pending_mount *mount = malloc(sizeof *mount);
+    struct session *session = mount ? session_open_requested(request, true, err) : NULL;
     if (!session)
-        return pin ? -EINVAL : out_of_memory(err);
-    *pin = (struct pin){request->caller, session_ref(session), pins};
-    pins = steal_pointer(&pin);
-    session->pins++;
+        return mount ? -EINVAL : out_of_memory(err);
+    *mount = (struct pending_mount){request->caller, session_ref(session), pending_mounts};
+    pending_mounts = steal_pointer(&mount);
+    session->pending_mounts++;
     if (!session_profile(session, err) || audit_check(sidecar.audit, session->id, session->name,
                                                       session_audit_limit(session), err) < 0)
         return -EINVAL;
-    request_after_sync(request, session->id,
-                       json_pack("{ss sI}", "session", session->name, "namespace",
-                                 (json_int_t)mounts_namespace()));
+    reply_after_sync(request, session->id,
+                     json_pack("{ss sI}", "session", session->name, "namespace",
+                               (json_int_t)mounts_namespace()));
     return 0;
 }
 
@@ -259,15 +217,15 @@ static int handle_mount_attach(struct request *request, struct error *err)
     struct audit_record record = {
         .kind = LOG_NOTE, .action = "mount", .path = request_string(request, "dir")};
     session_record(session, &record);
-    unpin(request->caller);
-    request_conclude(request, NULL);
+    drop_pending_mounts(request->caller);
+    request_complete(request, NULL);
     return 0;
 }
 
 static int handle_sync(struct request *request, struct error *err)
 {
     (void)err;
-    request_after_sync(request, 0, json_object());
+    reply_after_sync(request, 0, json_object());
     return 0;
 }
 
@@ -276,10 +234,10 @@ static void on_policy_reloaded(void)
     struct error err;
     for (struct session *each = session_next(NULL); each; each = session_next(each)) {
         each->knows_first_path = false;
-        if (!each->announced || each->closing || !session_profile(each, NULL))
+        if (!each->registered || each->closing || !session_profile(each, NULL))
             continue;
         for (struct run *run = each->runs; run; run = run->session_next)
-            if (run_announce(run, &err) < 0)
+            if (run_register(run, &err) < 0)
                 report("%s", err.message);
     }
 }
@@ -319,10 +277,10 @@ static const struct operation operations[] = {
     {NULL},
 };
 
-const struct family session_family = {
+const struct op_group session_op_group = {
     .name = "session",
     .operations = operations,
     .start = start,
-    .caller_closed = unpin,
+    .caller_closed = drop_pending_mounts,
     .policy_reloaded = on_policy_reloaded,
 };

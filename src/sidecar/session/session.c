@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "ipc/layout.h"
 #include "policy/match/verdict.h"
-#include "sidecar/state.h"
+#include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
 static const char *const schema[] = {
@@ -30,8 +30,8 @@ void session_unref(struct session *session)
 {
     if (!session || --session->references > 0)
         return;
-    if (session->rest_timer)
-        event_free(session->rest_timer);
+    if (session->idle_timer)
+        event_free(session->idle_timer);
     json_decref(session->allow);
     free(session->first_path);
     free(session);
@@ -103,10 +103,10 @@ void session_forget(struct session *session)
 static int insert_row(struct session *session, struct error *err)
 {
     for (;;) {
-        int result = store_run(sidecar.store, err,
-                               "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?)",
-                               "tttjddi", session->name, session->profile, session->client,
-                               session->allow, session->draft, session->fresh, session->created_ms);
+        int result = store_run(
+            sidecar.store, err, "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?)",
+            "tttjddi", session->name, session->profile, session->client, session->allow,
+            session->draft, session->transient, session->created_ms);
         if (result < 0)
             return result;
         session->id = (uint64_t)store_last_id(sidecar.store);
@@ -148,7 +148,8 @@ int session_save(const struct session *session, struct error *err)
 {
     return store_run(sidecar.store, err,
                      "UPDATE sessions SET fresh = ?, audit_reads = ?, closing = ? WHERE id = ?",
-                     "dddi", session->fresh, session->audit_reads, session->closing, session->id);
+                     "dddi", session->transient, session->audit_reads, session->closing,
+                     session->id);
 }
 
 int sessions_load(struct error *err)
@@ -163,7 +164,7 @@ int sessions_load(struct error *err)
         struct session settings = {.id = (uint64_t)sqlite3_column_int64(rows, 0),
                                    .allow = allow,
                                    .draft = sqlite3_column_int(rows, 5),
-                                   .fresh = sqlite3_column_int(rows, 6),
+                                   .transient = sqlite3_column_int(rows, 6),
                                    .audit_reads = sqlite3_column_int(rows, 7),
                                    .closing = sqlite3_column_int(rows, 8),
                                    .created_ms = sqlite3_column_int64(rows, 9)};
@@ -204,7 +205,7 @@ static int describe(const struct session *session, struct daemon_session *descri
                                            .audit_reads = session->audit_reads};
     if (!allow)
         return out_of_memory(err);
-    FAMILIES_NOTIFY(describe_session, session, description);
+    OP_GROUPS_NOTIFY(describe_session, session, description);
     return 0;
 }
 
@@ -235,7 +236,7 @@ static int make_home(const struct session *session, const struct policy_profile 
                : 0;
 }
 
-int session_announce(struct session *session, struct error *err)
+int session_register(struct session *session, struct error *err)
 {
     const struct policy_profile *profile = session_profile(session, err);
     struct daemon_session description;
@@ -243,19 +244,19 @@ int session_announce(struct session *session, struct error *err)
     if (result < 0 || (result = describe(session, &description, err)) < 0)
         return result;
     autofree void *allow = (void *)description.allow;
-    if ((result = daemon_put_session(sidecar.daemon, &description, err)) < 0 || session->announced)
+    if ((result = daemon_put_session(sidecar.daemon, &description, err)) < 0 || session->registered)
         return result;
-    session->announced = true;
+    session->registered = true;
     for (struct run *run = session->runs; run && result >= 0; run = run->session_next)
-        result = run->closing ? 0 : run_announce(run, err);
-    session->announced = result >= 0;
+        result = run->closing ? 0 : run_register(run, err);
+    session->registered = result >= 0;
     return result;
 }
 
 /* Telling the daemon of a session only when it is used keeps a start short however many exist. */
-int session_ensure(struct session *session, struct error *err)
+int session_ensure_registered(struct session *session, struct error *err)
 {
-    return session->announced ? 0 : session_announce(session, err);
+    return session->registered ? 0 : session_register(session, err);
 }
 
 static bool is_usable(struct judge *judge, const char *path)
@@ -320,7 +321,7 @@ void session_record_for(struct session *session, struct job *job, const struct a
         for (struct job *each = session->jobs; each; each = each->next)
             if (job ? each == job : strcmp(each->run->name, full.run) == 0)
                 job_add_denial(each, &full);
-    FAMILIES_NOTIFY(recorded, session, &full);
+    OP_GROUPS_NOTIFY(recorded, session, &full);
 }
 
 void session_record(struct session *session, const struct audit_record *record)

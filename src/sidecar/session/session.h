@@ -10,7 +10,7 @@ struct session {
     char client[CLIENT_LIMIT + 1]; /* the hub's client that it belongs to; "" for the owner */
     json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
     bool draft;
-    bool fresh; /* closed when its last run or mount ends, unless its draft holds something */
+    bool transient; /* closed when its last run or mount ends, unless its draft holds something */
     bool audit_reads;
     bool closing; /* stays set for those who still hold a reference once it is closed */
     int64_t created_ms;
@@ -22,11 +22,11 @@ struct session {
 
     /* The rest is private. */
     unsigned references;
-    unsigned holds;
-    unsigned pins; /* mounts that were promised and are not attached yet */
-    bool announced;
+    unsigned view_users;
+    unsigned pending_mounts; /* mounts that were promised and are not attached yet */
+    bool registered;
     struct view *views;
-    struct event *rest_timer;
+    struct event *idle_timer;
     struct waiter *mounting; /* for its view in this mount namespace */
     bool is_mounting;
     struct closing *close;
@@ -56,7 +56,7 @@ struct session_choice {
     const char *profile; /* NULL: the one named like the session, else "default" */
     json_t *allow;       /* ["PATH[=read|write]"] or {PATH: ACCESS}; NULL if not narrowed */
     bool draft;
-    bool transient; /* a session that is made for `allow` or `draft` is `fresh` */
+    bool transient; /* a session that is made for `allow` or `draft` is `transient` */
     /* Without `name`: always make a new session, named PREFIX-RANDOM. For boxes. */
     const char *prefix;
 };
@@ -64,43 +64,40 @@ struct session_choice {
 /* Opens or makes a session by the rules of sbxfs(1), "Choosing the session". */
 struct session *session_open(const struct caller *caller, const struct session_choice *choice,
                              struct error *err);
+/* session_open() with the request's `session`, `profile`, `allow` and `draft`. */
+struct session *session_open_requested(const struct request *request, bool transient,
+                                       struct error *err);
+
 /* NULL, with session_not_ready, if the policy in force no longer has it. */
 const struct policy_profile *session_profile(const struct session *session, struct error *err);
 /* The session's verdicts under the policy in force. The caller frees it with judge_free(). */
 struct judge *session_judge(const struct session *session, struct error *err);
 /* Tells the daemon about it again, through the families' describe_session. */
-must_check int session_announce(struct session *session, struct error *err);
+must_check int session_register(struct session *session, struct error *err);
 /* What .sbx/session holds: name, profile, draft, allowlist and limits. */
 json_t *session_describe(const struct session *session);
-
-/* Stops its jobs. */
-void session_interrupt(struct session *session);
-/*
- * Stops its jobs, closes its runs, cuts off its mounts and removes all that it stores. Without
- * `force`, a draft that holds something makes it fail. `done` may be NULL, and may be called before
- * this returns; its `err` is NULL on success.
- */
-void session_close(struct session *session, bool force,
-                   void (*done)(void *context, const struct error *err), void *context);
-/*
- * Gives `done` the directory where the session's DAEMON_VIEW_SANDBOX is mounted, or an error;
- * perhaps before this returns. Only a worker may touch it. After success, call session_release()
- * once.
- */
-void session_hold(struct session *session,
-                  void (*done)(void *context, const char *view, const struct error *err),
-                  void *context);
-void session_release(struct session *session);
-/* Unless a job is running, drops its sandboxes' mount now. Otherwise idleness does that. */
-void session_rest(struct session *session);
-/* Whether a sandbox's mount or a bare mount of it exists. */
-bool session_is_mounted(const struct session *session);
 
 /*
  * Queues a record for the audit log; it fills in the session, and the time and count if they are 0.
  * A LOG_DENIED with a `run` is also one of that run's denials.
  */
 void session_record(struct session *session, const struct audit_record *record);
+/* As session_record(), for a record that is known to be one job's. */
+void session_record_for(struct session *session, struct job *job,
+                        const struct audit_record *record);
+
+must_check int sessions_load(struct error *err);
+/* Stores and lists a copy of `settings`. */
+struct session *session_create(const struct session *settings, struct error *err);
+void session_forget(struct session *session);
+size_t session_count(void);
+must_check int session_save(const struct session *session, struct error *err);
+/* Makes it and its runs known to the daemon, unless they are. */
+must_check int session_ensure_registered(struct session *session, struct error *err);
+/* The first workspace path that it may use, or NULL. It lasts until the policy changes. */
+const char *session_first_path(struct session *session);
+uint64_t session_audit_limit(const struct session *session);
+void session_note(struct session *session, const char *action, const char *detail);
 
 enum session_file {
     SESSION_HISTORY, /* JSON lines */

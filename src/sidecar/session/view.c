@@ -1,18 +1,16 @@
-/*
- * A session's connections to the daemon: bare mounts, and the views that sandboxes bind from. There
- * is one view for each mount namespace that starts sandboxes. The sidecar mounts its own, and
- * `sbxfs run` mounts any other.
- */
+#include "sidecar/session/view.h"
 #include <string.h>
 #include <utlist.h>
 
 #include "base/path.h"
 #include "ipc/mounts.h"
-#include "sidecar/state.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/session/close.h"
+#include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 
 enum {
-    REST_SECONDS = 5 * 60
+    IDLE_SECONDS = 5 * 60
 };
 
 static const char *const schema[] = {
@@ -34,7 +32,7 @@ struct mounting {
     struct error err;
 };
 
-struct hold {
+struct view_waiter {
     struct session *session;
     void (*done)(void *context, const char *view, const struct error *err);
     void *context;
@@ -114,27 +112,27 @@ void view_detached(struct session *session, uint64_t connection)
         lifetime_touch();
     }
     forget(session, view);
-    session_settle(session);
+    session_close_if_unused(session);
 }
 
-void session_rest(struct session *session)
+void session_drop_unused_views(struct session *session)
 {
-    if (!session->holds && !session->jobs)
+    if (!session->view_users && !session->jobs)
         drop(session, false);
 }
 
-static void on_rest_timer(evutil_socket_t fd, short what, void *session)
+static void on_idle_timer(evutil_socket_t fd, short what, void *session)
 {
     (void)fd, (void)what;
-    session_rest(session);
+    session_drop_unused_views(session);
 }
 
-void views_rest_later(struct session *session)
+void views_start_idle_timer(struct session *session)
 {
-    if (!session->rest_timer)
-        session->rest_timer = evtimer_new(sidecar.loop, on_rest_timer, session);
-    if (session->rest_timer)
-        evtimer_add(session->rest_timer, &(struct timeval){.tv_sec = REST_SECONDS});
+    if (!session->idle_timer)
+        session->idle_timer = evtimer_new(sidecar.loop, on_idle_timer, session);
+    if (session->idle_timer)
+        evtimer_add(session->idle_timer, &(struct timeval){.tv_sec = IDLE_SECONDS});
 }
 
 static struct view *view_new(uint64_t namespace, const char *name)
@@ -154,7 +152,7 @@ int view_attach(struct session *session, const char *name, uint64_t namespace, b
                             : sidecar.workspace.builtin ? DAEMON_VIEW_ORIGIN
                                                         : DAEMON_VIEW_WORKSPACE;
     autofree struct view *view = view_new(namespace, name ? name : "");
-    int result = view ? session_ensure(session, err) : out_of_memory(err);
+    int result = view ? session_ensure_registered(session, err) : out_of_memory(err);
     if (result < 0 || (result = daemon_attach(sidecar.daemon, session->id, kind, shared, fd,
                                               &view->connection, err)) < 0)
         return result;
@@ -188,7 +186,7 @@ static void after_mounting(void *context)
         free(mounting->dir);
     session->is_mounting = false;
     waiters_finish(&session->mounting, result < 0 ? &mounting->err : NULL);
-    session_settle(session);
+    session_close_if_unused(session);
     session_unref(session);
 }
 
@@ -209,49 +207,49 @@ static void start_mounting(struct session *session)
     worker_submit(mount_view, after_mounting, mounting);
 }
 
-static void grant_hold(void *context, const struct error *err)
+static void give_view(void *context, const struct error *err)
 {
-    autofree struct hold *hold = context;
-    const char *name = err ? NULL : view_name(hold->session, mounts_namespace());
+    autofree struct view_waiter *waiter = context;
+    const char *name = err ? NULL : view_name(waiter->session, mounts_namespace());
     autofree char *dir = name ? view_dir(name) : NULL;
     struct error problem;
-    if (!err && hold->session->closing) {
-        error_code(&problem, "session_not_ready", "session %s is closing", hold->session->name);
+    if (!err && waiter->session->closing) {
+        error_code(&problem, "session_not_ready", "session %s is closing", waiter->session->name);
         err = &problem;
     } else if (!err && !dir) {
         out_of_memory(&problem);
         err = &problem;
     }
     if (!err)
-        session_ref(hold->session)->holds++;
-    hold->done(hold->context, err ? NULL : dir, err);
+        session_ref(waiter->session)->view_users++;
+    waiter->done(waiter->context, err ? NULL : dir, err);
 }
 
-void session_hold(struct session *session,
-                  void (*done)(void *context, const char *view, const struct error *err),
-                  void *context)
+void session_acquire_view(struct session *session,
+                          void (*done)(void *context, const char *view, const struct error *err),
+                          void *context)
 {
     struct error err;
-    struct hold *hold = malloc(sizeof *hold);
-    if (!hold || (!session->closing && session_ensure(session, &err) < 0)) {
-        if (!hold)
+    struct view_waiter *waiter = malloc(sizeof *waiter);
+    if (!waiter || (!session->closing && session_ensure_registered(session, &err) < 0)) {
+        if (!waiter)
             out_of_memory(&err);
-        free(hold);
+        free(waiter);
         done(context, NULL, &err);
         return;
     }
-    *hold = (struct hold){session, done, context};
+    *waiter = (struct view_waiter){session, done, context};
     if (session->closing || view_name(session, mounts_namespace()))
-        grant_hold(hold, NULL);
-    else if (waiters_add(&session->mounting, grant_hold, hold) && !session->is_mounting)
+        give_view(waiter, NULL);
+    else if (waiters_add(&session->mounting, give_view, waiter) && !session->is_mounting)
         start_mounting(session);
 }
 
-void session_release(struct session *session)
+void session_release_view(struct session *session)
 {
-    session->holds--;
-    views_rest_later(session);
-    session_settle(session);
+    session->view_users--;
+    views_start_idle_timer(session);
+    session_close_if_unused(session);
     session_unref(session);
 }
 
@@ -273,7 +271,7 @@ static int adopt(const struct daemon_connection_status *status, struct error *er
         return out_of_memory(err);
     view->connection = status->connection;
     LL_PREPEND(session->views, view);
-    views_rest_later(session);
+    views_start_idle_timer(session);
     return 0;
 }
 

@@ -10,4 +10,4 @@
  * Adds to `holders` a copy of a suspect for each process that maps a file with its inode number.
  * The copy has the `pid`, and "mapped": true. Any thread may call.
  */
-void mappers_find(const json_t *suspects, json_t *holders);
+void mappers_find(const json_t *candidates, json_t *holders);

@@ -1,4 +1,4 @@
-#include "sidecar/room.h"
+#include "sidecar/disk_reserve.h"
 
 #include <string.h>
 
@@ -28,13 +28,13 @@ static void prepare(bool for_work)
     worker_submit(fill, after_fill, NULL);
 }
 
-void room_start(void)
+void disk_reserve_start(void)
 {
     prepare(false);
 }
 
 /* For callers that stay connected. One that polls must not feed whatever is filling the disk. */
-void room_prepare(const char *operation)
+void disk_reserve_prepare(const char *operation)
 {
     /* With an idempotency key, even a request that closes something must be stored first. */
     static const char *const needs_room[] = {"box.acquire",   "exec",        "mount.begin",

@@ -1,4 +1,4 @@
-/* Putting a policy in force, in the daemon and here. */
+#include "sidecar/reload/reload.h"
 #include <fcntl.h>
 #include <string.h>
 #include <utlist.h>
@@ -6,12 +6,14 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "ipc/layout.h"
-#include "sidecar/session/mappers.h"
-#include "sidecar/state.h"
+#include "sidecar/lifetime.h"
+#include "sidecar/process.h"
+#include "sidecar/reload/mappers.h"
+#include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
 /* It exists while the snapshot may differ from what the daemon has. */
-#define UNSETTLED "policy.unsettled"
+#define RELOAD_MARKER "policy.unsettled"
 
 struct reload {
     bool if_changed;
@@ -20,7 +22,7 @@ struct reload {
 
     struct policy *old, *policy;
     json_t *holders;
-    json_t *suspects; /* for mappers.h, while the worker has it */
+    json_t *candidates; /* for mappers.h, while the worker has it */
     int result;
     struct error err;
     struct reload *prev, *next;
@@ -47,13 +49,13 @@ static void add_holder(void *context, const struct daemon_holder *holder)
                               "stopped", holder->sandboxed);
     if (holder->hold == DAEMON_HOLD_SHARED_MAPPING)
         json_object_set_new(entry, "shared_only", json_true());
-    json_array_append_new(holder->hold == DAEMON_HOLD_OPEN ? reload->holders : reload->suspects,
+    json_array_append_new(holder->hold == DAEMON_HOLD_OPEN ? reload->holders : reload->candidates,
                           entry);
 }
 
 static int apply(struct reload *reload, struct error *err)
 {
-    autofree char *marker = path_join(sidecar.workspace.dir, UNSETTLED);
+    autofree char *marker = path_join(sidecar.workspace.dir, RELOAD_MARKER);
     struct daemon_client *daemon = worker_daemon(err);
     if (!daemon || !(reload->policy = workspace_load_policy(&sidecar.workspace, err)))
         return -EINVAL;
@@ -74,37 +76,37 @@ static void work(void *context)
     /* Even the check may wait: for a source that hangs, or to read a large git index. */
     if (reload->if_changed && policy_is_current(reload->old))
         return;
-    autojson json_t *suspects = reload->suspects = json_array();
-    reload->result = suspects ? apply(reload, &reload->err) : out_of_memory(&reload->err);
-    mappers_find(suspects, reload->holders);
+    autojson json_t *candidates = reload->candidates = json_array();
+    reload->result = candidates ? apply(reload, &reload->err) : out_of_memory(&reload->err);
+    mappers_find(candidates, reload->holders);
 }
 
 static struct job *job_of_process(const struct session *session, pid_t pid)
 {
     struct job *job = NULL;
     uint64_t started;
-    while (pid > 1 && !(job = job_by_lineage(session, &pid, 1)))
+    while (pid > 1 && !(job = job_by_ancestors(session, &pid, 1)))
         if (process_inspect(pid, &pid, &started) < 0)
             break;
     return job;
 }
 
 /* A mapper is found by an inode number, which every view of the file has. */
-static bool is_bystander(const json_t *holder)
+static bool maps_another_view(const json_t *holder)
 {
     if (!json_object_get(holder, "mapped"))
         return false;
     pid_t pid = (pid_t)json_integer_value(json_object_get(holder, "pid"));
-    const struct session *home = session_next(NULL);
-    while (home && !(home->jobs && job_of_process(home, pid)))
-        home = session_next(home);
+    const struct session *owner = session_next(NULL);
+    while (owner && !(owner->jobs && job_of_process(owner, pid)))
+        owner = session_next(owner);
     if (!json_is_true(json_object_get(holder, "stopped")))
-        return home != NULL;
-    return !home || home->id != (uint64_t)json_integer_value(json_object_get(holder, "session"));
+        return owner != NULL;
+    return !owner || owner->id != (uint64_t)json_integer_value(json_object_get(holder, "session"));
 }
 
 /* Names the holder's session, and stops it if it is in a sandbox. */
-static void deal_with(json_t *holder)
+static void stop_holder(json_t *holder)
 {
     static const char why[] = "it holds a file open that the new policy does not allow";
     uint64_t id = (uint64_t)json_integer_value(json_object_get(holder, "session"));
@@ -131,11 +133,11 @@ static void finish(void *context)
         policy_unref(sidecar.policy);
         sidecar.policy = steal_pointer(&reload->policy);
         for (size_t i = json_array_size(reload->holders); i-- > 0;)
-            if (is_bystander(json_array_get(reload->holders, i)))
+            if (maps_another_view(json_array_get(reload->holders, i)))
                 json_array_remove(reload->holders, i);
         for (size_t i = 0; i < json_array_size(reload->holders); i++)
-            deal_with(json_array_get(reload->holders, i));
-        FAMILIES_NOTIFY(policy_reloaded);
+            stop_holder(json_array_get(reload->holders, i));
+        OP_GROUPS_NOTIFY(policy_reloaded);
     }
     DL_DELETE(queue, reload);
     struct reload *next = queue;
@@ -155,9 +157,9 @@ static void begin(struct reload *reload)
     worker_submit(work, finish, reload);
 }
 
-void sidecar_reload(bool if_changed,
-                    void (*done)(void *context, json_t *holders, const struct error *err),
-                    void *context)
+void reload_policy(bool if_changed,
+                   void (*done)(void *context, json_t *holders, const struct error *err),
+                   void *context)
 {
     struct reload *reload = malloc(sizeof *reload);
     json_t *holders = reload ? json_array() : NULL;
@@ -174,7 +176,7 @@ void sidecar_reload(bool if_changed,
         begin(reload);
 }
 
-static void after_catching_up(void *context, json_t *holders, const struct error *err)
+static void after_recovery(void *context, json_t *holders, const struct error *err)
 {
     (void)context, (void)holders;
     if (err)
@@ -184,7 +186,7 @@ static void after_catching_up(void *context, json_t *holders, const struct error
 int reload_start(struct error *err)
 {
     autofree char *snapshot = path_join(sidecar.workspace.dir, LAYOUT_POLICY_SNAPSHOT);
-    autofree char *marker = path_join(sidecar.workspace.dir, UNSETTLED);
+    autofree char *marker = path_join(sidecar.workspace.dir, RELOAD_MARKER);
     if (!snapshot || !marker)
         return out_of_memory(err);
     lifetime.takeover = access(snapshot, F_OK) == 0;
@@ -197,6 +199,36 @@ int reload_start(struct error *err)
         return write_snapshot(sidecar.policy, err);
     }
     if (access(marker, F_OK) == 0)
-        sidecar_reload(false, after_catching_up, NULL);
+        reload_policy(false, after_recovery, NULL);
     return 0;
+}
+
+struct postponed {
+    struct request *request;
+    int (*handle)(struct request *request, struct error *err);
+};
+
+static void resume(void *context, json_t *holders, const struct error *problem)
+{
+    (void)holders;
+    autofree struct postponed *postponed = context;
+    struct request *request = postponed->request;
+    struct error err = {0};
+    if (problem)
+        request_refuse(request, problem);
+    else if ((request->caller ? postponed->handle(request, &err)
+                              : error_code(&err, "unavailable", "the caller has left")) < 0)
+        request_refuse(request, &err);
+}
+
+void request_after_reload(struct request *request,
+                          int (*handle)(struct request *request, struct error *err))
+{
+    struct postponed *postponed = malloc(sizeof *postponed);
+    if (!postponed) {
+        request_reply(request, NULL);
+        return;
+    }
+    *postponed = (struct postponed){request, handle};
+    reload_policy(true, resume, postponed);
 }

@@ -65,11 +65,11 @@ static bool wait_for_start(struct request *request)
     return target && target != request && journal_follow(target, request, handle_now);
 }
 
-void exec_release_feeders(struct exec *exec)
+void exec_answer_stdin_waiters(struct exec *exec)
 {
-    while (exec->feeders) {
-        autofree struct exec_feeder *first = exec->feeders;
-        DL_DELETE(exec->feeders, first);
+    while (exec->stdin_waiters) {
+        autofree struct stdin_waiter *first = exec->stdin_waiters;
+        DL_DELETE(exec->stdin_waiters, first);
         request_reply(first->request, json_object());
     }
 }
@@ -109,8 +109,8 @@ int exec_handle_stdin(struct request *request, struct error *err)
     if (result < 0)
         return result;
     struct streams *streams = exec->streams;
-    autofree struct exec_feeder *feeder = calloc(1, sizeof *feeder);
-    if (!feeder || evbuffer_add(streams->queue[STREAM_IN], data.data, data.length) < 0)
+    autofree struct stdin_waiter *waiter = calloc(1, sizeof *waiter);
+    if (!waiter || evbuffer_add(streams->queue[STREAM_IN], data.data, data.length) < 0)
         return error_system(err, ENOMEM, "cannot take the input");
     streams->ended[STREAM_IN] |= request_bool(request, "eof");
     exec_io_pump(exec);
@@ -118,9 +118,9 @@ int exec_handle_stdin(struct request *request, struct error *err)
         request_reply(request, json_object());
         return 0;
     }
-    feeder->request = request;
-    DL_APPEND(exec->feeders, feeder);
-    feeder = NULL;
+    waiter->request = request;
+    DL_APPEND(exec->stdin_waiters, waiter);
+    waiter = NULL;
     return 0;
 }
 

@@ -3,15 +3,15 @@
 
 #include "sidecar/lease/lease.h"
 
-struct call {
+struct tool_call {
     struct lease_token name;
     struct lease *lease;
     struct request *request;
-    struct call *prev, *next;
+    struct tool_call *prev, *next;
 };
 
 /* Frees the call, and returns its request for the caller to end. */
-static struct request *take_call(struct call *call)
+static struct request *take_call(struct tool_call *call)
 {
     struct request *request = call->request;
     DL_DELETE(call->lease->calls, call);
@@ -89,12 +89,12 @@ int lease_handle_call(struct request *request, struct error *err)
         json_pack("{s:s,s:s,s:s,s:s,s:s*,s:s,s:O,s:O*}", "event", "tool.call", "lease", lease->name,
                   "call", name.text, "session", session->name, "run", *run ? run : NULL, "tool",
                   tool, "arguments", arguments, "flags", lease->flags);
-    struct call *call = event ? malloc(sizeof *call) : NULL;
+    struct tool_call *call = event ? malloc(sizeof *call) : NULL;
     if (!call) {
         json_decref(event);
         return error_system(err, ENOMEM, "cannot call %s", tool);
     }
-    *call = (struct call){name, lease, request};
+    *call = (struct tool_call){name, lease, request};
     DL_APPEND(lease->calls, call);
     lease->calls_made++;
     request->context = call;
@@ -106,10 +106,10 @@ int lease_handle_call(struct request *request, struct error *err)
     return 0;
 }
 
-static struct call *find_call(const struct caller *caller, const char *name)
+static struct tool_call *find_call(const struct caller *caller, const char *name)
 {
     for (const struct lease *lease = leases; lease; lease = lease->next)
-        for (struct call *call = lease->calls; call; call = call->next)
+        for (struct tool_call *call = lease->calls; call; call = call->next)
             if (strcmp(call->name.text, name) == 0 &&
                 strcmp(lease->holder->client, caller->client) == 0 &&
                 caller_may_use_profile(caller, lease->session->profile))
@@ -135,7 +135,7 @@ int lease_handle_result(struct request *request, struct error *err)
         return error_code(err, "invalid_request",
                           "tool.result needs either \"result\" or \"error\"");
     const char *name = request_string(request, "call");
-    struct call *call = find_call(request->caller, name);
+    struct tool_call *call = find_call(request->caller, name);
     if (!call)
         return error_code(err, "lease_revoked",
                           "call %s is not waiting: it was answered, or its lease or caller is gone",

@@ -2,6 +2,6 @@
 #pragma once
 
 /* Fills the reserve: in the background, unless a job could fill the disk before that is done. */
-void room_start(void);
+void disk_reserve_start(void);
 /* Before each request from outside the sessions. `operation` may be NULL. */
-void room_prepare(const char *operation);
+void disk_reserve_prepare(const char *operation);
