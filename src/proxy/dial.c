@@ -1,6 +1,5 @@
 #include "proxy/dial.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -8,6 +7,7 @@
 #include <strings.h>
 
 #include "base/base64.h"
+#include "http/percent.h"
 #include "policy/parse/network.h"
 
 enum {
@@ -72,20 +72,11 @@ int dial_route(const struct route *route, struct error *err)
     return fd;
 }
 
-static void add_credentials(const char *text, const char *end, struct buffer *out)
+static void add_credentials(const char *text, size_t length, struct buffer *out)
 {
     autobuffer struct buffer plain = {0};
-    bool has_password = memchr(text, ':', (size_t)(end - text));
-    for (; text < end; text++) {
-        char byte = *text;
-        if (byte == '%' && end - text > 2 && isxdigit((unsigned char)text[1]) &&
-            isxdigit((unsigned char)text[2])) {
-            byte = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
-            text += 2;
-        }
-        buffer_append(&plain, &byte, 1);
-    }
-    if (!has_password)
+    percent_decode(&plain, text, length);
+    if (!memchr(text, ':', length))
         buffer_puts(&plain, ":");
     buffer_puts(out, "Proxy-Authorization: Basic ");
     base64_encode(out, plain.data, plain.length);
@@ -100,7 +91,7 @@ int dial_upstream(const char *url, struct buffer *credentials, struct error *err
         return error_set(err, ENOTSUP, "the host's proxy variable must name an http:// proxy");
     const char *at = strrchr(url, '@');
     if (at) {
-        add_credentials(url, at, credentials);
+        add_credentials(url, (size_t)(at - url), credentials);
         url = at + 1;
     }
     autofree char *authority = strndup(url, strcspn(url, "/"));

@@ -1,10 +1,10 @@
 #include "sidecar/box/attachment.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/base64.h"
+#include "http/percent.h"
 
 #define DATA "data:"
 #define BASE64 ";base64"
@@ -28,20 +28,6 @@ bool attachment_is_web_url(const char *url)
     return has_scheme(url, "http://") || has_scheme(url, "https://");
 }
 
-/* As in a browser, a "%" without two hexadecimal digits stands for itself. */
-static void decode_percents(struct buffer *out, const char *text, size_t length)
-{
-    for (size_t at = 0; at < length; at++) {
-        char byte = text[at];
-        if (byte == '%' && length - at > 2 && isxdigit((unsigned char)text[at + 1]) &&
-            isxdigit((unsigned char)text[at + 2])) {
-            byte = (char)strtoul((char[]){text[at + 1], text[at + 2], '\0'}, NULL, 16);
-            at += 2;
-        }
-        buffer_append(out, &byte, 1);
-    }
-}
-
 static int decode_data_url(const char *text, size_t length, struct buffer *out, char **type,
                            struct error *err)
 {
@@ -59,7 +45,7 @@ static int decode_data_url(const char *text, size_t length, struct buffer *out, 
     if (base64 && !memchr(data, '%', length))
         return base64_decode(out, data, length, err);
     autobuffer struct buffer plain = {0};
-    decode_percents(base64 ? &plain : out, data, length);
+    percent_decode(base64 ? &plain : out, data, length);
     if (plain.failed || out->failed)
         return error_system(err, ENOMEM, "cannot decode it");
     return base64 ? base64_decode(out, plain.data, plain.length, err) : 0;
