@@ -130,7 +130,7 @@ void exchange_respond_json(struct exchange *exchange, int status, json_t *body)
     static const char exhausted[] =
         "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"out of memory\"}}\n";
     autobuffer struct buffer text = {0};
-    bulk_dump(&text, body);
+    json_large_dump(&text, body);
     buffer_puts(&text, "\n");
     json_decref(body);
     if (text.failed)

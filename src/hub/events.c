@@ -110,7 +110,7 @@ void events_add(struct client *client, const json_t *event)
         return;
     autobuffer struct buffer text = {0};
     buffer_printf(&text, "id: %llu\ndata: ", (unsigned long long)log->last_id + 1);
-    bulk_dump(&text, event);
+    json_large_dump(&text, event);
     buffer_puts(&text, "\n\n");
     struct record *record = text.failed ? NULL : malloc(sizeof *record + text.length);
     if (!record) {

@@ -131,7 +131,7 @@ bool queue_deliver(struct runner *runner, struct buffer *out)
                       any ? "," : "", order->id, order->client->member.name,
                       hub_store_id(hub->store),
                       (long long)(order->channel ? order->channel->number : 0));
-        bulk_dump(out, order->request);
+        json_large_dump(out, order->request);
         buffer_puts(out, "}");
         hub->counters.redelivered += order->delivered_ms || order->admitted;
         /* A long request takes a while to arrive. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 #include "base/socket.h"
 #include "ipc/keeper_client.h"
 #include "ipc/review_program.h"
@@ -68,7 +68,7 @@ json_t *client_receive(struct client *client, struct error *err)
     client->taken += (size_t)(end - line) + 1;
     client->searched = 0;
     json_error_t problem;
-    json_t *message = bulk_load(line, (size_t)(end - line), JSON_ALLOW_NUL, &problem);
+    json_t *message = json_large_load(line, (size_t)(end - line), JSON_ALLOW_NUL, &problem);
     if (!message)
         error_set(err, EPROTO, "cannot read the workspace's reply: %s", problem.text);
     return message;
@@ -77,7 +77,7 @@ json_t *client_receive(struct client *client, struct error *err)
 int client_send(struct client *client, const json_t *message, int fd, struct error *err)
 {
     autobuffer struct buffer line = {0};
-    bulk_dump(&line, message);
+    json_large_dump(&line, message);
     buffer_puts(&line, "\n");
     if (line.failed)
         return error_system(err, ENOMEM, "cannot make a request");

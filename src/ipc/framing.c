@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 
 /* Only strings and brackets are followed here. jansson judges the rest, once they balance. */
 enum state {
@@ -38,7 +38,7 @@ static int parse(struct framer *framer, json_t **request, struct error *err)
     if (*text.data == '[')
         return invalid(err, "a request is a JSON object, not an array; send one per line");
     json_error_t problem;
-    *request = bulk_load(text.data, text.length, JSON_REJECT_DUPLICATES, &problem);
+    *request = json_large_load(text.data, text.length, JSON_REJECT_DUPLICATES, &problem);
     if (*request)
         return 1;
     enum json_error_code code = json_error_code(&problem);
@@ -200,7 +200,7 @@ static size_t plain_span(const struct framer *framer, const char *data, size_t l
 {
     if (framer->state != STRING)
         return 0;
-    size_t span = bulk_plain_length(data, length);
+    size_t span = json_large_plain_length(data, length);
     while (span < length && data[span] != '"' && data[span] != '\\' && data[span] != '\n')
         span++;
     return span;

@@ -84,7 +84,7 @@ static bool has_too_many_values(const char *text, size_t length)
         else if (text[i] == '"')
             quoted = !quoted;
         else if (quoted)
-            i += bulk_plain_length(text + i + 1, length - i - 1);
+            i += json_large_plain_length(text + i + 1, length - i - 1);
         else
             values += text[i] == ',' || text[i] == '[' || text[i] == '{';
     }
@@ -95,7 +95,7 @@ json_t *protocol_parse(const char *text, size_t length)
 {
     if (!text || (length > VALUE_LIMIT && has_too_many_values(text, length)))
         return NULL;
-    autojson json_t *message = bulk_load(text, length, JSON_ALLOW_NUL, NULL);
+    autojson json_t *message = json_large_load(text, length, JSON_ALLOW_NUL, NULL);
     return json_is_object(message) ? json_incref(message) : NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 
 enum {
     PROTOCOL_VERSION = 1,

@@ -229,7 +229,7 @@ char *runner_config_format(const struct runner_config *config)
         autojson json_t *value = key->is_list ? json_incref(FIELD(json_t, config, key))
                                               : json_string(FIELD(char, config, key));
         buffer_printf(&text, "%s: ", key->name);
-        bulk_dump(&text, value);
+        json_large_dump(&text, value);
         buffer_puts(&text, "\n");
     }
     return buffer_steal(&text);

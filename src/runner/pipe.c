@@ -99,7 +99,7 @@ static void on_writable(int fd, short what, void *context)
 
 void pipe_send(struct pipe *pipe, json_t *message)
 {
-    bulk_dump(&pipe->out, message);
+    json_large_dump(&pipe->out, message);
     buffer_puts(&pipe->out, "\n");
     json_decref(message);
     on_writable(client_fd(pipe->client), EV_WRITE, pipe);
@@ -108,7 +108,7 @@ void pipe_send(struct pipe *pipe, json_t *message)
 int pipe_submit(struct pipe *pipe, json_t *message, struct error *err)
 {
     size_t start = pipe->out.length;
-    bulk_dump(&pipe->out, message);
+    json_large_dump(&pipe->out, message);
     json_decref(message);
     buffer_puts(&pipe->out, "\n");
     autojson json_t *accepted =

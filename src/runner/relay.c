@@ -121,7 +121,7 @@ void relay_post(struct post *post, const char *route, struct buffer *body, bool 
 void relay_post_json(struct post *post, const char *route, json_t *message)
 {
     autobuffer struct buffer text = {0};
-    bulk_dump(&text, message);
+    json_large_dump(&text, message);
     json_decref(message);
     relay_post(post, route, &text, false);
 }

@@ -74,13 +74,13 @@ void tasks_send_results(struct relay *relay)
         if (!task->reply)
             continue;
         buffer_puts(&text, any ? "," : "");
-        bulk_dump(&text, task->reply);
+        json_large_dump(&text, task->reply);
         any = task->posted = true;
     }
     buffer_puts(&text, "]");
     if (relay->report_owed) {
         buffer_puts(&text, ",\"report\":");
-        bulk_dump(&text, relay->report);
+        json_large_dump(&text, relay->report);
     } else if (!any) {
         return;
     }

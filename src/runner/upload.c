@@ -59,7 +59,7 @@ static void post_summary(struct upload_state *upload, const char *step)
     autojson json_t *summary = json_pack("{s:O,s:O}", "size", json_object_get(item, "size"),
                                          "sha256", json_object_get(item, "sha256"));
     autobuffer struct buffer text = {0};
-    bulk_dump(&text, summary);
+    json_large_dump(&text, summary);
     post_step(upload, step, &text);
 }
 

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 #include "base/socket.h"
 #include "ipc/framing.h"
 #include "ipc/keeper_client.h"
@@ -33,7 +33,7 @@ static struct owner_socket *sockets;
 
 static void encode(struct buffer *line, const json_t *message)
 {
-    bulk_dump(line, message);
+    json_large_dump(line, message);
     buffer_puts(line, "\n");
 }
 

@@ -91,7 +91,7 @@ static int send_request(struct dial *dial, const char *runner, json_t *request, 
     char path[128];
     snprintf(path, sizeof path, "/api/v1/runners/%s/requests", runner);
     autobuffer struct buffer body = {0};
-    bulk_dump(&body, request);
+    json_large_dump(&body, request);
     if (!streams)
         return dial_call(dial, path, &body, err);
     struct follower follower = {.id = protocol_text(request, "id")};

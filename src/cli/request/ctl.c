@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 #include "cli/workspace/output.h"
 #include "ipc/framing.h"
 #include "ipc/inside.h"
@@ -34,7 +34,7 @@ static void print(struct ctl *ctl, const json_t *message)
         return;
     }
     autobuffer struct buffer line = {0};
-    bulk_dump(&line, message);
+    json_large_dump(&line, message);
     buffer_puts(&line, "\n");
     ctl->failed |= line.failed;
     if (!line.failed)

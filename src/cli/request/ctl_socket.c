@@ -1,6 +1,6 @@
 #include <sys/socket.h>
 
-#include "base/bulk.h"
+#include "base/json_large.h"
 #include "cli/request/ctl.h"
 #include "ipc/client.h"
 #include "ipc/framing.h"
@@ -17,7 +17,7 @@ static int send_request(struct ctl_way *way, json_t *request, struct error *err)
 {
     struct socket_way *self = (struct socket_way *)way;
     struct buffer line = {0};
-    bulk_dump(&line, request);
+    json_large_dump(&line, request);
     buffer_puts(&line, "\n");
     self->length = line.length;
     if (!(self->unsent = buffer_steal(&line)))

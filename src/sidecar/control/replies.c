@@ -1,8 +1,8 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "base/bulk.h"
 #include "base/clock.h"
+#include "base/json_large.h"
 #include "sidecar/control/control.h"
 
 enum {
@@ -99,7 +99,7 @@ static void deliver(struct caller *caller, const struct request *request, json_t
     if (!reply || reply->answered || json_object_get(message, "event"))
         return;
     struct buffer text = {0};
-    bulk_dump(&text, message);
+    json_large_dump(&text, message);
     buffer_puts(&text, "\n");
     reply->length = text.failed ? 0 : text.length;
     reply->text = buffer_steal(&text);

@@ -1,4 +1,4 @@
-#include "base/bulk.h"
+#include "base/json_large.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -8,15 +8,16 @@ enum {
 };
 
 /* A long string that was left out of the text, and which of the string values it is. */
-struct hole {
+struct long_string {
     size_t ordinal;
     const char *text;
     size_t length;
 };
 
-struct skeleton {
-    struct buffer text, holes;
-    size_t strings, filled;
+/* The text that jansson parses, and what has to be put back into the result. */
+struct shortened_json {
+    struct buffer text, removed; /* the second holds struct long_string */
+    size_t strings, restored;
 };
 
 static bool is_plain(unsigned char byte)
@@ -24,8 +25,8 @@ static bool is_plain(unsigned char byte)
     return (byte >= ' ') & (byte < 0x7f) & (byte != '"') & (byte != '\\');
 }
 
-/* Blocks without an early exit become vector code. */
-size_t bulk_plain_length(const char *text, size_t length)
+/* The inner loop has no early exit, so that the compiler can vectorize it. */
+size_t json_large_plain_length(const char *text, size_t length)
 {
     size_t at = 0;
     for (; length - at >= 32; at += 32) {
@@ -48,62 +49,62 @@ static bool is_before_colon(const char *at, const char *end)
 }
 
 /* Copies the text with its long plain values emptied. False if there are none. */
-static bool hollow(struct skeleton *skeleton, const char *text, const char *end)
+static bool remove_long_strings(struct shortened_json *shortened, const char *text, const char *end)
 {
     const char *copied = text;
     for (const char *at = text; (at = memchr(at, '"', (size_t)(end - at))); at++) {
         const char *start = ++at;
-        size_t plain = bulk_plain_length(start, (size_t)(end - start));
+        size_t plain = json_large_plain_length(start, (size_t)(end - start));
         for (at += plain; at < end && *at != '"'; at++)
             at += *at == '\\' && at + 1 < end;
         if (at == end)
             return false;
         if (is_before_colon(at + 1, end))
             continue;
-        const struct hole hole = {skeleton->strings++, start, plain};
+        const struct long_string string = {shortened->strings++, start, plain};
         if (plain < LONG_STRING || at != start + plain)
             continue;
-        buffer_append(&skeleton->holes, &hole, sizeof hole);
-        buffer_append(&skeleton->text, copied, (size_t)(start - copied));
+        buffer_append(&shortened->removed, &string, sizeof string);
+        buffer_append(&shortened->text, copied, (size_t)(start - copied));
         copied = at;
     }
     if (copied == text)
         return false;
-    buffer_append(&skeleton->text, copied, (size_t)(end - copied));
-    return !skeleton->text.failed && !skeleton->holes.failed;
+    buffer_append(&shortened->text, copied, (size_t)(end - copied));
+    return !shortened->text.failed && !shortened->removed.failed;
 }
 
-/* Meets the strings in the order of the text, because an object keeps that of its members. */
-static bool fill(struct skeleton *skeleton, json_t *value)
+/* This visits the strings in the order of the text, because jansson keeps members in order. */
+static bool restore_long_strings(struct shortened_json *shortened, json_t *value)
 {
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (!fill(skeleton, json_array_get(value, i)))
+        if (!restore_long_strings(shortened, json_array_get(value, i)))
             return false;
     for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
-        if (!fill(skeleton, json_object_iter_value(at)))
+        if (!restore_long_strings(shortened, json_object_iter_value(at)))
             return false;
-    if (!json_is_string(value) || skeleton->filled == skeleton->holes.length)
+    if (!json_is_string(value) || shortened->restored == shortened->removed.length)
         return true;
-    struct hole hole;
-    memcpy(&hole, skeleton->holes.data + skeleton->filled, sizeof hole);
-    if (hole.ordinal != skeleton->strings++)
+    struct long_string string;
+    memcpy(&string, shortened->removed.data + shortened->restored, sizeof string);
+    if (string.ordinal != shortened->strings++)
         return true;
-    skeleton->filled += sizeof hole;
-    return json_string_setn_nocheck(value, hole.text, hole.length) == 0;
+    shortened->restored += sizeof string;
+    return json_string_setn_nocheck(value, string.text, string.length) == 0;
 }
 
-json_t *bulk_load(const char *text, size_t length, size_t flags, json_error_t *problem)
+json_t *json_large_load(const char *text, size_t length, size_t flags, json_error_t *problem)
 {
-    struct skeleton skeleton = {0};
+    struct shortened_json shortened = {0};
     autojson json_t *value = NULL;
-    if (length > LONG_STRING && hollow(&skeleton, text, text + length))
-        value = json_loadb(skeleton.text.data, skeleton.text.length, flags | JSON_REJECT_DUPLICATES,
-                           NULL);
-    skeleton.strings = 0;
-    bool whole = value && fill(&skeleton, value);
-    buffer_free(&skeleton.text);
-    buffer_free(&skeleton.holes);
-    /* Only the real text gives a fault its line and column. */
+    if (length > LONG_STRING && remove_long_strings(&shortened, text, text + length))
+        value = json_loadb(shortened.text.data, shortened.text.length,
+                           flags | JSON_REJECT_DUPLICATES, NULL);
+    shortened.strings = 0;
+    bool whole = value && restore_long_strings(&shortened, value);
+    buffer_free(&shortened.text);
+    buffer_free(&shortened.removed);
+    /* After a failure the original text is parsed, so that the error has the right position. */
     return whole ? json_incref(value) : json_loadb(text, length, flags, problem);
 }
 
@@ -114,7 +115,7 @@ static int append(const char *data, size_t length, void *context)
     return out->failed ? -1 : 0;
 }
 
-static void dump_slowly(struct buffer *out, const json_t *value)
+static void dump_with_jansson(struct buffer *out, const json_t *value)
 {
     if (json_dump_callback(value, append, out, JSON_ENCODE_ANY) < 0)
         out->failed = true;
@@ -122,7 +123,7 @@ static void dump_slowly(struct buffer *out, const json_t *value)
 
 static bool dump_if_plain(struct buffer *out, const char *text, size_t length)
 {
-    if (!text || bulk_plain_length(text, length) != length)
+    if (!text || json_large_plain_length(text, length) != length)
         return false;
     buffer_puts(out, "\"");
     buffer_append(out, text, length);
@@ -138,15 +139,15 @@ static void dump_members(struct buffer *out, json_t *object)
         buffer_puts(out, separator);
         if (!dump_if_plain(out, key, strlen(key))) {
             autojson json_t *string = json_string(key);
-            dump_slowly(out, string);
+            dump_with_jansson(out, string);
         }
         buffer_puts(out, ":");
-        bulk_dump(out, json_object_iter_value(at));
+        json_large_dump(out, json_object_iter_value(at));
         separator = ",";
     }
 }
 
-void bulk_dump(struct buffer *out, const json_t *value)
+void json_large_dump(struct buffer *out, const json_t *value)
 {
     if (json_is_object(value)) {
         buffer_puts(out, "{");
@@ -156,10 +157,10 @@ void bulk_dump(struct buffer *out, const json_t *value)
         buffer_puts(out, "[");
         for (size_t i = 0; i < json_array_size(value); i++) {
             buffer_puts(out, i ? "," : "");
-            bulk_dump(out, json_array_get(value, i));
+            json_large_dump(out, json_array_get(value, i));
         }
         buffer_puts(out, "]");
     } else if (!dump_if_plain(out, json_string_value(value), json_string_length(value))) {
-        dump_slowly(out, value);
+        dump_with_jansson(out, value);
     }
 }
