@@ -1,6 +1,5 @@
 #include "base/file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -76,20 +75,23 @@ int file_replace(const char *path, const void *data, size_t length, mode_t mode,
     return durable ? sync_parent(path) : 0;
 }
 
-bool file_has_entries(int dir, const char *path)
+int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
+                    enum rename_fallback fallback)
 {
-    int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing) {
-        close_fd(&fd);
-        return false;
+    if (renameat2(from_dir, from, to_dir, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return -errno;
+    if (fallback == RENAME_BY_LINK && linkat(from_dir, from, to_dir, to, 0) == 0) {
+        int result = unlinkat(from_dir, from, 0) < 0 && errno != ENOENT ? -errno : 0;
+        if (result < 0)
+            unlinkat(to_dir, to, 0);
+        return result;
     }
-    struct dirent *entry;
-    while ((entry = readdir(listing)) && path_is_dot(entry->d_name))
-        continue;
-    bool found = entry;
-    closedir(listing);
-    return found;
+    struct stat st;
+    if (errno == EEXIST || fstatat(to_dir, to, &st, AT_SYMLINK_NOFOLLOW) == 0)
+        return -EEXIST;
+    return errno != ENOENT || renameat(from_dir, from, to_dir, to) < 0 ? -errno : 0;
 }
 
 int file_make_dirs(const char *path, mode_t mode)

@@ -12,8 +12,17 @@ must_check int file_read(int dir, const char *path, size_t limit, struct buffer 
 /* Replaces `path` in one step. With `durable`, the content and the name are on disk on return. */
 must_check int file_replace(const char *path, const void *data, size_t length, mode_t mode,
                             bool durable);
-/* Whether `path` is a directory that can be read and has a name in it. */
-bool file_has_entries(int dir, const char *path);
+
+/* What file_rename_new() does on a file system without RENAME_NOREPLACE, such as NFS. */
+enum rename_fallback {
+    /* Link and unlink: no race replaces a file, but a crash can leave both names. */
+    RENAME_BY_LINK,
+    /* Rename if the name was free a moment ago. Also used for whatever cannot be linked. */
+    RENAME_AFTER_CHECK,
+};
+/* Renames, unless `to` exists: -EEXIST. */
+int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
+                    enum rename_fallback fallback);
 
 /* mkdir -p. For trusted paths only: it follows symlinks. */
 must_check int file_make_dirs(const char *path, mode_t mode);

@@ -1,127 +1,30 @@
 #include "draft/review/repository.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <git2.h>
-#include <grp.h>
-#include <pwd.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "base/sha256.h"
-#include "base/text.h"
-
-enum {
-    WORDS_MAX = 24,
-    OUTPUT_MAX = 1 << 30,
-    CANNOT_START = 127
-};
-
-/* What a caller that git itself started would pass on about its own repository. */
-static const char *const inherited[] = {
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_SHALLOW_FILE",
-    "GIT_QUARANTINE_PATH",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_GLOB_PATHSPECS",
-    "GIT_NOGLOB_PATHSPECS",
-    "GIT_LITERAL_PATHSPECS",
-    "GIT_ICASE_PATHSPECS",
-};
-
-/* Root must not run what another user has configured, nor leave its own files in their .git. */
-static bool become_owner(const struct repository *repository)
-{
-    if (geteuid() != 0 || repository->uid == 0)
-        return true;
-    const struct passwd *user = getpwuid(repository->uid);
-    unsetenv("XDG_CONFIG_HOME");
-    return setenv("HOME", user ? user->pw_dir : "/", 1) == 0 && setgroups(0, NULL) == 0 &&
-           setgid(repository->gid) == 0 && setuid(repository->uid) == 0;
-}
-
-/* The user's and the system's config define filters, which a draft's attributes could choose. */
-static bool enter_scratch(const char *scratch)
-{
-    unsetenv("GIT_CONFIG_PARAMETERS");
-    unsetenv("GIT_CONFIG_COUNT");
-    return chdir(scratch) == 0 && setenv("GIT_DIR", ".", 1) == 0 &&
-           setenv("GIT_CONFIG_NOSYSTEM", "1", 1) == 0 &&
-           setenv("GIT_CONFIG_GLOBAL", "/dev/null", 1) == 0 &&
-           /* Git before 2.32 does not know the last, and finds that config through these. */
-           setenv("HOME", "/dev/null", 1) == 0 && unsetenv("XDG_CONFIG_HOME") == 0;
-}
-
-static _Noreturn void start_git(const struct git_call *call, const char *const *words,
-                                const int fds[3])
-{
-    const char *argv[WORDS_MAX] = {"git", "-c", "core.hooksPath=/dev/null", "-c",
-                                   "core.fsmonitor=false"};
-    for (size_t at = 5; *words && at < WORDS_MAX - 1; at++)
-        argv[at] = *words++;
-    for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
-        unsetenv(inherited[i]);
-    /* A partial clone would fetch what a draft names. Unlike a setting, this beats any config. */
-    bool ready =
-        setenv("GIT_ALLOW_PROTOCOL", "none", 1) == 0 && setenv("GIT_NO_LAZY_FETCH", "1", 1) == 0 &&
-        setenv("GIT_NO_REPLACE_OBJECTS", "1", 1) == 0 &&
-        (call->scratch ? enter_scratch(call->scratch)
-                       : chdir(call->repository->top) == 0 && become_owner(call->repository));
-    /* Merging a reftable removes tables that the lists of drafts still name. No setting stops it.
-     */
-    ready &= setenv("GIT_TEST_REFTABLE_AUTOCOMPACTION", "false", 1) == 0;
-    for (int fd = 0; fd < 3; fd++)
-        ready &= dup2(fds[fd], fd) == fd;
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (ready)
-        execvp(argv[0], (char *const *)argv);
-    dprintf(2, "%s", strerror(errno));
-    _exit(CANNOT_START);
-}
-
-static int read_back(int fd, struct buffer *out)
-{
-    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_read_all(fd, OUTPUT_MAX, out);
-}
+#include "git/run.h"
 
 int repository_git(const struct git_call *call, const char *const *words, struct error *err)
 {
-    autoclose int input = memfd_create("input", MFD_CLOEXEC);
-    autoclose int output = memfd_create("output", MFD_CLOEXEC);
-    autoclose int errors = memfd_create("errors", MFD_CLOEXEC);
-    int result = input < 0 || output < 0 || errors < 0 ? -errno : 0;
-    if (result == 0 && call->input)
-        result = call->input->failed
-                     ? -ENOMEM
-                     : file_write_all(input, call->input->data, call->input->length);
-    pid_t child = result == 0 && lseek(input, 0, SEEK_SET) == 0 ? fork() : -1;
-    if (child == 0)
-        start_git(call, words, (int[]){call->input_fd ?: input, call->output_fd ?: output, errors});
-    int status;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return error_system(err, result ?: errno, "cannot run git");
-    if (call->output && (result = read_back(output, call->output)) < 0)
-        return error_system(err, result, "cannot read what git %s prints", words[0]);
-    if (WIFEXITED(status) && WEXITSTATUS(status) <= (call->must_succeed ? 0 : 1))
-        return WEXITSTATUS(status);
-    autobuffer struct buffer text = {0};
-    const char *cause = read_back(errors, &text) == 0 && text.length ? text.data
-                        : WIFEXITED(status)                          ? "it gave no reason"
-                                                                     : "it was killed";
-    return error_set(err, EIO, "git %s failed for %s: %.*s", words[0],
-                     call->scratch ? "the draft" : call->repository->top, (int)strcspn(cause, "\n"),
-                     cause);
+    const struct repository *host = call->scratch ? NULL : call->repository;
+    struct git_command command = {
+        .dir = host ? host->top : call->scratch,
+        .subject = host ? NULL : "the draft",
+        .is_scratch = !host,
+        .uid = host ? host->uid : 0,
+        .gid = host ? host->gid : 0,
+        .input = call->input,
+        .input_fd = call->input_fd,
+        .output = call->output,
+        .output_fd = call->output_fd,
+        .must_succeed = call->must_succeed,
+    };
+    return git_run(&command, words, err);
 }
 
 int repository_git_line(struct git_call call, const char *const *words, char **line,

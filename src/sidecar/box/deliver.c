@@ -14,6 +14,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "sidecar/box/names.h"
@@ -131,7 +132,7 @@ static int enter(struct destination *destination, int dir, const char *name, con
     int fd = file_open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_XDEV);
     if (made && fd >= 0) {
         /* Whoever can write `dir` may have put another's private directory in its place. */
-        if (file_has_entries(fd, ".")) {
+        if (dir_has_entries(fd, ".")) {
             close(fd);
             return -EEXIST;
         }

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -32,7 +33,7 @@ bool undelivered_exists(const struct run_location *where)
 {
     const struct run_store_key key = run_store_key_of(where->run_id);
     autofree char *outbox = outbox_of(where), *path = run_store_path(where->workspace, key.text);
-    bool found = outbox && file_has_entries(AT_FDCWD, outbox);
+    bool found = outbox && dir_has_entries(AT_FDCWD, outbox);
     struct run_store *store = !found && path && access(path, F_OK) == 0
                                   ? run_store_open(where->workspace, key.text, NULL)
                                   : NULL;
@@ -87,7 +88,7 @@ static int keep_outbox(const struct run_location *where, const char *dir, struct
     if (!outbox)
         return error_system(err, ENOMEM, "cannot keep the outbox");
     sanitize_tree(outbox);
-    return file_has_entries(AT_FDCWD, outbox) ? move_into(outbox, dir, "outbox", err) : 0;
+    return dir_has_entries(AT_FDCWD, outbox) ? move_into(outbox, dir, "outbox", err) : 0;
 }
 
 static int deliver_offered(struct run_store *store, const char *dir, struct error *err)
@@ -146,7 +147,7 @@ int undelivered_keep(const struct run_location *where, struct error *err)
 char *undelivered_find(const char *workspace, const char *run)
 {
     autofree char *dir = path_of(workspace, run, "");
-    return dir && file_has_entries(AT_FDCWD, dir) ? steal_pointer(&dir) : NULL;
+    return dir && dir_has_entries(AT_FDCWD, dir) ? steal_pointer(&dir) : NULL;
 }
 
 static DIR *open_folder(const char *workspace)
