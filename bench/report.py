@@ -24,10 +24,6 @@ def markdown(head: list[str], align: str, rows: Iterable[list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [head, rule, *rows])
 
 
-def target_cell(figure: Figure) -> str:
-    return figure.target() + (" (missed)" if figure.missed() else "")
-
-
 def grid_of(figures: list[Figure]) -> Grid:
     grid: Grid = {}
     for figure in figures:
@@ -42,7 +38,7 @@ def grid_table(figures: list[Figure]) -> str:
     rows = [
         [name]
         + [cells[column].number() if column in cells else "" for column in columns]
-        + [" ".join(filter(None, map(target_cell, cells.values())))]
+        + [" ".join(filter(None, map(Figure.target, cells.values())))]
         for name, cells in grid.items()
     ]
     return markdown(["Workload", *columns, "Target"], "l" + "r" * len(columns) + "l", rows)
@@ -74,7 +70,7 @@ def comparisons(grid: Grid) -> list[Figure]:
 def tables(figures: list[Figure]) -> str:
     grid = grid_of(figures)
     rows = [
-        [figure.name, f"{figure.number()} {figure.unit}", target_cell(figure), figure.note]
+        [figure.name, f"{figure.number()} {figure.unit}", figure.target(), figure.note]
         for figure in figures + comparisons(grid)
         if not figure.column
     ]
