@@ -12,14 +12,15 @@ mount.fuse.sbxfs - mount a session's view of an sbxfs workspace
 
 # DESCRIPTION
 
-Shows a workspace at _DIR_ as one session sees it. The workspace starts if it
-is not running, and the command returns once the mount answers.
+Makes a *bare mount*, which shows a workspace at _DIR_ as one session sees it.
+The workspace starts if it is not running, and the command returns once the mount
+answers.
 
 With a _POLICY_ file, the policy's mount _/a_ appears at _DIR/a_. With a
-_SOURCEDIR_, _DIR_ shows that directory under the built-in policy. Either way
-the control directory opens as _DIR/.sbx_. If the policy has changed since the
-workspace loaded it, it is first put in force for every session; if it is no
-longer valid, nothing is mounted.
+_SOURCEDIR_, _DIR_ shows that directory under the built-in policy. In both cases
+the control directory is _DIR/.sbx_. If the policy file has changed since the
+workspace loaded it, the new policy is first put in force for every session. If
+the file is no longer valid, nothing is mounted.
 
 Root uses *mount*(8) and *umount*(8). An ordinary user runs this program
 directly, which mounts through *fusermount3*(1), and unmounts with
@@ -32,26 +33,28 @@ sources by their own paths is not confined: for that, use *sbxfs run*.
 _DIR_ may lie inside a source. It may not cover a source, the policy or the
 state directory in the mount namespace where the workspace runs.
 
-A workspace runs in the mount namespace of the command that started it, and
-finds its policy and sources there. It serves mounts made in any other.
+A workspace runs in the mount namespace of the command that started it, and finds
+its policy and sources there. It also serves mounts that are made in other mount
+namespaces.
 
 # MOUNT OPTIONS
 
 Options are separated by commas. Double quotes protect a comma in a value.
 
 *session=*_NAME_
-	Opens this session, or makes it. An existing session keeps its settings,
-	and asking for other ones fails with *session_conflict*. The default is the
-	session named like the profile; with *allow* or *draft* it is a new session
-	that ends with the mount, unless its draft holds changes.
+	Opens this session, or makes it. An existing session keeps its settings, and
+	asking for other ones fails with *session_conflict*. The default is the
+	session that has the same name as the profile. With *allow* or *draft*, the
+	default is a new session that ends with the mount, unless its draft holds
+	changes.
 
 *profile=*_NAME_
-	The profile of a new session. The default is the profile named like the
-	session, else *default*.
+	The profile of a new session. The default is the profile that has the same
+	name as the session, else *default*.
 
 *allow=*_PATH_[*=read*|*=write*][*:*...]
-	Narrows the session to these workspace paths. Repeats add up, and an empty
-	list allows nothing.
+	Narrows the session to these workspace paths. If the option is repeated, the
+	lists are joined, and an empty list allows nothing.
 
 *draft*
 	Keeps the session's changes out of the sources; see *sbxfs-drafts*(7).
@@ -71,19 +74,20 @@ Options are separated by commas. Double quotes protect a comma in a value.
 	As in *mount*(8). Under *ro*, _.sbx/ctl_ takes no requests either.
 
 	For an ordinary user, *nosymfollow* needs version 3.17 of *fusermount3*(1);
-	with an older one the mount fails, though not with *-f*. *nodiratime*,
-	*strictatime* and *lazytime* are accepted and not set. They would change
-	nothing, because only the source keeps access times.
+	with an older one the mount fails, and *-f* does not detect this.
+	*nodiratime*, *strictatime* and *lazytime* are accepted and not set. They
+	would change nothing, because only the source keeps access times.
 
 *remount*
-	Changes those flags on an existing mount, and nothing else. Needs root.
+	Changes the *mount*(8) flags above on an existing mount, and nothing else.
+	Needs root.
 
 *suid*, *dev*
 	Have no effect: a mount is always *nosuid,nodev*.
 
-Options meant for *mount*(8) and *systemd*(1) are passed over: *defaults*,
-*auto*, *noauto*, *nofail*, *\_netdev*, *user*, *users*, *helper=*, *comment=*,
-*x-*\* and their like. Any other option is an error.
+Options meant for *mount*(8) and *systemd*(1) are ignored: *defaults*, *auto*,
+*noauto*, *nofail*, *\_netdev*, *user*, *users*, *helper=*, *comment=*, *x-*\*
+and their like. Any other option is an error.
 
 # FLAGS
 
@@ -97,7 +101,7 @@ Options meant for *mount*(8) and *systemd*(1) are passed over: *defaults*,
 	Checks the options, the policy and _DIR_. Starts and mounts nothing.
 
 *-s*
-	Passes over unknown options. A misspelt *allow* then narrows nothing.
+	Ignores unknown options. Beware that a misspelt *allow* is then ignored too.
 
 *-v*
 	Says what was mounted, and as which session.
@@ -126,10 +130,11 @@ Options meant for *mount*(8) and *systemd*(1) are passed over: *defaults*,
 
 # WHEN A MOUNT ENDS
 
-A mounted workspace never ends from idleness. *sbxfs stop* and *sbxfs close*
-remove the mounts that they end, if they can see them. If the daemon dies, its
-mounts stay and fail every access with *ENOTCONN* until the next *sbxfs* command
-on that workspace, or the next mount on that directory, removes them.
+A workspace with a bare mount has no idle timeout. *sbxfs stop* removes the
+workspace's mounts and *sbxfs close* removes a session's, if they can see them.
+If the daemon dies, its mounts stay and fail every access with *ENOTCONN*. The
+next *sbxfs* command on that workspace, or the next mount on that directory,
+removes them.
 
 # EXAMPLES
 
@@ -146,10 +151,11 @@ $ sbxfs diff -p ~/hello --name-status trial
 A...NOTES
 ```
 
-A line for _/etc/fstab_. The unit *sbxfs@*_NAME_*.service* serves
-_/etc/sbxfs/NAME.yaml_; without it the workspace belongs to the first mount's
-unit, and systemd kills it when that one is unmounted. If the sources lie on
-other file systems, name them with *RequiresMountsFor=* in a drop-in.
+The following line is for _/etc/fstab_. It requires the unit
+*sbxfs@*_NAME_*.service*, which serves _/etc/sbxfs/NAME.yaml_. Without that unit
+the workspace runs in the unit of the first mount, and systemd kills the
+workspace when that mount is unmounted. If the sources lie on other file systems,
+name them with *RequiresMountsFor=* in a drop-in.
 
 ```
 /etc/sbxfs/ci.yaml /srv/view fuse.sbxfs session=builder,nofail,x-systemd.requires=sbxfs@ci.service 0 0
@@ -159,9 +165,9 @@ other file systems, name them with *RequiresMountsFor=* in a drop-in.
 
 _/sbin/mount.fuse.sbxfs_
 	Where *mount*(8) looks for this program, whatever the prefix of the
-	installation. Link it there if the prefix is not _/usr_. Without the link,
-	*mount.fuse3*(8) runs *sbxfs* _SOURCE DIR_ *-o* _OPTIONS_ from the default
-	*PATH*, which also mounts, but loses *-f*, *-s* and *-N*.
+	installation. Link the program there if the prefix is not _/usr_. Without the
+	link, *mount.fuse3*(8) runs *sbxfs* _SOURCE DIR_ *-o* _OPTIONS_ from the
+	default *PATH*, which also mounts, but loses *-f*, *-s* and *-N*.
 
 # SEE ALSO
 

@@ -26,13 +26,13 @@ pears,3
 	Copies a file, or what a pipe delivers, into the inbox. It may be repeated.
 
 *--out* _DIR_
-	When the command has ended, however it did, exports the outbox and takes
-	every artifact into _DIR_, which is made if it is missing. What cannot be
-	delivered is kept; see UNDELIVERED RESULTS. Without *--out* the outbox ends
-	with the run.
+	When the command has ended, for whatever reason, exports the outbox and
+	delivers every artifact to _DIR_, which is made if it is missing. What cannot
+	be delivered is kept; see UNDELIVERED RESULTS. Without *--out* the outbox is
+	removed when the run ends.
 
-Neither follows a symbolic link that lies where a session can write, as an
-earlier run may have left it there.
+Neither option follows a symbolic link that lies where a session can write,
+because an earlier run may have made that link.
 
 Two commands work inside a run:
 
@@ -52,23 +52,24 @@ sbxfs: .../results: the name sorted.csv is not free there, so the new file is so
 
 # UNDELIVERED RESULTS
 
-*--out* delivers even if the command was ended by *sbxfs stop* or by the death
-of the daemon. If the delivery fails, the session is closed, or *sbxfs run* or
-the keeper is killed, the rest is kept in _undelivered/RUN_ in the workspace's
-state folder. So are the files that children add after the command has ended, under
-*--keep-children*. If every process was killed, that happens when the workspace
-next starts.
+*--out* delivers even if the command was ended by *sbxfs stop* or by the death of
+the daemon. The undelivered files are kept in _undelivered/RUN_ in the
+workspace's state directory if the delivery fails, if the session is closed, or
+if *sbxfs run* or *sbxfs-keeper* is killed. So are the files that children add
+after the command has ended, under *--keep-children*. If all of sbxfs's processes
+were killed, the files are moved there when the workspace next starts.
 
-The run's error gives the path. If the run could not, the next *sbxfs run* does,
-once. *sbxfs status* lists these folders until you remove them. In one of them:
+The run's error message gives the path of that directory. If the run could not
+print the message, the next *sbxfs run* prints it, once. *sbxfs status* lists
+these directories until you remove them. Each can contain:
 
 _NAME_
 	An artifact that was exported and not taken.
 
 _outbox/_
-	The regular files that were still in the outbox, also those that an export
-	leaves out because they are unreadable or lie too deep. As in a delivery,
-	none is executable and _.git_ has a number.
+	The regular files that were still in the outbox, including those that an
+	export leaves out because they are unreadable or lie too deep. As in a
+	delivery, no file is executable, and _.git_ is renamed with a number.
 
 _artifacts/_
 	The artifacts, if they could not be copied, as on a full disk. Each file is
@@ -77,8 +78,8 @@ _artifacts/_
 # FROM AN APPLICATION
 
 A *box* is a session that is found by a reuse key, such as the id of a
-conversation. The application acquires it, opens a run with attachments, has
-commands run, and takes the artifacts. *sbxfs-control*(7) says how requests are
+conversation. The application acquires the box, opens a run with attachments,
+runs commands, and takes the artifacts. *sbxfs-control*(7) says how requests are
 sent, and *sbxfs-protocol*(7) how they reach another machine.
 
 ```
@@ -120,50 +121,54 @@ has its own reuse keys and run names.
 *box.acquire* {*reuse_key*, *profile*}
 	Gives the *session* of the key's box, its *profile*, and whether it was
 	*reused*. A key has 1 to 1,024 characters. The profile must be one of
-	*boxes.profiles*, and can be left out if there is only one or one is called
-	default. It cannot change later (*session_conflict*). With
-	*boxes.shared-only*, the only key is *global*. The caller has no say in
-	paths, mounts, limits or the session's name.
+	*boxes.profiles*, and can be left out if that list has only one profile or
+	has one called *default*. A box's profile cannot change later
+	(*session_conflict*). With *boxes.shared-only*, the only key is *global*. The
+	caller cannot choose paths, mounts, limits or the session's name.
 
 *run.open* {*run*, *session*, *attachments*}
-	Opens a run, and with *session* binds it. Without *run* it makes a name up.
-	Gives *run*, and *attachments* with a *ref* for each: attachment-0,
-	attachment-1 and so on. If it fails, no run is left. Opening an open run
-	again, without attachments, lists them.
+	Opens a run, and binds it to *session* if that is given. Without *run*, sbxfs
+	chooses the run's name. Gives *run*, and *attachments* with a *ref* for each:
+	attachment-0, attachment-1 and so on. If the request fails, no run is left
+	behind. Opening an open run again, without attachments, lists the attachments
+	that it has.
 
 *run.bind* {*run*, *session*}
-	Gives *session*, *inbox* and *outbox*. Any number of runs can share a
-	session. A binding cannot change (*binding_conflict*).
+	Binds the run to a session, and gives *session*, *inbox* and *outbox*. Any
+	number of runs can share a session. A binding cannot change
+	(*binding_conflict*).
 
 *run.close* {*run*}
 	Stops the run's commands, and removes its inbox, outbox and artifacts.
 
 *inbox.import* {*run*, *refs*}
-	Puts the named attachments, or all, in the inbox, and gives *items* with
-	*ref*, *name*, *size* and *path*. A repeat gives the same path and writes
-	nothing. If one ref is unknown (*attachment_unknown*), cannot be fetched or
-	is over a limit, none is imported.
+	Puts the attachments named in *refs*, by default all, in the inbox, and gives
+	*items* with *ref*, *name*, *size* and *path*. A repeat gives the same path
+	and writes nothing. If one ref is unknown (*attachment_unknown*), cannot be
+	fetched or is over a limit, none is imported.
 
 *outbox.export* {*run*, *paths*}
-	Gives *items* with *id*, *name*, *size* and *sha256*: all of the run's
-	artifacts that have not been taken, whoever exported them. *skipped*, if it
-	is there, has the *name* and *reason* of up to 100 files that were left out.
+	Exports *paths*, by default the outbox. Gives *items* with *id*, *name*,
+	*size* and *sha256*: all of the run's artifacts that have not been taken,
+	whoever exported them. *skipped*, if it is there, has the *name* and *reason*
+	of up to 100 files that were left out.
 
 *artifact.take* {*run*, *ids*, *to*}
-	Takes the named artifacts, or all, and gives their *items* with a *path*, or
-	through a hub a *url*. An id works in its own run only (*artifact_unknown*),
-	and once (*artifact_consumed*). Only the owner may give *to*, an absolute
-	directory with no symbolic link on the way. Without it, the files lie in the
-	state folder until *run.close*.
+	Takes the artifacts named in *ids*, by default all, and gives *items* with a
+	*path* for each, or a *url* if the request came through a hub. An id is valid
+	only in its own run (*artifact_unknown*), and only once
+	(*artifact_consumed*). Only the owner may give *to*, the absolute path of a
+	directory, which must contain no symbolic link. Without *to*, the files stay
+	in the state directory until *run.close*.
 
 # BOXES
 
 A box with no open run stops after *boxes.idle*, and then costs only disk space.
 The next acquire, bind or exec starts it again, with its home and its private
-mounts as they were. At most *boxes.max* run at once; starting another is
-*limit_exceeded*. *status* gives the *limit* and how many are *remaining*. A run
-that is never closed keeps its box running. *session.close* removes a box with
-its files.
+mounts as they were. At most *boxes.max* boxes run at once; starting another
+fails with *limit_exceeded*. *status* gives the *limit* and how many are
+*remaining*. A run that is never closed keeps its box running. *session.close*
+removes a box with its files.
 
 # ATTACHMENTS
 
@@ -174,40 +179,44 @@ An attachment has a *name*, perhaps a media *type*, and one of these:
 
 *url*
 	An http or https URL, which is fetched when it is imported. The session's
-	*network* must be *host*, or list the URL's host and that of each redirect,
-	of which there may be five. Otherwise the import is *op_forbidden*. Under a
-	list, a private address is refused unless it is listed too. A download has
-	ten minutes, and no message quotes the URL's path or query.
+	*network* must be *host*, or list the URL's host and the host of each
+	redirect. Otherwise the import fails with *op_forbidden*. With a network
+	list, a private address is refused unless it is listed too. A download may
+	follow five redirects and take ten minutes. No message quotes the URL's path
+	or query.
 
-A *path* in an attachment is accepted and never read. Only the last component of
-the name counts, cut to 255 bytes. Equal names are numbered.
+A *path* in an attachment is accepted and never read. The file is named by the
+last component of *name*, cut to 255 bytes. If two attachments have the same
+name, a number is added.
 
 # ARTIFACTS
 
-A relative path of an export lies in the outbox. An absolute one is read from
-the workspace as the session sees it, so its rules and draft apply; a hub's
-client can name only paths in the runner's *artifact-roots*. Symbolic links,
-special files and what the session may not read are *artifact_forbidden* if they
-are named, and skipped if they lie in a named directory. Empty directories
-are not kept. In a name, bytes that are not UTF-8 become %XX.
+In an export, a relative path starts at the outbox. An absolute path is read from
+the workspace as the session sees it, so the session's rules and draft apply; a
+hub's client can name only paths in the runner's *artifact-roots*. Naming a
+symbolic link, a special file or a file that the session may not read fails with
+*artifact_forbidden*. Inside a named directory, such files are skipped. Empty
+directories are not kept. In a name, bytes that are not UTF-8 become %XX.
 
-An artifact is on the disk before the reply, and later writes do not change it.
-The same content at the same path is the same artifact: exporting it again costs
-no quota, and once it is taken it is not offered again. Equal content is stored
-once, until the last run that has it closes. The export removes each file from
-the outbox, unless it has changed meanwhile or is open for writing.
+An artifact is on the disk before the reply is sent, and later writes to the file
+do not change it. The same content at the same path is the same artifact:
+exporting it again costs no quota, and once it is taken it is not offered again.
+Equal content is stored once, until the last run that has it closes. The export
+removes each file from the outbox, unless it has changed meanwhile or is open for
+writing.
 
-A delivery follows no symbolic link and replaces no file. It does not enter a
-hidden directory that was there before, such as _.ssh_, and makes _.ssh-2_
-instead; _.git_ always gets a number. Files are never executable, and as readable
-as the directory that they arrive in.
+A delivery follows no symbolic link and replaces no file. It does not enter an
+existing directory whose name starts with a dot: in place of _.ssh_, for example,
+it makes _.ssh-2_. The name _.git_ always gets a number. Delivered files are
+never executable, and have the read permissions of the directory that they arrive
+in.
 
-After a crash, each artifact has either arrived whole, once, or is still on
-offer. A repeated *artifact.take* gets the rest.
+After a crash, each artifact has either arrived whole, once, or can still be
+taken. A repeated *artifact.take* gets the rest.
 
-What a job delivers is still the job's work, and the policy's rules do not apply
-to it. Give *--out* a directory of its own, not one from which other programs
-read their settings.
+The job controls the names and content of the files that it delivers, and the
+policy's rules do not apply to them. Give *--out* a directory of its own, not one
+from which other programs read their settings.
 
 # QUOTAS
 
@@ -215,14 +224,15 @@ An inbox and an outbox each take 25 MiB a file, and 100 files and 50 MiB in all.
 A profile changes that with *file-size*, *run-files* and *run-size* under
 *limits*; see *sbxfs-policy*(5).
 
-A write that would take the outbox past a limit fails with EDQUOT, and _denials_
-says which. A file counts with its full length, holes included, and once for
-each of its hard links.
+A write that would take the outbox past a limit fails with EDQUOT, and
+_/.sbx/denials_ names the limit. A file counts with its full length, holes
+included, and once for each of its hard links.
 
 The limits apply a second time to the sum of a run's artifacts, taken or not. An
-export that would pass one stores nothing and removes nothing. Its error is
+export that would exceed a limit stores nothing and removes nothing. Its error is
 *limit_exceeded*, with *limit*, *actual* and *remaining* in *details*. An export
-looks at no more than 10,000 names beyond *run-files*, 64 directories deep.
+examines at most 10,000 more names than *run-files* allows, and descends at most
+64 directories.
 
 # SEE ALSO
 

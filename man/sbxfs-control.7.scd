@@ -43,10 +43,11 @@ _share/doc/sbxfs/examples_.
 
 # THE CONTROL DIRECTORY
 
-It is _/.sbx_ in a sandbox, and _.sbx_ at the root of a bare mount. It opens by
-name and is never listed, so *grep -r* and *tar* pass it by. Every session has
-one, whatever its allowlist. Replies and streams belong to the run that asked;
-the bare mounts of a session share theirs.
+The control directory is _/.sbx_ in a sandbox, and _.sbx_ at the root of a bare
+mount. It can be opened by name but is never listed, so *grep -r* and *tar* skip
+it. Every session has one, whatever its allowlist. Each run sees only the replies
+and streams of its own requests. All the bare mounts of a session share one set
+of replies and streams.
 
 _session_
 	The session's name, profile, allowlist and limits, as JSON.
@@ -56,21 +57,23 @@ _history_
 	Like _denials_, it is cut to its last 1 MiB.
 
 _denials_
-	Its last 1,000 refusals with their reasons, one a line. Hidden paths are
-	left out.
+	The session's last 1,000 refusals with their reasons, one a line. Hidden
+	paths are left out.
 
 _ctl_
-	Takes requests. A newline or the close ends one. It may span lines and come
-	in several writes; writers that each opened the file never mix. Text that is
-	no request, or that lacks a usable *id*, fails with EINVAL, and _denials_
-	has the cause. A write stops short before such text, and after 128 requests or
-	very costly ones.
+	Takes requests. A request is submitted by the newline that follows it, or
+	when the file is closed. It may span lines and come in several writes, and
+	writes through different opens of the file are never mixed. Writing text that
+	is not a request, or that lacks a usable *id*, fails with EINVAL, and
+	_denials_ has the cause. If valid requests come before such text, *write*(2)
+	returns a short count. It also does so after 128 requests, or after requests
+	that took much processor time.
 
 _replies/ID_
 	The reply to the latest request with that id. The file exists as soon as the
 	request is written. Reading waits for the reply, and a signal ends the wait.
-	It can be read again until it is no longer among the session's last 1,024
-	replies or 64 MiB.
+	The reply can be read again until it is no longer among the session's last
+	1,024 replies or 64 MiB.
 
 _exec/ID/stdin_, _exec/ID/stdout_, _exec/ID/stderr_
 	The streams of an *exec* with *stream* set. They behave as pipes: a byte is
@@ -92,13 +95,14 @@ a crash, give the request an idempotency key and send it again.
 *sbxfs ctl* [*-p* _POLICY_] [_REQUEST_]
 
 Sends _REQUEST_, or the requests on standard input, and prints each reply and
-event as one line. A request with an *id* is sent at once, so several can be
-under way. One without is answered before the next is sent. It ends when the
-input has ended and every request is answered, with status 1 if any reply was an
-error. Execs and leases end with the *sbxfs ctl* that started them, except a
-captured exec with an idempotency key.
+event as one line. After a request with an *id*, the next is sent at once, so
+several can be under way. After a request without an *id*, the next is sent only
+when the reply has come. The command exits when the input has ended and every
+request is answered, with status 1 if any reply was an error. Execs and leases
+end with the *sbxfs ctl* that started them, except an exec that has an
+idempotency key and does not stream.
 
-Inside a sandbox it speaks for the session, through _/.sbx_.
+Inside a sandbox, *sbxfs ctl* sends the requests as the session, through _/.sbx_.
 
 # REQUESTS AND REPLIES
 
@@ -109,9 +113,9 @@ accepted. An unknown or repeated field is an error, and *null* counts as absent.
 	The operation.
 
 *id*
-	Matches a reply to its request, and can be used again once it is answered.
-	1 to 64 of *A-Z a-z 0-9 . \_ -*, not starting with *.* or *-*. Only the
-	owner may leave it out.
+	Matches a reply to its request, and can be used again once the request is
+	answered. It has 1 to 64 of the characters *A-Z a-z 0-9 . \_ -*, and does not
+	start with *.* or *-*. Only the owner may leave it out.
 
 *idempotency_key*
 	Optional; see *IDEMPOTENCY KEYS*.
@@ -188,45 +192,49 @@ and a *state*: idle, running, closing, or unusable if its profile is gone.
 
 ## session.interrupt, session.close
 
-The first kills every command of *session*. The second also removes all that the
-session stores; a draft that holds changes needs *force*. A later session of the
-same name inherits nothing.
+*session.interrupt* kills every command of *session*. *session.close* also
+removes all that the session stores; a draft that holds changes needs *force*. A
+later session of the same name inherits nothing.
 
 # EXEC
 
-*exec* runs a command in the sandbox that *sbxfs-sandbox*(7) describes, also when
-it is asked for through a bare mount. The profile needs *exec: true*. The command
-sees every change that the host made before the request.
+*exec* runs a command in the sandbox that *sbxfs-sandbox*(7) describes, even if
+the request comes through a bare mount. The profile needs *exec: true*. The
+command sees every change that the host made before the request.
 
-From inside a run, an exec joins that run: it has the same paths, network list,
-_/tmp_, inbox and outbox, and ends with it. It has its own processes and its own
-loopback interface, and no variable of the caller's.
+An exec that is requested from inside a run joins that run. It has the same
+paths, network list, _/tmp_, inbox and outbox, and ends when the run ends. It has
+its own processes and its own loopback interface, and inherits no environment
+variable from the process that requested it.
 
 *argv*
 	The program and its arguments. No shell is involved. Required.
 
 *session*, *run*
-	Where to run. A session's default is itself. The owner's is the session
-	named like the default profile. Without *run*, the command gets a run of its
-	own.
+	Where to run. For a session, *session* defaults to itself. For the owner, it
+	defaults to the session that has the same name as the default profile.
+	Without *run*, the command gets a run of its own.
 
 *cwd*
 	The working directory. The default, and the base of a relative path, is the
 	first mount that the session may use.
 
 *env*
-	An object of more variables. Those that a profile passes on, and *PATH*,
-	come from the environment in which the workspace was started.
+	An object of additional environment variables. *PATH* and the variables of
+	the profile's *env.pass* come from the environment in which the workspace was
+	started.
 
 *stdin*, *stdin_base64*
-	Its input, as text or as bytes. The default is none.
+	The command's input, as text or as bytes. The default is none.
 
 *timeout_seconds*
-	At most, and by default, the profile's *limits.timeout*, or else 600.
+	How long the command may run. Both the default and the maximum are the
+	profile's *limits.timeout*, or 600 if the profile has none.
 
 *stdout_cap*, *stderr_cap*
-	The bytes that each output may have. The default is the profile's
-	*limits.output*, or else 1 MiB; a stream has none.
+	The most bytes that the command may write to each output. The default is the
+	profile's *limits.output*, or else 1 MiB. With *stream* there is no cap by
+	default.
 
 *credentials*
 	Names of credentials; see below.
@@ -235,30 +243,30 @@ loopback interface, and no variable of the caller's.
 	Passes input and output while the command runs; see below.
 
 *tty*, *columns*, *rows*
-	Gives it a terminal, of 80 by 24 unless set. Both outputs then arrive as
-	stdout.
+	Gives the command a terminal, of 80 by 24 unless set. Both outputs then
+	arrive as stdout.
 
 A command that fails still gives a reply with *ok* true. Its result has:
 
 *session*, *run*
-	Where it ran.
+	Where the command ran.
 
 *exit_code*, *reason*
 	"exited" with its code (126 if it is not executable, 127 if it is not
 	found), "signaled" with 128 plus the signal, or "timeout" with 124.
 
 *stdout*, *stderr*
-	Its outputs, unless they were streamed. One that is not UTF-8, holds a NUL,
-	or is large and full of control characters comes as *stdout_base64* or
+	The outputs, unless they were streamed. An output that is not UTF-8, holds a
+	NUL, or is large and full of control characters comes as *stdout_base64* or
 	*stderr_base64* instead.
 
 *denials*
-	What the policy refused it: up to 100 objects with *action*, *path*,
-	*reason* and *count*. *more_denials* counts the rest.
+	The accesses that the policy refused: up to 100 objects with *action*,
+	*path*, *reason* and *count*. *more_denials* counts the rest.
 
-When the command ends, so do all processes that it started. Passing a cap kills
-them and gives the error *exec_output_limit*; an abort gives *exec_aborted*.
-Both errors carry the output so far in *details*.
+When the command ends, so do all processes that it started. Exceeding an output's
+cap kills them and gives the error *exec_output_limit*; an abort gives
+*exec_aborted*. Both errors carry the output so far in *details*.
 
 ```
 $ sbxfs ctl '{"op":"exec","argv":["seq","-s","+","99"],"stdout_cap":5}' |
@@ -270,18 +278,19 @@ exec_output_limit
 ## Streams
 
 With *stream*, a session gets the files _exec/ID/_, and other callers get
-*stdout* and *stderr* events with base64 *data*. The reply comes when the
-command has ended, after the last event. A slow reader slows the command: read
-both outputs, since it stops before a megabyte of either is unread. For bulk
-data the files are several times as fast as events.
+*stdout* and *stderr* events with base64 *data*. The reply comes when the command
+has ended, after the last event. A slow reader slows the command. Read both
+outputs, because the command blocks before a megabyte of unread data has built up
+on either one. For bulk data the files are several times as fast as events.
 
-These operations name a running exec by its id in *exec*. A session reaches only
-the execs that were asked for through the same control directory.
+The following operations act on a running exec. Their field *exec* takes the id
+of the request that started it. A session reaches only the execs that were asked
+for through the same control directory.
 
 *exec.stdin*
 	Sends *data* (base64, at most 64 KiB), and with *eof* ends the input. The
-	reply waits while the command is behind. At a terminal, *eof* types the
-	end-of-file character.
+	reply is delayed while the command has not caught up with its input. At a
+	terminal, *eof* types the end-of-file character.
 
 *exec.resize*
 	Sets the terminal's *columns* and *rows*.
@@ -290,7 +299,7 @@ the execs that were asked for through the same control directory.
 	Kills the command, streaming or not. A stream simply ends after the output
 	so far; only the reply says *exec_aborted*.
 
-A refused frame or size does not disturb the command.
+If *exec.stdin* or *exec.resize* is refused, the command keeps running.
 
 ```
 $ sbxfs ctl <<'END' | jq -j 'select(.event == "stdout").data | @base64d'
@@ -303,9 +312,9 @@ HELLO
 ## Credentials
 
 An exec gets only the credentials that it names, and only those that its profile
-lists (see *sbxfs-policy*(5)). From inside a run it can name only what that run
-was given. The file is read for each exec, and its content becomes a variable of
-the command.
+lists (see *sbxfs-policy*(5)). From inside a run it can name only the credentials
+that the run was given. A credential's file is read for each exec, and its
+content becomes a variable of the command.
 
 sbxfs writes the value to no log, journal or command line, and replaces it with
 *\*\*\** in both outputs. That guards against accidents only: the command can
@@ -314,7 +323,7 @@ encode the value, or write it to a file or into a file's name.
 # IDEMPOTENCY KEYS
 
 A request with an *idempotency_key* (1 to 1,024 bytes) takes effect at most once,
-across crashes, restarts and losses of power. The key is on the disk before
+across crashes, restarts and losses of power. The key is written to disk before
 anything starts, and the reply is stored before it is sent. The owner, each
 client, each session and each run made by *run.open* have keys of their own.
 Sending a key again gives:
@@ -334,16 +343,18 @@ Sending a key again gives:
 |  was refused before it started
 :  a fresh attempt
 
-The id, the order of fields and spacing are no part of the content. A loss of
-power just after a reply can turn that reply into *command_uncertain*.
+The id, the order of fields and spacing do not count as content. A loss of power
+just after a reply can turn that reply into *command_uncertain*.
 
-A key is deleted 30 days after its reply, or after its start if it got none, and
-can then be used again. The keys of a session or run go when that is closed.
+A key is deleted 30 days after its reply, or 30 days after its request started if
+there was no reply. It can then be used again. Closing a session or a run deletes
+its keys.
 
-Keys and replies lie in the *journal*. Those of requests for a session share its
-*limits.audit* with its audit log. At the limit, the session gets
-*limit_exceeded* for new commands and new keys, except for requests that stop or
-close something. *sbxfs log --clear* frees the log's part only.
+Keys and replies are stored in the *journal*. A session's journal entries and its
+audit log together count against the profile's *limits.audit*. At the limit, the
+session gets *limit_exceeded* for new commands and new keys, except for requests
+that stop or close something. *sbxfs log --clear* frees only the space of the
+audit log.
 
 ```
 $ once='{"op":"exec","argv":["sh","-c","date >>log"],"idempotency_key":"a"}'
@@ -354,20 +365,22 @@ $ wc -l <log
 
 # LEASED TOOLS
 
-The owner or a client can lend tools to a session: actions that the holder
-carries out outside the sandbox, such as filing a ticket. A lease ends after 30
-minutes, when it is revoked, when its holder disconnects, or with its session.
-Calls that are waiting then fail with *lease_revoked*. Unless it ended the lease
-itself, the holder gets a *lease.ended* event with *lease* and *reason*.
+The owner or a client can lend tools to a session, and is then the *holder* of a
+*lease*. A tool is an action that the holder carries out outside the sandbox,
+such as filing a ticket. A lease ends after 30 minutes, when it is revoked, when
+its holder disconnects, or with its session. Calls that are waiting then fail
+with *lease_revoked*. Unless it ended the lease itself, the holder gets a
+*lease.ended* event with *lease* and *reason*.
 
 *lease.create*
-	Lends *tools* to *session*. Each is a name, or an object with a *name* and
-	whatever else describes it. *flags* is any JSON value, passed on unchanged.
-	*lease* names the lease; the result has the name, made up if need be.
+	Lends *tools* to *session*. Each tool is a name, or an object with a *name*
+	and any other fields that describe it. *flags* is any JSON value, passed on
+	unchanged. *lease* names the lease; if it is left out, sbxfs chooses a name.
+	The result has the name.
 
 *lease.revoke*
-	Ends *lease*. The name is then refused for 30 minutes, so that a creation
-	which arrives late has no effect.
+	Ends *lease*. The name is then refused for 30 minutes, so that a
+	*lease.create* that arrives late has no effect.
 
 *tool.list*
 	Gives *items*: the session's tools as they were described, each with its
@@ -381,7 +394,7 @@ itself, the holder gets a *lease.ended* event with *lease* and *reason*.
 	Answers *call* with *result*, which becomes the caller's result, or with
 	*error*, which the caller gets in the details of *tool_failed*.
 
-_lend-tool.py_ among the examples is a whole holder.
+The installed example _lend-tool.py_ is a complete program that lends a tool.
 
 # MODEL CONTEXT PROTOCOL
 
@@ -407,19 +420,19 @@ can do more than the session's commands can.
 |  explain
 :  says what was refused and why, and what the session may use
 
-Most coding agents read a file like this one; Claude Code takes it from
-_.mcp.json_ in the project. With *--draft* among the arguments, the agent's
-changes wait for review; see *sbxfs-drafts*(7).
+Most coding agents are configured with a file like the following; Claude Code
+takes it from _.mcp.json_ in the project. With *--draft* among the arguments, the
+agent's changes wait for review; see *sbxfs-drafts*(7).
 
 ```
 # mcp.json
 {"mcpServers": {"sandbox": {"command": "sbxfs", "args": ["mcp", "-s", "agent"]}}}
 ```
 
-The built-in policy serves the directory in which the agent starts the server;
-add *-p* and an absolute path to choose for yourself. This confines only what
-goes through these tools. Turn off the agent's own shell and file tools, or
-start the whole agent with *sbxfs run*.
+The built-in policy serves the directory in which the agent starts the server; to
+serve another directory or policy, add *-p* with an absolute path. The server
+confines only the calls of its own tools. Turn off the agent's own shell and file
+tools, or start the whole agent with *sbxfs run*.
 
 ```
 $ echo '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":
@@ -428,9 +441,9 @@ $ echo '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":
 cannot read .env: No such file or directory
 ```
 
-It speaks the revisions 2024-11-05 to 2025-11-25, which begin with a handshake,
-and 2026-07-28, which does not. Cancelling a call kills its command. Calls that
-are under way when the input ends get five seconds to finish.
+The server speaks the protocol revisions 2024-11-05 to 2025-11-25, which begin
+with a handshake, and 2026-07-28, which does not. Cancelling a call kills its
+command. Calls that are under way when the input ends get five seconds to finish.
 
 # ERRORS
 
@@ -445,10 +458,10 @@ are under way when the input ends get five seconds to finish.
 	*remaining*.
 
 *session_not_found*, *run_not_found*
-	There is none of that name.
+	No session or run has that name.
 
 *session_forbidden*, *profile_forbidden*, *credential_forbidden*
-	It is not this caller's to use.
+	The caller may not use that session, profile or credential.
 
 *session_not_ready*
 	The session is closing, or its profile is gone.
@@ -465,11 +478,14 @@ are under way when the input ends get five seconds to finish.
 *idempotency_conflict*, *command_uncertain*, *command_expired*
 	See *IDEMPOTENCY KEYS*.
 
-*lease_revoked*, *tool_failed*
-	There is no such tool or call any more; the holder answered with an error.
+*lease_revoked*
+	There is no such tool or call any more.
+
+*tool_failed*
+	The holder of the lease answered with an error.
 
 *unavailable*
-	sbxfs itself failed, or the policy has a fault. The message has the cause.
+	sbxfs itself failed, or the policy is invalid. The message has the cause.
 
 # LIMITS
 

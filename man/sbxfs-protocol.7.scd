@@ -10,17 +10,20 @@ sbxfs-protocol - use workspaces on other machines, through a hub and runners
 application --HTTPS--> hub <--HTTPS-- runner --> workspace
 ```
 
-A *runner* sits beside a workspace and only dials out, so it works behind any firewall. A *hub*
-holds the runners' polls. An application, called a *client*, posts to the hub the requests that
-*sbxfs ctl* takes; *sbxfs-control*(7) and *sbxfs-boxes*(7) describe them. No command ever runs on
-the hub.
+A *runner* runs on a workspace's machine and makes only outgoing connections, so it works behind a
+firewall. It polls a *hub* for work. An application, called a *client*, posts to the hub the same
+requests that *sbxfs ctl* takes; *sbxfs-control*(7) and *sbxfs-boxes*(7) describe them. The hub
+passes each request to a runner as a *command*, and never executes one itself.
+
+An *epoch* is one period of contact between a runner and the hub. A new epoch begins when the runner
+starts, and when it reconnects after a failure.
 
 _openapi.yaml_, installed with the documentation, gives every route and message as a schema.
 
-# THE WHOLE PATH WITH CURL
+# AN EXAMPLE WITH CURL
 
-Everything here is on one machine. On the hub's, make a certificate unless you have one, enrol a
-runner and add a client:
+This example runs everything on one machine. On the hub's machine, make a certificate unless you
+have one, enrol a runner and add a client:
 
 ```
 $ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 \\
@@ -53,7 +56,7 @@ builder ... ci
 ```
 
 The application needs only the URL and its token. It asks any runner for a box, and the reply names
-the one to use from then on:
+the runner to use from then on:
 
 ```
 $ api() { curl -sSN --cacert ~/hub.pem --oauth2-bearer $TOKEN "$@"; }
@@ -64,7 +67,7 @@ $ send any '{"op":"box.acquire","reuse_key":"chat-7","profile":"ci"}' |
 $ BOX=$(jq .result.session ~/box.json)
 ```
 
-It opens a run with a file, works on that, and takes back the result:
+The application opens a run with a file, runs a command on the file, and takes back the result:
 
 ```
 $ send builder '{"op":"run.open","run":"job","session":'$BOX',
@@ -99,45 +102,49 @@ $ kill $(jobs -p) 2>/dev/null; wait
 
 # COMMANDS
 
-The hub keeps its members and artifacts in the folder _hub_ of the state directory. *enrol*,
-*client* and *revoke* edit that folder, whether or not the hub is running, and take effect before
-its next decision. A change is on the disk when the command returns. After an upgrade from 0.1.0,
-restart the hub before you use them. Runners and clients share one set of names; _any_ and _owner_
-are reserved.
+The hub keeps its runners, clients and artifacts in the subdirectory _hub_ of the state directory.
+*enrol*, *client* and *revoke* work whether or not the hub is running. Their change is on the disk
+when they return, and a running hub applies it before its next decision. After an upgrade from
+0.1.0, restart the hub before you use these three commands. Runners and clients share one set of
+names; _any_ and _owner_ are reserved.
 
 *sbxfs hub serve --listen* _HOST_:_PORT_ [*--cert* _FILE_ *--key* _FILE_]
 	Serves until SIGTERM or SIGINT. Without a certificate it takes only a loopback address, for
-	tests or behind a reverse proxy. Restart it to load a new certificate.
+	tests or behind a reverse proxy. Restart the hub to load a new certificate.
 	*--require-network-confinement* and *--timer* are described below.
 
 *sbxfs hub enrol* _NAME_ *--url* _URL_ *--profile* _P_... *-o* _FILE_
-	Adds a runner that may offer those profiles, and writes its config with mode 0600. *--ca*
-	puts the path of a private CA's certificate in it. *--replace* gives an enrolled runner a new
+	Adds a runner that may offer those profiles, and writes its config with mode 0600. *--ca* puts
+	the path of a private CA's certificate in the config. *--replace* gives an enrolled runner a new
 	token, and overwrites the file.
 
 *sbxfs hub client* _NAME_ *--runner* _R_... *--profile* _P_... [*--credential* _C_]...
-	Adds a client with that *grant*, and prints its token, once. For a client that exists it
+	Adds a client, and prints its token, which cannot be shown again. The runners, profiles and
+	credentials that the client may use are its *grant*. For a client that exists, the command
 	replaces the grant; *--new-token* also replaces the token, and lifts a revocation.
 
 *sbxfs hub revoke* _NAME_
-	Shuts out a runner, which then exits with 1, or a client.
+	Revokes the access of a runner or a client. A revoked runner exits with 1.
 
 *sbxfs hub send* _RUNNER_|*any* _REQUEST_
-	Sends one request, or with _-_ the one on standard input. It prints a stream's events and the
-	reply, and exits with 1 if that is an error. It goes to *SBXFS_HUB_URL* with
-	*SBXFS_HUB_TOKEN*, and trusts the CA in the file *SBXFS_HUB_CA* if that is set. Without a URL
-	it goes to this user's own hub as the client _owner_, whose grant has everything.
+	Sends one request, which is read from standard input if _REQUEST_ is _-_. Prints a stream's
+	events and the reply, and exits with 1 if the reply is an error. The request goes to
+	*SBXFS_HUB_URL* with *SBXFS_HUB_TOKEN*. If *SBXFS_HUB_CA* is set, the CA in that file is
+	trusted. Without a URL, the request goes to this user's own hub as the client _owner_, whose
+	grant has everything.
 
 *sbxfs hub runners* [*--json*]
-	Lists the runners of the same hub.
+	Lists the runners. It finds the hub as *hub send* does.
 
 *sbxfs runner -c* _CONFIG_ [*-p* _POLICY_]
-	Starts the workspace if need be, and serves until SIGTERM or SIGINT, which exit with 0. It
-	keeps trying while the hub cannot be reached, and starts the workspace again after *sbxfs stop*.
+	Starts the workspace if need be, and serves until SIGTERM or SIGINT, upon which it exits with 0.
+	It keeps trying while the hub cannot be reached, and starts the workspace again after *sbxfs
+	stop*.
 
 ## The runner's config
 
-A YAML file that only its owner may have access to. Relative paths start at the file.
+The config is a YAML file that must be accessible only to its owner. Relative paths start at the
+file's directory.
 
 *url*, *id*, *token*
 	Required. The URL is HTTPS, or HTTP to a loopback address. Certificates are always verified,
@@ -153,20 +160,21 @@ A YAML file that only its owner may have access to. Relative paths start at the 
 	The workspace's policy, unless *-p* names one.
 
 *artifact-roots*
-	Workspace paths, such as _/project/dist_, from which clients may export. Without any they get
-	only a run's outbox. It does not limit what a command can read and print.
+	Workspace paths, such as _/project/dist_, from which clients may export. Without this key,
+	clients can export only a run's outbox. The key does not limit what a command can read and
+	print.
 
 *disable*
 	Features to switch off.
 
 *version*
-	Of the format, which is 1. Another is refused.
+	The version of the config's format. Only 1 is accepted.
 
 ## Under systemd
 
 _sbxfs-hub.service_ runs as the user _sbxfs-hub_, which *systemd-sysusers*(8) makes. It listens on
 port 8470 with _cert.pem_ and _key.pem_ from _/etc/sbxfs/hub_. A drop-in can set the variables
-*LISTEN* and *OPTIONS*. Manage it as that user:
+*LISTEN* and *OPTIONS*. Manage the hub as that user:
 
 ```
 sudo -u sbxfs-hub sbxfs hub enrol NAME --url URL \\
@@ -185,15 +193,15 @@ Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
 	when *ok* is false. *id* may be left out.
 
 *GET /api/v1/runners*
-	The granted runners: *state*, the *profiles* that this client may use, *features*, and the
-	number of *commands* under way.
+	Lists the runners in the client's grant, each with its *state*, the *profiles* that this client
+	may use, *features*, and the number of *commands* under way.
 
 *GET /api/v1/events*
-	Server-sent events.
+	Streams the client's events as server-sent events.
 
 *GET /api/v1/artifacts/*_ID_
-	What the *url* of an item of *artifact.take* names. It works until *run.close*, for at most 7
-	days. The ETag is the SHA-256.
+	Downloads an artifact. *artifact.take* gives this path as an item's *url*. It works until
+	*run.close*, for at most 7 days. The ETag is the SHA-256.
 
 *GET /healthz*, *GET /metrics*
 	These need no token. The metrics are for Prometheus, start with *sbxfs_hub\_*, and hold
@@ -201,90 +209,104 @@ Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
 
 ## What a client may do
 
-It may use the profiles that the enrolment, the runner's config and its grant all name; another is
-*profile_forbidden*. Its sessions, runs and artifacts are its own, and outlast lost connections and
-restarts. A restored session whose profile has left the policy can only be listed and closed.
+A client may use a profile only if the runner's enrolment, the runner's config and the client's
+grant all name it. Any other profile fails with *profile_forbidden*. A client's sessions, runs and
+artifacts belong to it alone, and outlast lost connections and restarts. If a session's profile is
+no longer in the policy after a restart, the session can only be listed and closed.
 
 The runner asks the hub for *admission* just before it starts a command. If the client's grant has
-changed since the request came, the reply is *command_not_admitted* and the command never runs. A
-grant that loses anything also closes the client's channels, and commands that had started get
-*command_uncertain*; those that are not streams run on until *session.interrupt*.
+changed since the request came, the reply is *command_not_admitted* and the command never runs.
+Removing anything from a grant also closes the client's channels, and commands that had started get
+the reply *command_uncertain*. Those that do not stream keep running, and *session.interrupt* stops
+them.
 
-A revoked client can still interrupt and close what it has. *status* and *session.list* give it the
-names and states of its sessions, and nothing else. The rest is *op_forbidden*.
+A revoked client can still interrupt and close its sessions and runs. *status* and *session.list*
+give it the names and states of its sessions, and nothing else. Every other request fails with
+*op_forbidden*.
 
 An exec may name a credential that both the grant and the profile list. The value is read on the
-runner's machine, and masked in the output before that leaves. A request that names one is
-never carried over to a new epoch.
+runner's machine, and masked in the output before the output leaves that machine. The hub never
+sends a request that names a credential again in a new epoch.
 
 ## Choosing a runner
 
-With the ID *any*, *session.open* and *box.acquire* go to the online runner with the profile that
-has the fewest commands under way. A client's reuse key always goes back to the same runner, as do
-a session's name until it is closed and an idempotency key for 7 days. If that runner is away the
-reply is *runner_offline*: work never moves.
+With the ID *any*, *session.open* and *box.acquire* go to one of the online runners that offer the
+profile: the one with the fewest commands under way. The hub remembers that choice. A client's reuse
+key always leads to the same runner. So does a session's name until the session is closed, and an
+idempotency key for 7 days. If that runner is offline, the reply is *runner_offline*; the hub never
+moves work to another runner.
 
 These errors come before anything is sent to a runner:
 
 [[ *Code*
 :< *Cause*
 |  runner_missing
-:  It is not enrolled, or not in the grant.
+:  The runner is not enrolled, or not in the grant.
 |  runner_disabled
-:  It was revoked.
+:  The runner was revoked.
 |  runner_offline
-:  It has left, or has been silent too long.
+:  The runner has left, or has been silent too long.
 |  runner_upgrade_required
-:  It does not know the protocol or the feature.
+:  The runner does not know the protocol or the feature.
 |  feature_disabled
-:  The feature is off there; the message says why.
+:  The feature is off on that runner; the message says why.
 
 The features are *exec*, *stream*, *credentials*, *leases*, *boxes*, *artifacts* and
-*network-confinement*. A runner checks them once in each poll period, the last by starting a sandbox
-and trying its network. With *--require-network-confinement*, a runner that fails this test may only
-stop work, and profiles with _network: host_ are not offered.
+*network-confinement*. A runner checks its features once in each poll period. It checks
+*network-confinement* by starting a sandbox and trying the sandbox's network. If the hub has
+*--require-network-confinement*, a runner that fails this check gets only requests that stop work,
+and profiles with _network: host_ are not offered.
 
 ## At most once
 
-The hub gives an idempotency key to each command that has none, and the workspace's journal holds
-it, so nothing runs twice because the hub sent it twice. The hub keeps its queue in memory. If the
-POST fails, or the reply is *command_uncertain*, only a key of your own makes it safe to send the
-request again: you then get the first reply, or the command runs for the first time, or it stays
-uncertain because the workspace died during it. Give one to *artifact.take* too.
+The hub gives an idempotency key to each command that has none, and the workspace's journal stores
+the key, so a command that the hub sends twice runs only once. But the hub keeps its queue only in
+memory. If the POST fails, or the reply is *command_uncertain*, it is safe to send the request again
+only if you gave it an idempotency key of your own. Then you get the first reply, or the command
+runs for the first time, or the reply is again *command_uncertain* because the workspace died during
+the command. Give *artifact.take* a key too.
 
-A command that no runner started in time is *command_expired*, and its key is still unused.
+If no runner starts a command in time, the reply is *command_expired*, and the key can be used
+again.
 
 ## Channels and events
 
-Streams, leases and uploads belong to a *channel*: the one in the request's *channel*, made with
-*channel.open*, or else the client's default one. *channel.close*, or a new epoch of the runner,
-ends them with *channel_closed* and disturbs no other channel. An upload on the default channel
-starts again by itself. A closed channel's name and a revoked lease's are refused for the time
-*keep*, so a close that overtakes its open wins. *session.close* and *run.close* wait for an open of
-the same name that the hub still holds.
+A *channel* groups streams, leases and uploads so that they can be ended together. Make one with
+*channel.open*, and name it in a request's field *channel*. Requests without that field use the
+client's default channel. *channel.close* ends everything on one channel with *channel_closed*, and
+a new epoch does the same to all of the runner's channels. An upload on the default channel then
+starts again by itself.
 
-An event has *runner*, the *id* of the request that it belongs to, and *channel* if that has a name.
+Requests can overtake each other. The name of a closed channel or a revoked lease is therefore
+refused for the time of the timer *keep*, so that an open that arrives after its close has no
+effect. *session.close* and *run.close* wait if the hub still holds a request to open the same name.
+
+An event has *runner*, the *id* of the request that it belongs to, and *channel* unless it is on the
+default channel.
 
 *exec.started*
 	A streaming exec was admitted. From now on *exec.stdin*, *exec.resize* and *exec.abort* find it
 	by its id. Wait for the reply to one *exec.stdin* before you send the next.
 
 *stdout*, *stderr*
-	Output, in *data* as base64. The exec's reply follows the last of them in the same stream. It
-	also answers the POST, whose header *X-Last-Event-Id* says how far to read.
+	Output, in *data* as base64. The exec's reply follows the last of them in the same stream. The
+	reply also answers the POST, where the header *X-Last-Event-Id* gives the id of the exec's last
+	event.
 
 *tool.call*, *lease.ended*
-	For the holder of a lease. Send *tool.result* with the lease's channel. *lease.create* needs
-	the field *lease* here.
+	Sent to the holder of a lease. Send *tool.result* on the lease's channel. Through a hub,
+	*lease.create* requires the field *lease*.
 
 *channel.closed*
-	Once for each channel, with a *reason*.
+	Sent once when a channel closes, with a *reason*.
 
 *gap*
 	Events were lost: they were too old, or the hub was restarted.
 
-A follower gets what no follower has had yet, or what came after its *Last-Event-ID*. The hub keeps
-16 MiB for each client, for the time *keep*. While 2 MiB are unread, all the client's streams wait.
+*GET /api/v1/events* starts after the event named in the header *Last-Event-ID*. Without that
+header, it starts at the first event that has not been sent to any reader. The hub keeps up to
+16 MiB of events for each client, for the time of the timer *keep*. While 2 MiB are unread, all the
+client's streams wait.
 
 # FOR RUNNERS
 
@@ -293,27 +315,32 @@ Every route is a POST under */api/runner/v1/*_ID_*/*, with the runner's token an
 message may be repeated.
 
 *poll*
-	With *hello*, a report of features and profiles, it ends the current *epoch*, which it must
-	name, and starts the next; a 409 tells the number. So a new process fences the old one, which
-	exits, and a late greeting changes nothing. With *version*, it is held until there are
-	commands or the list of open channels has changed. With *goodbye*, the runner is offline.
+	A poll with *hello*, a report of features and profiles, ends the current epoch and starts the
+	next. It must name the current epoch; if it does not, the reply has status 409 and gives the
+	number. So a new runner process replaces the old one, which exits, and a delayed *hello* changes
+	nothing.
+
+	A poll with *version*, the version of the last list of open channels, is held until there are
+	commands or that list has changed. A poll with *goodbye* marks the runner as offline.
 
 *admit*
-	Names commands. Those in the answer may start, under the profiles given there.
+	Asks whether the named commands may start. The answer lists those that may, with the profiles
+	that each may use.
 
 *result*
-	Replies, and the report when it has changed.
+	Sends the replies to commands, and the runner's report if it has changed.
 
 *event*, *tool*
-	A channel's events, or one tool call, with the channel's next *sequence* number.
+	Send a channel's events, or one tool call, with the channel's next *sequence* number.
 
 *artifact*
-	An upload for a running *artifact.take*: *begin* with size and SHA-256, *append* for each chunk
-	of 512 KiB, and *finish*, which checks the digest and publishes it.
+	Uploads an artifact for a running *artifact.take*, in three steps: *begin* with size and
+	SHA-256, *append* for each chunk of 512 KiB, and *finish*, which checks the digest and publishes
+	the artifact.
 
-A message that meets a closed connection is sent again. After any other failure of the transport
-the runner starts a new epoch. The hub then closes the old channels, and delivers again every
-other command that has no reply.
+If the runner finds its connection closed, it sends the message again. After any other failure of
+the transport the runner starts a new epoch. The hub then closes the old channels, and delivers
+again each unanswered command that did not belong to them.
 
 # HTTP STATUS
 
@@ -322,23 +349,24 @@ A refusal has an error reply as its body.
 [[ *Status*
 :< *Cause*
 |  400
-:  The head is malformed, or the body is no request.
+:  The head is malformed, or the body is not a request.
 |  401
 :  A client's token is wrong (*token_invalid*).
 |  403
-:  A runner's token is wrong, or it sent *Origin*; a revoked member; a foreign upload.
+:  A runner's token is wrong, a runner sent the header *Origin*, the runner or client is revoked, or
+   an upload is not the caller's.
 |  404, 405
-:  No such route or artifact; another method.
+:  There is no such route or artifact (404), or the method is wrong (405).
 |  408
 :  The body came too slowly.
 |  409
 :  *epoch_stale*, *instance_replaced* or *upload_conflict*.
 |  410
-:  A closed or foreign channel or lease.
+:  The channel or lease is closed, or is not the caller's.
 |  411, 413, 431
-:  A chunked body; too long a body; too long a head.
+:  The body is chunked (411) or too long (413), or the head is too long (431).
 |  426, 505
-:  Another version of the runner protocol, or of HTTP.
+:  The version of the runner protocol (426) or of HTTP (505) is not supported.
 |  429
 :  Too many bad tokens, connections or bytes.
 |  503, 507
@@ -346,7 +374,7 @@ A refusal has an error reply as its body.
 
 # LIMITS
 
-*--timer* _NAME_=_TIME_ changes a timer. Runners learn theirs from the hub.
+*--timer* _NAME_=_TIME_ changes a timer. Runners get their timers from the hub.
 
 [[ *Timer*
 :] *Default*
@@ -365,16 +393,17 @@ A refusal has an error reply as its body.
 :  A silent runner is offline.
 |  head
 :  10s
-:  For the handshake and head; a body gets this plus 1s for each 64 KiB.
+:  The time allowed for the handshake and the head of a request. A body gets this plus 1s for each
+   64 KiB.
 |  idle
 :  60s
-:  Between requests, and for a reader that takes nothing.
+:  The time allowed between requests, and for a reader that reads nothing.
 |  keep
 :  5m
-:  For events, and the names of closed channels.
+:  Events and the names of closed channels are kept this long.
 
 The token and the announced length are checked before any of a body is kept. The hub has one thread,
-so others wait while it parses a body that it has accepted.
+so other requests wait while it parses a body that it has accepted.
 
 [[ *What*
 :< *Limit*
@@ -387,7 +416,7 @@ so others wait while it parses a body that it has accepted.
 |  without a token
 :  256 connections an address, 1,024 in all; then the oldest is closed
 |  bad tokens
-:  20 a minute from an address, then 429; a right token is still served
+:  20 a minute from an address, then 429; a valid token is still served
 |  each runner
 :  64 commands queued, 1,024 under way, 64 channels, 64 leases
 |  artifact
@@ -399,9 +428,9 @@ Tokens are 32 random bytes. The hub stores their SHA-256 and compares in constan
 
 The hub sees every request, reply and artifact, and whoever controls it can do all that the runner's
 config and the policy allow. So keep *profiles* and *artifact-roots* narrow. Masking only prevents
-accidents: a command that is given a credential can send it on. Session names are shared by all
-the clients of a workspace, so one can learn that a name is taken. The hub has no quota on the
-artifacts of a client; each run's is the limit.
+accidents: a command that is given a credential can send it on. Session names are shared by all the
+clients of a workspace, so a client can learn that another uses a name. The hub has no quota on a
+client's artifacts; only the quota of each run limits them.
 
 # SEE ALSO
 

@@ -15,10 +15,10 @@ sbxfs - give a half-trusted job its own policed view of a workspace
 # DESCRIPTION
 
 sbxfs runs a job, such as a coding agent, a build or a CI step, in a sandbox
-whose files come through a FUSE filesystem. That checks each access against a
-policy, explains what it refuses, and records what changed.
+whose files come through a FUSE filesystem. The filesystem checks each access
+against a policy, explains what it refuses, and records what changed.
 
-It needs no set-up. In a git repository, a job can build and commit, but finds
+sbxfs needs no set-up. In a git repository, a job can build and commit, but finds
 no secrets and cannot plant a hook:
 
 ```
@@ -37,21 +37,24 @@ If *run* does not start, *sbxfs doctor* names what the host lacks, and the fix.
 # CONCEPTS
 
 *workspace*
-	One policy, its stored state, and the processes that serve it. These start
-	on first use, and end after a minute with no work, no bare mount and no data
-	in a memory mount. The state directory and the policy's real path identify
-	it.
+	One policy, its stored state, and the processes that serve it. The processes
+	start on first use, and end after a minute with no work, no bare mount and no
+	data in a memory mount. A workspace is identified by the state directory and
+	the policy's real path.
 
 *policy*
-	A YAML file of mounts, rules and profiles; see *sbxfs-policy*(5). It is the
-	file given with *-p*, else *$SBXFS_POLICY*, else the *built-in policy*, which
-	serves the git worktree around the current directory, else that directory.
-	*-p* with a directory serves that one under the built-in policy.
+	A YAML file of mounts, rules and profiles; see *sbxfs-policy*(5). A command
+	uses the file given with *-p*, else *$SBXFS_POLICY*, else the *built-in
+	policy*. The built-in policy serves the git worktree around the current
+	directory or, outside a worktree, the current directory itself. If *-p* names
+	a directory, the built-in policy serves that directory.
 
 *mount*
-	A subtree of the workspace, such as _/project_, backed by a host directory,
-	by memory, or by a folder that is private to each session. A *bare mount* is
-	something else: a session's view mounted on the host, with no sandbox. See
+	A subtree of the workspace, such as _/project_, backed by a host directory
+	(its *source*), by memory, or by a directory that is private to each session.
+
+*bare mount*
+	A session's view of the workspace, mounted on the host with no sandbox. See
 	*mount.fuse.sbxfs*(8).
 
 *profile*
@@ -68,18 +71,23 @@ If *run* does not start, *sbxfs doctor* names what the host lacks, and the fix.
 	The user who started the workspace. Nobody else can widen what a session may
 	do.
 
+*daemon*, *sidecar*, *keeper*
+	The workspace's processes. The daemon serves files, the sidecar serves
+	requests, and the keeper starts both.
+
 # CHOOSING THE SESSION
 
-The session is the one named by *-s*. Without that, *--draft* or *--allow* makes
-a fresh session, which is removed after the run unless its draft holds changes.
-Otherwise it is the session named like the profile.
+*-s* names the session. Without *-s*, *--draft* or *--allow* makes a fresh
+session, which is removed after the run unless its draft holds changes. With none
+of these options, the command uses the session that has the same name as the
+profile.
 
-The profile of a new session is *--profile*, else the one named like the
-session, else *default*. If the policy has no such profile, the error lists those
-that it has.
+A new session gets the profile given with *--profile*, else the profile that has
+the same name as the session, else *default*. If the policy has no such profile,
+the error lists the policy's profiles.
 
-A session keeps its profile, allowlist and draft. Its name alone reopens it, and
-asking for it with other settings is an error.
+A session keeps its profile, allowlist and draft. To reopen it, give only its
+name. Asking for it with different settings is an error.
 
 ```
 $ sbxfs run -s notes --allow "$PWD/README.md" -- \\
@@ -124,31 +132,34 @@ and the pager appear only on a terminal.
 		are; see *sbxfs-drafts*(7).
 
 	*--read* _PATH_, *--write* _PATH_
-		Adds a host file or directory at its own path, for this run. Only under
-		the built-in policy.
+		Adds a host file or directory at its own path, for this run. These
+		options work only under the built-in policy.
 
 	*--net* *none*|*host*|_HOST_[:_PORT_]
-		No network, which is the default; the host's; or a proxy that admits
-		these hosts. With a policy file, only *none*.
+		Gives the command no network (the default), the host's network, or a
+		proxy that admits only the named hosts. With a policy file, only *none*
+		is accepted.
 
 	*--env* _NAME_[=_VALUE_]
-		Passes on or sets a variable. Few others reach the command.
+		Passes on or sets a variable. Few of the caller's variables reach the
+		command otherwise.
 
 	*-C*, *--directory* _DIR_
 		Starts in this directory of the sandbox.
 
 	*--timeout* _TIME_
-		Ends the command after this long; 0 for never.
+		Ends the command after this long. 0 means no timeout.
 
 	*--in* _FILE_, *--out* _DIR_
-		Copies a file to the run's inbox, and delivers its outbox to a
-		directory; see *sbxfs-boxes*(7).
+		*--in* copies a file to the run's inbox. *--out* delivers the run's
+		outbox to a directory; see *sbxfs-boxes*(7).
 
 	*--learn*
 		Records the session's reads, for *sbxfs learn*.
 
 	*--keep-children*
-		Lets the command's children outlive it and the caller.
+		Lets the command's children keep running after the command and *sbxfs
+		run* have ended.
 
 	*-q*, *--quiet*
 		Lists no denials, and shows no progress.
@@ -157,8 +168,8 @@ and the pager appear only on a terminal.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
-	missing. Exits with 1 if anything is. It makes and removes a real mount in the
-	state directory.
+	missing. One of the checks makes and removes a real mount in the state
+	directory. Exits with 1 if anything is missing.
 
 # POLICIES
 
@@ -172,8 +183,9 @@ See *sbxfs-policy*(5).
 	*--strict* a warning is a failure.
 
 *sbxfs why* [*-s* _SESSION_] [*--profile* _NAME_] [*--write*] _PATH_
-	Gives the verdict on reading or changing a path, and the policy's line behind
-	it. Exits with 0 if it is allowed, and with 1 if not.
+	Says whether the session may read a path, or with *--write* change it, and
+	shows the line of the policy that decides. Exits with 0 if the access is
+	allowed, and with 1 if not.
 
 *sbxfs learn* _SESSION_
 	Prints the narrowest profile that covers what the session did.
@@ -181,8 +193,8 @@ See *sbxfs-policy*(5).
 # THE WORKSPACE
 
 *sbxfs status*
-	Shows whether the workspace runs, and what it holds. It does not start it. It
-	also lists the folders of results that were not delivered; see
+	Shows whether the workspace is running and what it holds, without starting
+	it. Also lists the directories of results that were not delivered; see
 	*sbxfs-boxes*(7).
 
 *sbxfs sessions*
@@ -196,41 +208,44 @@ See *sbxfs-policy*(5).
 
 *sbxfs close* [*--force*] _SESSION_
 	Kills the session's commands, and removes its mounts, home and private files.
-	Its log is kept for thirty days. A draft that holds changes needs *--force*.
+	The session's log is kept for thirty days. A draft that holds changes needs
+	*--force*.
 
 *sbxfs sync*
-	Returns once every change made on the host shows in every session. *run* does
-	that by itself; see *sbxfs-files*(7).
+	Waits until every change made on the host is visible in every session. You do
+	not need it before *run*; see *sbxfs-files*(7).
 
 *sbxfs serve*
-	Serves the workspace in the foreground, and never ends from idleness. The unit
+	Serves the workspace in the foreground, with no idle timeout. The unit
 	*sbxfs@*_NAME_*.service* does this for _/etc/sbxfs/NAME.yaml_.
 
 *sbxfs stop*
-	Ends the workspace, and waits for that. Commands are killed, mounts go, and
-	memory mounts are emptied. Sessions, drafts and the log stay.
+	Stops the workspace, and waits until it has ended. Commands are killed,
+	mounts are removed, and memory mounts are emptied. Sessions, drafts and the
+	log stay.
 
 # DRAFTS
 
 See *sbxfs-drafts*(7).
 
 *sbxfs diff* [*--stat*|*--name-status*] _SESSION_ [_PATH_]...
-	Shows a draft's changes as a patch. *--stat* points out those that can run
-	code on the host.
+	Shows a draft's changes as a patch. *--stat* points out the changes that can
+	run code on the host.
 
 *sbxfs apply* [*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
-	Merges the changes into the source, all or none; or brings the draft's
-	commits in as a new branch.
+	Merges a draft's changes into the source, either all of them or none. With
+	*--branch*, it makes a new branch from the draft's commits instead.
 
 *sbxfs discard* _SESSION_ [_PATH_]...
-	Drops the changes.
+	Drops a draft's changes.
 
 # APPROVALS AND LIVE POLICY
 
 See *sbxfs-approvals*(7).
 
 *sbxfs watch* [*-s* _SESSION_]
-	Follows sessions, changes, denials and questions, and takes y or n.
+	Shows sessions, changes, denials and questions as they come. Press *y* or *n*
+	to answer a question.
 
 *sbxfs pending* [*-s* _SESSION_] [*--all*]
 	Lists the questions that *ask* rules have raised.
@@ -270,7 +285,7 @@ See *sbxfs-control*(7).
 
 # OTHER MACHINES
 
-*sbxfs-protocol*(7) has these with their options.
+*sbxfs-protocol*(7) describes these commands and their options.
 
 *sbxfs hub serve*
 	Passes applications' requests to runners.
@@ -288,7 +303,7 @@ See *sbxfs-control*(7).
 	Sends one request to a runner.
 
 *sbxfs hub revoke* _NAME_
-	Shuts out a runner or an application.
+	Revokes the access of a runner or an application.
 
 *sbxfs runner* *-c* _CONFIG_
 	Offers a workspace to a hub, by dialling out to it.
@@ -310,7 +325,7 @@ if it was not found.
 # ENVIRONMENT
 
 *SBXFS_POLICY*
-	The policy, where there is no *-p*.
+	The policy to use if *-p* is not given.
 
 *SBXFS_STATE_DIR*
 	The state directory; see *FILES*.
@@ -320,14 +335,15 @@ if it was not found.
 	The default is *1m*; 0 means for ever.
 
 *SBXFS_NO_PASSTHROUGH*
-	If set, a workspace that this command starts does not use the kernel's FUSE
+	If 1, a workspace that this command starts does not use the kernel's FUSE
 	passthrough; see *sbxfs-files*(7).
 
 *SBXFS_HUB_URL*, *SBXFS_HUB_TOKEN*, *SBXFS_HUB_CA*
-	The hub that *hub send* and *hub runners* ask.
+	The URL, token and certificate authority with which *hub send* and *hub
+	runners* reach a hub.
 
 *NO_COLOR*, *PAGER*
-	Turn colour off, and choose the pager of *diff*.
+	*NO_COLOR* turns colour off. *PAGER* chooses the pager of *diff*.
 
 *sbxfs-sandbox*(7) lists the variables that a command gets.
 
@@ -335,13 +351,13 @@ if it was not found.
 
 The state directory is *$SBXFS_STATE_DIR*, else _/var/lib/sbxfs_ for root, else
 _$XDG_STATE_HOME/sbxfs_, else _~/.local/state/sbxfs_. It must belong to the
-caller, and nobody else may write to it. It has a folder for each workspace, with
-the sessions' homes and drafts, the audit log, and _keeper.log_, which has the
-messages of the workspace's processes. To forget a workspace, stop it and remove
-its folder.
+caller, and nobody else may write to it. It has a subdirectory for each
+workspace, which holds the sessions' homes and drafts, the audit log, and the
+messages of the workspace's processes in _keeper.log_. To delete a workspace,
+stop it and remove its subdirectory.
 
-Every stored format has a version. One that a later sbxfs wrote is refused
-untouched.
+Every stored format has a version. sbxfs refuses a format that is newer than it
+knows, and leaves the data unchanged.
 
 ## A full disk
 
@@ -349,34 +365,36 @@ Drafts, homes and each run's _/tmp_ lie in the state directory, so a job can fil
 its disk unless its profile has a *disk* limit. No new work starts while the audit
 log cannot be written.
 
-Freeing space needs a little space. For that, the folder _reserve_ of the state
-directory holds 32 MiB and 512 inodes. On a small disk it holds an eighth of the
-bytes and a quarter of the inodes at most, and under 4 MiB nothing. On a full disk:
+The commands that free space need a little space themselves, so sbxfs keeps
+32 MiB and 512 inodes allocated in the subdirectory _reserve_. On a small disk it
+takes at most an eighth of the bytes and a quarter of the inodes, and on a disk
+under 4 MiB it takes nothing. When the disk is full:
 
 - *discard*, *apply*, *close* and *log --clear* borrow half of the reserve while
   they run. *sessions*, *diff* and *stop* work too, and *log* shows what could be
   stored.
-- A quarter of it is released so that a job can start and remove files. Once
-  anything has used that up, no job starts until the owner has made room.
+- A quarter of the reserve is released, so that a job can start and remove files.
+  Once that quarter is used up, no job starts until the owner has made room.
 
-The reserve fills again when there is room. Stop a job that is still writing
-before you use these commands, or it may take what they borrow; *close --force*
-does that by itself. *apply*, and *discard* with a path, need room for the
-directories of what stays in the draft, so if those are many, remove files
-with a job first. A file system that compresses or snapshots its data, such as
-ZFS, may not keep the reserve's room.
+sbxfs refills the reserve when there is room. Stop a job that is still writing
+before you use these commands, or the job may take the space that they borrow;
+*close --force* stops it for you. *apply*, and *discard* with a path, need room
+for the directories that stay in the draft. If there are many of those, first run
+a job that removes files. On a file system that compresses or snapshots its data,
+such as ZFS, the reserve may not hold any real space.
 
 ## A state directory on a network
 
-A home directory is often on NFS or the like. sbxfs works there if the file system
-has Unix sockets and locks, and otherwise refuses to start; drafts need more, see
-*sbxfs-drafts*(7). On a network or FUSE file system a running workspace locks its
-databases against every other program, because SQLite cannot share them there.
+The state directory can be on a network file system such as NFS, if that has Unix
+sockets and locks. Otherwise sbxfs refuses to start. Drafts have further needs;
+see *sbxfs-drafts*(7). On a network or FUSE file system, a running workspace
+locks its databases against every other program, because SQLite cannot share them
+there.
 
-One machine at a time can run a workspace, and only the locks keep a second one
-out. If they do not reach other machines, as with sshfs or NFS's *nolock*, give
-each machine its own *SBXFS_STATE_DIR*. A local disk is also much faster, since
-the sessions' homes and _/tmp_ lie in the state directory.
+Only one machine at a time may run a workspace, and sbxfs relies on file locks to
+ensure that. If locks do not reach other machines, as with sshfs or NFS's
+*nolock*, give each machine its own *SBXFS_STATE_DIR*. A local disk is also much
+faster, since the sessions' homes and _/tmp_ lie in the state directory.
 
 # SEE ALSO
 
