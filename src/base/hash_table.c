@@ -6,59 +6,59 @@ enum {
     LEAST_BUCKETS = 64
 };
 
-static struct chain_link **bucket(struct chain_table *table, uint64_t hash)
+static struct hash_item **bucket(struct hash_table *table, uint64_t hash)
 {
     return table->buckets ? &table->buckets[hash & table->mask] : &table->only_bucket;
 }
 
-static void insert(struct chain_table *table, struct chain_link *item)
+static void insert(struct hash_table *table, struct hash_item *item)
 {
-    struct chain_link **head = bucket(table, table->hash(item));
+    struct hash_item **head = bucket(table, table->hash(item));
     item->next = *head;
     *head = item;
     table->count++;
 }
 
-struct chain_link *chain_take_all(struct chain_table *table)
+struct hash_item *hash_table_take_all(struct hash_table *table)
 {
-    struct chain_link *all = NULL;
+    struct hash_item *all = NULL;
     for (size_t i = 0; i <= table->mask; i++) {
-        for (struct chain_link *item = *bucket(table, i), *next; item; item = next) {
+        for (struct hash_item *item = *bucket(table, i), *next; item; item = next) {
             next = item->next;
             item->next = all;
             all = item;
         }
     }
     free(table->buckets);
-    *table = (struct chain_table){.hash = table->hash};
+    *table = (struct hash_table){.hash = table->hash};
     return all;
 }
 
 /* Without memory the table keeps its size, and only gets slower. */
-static void resize(struct chain_table *table, size_t size)
+static void resize(struct hash_table *table, size_t size)
 {
-    struct chain_link **buckets = calloc(size, sizeof(struct chain_link *));
+    struct hash_item **buckets = calloc(size, sizeof(struct hash_item *));
     if (!buckets)
         return;
-    struct chain_link *all = chain_take_all(table);
+    struct hash_item *all = hash_table_take_all(table);
     table->buckets = buckets;
     table->mask = size - 1;
-    for (struct chain_link *next; all; all = next) {
+    for (struct hash_item *next; all; all = next) {
         next = all->next;
         insert(table, all);
     }
 }
 
-void chain_add(struct chain_table *table, struct chain_link *item)
+void hash_table_add(struct hash_table *table, struct hash_item *item)
 {
     if (table->count > table->mask)
         resize(table, table->buckets ? (table->mask + 1) * 4 : LEAST_BUCKETS);
     insert(table, item);
 }
 
-void chain_remove(struct chain_table *table, struct chain_link *item)
+void hash_table_remove(struct hash_table *table, struct hash_item *item)
 {
-    struct chain_link **at = bucket(table, table->hash(item));
+    struct hash_item **at = bucket(table, table->hash(item));
     while (*at != item)
         at = &(*at)->next;
     *at = item->next;
@@ -67,12 +67,12 @@ void chain_remove(struct chain_table *table, struct chain_link *item)
         resize(table, (table->mask + 1) / 4);
 }
 
-struct chain_link *chain_first(struct chain_table *table, uint64_t hash)
+struct hash_item *hash_table_first(struct hash_table *table, uint64_t hash)
 {
     return *bucket(table, hash);
 }
 
-struct chain_link *chain_next(struct chain_table *table, const struct chain_link *item)
+struct hash_item *hash_table_next(struct hash_table *table, const struct hash_item *item)
 {
     if (item && item->next)
         return item->next;

@@ -8,23 +8,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct chain_link {
-    struct chain_link *next;
+struct hash_item {
+    struct hash_item *next;
 };
 
-struct chain_table {
-    uint64_t (*hash)(const struct chain_link *item);
-    struct chain_link **buckets;
-    struct chain_link *only_bucket; /* until the first allocation, so that adding cannot fail */
+struct hash_table {
+    uint64_t (*hash)(const struct hash_item *item);
+    struct hash_item **buckets;
+    struct hash_item *only_bucket; /* until the first allocation, so that adding cannot fail */
     size_t mask;
     size_t count;
 };
 
-void chain_add(struct chain_table *table, struct chain_link *item);
-void chain_remove(struct chain_table *table, struct chain_link *item);
+void hash_table_add(struct hash_table *table, struct hash_item *item);
+void hash_table_remove(struct hash_table *table, struct hash_item *item);
 /* The first item that may have this hash; follow `next` for the others. */
-struct chain_link *chain_first(struct chain_table *table, uint64_t hash);
+struct hash_item *hash_table_first(struct hash_table *table, uint64_t hash);
 /* The item after `item` (NULL: the first) in the whole table, which must not change meanwhile. */
-struct chain_link *chain_next(struct chain_table *table, const struct chain_link *item);
+struct hash_item *hash_table_next(struct hash_table *table, const struct hash_item *item);
 /* Empties the table, and returns its items linked by `next`. */
-struct chain_link *chain_take_all(struct chain_table *table);
+struct hash_item *hash_table_take_all(struct hash_table *table);

@@ -6,7 +6,7 @@ enum {
     MESSAGE_MAX = 256 << 20
 };
 
-int orders_send(int socket, const struct buffer *message, int fd)
+int admin_rpc_send(int socket, const struct buffer *message, int fd)
 {
     autobuffer struct buffer framed = {0};
     wire_put_number(&framed, message->length);
@@ -27,7 +27,7 @@ static int receive_exactly(int socket, void *data, size_t length, int *fd)
     return 0;
 }
 
-int orders_receive(int socket, struct buffer *message, int *fd)
+int admin_rpc_receive(int socket, struct buffer *message, int *fd)
 {
     uint64_t length = 0;
     int result = receive_exactly(socket, &length, sizeof length, fd);
@@ -44,7 +44,7 @@ int orders_receive(int socket, struct buffer *message, int *fd)
     return receive_exactly(socket, data, length, NULL);
 }
 
-void orders_put_session(struct buffer *out, const struct daemon_session *session)
+void admin_rpc_put_session(struct buffer *out, const struct daemon_session *session)
 {
     wire_put_number(out, session->id);
     wire_put_text(out, session->name);
@@ -62,7 +62,7 @@ void orders_put_session(struct buffer *out, const struct daemon_session *session
         wire_put_text(out, session->approved.items[i]);
 }
 
-struct daemon_session orders_get_session(struct wire *in)
+struct daemon_session admin_rpc_get_session(struct wire *in)
 {
     struct daemon_session session = {.id = wire_number(in)};
     session.name = wire_text(in);
@@ -86,13 +86,13 @@ struct daemon_session orders_get_session(struct wire *in)
     return session;
 }
 
-void orders_free_session(struct daemon_session *session)
+void admin_rpc_free_session(struct daemon_session *session)
 {
     free((void *)session->allow);
     free((void *)session->approved.items);
 }
 
-void orders_put_holder(struct buffer *out, const struct daemon_holder *holder)
+void admin_rpc_put_holder(struct buffer *out, const struct daemon_holder *holder)
 {
     const uint64_t numbers[] = {
         holder->session, holder->connection, holder->sandboxed, (uint64_t)holder->opener,
@@ -101,7 +101,7 @@ void orders_put_holder(struct buffer *out, const struct daemon_holder *holder)
     wire_put_text(out, holder->path);
 }
 
-struct daemon_holder orders_get_holder(struct wire *in)
+struct daemon_holder admin_rpc_get_holder(struct wire *in)
 {
     struct daemon_holder holder = {.session = wire_number(in)};
     holder.connection = wire_number(in);

@@ -6,7 +6,7 @@
 
 struct daemon_client {
     int socket;
-    struct buffer order, answer;
+    struct buffer call, answer;
     struct wire result; /* what is left of the answer */
     int received_fd;
 };
@@ -30,7 +30,7 @@ void daemon_disconnect(struct daemon_client *client)
         return;
     close_fd(&client->socket);
     close_fd(&client->received_fd);
-    buffer_free(&client->order);
+    buffer_free(&client->call);
     buffer_free(&client->answer);
     free(client);
 }
@@ -40,19 +40,19 @@ int daemon_client_fd(const struct daemon_client *client)
     return client->socket;
 }
 
-static struct buffer *begin(struct daemon_client *client, enum order order)
+static struct buffer *begin(struct daemon_client *client, enum admin_op op)
 {
-    buffer_free(&client->order);
-    wire_put_number(&client->order, order);
-    return &client->order;
+    buffer_free(&client->call);
+    wire_put_number(&client->call, op);
+    return &client->call;
 }
 
 static int exchange(struct daemon_client *client, int fd, struct error *err)
 {
     close_fd(&client->received_fd);
-    int result = orders_send(client->socket, &client->order, fd);
+    int result = admin_rpc_send(client->socket, &client->call, fd);
     if (result == 0)
-        result = orders_receive(client->socket, &client->answer, &client->received_fd);
+        result = admin_rpc_receive(client->socket, &client->answer, &client->received_fd);
     if (result < 0) {
         struct error cause;
         error_fill_system(&cause, result, "the daemon does not answer");
@@ -66,29 +66,29 @@ static int exchange(struct daemon_client *client, int fd, struct error *err)
     return ERROR_WITH(err, number, code, "%s", wire_text(&client->result));
 }
 
-static int order_about(struct daemon_client *client, enum order order, uint64_t subject,
-                       struct error *err)
+static int call_with_id(struct daemon_client *client, enum admin_op op, uint64_t id,
+                        struct error *err)
 {
-    wire_put_number(begin(client, order), subject);
+    wire_put_number(begin(client, op), id);
     return exchange(client, -1, err);
 }
 
 int daemon_put_session(struct daemon_client *client, const struct daemon_session *session,
                        struct error *err)
 {
-    orders_put_session(begin(client, ORDER_PUT_SESSION), session);
+    admin_rpc_put_session(begin(client, ADMIN_PUT_SESSION), session);
     return exchange(client, -1, err);
 }
 
 int daemon_drop_session(struct daemon_client *client, uint64_t session, struct error *err)
 {
-    return order_about(client, ORDER_DROP_SESSION, session, err);
+    return call_with_id(client, ADMIN_DROP_SESSION, session, err);
 }
 
 int daemon_attach(struct daemon_client *client, uint64_t session, enum daemon_view view,
                   bool shared, int fd, uint64_t *connection, struct error *err)
 {
-    struct buffer *out = begin(client, ORDER_ATTACH);
+    struct buffer *out = begin(client, ADMIN_ATTACH);
     wire_put_number(out, session);
     wire_put_number(out, view);
     wire_put_number(out, shared);
@@ -100,12 +100,12 @@ int daemon_attach(struct daemon_client *client, uint64_t session, enum daemon_vi
 
 int daemon_detach(struct daemon_client *client, uint64_t connection, struct error *err)
 {
-    return order_about(client, ORDER_DETACH, connection, err);
+    return call_with_id(client, ADMIN_DETACH, connection, err);
 }
 
 int daemon_put_run(struct daemon_client *client, const struct daemon_run *run, struct error *err)
 {
-    struct buffer *out = begin(client, ORDER_PUT_RUN);
+    struct buffer *out = begin(client, ADMIN_PUT_RUN);
     wire_put_number(out, run->session);
     wire_put_text(out, run->name);
     wire_put_text(out, run->tmp);
@@ -124,7 +124,7 @@ int daemon_put_run(struct daemon_client *client, const struct daemon_run *run, s
 int daemon_drop_run(struct daemon_client *client, uint64_t session, const char *name,
                     struct error *err)
 {
-    struct buffer *out = begin(client, ORDER_DROP_RUN);
+    struct buffer *out = begin(client, ADMIN_DROP_RUN);
     wire_put_number(out, session);
     wire_put_text(out, name);
     return exchange(client, -1, err);
@@ -132,12 +132,12 @@ int daemon_drop_run(struct daemon_client *client, uint64_t session, const char *
 
 int daemon_sync(struct daemon_client *client, uint64_t session, struct error *err)
 {
-    return order_about(client, ORDER_SYNC, session, err);
+    return call_with_id(client, ADMIN_SYNC, session, err);
 }
 
 int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, struct error *err)
 {
-    struct buffer *out = begin(client, ORDER_FREEZE);
+    struct buffer *out = begin(client, ADMIN_FREEZE);
     wire_put_number(out, session);
     wire_put_number(out, frozen);
     return exchange(client, -1, err);
@@ -147,14 +147,14 @@ int daemon_reload(struct daemon_client *client,
                   void (*each)(void *context, const struct daemon_holder *holder), void *context,
                   struct error *err)
 {
-    begin(client, ORDER_RELOAD);
+    begin(client, ADMIN_RELOAD);
     int result = exchange(client, -1, err);
-    /* The callback may give further orders. */
+    /* The callback may make further calls. */
     autobuffer struct buffer answer = client->answer;
     struct wire in = client->result;
     client->answer = (struct buffer){0};
     while (result == 0 && each && in.length > 0) {
-        struct daemon_holder holder = orders_get_holder(&in);
+        struct daemon_holder holder = admin_rpc_get_holder(&in);
         if (in.failed)
             break;
         each(context, &holder);
@@ -164,7 +164,7 @@ int daemon_reload(struct daemon_client *client,
 
 int daemon_status(struct daemon_client *client, struct daemon_status *status, struct error *err)
 {
-    begin(client, ORDER_STATUS);
+    begin(client, ADMIN_STATUS);
     int result = exchange(client, -1, err);
     if (result < 0)
         return result;
@@ -191,22 +191,22 @@ int daemon_status(struct daemon_client *client, struct daemon_status *status, st
     return 0;
 }
 
-int daemon_open_link(struct daemon_client *client, struct error *err)
+int daemon_open_events(struct daemon_client *client, struct error *err)
 {
-    begin(client, ORDER_OPEN_LINK);
+    begin(client, ADMIN_OPEN_EVENTS);
     int result = exchange(client, -1, err);
     if (result == 0 && client->received_fd < 0)
-        return error_set(err, EMFILE, "the daemon's event link did not arrive");
+        return error_set(err, EMFILE, "the daemon's event stream did not arrive");
     return result < 0 ? result : steal_fd(&client->received_fd);
 }
 
 int daemon_mark(struct daemon_client *client, uint64_t mark, struct error *err)
 {
-    return order_about(client, ORDER_MARK, mark, err);
+    return call_with_id(client, ADMIN_MARK, mark, err);
 }
 
 int daemon_feed(struct daemon_client *client, uint64_t handle, int fd, struct error *err)
 {
-    wire_put_number(begin(client, ORDER_FEED), handle);
+    wire_put_number(begin(client, ADMIN_FEED), handle);
     return exchange(client, fd, err);
 }

@@ -1,5 +1,5 @@
 /*
- * Giving orders to a workspace's daemon. Each call blocks for one answer, and a client serves one
+ * Admin calls to a workspace's daemon. Each blocks for one answer, and a client serves one
  * thread; any number of clients may be open. The daemon keeps what it was told when a client goes.
  *
  * The daemon is started as `sbxfs-daemon WORKSPACE`, with the listening LAYOUT_DAEMON_SOCKET as
@@ -158,15 +158,16 @@ must_check int daemon_status(struct daemon_client *client, struct daemon_status 
                              struct error *err);
 
 /*
- * Opens the event link (ipc/event_stream.h) and returns its socket. It replaces the last one: what
- * waited on that fails with EIO, and control files opened through it stay dead.
+ * Opens the event stream (ipc/event_stream.h) and returns its socket. It replaces the last one:
+ * what waited on that fails with EIO, and control files opened through it stay dead.
  */
-must_check int daemon_open_link(struct daemon_client *client, struct error *err);
-/* Returns once every audit record so far is queued on the link, followed by a LINK_MARK `mark`. */
+must_check int daemon_open_events(struct daemon_client *client, struct error *err);
+/* Returns once every audit record so far is queued on the stream, followed by the EVENT_MARK
+ * `mark`. */
 must_check int daemon_mark(struct daemon_client *client, uint64_t mark, struct error *err);
 /*
  * Answers reads of the open control file `handle` from the stream socket `fd` whenever that has
- * data, and sends LINK_READ only when it has none. The caller still has to close `fd`.
+ * data, and sends EVENT_READ only when it has none. The caller still has to close `fd`.
  */
 must_check int daemon_feed(struct daemon_client *client, uint64_t handle, int fd,
                            struct error *err);

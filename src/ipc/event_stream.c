@@ -4,7 +4,7 @@
 
 #include "base/wire.h"
 
-void link_encode(struct buffer *out, const struct link_frame *frame)
+void event_stream_encode(struct buffer *out, const struct event_frame *frame)
 {
     size_t start = out->length;
     const uint64_t numbers[] = {
@@ -18,11 +18,11 @@ void link_encode(struct buffer *out, const struct link_frame *frame)
         frame->flags,
         frame->error,
         frame->pid,
-        frame->lineage_count,
+        frame->ancestor_count,
     };
     buffer_append(out, numbers, sizeof numbers);
-    for (size_t i = 0; i < frame->lineage_count; i++)
-        wire_put_number(out, (uint64_t)frame->lineage[i]);
+    for (size_t i = 0; i < frame->ancestor_count; i++)
+        wire_put_number(out, (uint64_t)frame->ancestors[i]);
     wire_put_text(out, frame->run);
     wire_put_text(out, frame->name);
     wire_put_text(out, frame->path);
@@ -32,18 +32,18 @@ void link_encode(struct buffer *out, const struct link_frame *frame)
         memcpy(out->data + start, &length, sizeof length);
 }
 
-ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
+ssize_t event_stream_decode(const char *data, size_t length, struct event_frame *frame)
 {
     struct wire in = {data, length, false};
     uint64_t whole = wire_number(&in);
     if (in.failed)
         return 0;
-    if (whole < sizeof whole || whole > LINK_FRAME_MAX)
+    if (whole < sizeof whole || whole > EVENT_FRAME_MAX)
         return -EPROTO;
     if (whole > length)
         return 0;
     in.length = whole - sizeof whole;
-    frame->type = (enum link_type)wire_number(&in);
+    frame->type = (enum event_type)wire_number(&in);
     frame->tag = wire_number(&in);
     frame->session = wire_number(&in);
     frame->handle = wire_number(&in);
@@ -52,11 +52,11 @@ ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
     frame->flags = wire_number(&in);
     frame->error = (int)wire_number(&in);
     frame->pid = (int)wire_number(&in);
-    frame->lineage_count = wire_count(&in);
-    if (frame->lineage_count > LINK_LINEAGE_MAX)
+    frame->ancestor_count = wire_count(&in);
+    if (frame->ancestor_count > EVENT_ANCESTORS_MAX)
         return -EPROTO;
-    for (size_t i = 0; i < frame->lineage_count; i++)
-        frame->lineage[i] = (int)wire_number(&in);
+    for (size_t i = 0; i < frame->ancestor_count; i++)
+        frame->ancestors[i] = (int)wire_number(&in);
     frame->run = wire_text(&in);
     frame->name = wire_text(&in);
     frame->path = wire_text(&in);
@@ -64,19 +64,19 @@ ssize_t link_decode(const char *data, size_t length, struct link_frame *frame)
     return in.failed ? -EPROTO : (ssize_t)whole;
 }
 
-int link_take_frames(struct buffer *input, void (*take)(const struct link_frame *frame))
+int event_stream_take_frames(struct buffer *input, void (*take)(const struct event_frame *frame))
 {
     size_t at = 0;
     ssize_t length;
-    for (struct link_frame frame;
-         (length = link_decode(input->data + at, input->length - at, &frame)) > 0;
+    for (struct event_frame frame;
+         (length = event_stream_decode(input->data + at, input->length - at, &frame)) > 0;
          at += (size_t)length)
         take(&frame);
     buffer_consume(input, at);
     return (int)length;
 }
 
-void link_count_again(char *frame)
+void event_stream_count_again(char *frame)
 {
     enum {
         SIZE_FIELD = 6

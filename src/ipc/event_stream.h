@@ -1,5 +1,5 @@
 /*
- * The event link: a stream of frames between the daemon and the sidecar, on which neither waits
+ * The event stream: frames between the daemon and the sidecar, on which neither waits
  * for the other. It carries audit records, and the control directory as requests and answers.
  */
 #pragma once
@@ -8,38 +8,38 @@
 
 #include "base/buffer.h"
 
-enum link_type {
+enum event_type {
     /*
-     * From the daemon, with no answer. LINK_AUDIT has `session`, `pid` (the calling thread, if
+     * From the daemon, with no answer. EVENT_AUDIT has `session`, `pid` (the calling thread, if
      * known), `flags` (an audit_kind), `size` (how many times), `offset` (ms since 1970), `name`
      * (the action: "read", "write", "create", "remove", "rename", ...), `path` and `data` (a
      * denial's reason, or a rename's or link's new path). `run` is set for a run's own mounts.
-     * `lineage` lists a denied thread's process and its ancestors, to tell whose run it was.
+     * `ancestors` lists a denied thread's process and its ancestors, to tell whose run it was.
      */
-    LINK_AUDIT,
-    LINK_MARK,     /* `tag` is daemon_mark()'s */
-    LINK_DETACHED, /* the connection `handle` of `session` has ended */
+    EVENT_AUDIT,
+    EVENT_MARK,     /* `tag` is daemon_mark()'s */
+    EVENT_DETACHED, /* the connection `handle` of `session` has ended */
 
     /*
      * From the daemon, about `path` below .sbx ("" is .sbx itself; inbox and outbox never come
      * here). Each has `session`, `run` ("" through a bare mount) and a `tag`, and gets exactly one
-     * LINK_ANSWER with that tag, at any later time and in any order.
+     * EVENT_ANSWER with that tag, at any later time and in any order.
      */
-    LINK_STAT,  /* answer: `flags` is the mode, with its type */
-    LINK_LIST,  /* answer: `data` is names, each ended by NUL, a directory's by "/" and NUL */
-    LINK_OPEN,  /* `handle` names the open file from now on; `flags` are open(2)'s */
-    LINK_READ,  /* `handle`, `offset`, `size`, `flags`; answer: `data`, empty at the end */
-    LINK_WRITE, /* `handle`, `data`, `flags`; answer: `size` taken */
-    LINK_FLUSH, /* `handle`: one close(2) of perhaps many, which returns the answer's error */
-    LINK_POLL,  /* `handle`; answer at once: `flags` are the poll(2) events that are ready */
+    EVENT_STAT,  /* answer: `flags` is the mode, with its type */
+    EVENT_LIST,  /* answer: `data` is names, each ended by NUL, a directory's by "/" and NUL */
+    EVENT_OPEN,  /* `handle` names the open file from now on; `flags` are open(2)'s */
+    EVENT_READ,  /* `handle`, `offset`, `size`, `flags`; answer: `data`, empty at the end */
+    EVENT_WRITE, /* `handle`, `data`, `flags`; answer: `size` taken */
+    EVENT_FLUSH, /* `handle`: one close(2) of perhaps many, which returns the answer's error */
+    EVENT_POLL,  /* `handle`; answer at once: `flags` are the poll(2) events that are ready */
 
     /* From the daemon, with no answer. */
-    LINK_RELEASE,   /* `handle`: the last close */
-    LINK_INTERRUPT, /* the caller of `tag` got a signal: answer it now, with EINTR if need be */
+    EVENT_RELEASE,   /* `handle`: the last close */
+    EVENT_INTERRUPT, /* the caller of `tag` got a signal: answer it now, with EINTR if need be */
 
     /* From the sidecar. */
-    LINK_ANSWER, /* `tag`, and `error` (a positive errno value) or the result */
-    LINK_WAKE,   /* `handle` may have become ready for poll(2) */
+    EVENT_ANSWER, /* `tag`, and `error` (a positive errno value) or the result */
+    EVENT_WAKE,   /* `handle` may have become ready for poll(2) */
 };
 
 enum audit_kind {
@@ -52,28 +52,29 @@ enum audit_kind {
 };
 
 enum {
-    LINK_LINEAGE_MAX = 32,
-    LINK_FRAME_MAX = 4 << 20,
+    EVENT_ANCESTORS_MAX = 32,
+    EVENT_FRAME_MAX = 4 << 20,
 };
 
 /* Strings of a decoded frame point into its bytes, and are never NULL. `data` is followed by NUL.
  */
-struct link_frame {
-    enum link_type type;
+struct event_frame {
+    enum event_type type;
     uint64_t tag, session, handle, offset, size, flags;
     int error;
     int pid;
     const char *run, *name, *path;
     const char *data;
     size_t data_length;
-    int lineage[LINK_LINEAGE_MAX];
-    size_t lineage_count;
+    int ancestors[EVENT_ANCESTORS_MAX];
+    size_t ancestor_count;
 };
 
-void link_encode(struct buffer *out, const struct link_frame *frame);
+void event_stream_encode(struct buffer *out, const struct event_frame *frame);
 /* The length of the frame at the start of `data`; 0 if it is not whole yet; or -EPROTO. */
-must_check ssize_t link_decode(const char *data, size_t length, struct link_frame *frame);
+must_check ssize_t event_stream_decode(const char *data, size_t length, struct event_frame *frame);
 /* Hands over and removes the whole frames at the start of `input`. 0 or -EPROTO. */
-must_check int link_take_frames(struct buffer *input, void (*take)(const struct link_frame *frame));
+must_check int event_stream_take_frames(struct buffer *input,
+                                        void (*take)(const struct event_frame *frame));
 /* Adds one to the `size` of an encoded frame. */
-void link_count_again(char *frame);
+void event_stream_count_again(char *frame);

@@ -26,10 +26,10 @@ static struct {
     uint64_t last_mark;
 } stream;
 
-void daemon_events_send(const struct link_frame *frame)
+void daemon_events_send(const struct event_frame *frame)
 {
     autobuffer struct buffer bytes = {0};
-    link_encode(&bytes, frame);
+    event_stream_encode(&bytes, frame);
     write_queue_send(&stream.output, &bytes);
 }
 
@@ -55,16 +55,16 @@ static void finish_flushes(uint64_t number)
     }
 }
 
-static struct job *job_of_record(const struct session *session, const struct link_frame *frame)
+static struct job *job_of_record(const struct session *session, const struct event_frame *frame)
 {
-    struct job *job = job_by_ancestors(session, frame->lineage, frame->lineage_count);
+    struct job *job = job_by_ancestors(session, frame->ancestors, frame->ancestor_count);
     if (job || *frame->run || !session->jobs || session->jobs->next)
         return job;
     /* With one job and no other way into the session, it can be nobody else. */
     return session->view_users <= 1 && views_count_bare(session) == 0 ? session->jobs : NULL;
 }
 
-static void take_record(struct session *session, const struct link_frame *frame)
+static void take_record(struct session *session, const struct event_frame *frame)
 {
     static const enum log_kind kinds[] = {
         [AUDIT_CHANGE] = LOG_CHANGE, [AUDIT_READ] = LOG_READ,     [AUDIT_DENIED] = LOG_DENIED,
@@ -85,7 +85,7 @@ static void take_record(struct session *session, const struct link_frame *frame)
     session_record_for(session, job_of_record(session, frame), &record);
 }
 
-static void take_control_frame(const struct link_frame *frame)
+static void take_control_frame(const struct event_frame *frame)
 {
     for (const struct op_group *const *group = op_groups; *group; group++) {
         if ((*group)->control_frame) {
@@ -93,22 +93,22 @@ static void take_control_frame(const struct link_frame *frame)
             return;
         }
     }
-    if (frame->type <= LINK_POLL)
-        daemon_events_send(&(struct link_frame){LINK_ANSWER, frame->tag, .error = EIO});
+    if (frame->type <= EVENT_POLL)
+        daemon_events_send(&(struct event_frame){EVENT_ANSWER, frame->tag, .error = EIO});
 }
 
-static void take_frame(const struct link_frame *frame)
+static void take_frame(const struct event_frame *frame)
 {
     struct session *session;
     switch (frame->type) {
-    case LINK_AUDIT:
+    case EVENT_AUDIT:
         if ((session = session_by_id(frame->session)))
             take_record(session, frame);
         break;
-    case LINK_MARK:
+    case EVENT_MARK:
         finish_flushes(frame->tag);
         break;
-    case LINK_DETACHED:
+    case EVENT_DETACHED:
         if ((session = session_by_id(frame->session)))
             view_detached(session, frame->handle);
         break;
@@ -125,7 +125,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     stream.input.length += got > 0 ? (size_t)got : 0;
-    if (got > 0 && link_take_frames(&stream.input, take_frame) == 0)
+    if (got > 0 && event_stream_take_frames(&stream.input, take_frame) == 0)
         return;
     event_del(stream.readable);
     lifetime_lose_daemon();
@@ -134,7 +134,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 int daemon_events_start(struct error *err)
 {
-    int fd = stream.output.fd = daemon_open_link(sidecar.daemon, err);
+    int fd = stream.output.fd = daemon_open_events(sidecar.daemon, err);
     if (fd < 0)
         return fd;
     stream.readable = event_new(sidecar.loop, fd, EV_READ | EV_PERSIST, on_readable, NULL);

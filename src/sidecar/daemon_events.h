@@ -5,7 +5,7 @@
 #include "ipc/event_stream.h"
 
 must_check int daemon_events_start(struct error *err);
-/* Queues a LINK_ANSWER or LINK_WAKE for the daemon. */
-void daemon_events_send(const struct link_frame *frame);
+/* Queues a EVENT_ANSWER or EVENT_WAKE for the daemon. */
+void daemon_events_send(const struct event_frame *frame);
 /* Calls `done`, never before this returns, once all that the daemon has seen so far is recorded. */
 must_check int daemon_events_flush(void (*done)(void *context), void *context);

@@ -57,8 +57,8 @@ struct op_group {
     void (*describe_run)(const struct run *run, struct daemon_run *description);
     void (*policy_reloaded)(void);
 
-    /* Each frame from LINK_STAT to LINK_INTERRUPT. At most one family has this. */
-    void (*control_frame)(const struct link_frame *frame);
+    /* Each frame from EVENT_STAT to EVENT_INTERRUPT. At most one family has this. */
+    void (*control_frame)(const struct event_frame *frame);
     /* Each record as it is queued for the audit log, questions (LOG_ASKED) included. */
     void (*recorded)(struct session *session, const struct audit_record *record);
 

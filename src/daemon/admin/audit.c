@@ -34,7 +34,7 @@ static bool count_repeat(struct audit_queue *queue, uint64_t key)
     HOLD(&lock);
     if (queue->frames.length == 0 || queue->last_key != key)
         return false;
-    link_count_again(queue->frames.data + queue->last_frame);
+    event_stream_count_again(queue->frames.data + queue->last_frame);
     return true;
 }
 
@@ -44,8 +44,8 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
     uint64_t key = is_refusal ? key_of(event) : 0;
     if (is_refusal && count_repeat(queue, key))
         return;
-    struct link_frame frame = {
-        .type = LINK_AUDIT,
+    struct event_frame frame = {
+        .type = EVENT_AUDIT,
         .session = queue->session,
         .offset = (uint64_t)clock_wall_ms(),
         .size = 1,
@@ -58,7 +58,7 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
         .data_length = event->detail ? strlen(event->detail) : 0,
     };
     if (is_refusal)
-        frame.lineage_count = process_parents(event->pid, frame.lineage, LINK_LINEAGE_MAX);
+        frame.ancestor_count = process_parents(event->pid, frame.ancestors, EVENT_ANCESTORS_MAX);
 
     HOLD(&lock);
     if (!pending)
@@ -67,7 +67,7 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
         DL_APPEND(pending, queue);
     size_t start = queue->frames.length;
     if (start < QUEUE_BYTES_MAX && event->path)
-        link_encode(&queue->frames, &frame);
+        event_stream_encode(&queue->frames, &frame);
     if (queue->frames.failed || queue->frames.length == start) {
         queue->frames.length = start;
         queue->frames.failed = false;
@@ -96,9 +96,10 @@ static void take(struct audit_queue *queue, struct buffer *out)
     if (out)
         buffer_append(out, queue->frames.data, queue->frames.length);
     if (out && queue->dropped)
-        link_encode(out, &(struct link_frame){LINK_AUDIT, .session = queue->session,
-                                              .offset = (uint64_t)clock_wall_ms(),
-                                              .size = queue->dropped, .flags = AUDIT_DROPPED});
+        event_stream_encode(out,
+                            &(struct event_frame){EVENT_AUDIT, .session = queue->session,
+                                                  .offset = (uint64_t)clock_wall_ms(),
+                                                  .size = queue->dropped, .flags = AUDIT_DROPPED});
     buffer_free(&queue->frames);
     queue->dropped = 0;
     queue->bytes = 0;

@@ -60,7 +60,7 @@ static void send_now(void)
         relay_wake();
 }
 
-static void finish(struct sidecar_query *question, const struct link_frame *frame)
+static void finish(struct sidecar_query *question, const struct event_frame *frame)
 {
     struct connection *connection = question->connection;
     question->answer(question, frame);
@@ -75,7 +75,7 @@ static void fail_all(struct sidecar_query *list, int number)
 {
     for (struct sidecar_query *next; list; list = next) {
         next = list->next;
-        finish(list, &(struct link_frame){.error = number});
+        finish(list, &(struct event_frame){.error = number});
     }
 }
 
@@ -86,7 +86,7 @@ static void withdraw(struct sidecar_query *question, struct sidecar_query **list
     *list = question;
 }
 
-static int submit(struct sidecar_query *question, struct link_frame *frame)
+static int submit(struct sidecar_query *question, struct event_frame *frame)
 {
     struct session *session = question->connection->session;
     HOLD(&lock);
@@ -96,12 +96,12 @@ static int submit(struct sidecar_query *question, struct link_frame *frame)
     if (question->connection->ending)
         return ENOTCONN;
     /* Files that were opened through an earlier link are dead. */
-    if (!is_linked && frame->type > LINK_OPEN)
+    if (!is_linked && frame->type > EVENT_OPEN)
         return EIO;
     bool is_interrupted = connection_was_interrupted(question->connection, question->unique);
     frame->tag = question->tag = ++last_tag;
     if (!is_linked)
-        link_encode(&question->unsent, frame);
+        event_stream_encode(&question->unsent, frame);
     if (!is_linked && (is_interrupted || question->unsent.failed))
         return is_interrupted ? EINTR : ENOMEM;
     HASH_ADD(hh, questions, tag, sizeof question->tag, question);
@@ -113,14 +113,15 @@ static int submit(struct sidecar_query *question, struct link_frame *frame)
         return 0;
     }
     audit_take(&session->audit, &output);
-    link_encode(&output, frame);
+    event_stream_encode(&output, frame);
     if (is_interrupted)
-        link_encode(&output, &(struct link_frame){LINK_INTERRUPT, question->tag, session->id});
+        event_stream_encode(&output,
+                            &(struct event_frame){EVENT_INTERRUPT, question->tag, session->id});
     send_now();
     return 0;
 }
 
-void relay_ask(struct sidecar_query *question, struct link_frame *frame)
+void relay_ask(struct sidecar_query *question, struct event_frame *frame)
 {
     struct session *session = connection_ref(question->connection)->session;
     session->questions++;
@@ -129,16 +130,16 @@ void relay_ask(struct sidecar_query *question, struct link_frame *frame)
     frame->session = session->id;
     int number = submit(question, frame);
     if (number)
-        finish(question, &(struct link_frame){.error = number});
+        finish(question, &(struct event_frame){.error = number});
 }
 
-bool relay_tell(const struct link_frame *frame)
+bool relay_tell(const struct event_frame *frame)
 {
     HOLD(&lock);
     if (!is_linked)
         return false;
     audit_take(NULL, &output);
-    link_encode(&output, frame);
+    event_stream_encode(&output, frame);
     send_now();
     return true;
 }
@@ -154,19 +155,19 @@ void relay_interrupt(struct connection *connection, uint64_t unique)
         if (!unique || each->unsent.length)
             withdraw(each, &ended);
         else
-            link_encode(&output,
-                        &(struct link_frame){LINK_INTERRUPT, each->tag, connection->session->id});
+            event_stream_encode(&output, &(struct event_frame){EVENT_INTERRUPT, each->tag,
+                                                               connection->session->id});
     }
     send_now();
     pthread_mutex_unlock(&lock);
     fail_all(ended, unique ? EINTR : ENOTCONN);
 }
 
-static void take_frame(const struct link_frame *frame)
+static void take_frame(const struct event_frame *frame)
 {
-    if (frame->type == LINK_WAKE && frame->handle)
+    if (frame->type == EVENT_WAKE && frame->handle)
         wake_handle(frame->handle);
-    if (frame->type != LINK_ANSWER)
+    if (frame->type != EVENT_ANSWER)
         return;
     struct sidecar_query *question, *list = NULL;
     pthread_mutex_lock(&lock);
@@ -186,7 +187,7 @@ static bool receive(int fd, struct buffer *input)
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
     input->length += (size_t)got;
-    return link_take_frames(input, take_frame) == 0;
+    return event_stream_take_frames(input, take_frame) == 0;
 }
 
 /* With the lock. The questions that the old link was to answer go to `ended`. */

@@ -10,7 +10,7 @@ struct sidecar_query {
     fuse_req_t req;
     struct connection *connection;
     /* Called once, on any thread and with no lock. It answers `req`; the relay frees the rest. */
-    void (*answer)(struct sidecar_query *question, const struct link_frame *frame);
+    void (*answer)(struct sidecar_query *question, const struct event_frame *frame);
 
     uint64_t tag, unique;
     size_t bytes;
@@ -20,7 +20,7 @@ struct sidecar_query {
     UT_hash_handle hh;
 };
 
-/* `wake` is told of each LINK_WAKE, and with 0 that the link has ended. */
+/* `wake` is told of each EVENT_WAKE, and with 0 that the link has ended. */
 must_check int relay_start(void (*wake)(uint64_t handle), struct error *err);
 /* Replaces the link, and returns the sidecar's end. */
 must_check int relay_open(void);
@@ -29,9 +29,9 @@ bool relay_is_linked(void);
 void relay_wake(void);
 
 /* Takes over `question`. The frame follows the session's audit records so far. */
-void relay_ask(struct sidecar_query *question, struct link_frame *frame);
+void relay_ask(struct sidecar_query *question, struct event_frame *frame);
 /* Sends a frame that has no answer, after everybody's audit records. False without a link. */
-bool relay_tell(const struct link_frame *frame);
+bool relay_tell(const struct event_frame *frame);
 /* Passes on the interrupt of one request, or with 0 fails all the connection's questions. */
 void relay_interrupt(struct connection *connection, uint64_t unique);
 /* Before the daemon exits: waits a moment for the sidecar to take what is queued. */

@@ -38,7 +38,7 @@ static int new_judge(struct policy *policy, const struct buffer *definition,
                      const struct policy_mount *extra, struct judge **judge, struct error *err)
 {
     struct wire in = {definition->data, definition->length, false};
-    autosettings struct daemon_session session = orders_get_session(&in);
+    autosettings struct daemon_session session = admin_rpc_get_session(&in);
     if (in.failed)
         return error_set(err, EPROTO, "cannot read the session's settings");
     *judge = NULL;
@@ -162,7 +162,7 @@ static int make_plan(struct plan *plan, struct policy *policy, const char *defin
                      size_t length, struct error *err)
 {
     struct wire in = {definition, length, false};
-    autosettings struct daemon_session settings = orders_get_session(&in);
+    autosettings struct daemon_session settings = admin_rpc_get_session(&in);
     buffer_append(&plan->definition, definition, length);
     struct rules *rules = plan->rules = calloc(1, sizeof *rules);
     if (rules) {
@@ -265,7 +265,7 @@ static void enact(struct plan *plan, struct buffer *holders)
 int rules_put_session(const char *definition, size_t length, struct error *err)
 {
     struct wire in = {definition, length, false};
-    autosettings struct daemon_session settings = orders_get_session(&in);
+    autosettings struct daemon_session settings = admin_rpc_get_session(&in);
     if (in.failed)
         return error_set(err, EPROTO, "cannot read the session's settings");
     if (!current_policy && !(current_policy = load_snapshot(err)))

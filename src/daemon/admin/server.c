@@ -235,7 +235,7 @@ static int open_link(struct client *client, struct error *err)
 
 static int mark(struct client *client, struct error *err)
 {
-    if (relay_tell(&(struct link_frame){LINK_MARK, wire_number(&client->in)}))
+    if (relay_tell(&(struct event_frame){EVENT_MARK, wire_number(&client->in)}))
         return 0;
     return error_set(err, ENOTCONN, "the daemon has no event link");
 }
@@ -248,19 +248,19 @@ static int feed(struct client *client, struct error *err)
 }
 
 static int (*const orders[])(struct client *client, struct error *err) = {
-    [ORDER_PUT_SESSION] = put_session,
-    [ORDER_DROP_SESSION] = drop_session,
-    [ORDER_ATTACH] = attach,
-    [ORDER_DETACH] = detach,
-    [ORDER_PUT_RUN] = put_run,
-    [ORDER_DROP_RUN] = drop_run,
-    [ORDER_SYNC] = sync_sessions,
-    [ORDER_FREEZE] = freeze,
-    [ORDER_RELOAD] = reload,
-    [ORDER_STATUS] = status,
-    [ORDER_OPEN_LINK] = open_link,
-    [ORDER_MARK] = mark,
-    [ORDER_FEED] = feed,
+    [ADMIN_PUT_SESSION] = put_session,
+    [ADMIN_DROP_SESSION] = drop_session,
+    [ADMIN_ATTACH] = attach,
+    [ADMIN_DETACH] = detach,
+    [ADMIN_PUT_RUN] = put_run,
+    [ADMIN_DROP_RUN] = drop_run,
+    [ADMIN_SYNC] = sync_sessions,
+    [ADMIN_FREEZE] = freeze,
+    [ADMIN_RELOAD] = reload,
+    [ADMIN_STATUS] = status,
+    [ADMIN_OPEN_EVENTS] = open_link,
+    [ADMIN_MARK] = mark,
+    [ADMIN_FEED] = feed,
 };
 
 static int obey(struct client *client, const struct buffer *order)
@@ -281,7 +281,7 @@ static int obey(struct client *client, const struct buffer *order)
     } else {
         buffer_append(&answer, client->result.data, client->result.length);
     }
-    result = orders_send(client->socket, &answer, client->fd_to_send);
+    result = admin_rpc_send(client->socket, &answer, client->fd_to_send);
     close_fd(&client->fd_to_send);
     close_fd(&client->received_fd);
     buffer_free(&client->result);
@@ -292,7 +292,7 @@ static void *serve_client(void *argument)
 {
     autofree struct client *client = argument;
     autobuffer struct buffer order = {0};
-    while (orders_receive(client->socket, &order, &client->received_fd) == 0 &&
+    while (admin_rpc_receive(client->socket, &order, &client->received_fd) == 0 &&
            obey(client, &order) == 0)
         continue;
     struct error err;

@@ -28,7 +28,7 @@ static void *serve_line(void *argument)
 {
     struct line *line = argument;
     autobuffer struct buffer messages = {0};
-    while (orders_receive(line->socket, &messages, NULL) == 0) {
+    while (admin_rpc_receive(line->socket, &messages, NULL) == 0) {
         notify_deliver(line->device, &messages);
         if (socket_send(line->socket, "", 1, -1) < 0)
             break;
@@ -122,7 +122,7 @@ void notifier_deliver(int *line, int device, const struct buffer *messages)
     if (*line < 0)
         *line = open_line(device);
     char done;
-    if (*line >= 0 && orders_send(*line, messages, -1) == 0 &&
+    if (*line >= 0 && admin_rpc_send(*line, messages, -1) == 0 &&
         socket_receive(*line, &done, 1, NULL) == 1)
         return;
     close_fd(line);

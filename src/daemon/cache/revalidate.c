@@ -303,7 +303,7 @@ static void take_inventory(struct connection *connection, struct inventory *inve
 {
     buffer_append(&inventory->names, "", 1);
     HOLD(&connection->lock);
-    for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
+    for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         if (node->is_dir)
             add_known(inventory, node, NULL);

@@ -46,7 +46,7 @@ static void revoke_in_file(const struct call *call, struct node *node, struct bu
 static void revoke_in_nodes(const struct call *call)
 {
     struct connection *connection = call->connection;
-    for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
+    for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         node->recorded = 0;
         if (node->view_path)
@@ -54,7 +54,7 @@ static void revoke_in_nodes(const struct call *call)
     }
     connection->generation++;
     autobuffer struct buffer split = {0};
-    for (struct chain_link *at = NULL; (at = chain_next(&connection->inodes, at));) {
+    for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         if (!node->is_dir && node->names &&
             (node->names->next || node->opened || node->passed_reads))
@@ -106,7 +106,7 @@ static void report_holder(const struct call *call, const struct handle *handle,
     autofree char *name = judged_path_name(&judged);
     struct daemon_holder holder = holder_of(call, handle->node, name);
     holder.opener = handle->opener;
-    orders_put_holder(holders, &holder);
+    admin_rpc_put_holder(holders, &holder);
 }
 
 static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
@@ -123,7 +123,7 @@ static enum verdict_level level_of_mapping(const struct call *call, const struct
 /* The kernel releases a file in passthrough at its close, though it may still be mapped. */
 static void report_mappable(const struct call *call, struct buffer *holders)
 {
-    for (struct chain_link *at = NULL; (at = chain_next(&call->connection->inodes, at));) {
+    for (struct hash_item *at = NULL; (at = hash_table_next(&call->connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         enum verdict_level level =
             node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
@@ -134,7 +134,7 @@ static void report_mappable(const struct call *call, struct buffer *holders)
         autofree char *name = is_named ? judged_path_name(&judged) : NULL;
         struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
         holder.hold = level > VERDICT_READ ? DAEMON_HOLD_ANY_MAPPING : DAEMON_HOLD_SHARED_MAPPING;
-        orders_put_holder(holders, &holder);
+        admin_rpc_put_holder(holders, &holder);
     }
 }
 

@@ -11,13 +11,13 @@ static uint64_t mix(uint64_t a, uint64_t b)
     return mixed ^ mixed >> 32;
 }
 
-static uint64_t hash_node(const struct chain_link *link)
+static uint64_t hash_node(const struct hash_item *link)
 {
     const struct node *node = container_of(link, struct node, link);
     return mix(node->dev, node->ino);
 }
 
-static uint64_t hash_alias(const struct chain_link *link)
+static uint64_t hash_alias(const struct hash_item *link)
 {
     return container_of(link, struct alias, link)->hash;
 }
@@ -83,7 +83,7 @@ struct node *node_new(struct connection *connection, const struct judged_path *j
         .is_control = judged->is_control,
         .is_top = judged->is_top,
     };
-    chain_add(&connection->inodes, &node->link);
+    hash_table_add(&connection->inodes, &node->link);
     return node;
 }
 
@@ -114,11 +114,11 @@ static void destroy(struct node *node)
 
 void node_free_all(struct connection *connection)
 {
-    for (struct chain_link *at = chain_take_all(&connection->names), *next; at; at = next) {
+    for (struct hash_item *at = hash_table_take_all(&connection->names), *next; at; at = next) {
         next = at->next;
         free(container_of(at, struct alias, link));
     }
-    for (struct chain_link *at = chain_take_all(&connection->inodes), *next; at; at = next) {
+    for (struct hash_item *at = hash_table_take_all(&connection->inodes), *next; at; at = next) {
         next = at->next;
         destroy(container_of(at, struct node, link));
     }
@@ -128,7 +128,7 @@ static struct alias *find_alias(struct connection *connection, const struct node
                                 const char *name)
 {
     uint32_t hash = hash_name(dir, name);
-    for (struct chain_link *at = chain_first(&connection->names, hash); at; at = at->next) {
+    for (struct hash_item *at = hash_table_first(&connection->names, hash); at; at = at->next) {
         struct alias *alias = container_of(at, struct alias, link);
         if (alias->hash == hash && alias->dir == dir && strcmp(alias->name, name) == 0)
             return alias;
@@ -145,8 +145,8 @@ struct node *node_child(struct connection *connection, const struct node *dir, c
 struct node *node_by_inode(struct connection *connection, dev_t dev, ino_t ino,
                            const struct node *after)
 {
-    struct chain_link *at =
-        after ? after->link.next : chain_first(&connection->inodes, mix(dev, ino));
+    struct hash_item *at =
+        after ? after->link.next : hash_table_first(&connection->inodes, mix(dev, ino));
     for (; at; at = at->next) {
         struct node *node = container_of(at, struct node, link);
         if (node->dev == dev && node->ino == ino && !node->is_retired)
@@ -162,7 +162,7 @@ static struct node *remove_alias(struct connection *connection, struct alias *al
     while (*at != alias)
         at = &(*at)->next;
     *at = alias->next;
-    chain_remove(&connection->names, &alias->link);
+    hash_table_remove(&connection->names, &alias->link);
     struct node *dir = alias->dir;
     free(alias);
     return dir;
@@ -184,7 +184,7 @@ void node_release(struct connection *connection, struct node *node)
             node_release(connection, dir);
             dir = remove_alias(connection, node->names);
         }
-        chain_remove(&connection->inodes, &node->link);
+        hash_table_remove(&connection->inodes, &node->link);
         destroy(node);
         node = dir;
     }
@@ -230,7 +230,7 @@ bool node_name(struct connection *connection, struct node *node, struct node *di
     memcpy(alias->name, name, size);
     node->names = alias;
     node->is_unlinked = false;
-    chain_add(&connection->names, &alias->link);
+    hash_table_add(&connection->names, &alias->link);
     return true;
 }
 
@@ -260,11 +260,11 @@ void node_adopt(struct connection *connection, struct node *node, const struct s
 {
     if (node->dev == st->st_dev && node->ino == st->st_ino)
         return;
-    chain_remove(&connection->inodes, &node->link);
+    hash_table_remove(&connection->inodes, &node->link);
     node->dev = st->st_dev;
     node->ino = st->st_ino;
     node->cached = 0;
-    chain_add(&connection->inodes, &node->link);
+    hash_table_add(&connection->inodes, &node->link);
 }
 
 bool node_is(const struct node *node, const struct judged_path *judged, const struct stat *st)

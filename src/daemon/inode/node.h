@@ -18,7 +18,7 @@ enum trust {
 };
 
 struct alias {
-    struct chain_link link;
+    struct hash_item link;
     struct node *dir, *node;
     struct alias *next; /* of the same node; newest first */
     uint32_t hash;
@@ -40,7 +40,7 @@ struct node_directory {
 };
 
 struct node {
-    struct chain_link link;
+    struct hash_item link;
     struct alias *names; /* a directory has at most one */
     struct volume *volume;
     char *view_path;

@@ -31,7 +31,7 @@ struct connection {
     /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
     pthread_mutex_t lock;
     struct node *root;
-    struct chain_table names, inodes;
+    struct hash_table names, inodes;
     uint32_t generation; /* of the verdicts kept in directories */
     uint32_t draft_changes;
     uint64_t directories_made; /* counts the nodes of directories */

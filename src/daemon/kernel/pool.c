@@ -304,8 +304,8 @@ void pool_end(struct connection *connection)
     invalidate_stop(connection);
     control_end(connection);
     connection_unlist(connection);
-    relay_tell(&(struct link_frame){LINK_DETACHED, .session = connection->session->id,
-                                    .handle = connection->id});
+    relay_tell(&(struct event_frame){EVENT_DETACHED, .session = connection->session->id,
+                                     .handle = connection->id});
     pthread_mutex_lock(&lock);
     struct connection_workers *workers = find(connection->id);
     bool is_unused = workers && workers->threads == 0;

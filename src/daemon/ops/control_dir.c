@@ -42,7 +42,7 @@ static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct open_file *files;
 static uint64_t last_id;
 
-typedef void answer_fn(struct sidecar_query *question, const struct link_frame *frame);
+typedef void answer_fn(struct sidecar_query *question, const struct event_frame *frame);
 
 /* Without memory it answers the request itself. */
 static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const char *text,
@@ -61,7 +61,7 @@ static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const 
 }
 
 /* False, after answering the request, if the sidecar has refused. */
-static bool is_granted(const struct sidecar_query *question, const struct link_frame *frame)
+static bool is_granted(const struct sidecar_query *question, const struct event_frame *frame)
 {
     if (frame->error)
         call_finish(&(struct call){.req = question->req},
@@ -76,7 +76,7 @@ static int process_of(fuse_req_t req)
     return process;
 }
 
-static void ask_about(struct control_query *query, const char *view_path, struct link_frame frame)
+static void ask_about(struct control_query *query, const char *view_path, struct event_frame frame)
 {
     char run[NAME_LIMIT + 1];
     frame.path = view_path_in_control(view_path, run);
@@ -103,7 +103,7 @@ static struct node *enter(struct control_query *query)
     return node;
 }
 
-static void answer_lookup(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_lookup(struct sidecar_query *question, const struct event_frame *frame)
 {
     struct control_query *query = (struct control_query *)question;
     if (!is_granted(question, frame))
@@ -139,7 +139,7 @@ bool control_look_up(const struct call *call, const struct parent_dir *parent, c
     query->node = parent->node;
     query->is_fixed = !*view_path_in_control(parent->judged.view_path, run);
     view_tree_stat(call, judged.view_path, 0, &query->st);
-    ask_about(query, judged.view_path, (struct link_frame){LINK_STAT});
+    ask_about(query, judged.view_path, (struct event_frame){EVENT_STAT});
     return true;
 }
 
@@ -166,7 +166,7 @@ int control_access(const struct call *call, const struct node *node, int mask)
     return (unsigned)mask & ~(mode_of(call, node) >> 6) & 7 ? -EACCES : 0;
 }
 
-static void answer_list(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_list(struct sidecar_query *question, const struct event_frame *frame)
 {
     struct control_query *query = (struct control_query *)question;
     if (!is_granted(question, frame))
@@ -199,7 +199,7 @@ int control_open_directory(const struct call *call, struct node *node,
     struct control_query *query = new_query(call->req, answer_list, own.data, own.length);
     if (query) {
         query->info = *info;
-        ask_about(query, node->view_path, (struct link_frame){LINK_LIST});
+        ask_about(query, node->view_path, (struct event_frame){EVENT_LIST});
     }
     return 0;
 }
@@ -214,8 +214,8 @@ static struct open_file *find_file(uint64_t id)
 /* With the lock. */
 static void close_file(struct open_file *file)
 {
-    relay_tell(&(struct link_frame){LINK_RELEASE, .session = file->connection->session->id,
-                                    .handle = file->id, .run = file->run});
+    relay_tell(&(struct event_frame){EVENT_RELEASE, .session = file->connection->session->id,
+                                     .handle = file->id, .run = file->run});
     if (file->waiter)
         fuse_pollhandle_destroy(file->waiter);
     close_fd(&file->feed);
@@ -223,7 +223,7 @@ static void close_file(struct open_file *file)
     free(file);
 }
 
-static void answer_open(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_open(struct sidecar_query *question, const struct event_frame *frame)
 {
     struct control_query *query = (struct control_query *)question;
     if (is_granted(question, frame)) {
@@ -269,13 +269,13 @@ int control_open(const struct call *call, struct node *node, const struct fuse_f
         return -ENOMEM;
     }
     ask_about(query, node->view_path,
-              (struct link_frame){LINK_OPEN, .handle = query->info.fh,
-                                  .flags = (unsigned)info->flags, .pid = process_of(call->req)});
+              (struct event_frame){EVENT_OPEN, .handle = query->info.fh,
+                                   .flags = (unsigned)info->flags, .pid = process_of(call->req)});
     return 0;
 }
 
 static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answer_fn *answer,
-                        struct link_frame frame)
+                        struct event_frame frame)
 {
     char run[NAME_LIMIT + 1] = "";
     pthread_mutex_lock(&files_lock);
@@ -293,7 +293,7 @@ static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answe
     relay_ask(&query->question, &frame);
 }
 
-static void answer_read(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_read(struct sidecar_query *question, const struct event_frame *frame)
 {
     if (is_granted(question, frame))
         fuse_reply_buf(question->req, frame->data,
@@ -327,10 +327,10 @@ void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_f
         return;
     }
     ask_of_file(req, info, answer_read,
-                (struct link_frame){LINK_READ, .offset = (uint64_t)offset, .size = size});
+                (struct event_frame){EVENT_READ, .offset = (uint64_t)offset, .size = size});
 }
 
-static void answer_write(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_write(struct sidecar_query *question, const struct event_frame *frame)
 {
     if (is_granted(question, frame))
         fuse_reply_write(question->req, MIN(frame->size, ((struct control_query *)question)->size));
@@ -339,10 +339,10 @@ static void answer_write(struct sidecar_query *question, const struct link_frame
 void control_write(fuse_req_t req, const char *data, size_t size, const struct fuse_file_info *info)
 {
     ask_of_file(req, info, answer_write,
-                (struct link_frame){LINK_WRITE, .size = size, .data = data, .data_length = size});
+                (struct event_frame){EVENT_WRITE, .size = size, .data = data, .data_length = size});
 }
 
-static void answer_flush(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_flush(struct sidecar_query *question, const struct event_frame *frame)
 {
     if (is_granted(question, frame))
         fuse_reply_err(question->req, 0);
@@ -350,10 +350,10 @@ static void answer_flush(struct sidecar_query *question, const struct link_frame
 
 void control_flush(fuse_req_t req, const struct fuse_file_info *info)
 {
-    ask_of_file(req, info, answer_flush, (struct link_frame){LINK_FLUSH, .pid = process_of(req)});
+    ask_of_file(req, info, answer_flush, (struct event_frame){EVENT_FLUSH, .pid = process_of(req)});
 }
 
-static void answer_poll(struct sidecar_query *question, const struct link_frame *frame)
+static void answer_poll(struct sidecar_query *question, const struct event_frame *frame)
 {
     fuse_reply_poll(question->req, frame->error ? POLLERR : (unsigned)frame->flags);
 }
@@ -367,7 +367,7 @@ void control_poll(fuse_req_t req, const struct fuse_file_info *info, struct fuse
     pthread_mutex_unlock(&files_lock);
     if (waiter)
         fuse_pollhandle_destroy(waiter);
-    ask_of_file(req, info, answer_poll, (struct link_frame){LINK_POLL});
+    ask_of_file(req, info, answer_poll, (struct event_frame){EVENT_POLL});
 }
 
 void control_wake(uint64_t id)

@@ -74,21 +74,21 @@ static int resolve(const struct control_dir *dir, const char *path, struct resol
     return *end && !target->kind ? -ENOENT : 0;
 }
 
-static void answer_with(uint64_t tag, struct link_frame answer)
+static void answer_with(uint64_t tag, struct event_frame answer)
 {
-    answer.type = LINK_ANSWER;
+    answer.type = EVENT_ANSWER;
     answer.tag = tag;
     daemon_events_send(&answer);
 }
 
 void control_answer(uint64_t tag, const void *data, size_t length)
 {
-    answer_with(tag, (struct link_frame){.data = data, .data_length = length});
+    answer_with(tag, (struct event_frame){.data = data, .data_length = length});
 }
 
 static void answer_error(uint64_t tag, int result)
 {
-    answer_with(tag, (struct link_frame){.error = -result});
+    answer_with(tag, (struct event_frame){.error = -result});
 }
 
 static void add_name(struct buffer *names, const char *name, bool is_dir)
@@ -98,7 +98,7 @@ static void add_name(struct buffer *names, const char *name, bool is_dir)
 }
 
 static int list(const struct control_dir *dir, const struct resolved_path *target,
-                const struct link_frame *frame)
+                const struct event_frame *frame)
 {
     if (target->kind)
         return -ENOTDIR;
@@ -165,7 +165,7 @@ void control_file_opened(struct control_file *file, uint64_t tag, int result)
 }
 
 static int open_file(struct control_dir *dir, const struct resolved_path *target,
-                     const struct link_frame *frame)
+                     const struct event_frame *frame)
 {
     const struct file_kind *kind = target->kind;
     if (!kind)
@@ -198,19 +198,19 @@ static int open_file(struct control_dir *dir, const struct resolved_path *target
     return 0;
 }
 
-static int serve_path(const struct link_frame *frame)
+static int serve_path(const struct event_frame *frame)
 {
     struct control_dir *dir = control_dir_get(frame->session, frame->run);
     struct resolved_path target;
     int result = dir ? resolve(dir, frame->path, &target) : error_value(errno);
     if (result < 0)
         return result;
-    if (frame->type == LINK_LIST)
+    if (frame->type == EVENT_LIST)
         return list(dir, &target, frame);
-    if (frame->type == LINK_OPEN)
+    if (frame->type == EVENT_OPEN)
         return open_file(dir, &target, frame);
     mode_t mode = target.kind ? S_IFREG | target.kind->mode : S_IFDIR | 0500;
-    answer_with(frame->tag, (struct link_frame){.flags = mode});
+    answer_with(frame->tag, (struct event_frame){.flags = mode});
     return 0;
 }
 
@@ -223,11 +223,11 @@ static int transfer(struct control_file *file, uint64_t tag, uint64_t offset, co
     ssize_t taken = file->kind->write ? file->kind->write(file, data, size) : -EBADF;
     if (taken < 0)
         return (int)taken;
-    answer_with(tag, (struct link_frame){.size = (uint64_t)taken});
+    answer_with(tag, (struct event_frame){.size = (uint64_t)taken});
     return 0;
 }
 
-static int block(struct control_file *file, const struct link_frame *frame, const char *data,
+static int block(struct control_file *file, const struct event_frame *frame, const char *data,
                  size_t size)
 {
     struct session_control *control = file->dir->control;
@@ -269,26 +269,26 @@ void control_file_wake(struct control_file *file)
     }
     if (file->polled && ready_events(file)) {
         file->polled = false;
-        daemon_events_send(&(struct link_frame){
-            .type = LINK_WAKE, .session = file->dir->control->id, .handle = file->id});
+        daemon_events_send(&(struct event_frame){
+            .type = EVENT_WAKE, .session = file->dir->control->id, .handle = file->id});
     }
 }
 
-static int serve_file(const struct link_frame *frame)
+static int serve_file(const struct event_frame *frame)
 {
     struct control_file *file = control_file_find(frame->handle);
     if (!file)
         return -EIO;
-    if (frame->type == LINK_POLL) {
+    if (frame->type == EVENT_POLL) {
         file->polled = true;
-        answer_with(frame->tag, (struct link_frame){.flags = (uint64_t)ready_events(file)});
+        answer_with(frame->tag, (struct event_frame){.flags = (uint64_t)ready_events(file)});
         return 0;
     }
-    if (frame->type == LINK_FLUSH) {
+    if (frame->type == EVENT_FLUSH) {
         answer_error(frame->tag, file->kind->flush ? file->kind->flush(file, frame->pid) : 0);
         return 0;
     }
-    const char *data = frame->type == LINK_WRITE ? frame->data : NULL;
+    const char *data = frame->type == EVENT_WRITE ? frame->data : NULL;
     size_t size = data ? frame->data_length : MIN(frame->size, TRANSFER_MAX);
     int result = transfer(file, frame->tag, frame->offset, data, size);
     if (result == -EAGAIN && !(frame->flags & O_NONBLOCK))
@@ -315,14 +315,14 @@ static void interrupt(uint64_t tag)
     }
 }
 
-static void on_frame(const struct link_frame *frame)
+static void on_frame(const struct event_frame *frame)
 {
     int result = 0;
-    if (frame->type == LINK_RELEASE)
+    if (frame->type == EVENT_RELEASE)
         release(frame->handle);
-    else if (frame->type == LINK_INTERRUPT)
+    else if (frame->type == EVENT_INTERRUPT)
         interrupt(frame->tag);
-    else if (frame->type == LINK_STAT || frame->type == LINK_LIST || frame->type == LINK_OPEN)
+    else if (frame->type == EVENT_STAT || frame->type == EVENT_LIST || frame->type == EVENT_OPEN)
         result = serve_path(frame);
     else
         result = serve_file(frame);
