@@ -13,6 +13,7 @@
 #include "daemon/cache/notifier.h"
 #include "daemon/kernel/pool.h"
 #include "daemon/ops/control_dir.h"
+#include "daemon/seccomp.h"
 
 enum {
     LISTENER = 3,
@@ -39,7 +40,8 @@ static int prepare_process(struct error *err)
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
     int result = identity_drop_privileges(err);
-    if (result < 0 || (result = notifier_start(err)) < 0)
+    if (result < 0 || (result = daemon_filter_install(err)) < 0 ||
+        (result = notifier_start(err)) < 0)
         return result;
     int fd = signalfd(-1, &stop, SFD_CLOEXEC);
     return fd < 0 ? error_system(err, errno, "cannot wait for signals") : fd;
@@ -78,7 +80,7 @@ int main(int argc, char **argv)
     if (stop < 0 || watch_start(&err) < 0 || relay_start(control_wake, &err) < 0 ||
         pool_start(&err) < 0) {
         report("%s", err.message);
-        return 1;
+        _exit(1);
     }
     struct pollfd waits[] = {{stop, POLLIN, 0}, {LISTENER, POLLIN, 0}};
     while (!waits[0].revents && !(waits[1].revents & POLLNVAL)) {
