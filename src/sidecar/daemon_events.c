@@ -1,4 +1,5 @@
 #include "sidecar/daemon_events.h"
+#include "sidecar/control/control.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"
 #include "sidecar/session/view.h"
@@ -60,7 +61,7 @@ static struct job *job_of_record(const struct session *session, const struct eve
     struct job *job = job_by_ancestors(session, frame->ancestors, frame->ancestor_count);
     if (job || *frame->run || !session->jobs || session->jobs->next)
         return job;
-    /* With one job and no other way into the session, it can be nobody else. */
+    /* If the session has one job and no other user of its mounts, that job caused the record. */
     return session->view_users <= 1 && views_count_bare(session) == 0 ? session->jobs : NULL;
 }
 
@@ -85,18 +86,6 @@ static void take_record(struct session *session, const struct event_frame *frame
     session_record_for(session, job_of_record(session, frame), &record);
 }
 
-static void take_control_frame(const struct event_frame *frame)
-{
-    for (const struct op_group *const *group = op_groups; *group; group++) {
-        if ((*group)->control_frame) {
-            (*group)->control_frame(frame);
-            return;
-        }
-    }
-    if (frame->type <= EVENT_POLL)
-        daemon_events_send(&(struct event_frame){EVENT_ANSWER, frame->tag, .error = EIO});
-}
-
 static void take_frame(const struct event_frame *frame)
 {
     struct session *session;
@@ -113,7 +102,7 @@ static void take_frame(const struct event_frame *frame)
             view_detached(session, frame->handle);
         break;
     default:
-        take_control_frame(frame);
+        control_take_frame(frame);
     }
 }
 

@@ -33,7 +33,10 @@ void disk_reserve_start(void)
     prepare(false);
 }
 
-/* For callers that stay connected. One that polls must not feed whatever is filling the disk. */
+/*
+ * Only operations that must write release reserved space. Otherwise a caller that keeps polling
+ * would hand the whole reserve to whatever is filling the disk.
+ */
 void disk_reserve_prepare(const char *operation)
 {
     /* With an idempotency key, even a request that closes something must be stored first. */

@@ -1,4 +1,6 @@
-/* When the sidecar fills the reserve of store/reserve.h, and when it releases room for new work. */
+/*
+ * When the sidecar fills the reserve of store/reserve.h, and when it frees disk space for new work.
+ */
 #pragma once
 
 /* Fills the reserve: in the background, unless a job could fill the disk before that is done. */

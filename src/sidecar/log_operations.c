@@ -19,7 +19,7 @@ struct log_reader {
     struct request *request;
     struct audit_filter filter;
     struct event *timer;
-    bool reading; /* it waits for a mark or a worker */
+    bool reading; /* it waits for daemon_events_flush() or a worker */
     bool behind;  /* there may be records that it has not read */
     json_t *page;
     int result;
@@ -197,8 +197,7 @@ static int handle_clear(struct request *request, struct error *err)
     return 0;
 }
 
-/* For what the owner's commands do without the sidecar. Each of `paths` gets a record of its own.
- */
+/* For what the owner's commands do without the sidecar. Each of `paths` gets its own record. */
 static int handle_note(struct request *request, struct error *err)
 {
     struct session *session = session_for(request->caller, request_string(request, "session"), err);
@@ -239,5 +238,4 @@ static const struct operation operations[] = {
     {NULL},
 };
 
-const struct op_group log_op_group = {
-    .name = "log", .operations = operations, .recorded = on_recorded};
+const struct op_group log_op_group = {.operations = operations, .recorded = on_recorded};

@@ -1,4 +1,4 @@
-/* The families of operations, in the order in which they start. */
+/* The groups of operations, in the order in which they start. */
 #include "sidecar/sidecar.h"
 
 extern const struct op_group workspace_op_group;
@@ -15,7 +15,7 @@ extern const struct op_group box_op_group;
 const struct op_group *const op_groups[] = {
     &workspace_op_group,
     &log_op_group,
-    /* Before the daemon hears of any session. */
+    /* Approvals must be loaded before any session is registered with the daemon. */
     &approval_op_group,
     &session_op_group,
     &run_op_group,

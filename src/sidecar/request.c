@@ -1,5 +1,6 @@
 #include "sidecar/request.h"
 
+#include "sidecar/journal/journal.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/session/session.h"
 #include <stdarg.h>
@@ -194,7 +195,7 @@ void request_fail(struct request *request, const struct error *err, json_t *deta
 
 void request_refuse(struct request *request, const struct error *err)
 {
-    /* Whatever the cause was, the next sidecar may do better. */
+    /* `stopping` tells the caller that it may try again with the next sidecar. */
     if (!request->details && (!err->code[0] || strcmp(err->code, "unavailable") == 0) &&
         lifetime_is_ending())
         request->details = json_pack("{sb}", "stopping", true);
@@ -281,14 +282,6 @@ static int admit(struct request *request, struct error *err)
     return caller->session ? request_charge(request, caller->session, err) : 0;
 }
 
-static int journal(struct request *request, struct error *err)
-{
-    for (const struct op_group *const *group = op_groups; *group; group++)
-        if ((*group)->journal)
-            return (*group)->journal(request, err);
-    return error_code(err, "feature_disabled", "this sidecar keeps no journal");
-}
-
 void request_dispatch(struct caller *caller, json_t *body, int fd)
 {
     struct error err = {0};
@@ -306,6 +299,6 @@ void request_dispatch(struct caller *caller, json_t *body, int fd)
     int result = admit(request, &err);
     if (result == 0 && !request_get(request, "idempotency_key"))
         request_execute(request);
-    else if (result < 0 || journal(request, &err) < 0)
+    else if (result < 0 || journal_execute(request, &err) < 0)
         request_refuse(request, &err);
 }

@@ -1,14 +1,14 @@
-/* Callers, their requests, and the rows of the operation table. */
+/*
+ * Callers, their requests, and the rows of the operation table. In src/sidecar, a "client" is
+ * always a client of a hub, whose requests a runner passes on.
+ */
 #pragma once
 
 #include "base/table.h"
 #include "sidecar/sidecar.h"
 
 enum {
-    CLIENT_LIMIT = 128, /* bytes in the name of a hub's client */
-    REQUEST_DEPTH_MAX = 32,
-    REQUEST_SESSION_BYTES_MAX = 1 << 20,
-    REQUEST_OWNER_BYTES_MAX = 96 << 20,
+    CLIENT_LIMIT = 128,          /* bytes in the name of a hub's client */
     REQUESTS_IN_FLIGHT_MAX = 64, /* for each session */
 };
 
@@ -16,7 +16,8 @@ enum caller_kind {
     CALLER_SESSION = 1,
     CALLER_OWNER = 2,
     CALLER_HUB = 4,
-    CALLER_ANY = 7,
+    CALLER_OUTSIDE = CALLER_OWNER | CALLER_HUB,
+    CALLER_ANY = CALLER_SESSION | CALLER_OUTSIDE,
 };
 
 struct transport {
@@ -38,7 +39,7 @@ struct caller {
     char run[NAME_LIMIT + 1]; /* whose /.sbx it writes to; "" through a bare mount */
     pid_t pid;                /* owner: the process that connected; 0 if unknown */
     const struct transport *transport;
-    void *context; /* the transport's */
+    void *context; /* for the transport's own use */
     struct request *requests;
     bool allows_revoked_profile; /* while an OPERATION_WHEN_REVOKED handler runs */
 };
@@ -46,7 +47,10 @@ struct caller {
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);
 struct caller *caller_new_session(struct session *session, const char *run,
                                   const struct transport *transport, void *context);
-/* Tells its pending requests and the families, and frees it. The transport is not used again. */
+/*
+ * Tells its pending requests and the groups of operations, and frees it. The transport is not used
+ * again.
+ */
 void caller_close(struct caller *caller);
 /* Sends `event`, which it takes over, outside any request. */
 void caller_send(struct caller *caller, json_t *event);
@@ -113,15 +117,18 @@ struct request {
     int fd;          /* a descriptor that came with it, closed at its end unless stolen; or -1 */
     json_t *details; /* a handler may set it before it refuses; released with the request */
 
-    /* The handler's. After `on_cancel` (the caller is going) it must still end the request. */
+    /*
+     * For the handler to set. After `on_cancel` (the caller is going) it must still end the
+     * request.
+     */
     void *context;
     void (*on_cancel)(struct request *request);
     void (*on_drain)(struct request *request);
 
     /*
-     * The journal's. If set, it gets the finished reply ({"ok":...}, no id yet; it takes it over)
-     * in place of the caller, and calls request_deliver() when it sees fit. `refused` says that
-     * the request had no effect.
+     * For the journal to set. If set, it gets the finished reply ({"ok":...}, no id yet; it takes
+     * it over) in place of the caller, and calls request_deliver() when it sees fit. `refused` says
+     * that the request had no effect.
      */
     void (*intercept)(struct request *request, json_t *reply, bool refused);
     void *intercept_context;

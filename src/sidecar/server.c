@@ -222,7 +222,7 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
     if (fd >= 0) {
         add_socket(fd);
     } else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM) {
-        /* The client keeps its place in the queue; asking again at once would only spin. */
+        /* The peer stays in the listen queue; accepting again at once would only spin. */
         event_del(acceptor);
         evtimer_add(pause_timer, &((struct timeval){.tv_usec = 100 * 1000}));
     }
@@ -252,7 +252,7 @@ void server_refuse(const struct error *err)
     encode(&line, reply);
     if (line.failed || fcntl(KEEPER_LISTENER_FD, F_SETFL, O_NONBLOCK) < 0)
         return;
-    /* A client that makes room and tries again must reach the next sidecar, not this one. */
+    /* A program that frees disk space and tries again must reach the next sidecar, not this one. */
     shutdown(KEEPER_LISTENER_FD, SHUT_RD);
     for (int fd; (fd = socket_accept(KEEPER_LISTENER_FD, 0)) >= 0; close(fd))
         send(fd, line.data, line.length, MSG_NOSIGNAL);

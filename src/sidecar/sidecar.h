@@ -1,5 +1,5 @@
 /*
- * The sidecar process: one event loop, and the families of operations that share it. Unless a
+ * The sidecar process: one event loop, and the groups of operations that share it. Unless a
  * function says otherwise, everything in src/sidecar runs on that loop's thread and must not block.
  */
 #pragma once
@@ -25,13 +25,14 @@ extern struct sidecar {
     struct policy *policy; /* in force; take a reference to keep it past a turn of the loop */
     struct store *store;
     struct audit *audit;
-    /* For orders that return at once. daemon_sync() and daemon_reload() need worker_daemon(). */
+    /*
+     * For admin calls that return at once. daemon_sync() and daemon_reload() need worker_daemon().
+     */
     struct daemon_client *daemon;
 } sidecar;
 
-/* A family of operations. Every member but `name` may be NULL. Each has a line in families.c. */
+/* A group of operations and its hooks. Any member may be NULL. op_groups.c lists the groups. */
 struct op_group {
-    const char *name;
     const struct operation *operations; /* ends with a row without a name */
     const char *const *features;        /* for `status`; ends with NULL */
 
@@ -52,21 +53,12 @@ struct op_group {
     void (*session_closed)(struct session *session);
     /* Its jobs have ended, and its folder is about to go: delete rows that name it. */
     void (*run_closed)(struct run *run);
-    /* Changes what the daemon is about to be told of a session (`approved`) or run (quotas). */
+    /* Changes what the daemon is about to be told of a session: its `approved`. */
     void (*describe_session)(const struct session *session, struct daemon_session *description);
-    void (*describe_run)(const struct run *run, struct daemon_run *description);
     void (*policy_reloaded)(void);
 
-    /* Each frame from EVENT_STAT to EVENT_INTERRUPT. At most one family has this. */
-    void (*control_frame)(const struct event_frame *frame);
     /* Each record as it is queued for the audit log, questions (LOG_ASKED) included. */
     void (*recorded)(struct session *session, const struct audit_record *record);
-
-    /*
-     * Gets each valid request that has an idempotency_key, in place of request_execute(), and
-     * returns as a handler does. At most one family has this. See `intercept` in request.h.
-     */
-    int (*journal)(struct request *request, struct error *err);
 };
 
 extern const struct op_group *const op_groups[]; /* ends with NULL */

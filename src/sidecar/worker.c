@@ -25,7 +25,7 @@ static struct {
     unsigned waiting_count, idle;
     bool stopping;
 
-    /* The loop's alone. */
+    /* Only the loop's thread uses these, so they need no lock. */
     pthread_t threads[THREADS_MAX];
     unsigned thread_count, unfinished;
     int done_fd;

@@ -1,4 +1,4 @@
-/* Slow work off the loop: copies, hashing, fsync, removal of trees, orders that wait. */
+/* Slow work off the loop: copies, hashing, fsync, removal of trees, admin calls that wait. */
 #pragma once
 
 #include "ipc/daemon_client.h"

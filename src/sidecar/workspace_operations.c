@@ -1,4 +1,4 @@
-/* status and profile.list. */
+/* status, profile.list and policy.reload. */
 #include "sidecar/reload/reload.h"
 #include "sidecar/run/job.h"
 #include "sidecar/waiters.h"
@@ -8,7 +8,7 @@ enum {
     TIMEOUT_SECONDS = 2
 };
 
-/* A question to the daemon, whose answer every status request that comes meanwhile shares. */
+/* One admin call for the daemon's status. Every status request that comes meanwhile shares it. */
 struct probe {
     struct waiter *waiters;
     struct event *timer;
@@ -55,7 +55,7 @@ static json_t *describe_workspace(void)
     json_int_t jobs = 0;
     for (struct session *each = session_next(NULL); each; each = session_next(each))
         for (const struct job *job = each->jobs; job; job = job->next)
-            jobs += job->from_cli || !job->finished;
+            jobs += job_is_live(job);
     return json_pack("{so sb so so sI sI s{si} s{si} so}", "policy",
                      json_text(sidecar.workspace.origin), "builtin", sidecar.workspace.builtin,
                      "policy_changed", latest ? json_boolean(latest->policy_changed) : json_null(),
@@ -184,9 +184,9 @@ static int handle_reload(struct request *request, struct error *err)
 
 static const struct operation operations[] = {
     {"status", CALLER_ANY, NULL, handle_status},
-    {"profile.list", CALLER_OWNER | CALLER_HUB, NULL, handle_profiles},
+    {"profile.list", CALLER_OUTSIDE, NULL, handle_profiles},
     {"policy.reload", CALLER_OWNER, NULL, handle_reload},
     {NULL},
 };
 
-const struct op_group workspace_op_group = {.name = "workspace", .operations = operations};
+const struct op_group workspace_op_group = {.operations = operations};

@@ -114,7 +114,10 @@ static void reply(struct request *request, const char *path, bool approved,
                                      "question", id));
 }
 
-/* An interrupted reader leaves its request behind, and those must not use up the session's. */
+/*
+ * An interrupted reader leaves its request waiting. Such requests must not use up the session's
+ * limit on requests in flight.
+ */
 static void limit_waiters(uint64_t session)
 {
     struct waiting *oldest = NULL;
@@ -165,7 +168,9 @@ int asking_request(struct request *request, struct error *err)
     judge_free(judge);
     if (level > VERDICT_ASK)
         return refuse_path(path, err);
-    /* A sidecar that died between storing an approval and passing it on left the daemon behind. */
+    /*
+     * A sidecar that died between storing an approval and passing it on left the daemon without it.
+     */
     if (level == VERDICT_WRITE && session_register(session, err) < 0)
         return error_value(err->number);
 

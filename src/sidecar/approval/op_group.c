@@ -1,10 +1,10 @@
-/* The owner's operations that change what running sessions may do: answers, and a new policy. */
+/* The operations on approvals, and the handlers of those that are the owner's. */
 #include "sidecar/approval/asking.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
-/* So that the question of a change that was refused just now is there. */
+/* Waits for the daemon's records, so that a change that was just refused has its question. */
 static int after_records(void (*step)(void *request), struct request *request)
 {
     if (daemon_events_flush(step, request) < 0)
@@ -120,7 +120,7 @@ static int give_answer(struct request *request, enum question_state state, struc
     int result = question_set_state(question, state, err);
     if (result < 0)
         return result;
-    /* A session whose profile is gone is refused everything, and its rejections stand untold. */
+    /* A session whose profile is gone is refused everything, so the daemon need not hear of it. */
     bool must_tell = state == QUESTION_APPROVED ||
                      (before == QUESTION_APPROVED && session_profile(session, NULL));
     if (must_tell && session_register(session, err) < 0) {
@@ -183,7 +183,6 @@ static const struct operation operations[] = {
 };
 
 const struct op_group approval_op_group = {
-    .name = "approval",
     .operations = operations,
     .features = (const char *const[]){"approvals", NULL},
     .start = questions_load,

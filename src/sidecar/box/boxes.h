@@ -9,7 +9,7 @@
 /* If the session is a box that has stopped, starts it again, or fails with limit_exceeded. */
 must_check int boxes_wake(struct request *request, struct session *session, struct error *err);
 
-/* For the family's hooks. */
+/* For the group's hooks. */
 int boxes_start(struct error *err);
 void boxes_stop(void);
 void boxes_status(const struct caller *caller, json_t *result);

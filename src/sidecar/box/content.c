@@ -101,7 +101,7 @@ static bool is_digest(const char *name)
     return length == sizeof(struct sha256_digest) - 1 && !name[length];
 }
 
-/* Visits the content named in `folder`; that is a shelf's, whose links go, if `release`. */
+/* Visits the content named in `folder`; that is a run store's, whose links go, if `release`. */
 static void sweep(const char *workspace, const char *folder, bool release)
 {
     autofree char *path = run_store_content_path(workspace);

@@ -1,12 +1,15 @@
 /*
- * Attachments on their way into a run's inbox. An import moves the file from the shelf, so each is
- * in exactly one of the two places, whole, whenever a crash comes. Every call waits for the disk.
+ * Attachments on their way into a run's inbox. An import moves the file from the run store, so each
+ * is in exactly one of the two places, whole, whenever a crash comes. Every call waits for the
+ * disk.
  */
 #pragma once
 
 #include "sidecar/box/run_store.h"
 
-/* Puts the `attachments` of a run.open, whose fields have the right types, on an empty shelf. */
+/*
+ * Puts the `attachments` of a run.open, whose fields have the right types, in an empty run store.
+ */
 must_check int inbox_store(struct run_store *store, json_t *attachments,
                            const struct box_quota *quota, struct refusal *refusal);
 /* Each attachment's ref, name, type and size. The size of one with a URL is null. */

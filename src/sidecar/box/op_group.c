@@ -3,8 +3,6 @@
 #include "sidecar/box/operations.h"
 #include "sidecar/box/task.h"
 
-#define MANAGERS (CALLER_OWNER | CALLER_HUB)
-
 static const struct field acquire_fields[] = {
     {"reuse_key", FIELD_STRING, true},
     {"profile", FIELD_NAME},
@@ -32,13 +30,13 @@ static const struct field take_fields[] = {
 };
 
 static const struct operation operations[] = {
-    {"box.acquire", MANAGERS, acquire_fields, box_acquire},
-    {"run.open", MANAGERS, open_fields, box_run_open},
-    {"run.bind", MANAGERS, bind_fields, box_run_bind},
-    {"run.close", MANAGERS, close_fields, box_run_close, OPERATION_WHEN_REVOKED},
+    {"box.acquire", CALLER_OUTSIDE, acquire_fields, box_acquire},
+    {"run.open", CALLER_OUTSIDE, open_fields, box_run_open},
+    {"run.bind", CALLER_OUTSIDE, bind_fields, box_run_bind},
+    {"run.close", CALLER_OUTSIDE, close_fields, box_run_close, OPERATION_WHEN_REVOKED},
     {"inbox.import", CALLER_ANY, import_fields, box_inbox_import},
     {"outbox.export", CALLER_ANY, export_fields, box_outbox_export, OPERATION_WHEN_STOPPING},
-    {"artifact.take", MANAGERS, take_fields, box_artifact_take, OPERATION_WHEN_STOPPING},
+    {"artifact.take", CALLER_OUTSIDE, take_fields, box_artifact_take, OPERATION_WHEN_STOPPING},
     {NULL},
 };
 
@@ -57,7 +55,6 @@ static void run_closed(struct run *run)
 }
 
 const struct op_group box_op_group = {
-    .name = "box",
     .operations = operations,
     .features = (const char *const[]){"boxes", "artifacts", NULL},
     .start = start,

@@ -1,4 +1,4 @@
-/* The handlers of the box family's table, and what they share. */
+/* The handlers of the table in op_group.c, and what they share. */
 #pragma once
 
 #include "sidecar/box/quota.h"

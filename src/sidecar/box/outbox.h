@@ -11,7 +11,7 @@ struct export_options {
 };
 
 /*
- * Adds all that is new to the shelf, or nothing, and then removes from the outbox what it has
+ * Adds all that is new to the run store, or nothing, and then removes from the outbox what it has
  * stored and is still unchanged. *skipped becomes [{name, reason}] or NULL.
  */
 must_check int outbox_export(struct run_store *store, const struct export_options *options,

@@ -1,5 +1,5 @@
 /*
- * A run's shelf: the folder that holds its attachments until they are imported, its artifacts, and
+ * A run's store: the folder that holds its attachments until they are imported, its artifacts, and
  * the ledger that lists both.
  *
  *   artifacts/runs/KEY/ledger.json    replaced in one step, after all that it names is on disk
@@ -7,7 +7,7 @@
  *   artifacts/runs/KEY/SHA256         an artifact's content (box/content.h)
  *   artifacts/runs/KEY/partial/       work in progress, which nothing relies on
  *
- * Every call may wait for the disk. An open shelf is locked, because `sbxfs run` opens it too.
+ * Every call may wait for the disk. An open run store is locked, because `sbxfs run` opens it too.
  */
 #pragma once
 
@@ -58,17 +58,19 @@ struct run_store_key {
 };
 
 struct run_store_key run_store_key_of(uint64_t run_id);
-/* The folder of all shelves, or with a `key` that of one. The caller frees it. */
+/* The folder of all run stores, or with a `key` that of one. The caller frees it. */
 char *run_store_path(const char *workspace, const char *key);
 char *run_store_content_path(const char *workspace);
 
-/* Makes the shelf if it is missing. A ledger of a newer format is refused untouched. */
+/* Makes the run store if it is missing. A ledger of a newer format is refused untouched. */
 struct run_store *run_store_open(const char *workspace, const char *key, struct error *err);
-/* The ledger, and every name in the shelf's folder, are on disk on return. */
+/* The ledger, and every name in the run store's folder, are on disk on return. */
 must_check int run_store_save(struct run_store *store, struct error *err);
 void run_store_close(struct run_store *store); /* accepts NULL */
 
-/* Each gives a zeroed entry, whose strings the shelf will free; or NULL. Earlier ones may move. */
+/*
+ * Each gives a zeroed entry, whose strings the run store will free; or NULL. Earlier ones may move.
+ */
 struct attachment *run_store_add_attachment(struct run_store *store);
 struct artifact *run_store_add_artifact(struct run_store *store);
 

@@ -9,7 +9,7 @@
 #include "sidecar/box/undelivered.h"
 #include "sidecar/worker.h"
 
-/* The tasks of one run. The first has the turn. */
+/* The tasks of one run. Only the first is running. */
 struct task_queue {
     uint64_t run_id;
     struct box_task *tasks;
@@ -280,7 +280,7 @@ void box_tasks_keep_results(struct run *run, void (*then)(struct run *run))
                                               .after_close = true};
     const struct run_location where = {sidecar.workspace.dir, run->session ? run->session->id : 0,
                                        run->id, run->name};
-    /* A client chooses the names of other runs, and could choose that of an `sbxfs run`. */
+    /* A caller chooses the names of other runs, and could choose that of an `sbxfs run`. */
     if (!run->transient || !run->session || !undelivered_is_expected(&where)) {
         then(run);
         return;

@@ -1,5 +1,5 @@
 /*
- * Work on a run's shelf. The tasks of one run take turns, in the order in which they came, and each
+ * Work on a run's store. The tasks of one run take turns, in the order in which they came, and each
  * does its slow steps on a worker.
  */
 #pragma once
@@ -57,7 +57,7 @@ void box_task_note(struct box_task *task, const char *action, const char *path, 
  */
 void box_tasks_keep_results(struct run *run, void (*then)(struct run *run));
 
-/* For the family's hooks. They remove the shelves of runs that have closed. */
+/* For the group's hooks. They remove the stores of runs that have closed. */
 void box_tasks_start(void);
 void box_tasks_run_closed(struct run *run);
 bool box_tasks_busy(void);

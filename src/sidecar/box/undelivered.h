@@ -1,15 +1,15 @@
 /*
  * The results of `sbxfs run --out` that did not reach their directory. Before the command starts,
- * the client notes that the run's results are expected. Until it has delivered them, whichever
+ * the CLI notes that the run's results are expected. Until it has delivered them, whichever
  * process ends the run has to keep them. In the workspace's state folder:
  *
  *   undelivered/RUN.expected    an empty file, which is locked while the results are being kept
  *   undelivered/RUN.unreported  that file, renamed once they are kept, until the user has been told
  *   undelivered/RUN/...         the artifacts that were not taken, under their names
  *   undelivered/RUN/outbox/     the files that were still in the outbox (box/sanitize.h)
- *   undelivered/RUN/artifacts/  the run's shelf, if its artifacts could not be copied
+ *   undelivered/RUN/artifacts/  the run's store, if its artifacts could not be copied
  *
- * The client and the sidecar may both call, at the same time. Every call may wait for the disk.
+ * The CLI and the sidecar may both call, at the same time. Every call may wait for the disk.
  */
 #pragma once
 

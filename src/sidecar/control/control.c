@@ -315,7 +315,7 @@ static void interrupt(uint64_t tag)
     }
 }
 
-static void on_frame(const struct event_frame *frame)
+void control_take_frame(const struct event_frame *frame)
 {
     int result = 0;
     if (frame->type == EVENT_RELEASE)
@@ -342,9 +342,7 @@ static void on_run_closed(struct run *run)
 }
 
 const struct op_group control_op_group = {
-    .name = "control",
     .stop = control_dirs_close_all,
     .session_closed = on_session_closed,
     .run_closed = on_run_closed,
-    .control_frame = on_frame,
 };

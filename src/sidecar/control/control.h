@@ -1,8 +1,8 @@
 /*
- * The sidecar's end of the control directory. control.c turns the daemon's frames into calls on
- * open files, control_files.c and control_streams.c give each kind of file its behaviour, and
- * control_replies.c keeps what a session has asked and been answered. A call that has to wait is
- * parked, not given a thread.
+ * The sidecar's end of the control directory. control.c turns the daemon's frames into operations
+ * on open files, files.c and streams.c give each kind of file its behaviour, and replies.c keeps
+ * what a session has asked and been answered. A read or write that has to wait is kept in a list,
+ * and needs no thread.
  */
 #pragma once
 
@@ -14,9 +14,8 @@
 enum {
     CONTROL_FILES_MAX = 4096,
     CONTROL_BLOCKED_MAX = 4096,
-    CONTROL_BUFFERED_MAX =
-        32 << 20,            /* bytes that its open files hold, such as unfinished requests */
-    CONTROL_KEPT_MAX = 1024, /* answered requests; older ones are dropped */
+    CONTROL_BUFFERED_MAX = 32 << 20, /* bytes in its open files, such as unfinished requests */
+    CONTROL_KEPT_MAX = 1024,         /* answered requests; older ones are dropped */
     CONTROL_KEPT_BYTES_MAX = 64 << 20,
     CONTROL_SHARED_SOCKETS_MAX = 8, /* open files that the daemon feeds from a socket */
     CONTROL_BATCH_MAX = 128,        /* requests taken from one write */
@@ -78,7 +77,7 @@ struct control_file {
     UT_hash_handle hh;
 };
 
-/* Each returns a negative errno value on failure. -EAGAIN parks a read or write. */
+/* Each returns a negative errno value on failure. -EAGAIN blocks a read or write. */
 struct file_kind {
     mode_t mode;
     /* 1 means that it will call control_file_opened() later. */
@@ -94,25 +93,27 @@ struct file_kind {
 extern const struct file_kind session_file_kind, history_file_kind, denials_file_kind,
     ctl_file_kind, reply_file_kind, input_file_kind, output_file_kind;
 
+/* Serves one operation that a session makes on its control directory. */
+void control_take_frame(const struct event_frame *frame);
 void control_answer(uint64_t tag, const void *data, size_t length);
 struct control_file *control_file_find(uint64_t id);
-/* Answers the open `tag`. A failure frees the handle, which may be NULL then. */
+/* Answers the open `tag`. A failure frees the file, which may be NULL then. */
 void control_file_opened(struct control_file *file, uint64_t tag, int result);
-/* Tries its parked calls again. */
+/* Tries its blocked reads and writes again. */
 void control_file_wake(struct control_file *file);
-/* Fails its parked calls with EIO, and frees it. */
+/* Fails its blocked reads and writes with EIO, and frees it. */
 void control_file_free(struct control_file *file);
 
 /*
  * If this thread has worked long since `began_ns` of its CPU clock, as for a stored reply of many
- * megabytes, the session rests for several times that. Returns whether it does.
+ * megabytes, the session's writes to ctl wait for several times that. Returns whether they do.
  */
 bool control_throttle_if_costly(struct session_control *control, int64_t began_ns);
 bool control_is_throttled(const struct session_control *control);
 
 /* The control directory of `run` ("" for none), made at its first use. NULL sets errno. */
 struct control_dir *control_dir_get(uint64_t session, const char *run);
-/* Closes the session's port of `run`; or, with NULL, all of them. */
+/* Closes the session's directory of `run`; or, with NULL, all of them. */
 void control_dirs_close(uint64_t session, const char *run);
 void control_dirs_close_all(void);
 /* Runs a request, which it takes over. It fails if its id is missing, bad or in use. */

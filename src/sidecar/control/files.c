@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "sidecar/control/control.h"
 
-/* Counts `bytes` against the session, in place of what the handle held before. */
+/* Counts `bytes` against the session, in place of what the file had buffered before. */
 static int set_buffered(struct control_file *file, size_t bytes)
 {
     struct session_control *control = file->dir->control;

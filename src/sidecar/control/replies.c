@@ -47,7 +47,7 @@ static void unlist(struct reply *reply)
 
 int reply_attach(struct reply *reply, struct control_file *file)
 {
-    /* Open files would otherwise pin any number of replies. */
+    /* Open files would otherwise keep any number of replies in memory. */
     if (reply->dir->control->dropped_bytes > CONTROL_KEPT_BYTES_MAX)
         return -ENOBUFS;
     file->reply = reply;

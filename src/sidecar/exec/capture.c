@@ -4,7 +4,8 @@
 #include "base/base64.h"
 #include "sidecar/exec/exec.h"
 
-/* Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
+/*
+ * Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
  */
 static bool is_fit_for_json(const char *data, size_t length)
 {

@@ -33,7 +33,7 @@ static void exec_free(struct exec *exec)
     free(exec);
 }
 
-/* Takes the exec out of reach, and returns its request for the caller to end. */
+/* Unlists and frees the exec, and returns its request for the caller to end. */
 static struct request *remove_exec(struct exec *exec)
 {
     struct request *request = exec->request;
@@ -194,7 +194,7 @@ static int adopt_plan(struct exec *exec, const struct plan *plan, struct error *
 
 static int launch(struct exec *exec, struct error *err)
 {
-    const struct plan *plan = job_plan(exec->job);
+    const struct plan *plan = &exec->job->plan;
     int result = adopt_plan(exec, plan, err);
     if (result < 0)
         return result;
@@ -227,7 +227,7 @@ static void on_ready(void *context, const struct error *cause)
         return;
     }
     if (!exec->run)
-        exec->run = run_ref(job_run(exec->job));
+        exec->run = run_ref(exec->job->run);
     struct error err;
     if (!exec->reason && launch(exec, &err) < 0)
         exec_stop(exec, "failed", err.code, "%s", err.message);
@@ -326,7 +326,7 @@ static int handle_exec(struct request *request, struct error *err)
     return 0;
 }
 
-/* Those that have a job by now hear it from that. */
+/* This is for execs that have no job yet. The others are stopped through their jobs. */
 static void on_session_interrupted(struct session *session)
 {
     for (struct exec *each = execs; each; each = each->next)
@@ -362,18 +362,17 @@ static const struct operation operations[] = {
     {"exec", CALLER_ANY, exec_fields, handle_exec},
     {"exec.stdin", CALLER_ANY,
      (const struct field[]){FIELD_EXEC, {"data", FIELD_STRING}, {"eof", FIELD_BOOL}, {0}},
-     exec_handle_stdin},
+     exec_handle_running},
     {"exec.resize", CALLER_ANY,
      (const struct field[]){
          FIELD_EXEC, {"columns", FIELD_INTEGER, true}, {"rows", FIELD_INTEGER, true}, {0}},
-     exec_handle_resize},
-    {"exec.abort", CALLER_ANY, (const struct field[]){FIELD_EXEC, {0}}, exec_handle_abort,
+     exec_handle_running},
+    {"exec.abort", CALLER_ANY, (const struct field[]){FIELD_EXEC, {0}}, exec_handle_running,
      OPERATION_UNCOUNTED},
     {0},
 };
 
 const struct op_group exec_op_group = {
-    .name = "exec",
     .operations = operations,
     .features = (const char *const[]){"exec", "stream", "credentials", NULL},
     .session_interrupted = on_session_interrupted,

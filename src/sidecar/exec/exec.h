@@ -1,6 +1,6 @@
 /*
- * The exec operation. exec_check.c judges a request, exec.c takes it from there to its reply,
- * exec_io.c moves the command's bytes, and exec_steer.c has the operations on a running one.
+ * The exec operation. check.c validates a request, exec.c takes it from there to its reply,
+ * io.c moves the command's bytes, and operations.c has the operations on a running one.
  */
 #pragma once
 
@@ -120,6 +120,5 @@ void exec_io_free(struct exec *exec);
 /* Answers every exec.stdin that waits. */
 void exec_answer_stdin_waiters(struct exec *exec);
 
-int exec_handle_stdin(struct request *request, struct error *err);
-int exec_handle_resize(struct request *request, struct error *err);
-int exec_handle_abort(struct request *request, struct error *err);
+/* The handler of exec.stdin, exec.resize and exec.abort. */
+int exec_handle_running(struct request *request, struct error *err);

@@ -170,7 +170,7 @@ void exec_io_pump(struct exec *exec)
         watch(&exec->endpoints[i], has_room(exec, i));
 }
 
-/* Bulk output that needs neither cap nor mask goes to its reader past the queue. */
+/* Large output that needs neither cap nor mask bypasses the queue, which spares two copies. */
 static void start_bypass(struct exec *exec)
 {
     struct exec_endpoint *endpoint = &exec->endpoints[STREAM_OUT];

@@ -11,7 +11,7 @@ static void cover(struct mask *mask, const char *secret)
         memset(mask->covered.data + (at - text), true, length);
 }
 
-/* The longest end of the held text with which `secret` begins. */
+/* The longest end of the pending text with which `secret` begins. */
 static size_t unfinished(const struct buffer *pending, const char *secret)
 {
     for (size_t length = MIN(strlen(secret) - 1, pending->length); length > 0; length--)

@@ -10,7 +10,7 @@ struct mask {
     char *const *secrets;
     size_t count;
     struct buffer pending; /* the end of the stream so far, which may be the start of a secret */
-    struct buffer covered; /* for each held byte, whether it is part of a whole secret */
+    struct buffer covered; /* for each pending byte, whether it is part of a whole secret */
     bool in_secret;        /* the last byte let through was */
 };
 

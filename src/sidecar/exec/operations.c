@@ -97,13 +97,8 @@ static int check_frame(struct request *request, const struct exec *exec, struct 
     return 0;
 }
 
-int exec_handle_stdin(struct request *request, struct error *err)
+static int take_stdin(struct request *request, struct exec *exec, struct error *err)
 {
-    if (wait_for_start(request))
-        return 0;
-    struct exec *exec = find_exec(request, err);
-    if (!exec)
-        return error_value(err->number);
     autobuffer struct buffer data = {0};
     int result = check_frame(request, exec, &data, err);
     if (result < 0)
@@ -124,13 +119,8 @@ int exec_handle_stdin(struct request *request, struct error *err)
     return 0;
 }
 
-int exec_handle_resize(struct request *request, struct error *err)
+static int resize(struct request *request, struct exec *exec, struct error *err)
 {
-    if (wait_for_start(request))
-        return 0;
-    struct exec *exec = find_exec(request, err);
-    if (!exec)
-        return error_value(err->number);
     unsigned short columns = 0, rows = 0;
     int result = exec_check_size(request, &columns, &rows, err);
     if (result < 0)
@@ -144,13 +134,17 @@ int exec_handle_resize(struct request *request, struct error *err)
     return 0;
 }
 
-int exec_handle_abort(struct request *request, struct error *err)
+int exec_handle_running(struct request *request, struct error *err)
 {
     if (wait_for_start(request))
         return 0;
     struct exec *exec = find_exec(request, err);
     if (!exec)
         return error_value(err->number);
+    if (strcmp(request->operation->name, "exec.stdin") == 0)
+        return take_stdin(request, exec, err);
+    if (strcmp(request->operation->name, "exec.resize") == 0)
+        return resize(request, exec, err);
     exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
     request_reply(request, json_object());
     return 0;

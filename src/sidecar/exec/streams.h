@@ -1,4 +1,7 @@
-/* The three queues between a command and whoever feeds and reads it. Counted; on the loop only. */
+/*
+ * The three queues between a command and whoever feeds and reads it. It has a reference count, and
+ * only the loop's thread may use it.
+ */
 #pragma once
 
 #include <event2/buffer.h>

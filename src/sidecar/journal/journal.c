@@ -224,7 +224,7 @@ bool journal_follow(const struct request *earlier, struct request *request,
     return entry && !entry->on_disk && add_waiter(&entry->followers, request, then);
 }
 
-/* The session whose room the request takes, so that one session's flood costs no other. */
+/* The session whose limit the request counts towards, so that no session can use up another's. */
 static const struct session *payer(const struct request *request)
 {
     const struct caller *caller = request->caller;
@@ -304,7 +304,7 @@ static struct active_key *entry_new(struct request *request, const char *key)
     return entry;
 }
 
-static int on_keyed_request(struct request *request, struct error *err)
+int journal_execute(struct request *request, struct error *err)
 {
     const char *key = request_string(request, "idempotency_key");
     if (!*key || strlen(key) > KEY_LIMIT)
@@ -394,10 +394,8 @@ static void on_run_closed(struct run *run)
 }
 
 const struct op_group journal_op_group = {
-    .name = "journal",
     .start = start,
     .stop = stop,
     .session_closed = on_session_closed,
     .run_closed = on_run_closed,
-    .journal = on_keyed_request,
 };

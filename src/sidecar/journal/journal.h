@@ -10,6 +10,11 @@
 #include "sidecar/request.h"
 
 /*
+ * Takes the place of request_execute() for a valid request with an idempotency_key, and returns as
+ * a handler does. See `intercept` in request.h.
+ */
+must_check int journal_execute(struct request *request, struct error *err);
+/*
  * If `earlier` still waits for the disk, calls `then` with `request` right after earlier's handler,
  * in the order of these calls, and returns true. By then the request may have lost its caller.
  */

@@ -98,8 +98,8 @@ int64_t journal_rows_usage(const char *account, struct error *err)
 static int drop_answers(struct error *err)
 {
     /*
-     * A session goes on paying for its spent keys, which bounds them. The owner and the hub's
-     * clients do not: they cannot start afresh, as one can with a new session.
+     * A session is still charged for keys whose answers are gone, which bounds them. The owner and
+     * the hub's clients are not: they cannot start afresh, as one can with a new session.
      */
     return store_run(sidecar.store, err,
                      "UPDATE journal SET reply = NULL, size = iif(scope LIKE 'session:%' OR"

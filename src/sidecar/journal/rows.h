@@ -1,4 +1,7 @@
-/* The journal's tables. A `scope` is whose keys they are; an `account`, whose room they take. */
+/*
+ * The journal's tables. A `scope` is whose keys they are; an `account`, whose size limit they count
+ * towards.
+ */
 #pragma once
 
 #include "base/sha256.h"

@@ -8,7 +8,7 @@
 
 struct lease *leases;
 
-/* A name that was revoked, so that a lease.create which comes late brings nothing back to life. */
+/* A name that was revoked, so that a lease.create which comes late cannot create it again. */
 struct revoked_name {
     char name[NAME_LIMIT + 1];
     char client[CLIENT_LIMIT + 1];
@@ -234,12 +234,8 @@ static void stop(void)
         drop_revoked(revoked_names);
 }
 
-enum {
-    HOLDERS = CALLER_OWNER | CALLER_HUB,
-};
-
 static const struct operation operations[] = {
-    {"lease.create", HOLDERS,
+    {"lease.create", CALLER_OUTSIDE,
      (const struct field[]){
          {"lease", FIELD_NAME},
          {"session", FIELD_NAME, true},
@@ -248,14 +244,14 @@ static const struct operation operations[] = {
          {0},
      },
      handle_create},
-    {"lease.revoke", HOLDERS,
+    {"lease.revoke", CALLER_OUTSIDE,
      (const struct field[]){{"lease", FIELD_NAME, true}, {"session", FIELD_NAME}, {0}},
      handle_revoke, OPERATION_UNCOUNTED},
     {"tool.list", CALLER_SESSION, NULL, lease_handle_list},
     {"tool.call", CALLER_SESSION,
      (const struct field[]){{"tool", FIELD_NAME, true}, {"arguments", FIELD_ANY}, {0}},
      lease_handle_call},
-    {"tool.result", HOLDERS,
+    {"tool.result", CALLER_OUTSIDE,
      (const struct field[]){
          {"call", FIELD_NAME, true}, {"result", FIELD_ANY}, {"error", FIELD_ANY}, {0}},
      lease_handle_result},
@@ -263,7 +259,6 @@ static const struct operation operations[] = {
 };
 
 const struct op_group lease_op_group = {
-    .name = "lease",
     .operations = operations,
     .features = (const char *const[]){"leases", NULL},
     .stop = stop,

@@ -1,4 +1,6 @@
-/* Leased tools. lease.c creates and ends leases; lease_calls.c carries calls and their answers. */
+/*
+ * Leased tools. lease.c creates and ends leases; tool_calls.c carries tool calls and their answers.
+ */
 #pragma once
 
 #include "sidecar/session/session.h"

@@ -91,7 +91,7 @@ static struct job *job_of_process(const struct session *session, pid_t pid)
     return job;
 }
 
-/* A mapper is found by an inode number, which every view of the file has. */
+/* A mapping is found by inode number, which is the same in every session's view of the file. */
 static bool maps_another_view(const json_t *holder)
 {
     if (!json_object_get(holder, "mapped"))

@@ -96,7 +96,7 @@ void cli_job_note_process(struct cli_job *cli, enum cli_process process, pid_t p
                         json_pack("[iI]", (int)pid, (json_int_t)started));
 }
 
-/* A client that is suspended must not keep a close waiting once its sandbox is gone. */
+/* A CLI that is suspended must not keep a close waiting once its sandbox is gone. */
 static void on_stop_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -219,7 +219,7 @@ static int take_over(struct run *run, json_t *record, struct error *err)
     return audit_each(sidecar.audit, &filter, add_denial, job, err);
 }
 
-/* Finishes what the last sidecar left. The other families must have started, for their hooks. */
+/* Finishes what the last sidecar left. The other groups must have started, for their hooks. */
 static void recover(void *unused)
 {
     (void)unused;

@@ -16,16 +16,6 @@ enum {
     HISTORY_ARGV_BYTES = 8192,
 };
 
-const struct plan *job_plan(const struct job *job)
-{
-    return &job->plan;
-}
-
-struct run *job_run(const struct job *job)
-{
-    return job->run;
-}
-
 bool run_has_cli_job(const struct run *run)
 {
     for (const struct job *job = run->session ? run->session->jobs : NULL; job; job = job->next)
@@ -85,7 +75,7 @@ void job_stop(struct job *job, const char *why)
     if (job->stopped)
         return;
     job->stopped = why;
-    if (job->is_ready && (job->from_cli || !job->finished))
+    if (job->is_ready && job_is_live(job))
         job->options.stop(job->options.context, why);
 }
 
@@ -111,7 +101,7 @@ void jobs_stop(struct session *session, const struct run *only, const char *why)
 static bool has_live_job(const struct run *run, bool outer)
 {
     for (const struct job *job = run->session->jobs; job; job = job->next)
-        if (job->run == run && (job->from_cli || !job->finished) && !(outer && job->options.nested))
+        if (job->run == run && job_is_live(job) && !(outer && job->options.nested))
             return true;
     return false;
 }
@@ -122,7 +112,6 @@ void job_end(struct job *job)
     struct run *run = job->run;
     DL_DELETE(session->jobs, job);
     run->jobs--;
-    session->used_ms = clock_wall_ms();
     if (run->jobs > 0 && !has_live_job(run, true))
         jobs_stop(session, run, "the command that started it has ended");
     run_remove_if_unused(run);
@@ -203,7 +192,7 @@ void job_finish(struct job *job, int exit_code, const char *reason,
     }
 }
 
-/* The start of the command line: a log is no place for a megabyte of arguments. */
+/* Keeps only the start of the command line, which may have a megabyte, for the log. */
 static json_t *shorten(json_t *argv)
 {
     json_t *kept = json_array();
@@ -246,7 +235,6 @@ struct job *job_adopt(const struct job_options *options, int64_t began_ms, struc
                         .denials = denials};
     DL_APPEND(job->session->jobs, job);
     job->run->jobs++;
-    job->session->used_ms = clock_wall_ms();
     return job;
 }
 

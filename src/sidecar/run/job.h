@@ -18,7 +18,7 @@ struct job_options {
     bool nested; /* asked for from inside the run: it is stopped when the run's other jobs end */
     void *context;
     /*
-     * Called once, never before job_begin() returns: with NULL when job_plan() is ready and every
+     * Called once, never before job_begin() returns: with NULL when its `plan` is ready and every
      * change on the host shows in the session, or with an error, and then the job is gone.
      */
     void (*ready)(void *context, const struct error *err);
@@ -36,7 +36,7 @@ struct job {
     json_t *denials; /* by their text, in the order of their first time */
     uint64_t more_denials;
 
-    bool from_cli; /* by `sbxfs run`, which has checked the policy and may mount for itself */
+    bool from_cli; /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
     bool foreign;  /* it is in another mount namespace */
     bool is_ready, has_view, finished;
     const char *stopped; /* why, once it was told to */
@@ -48,10 +48,14 @@ struct job {
     struct job *prev, *next;
 };
 
+/* Whether it may still have processes. Those of an `sbxfs run` can outlive its command. */
+static inline bool job_is_live(const struct job *job)
+{
+    return job->from_cli || !job->finished;
+}
+
 /* Applies a changed policy, refuses if it is bad or the audit log is full, mounts and syncs. */
 struct job *job_begin(const struct job_options *options, struct error *err);
-const struct plan *job_plan(const struct job *job);
-struct run *job_run(const struct job *job);
 /* Whether `sbxfs run` has a command in it. */
 bool run_has_cli_job(const struct run *run);
 /* `pid` is an ancestor of all the command's processes: their denials are this job's. */
@@ -78,5 +82,5 @@ void jobs_stop(struct session *session, const struct run *only, const char *why)
 /* The job that one of these processes belongs to, or NULL. */
 struct job *job_by_ancestors(const struct session *session, const int *lineage, size_t count);
 void job_add_denial(struct job *job, const struct audit_record *record);
-/* Unlists and frees it. job_finish() leaves that to the holder of a job that is `from_cli`. */
+/* Unlists and frees it. job_finish() does that too, unless the job is `from_cli`. */
 void job_end(struct job *job);

@@ -216,7 +216,6 @@ static const struct operation operations[] = {
 };
 
 const struct op_group run_op_group = {
-    .name = "run",
     .operations = operations,
     .start = cli_jobs_start,
     .caller_closed = cli_jobs_caller_closed,

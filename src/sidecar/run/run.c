@@ -21,7 +21,7 @@ enum {
 };
 
 static const char *const schema[] = {
-    /* `from_cli` is set while `sbxfs run` has a command in it: see hold.h. */
+    /* `held` is set while `sbxfs run` has a command in it: see cli_job.h. */
     "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
     " client TEXT NOT NULL, session INTEGER, transient INTEGER NOT NULL, closing INTEGER NOT NULL,"
     " created INTEGER NOT NULL, held TEXT)",
@@ -157,11 +157,10 @@ static struct run *create(const char *client, const char *name, struct session *
         return NULL;
     }
     run->transient = session != NULL;
-    run->created_ms = clock_wall_ms();
     if (store_run(sidecar.store, err,
                   "INSERT INTO runs VALUES (NULL, ?, ?, nullif(?, 0), ?, 0, ?, NULL)", "ttidi",
                   run->name, run->client, session ? session->id : 0, run->transient,
-                  run->created_ms) < 0) {
+                  clock_wall_ms()) < 0) {
         unlist(run);
         return NULL;
     }
@@ -201,10 +200,8 @@ static int put_run(const struct run *run, const struct session *session, struct 
                                      .outbox_file_size = limits.file_size,
                                      .outbox_files = limits.run_files,
                                      .outbox_size = limits.run_size};
-    if (result == 0) {
-        OP_GROUPS_NOTIFY(describe_run, run, &description);
+    if (result == 0)
         result = daemon_put_run(sidecar.daemon, &description, err);
-    }
     grant_free(&grant);
     return result;
 }
@@ -335,7 +332,6 @@ int runs_load(struct error *err)
         run->id = (uint64_t)sqlite3_column_int64(rows, 0);
         run->transient = sqlite3_column_int(rows, 4);
         run->closing = sqlite3_column_int(rows, 5) || (bound_to && !run->session);
-        run->created_ms = sqlite3_column_int64(rows, 6);
     }
     return more;
 }

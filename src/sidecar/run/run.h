@@ -14,7 +14,6 @@ struct run {
     bool transient;                /* made for one command, and closed when its last job ends */
     bool from_cli; /* made by `sbxfs run`, which may have given it more than its session has */
     bool closing;
-    int64_t created_ms;
     unsigned jobs;
 
     /* The rest is private. */
@@ -51,9 +50,12 @@ struct run *run_create(const struct caller *caller, const char *name, struct err
  * session's folder. Again to the same session is no error; to another is binding_conflict.
  */
 must_check int run_bind(struct run *run, struct session *session, struct error *err);
-/* Tells the daemon about it again, through the families' describe_run. */
+/* Sends the daemon its current grant and limits. */
 must_check int run_register(struct run *run, struct error *err);
-/* Stops its jobs, tells the families and removes its folder. `done` is as for session_close(). */
+/*
+ * Stops its jobs, calls the run_closed hooks and removes its folder. `done` is as for
+ * session_close().
+ */
 void run_close(struct run *run, void (*done)(void *context, const struct error *err),
                void *context);
 
@@ -63,5 +65,5 @@ struct policy_limits run_limits(const struct policy_profile *profile);
 must_check int runs_load(struct error *err);
 /* As run_create(), for one command. */
 struct run *run_create_transient(struct session *session, struct error *err);
-/* A job has ended. */
+/* Call it when a job has ended. A transient or closing run is removed after its last job. */
 void run_remove_if_unused(struct run *run);

@@ -113,7 +113,7 @@ static const char *choose_profile(const struct caller *caller, const struct sess
     return NULL;
 }
 
-/* The owner reaches such a session without naming it, and must not land in a stranger's home. */
+/* The owner reaches such a session without naming it, so it must not belong to a hub's client. */
 static bool is_profile_name(const char *name)
 {
     return policy_find_profile(sidecar.policy, name) != NULL;

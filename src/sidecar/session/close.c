@@ -149,7 +149,10 @@ static void advance(struct closing *closing)
             session_interrupt(session);
             break;
         case STEP_RUNS:
-            /* Only now can its own jobs not take the room. Nobody asked to close a spent one. */
+            /*
+             * Its jobs have ended, so they cannot use up the borrowed disk space. A close that
+             * nobody asked for borrows none.
+             */
             if (closing->waiters)
                 closing->loan = reserve_borrow(sidecar.workspace.root);
             close_runs(session);

@@ -15,7 +15,10 @@ void session_interrupt(struct session *session);
  */
 void session_close(struct session *session, bool force,
                    void (*done)(void *context, const struct error *err), void *context);
-/* A job, run, hold or mount has ended: go on closing, or close a fresh session that is spent. */
+/*
+ * Call it when a job, a run, a mount or a use of the view has ended. It continues a close that was
+ * waiting for that, or starts to close a session that has become disposable.
+ */
 void session_close_if_unused(struct session *session);
-/* Whether it is fresh, and nothing but `run` (may be NULL) keeps it. */
+/* Whether it is transient, and nothing but `run` (may be NULL) keeps it. */
 bool session_is_disposable(const struct session *session, const struct run *run);

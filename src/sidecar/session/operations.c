@@ -93,7 +93,7 @@ static json_t *list_item(const struct caller *caller, const struct session *sess
         return item;
     json_int_t jobs = 0, runs = 0;
     for (const struct job *job = session->jobs; job; job = job->next)
-        jobs += job->from_cli || !job->finished;
+        jobs += job_is_live(job);
     for (const struct run *run = session->runs; run; run = run->session_next)
         runs += !run->closing;
     json_object_update_new(item,
@@ -112,7 +112,7 @@ static int handle_list(struct request *request, struct error *err)
     struct session *only = name ? session_for(caller, name, err) : NULL;
     if (name && !only)
         return -EINVAL;
-    /* `apply` and `discard` go on to give the daemon orders about it. */
+    /* `apply` and `discard` go on to make admin calls about it. */
     struct error problem;
     if (only && only->draft && session_profile(only, NULL) &&
         session_ensure_registered(only, &problem) < 0)
@@ -157,7 +157,7 @@ static int handle_close(struct request *request, struct error *err)
     return 0;
 }
 
-/* Keeps a fresh session from being closed between mount.begin and mount.attach. */
+/* Keeps a transient session from being closed between mount.begin and mount.attach. */
 static struct pending_mount {
     struct caller *caller;
     struct session *session;
@@ -262,15 +262,12 @@ static const struct field close_fields[] = {
 static const struct field attach_fields[] = {
     {"session", FIELD_NAME, true}, {"shared", FIELD_BOOL}, {"dir", FIELD_STRING}, {NULL}};
 
-enum {
-    OUTSIDERS = CALLER_OWNER | CALLER_HUB
-};
-
 static const struct operation operations[] = {
-    {"session.open", OUTSIDERS, open_fields, handle_open},
-    {"session.list", OUTSIDERS, list_fields, handle_list, OPERATION_WHEN_REVOKED},
-    {"session.interrupt", OUTSIDERS, interrupt_fields, handle_interrupt, OPERATION_WHEN_REVOKED},
-    {"session.close", OUTSIDERS, close_fields, handle_close, OPERATION_WHEN_REVOKED},
+    {"session.open", CALLER_OUTSIDE, open_fields, handle_open},
+    {"session.list", CALLER_OUTSIDE, list_fields, handle_list, OPERATION_WHEN_REVOKED},
+    {"session.interrupt", CALLER_OUTSIDE, interrupt_fields, handle_interrupt,
+     OPERATION_WHEN_REVOKED},
+    {"session.close", CALLER_OUTSIDE, close_fields, handle_close, OPERATION_WHEN_REVOKED},
     {"mount.begin", CALLER_OWNER, open_fields, handle_mount_begin, OPERATION_INTERNAL},
     {"mount.attach", CALLER_OWNER, attach_fields, handle_mount_attach, OPERATION_INTERNAL},
     {"sync", CALLER_OWNER, NULL, handle_sync, OPERATION_INTERNAL},
@@ -278,7 +275,6 @@ static const struct operation operations[] = {
 };
 
 const struct op_group session_op_group = {
-    .name = "session",
     .operations = operations,
     .start = start,
     .caller_closed = drop_pending_mounts,

@@ -68,7 +68,6 @@ static struct session *add(const struct session *settings)
         return NULL;
     *session = *settings;
     session->references = 1;
-    session->used_ms = clock_wall_ms();
     json_incref(session->allow);
     HASH_ADD_STR(by_name, name, session);
     if (session->hh.tbl) {

@@ -10,11 +10,10 @@ struct session {
     char client[CLIENT_LIMIT + 1]; /* the hub's client that it belongs to; "" for the owner */
     json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
     bool draft;
-    bool transient; /* closed when its last run or mount ends, unless its draft holds something */
+    bool transient; /* closed after its last run or mount if its draft is empty; column `fresh` */
     bool audit_reads;
     bool closing; /* stays set for those who still hold a reference once it is closed */
     int64_t created_ms;
-    int64_t used_ms; /* when a job last began or ended; on the wall clock, and not stored */
 
     unsigned requests; /* in flight */
     struct job *jobs;  /* a utlist of the commands that are running */
@@ -22,9 +21,9 @@ struct session {
 
     /* The rest is private. */
     unsigned references;
-    unsigned view_users;
-    unsigned pending_mounts; /* mounts that were promised and are not attached yet */
-    bool registered;
+    unsigned view_users;     /* see session_acquire_view() */
+    unsigned pending_mounts; /* between mount.begin and mount.attach */
+    bool registered;         /* with the daemon */
     struct view *views;
     struct event *idle_timer;
     struct waiter *mounting; /* for its view in this mount namespace */
@@ -72,7 +71,7 @@ struct session *session_open_requested(const struct request *request, bool trans
 const struct policy_profile *session_profile(const struct session *session, struct error *err);
 /* The session's verdicts under the policy in force. The caller frees it with judge_free(). */
 struct judge *session_judge(const struct session *session, struct error *err);
-/* Tells the daemon about it again, through the families' describe_session. */
+/* Sends the daemon its current settings, as the describe_session hooks complete them. */
 must_check int session_register(struct session *session, struct error *err);
 /* What .sbx/session holds: name, profile, draft, allowlist and limits. */
 json_t *session_describe(const struct session *session);

@@ -59,11 +59,6 @@ size_t views_count_bare(const struct session *session)
     return count;
 }
 
-bool session_is_mounted(const struct session *session)
-{
-    return session->views != NULL;
-}
-
 static void remove_dir(void *dir)
 {
     mounts_remove_view(dir);

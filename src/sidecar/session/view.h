@@ -10,7 +10,10 @@
 must_check int views_load(struct error *err);
 /* The name of its view in that mount namespace, or NULL. */
 const char *view_name(const struct session *session, uint64_t namespace);
-/* Serves a mount that a client made: a view called `name`, or a bare mount if that is NULL. */
+/*
+ * Serves a mount that the CLI or the mount helper made: a view called `name`, or a bare mount if
+ * that is NULL.
+ */
 must_check int view_attach(struct session *session, const char *name, uint64_t namespace,
                            bool shared, int fd, struct error *err);
 void view_detached(struct session *session, uint64_t connection);
@@ -31,5 +34,3 @@ void session_acquire_view(struct session *session,
 void session_release_view(struct session *session);
 /* Unless a job is running, drops its sandboxes' mount now. Otherwise idleness does that. */
 void session_drop_unused_views(struct session *session);
-/* Whether a sandbox's mount or a bare mount of it exists. */
-bool session_is_mounted(const struct session *session);
