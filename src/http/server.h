@@ -1,9 +1,24 @@
 /*
  * An HTTP/1.1 server on libevent's bufferevents.
  *
- * libevent 2.1's own server reads a whole body before it shows the headers, and its timeout starts
- * again with every byte. This one asks the handler about each head before it keeps any of the body,
- * and its deadlines hold however the bytes trickle in.
+ * It asks the handler about each head before it keeps any of the body, and its deadlines hold
+ * however slowly the bytes come. libevent 2.1's own server does neither: it reads a whole body
+ * before it shows the headers, and its timeout starts again with every byte.
+ *
+ * libmicrohttpd 0.9.75 (Debian 12) misses these limits of sbxfs-protocol(7):
+ * - At every level of MHD_OPTION_STRICT_FOR_CLIENT it accepts a bare LF, a NUL and a folded line.
+ *   It takes "A: b\nContent-Length: 2" for two headers, a line that starts with NUL for the end of
+ *   the head, and joins a folded line to the header's name. The handler gets only the result, so it
+ *   cannot refuse a request whose end a proxy in front sees elsewhere.
+ * - It answers a malformed Content-Length by itself, twice, and in HTML rather than with an error
+ *   reply.
+ * - No response can be queued while a body is arriving, so a slow one cannot get its 408.
+ * - After a refusal it closes the socket at once. A client that is still sending its body gets
+ *   EPIPE rather than the 401, 413 or 429.
+ * Three more could be made up for, but only by tracking every connection as this server does:
+ * - Its timeout also starts again with every byte.
+ * - At its limit of connections it refuses the newest, so peers without a token lock the rest out.
+ * - It does not notice that the peer of a suspended connection, such as a held poll, has left.
  *
  * No function here calls back into its caller: callbacks come from the event loop only.
  */
