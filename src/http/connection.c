@@ -10,6 +10,7 @@
 #include "http/loop.h"
 
 enum {
+    HEAD_LIMIT = 8192,
     READ_AHEAD = 32 << 10,
     LINGER_MS = 2000,
 };
@@ -101,18 +102,25 @@ static void read_head(struct exchange *connection, struct evbuffer *input)
     const struct http_settings *settings = &connection->server->settings;
     struct evbuffer_ptr end = evbuffer_search(input, "\r\n\r\n", 4, NULL);
     size_t length = end.pos < 0 ? evbuffer_get_length(input) : (size_t)end.pos + 4;
-    if (end.pos < 0 && length <= HTTP_HEAD_LIMIT)
+    if (end.pos < 0 && length <= HEAD_LIMIT)
         return;
-    const char *text = (const char *)evbuffer_pullup(input, (ssize_t)length);
-    struct error err = {.code = "unavailable", .message = "out of memory"};
-    int status = 503;
-    connection->head = text ? http_head_parse(text, length, &status, &err) : NULL;
-    evbuffer_drain(input, length);
     enter(connection, CONNECTION_HANDLED, -1);
-    if (connection->head)
-        settings->head(settings->context, connection);
-    else
+    if (length > HEAD_LIMIT) {
+        exchange_refuse(connection, 431, "invalid_request",
+                        "the request's head is longer than %d bytes", HEAD_LIMIT);
+        return;
+    }
+    const char *text = (const char *)evbuffer_pullup(input, (ssize_t)length);
+    autofree struct http_head *head = text ? http_head_parse(text, length) : NULL;
+    struct error err = {.code = "unavailable", .message = "out of memory"};
+    int status = head ? http_head_check(head, &err) : 503;
+    evbuffer_drain(input, length);
+    if (status) {
         exchange_refuse(connection, status, err.code, "%s", err.message);
+        return;
+    }
+    connection->head = steal_pointer(&head);
+    settings->head(settings->context, connection);
 }
 
 static void read_body(struct exchange *connection, struct evbuffer *input)

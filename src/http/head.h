@@ -1,6 +1,6 @@
 /*
- * The head of an HTTP/1.1 request. The grammar is strict, so that a proxy in front cannot see the
- * end of a request elsewhere: lines end in CRLF, none is folded, and a body has a Content-Length.
+ * The head of an HTTP/1 request or response, for the hub and the proxy. The parser takes any bytes
+ * and records what is wrong with them, since the two differ in what they put up with.
  */
 #pragma once
 
@@ -10,32 +10,44 @@
 
 #include "base/error.h"
 
-enum {
-    HTTP_HEAD_LIMIT = 8192,
-    HTTP_HEADER_LIMIT = 64,
-};
-
+/* A line that is not NAME: VALUE has the name "", and all its text as the value. */
 struct http_header {
     const char *name, *value;
 };
 
 struct http_head {
-    const char *method;
+    /* NULL unless the first line is METHOD TARGET VERSION, without a control character. */
+    char *method, *target, *version;
+    /* 0 and NULL unless the first line is that of a response. */
+    int status;
+    const char *status_line;
+    bool has_control; /* a control character other than a tab, NUL included */
+    bool has_bare_lf; /* a line that does not end in CRLF */
+
+    /* http_head_check() sets these. */
     const char *path;  /* as sent: nothing is percent-decoded */
     const char *query; /* "" if there is none */
     uint64_t body_length;
     bool keep_alive;
     bool expects_continue;
+
     size_t header_count;
-    struct http_header headers[HTTP_HEADER_LIMIT];
-    char text[]; /* what the strings point into */
+    struct http_header headers[]; /* the text that the strings point into follows */
 };
 
+/* The length of the head at the start of `data`, with its empty line; 0 if that is yet to come. */
+size_t http_head_length(const char *data, size_t length);
+/* Parses up to the first empty line. The caller frees the head; NULL when out of memory. */
+struct http_head *http_head_parse(const char *text, size_t length);
+/* Whether it is a request of HTTP/1.1 or HTTP/1.0. */
+bool http_head_is_request(const struct http_head *head);
+
 /*
- * `text` runs up to and including the empty line. Returns a head that the caller frees, or NULL
- * with the *status to answer.
+ * The server's rules for a request. They are strict, so that a proxy in front cannot see the end of
+ * a request elsewhere: lines end in CRLF, none is folded, and a body has a Content-Length.
+ * Returns 0, or the status to answer.
  */
-struct http_head *http_head_parse(const char *text, size_t length, int *status, struct error *err);
+must_check int http_head_check(struct http_head *head, struct error *err);
 
 /* The value of a header, in any letter case of its name; or NULL. */
 const char *http_head_get(const struct http_head *head, const char *name);

@@ -16,7 +16,7 @@ enum {
     UPSTREAM_PORT = 1080, /* curl's default */
 };
 
-static int begin(const union route_address *address)
+static int start_connect(const union route_address *address)
 {
     autoclose int fd =
         socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -26,7 +26,7 @@ static int begin(const union route_address *address)
 }
 
 /* Takes the first attempt that has succeeded, and closes those that have failed. */
-static int harvest(struct pollfd *attempts, size_t count, int *cause)
+static int take_connected(struct pollfd *attempts, size_t count, int *cause)
 {
     for (size_t i = 0; i < count; i++) {
         int error = 0;
@@ -49,7 +49,7 @@ int dial_route(const struct route *route, struct error *err)
     int fd = -1, cause = EHOSTUNREACH;
     while (fd < 0) {
         if (count < route->count) {
-            int attempt = begin(&route->addresses[count]);
+            int attempt = start_connect(&route->addresses[count]);
             attempts[count++] = (struct pollfd){attempt, POLLOUT};
             cause = attempt < 0 ? -attempt : cause;
         }
@@ -57,7 +57,7 @@ int dial_route(const struct route *route, struct error *err)
         for (size_t i = 0; i < count; i++)
             pending |= attempts[i].fd >= 0;
         if (pending && poll(attempts, count, more ? STAGGER_MS : CONNECT_MS) > 0) {
-            fd = harvest(attempts, count, &cause);
+            fd = take_connected(attempts, count, &cause);
         } else if (!more) {
             cause = pending ? ETIMEDOUT : cause;
             break;

@@ -28,7 +28,7 @@ enum {
 static struct {
     const struct policy_network *network;
     proxy_report_fn *report;
-    sem_t places;
+    sem_t free_slots;
     pthread_mutex_t lock;
     json_t *admitted; /* a set of HOST:PORT */
 } proxy = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -48,9 +48,9 @@ static void limit_wait(int fd, int seconds)
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){seconds}, sizeof(struct timeval));
 }
 
-static void refuse(int client, const char *status, const char *subject, const char *reason)
+static void refuse(int client, const char *status, const char *about, const char *reason)
 {
-    autofree char *raw = text_format("sbxfs: %s: %s", subject, reason);
+    autofree char *raw = text_format("sbxfs: %s: %s", about, reason);
     autofree char *line = raw ? text_escape(raw) : NULL;
     autofree char *reply = line
                                ? text_format("HTTP/1.1 %s\r\nContent-Type: text/plain\r\n"
@@ -81,7 +81,7 @@ static size_t read_head(int fd, struct buffer *data)
 {
     for (size_t searched = 0;;) {
         size_t length =
-            data->length ? proxy_head_length(data->data + searched, data->length - searched) : 0;
+            data->length ? http_head_length(data->data + searched, data->length - searched) : 0;
         if (length)
             return searched + length <= PROXY_HEAD_MAX ? searched + length : 0;
         searched = data->length > 2 ? data->length - 2 : 0;
@@ -103,16 +103,16 @@ static bool flush(struct flow *flow, size_t length)
     return sent;
 }
 
-static void pour(struct flow *flow)
+static void copy_until_eof(struct flow *flow)
 {
     while (flush(flow, flow->data.length) && receive_more(flow->from, &flow->data) > 0)
         continue;
     shutdown(flow->to, SHUT_WR);
 }
 
-static void *pour_on_thread(void *flow)
+static void *copy_on_thread(void *flow)
 {
-    pour(flow);
+    copy_until_eof(flow);
     return NULL;
 }
 
@@ -120,7 +120,10 @@ static void *pour_on_thread(void *flow)
 static bool pass_response_head(struct flow *down)
 {
     for (size_t length; (length = read_head(down->from, &down->data));) {
-        int status = proxy_response_status(down->data.data, length);
+        autofree struct http_head *response = http_head_parse(down->data.data, length);
+        if (!response)
+            return false;
+        int status = response->status;
         if (status == 0 || status == 101)
             break;
         if (status < 200 && !flush(down, length))
@@ -128,7 +131,7 @@ static bool pass_response_head(struct flow *down)
         if (status < 200)
             continue;
         autobuffer struct buffer head = {0};
-        proxy_response_format(down->data.data, length, &head);
+        proxy_response_format(response, &head);
         buffer_consume(&down->data, length);
         return !head.failed && socket_send(down->to, head.data, head.length, -1) == 0;
     }
@@ -138,10 +141,10 @@ static bool pass_response_head(struct flow *down)
 static void relay(struct flow *up, struct flow *down, bool tunnel)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, pour_on_thread, up) != 0)
+    if (pthread_create(&thread, NULL, copy_on_thread, up) != 0)
         return;
     if (tunnel || pass_response_head(down))
-        pour(down);
+        copy_until_eof(down);
     /* A client may go on sending after the host has finished, but it may not idle for ever. */
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
@@ -157,7 +160,8 @@ static int await_tunnel(struct flow *down, struct error *err)
 {
     limit_wait(down->from, HEAD_SECONDS);
     size_t length = read_head(down->from, &down->data);
-    int status = proxy_response_status(down->data.data, length);
+    autofree struct http_head *response = http_head_parse(down->data.data, length);
+    int status = response ? response->status : 0;
     if (status / 100 != 2)
         return error_set(err, ECONNREFUSED, "the host's proxy refused it (status %d)", status);
     limit_wait(down->from, 0);
@@ -166,12 +170,12 @@ static int await_tunnel(struct flow *down, struct error *err)
 }
 
 /* Connects down->from, and does all that has to precede the client's own bytes. */
-static int open_way(const struct proxy_request *request, const struct route *route,
-                    struct flow *down, struct error *err)
+static int connect_to_host(const struct proxy_request *request, const struct route *route,
+                           struct flow *down, struct error *err)
 {
     autobuffer struct buffer credentials = {0}, head = {0};
     /* The reply would repeat the request, with the password of the host's proxy. */
-    if (route->upstream && !request->tunnel && strcasecmp(request->method.data, "TRACE") == 0)
+    if (route->upstream && !request->tunnel && strcasecmp(request->head->method, "TRACE") == 0)
         return error_set(err, EPERM, "TRACE is not passed to the host's proxy");
     down->from = route->upstream ? dial_upstream(route->upstream, &credentials, err)
                                  : dial_route(route, err);
@@ -201,7 +205,7 @@ static void forward(const struct proxy_request *request, struct flow *up)
     }
     note_admitted(request->authority);
     struct flow down = {.from = -1, .to = client};
-    if (result < 0 || open_way(request, &route, &down, &err) < 0) {
+    if (result < 0 || connect_to_host(request, &route, &down, &err) < 0) {
         refuse(client, "502 Bad Gateway", request->authority, err.message);
     } else if (!request->tunnel || socket_send(client, established, strlen(established), -1) == 0) {
         up->to = down.from;
@@ -229,10 +233,10 @@ static void *serve_client(void *context)
         buffer_consume(&up.data, length);
         forward(&request, &up);
     }
-    proxy_request_free(&request);
+    free(request.head);
     buffer_free(&up.data);
     close(up.from);
-    sem_post(&proxy.places);
+    sem_post(&proxy.free_slots);
     return NULL;
 }
 
@@ -242,9 +246,9 @@ _Noreturn void proxy_serve(int listener, const struct policy_network *network,
     proxy.network = network;
     proxy.report = report_host;
     proxy.admitted = json_object();
-    sem_init(&proxy.places, 0, CLIENTS_MAX);
+    sem_init(&proxy.free_slots, 0, CLIENTS_MAX);
     for (;;) {
-        TEMP_FAILURE_RETRY(sem_wait(&proxy.places));
+        TEMP_FAILURE_RETRY(sem_wait(&proxy.free_slots));
         int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         pthread_t thread;
         if (client >= 0 &&
@@ -254,7 +258,7 @@ _Noreturn void proxy_serve(int listener, const struct policy_network *network,
         }
         /* Out of descriptors or threads: give other clients time to finish. */
         close_fd(&client);
-        sem_post(&proxy.places);
+        sem_post(&proxy.free_slots);
         poll(NULL, 0, 100);
     }
 }

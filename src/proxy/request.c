@@ -1,51 +1,8 @@
 #include "proxy/request.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-#include "base/text.h"
-
-#define TOKEN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
-
-size_t proxy_head_length(const char *data, size_t length)
-{
-    for (size_t i = 1; i < length; i++)
-        if (data[i] == '\n' &&
-            (data[i - 1] == '\n' || (i > 1 && data[i - 1] == '\r' && data[i - 2] == '\n')))
-            return i + 1;
-    return 0;
-}
-
-/* Cuts the next line off *rest. NULL at the empty one. */
-static char *next_line(char **rest)
-{
-    char *line = strsep(rest, "\n");
-    if (line && text_ends_with(line, "\r"))
-        line[strlen(line) - 1] = '\0';
-    return line && *line ? line : NULL;
-}
-
-static bool has_control(const char *line)
-{
-    for (; *line; line++)
-        if (iscntrl((unsigned char)*line) && *line != '\t')
-            return true;
-    return false;
-}
-
-static bool is_header(const char *line, const char *name)
-{
-    return strncasecmp(line, name, strlen(name)) == 0 && line[strlen(name)] == ':';
-}
-
-/* These speak of one connection, and not of the message. */
-static bool is_hop_header(const char *line)
-{
-    return is_header(line, "Connection") || is_header(line, "Keep-Alive") ||
-           is_header(line, "Proxy-Connection") || is_header(line, "Proxy-Authorization");
-}
 
 static int parse_authority(struct proxy_request *request, const char *text, size_t length,
                            struct error *err)
@@ -64,95 +21,68 @@ static int parse_authority(struct proxy_request *request, const char *text, size
     return 0;
 }
 
-static int parse_headers(struct proxy_request *request, char *rest, struct error *err)
-{
-    const char *authority = request->authority;
-    size_t shown = strlen(authority) - (request->to.port == 80 ? strlen(":80") : 0);
-    buffer_printf(&request->rest, "Host: %.*s\r\n", (int)shown, authority);
-    bool upgrade = false;
-    for (const char *line; (line = next_line(&rest));) {
-        size_t name = strspn(line, TOKEN);
-        if (name == 0 || line[name] != ':' || has_control(line))
-            return error_set(err, EINVAL, "a header line is malformed");
-        upgrade |= is_header(line, "Upgrade");
-        if (!is_hop_header(line) && !is_header(line, "Host"))
-            buffer_printf(&request->rest, "%s\r\n", line);
-    }
-    buffer_printf(&request->rest, "Connection: close%s\r\n", upgrade ? ", upgrade" : "");
-    if (request->rest.failed || request->method.failed)
-        return error_system(err, ENOMEM, "cannot read the request");
-    return 0;
-}
-
-int proxy_request_parse(struct proxy_request *request, const char *head, size_t length,
+int proxy_request_parse(struct proxy_request *request, const char *text, size_t length,
                         struct error *err)
 {
-    autofree char *text = strndup(head, length);
-    if (!text)
+    const struct http_head *head = request->head = http_head_parse(text, length);
+    if (!head)
         return error_system(err, ENOMEM, "cannot read the request");
-    char *rest = text, *version = memchr(head, '\0', length) ? NULL : next_line(&rest);
-    if (version && (has_control(version) || strchr(version, '\t')))
-        version = NULL;
-    const char *method = strsep(&version, " "), *target = strsep(&version, " ");
-    if (!version || !method || !target || !*method || method[strspn(method, TOKEN)] ||
-        (strcmp(version, "HTTP/1.1") != 0 && strcmp(version, "HTTP/1.0") != 0))
+    const char *target = head->target;
+    if (!http_head_is_request(head) || strchr(target, '\t') || memchr(text, '\0', length))
         return error_set(err, EINVAL, "this is an HTTP proxy, and that was no HTTP/1 request");
-    request->tunnel = strcmp(method, "CONNECT") == 0;
+    request->tunnel = strcmp(head->method, "CONNECT") == 0;
     if (request->tunnel)
         return parse_authority(request, target, strlen(target), err);
     if (strncasecmp(target, "http://", strlen("http://")) != 0)
         return error_set(err, EINVAL, "a request needs a whole http:// URL; others go by CONNECT");
 
     target += strlen("http://");
-    const char *path = target + strcspn(target, "/?#");
-    int result = parse_authority(request, target, (size_t)(path - target), err);
-    if (result < 0)
-        return result;
-    buffer_puts(&request->method, method);
-    buffer_printf(&request->rest, "%s%.*s %s\r\n", *path == '/' ? "" : "/", (int)strcspn(path, "#"),
-                  path, version);
-    return parse_headers(request, rest, err);
+    request->path = target + strcspn(target, "/?#");
+    int result = parse_authority(request, target, (size_t)(request->path - target), err);
+    if (result == 0 && (head->has_control || http_head_get(head, "")))
+        return error_set(err, EINVAL, "a header line is malformed");
+    return result;
+}
+
+/* These headers describe one connection rather than the message, so they are not passed on. */
+static bool is_hop_header(const char *name)
+{
+    return !strcasecmp(name, "Connection") || !strcasecmp(name, "Keep-Alive") ||
+           !strcasecmp(name, "Proxy-Connection") || !strcasecmp(name, "Proxy-Authorization");
+}
+
+static void copy_headers(const struct http_head *head, struct buffer *out)
+{
+    for (size_t i = 0; i < head->header_count; i++) {
+        const char *name = head->headers[i].name;
+        if (!is_hop_header(name) && (head->status || strcasecmp(name, "Host") != 0))
+            buffer_printf(out, "%s%s%s\r\n", name, *name ? ": " : "", head->headers[i].value);
+    }
 }
 
 void proxy_request_format(const struct proxy_request *request, const char *credentials,
                           struct buffer *out)
 {
-    const char *authority = request->authority;
-    if (request->tunnel)
+    const struct http_head *head = request->head;
+    const char *authority = request->authority, *path = request->path;
+    if (request->tunnel) {
         buffer_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
-    else
-        buffer_printf(out, "%s %s%s%s", request->method.data, credentials ? "http://" : "",
-                      credentials ? authority : "", request->rest.data);
-    buffer_printf(out, "%s\r\n", credentials ? credentials : "");
-}
-
-int proxy_response_status(const char *head, size_t length)
-{
-    static const char start[] = "HTTP/1.1 ";
-    size_t at = strlen(start);
-    if (length < at + 4 || memcmp(head, start, at - 2) != 0 || head[at - 1] != ' ')
-        return 0;
-    int status = 0;
-    for (const char *digit = head + at; digit < head + at + 3; digit++) {
-        if (!isdigit((unsigned char)*digit))
-            return 0;
-        status = status * 10 + *digit - '0';
+    } else {
+        size_t shown = strlen(authority) - (request->to.port == 80 ? strlen(":80") : 0);
+        buffer_printf(out, "%s %s%s%s%.*s %s\r\nHost: %.*s\r\n", head->method,
+                      credentials ? "http://" : "", credentials ? authority : "",
+                      *path == '/' ? "" : "/", (int)strcspn(path, "#"), path, head->version,
+                      (int)shown, authority);
+        copy_headers(head, out);
+        buffer_printf(out, "Connection: close%s\r\n",
+                      http_head_get(head, "Upgrade") ? ", upgrade" : "");
     }
-    return status;
+    buffer_printf(out, "%s\r\n", credentials ?: "");
 }
 
-void proxy_response_format(const char *head, size_t length, struct buffer *out)
+void proxy_response_format(const struct http_head *head, struct buffer *out)
 {
-    autofree char *text = strndup(head, length);
-    out->failed |= !text;
-    for (char *rest = text, *line; (line = next_line(&rest));)
-        if (!is_hop_header(line))
-            buffer_printf(out, "%s\r\n", line);
+    buffer_printf(out, "%s\r\n", head->status_line);
+    copy_headers(head, out);
     buffer_puts(out, "Connection: close\r\n\r\n");
-}
-
-void proxy_request_free(struct proxy_request *request)
-{
-    buffer_free(&request->method);
-    buffer_free(&request->rest);
 }

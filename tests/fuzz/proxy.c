@@ -11,30 +11,31 @@ static void check_forwarded(const struct proxy_request *request)
     proxy_request_format(request, "", &head);
     struct proxy_request again = {0};
     const char *host = strcasestr(head.data, "\nHost:");
-    if (proxy_head_length(head.data, head.length) != head.length ||
+    if (http_head_length(head.data, head.length) != head.length ||
         proxy_request_parse(&again, head.data, head.length, NULL) < 0 ||
         strcmp(again.authority, request->authority) != 0 || again.tunnel != request->tunnel ||
         !host || strcasestr(host + 1, "\nHost:") || strcasestr(head.data, "\nProxy-Authorization:"))
         abort();
-    proxy_request_free(&again);
+    free(again.head);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *text = (const char *)data;
-    size_t length = proxy_head_length(text, size);
+    size_t length = http_head_length(text, size);
     if (length == 0)
         return 0;
     struct proxy_request request = {0};
     struct error err;
     if (proxy_request_parse(&request, text, length, &err) == 0)
         check_forwarded(&request);
-    proxy_request_free(&request);
+    free(request.head);
 
     autobuffer struct buffer response = {0};
-    if (proxy_response_status(text, length))
-        proxy_response_format(text, length, &response);
-    if (proxy_head_length(response.data, response.length) != response.length)
+    autofree struct http_head *head = http_head_parse(text, length);
+    if (head && head->status)
+        proxy_response_format(head, &response);
+    if (http_head_length(response.data, response.length) != response.length)
         abort();
     return 0;
 }
