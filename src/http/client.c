@@ -18,17 +18,17 @@ struct http_client {
     struct http_target target;
     CURLM *multi;
     struct event *timer;
-    struct transfer *transfers;
+    struct http_transfer *transfers;
     struct watch {
         struct watch *prev, *next;
         struct event *event;
     } * watches;
 };
 
-struct transfer {
-    struct transfer *prev, *next;
+struct http_transfer {
+    struct http_transfer *prev, *next;
     struct http_client *client;
-    struct transfer **slot;
+    struct http_transfer **slot;
     struct http_request request;
     CURL *easy;
     struct curl_slist *headers;
@@ -39,9 +39,9 @@ struct transfer {
     char failure[CURL_ERROR_SIZE];
 };
 
-void transfer_cancel(struct transfer **slot)
+void http_transfer_cancel(struct http_transfer **slot)
 {
-    struct transfer *transfer = steal_pointer(slot);
+    struct http_transfer *transfer = steal_pointer(slot);
     if (!transfer)
         return;
     DL_DELETE(transfer->client->transfers, transfer);
@@ -56,7 +56,7 @@ void transfer_cancel(struct transfer **slot)
 }
 
 /* `failure` is NULL if the whole answer came. */
-static void conclude(struct transfer *transfer, const char *failure)
+static void finish(struct http_transfer *transfer, const char *failure)
 {
     char cause[CURL_ERROR_SIZE];
     snprintf(cause, sizeof cause, "%s", failure ? failure : "");
@@ -65,7 +65,7 @@ static void conclude(struct transfer *transfer, const char *failure)
     transfer->received = (struct buffer){0};
     struct http_answer answer = {failure ? 0 : transfer->answer.status, cause, body.data,
                                  body.length, transfer->answer.last_event_id};
-    transfer_cancel(transfer->slot);
+    http_transfer_cancel(transfer->slot);
     request.done(request.context, &answer);
 }
 
@@ -76,10 +76,10 @@ static void drive(struct http_client *client, curl_socket_t socket, int flags)
     for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
         char *private = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
-        struct transfer *transfer = (void *)private;
+        struct http_transfer *transfer = (void *)private;
         CURLcode result = message->data.result;
         const char *cause = transfer->failure[0] ? transfer->failure : curl_easy_strerror(result);
-        conclude(transfer, result == CURLE_OK ? NULL : cause);
+        finish(transfer, result == CURLE_OK ? NULL : cause);
     }
 }
 
@@ -127,7 +127,7 @@ static int on_timer_change(CURLM *multi, long milliseconds, void *context)
 
 static size_t on_header(const char *line, size_t size, size_t count, void *context)
 {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     if (line[0] != '\r' && line[0] != '\n')
         return size * count;
     long status = 0;
@@ -143,7 +143,7 @@ static size_t on_header(const char *line, size_t size, size_t count, void *conte
 
 static size_t on_body(const char *data, size_t size, size_t count, void *context)
 {
-    struct transfer *transfer = context;
+    struct http_transfer *transfer = context;
     if (transfer->answer.status == 200 && transfer->request.piece) {
         transfer->answer.body = data;
         transfer->answer.length = size * count;
@@ -158,9 +158,9 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
                        curl_off_t sent)
 {
     (void)to_get, (void)to_send;
-    struct transfer *transfer = context;
-    if (got + sent != transfer->moved && transfer->request.patience_ms)
-        loop_arm(transfer->stalled, transfer->request.patience_ms);
+    struct http_transfer *transfer = context;
+    if (got + sent != transfer->moved && transfer->request.timeout_ms)
+        loop_arm(transfer->stalled, transfer->request.timeout_ms);
     transfer->moved = got + sent;
     return 0;
 }
@@ -168,7 +168,7 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
 static void on_stalled(int fd, short what, void *transfer)
 {
     (void)fd, (void)what;
-    conclude(transfer, "no answer came in time");
+    finish(transfer, "no answer came in time");
 }
 
 /* libcurl leaves its sockets open across exec, and a runner starts the workspace. */
@@ -179,7 +179,7 @@ static int prepare_socket(void *context, curl_socket_t fd, curlsocktype purpose)
     return CURL_SOCKOPT_OK;
 }
 
-static bool add_header(struct transfer *transfer, const char *line)
+static bool add_header(struct http_transfer *transfer, const char *line)
 {
     struct curl_slist *longer = line ? curl_slist_append(transfer->headers, line) : NULL;
     if (longer)
@@ -187,7 +187,7 @@ static bool add_header(struct transfer *transfer, const char *line)
     return longer;
 }
 
-static bool add_headers(struct transfer *transfer, const struct http_request *request)
+static bool add_headers(struct http_transfer *transfer, const struct http_request *request)
 {
     const char *token = transfer->client->target.token;
     autofree char *bearer = token ? text_format("Authorization: Bearer %s", token) : NULL;
@@ -215,7 +215,7 @@ static bool set_target(CURL *easy, const struct http_target *target, const char 
            SET(SOCKOPTFUNCTION, prepare_socket) && SET(UNIX_SOCKET_PATH, target->socket);
 }
 
-static bool set_request(struct transfer *transfer, const struct http_request *request)
+static bool set_request(struct http_transfer *transfer, const struct http_request *request)
 {
     CURL *easy = transfer->easy;
     return set_target(easy, &transfer->client->target, request->path) &&
@@ -228,17 +228,17 @@ static bool set_request(struct transfer *transfer, const struct http_request *re
            SET(XFERINFOFUNCTION, on_progress) && SET(XFERINFODATA, transfer);
 }
 
-int transfer_start(struct http_client *client, const struct http_request *request,
-                   struct transfer **slot)
+int http_transfer_start(struct http_client *client, const struct http_request *request,
+                        struct http_transfer **slot)
 {
-    struct transfer *transfer = *slot = malloc(sizeof *transfer);
+    struct http_transfer *transfer = *slot = malloc(sizeof *transfer);
     if (!transfer)
         return -ENOMEM;
-    *transfer = (struct transfer){.client = client,
-                                  .slot = slot,
-                                  .request = *request,
-                                  .easy = curl_easy_init(),
-                                  .stalled = evtimer_new(client->base, on_stalled, transfer)};
+    *transfer = (struct http_transfer){.client = client,
+                                       .slot = slot,
+                                       .request = *request,
+                                       .easy = curl_easy_init(),
+                                       .stalled = evtimer_new(client->base, on_stalled, transfer)};
     DL_APPEND(client->transfers, transfer);
     if (request->body) {
         transfer->sent = *request->body;
@@ -247,11 +247,11 @@ int transfer_start(struct http_client *client, const struct http_request *reques
     if (!transfer->easy || !transfer->stalled || transfer->sent.failed ||
         !set_request(transfer, request) ||
         curl_multi_add_handle(client->multi, transfer->easy) != CURLM_OK) {
-        transfer_cancel(slot);
+        http_transfer_cancel(slot);
         return -ENOMEM;
     }
-    if (request->patience_ms)
-        loop_arm(transfer->stalled, request->patience_ms);
+    if (request->timeout_ms)
+        loop_arm(transfer->stalled, request->timeout_ms);
     return 0;
 }
 
@@ -280,7 +280,7 @@ void http_client_free(struct http_client *client)
     if (!client)
         return;
     while (client->transfers)
-        transfer_cancel(client->transfers->slot);
+        http_transfer_cancel(client->transfers->slot);
     curl_multi_cleanup(client->multi);
     while (client->watches)
         drop_watch(client, client->watches);

@@ -27,7 +27,7 @@ struct http_target {
 char *http_check_url(const char *url, struct error *err);
 
 struct http_client;
-struct transfer;
+struct http_transfer;
 
 struct http_client *http_client_new(struct event_base *base, const struct http_target *target,
                                     struct error *err);
@@ -47,7 +47,7 @@ struct http_request {
     const char *const *headers; /* "Name: value", up to a NULL; may be NULL */
     struct buffer *body;        /* emptied and posted; NULL for a GET */
     bool binary;                /* the body is not JSON */
-    int64_t patience_ms;        /* how long nothing may move; 0 for ever */
+    int64_t timeout_ms;         /* how long nothing may move; 0 for ever */
     void *context;
     void (*done)(void *context, const struct http_answer *answer);
     /* If set, it gets a 200's body piece by piece, first an empty one. It must cancel nothing. */
@@ -55,7 +55,7 @@ struct http_request {
 };
 
 /* *slot, which must stay in place, holds the transfer until just before `done`. */
-must_check int transfer_start(struct http_client *client, const struct http_request *request,
-                              struct transfer **slot);
+must_check int http_transfer_start(struct http_client *client, const struct http_request *request,
+                                   struct http_transfer **slot);
 /* No callback follows. Accepts an empty slot. */
-void transfer_cancel(struct transfer **slot);
+void http_transfer_cancel(struct http_transfer **slot);

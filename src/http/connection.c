@@ -17,7 +17,8 @@ enum {
 
 static struct exchange **list_of(struct exchange *connection)
 {
-    return connection->account ? &connection->server->known : &connection->server->strangers;
+    return connection->account ? &connection->server->authenticated
+                               : &connection->server->anonymous;
 }
 
 void connection_charge(struct exchange *connection, size_t bytes)
@@ -246,7 +247,7 @@ void connection_open(struct http_server *server, int fd, const struct http_peer 
     if (!connection)
         return;
     *connection = (struct exchange){.server = server, .peer = *peer, .local = local};
-    DL_APPEND(server->strangers, connection);
+    DL_APPEND(server->anonymous, connection);
     server->counters.connections++;
     connection->deadline = evtimer_new(server->base, on_deadline, connection);
     connection->stream = connection->deadline ? open_stream(server, fd, local) : NULL;

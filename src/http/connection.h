@@ -17,7 +17,7 @@ enum connection_state {
 
 struct exchange {
     struct http_server *server;
-    struct exchange *prev, *next; /* among the strangers if `account` is NULL, else the known */
+    struct exchange *prev, *next; /* in server->authenticated if there is an `account` */
     struct bufferevent *stream;
     struct event *deadline;
     struct http_peer peer;
@@ -49,7 +49,7 @@ struct http_server {
     struct http_settings settings;
     struct http_counters counters;
     struct http_listener *listeners;
-    struct exchange *strangers, *known; /* oldest first */
+    struct exchange *anonymous, *authenticated; /* oldest first */
 };
 
 /* Takes `fd`. */

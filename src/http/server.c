@@ -1,4 +1,4 @@
-/* Accepts connections, and keeps strangers from crowding out everyone else. */
+/* Accepts connections, and limits those on which no request has been authenticated. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -36,15 +36,15 @@ static void make_room(struct http_server *server, const struct http_peer *peer)
 {
     unsigned all = 0, same = 0;
     struct exchange *oldest_same = NULL;
-    for (struct exchange *each = server->strangers; each; each = each->next) {
+    for (struct exchange *each = server->anonymous; each; each = each->next) {
         all++;
         if (memcmp(&each->peer, peer, sizeof *peer) == 0 && same++ == 0)
             oldest_same = each;
     }
-    if (same >= HTTP_STRANGERS_PER_PEER)
+    if (same >= HTTP_ANONYMOUS_PER_PEER)
         evict(oldest_same);
-    else if (all >= HTTP_STRANGERS)
-        evict(server->strangers);
+    else if (all >= HTTP_ANONYMOUS)
+        evict(server->anonymous);
 }
 
 static int accept_one(int listener, bool local, struct http_peer *peer)
@@ -72,8 +72,8 @@ static void on_ready(int socket, short what, void *context)
         if (fd >= 0) {
             make_room(server, &peer);
             connection_open(server, fd, &peer, listener->local);
-        } else if (fd == -EMFILE && server->strangers) {
-            evict(server->strangers);
+        } else if (fd == -EMFILE && server->anonymous) {
+            evict(server->anonymous);
             return;
         } else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS) {
             /* The socket stays readable, so going on would spin. */
@@ -127,10 +127,10 @@ void http_server_free(struct http_server *server)
 {
     if (!server)
         return;
-    while (server->strangers)
-        connection_close(server->strangers);
-    while (server->known)
-        connection_close(server->known);
+    while (server->anonymous)
+        connection_close(server->anonymous);
+    while (server->authenticated)
+        connection_close(server->authenticated);
     while (server->listeners) {
         struct http_listener *listener = server->listeners;
         server->listeners = listener->next;

@@ -31,9 +31,9 @@
 #include "http/head.h"
 
 enum {
-    /* Connections on which no request was accepted yet. Past these, the oldest is closed. */
-    HTTP_STRANGERS = 1024,
-    HTTP_STRANGERS_PER_PEER = 256,
+    /* Connections that belong to no account yet. Past these limits, the oldest is closed. */
+    HTTP_ANONYMOUS = 1024,
+    HTTP_ANONYMOUS_PER_PEER = 256,
     /* For each account. */
     HTTP_ACCOUNT_CONNECTIONS = 256,
     HTTP_ACCOUNT_BYTES = 256 << 20,

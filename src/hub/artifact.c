@@ -8,21 +8,21 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "hub/roster.h"
+#include "hub/members.h"
 
-struct download {
+struct artifact_download {
     struct exchange *exchange;
-    const struct client *client;
+    const struct hub_client *client;
     struct sha256_digest token; /* that asked for it */
     int fd;
 };
 
-struct artifact_record artifact_record_for(const struct order *order)
+struct artifact_record artifact_record_for(const struct queued_command *command)
 {
     struct artifact_record record = {0};
-    snprintf(record.client, sizeof record.client, "%s", order->client->member.name);
-    snprintf(record.runner, sizeof record.runner, "%s", order->runner->member.name);
-    snprintf(record.run, sizeof record.run, "%s", protocol_text(order->request, "run"));
+    snprintf(record.client, sizeof record.client, "%s", command->client->member.name);
+    snprintf(record.runner, sizeof record.runner, "%s", command->runner->member.name);
+    snprintf(record.run, sizeof record.run, "%s", protocol_text(command->request, "run"));
     return record;
 }
 
@@ -32,10 +32,10 @@ static void remove_file(void *context, const char *id)
     unlinkat(hub->artifacts, id, 0);
 }
 
-void artifact_drop_run(const struct order *order)
+void artifact_drop_run(const struct queued_command *command)
 {
-    struct hub *hub = order->runner->member.hub;
-    struct artifact_record like = artifact_record_for(order);
+    struct hub *hub = command->runner->member.hub;
+    struct artifact_record like = artifact_record_for(command);
     struct error err;
     if (hub_store_drop_run(hub->store, &like, remove_file, hub, &err) < 0)
         report("%s", err.message);
@@ -73,15 +73,15 @@ int artifact_open_directory(struct hub *hub, const char *dir, struct error *err)
 
 static void free_download(void *context)
 {
-    struct download *download = context;
+    struct artifact_download *download = context;
     close_fd(&download->fd);
     free(download);
 }
 
 static void send_more(void *context)
 {
-    struct download *download = context;
-    const struct member *member = &download->client->member;
+    struct artifact_download *download = context;
+    const struct hub_member *member = &download->client->member;
     bool allowed = !member->revoked && strcmp(member->token.hex, download->token.hex) == 0;
     char piece[128 << 10];
     ssize_t got = allowed ? TEMP_FAILURE_RETRY(read(download->fd, piece, sizeof piece)) : 0;
@@ -94,9 +94,9 @@ static void send_more(void *context)
 }
 
 /* Another client's artifact looks like none at all. */
-static int find_own(const struct call *call, struct artifact_record *record, struct error *err)
+static int find_own(const struct hub_call *call, struct artifact_record *record, struct error *err)
 {
-    const struct member *member = &call->client->member;
+    const struct hub_member *member = &call->client->member;
     if (!token_is_hex(call->id, RANDOM_NAME_LENGTH))
         return 0;
     memcpy(record->id, call->id, RANDOM_NAME_LENGTH);
@@ -104,10 +104,10 @@ static int find_own(const struct call *call, struct artifact_record *record, str
     if (found <= 0)
         return found;
     return strcmp(record->client, member->name) == 0 &&
-           roster_grants(member, "runners", record->runner);
+           members_has_grant(member, "runners", record->runner);
 }
 
-void artifact_serve_download(const struct call *call)
+void artifact_serve_download(const struct hub_call *call)
 {
     struct artifact_record record = {0};
     struct error err;
@@ -119,15 +119,15 @@ void artifact_serve_download(const struct call *call)
     }
     autoclose int fd =
         found > 0 ? openat(call->hub->artifacts, record.id, O_RDONLY | O_CLOEXEC) : -1;
-    struct download *download = fd >= 0 ? malloc(sizeof *download) : NULL;
+    struct artifact_download *download = fd >= 0 ? malloc(sizeof *download) : NULL;
     if (!download) {
         if (found > 0)
             error_system(&err, errno, "cannot read artifact %s", record.id);
         hub_refuse_failure(call->exchange, &err);
         return;
     }
-    *download =
-        (struct download){call->exchange, call->client, call->client->member.token, steal_fd(&fd)};
+    *download = (struct artifact_download){call->exchange, call->client, call->client->member.token,
+                                           steal_fd(&fd)};
     exchange_hold(call->exchange, free_download, send_more, download);
     exchange_add_header(call->exchange, "Content-Disposition: attachment");
     exchange_add_header(call->exchange, "ETag: \"%s\"", record.sha256.hex);

@@ -12,17 +12,17 @@ enum {
 };
 
 /* The runner's route `artifact`. */
-void artifact_serve_upload(const struct call *call);
-/* Drops what the order has half uploaded, if anything. */
-void artifact_cancel_upload(struct order *order);
+void artifact_serve_upload(const struct hub_call *call);
+/* Drops what the command has half uploaded, if anything. */
+void artifact_cancel_upload(struct queued_command *command);
 
 /* The route /api/v1/artifacts/{id}. */
-void artifact_serve_download(const struct call *call);
+void artifact_serve_download(const struct hub_call *call);
 
 /* Opens hub->artifacts, and removes the files that a crash left there. */
 must_check int artifact_open_directory(struct hub *hub, const char *dir, struct error *err);
-/* Removes the artifacts of the run that the order has closed. */
-void artifact_drop_run(const struct order *order);
+/* Removes the artifacts of the run that the command has closed. */
+void artifact_drop_run(const struct queued_command *command);
 void artifact_drop_old(struct hub *hub);
-/* The client, runner and run of an order. */
-struct artifact_record artifact_record_for(const struct order *order);
+/* The client, runner and run of a command. */
+struct artifact_record artifact_record_for(const struct queued_command *command);

@@ -10,23 +10,23 @@
 
 enum {
     TOMBSTONES = 4096, /* for each client */
-    /* The sidecar ends a lease. This only keeps dead ones from counting for ever. */
+    /* The sidecar ends a lease. This keeps ended ones from counting against the limit for ever. */
     LEASE_MS = 31 * 60 * 1000,
 };
 
-struct tombstone {
+struct tombstone_key {
     char key[2 * NAME_LIMIT + 16];
 };
 
-static struct tombstone tombstone_for(const struct runner *runner, const char *kind,
-                                      const char *name)
+static struct tombstone_key tombstone_for(const struct hub_runner *runner, const char *kind,
+                                          const char *name)
 {
-    struct tombstone tombstone;
+    struct tombstone_key tombstone;
     snprintf(tombstone.key, sizeof tombstone.key, "%s %s %s", runner->member.name, kind, name);
     return tombstone;
 }
 
-static void bury(struct client *client, struct tombstone tombstone)
+static void add_tombstone(struct hub_client *client, struct tombstone_key tombstone)
 {
     if (!client->tombstones)
         client->tombstones = json_object();
@@ -39,45 +39,45 @@ static void bury(struct client *client, struct tombstone tombstone)
         json_integer(clock_monotonic_ms() + client->member.hub->options.timers.keep));
 }
 
-static bool is_buried(const struct client *client, struct tombstone tombstone)
+static bool has_tombstone(const struct hub_client *client, struct tombstone_key tombstone)
 {
     return protocol_number(client->tombstones, tombstone.key) > clock_monotonic_ms();
 }
 
-struct channel *channel_find(const struct runner *runner, const struct client *client,
-                             const char *name)
+struct hub_channel *channel_find(const struct hub_runner *runner, const struct hub_client *client,
+                                 const char *name)
 {
-    struct channel *channel = runner->channels;
+    struct hub_channel *channel = runner->channels;
     while (channel && (channel->client != client || strcmp(channel->name, name) != 0))
         channel = channel->next;
     return channel;
 }
 
-struct channel *channel_by_number(const struct runner *runner, int64_t number)
+struct hub_channel *channel_by_number(const struct hub_runner *runner, int64_t number)
 {
-    struct channel *channel;
+    struct hub_channel *channel;
     DL_SEARCH_SCALAR(runner->channels, channel, number, number);
     return channel;
 }
 
-static size_t count_leases(struct channel *channel)
+static size_t count_leases(struct hub_channel *channel)
 {
     const char *name;
     json_t *lease;
     void *next;
     json_object_foreach_safe (channel->leases, next, name, lease)
-        if (!lease_find(channel, name))
+        if (!channel_find_lease(channel, name))
             json_object_del(channel->leases, name);
     return json_object_size(channel->leases);
 }
 
-/* Nobody asked for a default channel, so nobody would think of closing one. */
-static bool close_an_unused_default(struct runner *runner)
+/* Clients neither open nor close default channels, so the hub closes one to make room. */
+static bool close_an_unused_default(struct hub_runner *runner)
 {
-    for (struct channel *channel = runner->channels; channel; channel = channel->next) {
-        const struct order *order;
-        DL_SEARCH_SCALAR(runner->orders, order, channel, channel);
-        if (!channel->name[0] && !order && count_leases(channel) == 0) {
+    for (struct hub_channel *channel = runner->channels; channel; channel = channel->next) {
+        const struct queued_command *command;
+        DL_SEARCH_SCALAR(runner->commands, command, channel, channel);
+        if (!channel->name[0] && !command && count_leases(channel) == 0) {
             channel_close(channel, "it was unused");
             return true;
         }
@@ -85,13 +85,13 @@ static bool close_an_unused_default(struct runner *runner)
     return false;
 }
 
-struct channel *channel_open(struct runner *runner, struct client *client, const char *name,
-                             struct error *err)
+struct hub_channel *channel_open(struct hub_runner *runner, struct hub_client *client,
+                                 const char *name, struct error *err)
 {
-    struct channel *channel = channel_find(runner, client, name);
+    struct hub_channel *channel = channel_find(runner, client, name);
     if (channel)
         return channel;
-    if (is_buried(client, tombstone_for(runner, "channel", name))) {
+    if (has_tombstone(client, tombstone_for(runner, "channel", name))) {
         error_code(err, "channel_closed", "channel %s was closed; use a new name", name);
         return NULL;
     }
@@ -106,42 +106,42 @@ struct channel *channel_open(struct runner *runner, struct client *client, const
         error_code(err, "unavailable", "out of memory");
         return NULL;
     }
-    *channel = (struct channel){.runner = runner,
-                                .client = client,
-                                .number = (int64_t)++runner->member.hub->sequence,
-                                .leases = json_incref(leases)};
+    *channel = (struct hub_channel){.runner = runner,
+                                    .client = client,
+                                    .number = (int64_t)++runner->member.hub->sequence,
+                                    .leases = json_incref(leases)};
     snprintf(channel->name, sizeof channel->name, "%s", name);
     DL_APPEND(runner->channels, channel);
     return channel;
 }
 
-static void release_orders(struct channel *channel, const char *reason)
+static void release_commands(struct hub_channel *channel, const char *reason)
 {
-    struct order *order, *next;
-    DL_FOREACH_SAFE (channel->runner->orders, order, next) {
-        if (order->channel != channel)
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (channel->runner->commands, command, next) {
+        if (command->channel != channel)
             continue;
-        bool uploads = order->flags & OP_UPLOADS;
-        /* A take that named no channel is only passing through, and is delivered again. */
-        bool ends =
-            (order->flags & OP_CHANNEL) || (order->named_channel && (uploads || !order->admitted));
+        bool uploads = command->flags & OP_UPLOADS;
+        /* An artifact.take that named no channel is delivered again on a new one. */
+        bool ends = (command->flags & OP_CHANNEL) ||
+                    (command->named_channel && (uploads || !command->admitted));
         if (ends) {
-            queue_fail(order, "channel_closed", "the command's channel was closed: %s", reason);
+            queue_fail(command, "channel_closed", "the command's channel was closed: %s", reason);
             continue;
         }
-        order->channel = NULL;
+        command->channel = NULL;
         if (uploads) {
-            artifact_cancel_upload(order);
-            order->running = false;
-            order->delivered_ms = 0;
+            artifact_cancel_upload(command);
+            command->running = false;
+            command->delivered_ms = 0;
         }
     }
 }
 
-void channel_close(struct channel *channel, const char *reason)
+void channel_close(struct hub_channel *channel, const char *reason)
 {
-    struct runner *runner = channel->runner;
-    release_orders(channel, reason);
+    struct hub_runner *runner = channel->runner;
+    release_commands(channel, reason);
     channel_resume(channel);
     autojson json_t *event = json_pack("{s:s,s:s}", "event", "channel.closed", "reason", reason);
     queue_address(event, NULL, runner, channel);
@@ -153,30 +153,31 @@ void channel_close(struct channel *channel, const char *reason)
     epoch_wake(runner);
 }
 
-void channel_close_all(struct runner *runner, const struct client *client, const char *reason)
+void channel_close_all(struct hub_runner *runner, const struct hub_client *client,
+                       const char *reason)
 {
-    struct channel *channel, *next;
+    struct hub_channel *channel, *next;
     DL_FOREACH_SAFE (runner->channels, channel, next)
         if (!client || channel->client == client)
             channel_close(channel, reason);
 }
 
-void channel_bury(struct runner *runner, struct client *client, const char *name)
+void channel_close_by_name(struct hub_runner *runner, struct hub_client *client, const char *name)
 {
-    struct channel *channel = channel_find(runner, client, name);
+    struct hub_channel *channel = channel_find(runner, client, name);
     if (channel)
         channel_close(channel, "the client closed it");
     if (*name)
-        bury(client, tombstone_for(runner, "channel", name));
+        add_tombstone(client, tombstone_for(runner, "channel", name));
 }
 
 static void on_paused_gone(void *context)
 {
-    struct channel *channel = context;
+    struct hub_channel *channel = context;
     channel->paused = NULL;
 }
 
-void channel_pause(struct channel *channel, struct exchange *exchange)
+void channel_pause(struct hub_channel *channel, struct exchange *exchange)
 {
     channel_resume(channel);
     channel->paused = exchange;
@@ -184,32 +185,32 @@ void channel_pause(struct channel *channel, struct exchange *exchange)
     exchange_hold(exchange, on_paused_gone, NULL, channel);
 }
 
-void channel_resume(struct channel *channel)
+void channel_resume(struct hub_channel *channel)
 {
     if (channel->paused)
         exchange_respond_json(steal_pointer(&channel->paused), 200,
                               json_pack("{s:b}", "accepted", false));
 }
 
-json_t *lease_find(const struct channel *channel, const char *name)
+json_t *channel_find_lease(const struct hub_channel *channel, const char *name)
 {
     json_t *lease = json_object_get(channel->leases, name);
     return protocol_number(lease, "until") > clock_monotonic_ms() ? lease : NULL;
 }
 
-int lease_add(struct channel *channel, const json_t *request, struct error *err)
+int channel_add_lease(struct hub_channel *channel, const json_t *request, struct error *err)
 {
-    struct runner *runner = channel->runner;
+    struct hub_runner *runner = channel->runner;
     const char *name = protocol_text(request, "lease");
-    if (is_buried(channel->client, tombstone_for(runner, "lease", name)))
+    if (has_tombstone(channel->client, tombstone_for(runner, "lease", name)))
         return error_code(err, "lease_revoked", "lease %s was revoked; use a new name", name);
     size_t count = 0;
-    for (struct channel *each = runner->channels; each; each = each->next) {
+    for (struct hub_channel *each = runner->channels; each; each = each->next) {
         count += count_leases(each);
-        if (each != channel && each->client == channel->client && lease_find(each, name))
+        if (each != channel && each->client == channel->client && channel_find_lease(each, name))
             return error_code(err, "invalid_request", "lease %s exists on another channel", name);
     }
-    if (lease_find(channel, name))
+    if (channel_find_lease(channel, name))
         return 0;
     if (count >= HUB_LEASES)
         return hub_limit_error(err, runner, HUB_LEASES, "leases");
@@ -220,26 +221,27 @@ int lease_add(struct channel *channel, const json_t *request, struct error *err)
     return 0;
 }
 
-void lease_settle(const struct order *order, bool created)
+void channel_confirm_lease(const struct queued_command *command, bool created)
 {
-    const char *name = protocol_text(order->request, "lease");
-    json_t *lease = lease_find(order->channel, name);
+    const char *name = protocol_text(command->request, "lease");
+    json_t *lease = channel_find_lease(command->channel, name);
     if (created)
         json_object_set_new(lease, "created", json_true());
     else if (!protocol_is_true(lease, "created"))
-        json_object_del(order->channel->leases, name);
+        json_object_del(command->channel->leases, name);
 }
 
-struct channel *lease_bury(struct runner *runner, struct client *client, const char *name)
+struct hub_channel *channel_revoke_lease(struct hub_runner *runner, struct hub_client *client,
+                                         const char *name)
 {
-    bury(client, tombstone_for(runner, "lease", name));
-    struct order *order, *next;
-    DL_FOREACH_SAFE (runner->orders, order, next)
-        if (order->client == client && !order->admitted &&
-            strcmp(protocol_text(order->request, "op"), "lease.create") == 0 &&
-            strcmp(protocol_text(order->request, "lease"), name) == 0)
-            queue_fail(order, "lease_revoked", "lease %s was revoked before it began", name);
-    for (struct channel *channel = runner->channels; channel; channel = channel->next)
+    add_tombstone(client, tombstone_for(runner, "lease", name));
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (runner->commands, command, next)
+        if (command->client == client && !command->admitted &&
+            strcmp(protocol_text(command->request, "op"), "lease.create") == 0 &&
+            strcmp(protocol_text(command->request, "lease"), name) == 0)
+            queue_fail(command, "lease_revoked", "lease %s was revoked before it began", name);
+    for (struct hub_channel *channel = runner->channels; channel; channel = channel->next)
         if (channel->client == client && json_object_del(channel->leases, name) == 0)
             return channel;
     return NULL;

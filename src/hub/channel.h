@@ -6,10 +6,10 @@
 
 #include "hub/queue.h"
 
-struct channel {
-    struct channel *prev, *next;
-    struct runner *runner;
-    struct client *client;
+struct hub_channel {
+    struct hub_channel *prev, *next;
+    struct hub_runner *runner;
+    struct hub_client *client;
     char name[NAME_LIMIT + 1]; /* "" for the client's default channel */
     int64_t number;            /* what the runner calls it; never used twice */
     json_t *leases;            /* name: {"id": of its request, "until", "created"} */
@@ -19,30 +19,32 @@ struct channel {
     int64_t paused_ms;
 };
 
-struct channel *channel_find(const struct runner *runner, const struct client *client,
-                             const char *name);
-struct channel *channel_by_number(const struct runner *runner, int64_t number);
+struct hub_channel *channel_find(const struct hub_runner *runner, const struct hub_client *client,
+                                 const char *name);
+struct hub_channel *channel_by_number(const struct hub_runner *runner, int64_t number);
 /* The open channel of that name, or a new one. */
-struct channel *channel_open(struct runner *runner, struct client *client, const char *name,
-                             struct error *err);
+struct hub_channel *channel_open(struct hub_runner *runner, struct hub_client *client,
+                                 const char *name, struct error *err);
 /* Fails what belongs to it, tells the client, and frees it. */
-void channel_close(struct channel *channel, const char *reason);
+void channel_close(struct hub_channel *channel, const char *reason);
 /* Those of one client, or with NULL, of all. */
-void channel_close_all(struct runner *runner, const struct client *client, const char *reason);
-/* Closes it if it is open, and refuses the name for a while: the close may be ahead of its open. */
-void channel_bury(struct runner *runner, struct client *client, const char *name);
+void channel_close_all(struct hub_runner *runner, const struct hub_client *client,
+                       const char *reason);
+/* Closes it if it is open, and refuses the name for a while: a close may overtake its open. */
+void channel_close_by_name(struct hub_runner *runner, struct hub_client *client, const char *name);
 
 /* Holds a message of events that found the client's log full. */
-void channel_pause(struct channel *channel, struct exchange *exchange);
+void channel_pause(struct hub_channel *channel, struct exchange *exchange);
 /* Tells the runner to send that message again. */
-void channel_resume(struct channel *channel);
+void channel_resume(struct hub_channel *channel);
 
 /* Notes a lease as its creation is queued. */
-must_check int lease_add(struct channel *channel, const json_t *request, struct error *err);
+must_check int channel_add_lease(struct hub_channel *channel, const json_t *request,
+                                 struct error *err);
 /* The runner has answered a lease.create. */
-void lease_settle(const struct order *order, bool created);
+void channel_confirm_lease(const struct queued_command *command, bool created);
 /* The live lease of that name, as it is kept in channel->leases; or NULL. */
-json_t *lease_find(const struct channel *channel, const char *name);
-/* Forgets a lease, and refuses the name for a while. Returns the channel that it was on, or NULL.
- */
-struct channel *lease_bury(struct runner *runner, struct client *client, const char *name);
+json_t *channel_find_lease(const struct hub_channel *channel, const char *name);
+/* Forgets a lease, and refuses the name for a while. Returns its channel, or NULL. */
+struct hub_channel *channel_revoke_lease(struct hub_runner *runner, struct hub_client *client,
+                                         const char *name);

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "hub/channel.h"
 
-static void refuse_as_fenced(const struct call *call, bool replaced)
+static void refuse_old_epoch(const struct hub_call *call, bool replaced)
 {
-    const struct runner *runner = call->runner;
+    const struct hub_runner *runner = call->runner;
     json_t *reply = replaced ? protocol_failure("instance_replaced",
                                                 "another process has connected as runner %s",
                                                 runner->member.name)
@@ -17,10 +17,10 @@ static void refuse_as_fenced(const struct call *call, bool replaced)
     exchange_respond_json(call->exchange, 409, reply);
 }
 
-bool epoch_check(const struct call *call, bool greets)
+bool epoch_check(const struct hub_call *call, bool greets)
 {
     const struct http_head *head = exchange_head(call->exchange);
-    struct runner *runner = call->runner;
+    struct hub_runner *runner = call->runner;
     const char *instance = http_head_get(head, "x-runner-instance");
     uint64_t version, epoch;
     if (!http_parse_number(http_head_get(head, "x-runner-protocol"), &version) ||
@@ -38,7 +38,7 @@ bool epoch_check(const struct call *call, bool greets)
     }
     bool same = strcmp(instance, runner->instance) == 0;
     if ((int64_t)epoch != runner->epoch || !(greets || (same && runner->report))) {
-        refuse_as_fenced(call, !same && runner->instance[0]);
+        refuse_old_epoch(call, !same && runner->instance[0]);
         return false;
     }
     runner->heard_ms = clock_monotonic_ms();
@@ -46,7 +46,7 @@ bool epoch_check(const struct call *call, bool greets)
 }
 
 /* Answers the held poll if there is news, or `anyway`. */
-static void answer_poll(struct runner *runner, bool anyway)
+static void answer_poll(struct hub_runner *runner, bool anyway)
 {
     if (!runner->poll)
         return;
@@ -56,7 +56,7 @@ static void answer_poll(struct runner *runner, bool anyway)
     if (!delivers && !anyway && runner->channels_seen == runner->channels_version)
         return;
     buffer_puts(&text, "],\"channels\":[");
-    for (const struct channel *channel = runner->channels; channel; channel = channel->next)
+    for (const struct hub_channel *channel = runner->channels; channel; channel = channel->next)
         buffer_printf(&text, "%lld%s", (long long)channel->number, channel->next ? "," : "");
     buffer_printf(&text, "],\"version\":%lld,\"epoch\":%lld}\n",
                   (long long)runner->channels_version, (long long)runner->epoch);
@@ -67,7 +67,7 @@ static void answer_poll(struct runner *runner, bool anyway)
         exchange_respond(poll, 200, "application/json", text.data, text.length);
 }
 
-void epoch_wake(struct runner *runner)
+void epoch_wake(struct hub_runner *runner)
 {
     if (runner->poll)
         exchange_wake(runner->poll);
@@ -80,17 +80,17 @@ static void on_poll_woken(void *context)
 
 static void on_poll_gone(void *context)
 {
-    struct runner *runner = context;
+    struct hub_runner *runner = context;
     runner->poll = NULL;
 }
 
-static void end_poll(struct runner *runner)
+static void end_poll(struct hub_runner *runner)
 {
     if (runner->poll)
         exchange_refuse(steal_pointer(&runner->poll), 409, "epoch_stale", "this epoch is over");
 }
 
-void epoch_go_offline(struct runner *runner)
+void epoch_go_offline(struct hub_runner *runner)
 {
     end_poll(runner);
     json_decref(steal_pointer(&runner->report));
@@ -98,7 +98,7 @@ void epoch_go_offline(struct runner *runner)
     channel_close_all(runner, NULL, "the runner went offline");
 }
 
-bool epoch_set_report(struct runner *runner, json_t *report)
+bool epoch_set_report(struct hub_runner *runner, json_t *report)
 {
     if (!json_is_object(json_object_get(report, "features")) ||
         !json_is_array(json_object_get(report, "profiles")))
@@ -108,9 +108,9 @@ bool epoch_set_report(struct runner *runner, json_t *report)
     return true;
 }
 
-static void greet(const struct call *call, json_t *report)
+static void greet(const struct hub_call *call, json_t *report)
 {
-    struct runner *runner = call->runner;
+    struct hub_runner *runner = call->runner;
     const struct hub_timers *timers = &call->hub->options.timers;
     const char *instance = http_head_get(exchange_head(call->exchange), "x-runner-instance");
     struct error err;
@@ -139,9 +139,9 @@ static void greet(const struct call *call, json_t *report)
                                     (json_int_t)timers->offline));
 }
 
-void epoch_serve_poll(const struct call *call)
+void epoch_serve_poll(const struct hub_call *call)
 {
-    struct runner *runner = call->runner;
+    struct hub_runner *runner = call->runner;
     autojson json_t *message = hub_parse_message(call);
     json_t *report = json_object_get(message, "hello");
     if (!message || !epoch_check(call, report))
@@ -161,7 +161,7 @@ void epoch_serve_poll(const struct call *call)
     }
 }
 
-void epoch_tick(struct runner *runner, int64_t now_ms)
+void epoch_tick(struct hub_runner *runner, int64_t now_ms)
 {
     const struct hub_timers *timers = &runner->member.hub->options.timers;
     if (!runner->report)
@@ -172,9 +172,9 @@ void epoch_tick(struct runner *runner, int64_t now_ms)
     }
     queue_expire(runner, now_ms);
     bool held_enough = now_ms - runner->poll_ms >= timers->poll;
-    if (held_enough || runner->orders)
+    if (held_enough || runner->commands)
         answer_poll(runner, held_enough);
-    for (struct channel *channel = runner->channels; channel; channel = channel->next)
+    for (struct hub_channel *channel = runner->channels; channel; channel = channel->next)
         if (now_ms - channel->paused_ms >= timers->poll)
             channel_resume(channel);
 }

@@ -9,14 +9,14 @@
 #include "hub/hub.h"
 
 /* Accepts NULL, which adds nothing. */
-void events_add(struct client *client, const json_t *event);
-bool events_are_full(const struct client *client);
+void events_add(struct hub_client *client, const json_t *event);
+bool events_are_full(const struct hub_client *client);
 /* Adds the header x-last-event-id to a response. */
-void events_announce_last(struct client *client, struct exchange *exchange);
+void events_announce_last(struct hub_client *client, struct exchange *exchange);
 
 /* The route /api/v1/events. */
-void events_serve(const struct call *call);
+void events_serve(const struct hub_call *call);
 
-void events_tick(struct client *client, int64_t now_ms);
+void events_tick(struct hub_client *client, int64_t now_ms);
 /* Drops the log and ends its followers. */
-void events_free(struct client *client);
+void events_free(struct hub_client *client);

@@ -1,35 +1,35 @@
-/* The decisions of roster.h. They are made when a request arrives, and again at its admission. */
+/* The decisions of members.h. They are made when a request arrives, and again at its admission. */
 #include <string.h>
 
-#include "hub/roster.h"
+#include "hub/members.h"
 
-bool roster_grants(const struct member *member, const char *list, const char *name)
+bool members_has_grant(const struct hub_member *member, const char *list, const char *name)
 {
     return !member->grant || protocol_lists(json_object_get(member->grant, list), name);
 }
 
-json_t *roster_profiles(const struct runner *runner, const struct client *client)
+json_t *members_allowed_profiles(const struct hub_runner *runner, const struct hub_client *client)
 {
     bool confine = runner->member.hub->options.require_confinement;
     const json_t *offered = json_object_get(runner->report, confine ? "confined" : "profiles");
     json_t *profiles = json_array();
     for (size_t i = 0; !client->member.revoked && i < json_array_size(offered); i++) {
         const char *name = json_string_value(json_array_get(offered, i));
-        if (name && roster_grants(&runner->member, "profiles", name) &&
-            roster_grants(&client->member, "profiles", name))
+        if (name && members_has_grant(&runner->member, "profiles", name) &&
+            members_has_grant(&client->member, "profiles", name))
             json_array_append_new(profiles, json_string(name));
     }
     return profiles;
 }
 
-const char *roster_state(const struct runner *runner)
+const char *members_runner_state(const struct hub_runner *runner)
 {
     if (runner->member.revoked)
         return "revoked";
     return runner->report ? "online" : runner->outdated ? "outdated" : "offline";
 }
 
-int roster_check_runner(const struct runner *runner, struct error *err)
+int members_check_runner(const struct hub_runner *runner, struct error *err)
 {
     const char *name = runner->member.name;
     if (runner->member.revoked)
@@ -44,7 +44,7 @@ int roster_check_runner(const struct runner *runner, struct error *err)
 }
 
 /* A runner names every feature that it knows of, so one that it leaves out is newer than it is. */
-static int check_feature(const struct runner *runner, const char *feature, struct error *err)
+static int check_feature(const struct hub_runner *runner, const char *feature, struct error *err)
 {
     const char *name = runner->member.name;
     const json_t *state = json_object_get(json_object_get(runner->report, "features"), feature);
@@ -58,7 +58,7 @@ static int check_feature(const struct runner *runner, const char *feature, struc
                       name, *cause ? ": " : "", cause);
 }
 
-static int check_features(const struct runner *runner, const json_t *request, struct error *err)
+static int check_features(const struct hub_runner *runner, const json_t *request, struct error *err)
 {
     struct protocol_needs needs = protocol_needs_of(request);
     for (size_t i = 0; i < ARRAY_SIZE(needs.features); i++)
@@ -69,7 +69,8 @@ static int check_features(const struct runner *runner, const json_t *request, st
     return 0;
 }
 
-static int check_credentials(const struct client *client, const json_t *request, struct error *err)
+static int check_credentials(const struct hub_client *client, const json_t *request,
+                             struct error *err)
 {
     const json_t *names = json_object_get(request, "credentials");
     if (names && !json_is_array(names) && !json_is_null(names))
@@ -78,7 +79,7 @@ static int check_credentials(const struct client *client, const json_t *request,
         const char *name = json_string_value(json_array_get(names, i));
         if (!name)
             return error_code(err, "invalid_request", "\"credentials\" must be a list of names");
-        if (!roster_grants(&client->member, "credentials", name))
+        if (!members_has_grant(&client->member, "credentials", name))
             return error_code(err, "credential_forbidden",
                               "client %s was not granted the credential %.64s", client->member.name,
                               name);
@@ -86,14 +87,14 @@ static int check_credentials(const struct client *client, const json_t *request,
     return 0;
 }
 
-int roster_check_request(const struct runner *runner, const struct client *client,
-                         const json_t *request, struct error *err)
+int members_check_request(const struct hub_runner *runner, const struct hub_client *client,
+                          const json_t *request, struct error *err)
 {
-    if (roster_check_runner(runner, err) < 0 || check_features(runner, request, err) < 0 ||
+    if (members_check_runner(runner, err) < 0 || check_features(runner, request, err) < 0 ||
         check_credentials(client, request, err) < 0)
         return -EINVAL;
     const char *profile = protocol_text(request, "profile");
-    autojson json_t *profiles = *profile ? roster_profiles(runner, client) : NULL;
+    autojson json_t *profiles = *profile ? members_allowed_profiles(runner, client) : NULL;
     if (*profile && !protocol_lists(profiles, profile))
         return error_code(err, "profile_forbidden",
                           "client %s may not use the profile %.64s on runner %s; "

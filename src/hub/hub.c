@@ -7,15 +7,15 @@
 #include "hub/artifact.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
-#include "hub/roster.h"
+#include "hub/members.h"
 #include "hub/routes.h"
 
 enum {
     TICK_MS = 250,
-    SWEEP_MS = 3600 * 1000,
+    CLEAN_UP_MS = 3600 * 1000,
 };
 
-json_t *hub_parse_message(const struct call *call)
+json_t *hub_parse_message(const struct hub_call *call)
 {
     json_t *message = protocol_parse(call->body, call->length);
     if (!message)
@@ -29,7 +29,7 @@ void hub_refuse_failure(struct exchange *exchange, const struct error *err)
     exchange_refuse(exchange, 503, "unavailable", "the hub has failed; its log says why");
 }
 
-int hub_limit_error(struct error *err, const struct runner *runner, int limit, const char *what)
+int hub_limit_error(struct error *err, const struct hub_runner *runner, int limit, const char *what)
 {
     error_fill(err, limit, "limit_exceeded", "runner %s has %d %s, which is the limit",
                runner->member.name, limit, what);
@@ -40,17 +40,17 @@ static void on_tick(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct hub *hub = context;
-    bool was_stale = hub->roster_stale;
+    bool was_stale = hub->members_stale;
     struct error err;
-    if (roster_refresh(hub, &err) < 0 && !was_stale)
+    if (members_refresh(hub, &err) < 0 && !was_stale)
         report("%s", err.message);
     int64_t now_ms = clock_monotonic_ms();
-    HUB_EACH (struct runner, runner, hub->runners)
+    HUB_EACH (struct hub_runner, runner, hub->runners)
         epoch_tick(runner, now_ms);
-    HUB_EACH (struct client, client, hub->clients)
+    HUB_EACH (struct hub_client, client, hub->clients)
         events_tick(client, now_ms);
-    if (!hub->swept_ms || now_ms - hub->swept_ms >= SWEEP_MS) {
-        hub->swept_ms = now_ms;
+    if (!hub->cleaned_ms || now_ms - hub->cleaned_ms >= CLEAN_UP_MS) {
+        hub->cleaned_ms = now_ms;
         artifact_drop_old(hub);
     }
 }
@@ -59,8 +59,8 @@ static int start(struct hub *hub, struct event_base *base, const char *dir, stru
 {
     const struct hub_timers *timers = &hub->options.timers;
     hub->store = hub_store_open(dir, err);
-    if (!hub->store || artifact_open_directory(hub, dir, err) < 0 || roster_refresh(hub, err) < 0 ||
-        token_random(hub->boot, sizeof hub->boot - 1, err) < 0)
+    if (!hub->store || artifact_open_directory(hub, dir, err) < 0 ||
+        members_refresh(hub, err) < 0 || token_random(hub->boot, sizeof hub->boot - 1, err) < 0)
         return -EIO;
     hub->server = http_server_new(base, &(struct http_settings){.tls = hub->options.tls,
                                                                 .head_ms = timers->head,
@@ -96,7 +96,7 @@ void hub_free(struct hub *hub)
     if (!hub)
         return;
     http_server_free(hub->server);
-    roster_free(hub);
+    members_free(hub);
     loop_drop(&hub->tick);
     close_fd(&hub->artifacts);
     hub_store_close(hub->store);

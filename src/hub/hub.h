@@ -1,9 +1,9 @@
 /*
  * The hub: one event loop that passes clients' requests to the runners that poll it.
  *
- * A request becomes an order in a runner's queue, which lives in memory only. A hub that dies takes
- * the clients' connections with it, and admits none of its old orders afterwards; what makes a
- * client's retry safe is the journal beside the workspace.
+ * A request becomes a command in a runner's queue, which lives in memory only. A hub that dies
+ * takes the clients' connections with it, and admits none of its old commands afterwards; what
+ * makes a client's retry safe is the journal beside the workspace.
  */
 #pragma once
 
@@ -13,8 +13,8 @@
 #include "ipc/hub_protocol.h"
 
 enum {
-    HUB_QUEUED = 64,     /* for each runner: orders that it has not started */
-    HUB_ORDERS = 1024,   /* for each runner: all orders */
+    HUB_QUEUED = 64,     /* for each runner: commands that it has not started */
+    HUB_COMMANDS = 1024, /* for each runner: all commands */
     HUB_CHANNELS = 64,   /* for each runner */
     HUB_LEASES = 64,     /* for each runner */
     HUB_BAD_TOKENS = 20, /* from one peer in a minute */
@@ -37,7 +37,7 @@ struct hub_options {
 };
 
 /* What runners and clients share; the first field of both. One lasts as long as the hub. */
-struct member {
+struct hub_member {
     struct hub *hub;
     char name[NAME_LIMIT + 1];
     bool is_runner, revoked;
@@ -47,8 +47,8 @@ struct member {
     UT_hash_handle hh;
 };
 
-struct runner {
-    struct member member;
+struct hub_runner {
+    struct hub_member member;
     char instance[NAME_LIMIT + 1];
     int64_t epoch;
     json_t *report; /* its features and profiles; NULL while it is offline */
@@ -58,13 +58,13 @@ struct runner {
 
     struct exchange *poll;
     int64_t poll_ms;
-    struct order *orders; /* oldest first */
-    struct channel *channels;
+    struct queued_command *commands; /* oldest first */
+    struct hub_channel *channels;
     int64_t channels_version, channels_seen;
 };
 
-struct client {
-    struct member member;
+struct hub_client {
+    struct hub_member member;
     struct event_log *events; /* NULL until the first event or follower */
     json_t *tombstones;       /* names of closed channels and revoked leases, oldest first */
 };
@@ -78,17 +78,17 @@ struct hub {
     struct hub_store *store;
     struct http_server *server;
     struct event *tick;
-    int artifacts;                    /* the directory */
-    struct member *runners, *clients; /* tables by name; the owner is among the clients */
-    bool roster_stale;                /* the last reading of the members failed */
-    char boot[17];                    /* random: no order of an earlier hub has one of our ids */
+    int artifacts;                        /* the directory */
+    struct hub_member *runners, *clients; /* tables by name; the owner is among the clients */
+    bool members_stale;                   /* the last reading of the members failed */
+    char boot[17]; /* random: no command of an earlier hub has one of our ids */
     uint64_t sequence;
-    int64_t swept_ms;
+    int64_t cleaned_ms;
     struct hub_counters counters;
-    struct suspect {
+    struct bad_token_count {
         int64_t since_ms;
         unsigned bad_tokens;
-    } suspects[4096]; /* by a keyed hash of the peer */
+    } bad_token_counts[4096]; /* by a keyed hash of the peer */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
@@ -97,12 +97,12 @@ struct hub {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* An authenticated request with its body, as a route's handler gets it. The handler answers. */
-struct call {
+struct hub_call {
     struct hub *hub;
     struct exchange *exchange;
-    char id[NAME_LIMIT + 1]; /* from the path */
-    struct client *client;   /* on a client's routes */
-    struct runner *runner;   /* on a runner's routes */
+    char id[NAME_LIMIT + 1];   /* from the path */
+    struct hub_client *client; /* on a client's routes */
+    struct hub_runner *runner; /* on a runner's routes */
     const char *body;
     size_t length;
 };
@@ -113,8 +113,9 @@ struct hub *hub_new(struct event_base *base, const char *dir, const struct hub_o
 void hub_free(struct hub *hub); /* accepts NULL */
 
 /* A runner's message; or NULL, and the call is answered. */
-json_t *hub_parse_message(const struct call *call);
+json_t *hub_parse_message(const struct hub_call *call);
 /* Logs a failure of the hub's own, and answers 503 without its details. */
 void hub_refuse_failure(struct exchange *exchange, const struct error *err);
 /* "limit_exceeded" for one of the limits on a runner. The limit is kept in err->number. */
-int hub_limit_error(struct error *err, const struct runner *runner, int limit, const char *what);
+int hub_limit_error(struct error *err, const struct hub_runner *runner, int limit,
+                    const char *what);

@@ -4,48 +4,49 @@
 #include <utlist.h>
 
 #include "hub/channel.h"
-#include "hub/roster.h"
+#include "hub/members.h"
 
-struct sample {
+struct metric_sample {
     const char *name;
     const char *help; /* NULL for a further sample of the metric before */
     const char *labels;
     uint64_t value;
 };
 
-struct census {
+struct hub_gauges {
     uint64_t online, offline, revoked, queued, running, channels;
 };
 
-void metrics_serve_health(const struct call *call)
+void metrics_serve_health(const struct hub_call *call)
 {
-    if (call->hub->roster_stale)
+    if (call->hub->members_stale)
         exchange_refuse(call->exchange, 503, "unavailable", "the hub cannot read its store");
     else
         exchange_respond(call->exchange, 200, "text/plain", "ok\n", 3);
 }
 
-static struct census take_census(const struct hub *hub)
+static struct hub_gauges read_gauges(const struct hub *hub)
 {
-    struct census census = {0};
-    HUB_EACH (const struct runner, runner, hub->runners) {
-        *(runner->member.revoked ? &census.revoked
-          : runner->report       ? &census.online
-                                 : &census.offline) += 1;
-        for (const struct order *order = runner->orders; order; order = order->next)
-            *(order->admitted ? &census.running : &census.queued) += 1;
-        for (const struct channel *channel = runner->channels; channel; channel = channel->next)
-            census.channels++;
+    struct hub_gauges gauges = {0};
+    HUB_EACH (const struct hub_runner, runner, hub->runners) {
+        *(runner->member.revoked ? &gauges.revoked
+          : runner->report       ? &gauges.online
+                                 : &gauges.offline) += 1;
+        for (const struct queued_command *command = runner->commands; command;
+             command = command->next)
+            *(command->admitted ? &gauges.running : &gauges.queued) += 1;
+        for (const struct hub_channel *channel = runner->channels; channel; channel = channel->next)
+            gauges.channels++;
     }
-    return census;
+    return gauges;
 }
 
-void metrics_serve(const struct call *call)
+void metrics_serve(const struct hub_call *call)
 {
     const struct hub_counters *hub = &call->hub->counters;
     const struct http_counters *http = http_server_counters(call->hub->server);
-    struct census now = take_census(call->hub);
-    const struct sample samples[] = {
+    struct hub_gauges now = read_gauges(call->hub);
+    const struct metric_sample samples[] = {
         {"runners", "Enrolled runners.", "{state=\"online\"}", now.online},
         {"runners", NULL, "{state=\"offline\"}", now.offline},
         {"runners", NULL, "{state=\"revoked\"}", now.revoked},
@@ -67,7 +68,7 @@ void metrics_serve(const struct call *call)
         {"responses_total", NULL, "{status=\"5xx\"}", http->responses[5]},
     };
     autobuffer struct buffer text = {0};
-    for (const struct sample *each = samples; each < samples + ARRAY_SIZE(samples); each++) {
+    for (const struct metric_sample *each = samples; each < samples + ARRAY_SIZE(samples); each++) {
         if (each->help)
             buffer_printf(&text, "# HELP sbxfs_hub_%s %s\n# TYPE sbxfs_hub_%s %s\n", each->name,
                           each->help, each->name,

@@ -3,6 +3,6 @@
 
 #include "hub/hub.h"
 
-void metrics_serve_health(const struct call *call);
+void metrics_serve_health(const struct hub_call *call);
 /* In the text format of Prometheus. */
-void metrics_serve(const struct call *call);
+void metrics_serve(const struct hub_call *call);

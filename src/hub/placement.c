@@ -2,13 +2,13 @@
 
 #include <string.h>
 
+#include "hub/members.h"
 #include "hub/queue.h"
-#include "hub/roster.h"
 
-/* A retry must find its journal, a reuse key its box, and a session's name the session. */
+/* A request with a known idempotency key, reuse key or session must reach the same runner. */
 static const char *const sticky_fields[] = {"idempotency_key", "reuse_key", "session"};
 
-static bool placement_of(const struct call *call, const json_t *request, const char *field,
+static bool placement_of(const struct hub_call *call, const json_t *request, const char *field,
                          struct placement *placement)
 {
     const char *key = protocol_text(request, field);
@@ -17,28 +17,29 @@ static bool placement_of(const struct call *call, const json_t *request, const c
     return *key;
 }
 
-static struct runner *granted_runner(const struct call *call, const char *name, struct error *err)
+static struct hub_runner *granted_runner(const struct hub_call *call, const char *name,
+                                         struct error *err)
 {
-    struct runner *runner = roster_runner(call->hub, name);
-    if (runner && roster_grants(&call->client->member, "runners", name))
+    struct hub_runner *runner = members_find_runner(call->hub, name);
+    if (runner && members_has_grant(&call->client->member, "runners", name))
         return runner;
     error_code(err, "runner_missing", "client %s has no runner %s", call->client->member.name,
                name);
     return NULL;
 }
 
-static bool is_less_busy(const struct runner *a, const struct runner *b)
+static bool is_less_busy(const struct hub_runner *a, const struct hub_runner *b)
 {
     size_t load_a = queue_length(a), load_b = queue_length(b);
     return load_a != load_b ? load_a < load_b : a->chosen < b->chosen;
 }
 
-static int check_candidate(const struct call *call, const struct runner *runner,
+static int check_candidate(const struct hub_call *call, const struct hub_runner *runner,
                            const json_t *request, struct error *err)
 {
-    if (roster_check_request(runner, call->client, request, err) < 0)
+    if (members_check_request(runner, call->client, request, err) < 0)
         return -EINVAL;
-    autojson json_t *profiles = roster_profiles(runner, call->client);
+    autojson json_t *profiles = members_allowed_profiles(runner, call->client);
     if (json_array_size(profiles) == 0)
         return error_code(err, "profile_forbidden", "client %s has no profile on runner %s",
                           call->client->member.name, runner->member.name);
@@ -46,37 +47,40 @@ static int check_candidate(const struct call *call, const struct runner *runner,
 }
 
 /* When no runner will do, the one that came closest gives the reason. */
-static int closeness(const struct call *call, const struct runner *runner, const json_t *request)
+static int refusal_rank(const struct hub_call *call, const struct hub_runner *runner,
+                        const json_t *request)
 {
     const char *profile = protocol_text(request, "profile");
     if (runner->member.revoked)
         return 1;
-    if (*profile && !(roster_grants(&runner->member, "profiles", profile) &&
-                      roster_grants(&call->client->member, "profiles", profile)))
+    if (*profile && !(members_has_grant(&runner->member, "profiles", profile) &&
+                      members_has_grant(&call->client->member, "profiles", profile)))
         return runner->report ? 3 : 2;
     return runner->report ? 5 : 4;
 }
 
-static struct runner *least_busy(const struct call *call, const json_t *request, struct error *err)
+static struct hub_runner *least_busy(const struct hub_call *call, const json_t *request,
+                                     struct error *err)
 {
-    struct runner *best = NULL;
+    struct hub_runner *best = NULL;
     int closest = 0;
     error_code(err, "runner_missing", "client %s has no runner", call->client->member.name);
-    HUB_EACH (struct runner, runner, call->hub->runners) {
+    HUB_EACH (struct hub_runner, runner, call->hub->runners) {
         struct error cause;
-        if (!roster_grants(&call->client->member, "runners", runner->member.name))
+        if (!members_has_grant(&call->client->member, "runners", runner->member.name))
             continue;
         if (check_candidate(call, runner, request, &cause) == 0) {
             best = !best || is_less_busy(runner, best) ? runner : best;
-        } else if (closeness(call, runner, request) > closest) {
-            closest = closeness(call, runner, request);
+        } else if (refusal_rank(call, runner, request) > closest) {
+            closest = refusal_rank(call, runner, request);
             *err = cause;
         }
     }
     return best;
 }
 
-struct runner *placement_choose(const struct call *call, const json_t *request, struct error *err)
+struct hub_runner *placement_choose(const struct hub_call *call, const json_t *request,
+                                    struct error *err)
 {
     if (strcmp(call->id, HUB_ANY) != 0)
         return granted_runner(call, call->id, err);
@@ -98,7 +102,7 @@ struct runner *placement_choose(const struct call *call, const json_t *request, 
     return least_busy(call, request, err);
 }
 
-int placement_record(const struct call *call, const json_t *request, struct runner *runner,
+int placement_record(const struct hub_call *call, const json_t *request, struct hub_runner *runner,
                      struct error *err)
 {
     if (!(protocol_flags(request) & OP_ANYWHERE))
@@ -113,11 +117,11 @@ int placement_record(const struct call *call, const json_t *request, struct runn
     return 0;
 }
 
-void placement_forget_session(const struct order *order)
+void placement_forget_session(const struct queued_command *command)
 {
-    const struct placement placement = {order->client->member.name, "session",
-                                        token_digest(protocol_text(order->request, "session"))};
-    const struct member *runner = &order->runner->member;
+    const struct placement placement = {command->client->member.name, "session",
+                                        token_digest(protocol_text(command->request, "session"))};
+    const struct hub_member *runner = &command->runner->member;
     struct error err;
     if (hub_store_unplace(runner->hub->store, &placement, runner->name, &err) < 0)
         report("%s", err.message);

@@ -9,160 +9,162 @@
 #include "hub/channel.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
+#include "hub/members.h"
 #include "hub/placement.h"
-#include "hub/roster.h"
 
 #define MAY_HAVE_RUN "; it may have run. Send it again with its idempotency key to find out"
 
-static bool is_operation(const struct order *order, const char *name)
+static bool is_operation(const struct queued_command *command, const char *name)
 {
-    return strcmp(protocol_text(order->request, "op"), name) == 0;
+    return strcmp(protocol_text(command->request, "op"), name) == 0;
 }
 
-size_t queue_length(const struct runner *runner)
+size_t queue_length(const struct hub_runner *runner)
 {
     size_t count;
-    const struct order *order;
-    DL_COUNT(runner->orders, order, count);
+    const struct queued_command *command;
+    DL_COUNT(runner->commands, command, count);
     return count;
 }
 
-int queue_check_room(const struct runner *runner, struct error *err)
+int queue_check_room(const struct hub_runner *runner, struct error *err)
 {
     size_t queued = 0;
-    for (const struct order *order = runner->orders; order; order = order->next)
-        queued += !order->admitted;
+    for (const struct queued_command *command = runner->commands; command; command = command->next)
+        queued += !command->admitted;
     if (queued >= HUB_QUEUED)
         return hub_limit_error(err, runner, HUB_QUEUED, "queued commands");
-    if (queue_length(runner) >= HUB_ORDERS)
-        return hub_limit_error(err, runner, HUB_ORDERS, "commands under way");
+    if (queue_length(runner) >= HUB_COMMANDS)
+        return hub_limit_error(err, runner, HUB_COMMANDS, "commands under way");
     return 0;
 }
 
-struct order *queue_find(const struct runner *runner, const char *id)
+struct queued_command *queue_find(const struct hub_runner *runner, const char *id)
 {
-    struct order *order = runner->orders;
-    while (order && strcmp(order->id, id) != 0)
-        order = order->next;
-    return order;
+    struct queued_command *command = runner->commands;
+    while (command && strcmp(command->id, id) != 0)
+        command = command->next;
+    return command;
 }
 
-/* The order stays, and with it the cost that the connection bore until now. */
+/* The command stays in memory, so its size goes on counting against the client's account. */
 static void on_waiter_gone(void *context)
 {
-    struct order *order = context;
-    order->waiter = NULL;
-    order->client->member.account.bytes += order->size;
+    struct queued_command *command = context;
+    command->waiter = NULL;
+    command->client->member.account.bytes += command->size;
 }
 
-int queue_add(const struct call *call, struct runner *runner, struct channel *channel,
+int queue_add(const struct hub_call *call, struct hub_runner *runner, struct hub_channel *channel,
               json_t *request, struct error *err)
 {
     struct hub *hub = call->hub;
-    autofree struct order *order = calloc(1, sizeof *order);
-    if (!order)
+    autofree struct queued_command *command = calloc(1, sizeof *command);
+    if (!command)
         return error_code(err, "unavailable", "out of memory");
-    *order = (struct order){.runner = runner,
-                            .client = call->client,
-                            .channel = channel,
-                            .named_channel = channel && channel->name[0],
-                            .flags = protocol_flags(request),
-                            .size = call->length,
-                            .queued_ms = clock_monotonic_ms(),
-                            .waiter = call->exchange};
-    snprintf(order->id, sizeof order->id, "%s-%llu", hub->boot,
+    *command = (struct queued_command){.runner = runner,
+                                       .client = call->client,
+                                       .channel = channel,
+                                       .named_channel = channel && channel->name[0],
+                                       .flags = protocol_flags(request),
+                                       .size = call->length,
+                                       .queued_ms = clock_monotonic_ms(),
+                                       .waiter = call->exchange};
+    snprintf(command->id, sizeof command->id, "%s-%llu", hub->boot,
              (unsigned long long)++hub->sequence);
     bool keyed = json_is_string(json_object_get(request, "idempotency_key"));
-    if (!keyed && !(order->flags & OP_UNKEYED) &&
-        json_object_set_new(request, "idempotency_key", json_sprintf("hub-%s", order->id)) < 0)
+    if (!keyed && !(command->flags & OP_UNKEYED) &&
+        json_object_set_new(request, "idempotency_key", json_sprintf("hub-%s", command->id)) < 0)
         return error_code(err, "unavailable", "out of memory");
     json_object_del(request, "channel");
-    order->request = json_incref(request);
-    order->request_id = json_incref(json_object_get(request, "id"));
-    exchange_hold(call->exchange, on_waiter_gone, NULL, order);
-    DL_APPEND(runner->orders, order);
-    steal_pointer(&order);
+    command->request = json_incref(request);
+    command->request_id = json_incref(json_object_get(request, "id"));
+    exchange_hold(call->exchange, on_waiter_gone, NULL, command);
+    DL_APPEND(runner->commands, command);
+    steal_pointer(&command);
     epoch_wake(runner);
     return 0;
 }
 
-/* A close that ran first would find nothing, and the open would then bring the thing to life. */
-static bool awaits_its_open(const struct order *order)
+/* A close waits for its open. If it ran first, the session or run would be left open. */
+static bool awaits_its_open(const struct queued_command *command)
 {
     static const struct {
         const char *open, *close, *name;
     } pairs[] = {{"session.open", "session.close", "session"}, {"run.open", "run.close", "run"}};
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
-        if (!is_operation(order, pairs[i].close))
+        if (!is_operation(command, pairs[i].close))
             continue;
-        const json_t *name = json_object_get(order->request, pairs[i].name);
-        for (const struct order *each = order->runner->orders; each != order; each = each->next)
-            if (each->client == order->client && is_operation(each, pairs[i].open) &&
+        const json_t *name = json_object_get(command->request, pairs[i].name);
+        for (const struct queued_command *each = command->runner->commands; each != command;
+             each = each->next)
+            if (each->client == command->client && is_operation(each, pairs[i].open) &&
                 json_equal(json_object_get(each->request, pairs[i].name), name))
                 return true;
     }
     return false;
 }
 
-static bool is_due(const struct order *order, int64_t now_ms)
+static bool is_due(const struct queued_command *command, int64_t now_ms)
 {
-    int64_t patience = order->runner->member.hub->options.timers.redeliver;
-    return !order->running && (!order->delivered_ms || now_ms - order->delivered_ms >= patience) &&
-           !awaits_its_open(order);
+    int64_t timeout_ms = command->runner->member.hub->options.timers.redeliver;
+    return !command->running &&
+           (!command->delivered_ms || now_ms - command->delivered_ms >= timeout_ms) &&
+           !awaits_its_open(command);
 }
 
-bool queue_deliver(struct runner *runner, struct buffer *out)
+bool queue_deliver(struct hub_runner *runner, struct buffer *out)
 {
     struct hub *hub = runner->member.hub;
     int64_t now_ms = clock_monotonic_ms();
     bool any = false;
-    struct order *order, *next;
-    DL_FOREACH_SAFE (runner->orders, order, next) {
-        if (!is_due(order, now_ms) || out->length > PROTOCOL_BATCH)
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (runner->commands, command, next) {
+        if (!is_due(command, now_ms) || out->length > PROTOCOL_BATCH)
             continue;
         /* An upload starts afresh, on the default channel of the new epoch. */
         struct error err;
-        if ((order->flags & OP_UPLOADS) && !order->channel &&
-            !(order->channel = channel_open(runner, order->client, "", &err))) {
-            queue_fail(order, err.code, "%s", err.message);
+        if ((command->flags & OP_UPLOADS) && !command->channel &&
+            !(command->channel = channel_open(runner, command->client, "", &err))) {
+            queue_fail(command, err.code, "%s", err.message);
             continue;
         }
         buffer_printf(out, "%s{\"id\":\"%s\",\"client\":\"%s@%s\",\"channel\":%lld,\"request\":",
-                      any ? "," : "", order->id, order->client->member.name,
+                      any ? "," : "", command->id, command->client->member.name,
                       hub_store_id(hub->store),
-                      (long long)(order->channel ? order->channel->number : 0));
-        json_large_dump(out, order->request);
+                      (long long)(command->channel ? command->channel->number : 0));
+        json_large_dump(out, command->request);
         buffer_puts(out, "}");
-        hub->counters.redelivered += order->delivered_ms || order->admitted;
+        hub->counters.redelivered += command->delivered_ms || command->admitted;
         /* A long request takes a while to arrive. */
-        order->delivered_ms = now_ms + (int64_t)(order->size / PROTOCOL_BATCH) * 1000;
+        command->delivered_ms = now_ms + (int64_t)(command->size / PROTOCOL_BATCH) * 1000;
         any = true;
     }
     return any;
 }
 
-json_t *queue_admit(struct order *order)
+json_t *queue_admit(struct queued_command *command)
 {
     struct error err;
-    if (roster_check_request(order->runner, order->client, order->request, &err) < 0) {
-        if (order->admitted)
-            queue_fail(order, "command_uncertain", "%s" MAY_HAVE_RUN, err.message);
+    if (members_check_request(command->runner, command->client, command->request, &err) < 0) {
+        if (command->admitted)
+            queue_fail(command, "command_uncertain", "%s" MAY_HAVE_RUN, err.message);
         else
-            queue_fail(order, "command_not_admitted", "%s", err.message);
+            queue_fail(command, "command_not_admitted", "%s", err.message);
         return NULL;
     }
     /* The exec's own reply comes only at its end, so this says when exec.stdin can follow. */
-    if (!order->admitted && protocol_is_true(order->request, "stream")) {
+    if (!command->admitted && protocol_is_true(command->request, "stream")) {
         autojson json_t *event = json_pack("{s:s}", "event", PROTOCOL_STARTED);
-        queue_address(event, order->request_id, order->runner, order->channel);
-        events_add(order->client, event);
+        queue_address(event, command->request_id, command->runner, command->channel);
+        events_add(command->client, event);
     }
-    order->admitted = order->running = true;
-    return roster_profiles(order->runner, order->client);
+    command->admitted = command->running = true;
+    return members_allowed_profiles(command->runner, command->client);
 }
 
-void queue_address(json_t *message, json_t *request_id, const struct runner *runner,
-                   const struct channel *channel)
+void queue_address(json_t *message, json_t *request_id, const struct hub_runner *runner,
+                   const struct hub_channel *channel)
 {
     if (request_id)
         json_object_set(message, "id", request_id);
@@ -188,45 +190,45 @@ static json_t *reduce_to_states(const json_t *reply)
     return json_pack("{s:o}", "items", reduced);
 }
 
-static void apply_effects(struct order *order, json_t *reply)
+static void apply_effects(struct queued_command *command, json_t *reply)
 {
     bool ok = protocol_is_true(reply, "ok");
-    struct hub *hub = order->runner->member.hub;
+    struct hub *hub = command->runner->member.hub;
     hub->counters.succeeded += ok;
     hub->counters.failed += !ok;
-    if (ok && order->client->member.revoked && is_operation(order, "session.list"))
+    if (ok && command->client->member.revoked && is_operation(command, "session.list"))
         json_object_set_new(reply, "result", reduce_to_states(reply));
-    if (ok && is_operation(order, "run.close"))
-        artifact_drop_run(order);
-    if (ok && is_operation(order, "session.close"))
-        placement_forget_session(order);
-    if (order->channel && is_operation(order, "lease.create"))
-        lease_settle(order, ok);
+    if (ok && is_operation(command, "run.close"))
+        artifact_drop_run(command);
+    if (ok && is_operation(command, "session.close"))
+        placement_forget_session(command);
+    if (command->channel && is_operation(command, "lease.create"))
+        channel_confirm_lease(command, ok);
 }
 
-void queue_complete(struct order *order, json_t *reply)
+void queue_complete(struct queued_command *command, json_t *reply)
 {
-    apply_effects(order, reply);
-    queue_address(reply, order->request_id, order->runner, order->channel);
-    if (protocol_is_true(order->request, "stream")) {
-        events_add(order->client, reply);
-        if (order->waiter)
-            events_announce_last(order->client, order->waiter);
+    apply_effects(command, reply);
+    queue_address(reply, command->request_id, command->runner, command->channel);
+    if (protocol_is_true(command->request, "stream")) {
+        events_add(command->client, reply);
+        if (command->waiter)
+            events_announce_last(command->client, command->waiter);
     }
-    if (order->waiter)
-        exchange_respond_json(order->waiter, 200, json_incref(reply));
+    if (command->waiter)
+        exchange_respond_json(command->waiter, 200, json_incref(reply));
     else
-        order->client->member.account.bytes -= order->size;
-    DL_DELETE(order->runner->orders, order);
-    if (order->runner->orders)
-        epoch_wake(order->runner);
-    artifact_cancel_upload(order);
-    json_decref(order->request);
-    json_decref(order->request_id);
-    free(order);
+        command->client->member.account.bytes -= command->size;
+    DL_DELETE(command->runner->commands, command);
+    if (command->runner->commands)
+        epoch_wake(command->runner);
+    artifact_cancel_upload(command);
+    json_decref(command->request);
+    json_decref(command->request_id);
+    free(command);
 }
 
-void queue_fail(struct order *order, const char *code, const char *format, ...)
+void queue_fail(struct queued_command *command, const char *code, const char *format, ...)
 {
     char message[1024];
     va_list list;
@@ -234,59 +236,60 @@ void queue_fail(struct order *order, const char *code, const char *format, ...)
     vsnprintf(message, sizeof message, format, list);
     va_end(list);
     autojson json_t *reply = protocol_failure(code, "%s", message);
-    queue_complete(order, reply);
+    queue_complete(command, reply);
 }
 
-void queue_expire(struct runner *runner, int64_t now_ms)
+void queue_expire(struct hub_runner *runner, int64_t now_ms)
 {
-    int64_t patience = runner->member.hub->options.timers.expire;
-    struct order *order, *next;
-    DL_FOREACH_SAFE (runner->orders, order, next)
-        if (!order->admitted && now_ms - order->queued_ms >= patience)
-            queue_fail(order, "command_expired", "runner %s did not start the command within %g s",
-                       runner->member.name, (double)patience / 1000);
+    int64_t timeout_ms = runner->member.hub->options.timers.expire;
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (runner->commands, command, next)
+        if (!command->admitted && now_ms - command->queued_ms >= timeout_ms)
+            queue_fail(command, "command_expired",
+                       "runner %s did not start the command within %g s", runner->member.name,
+                       (double)timeout_ms / 1000);
 }
 
-void queue_restart(struct runner *runner)
+void queue_restart(struct hub_runner *runner)
 {
     const char *name = runner->member.name;
-    struct order *order, *next;
-    DL_FOREACH_SAFE (runner->orders, order, next) {
-        order->running = false;
-        order->delivered_ms = 0;
-        if (!json_array_size(json_object_get(order->request, "credentials")))
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (runner->commands, command, next) {
+        command->running = false;
+        command->delivered_ms = 0;
+        if (!json_array_size(json_object_get(command->request, "credentials")))
             continue;
-        if (order->admitted)
-            queue_fail(order, "command_uncertain",
+        if (command->admitted)
+            queue_fail(command, "command_uncertain",
                        "runner %s reconnected during a command with credentials" MAY_HAVE_RUN,
                        name);
         else
-            queue_fail(order, "command_not_admitted",
+            queue_fail(command, "command_not_admitted",
                        "runner %s reconnected, which ends references to credentials", name);
     }
 }
 
-void queue_abandon(struct runner *runner)
+void queue_abandon(struct hub_runner *runner)
 {
     struct error err;
-    while (runner->orders && roster_check_runner(runner, &err) < 0) {
-        if (runner->orders->admitted)
-            queue_fail(runner->orders, "command_uncertain", "%s" MAY_HAVE_RUN, err.message);
+    while (runner->commands && members_check_runner(runner, &err) < 0) {
+        if (runner->commands->admitted)
+            queue_fail(runner->commands, "command_uncertain", "%s" MAY_HAVE_RUN, err.message);
         else
-            queue_fail(runner->orders, err.code, "%s", err.message);
+            queue_fail(runner->commands, err.code, "%s", err.message);
     }
 }
 
-void queue_withdraw(struct runner *runner, const struct client *client, bool all)
+void queue_withdraw(struct hub_runner *runner, const struct hub_client *client, bool all)
 {
-    struct order *order, *next;
-    DL_FOREACH_SAFE (runner->orders, order, next) {
-        if (order->client == client && !order->admitted)
-            queue_fail(order, "command_not_admitted",
+    struct queued_command *command, *next;
+    DL_FOREACH_SAFE (runner->commands, command, next) {
+        if (command->client == client && !command->admitted)
+            queue_fail(command, "command_not_admitted",
                        "the grant of client %s changed before the command started",
                        client->member.name);
-        else if (order->client == client && all)
-            queue_fail(order, "command_uncertain",
+        else if (command->client == client && all)
+            queue_fail(command, "command_uncertain",
                        "the grant of client %s was narrowed after the command started",
                        client->member.name);
     }

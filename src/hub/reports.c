@@ -6,7 +6,7 @@
 #include "hub/epoch.h"
 #include "hub/events.h"
 
-void reports_serve_admit(const struct call *call)
+void reports_serve_admit(const struct hub_call *call)
 {
     autojson json_t *message = hub_parse_message(call);
     if (!message)
@@ -15,19 +15,20 @@ void reports_serve_admit(const struct call *call)
     json_t *admitted = json_object();
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
-        struct order *order = id ? queue_find(call->runner, id) : NULL;
-        json_t *profiles = order && order->delivered_ms ? queue_admit(order) : NULL;
+        struct queued_command *command = id ? queue_find(call->runner, id) : NULL;
+        json_t *profiles = command && command->delivered_ms ? queue_admit(command) : NULL;
         if (profiles)
             json_object_set_new(admitted, id, json_pack("{s:o}", "profiles", profiles));
     }
     exchange_respond_json(call->exchange, 200, json_pack("{s:o}", "admitted", admitted));
 }
 
-/* A message about any other order is a late repeat, and is passed over. */
-static struct order *admitted_order(const struct runner *runner, const json_t *message)
+/* A message about any other command is a late duplicate, and is ignored. */
+static struct queued_command *admitted_command(const struct hub_runner *runner,
+                                               const json_t *message)
 {
-    struct order *order = queue_find(runner, protocol_text(message, "id"));
-    return order && order->admitted ? order : NULL;
+    struct queued_command *command = queue_find(runner, protocol_text(message, "id"));
+    return command && command->admitted ? command : NULL;
 }
 
 static bool is_reply(const json_t *message)
@@ -35,12 +36,12 @@ static bool is_reply(const json_t *message)
     return json_is_boolean(json_object_get(message, "ok"));
 }
 
-static void accept_message(const struct call *call)
+static void accept_message(const struct hub_call *call)
 {
     exchange_respond_json(call->exchange, 200, json_pack("{s:b}", "accepted", true));
 }
 
-void reports_serve_result(const struct call *call)
+void reports_serve_result(const struct hub_call *call)
 {
     autojson json_t *message = hub_parse_message(call);
     if (!message)
@@ -49,17 +50,18 @@ void reports_serve_result(const struct call *call)
     const json_t *replies = json_object_get(message, "replies");
     for (size_t i = 0; i < json_array_size(replies); i++) {
         json_t *reply = json_array_get(replies, i);
-        struct order *order = admitted_order(call->runner, reply);
-        if (order && is_reply(reply))
-            queue_complete(order, reply);
+        struct queued_command *command = admitted_command(call->runner, reply);
+        if (command && is_reply(reply))
+            queue_complete(command, reply);
     }
     accept_message(call);
 }
 
-/* The channel, if the message is its next and there is room for it. Otherwise it is answered. */
-static struct channel *take_turn(const struct call *call, const json_t *message)
+/* The channel, if the message is the next in sequence and fits. Otherwise the call is answered. */
+static struct hub_channel *accept_sequence(const struct hub_call *call, const json_t *message)
 {
-    struct channel *channel = channel_by_number(call->runner, protocol_number(message, "channel"));
+    struct hub_channel *channel =
+        channel_by_number(call->runner, protocol_number(message, "channel"));
     int64_t sequence = protocol_number(message, "sequence");
     if (!channel) {
         exchange_refuse(call->exchange, 410, "channel_closed", "this runner has no such channel");
@@ -77,31 +79,31 @@ static struct channel *take_turn(const struct call *call, const json_t *message)
     return NULL;
 }
 
-static void pass_on(struct channel *channel, json_t *event, json_t *request_id)
+static void pass_on(struct hub_channel *channel, json_t *event, json_t *request_id)
 {
     queue_address(event, request_id, channel->runner, channel);
     events_add(channel->client, event);
 }
 
-static void take_event(struct channel *channel, json_t *event)
+static void take_event(struct hub_channel *channel, json_t *event)
 {
-    struct order *order = admitted_order(channel->runner, event);
+    struct queued_command *command = admitted_command(channel->runner, event);
     const char *lease = protocol_text(event, "lease");
-    if (order && order->channel == channel && is_reply(event)) {
-        queue_complete(order, event);
-    } else if (order && order->channel == channel) {
-        pass_on(channel, event, order->request_id);
-    } else if (lease_find(channel, lease)) {
-        pass_on(channel, event, json_object_get(lease_find(channel, lease), "id"));
+    if (command && command->channel == channel && is_reply(event)) {
+        queue_complete(command, event);
+    } else if (command && command->channel == channel) {
+        pass_on(channel, event, command->request_id);
+    } else if (channel_find_lease(channel, lease)) {
+        pass_on(channel, event, json_object_get(channel_find_lease(channel, lease), "id"));
         if (strcmp(protocol_text(event, "event"), "lease.ended") == 0)
             json_object_del(channel->leases, lease);
     }
 }
 
-void reports_serve_event(const struct call *call)
+void reports_serve_event(const struct hub_call *call)
 {
     autojson json_t *message = hub_parse_message(call);
-    struct channel *channel = message ? take_turn(call, message) : NULL;
+    struct hub_channel *channel = message ? accept_sequence(call, message) : NULL;
     if (!channel)
         return;
     const json_t *events = json_object_get(message, "events");
@@ -112,14 +114,14 @@ void reports_serve_event(const struct call *call)
     accept_message(call);
 }
 
-void reports_serve_tool(const struct call *call)
+void reports_serve_tool(const struct hub_call *call)
 {
     autojson json_t *message = hub_parse_message(call);
-    struct channel *channel = message ? take_turn(call, message) : NULL;
+    struct hub_channel *channel = message ? accept_sequence(call, message) : NULL;
     if (!channel)
         return;
     json_t *event = json_array_get(json_object_get(message, "events"), 0);
-    json_t *lease = lease_find(channel, protocol_text(event, "lease"));
+    json_t *lease = channel_find_lease(channel, protocol_text(event, "lease"));
     if (!lease) {
         exchange_refuse(call->exchange, 410, "lease_revoked", "this channel has no such lease");
         return;

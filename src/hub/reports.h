@@ -3,7 +3,7 @@
 
 #include "hub/hub.h"
 
-void reports_serve_admit(const struct call *call);
-void reports_serve_result(const struct call *call);
-void reports_serve_event(const struct call *call);
-void reports_serve_tool(const struct call *call);
+void reports_serve_admit(const struct hub_call *call);
+void reports_serve_result(const struct hub_call *call);
+void reports_serve_event(const struct hub_call *call);
+void reports_serve_tool(const struct hub_call *call);

@@ -3,15 +3,15 @@
 #include <string.h>
 
 #include "hub/channel.h"
+#include "hub/members.h"
 #include "hub/placement.h"
-#include "hub/roster.h"
 #include "ipc/framing.h"
 
 /* A request on its way in. */
-struct intake {
-    const struct call *call;
+struct incoming_request {
+    const struct hub_call *call;
     json_t *request;
-    struct runner *runner;
+    struct hub_runner *runner;
     json_t *result; /* if the hub has answered it itself */
 };
 
@@ -29,7 +29,7 @@ static int check_fields(const json_t *request, struct error *err)
     return 0;
 }
 
-static int check_operation(const struct client *client, json_t *request, struct error *err)
+static int check_operation(const struct hub_client *client, json_t *request, struct error *err)
 {
     const char *name = protocol_text(request, "op");
     const struct remote_operation *operation = protocol_operation(name);
@@ -69,101 +69,105 @@ static int require(const json_t *request, const char *field, struct error *err)
                       field);
 }
 
-static int check_runner(const struct intake *intake, struct error *err)
+static int check_runner(const struct incoming_request *incoming, struct error *err)
 {
-    if (roster_check_request(intake->runner, intake->call->client, intake->request, err) < 0)
+    if (members_check_request(incoming->runner, incoming->call->client, incoming->request, err) < 0)
         return -EINVAL;
-    return queue_check_room(intake->runner, err);
+    return queue_check_room(incoming->runner, err);
 }
 
 /* The channel that the request names, or the default one if it needs any. */
-static int choose_channel(const struct intake *intake, struct channel **channel, struct error *err)
+static int choose_channel(const struct incoming_request *incoming, struct hub_channel **channel,
+                          struct error *err)
 {
-    const char *name = protocol_text(intake->request, "channel");
+    const char *name = protocol_text(incoming->request, "channel");
     if (*name) {
-        *channel = channel_find(intake->runner, intake->call->client, name);
+        *channel = channel_find(incoming->runner, incoming->call->client, name);
         return *channel ? 0 : error_code(err, "channel_closed", "channel %s is not open", name);
     }
-    if (!(protocol_flags(intake->request) & (OP_CHANNEL | OP_UPLOADS)))
+    if (!(protocol_flags(incoming->request) & (OP_CHANNEL | OP_UPLOADS)))
         return 0;
-    *channel = channel_open(intake->runner, intake->call->client, "", err);
+    *channel = channel_open(incoming->runner, incoming->call->client, "", err);
     return *channel ? 0 : -EINVAL;
 }
 
-static int forward(struct intake *intake, struct error *err)
+static int forward(struct incoming_request *incoming, struct error *err)
 {
-    struct channel *channel = NULL;
-    if (check_runner(intake, err) < 0 || choose_channel(intake, &channel, err) < 0 ||
-        placement_record(intake->call, intake->request, intake->runner, err) < 0)
+    struct hub_channel *channel = NULL;
+    if (check_runner(incoming, err) < 0 || choose_channel(incoming, &channel, err) < 0 ||
+        placement_record(incoming->call, incoming->request, incoming->runner, err) < 0)
         return -EINVAL;
-    return queue_add(intake->call, intake->runner, channel, intake->request, err);
+    return queue_add(incoming->call, incoming->runner, channel, incoming->request, err);
 }
 
-static int open_channel(struct intake *intake, struct error *err)
+static int open_channel(struct incoming_request *incoming, struct error *err)
 {
-    const char *name = protocol_text(intake->request, "channel");
-    if (check_no_other_field(intake->request, "channel", err) < 0 ||
-        require(intake->request, "channel", err) < 0 ||
-        roster_check_request(intake->runner, intake->call->client, intake->request, err) < 0 ||
-        !channel_open(intake->runner, intake->call->client, name, err))
+    const char *name = protocol_text(incoming->request, "channel");
+    if (check_no_other_field(incoming->request, "channel", err) < 0 ||
+        require(incoming->request, "channel", err) < 0 ||
+        members_check_request(incoming->runner, incoming->call->client, incoming->request, err) <
+            0 ||
+        !channel_open(incoming->runner, incoming->call->client, name, err))
         return -EINVAL;
-    intake->result = json_pack("{s:s}", "channel", name);
+    incoming->result = json_pack("{s:s}", "channel", name);
     return 1;
 }
 
-static int close_channel(struct intake *intake, struct error *err)
+static int close_channel(struct incoming_request *incoming, struct error *err)
 {
-    if (check_no_other_field(intake->request, "channel", err) < 0)
+    if (check_no_other_field(incoming->request, "channel", err) < 0)
         return -EINVAL;
-    channel_bury(intake->runner, intake->call->client, protocol_text(intake->request, "channel"));
-    intake->result = json_object();
+    channel_close_by_name(incoming->runner, incoming->call->client,
+                          protocol_text(incoming->request, "channel"));
+    incoming->result = json_object();
     return 1;
 }
 
-static int create_lease(struct intake *intake, struct error *err)
+static int create_lease(struct incoming_request *incoming, struct error *err)
 {
-    struct channel *channel = NULL;
-    if (require(intake->request, "lease", err) < 0 || check_runner(intake, err) < 0 ||
-        choose_channel(intake, &channel, err) < 0 || lease_add(channel, intake->request, err) < 0)
+    struct hub_channel *channel = NULL;
+    if (require(incoming->request, "lease", err) < 0 || check_runner(incoming, err) < 0 ||
+        choose_channel(incoming, &channel, err) < 0 ||
+        channel_add_lease(channel, incoming->request, err) < 0)
         return -EINVAL;
-    return queue_add(intake->call, intake->runner, channel, intake->request, err);
+    return queue_add(incoming->call, incoming->runner, channel, incoming->request, err);
 }
 
-/* From here on the hub passes on no call of the lease, whatever becomes of the order. */
-static int revoke_lease(struct intake *intake, struct error *err)
+/* From here on the hub passes on no call of the lease, whatever becomes of the command. */
+static int revoke_lease(struct incoming_request *incoming, struct error *err)
 {
-    if (require(intake->request, "lease", err) < 0)
+    if (require(incoming->request, "lease", err) < 0)
         return -EINVAL;
-    struct channel *channel =
-        lease_bury(intake->runner, intake->call->client, protocol_text(intake->request, "lease"));
+    struct hub_channel *channel = channel_revoke_lease(incoming->runner, incoming->call->client,
+                                                       protocol_text(incoming->request, "lease"));
     if (channel)
-        return queue_add(intake->call, intake->runner, channel, intake->request, err);
-    intake->result = json_object();
+        return queue_add(incoming->call, incoming->runner, channel, incoming->request, err);
+    incoming->result = json_object();
     return 1;
 }
 
 /* Returns 0 if the request was queued, 1 with a result, or a failure. */
-static int take_in(struct intake *intake, struct error *err)
+static int dispatch(struct incoming_request *incoming, struct error *err)
 {
     static const struct {
         const char *name;
-        int (*take)(struct intake *, struct error *);
+        int (*take)(struct incoming_request *, struct error *);
     } special[] = {
         {"channel.open", open_channel},
         {"channel.close", close_channel},
         {"lease.create", create_lease},
         {"lease.revoke", revoke_lease},
     };
-    if (check_fields(intake->request, err) < 0 ||
-        check_operation(intake->call->client, intake->request, err) < 0)
+    if (check_fields(incoming->request, err) < 0 ||
+        check_operation(incoming->call->client, incoming->request, err) < 0)
         return -EINVAL;
-    intake->runner = placement_choose(intake->call, intake->request, err);
-    if (!intake->runner)
+    incoming->runner = placement_choose(incoming->call, incoming->request, err);
+    if (!incoming->runner)
         return -EINVAL;
     for (size_t i = 0; i < ARRAY_SIZE(special); i++)
-        if (strcmp(protocol_text(intake->request, "op"), special[i].name) == 0)
-            return special[i].take(intake, err);
-    return forward(intake, err);
+        if (strcmp(protocol_text(incoming->request, "op"), special[i].name) == 0)
+            return special[i].take(incoming, err);
+    return forward(incoming, err);
 }
 
 static json_t *failure_of(const struct error *err)
@@ -176,7 +180,7 @@ static json_t *failure_of(const struct error *err)
     return reply;
 }
 
-void requests_serve(const struct call *call)
+void requests_serve(const struct hub_call *call)
 {
     struct error err;
     autojson json_t *request = framing_parse(call->body, call->length, FRAMING_OWNER_LIMIT, &err);
@@ -184,32 +188,33 @@ void requests_serve(const struct call *call)
         exchange_refuse(call->exchange, 400, err.code, "%s", err.message);
         return;
     }
-    struct intake intake = {.call = call, .request = request};
-    int result = take_in(&intake, &err);
+    struct incoming_request incoming = {.call = call, .request = request};
+    int result = dispatch(&incoming, &err);
     if (result == 0)
         return;
     call->hub->counters.succeeded += result > 0;
     call->hub->counters.failed += result < 0;
-    json_t *reply =
-        result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", intake.result) : failure_of(&err);
+    json_t *reply = result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", incoming.result)
+                               : failure_of(&err);
     if (json_is_string(json_object_get(request, "id")))
         json_object_set(reply, "id", json_object_get(request, "id"));
-    if (intake.runner)
-        json_object_set_new(reply, "runner", json_string(intake.runner->member.name));
+    if (incoming.runner)
+        json_object_set_new(reply, "runner", json_string(incoming.runner->member.name));
     exchange_respond_json(call->exchange, 200, reply);
 }
 
-void requests_serve_runners(const struct call *call)
+void requests_serve_runners(const struct hub_call *call)
 {
     json_t *items = json_array();
-    HUB_EACH (struct runner, runner, call->hub->runners) {
-        if (!roster_grants(&call->client->member, "runners", runner->member.name))
+    HUB_EACH (struct hub_runner, runner, call->hub->runners) {
+        if (!members_has_grant(&call->client->member, "runners", runner->member.name))
             continue;
-        json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner",
-                                               runner->member.name, "state", roster_state(runner),
-                                               "profiles", roster_profiles(runner, call->client),
-                                               "features", protocol_features_on(runner->report),
-                                               "commands", (int)queue_length(runner)));
+        json_array_append_new(items,
+                              json_pack("{s:s,s:s,s:o,s:o,s:i}", "runner", runner->member.name,
+                                        "state", members_runner_state(runner), "profiles",
+                                        members_allowed_profiles(runner, call->client), "features",
+                                        protocol_features_on(runner->report), "commands",
+                                        (int)queue_length(runner)));
     }
     exchange_respond_json(call->exchange, 200, json_pack("{s:o}", "items", items));
 }

@@ -7,20 +7,20 @@
 #include "hub/artifact.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
+#include "hub/members.h"
 #include "hub/metrics.h"
 #include "hub/reports.h"
 #include "hub/requests.h"
-#include "hub/roster.h"
 #include "ipc/framing.h"
 
 #define RUNNER_PATH(last) PROTOCOL_RUNNER_PATH "{id}/" last
 
 enum {
     SMALL_BODY = 64 << 10,
-    SUSPECT_MS = 60 * 1000,
+    BAD_TOKEN_WINDOW_MS = 60 * 1000,
 };
 
-const struct route hub_routes[] = {
+const struct hub_route hub_routes[] = {
     {"GET", "/healthz", ROUTE_PUBLIC, 0, metrics_serve_health},
     {"GET", "/metrics", ROUTE_PUBLIC, 0, metrics_serve},
     {"GET", "/api/v1/runners", ROUTE_CLIENT, 0, requests_serve_runners},
@@ -53,10 +53,10 @@ static bool matches(const char *pattern, const char *path, char id[NAME_LIMIT + 
 }
 
 /* Each of these answers the exchange when it refuses. */
-static const struct route *find_route(struct call *call)
+static const struct hub_route *find_route(struct hub_call *call)
 {
     const struct http_head *head = exchange_head(call->exchange);
-    const struct route *route = hub_routes;
+    const struct hub_route *route = hub_routes;
     while (route->method && !matches(route->path, head->path, call->id))
         route++;
     if (!route->method) {
@@ -83,35 +83,36 @@ static struct sha256_digest offered_token(const struct exchange *exchange)
 }
 
 /* A right token is served whatever else its address has sent: many parties can share one. */
-static bool refuse_token(const struct call *call, int status)
+static bool refuse_token(const struct hub_call *call, int status)
 {
     struct hub *hub = call->hub;
     const struct http_peer *peer = exchange_peer(call->exchange);
-    struct suspect *suspect =
-        &hub->suspects[hash_keyed(0, peer, sizeof *peer) % ARRAY_SIZE(hub->suspects)];
+    struct bad_token_count *count = &hub->bad_token_counts[hash_keyed(0, peer, sizeof *peer) %
+                                                           ARRAY_SIZE(hub->bad_token_counts)];
     int64_t now_ms = clock_monotonic_ms();
-    if (!suspect->bad_tokens || now_ms - suspect->since_ms >= SUSPECT_MS)
-        *suspect = (struct suspect){now_ms, 0};
+    if (!count->bad_tokens || now_ms - count->since_ms >= BAD_TOKEN_WINDOW_MS)
+        *count = (struct bad_token_count){now_ms, 0};
     hub->counters.bad_tokens++;
-    if (suspect->bad_tokens >= HUB_BAD_TOKENS) {
-        exchange_add_header(call->exchange, "Retry-After: %d", SUSPECT_MS / 1000);
+    if (count->bad_tokens >= HUB_BAD_TOKENS) {
+        exchange_add_header(call->exchange, "Retry-After: %d", BAD_TOKEN_WINDOW_MS / 1000);
         exchange_refuse(call->exchange, 429, "limit_exceeded",
                         "the token is wrong, as were %d others from this address within a minute",
                         HUB_BAD_TOKENS);
         return false;
     }
-    suspect->bad_tokens++;
+    count->bad_tokens++;
     exchange_add_header(call->exchange, "WWW-Authenticate: Bearer");
     exchange_refuse(call->exchange, status, "token_invalid",
                     "the bearer token is missing or wrong");
     return false;
 }
 
-static bool authenticate_client(struct call *call, const struct route *route)
+static bool authenticate_client(struct hub_call *call, const struct hub_route *route)
 {
     struct sha256_digest offered = offered_token(call->exchange);
-    call->client = exchange_is_local(call->exchange) ? roster_client(call->hub, HUB_OWNER)
-                                                     : roster_client_by_token(call->hub, &offered);
+    call->client = exchange_is_local(call->exchange)
+                       ? members_find_client(call->hub, HUB_OWNER)
+                       : members_find_client_by_token(call->hub, &offered);
     if (!call->client)
         return refuse_token(call, 401);
     if (call->client->member.revoked && route->access != ROUTE_ANY_CLIENT) {
@@ -122,7 +123,7 @@ static bool authenticate_client(struct call *call, const struct route *route)
     return true;
 }
 
-static bool authenticate_runner(struct call *call, const struct route *route)
+static bool authenticate_runner(struct hub_call *call, const struct hub_route *route)
 {
     static const struct sha256_digest nobody;
     if (http_head_get(exchange_head(call->exchange), "origin")) {
@@ -130,7 +131,7 @@ static bool authenticate_runner(struct call *call, const struct route *route)
         return false;
     }
     struct sha256_digest offered = offered_token(call->exchange);
-    call->runner = roster_runner(call->hub, call->id);
+    call->runner = members_find_runner(call->hub, call->id);
     if (!token_matches(&offered, call->runner ? &call->runner->member.token : &nobody) ||
         !call->runner)
         return refuse_token(call, 403);
@@ -142,13 +143,13 @@ static bool authenticate_runner(struct call *call, const struct route *route)
 }
 
 /* Done for the head, and again after the body: a grant or an epoch may have ended in between. */
-static const struct route *authorize(struct call *call)
+static const struct hub_route *authorize(struct hub_call *call)
 {
-    const struct route *route = find_route(call);
+    const struct hub_route *route = find_route(call);
     if (!route || route->access == ROUTE_PUBLIC)
         return route;
     struct error err;
-    if (roster_refresh(call->hub, &err) < 0) {
+    if (members_refresh(call->hub, &err) < 0) {
         hub_refuse_failure(call->exchange, &err);
         return NULL;
     }
@@ -158,21 +159,21 @@ static const struct route *authorize(struct call *call)
 
 void routes_on_head(void *context, struct exchange *exchange)
 {
-    struct call call = {.hub = context, .exchange = exchange};
-    const struct route *route = authorize(&call);
+    struct hub_call call = {.hub = context, .exchange = exchange};
+    const struct hub_route *route = authorize(&call);
     if (!route)
         return;
-    struct member *member = call.client   ? &call.client->member
-                            : call.runner ? &call.runner->member
-                                          : NULL;
+    struct hub_member *member = call.client   ? &call.client->member
+                                : call.runner ? &call.runner->member
+                                              : NULL;
     size_t limit = member && member->revoked ? SMALL_BODY : route->body_limit;
     exchange_accept(exchange, member ? &member->account : NULL, limit);
 }
 
 void routes_on_body(void *context, struct exchange *exchange, const char *body, size_t length)
 {
-    struct call call = {.hub = context, .exchange = exchange, .body = body, .length = length};
-    const struct route *route = authorize(&call);
+    struct hub_call call = {.hub = context, .exchange = exchange, .body = body, .length = length};
+    const struct hub_route *route = authorize(&call);
     if (route)
         route->serve(&call);
 }

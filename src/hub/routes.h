@@ -11,15 +11,15 @@ enum route_access {
     ROUTE_ANY_EPOCH,  /* the same, but the handler checks the epoch */
 };
 
-struct route {
+struct hub_route {
     const char *method; /* NULL ends the table */
     const char *path;   /* may hold one "{id}", which stands for a name */
     enum route_access access;
     size_t body_limit;
-    void (*serve)(const struct call *call);
+    void (*serve)(const struct hub_call *call);
 };
 
-extern const struct route hub_routes[];
+extern const struct hub_route hub_routes[];
 
 /* For struct http_settings; the context is the hub. */
 void routes_on_head(void *context, struct exchange *exchange);

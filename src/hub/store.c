@@ -59,7 +59,7 @@ static int prepare(struct hub_store *store, struct error *err)
 }
 
 /* The server and any number of commands may all find the store missing at the same moment. */
-static int take_turn(const char *dir)
+static int lock_directory(const char *dir)
 {
     autofree char *path = path_join(dir, "opening.lock");
     int result = path ? file_make_dirs(dir, 0700) : -ENOMEM;
@@ -73,9 +73,9 @@ struct hub_store *hub_store_open(const char *dir, struct error *err)
 {
     autofree char *path = path_join(dir, "hub.db");
     autofree struct hub_store *store = path ? calloc(1, sizeof *store) : NULL;
-    autoclose int turn = store ? take_turn(dir) : -ENOMEM;
-    if (turn < 0) {
-        error_system(err, turn, "cannot use %s", dir);
+    autoclose int lock = store ? lock_directory(dir) : -ENOMEM;
+    if (lock < 0) {
+        error_system(err, lock, "cannot use %s", dir);
         return NULL;
     }
     store->data_version = -1;
@@ -209,7 +209,7 @@ int hub_store_find_artifact(struct hub_store *store, struct artifact_record *rec
                   : store_query(store->db, err,
                                 SELECT_ARTIFACT "client = ? AND runner = ? AND run = ? AND "
                                                 "source = ? AND sha256 = ? AND size = ?",
-                                "ttttti", key.client, key.runner, key.run, key.source,
+                                "ttttti", key.client, key.runner, key.run, key.remote_id,
                                 key.sha256.hex, key.size);
     int found = store_next(rows, err);
     if (found > 0) {
@@ -227,7 +227,7 @@ int hub_store_add_artifact(struct hub_store *store, const struct artifact_record
 {
     return store_run(store->db, err, "INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                      "ttttttii", record->id, record->client, record->runner, record->run,
-                     record->source, record->sha256.hex, record->size, clock_wall_ms());
+                     record->remote_id, record->sha256.hex, record->size, clock_wall_ms());
 }
 
 static int each_dropped(sqlite3_stmt *rows, artifact_dropped_fn *dropped, void *context,

@@ -67,7 +67,7 @@ must_check int hub_store_unplace(struct hub_store *store, const struct placement
 struct artifact_record {
     char id[RANDOM_NAME_LENGTH + 1]; /* in its URL, and the name of its file */
     char client[NAME_LIMIT + 1], runner[NAME_LIMIT + 1], run[NAME_LIMIT + 1];
-    char source[NAME_LIMIT + 1]; /* its id on the runner */
+    char remote_id[NAME_LIMIT + 1]; /* its id on the runner */
     struct sha256_digest sha256;
     int64_t size;
 };

@@ -7,7 +7,7 @@
 #include "hub/channel.h"
 
 /* The file has its final name from the start. The row in the store is what publishes it. */
-struct upload {
+struct artifact_upload {
     struct artifact_record record;
     int fd;
     int64_t received;
@@ -16,32 +16,33 @@ struct upload {
 
 #define conflict(call, ...) exchange_refuse((call)->exchange, 409, "upload_conflict", __VA_ARGS__)
 
-static void free_upload(struct order *order)
+static void free_upload(struct queued_command *command)
 {
-    struct upload *upload = steal_pointer(&order->upload);
+    struct artifact_upload *upload = steal_pointer(&command->upload);
     if (upload->hash)
         sha256_end(upload->hash, NULL, NULL);
     close_fd(&upload->fd);
     free(upload);
 }
 
-void artifact_cancel_upload(struct order *order)
+void artifact_cancel_upload(struct queued_command *command)
 {
-    if (!order->upload)
+    if (!command->upload)
         return;
-    unlinkat(order->runner->member.hub->artifacts, order->upload->record.id, 0);
-    free_upload(order);
+    unlinkat(command->runner->member.hub->artifacts, command->upload->record.id, 0);
+    free_upload(command);
 }
 
-static void fail(const struct call *call, struct order *order, const struct error *err)
+static void fail(const struct hub_call *call, struct queued_command *command,
+                 const struct error *err)
 {
-    artifact_cancel_upload(order);
+    artifact_cancel_upload(command);
     report("%s", err->message);
     exchange_refuse(call->exchange, 507, "unavailable", "the hub cannot store the artifact: %s",
                     strerror(err->number));
 }
 
-static void answer(const struct call *call, const struct artifact_record *published)
+static void answer(const struct hub_call *call, const struct artifact_record *published)
 {
     exchange_respond_json(call->exchange, 200,
                           published
@@ -50,7 +51,7 @@ static void answer(const struct call *call, const struct artifact_record *publis
 }
 
 /* Reads the size and digest of a begin or finish. False if the call has been answered. */
-static bool is_unpublished(const struct call *call, struct order *order,
+static bool is_unpublished(const struct hub_call *call, struct queued_command *command,
                            struct artifact_record *record)
 {
     autojson json_t *message = hub_parse_message(call);
@@ -68,60 +69,64 @@ static bool is_unpublished(const struct call *call, struct order *order,
     if (found > 0)
         answer(call, record);
     else if (found < 0)
-        fail(call, order, &err);
+        fail(call, command, &err);
     return found == 0;
 }
 
-static bool is_under_way(const struct order *order, const struct artifact_record *record)
+static bool is_under_way(const struct queued_command *command, const struct artifact_record *record)
 {
-    return order->upload && strcmp(order->upload->record.source, record->source) == 0;
+    return command->upload && strcmp(command->upload->record.remote_id, record->remote_id) == 0;
 }
 
-static bool agrees(const struct upload *upload, const struct artifact_record *record)
+static bool agrees(const struct artifact_upload *upload, const struct artifact_record *record)
 {
     return upload->record.size == record->size &&
            strcmp(upload->record.sha256.hex, record->sha256.hex) == 0;
 }
 
-static int start(struct order *order, const struct artifact_record *record, struct error *err)
+static int start(struct queued_command *command, const struct artifact_record *record,
+                 struct error *err)
 {
-    artifact_cancel_upload(order);
-    struct upload *upload = order->upload = malloc(sizeof *upload);
+    artifact_cancel_upload(command);
+    struct artifact_upload *upload = command->upload = malloc(sizeof *upload);
     if (!upload)
         return error_system(err, ENOMEM, "cannot store an artifact");
-    *upload = (struct upload){.record = *record, .fd = -1, .hash = sha256_begin(err)};
+    *upload = (struct artifact_upload){.record = *record, .fd = -1, .hash = sha256_begin(err)};
     if (!upload->hash || token_random(upload->record.id, RANDOM_NAME_LENGTH, err) < 0)
         return -EIO;
-    upload->fd = openat(order->runner->member.hub->artifacts, upload->record.id,
+    upload->fd = openat(command->runner->member.hub->artifacts, upload->record.id,
                         O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return upload->fd < 0 ? error_system(err, errno, "cannot store an artifact") : 0;
 }
 
-static void begin(const struct call *call, struct order *order, struct artifact_record *record)
+static void begin(const struct hub_call *call, struct queued_command *command,
+                  struct artifact_record *record)
 {
     struct error err;
-    if (!is_unpublished(call, order, record))
+    if (!is_unpublished(call, command, record))
         return;
     if (record->size > ARTIFACT_LIMIT)
         exchange_refuse(call->exchange, 413, "limit_exceeded",
                         "the artifact has %lld bytes; a hub takes at most %d",
                         (long long)record->size, ARTIFACT_LIMIT);
-    else if (is_under_way(order, record) && !agrees(order->upload, record))
+    else if (is_under_way(command, record) && !agrees(command->upload, record))
         conflict(call, "this upload began with another size or digest");
-    else if (!is_under_way(order, record) && start(order, record, &err) < 0)
-        fail(call, order, &err);
+    else if (!is_under_way(command, record) && start(command, record, &err) < 0)
+        fail(call, command, &err);
     else
         answer(call, NULL);
 }
 
-static bool holds_chunk(const struct upload *upload, const struct call *call, int64_t offset)
+static bool holds_chunk(const struct artifact_upload *upload, const struct hub_call *call,
+                        int64_t offset)
 {
     autofree char *stored = malloc(call->length);
     return stored && pread(upload->fd, stored, call->length, offset) == (ssize_t)call->length &&
            memcmp(stored, call->body, call->length) == 0;
 }
 
-static int write_chunk(struct upload *upload, const struct call *call, struct error *err)
+static int write_chunk(struct artifact_upload *upload, const struct hub_call *call,
+                       struct error *err)
 {
     int result = file_write_all(upload->fd, call->body, call->length);
     if (result < 0)
@@ -134,16 +139,17 @@ static int write_chunk(struct upload *upload, const struct call *call, struct er
     return 0;
 }
 
-static bool query_number(const struct call *call, const char *name, uint64_t *number)
+static bool query_number(const struct hub_call *call, const char *name, uint64_t *number)
 {
     char text[20];
     return http_head_query(exchange_head(call->exchange), name, text, sizeof text) &&
            http_parse_number(text, number);
 }
 
-static void append(const struct call *call, struct order *order, struct artifact_record *record)
+static void append(const struct hub_call *call, struct queued_command *command,
+                   struct artifact_record *record)
 {
-    struct upload *upload = order->upload;
+    struct artifact_upload *upload = command->upload;
     uint64_t index;
     if (!query_number(call, "index", &index) || index > ARTIFACT_LIMIT / PROTOCOL_CHUNK) {
         exchange_refuse(call->exchange, 400, "invalid_request", "append needs a chunk's index");
@@ -152,7 +158,7 @@ static void append(const struct call *call, struct order *order, struct artifact
     int64_t offset = (int64_t)index * PROTOCOL_CHUNK;
     int64_t rest = upload ? upload->record.size - offset : 0;
     struct error err;
-    if (!is_under_way(order, record))
+    if (!is_under_way(command, record))
         conflict(call, "this upload has not begun");
     else if (rest <= 0 || (int64_t)call->length != (rest < PROTOCOL_CHUNK ? rest : PROTOCOL_CHUNK))
         conflict(call, "the chunk's length does not fit the artifact's size");
@@ -161,77 +167,78 @@ static void append(const struct call *call, struct order *order, struct artifact
     else if (offset < upload->received && !holds_chunk(upload, call, offset))
         conflict(call, "another chunk has this index");
     else if (offset == upload->received && write_chunk(upload, call, &err) < 0)
-        fail(call, order, &err);
+        fail(call, command, &err);
     else
         answer(call, NULL);
 }
 
-static int publish(struct hub *hub, const struct upload *upload, struct error *err)
+static int publish(struct hub *hub, const struct artifact_upload *upload, struct error *err)
 {
     if (fdatasync(upload->fd) < 0 || fsync(hub->artifacts) < 0)
         return error_system(err, errno, "cannot store an artifact");
     return hub_store_add_artifact(hub->store, &upload->record, err);
 }
 
-static void finish(const struct call *call, struct order *order, struct artifact_record *record)
+static void finish(const struct hub_call *call, struct queued_command *command,
+                   struct artifact_record *record)
 {
-    if (!is_unpublished(call, order, record))
+    if (!is_unpublished(call, command, record))
         return;
-    struct upload *upload = order->upload;
+    struct artifact_upload *upload = command->upload;
     struct sha256_digest digest;
     struct error err;
-    if (!is_under_way(order, record) || !agrees(upload, record)) {
+    if (!is_under_way(command, record) || !agrees(upload, record)) {
         conflict(call, "no upload began with this size and digest");
     } else if (upload->received < record->size) {
         conflict(call, "only %lld of %lld bytes have come", (long long)upload->received,
                  (long long)record->size);
     } else if (sha256_end(steal_pointer(&upload->hash), &digest, &err) < 0 ||
                strcmp(digest.hex, record->sha256.hex) != 0) {
-        artifact_cancel_upload(order);
+        artifact_cancel_upload(command);
         conflict(call, "the content does not have the announced SHA-256");
     } else if (publish(call->hub, upload, &err) < 0) {
-        fail(call, order, &err);
+        fail(call, command, &err);
     } else {
         answer(call, &upload->record);
-        free_upload(order);
+        free_upload(command);
     }
 }
 
 /* The artifact.take that the query names, if it is running on the channel that it names. */
-static struct order *find_order(const struct call *call)
+static struct queued_command *find_command(const struct hub_call *call)
 {
     char id[NAME_LIMIT + 1];
     uint64_t channel;
     if (!http_head_query(exchange_head(call->exchange), "command", id, sizeof id) ||
         !query_number(call, "channel", &channel))
         return NULL;
-    struct order *order = queue_find(call->runner, id);
-    bool allowed = order && order->running && (order->flags & OP_UPLOADS) && order->channel &&
-                   order->channel->number == (int64_t)channel;
-    return allowed ? order : NULL;
+    struct queued_command *command = queue_find(call->runner, id);
+    bool allowed = command && command->running && (command->flags & OP_UPLOADS) &&
+                   command->channel && command->channel->number == (int64_t)channel;
+    return allowed ? command : NULL;
 }
 
-void artifact_serve_upload(const struct call *call)
+void artifact_serve_upload(const struct hub_call *call)
 {
     static const struct {
         const char *name;
-        void (*take)(const struct call *, struct order *, struct artifact_record *);
+        void (*take)(const struct hub_call *, struct queued_command *, struct artifact_record *);
     } steps[] = {{"begin", begin}, {"append", append}, {"finish", finish}};
     const struct http_head *head = exchange_head(call->exchange);
-    struct order *order = find_order(call);
-    if (!order) {
+    struct queued_command *command = find_command(call);
+    if (!command) {
         exchange_refuse(call->exchange, 403, "artifact_forbidden",
                         "no artifact.take is running with that command and channel");
         return;
     }
-    struct artifact_record record = artifact_record_for(order);
+    struct artifact_record record = artifact_record_for(command);
     char step[8];
     bool named = http_head_query(head, "step", step, sizeof step) &&
-                 http_head_query(head, "artifact", record.source, sizeof record.source) &&
-                 text_is_name(record.source);
+                 http_head_query(head, "artifact", record.remote_id, sizeof record.remote_id) &&
+                 text_is_name(record.remote_id);
     for (size_t i = 0; named && i < ARRAY_SIZE(steps); i++) {
         if (strcmp(step, steps[i].name) == 0) {
-            steps[i].take(call, order, &record);
+            steps[i].take(call, command, &record);
             return;
         }
     }

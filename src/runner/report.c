@@ -2,32 +2,33 @@
 #include <string.h>
 
 #include "http/loop.h"
-#include "runner/relay.h"
-#include "runner/task.h"
+#include "runner/commands.h"
+#include "runner/epoch.h"
 #include "sandbox/probe.h"
 
-void report_request(struct relay *relay)
+void report_request(struct runner_state *runner)
 {
-    pipe_send(relay->pipe, json_pack("{s:s,s:s}", "id", OWN_ID "status", "op", "status"));
+    sidecar_socket_send(runner->sidecar,
+                        json_pack("{s:s,s:s}", "id", OWN_ID "status", "op", "status"));
 }
 
 /* Returns false with the cause in `err`. */
-static bool has_feature(const struct relay *relay, const char *name, struct error *err)
+static bool has_feature(const struct runner_state *runner, const char *name, struct error *err)
 {
-    if (protocol_lists(relay->config->disable, name))
+    if (protocol_lists(runner->config->disable, name))
         return error_set(err, ENOTSUP, "its config disables it") >= 0;
     if (strcmp(name, FEATURE_CONFINEMENT) == 0)
         return sandbox_probe(err) == 0;
     error_set(err, ENOTSUP, "its workspace does not offer it");
-    return protocol_lists(json_object_get(relay->status, "features"), name);
+    return protocol_lists(json_object_get(runner->status, "features"), name);
 }
 
-static json_t *make_report(const struct relay *relay, const json_t *items)
+static json_t *make_report(const struct runner_state *runner, const json_t *items)
 {
     json_t *features = json_object(), *causes = json_object();
     for (const char *const *name = protocol_features; *name; name++) {
         struct error err;
-        bool on = has_feature(relay, *name, &err);
+        bool on = has_feature(runner, *name, &err);
         json_object_set_new(features, *name, json_boolean(on));
         if (!on)
             json_object_set_new(causes, *name, json_text(err.message));
@@ -36,7 +37,7 @@ static json_t *make_report(const struct relay *relay, const json_t *items)
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i), *network = json_object_get(item, "network");
         const char *name = protocol_text(item, "profile");
-        if (!protocol_lists(relay->config->profiles, name))
+        if (!protocol_lists(runner->config->profiles, name))
             continue;
         json_array_append_new(profiles, json_string(name));
         if (json_is_array(network) || strcmp(protocol_text(item, "network"), "none") == 0)
@@ -46,49 +47,49 @@ static json_t *make_report(const struct relay *relay, const json_t *items)
                      profiles, "confined", confined);
 }
 
-static void warn_of_missing_profiles(const struct relay *relay)
+static void warn_of_missing_profiles(const struct runner_state *runner)
 {
-    const json_t *wanted = relay->config->profiles;
+    const json_t *wanted = runner->config->profiles;
     for (size_t i = 0; i < json_array_size(wanted); i++) {
         const char *name = json_string_value(json_array_get(wanted, i));
-        if (!protocol_lists(json_object_get(relay->report, "profiles"), name))
+        if (!protocol_lists(json_object_get(runner->report, "profiles"), name))
             report("the policy has no profile %s, so it is not offered", name);
     }
 }
 
-static void take_profiles(struct relay *relay, const json_t *items)
+static void take_profiles(struct runner_state *runner, const json_t *items)
 {
-    autojson json_t *fresh = make_report(relay, items);
+    autojson json_t *fresh = make_report(runner, items);
     if (!fresh) {
-        relay_reset(relay, "out of memory");
+        runner_reset(runner, "out of memory");
         return;
     }
-    if (!json_equal(fresh, relay->report)) {
-        json_decref(relay->report);
-        relay->report = json_incref(fresh);
-        relay->report_owed = true;
-        warn_of_missing_profiles(relay);
+    if (!json_equal(fresh, runner->report)) {
+        json_decref(runner->report);
+        runner->report = json_incref(fresh);
+        runner->report_unsent = true;
+        warn_of_missing_profiles(runner);
     }
-    if (relay->connected) {
-        loop_arm(relay->review, relay->poll_ms);
-        tasks_send_results(relay);
-    } else if (!relay->poll.transfer) {
-        relay_greet(relay);
+    if (runner->connected) {
+        loop_arm(runner->report_timer, runner->poll_ms);
+        commands_send_results(runner);
+    } else if (!runner->poll.transfer) {
+        runner_greet(runner);
     }
 }
 
-void report_take(struct relay *relay, json_t *reply)
+void report_take(struct runner_state *runner, json_t *reply)
 {
     json_t *result = json_object_get(reply, "result");
     if (!protocol_is_true(reply, "ok")) {
-        relay_reset(relay, "the workspace is not ready: %s",
-                    protocol_text(json_object_get(reply, "error"), "message"));
+        runner_reset(runner, "the workspace is not ready: %s",
+                     protocol_text(json_object_get(reply, "error"), "message"));
     } else if (strcmp(protocol_text(reply, "id"), OWN_ID "status") != 0) {
-        take_profiles(relay, json_object_get(result, "items"));
+        take_profiles(runner, json_object_get(result, "items"));
     } else {
-        json_decref(relay->status);
-        relay->status = json_incref(result);
-        pipe_send(relay->pipe,
-                  json_pack("{s:s,s:s}", "id", OWN_ID "profiles", "op", "profile.list"));
+        json_decref(runner->status);
+        runner->status = json_incref(result);
+        sidecar_socket_send(runner->sidecar,
+                            json_pack("{s:s,s:s}", "id", OWN_ID "profiles", "op", "profile.list"));
     }
 }

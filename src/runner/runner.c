@@ -2,107 +2,107 @@
 
 #include "base/clock.h"
 #include "http/loop.h"
-#include "runner/relay.h"
-#include "runner/task.h"
+#include "runner/commands.h"
+#include "runner/epoch.h"
 
 /* Until the hub has named its own timers. */
 enum {
     FIRST_POLL_MS = 15000,
-    FIRST_PATIENCE_MS = 10000,
+    FIRST_TIMEOUT_MS = 10000,
 };
 
 static void on_message(void *context, json_t *message, const char *line, size_t length)
 {
     (void)line, (void)length;
-    struct relay *relay = context;
+    struct runner_state *runner = context;
     const char *id = protocol_text(message, "id");
-    struct task *task = task_find(relay, id);
+    struct runner_command *command = commands_find(runner, id);
     if (text_starts_with(id, OWN_ID))
-        report_take(relay, message);
-    else if (task && task->in_sidecar && json_object_get(message, "ok"))
-        task_answered(task, message);
+        report_take(runner, message);
+    else if (command && command->in_sidecar && json_object_get(message, "ok"))
+        commands_take_reply(command, message);
 }
 
 static void on_ended(void *context)
 {
-    struct relay *relay = context;
-    pipe_close(&relay->pipe);
+    struct runner_state *runner = context;
+    sidecar_socket_close(&runner->sidecar);
     /* A pause, so that a workspace that is being stopped is gone before it is started again. */
-    relay->backoff_ms = relay->poll_ms < 1000 ? relay->poll_ms : 1000;
-    relay_reset(relay, "the connection to the workspace was lost");
+    runner->backoff_ms = runner->poll_ms < 1000 ? runner->poll_ms : 1000;
+    runner_reset(runner, "the connection to the workspace was lost");
 }
 
-static int connect_workspace(struct relay *relay, struct error *err)
+static int connect_workspace(struct runner_state *runner, struct error *err)
 {
-    const struct pipe_handler handler = {relay, on_message, on_ended};
-    if (!relay->pipe &&
-        !(relay->pipe = pipe_open(relay->base, relay->workspace, true, &handler, err)))
+    const struct sidecar_socket_handler handler = {runner, on_message, on_ended};
+    if (!runner->sidecar && !(runner->sidecar = sidecar_socket_open(runner->base, runner->workspace,
+                                                                    true, &handler, err)))
         return -EIO;
-    report_request(relay);
+    report_request(runner);
     return 0;
 }
 
 static void on_retry(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct relay *relay = context;
+    struct runner_state *runner = context;
     struct error err;
-    if (relay->connected)
-        relay_reset(relay, "a message to the hub could not be sent");
-    else if (relay->pipe && relay->report)
-        relay_greet(relay);
-    else if (connect_workspace(relay, &err) < 0)
-        relay_reset(relay, "%s", err.message);
+    if (runner->connected)
+        runner_reset(runner, "a message to the hub could not be sent");
+    else if (runner->sidecar && runner->report)
+        runner_greet(runner);
+    else if (connect_workspace(runner, &err) < 0)
+        runner_reset(runner, "%s", err.message);
 }
 
-static void on_review(int fd, short what, void *context)
+static void on_report_timer(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct relay *relay = context;
-    if (relay->connected)
-        report_request(relay);
+    struct runner_state *runner = context;
+    if (runner->connected)
+        report_request(runner);
 }
 
-static int serve(struct relay *relay, struct loop *loop, struct error *err)
+static int serve(struct runner_state *runner, struct loop *loop, struct error *err)
 {
-    const struct runner_config *config = relay->config;
+    const struct runner_config *config = runner->config;
     if (config->ca && access(config->ca, R_OK) < 0)
         return error_system(err, errno, "cannot read the CA certificate %s", config->ca);
     if (loop_open(loop, err) < 0)
         return -EIO;
-    relay->base = loop->base;
-    if (!(relay->retry = evtimer_new(relay->base, on_retry, relay)) ||
-        !(relay->review = evtimer_new(relay->base, on_review, relay)))
+    runner->base = loop->base;
+    if (!(runner->retry = evtimer_new(runner->base, on_retry, runner)) ||
+        !(runner->report_timer = evtimer_new(runner->base, on_report_timer, runner)))
         return error_system(err, errno, "cannot make an event loop");
-    relay->http = http_client_new(
-        relay->base, &(struct http_target){config->url, config->token, config->ca}, err);
-    if (!relay->http || token_random(relay->instance, RANDOM_NAME_LENGTH, err) < 0 ||
-        connect_workspace(relay, err) < 0)
+    runner->http = http_client_new(
+        runner->base, &(struct http_target){config->url, config->token, config->ca}, err);
+    if (!runner->http || token_random(runner->instance, RANDOM_NAME_LENGTH, err) < 0 ||
+        connect_workspace(runner, err) < 0)
         return -EIO;
     srandom((unsigned)clock_read_ns(CLOCK_REALTIME));
     err->number = 0;
     int result = loop_run(loop, err) < 0 || err->number ? -EIO : 0;
-    relay_leave(relay);
+    runner_leave(runner);
     return result;
 }
 
 int runner_serve(const struct runner_config *config, const struct workspace *workspace,
                  struct error *err)
 {
-    struct relay relay = {.config = config,
-                          .workspace = workspace,
-                          .poll_ms = FIRST_POLL_MS,
-                          .patience_ms = FIRST_PATIENCE_MS,
-                          .poll = {.relay = &relay, .context = &relay},
-                          .fatal = err,
-                          .upload.fd = -1};
+    struct runner_state runner = {.config = config,
+                                  .workspace = workspace,
+                                  .poll_ms = FIRST_POLL_MS,
+                                  .timeout_ms = FIRST_TIMEOUT_MS,
+                                  .poll = {.runner = &runner, .context = &runner},
+                                  .fatal = err,
+                                  .upload.fd = -1};
     autoloop struct loop loop = {0};
-    int result = serve(&relay, &loop, err);
-    pipe_close(&relay.pipe);
-    http_client_free(relay.http);
-    json_decref(relay.status);
-    json_decref(relay.report);
-    loop_drop(&relay.retry);
-    loop_drop(&relay.review);
+    int result = serve(&runner, &loop, err);
+    sidecar_socket_close(&runner.sidecar);
+    http_client_free(runner.http);
+    json_decref(runner.status);
+    json_decref(runner.report);
+    loop_drop(&runner.retry);
+    loop_drop(&runner.report_timer);
     return result;
 }

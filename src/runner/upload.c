@@ -4,43 +4,43 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "runner/task.h"
+#include "runner/commands.h"
 
 static json_t *current_item(const struct upload_state *upload)
 {
-    const json_t *result = json_object_get(upload->task->taken, "result");
+    const json_t *result = json_object_get(upload->command->taken, "result");
     return json_array_get(json_object_get(result, "items"), upload->item);
 }
 
-void upload_cancel(struct task *task)
+void upload_cancel(struct runner_command *command)
 {
-    struct upload_state *upload = &task->relay->upload;
-    if (upload->task != task)
+    struct upload_state *upload = &command->runner->upload;
+    if (upload->command != command)
         return;
-    transfer_cancel(&upload->post.transfer);
+    http_transfer_cancel(&upload->post.transfer);
     close_fd(&upload->fd);
-    upload->task = NULL;
+    upload->command = NULL;
 }
 
-/* Takes `reply`. Without one, the task is dropped: the hub has ended it or delivers it again. */
-static void end(struct relay *relay, json_t *reply)
+/* Takes `reply`. Without one, the command is dropped: the hub has ended it or delivers it again. */
+static void end(struct runner_state *runner, json_t *reply)
 {
-    struct task *task = relay->upload.task;
-    upload_cancel(task);
-    json_decref(steal_pointer(&task->taken));
+    struct runner_command *command = runner->upload.command;
+    upload_cancel(command);
+    json_decref(steal_pointer(&command->taken));
     if (reply)
-        task_conclude(task, reply);
+        commands_finish(command, reply);
     else
-        task_free(task);
-    upload_next(relay);
+        commands_remove(command);
+    upload_next(runner);
 }
 
-static void fail_to_read(struct relay *relay, int number)
+static void fail_to_read(struct runner_state *runner, int number)
 {
-    end(relay, protocol_failure(number == ENOENT ? "artifact_unknown" : "unavailable",
-                                "cannot read artifact %s on the runner: %s",
-                                protocol_text(current_item(&relay->upload), "id"),
-                                number == ENOENT ? "its run was closed" : strerror(number)));
+    end(runner, protocol_failure(number == ENOENT ? "artifact_unknown" : "unavailable",
+                                 "cannot read artifact %s on the runner: %s",
+                                 protocol_text(current_item(&runner->upload), "id"),
+                                 number == ENOENT ? "its run was closed" : strerror(number)));
 }
 
 static void post_step(struct upload_state *upload, const char *step, struct buffer *body)
@@ -48,9 +48,9 @@ static void post_step(struct upload_state *upload, const char *step, struct buff
     char route[320];
     snprintf(
         route, sizeof route, "artifact?step=%s&command=%s&channel=%lld&artifact=%.64s&index=%lld",
-        step, upload->task->id, (long long)upload->task->channel,
+        step, upload->command->id, (long long)upload->command->channel_number,
         protocol_text(current_item(upload), "id"), (long long)(upload->offset / PROTOCOL_CHUNK));
-    relay_post(&upload->post, route, body, strcmp(step, "append") == 0);
+    runner_post(&upload->post, route, body, strcmp(step, "append") == 0);
 }
 
 static void post_summary(struct upload_state *upload, const char *step)
@@ -63,24 +63,24 @@ static void post_summary(struct upload_state *upload, const char *step)
     post_step(upload, step, &text);
 }
 
-static void begin_item(struct relay *relay)
+static void begin_item(struct runner_state *runner)
 {
-    struct upload_state *upload = &relay->upload;
+    struct upload_state *upload = &runner->upload;
     const json_t *item = current_item(upload);
     close_fd(&upload->fd);
     upload->offset = 0;
     if (!item)
-        end(relay, json_incref(upload->task->taken));
+        end(runner, json_incref(upload->command->taken));
     else if ((upload->fd = open(protocol_text(item, "path"), O_RDONLY | O_CLOEXEC | O_NOFOLLOW)) <
              0)
-        fail_to_read(relay, errno);
+        fail_to_read(runner, errno);
     else
         post_summary(upload, "begin");
 }
 
-static void send_more(struct relay *relay)
+static void send_more(struct runner_state *runner)
 {
-    struct upload_state *upload = &relay->upload;
+    struct upload_state *upload = &runner->upload;
     int64_t rest = protocol_number(current_item(upload), "size") - upload->offset;
     if (rest <= 0) {
         post_summary(upload, "finish");
@@ -91,7 +91,7 @@ static void send_more(struct relay *relay)
     char *room = buffer_reserve(&chunk, length);
     ssize_t got = room ? pread(upload->fd, room, length, upload->offset) : -1;
     if (got != (ssize_t)length) {
-        fail_to_read(relay, got < 0 ? errno : EIO);
+        fail_to_read(runner, got < 0 ? errno : EIO);
         return;
     }
     chunk.length = length;
@@ -101,34 +101,34 @@ static void send_more(struct relay *relay)
 
 static void on_step_done(void *context, int status, json_t *body)
 {
-    struct relay *relay = context;
-    struct upload_state *upload = &relay->upload;
+    struct runner_state *runner = context;
+    struct upload_state *upload = &runner->upload;
     const json_t *error = json_object_get(body, "error");
     json_t *url = json_object_get(body, "url");
     if (status == 403) {
-        end(relay, NULL);
+        end(runner, NULL);
     } else if (status != 200) {
-        end(relay, protocol_failure(status == 413 ? "limit_exceeded" : "unavailable",
-                                    "cannot upload artifact %s: %s",
-                                    protocol_text(current_item(upload), "id"),
-                                    protocol_text(error, "message")));
+        end(runner, protocol_failure(status == 413 ? "limit_exceeded" : "unavailable",
+                                     "cannot upload artifact %s: %s",
+                                     protocol_text(current_item(upload), "id"),
+                                     protocol_text(error, "message")));
     } else if (url) {
         json_object_del(current_item(upload), "path");
         json_object_set(current_item(upload), "url", url);
         upload->item++;
-        begin_item(relay);
+        begin_item(runner);
     } else {
-        send_more(relay);
+        send_more(runner);
     }
 }
 
-void upload_next(struct relay *relay)
+void upload_next(struct runner_state *runner)
 {
-    struct task *task = relay->tasks;
-    while (task && !task->taken)
-        task = task->next;
-    if (!task || relay->upload.task)
+    struct runner_command *command = runner->commands;
+    while (command && !command->taken)
+        command = command->next;
+    if (!command || runner->upload.command)
         return;
-    relay->upload = (struct upload_state){task, {NULL, relay, relay, on_step_done}, 0, -1, 0};
-    begin_item(relay);
+    runner->upload = (struct upload_state){command, {NULL, runner, runner, on_step_done}, 0, -1, 0};
+    begin_item(runner);
 }

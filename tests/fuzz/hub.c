@@ -19,15 +19,15 @@
 #include "http/loop.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
-#include "hub/roster.h"
+#include "hub/members.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 struct stage {
     struct loop loop;
     struct hub *hub;
-    struct runner *runner;
-    struct client *client;
+    struct hub_runner *runner;
+    struct hub_client *client;
     int peers[32];
     size_t opened, closed;
 };
@@ -132,8 +132,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         make_store();
         require(loop_open(&stage.loop, &err) == 0);
         require((stage.hub = hub_new(stage.loop.base, dir, &options, &err)));
-        stage.runner = roster_runner(stage.hub, "r");
-        stage.client = roster_client(stage.hub, "c");
+        stage.runner = members_find_runner(stage.hub, "r");
+        stage.client = members_find_client(stage.hub, "c");
         strcpy(stage.hub->boot, "b");
     }
     /* Scripts can then name commands and channels, which are numbered together from 1. */
@@ -150,6 +150,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct http_account *client = &stage.client->member.account;
     const struct http_account *runner = &stage.runner->member.account;
     require(!client->bytes && !client->connections && !runner->bytes && !runner->connections);
-    require(!stage.runner->orders && !stage.runner->channels);
+    require(!stage.runner->commands && !stage.runner->channels);
     return 0;
 }

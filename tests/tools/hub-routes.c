@@ -8,7 +8,7 @@ int main(void)
         [ROUTE_RUNNER] = "runner", [ROUTE_ANY_EPOCH] = "runner",
     };
     json_t *routes = json_array(), *operations = json_array();
-    for (const struct route *route = hub_routes; route->method; route++)
+    for (const struct hub_route *route = hub_routes; route->method; route++)
         json_array_append_new(routes,
                               json_pack("[s,s,s?,I]", route->method, route->path,
                                         schemes[route->access], (json_int_t)route->body_limit));

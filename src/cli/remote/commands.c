@@ -3,7 +3,7 @@
 
 #include "base/program.h"
 
-static int hand_over(const struct arguments *args)
+static int exec_remote(const struct arguments *args)
 {
     struct error err;
     program_exec("sbxfs-remote", args->argv, &err);
@@ -26,7 +26,7 @@ static const struct command hub_serve = {
             {"timer", 0, "NAME=TIME", "change a timer of the protocol; may be repeated"},
             {NULL},
         },
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command hub_enrol = {
@@ -44,7 +44,7 @@ static const struct command hub_enrol = {
         },
     .min_operands = 1,
     .max_operands = 1,
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command hub_client = {
@@ -62,7 +62,7 @@ static const struct command hub_client = {
         },
     .min_operands = 1,
     .max_operands = 1,
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command hub_runners = {
@@ -70,7 +70,7 @@ static const struct command hub_runners = {
     .summary = "list the runners, their state and what they offer",
     .details = "It asks the same hub as sbxfs hub send.",
     .flags = (const struct flag[]){FLAG_JSON, {NULL}},
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command hub_send = {
@@ -83,7 +83,7 @@ static const struct command hub_send = {
         "A REQUEST of - is read from standard input.",
     .min_operands = 2,
     .max_operands = 2,
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command hub_revoke = {
@@ -92,7 +92,7 @@ static const struct command hub_revoke = {
     .summary = "shut out a runner or a client, at once",
     .min_operands = 1,
     .max_operands = 1,
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 static const struct command runner = {
@@ -105,7 +105,7 @@ static const struct command runner = {
              "the policy (default: the config's, else $SBXFS_POLICY, else the built-in one)"},
             {NULL},
         },
-    .main = hand_over,
+    .main = exec_remote,
 };
 
 const struct command *const remote_commands[] = {

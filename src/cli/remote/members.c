@@ -8,7 +8,7 @@
 #include "hub/store.h"
 #include "runner/config.h"
 
-struct standing {
+struct member_state {
     bool exists, is_runner, revoked;
 };
 
@@ -25,20 +25,21 @@ static struct hub_store *open_store(struct error *err)
     return dir ? hub_store_open(dir, err) : NULL;
 }
 
-static int note_standing(void *context, const struct member_record *record)
+static int note_state(void *context, const struct member_record *record)
 {
-    *(struct standing *)context = (struct standing){true, record->is_runner, record->revoked};
+    *(struct member_state *)context =
+        (struct member_state){true, record->is_runner, record->revoked};
     return 0;
 }
 
 /* Runners and clients share one set of names, so that `revoke` cannot hit the wrong one. */
 static int find_member(struct hub_store *store, const char *name, bool is_runner,
-                       struct standing *standing, struct error *err)
+                       struct member_state *state, struct error *err)
 {
-    *standing = (struct standing){0};
-    if (hub_store_members(store, name, note_standing, standing, err) < 0)
+    *state = (struct member_state){0};
+    if (hub_store_members(store, name, note_state, state, err) < 0)
         return -EIO;
-    if (standing->exists && standing->is_runner != is_runner)
+    if (state->exists && state->is_runner != is_runner)
         return error_set(err, EEXIST, "%s is the name of a %s", name,
                          is_runner ? "client" : "runner");
     return 0;
@@ -82,11 +83,11 @@ static int enrol(const struct runner_config *config, json_t *grant, const char *
                  struct error *err)
 {
     autostore struct hub_store *store = open_store(err);
-    struct standing standing;
+    struct member_state state;
     struct stat st;
-    if (!store || find_member(store, config->id, true, &standing, err) < 0)
+    if (!store || find_member(store, config->id, true, &state, err) < 0)
         return -EIO;
-    if (standing.exists && !standing.revoked && !replace)
+    if (state.exists && !state.revoked && !replace)
         return error_set(err, EEXIST, "runner %s is enrolled; --replace gives it a new token",
                          config->id);
     bool existed = lstat(file, &st) == 0;
@@ -133,10 +134,10 @@ static int check_runners(struct hub_store *store, const json_t *names, struct er
 {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        struct standing standing;
-        if (find_member(store, name, true, &standing, err) < 0)
+        struct member_state state;
+        if (find_member(store, name, true, &state, err) < 0)
             return -EINVAL;
-        if (!standing.exists)
+        if (!state.exists)
             return error_set(err, ENOENT, "there is no runner %s; sbxfs hub enrol adds one", name);
     }
     return 0;
@@ -145,13 +146,13 @@ static int check_runners(struct hub_store *store, const json_t *names, struct er
 static int grant_client(const char *name, json_t *grant, bool new_token, struct error *err)
 {
     autostore struct hub_store *store = open_store(err);
-    struct standing standing;
-    if (!store || find_member(store, name, false, &standing, err) < 0 ||
+    struct member_state state;
+    if (!store || find_member(store, name, false, &state, err) < 0 ||
         check_runners(store, json_object_get(grant, "runners"), err) < 0)
         return -EIO;
-    if (standing.revoked && !new_token)
+    if (state.revoked && !new_token)
         return error_set(err, EPERM, "client %s was revoked; --new-token lets it back in", name);
-    if (standing.exists && !new_token) {
+    if (state.exists && !new_token) {
         if (hub_store_set_grant(store, name, grant, err) < 0)
             return -EIO;
         report("client %s has the new grant, and keeps its token", name);

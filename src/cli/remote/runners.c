@@ -1,7 +1,7 @@
 /* sbxfs hub runners */
 #include <string.h>
 
-#include "cli/remote/dial.h"
+#include "cli/remote/hub_api.h"
 #include "cli/remote/remote.h"
 #include "ipc/hub_protocol.h"
 
@@ -22,15 +22,15 @@ static void print_row(const json_t *item, int width)
 
 int remote_hub_runners(const struct arguments *args)
 {
-    autodial struct dial dial = {0};
+    autohub struct hub_api api = {0};
     struct error err;
-    if (dial_open(&dial, &err) < 0 || dial_call(&dial, "/api/v1/runners", NULL, &err) < 0)
+    if (hub_api_open(&api, &err) < 0 || hub_api_call(&api, "/api/v1/runners", NULL, &err) < 0)
         return command_fail(&err);
     if (arguments_get(args, "json")) {
-        dial_print(dial.body);
+        hub_api_print(api.body);
         return 0;
     }
-    const json_t *items = json_object_get(dial.body, "items");
+    const json_t *items = json_object_get(api.body, "items");
     size_t width = strlen("RUNNER");
     for (size_t i = 0; i < json_array_size(items); i++) {
         size_t length = strnlen(protocol_text(json_array_get(items, i), "runner"), NAME_LIMIT);

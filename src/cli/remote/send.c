@@ -2,15 +2,15 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "cli/remote/dial.h"
+#include "cli/remote/hub_api.h"
 #include "cli/remote/remote.h"
 #include "ipc/framing.h"
 #include "ipc/hub_protocol.h"
 #include "ipc/token.h"
 
 /* Picks the events of one request out of the client's server-sent events. */
-struct follower {
-    struct transfer *transfer;
+struct event_filter {
+    struct http_transfer *transfer;
     const char *id;
     bool begun;
     uint64_t first; /* the last event from before the request */
@@ -19,33 +19,33 @@ struct follower {
     struct error failure;
 };
 
-static void take_line(struct follower *follower, const char *line, size_t length)
+static void take_line(struct event_filter *filter, const char *line, size_t length)
 {
     if (text_starts_with(line, "id: "))
-        follower->current = strtoull(line + 4, NULL, 10);
-    if (!text_starts_with(line, "data: ") || follower->current <= follower->first)
+        filter->current = strtoull(line + 4, NULL, 10);
+    if (!text_starts_with(line, "data: ") || filter->current <= filter->first)
         return;
     autojson json_t *event = protocol_parse(line + 6, length - 6);
     const char *name = protocol_text(event, "event");
     if (*name && strcmp(name, PROTOCOL_STARTED) != 0 &&
-        strcmp(protocol_text(event, "id"), follower->id) == 0)
-        dial_print(event);
-    follower->handled = follower->current;
+        strcmp(protocol_text(event, "id"), filter->id) == 0)
+        hub_api_print(event);
+    filter->handled = filter->current;
 }
 
 static void on_piece(void *context, const struct http_answer *answer)
 {
-    struct follower *follower = context;
-    struct buffer *text = &follower->text;
-    follower->begun = true;
-    follower->first = answer->last_event_id;
+    struct event_filter *filter = context;
+    struct buffer *text = &filter->text;
+    filter->begun = true;
+    filter->first = answer->last_event_id;
     if (answer->length == 0)
         return;
     size_t start = 0, from = text->length;
     buffer_append(text, answer->body, answer->length);
     for (const char *end;
          !text->failed && (end = memchr(text->data + from, '\n', text->length - from));) {
-        take_line(follower, text->data + start, (size_t)(end - text->data) - start);
+        take_line(filter, text->data + start, (size_t)(end - text->data) - start);
         from = start = (size_t)(end - text->data) + 1;
     }
     if (start)
@@ -54,32 +54,32 @@ static void on_piece(void *context, const struct http_answer *answer)
 
 static void on_events_end(void *context, const struct http_answer *answer)
 {
-    struct follower *follower = context;
+    struct event_filter *filter = context;
     if (answer->status == 200)
-        error_set(&follower->failure, EIO, "the hub ended the events early");
+        error_set(&filter->failure, EIO, "the hub ended the events early");
     else
-        dial_explain(answer, &follower->failure);
+        hub_api_explain(answer, &filter->failure);
 }
 
 /* The reply says which event is its last, since the two come by different connections. */
-static int send_and_follow(struct dial *dial, struct follower *follower, const char *path,
+static int send_and_follow(struct hub_api *api, struct event_filter *filter, const char *path,
                            struct buffer *body, struct error *err)
 {
     const struct http_request events = {
-        .path = "/api/v1/events", .context = follower, .done = on_events_end, .piece = on_piece};
-    if (transfer_start(dial->http, &events, &follower->transfer) < 0)
+        .path = "/api/v1/events", .context = filter, .done = on_events_end, .piece = on_piece};
+    if (http_transfer_start(api->http, &events, &filter->transfer) < 0)
         return error_system(err, ENOMEM, "cannot follow the events");
-    while (follower->transfer && !follower->begun)
-        event_base_loop(dial->base, EVLOOP_ONCE);
-    if (follower->begun && dial_call(dial, path, body, err) < 0)
+    while (filter->transfer && !filter->begun)
+        event_base_loop(api->base, EVLOOP_ONCE);
+    if (filter->begun && hub_api_call(api, path, body, err) < 0)
         return -EIO;
-    while (follower->transfer && follower->handled < dial->last_event_id)
-        event_base_loop(dial->base, EVLOOP_ONCE);
-    *err = follower->failure;
-    return follower->begun && follower->handled >= dial->last_event_id ? 0 : -EIO;
+    while (filter->transfer && filter->handled < api->last_event_id)
+        event_base_loop(api->base, EVLOOP_ONCE);
+    *err = filter->failure;
+    return filter->begun && filter->handled >= api->last_event_id ? 0 : -EIO;
 }
 
-static int send_request(struct dial *dial, const char *runner, json_t *request, struct error *err)
+static int send_request(struct hub_api *api, const char *runner, json_t *request, struct error *err)
 {
     bool streams = protocol_is_true(request, "stream");
     char id[RANDOM_NAME_LENGTH + 1];
@@ -93,11 +93,11 @@ static int send_request(struct dial *dial, const char *runner, json_t *request, 
     autobuffer struct buffer body = {0};
     json_large_dump(&body, request);
     if (!streams)
-        return dial_call(dial, path, &body, err);
-    struct follower follower = {.id = protocol_text(request, "id")};
-    int result = send_and_follow(dial, &follower, path, &body, err);
-    transfer_cancel(&follower.transfer);
-    buffer_free(&follower.text);
+        return hub_api_call(api, path, &body, err);
+    struct event_filter filter = {.id = protocol_text(request, "id")};
+    int result = send_and_follow(api, &filter, path, &body, err);
+    http_transfer_cancel(&filter.transfer);
+    buffer_free(&filter.text);
     return result;
 }
 
@@ -120,12 +120,13 @@ int remote_hub_send(const struct arguments *args)
         return command_usage_error(args, "\"%s\" is not a runner's name: " NAME_RULE, runner);
     struct error err;
     autojson json_t *request = read_request(args->operands[1], &err);
-    autodial struct dial dial = {0};
-    int result = request && dial_open(&dial, &err) == 0 ? send_request(&dial, runner, request, &err)
-                                                        : -EINVAL;
-    if (dial.body)
-        dial_print(dial.body);
+    autohub struct hub_api api = {0};
+    int result = request && hub_api_open(&api, &err) == 0
+                     ? send_request(&api, runner, request, &err)
+                     : -EINVAL;
+    if (api.body)
+        hub_api_print(api.body);
     if (result < 0)
         return command_fail(&err);
-    return protocol_is_true(dial.body, "ok") ? 0 : EXIT_REFUSED;
+    return protocol_is_true(api.body, "ok") ? 0 : EXIT_REFUSED;
 }

@@ -1,4 +1,4 @@
-#include "hub/roster.h"
+#include "hub/members.h"
 
 #include <string.h>
 
@@ -7,27 +7,28 @@
 #include "hub/events.h"
 #include "hub/queue.h"
 
-static struct member *find(struct member *table, const char *name)
+static struct hub_member *find(struct hub_member *table, const char *name)
 {
-    struct member *member;
+    struct hub_member *member;
     HASH_FIND_STR(table, name, member);
     return member;
 }
 
-struct runner *roster_runner(const struct hub *hub, const char *name)
+struct hub_runner *members_find_runner(const struct hub *hub, const char *name)
 {
-    return (struct runner *)find(hub->runners, name);
+    return (struct hub_runner *)find(hub->runners, name);
 }
 
-struct client *roster_client(const struct hub *hub, const char *name)
+struct hub_client *members_find_client(const struct hub *hub, const char *name)
 {
-    return (struct client *)find(hub->clients, name);
+    return (struct hub_client *)find(hub->clients, name);
 }
 
-struct client *roster_client_by_token(const struct hub *hub, const struct sha256_digest *offered)
+struct hub_client *members_find_client_by_token(const struct hub *hub,
+                                                const struct sha256_digest *offered)
 {
-    struct client *found = NULL;
-    HUB_EACH (struct client, client, hub->clients)
+    struct hub_client *found = NULL;
+    HUB_EACH (struct hub_client, client, hub->clients)
         if (token_matches(offered, &client->member.token))
             found = client;
     return found;
@@ -35,15 +36,15 @@ struct client *roster_client_by_token(const struct hub *hub, const struct sha256
 
 static int add(struct hub *hub, const struct member_record *record)
 {
-    struct member **table = record->is_runner ? &hub->runners : &hub->clients;
-    struct member *member =
-        calloc(1, record->is_runner ? sizeof(struct runner) : sizeof(struct client));
+    struct hub_member **table = record->is_runner ? &hub->runners : &hub->clients;
+    struct hub_member *member =
+        calloc(1, record->is_runner ? sizeof(struct hub_runner) : sizeof(struct hub_client));
     if (!member)
         return -ENOMEM;
-    *member = (struct member){.hub = hub,
-                              .is_runner = record->is_runner,
-                              .revoked = record->revoked,
-                              .token = record->token};
+    *member = (struct hub_member){.hub = hub,
+                                  .is_runner = record->is_runner,
+                                  .revoked = record->revoked,
+                                  .token = record->token};
     snprintf(member->name, sizeof member->name, "%s", record->name);
     HASH_ADD_STR(*table, name, member);
     if (!member->hh.tbl) {
@@ -52,7 +53,7 @@ static int add(struct hub *hub, const struct member_record *record)
     }
     member->grant = json_incref(record->grant);
     if (record->is_runner) {
-        struct runner *runner = (struct runner *)member;
+        struct hub_runner *runner = (struct hub_runner *)member;
         snprintf(runner->instance, sizeof runner->instance, "%s", record->instance);
         runner->epoch = record->epoch;
     }
@@ -71,9 +72,9 @@ static bool has_lost_anything(json_t *before, const json_t *after)
     return false;
 }
 
-static void end_work_of(struct client *client, bool narrowed)
+static void end_work_of(struct hub_client *client, bool narrowed)
 {
-    HUB_EACH (struct runner, runner, client->member.hub->runners) {
+    HUB_EACH (struct hub_runner, runner, client->member.hub->runners) {
         queue_withdraw(runner, client, narrowed);
         if (narrowed)
             channel_close_all(runner, client, "the client's grant changed");
@@ -83,56 +84,56 @@ static void end_work_of(struct client *client, bool narrowed)
 static int update(void *context, const struct member_record *record)
 {
     struct hub *hub = context;
-    struct member *member = find(record->is_runner ? hub->runners : hub->clients, record->name);
+    struct hub_member *member = find(record->is_runner ? hub->runners : hub->clients, record->name);
     if (!member)
         return add(hub, record);
-    bool shut_out =
+    bool token_changed =
         record->revoked != member->revoked || strcmp(record->token.hex, member->token.hex) != 0;
-    if (!shut_out && json_equal(member->grant, record->grant))
+    if (!token_changed && json_equal(member->grant, record->grant))
         return 0;
-    bool narrowed = shut_out || has_lost_anything(member->grant, record->grant);
+    bool narrowed = token_changed || has_lost_anything(member->grant, record->grant);
     json_decref(member->grant);
     member->grant = json_incref(record->grant);
     member->revoked = record->revoked;
     member->token = record->token;
     if (member->is_runner) {
-        epoch_go_offline((struct runner *)member);
+        epoch_go_offline((struct hub_runner *)member);
         return 0;
     }
-    end_work_of((struct client *)member, narrowed);
-    if (shut_out)
-        events_free((struct client *)member);
+    end_work_of((struct hub_client *)member, narrowed);
+    if (token_changed)
+        events_free((struct hub_client *)member);
     return 0;
 }
 
-int roster_refresh(struct hub *hub, struct error *err)
+int members_refresh(struct hub *hub, struct error *err)
 {
     if (!hub->clients && add(hub, &(struct member_record){.name = HUB_OWNER}) < 0)
         return error_system(err, ENOMEM, "cannot read the hub's members");
     int result = hub_store_changed(hub->store, err);
-    if (result > 0 || (result == 0 && hub->roster_stale))
+    if (result > 0 || (result == 0 && hub->members_stale))
         result = hub_store_members(hub->store, NULL, update, hub, err);
-    hub->roster_stale = result < 0;
+    hub->members_stale = result < 0;
     return result;
 }
 
-static void free_table(struct member **table)
+static void free_table(struct hub_member **table)
 {
-    struct member *member = *table;
+    struct hub_member *member = *table;
     HASH_CLEAR(hh, *table);
     while (member) {
-        struct member *next = member->hh.next;
+        struct hub_member *next = member->hh.next;
         json_decref(member->grant);
         free(member);
         member = next;
     }
 }
 
-void roster_free(struct hub *hub)
+void members_free(struct hub *hub)
 {
-    HUB_EACH (struct runner, runner, hub->runners)
+    HUB_EACH (struct hub_runner, runner, hub->runners)
         epoch_go_offline(runner);
-    HUB_EACH (struct client, client, hub->clients) {
+    HUB_EACH (struct hub_client, client, hub->clients) {
         events_free(client);
         json_decref(client->tombstones);
     }

@@ -1,4 +1,4 @@
-#include "cli/remote/dial.h"
+#include "cli/remote/hub_api.h"
 
 #include <string.h>
 
@@ -12,67 +12,66 @@ static const char *setting(const char *name)
     return value && *value ? value : NULL;
 }
 
-static int aim_far(struct dial *dial, const char *url, struct http_target *target,
-                   struct error *err)
+static int target_remote_hub(struct hub_api *api, const char *url, struct http_target *target,
+                             struct error *err)
 {
     const char *token = setting("SBXFS_HUB_TOKEN");
-    if (!(dial->url = http_check_url(url, err)))
+    if (!(api->url = http_check_url(url, err)))
         return error_set(err, EINVAL, "$SBXFS_HUB_URL: %s", err->message);
     if (!token || !token_is_hex(token, TOKEN_LENGTH))
         return error_set(err, EINVAL,
                          "$SBXFS_HUB_TOKEN must be the 64 digits that sbxfs hub client printed");
-    *target = (struct http_target){dial->url, token, setting("SBXFS_HUB_CA")};
+    *target = (struct http_target){api->url, token, setting("SBXFS_HUB_CA")};
     return 0;
 }
 
-static int aim_near(struct dial *dial, struct http_target *target, struct error *err)
+static int target_local_hub(struct hub_api *api, struct http_target *target, struct error *err)
 {
     /* Acting as the owner instead would give a script more than its author meant. */
     if (setting("SBXFS_HUB_TOKEN"))
         return error_set(err, EINVAL, "$SBXFS_HUB_TOKEN is set, but $SBXFS_HUB_URL is not");
-    if (!(dial->dir = hub_store_locate(err)))
+    if (!(api->dir = hub_store_locate(err)))
         return -EIO;
-    autoclose int fd = socket_connect(dial->dir, HUB_SOCKET);
+    autoclose int fd = socket_connect(api->dir, HUB_SOCKET);
     if (fd == -ENOENT || fd == -ECONNREFUSED)
         return error_set(err, ESRCH,
                          "no hub is running on %s; start one with sbxfs hub serve, or set "
                          "$SBXFS_HUB_URL",
-                         dial->dir);
+                         api->dir);
     if (fd < 0)
-        return error_system(err, fd, "cannot reach the hub on %s", dial->dir);
+        return error_system(err, fd, "cannot reach the hub on %s", api->dir);
     /* A socket's address is short, and the state directory's path need not be. */
-    if (!(dial->folder = opendir(dial->dir)))
-        return error_system(err, errno, "cannot open %s", dial->dir);
-    snprintf(dial->socket, sizeof dial->socket, "/proc/self/fd/%d/" HUB_SOCKET,
-             dirfd(dial->folder));
-    *target = (struct http_target){.url = "http://localhost", .socket = dial->socket};
+    if (!(api->folder = opendir(api->dir)))
+        return error_system(err, errno, "cannot open %s", api->dir);
+    snprintf(api->socket, sizeof api->socket, "/proc/self/fd/%d/" HUB_SOCKET, dirfd(api->folder));
+    *target = (struct http_target){.url = "http://localhost", .socket = api->socket};
     return 0;
 }
 
-int dial_open(struct dial *dial, struct error *err)
+int hub_api_open(struct hub_api *api, struct error *err)
 {
     const char *url = setting("SBXFS_HUB_URL");
     struct http_target target;
-    if ((url ? aim_far(dial, url, &target, err) : aim_near(dial, &target, err)) < 0)
+    if ((url ? target_remote_hub(api, url, &target, err) : target_local_hub(api, &target, err)) < 0)
         return -EINVAL;
-    if (!(dial->base = event_base_new()))
+    if (!(api->base = event_base_new()))
         return error_system(err, errno, "cannot make an event loop");
-    return (dial->http = http_client_new(dial->base, &target, err)) ? 0 : -ENOMEM;
+    return (api->http = http_client_new(api->base, &target, err)) ? 0 : -ENOMEM;
 }
 
-void dial_close(struct dial *dial)
+void hub_api_close(struct hub_api *api)
 {
-    http_client_free(dial->http);
-    if (dial->base)
-        event_base_free(dial->base);
-    json_decref(dial->body);
-    if (dial->folder)
-        closedir(dial->folder);
-    free(dial->url);
-    free(dial->dir);
+    http_client_free(api->http);
+    if (api->base)
+        event_base_free(api->base);
+    json_decref(api->body);
+    if (api->folder)
+        closedir(api->folder);
+    free(api->url);
+    free(api->dir);
 }
 
-int dial_explain(const struct http_answer *answer, struct error *err)
+int hub_api_explain(const struct http_answer *answer, struct error *err)
 {
     autojson json_t *body = protocol_parse(answer->body, answer->length);
     const json_t *error = json_object_get(body, "error");
@@ -87,27 +86,27 @@ int dial_explain(const struct http_answer *answer, struct error *err)
 
 static void on_done(void *context, const struct http_answer *answer)
 {
-    struct dial *dial = context;
-    dial->body = answer->status == 200 ? protocol_parse(answer->body, answer->length) : NULL;
-    dial->last_event_id = answer->last_event_id;
-    if (!dial->body)
-        dial_explain(answer, &dial->failure);
+    struct hub_api *api = context;
+    api->body = answer->status == 200 ? protocol_parse(answer->body, answer->length) : NULL;
+    api->last_event_id = answer->last_event_id;
+    if (!api->body)
+        hub_api_explain(answer, &api->failure);
 }
 
-int dial_call(struct dial *dial, const char *path, struct buffer *body, struct error *err)
+int hub_api_call(struct hub_api *api, const char *path, struct buffer *body, struct error *err)
 {
     const struct http_request request = {
-        .path = path, .body = body, .context = dial, .done = on_done};
-    if (transfer_start(dial->http, &request, &dial->transfer) < 0)
+        .path = path, .body = body, .context = api, .done = on_done};
+    if (http_transfer_start(api->http, &request, &api->transfer) < 0)
         return error_system(err, ENOMEM, "cannot send the request");
-    error_set(&dial->failure, EIO, "the event loop failed");
-    while (dial->transfer && event_base_loop(dial->base, EVLOOP_ONCE) == 0)
+    error_set(&api->failure, EIO, "the event loop failed");
+    while (api->transfer && event_base_loop(api->base, EVLOOP_ONCE) == 0)
         continue;
-    *err = dial->failure;
-    return dial->body ? 0 : -EIO;
+    *err = api->failure;
+    return api->body ? 0 : -EIO;
 }
 
-void dial_print(const json_t *value)
+void hub_api_print(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
     putchar('\n');
