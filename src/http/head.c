@@ -3,6 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/number.h"
+
 #define DIGITS "0123456789"
 #define TOKEN DIGITS "!#$%&'*+-.^_`|~abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -14,11 +16,7 @@ enum {
 
 bool http_parse_number(const char *text, uint64_t *number)
 {
-    size_t length = text ? strspn(text, DIGITS) : 0;
-    if (length == 0 || length > 18 || text[length])
-        return false;
-    *number = strtoull(text, NULL, 10);
-    return true;
+    return number_parse(text, 10, 999999999999999999, number) == 0;
 }
 
 const char *http_head_get(const struct http_head *head, const char *name)

@@ -5,8 +5,8 @@
 #include <openssl/err.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
-#include "http/head.h"
 
 bool listen_is_loopback(const struct sockaddr *address)
 {
@@ -20,7 +20,7 @@ static int resolve(const char *address, struct addrinfo **found, struct error *e
 {
     const char *colon = strrchr(address, ':');
     uint64_t port;
-    if (!colon || colon == address || !http_parse_number(colon + 1, &port) || port > 65535)
+    if (!colon || colon == address || number_parse(colon + 1, 10, 65535, &port) < 0)
         return error_set(err, EINVAL, "cannot listen on \"%s\": write HOST:PORT, as in %s", address,
                          "127.0.0.1:8470");
     size_t brackets = address[0] == '[' && colon[-1] == ']';

@@ -1,11 +1,11 @@
 /* Keeps published artifacts, and serves them. */
 #include "hub/artifact.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "hub/members.h"
@@ -55,20 +55,21 @@ int artifact_open_directory(struct hub *hub, const char *dir, struct error *err)
     int result = path ? file_make_dirs(path, 0700) : -ENOMEM;
     if (result == 0 && (hub->artifacts = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         result = -errno;
-    DIR *listing = result == 0 ? opendir(path) : NULL;
-    if (!listing)
-        return error_system(err, result ? result : errno, "cannot open %s/artifacts", dir);
-    for (const struct dirent *entry; result >= 0 && (entry = readdir(listing));) {
+    if (result < 0)
+        return error_system(err, result, "cannot open %s/artifacts", dir);
+    autodir struct dir listing = dir_open(hub->artifacts, "");
+    EACH_DIR_ENTRY (entry, &listing) {
         struct artifact_record record = {0};
         if (!token_is_hex(entry->d_name, RANDOM_NAME_LENGTH))
             continue;
         memcpy(record.id, entry->d_name, RANDOM_NAME_LENGTH);
-        result = hub_store_find_artifact(hub->store, &record, err);
-        if (result == 0)
+        int found = hub_store_find_artifact(hub->store, &record, err);
+        if (found < 0)
+            return found;
+        if (!found)
             remove_file(hub, entry->d_name);
     }
-    closedir(listing);
-    return result < 0 ? result : 0;
+    return listing.error ? error_system(err, listing.error, "cannot read %s/artifacts", dir) : 0;
 }
 
 static void free_download(void *context)

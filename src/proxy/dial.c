@@ -42,7 +42,7 @@ static int take_connected(struct pollfd *attempts, size_t count, int *cause)
 }
 
 /* Attempts overlap, so that an address that never answers does not hold up one that would. */
-int dial_route(const struct route *route, struct error *err)
+int dial_route(const struct proxy_route *route, struct error *err)
 {
     struct pollfd attempts[ROUTE_ADDRESSES_MAX];
     size_t count = 0;
@@ -99,7 +99,7 @@ int dial_upstream(const char *url, struct buffer *credentials, struct error *err
     if (!authority || host_pattern_parse(authority, &proxy, NULL) < 0)
         return error_set(err, EINVAL, "the host's proxy variable is not http://HOST:PORT");
 
-    struct route route = {0};
+    struct proxy_route route = {0};
     int result = route_resolve(proxy.host, proxy.port ?: UPSTREAM_PORT, &route, err);
     if (result == 0)
         result = dial_route(&route, err);

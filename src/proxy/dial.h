@@ -4,7 +4,7 @@
 #include "proxy/route.h"
 
 /* To the first of the route's checked addresses that answers. */
-must_check int dial_route(const struct route *route, struct error *err);
+must_check int dial_route(const struct proxy_route *route, struct error *err);
 /*
  * To the host's own proxy, [http://][USER:PASSWORD@]HOST[:PORT][/]. The header line that carries
  * the password goes to `credentials`, and into no message.

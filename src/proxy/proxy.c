@@ -170,7 +170,7 @@ static int await_tunnel(struct flow *down, struct error *err)
 }
 
 /* Connects down->from, and does all that has to precede the client's own bytes. */
-static int connect_to_host(const struct proxy_request *request, const struct route *route,
+static int connect_to_host(const struct proxy_request *request, const struct proxy_route *route,
                            struct flow *down, struct error *err)
 {
     autobuffer struct buffer credentials = {0}, head = {0};
@@ -195,7 +195,7 @@ static void forward(const struct proxy_request *request, struct flow *up)
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     int client = up->from;
     struct error err;
-    struct route route;
+    struct proxy_route route;
     int result = route_find(proxy.network, request->to.host, request->to.port, request->tunnel,
                             &route, &err);
     if (result == -EACCES) {

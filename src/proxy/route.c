@@ -5,14 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "policy/parse/network.h"
 
-struct range {
+struct address_range {
     const char *start;
     unsigned bits;
 };
 
-static const struct range inner_ranges[] = {
+static const struct address_range inner_ranges[] = {
     {"0.0.0.0", 8},      {"10.0.0.0", 8},    {"100.64.0.0", 10}, {"127.0.0.0", 8},
     {"169.254.0.0", 16}, {"172.16.0.0", 12}, {"192.0.0.0", 24},  {"192.168.0.0", 16},
     {"198.18.0.0", 15},  {"224.0.0.0", 3},   {"::", 96},         {"64:ff9b:1::", 48},
@@ -20,10 +21,10 @@ static const struct range inner_ranges[] = {
 };
 
 /* IPv6 ranges that lead to an IPv4 address, which follows the prefix. */
-static const struct range carrier_ranges[] = {
+static const struct address_range ipv4_embedding_ranges[] = {
     {"::ffff:0:0", 96}, {"64:ff9b::", 96}, {"2002::", 16}};
 
-static bool in_range(int family, const unsigned char *bytes, const struct range *range)
+static bool in_range(int family, const unsigned char *bytes, const struct address_range *range)
 {
     unsigned char start[16];
     unsigned whole = range->bits / 8, rest = range->bits % 8;
@@ -42,10 +43,10 @@ bool route_is_public(const union route_address *address)
 {
     int family = address->any.sa_family;
     const unsigned char *bytes = bytes_of(address);
-    for (size_t i = 0; family == AF_INET6 && i < ARRAY_SIZE(carrier_ranges); i++) {
-        if (in_range(family, bytes, &carrier_ranges[i])) {
+    for (size_t i = 0; family == AF_INET6 && i < ARRAY_SIZE(ipv4_embedding_ranges); i++) {
+        if (in_range(family, bytes, &ipv4_embedding_ranges[i])) {
             family = AF_INET;
-            bytes += carrier_ranges[i].bits / 8;
+            bytes += ipv4_embedding_ranges[i].bits / 8;
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(inner_ranges); i++)
@@ -67,8 +68,9 @@ static bool range_covers(char *entry, const char *host)
     int family = strchr(host, ':') ? AF_INET6 : AF_INET;
     char *slash = strchr(entry, '/');
     *slash = '\0';
-    struct range range = {entry, (unsigned)strtoul(slash + 1, NULL, 10)};
-    return inet_pton(family, host, bytes) == 1 && in_range(family, bytes, &range);
+    int bits = number_parse_int(slash + 1);
+    return bits >= 0 && inet_pton(family, host, bytes) == 1 &&
+           in_range(family, bytes, &(struct address_range){entry, (unsigned)bits});
 }
 
 /* As curl reads it: "*", an address or range, or a name with all the names below it. */
@@ -117,7 +119,7 @@ static const char *upstream_for(const char *host, uint16_t port, bool tunnel)
     return proxy ? proxy : variable("all_proxy", "ALL_PROXY");
 }
 
-int route_resolve(const char *host, uint16_t port, struct route *route, struct error *err)
+int route_resolve(const char *host, uint16_t port, struct proxy_route *route, struct error *err)
 {
     char service[8];
     snprintf(service, sizeof service, "%u", port);
@@ -135,7 +137,7 @@ int route_resolve(const char *host, uint16_t port, struct route *route, struct e
 }
 
 static int keep_allowed(const struct policy_network *network, const char *host, uint16_t port,
-                        struct route *route, struct error *err)
+                        struct proxy_route *route, struct error *err)
 {
     struct route_text refused = {""};
     size_t found = route->count;
@@ -158,9 +160,9 @@ static int keep_allowed(const struct policy_network *network, const char *host, 
 }
 
 int route_find(const struct policy_network *network, const char *host, uint16_t port, bool tunnel,
-               struct route *route, struct error *err)
+               struct proxy_route *route, struct error *err)
 {
-    *route = (struct route){0};
+    *route = (struct proxy_route){0};
     if (network->mode == NETWORK_NONE)
         return error_set(err, EACCES, "not allowed: the session has no network");
     if (!network_admits(network, host, port))

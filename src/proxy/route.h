@@ -15,7 +15,7 @@ union route_address {
     struct sockaddr_in6 v6;
 };
 
-struct route {
+struct proxy_route {
     /* The value of the host's own proxy variable, if that applies: then connect through it. */
     const char *upstream;
     /* Otherwise connect to one of these, which have been checked, and never look the name up. */
@@ -30,10 +30,10 @@ struct route {
  * message is a denial's reason. Any thread may call.
  */
 must_check int route_find(const struct policy_network *network, const char *host, uint16_t port,
-                          bool tunnel, struct route *route, struct error *err);
+                          bool tunnel, struct proxy_route *route, struct error *err);
 
 /* Adds every address of `host` to `route`, unchecked: for hosts that the owner chose. */
-must_check int route_resolve(const char *host, uint16_t port, struct route *route,
+must_check int route_resolve(const char *host, uint16_t port, struct proxy_route *route,
                              struct error *err);
 
 struct route_text {

@@ -65,6 +65,7 @@ START_TEST(no_proxy_covers_names_below_an_entry_ports_and_ranges)
     ck_assert(!route_is_exempt(list, "badexample.org", 80));
     ck_assert(!route_is_exempt(list, "ported.test", 80));
     ck_assert(!route_is_exempt(list, "11.2.3.4", 80));
+    ck_assert(!route_is_exempt("10.0.0.0/x,10.0.0.0/", "11.2.3.4", 80));
 }
 END_TEST
 

@@ -1,5 +1,6 @@
 #include "cli/remote/hub_api.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/socket.h"
@@ -41,9 +42,9 @@ static int target_local_hub(struct hub_api *api, struct http_target *target, str
     if (fd < 0)
         return error_system(err, fd, "cannot reach the hub on %s", api->dir);
     /* A socket's address is short, and the state directory's path need not be. */
-    if (!(api->folder = opendir(api->dir)))
+    if ((api->dir_fd = open(api->dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_system(err, errno, "cannot open %s", api->dir);
-    snprintf(api->socket, sizeof api->socket, "/proc/self/fd/%d/" HUB_SOCKET, dirfd(api->folder));
+    snprintf(api->socket, sizeof api->socket, "/proc/self/fd/%d/" HUB_SOCKET, api->dir_fd);
     *target = (struct http_target){.url = "http://localhost", .socket = api->socket};
     return 0;
 }
@@ -65,8 +66,8 @@ void hub_api_close(struct hub_api *api)
     if (api->base)
         event_base_free(api->base);
     json_decref(api->body);
-    if (api->folder)
-        closedir(api->folder);
+    if (api->socket[0])
+        close(api->dir_fd);
     free(api->url);
     free(api->dir);
 }

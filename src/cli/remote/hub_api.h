@@ -1,8 +1,6 @@
 /* The hub that `hub send` and `hub runners` talk to: $SBXFS_HUB_URL, else this user's own. */
 #pragma once
 
-#include <dirent.h>
-
 #include "base/json.h"
 #include "http/client.h"
 
@@ -10,7 +8,7 @@ struct hub_api {
     struct event_base *base;
     struct http_client *http;
     char *url, *dir;
-    DIR *folder;
+    int dir_fd; /* open if `socket` is set */
     char socket[48];
 
     struct http_transfer *transfer;

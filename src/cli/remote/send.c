@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "cli/remote/hub_api.h"
 #include "cli/remote/remote.h"
 #include "ipc/framing.h"
@@ -21,8 +22,9 @@ struct event_filter {
 
 static void take_line(struct event_filter *filter, const char *line, size_t length)
 {
-    if (text_starts_with(line, "id: "))
-        filter->current = strtoull(line + 4, NULL, 10);
+    uint64_t id;
+    if (text_starts_with(line, "id: ") && number_after(line, "id:", 10, &id) == 0)
+        filter->current = id;
     if (!text_starts_with(line, "data: ") || filter->current <= filter->first)
         return;
     autojson json_t *event = protocol_parse(line + 6, length - 6);

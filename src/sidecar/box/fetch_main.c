@@ -23,7 +23,7 @@ struct fetch_transfer {
     CURL *curl;
     const struct policy_network *network;
     uint64_t limit;
-    struct route route;
+    struct proxy_route route;
     struct fetch_report report;
 };
 
@@ -65,7 +65,7 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
 static curl_socket_t on_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
 {
     (void)purpose;
-    const struct route *route = context;
+    const struct proxy_route *route = context;
     union route_address address = {0};
     if (target->addrlen <= sizeof address)
         memcpy(&address, (char *)target + offsetof(struct curl_sockaddr, addr), target->addrlen);
@@ -85,7 +85,7 @@ static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
 
 static struct curl_slist *pin_addresses(const struct fetch_transfer *transfer)
 {
-    const struct route *route = &transfer->route;
+    const struct proxy_route *route = &transfer->route;
     if (route->upstream || transfer->report.host[0] == '[')
         return NULL;
     autobuffer struct buffer entry = {0};

@@ -180,16 +180,16 @@ class Hub(Service):
 
     def begin(self, path, body=None, token=None, headers=(), method=None):
         if self.tls:
-            link = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls)
+            peer = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls)
         else:
-            link = http.client.HTTPConnection("127.0.0.1", self.port)
-        link.timeout = PATIENCE
-        cleanups.callback(link.close)
+            peer = http.client.HTTPConnection("127.0.0.1", self.port)
+        peer.timeout = PATIENCE
+        cleanups.callback(peer.close)
         headers = ({"Authorization": f"Bearer {token}"} if token else {}) | dict(headers)
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         method = method or ("GET" if body is None else "POST")
-        link.request(method, path, data, headers)
-        return Pending(link, method, path)
+        peer.request(method, path, data, headers)
+        return Pending(peer, method, path)
 
     def call(self, *arguments, **options):
         return self.begin(*arguments, **options).answer()

@@ -46,9 +46,9 @@ class Proxy:
         threading.Thread(target=run, daemon=True).start()
 
     def forward(self, request):
-        with socket.create_connection(("127.0.0.1", self.hub.port)) as link:
-            link.sendall(request)
-            with link.makefile("rb") as stream:
+        with socket.create_connection(("127.0.0.1", self.hub.port)) as peer:
+            peer.sendall(request)
+            with peer.makefile("rb") as stream:
                 return read_message(stream)
 
     def accept(self):

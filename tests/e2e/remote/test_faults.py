@@ -47,15 +47,15 @@ class Mischief:
 
 def post(app, request):
     """The reply, or None if the hub died first."""
-    link = http.client.HTTPConnection("127.0.0.1", app.hub.port, timeout=PATIENCE)
+    peer = http.client.HTTPConnection("127.0.0.1", app.hub.port, timeout=PATIENCE)
     try:
         headers = {"Authorization": f"Bearer {app.token}"}
-        link.request("POST", "/api/v1/runners/r1/requests", json.dumps(request).encode(), headers)
-        return json.load(link.getresponse())
+        peer.request("POST", "/api/v1/runners/r1/requests", json.dumps(request).encode(), headers)
+        return json.load(peer.getresponse())
     except (ConnectionError, http.client.HTTPException):
         return None
     finally:
-        link.close()
+        peer.close()
 
 
 def outcome_of(app, number):
