@@ -18,7 +18,7 @@ enum {
 };
 
 /* A slow tool's process. It writes its whole response to `fd`. */
-struct worker {
+struct mcp_worker {
     pid_t pid; /* 0 if the slot is free */
     int fd;
     json_t *id;
@@ -28,7 +28,7 @@ struct worker {
 };
 
 struct mcp_server {
-    struct worker workers[WORKER_LIMIT];
+    struct mcp_worker workers[WORKER_LIMIT];
     struct buffer line;
     bool overlong; /* the current line is being dropped */
     bool input_ended, output_ended;
@@ -46,7 +46,7 @@ static void send_json(struct mcp_server *server, json_t *response)
 json_t *mcp_start_worker(struct mcp_server *server, const struct mcp_message *message,
                          const struct mcp_tool *tool)
 {
-    struct worker *worker = server->workers;
+    struct mcp_worker *worker = server->workers;
     while (worker < server->workers + WORKER_LIMIT && worker->pid)
         worker++;
     if (worker == server->workers + WORKER_LIMIT)
@@ -63,11 +63,11 @@ json_t *mcp_start_worker(struct mcp_server *server, const struct mcp_message *me
         char *text = json_dumps(mcp_call_now(message, tool, exec.text), JSON_COMPACT);
         _exit(!text || file_write_all(writer, text, strlen(text)) < 0);
     }
-    *worker = (struct worker){pid, steal_fd(&reader), json_incref(message->id), tool, exec};
+    *worker = (struct mcp_worker){pid, steal_fd(&reader), json_incref(message->id), tool, exec};
     return NULL;
 }
 
-static void end_worker(struct worker *worker)
+static void end_worker(struct mcp_worker *worker)
 {
     kill(worker->pid, SIGKILL);
     waitpid(worker->pid, NULL, 0);
@@ -77,7 +77,7 @@ static void end_worker(struct worker *worker)
     worker->pid = 0;
 }
 
-static void cancel_worker(struct worker *worker)
+static void cancel_worker(struct mcp_worker *worker)
 {
     /* In this order, the abort cannot overtake the exec. */
     end_worker(worker);
@@ -88,7 +88,7 @@ static void cancel_worker(struct worker *worker)
     json_decref(inside_exchange(request, NULL));
 }
 
-static void read_worker(struct mcp_server *server, struct worker *worker)
+static void read_worker(struct mcp_server *server, struct mcp_worker *worker)
 {
     /* A worker writes only once its work is done, so this does not wait long. */
     int result = file_read_all(worker->fd, MESSAGE_LIMIT, &worker->response);
@@ -103,7 +103,7 @@ static void read_worker(struct mcp_server *server, struct worker *worker)
 
 void mcp_cancel(struct mcp_server *server, const json_t *id)
 {
-    for (struct worker *each = server->workers; each < server->workers + WORKER_LIMIT; each++)
+    for (struct mcp_worker *each = server->workers; each < server->workers + WORKER_LIMIT; each++)
         if (each->pid && json_equal(each->id, id))
             cancel_worker(each);
 }
@@ -163,7 +163,7 @@ static bool serve_once(struct mcp_server *server)
     struct pollfd watched[2 + WORKER_LIMIT] = {{server->input_ended ? -1 : 0, POLLIN}, {1, 0}};
     bool busy = false;
     for (size_t i = 0; i < WORKER_LIMIT; i++) {
-        const struct worker *worker = &server->workers[i];
+        const struct mcp_worker *worker = &server->workers[i];
         watched[2 + i] = (struct pollfd){worker->pid ? worker->fd : -1, POLLIN};
         busy |= worker->pid != 0;
     }
@@ -186,7 +186,7 @@ int mcp_serve(void)
     signal(SIGPIPE, SIG_IGN);
     while (serve_once(&server))
         continue;
-    for (struct worker *each = server.workers; each < server.workers + WORKER_LIMIT; each++) {
+    for (struct mcp_worker *each = server.workers; each < server.workers + WORKER_LIMIT; each++) {
         if (!each->pid)
             continue;
         send_json(&server,

@@ -15,17 +15,17 @@ enum {
     LINE_SHOWN = 400, /* bytes of a matching line */
 };
 
-struct walk {
+struct tree_listing {
     struct mcp_call *call;
     size_t depth, limit;
-    void (*visit)(struct walk *walk, const FTSENT *entry);
+    void (*visit)(struct tree_listing *walk, const FTSENT *entry);
     regex_t pattern;
     size_t shown, skipped;
     bool cut_short;
 };
 
 /* Starts a line of the answer with the entry's path, unless the answer is full. */
-static bool show(struct walk *walk, const FTSENT *entry)
+static bool show(struct tree_listing *walk, const FTSENT *entry)
 {
     walk->cut_short = walk->shown == walk->limit || walk->call->text.length > MCP_TEXT_LIMIT;
     if (walk->cut_short)
@@ -37,7 +37,7 @@ static bool show(struct walk *walk, const FTSENT *entry)
     return true;
 }
 
-static bool is_chosen(const struct walk *walk, const FTSENT *entry)
+static bool is_chosen(const struct tree_listing *walk, const FTSENT *entry)
 {
     const char *glob = mcp_string(walk->call, "glob", NULL);
     return !glob || fnmatch(glob, entry->fts_name, 0) == 0;
@@ -48,7 +48,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static int walk_tree(struct walk *walk, struct error *err)
+static int walk_tree(struct tree_listing *walk, struct error *err)
 {
     char *roots[] = {(char *)mcp_string(walk->call, "path", "."), NULL};
     FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
@@ -81,7 +81,7 @@ static int walk_tree(struct walk *walk, struct error *err)
     return result;
 }
 
-static void list_entry(struct walk *walk, const FTSENT *entry)
+static void list_entry(struct tree_listing *walk, const FTSENT *entry)
 {
     if (!show(walk, entry))
         return;
@@ -94,7 +94,7 @@ static void list_entry(struct walk *walk, const FTSENT *entry)
 
 static int call_list(struct mcp_call *call, struct error *err)
 {
-    struct walk walk = {
+    struct tree_listing walk = {
         .call = call,
         .depth = mcp_count(call, "depth", mcp_string(call, "glob", NULL) ? SIZE_MAX : 1),
         .limit = mcp_count(call, "limit", 1000),
@@ -103,7 +103,7 @@ static int call_list(struct mcp_call *call, struct error *err)
     return walk_tree(&walk, err);
 }
 
-static void search_file(struct walk *walk, const FTSENT *entry)
+static void search_file(struct tree_listing *walk, const FTSENT *entry)
 {
     if (entry->fts_info != FTS_F)
         return;
@@ -133,7 +133,7 @@ static void search_file(struct walk *walk, const FTSENT *entry)
 
 static int call_search(struct mcp_call *call, struct error *err)
 {
-    struct walk walk = {
+    struct tree_listing walk = {
         .call = call,
         .depth = SIZE_MAX,
         .limit = mcp_count(call, "limit", 200),

@@ -23,7 +23,8 @@ struct policy_data *policy_data_new(void)
 
 bool policy_data_failed(const struct policy_data *data)
 {
-    return data->arena.failed || data->rules.failed || data->guards.failed || data->stamps.failed;
+    return data->arena.failed || data->rules.failed || data->protections.failed ||
+           data->stamps.failed;
 }
 
 void policy_add_default_profile(struct policy_data *data)
@@ -52,9 +53,9 @@ void policy_unref(struct policy *policy)
         return;
     automaton_free(data->automaton);
     buffer_free(&data->rules);
-    buffer_free(&data->guards);
+    buffer_free(&data->protections);
     buffer_free(&data->stamps);
-    free(data->indexed);
+    free(data->index_cache);
     arena_free(&data->arena);
     pthread_mutex_destroy(&data->lock);
     free(data);
@@ -63,7 +64,7 @@ void policy_unref(struct policy *policy)
 const struct automaton *policy_automaton(struct policy_data *data)
 {
     size_t count;
-    const struct rule *rules = policy_rules(data, &count);
+    const struct policy_rule *rules = policy_rules(data, &count);
     pthread_mutex_lock(&data->lock);
     if (!data->automaton)
         data->automaton = automaton_new(rules, count, 1 + data->public.profile_count);
@@ -72,31 +73,31 @@ const struct automaton *policy_automaton(struct policy_data *data)
     return automaton;
 }
 
-static int load(struct survey *survey, const char *file, struct error *err)
+static int load(struct loader *loader, const char *file, struct error *err)
 {
-    struct policy_data *data = survey->data;
+    struct policy_data *data = loader->data;
     autobuffer struct buffer text = {0};
-    int result = survey_read(survey, data->given, DOCUMENT_SIZE_MAX, &text);
+    int result = loader_read(loader, data->given, DOCUMENT_SIZE_MAX, &text);
     if (result == -ESPIPE)
         return error_set(err, EINVAL, "cannot read the policy %s: it is not a regular file", file);
     if (result < 0 && result != -EFBIG)
         return error_system(err, result, "cannot read the policy %s", file);
     data->public.origin = arena_text(
-        &data->arena, survey_guard(survey, data->given, VERDICT_READ, "the policy file"));
+        &data->arena, loader_protect(loader, data->given, VERDICT_READ, "the policy file"));
     if (!data->public.origin)
         return -ENOMEM;
-    if ((result = policy_parse(survey, file, text.data, text.length, err)) < 0)
+    if ((result = policy_parse(loader, file, text.data, text.length, err)) < 0)
         return result;
-    protect_own_files(survey);
-    protect_link_targets(survey);
+    protect_own_files(loader);
+    protect_link_targets(loader);
     return 0;
 }
 
 struct policy *policy_load(const char *file, const char *state_root, struct error *err)
 {
-    struct survey survey;
-    int result = survey_begin(&survey, file, state_root, err);
-    return survey_end(&survey, result < 0 ? result : load(&survey, file, err), err);
+    struct loader loader;
+    int result = loader_begin(&loader, file, state_root, err);
+    return loader_end(&loader, result < 0 ? result : load(&loader, file, err), err);
 }
 
 static bool mean_the_same(const struct policy_data *a, const struct policy_data *b)
@@ -113,7 +114,7 @@ bool policy_is_current(const struct policy *policy)
     struct policy_data *data = policy_data(policy);
     pthread_mutex_lock(&data->lock);
     /* Under a policy file, there can be sessions that have no use for a source that stalls. */
-    bool current = !survey_is_stale(&data->stamps, !policy->builtin);
+    bool current = !stamps_are_stale(&data->stamps, !policy->builtin);
     pthread_mutex_unlock(&data->lock);
     if (current)
         return true;

@@ -1,4 +1,4 @@
-/* What a policy holds besides its public face. For this module and its commands only. */
+/* The parts of a policy that only src/policy uses. */
 #pragma once
 
 #include <pthread.h>
@@ -8,7 +8,7 @@
 #include "policy/match/automaton.h"
 
 /* A host path that is protected wherever a source shows it. It and all above it are pinned. */
-struct guard {
+struct protection {
     const char *path;
     enum verdict_level level; /* of it and all below it; VERDICT_WRITE only pins it */
     const char *what;         /* for explanations: "the policy file" */
@@ -19,15 +19,16 @@ struct policy_data {
     struct policy public;
     atomic_uint references;
     struct arena arena;
-    struct buffer rules;  /* of struct rule */
-    struct buffer guards; /* of struct guard */
-    const char *given;    /* the file or directory that was asked for, made absolute */
+    struct buffer rules;       /* of struct rule */
+    struct buffer protections; /* of struct protection */
+    const char *given;         /* the file or directory that was asked for, made absolute */
     const char *state_root;
 
     pthread_mutex_t lock;        /* for what follows */
     struct automaton *automaton; /* compiled on first use */
-    struct buffer stamps;        /* policy/parse/survey.h */
-    struct indexed *indexed; /* policy/builtin/placeholder.c: one for each placeholder, or NULL */
+    struct buffer stamps;        /* policy/parse/loader.h */
+    struct cached_index_entry
+        *index_cache; /* policy/builtin/placeholder.c: one for each placeholder, or NULL */
 };
 
 static inline struct policy_data *policy_data(const struct policy *policy)
@@ -35,19 +36,20 @@ static inline struct policy_data *policy_data(const struct policy *policy)
     return (struct policy_data *)policy;
 }
 
-static inline const struct rule *policy_rules(const struct policy_data *data, size_t *count)
+static inline const struct policy_rule *policy_rules(const struct policy_data *data, size_t *count)
 {
-    *count = data->rules.length / sizeof(struct rule);
+    *count = data->rules.length / sizeof(struct policy_rule);
     return (const void *)data->rules.data;
 }
 
-static inline const struct guard *policy_guards(const struct policy_data *data, size_t *count)
+static inline const struct protection *policy_protections(const struct policy_data *data,
+                                                          size_t *count)
 {
-    *count = data->guards.length / sizeof(struct guard);
-    return (const void *)data->guards.data;
+    *count = data->protections.length / sizeof(struct protection);
+    return (const void *)data->protections.data;
 }
 
-/* An empty policy with the defaults in place, or NULL. */
+/* An empty policy with its defaults set, or NULL. */
 struct policy_data *policy_data_new(void);
 /* Whether an allocation failed while it was filled. */
 bool policy_data_failed(const struct policy_data *data);
@@ -58,14 +60,12 @@ void policy_sort_mounts(struct policy_mount *mounts, size_t count);
 const struct automaton *policy_automaton(struct policy_data *data);
 
 /* Fills in what the text says, and looks at the host for nothing but user names and sources. */
-struct survey;
-must_check int policy_parse(struct survey *survey, const char *name, const char *text,
+struct loader;
+must_check int policy_parse(struct loader *loader, const char *name, const char *text,
                             size_t length, struct error *err);
 /* The snapshot without the stamps: equal for two policies that mean the same. */
 void policy_encode(const struct policy_data *data, struct buffer *out);
 
-/* The key under `rules` for a level: "hide". */
-const char *rule_level_name(enum verdict_level level);
 /* $HOME, else the user's entry; NULL if neither is an absolute path. */
 const char *policy_home(void);
 /* Where `mount` shows the host path, as a workspace path that the caller frees; else NULL. */

@@ -4,14 +4,14 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "git/format.h"
+#include "policy/parse/loader.h"
 #include "policy/parse/pattern.h"
-#include "policy/parse/survey.h"
 
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "
 #define MAGIC FORMAT "2"
 
-struct codec {
+struct snapshot_codec {
     struct buffer *out; /* NULL when reading */
     struct wire in;
     struct arena *arena;
@@ -35,7 +35,7 @@ struct codec {
             move_item(codec, (void *)&(items)[i]);                                                 \
     } while (0)
 
-static void move_text(struct codec *codec, const char **text)
+static void move_text(struct snapshot_codec *codec, const char **text)
 {
     if (codec->out)
         wire_put_text(codec->out, *text);
@@ -44,19 +44,19 @@ static void move_text(struct codec *codec, const char **text)
 }
 
 /* No optional text is ever empty. */
-static void move_optional(struct codec *codec, const char **text)
+static void move_optional(struct snapshot_codec *codec, const char **text)
 {
     move_text(codec, text);
     if (!codec->out && !**text)
         *text = NULL;
 }
 
-static void move_strings(struct codec *codec, struct policy_strings *strings)
+static void move_strings(struct snapshot_codec *codec, struct policy_strings *strings)
 {
     ARRAY(codec, strings->items, strings->count, move_text);
 }
 
-static void move_mount(struct codec *codec, struct policy_mount *mount)
+static void move_mount(struct snapshot_codec *codec, struct policy_mount *mount)
 {
     move_text(codec, &mount->path);
     NUMBER(codec, mount->type);
@@ -72,7 +72,7 @@ static void move_mount(struct codec *codec, struct policy_mount *mount)
         mount->access > ACCESS_WRITE || (mount->type == MOUNT_DIR && !mount->source);
 }
 
-static void move_allow(struct codec *codec, struct policy_allow *allow)
+static void move_allow(struct snapshot_codec *codec, struct policy_allow *allow)
 {
     move_text(codec, &allow->path);
     NUMBER(codec, allow->access);
@@ -80,7 +80,7 @@ static void move_allow(struct codec *codec, struct policy_allow *allow)
     codec->in.failed |= allow->access > ACCESS_WRITE;
 }
 
-static void move_limits(struct codec *codec, struct policy_limits *limits)
+static void move_limits(struct snapshot_codec *codec, struct policy_limits *limits)
 {
     NUMBER(codec, limits->timeout_ms);
     NUMBER(codec, limits->memory);
@@ -93,7 +93,7 @@ static void move_limits(struct codec *codec, struct policy_limits *limits)
     NUMBER(codec, limits->audit);
 }
 
-static void move_profile(struct codec *codec, struct policy_profile *profile)
+static void move_profile(struct snapshot_codec *codec, struct policy_profile *profile)
 {
     move_text(codec, &profile->name);
     NUMBER(codec, profile->allows_all);
@@ -111,14 +111,14 @@ static void move_profile(struct codec *codec, struct policy_profile *profile)
     NUMBER(codec, profile->line);
 }
 
-static void move_credential(struct codec *codec, struct policy_credential *credential)
+static void move_credential(struct snapshot_codec *codec, struct policy_credential *credential)
 {
     move_text(codec, &credential->name);
     move_text(codec, &credential->file);
     move_text(codec, &credential->env);
 }
 
-static void move_placeholder(struct codec *codec, struct policy_placeholder *placeholder)
+static void move_placeholder(struct snapshot_codec *codec, struct policy_placeholder *placeholder)
 {
     move_text(codec, &placeholder->path);
     NUMBER(codec, placeholder->is_dir);
@@ -129,14 +129,14 @@ static void move_placeholder(struct codec *codec, struct policy_placeholder *pla
 }
 
 /* Format 1 had a git directory and its tracked secrets here. Its rules deny those. */
-static void skip_tracked_secrets(struct codec *codec)
+static void skip_tracked_secrets(struct snapshot_codec *codec)
 {
     struct policy_strings secrets = {0};
     wire_text(&codec->in);
     move_strings(codec, &secrets);
 }
 
-static void move_rule(struct codec *codec, struct rule *rule)
+static void move_rule(struct snapshot_codec *codec, struct policy_rule *rule)
 {
     move_text(codec, &rule->pattern);
     move_optional(codec, &rule->note);
@@ -147,16 +147,16 @@ static void move_rule(struct codec *codec, struct rule *rule)
     NUMBER(codec, rule->bars_links);
 }
 
-static void move_guard(struct codec *codec, struct guard *guard)
+static void move_protection(struct snapshot_codec *codec, struct protection *protection)
 {
-    move_text(codec, &guard->path);
-    NUMBER(codec, guard->level);
-    move_text(codec, &guard->what);
-    move_optional(codec, &guard->prefix);
-    codec->in.failed |= guard->level > VERDICT_HIDE;
+    move_text(codec, &protection->path);
+    NUMBER(codec, protection->level);
+    move_text(codec, &protection->what);
+    move_optional(codec, &protection->prefix);
+    codec->in.failed |= protection->level > VERDICT_HIDE;
 }
 
-static void move_policy(struct codec *codec, struct policy_data *data)
+static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
 {
     struct policy *policy = &data->public;
     NUMBER(codec, policy->builtin);
@@ -177,21 +177,21 @@ static void move_policy(struct codec *codec, struct policy_data *data)
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
 
-    size_t rule_count, guard_count;
-    const struct rule *rules = policy_rules(data, &rule_count);
-    const struct guard *guards = policy_guards(data, &guard_count);
+    size_t rule_count, protection_count;
+    const struct policy_rule *rules = policy_rules(data, &rule_count);
+    const struct protection *protections = policy_protections(data, &protection_count);
     ARRAY(codec, rules, rule_count, move_rule);
-    ARRAY(codec, guards, guard_count, move_guard);
-    if (!codec->out && rules && guards) {
+    ARRAY(codec, protections, protection_count, move_protection);
+    if (!codec->out && rules && protections) {
         buffer_append(&data->rules, rules, rule_count * sizeof *rules);
-        buffer_append(&data->guards, guards, guard_count * sizeof *guards);
+        buffer_append(&data->protections, protections, protection_count * sizeof *protections);
     }
 }
 
 void policy_encode(const struct policy_data *data, struct buffer *out)
 {
     wire_put_text(out, MAGIC);
-    move_policy(&(struct codec){out}, (struct policy_data *)data);
+    move_policy(&(struct snapshot_codec){out}, (struct policy_data *)data);
 }
 
 int policy_snapshot(const struct policy *policy, struct buffer *out)
@@ -207,7 +207,7 @@ int policy_snapshot(const struct policy *policy, struct buffer *out)
 static bool rules_are_sound(const struct policy_data *data)
 {
     size_t count;
-    for (const struct rule *rule = policy_rules(data, &count); count--; rule++)
+    for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
         if (rule->level > VERDICT_HIDE || rule->list >= LIST_KINDS ||
             rule->scope > data->public.profile_count || pattern_problem(rule->pattern))
             return false;
@@ -219,7 +219,7 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     const char *copy = data ? arena_copy(&data->arena, bytes, length) : NULL;
     if (!copy)
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
-    struct codec codec = {NULL, {copy, length}, &data->arena};
+    struct snapshot_codec codec = {NULL, {copy, length}, &data->arena};
     const char *magic = wire_text(&codec.in);
     if (!text_starts_with(magic, FORMAT))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
@@ -233,7 +233,7 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     buffer_append(&data->stamps, stamps, length);
     /* The same files give another built-in policy now. */
     if (codec.is_format_1 && data->public.builtin)
-        survey_make_stale(&data->stamps);
+        stamps_make_stale(&data->stamps);
     if (policy_data_failed(data))
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
     if (codec.in.failed || codec.in.length || !data->public.profile_count || !rules_are_sound(data))

@@ -93,17 +93,17 @@ static const struct key {
 #define FIELD(type, config, key) (*(__typeof__(type) **)((char *)(config) + (key)->offset))
 
 static char *read_text(const struct document *document, const struct key *key,
-                       const struct node *node, struct error *err)
+                       const struct yaml *node, struct error *err)
 {
-    char *value = node->type == NODE_TEXT ? key->read(node->text, document->name, err) : NULL;
+    char *value = node->type == YAML_TEXT ? key->read(node->text, document->name, err) : NULL;
     if (!value)
         document_error_fill(document, node, err, "%s: %s", key->name,
-                            node->type == NODE_TEXT ? err->message : "expected one value here");
+                            node->type == YAML_TEXT ? err->message : "expected one value here");
     return value;
 }
 
 static int read_value(struct runner_config *config, const struct document *document,
-                      const struct key *key, const struct node *node, struct error *err)
+                      const struct key *key, const struct yaml *node, struct error *err)
 {
     /* The defaults of `ca` and `policy` are not what someone who began to write one wants. */
     if (node->null)
@@ -111,7 +111,7 @@ static int read_value(struct runner_config *config, const struct document *docum
     if (!key->is_list)
         return (FIELD(char, config, key) = read_text(document, key, node, err)) ? 0 : -EINVAL;
     json_t *list = FIELD(json_t, config, key) = json_array();
-    bool single = node->type != NODE_LIST;
+    bool single = node->type != YAML_LIST;
     for (size_t i = 0; i < (single ? 1 : node->count); i++) {
         autofree char *item = read_text(document, key, single ? node : node->items[i], err);
         if (!item)
@@ -123,7 +123,7 @@ static int read_value(struct runner_config *config, const struct document *docum
 }
 
 static int read_entry(struct runner_config *config, const struct document *document,
-                      const struct node *name, const struct node *value, struct error *err)
+                      const struct yaml *name, const struct yaml *value, struct error *err)
 {
     if (strcmp(name->text, "version") == 0)
         return 0;
@@ -144,8 +144,8 @@ static int read_entry(struct runner_config *config, const struct document *docum
 static int read_document(struct runner_config *config, const struct document *document,
                          struct error *err)
 {
-    const struct node *root = document->root;
-    if (root->type != NODE_MAP)
+    const struct yaml *root = document->root;
+    if (root->type != YAML_MAP)
         return document_error(document, root, err,
                               "expected lines of KEY: VALUE, as sbxfs hub enrol writes them");
     for (size_t i = 0; i < root->count; i += 2)

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "git/format.h"
-#include "policy/builtin/programs.h"
+#include "git/programs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

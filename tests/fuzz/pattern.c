@@ -13,7 +13,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Whether the rules take the last component of `path`. */
-static bool matches(const struct rule *rules, size_t count, const char *path, unsigned flags)
+static bool matches(const struct policy_rule *rules, size_t count, const char *path, unsigned flags)
 {
     struct automaton *automaton = automaton_new(rules, count, 1);
     autofree char *copy = strdup(path);
@@ -21,7 +21,7 @@ static bool matches(const struct rule *rules, size_t count, const char *path, un
     node_set_init(&even);
     node_set_init(&odd);
     struct node_set *from = &even;
-    struct match match = {0};
+    struct rule_match match = {0};
     automaton_start(automaton, 0, from);
     for (char *rest, *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
         struct node_set *below = from == &even ? &odd : &even;
@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     autofree char *text = strndup((const char *)data, size < 512 ? size : 512);
     char *rest = text;
     const char *path = strsep(&rest, "\n");
-    struct rule rules[16];
+    struct policy_rule rules[16];
     size_t count = 0;
     bool any = false;
     for (const char *line; count < ARRAY_SIZE(rules) && (line = strsep(&rest, "\n"));) {
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         autobuffer struct buffer start = {0};
         if (*line == '/')
             pattern_literal_start(line, &start);
-        rules[count] = (struct rule){line, .level = VERDICT_HIDE};
+        rules[count] = (struct policy_rule){line, .level = VERDICT_HIDE};
         any |= matches(&rules[count++], 1, path, JUDGE_DIR);
     }
     if (matches(rules, count, path, JUDGE_DIR) != any ||
@@ -58,7 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     autofree char *normal = path_normalize(path);
     autobuffer struct buffer quoted = {0};
     pattern_quote(&quoted, normal);
-    if (normal[1] && !matches(&(struct rule){quoted.data, .level = VERDICT_HIDE}, 1, normal, 0))
+    if (normal[1] &&
+        !matches(&(struct policy_rule){quoted.data, .level = VERDICT_HIDE}, 1, normal, 0))
         abort();
     return 0;
 }

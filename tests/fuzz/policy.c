@@ -37,17 +37,17 @@ static void exercise(const struct policy *policy)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct survey survey;
+    struct loader loader;
     struct error err;
-    if (survey_begin(&survey, "/usr/policy.yaml", "/nonexistent/state", &err) < 0)
+    if (loader_begin(&loader, "/usr/policy.yaml", "/nonexistent/state", &err) < 0)
         abort();
-    survey.data->public.origin = survey.data->given;
-    int result = policy_parse(&survey, "fuzz", (const char *)data, size, &err);
+    loader.data->public.origin = loader.data->given;
+    int result = policy_parse(&loader, "fuzz", (const char *)data, size, &err);
     if (result == 0) {
-        protect_own_files(&survey);
-        protect_link_targets(&survey);
+        protect_own_files(&loader);
+        protect_link_targets(&loader);
     }
-    struct policy *policy = survey_end(&survey, result, &err);
+    struct policy *policy = loader_end(&loader, result, &err);
     if (policy)
         exercise(policy);
     else if (!text_starts_with(err.message, "fuzz:"))

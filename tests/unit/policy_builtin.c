@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "policy/builtin/placeholder.h"
-#include "policy/parse/survey.h"
+#include "policy/parse/loader.h"
 #include "unit/policy_fixture.h"
 
 #define REPOSITORY(dir) "git init -q " dir " && git -C " dir " commit -q --allow-empty -m first && "
@@ -360,7 +360,7 @@ START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
     struct error err;
     struct policy *restored = policy_restore(old.data, old.length, &err);
     ck_assert_msg(restored, "%s", err.message);
-    ck_assert(survey_is_stale(&policy_data(restored)->stamps, false));
+    ck_assert(stamps_are_stale(&policy_data(restored)->stamps, false));
     ck_assert(policy_is_current(restored));
     policy_unref(restored);
 }

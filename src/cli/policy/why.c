@@ -2,95 +2,20 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/path.h"
-#include "base/traits.h"
 #include "cli/policy/commands.h"
-#include "cli/policy/subject.h"
+#include "cli/policy/session_view.h"
 #include "cli/workspace/output.h"
-#include "policy/parse/survey.h"
+#include "policy/why.h"
 
-struct answer {
-    const char *path;   /* in the workspace */
-    const char *target; /* where its symlinks lead, if that decided; else NULL */
-    struct explanation explanation;
-    bool allowed;
-};
-
-/* Where the deepest source that holds `host` shows it, or NULL. */
-static char *shown_at(const struct policy *policy, const char *host)
-{
-    const struct policy_mount *best = NULL;
-    for (size_t i = 0; i < policy->mount_count; i++) {
-        const struct policy_mount *mount = &policy->mounts[i];
-        if (mount->type == MOUNT_DIR && path_below(host, mount->source) &&
-            (!best || strlen(mount->source) > strlen(best->source)))
-            best = mount;
-    }
-    return best ? mount_shows(best, host) : NULL;
-}
-
-/* A relative path is one of the host, and so is an absolute one that lies in a source only. */
-static char *workspace_path(const struct policy *policy, const char *given)
-{
-    autofree char *cwd = *given == '/' ? strdup("/") : getcwd(NULL, 0);
-    autofree char *joined = cwd ? path_join(cwd, given) : NULL;
-    autofree char *path = joined ? path_normalize(joined) : NULL;
-    if (!path || (*given == '/' && policy_find_mount(policy, path)))
-        return steal_pointer(&path);
-    char *shown = shown_at(policy, path);
-    return shown ? shown : steal_pointer(&path);
-}
-
-/* Whether the nearest directory above `host` that exists ignores letter case. */
-static bool lies_in_folding_directory(const char *host)
-{
-    autofree char *dir = strdup(host);
-    for (char *slash; dir && (slash = strrchr(dir, '/'));) {
-        *slash = '\0';
-        autoclose int fd = open(*dir ? dir : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
-            continue;
-        struct traits traits = traits_of(fd);
-        return traits.folds || (traits.may_fold && traits_dir_folds(fd));
-    }
-    return false;
-}
-
-static void judge_one(struct survey *survey, struct judge *judge, const char *path, bool is_dir,
-                      bool write, struct answer *answer)
-{
-    const char *host = survey_host_path(survey, path);
-    const struct policy_mount *mount = policy_find_mount(&survey->data->public, path);
-    is_dir |= !mount || (host ? survey_type(survey, host) == S_IFDIR : !strcmp(path, mount->path));
-    unsigned flags =
-        (is_dir ? JUDGE_DIR : 0) | (host && lies_in_folding_directory(host) ? JUDGE_FOLD : 0);
-    judge_explain(judge, path, flags, write, &answer->explanation);
-    answer->allowed =
-        answer->explanation.verdict.level <= (write ? VERDICT_WRITE : VERDICT_PASSAGE);
-}
-
-/* A session must be able to read a symlink to follow it. Then its target decides. */
-static void decide(struct survey *survey, struct judge *judge, bool is_dir, bool write,
-                   struct answer *answer)
-{
-    struct route route;
-    survey_resolve(survey, answer->path, true, &route);
-    judge_one(survey, judge, answer->path, is_dir, write, answer);
-    if (route.link_count && answer->explanation.verdict.level <= VERDICT_READ) {
-        answer->target = route.end;
-        judge_one(survey, judge, route.end, is_dir, write, answer);
-    }
-}
-
-static void print_json(const struct subject *subject, const struct answer *answer, bool write)
+static void print_json(const struct session_view *view, const struct why_answer *answer, bool write)
 {
     const struct explanation *explanation = &answer->explanation;
     autojson json_t *object = json_pack(
         "{so so ss ss ss sb ss so so so}", "path", json_text(answer->path), "target",
-        json_text(answer->target), "session", subject->session, "profile", subject->profile->name,
+        json_text(answer->target), "session", view->session, "profile", view->profile->name,
         "access", write ? "write" : "read", "allowed", answer->allowed, "verdict",
         rule_level_name(explanation->verdict.level), "reason", json_text(explanation->reason),
-        "policy", json_text(subject->policy->builtin ? NULL : subject->policy->origin), "line",
+        "policy", json_text(view->policy->builtin ? NULL : view->policy->origin), "line",
         explanation->line ? json_integer(explanation->line) : json_null());
     output_json(object);
 }
@@ -112,13 +37,13 @@ static void print_policy_line(const char *file, unsigned number)
                 length > QUOTED_MAX ? "..." : "");
 }
 
-static void print_text(const struct subject *subject, const struct answer *answer, bool write)
+static void print_text(const struct session_view *view, const struct why_answer *answer, bool write)
 {
     output_line("%s %s%s%s: %s", write ? "write" : "read", answer->path,
                 answer->target ? " -> " : "", answer->target ? answer->target : "",
                 answer->explanation.reason);
     if (answer->explanation.line)
-        print_policy_line(subject->policy->origin, answer->explanation.line);
+        print_policy_line(view->policy->origin, answer->explanation.line);
 }
 
 static int why_main(const struct arguments *args)
@@ -133,26 +58,17 @@ static int why_main(const struct arguments *args)
         return EXIT_REFUSED;
     }
     struct error err;
-    autosubject struct subject subject;
-    if (subject_open(&subject, policy, arguments_get(args, "session"),
-                     arguments_get(args, "profile"), &err) < 0)
+    autoview struct session_view view;
+    if (session_view_open(&view, policy, arguments_get(args, "session"),
+                          arguments_get(args, "profile"), &err) < 0)
         return command_fail(&err);
-    autofree char *path = workspace_path(subject.policy, given);
-    if (!path) {
-        error_fill_system(&err, errno, "cannot find %s", given);
-        return command_fail(&err);
-    }
-
-    struct survey survey = {policy_data(subject.policy)};
-    struct answer answer = {path};
-    decide(&survey, subject.judge, text_ends_with(given, "/"), write, &answer);
-    bool whole = !survey.arena.failed;
-    if (whole)
-        (arguments_get(args, "json") ? print_json : print_text)(&subject, &answer, write);
-    else
-        report("cannot judge %s: out of memory", given);
-    survey_forget(&survey);
-    return whole && answer.allowed ? 0 : EXIT_REFUSED;
+    struct why_answer answer;
+    int result = policy_why(view.judge, given, write, &answer, &err);
+    if (result == 0)
+        (arguments_get(args, "json") ? print_json : print_text)(&view, &answer, write);
+    free(answer.path);
+    free(answer.target);
+    return result < 0 ? command_fail(&err) : answer.allowed ? 0 : EXIT_REFUSED;
 }
 
 const struct command why_command = {

@@ -2,23 +2,10 @@
 
 #include <string.h>
 
-#include "cli/request/ctl.h"
+#include "cli/request/commands.h"
+#include "cli/run/run.h"
 #include "ipc/inside.h"
 #include "mcp/mcp.h"
-
-static const struct command ctl = {
-    .name = "ctl",
-    .operands = "[REQUEST]",
-    .summary = "send JSON requests; print their replies and events",
-    .details =
-        "Without REQUEST, requests come from stdin. One with an \"id\" is sent at once; one\n"
-        "without is answered before the next is sent. Inside a sandbox it speaks for the\n"
-        "session, elsewhere for the owner. It exits 1 if any reply was an error.\n"
-        "The requests are in sbxfs-control(7).",
-    .flags = (const struct flag[]){FLAG_POLICY, {0}},
-    .max_operands = 1,
-    .main = ctl_main,
-};
 
 /* The server itself always runs in a sandbox. Outside of one, this is `sbxfs run` of it. */
 static int mcp_main(const struct arguments *args)
@@ -52,20 +39,8 @@ static const struct command mcp = {
         "The server speaks on stdin and stdout, and runs in a sandbox as `sbxfs run` makes it.\n"
         "Its tools are run, read, write, edit, list, search and explain.\n"
         "sbxfs-control(7) shows how to add it to a coding agent.",
-    .flags =
-        (const struct flag[]){
-            FLAG_POLICY,
-            {"session", 's', "SESSION", "the session to serve"},
-            {"profile", 0, "NAME", "its profile"},
-            {"allow", 0, "PATH[=read|write]", "narrow it to these paths"},
-            {"draft", 0, NULL, "keep its changes in a draft"},
-            {"read", 0, "PATH", "add a host path, read-only (built-in policy)"},
-            {"write", 0, "PATH", "add a host path, writable (built-in policy)"},
-            {"net", 0, "none|host|HOST[:PORT]", "the network of its commands"},
-            {"directory", 'C', "DIR", "the working directory"},
-            {0},
-        },
+    .flags = (const struct flag[]){SESSION_FLAGS, {0}},
     .main = mcp_main,
 };
 
-const struct command *const request_commands[] = {&ctl, &mcp, NULL};
+const struct command *const request_commands[] = {&ctl_command, &mcp, NULL};

@@ -1,18 +1,18 @@
-#include "cli/request/ctl.h"
-
 #include <string.h>
 
 #include "base/json_large.h"
+#include "cli/request/commands.h"
 #include "cli/workspace/output.h"
 #include "ipc/framing.h"
 #include "ipc/inside.h"
+#include "ipc/transport.h"
 
 enum {
     FRAMES_AHEAD = 32, /* of exec.stdin without a reply; the input then waits for the command */
 };
 
 struct ctl {
-    struct ctl_way *way;
+    struct transport *transport;
     struct framer framer;
     char block[1 << 16];
     const char *input; /* the part of `block` that the framer has not taken */
@@ -20,7 +20,7 @@ struct ctl {
     bool input_ended;
     json_t *pending; /* {"id","op"} of each request that has no reply yet */
     size_t frames;
-    bool awaits_unnamed; /* only its place can match a reply to a request without an id */
+    bool awaits_unnamed; /* only its position can match a reply to a request without an id */
     bool at_terminal;    /* which a command's output must not drive */
     bool failed;
     int leases;
@@ -45,7 +45,7 @@ static void print_failure(struct ctl *ctl, const json_t *request, const struct e
 {
     /* Reading stops at the limit, so the actual length is not known. */
     json_t *details = err->number == EFBIG
-                          ? json_pack("{s:I,s:n,s:i}", "limit", (json_int_t)ctl->way->limit,
+                          ? json_pack("{s:I,s:n,s:i}", "limit", (json_int_t)ctl->transport->limit,
                                       "actual", "remaining", 0)
                           : json_object();
     autojson json_t *reply =
@@ -94,7 +94,7 @@ static int submit(struct ctl *ctl, json_t *message, struct error *err)
     json_t *id = json_object_get(request, "id");
     int result = id && !(json_is_string(id) && text_is_name(json_string_value(id)))
                      ? error_code(err, "invalid_request", "\"id\" must be a string of " NAME_RULE)
-                     : ctl->way->send(ctl->way, message, err);
+                     : ctl->transport->send(ctl->transport, message, err);
     if (result < 0 && *err->code) {
         print_failure(ctl, request, err);
         return 0;
@@ -110,7 +110,8 @@ static int submit(struct ctl *ctl, json_t *message, struct error *err)
 
 static bool may_submit(const struct ctl *ctl)
 {
-    return !ctl->awaits_unnamed && ctl->frames < FRAMES_AHEAD && ctl->way->has_room(ctl->way);
+    return !ctl->awaits_unnamed && ctl->frames < FRAMES_AHEAD &&
+           ctl->transport->has_room(ctl->transport);
 }
 
 /* What framer_feed() or framer_finish() gave. */
@@ -145,11 +146,11 @@ static int step(struct ctl *ctl, struct error *err)
     }
     if (fflush(stdout) != 0)
         return error_system(err, errno, "cannot write the output");
-    struct pollfd watched[1 + CTL_WATCH_MAX];
+    struct pollfd watched[1 + TRANSPORT_WATCH_MAX];
     watched[0] = (struct pollfd){!ctl->input_ended && may_submit(ctl) ? 0 : -1, POLLIN};
-    if (poll(watched, 1 + ctl->way->watch(ctl->way, watched + 1), -1) < 0)
+    if (poll(watched, 1 + ctl->transport->watch(ctl->transport, watched + 1), -1) < 0)
         return errno == EINTR ? 0 : error_system(err, errno, "cannot wait");
-    int result = ctl->way->serve(ctl->way, watched + 1, err);
+    int result = ctl->transport->serve(ctl->transport, watched + 1, err);
     return result == 0 && watched[0].revents ? read_input(ctl, err) : result;
 }
 
@@ -158,7 +159,7 @@ static int converse(struct ctl *ctl, const char *operand, struct error *err)
     int result = 0;
     if (operand) {
         ctl->input_ended = true;
-        json_t *request = framing_parse(operand, strlen(operand), ctl->way->limit, err);
+        json_t *request = framing_parse(operand, strlen(operand), ctl->transport->limit, err);
         result = take(ctl, request ? 1 : -EINVAL, request, err);
     }
     while (result == 0 && (!ctl->input_ended || json_array_size(ctl->pending) > 0))
@@ -169,22 +170,22 @@ static int converse(struct ctl *ctl, const char *operand, struct error *err)
     return result;
 }
 
-int ctl_main(const struct arguments *args)
+static int ctl_main(const struct arguments *args)
 {
     const char *policy = arguments_get(args, "policy");
     struct error err;
-    struct ctl_way *way =
-        !policy && inside_sandbox() ? ctl_open_inside(&err) : ctl_open_socket(policy, &err);
-    if (!way)
+    struct transport *transport = !policy && inside_sandbox() ? transport_open_inside(&err)
+                                                              : transport_open_socket(policy, &err);
+    if (!transport)
         return command_fail(&err);
-    struct ctl ctl = {.way = way,
-                      .framer = {.limit = way->limit},
+    struct ctl ctl = {.transport = transport,
+                      .framer = {.limit = transport->limit},
                       .pending = json_array(),
                       .at_terminal = isatty(1)};
-    way->deliver = on_message;
-    way->context = &ctl;
+    transport->deliver = on_message;
+    transport->context = &ctl;
     int result = converse(&ctl, args->operands[0], &err);
-    way->close(way);
+    transport->close(transport);
     framer_reset(&ctl.framer);
     json_decref(ctl.pending);
     if (result < 0)
@@ -193,3 +194,17 @@ int ctl_main(const struct arguments *args)
         report("a lease ends with its holder; keep the input of sbxfs ctl open to keep it");
     return ctl.failed ? EXIT_REFUSED : 0;
 }
+
+const struct command ctl_command = {
+    .name = "ctl",
+    .operands = "[REQUEST]",
+    .summary = "send JSON requests; print their replies and events",
+    .details =
+        "Without REQUEST, requests come from stdin. One with an \"id\" is sent at once; one\n"
+        "without is answered before the next is sent. Inside a sandbox it speaks for the\n"
+        "session, elsewhere for the owner. It exits 1 if any reply was an error.\n"
+        "The requests are in sbxfs-control(7).",
+    .flags = (const struct flag[]){FLAG_POLICY, {0}},
+    .max_operands = 1,
+    .main = ctl_main,
+};

@@ -152,16 +152,8 @@ static int run_main(const struct arguments *args)
 }
 
 static const struct flag flags[] = {
-    FLAG_POLICY,
-    {"session", 's', "SESSION", "the session to open or reopen"},
-    {"profile", 0, "NAME", "the profile of a new session"},
-    {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"},
-    {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"},
-    {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"},
-    {"write", 0, "PATH", "also show this host path, writable (built-in policy)"},
-    {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"},
+    SESSION_FLAGS,
     {"env", 0, "NAME[=VALUE]", "pass on or set an environment variable"},
-    {"directory", 'C', "DIR", "start in this directory of the sandbox"},
     {"timeout", 0, "TIME", "stop the command after this long, such as 90s or 10m; 0 for never"},
     {"in", 0, "FILE", "copy this file to $SBXFS_INBOX"},
     {"out", 0, "DIR", "deliver the files of $SBXFS_OUTBOX to this directory"},

@@ -4,3 +4,17 @@
 #include "base/command.h"
 
 extern const struct command run_command, doctor_command;
+
+/* The flags of `run` that choose a session and its sandbox. `mcp` passes them on to `run`. */
+/* clang-format off */
+#define SESSION_FLAGS \
+    FLAG_POLICY, \
+    {"session", 's', "SESSION", "the session to open or reopen"}, \
+    {"profile", 0, "NAME", "the profile of a new session"}, \
+    {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"}, \
+    {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"}, \
+    {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"}, \
+    {"write", 0, "PATH", "also show this host path, writable (built-in policy)"}, \
+    {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"}, \
+    {"directory", 'C', "DIR", "start in this directory of the sandbox"}
+/* clang-format on */

@@ -46,10 +46,10 @@ static bool may_be_secret(const char *path, size_t length)
 }
 
 struct secret_search {
-    struct survey *survey;
-    struct rule rules[ARRAY_SIZE(secrets)];
+    struct loader *loader;
+    struct policy_rule rules[ARRAY_SIZE(secrets)];
     struct automaton *automaton;
-    size_t own_guards;          /* how many protect_own_files() has made */
+    size_t own_protections;     /* how many protect_own_files() has made */
     struct buffer placeholders; /* of struct policy_placeholder */
 };
 
@@ -59,10 +59,10 @@ struct secret_search {
  */
 static size_t secret_part(const struct secret_search *search, const char *path, unsigned flags)
 {
-    struct survey *survey = search->survey;
-    const struct policy_mount *mount = policy_find_mount(&survey->data->public, path);
+    struct loader *loader = search->loader;
+    const struct policy_mount *mount = policy_find_mount(&loader->data->public, path);
     autofree char *copy = mount ? strdup(path) : NULL;
-    survey->arena.failed |= mount && !copy;
+    loader->arena.failed |= mount && !copy;
     if (!copy)
         return 0;
     autonodes struct node_set even, odd;
@@ -74,8 +74,8 @@ static size_t secret_part(const struct secret_search *search, const char *path, 
         if (!*name)
             continue;
         struct node_set *below = from == &even ? &odd : &even;
-        struct match match;
-        survey->arena.failed |= automaton_step(search->automaton, from->items, from->count, name,
+        struct rule_match match;
+        loader->arena.failed |= automaton_step(search->automaton, from->items, from->count, name,
                                                rest ? flags | JUDGE_DIR : flags, &match, below) < 0;
         if (match.rule)
             return (size_t)(name - copy) + strlen(name);
@@ -85,25 +85,25 @@ static size_t secret_part(const struct secret_search *search, const char *path, 
     return 0;
 }
 
-static bool is_hidden(struct survey *survey, const char *path, bool is_dir)
+static bool is_hidden(struct loader *loader, const char *path, bool is_dir)
 {
-    const struct secret_search *search = survey->context;
+    const struct secret_search *search = loader->context;
     size_t count;
-    const struct guard *guards = policy_guards(survey->data, &count);
-    for (size_t i = 0; i < search->own_guards; i++) {
+    const struct protection *protections = policy_protections(loader->data, &count);
+    for (size_t i = 0; i < search->own_protections; i++) {
         const char *rest =
-            guards[i].level == VERDICT_HIDE ? path_below(path, guards[i].path) : NULL;
-        if (rest && (!guards[i].prefix || text_starts_with(rest, guards[i].prefix)))
+            protections[i].level == VERDICT_HIDE ? path_below(path, protections[i].path) : NULL;
+        if (rest && (!protections[i].prefix || text_starts_with(rest, protections[i].prefix)))
             return true;
     }
     /* The source may ignore letter case. */
     return secret_part(search, path, JUDGE_FOLD | (is_dir ? JUDGE_DIR : 0)) > 0;
 }
 
-static void add_placeholder(struct secret_search *search, const struct repository *repository,
+static void add_placeholder(struct secret_search *search, const struct git_dirs *repository,
                             const char *path, size_t length)
 {
-    struct arena *arena = &search->survey->data->arena;
+    struct arena *arena = &search->loader->data->arena;
     const struct policy_placeholder placeholder = {
         .path = arena_copy(arena, path, length),
         .is_dir = path[length] == '/',
@@ -116,16 +116,16 @@ static void add_placeholder(struct secret_search *search, const struct repositor
 }
 
 /* Gives a tracked secret a placeholder, and each hidden directory on the way to it. */
-static void take_tracked(void *context, const struct repository *repository, const char *name,
+static void take_tracked(void *context, const struct git_dirs *repository, const char *name,
                          size_t length)
 {
     struct secret_search *search = context;
     if (!may_be_secret(name, length) ||
-        !policy_find_mount(&search->survey->data->public, repository->dir))
+        !policy_find_mount(&search->loader->data->public, repository->dir))
         return;
     autofree char *path = text_format("%s/%s", repository->worktree, name);
     autofree char *normal = path ? path_normalize(path) : NULL;
-    search->survey->arena.failed |= !normal;
+    search->loader->arena.failed |= !normal;
     size_t end = normal && strcmp(path, normal) == 0 ? secret_part(search, path, 0) : 0;
     const struct policy_placeholder *items = (const void *)search->placeholders.data;
     size_t count = search->placeholders.length / sizeof *items;
@@ -141,28 +141,28 @@ static void take_tracked(void *context, const struct repository *repository, con
     }
 }
 
-/* Hides the secrets, and from then on keeps the survey from looking at anything that is hidden. */
+/* Hides the secrets, and from then on keeps the loader from looking at anything that is hidden. */
 static int search_begin(struct secret_search *search)
 {
-    struct survey *survey = search->survey;
+    struct loader *loader = search->loader;
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
-        search->rules[i] = (struct rule){secrets[i], SECRET, VERDICT_HIDE};
-    buffer_append(&survey->data->rules, search->rules, sizeof search->rules);
-    policy_guards(survey->data, &search->own_guards);
+        search->rules[i] = (struct policy_rule){secrets[i], SECRET, VERDICT_HIDE};
+    buffer_append(&loader->data->rules, search->rules, sizeof search->rules);
+    policy_protections(loader->data, &search->own_protections);
     if (!(search->automaton = automaton_new(search->rules, ARRAY_SIZE(secrets), 1))) {
-        survey->arena.failed = true;
+        loader->arena.failed = true;
         return -ENOMEM;
     }
-    survey->hides = is_hidden;
-    survey->context = search;
+    loader->hides = is_hidden;
+    loader->context = search;
     return 0;
 }
 
 static void search_end(struct secret_search *search)
 {
-    search->survey->hides = NULL;
-    search->survey->context = NULL;
-    placeholder_set(search->survey->data, &search->placeholders);
+    search->loader->hides = NULL;
+    search->loader->context = NULL;
+    placeholder_set(search->loader->data, &search->placeholders);
     automaton_free(search->automaton);
     buffer_free(&search->placeholders);
 }
@@ -219,15 +219,15 @@ static struct policy_mount mount_of(struct policy_data *data, const char *dir)
     return (struct policy_mount){path, MOUNT_DIR, path, .access = ACCESS_WRITE, .draft = true};
 }
 
-static int build(struct survey *survey, struct error *err)
+static int build(struct loader *loader, struct error *err)
 {
-    struct policy_data *data = survey->data;
+    struct policy_data *data = loader->data;
     struct policy *policy = &data->public;
     autofree char *root = resolve_directory(data->given, err);
     if (!root)
         return -EINVAL;
-    survey_real_path(survey, data->given);
-    if (*data->state_root && path_below(root, survey_real_path(survey, data->state_root)))
+    loader_real_path(loader, data->given);
+    if (*data->state_root && path_below(root, loader_real_path(loader, data->state_root)))
         return error_set(err, EPERM, "cannot serve %s: it is part of sbxfs's state", root);
     struct policy_mount *mounts = arena_array(&data->arena, 2, sizeof *mounts);
     if (!mounts)
@@ -240,26 +240,26 @@ static int build(struct survey *survey, struct error *err)
 
     if (policy_data_failed(data))
         return -ENOMEM;
-    protect_own_files(survey);
+    protect_own_files(loader);
 
-    __attribute__((cleanup(search_end))) struct secret_search search = {survey};
+    __attribute__((cleanup(search_end))) struct secret_search search = {loader};
     if (search_begin(&search) < 0)
         return -ENOMEM;
-    struct repository repository;
-    bool has_git = git_find(survey, root, &repository);
+    struct git_dirs repository;
+    bool has_git = git_find(loader, root, &repository);
     if (has_git && repository.confirmed && !path_below(repository.common, root) &&
         !too_wide(repository.common))
         mounts[policy->mount_count++] = mount_of(data, repository.common);
     if (policy_data_failed(data))
         return -ENOMEM;
     policy_sort_mounts(mounts, policy->mount_count);
-    return git_protect(survey, policy->origin, has_git ? &repository : NULL, take_tracked, &search,
+    return git_protect(loader, policy->origin, has_git ? &repository : NULL, take_tracked, &search,
                        err);
 }
 
 struct policy *policy_builtin(const char *dir, const char *state_root, struct error *err)
 {
-    struct survey survey;
-    int result = survey_begin(&survey, dir, state_root, err);
-    return survey_end(&survey, result < 0 ? result : build(&survey, err), err);
+    struct loader loader;
+    int result = loader_begin(&loader, dir, state_root, err);
+    return loader_end(&loader, result < 0 ? result : build(&loader, err), err);
 }

@@ -1,13 +1,13 @@
 /* What the built-in policy has to know of git. It reads git's files and runs nothing. */
 #pragma once
 
-#include "policy/parse/survey.h"
+#include "policy/parse/loader.h"
 
 enum {
     GIT_CONFIG_SIZE_MAX = 16 << 20
 };
 
-struct repository {
+struct git_dirs {
     const char *worktree;
     const char *dir;    /* its git directory */
     const char *common; /* the one with the objects; `dir`, except for a linked worktree */
@@ -20,21 +20,21 @@ struct repository {
 };
 
 /* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
-bool git_find(struct survey *survey, const char *worktree, struct repository *out);
+bool git_find(struct loader *loader, const char *worktree, struct git_dirs *out);
 /* The path that the one-line file `name` in the real `dir` has after `prefix`, unresolved; or NULL.
  */
-const char *git_read_pointer(struct survey *survey, const char *dir, const char *name,
+const char *git_read_pointer(struct loader *loader, const char *dir, const char *name,
                              const char *prefix);
 /* The real path of the git directory that has the objects of `dir`. */
-const char *git_common_dir(struct survey *survey, const char *dir);
+const char *git_common_dir(struct loader *loader, const char *dir);
 
-typedef void git_tracked_fn(void *context, const struct repository *repository, const char *path,
+typedef void git_tracked_fn(void *context, const struct git_dirs *repository, const char *path,
                             size_t length);
 /*
- * Guards all that makes the host's git run code, in the user's settings, and in the repository at
+ * Protects all that makes the host's git run code, in the user's settings, and in the repository at
  * `top` (NULL if there is none) and its submodules and worktrees. Calls `each` for every file that
  * it or a submodule tracks.
  */
-must_check int git_protect(struct survey *survey, const char *top,
-                           const struct repository *repository, git_tracked_fn *each, void *context,
+must_check int git_protect(struct loader *loader, const char *top,
+                           const struct git_dirs *repository, git_tracked_fn *each, void *context,
                            struct error *err);

@@ -10,86 +10,88 @@ enum {
     POINTER_SIZE_MAX = 8192
 };
 
-const char *git_read_pointer(struct survey *survey, const char *dir, const char *name,
+const char *git_read_pointer(struct loader *loader, const char *dir, const char *name,
                              const char *prefix)
 {
     autobuffer struct buffer text = {0};
     size_t skip = strlen(prefix);
     /* Without a prefix any file would pass, and a link could have its content taken for a path. */
     autoclose int fd =
-        (skip ? survey_open : survey_open_real)(survey, survey_join(survey, dir, name));
+        (skip ? loader_open : loader_open_real)(loader, loader_join(loader, dir, name));
     if (fd < 0 || file_read_all(fd, POINTER_SIZE_MAX, &text) < 0)
         return NULL;
     while (text.length && strchr("\r\n", text.data[text.length - 1]))
         buffer_truncate(&text, text.length - 1);
     if (text.length <= skip || strncmp(text.data, prefix, skip) != 0)
         return NULL;
-    return survey_join(survey, dir, text.data + skip);
+    return loader_join(loader, dir, text.data + skip);
 }
 
 /* The worktree that a git directory says is its own. Git follows no include for this. */
-struct claim {
-    struct survey *survey;
+struct core_worktree {
+    struct loader *loader;
     const char *worktree;
 };
 
-static void take_claim(void *context, const char *section, const char *key, const char *value)
+static void take_core_worktree(void *context, const char *section, const char *key,
+                               const char *value)
 {
-    struct claim *claim = context;
+    struct core_worktree *setting = context;
     if (*value && strcmp(section, "core") == 0 && strcmp(key, "worktree") == 0)
-        claim->worktree = survey_format(claim->survey, "%s", value);
+        setting->worktree = loader_format(setting->loader, "%s", value);
 }
 
-static void read_claim(struct claim *claim, const char *dir, const char *name)
+static void read_core_worktree(struct core_worktree *setting, const char *dir, const char *name)
 {
-    struct survey *survey = claim->survey;
+    struct loader *loader = setting->loader;
     autobuffer struct buffer text = {0};
-    if (survey_read(survey, survey_join(survey, dir, name), GIT_CONFIG_SIZE_MAX, &text) == 0)
-        survey->arena.failed |= git_config_each(text.data, text.length, take_claim, claim) < 0;
+    if (loader_read(loader, loader_join(loader, dir, name), GIT_CONFIG_SIZE_MAX, &text) == 0)
+        loader->arena.failed |=
+            git_config_each(text.data, text.length, take_core_worktree, setting) < 0;
 }
 
-static bool is_same_place(struct survey *survey, const char *path, const char *real)
+static bool resolves_to(struct loader *loader, const char *path, const char *real)
 {
-    return path && strcmp(survey_real_path(survey, path), real) == 0;
+    return path && strcmp(loader_real_path(loader, path), real) == 0;
 }
 
-static bool is_confirmed(struct survey *survey, const struct repository *repository)
+static bool is_confirmed(struct loader *loader, const struct git_dirs *repository)
 {
     const char *dir = repository->dir, *common = repository->common;
     if (path_below(dir, repository->worktree) && path_below(common, repository->worktree))
         return true;
-    if (!survey_type(survey, survey_join(survey, common, "objects")) ||
-        !survey_type(survey, survey_join(survey, common, "HEAD")))
+    if (!loader_type(loader, loader_join(loader, common, "objects")) ||
+        !loader_type(loader, loader_join(loader, common, "HEAD")))
         return false;
     if (strcmp(dir, common) != 0) {
-        const char *back = git_read_pointer(survey, dir, "gitdir", "");
-        return strcmp(survey_parent(survey, dir), survey_join(survey, common, "worktrees")) == 0 &&
-               back && is_same_place(survey, survey_parent(survey, back), repository->worktree);
+        const char *back = git_read_pointer(loader, dir, "gitdir", "");
+        return strcmp(loader_parent(loader, dir), loader_join(loader, common, "worktrees")) == 0 &&
+               back && resolves_to(loader, loader_parent(loader, back), repository->worktree);
     }
-    struct claim claim = {survey};
-    read_claim(&claim, dir, "config");
-    read_claim(&claim, dir, "config.worktree");
-    return claim.worktree &&
-           is_same_place(survey, survey_join(survey, dir, claim.worktree), repository->worktree);
+    struct core_worktree setting = {loader};
+    read_core_worktree(&setting, dir, "config");
+    read_core_worktree(&setting, dir, "config.worktree");
+    return setting.worktree &&
+           resolves_to(loader, loader_join(loader, dir, setting.worktree), repository->worktree);
 }
 
-const char *git_common_dir(struct survey *survey, const char *dir)
+const char *git_common_dir(struct loader *loader, const char *dir)
 {
-    const char *common = git_read_pointer(survey, dir, "commondir", "");
-    return common ? survey_real_path(survey, common) : dir;
+    const char *common = git_read_pointer(loader, dir, "commondir", "");
+    return common ? loader_real_path(loader, common) : dir;
 }
 
-bool git_find(struct survey *survey, const char *worktree, struct repository *out)
+bool git_find(struct loader *loader, const char *worktree, struct git_dirs *out)
 {
-    struct route route;
-    survey_resolve(survey, survey_join(survey, worktree, ".git"), false, &route);
+    struct resolved_path resolved;
+    loader_resolve(loader, loader_join(loader, worktree, ".git"), false, &resolved);
     const char *named =
-        route.type == S_IFREG ? git_read_pointer(survey, worktree, ".git", "gitdir: ") : NULL;
+        resolved.type == S_IFREG ? git_read_pointer(loader, worktree, ".git", "gitdir: ") : NULL;
     if (named)
-        survey_resolve(survey, named, false, &route);
-    if (route.type != S_IFDIR)
+        loader_resolve(loader, named, false, &resolved);
+    if (resolved.type != S_IFDIR)
         return false;
-    *out = (struct repository){worktree, route.end, git_common_dir(survey, route.end)};
-    out->confirmed = is_confirmed(survey, out);
+    *out = (struct git_dirs){worktree, resolved.end, git_common_dir(loader, resolved.end)};
+    out->confirmed = is_confirmed(loader, out);
     return true;
 }

@@ -9,7 +9,7 @@
 #include "policy/private.h"
 
 /* What an index has said of one placeholder. Git asks for each, and an index can be large. */
-struct indexed {
+struct cached_index_entry {
     uint64_t index_stamp;
     struct git_index_stat stat; /* its mode is 0 if the index expects no file */
 };
@@ -87,7 +87,7 @@ static uint64_t stamp_of(int index)
     return hash_keyed(0, facts, sizeof facts) | 1;
 }
 
-struct reading {
+struct index_lookup {
     const struct policy *policy;
     const struct policy_placeholder *wanted;
     git_open_fn *open_part;
@@ -97,38 +97,39 @@ struct reading {
 
 static int open_shared(void *context, const char *name)
 {
-    const struct reading *reading = context;
-    return reading->open_part(reading->context, name);
+    const struct index_lookup *lookup = context;
+    return lookup->open_part(lookup->context, name);
 }
 
 static void take_entry(void *context, const struct git_index_entry *entry)
 {
-    const struct reading *reading = context;
+    const struct index_lookup *lookup = context;
     const struct policy_placeholder *placeholder =
-        placeholder_of_entry(reading->policy, reading->wanted, entry);
+        placeholder_of_entry(lookup->policy, lookup->wanted, entry);
     if (placeholder)
-        reading->found[placeholder - reading->policy->placeholders] = entry->stat;
+        lookup->found[placeholder - lookup->policy->placeholders] = entry->stat;
 }
 
-static bool recall(struct policy_data *data, size_t nth, uint64_t stamp, struct git_index_stat *out)
+static bool cache_get(struct policy_data *data, size_t nth, uint64_t stamp,
+                      struct git_index_stat *out)
 {
     pthread_mutex_lock(&data->lock);
-    bool is_known = data->indexed && data->indexed[nth].index_stamp == stamp;
+    bool is_known = data->index_cache && data->index_cache[nth].index_stamp == stamp;
     if (is_known)
-        *out = data->indexed[nth].stat;
+        *out = data->index_cache[nth].stat;
     pthread_mutex_unlock(&data->lock);
     return is_known;
 }
 
-static void remember(struct policy_data *data, const struct reading *reading, uint64_t stamp)
+static void cache_put(struct policy_data *data, const struct index_lookup *lookup, uint64_t stamp)
 {
     const struct policy *policy = &data->public;
     pthread_mutex_lock(&data->lock);
-    if (!data->indexed)
-        data->indexed = calloc(policy->placeholder_count, sizeof *data->indexed);
-    for (size_t i = 0; data->indexed && i < policy->placeholder_count; i++)
-        if (strcmp(policy->placeholders[i].git_dir, reading->wanted->git_dir) == 0)
-            data->indexed[i] = (struct indexed){stamp, reading->found[i]};
+    if (!data->index_cache)
+        data->index_cache = calloc(policy->placeholder_count, sizeof *data->index_cache);
+    for (size_t i = 0; data->index_cache && i < policy->placeholder_count; i++)
+        if (strcmp(policy->placeholders[i].git_dir, lookup->wanted->git_dir) == 0)
+            data->index_cache[i] = (struct cached_index_entry){stamp, lookup->found[i]};
     pthread_mutex_unlock(&data->lock);
 }
 
@@ -142,15 +143,14 @@ int placeholder_stat(struct policy *policy, const struct policy_placeholder *pla
     if (index == -ENOMEM || index == -EMFILE || index == -ENFILE || index == -EIO)
         return index;
     struct git_index_stat seen = {0};
-    if (stamp && !recall(policy_data(policy), nth, stamp, &seen)) {
+    if (stamp && !cache_get(policy_data(policy), nth, stamp, &seen)) {
         autofree struct git_index_stat *found = calloc(policy->placeholder_count, sizeof *found);
-        struct reading reading = {policy, placeholder, open_part, context, found};
-        struct git_index_reader reader = {placeholder->hash_size, open_shared, take_entry,
-                                          &reading};
+        struct index_lookup lookup = {policy, placeholder, open_part, context, found};
+        struct git_index_reader reader = {placeholder->hash_size, open_shared, take_entry, &lookup};
         int result = found ? git_index_read(index, &reader) : -ENOMEM;
         if (result < 0)
             return result == -EINVAL ? -ENOENT : result;
-        remember(policy_data(policy), &reading, stamp);
+        cache_put(policy_data(policy), &lookup, stamp);
         seen = found[nth];
     }
     *st = (struct stat){

@@ -5,15 +5,15 @@
 
 void node_set_init(struct node_set *set)
 {
-    set->items = set->room;
+    set->items = set->inline_items;
     set->count = 0;
-    set->capacity = ARRAY_SIZE(set->room);
+    set->capacity = ARRAY_SIZE(set->inline_items);
     set->failed = false;
 }
 
 void node_set_free(struct node_set *set)
 {
-    if (set->items != set->room)
+    if (set->items != set->inline_items)
         free(set->items);
     node_set_init(set);
 }
@@ -25,7 +25,7 @@ static bool enlarge(struct node_set *set)
     if (!items)
         return false;
     memcpy(items, set->items, set->count * sizeof *items);
-    if (set->items != set->room)
+    if (set->items != set->inline_items)
         free(set->items);
     set->items = items;
     set->capacity *= 2;
@@ -56,6 +56,7 @@ void node_set_sort(struct node_set *set)
     set->count = kept;
 }
 
+/* Adds `node`, which begins a name, and the `**` that may follow it. */
 static void enter_directory(const struct automaton *automaton, uint32_t node, struct node_set *out)
 {
     const struct trie_node *entered = &automaton->nodes[node];
@@ -75,73 +76,74 @@ void automaton_start(const struct automaton *automaton, unsigned scope, struct n
 }
 
 /*
- * The walk through one name. A star, once reached, stays active to the name's end. Every other node
- * has one way in, so only stars can be reached twice.
+ * The state of matching one name. A star, once reached, stays active to the name's end. Every other
+ * node has one way in, so only stars can be reached twice.
  */
-struct walk {
+struct name_scan {
     const struct automaton *automaton;
-    struct node_set stars, halves[2], *next;
+    struct node_set stars, buffers[2], *next;
     unsigned char *is_star; /* a bit for each node, once there are too many stars to search */
 };
 
-static bool mark_star(struct walk *walk, uint32_t star)
+static bool mark_star(struct name_scan *scan, uint32_t star)
 {
-    unsigned char *byte = &walk->is_star[star / CHAR_BIT], bit = 1U << star % CHAR_BIT;
+    unsigned char *byte = &scan->is_star[star / CHAR_BIT], bit = 1U << star % CHAR_BIT;
     bool known = *byte & bit;
     *byte |= bit;
     return known;
 }
 
-static void reach_star(struct walk *walk, uint32_t star)
+static void reach_star(struct name_scan *scan, uint32_t star)
 {
-    struct node_set *stars = &walk->stars;
-    if (!walk->is_star && stars->count == ARRAY_SIZE(stars->room)) {
-        walk->is_star = calloc(walk->automaton->node_count / CHAR_BIT + 1, 1);
-        for (size_t i = 0; walk->is_star && i < stars->count; i++)
-            mark_star(walk, stars->items[i]);
+    struct node_set *stars = &scan->stars;
+    if (!scan->is_star && stars->count == ARRAY_SIZE(stars->inline_items)) {
+        scan->is_star = calloc(scan->automaton->node_count / CHAR_BIT + 1, 1);
+        for (size_t i = 0; scan->is_star && i < stars->count; i++)
+            mark_star(scan, stars->items[i]);
     }
-    if (walk->is_star && mark_star(walk, star))
+    if (scan->is_star && mark_star(scan, star))
         return;
-    for (size_t i = 0; !walk->is_star && i < stars->count; i++)
+    for (size_t i = 0; !scan->is_star && i < stars->count; i++)
         if (stars->items[i] == star)
             return;
     add(stars, star);
 }
 
-static inline void reach(struct walk *walk, uint32_t node)
+static inline void reach(struct name_scan *scan, uint32_t node)
 {
-    add(walk->next, node);
-    if (walk->automaton->nodes[node].star)
-        reach_star(walk, walk->automaton->nodes[node].star);
+    add(scan->next, node);
+    if (scan->automaton->nodes[node].star)
+        reach_star(scan, scan->automaton->nodes[node].star);
 }
 
-static inline void consume(struct walk *walk, uint32_t node, const uint32_t *spellings,
+static inline void consume(struct name_scan *scan, uint32_t node, const uint32_t *spellings,
                            size_t count)
 {
-    const struct automaton *automaton = walk->automaton;
+    const struct automaton *automaton = scan->automaton;
     const struct trie_node *nodes = automaton->nodes;
     for (size_t i = 0; nodes[node].has_literals && i < count; i++) {
         uint32_t child = *trie_edge(automaton, node, spellings[i]);
         if (child)
-            reach(walk, child);
+            reach(scan, child);
     }
     for (uint32_t child = nodes[node].wild; child; child = nodes[child].next_wild)
         if (nodes[child].token == TOKEN_ANY ||
             pattern_set_has(automaton->sets[nodes[child].token - TOKEN_BAD], spellings, count))
-            reach(walk, child);
+            reach(scan, child);
 }
 
 /* For each list and level, the last rule that matched, counted from 1. */
 typedef uint32_t last_rules[LIST_KINDS][VERDICT_HIDE + 1];
 
+/* Notes the rules that end at the nodes `ends`, and adds the patterns that go on to `below`. */
 static void finish(const struct automaton *automaton, const struct node_set *ends, unsigned flags,
                    last_rules last, struct node_set *below)
 {
     for (size_t i = 0; i < ends->count; i++) {
         const struct trie_node *node = &automaton->nodes[ends->items[i]];
-        for (uint32_t at = node->ending; at; at = automaton->endings[at - 1].next) {
-            const struct rule *rule = &automaton->rules[at - 1];
-            if ((!automaton->endings[at - 1].dir_only || (flags & JUDGE_DIR)) &&
+        for (uint32_t at = node->first_end; at; at = automaton->rule_ends[at - 1].next) {
+            const struct policy_rule *rule = &automaton->rules[at - 1];
+            if ((!automaton->rule_ends[at - 1].dir_only || (flags & JUDGE_DIR)) &&
                 at > last[rule->list][rule->level])
                 last[rule->list][rule->level] = at;
         }
@@ -151,68 +153,70 @@ static void finish(const struct automaton *automaton, const struct node_set *end
     }
 }
 
-static bool walk_name(const struct automaton *automaton, const uint32_t *from, size_t count,
+static bool scan_name(const struct automaton *automaton, const uint32_t *from, size_t count,
                       const char *name, unsigned flags, last_rules last, struct node_set *below)
 {
-    struct walk walk;
-    walk.automaton = automaton;
-    walk.is_star = NULL;
-    walk.next = &walk.halves[0];
-    node_set_init(&walk.stars);
-    node_set_init(&walk.halves[0]);
-    node_set_init(&walk.halves[1]);
+    struct name_scan scan;
+    scan.automaton = automaton;
+    scan.is_star = NULL;
+    scan.next = &scan.buffers[0];
+    node_set_init(&scan.stars);
+    node_set_init(&scan.buffers[0]);
+    node_set_init(&scan.buffers[1]);
     for (size_t i = 0; i < count; i++)
-        reach(&walk, from[i]);
+        reach(&scan, from[i]);
 
-    while (*name && (walk.next->count || walk.stars.count)) {
+    while (*name && (scan.next->count || scan.stars.count)) {
         uint32_t spellings[FOLD_SPELLINGS_MAX] = {character_next(&name)};
         size_t ways = flags & JUDGE_FOLD ? fold_spellings(spellings[0], spellings) : 1;
-        const struct node_set *now = walk.next;
-        walk.next = &walk.halves[now == walk.halves];
-        walk.next->count = 0;
-        size_t stars = walk.stars.count;
+        const struct node_set *now = scan.next;
+        scan.next = &scan.buffers[now == scan.buffers];
+        scan.next->count = 0;
+        size_t stars = scan.stars.count;
         for (size_t i = 0; i < now->count; i++)
-            consume(&walk, now->items[i], spellings, ways);
+            consume(&scan, now->items[i], spellings, ways);
         for (size_t i = 0; i < stars; i++)
-            consume(&walk, walk.stars.items[i], spellings, ways);
+            consume(&scan, scan.stars.items[i], spellings, ways);
     }
-    finish(automaton, walk.next, flags, last, below);
-    finish(automaton, &walk.stars, flags, last, below);
+    finish(automaton, scan.next, flags, last, below);
+    finish(automaton, &scan.stars, flags, last, below);
 
-    bool failed = walk.stars.failed || walk.halves[0].failed || walk.halves[1].failed;
-    node_set_free(&walk.stars);
-    node_set_free(&walk.halves[0]);
-    node_set_free(&walk.halves[1]);
-    free(walk.is_star);
+    bool failed = scan.stars.failed || scan.buffers[0].failed || scan.buffers[1].failed;
+    node_set_free(&scan.stars);
+    node_set_free(&scan.buffers[0]);
+    node_set_free(&scan.buffers[1]);
+    free(scan.is_star);
     return !failed;
 }
 
-static const struct rule *strictest(const struct automaton *automaton, last_rules last)
+/* The rule of the strictest level at which a list's last match is not an exception ("!"). */
+static const struct policy_rule *strictest(const struct automaton *automaton, last_rules last)
 {
     for (int level = VERDICT_HIDE; level > VERDICT_WRITE; level--)
         for (int list = 0; list < LIST_KINDS; list++)
-            if (last[list][level] && !automaton->endings[last[list][level] - 1].negated)
+            if (last[list][level] && !automaton->rule_ends[last[list][level] - 1].negated)
                 return &automaton->rules[last[list][level] - 1];
     return NULL;
 }
 
 int automaton_step(const struct automaton *automaton, const uint32_t *from, size_t count,
-                   const char *name, unsigned flags, struct match *match, struct node_set *below)
+                   const char *name, unsigned flags, struct rule_match *match,
+                   struct node_set *below)
 {
     last_rules last = {0};
     below->count = 0;
-    bool good = walk_name(automaton, from, count, name, flags, last, below);
+    bool good = scan_name(automaton, from, count, name, flags, last, below);
     if (flags & JUDGE_FOLD) {
         autofree char *simple = malloc(strlen(name) + 1);
         good = good && simple;
         if (good && fold_simplify(name, simple))
-            good = walk_name(automaton, from, count, simple, flags, last, below);
+            good = scan_name(automaton, from, count, simple, flags, last, below);
     }
     for (size_t i = 0; i < count; i++)
         if (automaton->nodes[from[i]].token == TOKEN_DIRECTORIES)
             add(below, from[i]);
 
-    *match = (struct match){strictest(automaton, last)};
+    *match = (struct rule_match){strictest(automaton, last)};
     for (size_t i = 0; i < below->count; i++)
         match->above_rule |= automaton->nodes[below->items[i]].above_rule;
     return good && !below->failed ? 0 : -ENOMEM;

@@ -16,22 +16,25 @@ enum rule_list {
     LIST_KINDS,
 };
 
-struct rule {
+struct policy_rule {
     const char *pattern;
     const char *note; /* said in explanations instead of the pattern, or NULL */
     enum verdict_level level;
     enum rule_list list;
     unsigned scope; /* 0 for every session; otherwise 1 plus the profile's index */
     unsigned line;
-    bool bars_links; /* `above_rule` holds for the names that its wildcards take, too */
+    bool bars_links; /* directories that its wildcards match are `above_rule` too */
 };
 
-/* A set of nodes. Start it with node_set_init(), and do not copy it. */
+/*
+ * A set of trie nodes: how far each pattern has matched. Start it with node_set_init(), and do not
+ * copy it.
+ */
 struct node_set {
     uint32_t *items;
     size_t count, capacity;
     bool failed;
-    uint32_t room[64];
+    uint32_t inline_items[64];
 };
 
 void node_set_init(struct node_set *set);
@@ -42,15 +45,15 @@ void node_set_sort(struct node_set *set);
 
 struct automaton;
 
-/* The patterns must be good, and `rules` must outlast it. NULL when out of memory. */
-struct automaton *automaton_new(const struct rule *rules, size_t count, unsigned scopes);
+/* The patterns must be valid, and `rules` must outlast it. NULL when out of memory. */
+struct automaton *automaton_new(const struct policy_rule *rules, size_t count, unsigned scopes);
 void automaton_free(struct automaton *automaton); /* accepts NULL */
 
 /* Sets `out` to the nodes of "/" under the global rules and those of `scope`. */
 void automaton_start(const struct automaton *automaton, unsigned scope, struct node_set *out);
 
-struct match {
-    const struct rule *rule; /* the strictest that covers the name, or NULL */
+struct rule_match {
+    const struct policy_rule *rule; /* the strictest that covers the name, or NULL */
     bool above_rule;
 };
 
@@ -59,5 +62,5 @@ struct match {
  * the nodes that the name has as a directory. Fails only with -ENOMEM.
  */
 must_check int automaton_step(const struct automaton *automaton, const uint32_t *from, size_t count,
-                              const char *name, unsigned flags, struct match *match,
+                              const char *name, unsigned flags, struct rule_match *match,
                               struct node_set *below);

@@ -18,9 +18,9 @@ printf_like(3, 4) static void say(struct explanation *out, unsigned line, const 
 
 static bool uses_part_of(struct judge *judge, const struct policy_mount *mount)
 {
-    struct trail trail;
-    judge_follow(judge, mount->path, JUDGE_DIR, &trail);
-    return trail.verdict.level < VERDICT_DENY;
+    struct path_walk walk;
+    judge_walk(judge, mount->path, JUDGE_DIR, &walk);
+    return walk.verdict.level < VERDICT_DENY;
 }
 
 static void explain_no_access(struct judge *judge, const struct grants *grants, const char *path,
@@ -55,7 +55,7 @@ static void explain_read_access(const struct judge *judge, const struct grants *
 }
 
 /* An agent will paste the command, and the session's own files chose the path. */
-static void explain_ask(const struct rule *rule, const char *path, struct explanation *out)
+static void explain_ask(const struct policy_rule *rule, const char *path, struct explanation *out)
 {
     autobuffer struct buffer word = {0};
     shell_quote(&word, path);
@@ -65,14 +65,15 @@ static void explain_ask(const struct rule *rule, const char *path, struct explan
         fits ? word.data : "PATH");
 }
 
-static void explain_floor(const struct trail *trail, const char *path, struct explanation *out)
+static void explain_restriction(const struct path_walk *walk, const char *path,
+                                struct explanation *out)
 {
     static const char *const effects[] = {
         [VERDICT_READ] = "read-only", [VERDICT_DENY] = "denied", [VERDICT_HIDE] = "hidden"};
-    const struct rule *rule = trail->rule;
-    const char *effect = effects[trail->standing.floor];
+    const struct policy_rule *rule = walk->rule;
+    const char *effect = effects[walk->inherited.restriction];
     if (!rule)
-        say(out, 0, REFUSED "%s is protected (%s)", trail->guard->what, effect);
+        say(out, 0, REFUSED "%s is protected (%s)", walk->protection->what, effect);
     else if (rule->level == VERDICT_ASK)
         explain_ask(rule, path, out);
     else if (rule->note)
@@ -81,52 +82,52 @@ static void explain_floor(const struct trail *trail, const char *path, struct ex
         say(out, rule->line, REFUSED "%s by the rule \"%s\"", effect, rule->pattern);
 }
 
-static void explain_allowed(const struct judge *judge, const struct trail *trail, bool write,
+static void explain_allowed(const struct judge *judge, const struct path_walk *walk, bool write,
                             struct explanation *out)
 {
-    const struct standing *standing = &trail->standing;
-    const struct grants *grants = &standing->grants;
+    const struct inherited *inherited = &walk->inherited;
+    const struct grants *grants = &inherited->grants;
     unsigned line = grants->allow->line ? grants->allow->line : grants->mount->line;
-    if (write && trail->verdict.pinned)
+    if (write && walk->verdict.pinned)
         say(out, line, "it can be changed, but not removed, renamed or replaced: that protects %s",
-            standing->place->pinned_by);
-    else if (write && standing->floor == VERDICT_ASK)
-        say(out, trail->rule->line, "allowed: the owner approved it for session %s",
-            judge->session);
+            inherited->known->pinned_by);
+    else if (write && inherited->restriction == VERDICT_ASK)
+        say(out, walk->rule->line, "allowed: the owner approved it for session %s", judge->session);
     else
         say(out, line, "allowed: session %s may %s mount %s", judge->session,
             write ? "write to" : "read", grants->mount->path);
 }
 
-static bool is_listed(const struct place *place)
+static bool is_listed(const struct known_path *known)
 {
-    return place->allow && place->allow->access == ACCESS_NONE;
+    return known->allow && known->allow->access == ACCESS_NONE;
 }
 
 void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
                    struct explanation *out)
 {
-    struct trail trail;
-    judge_follow(judge, path, flags, &trail);
-    out->verdict = trail.verdict;
-    enum verdict_level level = trail.verdict.level;
-    const struct grants *grants = &trail.standing.grants;
+    struct path_walk walk;
+    judge_walk(judge, path, flags, &walk);
+    out->verdict = walk.verdict;
+    enum verdict_level level = walk.verdict.level;
+    const struct grants *grants = &walk.inherited.grants;
     enum access access = grants_access(grants);
 
-    if (trail.failed)
+    if (walk.failed)
         say(out, 0, REFUSED "out of memory");
-    else if (level == VERDICT_PASSAGE && !write && is_listed(trail.standing.place))
-        say(out, trail.standing.place->allow->line, "allowed: session %s may list it",
+    else if (level == VERDICT_PASSAGE && !write && is_listed(walk.inherited.known))
+        say(out, walk.inherited.known->allow->line, "allowed: session %s may list it",
             judge->session);
     else if (level == VERDICT_PASSAGE && !write)
         say(out, 0, "allowed: it can be listed, as it leads to %s",
             grants->mount ? "an allowed path" : "a mount");
     else if (level == VERDICT_WRITE || (level <= VERDICT_READ && !write))
-        explain_allowed(judge, &trail, write, out);
-    else if (access == ACCESS_NONE && level != VERDICT_HIDE && trail.standing.floor < VERDICT_DENY)
+        explain_allowed(judge, &walk, write, out);
+    else if (access == ACCESS_NONE && level != VERDICT_HIDE &&
+             walk.inherited.restriction < VERDICT_DENY)
         explain_no_access(judge, grants, path, out);
     else if (access == ACCESS_READ && level == VERDICT_READ)
         explain_read_access(judge, grants, out);
     else
-        explain_floor(&trail, path, out);
+        explain_restriction(&walk, path, out);
 }

@@ -15,35 +15,38 @@ enum {
 /* States form a hash trie that only grows, so finding and adding one needs no lock. */
 struct judge_state {
     struct judge_state *_Atomic branches[1 << BRANCH_BITS];
-    struct standing standing;
+    struct inherited inherited;
     size_t count;
     uint32_t nodes[];
 };
 
-/* Equal access, whichever entries grant it, must give one state. */
-static struct standing canonical(struct standing standing)
+/*
+ * Once the path tree has nothing below a directory, only its access matters, and not which entries
+ * granted it. Forgetting those lets directories with equal access share one state.
+ */
+static struct inherited canonical(struct inherited inherited)
 {
     static const struct policy_mount mounts[] = {
         {.access = ACCESS_NONE}, {.access = ACCESS_READ}, {.access = ACCESS_WRITE}};
     static const struct policy_allow all = {.access = ACCESS_WRITE};
-    if (standing.place && (standing.place->child_count || standing.place->names_guard))
-        return standing;
-    standing.place = NULL;
-    standing.grants = (struct grants){&mounts[grants_access(&standing.grants)], &all, &all};
-    return standing;
+    if (inherited.known && (inherited.known->child_count || inherited.known->prefix_protection))
+        return inherited;
+    inherited.known = NULL;
+    inherited.grants = (struct grants){&mounts[grants_access(&inherited.grants)], &all, &all};
+    return inherited;
 }
 
-static bool is_state(const struct judge_state *state, const struct standing *standing,
+static bool is_state(const struct judge_state *state, const struct inherited *inherited,
                      const struct node_set *nodes)
 {
-    const struct standing *own = &state->standing;
-    return own->place == standing->place && own->grants.mount == standing->grants.mount &&
-           own->floor == standing->floor && own->approved == standing->approved &&
+    const struct inherited *own = &state->inherited;
+    return own->known == inherited->known && own->grants.mount == inherited->grants.mount &&
+           own->restriction == inherited->restriction && own->approved == inherited->approved &&
            state->count == nodes->count &&
            memcmp(state->nodes, nodes->items, nodes->count * sizeof *nodes->items) == 0;
 }
 
-static struct judge_state *new_state(struct judge *judge, const struct standing *standing,
+static struct judge_state *new_state(struct judge *judge, const struct inherited *inherited,
                                      const struct node_set *nodes)
 {
     size_t bytes = nodes->count * sizeof *nodes->items, size = sizeof(struct judge_state) + bytes;
@@ -51,24 +54,24 @@ static struct judge_state *new_state(struct judge *judge, const struct standing 
     if (!state)
         return NULL;
     judge->state_bytes += size;
-    state->standing = *standing;
+    state->inherited = *inherited;
     state->count = nodes->count;
     memcpy(state->nodes, nodes->items, bytes);
     return state;
 }
 
-static const struct judge_state *intern(struct judge *judge, const struct standing *standing,
+static const struct judge_state *intern(struct judge *judge, const struct inherited *inherited,
                                         const struct node_set *nodes)
 {
-    uint64_t salt = (uintptr_t)standing->place + standing->floor;
+    uint64_t salt = (uintptr_t)inherited->known + inherited->restriction;
     uint64_t hash = hash_keyed(salt, nodes->items, nodes->count * sizeof *nodes->items);
     autofree struct judge_state *fresh = NULL;
     struct judge_state *state = judge->root;
-    for (; !is_state(state, standing, nodes); hash <<= BRANCH_BITS) {
+    for (; !is_state(state, inherited, nodes); hash <<= BRANCH_BITS) {
         struct judge_state *_Atomic *branch = &state->branches[hash >> (64 - BRANCH_BITS)];
         if ((state = atomic_load(branch)))
             continue;
-        if (!fresh && !(fresh = new_state(judge, standing, nodes)))
+        if (!fresh && !(fresh = new_state(judge, inherited, nodes)))
             return NULL;
         if (atomic_compare_exchange_strong(branch, &state, fresh))
             return steal_pointer(&fresh);
@@ -83,66 +86,76 @@ static void free_states(struct judge_state *state)
     free(state);
 }
 
-static void raise_floor(struct trail *trail, const struct rule *rule, const struct guard *guard)
+/* A restriction only ever gets stricter on the way down. */
+static void restrict_walk(struct path_walk *walk, const struct policy_rule *rule,
+                          const struct protection *protection)
 {
-    enum verdict_level level = rule ? rule->level : guard ? guard->level : VERDICT_WRITE;
-    if (level <= trail->standing.floor)
+    enum verdict_level level = rule ? rule->level : protection ? protection->level : VERDICT_WRITE;
+    if (level <= walk->inherited.restriction)
         return;
-    trail->standing.floor = level;
-    trail->rule = rule;
-    trail->guard = guard;
+    walk->inherited.restriction = level;
+    walk->rule = rule;
+    walk->protection = protection;
 }
 
-static void enter_place(struct trail *trail, const char *name, unsigned flags)
+/* Applies the mount, allowlist entries and protections that the path tree has for `name`. */
+static void enter_known_path(struct path_walk *walk, const char *name, unsigned flags)
 {
-    static const struct guard shadowed = {"", VERDICT_DENY, "what a nested mount covers"};
-    struct standing *standing = &trail->standing;
-    const struct place *dir = standing->place;
-    if (dir->names_guard && text_starts_with(name, dir->names_guard->prefix))
-        raise_floor(trail, NULL, dir->names_guard);
-    const struct place *place = standing->place = places_child(dir, name, flags & JUDGE_FOLD);
-    if (!place)
+    static const struct protection shadowed = {"", VERDICT_DENY, "what a nested mount covers"};
+    struct inherited *inherited = &walk->inherited;
+    const struct known_path *dir = inherited->known;
+    if (dir->prefix_protection && text_starts_with(name, dir->prefix_protection->prefix))
+        restrict_walk(walk, NULL, dir->prefix_protection);
+    const struct known_path *known = inherited->known =
+        path_tree_child(dir, name, flags & JUDGE_FOLD);
+    if (!known)
         return;
-    grants_enter(&standing->grants, place);
-    standing->approved |= place->approved;
-    raise_floor(trail, NULL, place->guard);
-    if (place->mount && strcmp(name, place->name) != 0)
-        raise_floor(trail, NULL, &shadowed);
+    grants_enter(&inherited->grants, known);
+    inherited->approved |= known->approved;
+    restrict_walk(walk, NULL, known->protection);
+    /* Another spelling of a mount point would reach the files that the mount covers. */
+    if (known->mount && strcmp(name, known->name) != 0)
+        restrict_walk(walk, NULL, &shadowed);
     /* A sandbox has to find each mount in order to bind it. */
-    if (place->mount && trail->guard && standing->floor == VERDICT_HIDE)
-        standing->floor = VERDICT_DENY;
+    if (known->mount && walk->protection && inherited->restriction == VERDICT_HIDE)
+        inherited->restriction = VERDICT_DENY;
 }
 
-static enum verdict_level level_of(const struct standing *standing, unsigned flags)
+/* The stricter of what the grants give and what the restriction leaves. */
+static enum verdict_level level_of(const struct inherited *inherited, unsigned flags)
 {
     static const enum verdict_level levels[] = {
         [ACCESS_NONE] = VERDICT_DENY, [ACCESS_READ] = VERDICT_READ, [ACCESS_WRITE] = VERDICT_WRITE};
-    enum verdict_level level = levels[grants_access(&standing->grants)];
-    if (level == VERDICT_DENY && standing->place && standing->place->passage && (flags & JUDGE_DIR))
+    enum verdict_level level = levels[grants_access(&inherited->grants)];
+    if (level == VERDICT_DENY && inherited->known && inherited->known->passage &&
+        (flags & JUDGE_DIR))
         level = VERDICT_PASSAGE;
-    bool lifted = standing->floor == VERDICT_ASK && standing->approved;
-    return lifted ? level : MAX(level, standing->floor);
+    bool lifted = inherited->restriction == VERDICT_ASK && inherited->approved;
+    return lifted ? level : MAX(level, inherited->restriction);
 }
 
-/* Moves `trail` from a directory with the nodes `from` to `name` in it. */
-static void advance(const struct judge *judge, struct trail *trail, const uint32_t *from,
+/*
+ * Judges `name` in the directory that `walk` has reached. Every verdict is made here. `from` has
+ * the directory's automaton nodes, and `below` gets those of `name`.
+ */
+static void advance(const struct judge *judge, struct path_walk *walk, const uint32_t *from,
                     size_t count, const char *name, unsigned flags, struct node_set *below)
 {
-    struct match match;
+    struct rule_match match;
     if (automaton_step(judge->automaton, from, count, name, flags, &match, below) < 0) {
-        trail->failed = true;
-        trail->verdict = (struct verdict){VERDICT_HIDE, true, true};
+        walk->failed = true;
+        walk->verdict = (struct verdict){VERDICT_HIDE, true, true};
         return;
     }
-    if (trail->standing.place)
-        enter_place(trail, name, flags);
-    const struct place *place = trail->standing.place;
-    if (!place || !place->exempt)
-        raise_floor(trail, match.rule, NULL);
-    trail->verdict = (struct verdict){
-        .level = level_of(&trail->standing, flags),
-        .pinned = place && place->pinned_by,
-        .above_rule = match.above_rule || (place && place->above_rule),
+    if (walk->inherited.known)
+        enter_known_path(walk, name, flags);
+    const struct known_path *known = walk->inherited.known;
+    if (!known || !known->ignores_rules)
+        restrict_walk(walk, match.rule, NULL);
+    walk->verdict = (struct verdict){
+        .level = level_of(&walk->inherited, flags),
+        .pinned = known && known->pinned_by,
+        .above_rule = match.above_rule || (known && known->above_rule),
     };
 }
 
@@ -151,43 +164,44 @@ int judge_step(struct judge *judge, const struct judge_state *dir, const char *n
 {
     autonodes struct node_set below;
     node_set_init(&below);
-    struct trail trail = {.standing = dir->standing};
-    advance(judge, &trail, dir->nodes, dir->count, name, flags, &below);
-    *verdict = trail.verdict;
+    struct path_walk walk = {.inherited = dir->inherited};
+    advance(judge, &walk, dir->nodes, dir->count, name, flags, &below);
+    *verdict = walk.verdict;
     if (!child || !(flags & JUDGE_DIR))
         return 0;
-    if (trail.failed)
+    if (walk.failed)
         return -ENOMEM;
 
+    /* Nothing below a denied or hidden directory can be allowed again. */
     if (verdict->level >= VERDICT_DENY) {
-        trail.standing = (struct standing){.floor = verdict->level};
+        walk.inherited = (struct inherited){.restriction = verdict->level};
         below.count = 0;
     }
     node_set_sort(&below);
-    struct standing standing = canonical(trail.standing);
-    *child = is_state(dir, &standing, &below) ? dir : intern(judge, &standing, &below);
+    struct inherited inherited = canonical(walk.inherited);
+    *child = is_state(dir, &inherited, &below) ? dir : intern(judge, &inherited, &below);
     return *child ? 0 : -ENOMEM;
 }
 
-void judge_follow(struct judge *judge, const char *path, unsigned flags, struct trail *trail)
+void judge_walk(struct judge *judge, const char *path, unsigned flags, struct path_walk *walk)
 {
-    *trail = (struct trail){judge->root->standing, {VERDICT_PASSAGE, true, true}};
+    *walk = (struct path_walk){judge->root->inherited, {VERDICT_PASSAGE, true, true}};
     autonodes struct node_set even, odd;
     node_set_init(&even);
     node_set_init(&odd);
     autofree char *copy = strdup(path);
     if (!copy) {
-        trail->failed = true;
-        trail->verdict.level = VERDICT_HIDE;
+        walk->failed = true;
+        walk->verdict.level = VERDICT_HIDE;
         return;
     }
     const uint32_t *from = judge->root->nodes;
     size_t count = judge->root->count;
     char *rest, *name = strtok_r(copy, "/", &rest);
-    while (name && trail->verdict.level < VERDICT_DENY) {
+    while (name && walk->verdict.level < VERDICT_DENY) {
         char *next = strtok_r(NULL, "/", &rest);
         struct node_set *below = from == even.items ? &odd : &even;
-        advance(judge, trail, from, count, name, next ? flags | JUDGE_DIR : flags, below);
+        advance(judge, walk, from, count, name, next ? flags | JUDGE_DIR : flags, below);
         node_set_sort(below);
         from = below->items;
         count = below->count;
@@ -197,9 +211,9 @@ void judge_follow(struct judge *judge, const char *path, unsigned flags, struct 
 
 struct verdict judge_path(struct judge *judge, const char *path, unsigned flags)
 {
-    struct trail trail;
-    judge_follow(judge, path, flags, &trail);
-    return trail.verdict;
+    struct path_walk walk;
+    judge_walk(judge, path, flags, &walk);
+    return walk.verdict;
 }
 
 const struct judge_state *judge_root(struct judge *judge)
@@ -207,22 +221,22 @@ const struct judge_state *judge_root(struct judge *judge)
     return judge->root;
 }
 
-static bool prepare(struct judge *judge, const struct judge_settings *settings)
+static bool compile(struct judge *judge, const struct judge_settings *settings)
 {
     judge->session =
         arena_text(&judge->arena, settings->session ? settings->session : judge->profile->name);
     judge->automaton = policy_automaton(judge->policy);
-    judge->places = places_build(&judge->arena, judge->policy, judge->profile, settings);
-    if (!judge->automaton || !judge->places)
+    judge->tree = path_tree_build(&judge->arena, judge->policy, judge->profile, settings);
+    if (!judge->automaton || !judge->tree)
         return false;
 
     autonodes struct node_set nodes;
     node_set_init(&nodes);
     automaton_start(judge->automaton, 1 + (judge->profile - judge->policy->public.profiles),
                     &nodes);
-    struct standing standing = {.place = judge->places};
-    grants_enter(&standing.grants, judge->places);
-    judge->root = new_state(judge, &standing, &nodes);
+    struct inherited inherited = {.known = judge->tree};
+    grants_enter(&inherited.grants, judge->tree);
+    judge->root = new_state(judge, &inherited, &nodes);
     return judge->root != NULL;
 }
 
@@ -238,7 +252,7 @@ struct judge *judge_new(struct policy *policy, const struct judge_settings *sett
         judge->policy = policy_data(policy_ref(policy));
         judge->profile = profile;
     }
-    if (judge && prepare(judge, settings))
+    if (judge && compile(judge, settings))
         return judge;
     judge_free(judge);
     error_fill_system(err, ENOMEM, "cannot compile profile %s", profile->name);

@@ -1,22 +1,23 @@
-/* The judge's insides, shared by its verdicts and its explanations. */
+/* The judge's internals, shared by the code that reaches, explains, lints and learns verdicts. */
 #pragma once
 
-#include "policy/match/places.h"
+#include "policy/match/path_tree.h"
 
-/* All that a directory hands down, apart from the automaton's nodes. */
-struct standing {
-    const struct place *place; /* NULL once the path has left the tree of places */
+/* What a directory passes on to the names in it, apart from the patterns that it partly matches. */
+struct inherited {
+    const struct known_path *known; /* NULL if the path is not in the path tree */
     struct grants grants;
-    enum verdict_level floor; /* the strictest rule or guard so far */
-    bool approved;
+    enum verdict_level restriction; /* of the strictest rule or protection on the path so far */
+    bool approved;                  /* the owner has lifted `ask` here or above */
 };
 
-/* How the walk along a path ended. It stops at a directory that cannot be entered. */
-struct trail {
-    struct standing standing;
+/* A walk along a path, name by name. It stops at a directory that cannot be entered. */
+struct path_walk {
+    struct inherited inherited;
     struct verdict verdict;
-    const struct rule *rule; /* at most one of these two is set: what made the floor */
-    const struct guard *guard;
+    /* The cause of the restriction. At most one of the two is set. */
+    const struct policy_rule *rule;
+    const struct protection *protection;
     bool failed; /* out of memory */
 };
 
@@ -25,10 +26,11 @@ struct judge {
     const struct automaton *automaton;
     const struct policy_profile *profile;
     const char *session;
-    const struct place *places;
+    const struct known_path *tree;
     struct arena arena;
-    struct judge_state *root; /* also the root of the tree in which states are interned */
+    struct judge_state *root; /* also the root of the hash trie in which states are interned */
     atomic_size_t state_bytes;
 };
 
-void judge_follow(struct judge *judge, const char *path, unsigned flags, struct trail *trail);
+/* Like judge_path(), but also tells what decided. */
+void judge_walk(struct judge *judge, const char *path, unsigned flags, struct path_walk *walk);

@@ -70,15 +70,15 @@ static uint32_t set_token(struct compiler *compiler, const char *set, size_t len
 }
 
 /* Drops an earlier rule that this one overrides everywhere, which keeps the chain short. */
-static void add_ending(struct automaton *automaton, uint32_t node, uint32_t index)
+static void add_rule_end(struct automaton *automaton, uint32_t node, uint32_t index)
 {
-    struct ending *added = &automaton->endings[index];
-    const struct rule *rule = &automaton->rules[index];
-    added->next = automaton->nodes[node].ending;
-    automaton->nodes[node].ending = index + 1;
+    struct rule_end *added = &automaton->rule_ends[index];
+    const struct policy_rule *rule = &automaton->rules[index];
+    added->next = automaton->nodes[node].first_end;
+    automaton->nodes[node].first_end = index + 1;
     for (uint32_t *link = &added->next; *link;) {
-        struct ending *earlier = &automaton->endings[*link - 1];
-        const struct rule *other = &automaton->rules[*link - 1];
+        struct rule_end *earlier = &automaton->rule_ends[*link - 1];
+        const struct policy_rule *other = &automaton->rules[*link - 1];
         if (other->list == rule->list && other->level == rule->level &&
             earlier->dir_only == added->dir_only)
             *link = earlier->next;
@@ -90,7 +90,7 @@ static void add_ending(struct automaton *automaton, uint32_t node, uint32_t inde
 static bool add_rule(struct compiler *compiler, uint32_t index)
 {
     struct automaton *automaton = compiler->automaton;
-    const struct rule *rule = &automaton->rules[index];
+    const struct policy_rule *rule = &automaton->rules[index];
     struct pattern_reader reader;
     pattern_open(&reader, rule->pattern);
     uint32_t node = trie_root(rule->scope), token;
@@ -111,21 +111,21 @@ static bool add_rule(struct compiler *compiler, uint32_t index)
     }
     if (!node || reader.problem)
         return false;
-    automaton->endings[index] = (struct ending){0, reader.negated, reader.dir_only};
-    add_ending(automaton, node, index);
+    automaton->rule_ends[index] = (struct rule_end){0, reader.negated, reader.dir_only};
+    add_rule_end(automaton, node, index);
     return true;
 }
 
-struct automaton *automaton_new(const struct rule *rules, size_t count, unsigned scopes)
+struct automaton *automaton_new(const struct policy_rule *rules, size_t count, unsigned scopes)
 {
     struct automaton *automaton = calloc(1, sizeof *automaton);
     if (!automaton)
         return NULL;
     automaton->rules = rules;
-    automaton->endings = calloc(count + 1, sizeof *automaton->endings);
+    automaton->rule_ends = calloc(count + 1, sizeof *automaton->rule_ends);
     for (automaton->edge_bits = 8; trie_root(scopes) >> automaton->edge_bits;)
         automaton->edge_bits++;
-    bool good = automaton->endings && grow(automaton);
+    bool good = automaton->rule_ends && grow(automaton);
     if (good) {
         automaton->node_count = trie_root(scopes);
         memset(automaton->nodes, 0, automaton->node_count * sizeof *automaton->nodes);
@@ -147,7 +147,7 @@ void automaton_free(struct automaton *automaton)
 {
     if (!automaton)
         return;
-    free(automaton->endings);
+    free(automaton->rule_ends);
     free(automaton->nodes);
     free(automaton->edges);
     free(automaton->sets);

@@ -1,4 +1,4 @@
-/* The automaton's insides, shared by the code that builds it and the code that runs it. */
+/* The automaton's internals, shared by the code that builds it and the code that runs it. */
 #pragma once
 
 #include "policy/match/automaton.h"
@@ -7,24 +7,24 @@
 /* Nodes are numbered from 1; 0 is none. */
 struct trie_node {
     uint32_t parent;
-    uint32_t token;       /* on the edge from the parent; TOKEN_BAD plus n for the nth set */
-    uint32_t star;        /* its TOKEN_STAR child */
-    uint32_t wild;        /* the first of its TOKEN_ANY and set children */
-    uint32_t next_wild;   /* the next one with the same parent */
-    uint32_t ending : 29; /* the first of the rules that end here, counted from 1 */
+    uint32_t token;          /* on the edge from the parent; TOKEN_BAD plus n for the nth set */
+    uint32_t star;           /* its TOKEN_STAR child */
+    uint32_t wild;           /* the first of its TOKEN_ANY and set children */
+    uint32_t next_wild;      /* the next one with the same parent */
+    uint32_t first_end : 29; /* the first of the rules that end here, counted from 1 */
     bool has_literals : 1;
     bool has_directories : 1; /* a TOKEN_DIRECTORIES child */
     bool above_rule : 1;
 };
 
-struct ending {
+struct rule_end {
     uint32_t next; /* at the same node, counted from 1 */
     bool negated, dir_only;
 };
 
 struct automaton {
-    const struct rule *rules;
-    struct ending *endings; /* one for each rule */
+    const struct policy_rule *rules;
+    struct rule_end *rule_ends; /* one for each rule */
     struct trie_node *nodes;
     uint32_t node_count, node_capacity;
     uint32_t *edges; /* children by parent and token, with open addressing */

@@ -1,4 +1,8 @@
-/* What one session may do with each path. No I/O, and any thread may call. */
+/*
+ * What one session may do with each path. A verdict is the strictest of what the mount gives, what
+ * the allowlists give, the rules that match the path or a directory above it, and the protected
+ * host paths that it shows. Nothing here does I/O, and any thread may call.
+ */
 #pragma once
 
 #include "policy/policy.h"
@@ -8,10 +12,13 @@ enum verdict_level {
     VERDICT_WRITE,
     VERDICT_ASK,     /* readable; a change is refused and becomes a question */
     VERDICT_READ,    /* readable; a change is refused */
-    VERDICT_PASSAGE, /* a directory above an allowed path: it can be entered and listed */
-    VERDICT_DENY,    /* listed, with its true stat; nothing else */
+    VERDICT_PASSAGE, /* a directory that can be entered and listed, but not changed */
+    VERDICT_DENY,    /* it shows in listings and to stat(), and nothing more */
     VERDICT_HIDE,
 };
+
+/* The word for a level, which is also its key under `rules`: "hide". */
+const char *rule_level_name(enum verdict_level level);
 
 struct verdict {
     enum verdict_level level;
@@ -51,9 +58,9 @@ struct judge *judge_new(struct policy *policy, const struct judge_settings *sett
 void judge_free(struct judge *judge); /* accepts NULL */
 
 /*
- * All that a directory's path means for the names below it. States belong to the judge and last as
- * long as it does. They are interned: equal pointers mean equal verdicts for everything below, and
- * two directories that nothing in the policy tells apart have the same pointer.
+ * What the judge needs to know of a directory to judge the names in it. States belong to the judge
+ * and last as long as it does. They are interned: equal pointers mean equal verdicts for everything
+ * below, and two directories that nothing in the policy tells apart have the same pointer.
  */
 struct judge_state;
 

@@ -11,31 +11,31 @@
 #define NO_BREAK_SPACE "\u00a0"
 
 /* A node, and what it would come to with its aliases written out. */
-struct tree {
-    struct node node;
+struct sized_yaml {
+    struct yaml node;
     size_t weight;
     unsigned height;
 };
 
-struct named {
-    const struct tree *tree;
+struct yaml_name {
+    const struct sized_yaml *tree;
     UT_hash_handle hh;
 };
 
-struct builder {
+struct document_builder {
     struct document *document;
     struct error *err;
     const char *text;
     size_t length;
     yaml_parser_t parser;
     yaml_event_t event;
-    struct named *anchors;
+    struct yaml_name *anchors;
     size_t weight;
 };
 
 #define fail(builder, at, ...) document_error((builder)->document, at, (builder)->err, __VA_ARGS__)
 
-void document_error_fill(const struct document *document, const struct node *at, struct error *err,
+void document_error_fill(const struct document *document, const struct yaml *at, struct error *err,
                          const char *format, ...)
 {
     char message[sizeof err->message];
@@ -46,22 +46,22 @@ void document_error_fill(const struct document *document, const struct node *at,
     error_fill(err, EINVAL, "", "%s:%u:%u: %s", document->name, at->line, at->column, message);
 }
 
-static struct node position_of(yaml_mark_t mark)
+static struct yaml position_of(yaml_mark_t mark)
 {
-    return (struct node){.line = mark.line + 1, .column = mark.column + 1, .text = ""};
+    return (struct yaml){.line = mark.line + 1, .column = mark.column + 1, .text = ""};
 }
 
-static int out_of_memory(struct builder *builder)
+static int out_of_memory(struct document_builder *builder)
 {
     return error_system(builder->err, ENOMEM, "cannot read %s", builder->document->name);
 }
 
-static int syntax_error(struct builder *builder)
+static int syntax_error(struct document_builder *builder)
 {
     const yaml_parser_t *parser = &builder->parser;
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         return out_of_memory(builder);
-    struct node at = position_of(parser->problem_mark);
+    struct yaml at = position_of(parser->problem_mark);
     if (parser->error == YAML_READER_ERROR) {
         at = position_of((yaml_mark_t){0});
         for (size_t i = 0; i < MIN(parser->problem_offset, builder->length); i++) {
@@ -83,24 +83,24 @@ static int syntax_error(struct builder *builder)
     return fail(builder, &at, "%s%s%s%s", parser->problem, *context ? " " : "", context, hint);
 }
 
-static int advance(struct builder *builder)
+static int advance(struct document_builder *builder)
 {
     yaml_event_delete(&builder->event);
     return yaml_parser_parse(&builder->parser, &builder->event) ? 0 : syntax_error(builder);
 }
 
-static const struct tree *find(struct named *table, const char *name)
+static const struct sized_yaml *find(struct yaml_name *table, const char *name)
 {
-    struct named *found;
+    struct yaml_name *found;
     HASH_FIND_STR(table, name, found);
     return found ? found->tree : NULL;
 }
 
 /* `name` must last as long as the table. */
-static int remember(struct builder *builder, struct named **table, const char *name,
-                    const struct tree *tree)
+static int remember(struct document_builder *builder, struct yaml_name **table, const char *name,
+                    const struct sized_yaml *tree)
 {
-    struct named *entry;
+    struct yaml_name *entry;
     HASH_FIND_STR(*table, name, entry);
     if (!entry && (entry = arena_array(&builder->document->arena, 1, sizeof *entry)))
         HASH_ADD_KEYPTR(hh, *table, name, strlen(name), entry);
@@ -110,7 +110,8 @@ static int remember(struct builder *builder, struct named **table, const char *n
     return 0;
 }
 
-static int charge(struct builder *builder, const struct node *at, size_t weight, unsigned depth)
+static int charge(struct document_builder *builder, const struct yaml *at, size_t weight,
+                  unsigned depth)
 {
     if (depth > DOCUMENT_DEPTH_MAX)
         return fail(builder, at, "nested deeper than %d levels", DOCUMENT_DEPTH_MAX);
@@ -122,31 +123,32 @@ static int charge(struct builder *builder, const struct node *at, size_t weight,
 }
 
 /* Adds the pairs of `map` whose keys are not in `keys` yet. */
-static int merge(struct builder *builder, const struct node *map, struct named **keys,
+static int merge(struct document_builder *builder, const struct yaml *map, struct yaml_name **keys,
                  struct buffer *pairs)
 {
-    if (map->type != NODE_MAP)
+    if (map->type != YAML_MAP)
         return fail(builder, map, "<< takes a mapping, or a list of them");
     int result = 0;
     for (size_t i = 0; i < map->count && result == 0; i += 2) {
         if (find(*keys, map->items[i]->text))
             continue;
         buffer_append(pairs, &map->items[i], 2 * sizeof(void *));
-        result = remember(builder, keys, map->items[i]->text, (const struct tree *)map->items[i]);
+        result =
+            remember(builder, keys, map->items[i]->text, (const struct sized_yaml *)map->items[i]);
     }
     return result;
 }
 
-static int collect_pairs(struct builder *builder, const struct node *const *items, size_t count,
-                         struct named **keys, struct buffer *pairs)
+static int collect_pairs(struct document_builder *builder, const struct yaml *const *items,
+                         size_t count, struct yaml_name **keys, struct buffer *pairs)
 {
-    const struct node *merged = NULL;
+    const struct yaml *merged = NULL;
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i += 2) {
-        const struct node *key = items[i];
-        if (key->type != NODE_TEXT)
+        const struct yaml *key = items[i];
+        if (key->type != YAML_TEXT)
             return fail(builder, key, "a key must be text");
-        const struct tree *first = find(*keys, key->text);
+        const struct sized_yaml *first = find(*keys, key->text);
         if (first)
             return fail(builder, key, "repeated key \"%s\"; it is also on line %u", key->text,
                         first->node.line);
@@ -154,38 +156,39 @@ static int collect_pairs(struct builder *builder, const struct node *const *item
             merged = items[i + 1];
         else
             buffer_append(pairs, &items[i], 2 * sizeof(void *));
-        result = remember(builder, keys, key->text, (const struct tree *)key);
+        result = remember(builder, keys, key->text, (const struct sized_yaml *)key);
     }
-    if (result == 0 && merged && merged->type != NODE_LIST)
+    if (result == 0 && merged && merged->type != YAML_LIST)
         return merge(builder, merged, keys, pairs);
     for (size_t i = 0; merged && i < merged->count && result == 0; i++)
         result = merge(builder, merged->items[i], keys, pairs);
     return result;
 }
 
-static int read_tree(struct builder *builder, unsigned depth, const struct tree **out);
+static int read_tree(struct document_builder *builder, unsigned depth,
+                     const struct sized_yaml **out);
 
-static int read_items(struct builder *builder, unsigned depth, struct tree *tree)
+static int read_items(struct document_builder *builder, unsigned depth, struct sized_yaml *tree)
 {
     autobuffer struct buffer items = {0}, pairs = {0};
     int result;
     while ((result = advance(builder)) == 0 && builder->event.type != YAML_SEQUENCE_END_EVENT &&
            builder->event.type != YAML_MAPPING_END_EVENT) {
-        const struct tree *item = NULL;
+        const struct sized_yaml *item = NULL;
         if ((result = read_tree(builder, depth, &item)) < 0 || !item)
             return error_value(result);
         tree->height = MAX(tree->height, item->height + 1);
         buffer_append(&items, &item, sizeof(void *));
     }
-    if (result == 0 && tree->node.type == NODE_MAP && !items.failed) {
-        struct named *keys = NULL;
+    if (result == 0 && tree->node.type == YAML_MAP && !items.failed) {
+        struct yaml_name *keys = NULL;
         result = collect_pairs(builder, (void *)items.data, items.length / sizeof(void *), &keys,
                                &pairs);
         HASH_CLEAR(hh, keys);
     }
     if (result < 0)
         return result;
-    const struct buffer *kept = tree->node.type == NODE_MAP ? &pairs : &items;
+    const struct buffer *kept = tree->node.type == YAML_MAP ? &pairs : &items;
     tree->node.items = (void *)arena_copy(&builder->document->arena, kept->data, kept->length);
     tree->node.count = kept->length / sizeof(void *);
     return items.failed || pairs.failed || !tree->node.items ? out_of_memory(builder) : 0;
@@ -203,7 +206,7 @@ static const char *typography_in(const char *text)
                                         : NULL;
 }
 
-static int read_text(struct builder *builder, struct node *node)
+static int read_text(struct document_builder *builder, struct yaml *node)
 {
     const char *text = (const char *)builder->event.data.scalar.value;
     size_t length = builder->event.data.scalar.length;
@@ -220,10 +223,11 @@ static int read_text(struct builder *builder, struct node *node)
 }
 
 /* Reads the node that the current event begins, inside `depth` collections. */
-static int read_tree(struct builder *builder, unsigned depth, const struct tree **out)
+static int read_tree(struct document_builder *builder, unsigned depth,
+                     const struct sized_yaml **out)
 {
     const yaml_event_t *event = &builder->event;
-    struct node node = position_of(event->start_mark);
+    struct yaml node = position_of(event->start_mark);
     const yaml_char_t *anchor, *tag;
     if (event->type == YAML_ALIAS_EVENT) {
         const char *name = (const char *)event->data.alias.anchor;
@@ -236,11 +240,11 @@ static int read_tree(struct builder *builder, unsigned depth, const struct tree 
         anchor = event->data.scalar.anchor;
         tag = event->data.scalar.tag;
     } else if (event->type == YAML_SEQUENCE_START_EVENT) {
-        node.type = NODE_LIST;
+        node.type = YAML_LIST;
         anchor = event->data.sequence_start.anchor;
         tag = event->data.sequence_start.tag;
     } else {
-        node.type = NODE_MAP;
+        node.type = YAML_MAP;
         anchor = event->data.mapping_start.anchor;
         tag = event->data.mapping_start.tag;
     }
@@ -248,31 +252,31 @@ static int read_tree(struct builder *builder, unsigned depth, const struct tree 
         return fail(builder, &node, "unknown tag %s; a value that starts with ! needs quotes", tag);
 
     struct arena *arena = &builder->document->arena;
-    struct tree *tree = arena_array(arena, 1, sizeof *tree);
+    struct sized_yaml *tree = arena_array(arena, 1, sizeof *tree);
     const char *name = anchor ? arena_text(arena, (const char *)anchor) : NULL;
     if (!tree || (anchor && !name))
         return out_of_memory(builder);
-    *tree = (struct tree){.node = node, .height = node.type != NODE_TEXT};
+    *tree = (struct sized_yaml){.node = node, .height = node.type != YAML_TEXT};
     *out = tree;
     size_t before = builder->weight;
     int result = charge(builder, &node, 1, depth + tree->height);
     if (result == 0)
-        result = node.type == NODE_TEXT ? read_text(builder, &tree->node)
+        result = node.type == YAML_TEXT ? read_text(builder, &tree->node)
                                         : read_items(builder, depth + 1, tree);
     tree->weight = builder->weight - before;
     return result == 0 && name ? remember(builder, &builder->anchors, name, tree) : result;
 }
 
-static int read_stream(struct builder *builder)
+static int read_stream(struct document_builder *builder)
 {
-    static const struct node nothing = {.null = true, .line = 1, .column = 1, .text = ""};
+    static const struct yaml nothing = {.null = true, .line = 1, .column = 1, .text = ""};
     builder->document->root = &nothing;
     int result;
     while ((result = advance(builder)) == 0 && builder->event.type != YAML_STREAM_END_EVENT) {
         if (builder->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        struct node at = position_of(builder->event.start_mark);
-        const struct tree *tree;
+        struct yaml at = position_of(builder->event.start_mark);
+        const struct sized_yaml *tree;
         if ((result = advance(builder)) < 0 || (result = read_tree(builder, 0, &tree)) < 0)
             return result;
         if (tree->node.null)
@@ -288,8 +292,8 @@ int document_parse(struct document *document, const char *name, const char *text
                    struct error *err)
 {
     *document = (struct document){.name = name};
-    struct builder builder = {document, err, text ? text : "", length};
-    struct node start = position_of((yaml_mark_t){0});
+    struct document_builder builder = {document, err, text ? text : "", length};
+    struct yaml start = position_of((yaml_mark_t){0});
     if (length > DOCUMENT_SIZE_MAX)
         return fail(&builder, &start, "larger than %d MiB", DOCUMENT_SIZE_MAX >> 20);
     if (!yaml_parser_initialize(&builder.parser))

@@ -12,25 +12,25 @@ enum {
     DOCUMENT_DEPTH_MAX = 32,
 };
 
-enum node_type {
-    NODE_TEXT,
-    NODE_LIST,
-    NODE_MAP,
+enum yaml_type {
+    YAML_TEXT,
+    YAML_LIST,
+    YAML_MAP,
 };
 
-struct node {
-    enum node_type type;
+struct yaml {
+    enum yaml_type type;
     bool null; /* NODE_TEXT: nothing, "~" or "null", without quotes */
     unsigned line, column;
     const char *text; /* NODE_TEXT; "" otherwise */
     /* A map's keys and values alternate. Its keys are distinct NODE_TEXTs, and `<<` is merged. */
-    const struct node *const *items;
+    const struct yaml *const *items;
     size_t count;
 };
 
 struct document {
     const char *name; /* of the file, for messages */
-    const struct node *root;
+    const struct yaml *root;
     struct arena arena;
 };
 
@@ -42,5 +42,5 @@ void document_free(struct document *document);
 /* Sets "NAME:LINE:COLUMN: message" and gives -EINVAL. Arguments may point into err->message. */
 #define document_error(document, at, err, ...)                                                     \
     (document_error_fill(document, at, err, __VA_ARGS__), -EINVAL)
-void document_error_fill(const struct document *document, const struct node *at, struct error *err,
+void document_error_fill(const struct document *document, const struct yaml *at, struct error *err,
                          const char *format, ...) printf_like(4, 5);

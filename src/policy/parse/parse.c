@@ -11,7 +11,7 @@ enum {
     CREDENTIAL_MAX = 1024,
 };
 
-static int read_version(struct reader *reader, const struct node *value, void *field)
+static int read_version(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     (void)field;
     uint64_t version;
@@ -23,21 +23,21 @@ static int read_version(struct reader *reader, const struct node *value, void *f
     return result;
 }
 
-static int read_type(struct reader *reader, const struct node *value, void *field)
+static int read_type(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     int index = read_word(reader, value, (const char *const[]){"dir", "memory", "private", NULL});
     *(enum mount_type *)field = index < 0 ? MOUNT_DIR : (enum mount_type)index;
     return index;
 }
 
-static int read_io(struct reader *reader, const struct node *value, void *field)
+static int read_io(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     int index = read_word(reader, value, (const char *const[]){"direct", "checked", NULL});
     *(bool *)field = index == 1;
     return index;
 }
 
-static int read_cache(struct reader *reader, const struct node *value, void *field)
+static int read_cache(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     int index = read_word(reader, value, (const char *const[]){"auto", "none", NULL});
     *(bool *)field = index == 1;
@@ -45,42 +45,43 @@ static int read_cache(struct reader *reader, const struct node *value, void *fie
 }
 
 /* Resolves a path that must exist. It is pinned, or a session could put a symlink in its place. */
-static int find_on_host(struct reader *reader, const struct node *at, const char *path,
-                        const char *what, struct route *route)
+static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const char *path,
+                        const char *what, struct resolved_path *resolved)
 {
     struct stat st;
-    survey_resolve(reader->survey, path, false, route);
-    if (reader->survey->unseen)
+    loader_resolve(reader->loader, path, false, resolved);
+    if (reader->loader->failed_path)
         return -ETIMEDOUT;
     /* stat(2) would wait for a source that stalls, so it is asked only for the cause of a failure.
      */
-    if (route->type != S_IFDIR && route->type != S_IFREG && stat(path, &st) < 0)
-        return reader_fail(reader, at, "cannot use %s: %s", route->end, strerror(errno));
+    if (resolved->type != S_IFDIR && resolved->type != S_IFREG && stat(path, &st) < 0)
+        return reader_fail(reader, at, "cannot use %s: %s", resolved->end, strerror(errno));
     const char *state = reader->data->state_root;
-    if (*state && path_below(route->end, survey_real_path(reader->survey, state)))
-        return reader_fail(reader, at, "cannot use %s: it is part of sbxfs's state", route->end);
-    survey_guard(reader->survey, path, VERDICT_WRITE, what);
+    if (*state && path_below(resolved->end, loader_real_path(reader->loader, state)))
+        return reader_fail(reader, at, "cannot use %s: it is part of sbxfs's state", resolved->end);
+    loader_protect(reader->loader, path, VERDICT_WRITE, what);
     return 0;
 }
 
-static int read_source(struct reader *reader, const struct node *value, void *field)
+static int read_source(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_mount *mount = field;
-    struct route route;
+    struct resolved_path resolved;
     if (mount->type != MOUNT_DIR)
         return reader_fail(reader, value, "a memory or private mount has no source");
     int result = read_host_path(reader, value, &mount->source);
-    if (result < 0 || (result = find_on_host(reader, value, mount->source, "a source", &route)) < 0)
+    if (result < 0 ||
+        (result = find_on_host(reader, value, mount->source, "a source", &resolved)) < 0)
         return result;
-    if (route.type != S_IFDIR && route.type != S_IFREG)
+    if (resolved.type != S_IFDIR && resolved.type != S_IFREG)
         return reader_fail(reader, value, "%s is neither a directory nor a regular file",
-                           route.end);
-    mount->source_is_file = route.type == S_IFREG;
-    mount->source = arena_text(&reader->data->arena, route.end);
+                           resolved.end);
+    mount->source_is_file = resolved.type == S_IFREG;
+    mount->source = arena_text(&reader->data->arena, resolved.end);
     return mount->source ? 0 : -ENOMEM;
 }
 
-static const struct key mount_keys[] = {
+static const struct yaml_key mount_keys[] = {
     {"type", read_type, offsetof(struct policy_mount, type)},
     {"source", read_source, 0},
     {"access", read_access, offsetof(struct policy_mount, access)},
@@ -91,7 +92,7 @@ static const struct key mount_keys[] = {
     {NULL},
 };
 
-static int read_mount(struct reader *reader, const struct node *key, const struct node *value,
+static int read_mount(struct yaml_reader *reader, const struct yaml *key, const struct yaml *value,
                       struct policy_mount *mount)
 {
     *mount = (struct policy_mount){.access = ACCESS_READ, .draft = true, .line = key->line};
@@ -102,13 +103,13 @@ static int read_mount(struct reader *reader, const struct node *key, const struc
     if (strcmp(mount->path, "/") == 0 || path_below(mount->path, "/.sbx"))
         return reader_fail(reader, key, "nothing can be mounted at %s; choose a path like /project",
                            mount->path);
-    if (value->type == NODE_TEXT && !value->null)
+    if (value->type == YAML_TEXT && !value->null)
         return reader_fail(reader, value, "a mount is a mapping, as in {source: %.200s}",
                            value->text);
     if ((result = read_keys(reader, value, mount_keys, mount)) < 0)
         return result;
 
-    const struct node *draft = reader_find(value, "draft");
+    const struct yaml *draft = reader_find(value, "draft");
     if (mount->type == MOUNT_DIR && !mount->source)
         return reader_fail(reader, key, "mount %s needs a source, or type: memory or private",
                            mount->path);
@@ -121,8 +122,8 @@ static int read_mount(struct reader *reader, const struct node *key, const struc
     return 0;
 }
 
-static int check_overlap(struct reader *reader, const struct node *at, const struct policy_mount *a,
-                         const struct policy_mount *b)
+static int check_overlap(struct yaml_reader *reader, const struct yaml *at,
+                         const struct policy_mount *a, const struct policy_mount *b)
 {
     if (strcmp(a->path, b->path) == 0)
         return reader_fail(reader, at, "repeated mount %s; it is also on line %u", a->path,
@@ -145,7 +146,7 @@ void policy_sort_mounts(struct policy_mount *mounts, size_t count)
     qsort(mounts, count, sizeof *mounts, compare_mounts);
 }
 
-static int read_mounts(struct reader *reader, const struct node *value, void *field)
+static int read_mounts(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy *policy = field;
     size_t count = value->count / 2;
@@ -169,34 +170,34 @@ static int read_mounts(struct reader *reader, const struct node *value, void *fi
     return 0;
 }
 
-static int read_system_path(struct reader *reader, const struct node *value, void *field)
+static int read_system_path(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char **path = field;
-    struct route route;
+    struct resolved_path resolved;
     int result = read_host_path(reader, value, path);
     if (result < 0 ||
-        (result = find_on_host(reader, value, *path, "a system directory", &route)) < 0)
+        (result = find_on_host(reader, value, *path, "a system directory", &resolved)) < 0)
         return result;
-    if (strcmp(route.end, "/") == 0)
+    if (strcmp(resolved.end, "/") == 0)
         return reader_fail(reader, value, "/ as a system directory would show the whole host");
     *path = arena_take(&reader->data->arena, path_normalize(*path));
     return *path ? 0 : -ENOMEM;
 }
 
-static int read_system(struct reader *reader, const struct node *value, void *field)
+static int read_system(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
-    if (value->type == NODE_LIST && value->count > POLICY_MOUNT_MAX)
+    if (value->type == YAML_LIST && value->count > POLICY_MOUNT_MAX)
         return reader_fail(reader, value, "more than %d system directories", POLICY_MOUNT_MAX);
     return read_strings(reader, value, read_system_path, field);
 }
 
-static const struct key credential_keys[] = {
+static const struct yaml_key credential_keys[] = {
     {"file", read_host_path, offsetof(struct policy_credential, file)},
     {"env", read_variable, offsetof(struct policy_credential, env)},
     {NULL},
 };
 
-static int read_credentials(struct reader *reader, const struct node *value, void *field)
+static int read_credentials(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy *policy = field;
     size_t count = value->count / 2;
@@ -207,7 +208,7 @@ static int read_credentials(struct reader *reader, const struct node *value, voi
     if (!all)
         return -ENOMEM;
     for (size_t i = 0; i < count && result == 0; i++) {
-        const struct node *key = value->items[2 * i];
+        const struct yaml *key = value->items[2 * i];
         reader->key = "a credential";
         if ((result = read_name(reader, key, &all[i].name)) == 0)
             result = read_keys(reader, value->items[2 * i + 1], credential_keys, &all[i]);
@@ -219,7 +220,7 @@ static int read_credentials(struct reader *reader, const struct node *value, voi
     return result;
 }
 
-static int read_profile_name(struct reader *reader, const struct node *value, void *field)
+static int read_profile_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct policy *policy = &reader->data->public;
     int index = read_reference(reader, value, "profile", policy->profiles, policy->profile_count,
@@ -227,12 +228,12 @@ static int read_profile_name(struct reader *reader, const struct node *value, vo
     return index < 0 ? index : read_text(reader, value, field);
 }
 
-static int read_profile_names(struct reader *reader, const struct node *value, void *field)
+static int read_profile_names(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_strings(reader, value, read_profile_name, field);
 }
 
-static const struct key box_keys[] = {
+static const struct yaml_key box_keys[] = {
     {"max", read_count, offsetof(struct policy_boxes, max)},
     {"idle", read_duration, offsetof(struct policy_boxes, idle_ms)},
     {"profiles", read_profile_names, offsetof(struct policy_boxes, profiles)},
@@ -240,22 +241,22 @@ static const struct key box_keys[] = {
     {NULL},
 };
 
-static int read_boxes(struct reader *reader, const struct node *value, void *field)
+static int read_boxes(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_keys(reader, value, box_keys, field);
 }
 
-static const struct key audit_keys[] = {
+static const struct yaml_key audit_keys[] = {
     {"reads", read_bool, offsetof(struct policy, audit_reads)},
     {NULL},
 };
 
-static int read_audit(struct reader *reader, const struct node *value, void *field)
+static int read_audit(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_keys(reader, value, audit_keys, field);
 }
 
-static const struct key policy_keys[] = {
+static const struct yaml_key policy_keys[] = {
     {"version", read_version, 0},
     {"mounts", read_mounts, 0},
     {"rules", read_rules, 0},
@@ -267,10 +268,10 @@ static const struct key policy_keys[] = {
     {NULL},
 };
 
-static int read_policy(struct reader *reader, const struct node *root)
+static int read_policy(struct yaml_reader *reader, const struct yaml *root)
 {
     /* A newer policy is told so, and not that its new keys are unknown. */
-    const struct node *version = reader_find(root, "version");
+    const struct yaml *version = reader_find(root, "version");
     reader->key = "version";
     int result = version ? read_version(reader, version, NULL) : 0;
     reader->key = "a policy";
@@ -283,14 +284,14 @@ static int read_policy(struct reader *reader, const struct node *root)
     return result;
 }
 
-int policy_parse(struct survey *survey, const char *name, const char *text, size_t length,
+int policy_parse(struct loader *loader, const char *name, const char *text, size_t length,
                  struct error *err)
 {
-    struct reader reader = {survey, survey->data, .err = err};
+    struct yaml_reader reader = {loader, loader->data, .err = err};
     int result = document_parse(&reader.document, name, text, length, err);
     if (result == 0)
         result = read_policy(&reader, reader.document.root);
     document_free(&reader.document);
-    survey->arena.failed |= result == -ENOMEM;
+    loader->arena.failed |= result == -ENOMEM;
     return result;
 }

@@ -14,7 +14,8 @@ enum {
     PROFILE_MAX = 1024,
 };
 
-static int read_pattern(struct reader *reader, const struct node *value, enum verdict_level level)
+static int read_pattern(struct yaml_reader *reader, const struct yaml *value,
+                        enum verdict_level level)
 {
     const char *pattern;
     int result = read_expanded(reader, value, true, &pattern);
@@ -25,7 +26,7 @@ static int read_pattern(struct reader *reader, const struct node *value, enum ve
         return reader_fail(reader, value, "bad pattern \"%.200s\": %s", value->text, problem);
     if (++reader->patterns > POLICY_PATTERN_MAX)
         return reader_fail(reader, value, "more than %d patterns", POLICY_PATTERN_MAX);
-    struct rule rule = {
+    struct policy_rule rule = {
         .pattern = arena_text(&reader->data->arena, pattern),
         .level = level,
         .list = reader->scope ? LIST_PROFILE : LIST_GLOBAL,
@@ -38,9 +39,9 @@ static int read_pattern(struct reader *reader, const struct node *value, enum ve
     return 0;
 }
 
-static int read_patterns(struct reader *reader, const struct node *value, void *field)
+static int read_patterns(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
-    const struct node *const *items;
+    const struct yaml *const *items;
     size_t count;
     int result = read_items(reader, &value, &items, &count);
     for (size_t i = 0; i < count && result == 0; i++)
@@ -52,7 +53,7 @@ struct levels {
     enum verdict_level hide, deny, read_only, ask;
 };
 
-static const struct key rule_keys[] = {
+static const struct yaml_key rule_keys[] = {
     {"hide", read_patterns, offsetof(struct levels, hide)},
     {"deny", read_patterns, offsetof(struct levels, deny)},
     {"read-only", read_patterns, offsetof(struct levels, read_only)},
@@ -60,7 +61,7 @@ static const struct key rule_keys[] = {
     {NULL},
 };
 
-int read_rules(struct reader *reader, const struct node *value, void *field)
+int read_rules(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     (void)field;
     struct levels levels = {VERDICT_HIDE, VERDICT_DENY, VERDICT_READ, VERDICT_ASK};
@@ -68,8 +69,8 @@ int read_rules(struct reader *reader, const struct node *value, void *field)
 }
 
 /* `access` is NULL in a list of paths. */
-static int read_entry(struct reader *reader, const struct node *path, const struct node *access,
-                      struct policy_allow *entry)
+static int read_entry(struct yaml_reader *reader, const struct yaml *path,
+                      const struct yaml *access, struct policy_allow *entry)
 {
     *entry = (struct policy_allow){.access = ACCESS_WRITE, .line = path->line};
     reader->key = "allow";
@@ -89,11 +90,11 @@ static int read_entry(struct reader *reader, const struct node *path, const stru
     return index < 0 ? index : 0;
 }
 
-static int read_allow(struct reader *reader, const struct node *value, void *field)
+static int read_allow(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_profile *profile = field;
-    bool is_map = value->type == NODE_MAP;
-    const struct node *const *items = value->items;
+    bool is_map = value->type == YAML_MAP;
+    const struct yaml *const *items = value->items;
     size_t count = value->count / 2;
     int result = is_map ? 0 : read_items(reader, &value, &items, &count);
     if (count > POLICY_ALLOW_MAX)
@@ -110,7 +111,7 @@ static int read_allow(struct reader *reader, const struct node *value, void *fie
     return result;
 }
 
-static int read_user(struct reader *reader, const struct node *value, void *field)
+static int read_user(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_profile *profile = field;
     int result = read_text(reader, value, &profile->user);
@@ -131,22 +132,22 @@ static int read_user(struct reader *reader, const struct node *value, void *fiel
     return 0;
 }
 
-static int read_passed(struct reader *reader, const struct node *value, void *field)
+static int read_passed(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_strings(reader, value, read_variable, field);
 }
 
-static int read_settings(struct reader *reader, const struct node *value, void *field)
+static int read_settings(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     size_t count = value->count / 2;
     int result = read_map(reader, value);
     const char **settings = arena_array(&reader->data->arena, count, sizeof *settings);
     for (size_t i = 0; settings && i < count && result == 0; i++) {
-        const struct node *text = value->items[2 * i + 1];
+        const struct yaml *text = value->items[2 * i + 1];
         const char *name;
         if ((result = read_variable(reader, value->items[2 * i], &name)) < 0)
             return result;
-        if (text->type != NODE_TEXT)
+        if (text->type != YAML_TEXT)
             return reader_fail(reader, text, "the value of %.200s must be text", name);
         settings[i] = arena_take(&reader->data->arena, text_format("%s=%s", name, text->text));
     }
@@ -154,23 +155,23 @@ static int read_settings(struct reader *reader, const struct node *value, void *
     return settings ? result : -ENOMEM;
 }
 
-static const struct key env_keys[] = {
+static const struct yaml_key env_keys[] = {
     {"pass", read_passed, offsetof(struct policy_profile, env_pass)},
     {"set", read_settings, offsetof(struct policy_profile, env_set)},
     {NULL},
 };
 
-static int read_env(struct reader *reader, const struct node *value, void *field)
+static int read_env(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_keys(reader, value, env_keys, field);
 }
 
-static bool is_word(const struct node *value, const char *word)
+static bool is_word(const struct yaml *value, const char *word)
 {
     return strcasecmp(value->text, word) == 0;
 }
 
-static int read_host(struct reader *reader, const struct node *value, void *field)
+static int read_host(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct host_pattern pattern;
     struct error cause;
@@ -183,11 +184,11 @@ static int read_host(struct reader *reader, const struct node *value, void *fiel
     return result;
 }
 
-static int read_network(struct reader *reader, const struct node *value, void *field)
+static int read_network(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_network *network = field;
     /* A bare word is a mode; anything else here is far more likely a slip than a host. */
-    if (value->type == NODE_TEXT && !value->null && !strpbrk(value->text, ".:")) {
+    if (value->type == YAML_TEXT && !value->null && !strpbrk(value->text, ".:")) {
         int index = read_word(reader, value, (const char *const[]){"none", "host", NULL});
         network->mode = index == 1 ? NETWORK_HOST : NETWORK_NONE;
         return index;
@@ -197,7 +198,7 @@ static int read_network(struct reader *reader, const struct node *value, void *f
     return result;
 }
 
-static int read_credential_name(struct reader *reader, const struct node *value, void *field)
+static int read_credential_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct policy *policy = &reader->data->public;
     int index = read_reference(reader, value, "credential", policy->credentials,
@@ -205,12 +206,12 @@ static int read_credential_name(struct reader *reader, const struct node *value,
     return index < 0 ? index : read_text(reader, value, field);
 }
 
-static int read_credential_names(struct reader *reader, const struct node *value, void *field)
+static int read_credential_names(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_strings(reader, value, read_credential_name, field);
 }
 
-static const struct key limit_keys[] = {
+static const struct yaml_key limit_keys[] = {
     {"timeout", read_duration, offsetof(struct policy_limits, timeout_ms)},
     {"memory", read_size, offsetof(struct policy_limits, memory)},
     {"processes", read_count, offsetof(struct policy_limits, processes)},
@@ -223,12 +224,12 @@ static const struct key limit_keys[] = {
     {NULL},
 };
 
-static int read_limits(struct reader *reader, const struct node *value, void *field)
+static int read_limits(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_keys(reader, value, limit_keys, field);
 }
 
-static const struct key profile_keys[] = {
+static const struct yaml_key profile_keys[] = {
     {"allow", read_allow, 0},
     {"rules", read_rules, 0},
     {"exec", read_bool, offsetof(struct policy_profile, exec)},
@@ -240,7 +241,7 @@ static const struct key profile_keys[] = {
     {NULL},
 };
 
-int read_profiles(struct reader *reader, const struct node *value, void *field)
+int read_profiles(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy *policy = field;
     size_t count = value->count / 2;
@@ -256,7 +257,7 @@ int read_profiles(struct reader *reader, const struct node *value, void *field)
     if (!profiles || !names)
         return -ENOMEM;
     for (size_t i = 0; i < count && result == 0; i++) {
-        const struct node *key = value->items[2 * i];
+        const struct yaml *key = value->items[2 * i];
         profiles[i] = (struct policy_profile){
             .allows_all = true, .uid = geteuid(), .gid = getegid(), .line = key->line};
         reader->key = "a profile";

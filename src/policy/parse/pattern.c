@@ -15,7 +15,7 @@ static const struct named_class {
 };
 
 /* One member of a set: a class, or a range. */
-struct member {
+struct set_member {
     const struct named_class *class;
     uint32_t low, high;
 };
@@ -29,9 +29,9 @@ static bool read_character(const char **at, uint32_t *character)
     return true;
 }
 
-static bool read_member(const char **at, struct member *member)
+static bool read_member(const char **at, struct set_member *member)
 {
-    *member = (struct member){0};
+    *member = (struct set_member){0};
     size_t length = (*at)[0] == '[' && (*at)[1] == ':' ? strcspn(*at, "]") : 0;
     if (length > 2 && (*at)[length] && (*at)[length - 1] == ':') {
         for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
@@ -49,7 +49,7 @@ static bool read_member(const char **at, struct member *member)
     return read_character(at, &member->high);
 }
 
-static bool member_has(const struct member *member, uint32_t character)
+static bool member_has(const struct set_member *member, uint32_t character)
 {
     if (member->class)
         return character < 0x80 && member->class->has((int)character);
@@ -63,7 +63,7 @@ static const char *read_set(const char *at, uint32_t character, bool *has)
     at += 1 + inverted;
     *has = false;
     do {
-        struct member member;
+        struct set_member member;
         if (!read_member(&at, &member))
             return NULL;
         *has |= member_has(&member, character);

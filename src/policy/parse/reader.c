@@ -14,7 +14,7 @@ static const char *name_at(const void *items, size_t index, size_t size)
     return *(const char *const *)(const void *)((const char *)items + index * size);
 }
 
-static int unknown(struct reader *reader, const struct node *at, const char *what,
+static int unknown(struct yaml_reader *reader, const struct yaml *at, const char *what,
                    const void *items, size_t count, size_t size)
 {
     if (count == 0)
@@ -37,29 +37,30 @@ static int unknown(struct reader *reader, const struct node *at, const char *wha
                        at->text, nearest, close ? "" : " Valid here: ", close ? "" : all.data);
 }
 
-const struct node *reader_find(const struct node *map, const char *name)
+const struct yaml *reader_find(const struct yaml *map, const char *name)
 {
-    for (size_t i = 0; map->type == NODE_MAP && i < map->count; i += 2)
+    for (size_t i = 0; map->type == YAML_MAP && i < map->count; i += 2)
         if (strcasecmp(map->items[i]->text, name) == 0)
             return map->items[i + 1];
     return NULL;
 }
 
-int read_map(struct reader *reader, const struct node *value)
+int read_map(struct yaml_reader *reader, const struct yaml *value)
 {
-    if (value->type == NODE_MAP || value->null)
+    if (value->type == YAML_MAP || value->null)
         return 0;
     return reader_fail(reader, value, "%s must be a mapping, as in {key: value}", reader->key);
 }
 
-int read_keys(struct reader *reader, const struct node *map, const struct key *keys, void *target)
+int read_keys(struct yaml_reader *reader, const struct yaml *map, const struct yaml_key *keys,
+              void *target)
 {
     int result = read_map(reader, map);
     size_t count = 0;
     while (keys[count].name)
         count++;
     for (size_t i = 0; result == 0 && i < map->count; i += 2) {
-        const struct node *key = map->items[i];
+        const struct yaml *key = map->items[i];
         size_t known = 0;
         while (known < count && strcasecmp(keys[known].name, key->text) != 0)
             known++;
@@ -71,7 +72,7 @@ int read_keys(struct reader *reader, const struct node *map, const struct key *k
                                    key->text, map->items[j]->line);
     }
     for (; result >= 0 && keys->name; keys++) {
-        const struct node *value = reader_find(map, keys->name);
+        const struct yaml *value = reader_find(map, keys->name);
         reader->key = keys->name;
         if (value)
             result = keys->read(reader, value, (char *)target + keys->offset);
@@ -79,22 +80,22 @@ int read_keys(struct reader *reader, const struct node *map, const struct key *k
     return result < 0 ? result : 0;
 }
 
-int read_items(struct reader *reader, const struct node *const *value,
-               const struct node *const **items, size_t *count)
+int read_items(struct yaml_reader *reader, const struct yaml *const *value,
+               const struct yaml *const **items, size_t *count)
 {
-    bool single = (*value)->type == NODE_TEXT && !(*value)->null;
+    bool single = (*value)->type == YAML_TEXT && !(*value)->null;
     *items = single ? value : (*value)->items;
     *count = single ? 1 : (*value)->count;
     /* Several items in one text would be a single pattern that matches nothing. */
-    if ((*value)->type == NODE_MAP || strpbrk((*value)->text, ", \n"))
+    if ((*value)->type == YAML_MAP || strpbrk((*value)->text, ", \n"))
         return reader_fail(reader, *value, "%s must be a list, as in [a, b]", reader->key);
     return 0;
 }
 
-int read_strings(struct reader *reader, const struct node *value, value_reader *read,
+int read_strings(struct yaml_reader *reader, const struct yaml *value, value_reader *read,
                  struct policy_strings *out)
 {
-    const struct node *const *items;
+    const struct yaml *const *items;
     size_t count;
     int result = read_items(reader, &value, &items, &count);
     const char **strings = arena_array(&reader->data->arena, count, sizeof *strings);
@@ -106,27 +107,27 @@ int read_strings(struct reader *reader, const struct node *value, value_reader *
     return result;
 }
 
-static int expect_text(struct reader *reader, const struct node *value)
+static int expect_text(struct yaml_reader *reader, const struct yaml *value)
 {
-    if (value->type != NODE_TEXT)
+    if (value->type != YAML_TEXT)
         return reader_fail(reader, value, "%s needs text here, not a %s", reader->key,
-                           value->type == NODE_MAP ? "mapping" : "list");
+                           value->type == YAML_MAP ? "mapping" : "list");
     return *value->text ? 0 : reader_fail(reader, value, "%s needs a value", reader->key);
 }
 
-static int keep(struct reader *reader, const char *text, void *field)
+static int keep(struct yaml_reader *reader, const char *text, void *field)
 {
     *(const char **)field = arena_text(&reader->data->arena, text);
     return *(const char **)field ? 0 : -ENOMEM;
 }
 
-int read_text(struct reader *reader, const struct node *value, void *field)
+int read_text(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     int result = expect_text(reader, value);
     return result < 0 ? result : keep(reader, value->text, field);
 }
 
-int read_word(struct reader *reader, const struct node *value, const char *const *words)
+int read_word(struct yaml_reader *reader, const struct yaml *value, const char *const *words)
 {
     int result = expect_text(reader, value), count = 0;
     for (; result == 0 && words[count]; count++)
@@ -135,7 +136,7 @@ int read_word(struct reader *reader, const struct node *value, const char *const
     return result < 0 ? result : unknown(reader, value, reader->key, words, count, sizeof *words);
 }
 
-int read_reference(struct reader *reader, const struct node *value, const char *what,
+int read_reference(struct yaml_reader *reader, const struct yaml *value, const char *what,
                    const void *items, size_t count, size_t size)
 {
     int result = expect_text(reader, value);
@@ -145,7 +146,7 @@ int read_reference(struct reader *reader, const struct node *value, const char *
     return result < 0 ? result : unknown(reader, value, what, items, count, size);
 }
 
-int read_bool(struct reader *reader, const struct node *value, void *field)
+int read_bool(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", NULL};
     int index = read_word(reader, value, words);
@@ -155,7 +156,7 @@ int read_bool(struct reader *reader, const struct node *value, void *field)
     return 0;
 }
 
-int read_access(struct reader *reader, const struct node *value, void *field)
+int read_access(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     reader->key = "access";
     int index = read_word(reader, value, (const char *const[]){"read", "write", NULL});
@@ -170,7 +171,7 @@ static int parse_count(const char *text, uint64_t *count)
     return !isdigit((unsigned char)*text) || *end ? -EINVAL : *count > INT_MAX ? -ERANGE : 0;
 }
 
-static int read_quantity(struct reader *reader, const struct node *value,
+static int read_quantity(struct yaml_reader *reader, const struct yaml *value,
                          int (*parse)(const char *, uint64_t *), const char *kind, uint64_t *out)
 {
     int result = parse(value->text, out);
@@ -181,30 +182,30 @@ static int read_quantity(struct reader *reader, const struct node *value,
     return *out ? 0 : reader_fail(reader, value, "%s must be more than 0", reader->key);
 }
 
-int read_size(struct reader *reader, const struct node *value, void *field)
+int read_size(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_quantity(reader, value, text_parse_size, "a size, such as 512K, 256M or 2G", field);
 }
 
-int read_duration(struct reader *reader, const struct node *value, void *field)
+int read_duration(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_quantity(reader, value, text_parse_duration, "a time, such as 30s, 10m or 1h30m",
                          field);
 }
 
-int read_count(struct reader *reader, const struct node *value, void *field)
+int read_count(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     return read_quantity(reader, value, parse_count, "a whole number", field);
 }
 
-int read_name(struct reader *reader, const struct node *value, void *field)
+int read_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     if (!text_is_name(value->text))
         return reader_fail(reader, value, "bad name \"%.200s\": a name is " NAME_RULE, value->text);
     return keep(reader, value->text, field);
 }
 
-int read_variable(struct reader *reader, const struct node *value, void *field)
+int read_variable(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char *end = value->text;
     while (*end == '_' || isalnum((unsigned char)*end))
@@ -217,7 +218,8 @@ int read_variable(struct reader *reader, const struct node *value, void *field)
     return keep(reader, value->text, field);
 }
 
-int read_expanded(struct reader *reader, const struct node *value, bool quote, const char **out)
+int read_expanded(struct yaml_reader *reader, const struct yaml *value, bool quote,
+                  const char **out)
 {
     int result = expect_text(reader, value);
     const char *text = *out = value->text, *home = NULL;
@@ -235,11 +237,11 @@ int read_expanded(struct reader *reader, const struct node *value, bool quote, c
     (quote ? pattern_quote : buffer_puts)(&start, normal[1] || !text[1] ? normal : "");
     if (start.failed)
         return -ENOMEM;
-    *out = survey_format(reader->survey, "%s%s", start.data, text + 1);
+    *out = loader_format(reader->loader, "%s%s", start.data, text + 1);
     return 0;
 }
 
-static int read_path(struct reader *reader, const struct node *value, const char **path)
+static int read_path(struct yaml_reader *reader, const struct yaml *value, const char **path)
 {
     int result = read_expanded(reader, value, false, path);
     if (result == 0 && strlen(*path) >= PATH_MAX)
@@ -247,7 +249,7 @@ static int read_path(struct reader *reader, const struct node *value, const char
     return result;
 }
 
-int read_workspace_path(struct reader *reader, const struct node *value, void *field)
+int read_workspace_path(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char *path;
     int result = read_path(reader, value, &path);
@@ -260,12 +262,12 @@ int read_workspace_path(struct reader *reader, const struct node *value, void *f
     return keep(reader, normal, field);
 }
 
-int read_host_path(struct reader *reader, const struct node *value, void *field)
+int read_host_path(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char *path;
     int result = read_path(reader, value, &path);
     autofree char *dir = path_parent(reader->data->public.origin);
     if (result < 0 || !dir)
         return result < 0 ? result : -ENOMEM;
-    return keep(reader, survey_join(reader->survey, dir, path), field);
+    return keep(reader, loader_join(reader->loader, dir, path), field);
 }

@@ -1,4 +1,4 @@
-#include "cli/policy/needs.h"
+#include "policy/learn/allowlist.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -22,34 +22,35 @@ enum need {
     NEED_WRITE,
 };
 
-struct name {
+struct used_path {
     const char *path, *last; /* `last` is the path's final component */
-    struct name *parent, *children;
+    struct used_path *parent, *children;
     enum need need;
-    bool listed;          /* the session read the directory's names */
-    bool born;            /* its first change was its creation */
-    bool has_entry;       /* the subject's own allowlists name it */
-    json_int_t lifetimes; /* creations less removals */
+    bool listed;              /* the session read the directory's names */
+    bool created_first;       /* its first change was its creation */
+    bool has_entry;           /* the session's own allowlists name it */
+    json_int_t net_creations; /* creations less removals */
     UT_hash_handle hh;
 };
 
 struct needs {
-    const struct subject *subject;
-    struct name root;
+    struct judge *judge;
+    const struct allow_list *narrowed;
+    struct used_path root;
     struct arena arena;
 };
 
-struct needs *needs_new(const struct subject *subject)
+struct needs *needs_new(struct judge *judge, const struct allow_list *narrowed)
 {
     struct needs *needs = calloc(1, sizeof *needs);
     if (needs)
-        *needs = (struct needs){subject, {"/", ""}};
+        *needs = (struct needs){judge, narrowed, {"/", ""}};
     return needs;
 }
 
-static void free_children(struct name *dir)
+static void free_children(struct used_path *dir)
 {
-    for (struct name *child = dir->children; child; child = child->hh.next)
+    for (struct used_path *child = dir->children; child; child = child->hh.next)
         free_children(child);
     HASH_CLEAR(hh, dir->children);
 }
@@ -73,9 +74,9 @@ static bool can_be_written(const char *name, size_t length)
 }
 
 /* The name for `path`, or for the deepest directory above it that a policy can spell. */
-static struct name *find(struct needs *needs, const char *path, bool *whole)
+static struct used_path *find(struct needs *needs, const char *path, bool *whole)
 {
-    struct name *dir = &needs->root, *child;
+    struct used_path *dir = &needs->root, *child;
     const char *at = path;
     for (size_t length; *(at += strspn(at, "/")); at += length, dir = child) {
         length = strcspn(at, "/");
@@ -96,35 +97,36 @@ static struct name *find(struct needs *needs, const char *path, bool *whole)
     return dir;
 }
 
-/* The most that the subject's mounts and allowlists give on a directory. */
-static enum need ceiling(const struct needs *needs, const struct name *name)
+/* The most that the session's mounts and allowlists give on a directory. */
+static enum need most_granted(const struct needs *needs, const struct used_path *name)
 {
-    struct trail trail;
-    judge_follow(needs->subject->judge, name->path, JUDGE_DIR, &trail);
-    enum access access = grants_access(&trail.standing.grants);
-    return access || trail.verdict.level == VERDICT_PASSAGE ? NEED_LIST + access : NEED_NOTHING;
+    struct path_walk walk;
+    judge_walk(needs->judge, name->path, JUDGE_DIR, &walk);
+    enum access access = grants_access(&walk.inherited.grants);
+    return access || walk.verdict.level == VERDICT_PASSAGE ? NEED_LIST + access : NEED_NOTHING;
 }
 
-/* Lets a directory stand in for names below it, if the subject has that much. */
-static void widen(const struct needs *needs, struct name *dir, enum need need)
+/* Lets a directory stand in for names below it, if the session has that much. */
+static void widen(const struct needs *needs, struct used_path *dir, enum need need)
 {
-    if (dir->need < need && need <= ceiling(needs, dir))
+    if (dir->need < need && need <= most_granted(needs, dir))
         dir->need = need;
 }
 
-static struct name *note(struct needs *needs, const char *path, enum need need, json_int_t births)
+static struct used_path *note(struct needs *needs, const char *path, enum need need,
+                              json_int_t creations)
 {
     bool whole;
-    struct name *name = find(needs, path, &whole);
+    struct used_path *name = find(needs, path, &whole);
     if (!whole) {
         widen(needs, name, MAX(need, NEED_READ));
         return name;
     }
-    name->born |= births > 0 && name->need < NEED_WRITE;
-    name->lifetimes += births;
+    name->created_first |= creations > 0 && name->need < NEED_WRITE;
+    name->net_creations += creations;
     name->need = MAX(name->need, need);
     /* Git names its files by their content, and moves them into packs at any time. */
-    for (struct name *dir = name->parent; dir && need > NEED_LIST; dir = dir->parent)
+    for (struct used_path *dir = name->parent; dir && need > NEED_LIST; dir = dir->parent)
         if (strcmp(dir->last, ".git") == 0)
             widen(needs, dir, need);
     return name;
@@ -135,7 +137,7 @@ bool needs_add(struct needs *needs, const json_t *record)
     static const struct effect {
         const char *action;
         enum need need;
-        int births;
+        int creations;
     } effects[] = {
         {"enter", NEED_LIST},      {"list", NEED_LIST},        {"read", NEED_READ},
         {"create", NEED_WRITE, 1}, {"remove", NEED_WRITE, -1}, {"rename", NEED_WRITE, -1},
@@ -149,19 +151,19 @@ bool needs_add(struct needs *needs, const json_t *record)
     const struct effect *effect = effects;
     while (effect->action && strcmp(effect->action, action) != 0)
         effect++;
-    if (!policy_find_mount(needs->subject->policy, path))
+    if (!policy_find_mount(&needs->judge->policy->public, path))
         return effect->need == NEED_LIST;
-    note(needs, path, effect->need, effect->births * count)->listed |= !strcmp(action, "list");
+    note(needs, path, effect->need, effect->creations * count)->listed |= !strcmp(action, "list");
     if (to && *to == '/')
         note(needs, to, NEED_WRITE, count);
     return true;
 }
 
 /* Whether it is the name of a file beside it with one of the usual endings. */
-static bool is_companion(const struct name *name)
+static bool is_temporary_for_sibling(const struct used_path *name)
 {
     static const char *const endings[] = {".lock", ".tmp", ".new", "~", "-journal", "-wal", "-shm"};
-    const struct name *stem = NULL;
+    const struct used_path *stem = NULL;
     for (size_t i = 0; i < ARRAY_SIZE(endings) && !stem; i++)
         if (text_ends_with(name->last, endings[i]))
             HASH_FIND(hh, name->parent->children, name->last,
@@ -169,22 +171,22 @@ static bool is_companion(const struct name *name)
     return stem != NULL;
 }
 
-static bool covers_all_of(const struct needs *needs, const struct name *dir);
+static bool covers_all_of(const struct needs *needs, const struct used_path *dir);
 
-static bool is_covered(const struct needs *needs, const struct name *dir, const char *last)
+static bool is_covered(const struct needs *needs, const struct used_path *dir, const char *last)
 {
-    const struct name *child;
+    const struct used_path *child;
     HASH_FIND_STR(dir->children, last, child);
     if (child)
         return child->need >= NEED_READ || covers_all_of(needs, child);
     autofree char *path = path_join(dir->path, last);
-    return path && judge_path(needs->subject->judge, path, JUDGE_DIR).level >= VERDICT_DENY;
+    return path && judge_path(needs->judge, path, JUDGE_DIR).level >= VERDICT_DENY;
 }
 
 /* Whether the session listed a directory and then read all that it could in it. */
-static bool covers_all_of(const struct needs *needs, const struct name *dir)
+static bool covers_all_of(const struct needs *needs, const struct used_path *dir)
 {
-    const struct policy_mount *mount = policy_find_mount(needs->subject->policy, dir->path);
+    const struct policy_mount *mount = policy_find_mount(&needs->judge->policy->public, dir->path);
     autofree char *host = dir->listed && mount && mount->type == MOUNT_DIR
                               ? path_join(mount->source, path_below(dir->path, mount->path))
                               : NULL;
@@ -198,20 +200,20 @@ static bool covers_all_of(const struct needs *needs, const struct name *dir)
     return all;
 }
 
-static int by_name(const struct name *a, const struct name *b)
+static int by_name(const struct used_path *a, const struct used_path *b)
 {
     return strcmp(a->last, b->last);
 }
 
-static void generalize(const struct needs *needs, struct name *dir)
+static void generalize(const struct needs *needs, struct used_path *dir)
 {
     bool reads = false;
     HASH_SORT(dir->children, by_name);
-    for (struct name *child = dir->children; child; child = child->hh.next) {
+    for (struct used_path *child = dir->children; child; child = child->hh.next) {
         generalize(needs, child);
         reads |= child->need == NEED_READ;
         /* A file that came and went will have another name next time. */
-        if (child->born && child->lifetimes <= 0 && !is_companion(child))
+        if (child->created_first && child->net_creations <= 0 && !is_temporary_for_sibling(child))
             widen(needs, dir, NEED_WRITE);
     }
     if (reads && dir->need < NEED_READ && covers_all_of(needs, dir))
@@ -222,11 +224,11 @@ static void generalize(const struct needs *needs, struct name *dir)
  * Lets the deepest directories that hold more than `most` entries of a kind stand in for them.
  * Returns whether there was one.
  */
-static bool coarsen(const struct needs *needs, struct name *dir, size_t most)
+static bool coarsen(const struct needs *needs, struct used_path *dir, size_t most)
 {
     size_t counts[NEED_WRITE + 1] = {0};
     bool below = false;
-    for (struct name *child = dir->children; child; child = child->hh.next) {
+    for (struct used_path *child = dir->children; child; child = child->hh.next) {
         below |= coarsen(needs, child, most);
         counts[child->need]++;
     }
@@ -238,29 +240,29 @@ static bool coarsen(const struct needs *needs, struct name *dir, size_t most)
     return below || dir->need != before;
 }
 
-static bool leads_to_need(const struct name *dir)
+static bool leads_to_need(const struct used_path *dir)
 {
-    for (const struct name *child = dir->children; child; child = child->hh.next)
+    for (const struct used_path *child = dir->children; child; child = child->hh.next)
         if (child->need || leads_to_need(child))
             return true;
     return false;
 }
 
 /* `above` is what the entries so far give on `name`. */
-static bool add_entries(const struct needs *needs, const struct name *name, enum need above,
+static bool add_entries(const struct needs *needs, const struct used_path *name, enum need above,
                         json_t *allow)
 {
     enum need entry = name->need > above ? name->need : NEED_NOTHING;
     if (entry == NEED_LIST && leads_to_need(name))
         entry = NEED_NOTHING;
-    /* What the subject's allowlists set apart inside a directory stays apart. */
-    enum need most = name->has_entry ? MAX(ceiling(needs, name), NEED_LIST) : NEED_WRITE;
+    /* What the session's allowlists set apart inside a directory stays apart. */
+    enum need most = name->has_entry ? MAX(most_granted(needs, name), NEED_LIST) : NEED_WRITE;
     if (most < above)
         entry = most;
     bool good = !entry || json_object_set_new(allow, name->path,
                                               json_string(access_name(entry - NEED_LIST))) == 0;
     above = entry == NEED_LIST ? NEED_NOTHING : entry ? entry : above;
-    for (const struct name *child = name->children; good && child; child = child->hh.next)
+    for (const struct used_path *child = name->children; good && child; child = child->hh.next)
         good = add_entries(needs, child, above, allow);
     return good;
 }
@@ -274,9 +276,9 @@ static void mark_entries(struct needs *needs, const struct policy_allow *entries
 
 json_t *needs_allowlist(struct needs *needs, bool *coarsened)
 {
-    const struct subject *subject = needs->subject;
-    mark_entries(needs, subject->profile->allow, subject->profile->allow_count);
-    mark_entries(needs, subject->narrowed.items, subject->narrowed.count);
+    const struct policy_profile *profile = needs->judge->profile;
+    mark_entries(needs, profile->allow, profile->allow_count);
+    mark_entries(needs, needs->narrowed->items, needs->narrowed->count);
     generalize(needs, &needs->root);
     *coarsened = false;
     for (size_t most = ENTRIES_MAX;;) {

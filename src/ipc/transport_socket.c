@@ -1,21 +1,21 @@
 #include <sys/socket.h>
 
 #include "base/json_large.h"
-#include "cli/request/ctl.h"
 #include "ipc/client.h"
 #include "ipc/framing.h"
+#include "ipc/transport.h"
 
 /* It never blocks on sending: the sidecar may be waiting for it to take some output first. */
-struct socket_way {
-    struct ctl_way way;
+struct socket_transport {
+    struct transport transport;
     struct client *client;
     char *unsent;
     size_t length, sent;
 };
 
-static int send_request(struct ctl_way *way, json_t *request, struct error *err)
+static int send_request(struct transport *transport, json_t *request, struct error *err)
 {
-    struct socket_way *self = (struct socket_way *)way;
+    struct socket_transport *self = (struct socket_transport *)transport;
     struct buffer line = {0};
     json_large_dump(&line, request);
     buffer_puts(&line, "\n");
@@ -26,21 +26,21 @@ static int send_request(struct ctl_way *way, json_t *request, struct error *err)
     return 0;
 }
 
-static bool has_room(const struct ctl_way *way)
+static bool has_room(const struct transport *transport)
 {
-    return !((const struct socket_way *)way)->unsent;
+    return !((const struct socket_transport *)transport)->unsent;
 }
 
-static size_t watch(const struct ctl_way *way, struct pollfd *watched)
+static size_t watch(const struct transport *transport, struct pollfd *watched)
 {
-    const struct socket_way *self = (const struct socket_way *)way;
+    const struct socket_transport *self = (const struct socket_transport *)transport;
     *watched = (struct pollfd){client_fd(self->client), POLLIN | (self->unsent ? POLLOUT : 0)};
     return 1;
 }
 
-static int serve(struct ctl_way *way, const struct pollfd *watched, struct error *err)
+static int serve(struct transport *transport, const struct pollfd *watched, struct error *err)
 {
-    struct socket_way *self = (struct socket_way *)way;
+    struct socket_transport *self = (struct socket_transport *)transport;
     if (watched->revents & POLLOUT) {
         ssize_t sent = send(watched->fd, self->unsent + self->sent, self->length - self->sent,
                             MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -52,32 +52,32 @@ static int serve(struct ctl_way *way, const struct pollfd *watched, struct error
         autojson json_t *message = client_receive(self->client, err);
         if (!message)
             return error_value(err->number);
-        way->deliver(way->context, message);
+        transport->deliver(transport->context, message);
     }
     return 0;
 }
 
-static void close_way(struct ctl_way *way)
+static void close_transport(struct transport *transport)
 {
-    struct socket_way *self = (struct socket_way *)way;
+    struct socket_transport *self = (struct socket_transport *)transport;
     client_close(self->client);
     free(self->unsent);
     free(self);
 }
 
-struct ctl_way *ctl_open_socket(const char *policy, struct error *err)
+struct transport *transport_open_socket(const char *policy, struct error *err)
 {
     autoclient struct client *client = client_open_policy(policy, err);
     if (!client)
         return NULL;
-    struct socket_way *self = malloc(sizeof *self);
+    struct socket_transport *self = malloc(sizeof *self);
     if (!self) {
         error_fill_system(err, ENOMEM, "cannot connect");
         return NULL;
     }
-    *self = (struct socket_way){
-        {send_request, has_room, watch, serve, close_way, FRAMING_OWNER_LIMIT},
+    *self = (struct socket_transport){
+        {send_request, has_room, watch, serve, close_transport, FRAMING_OWNER_LIMIT},
         steal_pointer(&client),
     };
-    return &self->way;
+    return &self->transport;
 }

@@ -1,4 +1,4 @@
-#include "cli/policy/unparse.h"
+#include "policy/learn/unparse.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,7 +29,8 @@ static json_t *rules_of(const struct policy *policy, unsigned scope)
 {
     autojson json_t *rules = json_object();
     size_t count;
-    for (const struct rule *rule = policy_rules(policy_data(policy), &count); count--; rule++)
+    for (const struct policy_rule *rule = policy_rules(policy_data(policy), &count); count--;
+         rule++)
         if (rule->scope == scope && rule->list != LIST_FIXED &&
             !add_pattern(rules, rule->level, rule->pattern))
             return NULL;
@@ -59,20 +60,21 @@ static json_t *env_of(const struct policy_profile *profile)
     return good ? json_incref(env) : NULL;
 }
 
-struct unit {
+struct limit_unit {
     uint64_t size;
     const char *suffix;
 };
 
 static json_t *limits_of(const struct policy_limits *given)
 {
-    static const struct unit counts[] = {{1, ""}};
-    static const struct unit sizes[] = {{1 << 30, "G"}, {1 << 20, "M"}, {1 << 10, "K"}, {1, ""}};
-    static const struct unit times[] = {{3600000, "h"}, {60000, "m"}, {1000, "s"}, {1, "ms"}};
+    static const struct limit_unit counts[] = {{1, ""}};
+    static const struct limit_unit sizes[] = {
+        {1 << 30, "G"}, {1 << 20, "M"}, {1 << 10, "K"}, {1, ""}};
+    static const struct limit_unit times[] = {{3600000, "h"}, {60000, "m"}, {1000, "s"}, {1, "ms"}};
     const struct {
         const char *key;
         uint64_t value;
-        const struct unit *units;
+        const struct limit_unit *units;
     } all[] = {
         {"timeout", given->timeout_ms, times},   {"memory", given->memory, sizes},
         {"processes", given->processes, counts}, {"disk", given->disk, sizes},
@@ -82,7 +84,7 @@ static json_t *limits_of(const struct policy_limits *given)
     };
     autojson json_t *limits = json_object();
     for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
-        const struct unit *unit = all[i].units;
+        const struct limit_unit *unit = all[i].units;
         while (all[i].value % unit->size)
             unit++;
         uint64_t number = all[i].value / unit->size;
@@ -106,17 +108,17 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
     return good ? json_incref(object) : NULL;
 }
 
-static bool add_guard(json_t *rules, const struct guard *guard)
+static bool add_protection(json_t *rules, const struct protection *protection)
 {
     autobuffer struct buffer pattern = {0};
-    pattern_quote(&pattern, guard->path);
+    pattern_quote(&pattern, protection->path);
     if (pattern.failed)
         return false;
-    const json_t *known = json_object_get(rules, rule_level_name(guard->level));
+    const json_t *known = json_object_get(rules, rule_level_name(protection->level));
     for (size_t i = 0; i < json_array_size(known); i++)
         if (strcmp(json_string_value(json_array_get(known, i)), pattern.data) == 0)
             return true;
-    return add_pattern(rules, guard->level, pattern.data);
+    return add_pattern(rules, protection->level, pattern.data);
 }
 
 static bool add_path(json_t *rules, enum verdict_level level, const char *before, const char *path,
@@ -151,9 +153,11 @@ json_t *unparse_builtin(const struct policy *policy)
         good = add_placeholder(rules, &policy->placeholders[i]);
     /* Its mounts lie at their host paths. Hidden places are protected under any policy. */
     size_t count;
-    for (const struct guard *guard = policy_guards(policy_data(policy), &count); count--; guard++)
-        if (good && guard->level == VERDICT_READ && policy_find_mount(policy, guard->path))
-            good = add_guard(rules, guard);
+    for (const struct protection *protection = policy_protections(policy_data(policy), &count);
+         count--; protection++)
+        if (good && protection->level == VERDICT_READ &&
+            policy_find_mount(policy, protection->path))
+            good = add_protection(rules, protection);
     return good ? json_pack("{sO sO}", "mounts", mounts, "rules", rules) : NULL;
 }
 

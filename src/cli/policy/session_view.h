@@ -5,7 +5,7 @@
 #include "policy/match/verdict.h"
 #include "policy/parse/allow.h"
 
-struct subject {
+struct session_view {
     struct workspace workspace;
     struct policy *policy;
     const struct policy_profile *profile;
@@ -18,9 +18,9 @@ struct subject {
 
 /*
  * Chooses the session as `run` would, but makes none. Each name may be NULL, and must outlast the
- * subject. Call subject_close() after a failure too.
+ * view. Call session_view_close() after a failure too.
  */
-must_check int subject_open(struct subject *subject, const char *policy, const char *session,
-                            const char *profile, struct error *err);
-void subject_close(struct subject *subject);
-#define autosubject __attribute__((cleanup(subject_close)))
+must_check int session_view_open(struct session_view *view, const char *policy, const char *session,
+                                 const char *profile, struct error *err);
+void session_view_close(struct session_view *view);
+#define autoview __attribute__((cleanup(session_view_close)))

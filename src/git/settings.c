@@ -1,11 +1,11 @@
-#include "policy/builtin/git_settings.h"
+#include "git/settings.h"
 
+#include <errno.h>
 #include <fnmatch.h>
-#include <pwd.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/builtin/programs.h"
+#include "git/programs.h"
 
 #define OPTIONAL ":(optional)"
 
@@ -16,7 +16,7 @@ enum form {
 };
 
 /* From git-config(1) of git 2.56. Subsections are left out, and a key is a pattern. */
-static const struct setting {
+static const struct git_setting {
     const char *section, *key;
     enum form form;
     enum git_path_kind kind;
@@ -71,56 +71,43 @@ static const struct setting {
     {"uploadpack", "packobjectshook", FORM_COMMAND},
 };
 
-struct search {
-    struct survey *survey;
+struct setting_search {
     enum git_path_kind kind;
     git_path_fn *each;
     void *context;
+    bool failed;
 };
-
-/* Resolves a leading "~" or "~USER". */
-static const char *expand_home(struct survey *survey, const char *path)
-{
-    size_t length = strcspn(path, "/");
-    const char *home = *path == '~' && length == 1 ? policy_home() : NULL;
-    struct passwd entry, *found = NULL;
-    char room[4096];
-    if (*path == '~' && length > 1 && length <= NAME_LIMIT &&
-        getpwnam_r(survey_format(survey, "%.*s", (int)length - 1, path + 1), &entry, room,
-                   sizeof room, &found) == 0 &&
-        found)
-        home = found->pw_dir;
-    return survey_format(survey, "%s%s", home ? home : "", home ? path + length : path);
-}
 
 static bool take_path(void *context, const char *path)
 {
-    const struct search *search = context;
-    return search->each(search->context, search->kind, expand_home(search->survey, path));
+    const struct setting_search *search = context;
+    return search->each(search->context, search->kind, path);
 }
 
-static void take_value(struct search *search, enum form form, const char *value)
+static void take_value(struct setting_search *search, enum form form, const char *value)
 {
     if (form != FORM_PATH) {
         if (form == FORM_COMMAND || *value == '!')
-            search->survey->arena.failed |=
-                programs_each(value + (*value == '!'), take_path, search) < 0;
+            search->failed |= programs_each(value + (*value == '!'), take_path, search) < 0;
     } else if (*value && (search->kind != GIT_PATH_PROGRAM || strchr(value, '/'))) {
         /* A program without a slash is looked up in $PATH. */
         take_path(search, value);
     }
 }
 
-void git_setting_paths(struct survey *survey, const char *section, const char *key,
-                       const char *value, git_path_fn *each, void *context)
+int git_setting_paths(const char *section, const char *key, const char *value, git_path_fn *each,
+                      void *context)
 {
-    for (const struct setting *at = settings; at < settings + ARRAY_SIZE(settings); at++) {
+    for (const struct git_setting *at = settings; at < settings + ARRAY_SIZE(settings); at++) {
         if (strcmp(at->section, section) != 0 || fnmatch(at->key, key, 0) != 0)
             continue;
-        struct search search = {survey, at->kind, each, context};
+        struct setting_search search = {at->kind, each, context};
         /* An older git takes the prefix for a part of the name, so both readings count. */
         take_value(&search, at->form, value);
         if (text_starts_with(value, OPTIONAL))
             take_value(&search, at->form, value + strlen(OPTIONAL));
+        if (search.failed)
+            return -ENOMEM;
     }
+    return 0;
 }

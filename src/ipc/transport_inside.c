@@ -2,38 +2,38 @@
 #include <fcntl.h>
 
 #include "base/base64.h"
-#include "cli/request/ctl.h"
 #include "ipc/framing.h"
 #include "ipc/inside.h"
+#include "ipc/transport.h"
 
 enum {
     FILES = 3, /* the reply, stdout and stderr */
-    PENDING_MAX = CTL_WATCH_MAX / FILES,
+    PENDING_MAX = TRANSPORT_WATCH_MAX / FILES,
 };
 
 static const char *const outputs[FILES] = {NULL, "stdout", "stderr"};
 
-struct pending {
+struct inside_request {
     json_t *id; /* as the user gave it, or NULL */
     int fds[FILES];
 };
 
-struct inside_way {
-    struct ctl_way way;
-    struct pending pending[PENDING_MAX];
+struct inside_transport {
+    struct transport transport;
+    struct inside_request pending[PENDING_MAX];
     size_t count;
 };
 
-static int send_request(struct ctl_way *way, json_t *request, struct error *err)
+static int send_request(struct transport *transport, json_t *request, struct error *err)
 {
-    struct inside_way *self = (struct inside_way *)way;
+    struct inside_transport *self = (struct inside_transport *)transport;
     json_t *given = json_object_get(request, "id");
     autojson json_t *copy = json_copy(request);
     int fd = inside_send(copy, err);
     if (fd < 0)
         return fd;
-    struct pending *pending = &self->pending[self->count++];
-    *pending = (struct pending){json_incref(given), {fd, -1, -1}};
+    struct inside_request *pending = &self->pending[self->count++];
+    *pending = (struct inside_request){json_incref(given), {fd, -1, -1}};
     for (int i = 1; i < FILES && json_is_true(json_object_get(copy, "stream")); i++) {
         char path[128];
         snprintf(path, sizeof path, INSIDE_CONTROL "/exec/%s/%s",
@@ -45,14 +45,14 @@ static int send_request(struct ctl_way *way, json_t *request, struct error *err)
     return 0;
 }
 
-static bool has_room(const struct ctl_way *way)
+static bool has_room(const struct transport *transport)
 {
-    return ((const struct inside_way *)way)->count < PENDING_MAX;
+    return ((const struct inside_transport *)transport)->count < PENDING_MAX;
 }
 
-static size_t watch(const struct ctl_way *way, struct pollfd *watched)
+static size_t watch(const struct transport *transport, struct pollfd *watched)
 {
-    const struct inside_way *self = (const struct inside_way *)way;
+    const struct inside_transport *self = (const struct inside_transport *)transport;
     for (size_t i = 0; i < self->count; i++) {
         const int *fds = self->pending[i].fds;
         for (int file = 0; file < FILES; file++) {
@@ -63,7 +63,8 @@ static size_t watch(const struct ctl_way *way, struct pollfd *watched)
     return self->count * FILES;
 }
 
-static int pass_output(struct ctl_way *way, struct pending *pending, int file, struct error *err)
+static int pass_output(struct transport *transport, struct inside_request *pending, int file,
+                       struct error *err)
 {
     char block[48 << 10];
     ssize_t got = read(pending->fds[file], block, sizeof block);
@@ -78,40 +79,41 @@ static int pass_output(struct ctl_way *way, struct pending *pending, int file, s
         json_pack("{s:O*,s:s,s:s}", "id", pending->id, "event", outputs[file], "data", text.data);
     if (!event)
         return error_system(err, ENOMEM, "cannot pass on the output");
-    way->deliver(way->context, event);
+    transport->deliver(transport->context, event);
     return 0;
 }
 
-static void release(struct pending *pending)
+static void release(struct inside_request *pending)
 {
     json_decref(steal_pointer(&pending->id));
     for (int file = 0; file < FILES; file++)
         close_fd(&pending->fds[file]);
 }
 
-static int pass_reply(struct ctl_way *way, struct pending *pending, struct error *err)
+static int pass_reply(struct transport *transport, struct inside_request *pending,
+                      struct error *err)
 {
     autojson json_t *reply = inside_receive(pending->fds[0], err);
     if (!reply)
         return error_value(err->number);
     if (!pending->id)
         json_object_del(reply, "id");
-    way->deliver(way->context, reply);
+    transport->deliver(transport->context, reply);
     release(pending);
     return 0;
 }
 
-static int serve(struct ctl_way *way, const struct pollfd *watched, struct error *err)
+static int serve(struct transport *transport, const struct pollfd *watched, struct error *err)
 {
-    struct inside_way *self = (struct inside_way *)way;
+    struct inside_transport *self = (struct inside_transport *)transport;
     int result = 0;
     size_t kept = 0;
     for (size_t i = 0; i < self->count; i++) {
-        struct pending *pending = &self->pending[i];
+        struct inside_request *pending = &self->pending[i];
         for (int file = 0; file < FILES && result == 0; file++)
             if (watched[i * FILES + file].revents)
-                result =
-                    file ? pass_output(way, pending, file, err) : pass_reply(way, pending, err);
+                result = file ? pass_output(transport, pending, file, err)
+                              : pass_reply(transport, pending, err);
         if (pending->fds[0] >= 0)
             self->pending[kept++] = *pending;
     }
@@ -119,23 +121,23 @@ static int serve(struct ctl_way *way, const struct pollfd *watched, struct error
     return result;
 }
 
-static void close_way(struct ctl_way *way)
+static void close_transport(struct transport *transport)
 {
-    struct inside_way *self = (struct inside_way *)way;
+    struct inside_transport *self = (struct inside_transport *)transport;
     for (size_t i = 0; i < self->count; i++)
         release(&self->pending[i]);
     free(self);
 }
 
-struct ctl_way *ctl_open_inside(struct error *err)
+struct transport *transport_open_inside(struct error *err)
 {
-    struct inside_way *self = malloc(sizeof *self);
+    struct inside_transport *self = malloc(sizeof *self);
     if (!self) {
         error_fill_system(err, ENOMEM, "cannot connect");
         return NULL;
     }
-    *self = (struct inside_way){
-        {send_request, has_room, watch, serve, close_way, FRAMING_SESSION_LIMIT},
+    *self = (struct inside_transport){
+        {send_request, has_room, watch, serve, close_transport, FRAMING_SESSION_LIMIT},
     };
-    return &self->way;
+    return &self->transport;
 }

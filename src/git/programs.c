@@ -1,4 +1,4 @@
-#include "policy/builtin/programs.h"
+#include "git/programs.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -35,7 +35,7 @@ static const char *const runners[] = {
     [EXPECT_DIRECTORY] = "cd",
 };
 
-struct search {
+struct program_search {
     program_fn *each;
     void *context;
     unsigned depth;
@@ -43,18 +43,18 @@ struct search {
 };
 
 /* One list of commands. */
-struct list {
-    struct search *search;
+struct command_list {
+    struct program_search *search;
     const char *at;
     enum expect expect;
     bool skips_word;   /* the target of a redirection, or an option's value */
     struct buffer dir; /* where cd has led, with a slash at its end */
 };
 
-static const char *read_list(struct search *search, const char *text, char closer);
+static const char *read_list(struct program_search *search, const char *text, char closer);
 
 /* Reads what follows a "$" or a backquote. */
-static void read_expansion(struct list *list, char opener, struct buffer *word)
+static void read_expansion(struct command_list *list, char opener, struct buffer *word)
 {
     const char *name = list->at + (*list->at == '{');
     size_t length = 0;
@@ -72,7 +72,7 @@ static void read_expansion(struct list *list, char opener, struct buffer *word)
     buffer_append(word, &(char){is_home ? '~' : UNKNOWN}, 1);
 }
 
-static void read_word(struct list *list, char closer, struct buffer *word)
+static void read_word(struct command_list *list, char closer, struct buffer *word)
 {
     buffer_truncate(word, 0);
     buffer_puts(word, "");
@@ -91,7 +91,7 @@ static void read_word(struct list *list, char closer, struct buffer *word)
 }
 
 /* Appends the path that a word names, or returns false if the text does not tell. */
-static bool resolve(const struct list *list, const char *word, struct buffer *path)
+static bool resolve(const struct command_list *list, const char *word, struct buffer *path)
 {
     bool from_start = word[0] == UNKNOWN && (word[1] == '/' || !word[1]);
     if (!*word || strchr(word + from_start, UNKNOWN) || list->dir.length + strlen(word) >= PATH_MAX)
@@ -103,15 +103,15 @@ static bool resolve(const struct list *list, const char *word, struct buffer *pa
     return !path->failed;
 }
 
-static void take_file(const struct list *list, const char *word)
+static void take_file(const struct command_list *list, const char *word)
 {
-    struct search *search = list->search;
+    struct program_search *search = list->search;
     autobuffer struct buffer path = {0};
     if (!search->is_over && resolve(list, word, &path))
         search->is_over = !search->each(search->context, path.data);
 }
 
-static void change_directory(struct list *list, const char *word)
+static void change_directory(struct command_list *list, const char *word)
 {
     autobuffer struct buffer path = {0};
     if (!resolve(list, word, &path))
@@ -120,7 +120,7 @@ static void change_directory(struct list *list, const char *word)
     buffer_printf(&list->dir, "%s/", path.data);
 }
 
-static enum expect take_program(const struct list *list, const char *word)
+static enum expect take_program(const struct command_list *list, const char *word)
 {
     size_t name = strcspn(word, "=/");
     if (name > 0 && word[name] == '=')
@@ -134,7 +134,7 @@ static enum expect take_program(const struct list *list, const char *word)
     return EXPECT_NOTHING;
 }
 
-static enum expect take_option(struct list *list, const char *word)
+static enum expect take_option(struct command_list *list, const char *word)
 {
     char last = word[1] == '-' ? '\0' : word[strlen(word) - 1];
     switch (list->expect) {
@@ -150,7 +150,7 @@ static enum expect take_option(struct list *list, const char *word)
     }
 }
 
-static enum expect take_word(struct list *list, const char *word)
+static enum expect take_word(struct command_list *list, const char *word)
 {
     if (*word == '-')
         return take_option(list, word);
@@ -176,9 +176,9 @@ static enum expect take_word(struct list *list, const char *word)
 }
 
 /* Returns what follows `closer`. */
-static const char *read_list(struct search *search, const char *text, char closer)
+static const char *read_list(struct program_search *search, const char *text, char closer)
 {
-    struct list list = {search, text};
+    struct command_list list = {search, text};
     autobuffer struct buffer word = {0};
     search->is_over |= ++search->depth > NESTING_MAX;
     for (char c; (c = *list.at) && c != closer && !search->is_over && !search->failed;) {
@@ -206,7 +206,7 @@ static const char *read_list(struct search *search, const char *text, char close
 
 int programs_each(const char *line, program_fn *each, void *context)
 {
-    struct search search = {each, context};
+    struct program_search search = {each, context};
     read_list(&search, line, '\0');
     return search.failed ? -ENOMEM : 0;
 }

@@ -1,0 +1,88 @@
+#include "policy/lint/lint.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "policy/parse/allow.h"
+#include "policy/parse/pattern.h"
+#include "policy/private.h"
+
+void lint_warn(struct lint *lint, unsigned line, const char *format, ...)
+{
+    autofree char *raw = NULL;
+    va_list args;
+    va_start(args, format);
+    if (vasprintf(&raw, format, args) < 0)
+        raw = NULL;
+    va_end(args);
+    autofree char *message = raw ? text_escape(raw) : NULL;
+    lint->failed |=
+        !message || json_object_set_new(lint->warnings, message, json_integer(line)) < 0;
+}
+
+/* `inner` shows a part of `outer` again, unless it lies just where `outer` has that part. */
+static void check_exposure(struct lint *lint, const struct policy_mount *outer,
+                           const struct policy_mount *inner)
+{
+    autofree char *shown = mount_shows(outer, inner->source);
+    if (shown && policy_find_mount(lint->policy, shown) == outer)
+        lint_warn(lint, inner->line,
+                  "mount %s exposes the same source as %s; access and rules for one path do not "
+                  "hold for the other",
+                  inner->path, shown);
+}
+
+static void check_sources(struct lint *lint)
+{
+    const struct policy *policy = lint->policy;
+    const struct policy_mount *end = policy->mounts + policy->mount_count;
+    for (const struct policy_mount *outer = policy->mounts; outer < end; outer++) {
+        if (outer->type != MOUNT_DIR)
+            continue;
+        for (const struct policy_mount *inner = policy->mounts; inner < end; inner++)
+            if (inner->type == MOUNT_DIR &&
+                (inner > outer || strcmp(inner->source, outer->source) != 0))
+                check_exposure(lint, outer, inner);
+    }
+}
+
+/* A common mistake, because in gitignore, a leading slash means the top of the project. */
+static void check_rules(struct lint *lint)
+{
+    size_t count;
+    const struct policy_rule *rule = policy_rules(policy_data(lint->policy), &count);
+    for (; count--; rule++) {
+        if (rule->list == LIST_FIXED || rule->pattern[*rule->pattern == '!'] != '/')
+            continue;
+        autobuffer struct buffer path = {0};
+        pattern_literal_start(rule->pattern, &path);
+        lint->failed |= path.failed;
+        if (path.length &&
+            allow_check(lint->policy, &(struct policy_allow){path.data}, 1, NULL) < 0)
+            lint_warn(lint, rule->line,
+                      "the rule \"%s\" matches nothing, as %s is in no mount; a pattern that "
+                      "starts with / is a whole workspace path",
+                      rule->pattern, path.data);
+    }
+}
+
+static void check_credentials(struct lint *lint)
+{
+    for (size_t i = 0; i < lint->policy->credential_count; i++) {
+        const struct policy_credential *credential = &lint->policy->credentials[i];
+        if (access(credential->file, R_OK) < 0)
+            lint_warn(lint, 0, "credential %s: cannot read %s: %s", credential->name,
+                      credential->file, strerror(errno));
+    }
+}
+
+json_t *policy_lint(struct policy *policy)
+{
+    autojson json_t *warnings = json_object();
+    struct lint lint = {policy, warnings};
+    check_sources(&lint);
+    check_rules(&lint);
+    check_credentials(&lint);
+    lint_files(&lint);
+    return lint.failed ? NULL : json_incref(warnings);
+}
