@@ -11,9 +11,8 @@ enum {
     CREDENTIAL_MAX = 1024,
 };
 
-static int read_version(struct yaml_reader *reader, const struct yaml *value, void *field)
+static int read_version(struct yaml_reader *reader, const struct yaml *value)
 {
-    (void)field;
     uint64_t version;
     int result = read_count(reader, value, &version);
     if (result == 0 && version != FORMAT_VERSION)
@@ -257,7 +256,7 @@ static int read_audit(struct yaml_reader *reader, const struct yaml *value, void
 }
 
 static const struct yaml_key policy_keys[] = {
-    {"version", read_version, 0},
+    {"version"},
     {"mounts", read_mounts, 0},
     {"rules", read_rules, 0},
     {"system", read_system, offsetof(struct policy, system)},
@@ -273,7 +272,7 @@ static int read_policy(struct yaml_reader *reader, const struct yaml *root)
     /* A newer policy is told so, and not that its new keys are unknown. */
     const struct yaml *version = reader_find(root, "version");
     reader->key = "version";
-    int result = version ? read_version(reader, version, NULL) : 0;
+    int result = version ? read_version(reader, version) : 0;
     reader->key = "a policy";
     policy_add_default_profile(reader->data);
     if (result == 0)
@@ -287,7 +286,7 @@ static int read_policy(struct yaml_reader *reader, const struct yaml *root)
 int policy_parse(struct loader *loader, const char *name, const char *text, size_t length,
                  struct error *err)
 {
-    struct yaml_reader reader = {loader, loader->data, .err = err};
+    struct yaml_reader reader = {.err = err, .loader = loader, .data = loader->data};
     int result = document_parse(&reader.document, name, text, length, err);
     if (result == 0)
         result = read_policy(&reader, reader.document.root);

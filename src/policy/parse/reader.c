@@ -32,6 +32,9 @@ static int unknown(struct yaml_reader *reader, const struct yaml *at, const char
         }
         buffer_printf(&all, "%s%s", i ? ", " : "", name);
     }
+    /* A key like no other may be a secret that has slipped onto the wrong side of a colon. */
+    if (reader->has_secrets && least > 3)
+        return reader_fail(reader, at, "unknown %s. Valid here: %s", what, all.data ?: "");
     bool close = least <= 2 || count == 1 || all.failed;
     return reader_fail(reader, at, "unknown %s \"%.200s\"; did you mean \"%s\"?%s%.500s", what,
                        at->text, nearest, close ? "" : " Valid here: ", close ? "" : all.data);
@@ -74,7 +77,7 @@ int read_keys(struct yaml_reader *reader, const struct yaml *map, const struct y
     for (; result >= 0 && keys->name; keys++) {
         const struct yaml *value = reader_find(map, keys->name);
         reader->key = keys->name;
-        if (value)
+        if (value && keys->read)
             result = keys->read(reader, value, (char *)target + keys->offset);
     }
     return result < 0 ? result : 0;

@@ -1,16 +1,18 @@
-/* Reads the values of a policy file, by tables of keys. Each failure has its position. */
+/* Reads the values of a YAML file, by tables of keys. Each failure has its position. */
 #pragma once
 
 #include "policy/parse/document.h"
 #include "policy/parse/loader.h"
 
 struct yaml_reader {
-    struct loader *loader;
-    struct policy_data *data;
     struct document document;
     struct error *err;
-    const char *key; /* the one whose value is being read */
-    unsigned scope;  /* of the rules being read */
+    const char *key;  /* the one whose value is being read */
+    bool has_secrets; /* an unknown key is quoted only if it resembles a known one */
+    /* The rest is for a policy. Without it, only read_keys() and reader_find() may be used. */
+    struct loader *loader;
+    struct policy_data *data;
+    unsigned scope; /* of the rules being read */
     size_t patterns;
 };
 
@@ -18,9 +20,9 @@ struct yaml_reader {
 typedef int value_reader(struct yaml_reader *reader, const struct yaml *value, void *field);
 
 struct yaml_key {
-    const char *name; /* NULL ends a table */
-    value_reader *read;
-    size_t offset; /* of its field */
+    const char *name;   /* NULL ends a table */
+    value_reader *read; /* NULL if the caller reads the value itself */
+    size_t offset;      /* of its field */
 };
 
 #define reader_fail(reader, at, ...)                                                               \
