@@ -3,7 +3,8 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_srcdir)/tests \
 	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DFUSE_USE_VERSION=314 \
 	$(FUSE_CFLAGS) $(SQLITE_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) \
-	$(EVENT_CFLAGS) $(HTTPD_CFLAGS) $(CURL_CFLAGS) $(SECCOMP_CFLAGS) $(GIT2_CFLAGS)
+	$(EVENT_CFLAGS) $(HTTPD_CFLAGS) $(CURL_CFLAGS) $(SECCOMP_CFLAGS) $(GIT2_CFLAGS) \
+	$(UTF8PROC_CFLAGS)
 AM_CFLAGS = -std=gnu17 -pthread -fPIE -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(QUIET_WARNINGS) \
 	$(WERROR) $(HARDENING) $(SANITIZE)
@@ -30,7 +31,7 @@ dist_policies_DATA = policy/ci.yaml policy/coding-agent.yaml policy/policy.schem
 noinst_LIBRARIES = libmcp.a librunner.a libhub.a libsidecar.a libdraft.a libsandbox.a libproxy.a \
 	libhttp.a libipc.a libstore.a libpolicy.a libgit.a libbase.a
 LDADD = $(noinst_LIBRARIES) $(FUSE_LIBS) $(SQLITE_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(GIT2_LIBS) \
-	$(CURL_LIBS) $(HTTPD_LIBS) $(EVENT_LIBS) $(CRYPTO_LIBS) $(SECCOMP_LIBS)
+	$(CURL_LIBS) $(HTTPD_LIBS) $(EVENT_LIBS) $(CRYPTO_LIBS) $(SECCOMP_LIBS) $(UTF8PROC_LIBS)
 unit_libs = tests/unit/libmain.a $(LDADD) $(CHECK_LIBS)
 
 include src/base/Makemodule.am

@@ -17,6 +17,8 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.14])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.40])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
+dnl Not libunistring, which takes about three times as long to load at the start of each program.
+PKG_CHECK_MODULES([UTF8PROC], [libutf8proc])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.14])
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])

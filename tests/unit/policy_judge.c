@@ -134,14 +134,16 @@ END_TEST
 
 START_TEST(rules_and_allowlists_fold_case_only_where_the_source_does)
 {
-    use_policy(MOUNTS "rules: {hide: [.ssh, 'K*.[p]em', Größe]}\n"
+    use_policy(MOUNTS "rules: {hide: [.ssh, 'K*.[p]em', Größe, MAẞ]}\n"
                       "profiles: {p: {allow: {/a: write, /a/ro: read}}}");
-    const char *same[] = {"/a/.SSH",       "/a/.ssh. ",       "/a/.\u017fsh", "/a/.\u00dfh",
-                          "/a/.s\u200csh", "/a/\u212aey.PEM", "/a/grÖße"};
+    const char *same[] = {"/a/.SSH",       "/a/.ssh. ",        "/a/.\u017fsh", "/a/.\u00dfh",
+                          "/a/.s\u200csh", "/a/\u212aey.PEM",  "/a/grÖße",     "/a/maß",
+                          "/a/.s\u2065sh", "/a/.s\U000e0fffsh"};
     for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
         ck_assert_str_eq(level_at(same[i], JUDGE_FOLD), "hide");
         expect(same[i], "write");
     }
+    ck_assert_str_eq(level_at("/a/.s\u00e9sh", JUDGE_FOLD), "write");
     ck_assert_str_eq(level_at("/a/RO/f", JUDGE_FOLD), "read-only");
     expect("/a/RO/f", "write");
 }

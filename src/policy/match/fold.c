@@ -1,34 +1,10 @@
 #include "policy/match/fold.h"
 
 #include <limits.h>
-#include <locale.h>
-#include <pthread.h>
 #include <string.h>
-#include <wctype.h>
+#include <utf8proc.h>
 
 #include "base/text.h"
-
-static const struct {
-    uint32_t first, last;
-    const char *plain;
-} simpler[] = {
-    {0x00ad, 0x00ad, ""},    {0x00df, 0x00df, "ss"}, {0x017f, 0x017f, "s"},
-    {0x034f, 0x034f, ""},    {0x061c, 0x061c, ""},   {0x115f, 0x1160, ""},
-    {0x17b4, 0x17b5, ""},    {0x180b, 0x180f, ""},   {0x1e9e, 0x1e9e, "ss"},
-    {0x200b, 0x200f, ""},    {0x202a, 0x202e, ""},   {0x2060, 0x206f, ""},
-    {0x212a, 0x212a, "k"},   {0x3164, 0x3164, ""},   {0xfb00, 0xfb00, "ff"},
-    {0xfb01, 0xfb01, "fi"},  {0xfb02, 0xfb02, "fl"}, {0xfb03, 0xfb03, "ffi"},
-    {0xfb04, 0xfb04, "ffl"}, {0xfb05, 0xfb06, "st"}, {0xfe00, 0xfe0f, ""},
-    {0xfeff, 0xfeff, ""},    {0xffa0, 0xffa0, ""},   {0xfff0, 0xfff8, ""},
-    {0x1bca0, 0x1bca3, ""},  {0x1d173, 0x1d17a, ""}, {0xe0000, 0xe0fff, ""},
-};
-
-static locale_t unicode;
-
-static void open_unicode(void)
-{
-    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
 
 uint32_t character_next(const char **text)
 {
@@ -42,15 +18,10 @@ uint32_t character_next(const char **text)
 
 static uint32_t change_case(uint32_t character, bool upper)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (character < 0x80) {
-        bool letter = (character | 0x20) >= 'a' && (character | 0x20) <= 'z';
-        return !letter ? character : upper ? character & ~0x20U : character | 0x20;
-    }
-    pthread_once(&once, open_unicode);
-    if (!unicode)
-        return character;
-    return upper ? towupper_l(character, unicode) : towlower_l(character, unicode);
+    if (character >= 0x80)
+        return (uint32_t)(upper ? utf8proc_toupper : utf8proc_tolower)((int32_t)character);
+    bool letter = (character | 0x20) >= 'a' && (character | 0x20) <= 'z';
+    return !letter ? character : upper ? character & ~0x20U : character | 0x20;
 }
 
 static uint32_t folded(uint32_t character)
@@ -73,18 +44,40 @@ size_t fold_spellings(uint32_t character, uint32_t out[FOLD_SPELLINGS_MAX])
     return count;
 }
 
+/*
+ * If full case folding turns `character` into at most `room` ASCII letters, or into nothing, writes
+ * those and returns how many. Otherwise -1.
+ */
+static int fold_to_ascii(uint32_t character, char *out, size_t room)
+{
+    /* Unicode reserves these for invisible characters, but utf8proc knows only assigned ones. */
+    if (character == 0x2065 || (character >= 0xfff0 && character <= 0xfff8) ||
+        (character >= 0xe0000 && character <= 0xe0fff))
+        return 0;
+    int32_t letters[4];
+    ssize_t count = utf8proc_decompose_char((int32_t)character, letters, ARRAY_SIZE(letters),
+                                            UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, NULL);
+    if (count < 0 || (size_t)count > room)
+        return -1;
+    for (ssize_t i = 0; i < count; i++) {
+        if (letters[i] >= 0x80)
+            return -1;
+        out[i] = (char)letters[i];
+    }
+    return (int)count;
+}
+
 bool fold_simplify(const char *name, char *out)
 {
     const char *first = out;
     bool differs = false;
     while (*name) {
-        const char *start = name, *plain = NULL;
+        const char *start = name;
         uint32_t character = character_next(&name);
-        for (size_t i = 0; i < ARRAY_SIZE(simpler) && simpler[i].first <= character; i++)
-            if (character <= simpler[i].last)
-                plain = simpler[i].plain;
-        out = mempcpy(out, plain ? plain : start, plain ? strlen(plain) : (size_t)(name - start));
-        differs |= plain != NULL;
+        size_t size = (size_t)(name - start);
+        int count = character < 0x80 ? -1 : fold_to_ascii(character, out, size);
+        out = count < 0 ? mempcpy(out, start, size) : out + count;
+        differs |= count >= 0;
     }
     for (; out > first + 1 && (out[-1] == '.' || out[-1] == ' '); out--)
         differs = true;
