@@ -1,9 +1,9 @@
 /* Protects what makes the host's git run code. */
 #include "policy/builtin/git.h"
 
-#include <dirent.h>
 #include <pwd.h>
 
+#include "base/dir.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -135,11 +135,6 @@ static void read_config(struct config_scan *config, const char *file)
     config->file = outer;
 }
 
-static int is_child(const struct dirent *entry)
-{
-    return !path_is_dot(entry->d_name);
-}
-
 /* Visits the entries of `dir` that have the type `type` by their real paths, in a fixed order. */
 static void each_entry(struct git_scan *scan, const char *dir, mode_t type, unsigned depth,
                        void (*visit)(struct git_scan *, const char *path, unsigned depth))
@@ -149,22 +144,20 @@ static void each_entry(struct git_scan *scan, const char *dir, mode_t type, unsi
     loader_resolve(loader, dir, false, &resolved);
     if (resolved.type != S_IFDIR)
         return;
-    struct dirent **entries = NULL;
     loader_watch(loader, resolved.end);
-    int count = scandir(resolved.end, &entries, is_child, alphasort);
-    if (count < 0 && errno == EACCES)
+    autodir struct dir entries = dir_open_sorted(AT_FDCWD, resolved.end);
+    if (entries.error == -EACCES)
         loader_refused(loader, resolved.end);
-    for (int i = 0; i < count; i++) {
-        unsigned char listed = entries[i]->d_type;
+    loader->arena.failed |= entries.error == -ENOMEM;
+    EACH_DIR_ENTRY (entry, &entries) {
+        unsigned char listed = entry->d_type;
         if ((listed == IFTODT(type) || listed == DT_UNKNOWN) && scan->steps <= STEPS_MAX) {
-            const char *path = loader_join(loader, resolved.end, entries[i]->d_name);
+            const char *path = loader_join(loader, resolved.end, entry->d_name);
             /* A hidden entry is not even counted. */
             if (loader_type(loader, path) == type && count_step(scan))
                 visit(scan, path, depth);
         }
-        free(entries[i]);
     }
-    free(entries);
 }
 
 static void protect_linked_hook(struct git_scan *scan, const char *path, unsigned depth)

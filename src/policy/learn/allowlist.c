@@ -1,11 +1,11 @@
 #include "policy/learn/allowlist.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/dir.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "policy/match/judge.h"
@@ -190,14 +190,11 @@ static bool covers_all_of(const struct needs *needs, const struct used_path *dir
     autofree char *host = dir->listed && mount && mount->type == MOUNT_DIR
                               ? path_join(mount->source, path_below(dir->path, mount->path))
                               : NULL;
-    DIR *entries = host ? opendir(host) : NULL;
-    if (!entries)
-        return false;
-    bool all = true;
-    for (const struct dirent *entry; all && (entry = readdir(entries));)
-        all = path_is_dot(entry->d_name) || is_covered(needs, dir, entry->d_name);
-    closedir(entries);
-    return all;
+    autodir struct dir entries = dir_open(AT_FDCWD, host);
+    EACH_DIR_ENTRY (entry, &entries)
+        if (!is_covered(needs, dir, entry->d_name))
+            return false;
+    return !entries.error;
 }
 
 static int by_name(const struct used_path *a, const struct used_path *b)

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
 
 enum {
@@ -66,9 +67,8 @@ int host_pattern_parse(const char *text, struct host_pattern *out, struct error 
     if (colon && (*host == '[' ? colon[-1] != ']' : colon != strchr(host, ':')))
         colon = NULL; /* it is part of an IPv6 address */
     if (colon) {
-        char *end;
-        unsigned long port = strtoul(colon + 1, &end, 10);
-        if (!isdigit((unsigned char)colon[1]) || *end || port == 0 || port > UINT16_MAX)
+        uint64_t port;
+        if (number_parse(colon + 1, 10, UINT16_MAX, &port) < 0 || port == 0)
             return error_set(err, EINVAL, "bad host \"%s\": a port is 1 to 65535", text);
         out->port = (uint16_t)port;
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "policy/parse/allow.h"
 #include "policy/parse/network.h"
@@ -118,9 +119,9 @@ static int read_user(struct yaml_reader *reader, const struct yaml *value, void 
     if (result < 0)
         return result;
     struct passwd entry, *found = NULL;
-    char room[16384], *end;
-    unsigned long number = strtoul(profile->user, &end, 10);
-    bool numeric = !*end && *profile->user != '-' && number < (uid_t)-1;
+    char room[16384];
+    uint64_t number = 0;
+    bool numeric = number_parse(profile->user, 10, (uid_t)-2, &number) == 0;
     if (numeric)
         getpwuid_r((uid_t)number, &entry, room, sizeof room, &found);
     else

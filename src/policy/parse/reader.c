@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/number.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/parse/pattern.h"
@@ -169,9 +170,7 @@ int read_access(struct yaml_reader *reader, const struct yaml *value, void *fiel
 
 static int parse_count(const char *text, uint64_t *count)
 {
-    char *end;
-    *count = strtoull(text, &end, 10);
-    return !isdigit((unsigned char)*text) || *end ? -EINVAL : *count > INT_MAX ? -ERANGE : 0;
+    return number_parse(text, 10, INT_MAX, count);
 }
 
 static int read_quantity(struct yaml_reader *reader, const struct yaml *value,
