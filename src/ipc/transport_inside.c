@@ -19,12 +19,12 @@ struct inside_request {
 };
 
 struct inside_transport {
-    struct transport transport;
+    struct ipc_transport transport;
     struct inside_request pending[PENDING_MAX];
     size_t count;
 };
 
-static int send_request(struct transport *transport, json_t *request, struct error *err)
+static int send_request(struct ipc_transport *transport, json_t *request, struct error *err)
 {
     struct inside_transport *self = (struct inside_transport *)transport;
     json_t *given = json_object_get(request, "id");
@@ -45,12 +45,12 @@ static int send_request(struct transport *transport, json_t *request, struct err
     return 0;
 }
 
-static bool has_room(const struct transport *transport)
+static bool has_room(const struct ipc_transport *transport)
 {
     return ((const struct inside_transport *)transport)->count < PENDING_MAX;
 }
 
-static size_t watch(const struct transport *transport, struct pollfd *watched)
+static size_t watch(const struct ipc_transport *transport, struct pollfd *watched)
 {
     const struct inside_transport *self = (const struct inside_transport *)transport;
     for (size_t i = 0; i < self->count; i++) {
@@ -63,7 +63,7 @@ static size_t watch(const struct transport *transport, struct pollfd *watched)
     return self->count * FILES;
 }
 
-static int pass_output(struct transport *transport, struct inside_request *pending, int file,
+static int pass_output(struct ipc_transport *transport, struct inside_request *pending, int file,
                        struct error *err)
 {
     char block[48 << 10];
@@ -90,7 +90,7 @@ static void release(struct inside_request *pending)
         close_fd(&pending->fds[file]);
 }
 
-static int pass_reply(struct transport *transport, struct inside_request *pending,
+static int pass_reply(struct ipc_transport *transport, struct inside_request *pending,
                       struct error *err)
 {
     autojson json_t *reply = inside_receive(pending->fds[0], err);
@@ -103,7 +103,7 @@ static int pass_reply(struct transport *transport, struct inside_request *pendin
     return 0;
 }
 
-static int serve(struct transport *transport, const struct pollfd *watched, struct error *err)
+static int serve(struct ipc_transport *transport, const struct pollfd *watched, struct error *err)
 {
     struct inside_transport *self = (struct inside_transport *)transport;
     int result = 0;
@@ -121,7 +121,7 @@ static int serve(struct transport *transport, const struct pollfd *watched, stru
     return result;
 }
 
-static void close_transport(struct transport *transport)
+static void close_transport(struct ipc_transport *transport)
 {
     struct inside_transport *self = (struct inside_transport *)transport;
     for (size_t i = 0; i < self->count; i++)
@@ -129,7 +129,7 @@ static void close_transport(struct transport *transport)
     free(self);
 }
 
-struct transport *transport_open_inside(struct error *err)
+struct ipc_transport *transport_open_inside(struct error *err)
 {
     struct inside_transport *self = malloc(sizeof *self);
     if (!self) {

@@ -7,13 +7,13 @@
 
 /* It never blocks on sending: the sidecar may be waiting for it to take some output first. */
 struct socket_transport {
-    struct transport transport;
+    struct ipc_transport transport;
     struct client *client;
     char *unsent;
     size_t length, sent;
 };
 
-static int send_request(struct transport *transport, json_t *request, struct error *err)
+static int send_request(struct ipc_transport *transport, json_t *request, struct error *err)
 {
     struct socket_transport *self = (struct socket_transport *)transport;
     struct buffer line = {0};
@@ -26,19 +26,19 @@ static int send_request(struct transport *transport, json_t *request, struct err
     return 0;
 }
 
-static bool has_room(const struct transport *transport)
+static bool has_room(const struct ipc_transport *transport)
 {
     return !((const struct socket_transport *)transport)->unsent;
 }
 
-static size_t watch(const struct transport *transport, struct pollfd *watched)
+static size_t watch(const struct ipc_transport *transport, struct pollfd *watched)
 {
     const struct socket_transport *self = (const struct socket_transport *)transport;
     *watched = (struct pollfd){client_fd(self->client), POLLIN | (self->unsent ? POLLOUT : 0)};
     return 1;
 }
 
-static int serve(struct transport *transport, const struct pollfd *watched, struct error *err)
+static int serve(struct ipc_transport *transport, const struct pollfd *watched, struct error *err)
 {
     struct socket_transport *self = (struct socket_transport *)transport;
     if (watched->revents & POLLOUT) {
@@ -57,7 +57,7 @@ static int serve(struct transport *transport, const struct pollfd *watched, stru
     return 0;
 }
 
-static void close_transport(struct transport *transport)
+static void close_transport(struct ipc_transport *transport)
 {
     struct socket_transport *self = (struct socket_transport *)transport;
     client_close(self->client);
@@ -65,7 +65,7 @@ static void close_transport(struct transport *transport)
     free(self);
 }
 
-struct transport *transport_open_socket(const char *policy, struct error *err)
+struct ipc_transport *transport_open_socket(const char *policy, struct error *err)
 {
     autoclient struct client *client = client_open_policy(policy, err);
     if (!client)

@@ -70,7 +70,7 @@ int policy_why(struct judge *judge, const char *given, bool write, struct why_an
         return error_system(err, errno, "cannot find %s", given);
     bool is_dir = text_ends_with(given, "/");
     struct loader loader = {judge->policy};
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(&loader, answer->path, true, &resolved);
     judge_one(&loader, judge, answer->path, is_dir, write, answer);
     /* A session must be able to read a symlink to follow it. Then its target decides. */

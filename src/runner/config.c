@@ -160,8 +160,8 @@ static void hide_tokens(char *message)
     }
 }
 
-int runner_config_parse(struct runner_config *config, const char *file, const char *text,
-                        size_t length, struct error *err)
+static int parse_text(struct runner_config *config, const char *file, const char *text,
+                      size_t length, struct error *err)
 {
     struct yaml_reader reader = {.err = err, .has_secrets = true};
     *config = (struct runner_config){0};
@@ -187,7 +187,7 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
         return error_set(err, EACCES,
                          "%s holds a token, and other users have access; run chmod 600 %s", file,
                          file);
-    return runner_config_parse(config, file, text.data, text.length, err);
+    return parse_text(config, file, text.data, text.length, err);
 }
 
 void runner_config_clear(struct runner_config *config)

@@ -13,9 +13,6 @@ struct runner_config {
 /* Refuses a file that others can read or write. Call runner_config_clear() on failure, too. */
 must_check int runner_config_load(struct runner_config *config, const char *file,
                                   struct error *err);
-/* The same for the text of `file`. */
-must_check int runner_config_parse(struct runner_config *config, const char *file, const char *text,
-                                   size_t length, struct error *err);
 void runner_config_clear(struct runner_config *config);
 
 /* The text of a file with these settings, which the caller frees; NULL if one is not UTF-8. */

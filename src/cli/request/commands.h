@@ -1,4 +1,4 @@
-/* The commands that speak JSON to a session or the sidecar. */
+/* The commands of this directory. */
 #pragma once
 
 #include "base/command.h"

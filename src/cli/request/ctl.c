@@ -12,7 +12,7 @@ enum {
 };
 
 struct ctl {
-    struct transport *transport;
+    struct ipc_transport *transport;
     struct framer framer;
     char block[1 << 16];
     const char *input; /* the part of `block` that the framer has not taken */
@@ -174,8 +174,9 @@ static int ctl_main(const struct arguments *args)
 {
     const char *policy = arguments_get(args, "policy");
     struct error err;
-    struct transport *transport = !policy && inside_sandbox() ? transport_open_inside(&err)
-                                                              : transport_open_socket(policy, &err);
+    struct ipc_transport *transport = !policy && inside_sandbox()
+                                          ? transport_open_inside(&err)
+                                          : transport_open_socket(policy, &err);
     if (!transport)
         return command_fail(&err);
     struct ctl ctl = {.transport = transport,

@@ -140,7 +140,7 @@ static void each_entry(struct git_scan *scan, const char *dir, mode_t type, unsi
                        void (*visit)(struct git_scan *, const char *path, unsigned depth))
 {
     struct loader *loader = scan->loader;
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(loader, dir, false, &resolved);
     if (resolved.type != S_IFDIR)
         return;

@@ -83,7 +83,7 @@ const char *git_common_dir(struct loader *loader, const char *dir)
 
 bool git_find(struct loader *loader, const char *worktree, struct git_dirs *out)
 {
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(loader, loader_join(loader, worktree, ".git"), false, &resolved);
     const char *named =
         resolved.type == S_IFREG ? git_read_pointer(loader, worktree, ".git", "gitdir: ") : NULL;

@@ -250,7 +250,7 @@ const char *loader_host_path(struct loader *loader, const char *path)
 }
 
 void loader_resolve(struct loader *loader, const char *path, bool in_workspace,
-                    struct resolved_path *resolved)
+                    struct resolution *resolved)
 {
     autobuffer struct buffer reached = {0};
     resolved->link_count = 0;
@@ -288,7 +288,7 @@ void loader_resolve(struct loader *loader, const char *path, bool in_workspace,
 
 const char *loader_real_path(struct loader *loader, const char *path)
 {
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(loader, path, false, &resolved);
     return resolved.end;
 }
@@ -303,7 +303,7 @@ static void add_protection(struct loader *loader, const char *path, enum verdict
         buffer_append(&loader->data->protections, &protection, sizeof protection);
 }
 
-void loader_pin_links(struct loader *loader, const struct resolved_path *resolved, const char *what)
+void loader_pin_links(struct loader *loader, const struct resolution *resolved, const char *what)
 {
     for (size_t i = 0; i < resolved->link_count; i++)
         add_protection(loader, resolved->links[i], VERDICT_WRITE, what);
@@ -312,7 +312,7 @@ void loader_pin_links(struct loader *loader, const struct resolved_path *resolve
 const char *loader_protect(struct loader *loader, const char *path, enum verdict_level level,
                            const char *what)
 {
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(loader, path, false, &resolved);
     loader_pin_links(loader, &resolved, what);
     add_protection(loader, resolved.end, level, what);

@@ -57,7 +57,7 @@ must_check int loader_open_real(struct loader *loader, const char *real_path);
 must_check int loader_read(struct loader *loader, const char *path, size_t limit,
                            struct buffer *out);
 
-struct resolved_path {
+struct resolution {
     const char *end;       /* it need not exist */
     mode_t type;           /* of `end`, as loader_type() gives it */
     const char *links[40]; /* the host paths of the symlinks on the way */
@@ -69,7 +69,7 @@ struct resolved_path {
  * would, where it is a workspace path and `end` is one too.
  */
 void loader_resolve(struct loader *loader, const char *path, bool in_workspace,
-                    struct resolved_path *resolved);
+                    struct resolution *resolved);
 const char *loader_real_path(struct loader *loader, const char *path);
 /* The host path behind a workspace path, or NULL if it is in no directory mount. */
 const char *loader_host_path(struct loader *loader, const char *path);
@@ -77,8 +77,7 @@ const char *loader_host_path(struct loader *loader, const char *path);
 /* Protects what `path` leads to and pins each symlink on the way. Returns the real path. */
 const char *loader_protect(struct loader *loader, const char *path, enum verdict_level level,
                            const char *what);
-void loader_pin_links(struct loader *loader, const struct resolved_path *resolved,
-                      const char *what);
+void loader_pin_links(struct loader *loader, const struct resolution *resolved, const char *what);
 /* Adds `rule` with the pattern "[!]PATH" + `rest`, in which only `rest` has wildcards. */
 void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negated, const char *path,
                      const char *rest);

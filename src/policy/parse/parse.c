@@ -45,7 +45,7 @@ static int read_cache(struct yaml_reader *reader, const struct yaml *value, void
 
 /* Resolves a path that must exist. It is pinned, or a session could put a symlink in its place. */
 static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const char *path,
-                        const char *what, struct resolved_path *resolved)
+                        const char *what, struct resolution *resolved)
 {
     struct stat st;
     loader_resolve(reader->loader, path, false, resolved);
@@ -65,7 +65,7 @@ static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const
 static int read_source(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_mount *mount = field;
-    struct resolved_path resolved;
+    struct resolution resolved;
     if (mount->type != MOUNT_DIR)
         return reader_fail(reader, value, "a memory or private mount has no source");
     int result = read_host_path(reader, value, &mount->source);
@@ -172,7 +172,7 @@ static int read_mounts(struct yaml_reader *reader, const struct yaml *value, voi
 static int read_system_path(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char **path = field;
-    struct resolved_path resolved;
+    struct resolution resolved;
     int result = read_host_path(reader, value, path);
     if (result < 0 ||
         (result = find_on_host(reader, value, *path, "a system directory", &resolved)) < 0)

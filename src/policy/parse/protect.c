@@ -54,7 +54,7 @@ static void follow_rule(struct loader *loader, const struct policy_rule *rule, c
                         const char *rest)
 {
     const struct policy *policy = &loader->data->public;
-    struct resolved_path resolved;
+    struct resolution resolved;
     loader_resolve(loader, path, true, &resolved);
     const char *host = resolved.link_count ? loader_host_path(loader, path) : NULL;
     if (!host)
