@@ -2,7 +2,6 @@
 
 #include <curl/curl.h>
 #include <fcntl.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/text.h"

@@ -4,7 +4,6 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <poll.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "http/loop.h"

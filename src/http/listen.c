@@ -8,7 +8,7 @@
 #include "base/number.h"
 #include "base/text.h"
 
-bool listen_is_loopback(const struct sockaddr *address)
+static bool is_loopback(const struct sockaddr *address)
 {
     if (address->sa_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == 127;
@@ -46,7 +46,7 @@ int listen_open(const char *address, bool encrypted, struct error *err)
     int fd = resolve(address, &found, err);
     if (fd < 0)
         return fd;
-    if (!encrypted && !listen_is_loopback(found->ai_addr))
+    if (!encrypted && !is_loopback(found->ai_addr))
         fd = error_set(err, EPERM, "%s is not a loopback address, so it needs --cert and --key",
                        address);
     else if ((fd = listen_at(found)) < 0)

@@ -3,7 +3,6 @@
 
 #include <openssl/ssl.h>
 #include <stdbool.h>
-#include <sys/socket.h>
 
 #include "base/error.h"
 
@@ -14,7 +13,6 @@
 must_check int listen_open(const char *address, bool encrypted, struct error *err);
 /* The socket's "HOST:PORT", which the caller frees; or NULL. */
 char *listen_describe(int socket);
-bool listen_is_loopback(const struct sockaddr *address);
 
 /* From PEM files: a certificate with its chain, and a key without a passphrase. */
 SSL_CTX *listen_tls(const char *certificate, const char *key, struct error *err);

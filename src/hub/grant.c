@@ -1,5 +1,4 @@
 /* The decisions of members.h. They are made when a request arrives, and again at its admission. */
-#include <string.h>
 
 #include "hub/members.h"
 

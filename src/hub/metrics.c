@@ -1,6 +1,5 @@
 #include "hub/metrics.h"
 
-#include <string.h>
 #include <utlist.h>
 
 #include "hub/channel.h"

@@ -1,7 +1,6 @@
 #include "hub/store.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 
 #include "base/clock.h"

@@ -60,7 +60,7 @@ static void make_store(void)
     hub_store_close(store);
 }
 
-static void settle(struct stage *stage)
+static void run_pending_events(struct stage *stage)
 {
     event_base_loop(stage->loop.base, EVLOOP_NONBLOCK);
 }
@@ -117,7 +117,7 @@ static void play(struct stage *stage, const char *script)
         } else if (length > 2) {
             send_request(stage, *line, line + 2, length - 2);
         }
-        settle(stage);
+        run_pending_events(stage);
         line += length + (line[length] == '\n');
     }
 }
@@ -142,11 +142,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     play(&stage, script);
     while (stage.closed < stage.opened)
         hang_up(&stage);
-    settle(&stage);
+    run_pending_events(&stage);
     epoch_go_offline(stage.runner);
     events_free(stage.client);
     json_decref(steal_pointer(&stage.client->tombstones));
-    settle(&stage);
+    run_pending_events(&stage);
     const struct http_account *client = &stage.client->member.account;
     const struct http_account *runner = &stage.runner->member.account;
     require(!client->bytes && !client->connections && !runner->bytes && !runner->connections);

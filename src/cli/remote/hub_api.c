@@ -1,7 +1,6 @@
 #include "cli/remote/hub_api.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/socket.h"
 #include "hub/store.h"

@@ -9,8 +9,8 @@ import random
 import threading
 import time
 
+from faulty_proxy import CUT, SILENCE, Proxy
 from parties import Client, Hub, Runner, shell
-from proxy import CUT, SILENCE, Proxy
 from tap import PATIENCE, SANITIZED, main
 
 SEED = int(os.environ.get("SEED", 1))

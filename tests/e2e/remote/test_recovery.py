@@ -8,8 +8,8 @@ import subprocess
 import threading
 from pathlib import Path
 
+from faulty_proxy import CUT, SILENCE, Proxy
 from parties import POLICY, Client, Hub, Runner, Service, code, result, sbxfs, shell
-from proxy import CUT, SILENCE, Proxy
 from tap import PATIENCE, cleanups, main, wait_for
 
 # It notes that it ran, and then waits for the test.
