@@ -45,6 +45,15 @@ struct dir dir_open_sorted(int at, const char *path)
     return dir;
 }
 
+void dir_reverse(struct dir *dir)
+{
+    for (size_t low = 0, high = dir->end; dir->is_sorted && low + 1 < high; low++, high--) {
+        struct dirent *entry = dir->sorted[low];
+        dir->sorted[low] = dir->sorted[high - 1];
+        dir->sorted[high - 1] = entry;
+    }
+}
+
 /* Not readdir(3): opening its stream costs the daemon more system calls for each listing. */
 static bool read_block(struct dir *dir)
 {

@@ -37,6 +37,8 @@ struct dir dir_open(int at, const char *path);
 struct dir dir_adopt(int fd);
 /* Like dir_open(), but it reads all entries now, and they come sorted by name, with no position. */
 struct dir dir_open_sorted(int at, const char *path);
+/* Turns the order of a sorted directory round. Call it before dir_next(). */
+void dir_reverse(struct dir *dir);
 /* The next entry other than "." and "..", or NULL. It lasts until the next call. */
 const struct dirent *dir_next(struct dir *dir);
 void dir_close(struct dir *dir);

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/number.h"
 
 /* Cuts the next field off *line and undoes its octal escapes in place. */
 static const char *next_field(char **line)
@@ -25,6 +26,15 @@ static const char *next_field(char **line)
     return field;
 }
 
+dev_t mountinfo_scan_device(const char **text, unsigned base)
+{
+    uint64_t major, minor;
+    if (number_scan(text, base, UINT32_MAX, &major) < 0 || **text != ':')
+        return 0;
+    ++*text;
+    return number_scan(text, base, UINT32_MAX, &minor) < 0 ? 0 : makedev(major, minor);
+}
+
 int mountinfo_each(int (*each)(void *context, const struct mount_entry *entry), void *context)
 {
     autobuffer struct buffer table = {0};
@@ -34,9 +44,7 @@ int mountinfo_each(int (*each)(void *context, const struct mount_entry *entry), 
         struct mount_entry entry;
         next_field(&line);
         next_field(&line);
-        char *colon;
-        unsigned long major = strtoul(next_field(&line), &colon, 10);
-        entry.dev = makedev(major, *colon ? strtoul(colon + 1, NULL, 10) : 0);
+        entry.dev = mountinfo_scan_device(&(const char *){next_field(&line)}, 10);
         entry.root = next_field(&line);
         entry.point = next_field(&line);
         entry.options = next_field(&line);

@@ -22,3 +22,5 @@ int mountinfo_each(int (*each)(void *context, const struct mount_entry *entry), 
 
 /* Whether `dev` is a mount of sbxfs. True, too, if the table cannot be read. */
 bool mountinfo_is_sbxfs(dev_t dev);
+/* Reads MAJOR:MINOR as /proc prints it, and moves *text past it. 0 if it is malformed. */
+dev_t mountinfo_scan_device(const char **text, unsigned base);

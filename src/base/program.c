@@ -1,5 +1,7 @@
 #include "base/program.h"
 
+#include <string.h>
+
 #include "base/path.h"
 #include "base/text.h"
 
@@ -22,6 +24,17 @@ char *program_find(const char *name, struct error *err)
     }
     error_set(err, ENOENT, "cannot find %s beside this program or in %s; install sbxfs again", name,
               PKGLIBEXECDIR);
+    return NULL;
+}
+
+char *program_find_host(const char *name)
+{
+    autofree char *dirs = text_format("/usr/local/bin:/usr/bin:/bin:%s", getenv("PATH") ?: "");
+    for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
+        autofree char *path = *dir == '/' ? path_join(dir, name) : NULL;
+        if (path && access(path, X_OK) == 0)
+            return steal_pointer(&path);
+    }
     return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* How the programs of sbxfs find each other, in a build tree and under any prefix. */
+/* Finding programs: those of sbxfs, in a build tree and under any prefix, and the host's. */
 #pragma once
 
 #include "base/error.h"
@@ -7,3 +7,9 @@
 char *program_find(const char *name, struct error *err);
 /* Replaces this process with that program, `argv` as it is. Returns only on failure. */
 int program_exec(const char *name, char *const argv[], struct error *err);
+/*
+ * The path of the host's program `name`, which the caller frees; or NULL. The system's own
+ * directories come before $PATH, which often names some that a session can write, such as a
+ * project's node_modules/.bin.
+ */
+char *program_find_host(const char *name);

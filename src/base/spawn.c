@@ -34,8 +34,8 @@ static pid_t start_directly(const struct spawn *spawn, const int *fds)
             failure = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
     pid_t pid = 0;
     if (!failure)
-        failure = posix_spawnp(&pid, spawn->argv[0], &actions, &attributes, spawn->argv,
-                               spawn->env ?: environ);
+        failure = posix_spawnp(&pid, spawn->program ?: spawn->argv[0], &actions, &attributes,
+                               spawn->argv, spawn->env ?: environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure ? -failure : pid;
@@ -54,7 +54,7 @@ static int detach(void)
 /* Returns only on failure. */
 static int exec_in_child(const struct spawn *spawn, const int *fds, pid_t parent, struct error *err)
 {
-    const char *program = spawn->argv[0];
+    const char *program = spawn->program ?: spawn->argv[0];
     for (int i = 0; i < (int)spawn->fd_count; i++)
         if (fds[i] != SPAWN_INHERIT && dup2(fds[i], i) < 0)
             return error_system(err, errno, "cannot run %s", program);

@@ -16,9 +16,11 @@ enum {
 
 /* The caller keeps everything that this names, the descriptors included. */
 struct spawn {
-    char *const *argv; /* argv[0] is the program; without a slash, it is looked up in $PATH */
-    char *const *env;  /* NULL for this process's own */
-    const char *dir;   /* the working directory; NULL for this process's own */
+    char *const *argv;
+    char *const *env; /* NULL for this process's own */
+    const char *dir;  /* the working directory; NULL for this process's own */
+    /* NULL for argv[0]. A name without a slash is looked up in $PATH. */
+    const char *program;
     /* The child has fds[N] as descriptor N. The numbers may overlap in any way. */
     const int *fds;
     size_t fd_count;

@@ -1,36 +1,34 @@
 #include "base/traits.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/file.h"
+#include "base/dir.h"
 
 /* Asks for an existing name in the other case. With no name to try, the stricter answer holds. */
 static bool probe_folding(int fd)
 {
-    DIR *dir = opendir(file_fd_path(fd).text);
-    if (!dir)
-        return true;
+    autodir struct dir dir = dir_open(fd, "");
     bool folds = true;
-    struct dirent *entry;
-    for (int tries = 0; folds && tries < 16 && (entry = readdir(dir)); tries++) {
-        char *letter = entry->d_name;
-        while (*letter && !isalpha((unsigned char)*letter))
+    const struct dirent *entry;
+    for (int tries = 0; folds && tries < 16 && (entry = dir_next(&dir)); tries++) {
+        autofree char *name = strdup(entry->d_name);
+        char *letter = name;
+        while (letter && *letter && !isalpha((unsigned char)*letter))
             letter++;
-        if (!*letter)
+        if (!letter || !*letter)
             continue;
         *letter ^= 'a' ^ 'A';
         struct stat st;
-        folds = fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+        folds = fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
     }
-    closedir(dir);
     return folds;
 }
 

@@ -1,11 +1,11 @@
 #include "base/tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 
@@ -46,24 +46,18 @@ static int open_for_removal(int dir, const char *name, struct stat *st)
 
 static void remove_files(struct removal *removal)
 {
-    _Alignas(struct dirent64) char entries[16384];
     struct buffer *subdirs = &removal->level->subdirs;
-    ssize_t got;
-    while ((got = getdents64(removal->fd, entries, sizeof entries)) > 0) {
-        const struct dirent64 *entry;
-        for (ssize_t at = 0; at < got; at += entry->d_reclen) {
-            entry = (const struct dirent64 *)(entries + at);
-            const char *name = entries + at + offsetof(struct dirent64, d_name);
-            if (path_is_dot(name) || unlinkat(removal->fd, name, 0) == 0)
-                continue;
-            if (errno == EISDIR)
-                buffer_append(subdirs, name, strlen(name) + 1);
-            else
-                note(removal, -errno);
-        }
+    autodir struct dir dir = dir_adopt(removal->fd);
+    EACH_DIR_ENTRY (entry, &dir) {
+        if (unlinkat(dir.fd, entry->d_name, 0) == 0)
+            continue;
+        if (errno == EISDIR)
+            buffer_append(subdirs, entry->d_name, strlen(entry->d_name) + 1);
+        else
+            note(removal, -errno);
     }
-    if (got < 0 || subdirs->failed)
-        note(removal, got < 0 ? -errno : -ENOMEM);
+    removal->fd = steal_fd(&dir.fd);
+    note(removal, subdirs->failed ? -ENOMEM : dir.error);
 }
 
 static bool descend(struct removal *removal, const char *name)

@@ -3,16 +3,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/socket.h"
+#include "base/spawn.h"
 #include "base/traits.h"
 #include "base/tree.h"
 #include "ipc/layout.h"
@@ -108,7 +107,8 @@ static int open_log(const struct workspace *workspace, struct error *err)
     return open_in(workspace, KEEPER_LOG, O_WRONLY | O_APPEND | (large ? O_TRUNC : 0), err);
 }
 
-static int spawn(const struct workspace *workspace, int listener, int lock, struct error *err)
+static int start_keeper(const struct workspace *workspace, int listener, int lock,
+                        struct error *err)
 {
     autofree char *program = program_find("sbxfs-keeper", err);
     autoclose int log = program ? open_log(workspace, err) : -ENOENT;
@@ -116,24 +116,12 @@ static int spawn(const struct workspace *workspace, int listener, int lock, stru
         return log;
     char *argv[WORKSPACE_WORDS + 3] = {program, "detach"};
     workspace_to_words(workspace, argv + 2);
-
-    posix_spawn_file_actions_t actions;
-    pid_t pid;
-    int failed = posix_spawn_file_actions_init(&actions);
-    if (failed)
-        return error_system(err, failed, "cannot start %s", program);
-    failed = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0) ||
-                     posix_spawn_file_actions_adddup2(&actions, log, 1) ||
-                     posix_spawn_file_actions_adddup2(&actions, log, 2) ||
-                     posix_spawn_file_actions_adddup2(&actions, listener, KEEPER_LISTENER_FD) ||
-                     posix_spawn_file_actions_adddup2(&actions, lock, KEEPER_LOCK_FD)
-                 ? ENOMEM
-                 : posix_spawn(&pid, program, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (failed)
-        return error_system(err, failed, "cannot start %s", program);
+    _Static_assert(KEEPER_LISTENER_FD == 3 && KEEPER_LOCK_FD == 4, "the positions in SPAWN_FDS");
+    pid_t pid = spawn_start(&(struct spawn){argv, SPAWN_FDS(SPAWN_NULL, log, log, listener, lock)});
+    if (pid < 0)
+        return error_system(err, pid, "cannot start %s", program);
     /* It forks at once, so that the keeper is no child of ours. */
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    spawn_wait(pid, 0);
     return 0;
 }
 
@@ -152,7 +140,7 @@ int keeper_connect(const struct workspace *workspace, struct error *err)
     /* Being in the queue first, this connection is sure to hear why a start fails. */
     if ((fd = socket_connect(workspace->dir, WORKSPACE_SOCKET)) < 0)
         return error_system(err, fd, "cannot connect to the workspace in %s", workspace->dir);
-    int result = spawn(workspace, listener, lock, err);
+    int result = start_keeper(workspace, listener, lock, err);
     return result < 0 ? result : steal_fd(&fd);
 }
 

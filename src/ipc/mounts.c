@@ -1,10 +1,8 @@
 #include "ipc/mounts.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -13,36 +11,18 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "base/socket.h"
+#include "base/spawn.h"
 #include "base/text.h"
-#include "base/tool.h"
 
 #define VIEWS "mnt" /* in a workspace's folder */
 
-static int spawn_fusermount(char **argv, int socket, int messages, pid_t *pid)
-{
-    autofree char *program = tool_find(argv[0]);
-    if (!program)
-        return -ENOENT;
-    char *environment[] = {"_FUSE_COMMFD=0", NULL};
-    posix_spawn_file_actions_t actions;
-    int failed = posix_spawn_file_actions_init(&actions);
-    if (failed)
-        return -failed;
-    if (posix_spawn_file_actions_adddup2(&actions, socket, 0) ||
-        posix_spawn_file_actions_adddup2(&actions, messages, 1) ||
-        posix_spawn_file_actions_adddup2(&actions, messages, 2))
-        failed = ENOMEM;
-    else
-        failed = posix_spawn(pid, program, &actions, NULL, argv, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    return -failed;
-}
-
-/* Runs it to its end. A descriptor that it sends goes to *fd. */
+/* Runs fusermount3 to its end. A descriptor that it sends goes to *fd. */
 static int fusermount(char **argv, int *fd, struct error *err)
 {
     int pair[2], pipe_ends[2];
@@ -52,10 +32,12 @@ static int fusermount(char **argv, int *fd, struct error *err)
     if (pipe2(pipe_ends, O_CLOEXEC) < 0)
         return error_system(err, errno, "cannot run fusermount3");
     autoclose int heard = pipe_ends[0], said = pipe_ends[1];
-    pid_t pid = 0;
-    int result = spawn_fusermount(argv, theirs, said, &pid);
-    if (result < 0)
-        return error_system(err, result, "cannot run fusermount3 (from the package fuse3)");
+    autofree char *program = program_find_host(argv[0]);
+    struct spawn spawn = {argv, (char *[]){"_FUSE_COMMFD=0", NULL}, .program = program,
+                          SPAWN_FDS(theirs, said, said)};
+    pid_t pid = program ? spawn_start(&spawn) : -ENOENT;
+    if (pid < 0)
+        return error_system(err, pid, "cannot run fusermount3 (from the package fuse3)");
     close_fd(&theirs);
     close_fd(&said);
 
@@ -63,9 +45,8 @@ static int fusermount(char **argv, int *fd, struct error *err)
     bool sent = fd && socket_receive(ours, &byte, 1, fd) > 0 && *fd >= 0;
     autobuffer struct buffer message = {0};
     bool explained = file_read_all(heard, 4096, &message) == 0 && message.length > 0;
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-    if (fd ? sent : status == 0)
+    int status = spawn_wait(pid, 0);
+    if (fd ? sent : status == 0 || status == -ECHILD)
         return 0;
     return error_set(err, EPERM, "%.*s", explained ? (int)strcspn(message.data, "\n") : 64,
                      explained ? message.data : "fusermount3 failed");
@@ -253,17 +234,14 @@ void mounts_remove_view(const char *dir)
 void mounts_clear_views(const char *workspace, bool (*keep)(const char *name))
 {
     autofree char *views = path_join(workspace, VIEWS);
-    DIR *listing = views ? opendir(views) : NULL;
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (path_is_dot(entry->d_name) || (keep && keep(entry->d_name)))
+    autodir struct dir listing = dir_open(AT_FDCWD, views);
+    EACH_DIR_ENTRY (entry, &listing) {
+        if (keep && keep(entry->d_name))
             continue;
         autofree char *dir = path_join(views, entry->d_name);
         if (dir)
             mounts_remove_view(dir);
     }
-    closedir(listing);
 }
 
 struct search {

@@ -1,11 +1,10 @@
 #include "ipc/review_program.h"
 
-#include <spawn.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "base/path.h"
 #include "base/program.h"
+#include "base/spawn.h"
 
 void draft_recover(const char *workspace)
 {
@@ -19,10 +18,9 @@ void draft_recover(const char *workspace)
         return;
     }
     char *argv[] = {program, "recover", (char *)workspace, NULL};
-    pid_t child;
-    int number = posix_spawn(&child, program, NULL, NULL, argv, environ);
-    if (number == 0)
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    pid_t child = spawn_start(&(struct spawn){argv});
+    if (child < 0)
+        report("cannot start %s: %s", program, strerror(-child));
     else
-        report("cannot start %s: %s", program, strerror(number));
+        spawn_wait(child, 0);
 }

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/socket.h"
+#include "base/spawn.h"
 #include "ipc/keeper_client.h"
 #include "ipc/layout.h"
 #include "ipc/mounts.h"
@@ -42,28 +43,42 @@ static struct {
     struct child daemon, sidecar;
 } keeper = {.daemon.name = "sbxfs-daemon", .sidecar.name = "sbxfs-sidecar"};
 
+/* A session of its own keeps a terminal's Ctrl-C for the keeper, which stops them in order. */
+static int prepare_child(void *context, struct error *err)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return error_system(err, errno, "cannot start %s", (char *)context);
+    return 0;
+}
+
+static int report_failure(const struct error *err)
+{
+    report("%s", err->message);
+    return SIDECAR_CANNOT_START;
+}
+
 /* Children die with the keeper: only all three together are a workspace. */
 static int start(struct child *child, char **argv, int listener, struct error *err)
 {
     autofree char *program = argv[0] = program_find(child->name, err);
     if (!program)
         return -ENOENT;
-    pid_t parent = getpid(), pid = fork();
+    _Static_assert(KEEPER_LISTENER_FD == 3, "the position in SPAWN_FDS");
+    pid_t pid = spawn_start(&(struct spawn){
+        argv,
+        SPAWN_FDS(SPAWN_INHERIT, SPAWN_INHERIT, SPAWN_INHERIT, listener),
+        .death_signal = SIGKILL,
+        .prepare = prepare_child,
+        .context = program,
+        .on_failure = report_failure,
+    });
     if (pid < 0)
-        return error_system(err, errno, "cannot start %s", program);
-    if (pid > 0) {
-        child->pid = pid;
-        child->started_ms = clock_monotonic_ms();
-        return 0;
-    }
-    sigset_t none;
-    sigemptyset(&none);
-    /* Its own process group keeps a terminal's Ctrl-C for the keeper, which stops them in order. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setsid() >= 0 &&
-        dup2(listener, KEEPER_LISTENER_FD) >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execv(program, argv);
-    report("cannot start %s: %s", program, strerror(errno));
-    _exit(SIDECAR_CANNOT_START);
+        return error_system(err, pid, "cannot start %s", program);
+    child->pid = pid;
+    child->started_ms = clock_monotonic_ms();
+    return 0;
 }
 
 static int start_sidecar(struct error *err)

@@ -1,6 +1,5 @@
 #include "sandbox/cgroup.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -49,28 +49,27 @@ static int open_locked(int dir, const char *path)
     return fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? -errno : steal_fd(&fd);
 }
 
-static void sweep(DIR *parent)
+static void sweep(struct dir *parent)
 {
-    for (const struct dirent *entry; (entry = readdir(parent));) {
+    EACH_DIR_ENTRY (entry, parent) {
         if (!text_starts_with(entry->d_name, PREFIX))
             continue;
-        autoclose int lock = open_locked(dirfd(parent), entry->d_name);
+        autoclose int lock = open_locked(parent->fd, entry->d_name);
         if (lock >= 0)
-            unlinkat(dirfd(parent), entry->d_name, AT_REMOVEDIR);
+            unlinkat(parent->fd, entry->d_name, AT_REMOVEDIR);
     }
 }
 
 static int make_group(struct group *group, const char *parent)
 {
     autofree char *path = path_join(parent, PREFIX "XXXXXX");
-    DIR *listing = path ? opendir(parent) : NULL;
-    if (!listing)
-        return -errno;
+    autodir struct dir listing = dir_open(AT_FDCWD, path ? parent : NULL);
+    if (!path || listing.error)
+        return error_value(listing.error);
     /* With the parent locked, no other sweep finds the new group before it is locked. */
-    flock(dirfd(listing), LOCK_EX);
-    sweep(listing);
+    flock(listing.fd, LOCK_EX);
+    sweep(&listing);
     group->dir = mkdtemp(path) ? open_locked(AT_FDCWD, path) : -errno;
-    closedir(listing);
     if (group->dir < 0)
         return group->dir;
     group->path = steal_pointer(&path);

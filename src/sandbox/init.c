@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/socket.h"
 #include "base/wire.h"
 #include "sandbox/init_probe.h"
@@ -231,7 +232,7 @@ int main(int argc, char **argv)
     sigprocmask(SIG_SETMASK, &all, NULL);
 
     struct buffer text = {0};
-    autoclose int source = argc == 2 && getpid() == 1 ? atoi(argv[1]) : -1;
+    autoclose int source = argc == 2 && getpid() == 1 ? number_parse_int(argv[1]) : -1;
     bool loaded = file_read_all(source, SIZE_MAX / 2, &text) == 0;
     struct wire in = {text.data, text.length};
     size_t size;

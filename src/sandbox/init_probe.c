@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/number.h"
 #include "base/socket.h"
 #include "sandbox/protocol.h"
 
@@ -31,8 +32,9 @@ int init_probe(const char *host_namespace)
     static const char refusal[] = "HTTP/1.1 403";
     autoclose int fd = socket(AF_INET, SOCK_STREAM, 0);
     struct stat own;
-    if (stat("/proc/self/ns/net", &own) < 0 || own.st_ino == strtoull(host_namespace, NULL, 10) ||
-        !has_only_loopback(fd))
+    uint64_t host;
+    if (number_parse(host_namespace, 10, UINT64_MAX, &host) < 0 ||
+        stat("/proc/self/ns/net", &own) < 0 || own.st_ino == host || !has_only_loopback(fd))
         return PROBE_NOT_ISOLATED;
     struct sockaddr_in address = proxy_address();
     char reply[sizeof refusal] = "";

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -13,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/program.h"
+#include "base/spawn.h"
 #include "sandbox/protocol.h"
 
 struct launch {
@@ -112,31 +112,6 @@ static int open_all(struct launch *launch, const struct launch_spec *spec,
     return result < 0 ? error_system(err, result, "cannot prepare the sandbox") : 0;
 }
 
-/* In a session of its own, the caller's terminal neither signals it nor can be opened by it. */
-static int spawn(struct launch *launch, char **argv, const struct handover *handover)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    int failed = 0;
-    for (int i = 0; i < SUPERVISOR_FD_END && !failed; i++)
-        failed = handover->fds[i] >= 0
-                     ? posix_spawn_file_actions_adddup2(&actions, handover->fds[i], i)
-                     : posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0);
-    if (!failed)
-        failed = posix_spawn(&launch->pid, argv[0], &actions, &attributes, argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return -failed;
-}
-
 struct launch *launch_start(const struct launch_spec *spec, const struct launch_io *io,
                             struct error *err)
 {
@@ -150,7 +125,8 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
     }
     *launch = (struct launch){.control = -1, .terminal = -1, .pipes = {-1, -1, -1}};
     struct handover handover;
-    memset(&handover, -1, sizeof handover);
+    for (int i = 0; i < SUPERVISOR_FD_END; i++)
+        handover.fds[i] = SPAWN_NULL;
     char *argv[5] = {program}, **flag = argv + 1;
     if (io->terminal_on_demand)
         *flag++ = SUPERVISOR_ON_DEMAND;
@@ -159,8 +135,14 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
     if (io->streams[STDIN_FILENO] == LAUNCH_PIPE)
         *flag = SUPERVISOR_PRIVATE_INPUT;
     int result = open_all(launch, spec, io, &handover, err);
-    if (result == 0 && (result = spawn(launch, argv, &handover)) < 0)
-        error_system(err, result, "cannot start %s", program);
+    /* In a session of its own, the caller's terminal neither signals it nor can be opened by it. */
+    struct spawn spawn = {argv, .fds = handover.fds, .fd_count = SUPERVISOR_FD_END,
+                          .detached = true};
+    pid_t pid = result ?: spawn_start(&spawn);
+    if (pid > 0)
+        launch->pid = pid;
+    else if (result == 0)
+        result = error_system(err, pid, "cannot start %s", program);
     handover_close(&handover);
     if (result == 0)
         return launch;

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "base/tool.h"
+#include "base/program.h"
+#include "base/spawn.h"
 
 enum {
     ANSWER_MAX = 65536,
@@ -17,13 +18,13 @@ bool systemd_is_running(void)
 /* The environment is fixed, since the caller's may be empty, or another user's after su(1). */
 static int ask(char **argv, struct buffer *out)
 {
-    autofree char *program = tool_find(argv[0]);
+    autofree char *program = program_find_host(argv[0]);
     if (!program)
         return -ENOENT;
     argv[0] = program;
     char runtime[64];
     snprintf(runtime, sizeof runtime, "XDG_RUNTIME_DIR=/run/user/%u", (unsigned)geteuid());
-    int result = tool_ask_within(argv, (char *[]){runtime, NULL}, ANSWER_MAX, PATIENCE_MS, out);
+    int result = spawn_output(argv, (char *[]){runtime, NULL}, ANSWER_MAX, PATIENCE_MS, out);
     return result ?: out->length ? 0 : -EIO;
 }
 

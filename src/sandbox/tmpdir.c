@@ -1,10 +1,10 @@
 #include "sandbox/tmpdir.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/path.h"
 #include "base/tree.h"
 
@@ -64,15 +64,10 @@ void tmpdir_remove(const char *path)
 void tmpdir_sweep(const char *workspace)
 {
     autofree char *folder = path_join(workspace, FOLDER);
-    DIR *list = folder ? opendir(folder) : NULL;
-    if (!list)
-        return;
-    for (struct dirent *entry; (entry = readdir(list));) {
-        if (path_is_dot(entry->d_name))
-            continue;
-        autoclose int lock = open_locked(dirfd(list), entry->d_name, LOCK_EX);
+    autodir struct dir list = dir_open(AT_FDCWD, folder);
+    EACH_DIR_ENTRY (entry, &list) {
+        autoclose int lock = open_locked(list.fd, entry->d_name, LOCK_EX);
         if (lock >= 0)
-            tree_remove(dirfd(list), entry->d_name);
+            tree_remove(list.fd, entry->d_name);
     }
-    closedir(list);
 }

@@ -62,11 +62,15 @@ START_TEST(a_directory_of_several_blocks_is_read_whole)
     ck_assert(dir_has_entries(AT_FDCWD, "."));
     autoclose int place = open(".", O_PATH);
     autodir struct dir plain = dir_open(place, ""), sorted = dir_open_sorted(place, "");
+    autodir struct dir reversed = dir_open_sorted(place, "");
+    dir_reverse(&reversed);
     int seen = 0;
     EACH_DIR_ENTRY (entry, &plain) {
         ck_assert_uint_eq(strlen(entry->d_name), 200);
         snprintf(name, sizeof name, "%0200d", seen++);
         ck_assert_str_eq(dir_next(&sorted)->d_name, name);
+        snprintf(name, sizeof name, "%0200d", COUNT - seen);
+        ck_assert_str_eq(dir_next(&reversed)->d_name, name);
     }
     ck_assert_int_eq(seen, COUNT);
     ck_assert_ptr_null(dir_next(&sorted));

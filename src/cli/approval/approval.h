@@ -13,10 +13,5 @@ bool approval_refuse_inside(const struct arguments *args);
 json_t *approval_answer(struct client *client, json_int_t question, bool approve,
                         struct error *err);
 
-/*
- * Takes the `holders` of a reload. Adds `pids` to each that is outside a sandbox: the processes
- * that have the file now.
- */
-void holders_find(json_t *holders);
-/* Says on stderr what became of each. */
+/* Says on stderr what became of each of the `holders` of a reload (ipc/holders.h). */
 void holders_report(const json_t *holders);

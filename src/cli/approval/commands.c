@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/number.h"
 #include "cli/approval/approval.h"
+#include "ipc/holders.h"
 #include "ipc/inside.h"
 
 bool approval_refuse_inside(const struct arguments *args)
@@ -22,7 +24,7 @@ json_t *approval_answer(struct client *client, json_int_t question, bool approve
     const char *operation = approve ? "approval.approve" : "approval.reject";
     json_t *result =
         client_call(client, json_pack("{ss sI}", "op", operation, "question", question), err);
-    holders_find(json_object_get(result, "holders"));
+    holders_add_pids(json_object_get(result, "holders"));
     return result;
 }
 
@@ -94,8 +96,8 @@ static int pending_main(const struct arguments *args)
 
 static json_int_t parse_id(const char *text)
 {
-    size_t digits = strspn(text, "0123456789");
-    return digits && digits < 19 && !text[digits] ? strtoll(text, NULL, 10) : -1;
+    uint64_t id;
+    return number_parse(text, 10, INT64_MAX, &id) < 0 ? -1 : (json_int_t)id;
 }
 
 static int answer_one(struct client *client, const char *id, bool approve)

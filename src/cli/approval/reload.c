@@ -1,5 +1,33 @@
-/* sbxfs reload. */
+/* sbxfs reload, and its report on the files that stay open. */
 #include "cli/approval/approval.h"
+#include "ipc/holders.h"
+
+static char *describe(const json_t *holder)
+{
+    const char *session = output_text(holder, "session"), *path = output_text(holder, "path");
+    if (json_is_true(json_object_get(holder, "stopped")))
+        return text_format("stopped a command of session %s, which held %s open", session, path);
+    const json_t *pids = json_object_get(holder, "pids");
+    struct buffer line = {0};
+    buffer_printf(&line,
+                  "%s stays open in session %s with its old access; to cut that off, end process%s",
+                  path, session, json_array_size(pids) > 1 ? "es" : "");
+    for (size_t i = 0; i < json_array_size(pids); i++)
+        buffer_printf(&line, " %lld", json_integer_value(json_array_get(pids, i)));
+    return buffer_steal(&line);
+}
+
+void holders_report(const json_t *holders)
+{
+    autojson json_t *said = json_object();
+    for (size_t i = 0; i < json_array_size(holders); i++) {
+        autofree char *line = describe(json_array_get(holders, i));
+        if (!line || json_object_get(said, line))
+            continue;
+        json_object_set_new(said, line, json_true());
+        report("%s", line);
+    }
+}
 
 /* A workspace reads its policy when it starts, so all that is left to do is to check it. */
 static json_t *check_only(const struct workspace *workspace, struct error *err)
@@ -33,7 +61,7 @@ static int reload_main(const struct arguments *args)
     autojson json_t *result = reload(&workspace, &err);
     if (!result)
         return command_fail(&err);
-    holders_find(json_object_get(result, "holders"));
+    holders_add_pids(json_object_get(result, "holders"));
     if (arguments_get(args, "json")) {
         output_json(result);
         return 0;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
@@ -18,17 +19,6 @@ static int refuse_outside(const struct arguments *args)
     report("%s works inside a run; try: sbxfs run --out DIR -- sbxfs %s ...", args->command->name,
            args->command->name);
     return EXIT_REFUSED;
-}
-
-static int copy_all(int from, int to)
-{
-    static char chunk[1 << 18];
-    for (;;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk));
-        int result = got < 0 ? -errno : file_write_all(to, chunk, (size_t)got);
-        if (result < 0 || got == 0)
-            return result;
-    }
 }
 
 static int explain_failure(const char *path, const char *file, int failure, struct error *err)
@@ -53,7 +43,8 @@ static int put_file(int outbox, const char *path, const char *name, struct error
     int to = name_create(outbox, name, 0666, &file);
     if (to < 0)
         return explain_failure(path, file, to, err);
-    int result = copy_all(from, to);
+    int64_t copied = file_copy_stream(from, to, UINT64_MAX, NULL, NULL);
+    int result = copied < 0 ? (int)copied : 0;
     if (close(to) < 0 && result == 0)
         result = -errno;
     if (result < 0) {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "cli/box/host_path.h"
 #include "cli/box/progress.h"
@@ -18,7 +19,6 @@
 #include "sidecar/box/undelivered.h"
 
 enum {
-    CHUNK = 1 << 20,
     ATTEMPTS = 5,
 };
 
@@ -126,30 +126,44 @@ static int check_input(const struct box_quota *quota, const struct box_usage *us
                      refusal.error.message);
 }
 
+struct input_copy {
+    const struct input *input;
+    const struct box_quota *quota;
+    const struct box_usage *used;
+    bool quiet, is_refused;
+    uint64_t size;
+    struct error *err;
+};
+
+static int check_chunk(void *context, const void *data, size_t length)
+{
+    (void)data;
+    struct input_copy *copy = context;
+    const char *path = copy->input->path;
+    copy->size += length;
+    if (!copy->quiet)
+        progress_show("%s of %s", progress_size(copy->size).text, path);
+    copy->is_refused = check_input(copy->quota, copy->used, path, copy->size, copy->err) < 0;
+    return copy->is_refused ? -EDQUOT : 0;
+}
+
 static int copy_input(const struct roundtrip *trip, const struct input *input, int inbox,
                       const struct box_quota *quota, struct box_usage *used, struct error *err)
 {
     if (check_input(quota, used, input->path, input->size, err) < 0)
         return -EDQUOT;
-    autofree char *chunk = malloc(CHUNK);
-    autoclose int to = chunk ? create_in_inbox(inbox, input) : -ENOMEM;
-    int result = to < 0 ? to : fchmod(to, 0444) < 0 ? -errno : 0;
-    uint64_t copied = 0;
-    while (result == 0) {
-        if (!trip->quiet)
-            progress_show("%s of %s", progress_size(copied).text, input->path);
-        ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, chunk, CHUNK));
-        if (got <= 0) {
-            result = got < 0 ? -errno : 0;
-            break;
-        }
-        copied += (uint64_t)got;
-        if (check_input(quota, used, input->path, copied, err) < 0)
-            return -EDQUOT;
-        result = file_write_all(to, chunk, (size_t)got);
-    }
-    usage_add(used, copied);
-    return result < 0 ? error_system(err, result, "cannot copy %s to the inbox", input->path) : 0;
+    autoclose int to = create_in_inbox(inbox, input);
+    struct input_copy copy = {input, quota, used, trip->quiet, .err = err};
+    int64_t result = to < 0 ? to : fchmod(to, 0444) < 0 ? -errno : 0;
+    if (result == 0 && !trip->quiet)
+        progress_show("%s of %s", progress_size(0).text, input->path);
+    result = result ?: file_copy_stream(input->fd, to, UINT64_MAX, check_chunk, &copy);
+    if (copy.is_refused)
+        return -EDQUOT;
+    usage_add(used, copy.size);
+    if (result < 0)
+        return error_system(err, (int)result, "cannot copy %s to the inbox", input->path);
+    return 0;
 }
 
 /* The owner writes the inbox directly: a request would hold every byte in memory, twice over. */

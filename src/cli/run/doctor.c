@@ -13,7 +13,9 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/mountinfo.h"
-#include "base/tool.h"
+#include "base/number.h"
+#include "base/program.h"
+#include "base/spawn.h"
 #include "cli/run/run.h"
 #include "ipc/mounts.h"
 #include "ipc/workspace.h"
@@ -53,7 +55,10 @@ printf_like(3, 4) static struct finding
 static long read_setting(const char *path)
 {
     autobuffer struct buffer text = {0};
-    return file_read(AT_FDCWD, path, 64, &text) == 0 && text.length ? atol(text.data) : -1;
+    uint64_t value;
+    if (file_read(AT_FDCWD, path, 64, &text) < 0)
+        return -1;
+    return number_scan(&(const char *){text.data}, 10, LONG_MAX, &value) < 0 ? -1 : (long)value;
 }
 
 static struct finding check_kernel(void)
@@ -141,7 +146,7 @@ static struct finding check_fusermount(void)
 {
     if (geteuid() == 0)
         return found(STATE_OK, NULL, "root does not need it");
-    autofree char *path = tool_find("fusermount3");
+    autofree char *path = program_find_host("fusermount3");
     struct stat st;
     if (!path || stat(path, &st) < 0)
         return found(STATE_MISSING, "install the package fuse3", "there is no fusermount3");
@@ -154,9 +159,9 @@ static struct finding check_fusermount(void)
 static struct finding check_bubblewrap(void)
 {
     static const char upgrade[] = "upgrade the package bubblewrap";
-    autofree char *path = tool_find("bwrap");
+    autofree char *path = program_find_host("bwrap");
     autobuffer struct buffer text = {0};
-    if (!path || tool_ask((char *[]){path, "--version", NULL}, environ, 256, &text) < 0 ||
+    if (!path || spawn_output((char *[]){path, "--version", NULL}, NULL, 256, 0, &text) < 0 ||
         !text.length)
         return found(STATE_MISSING, "install the package bubblewrap",
                      "there is no bwrap that runs");

@@ -4,18 +4,20 @@
 #include <pwd.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/tool.h"
+#include "base/program.h"
+#include "base/spawn.h"
 #include "base/wire.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
 
 /* What is needed only while bubblewrap starts. */
 struct start {
+    const struct sandbox *box;
+    const struct bubblewrap *bwrap;
     char *program;
     struct fd_number options_fd, filter_fd, order_fd;
     int options, filter; /* pipes to it */
@@ -121,41 +123,42 @@ static int open_channels(struct sandbox *box, struct init_order *order, struct b
     return 0;
 }
 
-static int become_bubblewrap(const struct sandbox *box, const struct bubblewrap *bwrap,
-                             struct start *start, pid_t parent, struct error *err)
+static int prepare_child(void *context, struct error *err)
 {
+    const struct start *start = context;
+    const struct sandbox *box = start->box;
     setpgid(0, 0);
-    /* With a terminal as its output, bubblewrap gives that a name in the sandbox: /dev/console. */
-    if (isatty(SUPERVISOR_TERMINAL))
-        dup2(SUPERVISOR_TERMINAL, STDOUT_FILENO);
     for (size_t i = 0; i < box->passed_count; i++)
         fcntl(box->passed[i], F_SETFD, 0);
-    int result = bwrap->cgroup ? cgroup_join(bwrap->cgroup, err) : 0;
-    if (result == 0 && geteuid() == 0)
-        result = privilege_prepare(box, err);
-    if (result < 0)
-        return result;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        return error_set(err, ESRCH, "the supervisor is gone");
-    char init[] = INSIDE_INIT;
-    char *argv[] = {start->program,         "--seccomp", start->filter_fd.text, "--args",
-                    start->options_fd.text, init,        start->order_fd.text,  NULL};
-    execve(start->program, argv, (char *[]){NULL});
-    return error_system(err, errno, "cannot run %s", start->program);
+    int result = start->bwrap->cgroup ? cgroup_join(start->bwrap->cgroup, err) : 0;
+    return result == 0 && geteuid() == 0 ? privilege_prepare(box, err) : result;
+}
+
+static int report_failure(const struct error *err)
+{
+    dprintf(STDERR_FILENO, "%s\n", err->message);
+    return EXIT_LAUNCH_FAILED;
 }
 
 static int spawn(struct sandbox *box, struct bubblewrap *bwrap, struct start *start,
                  struct error *err)
 {
-    pid_t parent = getpid(), pid = fork();
+    char init[] = INSIDE_INIT;
+    char *argv[] = {start->program,         "--seccomp", start->filter_fd.text, "--args",
+                    start->options_fd.text, init,        start->order_fd.text,  NULL};
+    /* With a terminal as its output, bubblewrap gives that a name in the sandbox: /dev/console. */
+    int output = isatty(SUPERVISOR_TERMINAL) ? SUPERVISOR_TERMINAL : SPAWN_INHERIT;
+    pid_t pid = spawn_start(&(struct spawn){
+        argv,
+        (char *[]){NULL},
+        SPAWN_FDS(SPAWN_INHERIT, output, start->messages),
+        .death_signal = SIGKILL,
+        .prepare = prepare_child,
+        .context = start,
+        .on_failure = report_failure,
+    });
     if (pid < 0)
-        return error_system(err, errno, "cannot start bubblewrap");
-    if (pid == 0) {
-        dup2(start->messages, STDERR_FILENO);
-        become_bubblewrap(box, bwrap, start, parent, err);
-        dprintf(STDERR_FILENO, "%s\n", err->message);
-        _exit(EXIT_LAUNCH_FAILED);
-    }
+        return error_system(err, pid, "cannot start bubblewrap");
     setpgid(pid, pid);
     bwrap->pid = pid;
     while (box->passed_count)
@@ -205,7 +208,8 @@ static int send_options(struct sandbox *box, struct start *start, struct error *
 int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error *err)
 {
     __attribute__((cleanup(start_free))) struct start start = {
-        .program = tool_find("bwrap"), .options = -1, .filter = -1, .messages = -1};
+        box,           bwrap,        .program = program_find_host("bwrap"),
+        .options = -1, .filter = -1, .messages = -1};
     if (!start.program)
         return error_set(err, ENOENT, "cannot find bwrap; install the package bubblewrap");
     find_user(box);

@@ -2,7 +2,6 @@
  * The sandbox's /etc. It holds only what is listed here and readable by everyone on the host.
  * Files are copied, which costs less than a mount each.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -10,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "sandbox/supervisor/sandbox.h"
@@ -47,13 +47,11 @@ static bool is_public(const struct sandbox *box, const char *path, struct stat *
 /* Keys get put beside certificates and settings, and root in a sandbox would be their owner. */
 static void mask_private_files(struct sandbox *box, const char *dir)
 {
-    DIR *listing = opendir(dir);
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    autodir struct dir listing = dir_open(AT_FDCWD, dir);
+    EACH_DIR_ENTRY (entry, &listing) {
         struct stat st;
-        if (entry->d_type == DT_LNK || path_is_dot(entry->d_name) ||
-            fstatat(dirfd(listing), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+        if (entry->d_type == DT_LNK ||
+            fstatat(listing.fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
             (st.st_mode & S_IROTH && !S_ISDIR(st.st_mode)))
             continue;
         autofree char *path = path_join(dir, entry->d_name);
@@ -64,7 +62,6 @@ static void mask_private_files(struct sandbox *box, const char *dir)
         autofree char *real = path ? realpath(path, NULL) : NULL;
         launch_spec_add(&box->spec, &box->spec.masked, real ?: path);
     }
-    closedir(listing);
 }
 
 static void add_file(struct sandbox *box, const char *name)

@@ -4,8 +4,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/tool.h"
+#include "base/program.h"
 #include "git/format.h"
+#include "git/run.h"
 #include "sandbox/supervisor/sandbox.h"
 
 enum {
@@ -48,11 +49,17 @@ static void read_config(struct identity *identity, const char *dir, const char *
 static void ask_git(const struct sandbox *box, struct identity *identity)
 {
     const struct launch_spec *spec = &box->spec;
-    autofree char *git = tool_find("git");
-    char *dir = spec->builtin && spec->mounts.count ? spec->mounts.items[0] : "/";
-    char *argv[] = {git, "-C", dir, "config", "--global", "--includes", "--null", "--list", NULL};
+    autofree char *git = program_find_host("git");
     autobuffer struct buffer text = {0};
-    if (!git || tool_ask_within(argv, environ, CONFIG_MAX, PATIENCE_MS, &text) < 0)
+    struct git_command command = {
+        .dir = spec->builtin && spec->mounts.count ? spec->mounts.items[0] : "/",
+        .program = git,
+        .output = &text,
+        .timeout_ms = PATIENCE_MS,
+    };
+    const char *words[] = {"config", "--global", "--includes", "--null", "--list", NULL};
+    /* What git has listed before it fails still counts. */
+    if (!git || (git_run(&command, words, NULL) < 0 && !text.length))
         return;
     for (size_t at = 0; at < text.length;) {
         char *value = text.data + at;

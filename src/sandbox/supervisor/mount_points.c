@@ -1,6 +1,5 @@
 #include "sandbox/supervisor/mount_points.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -9,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/path.h"
@@ -69,7 +69,7 @@ static int remove_file(const struct mount_points *points, int parent, const char
     if (renameat(parent, name, points->records, TAKEN) < 0)
         return -errno;
     if (strcmp(identify(points->records, TAKEN).text, identity->text) != 0)
-        renameat2(points->records, TAKEN, parent, name, RENAME_NOREPLACE);
+        file_rename_new(points->records, TAKEN, parent, name, RENAME_BY_LINK);
     unlinkat(points->records, TAKEN, 0);
     return 0;
 }
@@ -95,7 +95,7 @@ static int undo(const struct mount_points *points, const char *path, const char 
     else if (is_ours && unlinkat(parent, name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY)
         result = -errno;
     if (result == 0 && *aside)
-        renameat2(parent, aside, parent, name, RENAME_NOREPLACE);
+        file_rename_new(parent, aside, parent, name, RENAME_BY_LINK);
     return result;
 }
 
@@ -226,14 +226,12 @@ void mount_points_sweep(struct mount_points *points)
 {
     if (!points || points->records < 0)
         return;
-    struct dirent **entries = NULL;
-    for (int count = scandirat(points->records, ".", &entries, NULL, alphasort); count-- > 0;) {
-        /* What cannot be removed now is left to a later run. */
-        if (*entries[count]->d_name != '.')
-            release(points, entries[count]->d_name);
-        free(entries[count]);
-    }
-    free(entries);
+    autodir struct dir records = dir_open_sorted(points->records, "");
+    dir_reverse(&records);
+    /* What cannot be removed now is left to a later run. */
+    EACH_DIR_ENTRY (entry, &records)
+        if (*entry->d_name != '.')
+            release(points, entry->d_name);
     flock(points->records, LOCK_UN);
 }
 

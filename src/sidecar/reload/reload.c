@@ -5,10 +5,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "ipc/holders.h"
 #include "ipc/layout.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
-#include "sidecar/reload/mappers.h"
 #include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
@@ -78,7 +78,7 @@ static void work(void *context)
         return;
     autojson json_t *candidates = reload->candidates = json_array();
     reload->result = candidates ? apply(reload, &reload->err) : out_of_memory(&reload->err);
-    mappers_find(candidates, reload->holders);
+    holders_add_mappers(candidates, reload->holders);
 }
 
 static struct job *job_of_process(const struct session *session, pid_t pid)

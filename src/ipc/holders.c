@@ -1,0 +1,163 @@
+#include "ipc/holders.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/dir.h"
+#include "base/file.h"
+#include "base/mountinfo.h"
+#include "base/number.h"
+#include "base/text.h"
+
+struct holder_search {
+    /* For each inode number that is sought, its descriptors or mappings, in the order of /proc. */
+    json_t *uses;
+    int pid;
+    dev_t device;  /* the last one looked up in the mount table, */
+    bool is_sbxfs; /* and the answer */
+};
+
+static json_int_t number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static bool flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static json_t *uses_of(const json_t *uses, uint64_t inode)
+{
+    return json_object_getn(uses, (const char *)&inode, sizeof inode);
+}
+
+/* The host's own file has the same inode number, on another device. */
+static void add_use(struct holder_search *search, dev_t device, uint64_t inode, bool shared)
+{
+    json_t *list = uses_of(search->uses, inode);
+    if (!list || major(device) != 0)
+        return;
+    if (device != search->device)
+        search->is_sbxfs = mountinfo_is_sbxfs(device);
+    search->device = device;
+    json_array_append_new(list,
+                          json_pack("{sI si sb sb}", "device", (json_int_t)device, "pid",
+                                    search->pid, "shared", shared, "sbxfs", search->is_sbxfs));
+}
+
+static void read_descriptors(struct holder_search *search)
+{
+    autofree char *path = text_format("/proc/%d/fd", search->pid);
+    autodir struct dir descriptors = dir_open(AT_FDCWD, path);
+    struct statx st;
+    /* Cached attributes are enough, and asking a file system that hangs would hang this too. */
+    EACH_DIR_ENTRY (entry, &descriptors)
+        if (statx(descriptors.fd, entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &st) == 0)
+            add_use(search, makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino, false);
+}
+
+static void read_mappings(struct holder_search *search)
+{
+    autofree char *path = text_format("/proc/%d/task", search->pid);
+    autodir struct dir threads = dir_open(AT_FDCWD, path);
+    autobuffer struct buffer maps = {0};
+    /* A process whose first thread has ended shows its mappings only under the others. */
+    EACH_DIR_ENTRY (entry, &threads) {
+        autofree char *file = text_format("%s/maps", entry->d_name);
+        /* What was read before a failure still counts. */
+        if (!file || file_read(threads.fd, file, 1 << 30, &maps) == -ENOMEM || maps.length)
+            break;
+    }
+    /* RANGE PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+    for (char *rest = maps.length ? maps.data : NULL, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, " ");
+        const char *permissions = strsep(&line, " ");
+        strsep(&line, " ");
+        const char *at = line;
+        dev_t device = mountinfo_scan_device(&at, 16);
+        uint64_t inode;
+        if (device && number_after(at, " ", 10, &inode) == 0)
+            add_use(search, device, inode, strchr(permissions, 's'));
+    }
+}
+
+/* Returns the `uses` of the inodes of `holders`. */
+static json_t *find_uses(const json_t *holders, void (*read_process)(struct holder_search *))
+{
+    struct holder_search search = {json_object()};
+    if (json_array_size(holders) == 0)
+        return search.uses;
+    for (size_t i = 0; i < json_array_size(holders); i++) {
+        uint64_t inode = (uint64_t)number(json_array_get(holders, i), "inode");
+        json_object_setn_new_nocheck(search.uses, (char *)&inode, sizeof inode, json_array());
+    }
+    autodir struct dir processes = dir_open(AT_FDCWD, "/proc");
+    EACH_DIR_ENTRY (entry, &processes)
+        if ((search.pid = number_parse_int(entry->d_name)) > 0)
+            read_process(&search);
+    return search.uses;
+}
+
+void holders_add_mappers(const json_t *candidates, json_t *holders)
+{
+    autojson json_t *uses = find_uses(candidates, read_mappings);
+    size_t i, j;
+    json_t *candidate, *use;
+    json_array_foreach (candidates, i, candidate) {
+        const json_t *list = uses_of(uses, (uint64_t)number(candidate, "inode"));
+        json_int_t last = 0;
+        json_array_foreach (list, j, use) {
+            /* A sandbox's mount may be in a namespace that this process cannot see. */
+            if (number(use, "pid") == last || !(flag(candidate, "stopped") || flag(use, "sbxfs")) ||
+                (flag(candidate, "shared_only") && !flag(use, "shared")))
+                continue;
+            last = number(use, "pid");
+            json_t *holder = json_copy(candidate);
+            json_object_set_new(holder, "pid", json_integer(last));
+            json_object_del(holder, "shared_only");
+            json_object_set_new(holder, "mapped", json_true());
+            json_array_append_new(holders, holder);
+        }
+    }
+}
+
+/* If the opener still has the file, that tells its mount from those of other sessions. */
+static json_t *choose_pids(const json_t *list, json_int_t opener)
+{
+    json_int_t device = 0, last = 0;
+    size_t i;
+    json_t *use, *pids = json_array();
+    json_array_foreach (list, i, use)
+        if (flag(use, "sbxfs") && number(use, "pid") == opener)
+            device = number(use, "device");
+    json_array_foreach (list, i, use) {
+        if (!flag(use, "sbxfs") || (device && number(use, "device") != device) ||
+            number(use, "pid") == last)
+            continue;
+        last = number(use, "pid");
+        json_array_append_new(pids, json_integer(last));
+    }
+    if (json_array_size(pids) == 0)
+        json_array_append_new(pids, json_integer(opener));
+    return pids;
+}
+
+void holders_add_pids(json_t *holders)
+{
+    /* The thread that opened one of these may have passed the file on, and ended. */
+    autojson json_t *opened = json_array();
+    size_t i;
+    json_t *holder;
+    json_array_foreach (holders, i, holder)
+        if (!flag(holder, "stopped") && !flag(holder, "mapped"))
+            json_array_append(opened, holder);
+    autojson json_t *uses = find_uses(opened, read_descriptors);
+    json_array_foreach (holders, i, holder) {
+        const json_t *list =
+            flag(holder, "mapped") ? NULL : uses_of(uses, (uint64_t)number(holder, "inode"));
+        if (!flag(holder, "stopped"))
+            json_object_set_new(holder, "pids", choose_pids(list, number(holder, "pid")));
+    }
+}

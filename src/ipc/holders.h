@@ -1,0 +1,17 @@
+/*
+ * Finding the processes that hold a file which a reload could not take back. The daemon knows at
+ * most the thread that opened it, so /proc is searched. Looking sends no request to any mount.
+ * A holder is an element of the `holders` in the result of policy.reload.
+ */
+#pragma once
+
+#include "base/json.h"
+
+/*
+ * A mapping of a file in passthrough outlasts its descriptor, and the daemon never hears of it.
+ * `candidates` are holders without a process, perhaps with "shared_only". For each process that
+ * maps one, a copy with its `pid` and "mapped": true is added to `holders`. Any thread may call.
+ */
+void holders_add_mappers(const json_t *candidates, json_t *holders);
+/* Adds `pids` to each holder outside a sandbox: the processes that have the file now. */
+void holders_add_pids(json_t *holders);
