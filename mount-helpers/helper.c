@@ -67,10 +67,10 @@ static int check_covers_nothing(const struct workspace *workspace, const struct 
                      point, covered);
 }
 
-static void announce(const struct mount_order *order, const char *what, const char *session)
+static void announce(const struct mount_arguments *args, const char *what, const char *session)
 {
-    if (order->verbose)
-        report("%s %s on %s%s%s", what, order->source, order->dir, session ? " as session " : "",
+    if (args->verbose)
+        report("%s %s on %s%s%s", what, args->source, args->dir, session ? " as session " : "",
                session ? session : "");
 }
 
@@ -84,18 +84,18 @@ static int check_choice(const struct policy *policy, const struct mount_options 
     return allow_check(policy, options->allow.items, options->allow.count, err);
 }
 
-static int rehearse(const struct mount_order *order, const struct workspace *workspace,
-                    const struct policy *policy, struct error *err)
+static int mount_dry_run(const struct mount_arguments *args, const struct workspace *workspace,
+                         const struct policy *policy, struct error *err)
 {
-    if (check_choice(policy, &order->options, err) < 0)
+    if (check_choice(policy, &args->options, err) < 0)
         return MOUNT_FAILED;
-    if (enter_namespace(order->namespace, err) < 0)
+    if (enter_namespace(args->namespace, err) < 0)
         return MOUNT_SYSTEM_ERROR;
-    autofree char *point = resolve_point(order->dir, err);
+    autofree char *point = resolve_point(args->dir, err);
     if (!point || check_directory(point, err) < 0 ||
-        (!order->namespace && check_covers_nothing(workspace, policy, point, err) < 0))
+        (!args->namespace && check_covers_nothing(workspace, policy, point, err) < 0))
         return MOUNT_FAILED;
-    announce(order, "would mount", order->options.session);
+    announce(args, "would mount", args->options.session);
     return 0;
 }
 
@@ -113,11 +113,11 @@ static json_t *begin_request(const struct mount_options *options)
 }
 
 /* Takes over `fd`: once nobody holds it, a failed mount refuses everything instead of hanging. */
-static int attach(struct client *client, const struct mount_order *order, const char *session,
+static int attach(struct client *client, const struct mount_arguments *args, const char *session,
                   const char *point, int fd, struct error *err)
 {
     json_t *request = json_pack("{ss ss sb so}", "op", "mount.attach", "session", session, "shared",
-                                order->options.allow_other, "dir", json_text(point));
+                                args->options.allow_other, "dir", json_text(point));
     autojson json_t *result =
         client_call_with(client, request, &(struct client_options){.fd = &fd}, err);
     close(fd);
@@ -127,14 +127,14 @@ static int attach(struct client *client, const struct mount_order *order, const 
     return -EIO;
 }
 
-static int mount_session(struct client *client, const struct mount_order *order,
+static int mount_session(struct client *client, const struct mount_arguments *args,
                          const struct policy *policy, const json_t *begun, struct error *err)
 {
     const struct workspace *workspace = client_workspace(client);
     autoclose int device = geteuid() == 0 ? mounts_open_device(err) : -1;
-    if ((geteuid() == 0 && device < 0) || enter_namespace(order->namespace, err) < 0)
+    if ((geteuid() == 0 && device < 0) || enter_namespace(args->namespace, err) < 0)
         return MOUNT_SYSTEM_ERROR;
-    autofree char *point = resolve_point(order->dir, err);
+    autofree char *point = resolve_point(args->dir, err);
     if (!point)
         return MOUNT_FAILED;
     mounts_clear_dead(NULL, point);
@@ -144,62 +144,62 @@ static int mount_session(struct client *client, const struct mount_order *order,
         (beside && check_covers_nothing(workspace, policy, point, err) < 0))
         return MOUNT_FAILED;
     struct mount_settings settings = {.source = workspace->origin,
-                                      .flags = order->options.flags,
-                                      .allow_other = order->options.allow_other,
-                                      .default_permissions = order->options.allow_other,
+                                      .flags = args->options.flags,
+                                      .allow_other = args->options.allow_other,
+                                      .default_permissions = args->options.allow_other,
                                       .device = device < 0 ? NULL : &device};
     const char *session = json_string_value(json_object_get(begun, "session"));
     int fd = mounts_make(point, &settings, err);
-    if (fd < 0 || attach(client, order, session, point, fd, err) < 0)
+    if (fd < 0 || attach(client, args, session, point, fd, err) < 0)
         return MOUNT_FAILED;
-    if (order->options.draft && !order->options.session && !order->verbose)
+    if (args->options.draft && !args->options.session && !args->verbose)
         report("the draft is session %s", session);
-    announce(order, "mounted", session);
+    announce(args, "mounted", session);
     return 0;
 }
 
-int helper_mount(const struct mount_order *order, struct error *err)
+int helper_mount(const struct mount_arguments *args, struct error *err)
 {
     autoworkspace struct workspace workspace = {0};
-    if (workspace_locate(&workspace, order->source, order->options.state, err) < 0)
+    if (workspace_locate(&workspace, args->source, args->options.state, err) < 0)
         return MOUNT_FAILED;
     /* Read here too, so that a bad policy or a dry run starts nothing. */
     struct policy *policy = workspace_load_policy(&workspace, err);
     int code = MOUNT_FAILED;
-    if (policy && order->dry_run) {
-        code = rehearse(order, &workspace, policy, err);
+    if (policy && args->dry_run) {
+        code = mount_dry_run(args, &workspace, policy, err);
     } else if (policy) {
         autoclient struct client *client = client_open(&workspace, err);
         autojson json_t *begun =
-            client ? client_call_afresh(client, begin_request(&order->options), err) : NULL;
-        code = begun ? mount_session(client, order, policy, begun, err) : MOUNT_FAILED;
+            client ? client_call_afresh(client, begin_request(&args->options), err) : NULL;
+        code = begun ? mount_session(client, args, policy, begun, err) : MOUNT_FAILED;
     }
     policy_unref(policy);
     return code;
 }
 
-int helper_remount(const struct mount_order *order, struct error *err)
+int helper_remount(const struct mount_arguments *args, struct error *err)
 {
-    const struct mount_options *options = &order->options;
-    if (enter_namespace(order->namespace, err) < 0)
+    const struct mount_options *options = &args->options;
+    if (enter_namespace(args->namespace, err) < 0)
         return MOUNT_SYSTEM_ERROR;
     struct stat st;
-    int result = stat(order->dir, &st) < 0 ? -errno : 0;
+    int result = stat(args->dir, &st) < 0 ? -errno : 0;
     if (result == 0 && !mountinfo_is_sbxfs(st.st_dev)) {
-        error_set(err, EINVAL, "cannot remount %s: it is no mount of sbxfs", order->dir);
+        error_set(err, EINVAL, "cannot remount %s: it is no mount of sbxfs", args->dir);
         return MOUNT_FAILED;
     }
-    if (result == 0 && !order->dry_run &&
-        mount(NULL, order->dir, NULL, options->flags | MS_NOSUID | MS_NODEV, NULL) < 0)
+    if (result == 0 && !args->dry_run &&
+        mount(NULL, args->dir, NULL, options->flags | MS_NOSUID | MS_NODEV, NULL) < 0)
         result = -errno;
     if (result < 0) {
-        error_system(err, result, "cannot remount %s", order->dir);
+        error_system(err, result, "cannot remount %s", args->dir);
         return MOUNT_FAILED;
     }
     /* They cannot be refused, because mount(8) repeats them from fstab. */
     if (options->session || options->profile || options->narrowed || options->draft)
         report("%s keeps its session, profile, allowlist and draft: a remount changes only flags",
-               order->dir);
-    announce(order, order->dry_run ? "would remount" : "remounted", NULL);
+               args->dir);
+    announce(args, args->dry_run ? "would remount" : "remounted", NULL);
     return 0;
 }

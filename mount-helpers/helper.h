@@ -10,7 +10,7 @@ enum {
     MOUNT_FAILED = 32,
 };
 
-struct mount_order {
+struct mount_arguments {
     const char *source, *dir;
     const char *namespace; /* a process id or a namespace file; NULL for this process's */
     bool dry_run, verbose;
@@ -18,5 +18,5 @@ struct mount_order {
 };
 
 /* Each returns an exit code, and fills `err` unless that is 0. */
-int helper_mount(const struct mount_order *order, struct error *err);
-int helper_remount(const struct mount_order *order, struct error *err);
+int helper_mount(const struct mount_arguments *args, struct error *err);
+int helper_remount(const struct mount_arguments *args, struct error *err);

@@ -25,14 +25,14 @@ enum {
     PRINTED = -1 /* help or the version */
 };
 
-static int usage_error(const char *problem, const char *subject)
+static int usage_error(const char *problem, const char *word)
 {
-    report("%s%s; see mount.fuse.sbxfs --help", problem, subject);
+    report("%s%s; see mount.fuse.sbxfs --help", problem, word);
     return MOUNT_USAGE;
 }
 
 /* Collects the text of the options, because -s may come after them. */
-static int read_flags(int argc, char **argv, struct mount_order *order, struct buffer *options,
+static int read_flags(int argc, char **argv, struct mount_arguments *args, struct buffer *options,
                       bool *sloppy)
 {
     static const struct option long_flags[] = {
@@ -46,9 +46,9 @@ static int read_flags(int argc, char **argv, struct mount_order *order, struct b
         if (flag == 'o' || flag == 'r' || flag == 'w')
             buffer_printf(options, ",%s", flag == 'o' ? optarg : flag == 'r' ? "ro" : "rw");
         if (flag == 'N')
-            order->namespace = optarg;
-        order->dry_run |= flag == 'f';
-        order->verbose |= flag == 'v';
+            args->namespace = optarg;
+        args->dry_run |= flag == 'f';
+        args->verbose |= flag == 'v';
         *sloppy |= flag == 's';
         if (flag == 'h' || flag == 'V') {
             fputs(flag == 'h' ? help : PACKAGE_STRING "\n", stdout);
@@ -62,34 +62,34 @@ static int read_flags(int argc, char **argv, struct mount_order *order, struct b
         operands[count++] = argv[optind++];
     if (count > 2)
         return usage_error("unexpected argument ", operands[2]);
-    order->source = operands[0];
-    order->dir = operands[1];
+    args->source = operands[0];
+    args->dir = operands[1];
     return count == 2 ? 0 : usage_error("name a policy or directory, and where to mount it", "");
 }
 
 int main(int argc, char **argv)
 {
-    struct mount_order order = {0};
+    struct mount_arguments args = {0};
     autobuffer struct buffer options = {0};
     bool sloppy = false;
-    int code = read_flags(argc, argv, &order, &options, &sloppy);
+    int code = read_flags(argc, argv, &args, &options, &sloppy);
     if (code != 0)
         return code == PRINTED ? 0 : code;
     struct error err;
     if (options.failed) {
         error_system(&err, ENOMEM, "cannot read the options");
         code = MOUNT_SYSTEM_ERROR;
-    } else if (mount_options_parse(&order.options, options.length ? options.data : "", sloppy,
+    } else if (mount_options_parse(&args.options, options.length ? options.data : "", sloppy,
                                    &err) < 0) {
         code = MOUNT_USAGE;
     } else {
-        code = order.options.flags & MS_REMOUNT ? helper_remount(&order, &err)
-                                                : helper_mount(&order, &err);
+        code = args.options.flags & MS_REMOUNT ? helper_remount(&args, &err)
+                                               : helper_mount(&args, &err);
     }
     if (code != 0 && err.code[0])
         report("%s (%s)", err.message, err.code);
     else if (code != 0)
         report("%s", err.message);
-    mount_options_free(&order.options);
+    mount_options_free(&args.options);
     return code;
 }

@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/text.h"
-
 static const struct flag help_flag = {"help", 'h', NULL, "show this help"};
 
 static void print_flag(const struct flag *flag)

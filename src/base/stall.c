@@ -16,9 +16,9 @@
 #include "base/path.h"
 
 /* The caller frees it if it is answered in time. Otherwise its thread does. */
-struct attempt {
-    struct attempt *next; /* among the overdue */
-    void (*call)(struct attempt *attempt);
+struct timed_call {
+    struct timed_call *next; /* among the overdue */
+    void (*call)(struct timed_call *attempt);
     bool is_answered, is_overdue;
     int result; /* these three are for stall_look() */
     mode_t type;
@@ -28,7 +28,7 @@ struct attempt {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
-static struct attempt *overdue;
+static struct timed_call *overdue;
 
 struct mount_search {
     const char *path;
@@ -55,7 +55,7 @@ static size_t mount_point_length(const char *path)
 static bool is_known_to_stall(const char *path)
 {
     size_t length = overdue ? mount_point_length(path) : 0;
-    for (const struct attempt *each = overdue; each; each = each->next)
+    for (const struct timed_call *each = overdue; each; each = each->next)
         if (strncmp(each->path, path, length) == 0 && mount_point_length(each->path) == length)
             return true;
     return false;
@@ -63,7 +63,7 @@ static bool is_known_to_stall(const char *path)
 
 static void *make_call(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct timed_call *attempt = argument;
     attempt->call(attempt);
     pthread_mutex_lock(&lock);
     attempt->is_answered = true;
@@ -77,7 +77,7 @@ static void *make_call(void *argument)
 }
 
 /* Signals are for the program's own threads. */
-static int start_thread(struct attempt *attempt, pthread_t *thread)
+static int start_thread(struct timed_call *attempt, pthread_t *thread)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -88,7 +88,7 @@ static int start_thread(struct attempt *attempt, pthread_t *thread)
 }
 
 /* With the lock. After a failure the attempt is no longer the caller's. */
-static int await_answer(struct attempt *attempt, pthread_t *thread)
+static int await_answer(struct timed_call *attempt, pthread_t *thread)
 {
     int result = is_known_to_stall(attempt->path) ? -ETIMEDOUT : start_thread(attempt, thread);
     if (result < 0) {
@@ -110,10 +110,11 @@ static int await_answer(struct attempt *attempt, pthread_t *thread)
 }
 
 /* On success the caller frees *done. */
-static int attempt_call(const char *path, void (*call)(struct attempt *), struct attempt **done)
+static int attempt_call(const char *path, void (*call)(struct timed_call *),
+                        struct timed_call **done)
 {
     size_t size = strlen(path) + 1;
-    struct attempt *attempt = calloc(1, sizeof *attempt + size);
+    struct timed_call *attempt = calloc(1, sizeof *attempt + size);
     if (!attempt)
         return -ENOMEM;
     attempt->call = call;
@@ -140,7 +141,7 @@ static int stat_cached(const char *path, struct statx *st)
 }
 
 /* NFS and FUSE pass every statfs(2) on to their server. */
-static void ask_server(struct attempt *attempt)
+static void ask_server(struct timed_call *attempt)
 {
     /* A mount of sbxfs may cover the path, and its daemon may be the one that is asking. */
     struct statx st;
@@ -155,7 +156,7 @@ int stall_probe(const char *path)
     struct statx st = {0};
     if (stat_cached(path, &st) == 0 && st.stx_dev_major != 0)
         return 0;
-    autofree struct attempt *done = NULL;
+    autofree struct timed_call *done = NULL;
     return attempt_call(path, ask_server, &done);
 }
 
@@ -172,7 +173,7 @@ int stall_probe_below(const char *path)
     return mountinfo_each(probe_if_below, (void *)path);
 }
 
-static void look(struct attempt *attempt)
+static void look(struct timed_call *attempt)
 {
     struct statx st;
     const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
@@ -191,7 +192,7 @@ int stall_look(const char *path, mode_t *type, char target[PATH_MAX])
     *target = '\0';
     if (result == -ENOENT || (result == 0 && *type != S_IFLNK))
         return result;
-    autofree struct attempt *done = NULL;
+    autofree struct timed_call *done = NULL;
     *type = 0;
     result = attempt_call(path, look, &done);
     if (!done)

@@ -106,13 +106,13 @@ bool text_is_name(const char *name)
     return length > 0 && length <= NAME_LIMIT && !name[length] && *name != '.' && *name != '-';
 }
 
-struct unit {
+struct quantity_unit {
     const char *names; /* each between spaces; two spaces in a row allow a bare number */
     uint64_t factor;
 };
 
 /* Reads one number and its unit, adds it to *total and moves *text past it. */
-static int add_quantity(const char **text, const struct unit *units, uint64_t *total)
+static int add_quantity(const char **text, const struct quantity_unit *units, uint64_t *total)
 {
     const char *at = *text;
     if (!isdigit((unsigned char)*at))
@@ -145,7 +145,7 @@ static int add_quantity(const char **text, const struct unit *units, uint64_t *t
 
 int text_parse_size(const char *text, uint64_t *bytes)
 {
-    static const struct unit units[] = {
+    static const struct quantity_unit units[] = {
         {"  b ", 1},
         {" k kb ki kib ", 1ULL << 10},
         {" m mb mi mib ", 1ULL << 20},
@@ -160,7 +160,7 @@ int text_parse_size(const char *text, uint64_t *bytes)
 
 int text_parse_duration(const char *text, uint64_t *milliseconds)
 {
-    static const struct unit units[] = {
+    static const struct quantity_unit units[] = {
         {" ms ", 1},
         {"  s sec second seconds ", 1000},
         {" m min minute minutes ", 60000},

@@ -131,10 +131,10 @@ static void print_fish_command(const struct command *command)
 {
     const char *name = command->name;
     const char *space = strchr(name, ' ');
-    int family = space ? (int)(space - name) : 0;
+    int prefix_length = space ? (int)(space - name) : 0;
     if (space)
-        printf("complete -c sbxfs -f -n '__sbxfs_at' -a %.*s\n", family, name);
-    printf("complete -c sbxfs -f -n '__sbxfs_at %.*s' -a %s -d '", family, name,
+        printf("complete -c sbxfs -f -n '__sbxfs_at' -a %.*s\n", prefix_length, name);
+    printf("complete -c sbxfs -f -n '__sbxfs_at %.*s' -a %s -d '", prefix_length, name,
            space ? space + 1 : name);
     print_quoted(command->summary, "\\");
     printf("'\ncomplete -c sbxfs -n '__sbxfs_in %s' -l help -d 'show help'\n", name);

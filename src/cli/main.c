@@ -43,9 +43,9 @@ static int hand_to_mount_helper(char **argv)
 
 static int dispatch(int argc, char **argv)
 {
-    char family[32];
-    snprintf(family, sizeof family, "%s ", argv[1]);
-    bool is_family = false;
+    char prefix[32];
+    snprintf(prefix, sizeof prefix, "%s ", argv[1]);
+    bool has_subcommands = false;
     const char *nearest = NULL;
     size_t least = 3;
     for (const struct command_group *group = command_groups; group->title; group++) {
@@ -53,7 +53,7 @@ static int dispatch(int argc, char **argv)
             int words = command_match(*each, argc, argv);
             if (words)
                 return command_run(*each, (*each)->main, argc, argv, words + 1);
-            is_family |= text_starts_with((*each)->name, family);
+            has_subcommands |= text_starts_with((*each)->name, prefix);
             size_t distance = text_distance(argv[1], (*each)->name);
             if (distance < least) {
                 least = distance;
@@ -61,8 +61,8 @@ static int dispatch(int argc, char **argv)
             }
         }
     }
-    if (is_family) {
-        print_commands(asks_for_help(argv[2]) ? stdout : stderr, family);
+    if (has_subcommands) {
+        print_commands(asks_for_help(argv[2]) ? stdout : stderr, prefix);
         return asks_for_help(argv[2]) ? 0 : EXIT_USAGE;
     }
     if (asks_for_mount(argc, argv))

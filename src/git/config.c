@@ -1,5 +1,4 @@
 #include <ctype.h>
-#include <string.h>
 
 #include "base/buffer.h"
 #include "git/format.h"

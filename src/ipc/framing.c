@@ -1,7 +1,5 @@
 #include "ipc/framing.h"
 
-#include <string.h>
-
 #include "base/json_large.h"
 
 /* Only strings and brackets are followed here. jansson judges the rest, once they balance. */

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -18,7 +17,7 @@
 #include "ipc/mounts.h"
 
 enum {
-    PATIENCE_MS = 30 * 1000,
+    TIMEOUT_MS = 30 * 1000,
     LOG_BYTES_MAX = 1 << 20,
     SPARE_FD = 10, /* above those that a keeper inherits */
 };
@@ -50,15 +49,15 @@ static int advise_if_remote(const struct workspace *workspace, int result, struc
                      err->message);
 }
 
-static int enter_gate(const struct workspace *workspace, struct error *err)
+static int take_start_lock(const struct workspace *workspace, struct error *err)
 {
     if (mkdir(workspace->dir, 0700) < 0 && errno != EEXIST)
         return error_system(err, errno, "cannot make %s", workspace->dir);
-    autoclose int gate = open_in(workspace, "start.lock", O_RDWR, err);
-    if (gate >= 0 && TEMP_FAILURE_RETRY(flock(gate, LOCK_EX)) < 0)
+    autoclose int start_lock = open_in(workspace, "start.lock", O_RDWR, err);
+    if (start_lock >= 0 && TEMP_FAILURE_RETRY(flock(start_lock, LOCK_EX)) < 0)
         return advise_if_remote(workspace,
                                 error_system(err, errno, "cannot lock %s", workspace->dir), err);
-    return steal_fd(&gate);
+    return steal_fd(&start_lock);
 }
 
 /*
@@ -69,7 +68,7 @@ static int take_lock(const struct workspace *workspace, const char *socket, int 
                      struct error *err)
 {
     autoclose int lock = open_in(workspace, "keeper.lock", O_RDWR, err);
-    int64_t deadline = clock_monotonic_ms() + PATIENCE_MS;
+    int64_t deadline = clock_monotonic_ms() + TIMEOUT_MS;
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return error_system(err, errno, "cannot lock %s", workspace->dir);
@@ -84,7 +83,7 @@ static int take_lock(const struct workspace *workspace, const char *socket, int 
                                               "the processes of the workspace in %s do not end",
                                               workspace->dir),
                                     err);
-        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, fd >= 0 ? PATIENCE_MS : 2);
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, fd >= 0 ? TIMEOUT_MS : 2);
     }
     return steal_fd(&lock);
 }
@@ -130,8 +129,9 @@ int keeper_connect(const struct workspace *workspace, struct error *err)
     autoclose int fd = socket_connect(workspace->dir, WORKSPACE_SOCKET);
     if (fd >= 0)
         return steal_fd(&fd);
-    autoclose int gate = enter_gate(workspace, err);
-    autoclose int lock = gate < 0 ? gate : take_lock(workspace, WORKSPACE_SOCKET, &fd, err);
+    autoclose int start_lock = take_start_lock(workspace, err);
+    autoclose int lock =
+        start_lock < 0 ? start_lock : take_lock(workspace, WORKSPACE_SOCKET, &fd, err);
     if (lock < 0)
         return lock == -EALREADY ? steal_fd(&fd) : lock;
     autoclose int listener = listen_for_sidecar(workspace, err);
@@ -147,8 +147,9 @@ int keeper_connect(const struct workspace *workspace, struct error *err)
 int keeper_serve(const struct workspace *workspace, struct error *err)
 {
     autoclose int running = -1;
-    autoclose int gate = enter_gate(workspace, err);
-    autoclose int lock = gate < 0 ? gate : take_lock(workspace, WORKSPACE_SOCKET, &running, err);
+    autoclose int start_lock = take_start_lock(workspace, err);
+    autoclose int lock =
+        start_lock < 0 ? start_lock : take_lock(workspace, WORKSPACE_SOCKET, &running, err);
     if (lock == -EALREADY)
         return error_set(err, lock,
                          "the workspace of %s is running already; end it with sbxfs stop",
@@ -167,8 +168,9 @@ int keeper_stop(const struct workspace *workspace, struct error *err)
 {
     if (access(workspace->dir, F_OK) < 0)
         return 0;
-    autoclose int gate = enter_gate(workspace, err);
-    autoclose int lock = gate < 0 ? gate : take_lock(workspace, KEEPER_SOCKET, NULL, err);
+    autoclose int start_lock = take_start_lock(workspace, err);
+    autoclose int lock =
+        start_lock < 0 ? start_lock : take_lock(workspace, KEEPER_SOCKET, NULL, err);
     if (lock < 0)
         return lock;
     /* The keeper has done this, unless it was killed or its mount namespace is another. */

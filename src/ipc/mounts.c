@@ -2,14 +2,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <sys/wait.h>
 
 #include "base/dir.h"
 #include "base/file.h"
@@ -244,14 +242,14 @@ void mounts_clear_views(const char *workspace, bool (*keep)(const char *name))
     }
 }
 
-struct search {
+struct dead_mount_search {
     const char *source, *dir;
     struct buffer points; /* each ended by NUL */
 };
 
 static int collect(void *context, const struct mount_entry *entry)
 {
-    struct search *search = context;
+    struct dead_mount_search *search = context;
     if (strcmp(entry->type, SBXFS_MOUNT_TYPE) == 0 &&
         (!search->source || strcmp(entry->source, search->source) == 0) &&
         (!search->dir || strcmp(entry->point, search->dir) == 0))
@@ -261,7 +259,7 @@ static int collect(void *context, const struct mount_entry *entry)
 
 void mounts_clear_dead(const char *source, const char *dir)
 {
-    struct search search = {source, dir};
+    struct dead_mount_search search = {source, dir};
     mountinfo_each(collect, &search);
     for (size_t at = 0; at < search.points.length; at += strlen(search.points.data + at) + 1) {
         /* Unlike stat(), this is never answered from a cache. */

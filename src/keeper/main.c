@@ -1,5 +1,4 @@
-/* sbxfs-keeper detach|serve WORKSPACE...: see keeper.h. */
-#include <fcntl.h>
+/* sbxfs-keeper detach|serve WORKSPACE...: see ipc/keeper_client.h. */
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -104,8 +103,8 @@ static int start_both(struct error *err)
     return result < 0 ? result : start(&keeper.daemon, argv, listener, err);
 }
 
-/* Waits for a signal, a child's end or an order to stop. */
-static void wait_for_news(int timeout_ms)
+/* Waits for a signal, a child's end or a connection that asks it to stop. */
+static void wait_for_event(int timeout_ms)
 {
     struct pollfd fds[] = {{.fd = keeper.signals, .events = POLLIN},
                            {.fd = keeper.stop_asked ? -1 : keeper.stopper, .events = POLLIN}};
@@ -133,7 +132,7 @@ static void signal_and_wait(struct child *child, int signal, int timeout_ms)
     if (child->pid)
         kill(child->pid, signal);
     for (int64_t left = timeout_ms; child->pid && left > 0; left = deadline - clock_monotonic_ms())
-        wait_for_news((int)left);
+        wait_for_event((int)left);
 }
 
 static void end(struct child *child)
@@ -146,12 +145,12 @@ static void end(struct child *child)
     child->pid = 0;
 }
 
-/* The daemon's courier and the sidecar's sandboxes become ours, and end soon after the daemon. */
+/* The daemon's notifier and the sidecar's sandboxes become ours, and end soon after the daemon. */
 static void await_orphans(void)
 {
     int64_t deadline = clock_monotonic_ms() + ORPHAN_MS;
     for (int64_t left = 0; left >= 0; left = deadline - clock_monotonic_ms()) {
-        wait_for_news((int)left);
+        wait_for_event((int)left);
         if (keeper.childless)
             return;
     }
@@ -184,7 +183,7 @@ static enum outcome supervise(void)
     struct error err;
     int result = start_both(&err);
     while (result == 0) {
-        wait_for_news(-1);
+        wait_for_event(-1);
         if (keeper.stop_asked)
             return OUTCOME_STOPPED;
         if (!keeper.daemon.pid)

@@ -18,7 +18,7 @@
 enum {
     TEXT_MAX = 1 << 20,
     MOVE_ROUNDS = 100, /* processes may fork while they are being moved */
-    SCOPE_PATIENCE_MS = 30000,
+    SCOPE_TIMEOUT_MS = 30000,
 };
 
 /* Where a process is. */
@@ -159,7 +159,7 @@ static const char *find_filter(const char *unit)
 }
 
 /* Moves the processes of `dir` to its CGROUP_LEAF, so that it can give out controllers. */
-static int vacate(const char *dir)
+static int move_processes_to_leaf(const char *dir)
 {
     autoclose int group = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (group < 0 || (mkdirat(group, CGROUP_LEAF, 0755) < 0 && errno != EEXIST))
@@ -181,7 +181,7 @@ static int vacate(const char *dir)
 
 static char *use_own_group(const char *dir, struct error *err)
 {
-    int result = vacate(dir);
+    int result = move_processes_to_leaf(dir);
     char *parent = result == 0 ? strdup(dir) : NULL;
     if (!parent)
         error_system(err, result ?: ENOMEM, "cannot move the processes of %s to a child group",
@@ -235,7 +235,7 @@ static char *enter_scope(bool user, const char *slice, struct error *err)
 {
     char name[64];
     snprintf(name, sizeof name, "sbxfs-%d-%" PRId64 ".scope", (int)getpid(), clock_wall_ms());
-    int64_t deadline = clock_monotonic_ms() + SCOPE_PATIENCE_MS;
+    int64_t deadline = clock_monotonic_ms() + SCOPE_TIMEOUT_MS;
     bool started = systemd_start_scope(user, name, slice) == 0;
     for (; started && clock_monotonic_ms() < deadline; poll(NULL, 0, 1)) {
         autofree char *dir = locate(NULL).dir;

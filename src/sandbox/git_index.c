@@ -218,7 +218,7 @@ static bool is_first_of_its_index(const struct policy *policy, size_t nth)
     return true;
 }
 
-void git_index_settle(const struct plan *plan)
+void git_index_prepare(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
     autofree char *path = policy->placeholder_count ? path_join(plan->view, "files") : NULL;

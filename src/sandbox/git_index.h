@@ -14,4 +14,4 @@
  * time. No secret is looked at. The index is written as the session would write it, so under a
  * draft it goes there. A failure is reported, and the run goes on.
  */
-void git_index_settle(const struct plan *plan);
+void git_index_prepare(const struct plan *plan);

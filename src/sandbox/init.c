@@ -22,20 +22,20 @@
 #include "sandbox/init_probe.h"
 #include "sandbox/protocol.h"
 
-static struct init_order order = {.socket = -1};
+static struct init_config config = {.socket = -1};
 static pid_t command;
 
-static void tell(int type, int value, const char *text, int fd)
+static void send_report(int type, int value, const char *text, int fd)
 {
     struct init_report report = {.type = type, .value = value};
     snprintf(report.text, sizeof report.text, "%s", text);
-    if (socket_send(order.socket, &report, sizeof report, fd) < 0)
+    if (socket_send(config.socket, &report, sizeof report, fd) < 0)
         _exit(EXIT_LAUNCH_FAILED);
 }
 
 static _Noreturn void fail(const char *what)
 {
-    tell(INIT_FAILED, errno, what, -1);
+    send_report(INIT_FAILED, errno, what, -1);
     _exit(EXIT_LAUNCH_FAILED);
 }
 
@@ -95,21 +95,21 @@ static void make_dir(const char *variable)
 
 static _Noreturn void run_command(const char *cwd, char **argv)
 {
-    if (order.terminal >= 0 && !order.on_demand)
-        tcsetpgrp(order.terminal, getpid());
+    if (config.terminal >= 0 && !config.on_demand)
+        tcsetpgrp(config.terminal, getpid());
     for (int i = 0; i < 3; i++) {
-        int fd = order.streams[i] >= 0 ? order.streams[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
+        int fd = config.streams[i] >= 0 ? config.streams[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
         if (dup2(fd, i) < 0)
             fail("set up the standard streams");
     }
-    struct rlimit limit = {order.processes, order.processes};
-    if (order.processes && setrlimit(RLIMIT_NPROC, &limit) < 0)
+    struct rlimit limit = {config.processes, config.processes};
+    if (config.processes && setrlimit(RLIMIT_NPROC, &limit) < 0)
         fail("limit the number of processes");
-    umask((mode_t)order.umask);
+    umask((mode_t)config.umask);
     make_dir("XDG_RUNTIME_DIR");
     make_dir("XDG_CACHE_HOME");
     if (chdir(cwd) < 0) {
-        tell(INIT_NO_CWD, errno, "", -1);
+        send_report(INIT_NO_CWD, errno, "", -1);
         _exit(EXIT_LAUNCH_FAILED);
     }
     sigset_t none;
@@ -121,7 +121,7 @@ static _Noreturn void run_command(const char *cwd, char **argv)
     char interpreter[256] = "";
     if (number == ENOENT)
         find_interpreter(argv[0], interpreter, sizeof interpreter);
-    tell(INIT_NO_EXEC, number, interpreter, -1);
+    send_report(INIT_NO_EXEC, number, interpreter, -1);
     _exit(EXIT_NOT_FOUND);
 }
 
@@ -142,19 +142,19 @@ static void start_command(const char *cwd, char **argv)
     }
     setpgid(command, command);
     for (int i = 0; i < 3; i++)
-        close_fd(&order.streams[i]);
+        close_fd(&config.streams[i]);
     kill(command, SIGRTMIN);
 }
 
 static void on_stopped(int signal)
 {
-    if (!order.on_demand || (signal != SIGTTIN && signal != SIGTTOU)) {
-        tell(INIT_STOPPED, signal, "", -1);
+    if (!config.on_demand || (signal != SIGTTIN && signal != SIGTTOU)) {
+        send_report(INIT_STOPPED, signal, "", -1);
         return;
     }
-    order.on_demand = false;
-    tell(INIT_WANTS_TERMINAL, 0, "", -1);
-    tcsetpgrp(order.terminal, getpgid(command));
+    config.on_demand = false;
+    send_report(INIT_WANTS_TERMINAL, 0, "", -1);
+    tcsetpgrp(config.terminal, getpgid(command));
     kill(-getpgid(command), SIGCONT);
 }
 
@@ -163,7 +163,7 @@ static _Noreturn void finish(int status)
     kill(-1, SIGKILL);
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
-    tell(INIT_ENDED, status, "", -1);
+    send_report(INIT_ENDED, status, "", -1);
     _exit(0);
 }
 
@@ -176,23 +176,23 @@ static void reap(void)
             on_stopped(WSTOPSIG(status));
         else if (pid == command)
             ending = status;
-        if (ending >= 0 && !order.keep_children)
+        if (ending >= 0 && !config.keep_children)
             break;
     }
-    if (ending >= 0 && (pid < 0 || !order.keep_children))
+    if (ending >= 0 && (pid < 0 || !config.keep_children))
         finish(ending);
     if (ending >= 0) {
         command = 0;
-        tell(INIT_ENDED_FIRST, ending, "", -1);
+        send_report(INIT_ENDED_FIRST, ending, "", -1);
     }
     if (pid < 0)
         _exit(0);
 }
 
-static void obey(void)
+static void handle_control(void)
 {
     struct control control;
-    if (read(order.socket, &control, sizeof control) != sizeof control)
+    if (read(config.socket, &control, sizeof control) != sizeof control)
         _exit(EXIT_LAUNCH_FAILED);
     if (control.type == CONTROL_SIGNAL_ALL)
         kill(-1, control.signal);
@@ -207,7 +207,7 @@ static _Noreturn void serve(void)
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
-    struct pollfd fds[] = {{signalfd(-1, &children, 0), POLLIN}, {order.socket, POLLIN}};
+    struct pollfd fds[] = {{signalfd(-1, &children, 0), POLLIN}, {config.socket, POLLIN}};
     if (fds[0].fd < 0)
         fail("watch the command");
     for (;;) {
@@ -217,7 +217,7 @@ static _Noreturn void serve(void)
         if (fds[0].revents && read(fds[0].fd, &info, sizeof info) > 0)
             reap();
         if (fds[1].revents)
-            obey();
+            handle_control();
     }
 }
 
@@ -237,11 +237,11 @@ int main(int argc, char **argv)
     struct wire in = {text.data, text.length};
     size_t size;
     const char *bytes = wire_bytes(&in, &size);
-    if (!loaded || size != sizeof order) {
+    if (!loaded || size != sizeof config) {
         fputs("sbxfs-init is started by the sbxfs of the same version, not by hand\n", stderr);
         _exit(EXIT_LAUNCH_FAILED);
     }
-    memcpy(&order, bytes, size);
+    memcpy(&config, bytes, size);
     const char *cwd = wire_text(&in);
     char **arguments = read_list(&in);
     environ = read_list(&in);
@@ -250,10 +250,10 @@ int main(int argc, char **argv)
         fail("read the command");
     if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         fail("close inherited descriptors");
-    if (setsid() < 0 || (order.terminal >= 0 && ioctl(order.terminal, TIOCSCTTY, 0) < 0))
+    if (setsid() < 0 || (config.terminal >= 0 && ioctl(config.terminal, TIOCSCTTY, 0) < 0))
         fail("take the terminal");
-    int listener = order.proxied ? listen_for_proxy() : -1;
-    tell(INIT_READY, 0, "", listener);
+    int listener = config.proxied ? listen_for_proxy() : -1;
+    send_report(INIT_READY, 0, "", listener);
     close_fd(&listener);
 
     close_fd(&source);

@@ -1,6 +1,5 @@
 #include "sandbox/init_probe.h"
 
-#include <fcntl.h>
 #include <net/if.h>
 #include <string.h>
 #include <sys/ioctl.h>

@@ -24,35 +24,35 @@ struct launch {
 };
 
 /* What the supervisor gets, by the number that it will have there. */
-struct handover {
+struct child_fds {
     int fds[SUPERVISOR_FD_END];
 };
 
-static void handover_close(struct handover *handover)
+static void child_fds_close(struct child_fds *child)
 {
     for (int i = 0; i < SUPERVISOR_FD_END; i++)
-        close_fd(&handover->fds[i]);
+        close_fd(&child->fds[i]);
 }
 
-/* Copies `fd` to a number that placing another descriptor cannot overwrite. */
-static int hand_over(struct handover *handover, int number, int fd)
+/* Keeps a copy of `fd`, at a number that spawn_start() need not move. */
+static int set_child_fd(struct child_fds *child, int number, int fd)
 {
-    handover->fds[number] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SUPERVISOR_FD_END);
-    return handover->fds[number] < 0 ? -errno : 0;
+    child->fds[number] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SUPERVISOR_FD_END);
+    return child->fds[number] < 0 ? -errno : 0;
 }
 
-static int open_control(struct launch *launch, struct handover *handover)
+static int open_control(struct launch *launch, struct child_fds *child)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     launch->control = pair[0];
     autoclose int theirs = pair[1];
-    return hand_over(handover, SUPERVISOR_CONTROL, theirs);
+    return set_child_fd(child, SUPERVISOR_CONTROL, theirs);
 }
 
 /* In a file, because arguments and environments show in process lists. */
-static int write_spec(const struct launch_spec *spec, struct handover *handover)
+static int write_spec(const struct launch_spec *spec, struct child_fds *child)
 {
     autojson json_t *json = launch_spec_to_json(spec);
     autofree char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
@@ -60,11 +60,10 @@ static int write_spec(const struct launch_spec *spec, struct handover *handover)
         return -ENOMEM;
     autoclose int fd = memfd_create("spec", MFD_CLOEXEC);
     int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
-    return result < 0 ? result : hand_over(handover, SUPERVISOR_SPEC, fd);
+    return result < 0 ? result : set_child_fd(child, SUPERVISOR_SPEC, fd);
 }
 
-static int open_terminal(struct launch *launch, const struct launch_io *io,
-                         struct handover *handover)
+static int open_terminal(struct launch *launch, const struct launch_io *io, struct child_fds *child)
 {
     int master = launch->terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     if (master < 0 || unlockpt(master) < 0)
@@ -74,18 +73,18 @@ static int open_terminal(struct launch *launch, const struct launch_io *io,
     if (slave < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
         (io->modes && tcsetattr(slave, TCSANOW, io->modes) < 0))
         return -errno;
-    return hand_over(handover, SUPERVISOR_TERMINAL, slave);
+    return set_child_fd(child, SUPERVISOR_TERMINAL, slave);
 }
 
-static int open_stream(struct launch *launch, int stream, int given, struct handover *handover)
+static int open_stream(struct launch *launch, int stream, int given, struct child_fds *child)
 {
     int number = SUPERVISOR_STREAMS + stream;
     if (given == LAUNCH_NULL)
         return 0;
     if (given == LAUNCH_TERMINAL)
-        given = handover->fds[SUPERVISOR_TERMINAL];
+        given = child->fds[SUPERVISOR_TERMINAL];
     if (given != LAUNCH_PIPE)
-        return hand_over(handover, number, given);
+        return set_child_fd(child, number, given);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -93,22 +92,22 @@ static int open_stream(struct launch *launch, int stream, int given, struct hand
     autoclose int theirs = ends[stream != STDIN_FILENO];
     if (fcntl(launch->pipes[stream], F_SETFL, O_NONBLOCK) < 0)
         return -errno;
-    return hand_over(handover, number, theirs);
+    return set_child_fd(child, number, theirs);
 }
 
 static int open_all(struct launch *launch, const struct launch_spec *spec,
-                    const struct launch_io *io, struct handover *handover, struct error *err)
+                    const struct launch_io *io, struct child_fds *child, struct error *err)
 {
     bool terminal = io->terminal;
     for (int i = 0; i < 3; i++)
         terminal |= io->streams[i] == LAUNCH_TERMINAL;
-    int result = terminal ? open_terminal(launch, io, handover) : 0;
+    int result = terminal ? open_terminal(launch, io, child) : 0;
     if (result < 0)
         return error_system(err, result, "cannot open a pseudo-terminal");
-    if ((result = open_control(launch, handover)) == 0)
-        result = write_spec(spec, handover);
+    if ((result = open_control(launch, child)) == 0)
+        result = write_spec(spec, child);
     for (int i = 0; i < 3 && result == 0; i++)
-        result = open_stream(launch, i, io->streams[i], handover);
+        result = open_stream(launch, i, io->streams[i], child);
     return result < 0 ? error_system(err, result, "cannot prepare the sandbox") : 0;
 }
 
@@ -124,9 +123,9 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         return NULL;
     }
     *launch = (struct launch){.control = -1, .terminal = -1, .pipes = {-1, -1, -1}};
-    struct handover handover;
+    struct child_fds child;
     for (int i = 0; i < SUPERVISOR_FD_END; i++)
-        handover.fds[i] = SPAWN_NULL;
+        child.fds[i] = SPAWN_NULL;
     char *argv[5] = {program}, **flag = argv + 1;
     if (io->terminal_on_demand)
         *flag++ = SUPERVISOR_ON_DEMAND;
@@ -134,16 +133,15 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         *flag++ = SUPERVISOR_FOR_OWNER;
     if (io->streams[STDIN_FILENO] == LAUNCH_PIPE)
         *flag = SUPERVISOR_PRIVATE_INPUT;
-    int result = open_all(launch, spec, io, &handover, err);
+    int result = open_all(launch, spec, io, &child, err);
     /* In a session of its own, the caller's terminal neither signals it nor can be opened by it. */
-    struct spawn spawn = {argv, .fds = handover.fds, .fd_count = SUPERVISOR_FD_END,
-                          .detached = true};
+    struct spawn spawn = {argv, .fds = child.fds, .fd_count = SUPERVISOR_FD_END, .detached = true};
     pid_t pid = result ?: spawn_start(&spawn);
     if (pid > 0)
         launch->pid = pid;
     else if (result == 0)
         result = error_system(err, pid, "cannot start %s", program);
-    handover_close(&handover);
+    child_fds_close(&child);
     if (result == 0)
         return launch;
     launch_free(launch);
@@ -187,7 +185,8 @@ bool launch_next(struct launch *launch, struct launch_event *event)
                                        .exit_code = EXIT_SIGNAL_BASE + SIGKILL,
                                        .signal = SIGKILL,
                                        .message = "the sandbox's supervisor was killed"};
-    event->subject[sizeof event->subject - 1] = event->message[sizeof event->message - 1] = '\0';
+    event->authority[sizeof event->authority - 1] = event->message[sizeof event->message - 1] =
+        '\0';
     launch->ended = event->type == LAUNCH_ENDED;
     return true;
 }

@@ -47,8 +47,8 @@ int launch_take_pipe(struct launch *launch, int stream);
 int launch_take_terminal(struct launch *launch);
 
 enum launch_event_type {
-    LAUNCH_CONNECTED,      /* the proxy admitted `subject`, a HOST:PORT; once for each */
-    LAUNCH_REFUSED,        /* the proxy refused `subject` for the reason `message` */
+    LAUNCH_CONNECTED,      /* the proxy admitted `authority`, a HOST:PORT; once for each */
+    LAUNCH_REFUSED,        /* the proxy refused `authority` for the reason `message` */
     LAUNCH_STOPPED,        /* the command was stopped by `signal` */
     LAUNCH_WANTS_TERMINAL, /* it used the terminal, and is now in its foreground */
     /*
@@ -74,7 +74,7 @@ struct launch_event {
     int signal;
     bool children_remain; /* `keep_children` has left some running */
     bool bad_cwd;         /* LAUNCH_FAILED because `cwd` cannot be entered */
-    char subject[320];
+    char authority[320];
     /* Raw, not yet escaped. With any outcome it may name a limit that was hit, or lost output. */
     char message[2048];
 };

@@ -35,10 +35,10 @@ struct control {
 };
 
 /*
- * sbxfs-init's one argument is a descriptor of a file of base/wire.h fields: struct init_order as
+ * sbxfs-init's one argument is a descriptor of a file of base/wire.h fields: struct init_config as
  * bytes, the directory, then the counted arguments and the counted environment.
  */
-struct init_order {
+struct init_config {
     int socket;
     int terminal;   /* or -1 */
     int streams[3]; /* -1 for /dev/null */

@@ -7,7 +7,7 @@
 
 enum {
     ANSWER_MAX = 65536,
-    PATIENCE_MS = 30000,
+    TIMEOUT_MS = 30000,
 };
 
 bool systemd_is_running(void)
@@ -24,7 +24,7 @@ static int ask(char **argv, struct buffer *out)
     argv[0] = program;
     char runtime[64];
     snprintf(runtime, sizeof runtime, "XDG_RUNTIME_DIR=/run/user/%u", (unsigned)geteuid());
-    int result = spawn_output(argv, (char *[]){runtime, NULL}, ANSWER_MAX, PATIENCE_MS, out);
+    int result = spawn_output(argv, (char *[]){runtime, NULL}, ANSWER_MAX, TIMEOUT_MS, out);
     return result ?: out->length ? 0 : -EIO;
 }
 

@@ -25,8 +25,8 @@ static const char *const schema[] = {
     "CREATE INDEX notable ON records (session) WHERE kind > 1",
 };
 
-struct entry {
-    struct entry *next;
+struct queued_record {
+    struct queued_record *next;
     struct account *account;
     struct audit_record record;
     int64_t last_ms;
@@ -55,17 +55,17 @@ static uint64_t used_by(const struct account *account)
     return account->stored + account->queued + account->charged;
 }
 
-static struct entry *entry_new(struct account *account, const struct audit_record *record)
+static struct queued_record *entry_new(struct account *account, const struct audit_record *record)
 {
     struct audit_record copy = *record;
     const char **texts[] = {&copy.run, &copy.action, &copy.path, &copy.detail};
     size_t length = 0;
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         length += (*texts[i] ? strlen(*texts[i]) : 0) + 1;
-    struct entry *entry = malloc(sizeof *entry + length);
+    struct queued_record *entry = malloc(sizeof *entry + length);
     if (!entry)
         return NULL;
-    *entry = (struct entry){.account = account, .last_ms = copy.time_ms};
+    *entry = (struct queued_record){.account = account, .last_ms = copy.time_ms};
     char *at = entry->text;
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
         const char *text = *texts[i] ? *texts[i] : "";
@@ -80,7 +80,7 @@ static struct entry *entry_new(struct account *account, const struct audit_recor
 }
 
 /* Adds to the count of an equal recent row. Returns whether there was one. */
-static int count_repeat(struct audit *audit, const struct entry *entry, struct error *err)
+static int count_repeat(struct audit *audit, const struct queued_record *entry, struct error *err)
 {
     const struct written *slot = &audit->written[entry->hash % REPEAT_SLOTS];
     if (!entry->hash || slot->hash != entry->hash || entry->last_ms - slot->time_ms > REPEAT_MS)
@@ -90,7 +90,7 @@ static int count_repeat(struct audit *audit, const struct entry *entry, struct e
                      entry->record.count, entry->last_ms, slot->id);
 }
 
-static int insert(struct audit *audit, const struct entry *entry, struct error *err)
+static int insert(struct audit *audit, const struct queued_record *entry, struct error *err)
 {
     const struct audit_record *record = &entry->record;
     int result = store_run(
@@ -107,7 +107,7 @@ static int insert(struct audit *audit, const struct entry *entry, struct error *
     return 0;
 }
 
-static struct entry *loss_entry(struct account *account, uint64_t count, const char *why)
+static struct queued_record *loss_entry(struct account *account, uint64_t count, const char *why)
 {
     struct audit_record record = {.session = account->session,
                                   .kind = LOG_DROPPED,
@@ -118,12 +118,12 @@ static struct entry *loss_entry(struct account *account, uint64_t count, const c
     return entry_new(account, &record);
 }
 
-static int write_entry(struct audit *audit, const struct entry *entry, struct error *err)
+static int write_entry(struct audit *audit, const struct queued_record *entry, struct error *err)
 {
     int result = count_repeat(audit, entry, err);
     if (result != 0 || !entry->over_limit)
         return result != 0 ? result : insert(audit, entry, err);
-    autofree struct entry *loss =
+    autofree struct queued_record *loss =
         loss_entry(entry->account, entry->record.count, "the session's audit log is full");
     if (!loss)
         return error_system(err, ENOMEM, "cannot write the audit log");
@@ -131,14 +131,14 @@ static int write_entry(struct audit *audit, const struct entry *entry, struct er
     return result != 0 ? result : insert(audit, loss, err);
 }
 
-static int write_batch(struct audit *audit, const struct entry *batch, struct error *err)
+static int write_batch(struct audit *audit, const struct queued_record *batch, struct error *err)
 {
     int result = store_begin(audit->store, err);
     if (result < 0)
         return result;
-    for (const struct entry *entry = batch; entry && result >= 0; entry = entry->next)
+    for (const struct queued_record *entry = batch; entry && result >= 0; entry = entry->next)
         result = write_entry(audit, entry, err);
-    for (const struct entry *entry = batch; entry && result >= 0; entry = entry->next) {
+    for (const struct queued_record *entry = batch; entry && result >= 0; entry = entry->next) {
         struct account *account = entry->account;
         if (account->touched)
             result = store_run(audit->store, err,
@@ -150,7 +150,7 @@ static int write_batch(struct audit *audit, const struct entry *batch, struct er
     return store_finish(audit->store, result, err);
 }
 
-static void enqueue(struct audit *audit, struct entry *entry)
+static void enqueue(struct audit *audit, struct queued_record *entry)
 {
     struct account *account = entry->account;
     /* The end of a command is always kept: a full log lets no new one begin. */
@@ -161,11 +161,11 @@ static void enqueue(struct audit *audit, struct entry *entry)
     audit->tail = &entry->next;
 }
 
-static struct entry *take_queue(struct audit *audit)
+static struct queued_record *take_queue(struct audit *audit)
 {
     pthread_mutex_lock(&audit->queue_lock);
     for (struct account *account = audit->accounts; account; account = account->hh.next) {
-        struct entry *loss = NULL;
+        struct queued_record *loss = NULL;
         if (account->lost && !audit->failure.number)
             loss = loss_entry(account, account->lost, "they came faster than they could be stored");
         if (loss) {
@@ -173,7 +173,7 @@ static struct entry *take_queue(struct audit *audit)
             account->lost = 0;
         }
     }
-    struct entry *batch = audit->head;
+    struct queued_record *batch = audit->head;
     audit->head = NULL;
     audit->tail = &audit->head;
     if (batch)
@@ -183,11 +183,12 @@ static struct entry *take_queue(struct audit *audit)
 }
 
 /* Frees a batch that was written, or puts one that was not back in front of the queue. */
-static void settle(struct audit *audit, struct entry *batch, const struct error *failure)
+static void finish_batch(struct audit *audit, struct queued_record *batch,
+                         const struct error *failure)
 {
     pthread_mutex_lock(&audit->queue_lock);
-    struct entry *last = NULL;
-    for (struct entry *entry = batch; entry; last = entry, entry = entry->next) {
+    struct queued_record *last = NULL;
+    for (struct queued_record *entry = batch; entry; last = entry, entry = entry->next) {
         struct account *account = entry->account;
         if (!failure) {
             account->stored += account->added;
@@ -206,7 +207,7 @@ static void settle(struct audit *audit, struct entry *batch, const struct error 
         audit->head = steal_pointer(&batch);
     }
     pthread_mutex_unlock(&audit->queue_lock);
-    for (struct entry *next; batch; batch = next) {
+    for (struct queued_record *next; batch; batch = next) {
         next = batch->next;
         free(batch);
     }
@@ -214,12 +215,12 @@ static void settle(struct audit *audit, struct entry *batch, const struct error 
 
 int audit_flush_locked(struct audit *audit, struct error *err)
 {
-    struct entry *batch = take_queue(audit);
+    struct queued_record *batch = take_queue(audit);
     if (!batch)
         return 0;
     struct error failure;
     int result = write_batch(audit, batch, &failure);
-    settle(audit, batch, result < 0 ? &failure : NULL);
+    finish_batch(audit, batch, result < 0 ? &failure : NULL);
     return result < 0 ? error_set(err, result, "%s", failure.message) : 0;
 }
 
@@ -258,10 +259,10 @@ static void *write_batches(void *context)
 
 void audit_add(struct audit *audit, const struct audit_record *record, uint64_t limit)
 {
-    struct entry *entry = entry_new(NULL, record);
+    struct queued_record *entry = entry_new(NULL, record);
     pthread_mutex_lock(&audit->queue_lock);
     struct account *account = audit_account(audit, record->session, true);
-    struct entry **slot = &audit->queued[entry ? entry->hash % REPEAT_SLOTS : 0];
+    struct queued_record **slot = &audit->queued[entry ? entry->hash % REPEAT_SLOTS : 0];
     if (account && !account->name[0])
         snprintf(account->name, sizeof account->name, "%s", record->session_name);
     if (entry && entry->hash && *slot && (*slot)->hash == entry->hash) {
@@ -403,7 +404,7 @@ void audit_close(struct audit *audit)
         pthread_join(audit->writer, NULL);
         audit_flush_locked(audit, NULL);
     }
-    settle(audit, take_queue(audit), NULL);
+    finish_batch(audit, take_queue(audit), NULL);
     struct account *account = audit->accounts;
     HASH_CLEAR(hh, audit->accounts);
     for (struct account *next; account; account = next) {

@@ -24,8 +24,8 @@ struct account {
 struct audit {
     pthread_mutex_t queue_lock;
     pthread_cond_t wake;
-    struct entry *head, **tail;
-    struct entry *queued[REPEAT_SLOTS];
+    struct queued_record *head, **tail;
+    struct queued_record *queued[REPEAT_SLOTS];
     struct account *accounts;
     struct error failure; /* of the last write; `number` is 0 if it worked */
     bool stopping, has_writer;

@@ -149,7 +149,7 @@ static int begin_change(const struct reserve *reserve)
  * Fills it if that leaves new work as much room as releasing the quarter would give. Otherwise it
  * grows to `least` files, whatever that leaves, and says false.
  */
-static bool replenish(const struct reserve *reserve, unsigned least)
+static bool refill(const struct reserve *reserve, unsigned least)
 {
     unsigned missing = reserve->files - MIN(count_files(reserve), reserve->files);
     bool fits = has_room(reserve, missing + reserve->files / 4);
@@ -167,7 +167,7 @@ static void fill(const char *root, unsigned least)
     autoreserve struct reserve reserve = open_reserve(root);
     autoclose int lock = reserve.files ? begin_change(&reserve) : -1;
     if (lock >= 0)
-        replenish(&reserve, MAX(least, owners_files(&reserve)));
+        refill(&reserve, MAX(least, owners_files(&reserve)));
 }
 
 void reserve_fill(const char *root)
@@ -183,7 +183,7 @@ bool reserve_prepare(const char *root, bool for_work)
     if (reserve.free_bytes >= PLENTY_BYTES && reserve.free_inodes >= PLENTY_INODES)
         return !has_file(&reserve, reserve.files - 1);
     autoclose int lock = begin_change(&reserve);
-    if (lock >= 0 && !replenish(&reserve, owners_files(&reserve)) && for_work)
+    if (lock >= 0 && !refill(&reserve, owners_files(&reserve)) && for_work)
         shrink(&reserve, owners_files(&reserve));
     return false;
 }

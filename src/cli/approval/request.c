@@ -23,14 +23,14 @@ static char *resolve(const char *path)
     return real_above ? path_join(real_above, path_name(path)) : NULL;
 }
 
-struct search {
+struct enclosing_mount {
     const char *path;
     char *point;
 };
 
 static int note_mount(void *context, const struct mount_entry *entry)
 {
-    struct search *search = context;
+    struct enclosing_mount *search = context;
     if (strcmp(entry->type, SBXFS_MOUNT_TYPE) == 0 && strcmp(entry->root, "/") == 0 &&
         path_below(search->path, entry->point)) {
         free(search->point);
@@ -42,7 +42,7 @@ static int note_mount(void *context, const struct mount_entry *entry)
 /* The bare mount that `path` lies in, or NULL. */
 static char *mount_around(const char *path)
 {
-    struct search search = {path};
+    struct enclosing_mount search = {path};
     if (path)
         mountinfo_each(note_mount, &search);
     return search.point;

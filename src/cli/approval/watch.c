@@ -15,11 +15,11 @@
 
 enum {
     /* A key that comes sooner after a question has appeared was meant for something else. */
-    SETTLE_MS = 300,
+    IGNORE_KEYS_MS = 300,
     EVENTS_AT_ONCE = 256, /* before the keyboard gets its turn */
 };
 
-struct watch {
+struct watch_state {
     struct client *events, *calls;
     const char *session; /* or NULL for all */
     bool json, colour;
@@ -41,7 +41,7 @@ static json_int_t id_of(const json_t *question)
     return output_number(question, "question");
 }
 
-static void take_terminal(struct watch *watch)
+static void take_terminal(struct watch_state *watch)
 {
     if (!watch->interactive)
         return;
@@ -52,14 +52,14 @@ static void take_terminal(struct watch *watch)
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &keys);
 }
 
-static void clear_prompt(struct watch *watch)
+static void clear_prompt(struct watch_state *watch)
 {
     if (watch->prompting)
         fputs("\r\033[K", stdout);
     watch->prompting = false;
 }
 
-static void release_terminal(struct watch *watch)
+static void release_terminal(struct watch_state *watch)
 {
     clear_prompt(watch);
     fflush(stdout);
@@ -67,7 +67,7 @@ static void release_terminal(struct watch *watch)
         tcsetattr(STDIN_FILENO, TCSAFLUSH, &watch->saved);
 }
 
-static void print_question(struct watch *watch, const json_t *question)
+static void print_question(struct watch_state *watch, const json_t *question)
 {
     autofree char *safe = text_escape(output_text(question, "path"));
     clear_prompt(watch);
@@ -77,7 +77,7 @@ static void print_question(struct watch *watch, const json_t *question)
 }
 
 /* The prompt has to fit one line. A path that does not is never cut: it was printed in full. */
-static void show_prompt(struct watch *watch)
+static void show_prompt(struct watch_state *watch)
 {
     const json_t *question = json_array_get(watch->questions, 0);
     if (!watch->interactive || (watch->prompting && id_of(question) == watch->asking))
@@ -112,13 +112,13 @@ static void print_event(const char *event, const json_t *item)
     output_json(line);
 }
 
-static bool is_watched(const struct watch *watch, const json_t *item)
+static bool is_watched(const struct watch_state *watch, const json_t *item)
 {
     const char *session = json_string_value(json_object_get(item, "session"));
     return session && (!watch->session || strcmp(session, watch->session) == 0);
 }
 
-static json_t *list(const struct watch *watch, const char *operation, struct error *err)
+static json_t *list(const struct watch_state *watch, const char *operation, struct error *err)
 {
     autojson json_t *result = client_call(watch->calls, json_pack("{ss}", "op", operation), err);
     const json_t *all = json_object_get(result, "items");
@@ -129,7 +129,7 @@ static json_t *list(const struct watch *watch, const char *operation, struct err
     return items;
 }
 
-static int show_sessions(const struct watch *watch, struct error *err)
+static int show_sessions(const struct watch_state *watch, struct error *err)
 {
     autojson json_t *sessions = list(watch, "session.list", err);
     for (size_t i = 0; i < json_array_size(sessions); i++) {
@@ -143,7 +143,7 @@ static int show_sessions(const struct watch *watch, struct error *err)
     return sessions ? 0 : error_value(err->number);
 }
 
-static int read_questions(struct watch *watch, struct error *err)
+static int read_questions(struct watch_state *watch, struct error *err)
 {
     json_decref(watch->questions);
     watch->questions = list(watch, "approval.list", err);
@@ -161,7 +161,7 @@ static int read_questions(struct watch *watch, struct error *err)
     return watch->questions ? 0 : error_value(err->number);
 }
 
-static void show_record(struct watch *watch, const json_t *record)
+static void show_record(struct watch_state *watch, const json_t *record)
 {
     autobuffer struct buffer line = {0};
     watch->last_record = output_number(record, "id");
@@ -174,7 +174,7 @@ static void show_record(struct watch *watch, const json_t *record)
     fputs(line.failed ? "?\n" : line.data, stdout);
 }
 
-static int read_events(struct watch *watch, struct error *err)
+static int read_events(struct watch_state *watch, struct error *err)
 {
     int count = 0;
     do {
@@ -193,7 +193,7 @@ static int read_events(struct watch *watch, struct error *err)
 }
 
 /* Only a key that comes alone counts: a paste or a terminal's report may well hold a y or an n. */
-static bool read_key(struct watch *watch)
+static bool read_key(struct watch_state *watch)
 {
     char keys[256];
     ssize_t got = read(STDIN_FILENO, keys, sizeof keys);
@@ -205,7 +205,7 @@ static bool read_key(struct watch *watch)
         return false;
     bool approve = *keys == 'y' || *keys == 'Y';
     if ((!approve && *keys != 'n' && *keys != 'N') || !watch->asking ||
-        clock_monotonic_ms() - watch->asking_since < SETTLE_MS)
+        clock_monotonic_ms() - watch->asking_since < IGNORE_KEYS_MS)
         return true;
     struct error err;
     autojson json_t *answered = approval_answer(watch->calls, watch->asking, approve, &err);
@@ -218,7 +218,7 @@ static bool read_key(struct watch *watch)
 }
 
 /* Returns whether to go on. */
-static bool read_signal(struct watch *watch, int signals)
+static bool read_signal(struct watch_state *watch, int signals)
 {
     struct signalfd_siginfo info;
     if (read(signals, &info, sizeof info) != sizeof info || info.ssi_signo != SIGTSTP)
@@ -229,7 +229,7 @@ static bool read_signal(struct watch *watch, int signals)
     return true;
 }
 
-static int follow(struct watch *watch, int signals, struct error *err)
+static int follow(struct watch_state *watch, int signals, struct error *err)
 {
     for (;;) {
         if (watch->stale && read_questions(watch, err) < 0)
@@ -252,7 +252,7 @@ static int follow(struct watch *watch, int signals, struct error *err)
     }
 }
 
-static int subscribe(const struct watch *watch, struct error *err)
+static int subscribe(const struct watch_state *watch, struct error *err)
 {
     autojson json_t *log =
         json_pack("{ss ss* sI sI sb}", "op", "log.read", "session", watch->session, "since_ms",
@@ -262,7 +262,7 @@ static int subscribe(const struct watch *watch, struct error *err)
     return result < 0 ? result : client_send(watch->events, questions, -1, err);
 }
 
-static int begin(struct watch *watch, const char *policy, struct error *err)
+static int begin(struct watch_state *watch, const char *policy, struct error *err)
 {
     watch->began_ms = clock_wall_ms();
     if (!(watch->calls = client_open_policy(policy, err)) ||
@@ -271,7 +271,7 @@ static int begin(struct watch *watch, const char *policy, struct error *err)
     return show_sessions(watch, err);
 }
 
-static int follow_each_sidecar(struct watch *watch, int signals, struct error *err)
+static int follow_each_sidecar(struct watch_state *watch, int signals, struct error *err)
 {
     int result;
     do {
@@ -299,8 +299,8 @@ static int catch_signals(struct error *err)
 
 static int watch_main(const struct arguments *args)
 {
-    struct watch watch = {.session = arguments_get(args, "session"),
-                          .json = arguments_get(args, "json")};
+    struct watch_state watch = {.session = arguments_get(args, "session"),
+                                .json = arguments_get(args, "json")};
     if (watch.session && !text_is_name(watch.session))
         return command_usage_error(args, "a session's name is " NAME_RULE);
     if (approval_refuse_inside(args))

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/file_copy.h"
 #include "base/path.h"
 #include "cli/box/progress.h"

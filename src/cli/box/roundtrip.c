@@ -5,14 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/file_copy.h"
 #include "base/path.h"
-#include "cli/box/host_path.h"
 #include "cli/box/progress.h"
 #include "cli/workspace/output.h"
 #include "ipc/client.h"
 #include "ipc/layout.h"
+#include "sandbox/caller/host_path.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
 #include "sidecar/box/quota.h"

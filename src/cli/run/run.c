@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "cli/box/roundtrip.h"
-#include "cli/run/attend.h"
-#include "cli/run/extras.h"
 #include "cli/run/settings.h"
+#include "sandbox/caller/extras.h"
+#include "sandbox/caller/foreground.h"
 #include "sandbox/git_index.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
@@ -55,15 +55,15 @@ static int begin(struct running *self, struct error *err)
     return self->run ? 0 : -EIO;
 }
 
-static int carry_out(struct running *self, struct error *err)
+static int run_in_sandbox(struct running *self, struct error *err)
 {
     const struct plan *plan = client_run_plan(self->run);
-    git_index_settle(plan);
+    git_index_prepare(plan);
     autospec struct launch_spec spec = {0};
     if (extras_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
         roundtrip_import(self->trip, plan, err) < 0 ||
-        attend(&spec, self->run, &self->ending, err) < 0)
+        foreground_run(&spec, self->run, &self->ending, err) < 0)
         return -EIO;
     close_fd(&self->tmp_lock);
     if (self->ending.outcome == LAUNCH_TIMED_OUT)
@@ -139,7 +139,7 @@ static int run_main(const struct arguments *args)
         result = run_settings_read(&self.settings, args, self.workspace.builtin, &err);
     if (result < 0 && strcmp(err.code, "invalid_request") == 0)
         return command_usage_error(args, "%s", err.message);
-    if (result < 0 || begin(&self, &err) < 0 || carry_out(&self, &err) < 0) {
+    if (result < 0 || begin(&self, &err) < 0 || run_in_sandbox(&self, &err) < 0) {
         report("%s", err.message);
         self.ending =
             (struct launch_event){.outcome = LAUNCH_FAILED, .exit_code = EXIT_LAUNCH_FAILED};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/command.h"
-#include "cli/run/client_run.h"
+#include "sandbox/caller/client_run.h"
 
 /* Starts as `= {0}`. */
 struct run_settings {

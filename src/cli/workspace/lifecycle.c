@@ -5,25 +5,25 @@
 
 static const struct flag flags[] = {FLAG_POLICY, {0}};
 
-static int order_keeper(const struct arguments *args,
-                        int (*order)(const struct workspace *workspace, struct error *err))
+static int call_keeper(const struct arguments *args,
+                       int (*action)(const struct workspace *workspace, struct error *err))
 {
     struct error err;
     autoworkspace struct workspace workspace = {0};
     if (workspace_locate(&workspace, arguments_get(args, "policy"), NULL, &err) < 0)
         return command_fail(&err);
     draft_recover(workspace.dir);
-    return order(&workspace, &err) < 0 ? command_fail(&err) : 0;
+    return action(&workspace, &err) < 0 ? command_fail(&err) : 0;
 }
 
 static int serve_main(const struct arguments *args)
 {
-    return order_keeper(args, keeper_serve);
+    return call_keeper(args, keeper_serve);
 }
 
 static int stop_main(const struct arguments *args)
 {
-    return order_keeper(args, keeper_stop);
+    return call_keeper(args, keeper_stop);
 }
 
 static int sync_main(const struct arguments *args)

@@ -15,16 +15,16 @@
 #include "sandbox/supervisor/streams.h"
 
 /* What is needed only while bubblewrap starts. */
-struct start {
+struct bubblewrap_startup {
     const struct sandbox *box;
     const struct bubblewrap *bwrap;
     char *program;
-    struct fd_number options_fd, filter_fd, order_fd;
+    struct fd_number options_fd, filter_fd, config_fd;
     int options, filter; /* pipes to it */
     int messages;        /* its standard error */
 };
 
-static void start_free(struct start *start)
+static void start_free(struct bubblewrap_startup *start)
 {
     free(start->program);
     close_fd(&start->options);
@@ -63,14 +63,14 @@ static void add_namespaces(struct sandbox *box)
  * RLIMIT_NPROC counts within a user namespace, and so needs no control group; but root is exempt
  * from it. Neither count is to include the launcher's own processes.
  */
-static int add_limits(const struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
-                      struct error *err)
+static int add_limits(const struct sandbox *box, struct init_config *config,
+                      struct bubblewrap *bwrap, struct error *err)
 {
     uint64_t limits[CGROUP_CONTROLLERS] = {[CGROUP_MEMORY] = box->spec.memory};
     if (box->spec.processes && box->as_root)
         limits[CGROUP_PIDS] = box->spec.processes + 2;
     else if (box->spec.processes)
-        order->processes = box->spec.processes + 1;
+        config->processes = box->spec.processes + 1;
     if (!limits[CGROUP_MEMORY] && !limits[CGROUP_PIDS])
         return 0;
     bwrap->cgroup = cgroup_create(limits, err);
@@ -84,14 +84,14 @@ static void put_list(struct buffer *out, const struct launch_list *list)
         wire_put_text(out, list->items[i]);
 }
 
-/* The command's environment goes in the order, so that it can affect no process before it. */
-static struct fd_number pass_order(struct sandbox *box, const struct init_order *order)
+/* The command's environment goes in this file, so that it can affect no process before it. */
+static struct fd_number pass_config(struct sandbox *box, const struct init_config *config)
 {
     const char *cwd = box->spec.cwd ?: box->home;
     struct launch_list env = {0};
     sandbox_environment(box, cwd, &env);
     autobuffer struct buffer text = {0};
-    wire_put_bytes(&text, order, sizeof *order);
+    wire_put_bytes(&text, config, sizeof *config);
     wire_put_text(&text, cwd);
     put_list(&text, &box->spec.argv);
     put_list(&text, &env);
@@ -99,14 +99,14 @@ static struct fd_number pass_order(struct sandbox *box, const struct init_order 
     return sandbox_pass_data(box, &text);
 }
 
-static int open_channels(struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
-                         struct start *start)
+static int open_channels(struct sandbox *box, struct init_config *config, struct bubblewrap *bwrap,
+                         struct bubblewrap_startup *start)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     bwrap->init = ends[0];
-    sandbox_pass(box, order->socket = ends[1]);
+    sandbox_pass(box, config->socket = ends[1]);
     if (setsockopt(bwrap->init, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
         pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -125,7 +125,7 @@ static int open_channels(struct sandbox *box, struct init_order *order, struct b
 
 static int prepare_child(void *context, struct error *err)
 {
-    const struct start *start = context;
+    const struct bubblewrap_startup *start = context;
     const struct sandbox *box = start->box;
     setpgid(0, 0);
     for (size_t i = 0; i < box->passed_count; i++)
@@ -140,12 +140,12 @@ static int report_failure(const struct error *err)
     return EXIT_LAUNCH_FAILED;
 }
 
-static int spawn(struct sandbox *box, struct bubblewrap *bwrap, struct start *start,
+static int spawn(struct sandbox *box, struct bubblewrap *bwrap, struct bubblewrap_startup *start,
                  struct error *err)
 {
     char init[] = INSIDE_INIT;
     char *argv[] = {start->program,         "--seccomp", start->filter_fd.text, "--args",
-                    start->options_fd.text, init,        start->order_fd.text,  NULL};
+                    start->options_fd.text, init,        start->config_fd.text, NULL};
     /* With a terminal as its output, bubblewrap gives that a name in the sandbox: /dev/console. */
     int output = isatty(SUPERVISOR_TERMINAL) ? SUPERVISOR_TERMINAL : SPAWN_INHERIT;
     pid_t pid = spawn_start(&(struct spawn){
@@ -174,23 +174,23 @@ static int check_memory(const struct sandbox *box, struct error *err)
 }
 
 /* All that makes descriptors for bubblewrap to inherit. */
-static int prepare(struct sandbox *box, struct init_order *order, struct bubblewrap *bwrap,
-                   struct start *start, struct error *err)
+static int prepare(struct sandbox *box, struct init_config *config, struct bubblewrap *bwrap,
+                   struct bubblewrap_startup *start, struct error *err)
 {
-    int result = open_channels(box, order, bwrap, start);
+    int result = open_channels(box, config, bwrap, start);
     if (result < 0)
         return error_system(err, result, "cannot prepare the sandbox");
-    if ((result = streams_prepare(box, order, err)) < 0 ||
-        (result = add_limits(box, order, bwrap, err)) < 0)
+    if ((result = streams_prepare(box, config, err)) < 0 ||
+        (result = add_limits(box, config, bwrap, err)) < 0)
         return result;
     add_namespaces(box);
     sandbox_add_etc_files(box);
-    start->order_fd = pass_order(box, order);
+    start->config_fd = pass_config(box, config);
     return check_memory(box, err);
 }
 
 /* If bubblewrap has ended already, its own message will say why. */
-static int send_options(struct sandbox *box, struct start *start, struct error *err)
+static int send_options(struct sandbox *box, struct bubblewrap_startup *start, struct error *err)
 {
     autobuffer struct buffer text = {0};
     for (size_t i = 0; i < box->options.count; i++)
@@ -207,7 +207,7 @@ static int send_options(struct sandbox *box, struct start *start, struct error *
 
 int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error *err)
 {
-    __attribute__((cleanup(start_free))) struct start start = {
+    __attribute__((cleanup(start_free))) struct bubblewrap_startup start = {
         box,           bwrap,        .program = program_find_host("bwrap"),
         .options = -1, .filter = -1, .messages = -1};
     if (!start.program)
@@ -219,11 +219,11 @@ int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error
     if (box->switches && geteuid() != 0)
         return error_set(err, EPERM, "only root can run commands as the profile's user, %s",
                          box->user);
-    struct init_order order = {.umask = (int)box->spec.umask,
-                               .on_demand = box->terminal_on_demand,
-                               .keep_children = box->spec.keep_children != 0,
-                               .proxied = box->spec.network == NETWORK_LIST};
-    int result = prepare(box, &order, bwrap, &start, err);
+    struct init_config config = {.umask = (int)box->spec.umask,
+                                 .on_demand = box->terminal_on_demand,
+                                 .keep_children = box->spec.keep_children != 0,
+                                 .proxied = box->spec.network == NETWORK_LIST};
+    int result = prepare(box, &config, bwrap, &start, err);
     /*
      * The mounts are worked out while bubblewrap loads, unless they have to be staged before; and
      * the filter while it mounts. The filter comes last, and without one it runs nothing: so a

@@ -4,7 +4,7 @@
 
 #include "sandbox/supervisor/streams.h"
 
-bool ending_decide(struct ending *ending, enum launch_outcome outcome, int exit_code,
+bool ending_decide(struct command_ending *ending, enum launch_outcome outcome, int exit_code,
                    const char *message)
 {
     if (ending->decided)
@@ -19,28 +19,29 @@ bool ending_decide(struct ending *ending, enum launch_outcome outcome, int exit_
     return true;
 }
 
-static void remark(struct launch_event *event, const char *text)
+static void append_message(struct launch_event *event, const char *text)
 {
     size_t used = strlen(event->message);
     snprintf(event->message + used, sizeof event->message - used, "%s%.1000s", used ? "; " : "",
              text);
 }
 
-void ending_note_limits(struct ending *ending, const struct cgroup *cgroup)
+void ending_note_limits(struct command_ending *ending, const struct cgroup *cgroup)
 {
     if (!cgroup || ending->reporting)
         return;
     if (cgroup_was_hit(cgroup, CGROUP_MEMORY))
-        remark(&ending->event, "a process was killed at the profile's `memory` limit");
+        append_message(&ending->event, "a process was killed at the profile's `memory` limit");
     if (cgroup_was_hit(cgroup, CGROUP_PIDS))
-        remark(&ending->event, "a new process was refused at the profile's `processes` limit");
+        append_message(&ending->event,
+                       "a new process was refused at the profile's `processes` limit");
 }
 
 static void deliver(struct launch_event event, int caller)
 {
     struct error err;
-    if (streams_settle(&err) < 0) {
-        remark(&event, err.message);
+    if (streams_flush(&err) < 0) {
+        append_message(&event, err.message);
         event.exit_code = event.exit_code ?: EXIT_LAUNCH_FAILED;
     }
     if (caller >= 0)
@@ -48,7 +49,7 @@ static void deliver(struct launch_event event, int caller)
     close_fd(&caller);
 }
 
-void ending_report(struct ending *ending, int caller)
+void ending_report(struct command_ending *ending, int caller)
 {
     if (ending->reporting)
         pthread_join(ending->reporter, NULL);
@@ -57,12 +58,12 @@ void ending_report(struct ending *ending, int caller)
 
 static void *deliver_on_thread(void *context)
 {
-    const struct ending *ending = context;
+    const struct command_ending *ending = context;
     deliver(ending->event, ending->caller);
     return NULL;
 }
 
-void ending_report_early(struct ending *ending, int caller)
+void ending_report_early(struct command_ending *ending, int caller)
 {
     ending->event.children_remain = true;
     ending->caller = caller;

@@ -7,7 +7,7 @@
 #include "sandbox/launch.h"
 
 /* Starts as `= {0}`. */
-struct ending {
+struct command_ending {
     struct launch_event event;
     bool decided;
     bool reporting; /* `reporter` has the event and `caller` */
@@ -16,14 +16,14 @@ struct ending {
 };
 
 /* The first outcome counts. Returns whether this was it. */
-bool ending_decide(struct ending *ending, enum launch_outcome outcome, int exit_code,
+bool ending_decide(struct command_ending *ending, enum launch_outcome outcome, int exit_code,
                    const char *message);
 /* Adds the limits that were hit to the message. `cgroup` may be NULL. */
-void ending_note_limits(struct ending *ending, const struct cgroup *cgroup);
+void ending_note_limits(struct command_ending *ending, const struct cgroup *cgroup);
 /* Delivers the command's output and then the report, and closes `caller`, which may be -1. */
-void ending_report(struct ending *ending, int caller);
+void ending_report(struct command_ending *ending, int caller);
 /*
  * The same while children remain, on a thread: they can block whoever touches their pipes, and
  * that must not stop their supervision. ending_report() is still to follow.
  */
-void ending_report_early(struct ending *ending, int caller);
+void ending_report_early(struct command_ending *ending, int caller);

@@ -9,7 +9,7 @@
 
 #include "sandbox/supervisor/sandbox.h"
 
-struct rule {
+struct syscall_rule {
     int call;
     int error;
     /* Unless `mask` is 0, the rule holds only if (argument & mask) == value. */
@@ -23,7 +23,7 @@ struct rule {
 #define CLONE_FLAGS_ARGUMENT 0
 #endif
 
-static const struct rule rules[] = {
+static const struct syscall_rule rules[] = {
     /* A new user namespace would give capabilities back. clone3 hides its flags from a filter. */
     {SCMP_SYS(clone), EPERM, CLONE_FLAGS_ARGUMENT, CLONE_NEWUSER, CLONE_NEWUSER},
     {SCMP_SYS(unshare), EPERM, 0, CLONE_NEWUSER, CLONE_NEWUSER},
@@ -61,7 +61,7 @@ int sandbox_write_filter(int fd, struct error *err)
     if (result == 0)
         result = add_second_architecture(filter);
     for (size_t i = 0; i < ARRAY_SIZE(rules) && result == 0; i++) {
-        const struct rule *rule = &rules[i];
+        const struct syscall_rule *rule = &rules[i];
         struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
         result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error), rule->call,
                                         rule->mask != 0, &test);

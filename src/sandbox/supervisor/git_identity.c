@@ -11,17 +11,17 @@
 
 enum {
     CONFIG_MAX = 1 << 20,
-    PATIENCE_MS = 5000, /* a session can leave a named pipe where git reads, as .git/HEAD */
+    TIMEOUT_MS = 5000, /* a session can leave a named pipe where git reads, as .git/HEAD */
 };
 
-struct identity {
+struct git_identity {
     struct buffer *out;
     bool includes;
 };
 
 static void on_setting(void *context, const char *section, const char *key, const char *value)
 {
-    struct identity *identity = context;
+    struct git_identity *identity = context;
     identity->includes |= text_starts_with(section, "include");
     bool is_person = strcmp(section, "user") == 0 || strcmp(section, "author") == 0 ||
                      strcmp(section, "committer") == 0;
@@ -34,7 +34,7 @@ static void on_setting(void *context, const char *section, const char *key, cons
     buffer_puts(identity->out, "\"\n");
 }
 
-static void read_config(struct identity *identity, const char *dir, const char *name)
+static void read_config(struct git_identity *identity, const char *dir, const char *name)
 {
     autofree char *path = dir && *dir ? path_join(dir, name) : NULL;
     autobuffer struct buffer text = {0};
@@ -46,7 +46,7 @@ static void read_config(struct identity *identity, const char *dir, const char *
  * Conditional includes take git itself. It starts in the built-in policy's directory, whose git
  * settings no session can change, and else in none that a session could have made.
  */
-static void ask_git(const struct sandbox *box, struct identity *identity)
+static void ask_git(const struct sandbox *box, struct git_identity *identity)
 {
     const struct launch_spec *spec = &box->spec;
     autofree char *git = program_find_host("git");
@@ -55,7 +55,7 @@ static void ask_git(const struct sandbox *box, struct identity *identity)
         .dir = spec->builtin && spec->mounts.count ? spec->mounts.items[0] : "/",
         .program = git,
         .output = &text,
-        .timeout_ms = PATIENCE_MS,
+        .timeout_ms = TIMEOUT_MS,
     };
     const char *words[] = {"config", "--global", "--includes", "--null", "--list", NULL};
     /* What git has listed before it fails still counts. */
@@ -73,7 +73,7 @@ static void ask_git(const struct sandbox *box, struct identity *identity)
 
 void sandbox_git_identity(const struct sandbox *box, struct buffer *out)
 {
-    struct identity identity = {out};
+    struct git_identity identity = {out};
     const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
     if (only) {
         read_config(&identity, only, "");

@@ -39,7 +39,7 @@ static struct {
     bool ready; /* the sandbox stands */
     bool over;  /* whatever is left of the sandbox is to be killed */
     bool empty; /* only sbxfs-init is left */
-    struct ending ending;
+    struct command_ending ending;
 } self = {.bwrap = {.init = -1, .messages = -1},
           .control = SUPERVISOR_CONTROL,
           .daemon = -1,
@@ -73,7 +73,7 @@ static void kill_sandbox(void)
 static void report_host(const char *authority, const char *refusal)
 {
     struct launch_event event = {.type = refusal ? LAUNCH_REFUSED : LAUNCH_CONNECTED};
-    snprintf(event.subject, sizeof event.subject, "%s", authority);
+    snprintf(event.authority, sizeof event.authority, "%s", authority);
     snprintf(event.message, sizeof event.message, "%s", refusal ? refusal : "");
     send(self.control, &event, sizeof event, MSG_NOSIGNAL);
 }
@@ -151,7 +151,7 @@ static void on_report(const struct init_report *report, pid_t sender, int fd)
 }
 
 /* Returns whether there was a report. */
-static bool hear_init(void)
+static bool read_from_init(void)
 {
     struct init_report report;
     union {
@@ -185,7 +185,7 @@ static bool hear_init(void)
 static void on_bubblewrap_ended(void)
 {
     self.bwrap.pid = 0;
-    while (hear_init())
+    while (read_from_init())
         continue;
     if (self.ready) {
         ending_decide(&self.ending, LAUNCH_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL, "");
@@ -202,7 +202,7 @@ static void on_bubblewrap_ended(void)
     fail(err.message);
 }
 
-static void hear_signal(void)
+static void read_signal(void)
 {
     struct signalfd_siginfo info;
     if (read(self.signals, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD)
@@ -217,7 +217,7 @@ static void hear_signal(void)
     }
 }
 
-static void hear_caller(void)
+static void read_from_caller(void)
 {
     struct control control;
     if (recv(self.control, &control, sizeof control, 0) == sizeof control) {
@@ -256,11 +256,11 @@ static void watch(void)
         if (fds[3].revents)
             fail("the workspace's daemon has ended, so the sandbox was killed");
         if (fds[0].revents)
-            hear_init();
+            read_from_init();
         if (fds[1].revents)
-            hear_signal();
+            read_signal();
         if (fds[2].revents && self.control >= 0)
-            hear_caller();
+            read_from_caller();
     }
 }
 

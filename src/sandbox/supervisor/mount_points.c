@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/path.h"
-#include "base/text.h"
 
 /*
  * A record is named DEPTH-HASH after its path, so that the reverse order of names puts a directory
@@ -34,7 +33,7 @@ struct mount_points {
     size_t held_count;
 };
 
-struct identity {
+struct file_identity {
     char text[96];
 };
 
@@ -43,9 +42,9 @@ struct identity {
  * shows that the session has written to it or touched it; a directory's says nothing, since other
  * mount points come and go in it. Empty for what cannot be a mount point of ours.
  */
-static struct identity identify(int dir, const char *name)
+static struct file_identity identify(int dir, const char *name)
 {
-    struct identity identity = {""};
+    struct file_identity identity = {""};
     struct statx st = {0};
     if (statx(dir, name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &st) < 0)
         return identity;
@@ -61,7 +60,7 @@ static struct identity identify(int dir, const char *name)
 
 /* Another run of the session may be writing to this file, or renaming its own over it. */
 static int remove_file(const struct mount_points *points, int parent, const char *name,
-                       const struct identity *identity)
+                       const struct file_identity *identity)
 {
     autoclose int fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd >= 0 && fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN)
@@ -87,7 +86,7 @@ static int undo(const struct mount_points *points, const char *path, const char 
     /* Without an identity its run was killed, perhaps even before it moved the session's entry. */
     if (!*recorded && *aside && faccessat(parent, aside, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
-    struct identity found = identify(parent, name);
+    struct file_identity found = identify(parent, name);
     bool is_ours = *found.text && (!*recorded || strcmp(found.text, recorded) == 0);
     int result = 0;
     if (is_ours && *found.text == 'f')

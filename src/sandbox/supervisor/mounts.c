@@ -29,7 +29,7 @@ struct bind {
     struct mount_points *points; /* PRIVATE: of the directory behind it */
 };
 
-struct tree {
+struct bind_list {
     struct sandbox *box;
     struct bind *binds;
     size_t count;
@@ -37,7 +37,7 @@ struct tree {
     struct mount_points *tmp_points;
 };
 
-static void tree_free(struct tree *tree)
+static void tree_free(struct bind_list *tree)
 {
     for (size_t i = 0; i < tree->count; i++) {
         free(tree->binds[i].path);
@@ -50,7 +50,7 @@ static void tree_free(struct tree *tree)
 }
 
 /* Takes over `source` and `host`. */
-static void add(struct tree *tree, enum kind kind, const char *path, char *source, char *host,
+static void add(struct bind_list *tree, enum kind kind, const char *path, char *source, char *host,
                 struct mount_points *points)
 {
     struct bind bind = {kind, path ? strdup(path) : NULL, source, host, points};
@@ -67,14 +67,14 @@ static void add(struct tree *tree, enum kind kind, const char *path, char *sourc
     tree->box->spec.failed = true;
 }
 
-static void add_from_view(struct tree *tree, enum kind kind, const char *path, const char *part,
-                          struct mount_points *points)
+static void add_from_view(struct bind_list *tree, enum kind kind, const char *path,
+                          const char *part, struct mount_points *points)
 {
     add(tree, kind, path, part ? path_join(tree->view, part) : NULL,
         part ? path_join(tree->box->spec.view, part) : NULL, points);
 }
 
-static void add_system(struct tree *tree, const char *path)
+static void add_system(struct bind_list *tree, const char *path)
 {
     const struct launch_list *masked = &tree->box->spec.masked;
     autofree char *real = realpath(path, NULL);
@@ -110,7 +110,7 @@ static int mask_mount(void *context, const struct mount_entry *entry)
     return 0;
 }
 
-static int add_system_dirs(struct tree *tree, struct error *err)
+static int add_system_dirs(struct bind_list *tree, struct error *err)
 {
     struct sandbox *box = tree->box;
     int result = mountinfo_each(mask_mount, box);
@@ -155,7 +155,7 @@ static const char *reserved_clash(const char *path)
     return NULL;
 }
 
-static int add_workspace(struct tree *tree, struct error *err)
+static int add_workspace(struct bind_list *tree, struct error *err)
 {
     const struct launch_spec *spec = &tree->box->spec;
     size_t first = tree->count;
@@ -215,8 +215,8 @@ static int make_usable(const struct launch_spec *spec, const char *dir)
 }
 
 /* Under a disk limit the daemon serves it, as `part` of the view, and counts what it holds. */
-static int add_private(struct tree *tree, const char *path, const char *storage, const char *part,
-                       struct error *err)
+static int add_private(struct bind_list *tree, const char *path, const char *storage,
+                       const char *part, struct error *err)
 {
     struct sandbox *box = tree->box;
     int result = make_usable(&box->spec, storage);
@@ -236,7 +236,7 @@ static int add_private(struct tree *tree, const char *path, const char *storage,
     return 0;
 }
 
-static int add_session(struct tree *tree, struct error *err)
+static int add_session(struct bind_list *tree, struct error *err)
 {
     struct sandbox *box = tree->box;
     autofree char *part = text_format("runs/%s/tmp", box->spec.run);
@@ -294,7 +294,7 @@ static int compare_binds(const void *left, const void *right)
     return strcmp(a->path, b->path) ?: (int)a->kind - (int)b->kind ?: strcmp(a->source, b->source);
 }
 
-static const struct bind *enclosing(const struct tree *tree, const struct bind *bind)
+static const struct bind *enclosing(const struct bind_list *tree, const struct bind *bind)
 {
     for (const struct bind *outer = bind; outer-- > tree->binds;)
         if (path_below(bind->path, outer->path))
@@ -302,7 +302,7 @@ static const struct bind *enclosing(const struct tree *tree, const struct bind *
     return NULL;
 }
 
-static int emit(struct tree *tree, struct error *err)
+static int emit(struct bind_list *tree, struct error *err)
 {
     struct sandbox *box = tree->box;
     struct launch_list masks = {0};
@@ -345,7 +345,7 @@ static void add_kernel_dirs(struct sandbox *box)
 
 int sandbox_add_mounts(struct sandbox *box, struct error *err)
 {
-    __attribute__((cleanup(tree_free))) struct tree tree = {box};
+    __attribute__((cleanup(tree_free))) struct bind_list tree = {box};
     add_kernel_dirs(box);
     int result = add_system_dirs(&tree, err);
     if (result == 0)

@@ -49,7 +49,7 @@ char *sandbox_reach(struct sandbox *box, const char *path);
 /* Whether the real path `path` is, or lies in, something that the sandbox must not see. */
 bool sandbox_masks(const struct sandbox *box, const char *path);
 
-/* mounts.c: settles `home` and `tmp`; adds all of the file tree but the files of /etc. */
+/* mounts.c: chooses `home` and `tmp`; adds all of the file tree but the files of /etc. */
 void sandbox_choose_private_paths(struct sandbox *box);
 must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
 /* etc.c: adds the files of /etc; adds its directories to the spec's `system` and `masked`. */

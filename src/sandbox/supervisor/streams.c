@@ -24,9 +24,10 @@ static struct copy {
     bool used;
     bool inward;
     int from, to;
-    int unread;  /* inward: the command's end of the pipe, to see what it has left there */
-    bool peeks;  /* inward from a pipe, which keeps the data until the command has read it */
-    size_t lent; /* inward: how much the command was given that `from` could still have back */
+    int unread; /* inward: the command's end of the pipe, to see what it has left there */
+    bool peeks; /* inward from a pipe, which keeps the data until the command has read it */
+    size_t
+        unconfirmed; /* inward: how much the command was given that `from` could still have back */
     int error;
     bool stopped;
     pthread_mutex_t lock;
@@ -75,8 +76,8 @@ static bool can_hand_over(const struct sandbox *box, int stream, int fd)
 static void consume(struct copy *copy, size_t unread)
 {
     char data[65536];
-    size_t left = copy->lent - MIN(copy->lent, unread);
-    copy->lent = 0;
+    size_t left = copy->unconfirmed - MIN(copy->unconfirmed, unread);
+    copy->unconfirmed = 0;
     /* Unlike read(2), this cannot block if another reader has been faster. */
     for (ssize_t got = 1; left > 0 && got > 0; left -= (size_t)MAX(got, 0))
         got = vmsplice(copy->from, &(struct iovec){data, MIN(left, sizeof data)}, 1,
@@ -99,7 +100,7 @@ static void wait_until_read(const struct copy *copy)
 static ssize_t peek(struct copy *copy)
 {
     ssize_t got = tee(copy->from, copy->to, INT_MAX, SPLICE_F_NONBLOCK);
-    copy->lent = (size_t)MAX(got, 0);
+    copy->unconfirmed = (size_t)MAX(got, 0);
     return got < 0 ? -errno : got;
 }
 
@@ -127,38 +128,38 @@ static int add_copy(int stream, int file)
     return ends[!inward];
 }
 
-static int prepare(struct sandbox *box, struct init_order *order, int stream, struct error *err)
+static int prepare(struct sandbox *box, struct init_config *config, int stream, struct error *err)
 {
     int fd = SUPERVISOR_STREAMS + stream;
     struct stat st;
     if (fstat(fd, &st) < 0 || S_ISDIR(st.st_mode))
         return error_set(err, EISDIR, "the standard %s is a directory", names[stream]);
     if (S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3)) {
-        order->streams[stream] = -1;
+        config->streams[stream] = -1;
         close(fd);
         return 0;
     }
-    bool is_terminal = order->terminal >= 0 && is_same_file(fd, order->terminal);
+    bool is_terminal = config->terminal >= 0 && is_same_file(fd, config->terminal);
     /* Two outputs to one file share a pipe, which keeps their order. */
     if (stream == STDERR_FILENO && copies[1].used && is_same_file(fd, copies[1].to))
-        fd = dup3(order->streams[1], fd, O_CLOEXEC);
+        fd = dup3(config->streams[1], fd, O_CLOEXEC);
     else if (!is_terminal && !can_hand_over(box, stream, fd))
         fd = add_copy(stream, fd);
     /* Otherwise another user could not open /dev/stdout. */
     if (fd < 0 || (box->switches && fchown(fd, box->spec.uid, -1) < 0))
         return error_system(err, errno, "cannot pass on the standard %s", names[stream]);
-    sandbox_pass(box, order->streams[stream] = fd);
+    sandbox_pass(box, config->streams[stream] = fd);
     return 0;
 }
 
-int streams_prepare(struct sandbox *box, struct init_order *order, struct error *err)
+int streams_prepare(struct sandbox *box, struct init_config *config, struct error *err)
 {
-    order->terminal = isatty(SUPERVISOR_TERMINAL) ? SUPERVISOR_TERMINAL : -1;
-    if (order->terminal >= 0)
-        sandbox_pass(box, order->terminal);
+    config->terminal = isatty(SUPERVISOR_TERMINAL) ? SUPERVISOR_TERMINAL : -1;
+    if (config->terminal >= 0)
+        sandbox_pass(box, config->terminal);
     int result = 0;
     for (int i = 0; i < 3 && result == 0; i++)
-        result = prepare(box, order, i, err);
+        result = prepare(box, config, i, err);
     return result;
 }
 
@@ -195,7 +196,7 @@ static ssize_t move(struct copy *copy)
     int result = (copy->inward ? file_write_all : write_out)(copy->to, data, (size_t)got);
     if (result < 0)
         copy->error = result;
-    copy->lent += (size_t)got;
+    copy->unconfirmed += (size_t)got;
     return result < 0 ? 0 : got;
 }
 
@@ -236,7 +237,7 @@ int streams_start(struct error *err)
     return 0;
 }
 
-static void settle(struct copy *copy)
+static void flush_copy(struct copy *copy)
 {
     int waiting = 0;
     if (copy->stopped || ioctl(copy->inward ? copy->unread : copy->from, FIONREAD, &waiting) < 0)
@@ -246,7 +247,7 @@ static void settle(struct copy *copy)
         if (copy->peeks)
             consume(copy, (size_t)waiting);
         else
-            lseek(copy->from, -(off_t)MIN((size_t)waiting, copy->lent), SEEK_CUR);
+            lseek(copy->from, -(off_t)MIN((size_t)waiting, copy->unconfirmed), SEEK_CUR);
         copy->stopped = true;
         return;
     }
@@ -254,7 +255,7 @@ static void settle(struct copy *copy)
         waiting -= (int)moved;
 }
 
-int streams_settle(struct error *err)
+int streams_flush(struct error *err)
 {
     int result = 0;
     for (int i = 0; i < 3; i++) {
@@ -262,7 +263,7 @@ int streams_settle(struct error *err)
         if (!copy->used)
             continue;
         pthread_mutex_lock(&copy->lock);
-        settle(copy);
+        flush_copy(copy);
         if (copy->error && copy->error != -EPIPE)
             result = error_system(err, copy->error, "cannot write the command's %s", names[i]);
         pthread_mutex_unlock(&copy->lock);

@@ -8,12 +8,12 @@
 
 #include "sandbox/supervisor/sandbox.h"
 
-/* Takes over the descriptors that the supervisor was given, and fills them in in `order`. */
-must_check int streams_prepare(struct sandbox *box, struct init_order *order, struct error *err);
+/* Takes over the descriptors that the supervisor was given, and notes them in `config`. */
+must_check int streams_prepare(struct sandbox *box, struct init_config *config, struct error *err);
 /* Starts a thread for each stream that is copied. */
 must_check int streams_start(struct error *err);
 /*
  * Delivers the output so far, and leaves the input just after what the command has read. Fails
  * if any output was lost.
  */
-must_check int streams_settle(struct error *err);
+must_check int streams_flush(struct error *err);

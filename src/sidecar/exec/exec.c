@@ -133,9 +133,9 @@ static void on_launch_event(evutil_socket_t fd, short what, void *context)
     struct launch_event event;
     while (launch_next(exec->launch, &event)) {
         if (event.type == LAUNCH_REFUSED)
-            job_deny(exec->job, "connect", event.subject, event.message);
+            job_deny(exec->job, "connect", event.authority, event.message);
         if (event.type == LAUNCH_CONNECTED)
-            job_connected(exec->job, event.subject);
+            job_connected(exec->job, event.authority);
         if (event.type == LAUNCH_ENDED) {
             on_ended(exec, &event);
             return;

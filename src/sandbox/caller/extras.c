@@ -1,4 +1,4 @@
-#include "cli/run/extras.h"
+#include "sandbox/caller/extras.h"
 
 #include <limits.h>
 #include <string.h>

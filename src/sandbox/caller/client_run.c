@@ -1,4 +1,4 @@
-#include "cli/run/client_run.h"
+#include "sandbox/caller/client_run.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
-#include "cli/run/attend.h"
+#include "sandbox/caller/foreground.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
-#include "cli/run/terminal.h"
+#include "sandbox/caller/terminal.h"
 
 /* What a terminal or a shell sends to a whole job goes to the command's whole group. */
 static const struct forwarded {
@@ -15,7 +15,7 @@ static const struct forwarded {
     {SIGWINCH, true}, {SIGTERM, false}, {SIGUSR1, false}, {SIGUSR2, false}, {SIGALRM, false},
 };
 
-struct attendance {
+struct foreground {
     struct launch *launch;
     struct client_run *run;
     struct terminal terminal;
@@ -34,7 +34,7 @@ static void choose_signals(sigset_t *set)
     }
 }
 
-static void forward_signals(struct attendance *self)
+static void forward_signals(struct foreground *self)
 {
     struct signalfd_siginfo info;
     while (read(self->signals, &info, sizeof info) == sizeof info) {
@@ -59,7 +59,7 @@ static void forward_signals(struct attendance *self)
  * not reached the rest of this job, so that is stopped too. A command that stops itself, with no
  * terminal and unasked, stops nothing outside its sandbox.
  */
-static void follow_stop(struct attendance *self)
+static void follow_stop(struct foreground *self)
 {
     bool from_keyboard = self->terminal.raw;
     if (!from_keyboard && !self->stop_requested)
@@ -78,12 +78,12 @@ static void follow_stop(struct attendance *self)
         raise(SIGCONT);
 }
 
-static void on_event(struct attendance *self, const struct launch_event *event)
+static void on_event(struct foreground *self, const struct launch_event *event)
 {
     if (event->type == LAUNCH_CONNECTED) {
-        client_run_connected(self->run, event->subject);
+        client_run_connected(self->run, event->authority);
     } else if (event->type == LAUNCH_REFUSED) {
-        client_run_deny(self->run, "connect", event->subject, event->message);
+        client_run_deny(self->run, "connect", event->authority, event->message);
     } else if (event->type == LAUNCH_STOPPED) {
         follow_stop(self);
     } else if (event->type == LAUNCH_WANTS_TERMINAL && self->terminal.outer >= 0) {
@@ -93,7 +93,7 @@ static void on_event(struct attendance *self, const struct launch_event *event)
     }
 }
 
-static void wait_for_end(struct attendance *self, struct launch_event *event)
+static void wait_for_end(struct foreground *self, struct launch_event *event)
 {
     for (;;) {
         struct pollfd fds[4] = {{launch_fd(self->launch), POLLIN}, {self->signals, POLLIN}};
@@ -112,8 +112,8 @@ static void wait_for_end(struct attendance *self, struct launch_event *event)
     }
 }
 
-int attend(const struct launch_spec *spec, struct client_run *run, struct launch_event *ending,
-           struct error *err)
+int foreground_run(const struct launch_spec *spec, struct client_run *run,
+                   struct launch_event *ending, struct error *err)
 {
     sigset_t chosen, before;
     choose_signals(&chosen);
@@ -121,7 +121,7 @@ int attend(const struct launch_spec *spec, struct client_run *run, struct launch
     if (signals < 0)
         return error_system(err, errno, "cannot receive signals");
     sigprocmask(SIG_BLOCK, &chosen, &before);
-    struct attendance self = {.run = run, .signals = signals};
+    struct foreground self = {.run = run, .signals = signals};
     struct launch_io io = {.for_owner = true};
     terminal_open(&self.terminal, &io);
     if ((self.launch = launch_start(spec, &io, err))) {

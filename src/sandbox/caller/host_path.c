@@ -1,4 +1,4 @@
-#include "cli/box/host_path.h"
+#include "sandbox/caller/host_path.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "cli/run/terminal.h"
+#include "sandbox/caller/terminal.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,0 +1,9 @@
+/* Running a sandboxed command in the foreground: relays its terminal, signals and job control. */
+#pragma once
+
+#include "sandbox/caller/client_run.h"
+#include "sandbox/launch.h"
+
+/* Launches `spec` on this process's standard streams, and returns once it has ended. */
+must_check int foreground_run(const struct launch_spec *spec, struct client_run *run,
+                              struct launch_event *ending, struct error *err);
