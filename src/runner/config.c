@@ -74,36 +74,20 @@ static int read_feature(struct yaml_reader *reader, const struct yaml *value, vo
 }
 
 /* A list, or one value that stands for a list of one. */
-static int read_list(struct yaml_reader *reader, const struct yaml *value, value_reader *read,
-                     json_t **list)
+static int read_list(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     if (value->null)
         return 0;
-    *list = json_array();
+    json_t *list = *(json_t **)field = json_array();
     bool single = value->type != YAML_LIST;
     for (size_t i = 0; i < (single ? 1 : value->count); i++) {
         autofree char *item = NULL;
-        if (read(reader, single ? value : value->items[i], &item) < 0)
+        if (reader->row->read_item(reader, single ? value : value->items[i], &item) < 0)
             return -EINVAL;
-        if (json_array_append_new(*list, json_string(item)) < 0)
+        if (json_array_append_new(list, json_string(item)) < 0)
             return reader_fail(reader, value, "out of memory");
     }
     return 0;
-}
-
-static int read_ids(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_list(reader, value, read_id, field);
-}
-
-static int read_roots(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_list(reader, value, read_root, field);
-}
-
-static int read_features(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_list(reader, value, read_feature, field);
 }
 
 static const struct yaml_key keys[] = {
@@ -112,19 +96,14 @@ static const struct yaml_key keys[] = {
     {"token", read_token, offsetof(struct runner_config, token)},
     {"ca", read_file_name, offsetof(struct runner_config, ca)},
     {"policy", read_file_name, offsetof(struct runner_config, policy)},
-    {"profiles", read_ids, offsetof(struct runner_config, profiles)},
-    {"artifact-roots", read_roots, offsetof(struct runner_config, artifact_roots)},
-    {"disable", read_features, offsetof(struct runner_config, disable)},
+    {"profiles", read_list, offsetof(struct runner_config, profiles), read_id},
+    {"artifact-roots", read_list, offsetof(struct runner_config, artifact_roots), read_root},
+    {"disable", read_list, offsetof(struct runner_config, disable), read_feature},
     {"version"},
     {NULL},
 };
 
 #define FIELD(type, config, key) (*(__typeof__(type) **)((char *)(config) + (key)->offset))
-
-static bool is_list(const struct yaml_key *key)
-{
-    return key->read == read_ids || key->read == read_roots || key->read == read_features;
-}
 
 static int read_document(struct yaml_reader *reader, struct runner_config *config)
 {
@@ -136,7 +115,7 @@ static int read_document(struct yaml_reader *reader, struct runner_config *confi
         return reader_fail(reader, value, "this sbxfs reads version %d only", CONFIG_VERSION);
     /* The defaults of `ca` and `policy` are not what someone who began to write one wants. */
     for (const struct yaml_key *key = keys; key->read; key++)
-        if (!is_list(key) && (value = reader_find(root, key->name)) && value->null)
+        if (!key->read_item && (value = reader_find(root, key->name)) && value->null)
             return reader_fail(reader, value, "%s has no value", key->name);
     if (read_keys(reader, root, keys, config) < 0)
         return -EINVAL;
@@ -193,7 +172,7 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
 void runner_config_clear(struct runner_config *config)
 {
     for (const struct yaml_key *key = keys; key->read; key++) {
-        if (is_list(key))
+        if (key->read_item)
             json_decref(FIELD(json_t, config, key));
         else
             free(FIELD(char, config, key));
@@ -208,11 +187,11 @@ char *runner_config_format(const struct runner_config *config)
                   "# For sbxfs runner; see sbxfs-protocol(7). The token is secret.\nversion: %d\n",
                   CONFIG_VERSION);
     for (const struct yaml_key *key = keys; key->read; key++) {
-        if (is_list(key) ? !FIELD(json_t, config, key) : !FIELD(char, config, key))
+        if (key->read_item ? !FIELD(json_t, config, key) : !FIELD(char, config, key))
             continue;
         /* JSON is YAML, and its quotes keep a name such as "null" a name. */
-        autojson json_t *value = is_list(key) ? json_incref(FIELD(json_t, config, key))
-                                              : json_string(FIELD(char, config, key));
+        autojson json_t *value = key->read_item ? json_incref(FIELD(json_t, config, key))
+                                                : json_string(FIELD(char, config, key));
         buffer_printf(&text, "%s: ", key->name);
         json_large_dump(&text, value);
         buffer_puts(&text, "\n");

@@ -227,33 +227,18 @@ static int read_profile_name(struct yaml_reader *reader, const struct yaml *valu
     return index < 0 ? index : read_text(reader, value, field);
 }
 
-static int read_profile_names(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_strings(reader, value, read_profile_name, field);
-}
-
 static const struct yaml_key box_keys[] = {
     {"max", read_count, offsetof(struct policy_boxes, max)},
     {"idle", read_duration, offsetof(struct policy_boxes, idle_ms)},
-    {"profiles", read_profile_names, offsetof(struct policy_boxes, profiles)},
+    {"profiles", read_string_list, offsetof(struct policy_boxes, profiles), read_profile_name},
     {"shared-only", read_bool, offsetof(struct policy_boxes, shared_only)},
     {NULL},
 };
-
-static int read_boxes(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_keys(reader, value, box_keys, field);
-}
 
 static const struct yaml_key audit_keys[] = {
     {"reads", read_bool, offsetof(struct policy, audit_reads)},
     {NULL},
 };
-
-static int read_audit(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_keys(reader, value, audit_keys, field);
-}
 
 static const struct yaml_key policy_keys[] = {
     {"version"},
@@ -262,8 +247,8 @@ static const struct yaml_key policy_keys[] = {
     {"system", read_system, offsetof(struct policy, system)},
     {"credentials", read_credentials, 0},
     {"profiles", read_profiles, 0},
-    {"boxes", read_boxes, offsetof(struct policy, boxes)},
-    {"audit", read_audit, 0},
+    {"boxes", read_mapping, offsetof(struct policy, boxes), .keys = box_keys},
+    {"audit", read_mapping, 0, .keys = audit_keys},
     {NULL},
 };
 

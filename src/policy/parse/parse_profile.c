@@ -133,11 +133,6 @@ static int read_user(struct yaml_reader *reader, const struct yaml *value, void 
     return 0;
 }
 
-static int read_passed(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_strings(reader, value, read_variable, field);
-}
-
 static int read_settings(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     size_t count = value->count / 2;
@@ -157,15 +152,10 @@ static int read_settings(struct yaml_reader *reader, const struct yaml *value, v
 }
 
 static const struct yaml_key env_keys[] = {
-    {"pass", read_passed, offsetof(struct policy_profile, env_pass)},
+    {"pass", read_string_list, offsetof(struct policy_profile, env_pass), read_variable},
     {"set", read_settings, offsetof(struct policy_profile, env_set)},
     {NULL},
 };
-
-static int read_env(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_keys(reader, value, env_keys, field);
-}
 
 static bool is_word(const struct yaml *value, const char *word)
 {
@@ -207,11 +197,6 @@ static int read_credential_name(struct yaml_reader *reader, const struct yaml *v
     return index < 0 ? index : read_text(reader, value, field);
 }
 
-static int read_credential_names(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_strings(reader, value, read_credential_name, field);
-}
-
 static const struct yaml_key limit_keys[] = {
     {"timeout", read_duration, offsetof(struct policy_limits, timeout_ms)},
     {"memory", read_size, offsetof(struct policy_limits, memory)},
@@ -225,20 +210,16 @@ static const struct yaml_key limit_keys[] = {
     {NULL},
 };
 
-static int read_limits(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    return read_keys(reader, value, limit_keys, field);
-}
-
 static const struct yaml_key profile_keys[] = {
     {"allow", read_allow, 0},
     {"rules", read_rules, 0},
     {"exec", read_bool, offsetof(struct policy_profile, exec)},
     {"user", read_user, 0},
-    {"env", read_env, 0},
+    {"env", read_mapping, 0, .keys = env_keys},
     {"network", read_network, offsetof(struct policy_profile, network)},
-    {"credentials", read_credential_names, offsetof(struct policy_profile, credentials)},
-    {"limits", read_limits, offsetof(struct policy_profile, limits)},
+    {"credentials", read_string_list, offsetof(struct policy_profile, credentials),
+     read_credential_name},
+    {"limits", read_mapping, offsetof(struct policy_profile, limits), .keys = limit_keys},
     {NULL},
 };
 

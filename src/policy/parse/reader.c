@@ -78,6 +78,7 @@ int read_keys(struct yaml_reader *reader, const struct yaml *map, const struct y
     for (; result >= 0 && keys->name; keys++) {
         const struct yaml *value = reader_find(map, keys->name);
         reader->key = keys->name;
+        reader->row = keys;
         if (value && keys->read)
             result = keys->read(reader, value, (char *)target + keys->offset);
     }
@@ -109,6 +110,16 @@ int read_strings(struct yaml_reader *reader, const struct yaml *value, value_rea
         result = read(reader, items[i], &strings[i]);
     *out = (struct policy_strings){strings, count};
     return result;
+}
+
+int read_mapping(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    return read_keys(reader, value, reader->row->keys, field);
+}
+
+int read_string_list(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    return read_strings(reader, value, reader->row->read_item, field);
 }
 
 static int expect_text(struct yaml_reader *reader, const struct yaml *value)

@@ -7,8 +7,9 @@
 struct yaml_reader {
     struct document document;
     struct error *err;
-    const char *key;  /* the one whose value is being read */
-    bool has_secrets; /* an unknown key is quoted only if it resembles a known one */
+    const char *key;            /* the one whose value is being read */
+    const struct yaml_key *row; /* of the table, for the `read` that it names */
+    bool has_secrets;           /* an unknown key is quoted only if it resembles a known one */
     /* The rest is for a policy. Without it, only read_keys() and reader_find() may be used. */
     struct loader *loader;
     struct policy_data *data;
@@ -20,9 +21,11 @@ struct yaml_reader {
 typedef int value_reader(struct yaml_reader *reader, const struct yaml *value, void *field);
 
 struct yaml_key {
-    const char *name;   /* NULL ends a table */
-    value_reader *read; /* NULL if the caller reads the value itself */
-    size_t offset;      /* of its field */
+    const char *name;            /* NULL ends a table */
+    value_reader *read;          /* NULL if the caller reads the value itself */
+    size_t offset;               /* of its field */
+    value_reader *read_item;     /* for a list: what `read` applies to each item */
+    const struct yaml_key *keys; /* for read_mapping() */
 };
 
 #define reader_fail(reader, at, ...)                                                               \
@@ -53,6 +56,7 @@ must_check int read_reference(struct yaml_reader *reader, const struct yaml *val
 must_check int read_expanded(struct yaml_reader *reader, const struct yaml *value, bool quote,
                              const char **out);
 
+value_reader read_mapping, read_string_list;       /* what row->keys fill; struct policy_strings */
 value_reader read_bool, read_access;               /* bool; enum access */
 value_reader read_size, read_duration, read_count; /* uint64_t, above 0 */
 /* const char *, which belongs to the policy */
