@@ -46,4 +46,4 @@ void dir_close(struct dir *dir);
 bool dir_has_entries(int at, const char *path);
 
 #define autodir __attribute__((cleanup(dir_close)))
-#define EACH_DIR_ENTRY(entry, dir) for (const struct dirent *entry; (entry = dir_next(dir));)
+#define EACH_DIR_ENTRY(entry, dir) for (const struct dirent *(entry); ((entry) = dir_next(dir));)

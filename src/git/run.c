@@ -142,5 +142,5 @@ int git_run(const struct git_command *command, const char *const *words, struct 
                         : WIFEXITED(status)                          ? "it gave no reason"
                                                                      : "it was killed";
     return error_set(err, EIO, "git %s failed for %s: %.*s", words[0],
-                     command->subject ?: command->dir, (int)strcspn(cause, "\n"), cause);
+                     command->label ?: command->dir, (int)strcspn(cause, "\n"), cause);
 }

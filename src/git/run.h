@@ -12,7 +12,7 @@
 /* The caller keeps everything that this names. */
 struct git_command {
     const char *dir;     /* where git starts */
-    const char *subject; /* what a message calls that; NULL for `dir` */
+    const char *label;   /* what a message calls that; NULL for `dir` */
     const char *program; /* NULL for the git on $PATH, which is the one that made the repository */
     /* `dir` is a git directory of sbxfs's own, and git reads no config other than the one there. */
     bool is_scratch;

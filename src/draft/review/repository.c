@@ -14,7 +14,7 @@ int repository_git(const struct git_call *call, const char *const *words, struct
     const struct repository *host = call->scratch ? NULL : call->repository;
     struct git_command command = {
         .dir = host ? host->top : call->scratch,
-        .subject = host ? NULL : "the draft",
+        .label = host ? NULL : "the draft",
         .is_scratch = !host,
         .uid = host ? host->uid : 0,
         .gid = host ? host->gid : 0,

@@ -22,7 +22,7 @@ struct reload {
 
     struct policy *old, *policy;
     json_t *holders;
-    json_t *candidates; /* for mappers.h, while the worker has it */
+    json_t *candidates; /* for holders_add_mappers(), while the worker has it */
     int result;
     struct error err;
     struct reload *prev, *next;
