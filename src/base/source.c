@@ -242,6 +242,11 @@ static void directory_dir_close(struct source_dir *base)
     free(base);
 }
 
+static int directory_statfs(struct source *source, struct statvfs *space)
+{
+    return fstatvfs(root_of(source), space) < 0 ? -errno : 0;
+}
+
 static void directory_free(struct source *source)
 {
     close(root_of(source));
@@ -259,6 +264,7 @@ static const struct source_ops directory_ops = {
     .dir_list = directory_dir_list,
     .dir_stat = directory_dir_stat,
     .dir_close = directory_dir_close,
+    .statfs = directory_statfs,
     .free = directory_free,
 };
 

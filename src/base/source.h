@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/cleanup.h"
+#include "base/source_file.h"
 
 struct source {
     const struct source_ops *ops;
@@ -22,16 +22,6 @@ struct source_dir {
     /* During dir_list(): the directory offsets of this entry and the next, if the source has any.
      */
     off_t position, next_position;
-};
-
-struct source_file {
-    /* As the session sees it: st_dev and st_ino stay the same when a draft copies the file. */
-    struct stat st;
-    /*
-     * The descriptor is the host's own file, which a draft has not copied. It must only be read.
-     * Opening it again with `change` set gives the copy.
-     */
-    bool borrowed;
 };
 
 /* `type` is a DT_* value. A result other than 0 stops the listing and is returned from it. */
@@ -53,8 +43,6 @@ struct source_ops {
     int (*remove)(struct source *, const char *path, bool is_dir);
     /* `flags` may be RENAME_NOREPLACE or RENAME_EXCHANGE. */
     int (*rename)(struct source *, const char *from, const char *to, unsigned flags);
-    /* Whether the session may neither see nor change this extended attribute. May be NULL. */
-    bool (*reserves_xattr)(const char *name);
     /*
      * An O_PATH descriptor of the host directory that shows through at `path`. -ENODATA if there is
      * none until one appears in that of the parent; -EMLINK if there are several.
@@ -67,7 +55,26 @@ struct source_ops {
     int (*dir_stat)(struct source_dir *, const char *name, struct source_file *file);
     void (*dir_close)(struct source_dir *);
 
+    /* Of the file system that takes what is written. */
+    int (*statfs)(struct source *, struct statvfs *space);
     void (*free)(struct source *);
+
+    /* The rest is for a source that is more than a host directory. Each may be NULL. */
+
+    /* fstat() as the session sees it, for a descriptor from open() that is not borrowed. */
+    int (*describe)(struct source *, int fd, struct source_file *file);
+    /* Whether the session may neither see nor change this extended attribute. */
+    bool (*reserves_xattr)(const char *name);
+    /*
+     * If `path` lies in a directory that the session has moved, or with `is_dir` is one, sets
+     * *before to the host path that would show there; else to NULL. The caller frees it. The answer
+     * does not depend on what the host has, and changes only when the session renames a directory.
+     */
+    int (*path_before_move)(struct source *, const char *path, bool is_dir, char **before);
+    /* False if no directory that the session has moved was used since the source was opened. */
+    bool (*has_moved_directory)(struct source *);
+    /* Whether, since the last call, a change has made a host directory show in an older one. */
+    bool (*was_rearranged)(struct source *);
 };
 
 /*

@@ -11,6 +11,7 @@
 #include "daemon/admin/relay.h"
 #include "daemon/admin/server.h"
 #include "daemon/cache/notifier.h"
+#include "daemon/cache/watch.h"
 #include "daemon/kernel/pool.h"
 #include "daemon/ops/control_dir.h"
 #include "daemon/seccomp.h"

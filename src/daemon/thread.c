@@ -3,7 +3,9 @@
 #include <sys/prctl.h>
 #include <time.h>
 
-struct start {
+_Thread_local unsigned char locks_held[LOCK_RANKS];
+
+struct thread_start {
     const char *name;
     void *(*main)(void *);
     void *argument;
@@ -11,7 +13,7 @@ struct start {
 
 static void *begin(void *argument)
 {
-    struct start start = *(struct start *)argument;
+    struct thread_start start = *(struct thread_start *)argument;
     free(argument);
     prctl(PR_SET_NAME, start.name);
     return start.main(start.argument);
@@ -19,10 +21,10 @@ static void *begin(void *argument)
 
 int thread_start(const char *name, void *(*main)(void *), void *argument)
 {
-    struct start *start = malloc(sizeof *start);
+    struct thread_start *start = malloc(sizeof *start);
     if (!start)
         return -ENOMEM;
-    *start = (struct start){name, main, argument};
+    *start = (struct thread_start){name, main, argument};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);

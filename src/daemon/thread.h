@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "daemon/lock_order.h"
 
 /* Starts a detached thread. Returns 0 or a negative errno value. */
 must_check int thread_start(const char *name, void *(*main)(void *), void *argument);
@@ -26,9 +27,9 @@ static inline void thread_unlock(pthread_mutex_t **mutex)
 
 #define HOLD_NAME(line) held_##line
 /* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
-#define HOLD_AT(mutex, line)                                                                       \
-    __attribute__((cleanup(thread_unlock), unused)) pthread_mutex_t *HOLD_NAME(line) =             \
-        thread_lock(mutex)
+#define HOLD_AT(line, type, taken, release)                                                        \
+    __attribute__((cleanup(release), unused)) type HOLD_NAME(line) = taken
 /* NOLINTEND(bugprone-macro-parentheses) */
+#define HOLD_WITH(type, taken, release) HOLD_AT(__LINE__, type, taken, release)
 /* Holds a mutex until the end of the scope. */
-#define HOLD(mutex) HOLD_AT(mutex, __LINE__)
+#define HOLD(mutex) HOLD_WITH(pthread_mutex_t *, thread_lock(mutex), thread_unlock)

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "daemon/admin/relay.h"
 #include "daemon/kernel/process_parent.h"
 #include "daemon/thread.h"
 
@@ -18,6 +17,13 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t taken = PTHREAD_COND_INITIALIZER;
 static struct audit_queue *pending;
+
+static struct audit_reader reader;
+
+void audit_start(struct audit_reader from)
+{
+    reader = from;
+}
 
 static uint64_t key_of(const struct audit_event *event)
 {
@@ -62,7 +68,7 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
 
     HOLD(&lock);
     if (!pending)
-        relay_wake();
+        reader.wake();
     if (!queue->prev)
         DL_APPEND(pending, queue);
     size_t start = queue->frames.length;
@@ -81,7 +87,7 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
 
 void audit_keep_pace(struct audit_queue *queue)
 {
-    if (queue->bytes < PACE_BYTES || !relay_is_linked())
+    if (queue->bytes < PACE_BYTES || !reader.is_present())
         return;
     HOLD(&lock);
     int64_t deadline = clock_monotonic_ms() + PACE_MS;

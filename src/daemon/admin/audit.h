@@ -23,6 +23,13 @@ struct audit_event {
     const char *run, *action, *path, *detail; /* each may be NULL */
 };
 
+struct audit_reader {
+    void (*wake)(void); /* there are records; it must take no lock */
+    bool (*is_present)(void);
+};
+
+/* Call once, before any record is added. */
+void audit_start(struct audit_reader reader);
 /* Never waits, so any lock may be held. */
 void audit_add(struct audit_queue *queue, const struct audit_event *event);
 /* Slows a session that records faster than the sidecar stores. Hold no lock. */

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "daemon/kernel/request.h"
+#include "daemon/kernel/patch.h"
 
 enum {
     AUDIT_BATCH_MS = 50,
@@ -294,6 +294,7 @@ static void *relay(void *unused)
 
 int relay_start(void (*wake)(uint64_t handle), struct error *err)
 {
+    audit_start((struct audit_reader){relay_wake, relay_is_linked});
     wake_handle = wake;
     waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int result = waker < 0 ? -errno : thread_start("relay", relay, NULL);

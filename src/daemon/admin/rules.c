@@ -82,9 +82,11 @@ static struct volume *describe_mount(const struct session *session,
                               ? layout_memory_mount(workspace, mount->path)
                               : layout_private(workspace, session->id, mount->path);
     autofree char *session_dir = layout_session(workspace, session->id, "");
+    bool is_draft = mount->type == MOUNT_DIR && session->draft && mount->draft;
     bool is_file = mount->type == MOUNT_DIR && mount->source_is_file;
-    struct volume *volume =
-        session_dir ? volume_new(VOLUME_MOUNT, mount->path, NULL, host, is_file) : NULL;
+    struct volume *volume = session_dir ? volume_new(is_draft ? &volume_draft : &volume_mount,
+                                                     mount->path, NULL, host, is_file)
+                                        : NULL;
     if (!volume)
         return NULL;
     volume->is_stored = mount->type != MOUNT_DIR;
@@ -93,7 +95,7 @@ static struct volume *describe_mount(const struct session *session,
         whole = (volume->size = quota_get(host)) != NULL;
     if (whole && mount->type != MOUNT_MEMORY)
         whole = (volume->disk = quota_get(session_dir)) != NULL;
-    if (whole && mount->type == MOUNT_DIR && session->draft && mount->draft)
+    if (whole && is_draft)
         whole = (volume->draft_dir = layout_draft(workspace, session->id, mount->path)) != NULL;
     if (!whole)
         volume_unref(steal_pointer(&volume));
@@ -110,18 +112,12 @@ static struct volume *find_same(const struct rules *rules, const struct volume *
 {
     for (size_t i = 0; rules && i < rules->policy->mount_count; i++) {
         struct volume *old = rules->volumes[i];
-        if (old->source && same_text(old->path, fresh->path) &&
+        if (volume_is_open(old) && same_text(old->path, fresh->path) &&
             same_text(old->host_dir, fresh->host_dir) && same_text(old->leaf, fresh->leaf) &&
             same_text(old->draft_dir, fresh->draft_dir))
             return old;
     }
     return NULL;
-}
-
-bool rules_may_use(const struct rules *rules, const struct volume *volume)
-{
-    unsigned flags = volume->leaf ? 0 : JUDGE_DIR;
-    return rules->judge && judge_path(rules->judge, volume->path, flags).level < VERDICT_DENY;
 }
 
 static int plan_volume(struct plan *plan, const struct policy_mount *mount, struct volume **slot,
@@ -182,18 +178,6 @@ static int make_plan(struct plan *plan, struct policy *policy, const char *defin
     return result < 0 ? result : plan_extras(plan, err);
 }
 
-void rules_free(struct rules *rules)
-{
-    if (!rules)
-        return;
-    for (size_t i = 0; rules->volumes && i < rules->policy->mount_count; i++)
-        volume_unref(rules->volumes[i]);
-    free(rules->volumes);
-    judge_free(rules->judge);
-    policy_unref(rules->policy);
-    free(rules);
-}
-
 static void free_plan(struct plan *plan)
 {
     for (size_t i = 0; i < plan->extra_count; i++)
@@ -246,7 +230,7 @@ static void enact(struct plan *plan, struct buffer *holders)
         struct volume *volume = rules->volumes[i];
         volume->checked = mount->checked;
         volume->uncached = mount->uncached;
-        if (volume->size && volume->source)
+        if (volume->size && volume_is_open(volume))
             limit(volume->size, mount->size, ENOSPC, false);
         if (!plan->rules && !session->first_device && !volume->is_stored)
             session->first_device = volume->dev;
@@ -259,7 +243,7 @@ static void enact(struct plan *plan, struct buffer *holders)
     if (session_open_home(session, &err) < 0)
         report("%s", err.message);
     revoke_access(session, holders);
-    pthread_rwlock_unlock(&session->lock);
+    session_unlock(session);
 }
 
 int rules_put_session(const char *definition, size_t length, struct error *err)
@@ -306,10 +290,10 @@ int rules_reload(struct buffer *holders, struct error *err)
     /* The rules change in all sessions or in none, so a session that is stuck is found first. */
     for (size_t i = 0; result == 0 && i < planned; i++)
         if ((result = stalled_lock_session(plans[i].session, err)) == 0)
-            pthread_rwlock_unlock(&plans[i].session->lock);
+            session_unlock(plans[i].session);
     for (size_t i = 0; i < planned; i++) {
         if (result == 0) {
-            pthread_rwlock_wrlock(&plans[i].session->lock);
+            session_lock(plans[i].session, true);
             enact(&plans[i], holders);
         }
         free_plan(&plans[i]);

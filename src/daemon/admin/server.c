@@ -5,8 +5,10 @@
 
 #include "daemon/admin/relay.h"
 #include "daemon/admin/rules.h"
+#include "daemon/admin/runs.h"
 #include "daemon/cache/sync.h"
 #include "daemon/inode/handle.h"
+#include "daemon/kernel/attach.h"
 #include "daemon/kernel/pool.h"
 #include "daemon/ops/control_dir.h"
 #include "ipc/admin_rpc.h"
@@ -29,16 +31,16 @@ static void release_session(struct session **session)
 
 static struct session *get_session(uint64_t id, struct error *err)
 {
-    HOLD(&session_registry_lock);
+    HOLD_REGISTRY();
     struct session *session = session_find(id, err);
     return session ? session_ref(session) : NULL;
 }
 
 static int put_session(struct client *client, struct error *err)
 {
-    pthread_mutex_lock(&session_registry_lock);
+    session_lock_registry();
     int result = rules_put_session(client->in.data, client->in.length, err);
-    pthread_mutex_unlock(&session_registry_lock);
+    session_unlock_registry();
     autosession struct session *session =
         result < 0 ? NULL : get_session(wire_number(&client->in), err);
     return session ? sync_caches(session, err) : error_value(result);
@@ -47,11 +49,11 @@ static int put_session(struct client *client, struct error *err)
 static int drop_session(struct client *client, struct error *err)
 {
     (void)err;
-    pthread_mutex_lock(&session_registry_lock);
+    session_lock_registry();
     autosession struct session *session = session_find(wire_number(&client->in), NULL);
     if (session)
         session_remove(session_ref(session));
-    pthread_mutex_unlock(&session_registry_lock);
+    session_unlock_registry();
     autoconnections struct connections list =
         session ? connection_list(session) : (struct connections){0};
     for (size_t i = 0; i < list.count; i++)
@@ -71,13 +73,14 @@ static int attach(struct client *client, struct error *err)
     bool shared = wire_number(&client->in);
     if (view > DAEMON_VIEW_SANDBOX || !is_fuse_device(client->received_fd))
         return error_set(err, EBADF, "the daemon did not get a descriptor of /dev/fuse");
-    pthread_mutex_lock(&session_registry_lock);
+    session_lock_registry();
     struct session *session = session_find(id, err);
     /* A draft's files have no watch, so one connection alone could keep them for long. */
     bool has_sibling = session && session->draft && session->connections > 0;
     struct connection *connection =
-        session ? connection_new(session, view, shared, steal_fd(&client->received_fd), err) : NULL;
-    pthread_mutex_unlock(&session_registry_lock);
+        session ? attach_connection(session, view, shared, steal_fd(&client->received_fd), err)
+                : NULL;
+    session_unlock_registry();
     if (!connection)
         return -EINVAL;
     if (has_sibling)
@@ -122,7 +125,7 @@ static int put_run(struct client *client, struct error *err)
     run.extras = extras;
     if (!extras || in->failed)
         return error_set(err, EPROTO, "cannot read the run's settings");
-    HOLD(&session_registry_lock);
+    HOLD_REGISTRY();
     struct session *session = session_find(run.session, err);
     return session ? session_put_run(session, &run, err) : -ENOENT;
 }
@@ -130,7 +133,7 @@ static int put_run(struct client *client, struct error *err)
 static int drop_run(struct client *client, struct error *err)
 {
     (void)err;
-    HOLD(&session_registry_lock);
+    HOLD_REGISTRY();
     struct session *session = session_find(wire_number(&client->in), NULL);
     if (session)
         session_drop_run(session, wire_text(&client->in));
@@ -141,11 +144,11 @@ static int sync_sessions(struct client *client, struct error *err)
 {
     uint64_t only = wire_number(&client->in);
     autobuffer struct buffer ids = {0};
-    pthread_mutex_lock(&session_registry_lock);
+    session_lock_registry();
     for (const struct session *each = session_all(); each; each = each->next)
         if (!only || each->id == only)
             wire_put_number(&ids, each->id);
-    pthread_mutex_unlock(&session_registry_lock);
+    session_unlock_registry();
     int result = ids.failed ? error_set(err, ENOMEM, "out of memory") : 0;
     for (struct wire in = {ids.data, ids.length, false}; in.length > 0;) {
         autosession struct session *session = get_session(wire_number(&in), NULL);
@@ -188,9 +191,9 @@ static int freeze(struct client *client, struct error *err)
 
 static int reload(struct client *client, struct error *err)
 {
-    pthread_mutex_lock(&session_registry_lock);
+    session_lock_registry();
     int result = rules_reload(&client->result, err);
-    pthread_mutex_unlock(&session_registry_lock);
+    session_unlock_registry();
     /* The rules are in force, and the holders must be dealt with, even if a cache is slow. */
     if (result == 0 && sync_caches(NULL, err) < 0)
         report("%s", err->message);
@@ -199,7 +202,7 @@ static int reload(struct client *client, struct error *err)
 
 static void describe_connection(struct connection *connection, struct buffer *out)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     uint64_t open_files = 0;
     for (const struct handle *each = connection->handles; each; each = each->next)
         open_files++;

@@ -3,9 +3,9 @@
  *
  * `lock` is held for reading by every request that turns a node into a path or asks for a verdict,
  * and for writing by whatever changes either: a rename, a reload, the start or end of a run.
- * Locks nest in this order: the registry's, a session's, a quota's, a connection's. Whoever
- * holds the registry's takes a session's with stalled_lock_session(), so that a source that stalls
- * cannot stop the orders for other sessions.
+ * daemon/lock_order.h has the order of the locks. Whoever holds the registry's takes a session's
+ * with stalled_lock_session(), so that a source that stalls cannot stop the admin calls for other
+ * sessions.
  */
 #pragma once
 
@@ -41,7 +41,7 @@ struct session {
     char *name;
     bool draft;
     time_t since;
-    /* The order that describes it (ipc/admin_rpc.h), from which a reload makes new rules. */
+    /* The admin call that describes it (ipc/admin_rpc.h), from which a reload makes new rules. */
     struct buffer definition;
 
     pthread_rwlock_t lock;
@@ -68,7 +68,17 @@ void session_init(const char *workspace);
 const char *session_workspace(void);
 
 /* Held around session_all(), and by whoever adds, changes or removes a session or a run. */
-extern pthread_mutex_t session_registry_lock;
+void session_lock_registry(void);
+void session_unlock_registry(void);
+
+static inline void session_release_registry(const int *unused)
+{
+    (void)unused;
+    session_unlock_registry();
+}
+
+#define HOLD_REGISTRY() HOLD_WITH(int, (session_lock_registry(), 0), session_release_registry)
+
 struct session *session_all(void);
 /* Needs the registry's lock. The result is not counted. */
 struct session *session_find(uint64_t id, struct error *err);
@@ -76,15 +86,49 @@ struct session *session_find(uint64_t id, struct error *err);
 /* Without rules yet. It is not in the registry until session_register(), which takes it over. */
 struct session *session_new(const struct daemon_session *settings);
 void session_register(struct session *session);
-/* Takes it out of the registry, closes its sources and drops the registry's reference. */
-void session_remove(struct session *session);
+/* The caller takes over the registry's reference. */
+void session_unregister(struct session *session);
 struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 
 /* Opens the session's home as a volume, if its disk is limited and that is not done yet. */
 must_check int session_open_home(struct session *session, struct error *err);
+/* Takes over `volume`, which may be NULL, and puts it in *slot if it opens. */
+must_check int session_open_volume(struct session *session, struct volume *volume,
+                                   struct volume **slot, struct error *err);
+void run_free(struct run *run);
 
-/* These need the registry's lock, and take the session's. */
-must_check int session_put_run(struct session *session, const struct daemon_run *settings,
-                               struct error *err);
-void session_drop_run(struct session *session, const char *name);
+void rules_free(struct rules *rules); /* accepts NULL */
+/* Whether these rules let the session reach the source of one of their mounts. */
+bool rules_may_use(const struct rules *rules, const struct volume *volume);
+
+/* The judge of a volume, which may be NULL. NULL if the session's profile is gone. */
+struct judge *session_judge_for(const struct session *session, const struct volume *volume);
+
+/* The daemon's descriptors that are held for the session's open files and locks. */
+void session_count_descriptors(struct session *session, int change);
+bool session_may_open_more(const struct session *session);
+
+static inline void session_lock(struct session *session, bool for_writing)
+{
+    lock_order_take(LOCK_SESSION);
+    if (for_writing)
+        pthread_rwlock_wrlock(&session->lock);
+    else
+        pthread_rwlock_rdlock(&session->lock);
+}
+
+/* For reading. It fails while a writer has the lock or waits for it. */
+static inline bool session_try_lock(struct session *session)
+{
+    if (pthread_rwlock_tryrdlock(&session->lock) != 0)
+        return false;
+    lock_order_take(LOCK_SESSION);
+    return true;
+}
+
+static inline void session_unlock(struct session *session)
+{
+    pthread_rwlock_unlock(&session->lock);
+    lock_order_release(LOCK_SESSION);
+}

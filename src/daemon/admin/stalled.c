@@ -8,7 +8,6 @@
 
 #include "base/file.h"
 #include "base/stall.h"
-#include "daemon/admin/rules.h"
 #include "daemon/cache/notify.h"
 #include "daemon/kernel/protocol.h"
 
@@ -104,8 +103,10 @@ int stalled_lock_session(struct session *session, struct error *err)
         long nanoseconds = until.tv_nsec + ms % 1000 * 1000000;
         until.tv_sec += ms / 1000 + nanoseconds / 1000000000;
         until.tv_nsec = nanoseconds % 1000000000;
-        if (pthread_rwlock_timedwrlock(&session->lock, &until) == 0)
+        if (pthread_rwlock_timedwrlock(&session->lock, &until) == 0) {
+            lock_order_take(LOCK_SESSION);
             return 0;
+        }
         if (stalled_check_all(session, err) < 0)
             return -ETIMEDOUT;
     }
@@ -113,15 +114,15 @@ int stalled_lock_session(struct session *session, struct error *err)
 
 void stalled_begin_request(struct connection *connection, struct pending_request *pending)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     DL_APPEND(connection->pending, pending);
 }
 
 void stalled_end_request(struct connection *connection, struct pending_request *pending)
 {
-    pthread_mutex_lock(&connection->lock);
+    connection_lock(connection);
     DL_DELETE(connection->pending, pending);
-    pthread_mutex_unlock(&connection->lock);
+    connection_unlock(connection);
     if (pending->is_stuck) {
         connection->stuck_threads--;
         stuck_threads--;
@@ -148,7 +149,7 @@ static bool is_dying(pid_t thread)
 /* Returns whether any request has been pending for long enough to ask why. */
 static bool age_requests(struct connection *connection)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     bool any = false;
     for (struct pending_request *each = connection->pending; each; each = each->next)
         any |= ++each->rounds >= ROUNDS_BEFORE_CHECK && !each->is_abandoned;
@@ -158,7 +159,7 @@ static bool age_requests(struct connection *connection)
 /* Marks the old requests as stuck, and appends copies of those that are unanswered to `list`. */
 static void mark_stuck(struct connection *connection, struct buffer *list)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     for (struct pending_request *each = connection->pending; each; each = each->next) {
         if (each->rounds < ROUNDS_BEFORE_CHECK || each->is_abandoned)
             continue;
@@ -173,7 +174,7 @@ static void mark_stuck(struct connection *connection, struct buffer *list)
 
 static bool mark_abandoned(struct connection *connection, uint64_t unique)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     struct pending_request *pending;
     DL_SEARCH_SCALAR(connection->pending, pending, unique, unique);
     if (pending)

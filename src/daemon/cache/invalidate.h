@@ -12,6 +12,7 @@
 
 struct connection;
 struct fuse_req;
+struct session;
 
 /* Something happened to `name` ("" for itself) in a directory. */
 struct notice {
@@ -28,6 +29,14 @@ enum sweep {
     SWEEP_ADOPT = 8,   /* keep a directory's node although its inode is another */
 };
 
+/* A notice in the queue. Its name follows, padded. */
+struct queued_notice {
+    dev_t dev;
+    ino_t ino;
+    uint32_t mask, size;
+    char name[];
+};
+
 struct invalidation_work {
     struct buffer notices;
     size_t last_notice;
@@ -42,15 +51,13 @@ struct invalidation_queue {
     struct invalidation_work work;
     uint64_t wanted, finished;
     bool is_running, is_stopped;
+    void *(*run)(void *connection); /* the thread; see daemon/cache/invalidator.h */
 };
-
-#define INVALIDATION_QUEUE_INITIALIZER                                                             \
-    {                                                                                              \
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER              \
-    }
 
 void invalidate_post(struct connection *connection, const struct notice *notice);
 void invalidate_sweep(struct connection *connection, unsigned sweep);
+/* The same for each of a session's connections. */
+void invalidate_session(const struct session *session, unsigned sweep);
 /* Drops a node's cached content, and then answers `request` (may be NULL) with success. */
 bool invalidate_content(struct connection *connection, uint64_t node, struct fuse_req *request);
 
@@ -58,6 +65,4 @@ bool invalidate_content(struct connection *connection, uint64_t node, struct fus
 uint64_t invalidate_posted(struct connection *connection);
 /* Waits until that is done; false if `deadline` came first. Hold no lock. */
 bool invalidate_wait(struct connection *connection, uint64_t posted, int64_t deadline);
-/* Takes no more work, and waits a while for the thread. */
-void invalidate_stop(struct connection *connection);
-void invalidate_free(struct invalidation_queue *queue);
+void invalidate_free(struct invalidation_work *work);

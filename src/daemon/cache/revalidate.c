@@ -4,10 +4,10 @@
 #include <sys/inotify.h>
 
 #include "daemon/cache/notify.h"
+#include "daemon/cache/trust.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
-#include "draft/layer/layer.h"
 
 enum {
     LOOKS_PER_TURN = 256, /* then a rename that waits for the session's lock has its turn */
@@ -43,10 +43,10 @@ static void check_self(struct revalidation *revalidation)
     struct stat st;
     bool is_there = revalidation->resolved == 0 &&
                     gate_stat(&revalidation->call, &revalidation->parent.judged, NULL, &st) == 0;
-    pthread_mutex_lock(&revalidation->connection->lock);
+    connection_lock(revalidation->connection);
     dir->directory->changes++;
     bool is_as_told = is_there && dir->told == node_stamp(&st);
-    pthread_mutex_unlock(&revalidation->connection->lock);
+    connection_unlock(revalidation->connection);
     if (!is_as_told)
         drop_attributes(revalidation, dir);
 }
@@ -70,9 +70,9 @@ static void turn_to(struct revalidation *revalidation, struct node *dir)
     leave_directory(revalidation);
     struct connection *connection = revalidation->connection;
     revalidation->call = call_begin_unasked(connection);
-    pthread_mutex_lock(&connection->lock);
+    connection_lock(connection);
     revalidation->held = (struct held_node){connection, node_hold(dir)};
-    pthread_mutex_unlock(&connection->lock);
+    connection_unlock(connection);
     revalidation->resolved =
         parent_resolve(&revalidation->call, node_id(connection, dir), &revalidation->parent);
 }
@@ -83,9 +83,12 @@ static int look(struct revalidation *revalidation, const char *name, struct judg
     if (revalidation->resolved < 0)
         return revalidation->resolved;
     /* Failing to open the directory only makes each look slower. */
-    if (++revalidation->looks == 3 && parent_open(&revalidation->call, &revalidation->parent) < 0)
+    if (++revalidation->looks == 3 &&
+        gate_open_dir(&revalidation->call, &revalidation->parent.judged,
+                      &revalidation->parent.open) < 0)
         revalidation->parent.open = NULL;
-    return entry_find(&revalidation->call, &revalidation->parent, name, NULL, judged, st);
+    return gate_find(&revalidation->call, &revalidation->parent.judged, revalidation->parent.open,
+                     name, NULL, judged, st);
 }
 
 /* A directory that the host has renamed keeps its node, so that a process in it can go on. */
@@ -93,7 +96,7 @@ static void follow_directory(struct revalidation *revalidation, const char *name
                              const struct judged_path *judged, const struct stat *st)
 {
     struct connection *connection = revalidation->connection;
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     /* The path that was looked at is another's by now if the directory has lost its name. */
     if (revalidation->held.node->is_retired ||
         !node_by_inode(connection, st->st_dev, st->st_ino, NULL))
@@ -107,9 +110,9 @@ static void check_unknown(struct revalidation *revalidation, const char *name, u
 {
     struct node *dir = revalidation->held.node;
     bool is_moved_dir = (mask & IN_MOVED_TO) && (mask & IN_ISDIR);
-    pthread_mutex_lock(&revalidation->connection->lock);
+    connection_lock(revalidation->connection);
     bool may_be_negative = (mask & APPEARS) && dir->directory->has_negatives;
-    pthread_mutex_unlock(&revalidation->connection->lock);
+    connection_unlock(revalidation->connection);
     if (!may_be_negative && !is_moved_dir)
         return;
     autojudged struct judged_path judged = {0};
@@ -154,7 +157,7 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
     autojudged struct judged_path judged = {0};
     struct stat st = {0};
     int result = look(revalidation, name, &judged, &st);
-    pthread_mutex_lock(&connection->lock);
+    connection_lock(connection);
     bool is_same = result == 0 && node_is(node, &judged, &st);
     bool is_stale = !is_same || check_file(revalidation, node, mask, &st);
     /* After any other failure it may well be there still. */
@@ -162,10 +165,10 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
     /* The draft's own directory stays when the host's comes or goes, but what shows in it not. */
     revalidation->is_rearranged |= result == 0 && S_ISDIR(st.st_mode) && (mask & IN_ISDIR) &&
                                    (mask & (APPEARS | IN_MOVED_FROM)) && node->is_dir &&
-                                   judged.volume && judged.volume->draft_dir;
+                                   volume_copies_on_write(judged.volume);
     if (is_gone && node_child(connection, dir, name) == node)
         node_unname(connection, dir, name);
-    pthread_mutex_unlock(&connection->lock);
+    connection_unlock(connection);
     if (!is_same || (mask & EXPIRE))
         drop_entry(revalidation, dir, name);
     if (!is_same && !is_gone && !node->view_path)
@@ -174,9 +177,9 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
         drop_attributes(revalidation, node);
 }
 
-static int drop_if_unknown(void *context, const char *name, unsigned char type, ino_t ino)
+static int drop_if_unknown(void *context, const struct gate_entry *entry)
 {
-    (void)type, (void)ino;
+    const char *name = entry->name;
     struct revalidation *revalidation = context;
     autoheld struct held_node known =
         held_child(revalidation->connection, revalidation->held.node, name);
@@ -192,26 +195,26 @@ static void drop_negatives(struct revalidation *revalidation)
     if (parent_resolve(&revalidation->call,
                        node_id(revalidation->connection, revalidation->held.node), &parent) < 0)
         return;
-    autobuffer struct buffer frame = {0};
+    autobuffer struct buffer added = {0};
     if (parent.judged.view_path)
-        view_tree_list(revalidation->call.session, parent.judged.view_path, &frame);
-    placeholders_list(&revalidation->call, &parent.judged, &frame);
-    for (size_t at = 0; at < frame.length; at += strlen(frame.data + at) + 1)
-        drop_if_unknown(revalidation, frame.data + at, 0, 0);
-    if (parent_open(&revalidation->call, &parent) == 0 && parent.open)
-        parent.open->ops->dir_list(parent.open, drop_if_unknown, revalidation);
+        view_tree_list(revalidation->call.session, parent.judged.view_path, &added);
+    placeholders_list(&revalidation->call, &parent.judged, &added);
+    for (size_t at = 0; at < added.length; at += strlen(added.data + at) + 1)
+        drop_if_unknown(revalidation, &(struct gate_entry){added.data + at});
+    if (gate_open_dir(&revalidation->call, &parent.judged, &parent.open) == 0)
+        revalidation->failed |= gate_list(parent.open, drop_if_unknown, revalidation) == -ENOMEM;
 }
 
 static void check_directory(struct revalidation *revalidation, unsigned sweep)
 {
     struct node *dir = revalidation->held.node;
     struct judged_path *judged = &revalidation->parent.judged;
-    pthread_mutex_lock(&revalidation->connection->lock);
+    connection_lock(revalidation->connection);
     bool has_negatives = dir->directory->has_negatives;
-    pthread_mutex_unlock(&revalidation->connection->lock);
+    connection_unlock(revalidation->connection);
     /* Its watch may have ended unnoticed, or its mount may have other settings now. */
-    if (revalidation->resolved == 0 && judged->verdict.level != VERDICT_HIDE)
-        revalidation->resolved = resolve_prepare(&revalidation->call, dir, judged);
+    if (revalidation->resolved == 0 && judged_path_allows(judged, NEED_STAT))
+        revalidation->resolved = trust_prepare(&revalidation->call, dir, judged);
     if (has_negatives)
         drop_negatives(revalidation);
     if (sweep & SWEEP_EXPIRE)
@@ -230,7 +233,7 @@ static void retire(struct revalidation *revalidation, struct node *dir)
      * already been taken for, a draft's own, or a volume's root, on which sandboxes are mounted.
      */
     check_directory(revalidation, SWEEP_EXPIRE);
-    HOLD(&revalidation->connection->lock);
+    HOLD_CONNECTION(revalidation->connection);
     if (dir->names)
         drop_entry(revalidation, dir->names->dir, dir->names->name);
     if (revalidation->resolved == 0)
@@ -245,23 +248,22 @@ void revalidate_notice(struct revalidation *revalidation, const struct notice *n
 {
     struct connection *connection = revalidation->connection;
     autobuffer struct buffer dirs = {0};
-    pthread_mutex_lock(&connection->lock);
+    connection_lock(connection);
     for (struct node *dir = NULL;
          (dir = node_by_inode(connection, notice->dev, notice->ino, dir));) {
         if (dir->is_dir && buffer_reserve(&dirs, sizeof(struct node *)))
             buffer_append(&dirs, &(struct node *){node_hold(dir)}, sizeof(struct node *));
     }
-    pthread_mutex_unlock(&connection->lock);
+    connection_unlock(connection);
     revalidation->failed |= dirs.failed;
     for (size_t i = 0; i < dirs.length / sizeof(struct node *); i++) {
         autoheld struct held_node dir = {connection, ((struct node **)dirs.data)[i]};
         turn_to(revalidation, dir.node);
         revalidation->is_changed |=
             !*notice->name || (notice->mask & (APPEARS | IN_DELETE | IN_MOVE));
-        const struct volume *volume = dir.node->volume;
         /* It may be, or hold, the origin of a directory that was moved in the draft. */
-        if ((notice->mask & IN_MOVE_SELF) && volume && volume->draft_dir && volume->source)
-            revalidation->is_rearranged |= draft_has_moved_directory(volume->source);
+        if (notice->mask & IN_MOVE_SELF)
+            revalidation->is_rearranged |= gate_has_moved_directory(dir.node->volume);
         if (notice->mask & IN_IGNORED)
             retire(revalidation, dir.node);
         else if (*notice->name)
@@ -302,7 +304,7 @@ static int by_directory(const void *a, const void *b)
 static void take_inventory(struct connection *connection, struct inventory *inventory)
 {
     buffer_append(&inventory->names, "", 1);
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         if (node->is_dir)
@@ -320,7 +322,7 @@ static void adopt_directory(struct connection *connection, struct node *dir)
     if (resolve_node(&call, dir, &judged) < 0 || gate_stat(&call, &judged, NULL, &st) < 0 ||
         !S_ISDIR(st.st_mode) || judged.volume != dir->volume)
         return;
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     node_adopt(connection, dir, &st);
 }
 

@@ -13,13 +13,6 @@ enum {
     SWEEP_ALL = SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE | SWEEP_ADOPT,
 };
 
-void invalidate_session(const struct session *session, unsigned sweep)
-{
-    autoconnections struct connections list = connection_list(session);
-    for (size_t i = 0; i < list.count; i++)
-        invalidate_sweep(list.items[i], sweep);
-}
-
 static int await_invalidation(struct connection *connection, int64_t deadline, struct error *err)
 {
     uint64_t posted = invalidate_posted(connection);
@@ -75,15 +68,15 @@ int sync_session(struct session *session, struct error *err)
 {
     /* The lock is refused only while a writer has it or waits, as for a request that is stuck. */
     if (stalled_check_sources(session, err) < 0 ||
-        (pthread_rwlock_tryrdlock(&session->lock) != 0 && stalled_lock_session(session, err) < 0))
+        (!session_try_lock(session) && stalled_lock_session(session, err) < 0))
         return -ETIMEDOUT;
     int result = check_sources(session, false, err);
-    pthread_rwlock_unlock(&session->lock);
+    session_unlock(session);
     if (result > 0) {
         if (stalled_lock_session(session, err) < 0)
             return -ETIMEDOUT;
         result = check_sources(session, true, err);
-        pthread_rwlock_unlock(&session->lock);
+        session_unlock(session);
         invalidate_session(session, SWEEP_ALL);
     }
     if (result < 0)
@@ -99,7 +92,7 @@ int sync_freeze(struct session *session, struct error *err)
             return -ETIMEDOUT;
         bool was_frozen = session->frozen, is_written = session->draft_writers > 0;
         session->frozen |= !is_written;
-        pthread_rwlock_unlock(&session->lock);
+        session_unlock(session);
         if (was_frozen)
             return error_set(err, EBUSY, "the draft of session %s is being applied or discarded",
                              session->name);
@@ -114,12 +107,13 @@ int sync_freeze(struct session *session, struct error *err)
 int sync_thaw(struct session *session, struct error *err)
 {
     int result = 0;
-    pthread_rwlock_wrlock(&session->lock);
+    session_lock(session, true);
     const struct rules *rules = session->rules;
     for (size_t i = 0; i < rules->policy->mount_count; i++) {
         struct volume *volume = rules->volumes[i];
-        int opened =
-            volume->draft_dir && volume->source ? volume_open(volume, &rules->user, err) : 0;
+        int opened = volume_copies_on_write(volume) && volume_is_open(volume)
+                         ? volume_open(volume, &rules->user, err)
+                         : 0;
         result = opened < 0 ? opened : result;
     }
     quota_lock(session->disk);
@@ -127,7 +121,7 @@ int sync_thaw(struct session *session, struct error *err)
         quota_recount(session->disk);
     quota_unlock(session->disk);
     session->frozen = false;
-    pthread_rwlock_unlock(&session->lock);
+    session_unlock(session);
     invalidate_session(session, SWEEP_ALL);
     return result < 0 ? result : sync_caches(session, err);
 }

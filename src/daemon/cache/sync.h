@@ -1,4 +1,4 @@
-/* Orders that are done only when the kernel's caches have caught up. Hold no lock. */
+/* Admin calls that are done only when the kernel's caches have caught up. Hold no lock. */
 #pragma once
 
 #include "daemon/admin/session.h"
@@ -10,5 +10,3 @@ must_check int sync_session(struct session *session, struct error *err);
 /* The two halves of daemon_freeze(). */
 must_check int sync_freeze(struct session *session, struct error *err);
 must_check int sync_thaw(struct session *session, struct error *err);
-/* Posts a sweep (daemon/cache/invalidate.h) to each of the session's connections. */
-void invalidate_session(const struct session *session, unsigned sweep);

@@ -1,18 +1,29 @@
 #include "daemon/gate/call.h"
 
+#include <sys/param.h>
+
+static _Thread_local const struct operation_need *declared;
+
+void call_declare(const struct operation_need *need)
+{
+    declared = need;
+}
+
 static struct call begin(struct connection *connection, fuse_req_t req, bool alone)
 {
     struct call call = {req, connection, connection->session, .locked = true};
+    const struct operation_need *need = req ? declared : &(struct operation_need){NEED_READ};
+    if (need) {
+        call.need = need->need;
+        call.most = MAX(need->need, need->most);
+    }
     if (req) {
         const struct fuse_ctx *caller = fuse_req_ctx(req);
         call.pid = caller->pid;
         call.uid = caller->uid;
         call.gid = caller->gid;
     }
-    if (alone)
-        pthread_rwlock_wrlock(&call.session->lock);
-    else
-        pthread_rwlock_rdlock(&call.session->lock);
+    session_lock(call.session, alone);
     identity_assume(&call.session->rules->user);
     return call;
 }
@@ -35,7 +46,7 @@ struct call call_begin_unasked(struct connection *connection)
 void call_end(struct call *call)
 {
     if (call->locked)
-        pthread_rwlock_unlock(&call->session->lock);
+        session_unlock(call->session);
     call->locked = false;
 }
 

@@ -1,17 +1,18 @@
-#include "daemon/gate/change.h"
-
+/* The checks on a change that go beyond one verdict. */
 #include <fcntl.h>
 #include <sys/xattr.h>
+
+#include "daemon/gate/internal.h"
 
 pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone)
 {
     /* A network source that hangs must not stop the local ones. */
     static pthread_rwlock_t local = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                             remote = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    if (!volume || volume->draft_dir ||
-        (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
+    if (!volume || !volume->class->is_shared)
         return NULL;
     pthread_rwlock_t *lock = volume->traits.remote ? &remote : &local;
+    lock_order_take(LOCK_NAMES);
     if (alone)
         pthread_rwlock_wrlock(lock);
     else
@@ -21,15 +22,17 @@ pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone)
 
 void change_unlock_names(pthread_rwlock_t **lock)
 {
-    if (*lock)
-        pthread_rwlock_unlock(steal_pointer(lock));
+    if (!*lock)
+        return;
+    pthread_rwlock_unlock(steal_pointer(lock));
+    lock_order_release(LOCK_NAMES);
 }
 
 /* A rule for directories must not let on that one exists, by failing in another way. */
-static int check_not_hidden(const struct call *call, const struct parent_dir *parent,
+static int check_not_hidden(const struct call *call, const struct judged_path *dir,
                             const char *name, const char *action, struct judged_path *judged)
 {
-    int result = gate_judge(call, &parent->judged, name, true, judged);
+    int result = gate_judge(call, dir, name, true, judged);
     return result < 0 ? result : gate_check(call, judged, NEED_STAT, action);
 }
 
@@ -37,10 +40,10 @@ static int check_not_hidden(const struct call *call, const struct parent_dir *pa
  * A symlink can stand in for a directory, so it must be allowed as one too. Nor may it lie on a
  * path that a rule spells out: on the host, that path would then lead to the session's own files.
  */
-static int check_symlink(const struct call *call, const struct parent_dir *parent, const char *name,
+static int check_symlink(const struct call *call, const struct judged_path *dir, const char *name,
                          const char *action, struct judged_path *judged)
 {
-    int result = gate_judge(call, &parent->judged, name, true, judged);
+    int result = gate_judge(call, dir, name, true, judged);
     if (result < 0 || (result = gate_check(call, judged, NEED_WRITE, action)) < 0)
         return result;
     if (judged->verdict.above_rule)
@@ -50,18 +53,18 @@ static int check_symlink(const struct call *call, const struct parent_dir *paren
     return 0;
 }
 
-int change_new_name(const struct call *call, const struct parent_dir *parent, const char *name,
+int change_new_name(const struct call *call, const struct judged_path *dir, const char *name,
                     mode_t mode, const char *action, struct judged_path *judged,
                     struct source **source)
 {
-    int result = gate_child(call, &parent->judged, name, judged);
+    int result = gate_child(call, dir, name, judged);
     if (result == 0 && !S_ISDIR(mode))
         result =
-            (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, parent, name, action, judged);
+            (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, dir, name, action, judged);
     if (result == 0)
-        result = gate_judge(call, &parent->judged, name, S_ISDIR(mode), judged);
+        result = gate_judge(call, dir, name, S_ISDIR(mode), judged);
     if (result == 0)
-        result = spot_source(call, judged, NEED_WRITE, action, source);
+        result = gate_source(call, judged, NEED_WRITE, action, source);
     if (result == 0 && judged->view_path)
         result = change_check_unpinned(call, judged, action);
     if (result == 0 && !S_ISDIR(mode) && judged->verdict.pinned)
@@ -103,6 +106,14 @@ int change_check_charge(const struct call *call, const struct judged_path *judge
     return result < 0 ? gate_refuse(call, judged, result, action, charge->reason) : 0;
 }
 
+int change_check_descriptors(const struct call *call, const struct judged_path *judged)
+{
+    if (session_may_open_more(call->session))
+        return 0;
+    return gate_refuse(call, judged, ENFILE, "open",
+                       "too many open files: the session has used its share of the daemon's");
+}
+
 /* The kernel does this at each write(2), but not for writes through a mapping. */
 int change_drop_privileges(const struct call *call, const struct judged_path *judged, int fd,
                            struct stat *st)
@@ -122,27 +133,6 @@ int change_drop_privileges(const struct call *call, const struct judged_path *ju
                            "not allowed: the file would keep its setuid bit or capabilities");
     st->st_mode &= ~set_id;
     return 0;
-}
-
-bool change_is_for_other_user(const struct call *call)
-{
-    const struct identity *user = &call->session->rules->user;
-    return call->connection->shared && user->uid == 0 &&
-           (call->uid != user->uid || call->gid != user->gid);
-}
-
-void change_give_to_caller(const struct call *call, const struct parent_dir *parent,
-                           const struct judged_path *judged)
-{
-    if (!change_is_for_other_user(call))
-        return;
-    struct source_file dir = {0}, file;
-    autoclose int dir_fd = gate_open(call, &parent->judged, NEED_STAT, NULL, O_PATH, 0, &dir);
-    autoclose int fd = gate_open(call, judged, NEED_WRITE, NULL, O_PATH, 0, &file);
-    gid_t group = dir_fd >= 0 && (dir.st.st_mode & S_ISGID) ? (gid_t)-1 : call->gid;
-    /* A source without owners refuses, and then there is nothing to put right. */
-    if (fd >= 0 && fchownat(fd, "", call->uid, group, AT_EMPTY_PATH) < 0)
-        return;
 }
 
 int change_truncate(const struct call *call, const struct judged_path *judged, int fd, off_t size)

@@ -1,42 +1,44 @@
-/* What operations that change a source have in common: their guards and their bookkeeping. */
+/* The gate's functions that change a source, each with all of its checks and its audit record. */
 #pragma once
 
-#include "daemon/gate/charge.h"
-#include "daemon/inode/entry.h"
+#include "daemon/gate/gate.h"
 
-/*
- * A rename is judged by what it moves, so no other session may change names between the look and
- * the move. A rename holds this alone; whatever makes a name shares it. It is taken after the
- * session's lock and before any quota's, and released by scope.
- */
-pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone);
-void change_unlock_names(pthread_rwlock_t **lock);
-#define autonames __attribute__((cleanup(change_unlock_names), unused))
+/* names.c. A hidden name for a new file is -EACCES, like any other that is refused. */
 
+/* A file with the type in `mode`. `target` is a symlink's, or NULL. */
+must_check int gate_make(const struct call *call, const struct judged_path *dir, const char *name,
+                         mode_t mode, const char *target);
 /*
- * Judges `name` as the place for a new file of the type in `mode`, and gives the source in which to
- * make it. A hidden name is -EACCES, like any other that is refused.
+ * Creates and opens a regular file, and returns its descriptor. With a NULL `name` it has none
+ * (O_TMPFILE), and *made becomes a copy of `dir`.
  */
-must_check int change_new_name(const struct call *call, const struct parent_dir *parent,
-                               const char *name, mode_t mode, const char *action,
-                               struct judged_path *judged, struct source **source);
-/* Refuses to remove, move or replace what rules or mounts depend on. */
-must_check int change_check_unpinned(const struct call *call, const struct judged_path *judged,
-                                     const char *action);
+must_check int gate_create(const struct call *call, const struct judged_path *dir, const char *name,
+                           int flags, mode_t mode, struct judged_path *made,
+                           struct source_file *file);
+/* `fd` is the file at `old`, opened for NEED_WRITE. */
+must_check int gate_link(const struct call *call, const struct judged_path *old, int fd,
+                         mode_t mode, const struct judged_path *dir, const char *name);
+must_check int gate_remove(const struct call *call, const struct judged_path *dir, const char *name,
+                           bool is_dir);
+
+/* rename.c. The call has the session to itself. 1 if either name was a directory's, else 0. */
+
+must_check int gate_rename(const struct call *call, const struct judged_path *old_dir,
+                           const char *old_name, const struct judged_path *new_dir,
+                           const char *new_name, unsigned flags);
+
+/* change.c: checks that no verdict expresses. Each records its refusal. */
+
 /* Refuses the modes with which a file would run with its owner's or group's rights. */
 must_check int change_check_mode(const struct call *call, const struct judged_path *judged,
                                  mode_t mode, const char *action);
-/* charge_check(), with a record of the refusal. */
 must_check int change_check_charge(const struct call *call, const struct judged_path *judged,
                                    struct charge *charge, const struct quota_change *change,
                                    const char *action);
-
+/* Refuses a session that has had its share of the daemon's descriptors. */
+must_check int change_check_descriptors(const struct call *call, const struct judged_path *judged);
 /* Before a file's content can be written: takes away its set-id bits and capabilities. */
 must_check int change_drop_privileges(const struct call *call, const struct judged_path *judged,
                                       int fd, struct stat *st);
-/* Under allow_other, a new file belongs to the user who made it, if the daemon can see to that. */
-void change_give_to_caller(const struct call *call, const struct parent_dir *parent,
-                           const struct judged_path *judged);
-bool change_is_for_other_user(const struct call *call);
 must_check int change_truncate(const struct call *call, const struct judged_path *judged, int fd,
                                off_t size);

@@ -1,6 +1,5 @@
 #include "daemon/gate/charge.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 struct charge charge_begin(const struct volume *volume)
@@ -40,15 +39,4 @@ void charge_apply(struct charge *charge, const struct quota_change *change)
 {
     for (size_t i = 0; i < charge->count; i++)
         quota_apply(charge->quotas[i], change);
-}
-
-struct quota_change charge_for_removal(const struct charge *charge, struct source *source,
-                                       const char *path, struct stat *st)
-{
-    struct source_file file = {0};
-    autoclose int fd =
-        charge->count ? source->ops->open(source, path, O_PATH, 0, false, &file) : -1;
-    if (fd < 0 || file.borrowed || fstat(fd, st) < 0)
-        return (struct quota_change){0};
-    return (struct quota_change){.file = st, .names = -1, .is_dir = S_ISDIR(st->st_mode)};
 }

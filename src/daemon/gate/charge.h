@@ -20,5 +20,3 @@ void charge_apply(struct charge *charge, const struct quota_change *change);
  * The refund for removing the name `path`, or none if it is not there or not the session's own.
  * It points to `st`.
  */
-struct quota_change charge_for_removal(const struct charge *charge, struct source *source,
-                                       const char *path, struct stat *st);

@@ -4,22 +4,16 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/source.h"
 #include "daemon/gate/view_tree.h"
 #include "policy/builtin/placeholder.h"
-
-const char *placeholders_path(const struct judged_path *judged)
-{
-    const char *rest = judged->view_path ? path_below(judged->view_path, VIEW_PLACEHOLDERS) : NULL;
-    return rest && *rest ? rest - 1 : NULL;
-}
 
 static bool may_hold_any(const struct call *call, const struct judged_path *dir)
 {
     const struct volume *volume = dir->volume;
     return call->session->rules->policy->placeholder_count > 0 &&
-           dir->verdict.level < VERDICT_DENY &&
-           (volume ? volume->kind == VOLUME_MOUNT || volume->kind == VOLUME_EXTRA
-                   : placeholders_path(dir) != NULL);
+           judged_path_allows(dir, NEED_READ) &&
+           (volume ? volume->class->by_policy : judged_path_placeholder(dir) != NULL);
 }
 
 static int find_in(const struct call *call, const struct judged_path *dir, const char *name,
@@ -77,7 +71,7 @@ int placeholders_enter(const struct call *call, const struct judged_path *dir, c
 
 bool placeholders_judge(const struct call *call, struct judged_path *judged)
 {
-    const char *path = placeholders_path(judged);
+    const char *path = judged_path_placeholder(judged);
     if (!path)
         return false;
     /* The kernel may still have one that a reload has taken away. */
@@ -106,7 +100,8 @@ static int open_in_git_dir(void *context, const char *name)
         return -ENOMEM;
     const struct policy_mount *mount = policy_find_mount(rules->policy, path);
     struct source *source = mount ? rules->volumes[mount - rules->policy->mounts]->source : NULL;
-    if (!source || !rules->judge || judge_path(rules->judge, path, 0).level > VERDICT_READ)
+    if (!source || !rules->judge ||
+        !verdict_allows(judge_path(rules->judge, path, 0).level, NEED_READ))
         return -ENOENT;
     struct source_file file;
     autoclose int located =
@@ -121,12 +116,12 @@ int placeholders_look(const struct call *call, const struct judged_path *judged,
 {
     const struct rules *rules = call->session->rules;
     const struct policy_placeholder *found =
-        placeholder_find(rules->policy, placeholders_path(judged));
+        placeholder_find(rules->policy, judged_path_placeholder(judged));
     if (!found)
         return -ENOENT;
     if (!found->is_dir)
         return placeholder_stat(rules->policy, found, open_in_git_dir,
                                 &(struct git_dir){rules, found->git_dir}, st);
-    view_tree_stat(call, judged->view_path, S_IFDIR | 0555, st);
+    view_tree_stat(call->session, judged->view_path, S_IFDIR | 0555, st);
     return 0;
 }

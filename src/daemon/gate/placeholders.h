@@ -7,9 +7,6 @@
 
 #include "daemon/gate/judged_path.h"
 
-/* The workspace path of a placeholder's judged path, pointing into it; NULL for any other judged
- * path. */
-const char *placeholders_path(const struct judged_path *judged);
 /* Whether the policy has a placeholder for `name` in `dir`. The index decides if it shows. */
 bool placeholders_have(const struct call *call, const struct judged_path *dir, const char *name);
 /* Appends the names for which that is so, each ended by NUL. */

@@ -76,12 +76,14 @@ bool quota_is_active(const struct quota *quota)
 
 void quota_lock(struct quota *quota)
 {
+    lock_order_take(LOCK_QUOTA);
     pthread_mutex_lock(&quota->lock);
 }
 
 void quota_unlock(struct quota *quota)
 {
     pthread_mutex_unlock(&quota->lock);
+    lock_order_release(LOCK_QUOTA);
 }
 
 /* False if part of the tree could not be read. */
@@ -111,6 +113,7 @@ static bool count_tree(const struct quota *quota, struct usage *used)
 
 void quota_recount(struct quota *quota)
 {
+    ASSERT_LOCKED(LOCK_QUOTA);
     int64_t start = clock_monotonic_ms();
     struct usage used = {0};
     /* A session can hide files from the count in an unreadable directory; it gains nothing. */
@@ -190,6 +193,7 @@ static int find_excess(const struct quota *quota, const struct quota_change *cha
 int quota_check(struct quota *quota, const struct quota_change *change, char *reason,
                 size_t reason_size)
 {
+    ASSERT_LOCKED(LOCK_QUOTA);
     int result = find_excess(quota, change, reason, reason_size);
     if (result == 0 || quota->limits.keeps_count || clock_monotonic_ms() < quota->next_recount)
         return result;
@@ -200,6 +204,7 @@ int quota_check(struct quota *quota, const struct quota_change *change, char *re
 
 void quota_apply(struct quota *quota, const struct quota_change *change)
 {
+    ASSERT_LOCKED(LOCK_QUOTA);
     struct usage *used = &quota->used;
     used->bytes = MAX(used->bytes + named_growth(quota, change), 0);
     used->names = MAX(used->names + change->names, 0);

@@ -3,12 +3,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/file.h"
-#include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
-#include "draft/layer/layer.h"
 
 static struct node *parent_of(const struct node *node)
 {
@@ -124,6 +121,7 @@ static int follow_alias(const struct call *call, struct node *node, const struct
     judged->verdict = node->directory->verdict;
     judged->state = node->directory->state;
     judged->folds = node->directory->folds;
+    judged->is_prepared = node->directory->is_prepared;
     judged->in_folding_dir = alias && alias->dir->directory->folds;
     return 0;
 }
@@ -136,88 +134,20 @@ int resolve_alias(const struct call *call, struct node *node, const struct alias
 
 int resolve_node(const struct call *call, struct node *node, struct judged_path *judged)
 {
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     int result = follow_alias(call, node, node->names, judged);
-    pthread_mutex_unlock(&call->connection->lock);
+    connection_unlock(call->connection);
     return result ?: gate_judge_origin(call, judged);
 }
 
-/* A node's number is fixed unless it is the root of a volume, which follows the host. */
-static bool is_same_file(const struct call *call, struct node *node, const struct stat *st)
+bool resolve_is_same_file(const struct call *call, struct node *node, const struct stat *st)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     if ((node->mode ^ st->st_mode) & S_IFMT)
         return false;
     if (node->is_top)
         node_adopt(call->connection, node, st);
     return node->dev == st->st_dev && node->ino == st->st_ino;
-}
-
-static int watch_source(const struct call *call, struct node *dir, struct judged_path *judged,
-                        enum trust *trust)
-{
-    const struct volume *volume = judged->volume;
-    struct source_file file = {0};
-    autoclose int fd = gate_open(call, judged, NEED_STAT, NULL, O_PATH | O_DIRECTORY, 0, &file);
-    if (fd < 0)
-        return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? -ESTALE : fd;
-    if (!is_same_file(call, dir, &file.st))
-        return -ESTALE;
-    struct stat host = file.st;
-    if (volume->draft_dir) {
-        close_fd(&fd);
-        fd = volume->source->ops->open_host_dir(volume->source, judged->path);
-        /* If the host makes the directory that would show here, the parent's watch reports it. */
-        *trust = fd == -ENODATA ? TRUST_WATCHED : TRUST_BRIEF;
-        judged->folds = volume->traits.folds;
-        if (fd < 0 || fstat(fd, &host) < 0)
-            return 0;
-    }
-    struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
-    judged->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
-    if (volume->uncached)
-        *trust = TRUST_NONE;
-    else if (traits.remote)
-        *trust = TRUST_REMOTE;
-    else if (!judged->folds && watch_add(&dir->directory->watcher, fd, &file.st) == 0)
-        *trust = TRUST_WATCHED;
-    else
-        *trust = TRUST_BRIEF;
-    return 0;
-}
-
-int resolve_prepare(const struct call *call, struct node *dir, struct judged_path *judged)
-{
-    /* Runs come and go without a notice to the kernel; the rest of the view tree, only at a reload.
-     */
-    bool lasts = judged->view_path && view_path_in_workspace(judged->view_path);
-    enum trust trust = lasts ? TRUST_WATCHED : TRUST_NONE;
-    if (judged->volume && judged->volume->source) {
-        int result = watch_source(call, dir, judged, &trust);
-        if (result < 0)
-            return result;
-    }
-    HOLD(&call->connection->lock);
-    const struct node *parent = parent_of(dir);
-    if (parent && judged->volume && judged->volume->draft_dir && !judged->is_top)
-        trust = MIN(trust, parent->directory->trust);
-    dir->directory->trust = trust;
-    dir->directory->folds = judged->folds;
-    dir->directory->is_prepared = true;
-    return 0;
-}
-
-int resolve_dir(const struct call *call, struct node *dir, struct judged_path *judged)
-{
-    pthread_mutex_lock(&call->connection->lock);
-    int result = dir->is_dir ? follow_alias(call, dir, dir->names, judged) : -ENOTDIR;
-    bool is_prepared = result < 0 || dir->directory->is_prepared;
-    pthread_mutex_unlock(&call->connection->lock);
-    if (result < 0 || (result = gate_judge_origin(call, judged)) < 0)
-        return result;
-    return is_prepared || judged->verdict.level == VERDICT_HIDE
-               ? result
-               : resolve_prepare(call, dir, judged);
 }
 
 void node_file_free(struct node_file *target)
@@ -226,18 +156,11 @@ void node_file_free(struct node_file *target)
     close_fd(&target->fd);
 }
 
-int resolve_describe(const struct volume *volume, int fd, struct source_file *file)
-{
-    if (volume->draft_dir && volume->source && !file->borrowed)
-        return draft_describe(volume->source, fd, file);
-    return fstat(fd, &file->st) < 0 ? -errno : 0;
-}
-
 /* Like follow_alias(). -ENODATA after the last name. */
 static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
                        struct judged_path *judged)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     const struct alias *alias = node->names;
     for (unsigned i = 0; alias && i < nth; i++)
         alias = alias->next;
@@ -249,7 +172,7 @@ static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
 /* A host that saves by rename would otherwise make every open race with it. */
 static bool adopt_successor(const struct call *call, struct node *node, const struct stat *st)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     if (!S_ISREG(node->mode) || !S_ISREG(st->st_mode) || node->opened || !node->names ||
         node->names->next || node_by_inode(call->connection, st->st_dev, st->st_ino, NULL))
         return false;
@@ -261,15 +184,15 @@ static int open_by_name(const struct call *call, struct node *node, enum need ne
                         const char *action, int flags, struct node_file *target)
 {
     struct judged_path *judged = &target->judged;
-    if (judged->view_path && !(judged->volume && judged->volume->source)) {
+    if (judged->view_path && !volume_is_open(judged->volume)) {
         int result = gate_check(call, judged, need, action);
         return result < 0 ? result : gate_stat(call, judged, NULL, &target->file.st);
     }
     autoclose int fd = gate_open(call, judged, need, action, flags, 0, &target->file);
     bool is_gone = fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP || fd == -EISDIR || fd == -ENXIO;
     if (fd < 0)
-        return is_gone && judged->verdict.level != VERDICT_HIDE && !judged->is_top ? -ESTALE : fd;
-    if (!is_same_file(call, node, &target->file.st) &&
+        return is_gone && judged_path_allows(judged, NEED_STAT) && !judged->is_top ? -ESTALE : fd;
+    if (!resolve_is_same_file(call, node, &target->file.st) &&
         !adopt_successor(call, node, &target->file.st))
         return -ESTALE;
     /* It was removed while the open waited for a lease, so what is written would be lost. */
@@ -294,7 +217,7 @@ static int open_by_handle(const struct call *call, struct node *node, enum need 
         return result;
     if (need == NEED_WRITE && target->file.borrowed)
         return -ESTALE;
-    if ((result = resolve_describe(target->judged.volume, fd, &target->file)) < 0)
+    if ((result = gate_describe(target->judged.volume, fd, &target->file)) < 0)
         return result;
     target->fd = flags & O_PATH ? steal_fd(&fd)
                                 : open(file_fd_path(fd).text, (flags & ~O_TRUNC) | O_CLOEXEC);
@@ -321,8 +244,7 @@ int resolve_open(const struct call *call, struct node *node, enum need need, con
             result = -ESTALE;
         }
     }
-    if (result == 0 && need == NEED_WRITE && target->judged.volume &&
-        target->judged.volume->draft_dir)
+    if (result == 0 && need == NEED_WRITE && volume_copies_on_write(target->judged.volume))
         handle_follow_copy(call->connection, node, target->fd);
     return result;
 }

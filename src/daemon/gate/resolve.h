@@ -1,6 +1,7 @@
 /* From a node to its judged path, and to the file that it stands for. */
 #pragma once
 
+#include "daemon/gate/gate.h"
 #include "daemon/inode/node.h"
 
 /* -ESTALE if no name leads to it any more, which makes the kernel look the path up again. */
@@ -8,12 +9,6 @@ must_check int resolve_node(const struct call *call, struct node *node, struct j
 /* The same for one of its names, with the connection's lock and the session's write lock held. */
 must_check int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
                              struct judged_path *judged);
-
-/* The same for a directory whose names are about to be used: it is watched before it is read. */
-must_check int resolve_dir(const struct call *call, struct node *dir, struct judged_path *judged);
-/* Finds out anew how far the directory at `judged` can be trusted, and whether it folds case. */
-must_check int resolve_prepare(const struct call *call, struct node *dir,
-                               struct judged_path *judged);
 
 /* A node's file, released by scope. */
 struct node_file {
@@ -35,5 +30,5 @@ void node_file_free(struct node_file *target);
  */
 must_check int resolve_open(const struct call *call, struct node *node, enum need need,
                             const char *action, int flags, struct node_file *target);
-/* fstat() as the session sees it. `borrowed` is the descriptor's state. */
-must_check int resolve_describe(const struct volume *volume, int fd, struct source_file *file);
+/* Whether `st` is the node's file. The root of a volume takes on whatever the host has there. */
+bool resolve_is_same_file(const struct call *call, struct node *node, const struct stat *st);

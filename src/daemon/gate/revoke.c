@@ -1,7 +1,5 @@
 #include "daemon/gate/revoke.h"
 
-#include <sys/param.h>
-
 #include "daemon/gate/view_tree.h"
 #include "daemon/inode/entry.h"
 #include "daemon/inode/handle.h"
@@ -35,7 +33,7 @@ static void revoke_in_file(const struct call *call, struct node *node, struct bu
     for (const struct alias *alias = node->names->next; alias; alias = alias->next) {
         enum verdict_level level = level_by_name(call, node, alias);
         differ |= level != first;
-        strictest = MAX(strictest, level);
+        strictest = verdict_stricter(strictest, level);
     }
     if (!S_ISLNK(node->mode))
         node->level = strictest;
@@ -72,10 +70,10 @@ static void revoke_in_nodes(const struct call *call)
 static enum verdict_level level_of_handle(const struct call *call, const struct handle *handle)
 {
     const struct volume *volume = handle->volume;
-    if (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA)
+    if (!volume->class->by_policy)
         return (enum verdict_level)handle->level;
     struct judge *judge = session_judge_for(call->session, volume);
-    if (!judge || !volume->source)
+    if (!judge || !volume_is_open(volume))
         return VERDICT_DENY;
     if (handle->node->names)
         return (enum verdict_level)handle->node->level;
@@ -83,7 +81,7 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     autofree char *name = judged_path_name(&judged);
     enum verdict_level level = name ? judge_path(judge, name, 0).level : VERDICT_DENY;
     /* A file that has lost its names could have been moved anywhere: it gains nothing. */
-    return handle->node->level = MAX(level, handle->node->level);
+    return handle->node->level = verdict_stricter(level, handle->node->level);
 }
 
 static struct daemon_holder holder_of(const struct call *call, const struct node *node,
@@ -112,12 +110,13 @@ static void report_holder(const struct call *call, const struct handle *handle,
 static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
 {
     const struct volume *volume = node->volume;
-    if (node->is_unlinked || (volume->kind != VOLUME_MOUNT && volume->kind != VOLUME_EXTRA))
+    if (node->is_unlinked || !volume->class->by_policy)
         return VERDICT_WRITE;
-    if (!volume->source || !session_judge_for(call->session, volume))
+    if (!volume_is_open(volume) || !session_judge_for(call->session, volume))
         return VERDICT_DENY;
     /* A file that the host has moved could be under any rule by now. */
-    return node->names ? (enum verdict_level)node->level : MAX(node->level, VERDICT_READ);
+    return node->names ? (enum verdict_level)node->level
+                       : verdict_stricter(node->level, VERDICT_READ);
 }
 
 /* The kernel releases a file in passthrough at its close, though it may still be mapped. */
@@ -127,13 +126,14 @@ static void report_mappable(const struct call *call, struct buffer *holders)
         struct node *node = container_of(at, struct node, link);
         enum verdict_level level =
             node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
-        if (level <= (node->passed_writes ? VERDICT_WRITE : VERDICT_READ))
+        if (verdict_allows(level, node->passed_writes ? NEED_WRITE : NEED_READ))
             continue;
         autojudged struct judged_path judged = {0};
         bool is_named = node->names && resolve_alias(call, node, node->names, &judged) == 0;
         autofree char *name = is_named ? judged_path_name(&judged) : NULL;
         struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
-        holder.hold = level > VERDICT_READ ? DAEMON_HOLD_ANY_MAPPING : DAEMON_HOLD_SHARED_MAPPING;
+        holder.hold =
+            verdict_allows(level, NEED_READ) ? DAEMON_HOLD_SHARED_MAPPING : DAEMON_HOLD_ANY_MAPPING;
         admin_rpc_put_holder(holders, &holder);
     }
 }
@@ -144,7 +144,7 @@ static void revoke_in_handles(const struct call *call, struct buffer *holders)
     for (struct handle *handle = connection->handles; handle; handle = handle->next) {
         enum verdict_level level = level_of_handle(call, handle);
         handle->level = level;
-        if (level <= (handle->writes ? VERDICT_WRITE : VERDICT_READ))
+        if (verdict_allows(level, handle->writes ? NEED_WRITE : NEED_READ))
             continue;
         /* Once its pages are gone, each read and each fault of a mapping comes here to be refused.
          */
@@ -167,7 +167,7 @@ void revoke_access(struct session *session, struct buffer *holders)
         abort();
     for (size_t i = 0; i < list.count; i++) {
         const struct call call = {.connection = list.items[i], .session = session};
-        HOLD(&call.connection->lock);
+        HOLD_CONNECTION(call.connection);
         revoke_in_nodes(&call);
         revoke_in_handles(&call, holders);
         if (holders)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/path.h"
 
 typedef void end_fn(void *context, const char *view_path, struct volume *volume);
@@ -33,6 +34,7 @@ static void visit_run(const struct run *run, end_fn *each, void *context)
 /* Calls `each` for the ends of the view tree. Those in the workspace come without VIEW_FILES. */
 static void visit(const struct session *session, bool workspace, end_fn *each, void *context)
 {
+    ASSERT_LOCKED(LOCK_SESSION);
     if (workspace) {
         for (size_t i = 0; i < session->rules->policy->mount_count; i++)
             each(context, session->rules->volumes[i]->path, session->rules->volumes[i]);
@@ -70,7 +72,7 @@ char *view_tree_root(const struct session *session, enum daemon_view view)
     return text_format(VIEW_FILES "%s", origin);
 }
 
-struct search {
+struct view_search {
     const char *view_path;
     struct view_entry facts;
     struct buffer *names;
@@ -79,7 +81,7 @@ struct search {
 
 static void match(void *context, const char *view_path, struct volume *volume)
 {
-    struct search *search = context;
+    struct view_search *search = context;
     const char *rest = path_below(view_path, search->view_path);
     search->facts.exists |= rest != NULL;
     if (rest && !*rest)
@@ -89,7 +91,7 @@ static void match(void *context, const char *view_path, struct volume *volume)
 struct view_entry view_tree_find(const struct session *session, const char *view_path)
 {
     const char *path = view_path_in_workspace(view_path);
-    struct search search = {path ? path : view_path, {.exists = path && !path[1]}};
+    struct view_search search = {path ? path : view_path, {.exists = path && !path[1]}};
     visit(session, path != NULL, match, &search);
     return search.facts;
 }
@@ -97,7 +99,7 @@ struct view_entry view_tree_find(const struct session *session, const char *view
 static void add_name(void *context, const char *view_path, struct volume *volume)
 {
     (void)volume;
-    struct search *search = context;
+    struct view_search *search = context;
     struct buffer *names = search->names;
     const char *name = path_below(view_path, search->view_path);
     size_t length = name ? strcspn(name, "/") : 0;
@@ -114,6 +116,21 @@ static void add_name(void *context, const char *view_path, struct volume *volume
 void view_tree_list(const struct session *session, const char *view_path, struct buffer *names)
 {
     const char *path = view_path_in_workspace(view_path);
-    struct search search = {path ? path : view_path, .names = names, .first_name = names->length};
+    struct view_search search = {path ? path : view_path, .names = names,
+                                 .first_name = names->length};
     visit(session, path != NULL, add_name, &search);
+}
+
+void view_tree_stat(const struct session *session, const char *view_path, mode_t mode,
+                    struct stat *st)
+{
+    *st = (struct stat){
+        .st_ino = hash_stable(view_path, strlen(view_path)) >> 24 | 1,
+        .st_mode = mode,
+        .st_nlink = 1,
+        .st_uid = session->rules->user.uid,
+        .st_gid = session->rules->user.gid,
+        .st_blksize = 4096,
+    };
+    st->st_atime = st->st_mtime = st->st_ctime = session->since;
 }

@@ -12,6 +12,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "daemon/admin/session.h"
 
@@ -37,3 +39,7 @@ const char *view_path_in_workspace(const char *view_path);
  * name in `run` ("" for a bare mount's). Otherwise NULL.
  */
 const char *view_path_in_control(const char *view_path, char run[static NAME_LIMIT + 1]);
+
+/* Attributes for a directory of the tree that no source has, or for another made-up file. */
+void view_tree_stat(const struct session *session, const char *view_path, mode_t mode,
+                    struct stat *st);

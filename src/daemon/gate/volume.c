@@ -11,14 +11,21 @@
 #include "draft/layer/layer.h"
 #include "ipc/layout.h"
 
-struct volume *volume_new(enum volume_kind kind, const char *path, const char *run,
+const struct volume_class volume_mount = {.by_policy = true, .is_shared = true};
+const struct volume_class volume_draft = {.by_policy = true, .copies_on_write = true};
+const struct volume_class volume_extra = {.by_policy = true, .is_shared = true};
+const struct volume_class volume_own = {.level = VERDICT_WRITE, .is_unaudited = true};
+const struct volume_class volume_inbox = {.level = VERDICT_READ};
+const struct volume_class volume_outbox = {.level = VERDICT_WRITE};
+
+struct volume *volume_new(const struct volume_class *class, const char *path, const char *run,
                           const char *host_path, bool is_file)
 {
     struct volume *volume = path && host_path ? calloc(1, sizeof *volume) : NULL;
     if (!volume)
         return NULL;
     volume->references = 1;
-    volume->kind = kind;
+    volume->class = class;
     volume->path = strdup(path);
     volume->run = run ? strdup(run) : NULL;
     volume->host_dir = is_file ? path_parent(host_path) : strdup(host_path);
@@ -60,6 +67,13 @@ void volume_close(struct volume *volume)
     volume->source = NULL;
 }
 
+void volume_end(struct volume *volume)
+{
+    if (volume)
+        volume_close(volume);
+    volume_unref(volume);
+}
+
 static int make_stored_dir(const struct volume *volume, const struct identity *user)
 {
     autofree char *parent = path_parent(volume->host_dir);
@@ -67,7 +81,7 @@ static int make_stored_dir(const struct volume *volume, const struct identity *u
     if (result < 0)
         return result;
     /* Sessions of several users may share a memory mount. The folder above it is private. */
-    bool shared = volume->kind == VOLUME_MOUNT && !volume->disk;
+    bool shared = volume->class->is_shared && !volume->disk;
     if (mkdir(volume->host_dir, shared && geteuid() == 0 ? 01777 : 0755) < 0 && errno != EEXIST)
         return -errno;
     bool theirs = user->other && !shared;

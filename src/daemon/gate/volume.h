@@ -6,23 +6,29 @@
 
 #include <stdatomic.h>
 
-#include "base/source.h"
 #include "base/traits.h"
 #include "daemon/gate/identity.h"
 #include "daemon/gate/quota.h"
-#include "policy/match/verdict.h"
+#include "policy/match/need.h"
 
-enum volume_kind {
-    VOLUME_MOUNT,
-    VOLUME_EXTRA, /* a --read or --write path */
-    VOLUME_OWN,   /* the home or /tmp: always writable, never audited */
-    VOLUME_INBOX,
-    VOLUME_OUTBOX,
+/* What a kind of volume allows. One that is all zeros allows nothing. */
+struct volume_class {
+    bool by_policy;           /* the session's judge gives the verdicts */
+    enum verdict_level level; /* or else this is the verdict on everything */
+    bool is_unaudited;
+    bool is_shared;       /* other sessions can change names in it */
+    bool copies_on_write; /* changes go to the session's own layer, which no watch sees */
 };
+
+extern const struct volume_class volume_mount;
+extern const struct volume_class volume_draft; /* a mount under a draft */
+extern const struct volume_class volume_extra; /* a --read or --write path */
+extern const struct volume_class volume_own;   /* the home or /tmp */
+extern const struct volume_class volume_inbox, volume_outbox;
 
 struct volume {
     atomic_uint references;
-    enum volume_kind kind;
+    const struct volume_class *class;
     char *path;     /* as the session names it */
     char *run;      /* the run that it belongs to, or NULL */
     char *host_dir; /* the source, or the directory of a source that is one file */
@@ -30,14 +36,14 @@ struct volume {
     char *draft_dir;
     bool is_stored; /* sbxfs made host_dir */
 
-    /* NULL while the session may not use the mount, and after its end. */
+    /* For the gate alone. NULL while the session may not use the mount, and after its end. */
     struct source *source;
     dev_t dev;
     ino_t ino;
     struct traits traits;
 
-    struct judge *judge; /* VOLUME_EXTRA has its own */
-    enum access access;  /* VOLUME_EXTRA */
+    struct judge *judge; /* volume_extra has its own */
+    enum access access;  /* volume_extra */
     struct quota *size;  /* its own limit, or NULL */
     struct quota *disk;  /* the session's limit, where that applies; or NULL */
     bool checked, uncached;
@@ -45,8 +51,18 @@ struct volume {
     atomic_bool was_opened, is_remote; /* for daemon/admin/stalled.h, which cannot take the lock */
 };
 
+static inline bool volume_is_open(const struct volume *volume)
+{
+    return volume && volume->source;
+}
+
+static inline bool volume_copies_on_write(const struct volume *volume)
+{
+    return volume && volume->class->copies_on_write;
+}
+
 /* Copies the strings. `host_path` is a directory unless `is_file`. NULL is ENOMEM. */
-struct volume *volume_new(enum volume_kind kind, const char *path, const char *run,
+struct volume *volume_new(const struct volume_class *class, const char *path, const char *run,
                           const char *host_path, bool is_file);
 struct volume *volume_ref(struct volume *volume); /* accepts NULL */
 void volume_unref(struct volume *volume);         /* accepts NULL */
@@ -54,6 +70,9 @@ void volume_unref(struct volume *volume);         /* accepts NULL */
 /* Opens the source, in place of the one that is open. A stored folder is made for `user`. */
 must_check int volume_open(struct volume *volume, const struct identity *user, struct error *err);
 void volume_close(struct volume *volume);
+/* Closes it and drops a reference: nodes may keep a volume, but not its descriptors. Accepts NULL.
+ */
+void volume_end(struct volume *volume);
 /* 1 if the host's path now leads to another directory than the open one, 0 if not, or an error. */
 must_check int volume_check(const struct volume *volume, struct error *err);
 

@@ -6,10 +6,9 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "daemon/cache/sync.h"
+#include "daemon/cache/trust.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
-#include "draft/layer/layer.h"
 
 enum {
     BRIEF_MS = 20,
@@ -22,44 +21,16 @@ enum {
 int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent)
 {
     parent->node = node_of(call->connection, id);
-    int result = resolve_dir(call, parent->node, &parent->judged);
+    int result = trust_resolve_dir(call, parent->node, &parent->judged);
     if (result == 0)
         parent->events = parent->node->directory->watcher.events;
     return result;
 }
 
-int parent_open(const struct call *call, struct parent_dir *parent)
-{
-    if (!parent->judged.volume)
-        return 0;
-    struct source *source = NULL;
-    int result = spot_source(call, &parent->judged, NEED_READ, NULL, &source);
-    return result < 0 ? result : source->ops->dir_open(source, parent->judged.path, &parent->open);
-}
-
 void parent_free(struct parent_dir *parent)
 {
-    if (parent->open)
-        parent->open->ops->dir_close(parent->open);
-    parent->open = NULL;
+    gate_close_dir(steal_pointer(&parent->open));
     judged_path_free(&parent->judged);
-}
-
-int entry_find(const struct call *call, const struct parent_dir *parent, const char *name,
-               const char *action, struct judged_path *judged, struct stat *st)
-{
-    int result = gate_child(call, &parent->judged, name, judged);
-    if (result < 0)
-        return result;
-    if (parent->judged.verdict.level >= VERDICT_DENY && !judged->is_control) {
-        result = gate_judge(call, &parent->judged, name, false, judged);
-        judged->verdict.level = parent->judged.verdict.level;
-        return result < 0 ? result : error_value(gate_check(call, judged, NEED_READ, action));
-    }
-    if ((result = gate_stat(call, judged, parent->open, st)) < 0)
-        return result == -ENOTDIR || result == -ELOOP ? -ESTALE : result;
-    result = gate_judge(call, &parent->judged, name, S_ISDIR(st->st_mode), judged);
-    return result < 0 ? result : gate_check(call, judged, NEED_STAT, action);
 }
 
 static double seconds(struct connection *connection, enum trust trust)
@@ -97,7 +68,8 @@ static enum trust trust_attributes(const struct call *call, const struct node *n
         return TRUST_NONE;
     enum trust trust = trust_since(dir, events);
     /* Another link may be in a directory that nobody watches. A draft's files have no watch. */
-    bool has_other_ways = st->st_nlink > 1 || (volume->draft_dir && call->session->connections > 1);
+    bool has_other_ways =
+        st->st_nlink > 1 || (volume_copies_on_write(volume) && call->session->connections > 1);
     return trust == TRUST_WATCHED && !node->is_dir && has_other_ways ? TRUST_BRIEF : trust;
 }
 
@@ -132,14 +104,14 @@ static double show(const struct call *call, struct node *node, unsigned events, 
 
 unsigned entry_events(const struct call *call, const struct node *node)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     const struct node *dir = reporter_of(node);
     return dir ? dir->directory->watcher.events : 0;
 }
 
 double entry_show(const struct call *call, struct node *node, unsigned events, struct stat *st)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     return show(call, node, events, st);
 }
 
@@ -148,13 +120,13 @@ int entry_make(const struct call *call, const struct parent_dir *parent, const c
                struct fuse_entry_param *entry)
 {
     struct connection *connection = call->connection;
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     struct node *node = node_enter(connection, parent->node, name, judged, st);
     if (!node)
         return -ENOMEM;
     node->lookups++;
     enum trust trust =
-        placeholders_path(judged) ? TRUST_NONE : trust_since(parent->node, parent->events);
+        judged_path_placeholder(judged) ? TRUST_NONE : trust_since(parent->node, parent->events);
     bool is_fixed =
         judged->view_path && (judged->is_control || strcmp(judged->view_path, VIEW_FILES) == 0);
     *entry = (struct fuse_entry_param){
@@ -178,10 +150,10 @@ static void look_closer(const struct call *call, struct judged_path *judged,
                         struct fuse_entry_param *entry)
 {
     struct node *node = node_of(call->connection, entry->ino);
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     bool is_prepared = node->directory->is_prepared;
-    pthread_mutex_unlock(&call->connection->lock);
-    if (!is_prepared && resolve_prepare(call, node, judged) < 0)
+    connection_unlock(call->connection);
+    if (!is_prepared && trust_prepare(call, node, judged) < 0)
         return;
     unsigned events = node->directory->watcher.events;
     struct stat st;
@@ -197,10 +169,10 @@ int entry_look_up(const struct call *call, const struct parent_dir *parent, cons
 {
     autojudged struct judged_path judged = {0};
     struct stat st = {0};
-    int result = entry_find(call, parent, name, "read", &judged, &st);
+    int result = gate_find(call, &parent->judged, parent->open, name, "read", &judged, &st);
     /* The removal of the directory that had its inode number may not have been reported yet. */
     if (result == 0 && is_new && S_ISDIR(st.st_mode)) {
-        HOLD(&call->connection->lock);
+        HOLD_CONNECTION(call->connection);
         node_retire_inode(call->connection, &st);
     }
     if (result == 0)
@@ -214,12 +186,12 @@ void entry_record_reading(const struct call *call, struct node *node,
                           const struct judged_path *judged, enum reading reading)
 {
     static const char *const actions[] = {"read", "list", "enter"};
-    if (!call->session->rules->audit_reads || judged->verdict.level >= VERDICT_DENY)
+    if (!call->session->rules->audit_reads || !judged_path_allows(judged, NEED_READ))
         return;
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     bool is_first = !(node->recorded & 1 << reading);
     node->recorded |= 1 << reading;
-    pthread_mutex_unlock(&call->connection->lock);
+    connection_unlock(call->connection);
     if (is_first)
         gate_record(call, judged, AUDIT_READ, actions[reading], NULL);
 }
@@ -227,7 +199,7 @@ void entry_record_reading(const struct call *call, struct node *node,
 double entry_missing(const struct call *call, const struct parent_dir *parent, const char *name)
 {
     bool may_appear = placeholders_have(call, &parent->judged, name);
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     node_unname(call->connection, parent->node, name);
     parent->node->directory->has_negatives = true;
     enum trust trust =
@@ -238,13 +210,12 @@ double entry_missing(const struct call *call, const struct parent_dir *parent, c
 
 void entry_changed(const struct call *call, struct node *dir, const char *name)
 {
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     dir->directory->changes++;
-    bool tells = dir->volume && dir->volume->draft_dir && call->session->connections > 1;
+    bool tells = volume_copies_on_write(dir->volume) && call->session->connections > 1;
     const struct notice notice = {dir->dev, dir->ino, IN_CREATE | IN_DELETE | IN_ATTRIB, name};
-    struct source *draft = dir->volume && dir->volume->draft_dir ? dir->volume->source : NULL;
-    pthread_mutex_unlock(&call->connection->lock);
-    if (draft && draft_was_rearranged(draft))
+    connection_unlock(call->connection);
+    if (gate_was_rearranged(dir->volume))
         invalidate_session(call->session, SWEEP_CHECK);
     if (!tells)
         return;

@@ -14,16 +14,7 @@ struct parent_dir {
 must_check int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent);
 void parent_free(struct parent_dir *parent);
 #define autoparent __attribute__((cleanup(parent_free)))
-/* Opens `open`, if the directory has a source. */
-must_check int parent_open(const struct call *call, struct parent_dir *parent);
 
-/*
- * Looks at `name` and judges it. -ENOENT if it is missing or hidden, -EACCES in a directory that
- * may not be entered. Refusals are recorded under `action`, unless that is NULL.
- */
-must_check int entry_find(const struct call *call, const struct parent_dir *parent,
-                          const char *name, const char *action, struct judged_path *judged,
-                          struct stat *st);
 /* Makes what was found known, as one lookup that the kernel has to forget. */
 must_check int entry_make(const struct call *call, const struct parent_dir *parent,
                           const char *name, const struct judged_path *judged, const struct stat *st,

@@ -3,15 +3,13 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <utlist.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "daemon/cache/notify.h"
+#include "daemon/kernel/patch.h"
 #include "daemon/kernel/protocol.h"
-#include "daemon/kernel/request.h"
-#include "daemon/ops/locks.h"
 
 enum {
     /* Below this, keeping a second copy in the page cache beats registering a backing file. */
@@ -19,33 +17,10 @@ enum {
     SENT_MAX = 128 << 10,
 };
 
-static atomic_int descriptors_in_all;
-
 struct handle *handle_of(const struct fuse_file_info *info)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel returns what handle_open() gave it */
     return (struct handle *)(uintptr_t)info->fh;
-}
-
-void handle_count_descriptors(struct session *session, int change)
-{
-    session->descriptors += (unsigned)change;
-    descriptors_in_all += change;
-}
-
-/* A session may take three quarters of what the others have left, so some always remain. */
-int handle_admit(const struct call *call, const struct judged_path *judged)
-{
-    static atomic_long usable;
-    struct rlimit limit;
-    if (!usable && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        long all = (long)MIN(limit.rlim_cur, 1U << 30);
-        usable = all - MAX(all / 8, 32);
-    }
-    if ((long)call->session->descriptors < 3 * (usable - descriptors_in_all))
-        return 0;
-    return gate_refuse(call, judged, ENFILE, "open",
-                       "too many open files: the session has used its share of the daemon's");
 }
 
 static bool must_see_io(const struct volume *volume)
@@ -76,7 +51,7 @@ static void try_passthrough(struct handle *handle)
         handle->volume->refuses_passthrough = true;
 }
 
-static struct request_open choose_mode(struct handle *handle, const struct stat *st)
+static struct open_mode choose_mode(struct handle *handle, const struct stat *st)
 {
     struct node *node = handle->node;
     struct open_inode *opened = handle->opened;
@@ -84,7 +59,7 @@ static struct request_open choose_mode(struct handle *handle, const struct stat 
     /* A flush only ends locks and reports late errors, and it costs a round trip. */
     bool skips_flush = handle->writes ? handle->is_new && !handle->reads && !volume->traits.remote
                                       : !opened->passthrough_count && !opened->cached_count;
-    struct request_open mode = {skips_flush ? KERNEL_OPEN_NOFLUSH : 0};
+    struct open_mode mode = {skips_flush ? KERNEL_OPEN_NOFLUSH : 0};
     if (!opened->backing_id && wants_passthrough(handle, st))
         try_passthrough(handle);
     handle->is_passthrough = opened->backing_id != 0;
@@ -121,10 +96,10 @@ static bool send_content(const struct handle *handle, size_t size)
 }
 
 /* 1 if the content is to be sent, and then `opened->mutex` is held; else 0 or an error. */
-static int add_to_node(struct handle *handle, const struct stat *st, struct request_open *mode)
+static int add_to_node(struct handle *handle, const struct stat *st, struct open_mode *mode)
 {
     struct node *node = handle->node;
-    HOLD(&handle->connection->lock);
+    HOLD_CONNECTION(handle->connection);
     if (node->opened && node->opened->backing_id && must_see_io(handle->volume))
         return -EBUSY; /* a reload has limited the mount, and the kernel cannot mix the modes */
     bool is_first = !node->opened;
@@ -146,7 +121,7 @@ static int add_to_node(struct handle *handle, const struct stat *st, struct requ
 
 static int join_node(struct handle *handle, const struct stat *st)
 {
-    struct request_open mode = {0};
+    struct open_mode mode = {0};
     int sends = add_to_node(handle, st, &mode);
     if (sends < 0)
         return sends;
@@ -156,7 +131,7 @@ static int join_node(struct handle *handle, const struct stat *st)
     else if (send_content(handle, (size_t)st->st_size))
         mode.flags |= FOPEN_KEEP_CACHE;
     pthread_mutex_unlock(&handle->opened->mutex);
-    request_set_open(mode);
+    patch_open_reply(mode);
     return 0;
 }
 
@@ -186,15 +161,15 @@ static void free_handle(struct handle *handle)
     struct session *session = handle->connection->session;
     close_fd(&handle->fd);
     count_as_open(handle, false);
-    handle_count_descriptors(session, -1);
-    session->draft_writers -= handle->writes && handle->volume->draft_dir;
+    session_count_descriptors(session, -1);
+    session->draft_writers -= handle->writes && volume_copies_on_write(handle->volume);
     volume_unref(handle->volume);
     free(handle->path);
     free(handle);
 }
 
-int handle_open(const struct call *call, struct node *node, struct node_file *target, bool is_new,
-                struct fuse_file_info *info)
+int handle_open(const struct call *call, struct node *node, const struct judged_path *judged,
+                int *fd, const struct source_file *file, bool is_new, struct fuse_file_info *info)
 {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle)
@@ -202,21 +177,21 @@ int handle_open(const struct call *call, struct node *node, struct node_file *ta
     *handle = (struct handle){
         .connection = call->connection,
         .node = node,
-        .volume = volume_ref(target->judged.volume),
-        .path = strdup(target->judged.path),
-        .fd = steal_fd(&target->fd),
+        .volume = volume_ref(judged->volume),
+        .path = strdup(judged->path),
+        .fd = steal_fd(fd),
         .opener = call->pid,
         .reads = (info->flags & O_ACCMODE) != O_WRONLY,
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
         .is_new = is_new,
-        .is_wal_index = text_ends_with(target->judged.path, "-shm"),
-        .is_borrowed = target->file.borrowed,
-        .level = target->judged.verdict.level,
+        .is_wal_index = text_ends_with(judged->path, "-shm"),
+        .is_borrowed = file->borrowed,
+        .level = judged->verdict.level,
     };
-    handle_count_descriptors(call->session, 1);
-    call->session->draft_writers += handle->writes && handle->volume->draft_dir;
+    session_count_descriptors(call->session, 1);
+    call->session->draft_writers += handle->writes && volume_copies_on_write(handle->volume);
     int result = handle->path ? count_as_open(handle, true) : -ENOMEM;
-    if (result < 0 || (result = join_node(handle, &target->file.st)) < 0) {
+    if (result < 0 || (result = join_node(handle, &file->st)) < 0) {
         free_handle(handle);
         return result;
     }
@@ -229,7 +204,7 @@ static struct open_inode *leave_node(struct handle *handle)
 {
     struct connection *connection = handle->connection;
     struct open_inode *opened = handle->opened;
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     DL_DELETE(connection->handles, handle);
     DL_DELETE2(opened->handles, handle, sibling_prev, sibling_next);
     opened->cached_count -= !handle->is_passthrough;
@@ -247,7 +222,6 @@ static struct open_inode *leave_node(struct handle *handle)
 
 void handle_close(struct handle *handle)
 {
-    locks_release(handle);
     struct open_inode *last = leave_node(handle);
     if (last) {
         close_fd(&(int){last->wal_guard});
@@ -267,25 +241,23 @@ struct judged_path handle_path(const struct handle *handle)
     };
 }
 
-int handle_permit(const struct call *call, const struct handle *handle, enum need need)
+int handle_check(const struct call *call, const struct handle *handle, enum need need)
 {
-    if (handle->level <= (need == NEED_WRITE ? VERDICT_WRITE : VERDICT_READ))
-        return 0;
-    const struct judged_path judged = handle_path(handle);
-    return gate_refuse(call, &judged, EACCES, need == NEED_WRITE ? "write" : "read",
-                       "not allowed: the policy has changed since the file was opened");
+    struct judged_path judged = handle_path(handle);
+    judged.is_open = true;
+    return gate_check(call, &judged, need, need == NEED_WRITE ? "write" : "read");
 }
 
 int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
                 struct judged_path *judged, struct source_file *file)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
     if (!handle || (only_unlinked && !node->is_unlinked))
         return -ESTALE;
     judged_path_free(judged);
     *judged = handle_path(handle);
-    judged->verdict.level = MAX(handle->level, node->level);
+    judged->verdict.level = verdict_stricter(handle->level, node->level);
     if (!(judged->path = strdup(handle->path)))
         return -ENOMEM;
     file->borrowed = handle->is_borrowed;
@@ -295,7 +267,7 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
 
 int handle_lend_new(struct connection *connection, const struct node *node, mode_t *mode)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     if (node->is_dir || !node->opened || !node->opened->handles->is_new || !node->names)
         return -1;
     *mode = node->mode;
@@ -304,7 +276,7 @@ int handle_lend_new(struct connection *connection, const struct node *node, mode
 
 void handle_follow_copy(struct connection *connection, struct node *node, int fd)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     connection->draft_changes++;
     struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
     for (; handle; handle = handle->sibling_next) {

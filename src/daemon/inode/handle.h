@@ -1,7 +1,8 @@
 /* Open regular files, and the choice of how the kernel reaches their content. */
 #pragma once
 
-#include "daemon/gate/resolve.h"
+#include "daemon/gate/gate.h"
+#include "daemon/inode/node.h"
 
 /* What the handles of one node share. */
 struct open_inode {
@@ -40,17 +41,16 @@ struct handle {
 
 struct handle *handle_of(const struct fuse_file_info *info);
 
-/* Refuses, with a record, a session that has had its share of the daemon's descriptors. */
-must_check int handle_admit(const struct call *call, const struct judged_path *judged);
-void handle_count_descriptors(struct session *session, int change);
-
-/* Takes over the target's descriptor, and fills in the reply to the current request. */
-must_check int handle_open(const struct call *call, struct node *node, struct node_file *target,
-                           bool is_new, struct fuse_file_info *info);
+/* Takes over *fd, and fills in the reply to the current request. */
+must_check int handle_open(const struct call *call, struct node *node,
+                           const struct judged_path *judged, int *fd,
+                           const struct source_file *file, bool is_new,
+                           struct fuse_file_info *info);
+/* Its locks must have been released. */
 void handle_close(struct handle *handle);
 
-/* 0 if the handle may still be used for `need`; else -EACCES, with a record. Needs no lock. */
-must_check int handle_permit(const struct call *call, const struct handle *handle, enum need need);
+/* gate_check() with the verdict that the handle has now. Needs no lock. */
+must_check int handle_check(const struct call *call, const struct handle *handle, enum need need);
 /* The handle's judged path, for records. It borrows the handle's strings: do not free it. */
 struct judged_path handle_path(const struct handle *handle);
 

@@ -58,6 +58,7 @@ static uint32_t link_stamp(const struct stat *st)
 struct node *node_new(struct connection *connection, const struct judged_path *judged,
                       const struct stat *st)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     bool is_dir = S_ISDIR(st->st_mode);
     autofree char *view_path = judged->view_path ? strdup(judged->view_path) : NULL;
     autofree struct node_directory *directory = is_dir ? calloc(1, sizeof *directory) : NULL;
@@ -138,6 +139,7 @@ static struct alias *find_alias(struct connection *connection, const struct node
 
 struct node *node_child(struct connection *connection, const struct node *dir, const char *name)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     const struct alias *alias = find_alias(connection, dir, name);
     return alias ? alias->node : NULL;
 }
@@ -145,6 +147,7 @@ struct node *node_child(struct connection *connection, const struct node *dir, c
 struct node *node_by_inode(struct connection *connection, dev_t dev, ino_t ino,
                            const struct node *after)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     struct hash_item *at =
         after ? after->link.next : hash_table_first(&connection->inodes, mix(dev, ino));
     for (; at; at = at->next) {
@@ -177,6 +180,7 @@ struct node *node_hold(struct node *node)
 
 void node_release(struct connection *connection, struct node *node)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     /* Only files have several names, so this recurses once, however deep the tree. */
     while (node && --node->holds == 0 && node->lookups == 0) {
         struct node *dir = NULL;
@@ -192,6 +196,7 @@ void node_release(struct connection *connection, struct node *node)
 
 void node_forget(struct connection *connection, struct node *node, uint64_t lookups)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     if (!node || node == connection->root)
         return;
     node->lookups -= lookups < node->lookups ? lookups : node->lookups;
@@ -200,6 +205,7 @@ void node_forget(struct connection *connection, struct node *node, uint64_t look
 
 void node_unname(struct connection *connection, struct node *dir, const char *name)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     struct alias *alias = find_alias(connection, dir, name);
     if (alias)
         node_release(connection, remove_alias(connection, alias));
@@ -213,6 +219,7 @@ static void drop_names(struct connection *connection, struct node *node)
 
 bool node_name(struct connection *connection, struct node *node, struct node *dir, const char *name)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     size_t size = strlen(name) + 1;
     struct alias *alias = malloc(offsetof(struct alias, name) + size);
     node_hold(dir);
@@ -236,6 +243,7 @@ bool node_name(struct connection *connection, struct node *node, struct node *di
 
 void node_retire(struct connection *connection, struct node *node)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     node->is_retired = true;
     drop_names(connection, node);
 }
@@ -258,6 +266,7 @@ void node_note_unlinked(struct node *node)
 
 void node_adopt(struct connection *connection, struct node *node, const struct stat *st)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     if (node->dev == st->st_dev && node->ino == st->st_ino)
         return;
     hash_table_remove(&connection->inodes, &node->link);
@@ -311,6 +320,7 @@ static bool can_share(const struct connection *connection, const struct node *no
 struct node *node_enter(struct connection *connection, struct node *dir, const char *name,
                         const struct judged_path *judged, const struct stat *st)
 {
+    ASSERT_LOCKED(LOCK_CONNECTION);
     struct node *node = node_child(connection, dir, name);
     if (node && node_is(node, judged, st) &&
         (node->level == judged->verdict.level || !node->names->next)) {
@@ -339,12 +349,12 @@ void held_release(struct held_node *held)
 {
     if (!held->node)
         return;
-    HOLD(&held->connection->lock);
+    HOLD_CONNECTION(held->connection);
     node_release(held->connection, steal_pointer(&held->node));
 }
 
 struct held_node held_child(struct connection *connection, const struct node *dir, const char *name)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     return (struct held_node){connection, node_hold(node_child(connection, dir, name))};
 }

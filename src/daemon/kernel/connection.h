@@ -42,13 +42,33 @@ struct connection {
     unsigned interrupt_count;
 
     struct invalidation_queue invalidations;
+    void (*destroy)(struct connection *); /* see daemon/kernel/attach.h */
 };
 
-/* Takes over `fd`. Needs the session registry's lock. The result is counted. */
-struct connection *connection_new(struct session *session, enum daemon_view view, bool shared,
-                                  int fd, struct error *err);
+static inline struct connection *connection_lock(struct connection *connection)
+{
+    lock_order_take(LOCK_CONNECTION);
+    pthread_mutex_lock(&connection->lock);
+    return connection;
+}
+
+static inline void connection_unlock(struct connection *connection)
+{
+    pthread_mutex_unlock(&connection->lock);
+    lock_order_release(LOCK_CONNECTION);
+}
+
+static inline void connection_release(struct connection **connection)
+{
+    connection_unlock(*connection);
+}
+
+#define HOLD_CONNECTION(of) HOLD_WITH(struct connection *, connection_lock(of), connection_release)
+
 struct connection *connection_ref(struct connection *connection);
 void connection_unref(struct connection *connection);
+/* Puts it into connection_list(), which takes a reference. */
+void connection_enlist(struct connection *connection);
 /* Takes it out of connection_list(), once. The caller has a reference. */
 void connection_unlist(struct connection *connection);
 

@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "daemon/admin/relay.h"
 #include "daemon/admin/stalled.h"
+#include "daemon/cache/invalidator.h"
 #include "daemon/kernel/protocol.h"
 #include "daemon/kernel/request.h"
 #include "daemon/ops/control_dir.h"
@@ -28,7 +29,7 @@ enum {
     LINGER_MS = 8,
 };
 
-/* A connection as the pool sees it. */
+/* The threads that serve one connection. */
 struct connection_workers {
     uint64_t id;
     struct connection *connection;
@@ -301,7 +302,7 @@ void pool_end(struct connection *connection)
     locks_interrupt(connection, 0);
     relay_interrupt(connection, 0);
     /* Requests are still read and refused meanwhile: a notification may be waiting for one. */
-    invalidate_stop(connection);
+    invalidator_stop(connection);
     control_end(connection);
     connection_unlist(connection);
     relay_tell(&(struct event_frame){EVENT_DETACHED, .session = connection->session->id,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/fuse.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
 
@@ -12,7 +13,6 @@
 
 enum {
     KERNEL_TMPFILE = 51,
-    KERNEL_STATX = 52,
     KERNEL_OPEN_NOFLUSH = 1 << 5,
     KERNEL_OPEN_PASSTHROUGH = 1 << 7,
     KERNEL_EXPIRE_ONLY = 1 << 0,
@@ -50,6 +50,25 @@ struct kernel_backing_map {
     uint32_t flags;
     uint64_t padding;
 };
+
+/* Each is laid over the kernel's struct, whose newer fields these headers may still call padding.
+ */
+#define SAME_FIELD(ours, theirs, field)                                                            \
+    _Static_assert(offsetof(struct ours, field) == offsetof(struct theirs, field), #field)
+SAME_FIELD(kernel_init_in, fuse_init_in, flags);
+SAME_FIELD(kernel_init_out, fuse_init_out, flags);
+SAME_FIELD(kernel_init_out, fuse_init_out, map_alignment);
+SAME_FIELD(kernel_open_out, fuse_open_out, open_flags);
+SAME_FIELD(kernel_inval_entry, fuse_notify_inval_entry_out, parent);
+_Static_assert(offsetof(struct kernel_init_in, flags2) == 16, "fuse_init_in.flags2");
+_Static_assert(offsetof(struct kernel_init_out, flags2) == 32 &&
+                   offsetof(struct kernel_init_out, max_stack_depth) == 36 &&
+                   sizeof(struct kernel_init_out) <= sizeof(struct fuse_init_out),
+               "fuse_init_out");
+_Static_assert(sizeof(struct kernel_open_out) == sizeof(struct fuse_open_out), "fuse_open_out");
+_Static_assert(sizeof(struct kernel_inval_entry) == sizeof(struct fuse_notify_inval_entry_out),
+               "fuse_notify_inval_entry_out");
+_Static_assert(sizeof(struct kernel_backing_map) == 16, "fuse_backing_map");
 
 #define KERNEL_BACKING_OPEN _IOW(229, 1, struct kernel_backing_map)
 #define KERNEL_BACKING_CLOSE _IOW(229, 2, uint32_t)

@@ -5,9 +5,10 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "daemon/cache/trust.h"
 #include "daemon/gate/change.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
-#include "daemon/ops/control_dir.h"
 #include "daemon/ops/operations.h"
 
 static int reply_attributes(const struct call *call, struct node *node, unsigned events,
@@ -21,8 +22,8 @@ static int reply_attributes(const struct call *call, struct node *node, unsigned
 /* What is left of a file that this session has removed, and that only O_PATH or a cwd holds. */
 static int describe_unlinked(const struct call *call, struct node *node, struct stat *st)
 {
-    HOLD(&call->connection->lock);
-    view_tree_stat(call, "", node->mode, st);
+    HOLD_CONNECTION(call->connection);
+    view_tree_stat(call->session, "", node->mode, st);
     st->st_dev = node->dev;
     st->st_ino = node->ino;
     st->st_nlink = 0;
@@ -32,22 +33,20 @@ static int describe_unlinked(const struct call *call, struct node *node, struct 
 static int describe_handle(const struct handle *handle, struct source_file *file)
 {
     file->borrowed = handle->is_borrowed;
-    return resolve_describe(handle->volume, handle->fd, file);
+    return gate_describe(handle->volume, handle->fd, file);
 }
 
 static int get_attributes(const struct call *call, struct node *node,
                           const struct fuse_file_info *info)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    if (node->is_control)
-        return control_get_attributes(call, node);
     /* It starts the directory's watch. Whatever fails here fails again below. */
-    if (node->is_dir && resolve_dir(call, node, &target.judged) < 0)
+    if (node->is_dir && trust_resolve_dir(call, node, &target.judged) < 0)
         judged_path_free(&target.judged);
     unsigned events = entry_events(call, node);
     int result = info && !handle_of(info)->is_borrowed
                      ? describe_handle(handle_of(info), &target.file)
-                     : resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
+                     : resolve_open(call, node, call->need, NULL, O_PATH, &target);
     if (result == -ESTALE)
         result = describe_unlinked(call, node, &target.file.st);
     return result < 0 ? result : reply_attributes(call, node, events, &target.file.st);
@@ -135,7 +134,7 @@ static int truncate_handle(const struct call *call, struct handle *handle, off_t
                            struct source_file *file)
 {
     const struct judged_path judged = handle_path(handle);
-    int result = handle_permit(call, handle, NEED_WRITE);
+    int result = handle_check(call, handle, call->need);
     if (result == 0)
         result = change_truncate(call, &judged, handle->fd, size);
     return result < 0 ? result : describe_handle(handle, file);
@@ -161,8 +160,8 @@ static int change_by_name(const struct call *call, struct node *node, const stru
     bool is_new = target->fd >= 0 && resolve_node(call, node, &target->judged) == 0;
     if (!is_new)
         close_fd(&target->fd);
-    int result = is_new ? gate_check(call, &target->judged, NEED_WRITE, action)
-                        : resolve_open(call, node, NEED_WRITE, action, flags, target);
+    int result = is_new ? gate_check(call, &target->judged, call->need, action)
+                        : resolve_open(call, node, call->need, action, flags, target);
     if (result == 0 && target->fd < 0)
         result =
             gate_refuse(call, &target->judged, EACCES, action, "not allowed: no mount is there");
@@ -172,7 +171,7 @@ static int change_by_name(const struct call *call, struct node *node, const stru
         gate_record(call, &target->judged, AUDIT_CHANGE, action, NULL);
     if (node->is_dir)
         entry_changed(call, node, "");
-    return resolve_describe(target->judged.volume, target->fd, &target->file);
+    return gate_describe(target->judged.volume, target->fd, &target->file);
 }
 
 void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
@@ -181,10 +180,6 @@ void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
     autocall struct call call = call_begin(req);
     struct node *node = node_of(call.connection, id);
     bool truncates = which & FUSE_SET_ATTR_SIZE;
-    if (node->is_control) {
-        call_fail(&call, truncates ? control_get_attributes(&call, node) : -EPERM);
-        return;
-    }
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     unsigned events = entry_events(&call, node);
     int result = truncates && info && handle_of(info)->writes
@@ -197,10 +192,8 @@ void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
 
 static int check_access(const struct call *call, struct node *node, int mask)
 {
-    if (node->is_control)
-        return control_access(call, node, mask);
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    int result = resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
+    int result = resolve_open(call, node, call->need, NULL, O_PATH, &target);
     if (result < 0 || mask == F_OK)
         return result;
     /* Programs probe with access(2), so only chdir(2) makes a record. */
@@ -227,7 +220,7 @@ void op_access(fuse_req_t req, fuse_ino_t id, int mask)
 static int read_link(const struct call *call, struct node *node)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    int result = resolve_open(call, node, NEED_READ, "read", O_PATH, &target);
+    int result = resolve_open(call, node, call->need, "read", O_PATH, &target);
     if (result < 0)
         return result;
     char text[PATH_MAX];
@@ -246,34 +239,11 @@ void op_readlink(fuse_req_t req, fuse_ino_t id)
     call_fail(&call, read_link(&call, node_of(call.connection, id)));
 }
 
-static void show_quotas(const struct volume *volume, struct statvfs *space)
-{
-    autocharge struct charge charge = charge_begin(volume);
-    for (size_t i = 0; i < charge.count && space->f_frsize; i++) {
-        uint64_t total, available;
-        quota_space(charge.quotas[i], &total, &available);
-        if (total == 0)
-            continue;
-        space->f_blocks = MIN(space->f_blocks, total / space->f_frsize);
-        space->f_bavail = space->f_bfree = MIN(space->f_bavail, available / space->f_frsize);
-    }
-}
-
 void op_statfs(fuse_req_t req, fuse_ino_t id)
 {
     autocall struct call call = call_begin(req);
     struct statvfs space = {.f_bsize = 4096, .f_frsize = 4096, .f_namemax = NAME_MAX};
-    const struct volume *volume = node_of(call.connection, id)->volume;
-    int result = 0;
-    if (volume && volume->source) {
-        /* What a draft writes goes to the state directory. */
-        identity_assume(NULL);
-        autoclose int fd = volume->draft_dir
-                               ? open(session_workspace(), O_PATH | O_CLOEXEC)
-                               : volume->source->ops->open_host_dir(volume->source, "");
-        result = fd < 0 || fstatvfs(fd, &space) < 0 ? -EIO : 0;
-        show_quotas(volume, &space);
-    }
+    int result = gate_statfs(node_of(call.connection, id)->volume, &space);
     if (result == 0)
         fuse_reply_statfs(req, &space);
     call_fail(&call, result);

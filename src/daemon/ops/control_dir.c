@@ -9,16 +9,17 @@
 #include "base/path.h"
 #include "daemon/admin/relay.h"
 #include "daemon/gate/view_tree.h"
+#include "daemon/kernel/patch.h"
 #include "daemon/kernel/process_parent.h"
 #include "daemon/kernel/protocol.h"
-#include "daemon/kernel/request.h"
 #include "daemon/ops/listing.h"
+#include "daemon/ops/operations.h"
 
 enum {
     FIXED_SECONDS = 24 * 3600
 };
 
-struct open_file {
+struct control_file {
     uint64_t id;
     const struct connection *connection;
     struct fuse_pollhandle *waiter;
@@ -39,7 +40,7 @@ struct control_query {
 };
 
 static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct open_file *files;
+static struct control_file *files;
 static uint64_t last_id;
 
 typedef void answer_fn(struct sidecar_query *question, const struct event_frame *frame);
@@ -91,7 +92,7 @@ static struct node *enter(struct control_query *query)
         .view_path = query->text, .is_control = true, .verdict.level = VERDICT_PASSAGE};
     /* The kernel locks an inode while a write waits, so each who opens a stream gets their own. */
     bool is_shared = query->is_fixed || !(query->st.st_mode & S_IWUSR);
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     if (!is_shared)
         node_unname(connection, query->node, path_name(query->text));
     struct node *node =
@@ -123,7 +124,8 @@ static void answer_lookup(struct sidecar_query *question, const struct event_fra
         fuse_reply_err(question->req, ENOMEM);
 }
 
-bool control_look_up(const struct call *call, const struct parent_dir *parent, const char *name)
+/* False for the names that the daemon serves itself: inbox and outbox. */
+static bool look_up(const struct call *call, const struct parent_dir *parent, const char *name)
 {
     autojudged struct judged_path judged = {0};
     int result = gate_child(call, &parent->judged, name, &judged);
@@ -138,27 +140,27 @@ bool control_look_up(const struct call *call, const struct parent_dir *parent, c
     char run[NAME_LIMIT + 1];
     query->node = parent->node;
     query->is_fixed = !*view_path_in_control(parent->judged.view_path, run);
-    view_tree_stat(call, judged.view_path, 0, &query->st);
+    view_tree_stat(call->session, judged.view_path, 0, &query->st);
     ask_about(query, judged.view_path, (struct event_frame){EVENT_STAT});
     return true;
 }
 
 static mode_t mode_of(const struct call *call, const struct node *node)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     return node->mode;
 }
 
-int control_get_attributes(const struct call *call, struct node *node)
+static int reply_attributes(const struct call *call, struct node *node)
 {
     struct stat st;
-    view_tree_stat(call, node->view_path, mode_of(call, node), &st);
+    view_tree_stat(call->session, node->view_path, mode_of(call, node), &st);
     st.st_ino = entry_shown_ino(call->session, 0, st.st_ino);
     fuse_reply_attr(call->req, &st, FIXED_SECONDS);
     return 0;
 }
 
-int control_access(const struct call *call, const struct node *node, int mask)
+static int check_access(const struct call *call, const struct node *node, int mask)
 {
     bool is_trusted = call->uid == call->session->rules->user.uid || call->uid == geteuid();
     if (call->connection->shared && !is_trusted)
@@ -188,10 +190,10 @@ static void answer_list(struct sidecar_query *question, const struct event_frame
     fuse_reply_err(question->req, ENOMEM);
 }
 
-int control_open_directory(const struct call *call, struct node *node,
-                           const struct fuse_file_info *info)
+static int open_directory(const struct call *call, struct node *node,
+                          const struct fuse_file_info *info)
 {
-    int result = control_access(call, node, R_OK);
+    int result = check_access(call, node, R_OK);
     if (result < 0)
         return result;
     autobuffer struct buffer own = {0};
@@ -204,15 +206,15 @@ int control_open_directory(const struct call *call, struct node *node,
     return 0;
 }
 
-static struct open_file *find_file(uint64_t id)
+static struct control_file *find_file(uint64_t id)
 {
-    struct open_file *file;
+    struct control_file *file;
     HASH_FIND(hh, files, &id, sizeof id, file);
     return file;
 }
 
 /* With the lock. */
-static void close_file(struct open_file *file)
+static void close_file(struct control_file *file)
 {
     relay_tell(&(struct event_frame){EVENT_RELEASE, .session = file->connection->session->id,
                                      .handle = file->id, .run = file->run});
@@ -231,14 +233,14 @@ static void answer_open(struct sidecar_query *question, const struct event_frame
         return;
     }
     HOLD(&files_lock);
-    struct open_file *file = find_file(query->info.fh);
+    struct control_file *file = find_file(query->info.fh);
     if (file)
         close_file(file);
 }
 
 static uint64_t add_file(const struct connection *connection, const char *view_path)
 {
-    struct open_file *file = calloc(1, sizeof *file);
+    struct control_file *file = calloc(1, sizeof *file);
     if (!file)
         return 0;
     HOLD(&files_lock);
@@ -253,9 +255,9 @@ static uint64_t add_file(const struct connection *connection, const char *view_p
     return 0;
 }
 
-int control_open(const struct call *call, struct node *node, const struct fuse_file_info *info)
+static int open_file(const struct call *call, struct node *node, const struct fuse_file_info *info)
 {
-    int result = control_access(call, node, F_OK);
+    int result = check_access(call, node, F_OK);
     if (result < 0)
         return result;
     struct control_query *query = new_query(call->req, answer_open, NULL, 0);
@@ -279,7 +281,7 @@ static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answe
 {
     char run[NAME_LIMIT + 1] = "";
     pthread_mutex_lock(&files_lock);
-    const struct open_file *file = find_file(info->fh);
+    const struct control_file *file = find_file(info->fh);
     if (file)
         memcpy(run, file->run, sizeof run);
     pthread_mutex_unlock(&files_lock);
@@ -303,7 +305,7 @@ static void answer_read(struct sidecar_query *question, const struct event_frame
 bool control_feed(uint64_t id, int *socket)
 {
     HOLD(&files_lock);
-    struct open_file *file = find_file(id);
+    struct control_file *file = find_file(id);
     if (!file || file->feed >= 0)
         return false;
     file->feed = steal_fd(socket);
@@ -313,12 +315,14 @@ bool control_feed(uint64_t id, int *socket)
 static ssize_t read_feed(uint64_t id, char *data, size_t size)
 {
     HOLD(&files_lock);
-    const struct open_file *file = find_file(id);
+    const struct control_file *file = find_file(id);
     return file && file->feed >= 0 ? recv(file->feed, data, size, MSG_DONTWAIT) : 0;
 }
 
-void control_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
+static void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                         struct fuse_file_info *info)
 {
+    (void)id;
     char *data = request_scratch();
     /* After an answer of the largest size, the kernel would hold it back and ask for more. */
     ssize_t got = read_feed(info->fh, data, MIN(size, KERNEL_TRANSFER_MAX / 2));
@@ -336,8 +340,10 @@ static void answer_write(struct sidecar_query *question, const struct event_fram
         fuse_reply_write(question->req, MIN(frame->size, ((struct control_query *)question)->size));
 }
 
-void control_write(fuse_req_t req, const char *data, size_t size, const struct fuse_file_info *info)
+static void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size,
+                          off_t offset, struct fuse_file_info *info)
 {
+    (void)id, (void)offset;
     ask_of_file(req, info, answer_write,
                 (struct event_frame){EVENT_WRITE, .size = size, .data = data, .data_length = size});
 }
@@ -348,8 +354,9 @@ static void answer_flush(struct sidecar_query *question, const struct event_fram
         fuse_reply_err(question->req, 0);
 }
 
-void control_flush(fuse_req_t req, const struct fuse_file_info *info)
+static void control_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
+    (void)id;
     ask_of_file(req, info, answer_flush, (struct event_frame){EVENT_FLUSH, .pid = process_of(req)});
 }
 
@@ -358,10 +365,12 @@ static void answer_poll(struct sidecar_query *question, const struct event_frame
     fuse_reply_poll(question->req, frame->error ? POLLERR : (unsigned)frame->flags);
 }
 
-void control_poll(fuse_req_t req, const struct fuse_file_info *info, struct fuse_pollhandle *waiter)
+static void control_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
+                         struct fuse_pollhandle *waiter)
 {
+    (void)id;
     pthread_mutex_lock(&files_lock);
-    struct open_file *file = find_file(info->fh);
+    struct control_file *file = find_file(info->fh);
     if (file && !file->waiter)
         file->waiter = steal_pointer(&waiter);
     pthread_mutex_unlock(&files_lock);
@@ -373,26 +382,140 @@ void control_poll(fuse_req_t req, const struct fuse_file_info *info, struct fuse
 void control_wake(uint64_t id)
 {
     HOLD(&files_lock);
-    for (struct open_file *file = id ? find_file(id) : files; file;
+    for (struct control_file *file = id ? find_file(id) : files; file;
          file = id ? NULL : file->hh.next)
         if (file->waiter)
             fuse_lowlevel_notify_poll(file->waiter);
 }
 
-void control_release(const struct fuse_file_info *info)
+static void control_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    HOLD(&files_lock);
-    struct open_file *file = find_file(info->fh);
+    (void)id;
+    pthread_mutex_lock(&files_lock);
+    struct control_file *file = find_file(info->fh);
     if (file)
         close_file(file);
+    pthread_mutex_unlock(&files_lock);
+    fuse_reply_err(req, 0);
 }
 
 void control_end(const struct connection *connection)
 {
     HOLD(&files_lock);
-    for (struct open_file *file = files, *next; file; file = next) {
+    for (struct control_file *file = files, *next; file; file = next) {
         next = file->hh.next;
         if (file->connection == connection)
             close_file(file);
     }
 }
+
+static void control_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
+{
+    struct call call = call_begin(req);
+    autoparent struct parent_dir parent = {0};
+    int result = parent_resolve(&call, id, &parent);
+    bool is_answered = result < 0 || look_up(&call, &parent, name);
+    call_fail(&call, result);
+    call_end(&call);
+    if (!is_answered)
+        op_lookup(req, id, name);
+}
+
+static void control_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    (void)info;
+    autocall struct call call = call_begin(req);
+    call_fail(&call, reply_attributes(&call, node_of(call.connection, id)));
+}
+
+/* A shell's redirection truncates, which means nothing here. */
+static void control_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
+                            struct fuse_file_info *info)
+{
+    (void)wanted;
+    if (which & FUSE_SET_ATTR_SIZE)
+        control_getattr(req, id, info);
+    else
+        fuse_reply_err(req, EPERM);
+}
+
+static void control_access(fuse_req_t req, fuse_ino_t id, int mask)
+{
+    autocall struct call call = call_begin(req);
+    call_finish(&call, check_access(&call, node_of(call.connection, id), mask));
+}
+
+static void control_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, open_directory(&call, node_of(call.connection, id), info));
+}
+
+static int read_directory(const struct call *call, fuse_ino_t id, struct listing *listing,
+                          off_t offset, struct page *page)
+{
+    const struct parent_dir parent = {node_of(call->connection, id)};
+    return listing_fill(call, &parent, listing, offset, page, NULL);
+}
+
+static void control_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                                struct fuse_file_info *info)
+{
+    listing_reply(req, id, size, offset, listing_of(info), read_directory);
+}
+
+static void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    call_fail(&call, open_file(&call, node_of(call.connection, id), info));
+}
+
+static void control_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
+{
+    (void)id;
+    if (size)
+        fuse_reply_buf(req, NULL, 0);
+    else
+        fuse_reply_xattr(req, 0);
+}
+
+/* Defines control_NAME(), which gives the same answer to every request. */
+#define ALWAYS(name, number, ...)                                                                  \
+    static void control_##name(fuse_req_t req, fuse_ino_t id, __VA_ARGS__)                         \
+    {                                                                                              \
+        fuse_reply_err(req, number);                                                               \
+    }
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+ALWAYS(getxattr, ENODATA, const char *name, size_t size)
+ALWAYS(fsync, 0, int only_data, struct fuse_file_info *info)
+ALWAYS(fallocate, EOPNOTSUPP, int mode, off_t offset, off_t length, struct fuse_file_info *info)
+ALWAYS(lseek, EINVAL, off_t offset, int whence, struct fuse_file_info *info)
+ALWAYS(getlk, ENOLCK, struct fuse_file_info *info, struct flock *lock)
+ALWAYS(setlk, ENOLCK, struct fuse_file_info *info, struct flock *lock, int waits)
+ALWAYS(flock, ENOLCK, struct fuse_file_info *info, int operation)
+#pragma GCC diagnostic pop
+
+const struct fuse_lowlevel_ops control_operations = {
+    .lookup = control_lookup,
+    .getattr = control_getattr,
+    .setattr = control_setattr,
+    .access = control_access,
+    .getxattr = control_getxattr,
+    .listxattr = control_listxattr,
+    .opendir = control_opendir,
+    .readdirplus = control_readdirplus,
+    .open = control_open,
+    .read = control_read,
+    .write = control_write,
+    .flush = control_flush,
+    .release = control_release,
+    .poll = control_poll,
+    .fsync = control_fsync,
+    .fallocate = control_fallocate,
+    .lseek = control_lseek,
+    .getlk = control_getlk,
+    .setlk = control_setlk,
+    .flock = control_flock,
+};

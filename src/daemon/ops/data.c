@@ -6,20 +6,14 @@
 
 #include "daemon/gate/change.h"
 #include "daemon/inode/handle.h"
+#include "daemon/kernel/patch.h"
 #include "daemon/kernel/protocol.h"
-#include "daemon/kernel/request.h"
-#include "daemon/ops/control_dir.h"
 #include "daemon/ops/operations.h"
 
 enum {
     SPLICE_MIN = 128 << 10,
     COPY_MAX = 64 << 20, /* in one request, so that a signal does not wait long */
 };
-
-static bool is_control(fuse_req_t req, fuse_ino_t id)
-{
-    return node_of(fuse_req_userdata(req), id)->is_control;
-}
 
 /* An open file needs no path, so a slow disk holds up no rename and no reload. */
 static struct call begin(fuse_req_t req)
@@ -39,41 +33,17 @@ static ssize_t read_fully(int fd, char *data, size_t size, off_t offset)
     return (ssize_t)done;
 }
 
-/*
- * Answers a large read with the source's own pages, which saves a copy. False if that did not work,
- * as at the end of a file; then nothing was sent.
- */
-static bool splice_reply(const struct call *call, int fd, size_t size, off_t offset)
-{
-    int ends[2];
-    if (size < SPLICE_MIN || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return false;
-    autoclose int out = ends[0];
-    autoclose int in = ends[1];
-    struct fuse_out_header header = {sizeof header + size, 0, request_unique()};
-    if (fcntl(in, F_SETPIPE_SZ, size + 8192) < 0 ||
-        write(in, &header, sizeof header) != sizeof header ||
-        splice(fd, &offset, in, NULL, size, SPLICE_F_NONBLOCK) != (ssize_t)size ||
-        splice(out, NULL, call->connection->fd, NULL, header.len, 0) != header.len)
-        return false;
-    fuse_reply_none(call->req);
-    return true;
-}
-
 void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
 {
-    if (is_control(req, id)) {
-        control_read(req, size, offset, info);
-        return;
-    }
+    (void)id;
     const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
     char *data = request_scratch();
-    ssize_t result = handle_permit(&call, handle, NEED_READ);
+    ssize_t result = handle_check(&call, handle, call.need);
     /* The kernel reads ahead so far only for a reader that goes straight through. */
     if (result == 0 && size >= SPLICE_MIN && offset < KERNEL_TRANSFER_MAX)
         posix_fadvise(handle->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    if (result == 0 && splice_reply(&call, handle->fd, size, offset))
+    if (result == 0 && size >= SPLICE_MIN && patch_splice_reply(req, handle->fd, size, offset))
         return;
     if (result == 0)
         result = read_fully(handle->fd, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
@@ -93,7 +63,7 @@ static int begin_growth(const struct call *call, const struct handle *handle, of
                         size_t length, struct growth *growth)
 {
     growth->charge.count = 0;
-    int result = handle_permit(call, handle, NEED_WRITE);
+    int result = handle_check(call, handle, call->need);
     if (result < 0)
         return result;
     growth->charge = charge_begin(handle->volume);
@@ -129,10 +99,7 @@ static void reply_written(const struct call *call, ssize_t result)
 void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
               struct fuse_file_info *info)
 {
-    if (is_control(req, id)) {
-        control_write(req, data, size, info);
-        return;
-    }
+    (void)id;
     const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
     /* Only the source knows where the file ends while others append too. */
@@ -150,19 +117,17 @@ void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_
 
 void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
-    int fd = is_control(req, id) ? -1 : handle_of(info)->fd;
-    bool failed = fd >= 0 && (only_data ? fdatasync(fd) : fsync(fd)) < 0;
+    (void)id;
+    int fd = handle_of(info)->fd;
+    bool failed = (only_data ? fdatasync(fd) : fsync(fd)) < 0;
     call_finish(&(struct call){.req = req}, failed ? -errno : 0);
 }
 
 void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
                   struct fuse_file_info *info)
 {
+    (void)id;
     const struct call call = begin(req);
-    if (is_control(req, id)) {
-        call_finish(&call, -EOPNOTSUPP);
-        return;
-    }
     const struct handle *handle = handle_of(info);
     bool takes_space = !(mode & FALLOC_FL_PUNCH_HOLE);
     struct growth growth;
@@ -180,8 +145,9 @@ void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t l
 
 void op_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence, struct fuse_file_info *info)
 {
+    (void)id;
     const struct call call = begin(req);
-    off_t result = is_control(req, id) ? -EINVAL : handle_permit(&call, handle_of(info), NEED_READ);
+    off_t result = handle_check(&call, handle_of(info), call.need);
     if (result == 0 && (result = lseek(handle_of(info)->fd, offset, whence)) < 0)
         result = -errno;
     if (result >= 0)
@@ -194,7 +160,7 @@ static ssize_t copy_range(const struct call *call, const struct handle *from, of
                           const struct handle *to, off_t to_offset, size_t length)
 {
     struct stat st;
-    ssize_t result = handle_permit(call, from, NEED_READ);
+    ssize_t result = handle_check(call, from, NEED_READ);
     if (result < 0 || fstat(from->fd, &st) < 0)
         return result < 0 ? result : -errno;
     length = MIN(MIN(length, COPY_MAX), (size_t)MAX(st.st_size - from_offset, 0));
@@ -210,26 +176,18 @@ static ssize_t copy_range(const struct call *call, const struct handle *from, of
     return result;
 }
 
-void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_offset,
-                        struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
-                        struct fuse_file_info *to, size_t length, int flags)
+void op_copy_file_range(fuse_req_t req, struct fuse_file_info *from, off_t from_offset,
+                        struct fuse_file_info *to, off_t to_offset, size_t length)
 {
-    (void)flags;
     const struct call call = begin(req);
-    /* After EXDEV the kernel copies by itself, through reads and writes that are checked. */
-    bool has_control = is_control(req, from_id) || is_control(req, to_id);
-    reply_written(&call, has_control ? -EXDEV
-                                     : copy_range(&call, handle_of(from), from_offset,
-                                                  handle_of(to), to_offset, length));
+    reply_written(
+        &call, copy_range(&call, handle_of(from), from_offset, handle_of(to), to_offset, length));
 }
 
 void op_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
              struct fuse_pollhandle *waiter)
 {
-    if (is_control(req, id)) {
-        control_poll(req, info, waiter);
-        return;
-    }
+    (void)id, (void)info;
     if (waiter)
         fuse_pollhandle_destroy(waiter);
     fuse_reply_poll(req, POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM);

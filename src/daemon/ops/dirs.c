@@ -4,14 +4,14 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "daemon/ops/control_dir.h"
+#include "daemon/cache/trust.h"
 #include "daemon/ops/listing.h"
 #include "daemon/ops/operations.h"
 
 /* Whether the kernel's copy of the listing is still right, by all that the watch has reported. */
 static bool is_unchanged(const struct call *call, const struct node *node)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     const struct node_directory *dir = node->directory;
     return dir->trust == TRUST_WATCHED && dir->listed == dir->changes;
 }
@@ -19,7 +19,7 @@ static bool is_unchanged(const struct call *call, const struct node *node)
 static int check_readable(const struct call *call, struct node *node)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    int result = resolve_open(call, node, NEED_READ, NULL, O_PATH | O_DIRECTORY, &target);
+    int result = resolve_open(call, node, call->need, NULL, O_PATH | O_DIRECTORY, &target);
     if (result < 0 || target.fd < 0 || call->session->rules->user.uid == 0)
         return result;
     return faccessat(AT_FDCWD, file_fd_path(target.fd).text, R_OK, AT_EACCESS) < 0 ? -errno : 0;
@@ -28,11 +28,9 @@ static int check_readable(const struct call *call, struct node *node)
 static int open_directory(const struct call *call, struct node *node, struct fuse_file_info *info)
 {
     autojudged struct judged_path judged = {0};
-    int result = resolve_dir(call, node, &judged);
-    if (result < 0 || (result = gate_check(call, &judged, NEED_READ, "list")) < 0)
+    int result = trust_resolve_dir(call, node, &judged);
+    if (result < 0 || (result = gate_check(call, &judged, call->need, "list")) < 0)
         return result;
-    if (node->is_control)
-        return control_open_directory(call, node, info);
     info->keep_cache = is_unchanged(call, node);
     if (!info->keep_cache && (result = check_readable(call, node)) < 0)
         return result;
@@ -40,11 +38,11 @@ static int open_directory(const struct call *call, struct node *node, struct fus
     if (!listing)
         return -ENOMEM;
     entry_record_reading(call, node, &judged, READING_LIST);
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     if (!info->keep_cache)
         node->directory->listed = node->directory->changes;
     info->cache_readdir = node->directory->trust == TRUST_WATCHED;
-    pthread_mutex_unlock(&call->connection->lock);
+    connection_unlock(call->connection);
     info->fh = (uintptr_t)listing;
     fuse_reply_open(call->req, info);
     return 0;
@@ -55,46 +53,17 @@ void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
     autocall struct call call = call_begin(req);
     struct node *node = node_of(call.connection, id);
     int result = open_directory(&call, node, info);
-    pthread_mutex_lock(&call.connection->lock);
+    connection_lock(call.connection);
     bool is_removed = result == -ESTALE && node->is_unlinked;
-    pthread_mutex_unlock(&call.connection->lock);
+    connection_unlock(call.connection);
     call_fail(&call, is_removed ? -ENOENT : result);
-}
-
-struct page {
-    char *data;
-    size_t size, used;
-};
-
-static bool has_room(const struct call *call, const struct page *page, const char *name)
-{
-    return fuse_add_direntry_plus(call->req, NULL, 0, name, NULL, 0) <= page->size - page->used;
-}
-
-static void put(const struct call *call, struct page *page, const char *name,
-                const struct fuse_entry_param *entry, off_t next)
-{
-    page->used += fuse_add_direntry_plus(call->req, page->data + page->used,
-                                         page->size - page->used, name, entry, next);
-}
-
-static void put_dots(const struct call *call, const struct node *dir, off_t offset,
-                     struct page *page)
-{
-    HOLD(&call->connection->lock);
-    const struct node *nodes[] = {dir, dir->names ? dir->names->dir : dir};
-    for (; offset < LISTING_FIRST_OFFSET && has_room(call, page, ".."); offset++) {
-        struct fuse_entry_param entry = {.attr.st_mode = S_IFDIR};
-        entry.attr.st_ino = entry_shown_ino(call->session, nodes[offset]->dev, nodes[offset]->ino);
-        put(call, page, offset ? ".." : ".", &entry, offset + 1);
-    }
 }
 
 /* Whether the kernel has this file's attributes already, as when git has looked at each first. */
 static bool is_known(const struct call *call, const struct parent_dir *parent, const char *name,
                      const struct listing_item *item, struct stat *shown)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     const struct node *node = node_child(call->connection, parent->node, name);
     if (!node || item->type != DT_REG || node->ino != item->ino ||
         parent->node->directory->trust != TRUST_WATCHED)
@@ -107,19 +76,15 @@ static bool is_known(const struct call *call, const struct parent_dir *parent, c
 static int describe(const struct call *call, const struct parent_dir *parent, const char *name,
                     const struct listing_item *item, struct fuse_entry_param *entry)
 {
-    *entry =
-        (struct fuse_entry_param){.attr = {.st_ino = item->ino, .st_mode = DTTOIF(item->type)}};
-    if (parent->judged.is_control)
-        return 1;
     autojudged struct judged_path judged = {0};
     struct stat st = {0};
     if (is_known(call, parent, name, item, &entry->attr)) {
         int result = gate_child(call, &parent->judged, name, &judged);
         if (result == 0)
             result = gate_judge(call, &parent->judged, name, false, &judged);
-        return result < 0 ? result : judged.verdict.level != VERDICT_HIDE;
+        return result < 0 ? result : judged_path_allows(&judged, NEED_STAT);
     }
-    int result = entry_find(call, parent, name, NULL, &judged, &st);
+    int result = gate_find(call, &parent->judged, parent->open, name, NULL, &judged, &st);
     if (result == -ENOENT || result == -ESTALE || judged.is_control)
         return 0;
     if (result == 0)
@@ -129,34 +94,12 @@ static int describe(const struct call *call, const struct parent_dir *parent, co
     /* The directory can be read but not searched, or the source has failed on this one name. */
     bool may_be_dir = item->type == DT_DIR || item->type == DT_UNKNOWN;
     result = gate_judge(call, &parent->judged, name, may_be_dir, &judged);
-    return result < 0 ? result : judged.verdict.level != VERDICT_HIDE;
-}
-
-static int fill_page(const struct call *call, const struct parent_dir *parent,
-                     struct listing *listing, off_t offset, struct page *page)
-{
-    put_dots(call, parent->node, offset, page);
-    size_t count = listing_count(listing), at = listing_seek(listing, offset);
-    off_t reached = offset < LISTING_FIRST_OFFSET ? LISTING_FIRST_OFFSET : offset;
-    for (; at < count; at++) {
-        const struct listing_item *item = listing_item(listing, at);
-        const char *name = listing->names.data + item->name;
-        struct fuse_entry_param entry;
-        if (!has_room(call, page, name))
-            return 0;
-        int shown = describe(call, parent, name, item, &entry);
-        if (shown < 0)
-            return page->used ? 0 : shown;
-        if (shown)
-            put(call, page, name, &entry, reached = item->next_position);
-    }
-    listing->end = reached;
-    return 0;
+    return result < 0 ? result : judged_path_allows(&judged, NEED_STAT);
 }
 
 static uint32_t changes_of(const struct call *call, const struct node *dir)
 {
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     return dir->directory->changes;
 }
 
@@ -166,19 +109,18 @@ static int read_directory(const struct call *call, fuse_ino_t id, struct listing
     autoparent struct parent_dir parent = {0};
     int result = parent_resolve(call, id, &parent);
     if (result == 0)
-        result = gate_check(call, &parent.judged, NEED_READ, "list");
-    if (result < 0 || (result = parent_open(call, &parent)) < 0)
+        result = gate_check(call, &parent.judged, call->need, "list");
+    if (result < 0 || (result = gate_open_dir(call, &parent.judged, &parent.open)) < 0)
         return result == -ESTALE ? -ENOENT : result;
-    if (!parent.judged.is_control && (offset == 0 || !listing->is_taken)) {
+    if (offset == 0 || !listing->is_taken) {
         listing->changes = changes_of(call, parent.node);
         if ((result = listing_take(call, listing, &parent)) < 0)
             return result;
     }
-    result = fill_page(call, &parent, listing, offset, page);
-    if (!parent.judged.is_control)
-        listing_rest(call->session, listing, listing->end != 0);
+    result = listing_fill(call, &parent, listing, offset, page, describe);
+    listing_rest(call->session, listing, listing->end != 0);
     /* The kernel caches what it gets here, even from an outdated snapshot. */
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     struct node_directory *dir = parent.node->directory;
     if (listing->changes != dir->changes)
         dir->listed = dir->changes - 1;
@@ -188,20 +130,7 @@ static int read_directory(const struct call *call, fuse_ino_t id, struct listing
 void op_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
-    struct listing *listing = listing_of(info);
-    if (offset != 0 && offset == listing->end) {
-        fuse_reply_buf(req, NULL, 0);
-        return;
-    }
-    autocall struct call call = call_begin(req);
-    autofree char *data = malloc(size);
-    struct page page = {data, size, 0};
-    int result = offset < 0 ? -EINVAL
-                 : data     ? read_directory(&call, id, listing, offset, &page)
-                            : -ENOMEM;
-    if (result == 0)
-        fuse_reply_buf(req, data, page.used);
-    call_fail(&call, result);
+    listing_reply(req, id, size, offset, listing_of(info), read_directory);
 }
 
 void op_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
@@ -216,7 +145,7 @@ void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_
     (void)only_data, (void)info;
     autocall struct call call = call_begin(req);
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    int result = resolve_open(&call, node_of(call.connection, id), NEED_READ, NULL,
+    int result = resolve_open(&call, node_of(call.connection, id), call.need, NULL,
                               O_RDONLY | O_DIRECTORY, &target);
     call_end(&call);
     if (result == 0 && target.fd >= 0 && fsync(target.fd) < 0)

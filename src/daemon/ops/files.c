@@ -5,7 +5,6 @@
 #include "daemon/cache/notify.h"
 #include "daemon/gate/change.h"
 #include "daemon/inode/handle.h"
-#include "daemon/ops/control_dir.h"
 #include "daemon/ops/locks.h"
 #include "daemon/ops/operations.h"
 
@@ -30,7 +29,7 @@ static bool changes_file(int flags)
 static int open_past_leases(const struct call *call, struct node *node, int flags,
                             struct node_file *target)
 {
-    enum need need = changes_file(flags) ? NEED_WRITE : NEED_READ;
+    enum need need = changes_file(flags) ? NEED_WRITE : call->need;
     const char *action = need == NEED_WRITE ? "write" : "read";
     int result;
     for (int tries = 0; (result = resolve_open(call, node, need, action, source_flags(flags),
@@ -51,7 +50,7 @@ static int prepare_to_write(const struct call *call, struct node *node, int flag
     if (result == 0 && (flags & O_TRUNC))
         result = change_truncate(call, &target->judged, target->fd, 0);
     if (result == 0 && (flags & O_TRUNC))
-        result = resolve_describe(target->judged.volume, target->fd, &target->file);
+        result = gate_describe(target->judged.volume, target->fd, &target->file);
     if (result == 0)
         gate_record(call, &target->judged, AUDIT_CHANGE, "write", NULL);
     return result;
@@ -59,7 +58,7 @@ static int prepare_to_write(const struct call *call, struct node *node, int flag
 
 static uint32_t draft_changes(struct connection *connection)
 {
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     return connection->draft_changes;
 }
 
@@ -74,9 +73,9 @@ static void catch_up_with_copy(const struct call *call, struct node *node)
 /* The watch is a moment behind. The size at least must be right, or a read would end early. */
 static void correct_attributes(const struct call *call, struct node *node, const struct stat *st)
 {
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     bool is_stale = node->told != node_stamp(st);
-    pthread_mutex_unlock(&call->connection->lock);
+    connection_unlock(call->connection);
     if (is_stale)
         notify_attributes(call->connection->fd, node_id(call->connection, node));
 }
@@ -86,13 +85,14 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     uint32_t changes = call->session->draft ? draft_changes(call->connection) : 0;
     int result = open_past_leases(call, node, info->flags, &target);
-    if (result < 0 || (result = handle_admit(call, &target.judged)) < 0)
+    if (result < 0 || (result = change_check_descriptors(call, &target.judged)) < 0)
         return result;
     if (!(info->flags & O_TRUNC))
         correct_attributes(call, node, &target.file.st);
     if (changes_file(info->flags))
         result = prepare_to_write(call, node, info->flags, &target);
-    if (result < 0 || (result = handle_open(call, node, &target, false, info)) < 0)
+    if (result < 0 || (result = handle_open(call, node, &target.judged, &target.fd, &target.file,
+                                            false, info)) < 0)
         return result;
     if (target.file.borrowed && changes != draft_changes(call->connection))
         catch_up_with_copy(call, node);
@@ -105,47 +105,22 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
     struct node *node = node_of(call.connection, id);
-    int result = node->is_control ? control_open(&call, node, info) : open_node(&call, node, info);
-    if (result == 0 && !node->is_control)
+    int result = open_node(&call, node, info);
+    if (result == 0)
         fuse_reply_open(req, info);
     call_fail(&call, result);
-}
-
-static int create_in_source(const struct call *call, const struct parent_dir *parent, int flags,
-                            mode_t mode, struct node_file *target)
-{
-    const struct judged_path *judged = &target->judged;
-    bool is_named = (flags & O_TMPFILE) != O_TMPFILE;
-    autonames pthread_rwlock_t *names = change_lock_names(judged->volume, false);
-    autocharge struct charge charge = charge_begin(judged->volume);
-    const struct quota_change change = {.names = is_named};
-    int result = change_check_mode(call, judged, S_IFREG | mode, "create");
-    if (result < 0 || (result = handle_admit(call, judged)) < 0 ||
-        (result = change_check_charge(call, judged, &charge, &change, "create")) < 0)
-        return result;
-    target->fd = gate_open(call, judged, NEED_WRITE, "create", flags, mode & 07777, &target->file);
-    if (target->fd < 0)
-        return target->fd;
-    charge_apply(&charge, &change);
-    if (!change_is_for_other_user(call))
-        return 0;
-    if (is_named)
-        change_give_to_caller(call, parent, judged);
-    else if (fchown(target->fd, call->uid, call->gid) < 0)
-        return -errno;
-    return resolve_describe(judged->volume, target->fd, &target->file);
 }
 
 static int finish_create(const struct call *call, struct node_file *target,
                          const struct fuse_entry_param *entry, struct fuse_file_info *info)
 {
     struct node *node = node_of(call->connection, entry->ino);
-    int result = handle_open(call, node, target, true, info);
+    int result = handle_open(call, node, &target->judged, &target->fd, &target->file, true, info);
     if (result == 0) {
         fuse_reply_create(call->req, entry, info);
         return 0;
     }
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     node_forget(call->connection, node, 1);
     return result;
 }
@@ -153,23 +128,21 @@ static int finish_create(const struct call *call, struct node_file *target,
 static int create_nameless(const struct call *call, struct parent_dir *parent, mode_t mode,
                            struct fuse_file_info *info)
 {
-    autonodefile struct node_file target = {.judged = parent->judged, .fd = -1};
-    parent->judged = (struct judged_path){0};
-    int flags = O_TMPFILE | (info->flags & (O_ACCMODE | O_EXCL));
-    int result = create_in_source(call, parent, flags, mode, &target);
-    if (result < 0)
-        return result;
-    gate_record(call, &target.judged, AUDIT_CHANGE, "tmpfile", NULL);
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
+    target.fd = gate_create(call, &parent->judged, NULL, info->flags & (O_ACCMODE | O_EXCL), mode,
+                            &target.judged, &target.file);
+    if (target.fd < 0)
+        return target.fd;
     const struct judged_path judged = {.volume = target.judged.volume,
                                        .verdict = target.judged.verdict};
-    pthread_mutex_lock(&call->connection->lock);
+    connection_lock(call->connection);
     autoheld struct held_node made = {call->connection,
                                       node_new(call->connection, &judged, &target.file.st)};
     if (made.node) {
         made.node->lookups = 1;
         made.node->is_unlinked = true;
     }
-    pthread_mutex_unlock(&call->connection->lock);
+    connection_unlock(call->connection);
     if (!made.node)
         return -ENOMEM;
     struct fuse_entry_param entry = {node_id(call->connection, made.node), .attr = target.file.st};
@@ -196,7 +169,7 @@ static int open_existing(const struct call *call, const struct parent_dir *paren
         fuse_reply_create(call->req, &entry, info);
         return 0;
     }
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     node_forget(call->connection, node, 1);
     return result;
 }
@@ -206,22 +179,18 @@ static int create(const struct call *call, fuse_ino_t dir, const char *name, mod
 {
     autoparent struct parent_dir parent = {0};
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    struct source *source;
     int result = parent_resolve(call, dir, &parent);
     if (result == 0 && strcmp(name, "/") == 0)
         return create_nameless(call, &parent, mode, info);
-    if (result == 0)
-        result = change_new_name(call, &parent, name, S_IFREG, "create", &target.judged, &source);
     if (result < 0)
         return result;
-    int flags = source_flags(info->flags & ~O_TRUNC) | O_CREAT | O_EXCL;
-    result = create_in_source(call, &parent, flags, mode, &target);
-    if (result == -EEXIST && !(info->flags & O_EXCL))
+    target.fd = gate_create(call, &parent.judged, name, source_flags(info->flags & ~O_TRUNC), mode,
+                            &target.judged, &target.file);
+    if (target.fd == -EEXIST && !(info->flags & O_EXCL))
         return open_existing(call, &parent, name, info);
-    if (result < 0)
-        return result;
+    if (target.fd < 0)
+        return target.fd;
     entry_changed(call, parent.node, name);
-    gate_record(call, &target.judged, AUDIT_CHANGE, "create", NULL);
     struct fuse_entry_param entry;
     result = entry_make(call, &parent, name, &target.judged, &target.file.st, &entry);
     return result < 0 ? result : finish_create(call, &target, &entry, info);
@@ -236,10 +205,7 @@ void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
 
 void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    if (node_of(fuse_req_userdata(req), id)->is_control) {
-        control_flush(req, info);
-        return;
-    }
+    (void)id;
     struct handle *handle = handle_of(info);
     locks_flush(handle, info->lock_owner);
     /* A network file system sends its data, and reports failure, at each close. */
@@ -249,9 +215,8 @@ void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    if (node_of(fuse_req_userdata(req), id)->is_control)
-        control_release(info);
-    else
-        handle_close(handle_of(info));
+    (void)id;
+    locks_release(handle_of(info));
+    handle_close(handle_of(info));
     fuse_reply_err(req, 0);
 }

@@ -15,7 +15,7 @@ enum {
 struct listing *listing_new(struct connection *connection)
 {
     struct listing *listing = calloc(1, sizeof *listing);
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     if (listing)
         DL_APPEND(connection->listings, listing);
     return listing;
@@ -24,7 +24,7 @@ struct listing *listing_new(struct connection *connection)
 void listing_free(struct connection *connection, struct listing *listing)
 {
     listing_rest(connection->session, listing, true);
-    HOLD(&connection->lock);
+    HOLD_CONNECTION(connection);
     DL_DELETE(connection->listings, listing);
     free(listing);
 }
@@ -48,12 +48,12 @@ void listing_rest(struct session *session, struct listing *listing, bool done)
     session->listing_bytes += listing->charged = bytes;
 }
 
-size_t listing_count(const struct listing *listing)
+static size_t listing_count(const struct listing *listing)
 {
     return listing->items.length / sizeof(struct listing_item);
 }
 
-const struct listing_item *listing_item(const struct listing *listing, size_t index)
+static const struct listing_item *listing_item(const struct listing *listing, size_t index)
 {
     return (const struct listing_item *)listing->items.data + index;
 }
@@ -121,41 +121,41 @@ int listing_take_names(struct listing *listing, const char *names, size_t length
 
 struct taking {
     struct listing *listing;
-    const struct source_dir *dir;
     struct buffer covered; /* the view tree's names */
 };
 
-static int take_entry(void *context, const char *name, unsigned char type, ino_t ino)
+static int take_entry(void *context, const struct gate_entry *entry)
 {
+    const char *name = entry->name;
     struct taking *taking = context;
     const struct buffer *covered = &taking->covered;
     for (size_t at = 0; at < covered->length; at += strlen(covered->data + at) + 1)
         if (strcmp(covered->data + at, name) == 0)
             return 0;
-    const struct listing_item item = {taking->dir->position, taking->dir->next_position, ino, 0,
-                                      type};
+    const struct listing_item item = {entry->position, entry->next_position, entry->ino, 0,
+                                      entry->type};
     return add(taking->listing, item, name, strlen(name));
 }
 
 int listing_take(const struct call *call, struct listing *listing, const struct parent_dir *parent)
 {
     listing_rest(call->session, listing, true);
-    struct taking taking = {listing, parent->open};
+    struct taking taking = {listing};
     if (parent->judged.view_path)
         view_tree_list(call->session, parent->judged.view_path, &taking.covered);
     placeholders_list(call, &parent->judged, &taking.covered);
     int result = taking.covered.failed
                      ? -ENOMEM
                      : add_names(listing, taking.covered.data, taking.covered.length, DT_UNKNOWN);
-    if (result == 0 && parent->open)
-        result = parent->open->ops->dir_list(parent->open, take_entry, &taking);
+    if (result == 0)
+        result = gate_list(parent->open, take_entry, &taking);
     buffer_free(&taking.covered);
     if (result == 0)
         assign_offsets(listing);
     return result;
 }
 
-size_t listing_seek(const struct listing *listing, off_t offset)
+static size_t listing_seek(const struct listing *listing, off_t offset)
 {
     size_t low = 0, count = listing_count(listing);
     if (offset <= LISTING_FIRST_OFFSET)
@@ -170,4 +170,69 @@ size_t listing_seek(const struct listing *listing, off_t offset)
     /* If the name at `offset` is gone, the one before it now reaches past there. */
     off_t position = low < count ? listing_item(listing, low)->position : 0;
     return position > 0 && position < offset ? low + 1 : low;
+}
+
+static bool has_room(const struct call *call, const struct page *page, const char *name)
+{
+    return fuse_add_direntry_plus(call->req, NULL, 0, name, NULL, 0) <= page->size - page->used;
+}
+
+static void put(const struct call *call, struct page *page, const char *name,
+                const struct fuse_entry_param *entry, off_t next)
+{
+    page->used += fuse_add_direntry_plus(call->req, page->data + page->used,
+                                         page->size - page->used, name, entry, next);
+}
+
+static void put_dots(const struct call *call, const struct node *dir, off_t offset,
+                     struct page *page)
+{
+    HOLD_CONNECTION(call->connection);
+    const struct node *nodes[] = {dir, dir->names ? dir->names->dir : dir};
+    for (; offset < LISTING_FIRST_OFFSET && has_room(call, page, ".."); offset++) {
+        struct fuse_entry_param entry = {.attr.st_mode = S_IFDIR};
+        entry.attr.st_ino = entry_shown_ino(call->session, nodes[offset]->dev, nodes[offset]->ino);
+        put(call, page, offset ? ".." : ".", &entry, offset + 1);
+    }
+}
+
+int listing_fill(const struct call *call, const struct parent_dir *parent, struct listing *listing,
+                 off_t offset, struct page *page, listing_describe_fn *describe)
+{
+    put_dots(call, parent->node, offset, page);
+    size_t count = listing_count(listing), at = listing_seek(listing, offset);
+    off_t reached = offset < LISTING_FIRST_OFFSET ? LISTING_FIRST_OFFSET : offset;
+    for (; at < count; at++) {
+        const struct listing_item *item = listing_item(listing, at);
+        const char *name = listing->names.data + item->name;
+        struct fuse_entry_param entry = {
+            .attr = {.st_ino = item->ino, .st_mode = DTTOIF(item->type)}};
+        if (!has_room(call, page, name))
+            return 0;
+        int shown = describe ? describe(call, parent, name, item, &entry) : 1;
+        if (shown < 0)
+            return page->used ? 0 : shown;
+        if (shown)
+            put(call, page, name, &entry, reached = item->next_position);
+    }
+    listing->end = reached;
+    return 0;
+}
+
+void listing_reply(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                   struct listing *listing, listing_read_fn *read_page)
+{
+    if (offset != 0 && offset == listing->end) {
+        fuse_reply_buf(req, NULL, 0);
+        return;
+    }
+    autocall struct call call = call_begin(req);
+    autofree char *data = malloc(size);
+    struct page page = {data, size, 0};
+    int result = offset < 0 ? -EINVAL
+                 : data     ? read_page(&call, id, listing, offset, &page)
+                            : -ENOMEM;
+    if (result == 0)
+        fuse_reply_buf(req, data, page.used);
+    call_fail(&call, result);
 }

@@ -38,7 +38,23 @@ must_check int listing_take_names(struct listing *listing, const char *names, si
 /* Gives the snapshot's memory back, if it is `done` or the session holds too much of it. */
 void listing_rest(struct session *session, struct listing *listing, bool done);
 
-size_t listing_count(const struct listing *listing);
-const struct listing_item *listing_item(const struct listing *listing, size_t index);
-/* The index of the item that follows `offset`. */
-size_t listing_seek(const struct listing *listing, off_t offset);
+/* The reply to one request to read a directory. */
+struct page {
+    char *data;
+    size_t size, used;
+};
+
+/* 1 if the name is to be listed, 0 if not. It may give `entry` a node and attributes. */
+typedef int listing_describe_fn(const struct call *call, const struct parent_dir *parent,
+                                const char *name, const struct listing_item *item,
+                                struct fuse_entry_param *entry);
+/* Puts in the names that follow `offset`: those that `describe` admits, or with NULL all. */
+must_check int listing_fill(const struct call *call, const struct parent_dir *parent,
+                            struct listing *listing, off_t offset, struct page *page,
+                            listing_describe_fn *describe);
+
+typedef int listing_read_fn(const struct call *call, fuse_ino_t id, struct listing *listing,
+                            off_t offset, struct page *page);
+/* Answers such a request with the page that `read_page` fills. */
+void listing_reply(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                   struct listing *listing, listing_read_fn *read_page);

@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/cache/notify.h"
-#include "daemon/kernel/request.h"
+#include "daemon/gate/change.h"
+#include "daemon/kernel/patch.h"
+#include "daemon/ops/operations.h"
 
 enum {
     RETRY_MAX_MS = 20,
@@ -28,8 +30,8 @@ struct lock_owner {
     int fd;
 };
 
-struct attempt {
-    struct attempt *prev, *next;
+struct lock_attempt {
+    struct lock_attempt *prev, *next;
     fuse_req_t req;
     uint64_t unique;
     struct handle *handle;
@@ -40,7 +42,7 @@ struct attempt {
 
 static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t waiting_changed = PTHREAD_COND_INITIALIZER;
-static struct attempt *waiting;
+static struct lock_attempt *waiting;
 static bool is_retrying;
 
 static void wake_waiting(void)
@@ -52,7 +54,8 @@ static void wake_waiting(void)
 static int reopen(const struct handle *handle)
 {
     const struct fd_path path = file_fd_path(handle->fd);
-    bool may_write = handle->writes || (handle->level == VERDICT_WRITE && !handle->is_borrowed);
+    bool may_write =
+        handle->writes || (verdict_allows(handle->level, NEED_WRITE) && !handle->is_borrowed);
     int fd = may_write ? open(path.text, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0 && !(handle->reads && handle->writes))
         fd = open(path.text, (handle->writes ? O_WRONLY : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
@@ -77,7 +80,7 @@ static struct lock_owner *add_owner(struct handle *handle, uint64_t id)
         return NULL;
     *owner = (struct lock_owner){.id = id, .handle = handle, .fd = steal_fd(&fd)};
     LL_PREPEND(handle->opened->lock_owners, owner);
-    handle_count_descriptors(handle->connection->session, 1);
+    session_count_descriptors(handle->connection->session, 1);
     return owner;
 }
 
@@ -93,7 +96,7 @@ static void drop_owners(struct handle *handle, const uint64_t *id)
         fcntl(owner->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
         close(owner->fd);
         free(owner);
-        handle_count_descriptors(handle->connection->session, -1);
+        session_count_descriptors(handle->connection->session, -1);
         wake_waiting();
     }
 }
@@ -142,7 +145,7 @@ static void explain_wal(fuse_req_t req, const struct handle *handle)
                 "close it there, or use journal_mode=DELETE");
 }
 
-static int try_lock(const struct attempt *attempt)
+static int try_lock(const struct lock_attempt *attempt)
 {
     struct handle *handle = attempt->handle;
     if (attempt->flock_operation) {
@@ -168,7 +171,7 @@ static int try_lock(const struct attempt *attempt)
     return fcntl(owner->fd, F_OFD_SETLK, &range) == 0 ? 0 : errno == EACCES ? -EAGAIN : -errno;
 }
 
-static bool is_unlock(const struct attempt *attempt)
+static bool is_unlock(const struct lock_attempt *attempt)
 {
     return attempt->flock_operation ? attempt->flock_operation == LOCK_UN
                                     : attempt->range.l_type == F_UNLCK;
@@ -188,7 +191,7 @@ static bool is_as_last_locked(struct handle *handle)
 }
 
 /* The new holder must see what the last one wrote, without waiting for the watch. */
-static void answer(const struct attempt *attempt, int result)
+static void answer(const struct lock_attempt *attempt, int result)
 {
     struct handle *handle = attempt->handle;
     struct connection *connection = handle->connection;
@@ -204,7 +207,7 @@ static void answer(const struct attempt *attempt, int result)
     call_finish(&(struct call){.req = attempt->req}, result);
 }
 
-static void unpark(struct attempt *attempt, int result)
+static void unpark(struct lock_attempt *attempt, int result)
 {
     struct connection *connection = attempt->handle->connection;
     DL_DELETE(waiting, attempt);
@@ -222,15 +225,16 @@ static void *retry(void *unused)
         bool is_woken =
             thread_wait_until(&waiting_changed, &waiting_lock, clock_monotonic_ms() + pause);
         pause = is_woken ? 1 : MIN(pause * 2, RETRY_MAX_MS);
-        for (struct attempt *attempt = waiting, *next; attempt; attempt = next) {
+        for (struct lock_attempt *attempt = waiting, *next; attempt; attempt = next) {
             next = attempt->next;
             /* A session that is held up must not hold up the others' waiters. */
             struct session *session = attempt->handle->connection->session;
-            if (pthread_rwlock_tryrdlock(&session->lock) != 0)
+            if (!session_try_lock(session))
                 continue;
             identity_assume(&session->rules->user);
-            pthread_rwlock_unlock(&session->lock);
-            int result = attempt->handle->level > VERDICT_READ ? -EACCES : try_lock(attempt);
+            session_unlock(session);
+            int result =
+                verdict_allows(attempt->handle->level, NEED_READ) ? try_lock(attempt) : -EACCES;
             if (result != -EAGAIN)
                 unpark(attempt, result);
         }
@@ -242,14 +246,14 @@ static void *retry(void *unused)
 void locks_interrupt(struct connection *connection, uint64_t unique)
 {
     HOLD(&waiting_lock);
-    for (struct attempt *attempt = waiting, *next; attempt; attempt = next) {
+    for (struct lock_attempt *attempt = waiting, *next; attempt; attempt = next) {
         next = attempt->next;
         if (attempt->handle->connection == connection && (!unique || attempt->unique == unique))
             unpark(attempt, unique ? -EINTR : -ENOTCONN);
     }
 }
 
-static int park(const struct attempt *attempt)
+static int park(const struct lock_attempt *attempt)
 {
     struct connection *connection = attempt->handle->connection;
     HOLD(&waiting_lock);
@@ -257,7 +261,7 @@ static int park(const struct attempt *attempt)
         return connection->ending ? -ENOTCONN : -EINTR;
     if (!is_retrying)
         is_retrying = thread_start("locks", retry, NULL) == 0;
-    struct attempt *parked = is_retrying ? malloc(sizeof *parked) : NULL;
+    struct lock_attempt *parked = is_retrying ? malloc(sizeof *parked) : NULL;
     if (!parked)
         return -ENOLCK;
     *parked = *attempt;
@@ -272,23 +276,18 @@ static int prepare(fuse_req_t req, struct handle *handle, bool takes_descriptor)
 {
     autocall struct call call = call_begin(req);
     const struct judged_path judged = handle_path(handle);
-    int result = handle_permit(&call, handle, NEED_READ);
-    if (result == 0 && takes_descriptor && handle_admit(&call, &judged) < 0)
+    int result = handle_check(&call, handle, call.need);
+    if (result == 0 && takes_descriptor && change_check_descriptors(&call, &judged) < 0)
         return -ENOLCK;
     autonodefile struct node_file copy = NODE_FILE_INITIALIZER;
-    if (result == 0 && handle->is_borrowed && handle->level == VERDICT_WRITE &&
+    if (result == 0 && handle->is_borrowed && verdict_allows(handle->level, NEED_WRITE) &&
         resolve_open(&call, handle->node, NEED_WRITE, NULL, O_PATH, &copy) == -ENOMEM)
         return -ENOLCK;
     return result;
 }
 
-static void set_lock(fuse_ino_t id, struct attempt *attempt, const struct fuse_file_info *info,
-                     bool waits)
+static void set_lock(struct lock_attempt *attempt, const struct fuse_file_info *info, bool waits)
 {
-    if (node_of(fuse_req_userdata(attempt->req), id)->is_control) {
-        fuse_reply_err(attempt->req, ENOLCK);
-        return;
-    }
     attempt->handle = handle_of(info);
     attempt->owner = info->lock_owner;
     attempt->unique = request_unique();
@@ -305,12 +304,14 @@ static void set_lock(fuse_ino_t id, struct attempt *attempt, const struct fuse_f
 void op_setlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock,
               int waits)
 {
-    set_lock(id, &(struct attempt){.req = req, .range = *lock}, info, waits);
+    (void)id;
+    set_lock(&(struct lock_attempt){.req = req, .range = *lock}, info, waits);
 }
 
 void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int operation)
 {
-    set_lock(id, &(struct attempt){.req = req, .flock_operation = operation & ~LOCK_NB}, info,
+    (void)id;
+    set_lock(&(struct lock_attempt){.req = req, .flock_operation = operation & ~LOCK_NB}, info,
              !(operation & LOCK_NB));
 }
 
@@ -346,8 +347,8 @@ static int test_lock(fuse_req_t req, struct handle *handle, uint64_t asker, stru
 
 void op_getlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock)
 {
-    bool is_control = node_of(fuse_req_userdata(req), id)->is_control;
-    int result = is_control ? -ENOLCK : prepare(req, handle_of(info), false);
+    (void)id;
+    int result = prepare(req, handle_of(info), false);
     if (result == 0 && (result = test_lock(req, handle_of(info), info->lock_owner, lock)) == 0)
         fuse_reply_lock(req, lock);
     call_fail(&(struct call){.req = req}, result);

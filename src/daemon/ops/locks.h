@@ -6,11 +6,6 @@
 
 #include "daemon/inode/handle.h"
 
-void op_getlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock);
-void op_setlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock,
-              int waits);
-void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int operation);
-
 /* Any close(2) by a process ends its fcntl() locks on that file. */
 void locks_flush(struct handle *handle, uint64_t owner);
 /* The last close ends all that was locked through the handle. */

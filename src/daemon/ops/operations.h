@@ -1,9 +1,9 @@
-/* The handlers of FUSE requests, by family. */
+/* The handlers of FUSE requests about files that lie in a source. */
 #pragma once
 
 #include "daemon/inode/entry.h"
 
-/* op_names.c */
+/* names.c */
 void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name);
 void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups);
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items);
@@ -13,12 +13,10 @@ void op_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *
 void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name);
 void op_unlink(fuse_req_t req, fuse_ino_t dir, const char *name);
 void op_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name);
-
-/* op_rename.c */
 void op_rename(fuse_req_t req, fuse_ino_t old_dir, const char *old_name, fuse_ino_t new_dir,
                const char *new_name, unsigned flags);
 
-/* op_attrs.c */
+/* attrs.c */
 void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
                 struct fuse_file_info *info);
@@ -26,21 +24,21 @@ void op_access(fuse_req_t req, fuse_ino_t id, int mask);
 void op_readlink(fuse_req_t req, fuse_ino_t id);
 void op_statfs(fuse_req_t req, fuse_ino_t id);
 
-/* op_xattr.c */
+/* xattr.c */
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
 void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
 void op_setxattr(fuse_req_t req, fuse_ino_t id, const char *name, const char *value, size_t size,
                  int flags);
 void op_removexattr(fuse_req_t req, fuse_ino_t id, const char *name);
 
-/* op_dirs.c */
+/* dirs.c */
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void op_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info);
 void op_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info);
 
-/* op_files.c */
+/* files.c */
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 /* With the name "/", it makes a file without a name (O_TMPFILE). */
 void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
@@ -48,7 +46,7 @@ void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
 void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 
-/* op_data.c */
+/* data.c */
 void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info);
 void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
               struct fuse_file_info *info);
@@ -56,8 +54,13 @@ void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_inf
 void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
                   struct fuse_file_info *info);
 void op_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence, struct fuse_file_info *info);
-void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_offset,
-                        struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
-                        struct fuse_file_info *to, size_t length, int flags);
+void op_copy_file_range(fuse_req_t req, struct fuse_file_info *from, off_t from_offset,
+                        struct fuse_file_info *to, off_t to_offset, size_t length);
 void op_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
              struct fuse_pollhandle *waiter);
+
+/* locks.c */
+void op_getlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock);
+void op_setlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock,
+              int waits);
+void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int operation);

@@ -14,8 +14,7 @@ static bool is_visible(const struct volume *volume, const char *name)
 {
     if (text_starts_with(name, "trusted.") || strcmp(name, "security.capability") == 0)
         return false;
-    const struct source *source = volume ? volume->source : NULL;
-    return !source || !source->ops->reserves_xattr || !source->ops->reserves_xattr(name);
+    return !gate_reserves_xattr(volume, name);
 }
 
 static int reply_bytes(const struct call *call, const char *bytes, size_t length, size_t size)
@@ -31,10 +30,10 @@ static int reply_bytes(const struct call *call, const char *bytes, size_t length
 static int open_readable(const struct call *call, fuse_ino_t id, struct node_file *target)
 {
     struct node *node = node_of(call->connection, id);
-    int result = node->is_control ? 0 : resolve_open(call, node, NEED_STAT, NULL, O_PATH, target);
-    if (result == 0 && gate_check(call, &target->judged, NEED_READ, NULL) < 0)
+    int result = resolve_open(call, node, NEED_STAT, NULL, O_PATH, target);
+    if (result == 0 && gate_check(call, &target->judged, call->need, NULL) < 0)
         close_fd(&target->fd);
-    HOLD(&call->connection->lock);
+    HOLD_CONNECTION(call->connection);
     return result == -ESTALE && node->is_unlinked ? 0 : result;
 }
 
@@ -125,7 +124,7 @@ static int set_attribute(const struct call *call, fuse_ino_t id, const char *nam
 {
     struct node *node = node_of(call->connection, id);
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
-    int result = resolve_open(call, node, NEED_WRITE, "setxattr", O_PATH, &target);
+    int result = resolve_open(call, node, call->need, "setxattr", O_PATH, &target);
     if (result < 0 || target.fd < 0)
         return result < 0 ? result : -EPERM;
     bool is_acl = text_starts_with(name, "system.posix_acl_");

@@ -173,7 +173,7 @@ int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy)
     return result;
 }
 
-int draft_describe(struct source *draft, int fd, struct source_file *file)
+int describe_file(struct source *draft, int fd, struct source_file *file)
 {
     struct layer *layer = (struct layer *)draft;
     HOLD(layer, false);

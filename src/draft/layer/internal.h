@@ -205,7 +205,10 @@ must_check int intent_open_up(struct layer *layer, const char *path, int fd, mod
 must_check int intent_finish(struct layer *layer, int result);
 must_check int intent_recover(struct layer *layer);
 
-/* change.c and listing.c: the operations of the same names. */
+/* The source_ops of like names. */
+
+int describe_file(struct source *draft, int fd, struct source_file *file);
+int lookup_path_before_move(struct source *draft, const char *path, bool is_dir, char **before);
 
 int change_create(struct layer *layer, const char *path, int flags, mode_t mode);
 int change_make(struct source *source, const char *path, mode_t mode, const char *target);

@@ -178,6 +178,21 @@ static bool layer_reserves_xattr(const char *name)
     return text_starts_with(name, FORMAT_XATTR_PREFIX);
 }
 
+static bool layer_has_moved_directory(struct source *draft)
+{
+    return ((struct layer *)draft)->has_moved_directory;
+}
+
+static bool layer_was_rearranged(struct source *draft)
+{
+    return atomic_exchange(&((struct layer *)draft)->is_rearranged, false);
+}
+
+static int layer_statfs(struct source *source, struct statvfs *space)
+{
+    return fstatvfs(((struct layer *)source)->folders.top, space) < 0 ? -errno : 0;
+}
+
 static void layer_free(struct source *source)
 {
     struct layer *layer = (struct layer *)source;
@@ -202,7 +217,12 @@ const struct source_ops layer_ops = {
     .dir_list = listing_list,
     .dir_stat = listing_stat,
     .dir_close = listing_close,
+    .statfs = layer_statfs,
     .free = layer_free,
+    .describe = describe_file,
+    .path_before_move = lookup_path_before_move,
+    .has_moved_directory = layer_has_moved_directory,
+    .was_rearranged = layer_was_rearranged,
 };
 
 /* Until the manifest is written, nothing in the folder counts. */

@@ -28,22 +28,3 @@ struct draft_options {
  */
 struct source *draft_open(struct source *host, const struct draft_options *options,
                           struct error *err);
-
-/*
- * If `path` lies in a directory that the session has moved, or with `is_dir` is one, sets *before
- * to the host path that would show there; else to NULL. The caller frees it. The answer does not
- * depend on what the host has, and changes only when the session renames a directory.
- */
-must_check int draft_path_before_move(struct source *draft, const char *path, bool is_dir,
-                                      char **before);
-/* False if no directory that the session has moved was used since the draft was opened. */
-bool draft_has_moved_directory(struct source *draft);
-/* Whether, since the last call, a rename or removal has made a host directory show in an older one.
- */
-bool draft_was_rearranged(struct source *draft);
-
-/*
- * fstat() as the session sees it, for a descriptor from this draft that is not borrowed. The real
- * file has another inode number, and may have another link count and owner.
- */
-must_check int draft_describe(struct source *draft, int fd, struct source_file *file);

@@ -258,7 +258,7 @@ int shown_at(struct layer *layer, const struct place *place, struct shown *shown
     return place->kind == PLACE_TREE ? shown_in_tree(layer, place->path, shown) : 0;
 }
 
-int draft_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
+int lookup_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
 {
     struct layer *layer = (struct layer *)draft;
     HOLD(layer, false);
@@ -273,11 +273,6 @@ int draft_path_before_move(struct source *draft, const char *path, bool is_dir, 
     if (!dir || (result < 0 && result != -ENODATA && !content_is_gone(result)))
         return error_value(result);
     return !dir->moved_from || (*before = path_before_move(dir, path)) ? 0 : -ENOMEM;
-}
-
-bool draft_has_moved_directory(struct source *draft)
-{
-    return ((struct layer *)draft)->has_moved_directory;
 }
 
 int place_find(struct layer *layer, const char *path, struct place *place)

@@ -169,8 +169,3 @@ bool tie_to_removed(struct layer *layer, const char *path)
     }
     return is_tied;
 }
-
-bool draft_was_rearranged(struct source *draft)
-{
-    return atomic_exchange(&((struct layer *)draft)->is_rearranged, false);
-}

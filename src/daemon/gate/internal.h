@@ -1,0 +1,35 @@
+/* What the gate's files share. No file outside this folder may include it. */
+#pragma once
+
+#include "base/source.h"
+#include "daemon/gate/change.h"
+
+/* gate.c: gate_check(), and then the source in which judged->path lies. */
+must_check int gate_source(const struct call *call, const struct judged_path *judged,
+                           enum need need, const char *action, struct source **source);
+
+/* record.c: records that the verdict refuses `need`, and why. */
+void gate_record_verdict(const struct call *call, const struct judged_path *judged, enum need need,
+                         const char *action);
+
+/* source_facts.c: what removing the file will give back, if `charge` counts anything. */
+struct quota_change gate_refund(const struct charge *charge, struct source *source,
+                                const char *path, struct stat *st);
+
+/* change.c */
+
+/*
+ * A rename is judged by what it moves, so no other session may change names between the look and
+ * the move. A rename holds this lock alone; whatever makes a name shares it. Released by scope.
+ */
+pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone);
+void change_unlock_names(pthread_rwlock_t **lock);
+#define autonames __attribute__((cleanup(change_unlock_names), unused))
+
+/* Judges `name` as the place for a new file of the type in `mode`, and gives its source. */
+must_check int change_new_name(const struct call *call, const struct judged_path *dir,
+                               const char *name, mode_t mode, const char *action,
+                               struct judged_path *judged, struct source **source);
+/* Refuses to remove, move or replace what rules or mounts depend on. */
+must_check int change_check_unpinned(const struct call *call, const struct judged_path *judged,
+                                     const char *action);

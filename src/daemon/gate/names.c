@@ -1,0 +1,158 @@
+/* Making and removing names. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "daemon/gate/internal.h"
+
+/* Under allow_other, a new file belongs to the user who made it, if the daemon can see to that. */
+static bool is_for_other_user(const struct call *call)
+{
+    const struct identity *user = &call->session->rules->user;
+    return call->connection->shared && user->uid == 0 &&
+           (call->uid != user->uid || call->gid != user->gid);
+}
+
+static void give_to_caller(const struct call *call, const struct judged_path *dir,
+                           const struct judged_path *made)
+{
+    struct source_file parent = {0}, file;
+    autoclose int dir_fd = gate_open(call, dir, NEED_STAT, NULL, O_PATH, 0, &parent);
+    autoclose int fd = gate_open(call, made, NEED_WRITE, NULL, O_PATH, 0, &file);
+    gid_t group = dir_fd >= 0 && (parent.st.st_mode & S_ISGID) ? (gid_t)-1 : call->gid;
+    /* A source without owners refuses, and then there is nothing to put right. */
+    if (fd >= 0 && fchownat(fd, "", call->uid, group, AT_EMPTY_PATH) < 0)
+        return;
+}
+
+static int make_in_source(struct source *source, const char *path, mode_t mode, const char *target)
+{
+    if (!S_ISREG(mode))
+        return source->ops->make(source, path, mode, target);
+    struct source_file file;
+    autoclose int fd =
+        source->ops->open(source, path, O_WRONLY | O_CREAT | O_EXCL, mode & 07777, true, &file);
+    return fd < 0 ? fd : 0;
+}
+
+int gate_make(const struct call *call, const struct judged_path *dir, const char *name, mode_t mode,
+              const char *target)
+{
+    autojudged struct judged_path made = {0};
+    struct source *source = NULL;
+    int result = change_new_name(call, dir, name, mode, "create", &made, &source);
+    if (result < 0 || !source || (result = change_check_mode(call, &made, mode, "create")) < 0)
+        return error_value(result);
+    autonames pthread_rwlock_t *names = change_lock_names(made.volume, false);
+    autocharge struct charge charge = charge_begin(made.volume);
+    const struct quota_change change = {.names = 1, .is_dir = S_ISDIR(mode)};
+    result = change_check_charge(call, &made, &charge, &change, "create");
+    if (result < 0 || (result = make_in_source(source, made.path, mode, target)) < 0)
+        return result;
+    charge_apply(&charge, &change);
+    if (is_for_other_user(call))
+        give_to_caller(call, dir, &made);
+    gate_record(call, &made, AUDIT_CHANGE, "create", NULL);
+    return 0;
+}
+
+static int copy_judged(const struct judged_path *from, struct judged_path *to)
+{
+    *to = *from;
+    to->path = strdup(from->path);
+    to->view_path = from->view_path ? strdup(from->view_path) : NULL;
+    to->origin = from->origin ? strdup(from->origin) : NULL;
+    return to->path && !to->view_path == !from->view_path ? 0 : -ENOMEM;
+}
+
+int gate_create(const struct call *call, const struct judged_path *dir, const char *name, int flags,
+                mode_t mode, struct judged_path *made, struct source_file *file)
+{
+    struct source *source;
+    int result = name ? change_new_name(call, dir, name, S_IFREG, "create", made, &source)
+                      : copy_judged(dir, made);
+    if (result < 0 || (result = change_check_mode(call, made, S_IFREG | mode, "create")) < 0 ||
+        (result = change_check_descriptors(call, made)) < 0)
+        return result;
+    autonames pthread_rwlock_t *names = change_lock_names(made->volume, false);
+    autocharge struct charge charge = charge_begin(made->volume);
+    const struct quota_change change = {.names = name != NULL};
+    if ((result = change_check_charge(call, made, &charge, &change, "create")) < 0)
+        return result;
+    flags |= name ? O_CREAT | O_EXCL : O_TMPFILE;
+    autoclose int fd = gate_open(call, made, NEED_WRITE, "create", flags, mode & 07777, file);
+    if (fd < 0)
+        return fd;
+    charge_apply(&charge, &change);
+    gate_record(call, made, AUDIT_CHANGE, name ? "create" : "tmpfile", NULL);
+    if (!is_for_other_user(call))
+        return steal_fd(&fd);
+    if (name)
+        give_to_caller(call, dir, made);
+    else if (fchown(fd, call->uid, call->gid) < 0)
+        return -errno;
+    return gate_describe(made->volume, fd, file) ?: steal_fd(&fd);
+}
+
+int gate_link(const struct call *call, const struct judged_path *old, int fd, mode_t mode,
+              const struct judged_path *dir, const char *name)
+{
+    autojudged struct judged_path made = {0};
+    struct source *source = NULL;
+    int result = change_new_name(call, dir, name, mode, "link", &made, &source);
+    if (result < 0 || !source)
+        return error_value(result);
+    if (made.volume != old->volume || old->is_top)
+        return -EXDEV;
+    /* A second name would keep a privileged program alive after its owner has replaced it. */
+    if ((result = change_check_mode(call, &made, mode, "link")) < 0)
+        return result;
+    autonames pthread_rwlock_t *names = change_lock_names(made.volume, false);
+    autocharge struct charge charge = charge_begin(made.volume);
+    struct stat real = {0};
+    if (charge.count && fstat(fd, &real) < 0)
+        return -errno;
+    const struct quota_change change = {.file = &real, .names = 1};
+    result = change_check_charge(call, &made, &charge, &change, "link");
+    if (result < 0 || (result = source->ops->link(source, fd, made.path)) < 0)
+        return result;
+    charge_apply(&charge, &change);
+    gate_record(call, old, AUDIT_CHANGE, "link", &made);
+    return 0;
+}
+
+static int stop_at_first(void *context, const struct gate_entry *entry)
+{
+    (void)context, (void)entry;
+    return 1;
+}
+
+static bool has_entries(const struct call *call, const struct judged_path *dir)
+{
+    struct source_dir *open = NULL;
+    bool has_any =
+        gate_open_dir(call, dir, &open) == 0 && gate_list(open, stop_at_first, NULL) == 1;
+    gate_close_dir(open);
+    return has_any;
+}
+
+int gate_remove(const struct call *call, const struct judged_path *dir, const char *name,
+                bool is_dir)
+{
+    autojudged struct judged_path gone = {0};
+    struct source *source = NULL;
+    int result = gate_child(call, dir, name, &gone) ?: gate_judge(call, dir, name, is_dir, &gone);
+    result = result ?: gate_source(call, &gone, NEED_WRITE, "remove", &source);
+    /* git tries rmdir on each directory above what it removes, .git too. That needs no record. */
+    if (result == 0 && is_dir && gone.verdict.pinned && !gone.view_path && has_entries(call, &gone))
+        return -ENOTEMPTY;
+    if (result < 0 || !source || (result = change_check_unpinned(call, &gone, "remove")) < 0)
+        return error_value(result);
+    autocharge struct charge charge = charge_begin(gone.volume);
+    struct stat real;
+    const struct quota_change refund = gate_refund(&charge, source, gone.path, &real);
+    if ((result = source->ops->remove(source, gone.path, is_dir)) < 0)
+        return result;
+    charge_apply(&charge, &refund);
+    gate_record(call, &gone, AUDIT_CHANGE, "remove", NULL);
+    return 0;
+}

@@ -1,0 +1,64 @@
+/* The gate's records for the audit log, with the reasons for its refusals. */
+#include <string.h>
+
+#include "daemon/gate/internal.h"
+
+static void record(const struct call *call, const struct judged_path *judged, enum audit_kind kind,
+                   const char *action, const char *name, const char *detail)
+{
+    const struct audit_event event = {
+        .kind = kind,
+        .pid = call->pid,
+        .run = judged->volume ? judged->volume->run : NULL,
+        .action = action,
+        .path = name,
+        .detail = detail,
+    };
+    audit_add(&call->session->audit, &event);
+}
+
+void gate_record(const struct call *call, const struct judged_path *judged, enum audit_kind kind,
+                 const char *action, const struct judged_path *to)
+{
+    if (!judged->volume || judged->volume->class->is_unaudited)
+        return;
+    autofree char *name = judged_path_name(judged);
+    autofree char *new_name = to ? judged_path_name(to) : NULL;
+    record(call, judged, kind, action, name, new_name);
+}
+
+int gate_refuse(const struct call *call, const struct judged_path *judged, int number,
+                const char *action, const char *reason)
+{
+    autofree char *name = action ? judged_path_name(judged) : NULL;
+    if (action)
+        record(call, judged, AUDIT_DENIED, action, name, reason);
+    return error_value(number);
+}
+
+void gate_record_verdict(const struct call *call, const struct judged_path *judged, enum need need,
+                         const char *action)
+{
+    if (judged->is_open) {
+        gate_refuse(call, judged, EACCES, action,
+                    "not allowed: the policy has changed since the file was opened");
+        return;
+    }
+    const struct volume *volume = judged->volume;
+    struct judge *judge = session_judge_for(call->session, volume);
+    /* An approval has to name the path that the rule is about. */
+    autofree char *name = judged->origin ? strdup(judged->origin) : judged_path_name(judged);
+    struct explanation why = {.reason = "not allowed: the session's profile is gone"};
+    if (volume && volume->class == &volume_inbox)
+        strcpy(why.reason, "not allowed: an inbox is read-only");
+    else if (judged_path_placeholder(judged))
+        strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
+                           "also those that git tracks");
+    else if (judge && name)
+        judge_explain(judge, name, judged_path_flags(judged), need == NEED_WRITE, &why);
+    enum verdict_level level = judged->verdict.level;
+    enum audit_kind kind = level == VERDICT_HIDE  ? AUDIT_HIDDEN
+                           : level == VERDICT_ASK ? AUDIT_ASKED
+                                                  : AUDIT_DENIED;
+    record(call, judged, kind, action, name, why.reason);
+}
