@@ -120,10 +120,40 @@ int listing_take_names(struct listing *listing, const char *names, size_t length
 }
 
 struct taking {
+    const struct call *call;
+    const struct parent *parent;
     struct listing *listing;
-    const struct source_dir *dir;
     struct buffer covered; /* the frame's names */
+    off_t start;           /* the position after the hidden names that the directory begins with */
 };
+
+static bool is_hidden(const struct taking *taking, const char *name, unsigned char type)
+{
+    const struct spot *dir = &taking->parent->spot;
+    autospot struct spot spot = {0};
+    struct stat st;
+    if (spot_child(taking->call, dir, name, &spot) < 0)
+        return false;
+    if (type == DT_UNKNOWN && spot_look(taking->call, &spot, taking->parent->open, &st) == 0)
+        type = IFTODT(st.st_mode);
+    return spot_judge(taking->call, dir, name, type == DT_DIR, &spot) == 0 &&
+           spot.verdict.level == VERDICT_HIDE;
+}
+
+/*
+ * An offset is often a hash of the next name, with which a session could test for a hidden one. So
+ * the neighbours get the offsets that they would have without it.
+ */
+static void leave_out(struct taking *taking)
+{
+    const struct source_dir *dir = taking->parent->open;
+    struct listing_item *items = (struct listing_item *)taking->listing->items.data;
+    size_t count = listing_count(taking->listing);
+    if (dir->position == taking->start)
+        taking->start = dir->next_position;
+    else if (count > 0 && items[count - 1].next_position == dir->position)
+        items[count - 1].next_position = dir->next_position;
+}
 
 static int take_entry(void *context, const char *name, unsigned char type, ino_t ino)
 {
@@ -132,15 +162,20 @@ static int take_entry(void *context, const char *name, unsigned char type, ino_t
     for (size_t at = 0; at < covered->length; at += strlen(covered->data + at) + 1)
         if (strcmp(covered->data + at, name) == 0)
             return 0;
-    const struct listing_item item = {taking->dir->position, taking->dir->next_position, ino, 0,
-                                      type};
+    if (is_hidden(taking, name, type)) {
+        leave_out(taking);
+        return 0;
+    }
+    const struct source_dir *dir = taking->parent->open;
+    off_t position = dir->position == taking->start ? 0 : dir->position;
+    const struct listing_item item = {position, dir->next_position, ino, 0, type};
     return add(taking->listing, item, name, strlen(name));
 }
 
 int listing_take(const struct call *call, struct listing *listing, const struct parent *parent)
 {
     listing_rest(call->session, listing, true);
-    struct taking taking = {listing, parent->open};
+    struct taking taking = {call, parent, listing};
     if (parent->spot.place)
         places_list(call->session, parent->spot.place, &taking.covered);
     placeholders_list(call, &parent->spot, &taking.covered);
