@@ -68,6 +68,7 @@ bool traits_dir_folds(int fd)
 {
     autoclose int readable = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int flags = 0;
-    return readable >= 0 && ioctl(readable, FS_IOC_GETFLAGS, &flags) == 0 &&
-           (flags & FS_CASEFOLD_FL);
+    /* A session can take away the permission to read it, so then the stricter answer holds. */
+    return readable < 0 ||
+           (ioctl(readable, FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_CASEFOLD_FL));
 }

@@ -168,12 +168,14 @@ static int watch_source(const struct call *call, struct node *dir, struct spot *
         fd = volume->source->ops->open_host_dir(volume->source, spot->path);
         /* If the host makes the directory that would show here, the parent's watch reports it. */
         *trust = fd == -ENODATA ? TRUST_WATCHED : TRUST_BRIEF;
-        spot->folds = volume->traits.folds;
+        /* Where no one directory can be asked, any that shows may fold. A new one inherits it. */
+        spot->folds = volume->traits.folds || spot->in_folding_dir || fd != -ENODATA;
         if (fd < 0 || fstat(fd, &host) < 0)
             return 0;
     }
     struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
-    spot->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
+    spot->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ||
+                  (volume->draft_dir && !spot->is_top && spot->in_folding_dir);
     if (volume->uncached)
         *trust = TRUST_NONE;
     else if (traits.remote)
