@@ -102,6 +102,11 @@ and each file 4 KiB of extended attributes. Space that *fallocate*(2) reserves
 past the end of a file is checked but not set aside. The error is *ENOSPC* for a
 mount's size and *EDQUOT* otherwise, and *.sbx/denials* names the limit.
 
+A draft's copy of a file counts in full. That of a file with several names counts
+until it is applied or discarded. The files are counted anew when the workspace
+starts. If a directory is unreadable then, or has a path of more than 4096 bytes,
+nothing can grow until the session has made it readable, moved it or removed it.
+
 A session may hold three quarters of the daemon's descriptors that others have
 left; then *open*(2) fails with *ENFILE*. The daemon raises its limit to the hard
 one, and needs no descriptor for a file that is only cached.

@@ -32,6 +32,8 @@ struct source_file {
      * Opening it again with `change` set gives the copy.
      */
     bool borrowed;
+    /* A draft has copied the file through another name, so removing this one frees nothing. */
+    bool is_copied_elsewhere;
 };
 
 /* `type` is a DT_* value. A result other than 0 stops the listing and is returned from it. */

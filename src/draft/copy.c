@@ -141,8 +141,8 @@ static int prepare(struct copy *copy, int host, bool with_data)
     with_data &= has_data;
     if (with_data && data < 0)
         return data;
-    int64_t stored = st->st_blocks * 512 < st->st_size ? st->st_blocks * 512 : st->st_size;
-    int result = with_data ? charge(copy, stored) : 0;
+    /* Holes count, because filling one is not charged. */
+    int result = with_data ? charge(copy, st->st_size) : 0;
     if (result < 0)
         return result;
     copy->mode = mode_for(layer, host, st);

@@ -87,6 +87,7 @@ static int see(struct layer *layer, struct place *place, struct source_file *fil
     if (copy >= 0) {
         close_fd(&place->fd);
         place->fd = copy;
+        file->is_copied_elsewhere = true;
         file->borrowed = false;
     }
     return result;

@@ -48,7 +48,7 @@ struct quota_change charge_for_removal(const struct charge *charge, struct sourc
     struct source_file file = {0};
     autoclose int fd =
         charge->count ? source->ops->open(source, path, O_PATH, 0, false, &file) : -1;
-    if (fd < 0 || file.borrowed || fstat(fd, st) < 0)
+    if (fd < 0 || file.borrowed || file.is_copied_elsewhere || fstat(fd, st) < 0)
         return (struct quota_change){0};
     return (struct quota_change){.file = st, .names = -1, .is_dir = S_ISDIR(st->st_mode)};
 }

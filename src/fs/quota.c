@@ -31,6 +31,7 @@ struct quota {
     pthread_mutex_t lock;
     struct quota_limits limits;
     struct usage used;
+    bool is_counted; /* some count has reached every file, so `used` is not too low */
     int64_t nameless_bytes;
     int64_t next_recount;
     struct open_file *open_files;
@@ -94,7 +95,7 @@ static bool count_tree(const struct quota *quota, struct usage *used)
     for (FTSENT *entry; (entry = fts_read(walk));) {
         int kind = entry->fts_info;
         if (kind == FTS_DNR || kind == FTS_NS || kind == FTS_ERR)
-            whole = false;
+            whole &= entry->fts_errno == ENOENT;
         else if (kind != FTS_DP && entry->fts_level > 0)
             used->names++;
         if (kind == FTS_F || kind == FTS_SL || kind == FTS_DEFAULT)
@@ -113,9 +114,13 @@ void quota_recount(struct quota *quota)
 {
     int64_t start = clock_monotonic_ms();
     struct usage used = {0};
-    /* A session can hide files from the count in an unreadable directory; it gains nothing. */
-    if (count_tree(quota, &used) || used.bytes > quota->used.bytes)
-        quota->used = used;
+    /* A session can hide files from the count in a directory that is unreadable or too deep. */
+    bool whole = count_tree(quota, &used);
+    if (!whole)
+        used = (struct usage){MAX(used.bytes, quota->used.bytes), MAX(used.files, quota->used.files),
+                              MAX(used.names, quota->used.names)};
+    quota->used = used;
+    quota->is_counted |= whole;
     /* A session that keeps hitting the limit spends at most a tenth of the time in counting. */
     int64_t end = clock_monotonic_ms();
     quota->next_recount = quota->limits.per_name ? 0 : end + 10 * (end - start);
@@ -125,8 +130,10 @@ void quota_set_limits(struct quota *quota, const struct quota_limits *limits)
 {
     bool active = limits->bytes || limits->file_size || limits->files || limits->names;
     quota->limits = *limits;
-    if (active && !quota->active)
+    if (active && !quota->active) {
+        quota->is_counted = false;
         quota_recount(quota);
+    }
     quota->active = active;
 }
 
@@ -178,6 +185,12 @@ static int find_excess(const struct quota *quota, const struct quota_change *cha
         {limits->files, quota->used.files, change->is_dir ? 0 : change->names, "files"},
         {limits->names, quota->used.names, change->names, "files and directories"},
     };
+    if (!quota->is_counted && (change->growth > 0 || change->names > 0)) {
+        snprintf(reason, size,
+                 "the files cannot be counted while a directory is unreadable or lies too deep; "
+                 "chmod, move or remove it");
+        return -limits->error;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
         if (!is_over(checks[i].limit, checks[i].used, checks[i].more))
             continue;
@@ -191,7 +204,8 @@ int quota_check(struct quota *quota, const struct quota_change *change, char *re
                 size_t reason_size)
 {
     int result = find_excess(quota, change, reason, reason_size);
-    if (result == 0 || quota->limits.keeps_count || clock_monotonic_ms() < quota->next_recount)
+    if (result == 0 || (quota->limits.keeps_count && quota->is_counted) ||
+        clock_monotonic_ms() < quota->next_recount)
         return result;
     /* The sidecar or the owner may have removed files behind the count's back. */
     quota_recount(quota);
