@@ -152,6 +152,9 @@ static int prepare(struct copy *copy, int host, bool with_data)
     AS_SELF(layer);
     autoclose int fd = make_node(copy);
     result = fd < 0 ? fd : with_data ? content_copy(data, fd) : 0;
+    /* Else a loss of power could leave an empty copy, which `apply` would take for the change. */
+    if (result == 0 && with_data && fdatasync(fd) < 0)
+        result = -errno;
     /* From the copy, so that the two agree even if the host is writing. */
     if (result == 0 && with_data)
         keep_content(copy, host, fd);
@@ -173,11 +176,10 @@ static int add_tally(struct layer *layer, const struct origin *origin, const cha
 
 static int record(struct copy *copy, const char *path)
 {
-    int base = copy->layer->folders.base;
-    int result = origin_write(base, &copy->origin, copy->content.data);
+    int result = sync_write_origin(copy->layer, &copy->origin, copy->content.data);
     if (result == -ENOSPC && copy->origin.kept) {
         copy->origin.kept = 0;
-        result = origin_write(base, &copy->origin, NULL);
+        result = sync_write_origin(copy->layer, &copy->origin, NULL);
     }
     if (result == 0 && has_other_names(&copy->st))
         result = add_tally(copy->layer, &copy->origin, path);

@@ -49,12 +49,25 @@ void folders_close(struct folders *folders)
     close_fd(&folders->work);
 }
 
-static int write_file(int dir, const char *name, const struct buffer *content)
+static int write_file(int dir, const char *name, int flags, const struct buffer *content)
 {
     if (content->failed)
         return -ENOMEM;
-    autoclose int fd = openat(dir, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    autoclose int fd = openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
     return fd < 0 ? -errno : file_write_all(fd, content->data, content->length);
+}
+
+/* A full disk or a kill leaves the old content. */
+static int replace_file(int dir, const char *name, const struct buffer *content)
+{
+    struct short_name next;
+    snprintf(next.text, sizeof next.text, "%.32s.new", name);
+    int result = write_file(dir, next.text, O_TRUNC, content);
+    if (result == 0 && renameat(dir, next.text, dir, name) < 0)
+        result = -errno;
+    if (result < 0)
+        unlinkat(dir, next.text, 0);
+    return result;
 }
 
 int manifest_read(int top, const char *dir, struct manifest *out, struct error *err)
@@ -63,6 +76,9 @@ int manifest_read(int top, const char *dir, struct manifest *out, struct error *
     int result = file_read(top, FORMAT_MANIFEST, 1 << 20, &text);
     if (result < 0)
         return error_system(err, result, "cannot read the draft in %s", dir);
+    /* It is synced before the first change, so a loss of power can empty it only until then. */
+    if (text.length == 0 && faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 && errno == ENOENT)
+        return error_system(err, ENOENT, "cannot read the draft in %s", dir);
     if (text.length == 0 || !text_starts_with(text.data, MANIFEST_MAGIC))
         return error_set(err, EIO, "%s/" FORMAT_MANIFEST " is damaged", dir);
     char *rest;
@@ -88,10 +104,7 @@ int manifest_write(int top, const char *mount_path, const char *host_dir)
     buffer_printf(&text, MANIFEST_MAGIC "%d\n", FORMAT_VERSION);
     buffer_append(&text, mount_path, strlen(mount_path) + 1);
     buffer_append(&text, host_dir, strlen(host_dir) + 1);
-    int result = write_file(top, FORMAT_MANIFEST ".new", &text);
-    if (result == 0 && renameat(top, FORMAT_MANIFEST ".new", top, FORMAT_MANIFEST) < 0)
-        return -errno;
-    return result;
+    return replace_file(top, FORMAT_MANIFEST, &text);
 }
 
 void manifest_free(struct manifest *manifest)
@@ -247,7 +260,9 @@ int origin_write(int base, const struct origin *origin, const void *content)
         buffer_append(&record, content, origin->size);
     else if (!origin->kept && origin->checksum.is_known)
         buffer_append(&record, origin->checksum.bytes, sizeof origin->checksum.bytes);
-    return write_file(base, origin_name(origin_key(origin->path)).text, &record);
+    struct short_name name = origin_name(origin_key(origin->path));
+    int result = write_file(base, name.text, O_EXCL, &record);
+    return result == -EEXIST ? replace_file(base, name.text, &record) : result;
 }
 
 ssize_t origin_parse(const char *data, size_t length, struct origin *origin)

@@ -32,6 +32,7 @@ struct known_origin {
 enum {
     PLAIN_SLOTS = 2048,
     ABSENT_SLOTS = 256,
+    UNSYNCED_SLOTS = 64,
 };
 
 struct layer {
@@ -61,6 +62,8 @@ struct layer {
     pthread_mutex_t tables;
     struct known_origin *origins;
     struct known_dir *dirs;
+    uint64_t written, synced;          /* how many records, since the layer was opened */
+    uint64_t unsynced[UNSYNCED_SLOTS]; /* the keys of the last ones written */
 };
 
 extern const struct source_ops layer_ops;
@@ -185,6 +188,14 @@ void tie_after_removal(struct layer *layer, const struct origin *origin);
  * directory there, lets what the host adds to that show. True if so; after a failure nothing shows.
  */
 bool tie_to_removed(struct layer *layer, const char *path);
+
+/* sync.c: as the daemon's user. */
+
+/* Puts on the disk what it takes to open the layer again. */
+must_check int sync_manifest(struct layer *layer);
+/* origin_write(), and notes the record for draft_sync(). */
+must_check int sync_write_origin(struct layer *layer, const struct origin *origin,
+                                 const void *content);
 
 /* intent.c: under the write lock. Intents are carried out last first, now or after a crash. */
 

@@ -51,7 +51,11 @@ int layer_begin_change(struct layer *layer)
     if (layer->changed)
         return 0;
     AS_SELF(layer);
-    if (mknodat(layer->folders.top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+    int top = layer->folders.top;
+    int result = faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 ? sync_manifest(layer) : 0;
+    if (result < 0)
+        return result;
+    if (mknodat(top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
         return -errno;
     layer->changed = true;
     return 0;

@@ -41,6 +41,9 @@ bool draft_has_moved_directory(struct source *draft);
 /* Whether, since the last call, a rename or removal has made a host directory show in an older one. */
 bool draft_was_rearranged(struct source *draft);
 
+/* Puts the draft's own records on the disk. A session's fsync() needs that too. */
+must_check int draft_sync(struct source *draft);
+
 /*
  * fstat() as the session sees it, for a descriptor from this draft that is not borrowed. The real
  * file has another inode number, and may have another link count and owner.

@@ -33,7 +33,7 @@ static int write_tie(struct layer *layer, const struct place *dir, struct origin
     lookup_note_plain(layer, dir->st.st_ino, false);
     lookup_forget_dir(layer, dir->path);
     result = result ?: tag_write(dir->fd, (struct tag){origin_key(record.path), record.serial});
-    return result ?: origin_write(layer->folders.base, &record, NULL);
+    return result ?: sync_write_origin(layer, &record, NULL);
 }
 
 /* Until intent_finish(), lets this process put names and attributes into the directory. */
@@ -78,7 +78,7 @@ int tie_before_removal(struct layer *layer, const struct place *place, const str
         result = stamp_directory(layer, shown.paths[i], &record);
         if (result > 0) {
             record.serial = ORIGIN_REMOVED;
-            result = origin_write(layer->folders.base, &record, NULL);
+            result = sync_write_origin(layer, &record, NULL);
         }
     }
     lookup_forget_dir(layer, place->path);
@@ -92,7 +92,7 @@ void tie_after_removal(struct layer *layer, const struct origin *origin)
     AS_SELF(layer);
     struct origin record = *origin;
     record.serial = ORIGIN_REMOVED;
-    if (origin_write(layer->folders.base, &record, NULL) < 0)
+    if (sync_write_origin(layer, &record, NULL) < 0)
         report("a new directory at %s will hide what the host adds there", origin->path);
     /* If the directory had been moved away, the session may have put a new one there already. */
     if (tie_to_removed(layer, origin->path))

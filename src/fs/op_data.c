@@ -151,8 +151,14 @@ void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_
 void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
     int fd = is_control(req, id) ? -1 : handle_of(info)->fd;
-    bool failed = fd >= 0 && (only_data ? fdatasync(fd) : fsync(fd)) < 0;
-    call_finish(&(struct call){.req = req}, failed ? -errno : 0);
+    int result = 0;
+    if (fd >= 0 && handle_of(info)->volume->draft_dir) {
+        autocall struct call call = call_begin(req);
+        result = volume_sync_draft(handle_of(info)->volume);
+    }
+    if (result == 0 && fd >= 0 && (only_data ? fdatasync(fd) : fsync(fd)) < 0)
+        result = -errno;
+    call_finish(&(struct call){.req = req}, result);
 }
 
 void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,

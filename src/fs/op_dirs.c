@@ -218,6 +218,7 @@ void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_
     autotarget struct target target = TARGET_INITIALIZER;
     int result = resolve_open(&call, node_of(call.connection, id), NEED_READ, NULL,
                               O_RDONLY | O_DIRECTORY, &target);
+    result = result ?: volume_sync_draft(target.spot.volume);
     call_end(&call);
     if (result == 0 && target.fd >= 0 && fsync(target.fd) < 0)
         result = -errno;

@@ -123,6 +123,11 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
     return volume->source ? 0 : -EIO;
 }
 
+int volume_sync_draft(const struct volume *volume)
+{
+    return volume && volume->draft_dir && volume->source ? draft_sync(volume->source) : 0;
+}
+
 int volume_check(const struct volume *volume, struct error *err)
 {
     if (!volume->source)

@@ -60,3 +60,6 @@ must_check int volume_check(const struct volume *volume, struct error *err);
 /* Makes the folder of the workspace's memory mounts, where other users can make names too. */
 must_check int volume_prepare_memory(const char *workspace, struct error *err);
 bool volume_memory_in_use(const char *workspace);
+
+/* draft_sync(), if `volume` is a draft. It may be NULL. Needs the session's lock. */
+must_check int volume_sync_draft(const struct volume *volume);

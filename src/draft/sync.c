@@ -1,0 +1,54 @@
+/*
+ * What a draft puts on the disk of its own accord. Syncing each record would make removing a tree
+ * slow, so records wait until the session syncs anything in the draft.
+ */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "draft/internal.h"
+
+/* An empty `name` is `dir` itself. */
+static int sync_name(int dir, const char *name, int (*sync)(int))
+{
+    autoclose int fd = file_open_beneath(dir, name, O_RDONLY, 0, 0);
+    return fd < 0 ? (fd == -ENOENT ? 0 : fd) : sync(fd) < 0 ? -errno : 0;
+}
+
+int sync_manifest(struct layer *layer)
+{
+    return sync_name(layer->folders.top, FORMAT_MANIFEST, fsync)
+               ?: sync_name(layer->folders.base, origin_name(origin_key("")).text, fsync);
+}
+
+int sync_write_origin(struct layer *layer, const struct origin *origin, const void *content)
+{
+    int result = origin_write(layer->folders.base, origin, content);
+    pthread_mutex_lock(&layer->tables);
+    layer->unsynced[layer->written++ % UNSYNCED_SLOTS] = origin_key(origin->path);
+    pthread_mutex_unlock(&layer->tables);
+    return result;
+}
+
+int draft_sync(struct source *draft)
+{
+    struct layer *layer = (struct layer *)draft;
+    uint64_t keys[UNSYNCED_SLOTS];
+    pthread_mutex_lock(&layer->tables);
+    uint64_t first = layer->synced, end = layer->written;
+    memcpy(keys, layer->unsynced, sizeof keys);
+    pthread_mutex_unlock(&layer->tables);
+    if (first == end)
+        return 0;
+    AS_SELF(layer);
+    int base = layer->folders.base, result = 0;
+    bool is_listed = end - first <= UNSYNCED_SLOTS;
+    for (uint64_t i = first; is_listed && result == 0 && i < end; i++)
+        result = sync_name(base, origin_name(keys[i % UNSYNCED_SLOTS]).text, fsync);
+    result = result ?: sync_name(base, "", is_listed ? fsync : syncfs);
+    pthread_mutex_lock(&layer->tables);
+    if (result == 0 && end > layer->synced)
+        layer->synced = end;
+    pthread_mutex_unlock(&layer->tables);
+    return result;
+}
