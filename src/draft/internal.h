@@ -62,6 +62,7 @@ struct layer {
     pthread_mutex_t tables;
     struct known_origin *origins;
     struct known_dir *dirs;
+    _Atomic size_t dir_bytes, largest_total; /* of `dirs`; see lookup.c */
     uint64_t written, synced;          /* how many records, since the layer was opened */
     uint64_t unsynced[UNSYNCED_SLOTS]; /* the keys of the last ones written */
 };
@@ -141,6 +142,8 @@ must_check int lookup_origin(struct layer *layer, int fd, const char *name, cons
 void lookup_note_plain(struct layer *layer, ino_t ino, bool plain);
 /* Under the write lock, once a directory is gone from `path`; NULL after any directory moved. */
 void lookup_forget_dir(struct layer *layer, const char *path);
+/* Whether it is time to forget all directories. It needs no lock. */
+bool lookup_knows_too_many(const struct layer *layer);
 void lookup_free(struct layer *layer);
 
 /* describe.c: under the lock. */

@@ -10,6 +10,11 @@
 
 struct layer *layer_lock(struct layer *layer, bool write)
 {
+    if (lookup_knows_too_many(layer)) {
+        pthread_rwlock_wrlock(&layer->lock);
+        lookup_forget_dir(layer, NULL);
+        pthread_rwlock_unlock(&layer->lock);
+    }
     if (write)
         pthread_rwlock_wrlock(&layer->lock);
     else

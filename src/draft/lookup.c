@@ -6,11 +6,18 @@
 #include "base/path.h"
 #include "draft/internal.h"
 
+/* Each known directory holds its whole path, so a session could fill the memory with them. */
+enum {
+    DIRS_SPARE_BYTES = 16 << 20, /* that all may take, besides twice the largest `total_bytes` */
+    TOTAL_BYTES_MAX = 64 << 20,  /* a path that can be reviewed needs at most 13 MiB */
+};
+
 /* A directory of the tree, by the path that it has now. */
 struct known_dir {
     UT_hash_handle hh;
     struct known_origin *origin;
     char *moved_from; /* its path on the host before it, or one above it, was moved; or NULL */
+    size_t bytes, total_bytes; /* its own memory, and with that of those above it */
     bool shows_moved_from, shows_own_path;
     char path[];
 };
@@ -163,12 +170,19 @@ static int learn_dir(struct layer *layer, const char *path, size_t length, struc
     int result = lookup_origin(layer, fd, "", &st, &dir->origin) ?: find_shown(layer, *out, dir);
     if (result < 0)
         return result;
+    dir->bytes = sizeof *dir + length + (dir->moved_from ? strlen(dir->moved_from) : 0);
+    dir->total_bytes = dir->bytes + (*out ? (*out)->total_bytes : 0);
+    if (dir->total_bytes > TOTAL_BYTES_MAX)
+        return -ENAMETOOLONG;
     struct known_dir *known;
     pthread_mutex_lock(&layer->tables);
     HASH_FIND(hh, layer->dirs, path, length, known);
     if (!known) {
         HASH_ADD_KEYPTR(hh, layer->dirs, dir->path, length, dir);
         known = dir->hh.tbl ? steal_pointer(&dir) : NULL;
+        layer->dir_bytes += known ? known->bytes : 0;
+        if (known && known->total_bytes > layer->largest_total)
+            layer->largest_total = known->total_bytes;
     }
     pthread_mutex_unlock(&layer->tables);
     *out = known ? known : *out;
@@ -342,16 +356,24 @@ void lookup_forget_dir(struct layer *layer, const char *path)
     struct known_dir *dir = layer->dirs;
     if (path) {
         HASH_FIND(hh, layer->dirs, path, strlen(path), dir);
-        if (dir)
+        if (dir) {
             HASH_DEL(layer->dirs, dir);
+            layer->dir_bytes -= dir->bytes;
+        }
         free_dir(&dir);
         return;
     }
     HASH_CLEAR(hh, layer->dirs);
+    layer->dir_bytes = layer->largest_total = 0;
     for (struct known_dir *next; dir; dir = next) {
         next = dir->hh.next;
         free_dir(&dir);
     }
+}
+
+bool lookup_knows_too_many(const struct layer *layer)
+{
+    return layer->dir_bytes > DIRS_SPARE_BYTES + 2 * layer->largest_total;
 }
 
 void lookup_free(struct layer *layer)
