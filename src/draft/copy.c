@@ -174,9 +174,27 @@ static int add_tally(struct layer *layer, const struct origin *origin, const cha
                                                                                          : 0;
 }
 
+/*
+ * Whether an interrupted call has made the shared copy from this very name. A new record would
+ * then cut that copy off from its origin.
+ */
+static bool is_recorded(const struct copy *copy)
+{
+    struct layer *layer = copy->layer;
+    if (!has_other_names(&copy->st))
+        return false;
+    autofree char *shared = content_join(origin_links_name(&copy->origin).text, FORMAT_LINKS_COPY);
+    autoclose int fd = shared ? file_open_beneath(layer->folders.links, shared, O_PATH, 0, 0) : -1;
+    struct stat st;
+    struct known_origin *known;
+    return fd >= 0 && fstat(fd, &st) == 0 && lookup_origin(layer, fd, "", &st, &known) == 0 &&
+           known && strcmp(known->origin.path, copy->origin.path) == 0;
+}
+
 static int record(struct copy *copy, const char *path)
 {
-    int result = sync_write_origin(copy->layer, &copy->origin, copy->content.data);
+    int result =
+        is_recorded(copy) ? 0 : sync_write_origin(copy->layer, &copy->origin, copy->content.data);
     if (result == -ENOSPC && copy->origin.kept) {
         copy->origin.kept = 0;
         result = sync_write_origin(copy->layer, &copy->origin, NULL);

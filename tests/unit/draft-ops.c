@@ -224,8 +224,10 @@ static void snapshot_file(struct snapshot *shot, const char *path, const struct 
     ck_assert_uint_lt(index, ARRAY_SIZE(shot->inodes));
     if (index == shot->inode_count)
         shot->inodes[shot->inode_count++] = st->st_ino;
+    /* An ordinary user's draft cannot count subdirectories that it cannot list, and then says 1. */
+    bool is_uncounted = S_ISDIR(st->st_mode) && !(st->st_mode & S_IRUSR) && geteuid() != 0;
     buffer_printf(&shot->text, "\n%s #%zu %o %u:%u links=%lu", path, index, st->st_mode, st->st_uid,
-                  st->st_gid, (unsigned long)st->st_nlink);
+                  st->st_gid, is_uncounted ? 1 : (unsigned long)st->st_nlink);
     if (!S_ISREG(st->st_mode))
         return;
     struct stat opened;

@@ -342,6 +342,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_operations_give_what_a_plain_directory_gives, 0,
                         rounds * ROLES);
     tcase_add_loop_test(tests, a_killed_operation_is_done_or_not_done, 0, rounds);
+    /* This seed kills the copying of a file with several names between its last two steps. */
+    tcase_add_loop_test(tests, a_killed_operation_is_done_or_not_done, 27, 28);
     tcase_add_test(tests, a_copy_keeps_holes_and_leaves_its_directory_as_it_was);
     tcase_add_test(tests, a_copy_gives_up_its_inode_number_when_the_host_does);
     tcase_add_test(tests, a_long_copy_holds_up_nothing_and_does_not_undo_a_removal);
