@@ -63,8 +63,8 @@ struct layer {
     struct known_origin *origins;
     struct known_dir *dirs;
     _Atomic size_t dir_bytes, largest_total; /* of `dirs`; see lookup.c */
-    uint64_t written, synced;          /* how many records, since the layer was opened */
-    uint64_t unsynced[UNSYNCED_SLOTS]; /* the keys of the last ones written */
+    uint64_t written, synced;                /* how many records, since the layer was opened */
+    uint64_t unsynced[UNSYNCED_SLOTS];       /* the keys of the last ones written */
 };
 
 extern const struct source_ops layer_ops;

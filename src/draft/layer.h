@@ -38,7 +38,8 @@ must_check int draft_path_before_move(struct source *draft, const char *path, bo
                                       char **before);
 /* False if no directory that the session has moved was used since the draft was opened. */
 bool draft_has_moved_directory(struct source *draft);
-/* Whether, since the last call, a rename or removal has made a host directory show in an older one. */
+/* Whether, since the last call, a rename or removal has made a host directory show in an older one.
+ */
 bool draft_was_rearranged(struct source *draft);
 
 /* Puts the draft's own records on the disk. A session's fsync() needs that too. */

@@ -117,8 +117,9 @@ void quota_recount(struct quota *quota)
     /* A session can hide files from the count in a directory that is unreadable or too deep. */
     bool whole = count_tree(quota, &used);
     if (!whole)
-        used = (struct usage){MAX(used.bytes, quota->used.bytes), MAX(used.files, quota->used.files),
-                              MAX(used.names, quota->used.names)};
+        used =
+            (struct usage){MAX(used.bytes, quota->used.bytes), MAX(used.files, quota->used.files),
+                           MAX(used.names, quota->used.names)};
     quota->used = used;
     quota->is_counted |= whole;
     /* A session that keeps hitting the limit spends at most a tenth of the time in counting. */

@@ -294,3 +294,72 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     sbxfs sync
     equals "$(ls -d one/w/{0..3}-{0..399} 2>/dev/null)" ""
 }
+
+@test "the rules fold case in a draft's directory that shows two of the host's" {
+    mkdir -p remote/dir src/folding mnt
+    echo secret >remote/dir/key
+    echo open >remote/dir/file
+    rclone mount --config /dev/null --vfs-case-insensitive remote src/folding 3>&- &
+    wait_for mountpoint -q src/folding
+    policy <<<'{mounts: {/w: {source: ./src, access: write}}, rules: {deny: [key]}}'
+    mount.fuse.sbxfs policy.yaml mnt -o session=s,draft
+    mv mnt/w/folding/dir mnt/w/moved
+    umount mnt
+    mkdir src/moved
+    mount.fuse.sbxfs policy.yaml mnt -o session=s,draft
+    holds mnt/w/moved/FILE open
+    run -1 cat mnt/w/moved/KEY
+    contains "$output" 'Permission denied'
+}
+
+@test "a directory that cannot be asked whether it folds case is taken to" {
+    mount --mkdir -t tmpfs tmpfs src
+    mkdir src/{open,shut} mnt
+    echo other | tee src/{open,shut}/KEY >src/shut/file
+    chmod 100 src/shut
+    policy <<<'{mounts: {/w: {source: ./src}}, rules: {deny: [key]}}'
+    give_to_user
+    as_user mount.fuse.sbxfs policy.yaml mnt
+    as_user cat mnt/w/open/KEY mnt/w/shut/file
+    run -1 as_user cat mnt/w/shut/KEY
+}
+
+# Each name of a directory with the offset that follows it.
+offsets() {
+    python3 - "$1" <<'PYTHON'
+import ctypes, os, struct, sys
+block = ctypes.create_string_buffer(1 << 20)
+fd = os.open(sys.argv[1], os.O_RDONLY)
+while (size := ctypes.CDLL(None).getdents64(fd, block, len(block))) > 0:
+    data = block.raw[:size]
+    while data:
+        offset, length = struct.unpack_from("qH", data, 8)
+        print(data[19:length].split(b"\0")[0].decode(), offset)
+        data = data[length:]
+PYTHON
+}
+
+@test "directory offsets, which ext4 makes from names, say nothing of hidden ones" {
+    needs_kernel "loop devices" test -e /dev/loop-control
+    truncate -s 16M image
+    mkfs.ext4 -q image
+    mount --mkdir -o loop image src
+    mkdir src/{with,without} mnt
+    touch src/{with,without}/file{1..20} src/with/key{1..40}
+    policy <<<'{mounts: {/w: {source: ./src}}, rules: {hide: [key*]}}'
+    mount.fuse.sbxfs policy.yaml mnt
+    equals "$(offsets mnt/w/with | grep -c file)" 20
+    equals "$(offsets mnt/w/with)" "$(offsets mnt/w/without)"
+}
+
+@test "nor does a name whose offset in a draft collides with a hidden one's" {
+    # The two names have one hash. Each order of making them is tried, since tmpfs lists by that.
+    mount --mkdir -t tmpfs tmpfs src
+    mkdir src/{before,after,without} mnt
+    touch src/before/key34640 src/{before,after,without}/file46675 src/after/key34640
+    policy <<<'{mounts: {/w: {source: ./src}}, rules: {hide: [key*]}}'
+    mount.fuse.sbxfs policy.yaml mnt -o session=s,draft
+    contains "$(offsets mnt/w/without)" file46675
+    equals "$(offsets mnt/w/before)" "$(offsets mnt/w/without)"
+    equals "$(offsets mnt/w/after)" "$(offsets mnt/w/without)"
+}

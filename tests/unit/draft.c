@@ -1,6 +1,8 @@
 /* The layer of a draft against a plain directory. It needs root, to play several users. */
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -9,6 +11,7 @@
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -165,8 +168,14 @@ static void kill_every_operation(unsigned seed)
         autofree char *before = ops_snapshot(plain);
         ops_perform(plain, &op);
         autofree char *after = ops_snapshot(plain);
-        /* Later and later, until it has taken effect. */
+        /* A write to a file that cannot be read shows only after a later chmod. */
         bool done = strcmp(before, after) == 0;
+        if (done) {
+            struct source *draft = open_draft();
+            ops_perform(draft, &op);
+            draft->ops->free(draft);
+        }
+        /* Later and later, until it has taken effect. */
         for (int stop = 4; !done; stop += 1 + rand_r(&seed) % 5) {
             ck_assert_int_lt(stop, 500);
             perform_and_die(&op, stop);
@@ -218,6 +227,77 @@ START_TEST(a_copy_gives_up_its_inode_number_when_the_host_does)
     ck_assert_int_eq(rename("host/f", "host/g"), 0);
     ck_assert_uint_eq(ops_inode(draft, "g"), file.st.st_ino);
     ck_assert_uint_ne(ops_inode(draft, "f"), file.st.st_ino);
+    draft->ops->free(draft);
+}
+END_TEST
+
+START_TEST(a_shared_copy_keeps_its_origin_when_it_is_put_in_place_later)
+{
+    put("host/f", "old");
+    ck_assert_int_eq(link("host/f", "host/g"), 0);
+    for (int round = 0; round < 2; round++) {
+        struct source *draft = open_draft();
+        ino_t before = ops_inode(draft, "g");
+        struct source_file file;
+        autoclose int fd = open_to_write(draft, "f", &file);
+        ck_assert(fd >= 0 && file.st.st_ino == before);
+        draft->ops->free(draft);
+        draft = open_draft();
+        ck_assert_uint_eq(ops_inode(draft, "g"), before);
+        draft->ops->free(draft);
+        /* As after a kill before the last step of the copy. */
+        ck_assert_int_eq(unlink("layer/" FORMAT_TREE "/f"), 0);
+    }
+}
+END_TEST
+
+START_TEST(a_record_that_cannot_be_written_again_stays)
+{
+    autoclose int base = open("plain", O_PATH);
+    struct origin origin = {.serial = 7, .mode = S_IFDIR, .path = "d"}, found;
+    ck_assert_int_eq(origin_write(base, &origin, NULL), 0);
+    origin.serial = ORIGIN_REMOVED;
+    struct rlimit limit;
+    ck_assert(getrlimit(RLIMIT_FSIZE, &limit) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, limit.rlim_max});
+    int result = origin_write(base, &origin, NULL);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    ck_assert_int_eq(result, -EFBIG);
+    ck_assert(origin_read(base, origin_key("d"), &found, NULL) == 0 && found.serial == 7);
+    free(found.path);
+}
+END_TEST
+
+/* Makes a directory below `path` in the tree, goes into it, and returns what looking at it gives.
+ */
+static int go_down(struct source *draft, struct buffer *path, const char *name)
+{
+    ck_assert(mkdir(name, 0755) == 0 && chdir(name) == 0);
+    buffer_printf(path, "%s%s", path->length ? "/" : "", name);
+    autofree char *before = NULL;
+    return draft_path_before_move(draft, path->data, true, &before);
+}
+
+START_TEST(directories_with_long_paths_take_bounded_memory)
+{
+    struct source *draft = open_draft();
+    autobuffer struct buffer path = {0};
+    char name[NAME_MAX + 1] = {0};
+    memset(name, 'x', NAME_MAX);
+    ck_assert_int_eq(chdir("layer/" FORMAT_TREE), 0);
+    for (int i = 0; i < 200; i++)
+        ck_assert_int_eq(go_down(draft, &path, name), 0);
+    size_t length = path.length;
+    for (int i = 0; i < 1200; i++) {
+        snprintf(name, sizeof name, "%d", i);
+        ck_assert(go_down(draft, &path, name) == 0 && chdir("..") == 0);
+        buffer_truncate(&path, length);
+        ck_assert_uint_lt(mallinfo2().uordblks, 40 << 20);
+    }
+    int result = 0;
+    for (int i = 0; i < 1500 && result == 0; i++)
+        result = go_down(draft, &path, "d");
+    ck_assert_int_eq(result, -ENAMETOOLONG);
     draft->ops->free(draft);
 }
 END_TEST
@@ -342,8 +422,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_operations_give_what_a_plain_directory_gives, 0,
                         rounds * ROLES);
     tcase_add_loop_test(tests, a_killed_operation_is_done_or_not_done, 0, rounds);
-    /* This seed kills the copying of a file with several names between its last two steps. */
-    tcase_add_loop_test(tests, a_killed_operation_is_done_or_not_done, 27, 28);
+    tcase_add_test(tests, a_shared_copy_keeps_its_origin_when_it_is_put_in_place_later);
+    tcase_add_test(tests, a_record_that_cannot_be_written_again_stays);
+    tcase_add_test(tests, directories_with_long_paths_take_bounded_memory);
     tcase_add_test(tests, a_copy_keeps_holes_and_leaves_its_directory_as_it_was);
     tcase_add_test(tests, a_copy_gives_up_its_inode_number_when_the_host_does);
     tcase_add_test(tests, a_long_copy_holds_up_nothing_and_does_not_undo_a_removal);
