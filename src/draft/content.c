@@ -54,14 +54,15 @@ int content_copy(int from, int to)
     return ftruncate(to, st.st_size) < 0 ? -errno : 0;
 }
 
-void content_copy_xattrs(int from, int to, bool acls)
+int content_copy_xattrs(int from, int to, bool acls)
 {
     struct fd_path source = file_fd_path(from);
     if (listxattr(source.text, NULL, 0) <= 0)
-        return;
+        return 0;
     autofree char *names = malloc(XATTR_LIST_MAX);
     autofree char *value = malloc(XATTR_SIZE_MAX);
-    ssize_t length = names && value ? listxattr(source.text, names, XATTR_LIST_MAX) : 0;
+    ssize_t length = names && value ? listxattr(source.text, names, XATTR_LIST_MAX) : -1;
+    int result = length < 0 ? -errno : 0;
     /* An access list sets the mode, which may then forbid the others: it comes last. */
     const char *prefixes[] = {"user.", "system.posix_acl_"};
     for (size_t i = 0; i < (acls ? 2 : 1); i++) {
@@ -70,10 +71,12 @@ void content_copy_xattrs(int from, int to, bool acls)
             if (!text_starts_with(name, prefixes[i]) || text_starts_with(name, FORMAT_XATTR_PREFIX))
                 continue;
             ssize_t size = getxattr(source.text, name, value, XATTR_SIZE_MAX);
-            if (size >= 0)
-                setxattr(file_fd_path(to).text, name, value, (size_t)size, 0);
+            if ((size < 0 || setxattr(file_fd_path(to).text, name, value, (size_t)size, 0) < 0) &&
+                i > 0)
+                result = -errno;
         }
     }
+    return result;
 }
 
 int content_set_owner(int fd, uid_t uid, gid_t gid)

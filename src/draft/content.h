@@ -8,8 +8,11 @@
 
 /* Fills the empty file `to`: by reflink where that works, else keeping holes. */
 must_check int content_copy(int from, int to);
-/* User attributes other than the draft's own and, with `acls`, access lists. Best effort. */
-void content_copy_xattrs(int from, int to, bool acls);
+/*
+ * User attributes other than the draft's own and, with `acls`, access lists. It copies what it
+ * can, and fails only if an access list was lost.
+ */
+int content_copy_xattrs(int from, int to, bool acls);
 /* As far as this user and the file system can: an ordinary user keeps only a group of their own. */
 must_check int content_set_owner(int fd, uid_t uid, gid_t gid);
 /* Appends the target of the symlink that `fd` (O_PATH) is. */

@@ -115,7 +115,9 @@ static int set_attributes(struct copy *copy, int host, int fd)
     int result;
     if (S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)) {
         result = tag_write(fd, tag);
-        content_copy_xattrs(host, fd, true_owner);
+        int copied = content_copy_xattrs(host, fd, true_owner);
+        /* Without its access list, the copy could be open to a user whom the original is not. */
+        result = result ?: layer->switches ? copied : 0;
     } else {
         result = tag_pin(layer->folders.links, layer->folders.work, copy->name.text, tag);
     }

@@ -203,3 +203,26 @@ fill_config() {
     equals "$(find open -type f | sort | xargs)" "open/c/app open/c/later"
     equals "$(cat config/{hidden,sub/hidden,vault/key,denied,fixed} | xargs)" "SECRET SECRET SECRET SECRET one"
 }
+
+@test "a copy that cannot keep its access list is refused, and opens nothing to a profile's user" {
+    needs_kernel "loop devices" test -e /dev/loop-control
+    needs_kernel "user attributes on tmpfs" kernel_is_at_least 6.6
+    truncate -s 64M "$T/image"
+    mkfs.ext4 -q -b 4096 "$T/image"
+    mount --mkdir -o loop "$T/image" "$T/disk"
+    export SBXFS_STATE_DIR=$T/disk/state
+    mount -t tmpfs -o mode=777 tmpfs "$PWD" && cd "$PWD"
+    echo SECRET | tee small >full
+    setfacl -m "$(printf 'u:%s:-,' {1..20})u:nobody:-" small full
+    # On ext4 this leaves no room for the list.
+    python3 -c 'import os; os.setxattr("full", "user.note", bytes(4000))'
+    policy <<'YAML'
+mounts: {/w: {source: ./source, access: write}}
+profiles: {default: {allow: [/w], user: nobody}}
+YAML
+    run -1 job 'mv small moved; echo renamed; cat moved'
+    contains "$output" renamed
+    lacks "$output" SECRET
+    run -1 job 'mv full moved; cat moved'
+    lacks "$output" SECRET
+}
