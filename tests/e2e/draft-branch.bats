@@ -152,3 +152,28 @@ load drafts
     contains "$output" "to take its commits"
     [[ ! -e $T/ran ]]
 }
+
+@test "--branch follows no symlink and no pointer that a session without a draft left in a repository" {
+    echo one >file
+    commit_all
+    git init -q "$T/other"
+    git -C "$T/other" commit -q --allow-empty -m other
+    echo untouched >"$T/outside"
+    sbxfs run -s direct -- sh -ec 'git init -q inner; cd inner; git commit -q --allow-empty -m start'
+    in_draft 'git -C inner commit -q --allow-empty -m work'
+    sbxfs run -s direct -- ln -s "$T/outside" inner/.git/logs/refs/heads/work
+    run sbxfs apply --branch work s
+    equals "$(<"$T/outside") $status" "untouched 1"
+    contains "$output" "logs/refs/heads/work is a symlink"
+    rm inner/.git/logs/refs/heads/work
+    sbxfs run -s direct -- sh -c "echo $T/other/.git >inner/.git/commondir"
+    run -1 sbxfs apply --branch work s
+    rm inner/.git/commondir
+    sbxfs apply --branch work s
+
+    sbxfs discard s
+    in_draft 'git init -q made; git -C made commit -q --allow-empty -m made'
+    sbxfs run -s direct -- sh -c "mkdir made; echo gitdir: $T/other/.git >made/.git"
+    run sbxfs apply --branch made s
+    equals "$(git -C "$T/other" branch --list work made) $status" " 1"
+}

@@ -301,3 +301,26 @@ is_kept_by() {
     damaged 'at=$(grep -abo refs/heads/ ./*.ref | sed -n "2s/:.*//p")
         printf "\177" | dd of="$(echo ./*.ref)" bs=1 seek=$((at - 3)) conv=notrunc status=none'
 }
+
+@test "a submodule's commit that only a gitlink names keeps the draft open until it is taken" {
+    git init -q "$T/library"
+    git -C "$T/library" commit -q --allow-empty -m library
+    start
+    git -c protocol.file.allow=always submodule add -q "$T/library" lib
+    git commit -qm submodule
+    in_draft 'cd lib; git checkout -q --detach; git commit -q --allow-empty -m amended
+        git commit -q --amend --allow-empty -m linked; git -C .. commit -qam bump; git checkout -q -'
+    sbxfs apply --branch bump s
+    git merge -q bump
+    stays_open
+    follow_advice
+    equals "$(git -C lib log --branches='taken-*' --format=%s | xargs)" "linked library"
+    sbxfs close s
+}
+
+@test "an endless name in a list of reftables is a malformed ref" {
+    start
+    in_draft 'mkdir .git/reftable; head -c 1000000 /dev/zero | tr "\0" a >.git/reftable/tables.list'
+    run -0 timeout 60 sbxfs diff s
+    contains "$output" "not in git's format"
+}

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/review/lfs.h"
@@ -81,6 +82,41 @@ int branch_check_name(const struct branch *branch, struct error *err)
                      branch->repository->top, name);
 }
 
+static int refuse_symlink(const char *dir, const char *path, struct error *err)
+{
+    autoclose int top = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    autoclose int fd = top < 0 ? -errno : file_open_beneath(top, path, O_PATH, 0, 0);
+    struct stat st;
+    if (fd == -ELOOP || (fd >= 0 && fstat(fd, &st) == 0 && S_ISLNK(st.st_mode)))
+        return error_set(err, ELOOP,
+                         "%s/%s is a symlink or lies behind one, and git would write there", dir,
+                         path);
+    return 0;
+}
+
+/*
+ * A session without a draft can write in a git directory, and git follows what it finds there. It
+ * would append a line of that session's choice to the target of a symlink among the reflogs.
+ */
+static int check_places(const struct branch *branch, struct error *err)
+{
+    const struct repository *host = branch->repository;
+    autofree char *log = text_format("logs/refs/heads/%s", branch->name), *common = NULL;
+    if (!log)
+        return error_system(err, ENOMEM, "cannot look at %s", host->common);
+    struct git_call call = {host, .must_succeed = true};
+    int result =
+        GIT_LINE(call, &common, err, "rev-parse", "--path-format=absolute", "--git-common-dir");
+    autofree char *expected = realpath(host->common, NULL);
+    if (result == 0 && (!common || !expected || strcmp(common, expected) != 0))
+        return error_set(err, EXDEV, "%s leads git to another repository, %s", host->common,
+                         common ?: "");
+    const char *paths[] = {"objects/pack", "reftable", log, log + strlen("logs/")};
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+        result = result ?: refuse_symlink(host->common, paths[i], err);
+    return result ?: refuse_symlink(host->dir, "logs/HEAD", err);
+}
+
 static int transfer(const struct branch *branch, bool is_partial, struct error *err)
 {
     const struct repository *host = branch->repository;
@@ -111,7 +147,7 @@ static int transfer(const struct branch *branch, bool is_partial, struct error *
 int branch_import(struct branch *branch, struct error *err)
 {
     const struct repository *host = branch->repository;
-    int is_partial = scratch_is_partial(host, err);
+    int is_partial = check_places(branch, err) ?: scratch_is_partial(host, err);
     int result = is_partial < 0 ? is_partial
                                 : scratch_make(branch->gitdir, err) ?: transfer(branch, is_partial, err);
     autofree char *count = NULL;
@@ -134,6 +170,7 @@ int branch_create(const struct branch *branch, struct error *err)
         return error_system(err, ENOMEM, "cannot make the branch %s", branch->name);
     struct git_call call = {branch->repository, .must_succeed = true};
     /* The empty old value makes git refuse a branch that has appeared meanwhile. */
-    int result = GIT(&call, err, "update-ref", "-m", reason, ref, branch->tip.hex, "");
+    int result =
+        GIT(&call, err, "update-ref", "--no-deref", "-m", reason, ref, branch->tip.hex, "");
     return result < 0 ? fail(result, branch, err) : 0;
 }

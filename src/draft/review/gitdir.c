@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "draft/review/gitlink.h"
 #include "draft/review/refs.h"
 #include "draft/review/scratch.h"
 
@@ -210,7 +211,10 @@ static int find_worktrees(struct gitdirs *all, const struct review *review)
     return result;
 }
 
-/* The user makes a repository at that place to take the commits of one that the session made. */
+/*
+ * The user makes a repository at that place to take the commits of one that the session made. A
+ * .git that points elsewhere may be the work of a session without a draft.
+ */
 static void match_by_worktree(const struct gitdirs *all, const struct review *review)
 {
     const struct worktree *worktree;
@@ -218,7 +222,7 @@ static void match_by_worktree(const struct gitdirs *all, const struct review *re
     LL_FOREACH (all->worktrees, worktree) {
         LL_FOREACH (review->repositories, host) {
             if (worktree->gitdir && !worktree->gitdir->host &&
-                strcmp(host->top, worktree->top) == 0)
+                strcmp(host->top, worktree->top) == 0 && path_below(common_dir(host), host->top))
                 worktree->gitdir->host = host;
         }
     }
@@ -236,6 +240,7 @@ int gitdirs_open(const struct review *review, struct gitdirs *all, struct error 
     struct gitdir *gitdir;
     LL_FOREACH (all->first, gitdir)
         result = result ?: refs_read(gitdir);
+    result = result ?: gitlinks_add_refs(all);
     return result < 0 ? error_system(err, result, "cannot read the draft's repositories") : 0;
 }
 

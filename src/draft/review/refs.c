@@ -89,6 +89,13 @@ bool refs_add(struct refs_reader *reader, const char *name, const char *value)
     return true;
 }
 
+void refs_add_problem(struct refs_reader *reader, const char *name, const char *why)
+{
+    struct ref *ref = insert(reader, name, why);
+    if (ref)
+        ref->problem = ref->name + strlen(name) + 1;
+}
+
 bool refs_add_stash(struct refs_reader *reader, size_t age, const char *value)
 {
     char name[64];
@@ -192,9 +199,8 @@ static void read_file(struct refs_reader *reader, const struct change *change, c
     else if (S_ISLNK(side->mode) && fnmatch("@(reftable|logs?(/refs)|worktrees?(/+([!/])))",
                                             name + strlen(prefix), FNM_EXTMATCH) == 0)
         result = error_set(&err, ELOOP, "it is a symlink");
-    struct ref *ref = result < 0 && !reader->is_base ? insert(reader, name, err.message) : NULL;
-    if (ref)
-        ref->problem = ref->name + strlen(name) + 1;
+    if (result < 0 && !reader->is_base)
+        refs_add_problem(reader, name, err.message);
 }
 
 static void read_layer(struct refs_reader *reader, const struct overlay *overlay)

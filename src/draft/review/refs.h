@@ -34,7 +34,7 @@ void refs_free(struct ref **refs);
 must_check int refs_resolve(const struct gitdir *gitdir, const char *prefix, const char *name,
                             struct object_id *id, struct error *err);
 
-/* The rest is shared with reftable.c. */
+/* The rest is shared with reftable.c and gitlink.c. */
 
 /* One pass over a layer, for the files as the session has them or as it found them. */
 struct refs_reader {
@@ -55,6 +55,7 @@ static inline const struct side *refs_side(const struct refs_reader *reader,
 bool refs_keeps_commits(const char *name);
 /* `value` starts with an id, or is "ref: NAME". False if it is neither. */
 bool refs_add(struct refs_reader *reader, const char *name, const char *value);
+void refs_add_problem(struct refs_reader *reader, const char *name, const char *why);
 /* Adds "refs/stash@{AGE}". */
 bool refs_add_stash(struct refs_reader *reader, size_t age, const char *value);
 /* Appends the content of a file that holds refs. */

@@ -1,5 +1,6 @@
 /* Reading the refs of a draft's reftable, by letting git list a copy of its tables. */
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -37,7 +38,9 @@ static int copy_tables(const struct refs_reader *reader, const struct change *li
         result = refs_read_text(&list->base, LIST_SIZE_MAX, &hosts, err);
     char *rest = names.data;
     for (const char *name; result == 0 && (name = strtok_r(rest, "\n", &rest));) {
-        if (fnmatch("+([-0-9A-Za-z_]).@(ref|log)", name, FNM_EXTMATCH) != 0)
+        /* The matcher recurses for each character. */
+        if (strlen(name) > NAME_MAX ||
+            fnmatch("+([-0-9A-Za-z_]).@(ref|log)", name, FNM_EXTMATCH) != 0)
             return error_set(err, EINVAL, "it is not in git's format");
         autofree char *path = NULL, *copy = content_join("reftable", name);
         struct side table = {0};
