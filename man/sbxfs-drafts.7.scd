@@ -75,7 +75,9 @@ This has three consequences:
 patch that *git apply* accepts in the source directory: with modes, symlinks,
 renames and binary files. A change that conflicts is shown as the session made
 it, and named on stderr. So is what a patch cannot hold: an empty directory, a
-permission other than the owner's execute bit, or more than 512 MiB of one file.
+change of a permission other than the owner's execute bit, a new file that every
+user can write or that goes to another user or group, or more than 512 MiB of one
+file.
 A removed file and a similar new one are shown as a rename; that is a guess, and
 *apply* does not go by it.
 If several sources have changes, each gets a heading; name one to get its patch
@@ -89,8 +91,9 @@ is not printed.
 	Counts changed lines, and lists the changes that can run code on the host:
 	executables and shell scripts, files that build tools, package managers, CI,
 	editors, agents, shells or git act on, symlinks that may lead outside, and
-	files that every user can write. It goes by names and modes. Any source code
-	also runs once you build and start it, so read the patch.
+	files that every user can write or that go to another user or group. It goes
+	by names, modes and owners. Any source code also runs once you build and start
+	it, so read the patch.
 
 *--name-status*
 	One line a change: *A* (added), *M* (modified), *D* (deleted), *T* (other
@@ -148,7 +151,10 @@ nothing to apply
 ```
 
 Each file is replaced by a rename, gets the current time, and loses any set-id
-bit. It keeps the host's access list, and never gets the session's. A file with
+bit; one that only moves with its directory stays as it is. It keeps the host's
+owner, group and access list, and never gets the session's. A new file has the
+owner and group that it has in the draft. Extended attributes under *user.* go
+along with a file that is written, and *diff* does not show them. A file with
 several hard links changes only under the names that the session used. No symlink
 is followed, whoever made it. *apply* and *discard* refuse while the session has a
 file of the draft open for writing; while they work, its changes fail with *EBUSY*.
@@ -157,6 +163,11 @@ An *apply* takes effect whole or not at all. It first writes the new files under
 names that start with *.sbxfs-apply-*, which no session can see, and reads them
 back to compare them with the draft. Until it is done, it keeps each old file under
 such a name, and as a hard link in the state directory.
+
+If another program changes one of these files meanwhile, the *apply* is undone.
+Nothing locks the source, though. A file that is saved in the instant before it is
+replaced is lost, and so is what a program writes later to an old file that it has
+kept open.
 
 ## After a kill
 
@@ -170,10 +181,12 @@ between, the only copy of a file is never removed:
 - If *git clean* or the like removes the temporary files, the old files come back
   from the state directory. Where that lies on another file system, only renamed
   files were copied there; the others stay as they were applied, and are named.
-- If a new file is removed before the draft has let go of it, the *apply* is
-  undone.
+- If a new file is removed or changed before the draft has let go of it, as by
+  *git reset --hard*, the *apply* is undone. If the draft has let go of another
+  source's files already, it is undone only for this source.
 
-Temporary files remain only in a directory that you move in between.
+Temporary files remain only in a directory that you move in between, and where you
+put a file into a temporary directory.
 
 # BRANCHES
 
@@ -223,8 +236,13 @@ The host's git never reads the draft's config, hooks or alternates, and fetches
 nothing, also in a partial clone. It hashes and checks each object as in a strict
 fetch. The LFS objects of the new commits are copied too, and checked against
 their hashes; no symlink is followed to read or store one. When root does this
-in another user's repository, it acts as that user. A reftable needs git 2.45 or
-later on the host.
+in another user's repository, it writes as that user. It reads the draft's objects
+as root, though, with those that the repository borrows through its alternates. A
+reftable needs git 2.45 or later on the host.
+
+*--branch* refuses a repository in which a symlink or a *commondir* file would lead
+git's writes elsewhere. A session without a draft can put one there at any time, so
+end those that can write the repository first.
 
 A commit can hold any content for any path, whatever the policy's rules say.
 Review the branch as you would a stranger's before you check it out.
@@ -246,6 +264,8 @@ that the session made:
   reftable
 - an entry of the stash, or the autostash of an unfinished rebase or merge
 - the *HEAD* or *MERGE_HEAD* of any worktree
+- for a submodule's commit, a gitlink in one of the latest 1,000 commits that those
+  lead to in the repository around it
 
 A commit that only a reflog, *ORIG_HEAD* or *FETCH_HEAD* recalls, such as one that
 was amended, does not count.
@@ -280,6 +300,9 @@ apply: made branch comment
   closed in that user's draft, even after *chmod*.
 - *git apply* itself can refuse a patch that puts a directory in the place of a
   symlink, if that link loops or leads to other links. *sbxfs apply* takes it.
+- Nothing limits the time and memory that a review takes, and a session can make
+  both large. While an *apply* runs, other commands in the workspace wait. You can
+  interrupt it; *discard* without a _PATH_ does not read the draft.
 - Locks in a draft bind only that session.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
   removes that path.
@@ -314,6 +337,7 @@ untouched.
 
 *review.journal*, at the top of the state directory, starts with the line *sbxfs
 review 1*. It lists the steps of that *apply* and how far it has come.
+*review.backups.*\* beside it has the old files while that is under way.
 
 # SEE ALSO
 

@@ -387,3 +387,29 @@ discard began, for the whole draft
 discard finished"
     equals "$(grep -c '^apply /w/junk' "$T/notes")" 1000
 }
+
+@test "a replaced file does not inherit its directory's default access list, as a new one does" {
+    echo one >private
+    chmod 640 private
+    setfacl -d -m u:daemon:r .
+    in_draft 'echo two | tee private >new'
+    sbxfs apply s
+    lacks "$(getfacl private)" daemon
+    contains "$(getfacl new)" user:daemon
+}
+
+@test "a renamed file keeps the host's owner, whatever the session gave it" {
+    echo one >file
+    in_draft 'chown daemon:daemon file; mv file renamed'
+    sbxfs apply s
+    equals "$(stat -c %U:%G renamed)" root:root
+}
+
+@test "apply does not read the holes of a sparse file" {
+    in_draft 'echo start >sparse; truncate -s 8T sparse; echo end >>sparse'
+    timeout 60 sbxfs apply s
+    equals "$(head -c 5 sparse) $(tail -c 4 sparse)" "start end"
+    in_draft 'printf x | dd of=sparse bs=1 seek=4T conv=notrunc status=none'
+    timeout 60 sbxfs apply s
+    equals "$(dd if=sparse bs=1 skip=4T count=1 status=none)" x
+}

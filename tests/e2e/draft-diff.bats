@@ -233,3 +233,18 @@ YAML
     run -2 sbxfs diff --stat --name-status s
     equals "$(changes)$(ls)" "A new,"
 }
+
+@test "diff tells of a new file that is given away, or that every user can write" {
+    in_draft 'echo one | tee plain given grouped >open; mkdir dir; touch dir/file
+        chown daemon given dir; chgrp daemon grouped; chmod 666 open'
+    run -0 sbxfs diff s
+    contains "$output" "not in the patch: given gets owner $(id -u daemon):0"
+    contains "$output" "not in the patch: grouped gets owner 0:$(id -g daemon)"
+    contains "$output" "not in the patch: dir gets owner"
+    contains "$output" "not in the patch: open gets mode 666"
+    lacks "$output" "patch: plain"
+    run -0 sbxfs diff --stat s
+    contains "$output" "given: given to another user or group"
+    contains "$output" "dir/: given to another user or group"
+    lacks "$output" "plain:"
+}

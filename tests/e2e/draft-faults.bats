@@ -1,8 +1,6 @@
 # An apply that is killed, or disturbed by the host, between any two of its steps.
 load drafts
-
-# LeakSanitizer cannot work in a process that is traced.
-interrupted() { ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 interrupt "$@"; }
+load interrupts
 
 names_in() { find "$1" -mindepth 1 -printf '%P\n' | sort | xargs; }
 
@@ -43,18 +41,6 @@ prepare() {
     done
     ((undone > 20 / stride && finished > 0))
     equals "$(find "$SBXFS_STATE_DIR" -maxdepth 2 -name 'review.journal*')" ""
-}
-
-# usage: kill_when CONDITION   Kills an apply at the first step at which that holds.
-kill_when() {
-    local step status
-    for ((step = 1; ; step++)); do
-        status=0
-        interrupted $step "$1 && touch $T/hit; kill -9 \$PID" sbxfs apply s || status=$?
-        equals $status 137
-        [[ ! -e $T/hit ]] || break
-        sbxfs sync 2>/dev/null
-    done
 }
 
 @test "until it is recovered, a half-applied draft refuses changes and its backups are hidden" {

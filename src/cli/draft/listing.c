@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "draft/review/hazard.h"
 
 struct entry listing_entry(const struct change *change)
 {
@@ -16,14 +17,15 @@ struct entry listing_entry(const struct change *change)
                           &change->draft, old->path, old != change};
 }
 
-/* A directory that comes or goes with its content goes without saying, unless its mode is odd. */
+/* A directory that comes or goes with its content goes without saying, unless its mode or owner is
+ * odd. */
 bool listing_shows(const struct change *change)
 {
     if (change->conflict || !change->acts || change->to || change->guessed_to)
         return change->conflict;
     if (!change->has_acting_child || (side_exists(&change->host) && side_exists(&change->result)))
         return true;
-    return change->result.mode & S_IWOTH;
+    return (change->result.mode & S_IWOTH) || hazard_gives_away(change);
 }
 
 void listing_print(const struct output *out, const char *style, const char *format, ...)

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/listing.h"
+#include "draft/review/hazard.h"
 #include "draft/review/repository.h"
 
 enum {
@@ -228,6 +229,8 @@ static bool is_omitted(const struct entry *entry)
         return true;
     if (side_is_dir(new))
         return !entry->change->has_acting_child || side_is_dir(old) || (S_IWOTH & new->mode);
+    if (S_ISREG(new->mode) && !S_ISREG(old->mode))
+        return new->mode &S_IWOTH;
     if (side_is_dir(old))
         return !side_exists(new);
     mode_t expected = side_git_mode(old) == side_git_mode(new) ? 07777 : 07666;
@@ -240,10 +243,14 @@ void patch_report_omissions(const struct review *review)
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
             struct entry entry = listing_entry(change);
-            if (!listing_shows(change) || change->conflict || !is_omitted(&entry) ||
-                ++count > OMISSIONS_MAX)
+            if (!listing_shows(change) || change->conflict)
                 continue;
             const char *path = *change->path ? change->path : ".";
+            if (hazard_gives_away(change) && ++count <= OMISSIONS_MAX)
+                report("not in the patch: %s gets owner %u:%u", path, change->draft.uid,
+                       change->draft.gid);
+            if (!is_omitted(&entry) || ++count > OMISSIONS_MAX)
+                continue;
             if (side_is_blob(entry.new) && entry.old->size + entry.new->size > CONTENT_MAX)
                 report("not in the patch: %s is too large", path);
             else if (!side_exists(entry.new))

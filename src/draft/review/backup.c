@@ -10,11 +10,15 @@
 #include "draft/content.h"
 #include "draft/review/steps.h"
 
-#define BACKUPS DRAFT_SCRATCH "/backups"
+/* Not in the session's folder, which `close --force` removes even if a recovery has failed. */
+static char *backups_path(const struct journal *journal)
+{
+    return text_format("%s/review.backups.%016" PRIx64, journal->workspace, journal->token);
+}
 
 int backups_open(const struct journal *journal, bool make)
 {
-    autofree char *path = layout_session(journal->workspace, journal->id, BACKUPS);
+    autofree char *path = backups_path(journal);
     if (!path || (make && mkdir(path, 0700) < 0))
         return -errno;
     int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -23,7 +27,7 @@ int backups_open(const struct journal *journal, bool make)
 
 int backups_remove(const struct journal *journal)
 {
-    autofree char *path = layout_session(journal->workspace, journal->id, BACKUPS);
+    autofree char *path = backups_path(journal);
     return path ? tree_remove(AT_FDCWD, path) : -ENOMEM;
 }
 

@@ -43,6 +43,20 @@ static bool ends_in(const char *path, const char *patterns)
     return false;
 }
 
+bool hazard_gives_away(const struct change *change)
+{
+    const struct side *owner = change_owner(change);
+    if (!change->acts || !side_exists(&change->result) || owner != &change->draft ||
+        (side_is_dir(&change->host) && side_is_dir(&change->result)))
+        return false;
+    const struct change *source = change_source(change), *dir = change->parent;
+    while (dir->parent && !side_is_dir(&dir->host))
+        dir = dir->parent;
+    const struct side *old = source && side_exists(&source->host) ? &source->host : &dir->host;
+    return (owner->uid != geteuid() && owner->uid != dir->host.uid && owner->uid != old->uid) ||
+           (owner->gid != getegid() && owner->gid != dir->host.gid && owner->gid != old->gid);
+}
+
 /* By its text alone. A ".." after a name may undo another symlink, and so lead anywhere. */
 static bool may_leave(const struct change *change, const struct side *link)
 {
@@ -72,5 +86,7 @@ const char *hazard_of(const struct change *change, const struct side *side)
     if (S_ISREG(side->mode) && (side->mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return "executable";
     bool opens_up = !S_ISLNK(side->mode) && (side->mode & ~change->host.mode & S_IWOTH);
-    return opens_up ? "writable by every user" : NULL;
+    if (opens_up)
+        return "writable by every user";
+    return hazard_gives_away(change) ? "given to another user or group" : NULL;
 }

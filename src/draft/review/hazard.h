@@ -5,3 +5,6 @@
 
 /* How putting `side` at the change's path could come to run code, or NULL. */
 const char *hazard_of(const struct change *change, const struct side *side);
+/* Whether `apply` makes a file whose owner or group is not the caller's, its directory's or its
+ * origin's. */
+bool hazard_gives_away(const struct change *change);

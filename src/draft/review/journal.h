@@ -39,10 +39,11 @@ struct journal {
     const char *session;
     uint64_t id;
     uint64_t stage;
-    uint64_t token;      /* makes the names of temporary files unique */
-    struct buffer steps; /* of struct step: a directory's before those of its content */
-    struct buffer text;  /* what a loaded journal's strings point into */
-    bool is_recovered;   /* its writer was killed, so anything may have happened since */
+    uint64_t token;         /* makes the names of temporary files unique */
+    struct buffer steps;    /* of struct step: a directory's before those of its content */
+    struct buffer text;     /* what a loaded journal's strings point into */
+    bool is_recovered;      /* its writer was killed, so anything may have happened since */
+    const char *only_layer; /* if set, steps_run() passes over the steps of other layers */
 };
 
 static inline size_t journal_count(const struct journal *journal)

@@ -36,6 +36,7 @@ struct change {
     struct side host;   /* what the host has now */
     struct side result; /* what `apply` leaves there */
     const char *conflict;
+    uint64_t staged_ino; /* of the file that `apply` has made for `result` */
 
     struct origin origin; /* behind `base`; its path is NULL if there is no record */
     char *source;         /* the host path that `draft` was copied from or shows, or NULL */
@@ -100,6 +101,13 @@ struct change *overlay_last(const struct overlay *overlay);
 void overlay_forget_changes(struct overlay *overlay);
 /* Fills `err` with "cannot VERB HOST-PATH: CAUSE", and returns `number`. */
 int change_fail(const struct change *change, int number, const char *verb, struct error *err);
+
+/* The version whose owner and group `apply` gives to a file that it makes. */
+static inline const struct side *change_owner(const struct change *change)
+{
+    const struct side *old = change->from ? &change->from->host : &change->host;
+    return side_is_blob(old) ? old : &change->draft;
+}
 
 /* scan.c */
 

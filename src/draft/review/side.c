@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "draft/content.h"
@@ -78,6 +79,13 @@ int side_read(const struct side *side, struct buffer *out)
                                : file_read_all(fd, 2 * side->size + BLOCK, out);
 }
 
+/* Where the next data is, at or after `at`. A session can make terabytes of holes at no cost. */
+static off_t skip_hole(int fd, const struct stat *st, off_t at)
+{
+    off_t data = st->st_blocks * 512 < st->st_size ? lseek(fd, at, SEEK_DATA) : at;
+    return MAX(at, data < 0 && errno == ENXIO ? st->st_size : data);
+}
+
 static int compare_files(const struct side *a, const struct side *b)
 {
     autoclose int one = side_open(a, O_RDONLY);
@@ -91,6 +99,8 @@ static int compare_files(const struct side *a, const struct side *b)
     if (first.st_dev == second.st_dev && first.st_ino == second.st_ino)
         return 1;
     for (off_t at = 0;;) {
+        off_t data = skip_hole(one, &first, at), other_data = skip_hole(other, &second, at);
+        at = MIN(data, other_data);
         ssize_t got = TEMP_FAILURE_RETRY(pread(one, blocks, BLOCK, at));
         ssize_t twin = TEMP_FAILURE_RETRY(pread(other, blocks + BLOCK, BLOCK, at));
         if (got < 0 || twin < 0)

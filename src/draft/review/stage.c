@@ -1,6 +1,7 @@
 /* Making the new files of an `apply`, under their temporary names. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 #include "draft/content.h"
@@ -34,6 +35,7 @@ static bool link_moved(const struct site *site, const struct change *change)
                              AT_SYMLINK_FOLLOW) == 0;
 }
 
+/* Returns the descriptor that made the file. */
 static int make_file(const struct site *site, const struct change *change)
 {
     const struct side *result = &change->result;
@@ -45,26 +47,44 @@ static int make_file(const struct site *site, const struct change *change)
     int done = result->data ? file_write_all(fd, result->data, result->size)
                : from < 0   ? from
                             : content_copy(from, fd);
-    return done < 0 ? done : site->sync_each && fdatasync(fd) < 0 ? -errno : 0;
+    return done < 0 ? done : site->sync_each && fdatasync(fd) < 0 ? -errno : steal_fd(&fd);
 }
 
+/*
+ * Whoever can write the directory can put another file under the temporary name, and root must not
+ * give that one away. A symlink and an empty directory hold nothing to give.
+ */
+static int open_made(const struct site *site, mode_t mode)
+{
+    autoclose int fd = file_open_beneath(site->anchor, site->new.text, O_PATH, 0, 0);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return fd < 0 ? fd : -errno;
+    if ((st.st_mode & S_IFMT) != (mode & S_IFMT) || (S_ISDIR(mode) && !content_is_empty(fd)))
+        return -ESTALE;
+    return steal_fd(&fd);
+}
+
+/* Returns a descriptor of what it made. */
 static int make_node(const struct site *site, const struct change *change)
 {
     const struct side *result = &change->result;
     if (S_ISREG(result->mode))
         return make_file(site, change);
-    if (S_ISDIR(result->mode))
-        return mkdirat(site->anchor, site->new.text, 0700) < 0 ? -errno : 0;
     autobuffer struct buffer target = {0};
-    int read = side_read(result, &target);
-    return read < 0 ? read : symlinkat(target.data, site->anchor, site->new.text) < 0 ? -errno : 0;
+    int read = S_ISDIR(result->mode) ? 0 : side_read(result, &target);
+    if (read < 0)
+        return read;
+    int made = S_ISDIR(result->mode) ? mkdirat(site->anchor, site->new.text, 0700)
+                                     : symlinkat(target.data, site->anchor, site->new.text);
+    return made < 0 ? -errno : open_made(site, result->mode);
 }
 
 /* A directory gets its mode later, once it is filled. */
 static int set_attributes(const struct change *change, int fd)
 {
     const struct side *result = &change->result;
-    const struct side *owner = side_is_blob(&change->host) ? &change->host : &change->draft;
+    const struct side *owner = change_owner(change);
     int owned = content_set_owner(fd, owner->uid, owner->gid);
     if (owned < 0 || S_ISLNK(result->mode))
         return owned;
@@ -73,25 +93,28 @@ static int set_attributes(const struct change *change, int fd)
     bool was_there = side_same_type(old, result);
     autoclose int host = was_there ? side_open(old, O_PATH) : -1;
     autoclose int draft = side_open(&change->draft, O_PATH);
-    if (host >= 0)
+    if (host >= 0) {
+        /* The new file has inherited the directory's default list, which the old one may lack. */
+        removexattr(file_fd_path(fd).text, "system.posix_acl_access");
         content_copy_xattrs(host, fd, true);
+    }
     if (draft >= 0)
         content_copy_xattrs(draft, fd, false);
     mode_t mode = S_ISDIR(result->mode) ? (result->mode & S_ISGID) | 0700 : result->mode & 07777;
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
 
-static int stage_one(const struct site *site, struct step *step, const struct change *change)
+static int stage_one(const struct site *site, struct step *step, struct change *change)
 {
     if (site->anchor < 0)
         return site->anchor;
     bool linked = link_moved(site, change);
-    int result = linked ? 0 : make_node(site, change);
-    autoclose int fd = result ?: file_open_beneath(site->anchor, site->new.text, O_PATH, 0, 0);
-    result = fd < 0 ? fd : linked ? 0 : set_attributes(change, fd);
+    autoclose int fd = linked ? open_made(site, S_IFREG) : make_node(site, change);
+    int result = fd < 0 ? fd : linked ? 0 : set_attributes(change, fd);
     struct stat st;
     if (result < 0 || fstat(fd, &st) < 0)
         return result ?: -errno;
+    change->staged_ino = st.st_ino;
     step->new_size = (uint64_t)st.st_size;
     step->new_mtime_ns = time_ns(st.st_mtim);
     return 0;

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/traits.h"
 #include "draft/content.h"
 
 #define TEMPORARY ".sbxfs-apply-%016" PRIx64 "-%zu.%s"
@@ -106,14 +107,19 @@ static int check_unchanged(const struct change *change)
     return dir < 0 ? dir : content_is_empty(dir) ? 0 : -ESTALE;
 }
 
-/* The check comes last, since making a backup can take long. */
-static int back_up_if_unchanged(const struct site *site, const struct review *review, int parent)
+static const struct change *find_change(const struct site *site, const struct review *review)
 {
     const struct step *step = site->step;
     const struct overlay *overlay = review->overlays;
     while (overlay->name != step->layer)
         overlay = overlay->next;
-    const struct change *change = overlay_find(overlay, step->path, strlen(step->path));
+    return overlay_find(overlay, step->path, strlen(step->path));
+}
+
+/* The check comes last, since making a backup can take long. */
+static int back_up_if_unchanged(const struct site *site, const struct review *review, int parent)
+{
+    const struct change *change = find_change(site, review);
     int made = side_is_blob(&change->host) ? backup_make(site, parent, change->is_carried) : 0;
     int result = check_unchanged(change) ?: made;
     if (result < 0)
@@ -148,27 +154,68 @@ static int put(const struct site *site, const struct review *review)
     return result ?: steps_move(site->anchor, site->new.text, parent, name);
 }
 
-int site_set_directory_mode(const struct site *site, uint64_t mode)
+int steps_set_mode(int fd, uint64_t mode)
+{
+    return fd < 0 ? fd : chmod(file_fd_path(fd).text, mode & 07777) < 0 ? -errno : 0;
+}
+
+/*
+ * Another directory may have been renamed to the path, and must not be opened up. A remote file
+ * system may number a directory anew at any time.
+ */
+static int set_directory_mode(const struct site *site, const struct change *change)
 {
     autoclose int dir = site_open(site, O_PATH | O_DIRECTORY);
-    return dir < 0 ? dir : chmod(file_fd_path(dir).text, mode & 07777) < 0 ? -errno : 0;
+    struct stat st;
+    if (dir < 0 || fstat(dir, &st) < 0)
+        return dir < 0 ? dir : -errno;
+    uint64_t expected = step_is_chmod(site->step) ? change->host.ino : change->staged_ino;
+    if (st.st_ino != expected && !traits_of(dir).remote)
+        return -ESTALE;
+    return steps_set_mode(dir, site->step->new_mode);
 }
 
 /* The draft is about to go, so the new names must be on disk. */
 static int seal(const struct site *site, const struct review *review)
 {
-    (void)review;
     const struct step *step = site->step;
     autoclose int parent = site->sync_each ? site_open_parent(site, O_RDONLY) : -1;
     if (parent >= 0 && fsync(parent) < 0 && errno != EINVAL && errno != ENOSYS)
         return -errno;
-    return S_ISDIR(step->new_mode) ? site_set_directory_mode(site, step->new_mode) : 0;
+    return S_ISDIR(step->new_mode) ? set_directory_mode(site, find_change(site, review)) : 0;
 }
 
-static int remove_temporary(int anchor, const char *name, uint64_t mode)
+/*
+ * A program that had the old file or directory open writes to it under its temporary name, which is
+ * about to be removed. A remote file system may give a renamed file another time.
+ */
+static int check_old(const struct site *site, const struct review *review)
 {
+    if (!site->step->old_mode || step_is_chmod(site->step))
+        return 0;
+    const struct side *seen = &find_change(site, review)->host;
+    autoclose int fd = file_open_beneath(site->anchor, site->old.text, O_PATH, 0, 0);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return -ESTALE;
+    if (S_ISDIR(st.st_mode))
+        return content_is_empty(fd) ? 0 : -ESTALE;
+    bool same_time = time_ns(st.st_mtim) == seen->mtime_ns || traits_of(fd).remote;
+    return (uint64_t)st.st_size == seen->size && same_time ? 0 : -ESTALE;
+}
+
+static int remove_temporary(const struct site *site, const char *name, uint64_t mode)
+{
+    const struct step *step = site->step;
+    int anchor = site->anchor;
     if (!mode || anchor < 0 || unlinkat(anchor, name, S_ISDIR(mode) ? AT_REMOVEDIR : 0) == 0)
         return 0;
+    /* Someone has put a file there. A failure would hold up every later apply in the workspace. */
+    if (errno == ENOTEMPTY) {
+        report("%s/%.*s%s%s, which stood for %s, is not empty, and stays", step->host_dir,
+               (int)step->anchor, step->path, step->anchor ? "/" : "", name, step->path);
+        return 0;
+    }
     /* A read-only file system says so even of a name that it does not have. */
     int number = errno;
     struct stat st;
@@ -178,8 +225,8 @@ static int remove_temporary(int anchor, const char *name, uint64_t mode)
 static int clean(const struct site *site, const struct review *review)
 {
     (void)review;
-    return remove_temporary(site->anchor, site->new.text, site->step->new_mode)
-               ?: remove_temporary(site->anchor, site->old.text, site->step->old_mode);
+    return remove_temporary(site, site->new.text, site->step->new_mode)
+               ?: remove_temporary(site, site->old.text, site->step->old_mode);
 }
 
 int steps_run(const struct pass *passes, const struct journal *journal, const struct review *review,
@@ -189,8 +236,11 @@ int steps_run(const struct pass *passes, const struct journal *journal, const st
     size_t count = journal_count(journal);
     for (const struct pass *pass = passes; pass->act; pass++) {
         for (size_t i = 0; i < count; i++) {
-            int result = site_enter(&site, journal, pass->backwards ? count - 1 - i : i)
-                             ?: pass->act(&site, review);
+            size_t index = pass->backwards ? count - 1 - i : i;
+            const char *only = journal->only_layer;
+            if (only && strcmp(journal_step(journal, index)->layer, only) != 0)
+                continue;
+            int result = site_enter(&site, journal, index) ?: pass->act(&site, review);
             if (result < 0)
                 return site_fail(&site, result, pass->verb, err);
         }
@@ -215,6 +265,12 @@ int steps_place(const struct journal *journal, const struct review *review, stru
     static const struct pass passes[] = {
         {set_aside, true, "remove"}, {put, false, "write"}, {seal, true, "write"}, {0}};
     return steps_run(passes, journal, review, err) ?: steps_sync(journal, review, err);
+}
+
+int steps_check_old(const struct journal *journal, const struct review *review, struct error *err)
+{
+    static const struct pass passes[] = {{check_old, false, "replace"}, {0}};
+    return steps_run(passes, journal, review, err);
 }
 
 int steps_clean(const struct journal *journal, struct error *err)

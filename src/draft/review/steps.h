@@ -25,6 +25,9 @@ must_check int steps_verify(const struct journal *journal, const struct review *
 /* Takes the steps. It fails if the host has changed one of the files since the review's scan. */
 must_check int steps_place(const struct journal *journal, const struct review *review,
                            struct error *err);
+/* After that: fails if someone has written to an old file since it was set aside. */
+must_check int steps_check_old(const struct journal *journal, const struct review *review,
+                               struct error *err);
 /* For so many steps that their files are not synced one by one, syncs the file systems. */
 must_check int steps_sync(const struct journal *journal, const struct review *review,
                           struct error *err);
@@ -38,8 +41,8 @@ must_check int steps_clean(const struct journal *journal, struct error *err);
  * whose earlier version cannot be had. An earlier version that cannot go back is saved and named.
  */
 must_check int steps_undo(const struct journal *journal, struct error *err);
-/* Whether something has removed a file that the steps put in place. */
-bool steps_lack_file(const struct journal *journal);
+/* Whether a path is no longer as the steps left it. */
+bool steps_were_disturbed(const struct journal *journal);
 
 /* One step's files. */
 struct site {
@@ -63,7 +66,8 @@ int site_fail(const struct site *site, int number, const char *verb, struct erro
 /* These open the step's path, and the directory that holds it. */
 must_check int site_open(const struct site *site, int flags);
 must_check int site_open_parent(const struct site *site, int flags);
-must_check int site_set_directory_mode(const struct site *site, uint64_t mode);
+/* `fd` may be an O_PATH descriptor, or an error to pass on. */
+must_check int steps_set_mode(int fd, uint64_t mode);
 
 struct pass {
     int (*act)(const struct site *site, const struct review *review); /* NULL ends a table */

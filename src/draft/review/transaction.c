@@ -18,6 +18,7 @@
 
 struct layer_visit {
     int (*act)(const struct layer_visit *visit, const char *name, int top);
+    const struct journal *journal;
     const char *dir;
     int drafts, scratch;
     struct error *err;
@@ -48,7 +49,7 @@ static int each_layer(const struct journal *journal,
     autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     if (drafts == -ENOENT)
         return 0;
-    struct layer_visit visit = {act, dir, drafts, scratch, err};
+    struct layer_visit visit = {act, journal, dir, drafts, scratch, err};
     int result = drafts < 0 ? drafts : content_list(drafts, "", visit_layer, &visit);
     if (result < 0 && result != -EPROTO)
         return error_system(err, result, "cannot change the draft of session %s", journal->session);
@@ -123,20 +124,31 @@ int transaction_begin(struct journal *journal, const struct review *review, stru
     return result;
 }
 
+/* After a power cut, a successor whose records had not reached the disk could not be read. */
+static int sync_successors(const struct journal *journal, struct error *err)
+{
+    autoclose int dir = open(journal->workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 || syncfs(dir) < 0
+               ? error_system(err, errno, "cannot write in %s", journal->workspace)
+               : 0;
+}
+
 static int build_successors(const struct journal *journal, const struct review *review,
                             struct error *err)
 {
     autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
-    int result = 0;
+    bool keeps_any = false;
     EACH_OVERLAY (overlay, review) {
         if (scratch < 0 || mkdirat(scratch, overlay->name, 0700) < 0)
             return error_system(err, scratch < 0 ? scratch : errno, "cannot make a folder in %s",
                                 journal->workspace);
         autoclose int top = file_open_beneath(scratch, overlay->name, O_PATH, 0, 0);
-        if ((result = rebuild_layer(overlay, top, err)) < 0)
-            break;
+        int result = rebuild_layer(overlay, top, err);
+        if (result < 0)
+            return result;
+        keeps_any |= !content_is_empty(top);
     }
-    return result;
+    return keeps_any ? sync_successors(journal, err) : 0;
 }
 
 /* The last step must not be the first to find out. */
@@ -165,7 +177,8 @@ int transaction_commit(struct journal *journal, const struct review *review, str
     sigprocmask(SIG_BLOCK, &all, NULL);
     if (result == 0 && journal_count(journal))
         result = journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, review, err);
-    return result ?: build_successors(journal, review, err) ?: journal_save(journal, STAGE_DONE, err);
+    result = result ?: build_successors(journal, review, err);
+    return result ?: steps_check_old(journal, review, err) ?: journal_save(journal, STAGE_DONE, err);
 }
 
 int transaction_commit_empty(struct journal *journal, struct error *err)
@@ -203,13 +216,25 @@ static int check_held(const struct layer_visit *visit, const char *name, int top
 }
 
 /*
- * After the kill, `git clean` may have removed new files from the source. The draft then has the
- * only copy and must not be dropped, so the work is undone if no layer was exchanged yet.
+ * After the kill, `git clean` or `git reset --hard` may have taken new files from the source. The
+ * draft then has the only copy and must not be dropped, so the work is undone if no layer was
+ * exchanged yet.
  */
 static bool must_turn_back(const struct journal *journal)
 {
     return journal->is_recovered && journal->stage == STAGE_DONE &&
-           each_layer(journal, check_held, NULL) == 0 && steps_lack_file(journal);
+           each_layer(journal, check_held, NULL) == 0 && steps_were_disturbed(journal);
+}
+
+/* Once a layer was exchanged, only the others can turn back. A released one is not exchanged. */
+static int turn_back_layer(const struct layer_visit *visit, const char *name, int top)
+{
+    struct journal part = *visit->journal;
+    part.only_layer = name;
+    if (faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || !steps_were_disturbed(&part))
+        return 0;
+    report("one source was changed after the kill, so its part is undone and stays in the draft");
+    return steps_undo(&part, visit->err) ?: release(visit, name, top);
 }
 
 static int settle(struct journal *journal, struct error *err)
@@ -217,6 +242,8 @@ static int settle(struct journal *journal, struct error *err)
     int result = must_turn_back(journal) ? journal_save(journal, STAGE_PLACING, err) : 0;
     if (result == 0 && journal->stage == STAGE_PLACING)
         result = steps_undo(journal, err) ?: journal_save(journal, STAGE_PREPARING, err);
+    if (result == 0 && journal->stage == STAGE_DONE && journal->is_recovered)
+        result = each_layer(journal, turn_back_layer, err);
     result = result ?: steps_clean(journal, err);
     if (result == 0 && journal->stage == STAGE_DONE)
         result = each_layer(journal, exchange, err);
@@ -226,7 +253,8 @@ static int settle(struct journal *journal, struct error *err)
         return error_system(err, result, "cannot remove a folder in %s", journal->workspace);
     autoclose int drafts = open_part(journal, "draft");
     SITE(site);
-    for (size_t i = 0; journal->stage != STAGE_DONE && i < journal_count(journal); i++) {
+    bool may_be_undone = journal->stage != STAGE_DONE || journal->is_recovered;
+    for (size_t i = 0; may_be_undone && i < journal_count(journal); i++) {
         if (S_ISREG(journal_step(journal, i)->old_mode))
             renew_stamp(journal, drafts, i, &site);
     }

@@ -15,12 +15,23 @@ static bool has_temporary(const struct site *site, const char *name)
     return site->anchor >= 0 && fstatat(site->anchor, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* Any other mode than the step's is the owner's choice. */
 static int unseal(const struct site *site, const struct review *review)
 {
     (void)review;
     const struct step *step = site->step;
-    int result = step_is_chmod(step) ? site_set_directory_mode(site, step->old_mode) : 0;
-    return content_is_gone(result) ? 0 : result;
+    autoclose int dir = step_is_chmod(step) ? site_open(site, O_PATH | O_DIRECTORY) : -ENOENT;
+    struct stat st;
+    if (dir < 0 || fstat(dir, &st) < 0)
+        return content_is_gone(dir) ? 0 : dir < 0 ? dir : -errno;
+    return (st.st_mode ^ step->new_mode) & 01777 ? 0 : steps_set_mode(dir, step->old_mode);
+}
+
+static bool is_as_placed(const struct step *step, const struct stat *st)
+{
+    if (S_ISDIR(step->new_mode))
+        return S_ISDIR(st->st_mode);
+    return (uint64_t)st->st_size == step->new_size && time_ns(st->st_mtim) == step->new_mtime_ns;
 }
 
 static int report_lost(const struct site *site)
@@ -57,10 +68,7 @@ static int take_back(const struct site *site, const struct review *review)
     bool needs_old = S_ISREG(step->old_mode) || S_ISLNK(step->old_mode);
     bool has_old = has_temporary(site, site->old.text);
     enum backup backup = backup_find(site);
-    bool as_placed = S_ISDIR(step->new_mode) ? S_ISDIR(st.st_mode) && content_is_empty(fd)
-                                             : (uint64_t)st.st_size == step->new_size &&
-                                                   time_ns(st.st_mtim) == step->new_mtime_ns;
-    if (!as_placed) {
+    if (!is_as_placed(step, &st) || (S_ISDIR(step->new_mode) && !content_is_empty(fd))) {
         /* A kill may have come between the backup and the step. */
         if (!step->old_mode || has_old ||
             (backup == BACKUP_KEPT && !is_in_place(site, site->backups, site->backup.text)))
@@ -90,8 +98,11 @@ static int remake_directory(const struct site *site, int parent)
     if (fstat(parent, &st) < 0 || mkdirat(parent, path_name(site->step->path), 0700) < 0)
         return -errno;
     autoclose int dir = site_open(site, O_PATH | O_DIRECTORY);
-    int result = dir < 0 ? dir : content_set_owner(dir, st.st_uid, st.st_gid);
-    return result ?: site_set_directory_mode(site, site->step->old_mode);
+    /* One that is not empty was renamed there just now, and must not be given away. */
+    if (dir < 0 || !content_is_empty(dir))
+        return dir < 0 ? dir : 0;
+    return content_set_owner(dir, st.st_uid, st.st_gid)
+               ?: steps_set_mode(dir, site->step->old_mode);
 }
 
 static int bring_back(const struct site *site, const struct review *review)
@@ -122,11 +133,21 @@ static int bring_back(const struct site *site, const struct review *review)
                : result;
 }
 
+/* The backups are about to go, and may lie on another disk, so the old names must be on this one.
+ */
+static int sync_names(const struct site *site, const struct review *review)
+{
+    (void)review;
+    autoclose int parent = site->step->old_mode ? site_open_parent(site, O_RDONLY) : -1;
+    return parent >= 0 && fsync(parent) < 0 && (errno == EIO || errno == ENOSPC) ? -errno : 0;
+}
+
 int steps_undo(const struct journal *journal, struct error *err)
 {
     static const struct pass passes[] = {{unseal, false, "restore"},
                                          {take_back, true, "restore"},
                                          {bring_back, false, "restore"},
+                                         {sync_names, false, "restore"},
                                          {0}};
     return steps_run(passes, journal, NULL, err);
 }
@@ -134,11 +155,15 @@ int steps_undo(const struct journal *journal, struct error *err)
 static int check_placed(const struct site *site, const struct review *review)
 {
     (void)review;
-    autoclose int fd = site->step->new_mode ? site_open(site, O_PATH) : -EEXIST;
-    return content_is_gone(fd) ? -ENODATA : 0;
+    const struct step *step = site->step;
+    autoclose int fd = site_open(site, O_PATH);
+    struct stat st;
+    if (fd < 0)
+        return step->new_mode && content_is_gone(fd) ? -ENODATA : 0;
+    return step->new_mode && fstat(fd, &st) == 0 && is_as_placed(step, &st) ? 0 : -ENODATA;
 }
 
-bool steps_lack_file(const struct journal *journal)
+bool steps_were_disturbed(const struct journal *journal)
 {
     static const struct pass passes[] = {{check_placed, false, "find"}, {0}};
     return steps_run(passes, journal, NULL, NULL) == -ENODATA;
