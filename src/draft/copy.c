@@ -154,9 +154,7 @@ static int prepare(struct copy *copy, int host, bool with_data)
     AS_SELF(layer);
     autoclose int fd = make_node(copy);
     result = fd < 0 ? fd : with_data ? content_copy(data, fd) : 0;
-    /* Else a loss of power could leave an empty copy, which `apply` would take for the change. */
-    if (result == 0 && with_data && fdatasync(fd) < 0)
-        result = -errno;
+    result = result ?: with_data ? sync_copy(fd) : 0;
     /* From the copy, so that the two agree even if the host is writing. */
     if (result == 0 && with_data)
         keep_content(copy, host, fd);

@@ -196,6 +196,11 @@ bool tie_to_removed(struct layer *layer, const char *path);
 
 /* Puts on the disk what it takes to open the layer again. */
 must_check int sync_manifest(struct layer *layer);
+/*
+ * Writes out a copy's data before it gets its name. Else a loss of power could leave it empty, and
+ * `apply` would take that for the session's change.
+ */
+must_check int sync_copy(int fd);
 /* origin_write(), and notes the record for draft_sync(). */
 must_check int sync_write_origin(struct layer *layer, const struct origin *origin,
                                  const void *content);
