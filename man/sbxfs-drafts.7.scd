@@ -236,9 +236,9 @@ The host's git never reads the draft's config, hooks or alternates, and fetches
 nothing, also in a partial clone. It hashes and checks each object as in a strict
 fetch. The LFS objects of the new commits are copied too, and checked against
 their hashes; no symlink is followed to read or store one. When root does this
-in another user's repository, it writes as that user. It reads the draft's objects
-as root, though, with those that the repository borrows through its alternates. A
-reftable needs git 2.45 or later on the host.
+in another user's repository, it writes as that user, and copies only objects that
+the draft itself has; git reads those as root. A reftable needs git 2.45 or later
+on the host.
 
 *--branch* refuses a repository in which a symlink or a *commondir* file would lead
 git's writes elsewhere. A session without a draft can put one there at any time, so

@@ -177,3 +177,19 @@ load drafts
     run sbxfs apply --branch made s
     equals "$(git -C "$T/other" branch --list work made) $status" " 1"
 }
+
+@test "root's --branch hands another user nothing from a repository that only root can read" {
+    mkdir -m 700 "$T/private"
+    (cd "$T/private" && echo secret >file && commit_all)
+    id=$(git -C "$T/private" rev-parse HEAD)
+    echo one >file
+    commit_all
+    echo "$T/private/.git/objects" >.git/objects/info/alternates
+    chown -R nobody:nogroup .
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {s: {user: nobody}}}'
+    sbxfs run -s s --draft -C /w -- sh -c "git commit -q --allow-empty -m own; echo $id >.git/refs/heads/other"
+    run -1 sbxfs apply --branch other --from other s
+    run ! as_user git show "$id:file"
+    sbxfs apply --branch own s
+    equals "$(as_user git log --format=%s own | xargs)" "own start"
+}

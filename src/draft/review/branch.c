@@ -131,7 +131,10 @@ static int transfer(const struct branch *branch, bool is_partial, struct error *
         return error_system(err, errno, "cannot write in %s", scratch);
     const char *missing = is_partial ? "--missing=allow-promisor" : "--missing=error";
     struct git_call packing = {host, scratch, &wanted, .output_fd = pack, .must_succeed = true};
-    result = result ?: GIT(&packing, err, "pack-objects", "--revs", "--stdout", "--quiet", missing);
+    /* Only the draft's own objects: the host's alternates may name what only root can read. */
+    result = result
+                 ?: GIT(&packing, err, "pack-objects", "--local", "--revs", "--stdout", "--quiet",
+                        missing);
     if (result == 0 && lseek(pack, 0, SEEK_END) > EMPTY_PACK_MAX && lseek(pack, 0, SEEK_SET) == 0) {
         /* Both check each object alike. The second also wants all that an object refers to. */
         struct git_call taking = {host, .input_fd = pack, .must_succeed = true};
