@@ -63,6 +63,8 @@ struct source_ops {
 
     /* fstat() as the session sees it, for a descriptor from open() that is not borrowed. */
     int (*describe)(struct source *, int fd, struct source_file *file);
+    /* Puts its own records on the disk, as a part of any fsync() by the session. */
+    int (*sync)(struct source *);
     /* Whether the session may neither see nor change this extended attribute. */
     bool (*reserves_xattr)(const char *name);
     /*

@@ -12,4 +12,6 @@ struct source_file {
      * Opening it again with `change` set gives the copy.
      */
     bool borrowed;
+    /* A draft has copied the file through another name, so removing this one frees nothing. */
+    bool is_copied_elsewhere;
 };

@@ -35,7 +35,8 @@ static const int allowed[] = {
     S(lseek), S(_llseek), S(splice), S(sendfile), S(sendfile64), S(copy_file_range), S(fallocate),
     S(ftruncate), S(ftruncate64), S(fsync), S(fdatasync), S(fadvise64), S(fadvise64_64),
     S(arm_fadvise64_64), S(fcntl), S(fcntl64), S(flock), S(dup), S(dup2), S(dup3), S(pipe2),
-    S(close), S(close_range),
+    S(close), S(close_range), S(sync_file_range), S(sync_file_range2), S(arm_sync_file_range),
+    S(syncfs),
     /* Names. */
     S(open), S(openat), S(openat2), S(getdents64), S(getcwd), S(readlink), S(readlinkat), S(mkdir),
     S(mkdirat), S(mknodat), S(symlinkat), S(linkat), S(rename), S(renameat), S(renameat2),

@@ -152,3 +152,44 @@ load drafts
     contains "$output" "to take its commits"
     [[ ! -e $T/ran ]]
 }
+
+@test "--branch follows no symlink and no pointer that a session without a draft left in a repository" {
+    echo one >file
+    commit_all
+    git init -q "$T/other"
+    git -C "$T/other" commit -q --allow-empty -m other
+    echo untouched >"$T/outside"
+    sbxfs run -s direct -- sh -ec 'git init -q inner; cd inner; git commit -q --allow-empty -m start'
+    in_draft 'git -C inner commit -q --allow-empty -m work'
+    sbxfs run -s direct -- ln -s "$T/outside" inner/.git/logs/refs/heads/work
+    run sbxfs apply --branch work s
+    equals "$(<"$T/outside") $status" "untouched 1"
+    contains "$output" "logs/refs/heads/work is a symlink"
+    rm inner/.git/logs/refs/heads/work
+    sbxfs run -s direct -- sh -c "echo $T/other/.git >inner/.git/commondir"
+    run -1 sbxfs apply --branch work s
+    rm inner/.git/commondir
+    sbxfs apply --branch work s
+
+    sbxfs discard s
+    in_draft 'git init -q made; git -C made commit -q --allow-empty -m made'
+    sbxfs run -s direct -- sh -c "mkdir made; echo gitdir: $T/other/.git >made/.git"
+    run sbxfs apply --branch made s
+    equals "$(git -C "$T/other" branch --list work made) $status" " 1"
+}
+
+@test "root's --branch hands another user nothing from a repository that only root can read" {
+    mkdir -m 700 "$T/private"
+    (cd "$T/private" && echo secret >file && commit_all)
+    id=$(git -C "$T/private" rev-parse HEAD)
+    echo one >file
+    commit_all
+    echo "$T/private/.git/objects" >.git/objects/info/alternates
+    chown -R nobody:nogroup .
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {s: {user: nobody}}}'
+    sbxfs run -s s --draft -C /w -- sh -c "git commit -q --allow-empty -m own; echo $id >.git/refs/heads/other"
+    run -1 sbxfs apply --branch other --from other s
+    run ! as_user git show "$id:file"
+    sbxfs apply --branch own s
+    equals "$(as_user git log --format=%s own | xargs)" "own start"
+}

@@ -180,6 +180,8 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
 static int drop_if_unknown(void *context, const struct gate_entry *entry)
 {
     const char *name = entry->name;
+    if (!name)
+        return 0;
     struct revalidation *revalidation = context;
     autoheld struct held_node known =
         held_child(revalidation->connection, revalidation->held.node, name);
@@ -202,7 +204,8 @@ static void drop_negatives(struct revalidation *revalidation)
     for (size_t at = 0; at < added.length; at += strlen(added.data + at) + 1)
         drop_if_unknown(revalidation, &(struct gate_entry){added.data + at});
     if (gate_open_dir(&revalidation->call, &parent.judged, &parent.open) == 0)
-        revalidation->failed |= gate_list(parent.open, drop_if_unknown, revalidation) == -ENOMEM;
+        revalidation->failed |= gate_list(&revalidation->call, &parent.judged, parent.open,
+                                          drop_if_unknown, revalidation) == -ENOMEM;
 }
 
 static void check_directory(struct revalidation *revalidation, unsigned sweep)

@@ -19,11 +19,13 @@ static int watch_source(const struct call *call, struct node *dir, struct judged
     gate_find_host_dir(judged, &fd);
     /* If the host makes the directory that would show here, the parent's watch reports it. */
     *trust = fd == -ENODATA ? TRUST_WATCHED : TRUST_BRIEF;
-    judged->folds = volume->traits.folds;
+    /* Where no one directory can be asked, any that shows may fold. A new one inherits it. */
+    judged->folds = volume->traits.folds || judged->in_folding_dir || fd != -ENODATA;
     if (fd < 0 || (volume_copies_on_write(volume) && fstat(fd, &host) < 0))
         return 0;
     struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
-    judged->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd));
+    judged->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ||
+                    (volume_copies_on_write(volume) && !judged->is_top && judged->in_folding_dir);
     if (volume->uncached)
         *trust = TRUST_NONE;
     else if (traits.remote)

@@ -1,4 +1,5 @@
 /* From a verdict to a source. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/param.h>
 
@@ -72,7 +73,9 @@ void gate_close_dir(struct source_dir *open)
 }
 
 struct entry_visit {
-    const struct source_dir *dir;
+    const struct call *call;
+    const struct judged_path *dir;
+    struct source_dir *open;
     int (*each)(void *context, const struct gate_entry *entry);
     void *context;
 };
@@ -80,16 +83,24 @@ struct entry_visit {
 static int pass_entry(void *context, const char *name, unsigned char type, ino_t ino)
 {
     const struct entry_visit *visit = context;
-    const struct source_dir *dir = visit->dir;
-    return visit->each(visit->context,
-                       &(struct gate_entry){name, type, ino, dir->position, dir->next_position});
+    autojudged struct judged_path child = {0};
+    struct stat st;
+    int result = gate_child(visit->call, visit->dir, name, &child);
+    if (result == 0 && type == DT_UNKNOWN && gate_stat(visit->call, &child, visit->open, &st) == 0)
+        type = IFTODT(st.st_mode);
+    result = result ?: gate_judge(visit->call, visit->dir, name, type == DT_DIR, &child);
+    /* A name that cannot be judged now is judged, or fails, before it is put into a reply. */
+    bool is_hidden = result == 0 && !judged_path_allows(&child, NEED_STAT);
+    const struct gate_entry entry = {is_hidden ? NULL : name, type, ino, visit->open->position,
+                                     visit->open->next_position};
+    return visit->each(visit->context, &entry);
 }
 
-int gate_list(struct source_dir *open, int (*each)(void *, const struct gate_entry *),
-              void *context)
+int gate_list(const struct call *call, const struct judged_path *dir, struct source_dir *open,
+              int (*each)(void *, const struct gate_entry *), void *context)
 {
-    return open ? open->ops->dir_list(open, pass_entry, &(struct entry_visit){open, each, context})
-                : 0;
+    struct entry_visit visit = {call, dir, open, each, context};
+    return open ? open->ops->dir_list(open, pass_entry, &visit) : 0;
 }
 
 int gate_find(const struct call *call, const struct judged_path *dir, struct source_dir *open,

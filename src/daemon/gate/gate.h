@@ -42,21 +42,22 @@ must_check int gate_check(const struct call *call, const struct judged_path *jud
 must_check int gate_open(const struct call *call, const struct judged_path *judged, enum need need,
                          const char *action, int flags, mode_t mode, struct source_file *file);
 
-/* An open directory, whose entries are not judged yet. NULL where there is no source. */
+/* An open directory. NULL where there is no source. */
 struct source_dir;
 must_check int gate_open_dir(const struct call *call, const struct judged_path *dir,
                              struct source_dir **open);
 void gate_close_dir(struct source_dir *open); /* accepts NULL */
 
 struct gate_entry {
-    const char *name;
+    const char *name;   /* NULL if it is hidden */
     unsigned char type; /* a DT_* value */
     ino_t ino;
     off_t position, next_position; /* 0 if the source has none */
 };
 
-/* Every name, hidden ones too. Only one that gate_find() or gate_judge() admits may be shown. */
-must_check int gate_list(struct source_dir *open, int (*each)(void *, const struct gate_entry *),
+/* Calls `each` for the entries of `open`, which is `dir`, until it returns other than 0. */
+must_check int gate_list(const struct call *call, const struct judged_path *dir,
+                         struct source_dir *open, int (*each)(void *, const struct gate_entry *),
                          void *context);
 /* Looks at `name` in `dir` and judges it. `open` is that directory, or NULL. */
 must_check int gate_find(const struct call *call, const struct judged_path *dir,
@@ -80,6 +81,7 @@ bool gate_reserves_xattr(const struct volume *volume, const char *name);
 /* See the source_ops of these names. They accept a NULL volume. */
 bool gate_has_moved_directory(const struct volume *volume);
 bool gate_was_rearranged(const struct volume *volume);
+must_check int gate_sync(const struct volume *volume);
 must_check int gate_statfs(const struct volume *volume, struct statvfs *space);
 
 /* record.c: the audit log. */

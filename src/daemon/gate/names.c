@@ -129,8 +129,8 @@ static int stop_at_first(void *context, const struct gate_entry *entry)
 static bool has_entries(const struct call *call, const struct judged_path *dir)
 {
     struct source_dir *open = NULL;
-    bool has_any =
-        gate_open_dir(call, dir, &open) == 0 && gate_list(open, stop_at_first, NULL) == 1;
+    bool has_any = gate_open_dir(call, dir, &open) == 0 &&
+                   gate_list(call, dir, open, stop_at_first, NULL) == 1;
     gate_close_dir(open);
     return has_any;
 }

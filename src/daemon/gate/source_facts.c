@@ -85,6 +85,12 @@ bool gate_was_rearranged(const struct volume *volume)
     return source && source->ops->was_rearranged && source->ops->was_rearranged(source);
 }
 
+int gate_sync(const struct volume *volume)
+{
+    struct source *source = source_of(volume);
+    return source && source->ops->sync ? source->ops->sync(source) : 0;
+}
+
 int gate_statfs(const struct volume *volume, struct statvfs *space)
 {
     struct source *source = source_of(volume);
@@ -110,7 +116,7 @@ struct quota_change gate_refund(const struct charge *charge, struct source *sour
     struct source_file file = {0};
     autoclose int fd =
         charge->count ? source->ops->open(source, path, O_PATH, 0, false, &file) : -1;
-    if (fd < 0 || file.borrowed || fstat(fd, st) < 0)
+    if (fd < 0 || file.borrowed || file.is_copied_elsewhere || fstat(fd, st) < 0)
         return (struct quota_change){0};
     return (struct quota_change){.file = st, .names = -1, .is_dir = S_ISDIR(st->st_mode)};
 }

@@ -118,9 +118,13 @@ void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_
 void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
     (void)id;
-    int fd = handle_of(info)->fd;
-    bool failed = (only_data ? fdatasync(fd) : fsync(fd)) < 0;
-    call_finish(&(struct call){.req = req}, failed ? -errno : 0);
+    const struct handle *handle = handle_of(info);
+    struct call call = call_begin(req);
+    int result = gate_sync(handle->volume);
+    call_end(&call);
+    if (result == 0 && (only_data ? fdatasync(handle->fd) : fsync(handle->fd)) < 0)
+        result = -errno;
+    call_finish(&call, result);
 }
 
 void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,

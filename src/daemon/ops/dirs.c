@@ -147,6 +147,7 @@ void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(&call, node_of(call.connection, id), call.need, NULL,
                               O_RDONLY | O_DIRECTORY, &target);
+    result = result ?: gate_sync(target.judged.volume);
     call_end(&call);
     if (result == 0 && target.fd >= 0 && fsync(target.fd) < 0)
         result = -errno;

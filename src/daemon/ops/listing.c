@@ -122,19 +122,37 @@ int listing_take_names(struct listing *listing, const char *names, size_t length
 struct taking {
     struct listing *listing;
     struct buffer covered; /* the view tree's names */
+    off_t start;           /* the position after the hidden names that the directory begins with */
 };
+
+/*
+ * An offset is often a hash of the next name, with which a session could test for a hidden one. So
+ * the neighbours get the offsets that they would have without it.
+ */
+static void leave_out(struct taking *taking, const struct gate_entry *entry)
+{
+    struct listing_item *items = (struct listing_item *)taking->listing->items.data;
+    size_t count = listing_count(taking->listing);
+    if (entry->position == taking->start)
+        taking->start = entry->next_position;
+    else if (count > 0 && items[count - 1].next_position == entry->position)
+        items[count - 1].next_position = entry->next_position;
+}
 
 static int take_entry(void *context, const struct gate_entry *entry)
 {
-    const char *name = entry->name;
     struct taking *taking = context;
     const struct buffer *covered = &taking->covered;
-    for (size_t at = 0; at < covered->length; at += strlen(covered->data + at) + 1)
-        if (strcmp(covered->data + at, name) == 0)
-            return 0;
-    const struct listing_item item = {entry->position, entry->next_position, entry->ino, 0,
-                                      entry->type};
-    return add(taking->listing, item, name, strlen(name));
+    bool is_left_out = !entry->name;
+    for (size_t at = 0; !is_left_out && at < covered->length; at += strlen(covered->data + at) + 1)
+        is_left_out = strcmp(covered->data + at, entry->name) == 0;
+    if (is_left_out) {
+        leave_out(taking, entry);
+        return 0;
+    }
+    const struct listing_item item = {entry->position == taking->start ? 0 : entry->position,
+                                      entry->next_position, entry->ino, 0, entry->type};
+    return add(taking->listing, item, entry->name, strlen(entry->name));
 }
 
 int listing_take(const struct call *call, struct listing *listing, const struct parent_dir *parent)
@@ -148,7 +166,7 @@ int listing_take(const struct call *call, struct listing *listing, const struct 
                      ? -ENOMEM
                      : add_names(listing, taking.covered.data, taking.covered.length, DT_UNKNOWN);
     if (result == 0)
-        result = gate_list(parent->open, take_entry, &taking);
+        result = gate_list(call, &parent->judged, parent->open, take_entry, &taking);
     buffer_free(&taking.covered);
     if (result == 0)
         assign_offsets(listing);

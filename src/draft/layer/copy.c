@@ -115,7 +115,9 @@ static int set_attributes(struct copy *copy, int host, int fd)
     int result;
     if (S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)) {
         result = tag_write(fd, tag);
-        content_copy_xattrs(host, fd, true_owner);
+        int copied = content_copy_xattrs(host, fd, true_owner);
+        /* Without its access list, the copy could be open to a user whom the original is not. */
+        result = result ?: layer->switches ? copied : 0;
     } else {
         result = tag_pin(layer->folders.links, layer->folders.work, copy->name.text, tag);
     }
@@ -141,8 +143,8 @@ static int prepare(struct copy *copy, int host, bool with_data)
     with_data &= has_data;
     if (with_data && data < 0)
         return data;
-    int64_t stored = st->st_blocks * 512 < st->st_size ? st->st_blocks * 512 : st->st_size;
-    int result = with_data ? charge(copy, stored) : 0;
+    /* Holes count, because filling one is not charged. */
+    int result = with_data ? charge(copy, st->st_size) : 0;
     if (result < 0)
         return result;
     copy->mode = mode_for(layer, host, st);
@@ -152,6 +154,7 @@ static int prepare(struct copy *copy, int host, bool with_data)
     AS_SELF(layer);
     autoclose int fd = make_node(copy);
     result = fd < 0 ? fd : with_data ? content_copy(data, fd) : 0;
+    result = result ?: with_data ? sync_copy(fd) : 0;
     /* From the copy, so that the two agree even if the host is writing. */
     if (result == 0 && with_data)
         keep_content(copy, host, fd);
@@ -171,13 +174,30 @@ static int add_tally(struct layer *layer, const struct origin *origin, const cha
                                                                                          : 0;
 }
 
+/*
+ * Whether an interrupted call has made the shared copy from this very name. A new record would
+ * then cut that copy off from its origin.
+ */
+static bool is_recorded(const struct copy *copy)
+{
+    struct layer *layer = copy->layer;
+    if (!has_other_names(&copy->st))
+        return false;
+    autofree char *shared = content_join(origin_links_name(&copy->origin).text, FORMAT_LINKS_COPY);
+    autoclose int fd = shared ? file_open_beneath(layer->folders.links, shared, O_PATH, 0, 0) : -1;
+    struct stat st;
+    struct known_origin *known;
+    return fd >= 0 && fstat(fd, &st) == 0 && lookup_origin(layer, fd, "", &st, &known) == 0 &&
+           known && strcmp(known->origin.path, copy->origin.path) == 0;
+}
+
 static int record(struct copy *copy, const char *path)
 {
-    int base = copy->layer->folders.base;
-    int result = origin_write(base, &copy->origin, copy->content.data);
+    int result =
+        is_recorded(copy) ? 0 : sync_write_origin(copy->layer, &copy->origin, copy->content.data);
     if (result == -ENOSPC && copy->origin.kept) {
         copy->origin.kept = 0;
-        result = origin_write(base, &copy->origin, NULL);
+        result = sync_write_origin(copy->layer, &copy->origin, NULL);
     }
     if (result == 0 && has_other_names(&copy->st))
         result = add_tally(copy->layer, &copy->origin, path);

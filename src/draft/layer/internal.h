@@ -32,6 +32,7 @@ struct known_origin {
 enum {
     PLAIN_SLOTS = 2048,
     ABSENT_SLOTS = 256,
+    UNSYNCED_SLOTS = 64,
 };
 
 struct layer {
@@ -61,6 +62,9 @@ struct layer {
     pthread_mutex_t tables;
     struct known_origin *origins;
     struct known_dir *dirs;
+    _Atomic size_t dir_bytes, largest_total; /* of `dirs`; see lookup.c */
+    uint64_t written, synced;                /* how many records, since the layer was opened */
+    uint64_t unsynced[UNSYNCED_SLOTS];       /* the keys of the last ones written */
 };
 
 extern const struct source_ops layer_ops;
@@ -138,6 +142,8 @@ must_check int lookup_origin(struct layer *layer, int fd, const char *name, cons
 void lookup_note_plain(struct layer *layer, ino_t ino, bool plain);
 /* Under the write lock, once a directory is gone from `path`; NULL after any directory moved. */
 void lookup_forget_dir(struct layer *layer, const char *path);
+/* Whether it is time to forget all directories. It needs no lock. */
+bool lookup_knows_too_many(const struct layer *layer);
 void lookup_free(struct layer *layer);
 
 /* describe.c: under the lock. */
@@ -186,6 +192,19 @@ void tie_after_removal(struct layer *layer, const struct origin *origin);
  */
 bool tie_to_removed(struct layer *layer, const char *path);
 
+/* sync.c: as the daemon's user. */
+
+/* Puts on the disk what it takes to open the layer again. */
+must_check int sync_manifest(struct layer *layer);
+/*
+ * Writes out a copy's data before it gets its name. Else a loss of power could leave it empty, and
+ * `apply` would take that for the session's change.
+ */
+must_check int sync_copy(int fd);
+/* origin_write(), and notes the record for sync_records(). */
+must_check int sync_write_origin(struct layer *layer, const struct origin *origin,
+                                 const void *content);
+
 /* intent.c: under the write lock. Intents are carried out last first, now or after a crash. */
 
 enum intent {
@@ -207,6 +226,7 @@ must_check int intent_recover(struct layer *layer);
 
 /* The source_ops of like names. */
 
+int sync_records(struct source *draft);
 int describe_file(struct source *draft, int fd, struct source_file *file);
 int lookup_path_before_move(struct source *draft, const char *path, bool is_dir, char **before);
 

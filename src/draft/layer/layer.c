@@ -10,6 +10,11 @@
 
 struct layer *layer_lock(struct layer *layer, bool write)
 {
+    if (lookup_knows_too_many(layer)) {
+        pthread_rwlock_wrlock(&layer->lock);
+        lookup_forget_dir(layer, NULL);
+        pthread_rwlock_unlock(&layer->lock);
+    }
     if (write)
         pthread_rwlock_wrlock(&layer->lock);
     else
@@ -51,7 +56,11 @@ int layer_begin_change(struct layer *layer)
     if (layer->changed)
         return 0;
     AS_SELF(layer);
-    if (mknodat(layer->folders.top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+    int top = layer->folders.top;
+    int result = faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 ? sync_manifest(layer) : 0;
+    if (result < 0)
+        return result;
+    if (mknodat(top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
         return -errno;
     layer->changed = true;
     return 0;
@@ -87,6 +96,7 @@ static int see(struct layer *layer, struct place *place, struct source_file *fil
     if (copy >= 0) {
         close_fd(&place->fd);
         place->fd = copy;
+        file->is_copied_elsewhere = true;
         file->borrowed = false;
     }
     return result;
@@ -219,6 +229,7 @@ const struct source_ops layer_ops = {
     .dir_close = listing_close,
     .statfs = layer_statfs,
     .free = layer_free,
+    .sync = sync_records,
     .describe = describe_file,
     .path_before_move = lookup_path_before_move,
     .has_moved_directory = layer_has_moved_directory,
