@@ -67,7 +67,11 @@ static int exec_in_child(const struct spawn *spawn, const int *fds, pid_t parent
     if (spawn->death_signal &&
         (prctl(PR_SET_PDEATHSIG, spawn->death_signal) < 0 || getppid() != parent))
         return error_set(err, ESRCH, "cannot run %s: its parent has ended", program);
-    (strchr(program, '/') ? execve : execvpe)(program, spawn->argv, spawn->env ?: environ);
+    /* Not always execvpe(3): it would hand a file of unknown format to the shell. */
+    if (strchr(program, '/'))
+        execve(program, spawn->argv, spawn->env ?: environ);
+    else
+        execvpe(program, spawn->argv, spawn->env ?: environ);
     return error_system(err, errno, "cannot run %s", program);
 }
 

@@ -28,7 +28,7 @@ struct spawn {
     bool detached;
 
     /*
-     * Either of the next two needs a fork(), which is slower than the usual posix_spawn(). The
+     * Either of the next two needs a fork(2), which is slower than the usual posix_spawn(3). The
      * parent then does not wait for the exec, and a failure shows only in the child's end.
      */
     int death_signal; /* sent to the child when the calling thread ends */

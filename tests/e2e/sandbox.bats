@@ -319,8 +319,8 @@ limits_processes() {
 
 # Lists the source files that can start a program.
 starters() {
-    (cd "$1" && grep -rlE '\b(exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system)\([^2]' . |
-        LC_ALL=C sort | xargs)
+    local calls='exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system|spawn_start|spawn_output'
+    (cd "$1" && grep -rlE --include='*.c' "\\b($calls)\\([^2]" . | LC_ALL=C sort | xargs)
 }
 
 @test "every command starts through the one launcher" {
