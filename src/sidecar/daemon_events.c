@@ -1,4 +1,5 @@
 #include "sidecar/daemon_events.h"
+
 #include "sidecar/control/control.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"

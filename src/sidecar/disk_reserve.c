@@ -1,3 +1,4 @@
+
 #include "sidecar/disk_reserve.h"
 
 #include <string.h>

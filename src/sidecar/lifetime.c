@@ -1,4 +1,5 @@
 #include "sidecar/lifetime.h"
+
 #include <poll.h>
 #include <signal.h>
 

@@ -1,3 +1,4 @@
+
 #include "sidecar/request.h"
 
 #include "sidecar/journal/journal.h"

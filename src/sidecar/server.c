@@ -1,4 +1,5 @@
 #include "sidecar/server.h"
+
 #include <event2/buffer.h>
 #include <fcntl.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/sidecar.h"
 
 #include <event2/event.h>

@@ -1,4 +1,5 @@
 #include "sidecar/waiters.h"
+
 #include "sidecar/sidecar.h"
 #include <string.h>
 #include <utlist.h>

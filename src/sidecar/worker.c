@@ -1,3 +1,4 @@
+
 #include "sidecar/worker.h"
 
 #include <poll.h>

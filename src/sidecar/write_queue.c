@@ -1,4 +1,5 @@
 #include "sidecar/write_queue.h"
+
 #include "sidecar/sidecar.h"
 #include <event2/buffer.h>
 #include <sys/socket.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/approval/asking.h"
 
 #include <limits.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/approval/questions.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/box/attachment.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/box/boxes.h"
 
 #include <inttypes.h>

@@ -1,34 +1,24 @@
+
 #include "sidecar/box/content.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/tree.h"
 
 enum {
     CHUNK = 128 << 10
 };
 
-static int copy_and_hash(int from, int to, uint64_t limit, struct sha256 *hash, uint64_t *copied)
+static int add_to_hash(void *hash, const void *data, size_t length)
 {
-    autofree char *chunk = malloc(CHUNK);
-    if (!chunk)
-        return -ENOMEM;
-    for (*copied = 0; *copied < limit;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(from, chunk, MIN(limit - *copied, CHUNK)));
-        if (got <= 0)
-            return got < 0 ? -errno : 0;
-        sha256_add(hash, chunk, (size_t)got);
-        int result = file_write_all(to, chunk, (size_t)got);
-        if (result < 0)
-            return result;
-        *copied += (uint64_t)got;
-    }
+    sha256_add(hash, data, length);
     return 0;
 }
 
@@ -43,11 +33,12 @@ int content_snapshot(int partial, size_t index, int from, uint64_t size, struct 
     struct sha256 *hash = sha256_begin(err);
     if (!hash)
         return -EIO;
-    int result = copy_and_hash(from, to, size, hash, &snapshot->size);
-    if (result < 0) {
+    int64_t copied = file_copy_stream(from, to, size, add_to_hash, hash);
+    if (copied < 0) {
         sha256_end(hash, NULL, NULL);
-        return error_system(err, result, "cannot store a copy");
+        return error_system(err, (int)copied, "cannot store a copy");
     }
+    snapshot->size = (uint64_t)copied;
     /* The disk works on this file while the next is hashed, and one commit then covers them all. */
     sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE);
     return sha256_end(hash, &snapshot->sha256, err);
@@ -106,17 +97,16 @@ static void sweep(const char *workspace, const char *folder, bool release)
 {
     autofree char *path = run_store_content_path(workspace);
     autoclose int content = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    DIR *dir = content < 0 ? NULL : opendir(folder);
-    if (!dir)
+    if (content < 0)
         return;
-    for (struct dirent *entry; (entry = readdir(dir));) {
+    autodir struct dir dir = dir_open(AT_FDCWD, folder);
+    EACH_DIR_ENTRY (entry, &dir) {
         if (!is_digest(entry->d_name))
             continue;
         if (release)
-            unlinkat(dirfd(dir), entry->d_name, 0);
+            unlinkat(dir.fd, entry->d_name, 0);
         drop_if_unused(content, entry->d_name);
     }
-    closedir(dir);
 }
 
 int content_release(const char *workspace, const char *key)

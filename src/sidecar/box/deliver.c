@@ -5,17 +5,18 @@
  *   ARTIFACT_WRITING   it may be half written: remove it, and offer the artifact again
  *   ARTIFACT_PLACING   it is whole: rename it. If it is gone, it has been renamed.
  */
+
 #include "sidecar/box/deliver.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/dir.h"
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "sidecar/box/names.h"
 
@@ -97,12 +98,9 @@ static int write_part(const struct run_store *store, const struct artifact *item
     if (to < 0)
         return to;
     share_like(to, dir, 0644);
-    for (uint64_t left = item->size; left;) {
-        ssize_t sent = TEMP_FAILURE_RETRY(sendfile(to, from, NULL, left));
-        if (sent <= 0)
-            return sent < 0 ? -errno : -EIO;
-        left -= (uint64_t)sent;
-    }
+    int result = file_copy(from, to);
+    if (result < 0 || (uint64_t)lseek(to, 0, SEEK_END) != item->size)
+        return result ?: -EIO;
     sync_file_range(to, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
@@ -142,23 +140,6 @@ static int enter(struct destination *destination, int dir, const char *name, con
     return fd == -ENOTDIR || fd == -ELOOP || fd == -EXDEV || fd == -EACCES ? -EEXIST : fd;
 }
 
-static int rename_new(int from_dir, const char *from, int dir, const char *name)
-{
-    if (renameat2(from_dir, from, dir, name, RENAME_NOREPLACE) == 0)
-        return 0;
-    /* NFS and some FUSE file systems know no flags. */
-    if (errno != EINVAL)
-        return -errno;
-    if (linkat(from_dir, from, dir, name, 0) == 0) {
-        unlinkat(from_dir, from, 0);
-        return 0;
-    }
-    if (errno == EEXIST)
-        return -EEXIST;
-    /* Some know no links either. There it has to do that the name was free a moment ago. */
-    return renameat(from_dir, from, dir, name) < 0 ? -errno : 0;
-}
-
 /*
  * Takes the first free numbering of `name` in `dir`, and appends it to `path`. That is for the file
  * `part`, or if that is NULL for a directory, whose descriptor it returns.
@@ -175,7 +156,7 @@ static int claim(struct destination *destination, int dir, const char *name, con
         buffer_printf(path, "/%s", numbered ? numbered : "");
         if (!numbered || path->failed)
             return -ENOMEM;
-        result = part ? rename_new(destination->fd, part, dir, numbered)
+        result = part ? file_rename_new(destination->fd, part, dir, numbered, RENAME_BY_LINK)
                       : enter(destination, dir, numbered, path->data);
     }
     return result;
@@ -187,7 +168,7 @@ static int rename_part(struct destination *destination, struct artifact *item)
     struct stat st;
     if (fstatat(destination->fd, part.name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT && destination->is_resumed ? 0 : -errno;
-    if (st.st_nlink > 1 && destination->is_resumed) /* rename_new() was cut off halfway */
+    if (st.st_nlink > 1 && destination->is_resumed) /* file_rename_new() was cut off halfway */
         return unlinkat(destination->fd, part.name, 0) < 0 ? -errno : 0;
     /* A session that can write the directory may have tampered with the file. */
     if (!S_ISREG(st.st_mode) || st.st_nlink > 1 || (uint64_t)st.st_size != item->size)

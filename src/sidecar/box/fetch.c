@@ -1,13 +1,13 @@
+
 #include "sidecar/box/fetch.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/program.h"
+#include "base/spawn.h"
 #include "base/wire.h"
 #include "sidecar/sidecar.h"
 
@@ -36,26 +36,17 @@ static int write_input(const char *url, const struct policy_network *network, ui
     return result < 0 ? result : lseek(fd, 0, SEEK_SET) < 0 ? -errno : steal_fd(&fd);
 }
 
-static int spawn(struct fetch *fetch, char *program, int input, int content)
+static int start_child(struct fetch *fetch, char *program, int input, int content)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     fetch->pipe = ends[0];
     autoclose int report = ends[1];
-    posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure)
-        return -failure;
-    if (posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
-        posix_spawn_file_actions_adddup2(&actions, content, STDOUT_FILENO) ||
-        posix_spawn_file_actions_adddup2(&actions, report, FETCH_REPORT_FD))
-        failure = ENOMEM;
-    else
-        failure =
-            posix_spawn(&fetch->pid, program, &actions, NULL, (char *[]){program, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return -failure;
+    _Static_assert(FETCH_REPORT_FD == 3, "the fourth descriptor");
+    fetch->pid = spawn_start(&(struct spawn){.argv = (char *[]){program, NULL},
+                                             SPAWN_FDS(input, content, SPAWN_INHERIT, report)});
+    return fetch->pid < 0 ? fetch->pid : 0;
 }
 
 static void fetch_free(struct fetch *fetch)
@@ -63,7 +54,7 @@ static void fetch_free(struct fetch *fetch)
     if (fetch->readable)
         event_free(fetch->readable);
     if (fetch->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(fetch->pid, NULL, 0));
+        spawn_wait(fetch->pid, 0);
     close_fd(&fetch->pipe);
     free(fetch);
 }
@@ -104,7 +95,7 @@ struct fetch *fetch_start(const char *url, const struct policy_network *network,
         .done = done,
         .context = context,
     };
-    int result = spawn(fetch, program, input, fd);
+    int result = start_child(fetch, program, input, fd);
     if (result == 0) {
         fetch->readable =
             event_new(sidecar.loop, fetch->pipe, EV_READ | EV_PERSIST, on_readable, fetch);

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/wire.h"
 #include "proxy/route.h"
 #include "sidecar/box/fetch.h"
@@ -131,9 +132,10 @@ static bool check_url(struct fetch_transfer *transfer, CURLU *url, const char *t
         !curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) &&
         !curl_url_get(url, CURLUPART_HOST, &host, 0) &&
         !curl_url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) &&
+        number_parse_int(port) >= 0 &&
         (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0)) {
         snprintf(transfer->report.host, sizeof transfer->report.host, "%.255s:%.5s", host, port);
-        result = route_find(transfer->network, host, (uint16_t)strtoul(port, NULL, 10),
+        result = route_find(transfer->network, host, (uint16_t)number_parse_int(port),
                             strcmp(scheme, "https") == 0, &transfer->route, &err);
     }
     curl_free(scheme);

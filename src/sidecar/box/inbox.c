@@ -1,3 +1,4 @@
+
 #include "sidecar/box/inbox.h"
 
 #include <fcntl.h>
@@ -6,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "sidecar/box/attachment.h"
 #include "sidecar/box/names.h"
@@ -161,8 +163,9 @@ static int select_refs(const struct run_store *store, json_t *refs, struct impor
     json_t *each;
     json_array_foreach (refs, i, each) {
         const char *ref = json_string_value(each), *dash = strchr(ref, '-');
-        size_t index = dash ? strtoul(dash + 1, NULL, 10) : SIZE_MAX;
-        if (index >= store->attachment_count || strcmp(store->attachments[index].ref, ref) != 0)
+        int index = number_parse_int(dash ? dash + 1 : NULL);
+        if (index < 0 || (size_t)index >= store->attachment_count ||
+            strcmp(store->attachments[index].ref, ref) != 0)
             return error_code(err, "attachment_unknown",
                               "the run has no attachment \"%.100s\"; nothing was imported", ref);
         entries[index].wanted = true;
@@ -198,10 +201,13 @@ static int move_in(struct run_store *store, int inbox, const struct import_item 
         const struct attachment *item = &store->attachments[i];
         if (!entries[i].wanted)
             continue;
-        if (entries[i].location == IN_RUN_STORE &&
-            renameat2(store->fd, item->ref, inbox, item->file, RENAME_NOREPLACE) < 0)
-            return error_system(err, errno, "cannot put %s in the inbox", item->ref);
-        moved |= entries[i].location == IN_RUN_STORE;
+        if (entries[i].location == IN_RUN_STORE) {
+            int result =
+                file_rename_new(store->fd, item->ref, inbox, item->file, RENAME_AFTER_CHECK);
+            if (result < 0)
+                return error_system(err, result, "cannot put %s in the inbox", item->ref);
+            moved = true;
+        }
         autofree char *path = path_join(shown_as, item->file);
         json_t *entry = json_pack("{s:s, s:s, s:I, s:s}", "ref", item->ref, "name", item->file,
                                   "size", (json_int_t)entries[i].size, "path", path);

@@ -1,3 +1,4 @@
+
 #include "sidecar/box/names.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/box/outbox.h"
 
 #include <fcntl.h>
@@ -189,7 +190,7 @@ static void remove_if_unchanged(struct exporter *exporter, const struct candidat
     if (names_file(exporter->partial, aside, fd) && (!leased || fcntl(fd, F_GETLEASE) == F_RDLCK))
         unlinkat(exporter->partial, aside, 0);
     else
-        renameat2(exporter->partial, aside, dir, name, RENAME_NOREPLACE);
+        file_rename_new(exporter->partial, aside, dir, name, RENAME_BY_LINK);
 }
 
 static int store_files(struct exporter *exporter, int outbox)

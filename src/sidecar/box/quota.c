@@ -1,3 +1,4 @@
+
 #include "sidecar/box/quota.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/box/run_store.h"
 
 #include <fcntl.h>

@@ -1,12 +1,12 @@
+
 #include "sidecar/box/sanitize.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "sidecar/box/names.h"
 
 enum {
@@ -17,8 +17,7 @@ static void rename_if_reserved(int dir, const char *name)
 {
     for (unsigned number = 2; name_is_reserved(name); number++) {
         autofree char *numbered = name_numbered(name, number);
-        if (!numbered || renameat2(dir, name, dir, numbered, RENAME_NOREPLACE) == 0 ||
-            errno != EEXIST)
+        if (!numbered || file_rename_new(dir, name, dir, numbered, RENAME_AFTER_CHECK) != -EEXIST)
             return;
     }
 }
@@ -29,13 +28,11 @@ static void sanitize_directory(int fd, unsigned depth)
 {
     /* Below a directory that nobody may enter, nothing runs by accident. */
     chmod(file_fd_path(fd).text, depth < DEPTH_MAX ? 0700 : 0);
-    DIR *listing = depth < DEPTH_MAX ? opendir(file_fd_path(fd).text) : NULL;
-    if (!listing)
+    if (depth >= DEPTH_MAX)
         return;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        if (!path_is_dot(entry->d_name))
-            sanitize_entry(fd, entry->d_name, depth + 1);
-    closedir(listing);
+    autodir struct dir listing = dir_open(fd, "");
+    EACH_DIR_ENTRY (entry, &listing)
+        sanitize_entry(fd, entry->d_name, depth + 1);
 }
 
 static void sanitize_entry(int dir, const char *name, unsigned depth)

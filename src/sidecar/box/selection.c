@@ -1,10 +1,11 @@
+
 #include "sidecar/box/selection.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "sidecar/box/names.h"
@@ -118,26 +119,23 @@ static int count_visit(struct selection_walk *walk)
 static int visit(struct selection_walk *walk, int parent, const char *name, const struct stat *st,
                  unsigned depth);
 
-static int visit_entries(struct selection_walk *walk, DIR *dir, unsigned depth)
+static int visit_entries(struct selection_walk *walk, struct dir *dir, unsigned depth)
 {
     size_t length = walk->path.length;
     int result = 0;
     while (result == 0) {
-        errno = 0;
-        struct dirent *entry = readdir(dir);
+        const struct dirent *entry = dir_next(dir);
         if (!entry)
-            return errno ? skip(walk, false, -errno, 0) : 0;
-        if (path_is_dot(entry->d_name))
-            continue;
+            return dir->error ? skip(walk, false, dir->error, 0) : 0;
         struct stat st;
         buffer_printf(&walk->path, "%s%s", length ? "/" : "", entry->d_name);
         if (walk->path.failed)
             return error_system(&walk->refusal->error, ENOMEM, "cannot list the files");
         result = count_visit(walk);
-        if (result == 0 && fstatat(dirfd(dir), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        if (result == 0 && fstatat(dir->fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             result = skip(walk, false, -errno, 0);
         else if (result == 0)
-            result = visit(walk, dirfd(dir), entry->d_name, &st, depth + 1);
+            result = visit(walk, dir->fd, entry->d_name, &st, depth + 1);
         buffer_truncate(&walk->path, length);
     }
     return result;
@@ -153,16 +151,9 @@ static int visit(struct selection_walk *walk, int parent, const char *name, cons
         return add_file(walk, st, named);
     if (!S_ISDIR(st->st_mode))
         return skip(walk, named, 0, st->st_mode);
-    int fd = file_open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0, 0);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir) {
-        int failure = fd < 0 ? fd : -errno;
-        close_fd(&fd);
-        return skip(walk, named, failure, 0);
-    }
-    int result = visit_entries(walk, dir, depth);
-    closedir(dir);
-    return result;
+    autodir struct dir dir =
+        dir_adopt(file_open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0, 0));
+    return dir.error ? skip(walk, named, dir.error, 0) : visit_entries(walk, &dir, depth);
 }
 
 int selection_add(struct selection *selection, int root, const char *path, struct refusal *refusal)

@@ -1,9 +1,11 @@
+
 #include "sidecar/box/task.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "base/dir.h"
+#include "base/number.h"
 #include "sidecar/box/content.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/undelivered.h"
@@ -297,13 +299,14 @@ void box_tasks_keep_results(struct run *run, void (*then)(struct run *run))
 void box_tasks_start(void)
 {
     autofree char *path = run_store_path(sidecar.workspace.dir, NULL);
-    DIR *dir = path ? opendir(path) : NULL;
-    if (!dir)
+    autodir struct dir dir = dir_open(AT_FDCWD, path);
+    if (dir.error)
         return;
     worker_submit(collect, NULL, NULL);
-    for (struct dirent *entry; (entry = readdir(dir));) {
-        uint64_t id = strtoull(entry->d_name, NULL, 10);
-        if (strcmp(entry->d_name, run_store_key_of(id).text) != 0)
+    EACH_DIR_ENTRY (entry, &dir) {
+        uint64_t id;
+        if (number_parse(entry->d_name, 10, UINT64_MAX, &id) < 0 ||
+            strcmp(entry->d_name, run_store_key_of(id).text) != 0)
             continue;
         struct run *run = run_by_id(id);
         struct box_task *task = box_task_new(run ? &recovery_kind : &release_kind, NULL, run, NULL);
@@ -312,7 +315,6 @@ void box_tasks_start(void)
             box_task_submit(task);
         }
     }
-    closedir(dir);
 }
 
 bool box_tasks_busy(void)

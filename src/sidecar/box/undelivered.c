@@ -1,6 +1,6 @@
+
 #include "sidecar/box/undelivered.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
@@ -150,25 +150,21 @@ char *undelivered_find(const char *workspace, const char *run)
     return dir && dir_has_entries(AT_FDCWD, dir) ? steal_pointer(&dir) : NULL;
 }
 
-static DIR *open_folder(const char *workspace)
+static struct dir open_folder(const char *workspace)
 {
     autofree char *path = path_of(workspace, "", "");
-    return path ? opendir(path) : NULL;
+    return dir_open(AT_FDCWD, path);
 }
 
 json_t *undelivered_list(const char *workspace)
 {
     json_t *list = json_array();
-    DIR *folder = open_folder(workspace);
-    if (!folder)
-        return list;
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        autofree char *dir =
-            path_is_dot(entry->d_name) ? NULL : undelivered_find(workspace, entry->d_name);
+    autodir struct dir folder = open_folder(workspace);
+    EACH_DIR_ENTRY (entry, &folder) {
+        autofree char *dir = undelivered_find(workspace, entry->d_name);
         if (dir)
             json_array_append_new(list, json_text(dir));
     }
-    closedir(folder);
     return list;
 }
 
@@ -181,10 +177,8 @@ void undelivered_mark_reported(const char *workspace, const char *run)
 
 void undelivered_report(const char *workspace)
 {
-    DIR *folder = open_folder(workspace);
-    if (!folder)
-        return;
-    for (struct dirent *entry; (entry = readdir(folder));) {
+    autodir struct dir folder = open_folder(workspace);
+    EACH_DIR_ENTRY (entry, &folder) {
         if (!text_ends_with(entry->d_name, UNREPORTED))
             continue;
         autofree char *run = strndup(entry->d_name, strlen(entry->d_name) - strlen(UNREPORTED));
@@ -196,5 +190,4 @@ void undelivered_report(const char *workspace)
         if (run)
             undelivered_mark_reported(workspace, run);
     }
-    closedir(folder);
 }

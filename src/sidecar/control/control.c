@@ -1,3 +1,4 @@
+
 #include "sidecar/control/control.h"
 
 #include "sidecar/daemon_events.h"

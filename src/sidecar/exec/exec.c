@@ -1,3 +1,4 @@
+
 #include "sidecar/exec/exec.h"
 
 #include <stdarg.h>

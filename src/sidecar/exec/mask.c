@@ -1,3 +1,4 @@
+
 #include "sidecar/exec/mask.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/exec/pump.h"
 
 #include <fcntl.h>

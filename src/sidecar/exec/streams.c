@@ -1,3 +1,4 @@
+
 #include "sidecar/exec/streams.h"
 
 #include "sidecar/sidecar.h"

@@ -1,3 +1,4 @@
+
 #include "sidecar/journal/journal.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/journal/rows.h"
 
 #include <string.h>

@@ -1,10 +1,11 @@
 /* Leases: tools that a holder outside lends to a session, for as long as it stays connected. */
+#include "sidecar/lease/lease.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "sidecar/lease/lease.h"
 
 struct lease *leases;
 

@@ -1,4 +1,5 @@
 #include "sidecar/reload/reload.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <utlist.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/run/cli_job.h"
 
 #include "sidecar/lifetime.h"

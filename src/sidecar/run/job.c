@@ -1,3 +1,4 @@
+
 #include "sidecar/run/job.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+
 #include "sidecar/run/run.h"
 
 #include <fcntl.h>

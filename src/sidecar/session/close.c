@@ -1,4 +1,5 @@
 #include "sidecar/session/close.h"
+
 #include <fcntl.h>
 #include <string.h>
 

@@ -1,4 +1,5 @@
 /* The table of sessions, in memory and in the store, and what the daemon is told of them. */
+
 #include "sidecar/session/session.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
 #include "sidecar/session/view.h"
+
 #include <string.h>
 #include <utlist.h>
 
