@@ -9,8 +9,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/sha256.h"
 #include "policy/builtin/placeholder.h"
+#include "sandbox/checksum.h"
 
 enum {
     INDEX_MAX = 256 << 20
@@ -68,7 +68,7 @@ static int check(const struct rewrite *rewrite, const struct part *part)
     const char *stored = part->content.data + length;
     if (memcmp(stored, skipped, size) == 0)
         return 0;
-    int result = sha_checksum(part->content.data, length, sum, size, rewrite->err);
+    int result = checksum_compute(part->content.data, length, sum, size, rewrite->err);
     if (result == 0 && memcmp(stored, sum, size) != 0)
         return error_set(rewrite->err, EINVAL, "its checksum is wrong");
     return result;
@@ -112,8 +112,8 @@ static unsigned char *checksum_of(const struct rewrite *rewrite, const struct pa
 static int store(const struct rewrite *rewrite, struct part *part, int fd)
 {
     size_t size = rewrite->first->hash_size;
-    int result = sha_checksum(part->content.data, part->content.length - size,
-                              checksum_of(rewrite, part), size, rewrite->err);
+    int result = checksum_compute(part->content.data, part->content.length - size,
+                                  checksum_of(rewrite, part), size, rewrite->err);
     if (result < 0)
         return result;
     /* With a later time on the index, git would miss changes to other files in the same second. */

@@ -45,6 +45,16 @@ wrong_includes() {
     done
 }
 
+@test "libcrypto is linked by the programs that hash, and by no other that a run starts" {
+    for program in sidecar checksum; do
+        contains "$(ldd "/run/build/sbxfs-$program")" libcrypto
+    done
+    for program in keeper daemon sandbox init; do
+        run -0 readelf --dynamic "/run/build/sbxfs-$program"
+        lacks "$output" libcrypto
+    done
+}
+
 @test "the daemon links nothing that speaks HTTP, JSON or SQL" {
     run -0 ldd /run/build/sbxfs-daemon
     contains "$output" libc.so
