@@ -45,8 +45,21 @@ begin_watch() {
     shows Watching
 }
 shows() { wait_for grep -qsF -- "$1" "$T/screen"; }
-# A key that comes too soon after a question is ignored.
-press() { sleep 0.4 && printf %s "$1" >&"$keys"; }
+# In a subshell, because the write raises SIGPIPE once watch has ended.
+press() { (printf %s "$1" >&"$keys"); }
+
+# Watch ignores a key that comes too soon after a question, and shows no sign of when that is over.
+# So a test repeats these rounds until one counts. The pastes would give the opposite answer.
+# usage: answer_round PASTE KEY PENDING-BEFORE
+answer_round() {
+    for _ in 1 2 3 4; do
+        press "$1"
+        pending_are "$3" || return 0
+    done
+    press "$2"
+    ! pending_are "$3"
+}
+quit_round() { grep -q ' icanon ' "$T/screen" || ! press q; }
 
 @test "a change under an ask rule is refused at once, and becomes a question" {
     run -2 sbxfs run -s agent -- sh -c 'cat /a/deploy/site && echo new >/a/free && echo new >/a/deploy/site'
@@ -241,15 +254,13 @@ press() { sleep 0.4 && printf %s "$1" >&"$keys"; }
     shows read-only
     begin_request $'/a/deploy/\033[2J'
     shows 'question 2: may session agent change /a/deploy/\x1b[2J'
-    press 'yy pasted'
-    press ''
     pending_are 2
-    press y
+    wait_for answer_round 'nn pasted' y 2
     shows "[2] Let agent"
-    press n
+    wait_for answer_round 'yy pasted' n 1
     answered 1
     holds "$(pending --all)" 'map(.state) == ["approved", "rejected"]'
-    press q
+    wait_for quit_round
     wait "$watcher"
     grep -q ' icanon .* echo ' "$T/screen"
 }

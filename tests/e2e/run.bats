@@ -52,17 +52,24 @@ builds_and_commits() {
     contains "$output" "timeout of 0.2 s"
     is_gone 'sleep 9001'
     policy_with_profile 'limits: {timeout: 100ms}'
+    # Without a timeout, a command outlasts one that started later and was stopped.
+    start_inside --timeout 0 'touch started; until test -e done; do sleep 0.02; done'
+    wait_for test -e a/started
     run -124 sbxfs run sleep 9001
-    run -0 sbxfs run --timeout 0 sleep 0.2
+    touch a/done
+    ends_with 0 "$job"
 }
 
 @test "a kept child that blocks its output pipe still ends at the timeout" {
     cat >block.py <<'END'
 import os, socket, time
-if os.fork() == 0:
+child = os.fork()
+if child == 0:
     idle, _ = socket.socketpair()
     os.splice(idle.fileno(), 1, 1)
-time.sleep(0.1)
+# The child sleeps nowhere but in splice().
+while "State:\tS" not in open(f"/proc/{child}/status").read():
+    time.sleep(0.01)
 END
     sbxfs run --keep-children --timeout 1s python3 -S block.py >"$T/log" 2>&1 || (($? == 124))
     wait_for is_gone 'python3 -S block.py'
