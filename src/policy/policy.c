@@ -172,7 +172,7 @@ char *mount_shows(const struct policy_mount *mount, const char *host_path)
 
 const char *rule_level_name(enum verdict_level level)
 {
-    static const char *const names[] = {"write", "ask", "read-only", "passage", "deny", "hide"};
+    static const char *const names[] = {"hide", "deny", "passage", "read-only", "ask", "write"};
     return names[level];
 }
 

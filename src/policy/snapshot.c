@@ -136,11 +136,22 @@ static void skip_tracked_secrets(struct snapshot_codec *codec)
     move_strings(codec, &secrets);
 }
 
+/* A level is stored as its distance from VERDICT_WRITE. */
+static void move_level(struct snapshot_codec *codec, enum verdict_level *level)
+{
+    uint64_t distance = VERDICT_WRITE - *level;
+    NUMBER(codec, distance);
+    if (distance > VERDICT_WRITE)
+        codec->in.failed = true;
+    else if (!codec->out)
+        *level = VERDICT_WRITE - distance;
+}
+
 static void move_rule(struct snapshot_codec *codec, struct policy_rule *rule)
 {
     move_text(codec, &rule->pattern);
     move_optional(codec, &rule->note);
-    NUMBER(codec, rule->level);
+    move_level(codec, &rule->level);
     NUMBER(codec, rule->list);
     NUMBER(codec, rule->scope);
     NUMBER(codec, rule->line);
@@ -150,10 +161,9 @@ static void move_rule(struct snapshot_codec *codec, struct policy_rule *rule)
 static void move_protection(struct snapshot_codec *codec, struct protection *protection)
 {
     move_text(codec, &protection->path);
-    NUMBER(codec, protection->level);
+    move_level(codec, &protection->level);
     move_text(codec, &protection->what);
     move_optional(codec, &protection->prefix);
-    codec->in.failed |= protection->level > VERDICT_HIDE;
 }
 
 static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
@@ -208,8 +218,8 @@ static bool rules_are_sound(const struct policy_data *data)
 {
     size_t count;
     for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
-        if (rule->level > VERDICT_HIDE || rule->list >= LIST_KINDS ||
-            rule->scope > data->public.profile_count || pattern_problem(rule->pattern))
+        if (rule->list >= LIST_KINDS || rule->scope > data->public.profile_count ||
+            pattern_problem(rule->pattern))
             return false;
     return true;
 }

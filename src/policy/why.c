@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/traits.h"
 #include "policy/match/judge.h"
+#include "policy/match/need.h"
 #include "policy/parse/loader.h"
 
 /* Where the deepest source that holds `host` shows it, or NULL. */
@@ -59,7 +60,7 @@ static void judge_one(struct loader *loader, struct judge *judge, const char *pa
         (is_dir ? JUDGE_DIR : 0) | (host && lies_in_folding_directory(host) ? JUDGE_FOLD : 0);
     judge_explain(judge, path, flags, write, &answer->explanation);
     answer->allowed =
-        answer->explanation.verdict.level <= (write ? VERDICT_WRITE : VERDICT_PASSAGE);
+        verdict_allows(answer->explanation.verdict.level, write ? NEED_WRITE : NEED_READ);
 }
 
 int policy_why(struct judge *judge, const char *given, bool write, struct why_answer *answer,
@@ -74,7 +75,7 @@ int policy_why(struct judge *judge, const char *given, bool write, struct why_an
     loader_resolve(&loader, answer->path, true, &resolved);
     judge_one(&loader, judge, answer->path, is_dir, write, answer);
     /* A session must be able to read a symlink to follow it. Then its target decides. */
-    if (resolved.link_count && answer->explanation.verdict.level <= VERDICT_READ) {
+    if (resolved.link_count && verdict_allows(answer->explanation.verdict.level, NEED_CONTENT)) {
         loader.arena.failed |= !(answer->target = strdup(resolved.end));
         judge_one(&loader, judge, resolved.end, is_dir, write, answer);
     }

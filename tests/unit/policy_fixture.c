@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "policy/match/need.h"
 #include "policy/private.h"
 
 static char top[64];
@@ -120,7 +121,7 @@ const char *level_at(const char *path, unsigned flags)
     struct verdict whole =
         judge_path(judge, *path == '/' ? path : scratch(path), flags | flags_of(path));
     if (whole.level != stepped.level &&
-        (whole.level < VERDICT_DENY || stepped.level < VERDICT_DENY))
+        (verdict_allows(whole.level, NEED_READ) || verdict_allows(stepped.level, NEED_READ)))
         ck_abort_msg("%s: level %d as a whole, %d by steps", path, whole.level, stepped.level);
     return rule_level_name(whole.level);
 }

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "policy/credential.h"
+#include "policy/match/need.h"
 #include "policy/match/verdict.h"
 #include "policy/parse/network.h"
 
@@ -162,7 +163,7 @@ static char *map_directory(const struct plan *plan, const char *cwd)
         autofree char *path = rest ? path_join(mount->path, rest) : NULL;
         if (!path || strlen(mount->source) <= longest ||
             policy_find_mount(plan->policy, path) != mount ||
-            judge_path(judge, path, JUDGE_DIR).level > VERDICT_PASSAGE)
+            !verdict_allows(judge_path(judge, path, JUDGE_DIR).level, NEED_READ))
             continue;
         free(best);
         best = steal_pointer(&path);

@@ -120,7 +120,8 @@ void rules_free(struct rules *rules)
 bool rules_may_use(const struct rules *rules, const struct volume *volume)
 {
     unsigned flags = volume->leaf ? 0 : JUDGE_DIR;
-    return rules->judge && judge_path(rules->judge, volume->path, flags).level < VERDICT_DENY;
+    return rules->judge &&
+           verdict_allows(judge_path(rules->judge, volume->path, flags).level, NEED_READ);
 }
 
 struct judge *session_judge_for(const struct session *session, const struct volume *volume)

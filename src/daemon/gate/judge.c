@@ -125,7 +125,7 @@ int gate_judge_origin(const struct call *call, struct judged_path *judged)
         return -ENOMEM;
     struct verdict verdict = judge_path(judge, origin, judged_path_flags(judged));
     judged->verdict.pinned |= verdict.pinned;
-    if (verdict_stricter(verdict.level, judged->verdict.level) != judged->verdict.level) {
+    if (verdict_is_stricter(verdict.level, judged->verdict.level)) {
         judged->verdict.level = verdict.level;
         judged->origin = steal_pointer(&origin);
     }

@@ -9,23 +9,24 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "policy/match/judge.h"
+#include "policy/match/need.h"
 
 enum {
     ENTRIES_MAX = POLICY_ALLOW_MAX / 2
 };
 
 /* One more than the access of the entry that grants it. */
-enum need {
-    NEED_NOTHING,
-    NEED_LIST,
-    NEED_READ,
-    NEED_WRITE,
+enum use {
+    USE_NOTHING,
+    USE_LIST,
+    USE_READ,
+    USE_WRITE,
 };
 
 struct used_path {
     const char *path, *last; /* `last` is the path's final component */
     struct used_path *parent, *children;
-    enum need need;
+    enum use need;
     bool listed;              /* the session read the directory's names */
     bool created_first;       /* its first change was its creation */
     bool has_entry;           /* the session's own allowlists name it */
@@ -98,35 +99,35 @@ static struct used_path *find(struct needs *needs, const char *path, bool *whole
 }
 
 /* The most that the session's mounts and allowlists give on a directory. */
-static enum need most_granted(const struct needs *needs, const struct used_path *name)
+static enum use most_granted(const struct needs *needs, const struct used_path *name)
 {
     struct path_walk walk;
     judge_walk(needs->judge, name->path, JUDGE_DIR, &walk);
     enum access access = grants_access(&walk.inherited.grants);
-    return access || walk.verdict.level == VERDICT_PASSAGE ? NEED_LIST + access : NEED_NOTHING;
+    return access || walk.verdict.level == VERDICT_PASSAGE ? USE_LIST + access : USE_NOTHING;
 }
 
 /* Lets a directory stand in for names below it, if the session has that much. */
-static void widen(const struct needs *needs, struct used_path *dir, enum need need)
+static void widen(const struct needs *needs, struct used_path *dir, enum use need)
 {
     if (dir->need < need && need <= most_granted(needs, dir))
         dir->need = need;
 }
 
-static struct used_path *note(struct needs *needs, const char *path, enum need need,
+static struct used_path *note(struct needs *needs, const char *path, enum use need,
                               json_int_t creations)
 {
     bool whole;
     struct used_path *name = find(needs, path, &whole);
     if (!whole) {
-        widen(needs, name, MAX(need, NEED_READ));
+        widen(needs, name, MAX(need, USE_READ));
         return name;
     }
-    name->created_first |= creations > 0 && name->need < NEED_WRITE;
+    name->created_first |= creations > 0 && name->need < USE_WRITE;
     name->net_creations += creations;
     name->need = MAX(name->need, need);
     /* Git names its files by their content, and moves them into packs at any time. */
-    for (struct used_path *dir = name->parent; dir && need > NEED_LIST; dir = dir->parent)
+    for (struct used_path *dir = name->parent; dir && need > USE_LIST; dir = dir->parent)
         if (strcmp(dir->last, ".git") == 0)
             widen(needs, dir, need);
     return name;
@@ -136,12 +137,12 @@ bool needs_add(struct needs *needs, const json_t *record)
 {
     static const struct effect {
         const char *action;
-        enum need need;
+        enum use need;
         int creations;
     } effects[] = {
-        {"enter", NEED_LIST},      {"list", NEED_LIST},        {"read", NEED_READ},
-        {"create", NEED_WRITE, 1}, {"remove", NEED_WRITE, -1}, {"rename", NEED_WRITE, -1},
-        {NULL, NEED_WRITE},
+        {"enter", USE_LIST},      {"list", USE_LIST},        {"read", USE_READ},
+        {"create", USE_WRITE, 1}, {"remove", USE_WRITE, -1}, {"rename", USE_WRITE, -1},
+        {NULL, USE_WRITE},
     };
     const char *action, *path, *to = NULL;
     json_int_t count;
@@ -152,10 +153,10 @@ bool needs_add(struct needs *needs, const json_t *record)
     while (effect->action && strcmp(effect->action, action) != 0)
         effect++;
     if (!policy_find_mount(&needs->judge->policy->public, path))
-        return effect->need == NEED_LIST;
+        return effect->need == USE_LIST;
     note(needs, path, effect->need, effect->creations * count)->listed |= !strcmp(action, "list");
     if (to && *to == '/')
-        note(needs, to, NEED_WRITE, count);
+        note(needs, to, USE_WRITE, count);
     return true;
 }
 
@@ -178,9 +179,9 @@ static bool is_covered(const struct needs *needs, const struct used_path *dir, c
     const struct used_path *child;
     HASH_FIND_STR(dir->children, last, child);
     if (child)
-        return child->need >= NEED_READ || covers_all_of(needs, child);
+        return child->need >= USE_READ || covers_all_of(needs, child);
     autofree char *path = path_join(dir->path, last);
-    return path && judge_path(needs->judge, path, JUDGE_DIR).level >= VERDICT_DENY;
+    return path && !verdict_allows(judge_path(needs->judge, path, JUDGE_DIR).level, NEED_READ);
 }
 
 /* Whether the session listed a directory and then read all that it could in it. */
@@ -208,13 +209,13 @@ static void generalize(const struct needs *needs, struct used_path *dir)
     HASH_SORT(dir->children, by_name);
     for (struct used_path *child = dir->children; child; child = child->hh.next) {
         generalize(needs, child);
-        reads |= child->need == NEED_READ;
+        reads |= child->need == USE_READ;
         /* A file that came and went will have another name next time. */
         if (child->created_first && child->net_creations <= 0 && !is_temporary_for_sibling(child))
-            widen(needs, dir, NEED_WRITE);
+            widen(needs, dir, USE_WRITE);
     }
-    if (reads && dir->need < NEED_READ && covers_all_of(needs, dir))
-        widen(needs, dir, NEED_READ);
+    if (reads && dir->need < USE_READ && covers_all_of(needs, dir))
+        widen(needs, dir, USE_READ);
 }
 
 /*
@@ -223,17 +224,17 @@ static void generalize(const struct needs *needs, struct used_path *dir)
  */
 static bool coarsen(const struct needs *needs, struct used_path *dir, size_t most)
 {
-    size_t counts[NEED_WRITE + 1] = {0};
+    size_t counts[USE_WRITE + 1] = {0};
     bool below = false;
     for (struct used_path *child = dir->children; child; child = child->hh.next) {
         below |= coarsen(needs, child, most);
         counts[child->need]++;
     }
-    enum need before = dir->need;
-    if (!below && counts[NEED_LIST] + counts[NEED_READ] > most)
-        widen(needs, dir, NEED_READ);
-    if (!below && counts[NEED_WRITE] > most)
-        widen(needs, dir, NEED_WRITE);
+    enum use before = dir->need;
+    if (!below && counts[USE_LIST] + counts[USE_READ] > most)
+        widen(needs, dir, USE_READ);
+    if (!below && counts[USE_WRITE] > most)
+        widen(needs, dir, USE_WRITE);
     return below || dir->need != before;
 }
 
@@ -246,19 +247,19 @@ static bool leads_to_need(const struct used_path *dir)
 }
 
 /* `above` is what the entries so far give on `name`. */
-static bool add_entries(const struct needs *needs, const struct used_path *name, enum need above,
+static bool add_entries(const struct needs *needs, const struct used_path *name, enum use above,
                         json_t *allow)
 {
-    enum need entry = name->need > above ? name->need : NEED_NOTHING;
-    if (entry == NEED_LIST && leads_to_need(name))
-        entry = NEED_NOTHING;
+    enum use entry = name->need > above ? name->need : USE_NOTHING;
+    if (entry == USE_LIST && leads_to_need(name))
+        entry = USE_NOTHING;
     /* What the session's allowlists set apart inside a directory stays apart. */
-    enum need most = name->has_entry ? MAX(most_granted(needs, name), NEED_LIST) : NEED_WRITE;
+    enum use most = name->has_entry ? MAX(most_granted(needs, name), USE_LIST) : USE_WRITE;
     if (most < above)
         entry = most;
     bool good = !entry || json_object_set_new(allow, name->path,
-                                              json_string(access_name(entry - NEED_LIST))) == 0;
-    above = entry == NEED_LIST ? NEED_NOTHING : entry ? entry : above;
+                                              json_string(access_name(entry - USE_LIST))) == 0;
+    above = entry == USE_LIST ? USE_NOTHING : entry ? entry : above;
     for (const struct used_path *child = name->children; good && child; child = child->hh.next)
         good = add_entries(needs, child, above, allow);
     return good;
@@ -280,7 +281,7 @@ json_t *needs_allowlist(struct needs *needs, bool *coarsened)
     *coarsened = false;
     for (size_t most = ENTRIES_MAX;;) {
         autojson json_t *allow = json_object();
-        if (!allow || needs->arena.failed || !add_entries(needs, &needs->root, NEED_NOTHING, allow))
+        if (!allow || needs->arena.failed || !add_entries(needs, &needs->root, USE_NOTHING, allow))
             return NULL;
         if (json_object_size(allow) <= ENTRIES_MAX)
             return json_incref(allow);

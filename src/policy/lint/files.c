@@ -7,6 +7,7 @@
 #include "policy/builtin/git.h"
 #include "policy/lint/lint.h"
 #include "policy/match/judge.h"
+#include "policy/match/need.h"
 
 /* The strictest and the loosest name of a file that has several. */
 struct hard_links {
@@ -127,9 +128,10 @@ static void judge_tracked(struct profile_scan *scan, const struct aliased_file *
 {
     enum verdict_level level = walk->inherited.restriction;
     unsigned line = walk->rule ? walk->rule->line : 0;
-    if (level < VERDICT_DENY)
+    if (verdict_allows(level, NEED_READ))
         return;
-    if (*file->objects && judge_path(scan->judge, file->objects, JUDGE_DIR).level <= VERDICT_READ)
+    if (*file->objects &&
+        verdict_allows(judge_path(scan->judge, file->objects, JUDGE_DIR).level, NEED_CONTENT))
         lint_warn(scan->lint, line,
                   "%s is %s, but git tracks it: a session can read it from the repository%s",
                   file->path, adjective(level),
@@ -143,7 +145,10 @@ static void judge_tracked(struct profile_scan *scan, const struct aliased_file *
 static void judge_link(struct profile_scan *scan, const struct aliased_file *name,
                        const struct path_walk *walk)
 {
-    struct hard_links fresh = {{name->dev, name->ino}, .loose_level = VERDICT_DENY}, *file;
+    struct hard_links fresh = {{name->dev, name->ino},
+                               .strict_level = VERDICT_WRITE,
+                               .loose_level = VERDICT_DENY},
+                      *file;
     HASH_FIND(hh, scan->linked, &fresh.key, sizeof fresh.key, file);
     if (!file) {
         if (!(file = arena_array(&scan->arena, 1, sizeof *file)))
@@ -151,12 +156,12 @@ static void judge_link(struct profile_scan *scan, const struct aliased_file *nam
         *file = fresh;
         HASH_ADD(hh, scan->linked, key, sizeof file->key, file);
     }
-    if (walk->inherited.restriction > file->strict_level) {
+    if (verdict_is_stricter(walk->inherited.restriction, file->strict_level)) {
         file->strict = name->path;
         file->strict_level = walk->inherited.restriction;
         file->line = walk->rule ? walk->rule->line : 0;
     }
-    if (walk->verdict.level < file->loose_level) {
+    if (verdict_is_stricter(file->loose_level, walk->verdict.level)) {
         file->loose = name->path;
         file->loose_level = walk->verdict.level;
     }
@@ -173,11 +178,11 @@ static void judge_files(struct lint *lint, const struct buffer *files, const cha
         (items[i].objects ? judge_tracked : judge_link)(&scan, &items[i], &walk);
     }
     for (const struct hard_links *file = scan.linked; file; file = file->hh.next)
-        if (file->loose && file->loose_level < file->strict_level)
+        if (file->loose && verdict_is_stricter(file->strict_level, file->loose_level))
             lint_warn(lint, file->line,
                       "%s is %s, but %s is a hard link to it, which a session can %s", file->strict,
                       adjective(file->strict_level), file->loose,
-                      file->strict_level >= VERDICT_DENY ? "read" : "change");
+                      verdict_allows(file->strict_level, NEED_READ) ? "change" : "read");
     lint->failed |= !scan.judge || scan.arena.failed;
     HASH_CLEAR(hh, scan.linked);
     arena_free(&scan.arena);

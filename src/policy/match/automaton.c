@@ -133,7 +133,7 @@ static inline void consume(struct name_scan *scan, uint32_t node, const uint32_t
 }
 
 /* For each list and level, the last rule that matched, counted from 1. */
-typedef uint32_t last_rules[LIST_KINDS][VERDICT_HIDE + 1];
+typedef uint32_t last_rules[LIST_KINDS][VERDICT_WRITE + 1];
 
 /* Notes the rules that end at the nodes `ends`, and adds the patterns that go on to `below`. */
 static void finish(const struct automaton *automaton, const struct node_set *ends, unsigned flags,
@@ -192,7 +192,7 @@ static bool scan_name(const struct automaton *automaton, const uint32_t *from, s
 /* The rule of the strictest level at which a list's last match is not an exception ("!"). */
 static const struct policy_rule *strictest(const struct automaton *automaton, last_rules last)
 {
-    for (int level = VERDICT_HIDE; level > VERDICT_WRITE; level--)
+    for (int level = VERDICT_HIDE; level < VERDICT_WRITE; level++)
         for (int list = 0; list < LIST_KINDS; list++)
             if (last[list][level] && !automaton->rule_ends[last[list][level] - 1].negated)
                 return &automaton->rules[last[list][level] - 1];

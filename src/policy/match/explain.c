@@ -4,6 +4,7 @@
 
 #include "base/shell.h"
 #include "policy/match/judge.h"
+#include "policy/match/need.h"
 
 #define REFUSED "not allowed: "
 
@@ -20,7 +21,7 @@ static bool uses_part_of(struct judge *judge, const struct policy_mount *mount)
 {
     struct path_walk walk;
     judge_walk(judge, mount->path, JUDGE_DIR, &walk);
-    return walk.verdict.level < VERDICT_DENY;
+    return verdict_allows(walk.verdict.level, NEED_READ);
 }
 
 static void explain_no_access(struct judge *judge, const struct grants *grants, const char *path,
@@ -121,10 +122,10 @@ void judge_explain(struct judge *judge, const char *path, unsigned flags, bool w
     else if (level == VERDICT_PASSAGE && !write)
         say(out, 0, "allowed: it can be listed, as it leads to %s",
             grants->mount ? "an allowed path" : "a mount");
-    else if (level == VERDICT_WRITE || (level <= VERDICT_READ && !write))
+    else if (level == VERDICT_WRITE || (verdict_allows(level, NEED_CONTENT) && !write))
         explain_allowed(judge, &walk, write, out);
     else if (access == ACCESS_NONE && level != VERDICT_HIDE &&
-             walk.inherited.restriction < VERDICT_DENY)
+             verdict_allows(walk.inherited.restriction, NEED_READ))
         explain_no_access(judge, grants, path, out);
     else if (access == ACCESS_READ && level == VERDICT_READ)
         explain_read_access(judge, grants, out);

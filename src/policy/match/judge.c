@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "policy/match/need.h"
 
 enum {
     /* Enough for every directory that 10,000 patterns can name. Past it, new states fail. */
@@ -91,7 +92,7 @@ static void restrict_walk(struct path_walk *walk, const struct policy_rule *rule
                           const struct protection *protection)
 {
     enum verdict_level level = rule ? rule->level : protection ? protection->level : VERDICT_WRITE;
-    if (level <= walk->inherited.restriction)
+    if (!verdict_is_stricter(level, walk->inherited.restriction))
         return;
     walk->inherited.restriction = level;
     walk->rule = rule;
@@ -131,7 +132,7 @@ static enum verdict_level level_of(const struct inherited *inherited, unsigned f
         (flags & JUDGE_DIR))
         level = VERDICT_PASSAGE;
     bool lifted = inherited->restriction == VERDICT_ASK && inherited->approved;
-    return lifted ? level : MAX(level, inherited->restriction);
+    return lifted ? level : verdict_stricter(level, inherited->restriction);
 }
 
 /*
@@ -173,7 +174,7 @@ int judge_step(struct judge *judge, const struct judge_state *dir, const char *n
         return -ENOMEM;
 
     /* Nothing below a denied or hidden directory can be allowed again. */
-    if (verdict->level >= VERDICT_DENY) {
+    if (!verdict_allows(verdict->level, NEED_READ)) {
         walk.inherited = (struct inherited){.restriction = verdict->level};
         below.count = 0;
     }
@@ -198,7 +199,7 @@ void judge_walk(struct judge *judge, const char *path, unsigned flags, struct pa
     const uint32_t *from = judge->root->nodes;
     size_t count = judge->root->count;
     char *rest, *name = strtok_r(copy, "/", &rest);
-    while (name && walk->verdict.level < VERDICT_DENY) {
+    while (name && verdict_allows(walk->verdict.level, NEED_READ)) {
         char *next = strtok_r(NULL, "/", &rest);
         struct node_set *below = from == even.items ? &odd : &even;
         advance(judge, walk, from, count, name, next ? flags | JUDGE_DIR : flags, below);
@@ -234,7 +235,7 @@ static bool compile(struct judge *judge, const struct judge_settings *settings)
     node_set_init(&nodes);
     automaton_start(judge->automaton, 1 + (judge->profile - judge->policy->public.profiles),
                     &nodes);
-    struct inherited inherited = {.known = judge->tree};
+    struct inherited inherited = {.known = judge->tree, .restriction = VERDICT_WRITE};
     grants_enter(&inherited.grants, judge->tree);
     judge->root = new_state(judge, &inherited, &nodes);
     return judge->root != NULL;

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "policy/match/fold.h"
+#include "policy/match/need.h"
 
 static const struct policy_allow everything = {"/", ACCESS_WRITE, 0};
 
@@ -109,14 +110,14 @@ static void add_protection(struct tree_builder *builder, const char *path,
     known->pinned_by = protection->what;
     if (protection->prefix)
         known->prefix_protection = protection;
-    else if (!known->protection || protection->level > known->protection->level)
+    else if (!known->protection || verdict_is_stricter(protection->level, known->protection->level))
         known->protection = protection;
 }
 
 static bool covers(const struct protection *protection, const char *host_path)
 {
     const char *rest = path_below(host_path, protection->path);
-    return rest && protection->level > VERDICT_WRITE &&
+    return rest && protection->level != VERDICT_WRITE &&
            (!protection->prefix ||
             strncmp(rest, protection->prefix, strlen(protection->prefix)) == 0);
 }
@@ -129,7 +130,7 @@ static void add_protections(struct tree_builder *builder, const struct policy_da
     const struct protection *protections = policy_protections(data, &count);
     for (const struct protection *protection = protections; count--; protection++) {
         if (covers(protection, mount->source)) {
-            if (!top->protection || protection->level > top->protection->level)
+            if (!top->protection || verdict_is_stricter(protection->level, top->protection->level))
                 top->protection = protection;
         } else if (path_below(protection->path, mount->source)) {
             autofree char *path = mount_shows(mount, protection->path);

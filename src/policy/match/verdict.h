@@ -7,14 +7,14 @@
 
 #include "policy/policy.h"
 
-/* From most to least allowed. */
+/* From least to most allowed, so that a verdict which nobody has set hides. */
 enum verdict_level {
-    VERDICT_WRITE,
-    VERDICT_ASK,     /* readable; a change is refused and becomes a question */
-    VERDICT_READ,    /* readable; a change is refused */
-    VERDICT_PASSAGE, /* a directory that can be entered and listed, but not changed */
-    VERDICT_DENY,    /* it shows in listings and to stat(), and nothing more */
     VERDICT_HIDE,
+    VERDICT_DENY,    /* it shows in listings and to stat(), and nothing more */
+    VERDICT_PASSAGE, /* a directory that can be entered and listed, but not changed */
+    VERDICT_READ,    /* readable; a change is refused */
+    VERDICT_ASK,     /* readable; a change is refused and becomes a question */
+    VERDICT_WRITE,
 };
 
 /* The word for a level, which is also its key under `rules`: "hide". */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "policy/match/need.h"
 #include "policy/match/verdict.h"
 
 enum {
@@ -90,7 +91,7 @@ static int check_rules(const struct plan *plan, const struct daemon_extra *extra
     struct explanation explanation;
     judge_explain(judge, path, is_dir ? JUDGE_DIR : 0, false, &explanation);
     judge_free(judge);
-    if (explanation.verdict.level < VERDICT_DENY)
+    if (verdict_allows(explanation.verdict.level, NEED_READ))
         return 0;
     return error_set(err, EACCES, "%s %s: %s", flag_of(extra), path, explanation.reason);
 }

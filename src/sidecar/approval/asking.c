@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/path.h"
+#include "policy/match/need.h"
 #include "policy/match/verdict.h"
 
 /* For each session. A tool that tries many names leaves room for the question that matters. */
@@ -167,7 +168,7 @@ int asking_request(struct request *request, struct error *err)
         return error_value(err->number);
     enum verdict_level level = level_of(judge, path);
     judge_free(judge);
-    if (level > VERDICT_ASK)
+    if (verdict_is_stricter(level, VERDICT_ASK))
         return refuse_path(path, err);
     /*
      * A sidecar that died between storing an approval and passing it on left the daemon without it.
@@ -196,7 +197,7 @@ static void reply_to_all(const struct question *question, enum verdict_level lev
         next = each->next;
         if (each->question != question->id)
             continue;
-        if (level > VERDICT_ASK)
+        if (verdict_is_stricter(level, VERDICT_ASK))
             request_refuse(stop_waiting(each), &err);
         else
             reply(stop_waiting(each), question->path, level == VERDICT_WRITE, question);

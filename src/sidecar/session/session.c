@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "ipc/layout.h"
+#include "policy/match/need.h"
 #include "policy/match/verdict.h"
 #include "sidecar/run/job.h"
 #include "sidecar/worker.h"
@@ -263,7 +264,7 @@ static bool is_usable(struct judge *judge, const char *path)
 {
     const struct policy_mount *mount = policy_find_mount(sidecar.policy, path);
     return mount && !mount->source_is_file &&
-           judge_path(judge, path, JUDGE_DIR).level <= VERDICT_READ;
+           verdict_allows(judge_path(judge, path, JUDGE_DIR).level, NEED_CONTENT);
 }
 
 static const char *find_first_path(const struct session *session, struct judge *judge)
