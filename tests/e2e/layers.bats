@@ -37,6 +37,26 @@ wrong_includes() {
     done
 }
 
+# Prints "FILE CALL" for each use, in the named folders, of a call that a helper in src/base wraps.
+# A name with its manual section, such as readdir(3), is no use.
+wrapped_calls() {
+    local calls='exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system|vfork'
+    calls+='|getdents(64)?|(fd)?opendir|readdir(64)?|scandir(at)?|fts_open|n?ftw|glob'
+    calls+='|copy_file_range|sendfile|renameat2|strto[a-z]+|ato[ifl]+|v?[sf]?scanf'
+    grep -roP --include='*.[ch]' "\\b($calls)(?=\\((?![23]\\)))|\\bFICLONE(?=,)|\\bSYS_\\K($calls)\\b" "$@" |
+        tr : ' ' | LC_ALL=C sort -u
+}
+
+@test "there is one way each to spawn, list, copy, rename without replacing and parse a number" {
+    listed=$(awk '/^[a-z]/ { print $1, $2 }' "$BATS_TEST_DIRNAME/layers/wrapped-calls" | LC_ALL=C sort)
+    diff <(echo "$listed") <(cd "$SBXFS_SOURCE" && wrapped_calls src mount-helpers)
+
+    mkdir sample
+    echo 'popen(a); opendir(b); ioctl(c, FICLONE, d); syscall(SYS_renameat2); strtoul(e);' >sample/a.c
+    echo '/* Not readdir(3). */ op_opendir(a); dir_open(b);' >sample/b.c
+    equals "$(wrapped_calls sample | sed 's|sample/a.c ||' | xargs)" "FICLONE opendir popen renameat2 strtoul"
+}
+
 @test "the command starts without the heavy libraries" {
     run -0 ldd /run/build/sbxfs
     contains "$output" libc.so
