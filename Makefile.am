@@ -28,8 +28,8 @@ dist_policies_DATA = policy/ci.yaml policy/coding-agent.yaml policy/policy.schem
 
 # Each archive may use only the ones to its right. A program takes from them just the objects
 # that it needs, and --as-needed then loads only the shared libraries that those call.
-noinst_LIBRARIES = libmcp.a librunner.a libhub.a libsidecar.a libdraft.a libsandbox.a libproxy.a \
-	libhttp.a libipc.a libstore.a libpolicy.a libgit.a libbase.a
+noinst_LIBRARIES = libmcp.a librunner.a libhub.a libsidecar.a libdaemon.a libdraft.a \
+	libsandbox.a libproxy.a libhttp.a libipc.a libstore.a libpolicy.a libgit.a libbase.a
 LDADD = $(noinst_LIBRARIES) $(FUSE_LIBS) $(SQLITE_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(GIT2_LIBS) \
 	$(CURL_LIBS) $(HTTPD_LIBS) $(EVENT_LIBS) $(CRYPTO_LIBS) $(SECCOMP_LIBS) $(UTF8PROC_LIBS)
 unit_libs = tests/unit/libmain.a $(LDADD) $(CHECK_LIBS)

@@ -27,15 +27,25 @@ char *program_find(const char *name, struct error *err)
     return NULL;
 }
 
-char *program_find_host(const char *name)
+static char *search(const char *name, const char *first, const char *then)
 {
-    autofree char *dirs = text_format("/usr/local/bin:/usr/bin:/bin:%s", getenv("PATH") ?: "");
+    autofree char *dirs = text_format("%s:%s", first ?: "", then ?: "");
     for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
         autofree char *path = *dir == '/' ? path_join(dir, name) : NULL;
         if (path && access(path, X_OK) == 0)
             return steal_pointer(&path);
     }
     return NULL;
+}
+
+char *program_find_host(const char *name)
+{
+    return search(name, "/usr/local/bin:/usr/bin:/bin", getenv("PATH"));
+}
+
+char *program_find_on_path(const char *name)
+{
+    return search(name, getenv("PATH") ?: "/usr/bin:/bin", NULL);
 }
 
 int program_exec(const char *name, char *const argv[], struct error *err)

@@ -13,3 +13,5 @@ int program_exec(const char *name, char *const argv[], struct error *err);
  * project's node_modules/.bin.
  */
 char *program_find_host(const char *name);
+/* The same by $PATH alone. Both leave out relative entries, which lead into a project. */
+char *program_find_on_path(const char *name);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
@@ -173,30 +174,15 @@ static int directory_dir_open(struct source *source, const char *path, struct so
 
 static int directory_dir_list(struct source_dir *base, source_entry_fn *each, void *context)
 {
-    struct open_directory *dir = (struct open_directory *)base;
-    autoclose int fd = openat(dir->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* Looking up "." needs search permission, which listing does not. */
-    if (fd < 0 && errno == EACCES)
-        fd = open(file_fd_path(dir->fd).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    _Alignas(struct dirent64) char block[32768];
-    ssize_t got;
-    base->next_position = 0;
-    while ((got = getdents64(fd, block, sizeof block)) > 0) {
-        for (ssize_t at = 0; at < got;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(block + at);
-            at += entry->d_reclen;
-            base->position = base->next_position;
-            base->next_position = entry->d_off;
-            if (path_is_dot(entry->d_name))
-                continue;
-            int result = each(context, entry->d_name, entry->d_type, entry->d_ino);
-            if (result != 0)
-                return result;
-        }
+    autodir struct dir dir = dir_open(((struct open_directory *)base)->fd, "");
+    EACH_DIR_ENTRY (entry, &dir) {
+        base->position = dir.position;
+        base->next_position = entry->d_off;
+        int result = each(context, entry->d_name, entry->d_type, entry->d_ino);
+        if (result != 0)
+            return result;
     }
-    return got < 0 ? -errno : 0;
+    return dir.error;
 }
 
 /* Like fstatat(), but it sends no request to whatever may be mounted on `name`. */

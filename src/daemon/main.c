@@ -1,5 +1,4 @@
 /* sbxfs-daemon WORKSPACE: serves the files of one workspace (see ipc/daemon_client.h). */
-#include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -7,6 +6,8 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "base/dir.h"
+#include "base/number.h"
 #include "base/socket.h"
 #include "daemon/admin/relay.h"
 #include "daemon/admin/server.h"
@@ -56,17 +57,16 @@ static int prepare_process(struct error *err)
 static void release_shared_descriptors(void)
 {
     autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    DIR *descriptors = null < 0 ? NULL : opendir("/proc/self/fd");
-    if (!descriptors)
+    if (null < 0)
         return;
-    for (struct dirent *entry; (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
+    autodir struct dir descriptors = dir_open(AT_FDCWD, "/proc/self/fd");
+    EACH_DIR_ENTRY (entry, &descriptors) {
+        int fd = number_parse_int(entry->d_name);
         struct statx st;
         if (fd >= LISTENER && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0 &&
             (fd == WORKSPACE_LOCK || S_ISSOCK(st.stx_mode) || S_ISCHR(st.stx_mode)))
             dup2(null, fd);
     }
-    closedir(descriptors);
 }
 
 int main(int argc, char **argv)

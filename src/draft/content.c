@@ -1,58 +1,15 @@
 #include "draft/content.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/fs.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 #include <sys/xattr.h>
 
+#include "base/dir.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "draft/format.h"
-
-static int copy_range(int from, int to, off_t at, off_t end)
-{
-    while (at < end) {
-        size_t length = (size_t)(end - at < 1 << 30 ? end - at : 1 << 30);
-        off_t out = at;
-        ssize_t copied = copy_file_range(from, &at, to, &out, length, 0);
-        if (copied <= 0)
-            copied = lseek(to, at, SEEK_SET) < 0 ? -1 : sendfile(to, from, &at, length);
-        if (copied == 0)
-            break; /* the file has shrunk */
-        if (copied < 0 && errno != EINTR)
-            return -errno;
-    }
-    return 0;
-}
-
-int content_copy(int from, int to)
-{
-    struct stat st;
-    if (fstat(from, &st) < 0)
-        return -errno;
-    if (st.st_size == 0 || ioctl(to, FICLONE, from) == 0)
-        return 0;
-    if (st.st_blocks * 512 >= st.st_size)
-        return copy_range(from, to, 0, st.st_size);
-    for (off_t at = 0; at < st.st_size;) {
-        off_t data = lseek(from, at, SEEK_DATA);
-        if (data < 0 && errno == ENXIO)
-            break;
-        off_t hole = data < 0 ? -1 : lseek(from, data, SEEK_HOLE);
-        off_t end = hole <= at || hole > st.st_size ? st.st_size : hole;
-        int result = copy_range(from, to, data < 0 ? at : data, end);
-        if (result < 0)
-            return result;
-        at = end;
-    }
-    return ftruncate(to, st.st_size) < 0 ? -errno : 0;
-}
 
 int content_copy_xattrs(int from, int to, bool acls)
 {
@@ -98,42 +55,21 @@ int content_read_link(int fd, struct buffer *out)
 
 int content_list(int dir, const char *path, source_entry_fn *each, void *context)
 {
-    enum {
-        BLOCK = 32768
-    };
-    autoclose int fd = file_open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0, 0);
-    /* Looking up "." needs search permission, which listing does not. */
-    if (fd == -EACCES && !*path)
-        fd = open(file_fd_path(dir).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return *path ? fd : -errno;
-    autofree char *block = malloc(BLOCK);
-    if (!block)
-        return -ENOMEM;
-    ssize_t got;
-    while ((got = getdents64(fd, block, BLOCK)) > 0) {
-        for (ssize_t at = 0; at < got;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(block + at);
-            at += entry->d_reclen;
-            int result = path_is_dot(entry->d_name)
-                             ? 0
-                             : each(context, entry->d_name, entry->d_type, entry->d_ino);
-            if (result != 0)
-                return result;
-        }
+    autodir struct dir list =
+        *path ? dir_adopt(file_open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0, 0))
+              : dir_open(dir, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        int result = each(context, entry->d_name, entry->d_type, entry->d_ino);
+        if (result != 0)
+            return result;
     }
-    return got < 0 ? -errno : 0;
-}
-
-static int stop_at_once(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)context, (void)name, (void)type, (void)ino;
-    return 1;
+    return list.error;
 }
 
 bool content_is_empty(int dir)
 {
-    return content_list(dir, "", stop_at_once, NULL) == 0;
+    autodir struct dir list = dir_open(dir, "");
+    return !dir_next(&list) && !list.error;
 }
 
 static int remove_entry(void *context, const char *name, unsigned char type, ino_t ino)

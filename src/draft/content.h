@@ -6,8 +6,6 @@
 #include "base/buffer.h"
 #include "base/source.h"
 
-/* Fills the empty file `to`: by reflink where that works, else keeping holes. */
-must_check int content_copy(int from, int to);
 /*
  * User attributes other than the draft's own and, with `acls`, access lists. It copies what it
  * can, and fails only if an access list was lost.

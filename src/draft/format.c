@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #define MANIFEST_MAGIC "sbxfs draft "
@@ -81,11 +82,14 @@ int manifest_read(int top, const char *dir, struct manifest *out, struct error *
         return error_system(err, ENOENT, "cannot read the draft in %s", dir);
     if (text.length == 0 || !text_starts_with(text.data, MANIFEST_MAGIC))
         return error_set(err, EIO, "%s/" FORMAT_MANIFEST " is damaged", dir);
-    char *rest;
-    unsigned long version = strtoul(text.data + strlen(MANIFEST_MAGIC), &rest, 10);
+    const char *rest = text.data + strlen(MANIFEST_MAGIC);
+    uint64_t version;
+    if (number_scan(&rest, 10, UINT64_MAX, &version) < 0)
+        return error_set(err, EIO, "%s/" FORMAT_MANIFEST " is damaged", dir);
     if (version > FORMAT_VERSION)
         return error_set(err, EPROTO,
-                         "the draft in %s has format %lu, and this sbxfs knows only %d; use the "
+                         "the draft in %s has format %" PRIu64
+                         ", and this sbxfs knows only %d; use the "
                          "newer sbxfs that made it",
                          dir, version, FORMAT_VERSION);
     const char *host_dir = rest + strlen(rest) + 1;
@@ -115,12 +119,9 @@ void manifest_free(struct manifest *manifest)
 
 static int parse_tag(const char *text, struct tag *tag)
 {
-    char *end;
-    tag->key = strtoull(text, &end, 16);
-    if (*end != '.')
-        return -ENODATA;
-    tag->serial = strtoull(end + 1, &end, 16);
-    return *end ? -ENODATA : 0;
+    bool is_tag = number_scan(&text, 16, UINT64_MAX, &tag->key) == 0 && *text == '.' &&
+                  number_parse(text + 1, 16, UINT64_MAX, &tag->serial) == 0;
+    return is_tag ? 0 : -ENODATA;
 }
 
 /* The tag is the attribute's name: listing names needs no permission, and reading a value does. */
@@ -272,11 +273,9 @@ ssize_t origin_parse(const char *data, size_t length, struct origin *origin)
         return -EINVAL;
     const char *at = data;
     for (size_t i = 0; i < ARRAY_SIZE(origin_fields); i++) {
-        char *next;
-        *(uint64_t *)((char *)origin + origin_fields[i]) = strtoull(at, &next, 16);
-        if (next == at || *next != ' ')
+        uint64_t *field = (uint64_t *)((char *)origin + origin_fields[i]);
+        if (number_scan(&at, 16, UINT64_MAX, field) < 0 || *at++ != ' ')
             return -EINVAL;
-        at = next + 1;
     }
     if (*at != '\n')
         return -EINVAL;

@@ -15,7 +15,7 @@ enum {
     DEPTH_MAX = 64 /* any deeper counts as a change */
 };
 
-struct search {
+struct change_search {
     int base;
     int dir;
     const char *path;
@@ -36,7 +36,7 @@ static bool is_git_index(const char *dir, const char *name)
 static int find_change(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)type, (void)ino;
-    const struct search *outer = context;
+    const struct change_search *outer = context;
     if (is_git_index(outer->path, name))
         return 0;
     autoclose int dir = file_open_beneath(outer->dir, name, O_PATH | O_DIRECTORY, 0, 0);
@@ -51,7 +51,7 @@ static int find_change(void *context, const char *name, unsigned char type, ino_
     free(origin.path);
     if (st.st_uid == origin.uid && st.st_mode != origin.mode)
         return CHANGED;
-    struct search inner = {outer->base, dir, path, outer->depth + 1};
+    struct change_search inner = {outer->base, dir, path, outer->depth + 1};
     return content_list(dir, "", find_change, &inner) ? CHANGED : 0;
 }
 
@@ -69,7 +69,7 @@ static int check_layer(void *context, const char *name, unsigned char type, ino_
         return readable == -ENOENT ? 0 : CHANGED;
     if (faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0)
         return errno == ENOENT ? 0 : -errno;
-    struct search search = {folders.base, folders.tree, "", 0};
+    struct change_search search = {folders.base, folders.tree, "", 0};
     return result < 0 || content_list(folders.tree, "", find_change, &search) ? CHANGED : 0;
 }
 

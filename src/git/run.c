@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/program.h"
 #include "base/spawn.h"
 #include "base/text.h"
 
@@ -80,7 +81,10 @@ static int become_owner(void *context, struct error *err)
 
 static pid_t start(const struct git_command *command, const char *const *words, const int fds[3])
 {
-    const char *argv[WORDS_MAX] = {command->program ?: "git", "-c", "core.hooksPath=/dev/null",
+    autofree char *found = command->program ? NULL : program_find_on_path("git");
+    if (!command->program && !found)
+        return -ENOENT;
+    const char *argv[WORDS_MAX] = {command->program ?: found, "-c", "core.hooksPath=/dev/null",
                                    "-c", "core.fsmonitor=false"};
     for (size_t at = 5; *words; argv[at++] = *words++)
         if (at == WORDS_MAX - 1)

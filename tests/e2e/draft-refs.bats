@@ -324,3 +324,15 @@ is_kept_by() {
     run -0 timeout 60 sbxfs diff s
     contains "$output" "not in git's format"
 }
+
+@test "a relative entry of PATH never makes review run a git from the project" {
+    start
+    printf '#!/bin/sh\ntouch "%s"\nexec /usr/bin/git "$@"\n' "$BATS_TEST_TMPDIR/ran" >git
+    chmod +x git
+    in_draft 'echo two >file'
+    PATH=.::$PATH run -0 sbxfs diff s
+    contains "$output" +two
+    [[ ! -e $BATS_TEST_TMPDIR/ran ]]
+    PATH=$PWD:$PATH sbxfs diff s
+    [[ -e $BATS_TEST_TMPDIR/ran ]]
+}

@@ -29,6 +29,49 @@ wrong_includes() {
     equals "$(wrong_includes src | grep -o '[a-z]*/.\.h' | xargs)" "store/c.h cli/d.h"
 }
 
+# Prints the files of the daemon, outside its gate, that see what is in a source: they include its
+# definition, directly or through other headers.
+past_the_gate() (
+    cd "$1" || exit
+    found=base/source.h
+    until [[ $found == "${before-}" ]]; do
+        before=$found
+        found=$({
+            echo "$before"
+            grep -rlFf <(xargs printf '#include "%s"\n' <<<"$before") -- *
+        } | sort -u)
+    done
+    grep '^daemon/' <<<"$found" | grep -v '^daemon/gate/' || true
+)
+
+@test "in the daemon, only the gate can reach a source" {
+    equals "$(past_the_gate "$SBXFS_SOURCE/src")" ""
+    # Nor does another file call the code of a source or a draft by a declaration of its own.
+    cd /run/build/src/daemon
+    contains "$(nm -u gate/*.o)" " source_"
+    equals "$(nm -Au ./*.o {admin,cache,inode,kernel,ops}/*.o | grep -E ' (source|layer)_')" ""
+
+    cp -r "$SBXFS_SOURCE/src" "$BATS_TEST_TMPDIR"
+    echo '#include "daemon/gate/internal.h"' >>"$BATS_TEST_TMPDIR/src/daemon/ops/xattr.c"
+    equals "$(past_the_gate "$BATS_TEST_TMPDIR/src")" daemon/ops/xattr.c
+}
+
+@test "no two files of the daemon call each other, however indirectly" {
+    cd /run/build/src/daemon
+    nm -Ag ./*.o ./*/*.o | awk '
+        { sub(/:.*/, "", $1) }
+        $2 == "U" { users[$3] = users[$3] " " $1 }
+        $2 ~ /[TDBR]/ { home[$3] = $1 }
+        END {
+            for (symbol in users)
+                if (symbol in home)
+                    for (i = split(users[symbol], files); i > 0; i--)
+                        print files[i], home[symbol]
+        }' >"$BATS_TEST_TMPDIR/calls"
+    grep -qx './ops/dirs.o ./gate/gate.o' "$BATS_TEST_TMPDIR/calls"
+    tsort "$BATS_TEST_TMPDIR/calls" >/dev/null
+}
+
 @test "each folder's build file lists all of its own files, and no others" {
     cd "$SBXFS_SOURCE"
     for folder in src/*; do

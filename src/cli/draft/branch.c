@@ -8,20 +8,20 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/draft/commands.h"
-#include "cli/draft/notes.h"
-#include "cli/draft/subject.h"
 #include "draft/owner.h"
+#include "draft/review/audit_note.h"
 #include "draft/review/commits/committed.h"
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/untaken.h"
+#include "draft/review/draft_session.h"
 
-struct plan {
+struct new_branches {
     const char *name, *from;
     struct gitdirs gitdirs;
     struct buffer branches; /* of struct branch, at most one for a git directory */
 };
 
-static void plan_free(struct plan *plan)
+static void plan_free(struct new_branches *plan)
 {
     gitdirs_close(&plan->gitdirs);
     buffer_free(&plan->branches);
@@ -31,7 +31,7 @@ static void plan_free(struct plan *plan)
     for (struct branch * (each) = (struct branch *)(plan)->branches.data;                          \
          (each) && (char *)(each) < (plan)->branches.data + (plan)->branches.length; (each)++)
 
-static int consider(struct plan *plan, struct repository *repository, struct error *err)
+static int consider(struct new_branches *plan, struct repository *repository, struct error *err)
 {
     EACH_BRANCH (known, plan) {
         if (gitdir_belongs_to(known->gitdir, repository))
@@ -54,7 +54,7 @@ static int consider(struct plan *plan, struct repository *repository, struct err
                : 0;
 }
 
-static int consider_named(struct plan *plan, struct review *review, const char *path,
+static int consider_named(struct new_branches *plan, struct review *review, const char *path,
                           struct error *err)
 {
     autofree char *normal = path_normalize(path);
@@ -79,16 +79,17 @@ static int read_whole_draft(struct review *review, struct error *err)
     return result ?: review_choose(review, (char *[]){NULL}, false, err);
 }
 
-static int find_branches(struct plan *plan, struct subject *subject, struct error *err)
+static int find_branches(struct new_branches *plan, struct draft_session *session,
+                         struct error *err)
 {
-    struct review *review = &subject->review;
+    struct review *review = &session->review;
     int result = read_whole_draft(review, err) ?: gitdirs_open(review, &plan->gitdirs, err);
-    for (char *const *path = subject->paths; *path && result == 0; path++)
+    for (char *const *path = session->paths; *path && result == 0; path++)
         result = consider_named(plan, review, *path, err);
-    if (result < 0 || *subject->paths)
+    if (result < 0 || *session->paths)
         return result;
     /* The session may have committed without changing a file of the worktree. */
-    const struct workspace *workspace = client_workspace(subject->client);
+    const struct workspace *workspace = client_workspace(session->client);
     struct repository *repository = NULL;
     if (workspace->builtin && repository_find(review, workspace->origin, &repository) == 0 &&
         repository)
@@ -103,7 +104,8 @@ static int find_branches(struct plan *plan, struct subject *subject, struct erro
 }
 
 /* A change is safe in a new branch, or in what its worktree has checked out once that is taken. */
-static int cross_off(const struct plan *plan, const struct worktree *worktree, struct error *err)
+static int cross_off(const struct new_branches *plan, const struct worktree *worktree,
+                     struct error *err)
 {
     struct object_id head;
     int result = refs_resolve(worktree->gitdir, worktree->prefix, "HEAD", &head, err);
@@ -118,7 +120,7 @@ static int cross_off(const struct plan *plan, const struct worktree *worktree, s
 }
 
 /* A draft whose every change is in a commit that the host has can be closed. */
-static void report_rest(const struct plan *plan, const struct review *review)
+static void report_rest(const struct new_branches *plan, const struct review *review)
 {
     const struct worktree *worktree;
     struct error err;
@@ -144,10 +146,10 @@ static void report_rest(const struct plan *plan, const struct review *review)
                            "left out: the commits of other refs; to take them, run");
 }
 
-static void announce(const struct subject *subject, const struct branch *branch)
+static void announce(const struct draft_session *session, const struct branch *branch)
 {
-    notes_add(subject->client, subject->review.session, "apply", "made branch %s at %s in %s",
-              branch->name, branch->tip.hex, branch->repository->top);
+    audit_note_add(session->client, session->review.session, "apply", "made branch %s at %s in %s",
+                   branch->name, branch->tip.hex, branch->repository->top);
     autofree char *top = text_escape(branch->repository->top);
     autofree char *name = text_escape(branch->name);
     printf("made branch %s with %lu commit%s in %s\n", name ?: "", branch->commits,
@@ -159,7 +161,7 @@ static void announce(const struct subject *subject, const struct branch *branch)
                branch->lfs_missing, plural(branch->lfs_missing));
 }
 
-static int refuse(const struct plan *plan, const struct review *review, struct error *err)
+static int refuse(const struct new_branches *plan, const struct review *review, struct error *err)
 {
     const char *session = review->session;
     if (untaken_report_all(&plan->gitdirs, "to take the draft's commits, run"))
@@ -172,44 +174,45 @@ static int refuse(const struct plan *plan, const struct review *review, struct e
         session, plan->from, session);
 }
 
-static int bring_in(struct subject *subject, const struct arguments *args, struct error *err)
+static int bring_in(struct draft_session *session, const struct arguments *args, struct error *err)
 {
-    __attribute__((cleanup(plan_free))) struct plan plan = {
+    __attribute__((cleanup(plan_free))) struct new_branches plan = {
         arguments_get(args, "branch"), arguments_get(args, "from") ?: "HEAD", {.lock = -1}};
-    int result = find_branches(&plan, subject, err);
+    int result = find_branches(&plan, session, err);
     EACH_BRANCH (branch, &plan)
         result = result ?: branch_import(branch, err);
     size_t made = 0;
     EACH_BRANCH (branch, &plan) {
         if (result < 0 || !branch->commits || (result = branch_create(branch, err)) < 0)
             continue;
-        announce(subject, branch);
+        announce(session, branch);
         made++;
     }
     if (result < 0 || !made)
-        return result ?: refuse(&plan, &subject->review, err);
-    report_rest(&plan, &subject->review);
+        return result ?: refuse(&plan, &session->review, err);
+    report_rest(&plan, &session->review);
     return 0;
 }
 
 int branch_main(const struct arguments *args)
 {
-    SUBJECT(subject);
+    DRAFT_SESSION(session);
     struct error err;
-    if (subject_open(&subject, args, true, &err) < 0)
+    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands, true, &err) < 0)
         return command_fail(&err);
-    int result = bring_in(&subject, args, &err);
+    int result = bring_in(&session, args, &err);
     if (result == -EACCES && owner_override_modes())
-        result = bring_in(&subject, args, &err);
+        result = bring_in(&session, args, &err);
     return result < 0 ? command_fail(&err) : 0;
 }
 
 int untaken_main(const struct arguments *args)
 {
-    SUBJECT(subject);
+    DRAFT_SESSION(session);
     struct error err;
-    if ((subject_open(&subject, args, false, &err) ?: read_whole_draft(&subject.review, &err)) < 0)
+    if ((draft_session_open(&session, arguments_get(args, "policy"), args->operands, false, &err)
+             ?: read_whole_draft(&session.review, &err)) < 0)
         return command_fail(&err);
-    untaken_report(&subject.review, "to take the draft's commits, run");
+    untaken_report(&session.review, "to take the draft's commits, run");
     return EXIT_REFUSED;
 }

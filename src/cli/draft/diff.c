@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "cli/draft/commands.h"
-#include "cli/draft/listing.h"
-#include "cli/draft/subject.h"
 #include "draft/owner.h"
+#include "draft/review/draft_session.h"
+#include "draft/review/show/entry.h"
 
 typedef int printer_fn(const struct output *out, const struct overlay *overlay, struct error *err);
 
@@ -33,7 +33,7 @@ static struct output open_output(bool for_programs)
 static bool shows_any(const struct overlay *overlay)
 {
     EACH_CHANGE (change, overlay) {
-        if (listing_shows(change))
+        if (entry_is_shown(change))
             return true;
     }
     return false;
@@ -49,9 +49,9 @@ static int print_each(const struct output *out, const struct review *review, pri
     int result = 0;
     EACH_OVERLAY (overlay, review) {
         autobuffer struct buffer heading = {0};
-        listing_quote(&heading, "", overlay->manifest.host_dir, false);
+        output_quote(&heading, "", overlay->manifest.host_dir, false);
         if (result == 0 && sources > 1 && shows_any(overlay) && !heading.failed) {
-            listing_print(out, STYLE_WARNING, "# in %s", heading.data);
+            output_print(out, STYLE_WARNING, "# in %s", heading.data);
             fputc('\n', out->file);
         }
         result = result ?: print(out, overlay, err);
@@ -64,9 +64,9 @@ static int check_readable(const struct review *review, struct error *err)
 {
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            struct entry entry = listing_entry(change);
+            struct entry entry = entry_of(change);
             const struct side *sides[] = {entry.old, entry.new};
-            for (size_t i = 0; i < ARRAY_SIZE(sides) && listing_shows(change); i++) {
+            for (size_t i = 0; i < ARRAY_SIZE(sides) && entry_is_shown(change); i++) {
                 if (S_ISREG(sides[i]->mode) && !(sides[i]->mode & S_IRUSR))
                     return change_fail(change, -EACCES, "read", err);
             }
@@ -81,16 +81,17 @@ int diff_main(const struct arguments *args)
     bool json = arguments_get(args, "json");
     if (stat + names + json > 1)
         return command_usage_error(args, "give only one of --stat, --name-status and --json");
-    SUBJECT(subject);
+    DRAFT_SESSION(session);
     struct error err;
-    if (subject_open(&subject, args, false, &err) < 0)
+    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands, false, &err) <
+        0)
         return command_fail(&err);
-    const struct review *review = &subject.review;
-    int result = subject_read(&subject, false, &err);
+    const struct review *review = &session.review;
+    int result = draft_session_read(&session, false, &err);
     if ((result ?: check_readable(review, NULL)) == -EACCES && owner_override_modes())
-        result = subject_read(&subject, false, &err);
+        result = draft_session_read(&session, false, &err);
     /* A reader may take any time, and must not hold up an apply. */
-    close_fd(&subject.lock);
+    close_fd(&session.lock);
     if (result < 0)
         return command_fail(&err);
 
@@ -104,7 +105,7 @@ int diff_main(const struct arguments *args)
         return command_fail(&err);
     if (print == patch_print && !json)
         patch_report_omissions(review);
-    subject_report_left_out(&subject);
-    subject_report_conflicts(&subject);
+    draft_session_report_left_out(&session);
+    draft_session_report_conflicts(&session);
     return 0;
 }

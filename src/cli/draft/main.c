@@ -4,8 +4,8 @@
 
 #include "base/path.h"
 #include "cli/draft/commands.h"
-#include "cli/draft/subject.h"
 #include "draft/review/apply/journal.h"
+#include "draft/review/draft_session.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
 
@@ -15,7 +15,7 @@ static int recover(const char *workspace)
     autofree char *root = path_parent(workspace);
     autoloan struct reserve_loan loan = reserve_borrow(root);
     autoclose int lock = journal_lock(workspace, &err);
-    return lock < 0 || subject_recover(workspace, &err) < 0 ? command_fail(&err) : 0;
+    return lock < 0 || draft_session_recover(workspace, &err) < 0 ? command_fail(&err) : 0;
 }
 
 /* They write a journal and what is left of the draft before they remove anything. */

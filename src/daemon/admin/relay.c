@@ -12,7 +12,7 @@ enum {
     AUDIT_BACKLOG = 256 << 10, /* records stay in their sessions' queues while more is unsent */
     QUESTIONS_MAX = 8192,      /* of one session */
     QUESTION_BYTES_MAX = 32 << 20,
-    RESTART_MS = 10000, /* how long a question waits for a sidecar to start */
+    RESTART_MS = 10000, /* how long a query waits for a sidecar to start */
     CHUNK = 256 << 10,
 };
 
@@ -21,10 +21,10 @@ static int waker = -1;
 static void (*wake_handle)(uint64_t handle);
 static int link_fd = -1;      /* only the relay's thread closes it */
 static int next_link_fd = -1; /* waits to take its view_path */
-static atomic_bool is_linked;
+static atomic_bool is_connected;
 static struct buffer output;
 static size_t output_sent;
-static struct sidecar_query *questions;
+static struct sidecar_query *queries;
 static uint64_t last_tag;
 
 void relay_wake(void)
@@ -32,9 +32,9 @@ void relay_wake(void)
     eventfd_write(waker, 1);
 }
 
-bool relay_is_linked(void)
+bool relay_is_connected(void)
 {
-    return is_linked;
+    return is_connected;
 }
 
 static void send_some(void)
@@ -60,14 +60,14 @@ static void send_now(void)
         relay_wake();
 }
 
-static void finish(struct sidecar_query *question, const struct event_frame *frame)
+static void finish(struct sidecar_query *query, const struct event_frame *frame)
 {
-    struct connection *connection = question->connection;
-    question->answer(question, frame);
-    connection->session->questions--;
-    connection->session->question_bytes -= question->bytes;
-    buffer_free(&question->unsent);
-    free(question);
+    struct connection *connection = query->connection;
+    query->answer(query, frame);
+    connection->session->queries--;
+    connection->session->query_bytes -= query->bytes;
+    buffer_free(&query->unsent);
+    free(query);
     connection_unref(connection);
 }
 
@@ -79,36 +79,36 @@ static void fail_all(struct sidecar_query *list, int number)
     }
 }
 
-static void withdraw(struct sidecar_query *question, struct sidecar_query **list)
+static void withdraw(struct sidecar_query *query, struct sidecar_query **list)
 {
-    HASH_DEL(questions, question);
-    question->next = *list;
-    *list = question;
+    HASH_DEL(queries, query);
+    query->next = *list;
+    *list = query;
 }
 
-static int submit(struct sidecar_query *question, struct event_frame *frame)
+static int submit(struct sidecar_query *query, struct event_frame *frame)
 {
-    struct session *session = question->connection->session;
+    struct session *session = query->connection->session;
     HOLD(&lock);
-    if (session->questions > QUESTIONS_MAX ||
-        (question->bytes && session->question_bytes > QUESTION_BYTES_MAX))
+    if (session->queries > QUESTIONS_MAX ||
+        (query->bytes && session->query_bytes > QUESTION_BYTES_MAX))
         return ENOBUFS;
-    if (question->connection->ending)
+    if (query->connection->ending)
         return ENOTCONN;
-    /* Files that were opened through an earlier link are dead. */
-    if (!is_linked && frame->type > EVENT_OPEN)
+    /* Files that were opened through an earlier stream are dead. */
+    if (!is_connected && frame->type > EVENT_OPEN)
         return EIO;
-    bool is_interrupted = connection_was_interrupted(question->connection, question->unique);
-    frame->tag = question->tag = ++last_tag;
-    if (!is_linked)
-        event_stream_encode(&question->unsent, frame);
-    if (!is_linked && (is_interrupted || question->unsent.failed))
+    bool is_interrupted = connection_was_interrupted(query->connection, query->unique);
+    frame->tag = query->tag = ++last_tag;
+    if (!is_connected)
+        event_stream_encode(&query->unsent, frame);
+    if (!is_connected && (is_interrupted || query->unsent.failed))
         return is_interrupted ? EINTR : ENOMEM;
-    HASH_ADD(hh, questions, tag, sizeof question->tag, question);
-    if (!question->hh.tbl)
+    HASH_ADD(hh, queries, tag, sizeof query->tag, query);
+    if (!query->hh.tbl)
         return ENOMEM;
-    if (!is_linked) {
-        question->deadline = clock_monotonic_ms() + RESTART_MS;
+    if (!is_connected) {
+        query->deadline = clock_monotonic_ms() + RESTART_MS;
         relay_wake();
         return 0;
     }
@@ -116,27 +116,27 @@ static int submit(struct sidecar_query *question, struct event_frame *frame)
     event_stream_encode(&output, frame);
     if (is_interrupted)
         event_stream_encode(&output,
-                            &(struct event_frame){EVENT_INTERRUPT, question->tag, session->id});
+                            &(struct event_frame){EVENT_INTERRUPT, query->tag, session->id});
     send_now();
     return 0;
 }
 
-void relay_ask(struct sidecar_query *question, struct event_frame *frame)
+void relay_ask(struct sidecar_query *query, struct event_frame *frame)
 {
-    struct session *session = connection_ref(question->connection)->session;
-    session->questions++;
-    session->question_bytes += question->bytes = frame->data_length;
-    question->unique = request_unique();
+    struct session *session = connection_ref(query->connection)->session;
+    session->queries++;
+    session->query_bytes += query->bytes = frame->data_length;
+    query->unique = request_unique();
     frame->session = session->id;
-    int number = submit(question, frame);
+    int number = submit(query, frame);
     if (number)
-        finish(question, &(struct event_frame){.error = number});
+        finish(query, &(struct event_frame){.error = number});
 }
 
 bool relay_tell(const struct event_frame *frame)
 {
     HOLD(&lock);
-    if (!is_linked)
+    if (!is_connected)
         return false;
     audit_take(NULL, &output);
     event_stream_encode(&output, frame);
@@ -148,7 +148,7 @@ void relay_interrupt(struct connection *connection, uint64_t unique)
 {
     struct sidecar_query *ended = NULL;
     pthread_mutex_lock(&lock);
-    for (struct sidecar_query *each = questions, *next; each; each = next) {
+    for (struct sidecar_query *each = queries, *next; each; each = next) {
         next = each->hh.next;
         if (each->connection != connection || (unique && each->unique != unique))
             continue;
@@ -169,17 +169,17 @@ static void take_frame(const struct event_frame *frame)
         wake_handle(frame->handle);
     if (frame->type != EVENT_ANSWER)
         return;
-    struct sidecar_query *question, *list = NULL;
+    struct sidecar_query *query, *list = NULL;
     pthread_mutex_lock(&lock);
-    HASH_FIND(hh, questions, &frame->tag, sizeof frame->tag, question);
-    if (question)
-        withdraw(question, &list);
+    HASH_FIND(hh, queries, &frame->tag, sizeof frame->tag, query);
+    if (query)
+        withdraw(query, &list);
     pthread_mutex_unlock(&lock);
-    if (question)
-        finish(question, frame);
+    if (query)
+        finish(query, frame);
 }
 
-/* False once the link has ended. */
+/* False once the stream has ended. */
 static bool receive(int fd, struct buffer *input)
 {
     char *room = buffer_reserve(input, CHUNK);
@@ -190,13 +190,13 @@ static bool receive(int fd, struct buffer *input)
     return event_stream_take_frames(input, take_frame) == 0;
 }
 
-/* With the lock. The questions that the old link was to answer go to `ended`. */
+/* With the lock. The queries that the old stream was to answer go to `ended`. */
 static void end_link(struct sidecar_query **ended)
 {
-    is_linked = false;
+    is_connected = false;
     buffer_free(&output);
     output_sent = 0;
-    for (struct sidecar_query *each = questions, *next; each; each = next) {
+    for (struct sidecar_query *each = queries, *next; each; each = next) {
         next = each->hh.next;
         if (!each->unsent.length)
             withdraw(each, ended);
@@ -215,9 +215,9 @@ int relay_open(void)
     end_link(&ended);
     close_fd(&next_link_fd);
     next_link_fd = pair[0];
-    is_linked = true;
+    is_connected = true;
     audit_take(NULL, &output);
-    for (struct sidecar_query *each = questions; each; each = each->hh.next) {
+    for (struct sidecar_query *each = queries; each; each = each->hh.next) {
         buffer_append(&output, each->unsent.data, each->unsent.length);
         buffer_free(&each->unsent);
     }
@@ -235,7 +235,7 @@ struct turn {
     int timeout;
 };
 
-/* With the lock. True if the old link has gone. */
+/* With the lock. True if the old stream has gone. */
 static bool change_link(struct turn *turn, struct sidecar_query **ended)
 {
     bool is_broken = turn->is_broken || output.failed;
@@ -257,16 +257,16 @@ static void plan_turn(struct turn *turn)
     pthread_mutex_lock(&lock);
     bool has_changed = change_link(turn, &ended);
     if (turn->audit_due && now >= turn->audit_due && output.length < AUDIT_BACKLOG) {
-        if (is_linked)
+        if (is_connected)
             audit_take(NULL, &output);
         turn->audit_due = 0;
     }
-    if (is_linked && audit_is_pending() && turn->audit_due <= now)
+    if (is_connected && audit_is_pending() && turn->audit_due <= now)
         turn->audit_due = now + AUDIT_BATCH_MS;
-    while (!is_linked && questions && questions->deadline <= now)
-        withdraw(questions, &ended);
+    while (!is_connected && queries && queries->deadline <= now)
+        withdraw(queries, &ended);
     send_some();
-    int64_t due = is_linked ? turn->audit_due : questions ? questions->deadline : 0;
+    int64_t due = is_connected ? turn->audit_due : queries ? queries->deadline : 0;
     turn->timeout = !due ? -1 : due > now ? (int)(due - now) : 1;
     turn->waits[0] = (struct pollfd){waker, POLLIN, 0};
     turn->waits[1] = (struct pollfd){link_fd, output.length ? POLLIN | POLLOUT : POLLIN, 0};
@@ -294,18 +294,18 @@ static void *relay(void *unused)
 
 int relay_start(void (*wake)(uint64_t handle), struct error *err)
 {
-    audit_start((struct audit_reader){relay_wake, relay_is_linked});
+    audit_start((struct audit_reader){relay_wake, relay_is_connected});
     wake_handle = wake;
     waker = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int result = waker < 0 ? -errno : thread_start("relay", relay, NULL);
-    return result < 0 ? error_system(err, result, "cannot start the event link") : 0;
+    return result < 0 ? error_system(err, result, "cannot start the event stream") : 0;
 }
 
 void relay_flush(void)
 {
     HOLD(&lock);
     audit_take(NULL, &output);
-    for (int tries = 0; is_linked && output.length > 0 && tries < 100; tries++) {
+    for (int tries = 0; is_connected && output.length > 0 && tries < 100; tries++) {
         send_some();
         if (output.length > 0)
             poll(&(struct pollfd){link_fd, POLLOUT, 0}, 1, 10);

@@ -14,7 +14,7 @@
 static struct policy *current_policy;
 
 /* New rules for one session, complete but not yet in force. */
-struct plan {
+struct new_rules {
     struct session *session;
     struct buffer definition;
     struct rules *rules;
@@ -120,8 +120,8 @@ static struct volume *find_same(const struct rules *rules, const struct volume *
     return NULL;
 }
 
-static int plan_volume(struct plan *plan, const struct policy_mount *mount, struct volume **slot,
-                       struct error *err)
+static int plan_volume(struct new_rules *plan, const struct policy_mount *mount,
+                       struct volume **slot, struct error *err)
 {
     struct rules *rules = plan->rules;
     *slot = describe_mount(plan->session, mount);
@@ -140,21 +140,21 @@ static int plan_volume(struct plan *plan, const struct policy_mount *mount, stru
     return result < 0 ? result : volume_open(*slot, &rules->user, err);
 }
 
-static int plan_extras(struct plan *plan, struct error *err)
+static int plan_extras(struct new_rules *plan, struct error *err)
 {
     size_t count = 0;
-    for (const struct run *run = plan->session->runs; run; run = run->next)
+    for (const struct served_run *run = plan->session->runs; run; run = run->next)
         count += run->extra_count;
     plan->extra_judges = calloc(count + 1, sizeof(struct judge *));
     int result = plan->extra_judges ? 0 : error_set(err, ENOMEM, "out of memory");
-    for (const struct run *run = plan->session->runs; run; run = run->next)
+    for (const struct served_run *run = plan->session->runs; run; run = run->next)
         for (size_t i = 0; result == 0 && i < run->extra_count; i++)
             result = rules_judge_extra(plan->rules, &plan->definition, run->extras[i],
                                        &plan->extra_judges[plan->extra_count++], err);
     return result;
 }
 
-static int make_plan(struct plan *plan, struct policy *policy, const char *definition,
+static int make_plan(struct new_rules *plan, struct policy *policy, const char *definition,
                      size_t length, struct error *err)
 {
     struct wire in = {definition, length, false};
@@ -178,7 +178,7 @@ static int make_plan(struct plan *plan, struct policy *policy, const char *defin
     return result < 0 ? result : plan_extras(plan, err);
 }
 
-static void free_plan(struct plan *plan)
+static void free_plan(struct new_rules *plan)
 {
     for (size_t i = 0; i < plan->extra_count; i++)
         judge_free(plan->extra_judges[i]);
@@ -212,7 +212,7 @@ static void limit(struct quota *quota, uint64_t bytes, int error, bool keeps_cou
  * Needs the session's lock for writing, and gives it up. It cannot fail. The plan is left with what
  * was in force before.
  */
-static void enact(struct plan *plan, struct buffer *holders)
+static void enact(struct new_rules *plan, struct buffer *holders)
 {
     struct session *session = plan->session;
     pthread_mutex_lock(&session->volumes_lock);
@@ -220,7 +220,7 @@ static void enact(struct plan *plan, struct buffer *holders)
     pthread_mutex_unlock(&session->volumes_lock);
     SWAP(session->definition, plan->definition);
     size_t at = 0;
-    for (const struct run *run = session->runs; run; run = run->next)
+    for (const struct served_run *run = session->runs; run; run = run->next)
         for (size_t i = 0; i < run->extra_count; i++, at++)
             SWAP(run->extras[i]->judge, plan->extra_judges[at]);
 
@@ -258,7 +258,7 @@ int rules_put_session(const char *definition, size_t length, struct error *err)
     if (known && known->definition.length == length &&
         memcmp(known->definition.data, definition, length) == 0)
         return 0;
-    struct plan plan = {.session = known ? known : session_new(&settings)};
+    struct new_rules plan = {.session = known ? known : session_new(&settings)};
     if (!plan.session)
         return error_set(err, ENOMEM, "out of memory");
     int result = make_plan(&plan, current_policy, definition, length, err);
@@ -277,7 +277,7 @@ int rules_reload(struct buffer *holders, struct error *err)
     size_t count = 0, planned = 0;
     for (const struct session *session = session_all(); session; session = session->next)
         count++;
-    autofree struct plan *plans = calloc(count + 1, sizeof *plans);
+    autofree struct new_rules *plans = calloc(count + 1, sizeof *plans);
     if (!plans)
         return error_set(err, ENOMEM, "out of memory");
     struct policy *policy = load_snapshot(err);

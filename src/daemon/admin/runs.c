@@ -61,8 +61,8 @@ static int open_extra(struct session *session, const char *run, const struct dae
     return rules_judge_extra(session->rules, &session->definition, *slot, &(*slot)->judge, err);
 }
 
-static int open_run(struct session *session, struct run *run, const struct daemon_run *settings,
-                    struct error *err)
+static int open_run(struct session *session, struct served_run *run,
+                    const struct daemon_run *settings, struct error *err)
 {
     run->name = strdup(settings->name);
     run->extras = calloc(settings->extra_count + 1, sizeof(struct volume *));
@@ -77,16 +77,16 @@ static int open_run(struct session *session, struct run *run, const struct daemo
     return result;
 }
 
-static struct run *find_run(const struct session *session, const char *name)
+static struct served_run *find_run(const struct session *session, const char *name)
 {
-    struct run *run = session->runs;
+    struct served_run *run = session->runs;
     while (run && (run->is_dropped || strcmp(run->name, name) != 0))
         run = run->next;
     return run;
 }
 
-static int update_run(struct session *session, struct run *run, const struct daemon_run *settings,
-                      struct error *err)
+static int update_run(struct session *session, struct served_run *run,
+                      const struct daemon_run *settings, struct error *err)
 {
     const struct quota_limits limits = {
         .bytes = settings->outbox_size,
@@ -115,7 +115,7 @@ static bool free_dropped_runs(struct session *session)
 {
     HOLD(&session->volumes_lock);
     bool had_tmp = false;
-    for (struct run **link = &session->runs, *run; (run = *link);) {
+    for (struct served_run **link = &session->runs, *run; (run = *link);) {
         if (!run->is_dropped) {
             link = &run->next;
             continue;
@@ -131,8 +131,8 @@ int session_put_run(struct session *session, const struct daemon_run *settings, 
 {
     if (!text_is_name(settings->name))
         return error_code(err, "invalid_request", "a run's name is " NAME_RULE);
-    struct run *known = find_run(session, settings->name);
-    struct run *run = known ? known : calloc(1, sizeof *run);
+    struct served_run *known = find_run(session, settings->name);
+    struct served_run *run = known ? known : calloc(1, sizeof *run);
     if (!run)
         return error_set(err, ENOMEM, "out of memory");
     int result = known ? 0 : open_run(session, run, settings, err);
@@ -157,7 +157,7 @@ int session_put_run(struct session *session, const struct daemon_run *settings, 
 
 void session_drop_run(struct session *session, const char *name)
 {
-    struct run *run = find_run(session, name);
+    struct served_run *run = find_run(session, name);
     if (!run)
         return;
     run->is_dropped = true;

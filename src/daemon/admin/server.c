@@ -13,7 +13,7 @@
 #include "daemon/ops/control_dir.h"
 #include "ipc/admin_rpc.h"
 
-struct client {
+struct admin_client {
     int socket;
     struct wire in;
     int received_fd, fd_to_send;
@@ -36,7 +36,7 @@ static struct session *get_session(uint64_t id, struct error *err)
     return session ? session_ref(session) : NULL;
 }
 
-static int put_session(struct client *client, struct error *err)
+static int put_session(struct admin_client *client, struct error *err)
 {
     session_lock_registry();
     int result = rules_put_session(client->in.data, client->in.length, err);
@@ -46,7 +46,7 @@ static int put_session(struct client *client, struct error *err)
     return session ? sync_caches(session, err) : error_value(result);
 }
 
-static int drop_session(struct client *client, struct error *err)
+static int drop_session(struct admin_client *client, struct error *err)
 {
     (void)err;
     session_lock_registry();
@@ -67,7 +67,7 @@ static bool is_fuse_device(int fd)
     return fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(MISC_MAJOR, 229);
 }
 
-static int attach(struct client *client, struct error *err)
+static int attach(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in), view = wire_number(&client->in);
     bool shared = wire_number(&client->in);
@@ -95,7 +95,7 @@ static int attach(struct client *client, struct error *err)
     return result;
 }
 
-static int detach(struct client *client, struct error *err)
+static int detach(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in);
     autoconnections struct connections list = connection_list(NULL);
@@ -105,7 +105,7 @@ static int detach(struct client *client, struct error *err)
     return list.failed ? error_set(err, ENOMEM, "out of memory") : 0;
 }
 
-static int put_run(struct client *client, struct error *err)
+static int put_run(struct admin_client *client, struct error *err)
 {
     struct wire *in = &client->in;
     struct daemon_run run = {.session = wire_number(in)};
@@ -130,7 +130,7 @@ static int put_run(struct client *client, struct error *err)
     return session ? session_put_run(session, &run, err) : -ENOENT;
 }
 
-static int drop_run(struct client *client, struct error *err)
+static int drop_run(struct admin_client *client, struct error *err)
 {
     (void)err;
     HOLD_REGISTRY();
@@ -140,7 +140,7 @@ static int drop_run(struct client *client, struct error *err)
     return 0;
 }
 
-static int sync_sessions(struct client *client, struct error *err)
+static int sync_sessions(struct admin_client *client, struct error *err)
 {
     uint64_t only = wire_number(&client->in);
     autobuffer struct buffer ids = {0};
@@ -159,7 +159,7 @@ static int sync_sessions(struct client *client, struct error *err)
 }
 
 /* With 0, all that this client has frozen. */
-static int thaw(struct client *client, uint64_t id, struct error *err)
+static int thaw(struct admin_client *client, uint64_t id, struct error *err)
 {
     int result = 0;
     uint64_t *frozen = (uint64_t *)client->frozen.data;
@@ -173,7 +173,7 @@ static int thaw(struct client *client, uint64_t id, struct error *err)
     return result;
 }
 
-static int freeze(struct client *client, struct error *err)
+static int freeze(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in);
     if (!wire_number(&client->in))
@@ -189,7 +189,7 @@ static int freeze(struct client *client, struct error *err)
     return result;
 }
 
-static int reload(struct client *client, struct error *err)
+static int reload(struct admin_client *client, struct error *err)
 {
     session_lock_registry();
     int result = rules_reload(&client->result, err);
@@ -213,7 +213,7 @@ static void describe_connection(struct connection *connection, struct buffer *ou
     buffer_append(out, numbers, sizeof numbers);
 }
 
-static int status(struct client *client, struct error *err)
+static int status(struct admin_client *client, struct error *err)
 {
     autoconnections struct connections list = connection_list(NULL);
     if (list.failed)
@@ -230,27 +230,27 @@ static int status(struct client *client, struct error *err)
     return 0;
 }
 
-static int open_link(struct client *client, struct error *err)
+static int open_link(struct admin_client *client, struct error *err)
 {
     int fd = client->fd_to_send = relay_open();
-    return fd < 0 ? error_system(err, fd, "cannot open the event link") : 0;
+    return fd < 0 ? error_system(err, fd, "cannot open the event stream") : 0;
 }
 
-static int mark(struct client *client, struct error *err)
+static int mark(struct admin_client *client, struct error *err)
 {
     if (relay_tell(&(struct event_frame){EVENT_MARK, wire_number(&client->in)}))
         return 0;
-    return error_set(err, ENOTCONN, "the daemon has no event link");
+    return error_set(err, ENOTCONN, "the daemon has no event stream");
 }
 
-static int feed(struct client *client, struct error *err)
+static int feed(struct admin_client *client, struct error *err)
 {
     if (control_feed(wire_number(&client->in), &client->received_fd))
         return 0;
     return error_set(err, EBADF, "no such control file is open");
 }
 
-static int (*const orders[])(struct client *client, struct error *err) = {
+static int (*const handlers[])(struct admin_client *client, struct error *err) = {
     [ADMIN_PUT_SESSION] = put_session,
     [ADMIN_DROP_SESSION] = drop_session,
     [ADMIN_ATTACH] = attach,
@@ -266,13 +266,13 @@ static int (*const orders[])(struct client *client, struct error *err) = {
     [ADMIN_FEED] = feed,
 };
 
-static int obey(struct client *client, const struct buffer *order)
+static int dispatch(struct admin_client *client, const struct buffer *request)
 {
     struct error err = {0};
-    client->in = (struct wire){order->data, order->length, false};
+    client->in = (struct wire){request->data, request->length, false};
     uint64_t number = wire_number(&client->in);
-    int result = number < ARRAY_SIZE(orders) && !client->in.failed
-                     ? orders[number](client, &err)
+    int result = number < ARRAY_SIZE(handlers) && !client->in.failed
+                     ? handlers[number](client, &err)
                      : error_set(&err, EPROTO, "the daemon is of another version; run sbxfs stop");
     if (result == 0 && client->result.failed)
         result = error_set(&err, ENOMEM, "out of memory");
@@ -293,10 +293,10 @@ static int obey(struct client *client, const struct buffer *order)
 
 static void *serve_client(void *argument)
 {
-    autofree struct client *client = argument;
-    autobuffer struct buffer order = {0};
-    while (admin_rpc_receive(client->socket, &order, &client->received_fd) == 0 &&
-           obey(client, &order) == 0)
+    autofree struct admin_client *client = argument;
+    autobuffer struct buffer request = {0};
+    while (admin_rpc_receive(client->socket, &request, &client->received_fd) == 0 &&
+           dispatch(client, &request) == 0)
         continue;
     struct error err;
     if (thaw(client, 0, &err) < 0)
@@ -309,10 +309,10 @@ static void *serve_client(void *argument)
 
 void server_accept(int socket)
 {
-    struct client *client = malloc(sizeof *client);
+    struct admin_client *client = malloc(sizeof *client);
     if (client)
-        *client = (struct client){.socket = socket, .received_fd = -1, .fd_to_send = -1};
-    if (client && thread_start("orders", serve_client, client) == 0)
+        *client = (struct admin_client){.socket = socket, .received_fd = -1, .fd_to_send = -1};
+    if (client && thread_start("admin", serve_client, client) == 0)
         return;
     free(client);
     close(socket);

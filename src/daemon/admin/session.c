@@ -93,7 +93,7 @@ struct session *session_ref(struct session *session)
     return session;
 }
 
-void run_free(struct run *run)
+void run_free(struct served_run *run)
 {
     volume_end(run->inbox);
     volume_end(run->outbox);
@@ -151,7 +151,7 @@ void session_unref(struct session *session)
 {
     if (--session->references > 0)
         return;
-    for (struct run *run = session->runs, *next; run; run = next) {
+    for (struct served_run *run = session->runs, *next; run; run = next) {
         next = run->next;
         run_free(run);
     }

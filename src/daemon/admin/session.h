@@ -15,8 +15,8 @@
 #include "daemon/thread.h"
 #include "ipc/daemon_client.h"
 
-struct run {
-    struct run *next;
+struct served_run {
+    struct served_run *next;
     char *name;
     struct volume *inbox, *outbox, *tmp;
     struct volume **extras;
@@ -49,7 +49,7 @@ struct session {
      */
     pthread_mutex_t volumes_lock;
     struct rules *rules;
-    struct run *runs;
+    struct served_run *runs;
     struct volume *home; /* only under a disk limit */
     struct quota *disk;
     bool frozen;
@@ -58,8 +58,8 @@ struct session {
     atomic_uint connections;
     atomic_uint descriptors;   /* held for its open files */
     atomic_uint draft_writers; /* files of its draft that are open for writing */
-    atomic_uint questions;     /* that wait for the sidecar */
-    atomic_size_t question_bytes, listing_bytes;
+    atomic_uint queries;       /* that wait for the sidecar */
+    atomic_size_t query_bytes, listing_bytes;
     struct audit_queue audit;
 };
 
@@ -96,7 +96,7 @@ must_check int session_open_home(struct session *session, struct error *err);
 /* Takes over `volume`, which may be NULL, and puts it in *slot if it opens. */
 must_check int session_open_volume(struct session *session, struct volume *volume,
                                    struct volume **slot, struct error *err);
-void run_free(struct run *run);
+void run_free(struct served_run *run);
 
 void rules_free(struct rules *rules); /* accepts NULL */
 /* Whether these rules let the session reach the source of one of their mounts. */

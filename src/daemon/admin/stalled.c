@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/stall.h"
 #include "daemon/cache/notify.h"
 #include "daemon/kernel/protocol.h"
@@ -51,7 +52,7 @@ static void list_volumes(struct session *session, bool all, struct buffer *list)
         if (all ? volume->was_opened : volume->is_remote && rules_may_use(rules, volume))
             add_volume(list, volume);
     }
-    for (const struct run *run = session->runs; all && run; run = run->next)
+    for (const struct served_run *run = session->runs; all && run; run = run->next)
         for (size_t i = 0; i < run->extra_count; i++)
             add_volume(list, run->extras[i]);
 }
@@ -141,9 +142,10 @@ static bool is_dying(pid_t thread)
     if (thread <= 0 || file_read(AT_FDCWD, path, 1 << 20, &status) < 0 || !status.length)
         return false;
     /* For every fatal signal, the kernel marks SIGKILL as pending. */
-    const char *signals = strstr(status.data, "\nSigPnd:");
+    uint64_t signals;
     return !strstr(status.data, "\nVmSize:") ||
-           (signals && strtoull(signals + strlen("\nSigPnd:"), NULL, 16) >> (SIGKILL - 1) & 1);
+           (number_after(status.data, "\nSigPnd:", 16, &signals) == 0 &&
+            signals >> (SIGKILL - 1) & 1);
 }
 
 /* Returns whether any request has been pending for long enough to ask why. */

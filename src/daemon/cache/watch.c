@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/table.h"
 #include "daemon/kernel/connection.h"
 
@@ -165,9 +166,9 @@ static void *follow(void *unused)
 
 int watch_start(struct error *err)
 {
-    const char *limit = getenv("SBXFS_MAX_WATCHES");
-    if (limit && *limit)
-        watch_limit = strtoull(limit, NULL, 10);
+    int limit = number_parse_int(getenv("SBXFS_MAX_WATCHES"));
+    if (limit >= 0)
+        watch_limit = (size_t)limit;
     inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (inotify < 0) {
         report("cannot watch the sources (%m), so caches are kept only briefly; see sbxfs doctor");

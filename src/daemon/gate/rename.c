@@ -31,7 +31,7 @@ struct pending_dir {
     const struct judge_state *before, *after;
 };
 
-struct comparison {
+struct verdict_comparison {
     struct judge *judge;
     struct source_dir *dir;
     struct pending_dir at;
@@ -42,7 +42,7 @@ struct comparison {
 static int compare_entry(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)ino;
-    struct comparison *comparison = context;
+    struct verdict_comparison *comparison = context;
     struct source_file file;
     if (type == DT_UNKNOWN && comparison->dir->ops->dir_stat(comparison->dir, name, &file) < 0)
         return -EACCES;
@@ -76,7 +76,7 @@ static int compare_entry(void *context, const char *name, unsigned char type, in
 static int compare_trees(const struct call *call, struct source *source,
                          const struct judged_path *before, const struct judged_path *after)
 {
-    struct comparison comparison = {
+    struct verdict_comparison comparison = {
         .judge = session_judge_for(call->session, before->volume),
         .at = {strdup(before->path), before->state, after->state},
         .fold = before->in_folding_dir || after->in_folding_dir ? JUDGE_FOLD : 0,

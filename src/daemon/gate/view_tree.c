@@ -8,7 +8,7 @@
 
 typedef void end_fn(void *context, const char *view_path, struct volume *volume);
 
-static void visit_run(const struct run *run, end_fn *each, void *context)
+static void visit_run(const struct served_run *run, end_fn *each, void *context)
 {
     char view_path[2 * NAME_LIMIT + 64];
     const struct {
@@ -46,7 +46,7 @@ static void visit(const struct session *session, bool workspace, end_fn *each, v
         each(context, fixed[i], NULL);
     if (session->home)
         each(context, "/home", session->home);
-    for (const struct run *run = session->runs; run; run = run->next)
+    for (const struct served_run *run = session->runs; run; run = run->next)
         visit_run(run, each, context);
 }
 

@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/number.h"
 
 static pid_t field(const char *status, const char *label)
 {
-    const char *at = strstr(status, label);
-    return at ? (pid_t)strtol(at + strlen(label), NULL, 10) : 0;
+    uint64_t id;
+    return number_after(status, label, 10, &id) == 0 ? (pid_t)id : 0;
 }
 
 size_t process_parents(pid_t thread, int *processes, size_t limit)

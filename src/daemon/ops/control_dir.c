@@ -19,7 +19,7 @@ enum {
     FIXED_SECONDS = 24 * 3600
 };
 
-struct control_file {
+struct control_handle {
     uint64_t id;
     const struct connection *connection;
     struct fuse_pollhandle *waiter;
@@ -28,9 +28,9 @@ struct control_file {
     UT_hash_handle hh;
 };
 
-/* A question, with what its answer needs. */
+/* A query to the sidecar, with what its answer needs. */
 struct control_query {
-    struct sidecar_query question;
+    struct sidecar_query relayed;
     struct node *node; /* the kernel keeps it known while the request lasts */
     struct fuse_file_info info;
     struct stat st;
@@ -40,10 +40,10 @@ struct control_query {
 };
 
 static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct control_file *files;
+static struct control_handle *files;
 static uint64_t last_id;
 
-typedef void answer_fn(struct sidecar_query *question, const struct event_frame *frame);
+typedef void answer_fn(struct sidecar_query *relayed, const struct event_frame *frame);
 
 /* Without memory it answers the request itself. */
 static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const char *text,
@@ -54,7 +54,7 @@ static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const 
         fuse_reply_err(req, ENOMEM);
         return NULL;
     }
-    query->question = (struct sidecar_query){req, fuse_req_userdata(req), answer};
+    query->relayed = (struct sidecar_query){req, fuse_req_userdata(req), answer};
     query->size = size;
     if (text)
         memcpy(query->text, text, size);
@@ -62,10 +62,10 @@ static struct control_query *new_query(fuse_req_t req, answer_fn *answer, const 
 }
 
 /* False, after answering the request, if the sidecar has refused. */
-static bool is_granted(const struct sidecar_query *question, const struct event_frame *frame)
+static bool is_granted(const struct sidecar_query *relayed, const struct event_frame *frame)
 {
     if (frame->error)
-        call_finish(&(struct call){.req = question->req},
+        call_finish(&(struct call){.req = relayed->req},
                     frame->error > 0 && frame->error < 512 ? -frame->error : -EIO);
     return !frame->error;
 }
@@ -82,12 +82,12 @@ static void ask_about(struct control_query *query, const char *view_path, struct
     char run[NAME_LIMIT + 1];
     frame.path = view_path_in_control(view_path, run);
     frame.run = run;
-    relay_ask(&query->question, &frame);
+    relay_ask(&query->relayed, &frame);
 }
 
 static struct node *enter(struct control_query *query)
 {
-    struct connection *connection = query->question.connection;
+    struct connection *connection = query->relayed.connection;
     const struct judged_path judged = {
         .view_path = query->text, .is_control = true, .verdict.level = VERDICT_PASSAGE};
     /* The kernel locks an inode while a write waits, so each who opens a stream gets their own. */
@@ -104,24 +104,24 @@ static struct node *enter(struct control_query *query)
     return node;
 }
 
-static void answer_lookup(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_lookup(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    struct control_query *query = (struct control_query *)question;
-    if (!is_granted(question, frame))
+    struct control_query *query = (struct control_query *)relayed;
+    if (!is_granted(relayed, frame))
         return;
     query->st.st_mode = (S_ISDIR(frame->flags) ? S_IFDIR : S_IFREG) | (frame->flags & 0700);
     struct node *node = enter(query);
     struct fuse_entry_param entry = {
-        .ino = node_id(question->connection, node),
+        .ino = node_id(relayed->connection, node),
         .attr = query->st,
         .attr_timeout = FIXED_SECONDS,
         .entry_timeout = query->is_fixed ? FIXED_SECONDS : 0,
     };
-    entry.attr.st_ino = entry_shown_ino(question->connection->session, 0, query->st.st_ino);
+    entry.attr.st_ino = entry_shown_ino(relayed->connection->session, 0, query->st.st_ino);
     if (node)
-        fuse_reply_entry(question->req, &entry);
+        fuse_reply_entry(relayed->req, &entry);
     else
-        fuse_reply_err(question->req, ENOMEM);
+        fuse_reply_err(relayed->req, ENOMEM);
 }
 
 /* False for the names that the daemon serves itself: inbox and outbox. */
@@ -168,10 +168,10 @@ static int check_access(const struct call *call, const struct node *node, int ma
     return (unsigned)mask & ~(mode_of(call, node) >> 6) & 7 ? -EACCES : 0;
 }
 
-static void answer_list(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_list(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    struct control_query *query = (struct control_query *)question;
-    if (!is_granted(question, frame))
+    struct control_query *query = (struct control_query *)relayed;
+    if (!is_granted(relayed, frame))
         return;
     autobuffer struct buffer names = {0};
     buffer_append(&names, frame->data, frame->data_length);
@@ -179,15 +179,15 @@ static void answer_list(struct sidecar_query *question, const struct event_frame
         buffer_puts(&names, query->text + at);
         buffer_append(&names, "/", 2);
     }
-    struct listing *listing = names.failed ? NULL : listing_new(question->connection);
+    struct listing *listing = names.failed ? NULL : listing_new(relayed->connection);
     query->info.fh = (uintptr_t)listing;
     if (listing && listing_take_names(listing, names.data, names.length) == 0) {
-        fuse_reply_open(question->req, &query->info);
+        fuse_reply_open(relayed->req, &query->info);
         return;
     }
     if (listing)
-        listing_free(question->connection, listing);
-    fuse_reply_err(question->req, ENOMEM);
+        listing_free(relayed->connection, listing);
+    fuse_reply_err(relayed->req, ENOMEM);
 }
 
 static int open_directory(const struct call *call, struct node *node,
@@ -206,15 +206,15 @@ static int open_directory(const struct call *call, struct node *node,
     return 0;
 }
 
-static struct control_file *find_file(uint64_t id)
+static struct control_handle *find_file(uint64_t id)
 {
-    struct control_file *file;
+    struct control_handle *file;
     HASH_FIND(hh, files, &id, sizeof id, file);
     return file;
 }
 
 /* With the lock. */
-static void close_file(struct control_file *file)
+static void close_file(struct control_handle *file)
 {
     relay_tell(&(struct event_frame){EVENT_RELEASE, .session = file->connection->session->id,
                                      .handle = file->id, .run = file->run});
@@ -225,22 +225,22 @@ static void close_file(struct control_file *file)
     free(file);
 }
 
-static void answer_open(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_open(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    struct control_query *query = (struct control_query *)question;
-    if (is_granted(question, frame)) {
-        fuse_reply_open(question->req, &query->info);
+    struct control_query *query = (struct control_query *)relayed;
+    if (is_granted(relayed, frame)) {
+        fuse_reply_open(relayed->req, &query->info);
         return;
     }
     HOLD(&files_lock);
-    struct control_file *file = find_file(query->info.fh);
+    struct control_handle *file = find_file(query->info.fh);
     if (file)
         close_file(file);
 }
 
 static uint64_t add_file(const struct connection *connection, const char *view_path)
 {
-    struct control_file *file = calloc(1, sizeof *file);
+    struct control_handle *file = calloc(1, sizeof *file);
     if (!file)
         return 0;
     HOLD(&files_lock);
@@ -281,7 +281,7 @@ static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answe
 {
     char run[NAME_LIMIT + 1] = "";
     pthread_mutex_lock(&files_lock);
-    const struct control_file *file = find_file(info->fh);
+    const struct control_handle *file = find_file(info->fh);
     if (file)
         memcpy(run, file->run, sizeof run);
     pthread_mutex_unlock(&files_lock);
@@ -292,20 +292,20 @@ static void ask_of_file(fuse_req_t req, const struct fuse_file_info *info, answe
     if (!query)
         return;
     query->size = frame.size;
-    relay_ask(&query->question, &frame);
+    relay_ask(&query->relayed, &frame);
 }
 
-static void answer_read(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_read(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    if (is_granted(question, frame))
-        fuse_reply_buf(question->req, frame->data,
-                       MIN(frame->data_length, ((struct control_query *)question)->size));
+    if (is_granted(relayed, frame))
+        fuse_reply_buf(relayed->req, frame->data,
+                       MIN(frame->data_length, ((struct control_query *)relayed)->size));
 }
 
 bool control_feed(uint64_t id, int *socket)
 {
     HOLD(&files_lock);
-    struct control_file *file = find_file(id);
+    struct control_handle *file = find_file(id);
     if (!file || file->feed >= 0)
         return false;
     file->feed = steal_fd(socket);
@@ -315,7 +315,7 @@ bool control_feed(uint64_t id, int *socket)
 static ssize_t read_feed(uint64_t id, char *data, size_t size)
 {
     HOLD(&files_lock);
-    const struct control_file *file = find_file(id);
+    const struct control_handle *file = find_file(id);
     return file && file->feed >= 0 ? recv(file->feed, data, size, MSG_DONTWAIT) : 0;
 }
 
@@ -334,10 +334,10 @@ static void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offse
                 (struct event_frame){EVENT_READ, .offset = (uint64_t)offset, .size = size});
 }
 
-static void answer_write(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_write(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    if (is_granted(question, frame))
-        fuse_reply_write(question->req, MIN(frame->size, ((struct control_query *)question)->size));
+    if (is_granted(relayed, frame))
+        fuse_reply_write(relayed->req, MIN(frame->size, ((struct control_query *)relayed)->size));
 }
 
 static void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size,
@@ -348,10 +348,10 @@ static void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_
                 (struct event_frame){EVENT_WRITE, .size = size, .data = data, .data_length = size});
 }
 
-static void answer_flush(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_flush(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    if (is_granted(question, frame))
-        fuse_reply_err(question->req, 0);
+    if (is_granted(relayed, frame))
+        fuse_reply_err(relayed->req, 0);
 }
 
 static void control_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
@@ -360,9 +360,9 @@ static void control_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *
     ask_of_file(req, info, answer_flush, (struct event_frame){EVENT_FLUSH, .pid = process_of(req)});
 }
 
-static void answer_poll(struct sidecar_query *question, const struct event_frame *frame)
+static void answer_poll(struct sidecar_query *relayed, const struct event_frame *frame)
 {
-    fuse_reply_poll(question->req, frame->error ? POLLERR : (unsigned)frame->flags);
+    fuse_reply_poll(relayed->req, frame->error ? POLLERR : (unsigned)frame->flags);
 }
 
 static void control_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
@@ -370,7 +370,7 @@ static void control_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *i
 {
     (void)id;
     pthread_mutex_lock(&files_lock);
-    struct control_file *file = find_file(info->fh);
+    struct control_handle *file = find_file(info->fh);
     if (file && !file->waiter)
         file->waiter = steal_pointer(&waiter);
     pthread_mutex_unlock(&files_lock);
@@ -382,7 +382,7 @@ static void control_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *i
 void control_wake(uint64_t id)
 {
     HOLD(&files_lock);
-    for (struct control_file *file = id ? find_file(id) : files; file;
+    for (struct control_handle *file = id ? find_file(id) : files; file;
          file = id ? NULL : file->hh.next)
         if (file->waiter)
             fuse_lowlevel_notify_poll(file->waiter);
@@ -392,7 +392,7 @@ static void control_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info
 {
     (void)id;
     pthread_mutex_lock(&files_lock);
-    struct control_file *file = find_file(info->fh);
+    struct control_handle *file = find_file(info->fh);
     if (file)
         close_file(file);
     pthread_mutex_unlock(&files_lock);
@@ -402,7 +402,7 @@ static void control_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info
 void control_end(const struct connection *connection)
 {
     HOLD(&files_lock);
-    for (struct control_file *file = files, *next; file; file = next) {
+    for (struct control_handle *file = files, *next; file; file = next) {
         next = file->hh.next;
         if (file->connection == connection)
             close_file(file);

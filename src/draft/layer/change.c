@@ -51,16 +51,16 @@ static int lift_whiteout(struct layer *layer, const char *path)
 static int make_quickly(struct layer *layer, const char *path, const struct making *what)
 {
     HOLD(layer, false);
-    PLACE(place);
-    int result = place_locate(layer, path, &place);
-    if (result < 0 || !place.parent_in_tree)
+    LOOKUP(found);
+    int result = lookup_locate(layer, path, &found);
+    if (result < 0 || !found.parent_in_tree)
         return result < 0 ? result : -EAGAIN;
     struct origin record;
-    if (S_ISDIR(what->mode) && place.host_path &&
-        lookup_directory_record(layer, place.host_path, &record) != 0)
+    if (S_ISDIR(what->mode) && found.host_path &&
+        lookup_directory_record(layer, found.host_path, &record) != 0)
         return -EAGAIN;
     autoclose int host =
-        place.host_path ? host_open(layer, place.host_path, O_PATH, NULL) : -ENOENT;
+        found.host_path ? host_open(layer, found.host_path, O_PATH, NULL) : -ENOENT;
     result = host == -ENOENT ? make_in_tree(layer, path, what) : -EAGAIN;
     layer->additions += result >= 0;
     return result == -EEXIST ? -EAGAIN : result;
@@ -74,11 +74,11 @@ static int make(struct layer *layer, const char *path, const struct making *what
     if (result != -EAGAIN)
         return result;
     HOLD(layer, true);
-    PLACE(place);
-    result = place_find(layer, path, &place);
-    if (result < 0 || place_exists(&place))
+    LOOKUP(found);
+    result = lookup_find(layer, path, &found);
+    if (result < 0 || lookup_exists(&found))
         return result < 0 ? result : -EEXIST;
-    result = place.kind == PLACE_WHITEOUT ? lift_whiteout(layer, path) : copy_parents(layer, path);
+    result = found.kind == FOUND_WHITEOUT ? lift_whiteout(layer, path) : copy_parents(layer, path);
     int made = result < 0 ? result : make_in_tree(layer, path, what);
     result = intent_finish(layer, made);
     if (result < 0 && made >= 0 && what->flags)
@@ -104,47 +104,47 @@ int change_link(struct source *source, int fd, const char *path)
 }
 
 /*
- * Opens the directory that holds `place`, if the session may remove or replace that name. The
+ * Opens the directory that holds `found`, if the session may remove or replace that name. The
  * kernel cannot be left to decide: the name may be the host's, and owners in the tree may differ.
  */
-static int open_for_removal(struct layer *layer, const struct place *place)
+static int open_for_removal(struct layer *layer, const struct lookup *found)
 {
-    autoclose int parent = content_open_parent(layer->folders.tree, place->path);
+    autoclose int parent = content_open_parent(layer->folders.tree, found->path);
     if (parent < 0)
         return parent;
     struct stat dir;
     if (faccessat(parent, ".", W_OK | X_OK, AT_EACCESS) < 0 || fstat(parent, &dir) < 0)
         return -errno;
-    if (!(dir.st_mode & S_ISVTX) || layer->uid == 0 || !place_exists(place))
+    if (!(dir.st_mode & S_ISVTX) || layer->uid == 0 || !lookup_exists(found))
         return steal_fd(&parent);
-    struct stat file = place->st;
+    struct stat file = found->st;
     int result = describe_copy(layer, parent, "", &dir);
-    if (result == 0 && place->kind == PLACE_TREE)
-        result = describe_copy(layer, place->fd, "", &file);
+    if (result == 0 && found->kind == FOUND_TREE)
+        result = describe_copy(layer, found->fd, "", &file);
     if (result < 0)
         return result;
     return dir.st_uid == layer->uid || file.st_uid == layer->uid ? steal_fd(&parent) : -EPERM;
 }
 
-/* Whether `place` may give way to a directory, or to anything else. */
-static int check_replaceable(struct layer *layer, const struct place *place, bool by_dir)
+/* Whether `found` may give way to a directory, or to anything else. */
+static int check_replaceable(struct layer *layer, const struct lookup *found, bool by_dir)
 {
-    if (S_ISDIR(place->st.st_mode) != by_dir)
+    if (S_ISDIR(found->st.st_mode) != by_dir)
         return by_dir ? -ENOTDIR : -EISDIR;
-    return by_dir ? listing_check_empty(layer, place) : 0;
+    return by_dir ? listing_check_empty(layer, found) : 0;
 }
 
 /* In a directory that the session made, the tree is usually all there is. Otherwise, -EAGAIN. */
 static int remove_quickly(struct layer *layer, const char *path)
 {
     HOLD(layer, false);
-    PLACE(place);
-    int result = place_locate(layer, path, &place);
-    if (result < 0 || !place.parent_is_made)
+    LOOKUP(found);
+    int result = lookup_locate(layer, path, &found);
+    if (result < 0 || !found.parent_is_made)
         return result < 0 ? result : -EAGAIN;
     autoclose int parent = content_open_parent(layer->folders.tree, path);
     autoclose int host =
-        place.host_path ? host_open(layer, place.host_path, O_PATH, NULL) : -ENOENT;
+        found.host_path ? host_open(layer, found.host_path, O_PATH, NULL) : -ENOENT;
     struct stat st;
     if (parent < 0 || host != -ENOENT ||
         fstatat(parent, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -153,28 +153,28 @@ static int remove_quickly(struct layer *layer, const char *path)
     return unlinkat(parent, path_name(path), 0) < 0 ? -errno : 0;
 }
 
-static int remove_place(struct layer *layer, const struct place *place, int parent)
+static int remove_place(struct layer *layer, const struct lookup *found, int parent)
 {
-    const char *name = path_name(place->path);
-    bool is_dir = S_ISDIR(place->st.st_mode);
-    if (place->kind == PLACE_HOST) {
-        int result = copy_origin(layer, place);
+    const char *name = path_name(found->path);
+    bool is_dir = S_ISDIR(found->st.st_mode);
+    if (found->kind == FOUND_HOST) {
+        int result = copy_origin(layer, found);
         if (result == 0 && mknodat(parent, name, WHITEOUT_MODE, 0) < 0)
             return -errno;
         if (result == 0 && is_dir)
             describe_note_covered(layer, parent);
         return result;
     }
-    if (place_covers_host(layer, place)) {
-        int result = intent_add(layer, INTEND_WHITEOUT, place->path, NULL);
+    if (lookup_covers_host(layer, found)) {
+        int result = intent_add(layer, INTEND_WHITEOUT, found->path, NULL);
         if (result < 0)
             return result;
     }
     if (is_dir)
-        lookup_forget_dir(layer, place->path);
+        lookup_forget_dir(layer, found->path);
     if (unlinkat(parent, name, is_dir ? AT_REMOVEDIR : 0) == 0)
         return 0;
-    return errno == ENOTEMPTY ? intent_add(layer, INTEND_RMDIR, place->path, NULL) : -errno;
+    return errno == ENOTEMPTY ? intent_add(layer, INTEND_RMDIR, found->path, NULL) : -errno;
 }
 
 int change_remove(struct source *source, const char *path, bool is_dir)
@@ -184,25 +184,25 @@ int change_remove(struct source *source, const char *path, bool is_dir)
     if (result < 0 || (!is_dir && (result = remove_quickly(layer, path)) != -EAGAIN))
         return result;
     /* Closed after the lock is released: freeing a large file takes a while. */
-    PLACE(place);
+    LOOKUP(found);
     HOLD(layer, true);
-    result = place_find(layer, path, &place);
-    if (result < 0 || !place_exists(&place))
+    result = lookup_find(layer, path, &found);
+    if (result < 0 || !lookup_exists(&found))
         return result < 0 ? result : -ENOENT;
     result = copy_parents(layer, path);
-    autoclose int parent = result < 0 ? result : open_for_removal(layer, &place);
-    result = parent < 0 ? parent : check_replaceable(layer, &place, is_dir);
+    autoclose int parent = result < 0 ? result : open_for_removal(layer, &found);
+    result = parent < 0 ? parent : check_replaceable(layer, &found, is_dir);
     const struct origin *origin = NULL;
-    if (result < 0 || (is_dir && (result = tie_before_removal(layer, &place, &origin)) < 0))
+    if (result < 0 || (is_dir && (result = tie_before_removal(layer, &found, &origin)) < 0))
         return result;
-    result = intent_finish(layer, remove_place(layer, &place, parent));
+    result = intent_finish(layer, remove_place(layer, &found, parent));
     if (result == 0)
         tie_after_removal(layer, origin);
     return result;
 }
 
 struct renaming {
-    struct place from, to;
+    struct lookup from, to;
     int from_parent, to_parent;
     unsigned flags;
     const char *to_copy; /* must be in the tree before the next try */
@@ -210,8 +210,8 @@ struct renaming {
 
 static void renaming_free(struct renaming *r)
 {
-    place_free(&r->from);
-    place_free(&r->to);
+    lookup_free(&r->from);
+    lookup_free(&r->to);
     close_fd(&r->from_parent);
     close_fd(&r->to_parent);
 }
@@ -222,31 +222,31 @@ static bool lies_in(const char *path, const char *dir)
     return strncmp(path, dir, length) == 0 && path[length] == '/';
 }
 
-static int identify(struct layer *layer, const struct place *place, struct stat *st)
+static int identify(struct layer *layer, const struct lookup *found, struct stat *st)
 {
     autoclose int copy = -1;
-    *st = place->st;
-    return place->kind == PLACE_TREE ? describe_copy(layer, place->fd, "", st)
-           : has_other_names(st)     ? describe_linked(layer, place->fd, st, &copy)
+    *st = found->st;
+    return found->kind == FOUND_TREE ? describe_copy(layer, found->fd, "", st)
+           : has_other_names(st)     ? describe_linked(layer, found->fd, st, &copy)
                                      : 0;
 }
 
 static bool is_same_file(struct layer *layer, const struct renaming *r)
 {
     struct stat a, b;
-    return place_exists(&r->to) && identify(layer, &r->from, &a) == 0 &&
+    return lookup_exists(&r->to) && identify(layer, &r->from, &a) == 0 &&
            identify(layer, &r->to, &b) == 0 && a.st_ino == b.st_ino && a.st_dev == b.st_dev;
 }
 
 /* A directory that gets another parent has its ".." rewritten. */
-static int check_movable(const struct renaming *r, const struct place *place)
+static int check_movable(const struct renaming *r, const struct lookup *found)
 {
     size_t length = (size_t)(path_name(r->from.path) - r->from.path);
     bool same_parent = path_name(r->to.path) == r->to.path + length &&
                        strncmp(r->from.path, r->to.path, length) == 0;
-    if (same_parent || !S_ISDIR(place->st.st_mode))
+    if (same_parent || !S_ISDIR(found->st.st_mode))
         return 0;
-    bool allowed = faccessat(AT_FDCWD, file_fd_path(place->fd).text, W_OK, AT_EACCESS) == 0;
+    bool allowed = faccessat(AT_FDCWD, file_fd_path(found->fd).text, W_OK, AT_EACCESS) == 0;
     return allowed || errno == EROFS ? 0 : -errno;
 }
 
@@ -256,12 +256,12 @@ static int check_rename(struct layer *layer, struct renaming *r, const char *fro
     bool exchange = r->flags & RENAME_EXCHANGE;
     int result = copy_parents(layer, from) ?: copy_parents(layer, to);
     if (result == 0)
-        result = place_find(layer, from, &r->from) ?: place_find(layer, to, &r->to);
+        result = lookup_find(layer, from, &r->from) ?: lookup_find(layer, to, &r->to);
     if (result < 0)
         return result;
-    if (!place_exists(&r->from) || (exchange && !place_exists(&r->to)))
+    if (!lookup_exists(&r->from) || (exchange && !lookup_exists(&r->to)))
         return -ENOENT;
-    if ((r->flags & RENAME_NOREPLACE) && place_exists(&r->to))
+    if ((r->flags & RENAME_NOREPLACE) && lookup_exists(&r->to))
         return -EEXIST;
     if (lies_in(to, from) || lies_in(from, to))
         return exchange || lies_in(to, from) ? -EINVAL : -ENOTEMPTY;
@@ -272,10 +272,10 @@ static int check_rename(struct layer *layer, struct renaming *r, const char *fro
     if ((r->to_parent = open_for_removal(layer, &r->to)) < 0)
         return r->to_parent;
     bool is_dir = S_ISDIR(r->from.st.st_mode);
-    if (!exchange && place_exists(&r->to) && S_ISDIR(r->to.st.st_mode) != is_dir)
+    if (!exchange && lookup_exists(&r->to) && S_ISDIR(r->to.st.st_mode) != is_dir)
         return is_dir ? -ENOTDIR : -EISDIR;
     result = check_movable(r, &r->from);
-    if (result < 0 || !place_exists(&r->to))
+    if (result < 0 || !lookup_exists(&r->to))
         return result;
     return exchange ? check_movable(r, &r->to) : check_replaceable(layer, &r->to, is_dir);
 }
@@ -287,11 +287,11 @@ static int move(struct layer *layer, const struct renaming *r)
     int result = 0;
     if (is_dir || (exchange && S_ISDIR(r->to.st.st_mode)))
         lookup_forget_dir(layer, NULL);
-    if (!exchange && place_covers_host(layer, &r->from))
+    if (!exchange && lookup_covers_host(layer, &r->from))
         result = intent_add(layer, INTEND_WHITEOUT, r->from.path, NULL);
-    if (result == 0 && r->to.kind == PLACE_HOST)
+    if (result == 0 && r->to.kind == FOUND_HOST)
         result = copy_origin(layer, &r->to);
-    if (result == 0 && r->to.kind == PLACE_WHITEOUT)
+    if (result == 0 && r->to.kind == FOUND_WHITEOUT)
         result = lift_whiteout(layer, r->to.path);
     if (result < 0)
         return result;
@@ -299,7 +299,7 @@ static int move(struct layer *layer, const struct renaming *r)
                   r->flags) < 0)
         return errno == ENOTEMPTY ? intent_add(layer, INTEND_MOVE, r->from.path, r->to.path)
                                   : -errno;
-    if (is_dir && r->to.kind == PLACE_HOST)
+    if (is_dir && r->to.kind == FOUND_HOST)
         describe_note_covered(layer, r->to_parent);
     return 0;
 }
@@ -308,7 +308,7 @@ static int move_and_tie(struct layer *layer, const struct renaming *r)
 {
     bool exchange = r->flags & RENAME_EXCHANGE;
     bool from_dir = S_ISDIR(r->from.st.st_mode);
-    bool to_dir = place_exists(&r->to) && S_ISDIR(r->to.st.st_mode);
+    bool to_dir = lookup_exists(&r->to) && S_ISDIR(r->to.st.st_mode);
     const struct origin *replaced = NULL;
     int result = from_dir ? tie_before_move(layer, &r->from) : 0;
     if (result == 0 && to_dir)
@@ -330,9 +330,9 @@ static int try_rename(struct layer *layer, struct renaming *r, const char *from,
     int result = check_rename(layer, r, from, to);
     if (result != 0)
         return result < 0 ? result : 0;
-    if (r->from.kind == PLACE_HOST)
+    if (r->from.kind == FOUND_HOST)
         r->to_copy = from;
-    else if (r->to.kind == PLACE_HOST && (r->flags & RENAME_EXCHANGE))
+    else if (r->to.kind == FOUND_HOST && (r->flags & RENAME_EXCHANGE))
         r->to_copy = to;
     return r->to_copy ? 0 : move_and_tie(layer, r);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "draft/layer/internal.h"
 #include "draft/owner.h"
@@ -69,12 +70,12 @@ static void keep_content(struct copy *copy, int fd, int data)
     }
 }
 
-static int begin(struct copy *copy, const struct place *place)
+static int begin(struct copy *copy, const struct lookup *found)
 {
-    copy->st = place->st;
-    copy->origin.path = place->host_path;
+    copy->st = found->st;
+    copy->origin.path = found->host_path;
     copy->origin.serial = atomic_fetch_add(&copy->layer->serial, 1);
-    return origin_stamp(&copy->origin, place->fd, copy->layer->host_dev);
+    return origin_stamp(&copy->origin, found->fd, copy->layer->host_dev);
 }
 
 /* A copy of another user's file is ours, so its owner's bits must give what the host gives us. */
@@ -153,7 +154,7 @@ static int prepare(struct copy *copy, int host, bool with_data)
     copy->origin.kept |= S_ISREG(st->st_mode) && !has_data;
     AS_SELF(layer);
     autoclose int fd = make_node(copy);
-    result = fd < 0 ? fd : with_data ? content_copy(data, fd) : 0;
+    result = fd < 0 ? fd : with_data ? file_copy(data, fd) : 0;
     result = result ?: with_data ? sync_copy(fd) : 0;
     /* From the copy, so that the two agree even if the host is writing. */
     if (result == 0 && with_data)
@@ -222,8 +223,8 @@ static int link_shared(struct copy *copy, int parent, const char *name)
     autofree char *shared = content_join(origin_links_name(&copy->origin).text, FORMAT_LINKS_COPY);
     if (!shared)
         return -ENOMEM;
-    if (*copy->name.text &&
-        renameat2(folders->work, copy->name.text, folders->links, shared, RENAME_NOREPLACE) == 0)
+    if (*copy->name.text && file_rename_new(folders->work, copy->name.text, folders->links, shared,
+                                            RENAME_BY_LINK) == 0)
         *copy->name.text = '\0';
     return linkat(folders->links, shared, parent, name, 0) < 0 ? -errno : 0;
 }
@@ -271,24 +272,24 @@ static int install(struct copy *copy, const char *path)
 
 static int copy_directory(struct layer *layer, const char *path)
 {
-    PLACE(place);
-    int result = place_find(layer, path, &place);
-    if (result < 0 || place.kind == PLACE_TREE)
+    LOOKUP(found);
+    int result = lookup_find(layer, path, &found);
+    if (result < 0 || found.kind == FOUND_TREE)
         return result;
-    if (place.kind != PLACE_HOST || !S_ISDIR(place.st.st_mode))
-        return place.kind == PLACE_HOST ? -ENOTDIR : -ENOENT;
+    if (found.kind != FOUND_HOST || !S_ISDIR(found.st.st_mode))
+        return found.kind == FOUND_HOST ? -ENOTDIR : -ENOENT;
     COPY(copy, layer);
-    result = begin(&copy, &place);
+    result = begin(&copy, &found);
     if (result == 0)
-        result = prepare(&copy, place.fd, false);
+        result = prepare(&copy, found.fd, false);
     return result < 0 ? result : install(&copy, path);
 }
 
 int copy_parents(struct layer *layer, const char *path)
 {
-    PLACE(place);
-    int result = place_locate(layer, path, &place);
-    if (result < 0 || place.parent_in_tree)
+    LOOKUP(found);
+    int result = lookup_locate(layer, path, &found);
+    if (result < 0 || found.parent_in_tree)
         return result;
     autofree char *dirs = strdup(path);
     if (!dirs)
@@ -302,13 +303,13 @@ int copy_parents(struct layer *layer, const char *path)
 
 int copy_root(struct layer *layer)
 {
-    PLACE(place);
-    place.host_path = strdup("");
-    place.fd = place.host_path ? host_open(layer, "", O_PATH, &place.st) : -ENOMEM;
+    LOOKUP(found);
+    found.host_path = strdup("");
+    found.fd = found.host_path ? host_open(layer, "", O_PATH, &found.st) : -ENOMEM;
     COPY(copy, layer);
-    int result = place.fd < 0 ? place.fd : begin(&copy, &place);
+    int result = found.fd < 0 ? found.fd : begin(&copy, &found);
     if (result == 0)
-        result = prepare(&copy, place.fd, false);
+        result = prepare(&copy, found.fd, false);
     if (result == 0)
         result = record(&copy, "");
     if (result < 0)
@@ -319,24 +320,24 @@ int copy_root(struct layer *layer)
     return fchmodat(layer->folders.top, FORMAT_TREE, copy.mode, 0) < 0 ? -errno : 0;
 }
 
-static void read_origin(struct copy *copy, const struct place *place)
+static void read_origin(struct copy *copy, const struct lookup *found)
 {
     autoclose int data =
-        S_ISREG(place->st.st_mode) ? open_data(copy->layer, place->fd, &place->st) : -1;
-    keep_content(copy, place->fd, data);
+        S_ISREG(found->st.st_mode) ? open_data(copy->layer, found->fd, &found->st) : -1;
+    keep_content(copy, found->fd, data);
 }
 
-int copy_origin(struct layer *layer, const struct place *place)
+int copy_origin(struct layer *layer, const struct lookup *found)
 {
     COPY(copy, layer);
-    int result = begin(&copy, place);
+    int result = begin(&copy, found);
     if (result < 0)
         return result;
-    read_origin(&copy, place);
-    if (S_ISDIR(place->st.st_mode))
+    read_origin(&copy, found);
+    if (S_ISDIR(found->st.st_mode))
         copy.origin.serial = ORIGIN_REMOVED;
     AS_SELF(layer);
-    result = record(&copy, place->path);
+    result = record(&copy, found->path);
     if (result == 0)
         copy.charged = 0;
     return result;
@@ -345,35 +346,35 @@ int copy_origin(struct layer *layer, const struct place *place)
 /* -EAGAIN if `path` came to mean another file meanwhile. */
 static int try_copy_up(struct layer *layer, const char *path, bool with_data)
 {
-    PLACE(place);
+    LOOKUP(found);
     autoclose int shared = -1;
     int result;
     {
         HOLD(layer, false);
-        result = place_find(layer, path, &place);
-        struct stat seen = place.st;
-        if (result == 0 && place.kind == PLACE_HOST && has_other_names(&seen))
-            result = describe_linked(layer, place.fd, &seen, &shared);
+        result = lookup_find(layer, path, &found);
+        struct stat seen = found.st;
+        if (result == 0 && found.kind == FOUND_HOST && has_other_names(&seen))
+            result = describe_linked(layer, found.fd, &seen, &shared);
     }
-    if (result < 0 || place.kind != PLACE_HOST)
-        return result < 0 || place.kind == PLACE_TREE ? result : -ENOENT;
+    if (result < 0 || found.kind != FOUND_HOST)
+        return result < 0 || found.kind == FOUND_TREE ? result : -ENOENT;
     COPY(copy, layer);
-    result = begin(&copy, &place);
+    result = begin(&copy, &found);
     if (result == 0 && shared >= 0)
-        read_origin(&copy, &place);
+        read_origin(&copy, &found);
     else if (result == 0)
-        result = prepare(&copy, place.fd, with_data);
+        result = prepare(&copy, found.fd, with_data);
     if (result < 0)
         return result;
 
     HOLD(layer, true);
-    PLACE(now);
+    LOOKUP(now);
     result = copy_parents(layer, path);
     if (result == 0)
-        result = place_find(layer, path, &now);
+        result = lookup_find(layer, path, &now);
     if (result < 0)
         return result;
-    if (now.kind != PLACE_HOST || strcmp(now.host_path, place.host_path) != 0)
+    if (now.kind != FOUND_HOST || strcmp(now.host_path, found.host_path) != 0)
         return -EAGAIN;
     return install(&copy, path);
 }

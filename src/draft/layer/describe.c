@@ -34,7 +34,7 @@ static nlink_t minus(nlink_t count, nlink_t less)
     return count > less ? count - less : 0;
 }
 
-struct covering {
+struct cover_search {
     struct source_dir *host;
     nlink_t count;
 };
@@ -42,7 +42,7 @@ struct covering {
 static int count_covered(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)type, (void)ino;
-    struct covering *covering = context;
+    struct cover_search *covering = context;
     struct source_file file;
     covering->count +=
         covering->host->ops->dir_stat(covering->host, name, &file) == 0 && S_ISDIR(file.st.st_mode);
@@ -59,7 +59,7 @@ static nlink_t count_directory(struct layer *layer, int fd, const char *name,
         return own;
     uint64_t version = time_ns(host->st_ctim) + host->st_nlink;
     pthread_mutex_lock(&layer->tables);
-    struct covering covering = {NULL, known->covered};
+    struct cover_search covering = {NULL, known->covered};
     bool current = known->counted_at == version;
     pthread_mutex_unlock(&layer->tables);
     if (!current) {

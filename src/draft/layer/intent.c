@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "draft/layer/internal.h"
 
@@ -72,7 +73,10 @@ static int carry_out(struct layer *layer, enum intent kind, const char *path, co
     if (kind == INTEND_MODE) {
         autoclose int dir = *path ? file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0) : -1;
         int fd = *path ? dir : layer->folders.tree;
-        return fd >= 0 && chmod(file_fd_path(fd).text, strtoul(other, NULL, 8)) < 0 ? -errno : 0;
+        uint64_t mode;
+        if (number_parse(other, 8, UINT16_MAX, &mode) < 0)
+            return -EINVAL;
+        return fd >= 0 && chmod(file_fd_path(fd).text, (mode_t)mode) < 0 ? -errno : 0;
     }
     autoclose int parent = content_open_parent(layer->folders.tree, path);
     if (parent < 0)

@@ -89,7 +89,7 @@ must_check int layer_charge(struct layer *layer, int64_t bytes);
 /* lookup.c: all under the lock. */
 
 /* What is at a path, which need not exist. */
-struct place {
+struct lookup {
     const char *path;
     bool parent_in_tree;
     bool parent_is_made; /* by the session, so that its real owner and mode are its true ones */
@@ -97,30 +97,30 @@ struct place {
     size_t below_tree;   /* how many bytes at the end of both paths lie below the tree's last
                             directory */
     bool shows_own_path; /* the host's `path` shows too, below another `host_path` */
-    /* These three are filled in by place_open(). */
+    /* These three are filled in by lookup_open(). */
     enum {
-        PLACE_FREE,
-        PLACE_WHITEOUT,
-        PLACE_TREE,
-        PLACE_HOST
+        FOUND_FREE,
+        FOUND_WHITEOUT,
+        FOUND_TREE,
+        FOUND_HOST
     } kind;
     int fd; /* O_PATH */
     struct stat st;
 };
 
-void place_free(struct place *place);
-#define PLACE(name) __attribute__((cleanup(place_free))) struct place name = {.fd = -1}
+void lookup_free(struct lookup *found);
+#define LOOKUP(name) __attribute__((cleanup(lookup_free))) struct lookup name = {.fd = -1}
 
-must_check int place_locate(struct layer *layer, const char *path, struct place *place);
-must_check int place_open(struct layer *layer, struct place *place); /* once it is located */
+must_check int lookup_locate(struct layer *layer, const char *path, struct lookup *found);
+must_check int lookup_open(struct layer *layer, struct lookup *found); /* once it is located */
 /* Both of those. */
-must_check int place_find(struct layer *layer, const char *path, struct place *place);
-static inline bool place_exists(const struct place *place)
+must_check int lookup_find(struct layer *layer, const char *path, struct lookup *found);
+static inline bool lookup_exists(const struct lookup *found)
 {
-    return place->kind == PLACE_TREE || place->kind == PLACE_HOST;
+    return found->kind == FOUND_TREE || found->kind == FOUND_HOST;
 }
 /* Whether the host has a file that would show if the tree had nothing here. */
-bool place_covers_host(struct layer *layer, const struct place *place);
+bool lookup_covers_host(struct layer *layer, const struct lookup *found);
 must_check int host_open(struct layer *layer, const char *path, int flags, struct stat *st);
 
 /* The host directories that show in a directory, whether or not the host has them now. */
@@ -131,7 +131,7 @@ struct shown {
 };
 
 must_check int shown_in_tree(struct layer *layer, const char *path, struct shown *shown);
-must_check int shown_at(struct layer *layer, const struct place *place, struct shown *shown);
+must_check int shown_at(struct layer *layer, const struct lookup *found, struct shown *shown);
 /* 1 if the host's `path` has a record as a directory, which it stores without its path; else 0. */
 must_check int lookup_directory_record(struct layer *layer, const char *path,
                                        struct origin *record);
@@ -144,7 +144,7 @@ void lookup_note_plain(struct layer *layer, ino_t ino, bool plain);
 void lookup_forget_dir(struct layer *layer, const char *path);
 /* Whether it is time to forget all directories. It needs no lock. */
 bool lookup_knows_too_many(const struct layer *layer);
-void lookup_free(struct layer *layer);
+void lookup_forget_all(struct layer *layer);
 
 /* describe.c: under the lock. */
 
@@ -172,18 +172,18 @@ must_check int copy_up(struct layer *layer, const char *path, bool with_data);
 /* Under the write lock: the same for each directory above `path`. */
 must_check int copy_parents(struct layer *layer, const char *path);
 must_check int copy_root(struct layer *layer);
-/* Under the write lock: records the host's file at `place`, which is about to be covered. */
-must_check int copy_origin(struct layer *layer, const struct place *place);
+/* Under the write lock: records the host's file at `found`, which is about to be covered. */
+must_check int copy_origin(struct layer *layer, const struct lookup *found);
 
 /* tie.c: which host directory a directory of the tree stands for. All under the write lock. */
 
-/* Before the directory at `place` moves: makes what it shows go along. -EXDEV if that cannot be. */
-must_check int tie_before_move(struct layer *layer, const struct place *place);
+/* Before the directory at `found` moves: makes what it shows go along. -EXDEV if that cannot be. */
+must_check int tie_before_move(struct layer *layer, const struct lookup *found);
 /*
- * Before and after the empty directory at `place` is removed or replaced. The first gives the
+ * Before and after the empty directory at `found` is removed or replaced. The first gives the
  * origin, or NULL, that the second takes.
  */
-must_check int tie_before_removal(struct layer *layer, const struct place *place,
+must_check int tie_before_removal(struct layer *layer, const struct lookup *found,
                                   const struct origin **origin);
 void tie_after_removal(struct layer *layer, const struct origin *origin);
 /*
@@ -242,4 +242,4 @@ int listing_stat(struct source_dir *dir, const char *name, struct source_file *f
 void listing_close(struct source_dir *dir);
 int listing_open_host_dir(struct source *source, const char *path);
 /* Under the lock: 0 if the directory shows no name, else -ENOTEMPTY. */
-must_check int listing_check_empty(struct layer *layer, const struct place *place);
+must_check int listing_check_empty(struct layer *layer, const struct lookup *found);

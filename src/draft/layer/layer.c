@@ -79,23 +79,23 @@ static int open_as(int *fd, const struct stat *st, int flags)
     return opened < 0 ? -errno : opened;
 }
 
-/* Fills in what the session sees at `place`, and leaves in place->fd the file to use. */
-static int see(struct layer *layer, struct place *place, struct source_file *file)
+/* Fills in what the session sees at `found`, and leaves in place->fd the file to use. */
+static int see(struct layer *layer, struct lookup *found, struct source_file *file)
 {
-    *file = (struct source_file){place->st, place->kind == PLACE_HOST};
-    if (place->kind != PLACE_HOST) {
+    *file = (struct source_file){found->st, found->kind == FOUND_HOST};
+    if (found->kind != FOUND_HOST) {
         int result =
-            place->kind == PLACE_TREE ? describe_copy(layer, place->fd, "", &file->st) : -ENOENT;
+            found->kind == FOUND_TREE ? describe_copy(layer, found->fd, "", &file->st) : -ENOENT;
         if (result == 0 && S_ISDIR(file->st.st_mode))
-            describe_shown(layer, place->path, &file->st);
+            describe_shown(layer, found->path, &file->st);
         return result;
     }
     int copy = -1;
     int result =
-        has_other_names(&file->st) ? describe_linked(layer, place->fd, &file->st, &copy) : 0;
+        has_other_names(&file->st) ? describe_linked(layer, found->fd, &file->st, &copy) : 0;
     if (copy >= 0) {
-        close_fd(&place->fd);
-        place->fd = copy;
+        close_fd(&found->fd);
+        found->fd = copy;
         file->is_copied_elsewhere = true;
         file->borrowed = false;
     }
@@ -103,34 +103,34 @@ static int see(struct layer *layer, struct place *place, struct source_file *fil
 }
 
 /* What the open would fail with after the copy, so that none is made in vain. */
-static int check_access(const struct place *place, int flags)
+static int check_access(const struct lookup *found, int flags)
 {
-    if ((flags & O_DIRECTORY) && !S_ISDIR(place->st.st_mode))
+    if ((flags & O_DIRECTORY) && !S_ISDIR(found->st.st_mode))
         return -ENOTDIR;
     if (flags & O_PATH)
         return 0;
     int mode = flags & O_ACCMODE;
-    if (S_ISLNK(place->st.st_mode) || (S_ISDIR(place->st.st_mode) && mode != O_RDONLY))
-        return S_ISLNK(place->st.st_mode) ? -ELOOP : -EISDIR;
+    if (S_ISLNK(found->st.st_mode) || (S_ISDIR(found->st.st_mode) && mode != O_RDONLY))
+        return S_ISLNK(found->st.st_mode) ? -ELOOP : -EISDIR;
     int rights = mode == O_RDONLY ? R_OK : mode == O_WRONLY ? W_OK : R_OK | W_OK;
-    bool allowed = faccessat(AT_FDCWD, file_fd_path(place->fd).text, rights, AT_EACCESS) == 0;
+    bool allowed = faccessat(AT_FDCWD, file_fd_path(found->fd).text, rights, AT_EACCESS) == 0;
     return allowed || errno == EROFS ? 0 : -errno;
 }
 
 /* Reading an untouched file is the common case: straight to the host. -EAGAIN if it is not that. */
 static int borrow(struct layer *layer, const char *path, int flags, struct source_file *file)
 {
-    PLACE(place);
+    LOOKUP(found);
     {
         HOLD(layer, false);
-        int result = place_locate(layer, path, &place);
-        if (result < 0 || !place.host_path || place.parent_is_made)
+        int result = lookup_locate(layer, path, &found);
+        if (result < 0 || !found.host_path || found.parent_is_made)
             return result < 0 ? result : -EAGAIN;
-        if (place.parent_in_tree &&
-            (place.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)
+        if (found.parent_in_tree &&
+            (found.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)
             return -EAGAIN;
     }
-    autoclose int fd = host_open(layer, place.host_path, flags, &file->st);
+    autoclose int fd = host_open(layer, found.host_path, flags, &file->st);
     file->borrowed = true;
     /* A copy under another name may have other permissions, and other failures a closer cause. */
     return (fd < 0 ? fd != -ENOENT : has_other_names(&file->st)) ? -EAGAIN : steal_fd(&fd);
@@ -141,14 +141,14 @@ static int open_existing(struct layer *layer, const char *path, int flags, bool 
 {
     int result = change || (flags & O_PATH) ? -EAGAIN : borrow(layer, path, flags, file);
     while (result == -EAGAIN) {
-        PLACE(place);
+        LOOKUP(found);
         {
             HOLD(layer, false);
-            result = place_find(layer, path, &place) ?: see(layer, &place, file);
+            result = lookup_find(layer, path, &found) ?: see(layer, &found, file);
         }
-        if (result < 0 || !change || place.kind == PLACE_TREE)
-            return result < 0 ? result : open_as(&place.fd, &place.st, flags);
-        result = check_access(&place, flags) ?: copy_up(layer, path, with_data) ?: -EAGAIN;
+        if (result < 0 || !change || found.kind == FOUND_TREE)
+            return result < 0 ? result : open_as(&found.fd, &found.st, flags);
+        result = check_access(&found, flags) ?: copy_up(layer, path, with_data) ?: -EAGAIN;
     }
     return result;
 }
@@ -206,7 +206,7 @@ static int layer_statfs(struct source *source, struct statvfs *space)
 static void layer_free(struct source *source)
 {
     struct layer *layer = (struct layer *)source;
-    lookup_free(layer);
+    lookup_forget_all(layer);
     folders_close(&layer->folders);
     close_fd(&layer->intent);
     layer->host->ops->free(layer->host);

@@ -11,7 +11,7 @@ struct host_side {
     char *path;
 };
 
-struct listing {
+struct merged_listing {
     struct source_dir dir;
     struct layer *layer;
     char *path;
@@ -21,35 +21,35 @@ struct listing {
 };
 
 /* Below an untouched directory, opening the host's will say what is wrong with the path. */
-static int find_directory(struct layer *layer, const char *path, struct place *place)
+static int find_directory(struct layer *layer, const char *path, struct lookup *found)
 {
-    int result = place_locate(layer, path, place);
-    if (result < 0 || place->parent_in_tree)
-        return result ?: place_open(layer, place);
-    place->kind = PLACE_HOST;
-    place->st.st_mode = S_IFDIR;
+    int result = lookup_locate(layer, path, found);
+    if (result < 0 || found->parent_in_tree)
+        return result ?: lookup_open(layer, found);
+    found->kind = FOUND_HOST;
+    found->st.st_mode = S_IFDIR;
     return 0;
 }
 
-static int open_host_sides(struct listing *listing, const struct place *place)
+static int open_host_sides(struct merged_listing *listing, const struct lookup *found)
 {
     struct source *host = listing->layer->host;
     struct shown shown;
-    int result = shown_at(listing->layer, place, &shown);
+    int result = shown_at(listing->layer, found, &shown);
     for (size_t i = 0; result == 0 && i < shown.count; i++) {
         struct host_side *side = &listing->hosts[listing->host_count];
         result = host->ops->dir_open(host, shown.paths[i], &side->dir);
         if (result == 0) {
             listing->host_count++;
             result = (side->path = strdup(shown.paths[i])) ? 0 : -ENOMEM;
-        } else if (content_is_gone(result) && (place->kind == PLACE_TREE || i > 0)) {
+        } else if (content_is_gone(result) && (found->kind == FOUND_TREE || i > 0)) {
             result = 0;
         }
     }
     return result;
 }
 
-static void release(struct listing *listing)
+static void release(struct merged_listing *listing)
 {
     for (size_t i = 0; i < listing->host_count; i++) {
         listing->hosts[i].dir->ops->dir_close(listing->hosts[i].dir);
@@ -61,27 +61,27 @@ static void release(struct listing *listing)
 int listing_open(struct source *source, const char *path, struct source_dir **dir)
 {
     struct layer *layer = (struct layer *)source;
-    struct listing *listing = malloc(sizeof *listing);
+    struct merged_listing *listing = malloc(sizeof *listing);
     if (!listing)
         return -ENOMEM;
-    *listing = (struct listing){{&layer_ops}, layer, strdup(path), -1};
+    *listing = (struct merged_listing){{&layer_ops}, layer, strdup(path), -1};
     HOLD(layer, false);
-    PLACE(place);
-    int result = listing->path ? find_directory(layer, path, &place) : -ENOMEM;
-    result = result ?: open_host_sides(listing, &place);
+    LOOKUP(found);
+    int result = listing->path ? find_directory(layer, path, &found) : -ENOMEM;
+    result = result ?: open_host_sides(listing, &found);
     if (result < 0) {
         listing_close(&listing->dir);
         return result;
     }
-    if (place.kind == PLACE_TREE)
-        listing->tree = steal_fd(&place.fd);
+    if (found.kind == FOUND_TREE)
+        listing->tree = steal_fd(&found.fd);
     *dir = &listing->dir;
     return 0;
 }
 
 void listing_close(struct source_dir *dir)
 {
-    struct listing *listing = (struct listing *)dir;
+    struct merged_listing *listing = (struct merged_listing *)dir;
     release(listing);
     close_fd(&listing->tree);
     free(listing);
@@ -91,23 +91,23 @@ int listing_open_host_dir(struct source *source, const char *path)
 {
     struct layer *layer = (struct layer *)source;
     HOLD(layer, false);
-    PLACE(place);
+    LOOKUP(found);
     struct shown shown;
-    int result = find_directory(layer, path, &place) ?: shown_at(layer, &place, &shown);
+    int result = find_directory(layer, path, &found) ?: shown_at(layer, &found, &shown);
     if (result < 0)
         return result;
-    autoclose int found = -ENODATA;
+    autoclose int only = -ENODATA;
     for (size_t i = 0; i < shown.count; i++) {
         autoclose int fd = layer->host->ops->open_host_dir(layer->host, shown.paths[i]);
         /* Nothing in the parent would tell if the origin of a moved directory came back. */
         bool is_moved_origin = i == 0 && shown.origin && strcmp(shown.paths[0], path) != 0;
         if (content_is_gone(fd) && !is_moved_origin)
             continue;
-        if (fd < 0 || found >= 0)
+        if (fd < 0 || only >= 0)
             return fd < 0 ? fd : -EMLINK;
-        found = steal_fd(&fd);
+        only = steal_fd(&fd);
     }
-    return found < 0 ? found : steal_fd(&found);
+    return only < 0 ? only : steal_fd(&only);
 }
 
 struct name {
@@ -118,7 +118,7 @@ struct name {
 };
 
 struct merge {
-    struct listing *listing;
+    struct merged_listing *listing;
     struct name *names; /* of all sides but the last */
     source_entry_fn *each;
     void *context;
@@ -142,7 +142,7 @@ static int add_name(struct merge *merge, const char *text, unsigned char type, i
 static int collect(void *context, const char *text, unsigned char type, ino_t ino)
 {
     struct merge *merge = context;
-    struct listing *listing = merge->listing;
+    struct merged_listing *listing = merge->listing;
     struct stat st = {.st_mode = DTTOIF(type), .st_ino = ino, .st_nlink = 1};
     /* A directory may be readable and yet not searchable. Most FIFOs here are whiteouts. */
     if ((type == DT_FIFO || type == DT_UNKNOWN) &&
@@ -175,7 +175,7 @@ static int pass_uncovered(void *context, const char *text, unsigned char type, i
 }
 
 /* The tree's names are read under the lock, and handed on outside it. */
-static int list(struct listing *listing, bool locked, source_entry_fn *each, void *context)
+static int list(struct merged_listing *listing, bool locked, source_entry_fn *each, void *context)
 {
     struct merge merge = {listing, NULL, each, context};
     int result = 0;
@@ -203,7 +203,7 @@ static int list(struct listing *listing, bool locked, source_entry_fn *each, voi
 
 int listing_list(struct source_dir *dir, source_entry_fn *each, void *context)
 {
-    return list((struct listing *)dir, false, each, context);
+    return list((struct merged_listing *)dir, false, each, context);
 }
 
 static int refuse_any(void *context, const char *name, unsigned char type, ino_t ino)
@@ -212,15 +212,16 @@ static int refuse_any(void *context, const char *name, unsigned char type, ino_t
     return -ENOTEMPTY;
 }
 
-int listing_check_empty(struct layer *layer, const struct place *place)
+int listing_check_empty(struct layer *layer, const struct lookup *found)
 {
     /* Removing a directory needs no permission on it. */
     AS_SELF(layer);
-    struct listing listing = {.layer = layer, .tree = place->kind == PLACE_TREE ? place->fd : -1};
-    int result = open_host_sides(&listing, place);
-    bool shut = listing.tree >= 0 && !layer->is_root && (place->st.st_mode & 0500) != 0500;
+    struct merged_listing listing = {.layer = layer,
+                                     .tree = found->kind == FOUND_TREE ? found->fd : -1};
+    int result = open_host_sides(&listing, found);
+    bool shut = listing.tree >= 0 && !layer->is_root && (found->st.st_mode & 0500) != 0500;
     if (result == 0 && shut)
-        result = intent_open_up(layer, place->path, place->fd, place->st.st_mode, 0500);
+        result = intent_open_up(layer, found->path, found->fd, found->st.st_mode, 0500);
     if (result == 0)
         result = list(&listing, true, refuse_any, NULL);
     release(&listing);
@@ -242,7 +243,7 @@ static int stat_on_host(struct layer *layer, const struct host_side *side, const
     return result;
 }
 
-static int describe_in_tree(const struct listing *listing, const char *name, struct stat *st)
+static int describe_in_tree(const struct merged_listing *listing, const char *name, struct stat *st)
 {
     if (format_is_whiteout(st->st_mode))
         return -ENOENT;
@@ -257,7 +258,7 @@ static int describe_in_tree(const struct listing *listing, const char *name, str
 
 int listing_stat(struct source_dir *dir, const char *name, struct source_file *file)
 {
-    struct listing *listing = (struct listing *)dir;
+    struct merged_listing *listing = (struct merged_listing *)dir;
     HOLD(listing->layer, false);
     if (listing->tree >= 0) {
         file->borrowed = false;

@@ -225,28 +225,28 @@ static bool host_lacks(struct layer *layer, const char *path)
     return content_is_gone(fd);
 }
 
-int place_locate(struct layer *layer, const char *path, struct place *place)
+int lookup_locate(struct layer *layer, const char *path, struct lookup *found)
 {
-    place_free(place);
-    place->path = path;
+    lookup_free(found);
+    found->path = path;
     struct known_dir *dir;
     int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
     if (!dir || (result < 0 && result != -ENODATA))
         return error_value(result);
-    place->parent_in_tree = result == 0;
-    place->below_tree = strlen(path) - strlen(dir->path);
-    place->parent_is_made = result == 0 && !dir->origin;
+    found->parent_in_tree = result == 0;
+    found->below_tree = strlen(path) - strlen(dir->path);
+    found->parent_is_made = result == 0 && !dir->origin;
     if (!dir->shows_moved_from && !dir->shows_own_path)
-        return place->parent_in_tree ? 0 : -ENOENT;
-    place->host_path = dir->shows_moved_from ? path_before_move(dir, path) : strdup(path);
-    place->shows_own_path = dir->shows_moved_from && dir->shows_own_path;
-    if (place->host_path && place->shows_own_path && !host_lacks(layer, path) &&
-        host_lacks(layer, place->host_path)) {
-        free(place->host_path);
-        place->host_path = strdup(path);
-        place->shows_own_path = false;
+        return found->parent_in_tree ? 0 : -ENOENT;
+    found->host_path = dir->shows_moved_from ? path_before_move(dir, path) : strdup(path);
+    found->shows_own_path = dir->shows_moved_from && dir->shows_own_path;
+    if (found->host_path && found->shows_own_path && !host_lacks(layer, path) &&
+        host_lacks(layer, found->host_path)) {
+        free(found->host_path);
+        found->host_path = strdup(path);
+        found->shows_own_path = false;
     }
-    return place->host_path ? 0 : -ENOMEM;
+    return found->host_path ? 0 : -ENOMEM;
 }
 
 int shown_in_tree(struct layer *layer, const char *path, struct shown *shown)
@@ -264,12 +264,12 @@ int shown_in_tree(struct layer *layer, const char *path, struct shown *shown)
     return 0;
 }
 
-int shown_at(struct layer *layer, const struct place *place, struct shown *shown)
+int shown_at(struct layer *layer, const struct lookup *found, struct shown *shown)
 {
-    *shown = (struct shown){{place->host_path, place->path}, place->shows_own_path ? 2 : 1};
-    if (!place_exists(place) || !S_ISDIR(place->st.st_mode))
-        return place_exists(place) ? -ENOTDIR : -ENOENT;
-    return place->kind == PLACE_TREE ? shown_in_tree(layer, place->path, shown) : 0;
+    *shown = (struct shown){{found->host_path, found->path}, found->shows_own_path ? 2 : 1};
+    if (!lookup_exists(found) || !S_ISDIR(found->st.st_mode))
+        return lookup_exists(found) ? -ENOTDIR : -ENOENT;
+    return found->kind == FOUND_TREE ? shown_in_tree(layer, found->path, shown) : 0;
 }
 
 int lookup_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
@@ -289,61 +289,61 @@ int lookup_path_before_move(struct source *draft, const char *path, bool is_dir,
     return !dir->moved_from || (*before = path_before_move(dir, path)) ? 0 : -ENOMEM;
 }
 
-int place_find(struct layer *layer, const char *path, struct place *place)
+int lookup_find(struct layer *layer, const char *path, struct lookup *found)
 {
-    return place_locate(layer, path, place) ?: place_open(layer, place);
+    return lookup_locate(layer, path, found) ?: lookup_open(layer, found);
 }
 
 /* The host may have a file or a symlink where the tree has a directory. Then nothing of it shows.
  */
-static bool lacks_counterpart(struct layer *layer, const struct place *place)
+static bool lacks_counterpart(struct layer *layer, const struct lookup *found)
 {
-    if (place->parent_in_tree || !place->host_path)
-        return place->parent_in_tree;
-    autofree char *dir = strndup(place->host_path, strlen(place->host_path) - place->below_tree);
+    if (found->parent_in_tree || !found->host_path)
+        return found->parent_in_tree;
+    autofree char *dir = strndup(found->host_path, strlen(found->host_path) - found->below_tree);
     autoclose int fd = dir ? host_open(layer, dir, O_PATH | O_DIRECTORY, NULL) : -ENOMEM;
     return content_is_gone(fd);
 }
 
-int place_open(struct layer *layer, struct place *place)
+int lookup_open(struct layer *layer, struct lookup *found)
 {
-    const char *path = place->path;
-    int fd = !place->parent_in_tree ? -ENOENT
+    const char *path = found->path;
+    int fd = !found->parent_in_tree ? -ENOENT
              : *path                ? file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)
                                     : fcntl(layer->folders.tree, F_DUPFD_CLOEXEC, 0);
     if (fd >= 0) {
-        place->fd = fd;
-        if (fstat(fd, &place->st) < 0)
+        found->fd = fd;
+        if (fstat(fd, &found->st) < 0)
             return -errno;
-        place->kind = format_is_whiteout(place->st.st_mode) ? PLACE_WHITEOUT : PLACE_TREE;
+        found->kind = format_is_whiteout(found->st.st_mode) ? FOUND_WHITEOUT : FOUND_TREE;
         return 0;
     }
-    if (fd == -ENOENT && place->host_path)
-        fd = host_open(layer, place->host_path, O_PATH, &place->st);
+    if (fd == -ENOENT && found->host_path)
+        fd = host_open(layer, found->host_path, O_PATH, &found->st);
     if (fd < 0)
-        return fd == -ENOENT || (content_is_gone(fd) && lacks_counterpart(layer, place)) ? 0 : fd;
-    place->fd = fd;
-    place->kind = PLACE_HOST;
+        return fd == -ENOENT || (content_is_gone(fd) && lacks_counterpart(layer, found)) ? 0 : fd;
+    found->fd = fd;
+    found->kind = FOUND_HOST;
     return 0;
 }
 
-bool place_covers_host(struct layer *layer, const struct place *place)
+bool lookup_covers_host(struct layer *layer, const struct lookup *found)
 {
-    if (place->kind != PLACE_TREE || !place->host_path)
-        return place->kind == PLACE_HOST || place->kind == PLACE_WHITEOUT;
-    if (!host_lacks(layer, place->host_path))
+    if (found->kind != FOUND_TREE || !found->host_path)
+        return found->kind == FOUND_HOST || found->kind == FOUND_WHITEOUT;
+    if (!host_lacks(layer, found->host_path))
         return true;
     /* The host may be between the two steps of a save. */
     AS_SELF(layer);
-    return faccessat(layer->folders.base, origin_name(origin_key(place->host_path)).text, F_OK,
+    return faccessat(layer->folders.base, origin_name(origin_key(found->host_path)).text, F_OK,
                      AT_EACCESS) == 0;
 }
 
-void place_free(struct place *place)
+void lookup_free(struct lookup *found)
 {
-    free(place->host_path);
-    close_fd(&place->fd);
-    *place = (struct place){.fd = -1};
+    free(found->host_path);
+    close_fd(&found->fd);
+    *found = (struct lookup){.fd = -1};
 }
 
 void lookup_forget_dir(struct layer *layer, const char *path)
@@ -371,7 +371,7 @@ bool lookup_knows_too_many(const struct layer *layer)
     return layer->dir_bytes > DIRS_SPARE_BYTES + 2 * layer->largest_total;
 }
 
-void lookup_free(struct layer *layer)
+void lookup_forget_all(struct layer *layer)
 {
     lookup_forget_dir(layer, NULL);
     struct known_origin *known = layer->origins;

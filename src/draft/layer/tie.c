@@ -22,7 +22,7 @@ static int stamp_directory(struct layer *layer, const char *path, struct origin 
 }
 
 /* The directory keeps its inode number and owner. The tag counts only once the record is there. */
-static int write_tie(struct layer *layer, const struct place *dir, struct origin record)
+static int write_tie(struct layer *layer, const struct lookup *dir, struct origin record)
 {
     record.serial = atomic_fetch_add(&layer->serial, 1);
     record.ino = 0;
@@ -37,18 +37,18 @@ static int write_tie(struct layer *layer, const struct place *dir, struct origin
 }
 
 /* Until intent_finish(), lets this process put names and attributes into the directory. */
-static int open_up(struct layer *layer, const struct place *dir)
+static int open_up(struct layer *layer, const struct lookup *dir)
 {
     bool is_open = layer->is_root || (dir->st.st_mode & S_IRWXU) == S_IRWXU;
     return is_open ? 0 : intent_open_up(layer, dir->path, dir->fd, dir->st.st_mode, S_IRWXU);
 }
 
-int tie_before_move(struct layer *layer, const struct place *place)
+int tie_before_move(struct layer *layer, const struct lookup *found)
 {
     AS_SELF(layer);
     struct shown shown;
     struct origin record = {0};
-    int result = shown_at(layer, place, &shown);
+    int result = shown_at(layer, found, &shown);
     for (size_t i = shown.origin ? 1 : 0; result >= 0 && i < shown.count; i++) {
         bool has_one = shown.origin || record.path;
         result = stamp_directory(layer, shown.paths[i], &record);
@@ -61,18 +61,19 @@ int tie_before_move(struct layer *layer, const struct place *place)
     if (result < 0 || !record.path)
         return result < 0 ? result : 0;
     autofree char *path = record.path = strdup(record.path);
-    result = path ? open_up(layer, place) ?: write_tie(layer, place, record) : -ENOMEM;
+    result = path ? open_up(layer, found) ?: write_tie(layer, found, record) : -ENOMEM;
     return intent_finish(layer, result);
 }
 
-int tie_before_removal(struct layer *layer, const struct place *place, const struct origin **origin)
+int tie_before_removal(struct layer *layer, const struct lookup *found,
+                       const struct origin **origin)
 {
     AS_SELF(layer);
     struct shown shown;
-    int result = shown_at(layer, place, &shown);
+    int result = shown_at(layer, found, &shown);
     *origin = shown.origin;
     /* copy_origin() records a directory that is only the host's. */
-    size_t first = shown.origin || place->kind == PLACE_HOST ? 1 : 0;
+    size_t first = shown.origin || found->kind == FOUND_HOST ? 1 : 0;
     for (size_t i = first; result >= 0 && i < shown.count; i++) {
         struct origin record;
         result = stamp_directory(layer, shown.paths[i], &record);
@@ -81,7 +82,7 @@ int tie_before_removal(struct layer *layer, const struct place *place, const str
             result = sync_write_origin(layer, &record, NULL);
         }
     }
-    lookup_forget_dir(layer, place->path);
+    lookup_forget_dir(layer, found->path);
     return result < 0 ? result : 0;
 }
 
@@ -101,7 +102,7 @@ void tie_after_removal(struct layer *layer, const struct origin *origin)
 
 struct covering {
     struct layer *layer;
-    const struct place *dir;
+    const struct lookup *dir;
     struct buffer *queue; /* the paths of directories that are still to be tied */
 };
 
@@ -109,7 +110,7 @@ static int cover_if_removed(void *context, const char *name, unsigned char type,
 {
     (void)type, (void)ino;
     const struct covering *covering = context;
-    const struct place *dir = covering->dir;
+    const struct lookup *dir = covering->dir;
     autofree char *host_path = content_join(dir->host_path, name);
     if (!host_path)
         return -ENOMEM;
@@ -124,7 +125,7 @@ static int cover_if_removed(void *context, const char *name, unsigned char type,
     return 0;
 }
 
-static int cover_removed_names(struct layer *layer, const struct place *dir, struct buffer *queue)
+static int cover_removed_names(struct layer *layer, const struct lookup *dir, struct buffer *queue)
 {
     struct source_dir *host;
     int result = layer->host->ops->dir_open(layer->host, dir->host_path, &host);
@@ -140,11 +141,11 @@ static int cover_removed_names(struct layer *layer, const struct place *dir, str
 /* 1 if the directory is tied now, 0 if there was nothing to tie it to. */
 static int tie_one(struct layer *layer, const char *path, struct buffer *queue)
 {
-    PLACE(dir);
+    LOOKUP(dir);
     struct known_origin *known;
     struct origin record;
-    int result = place_find(layer, path, &dir);
-    if (result < 0 || dir.kind != PLACE_TREE || !S_ISDIR(dir.st.st_mode) || !dir.host_path)
+    int result = lookup_find(layer, path, &dir);
+    if (result < 0 || dir.kind != FOUND_TREE || !S_ISDIR(dir.st.st_mode) || !dir.host_path)
         return result;
     if ((result = lookup_origin(layer, dir.fd, "", &dir.st, &known)) < 0 || known)
         return result;

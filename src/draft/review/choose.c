@@ -60,7 +60,7 @@ static bool can_ask_about(const struct change *change)
     return true;
 }
 
-static void put_question(struct buffer *out, const struct change *change)
+static void put_query(struct buffer *out, const struct change *change)
 {
     autofree char *path = path_join(change->overlay->manifest.host_dir, change->path);
     out->failed |= !path;
@@ -69,7 +69,7 @@ static void put_question(struct buffer *out, const struct change *change)
                   side_is_dir(&change->draft) && !side_exists(&change->host) ? "/" : "", '\0');
 }
 
-static bool is_in_question(const struct change *change, const struct repository *repository)
+static bool is_in_query(const struct change *change, const struct repository *repository)
 {
     return change->repository == repository && change->fate == FATE_UNCHOSEN && change->parent &&
            (is_new(change) || side_is_dir(&change->draft)) && can_ask_about(change);
@@ -78,33 +78,33 @@ static bool is_in_question(const struct change *change, const struct repository 
 /* Git repeats the paths that it ignores, in order. If it cannot tell, all is shown and applied. */
 static void mark_ignored(struct overlay *overlay, const struct repository *repository)
 {
-    autobuffer struct buffer questions = {0}, answers = {0};
+    autobuffer struct buffer queries = {0}, answers = {0};
     bool any_new = false;
     EACH_CHANGE (change, overlay) {
-        if (is_in_question(change, repository)) {
-            put_question(&questions, change);
+        if (is_in_query(change, repository)) {
+            put_query(&queries, change);
             any_new |= is_new(change);
         }
     }
     struct error err;
-    struct git_call call = {repository, .input = &questions, .output = &answers};
+    struct git_call call = {repository, .input = &queries, .output = &answers};
     if (!any_new)
         return;
     if (GIT(&call, &err, "check-ignore", "--no-index", "--stdin", "-z") < 0) {
         report("no file counts as ignored: %s", err.message);
         return;
     }
-    const char *question = questions.data;
+    const char *query = queries.data;
     size_t at = 0;
     EACH_CHANGE (change, overlay) {
-        if (at >= answers.length || !is_in_question(change, repository))
+        if (at >= answers.length || !is_in_query(change, repository))
             continue;
-        if (strcmp(question, answers.data + at) == 0) {
+        if (strcmp(query, answers.data + at) == 0) {
             change->ignored = true;
             change->fate = is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
-            at += strlen(question) + 1;
+            at += strlen(query) + 1;
         }
-        question += strlen(question) + 1;
+        query += strlen(query) + 1;
     }
 }
 

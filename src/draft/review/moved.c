@@ -26,7 +26,7 @@ int moved_keeps_verdict(const struct overlay *overlay, struct judge *judge, unsi
     return 1;
 }
 
-struct search {
+struct origin_search {
     const struct origin *origin;
     dev_t host_dev;
     int dir;
@@ -35,7 +35,7 @@ struct search {
 static int is_origin(void *context, const char *name, unsigned char type, ino_t ino)
 {
     (void)type;
-    const struct search *search = context;
+    const struct origin_search *search = context;
     autoclose int fd = ino == search->origin->ino
                            ? file_open_beneath(search->dir, name, O_PATH | O_DIRECTORY, 0, 0)
                            : -1;
@@ -56,7 +56,7 @@ static int was_swapped(const struct change *source)
     autoclose int parent = side_open(&source->parent->host, O_PATH);
     if (now < 0 || parent < 0)
         return now < 0 ? now : parent;
-    struct search search = {&source->origin, source->overlay->roots.host_dev, parent};
+    struct origin_search search = {&source->origin, source->overlay->roots.host_dev, parent};
     return content_is_empty(now) ? 1 : content_list(parent, "", is_origin, &search);
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "base/traits.h"
 #include "draft/content.h"
@@ -58,7 +59,10 @@ static int take_record(void *context, const char *name, unsigned char type, ino_
     (void)type, (void)ino;
     struct overlay *overlay = context;
     struct origin origin;
-    int result = origin_read(overlay->roots.folders.base, strtoull(name, NULL, 16), &origin, NULL);
+    uint64_t key;
+    if (number_scan(&name, 16, UINT64_MAX, &key) < 0)
+        return 0;
+    int result = origin_read(overlay->roots.folders.base, key, &origin, NULL);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
     struct change *change;

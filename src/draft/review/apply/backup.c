@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "draft/content.h"
@@ -37,7 +38,7 @@ static int copy_regular(int fd, const struct stat *st, int dir, const char *name
     if (from < 0)
         return -errno;
     autoclose int to = file_open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600, 0);
-    int result = to < 0 ? to : content_copy(from, to) ?: content_set_owner(to, st->st_uid, st->st_gid);
+    int result = to < 0 ? to : file_copy(from, to) ?: content_set_owner(to, st->st_uid, st->st_gid);
     if (result < 0)
         return result;
     content_copy_xattrs(from, to, true);

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "draft/content.h"
 #include "ipc/review_program.h"
@@ -39,10 +40,8 @@ static void code_number(struct codec *codec, uint64_t *number)
         return;
     }
     const char *text;
-    char *rest;
     code_text(codec, &text);
-    *number = strtoull(text, &rest, 16);
-    codec->failed |= !*text || *rest;
+    codec->failed |= number_parse(text, 16, UINT64_MAX, number) < 0;
 }
 
 static void code_head(struct codec *codec, struct journal *journal, uint64_t *count)
@@ -100,10 +99,12 @@ int journal_parse(struct journal *journal)
     const struct buffer *text = &journal->text;
     if (!text->data || !text_starts_with(text->data, MAGIC))
         return -EINVAL;
-    char *rest;
-    if (strtoul(text->data + strlen(MAGIC), &rest, 10) > JOURNAL_VERSION)
+    const char *rest = text->data + strlen(MAGIC);
+    uint64_t version;
+    int result = number_scan(&rest, 10, JOURNAL_VERSION, &version);
+    if (result == -ERANGE)
         return -EPROTO;
-    if (*rest != '\n')
+    if (result < 0 || *rest != '\n')
         return -EINVAL;
     struct codec codec = {NULL, rest + 1, text->data + text->length};
     uint64_t count;

@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "draft/content.h"
 #include "draft/review/apply/steps.h"
 
@@ -46,7 +47,7 @@ static int make_file(const struct site *site, const struct change *change)
     autoclose int from = result->data ? -1 : side_open(result, O_RDONLY);
     int done = result->data ? file_write_all(fd, result->data, result->size)
                : from < 0   ? from
-                            : content_copy(from, fd);
+                            : file_copy(from, fd);
     return done < 0 ? done : site->sync_each && fdatasync(fd) < 0 ? -errno : steal_fd(&fd);
 }
 
@@ -96,7 +97,9 @@ static int set_attributes(const struct change *change, int fd)
     if (host >= 0) {
         /* The new file has inherited the directory's default list, which the old one may lack. */
         removexattr(file_fd_path(fd).text, "system.posix_acl_access");
-        content_copy_xattrs(host, fd, true);
+        int copied = content_copy_xattrs(host, fd, true);
+        if (copied < 0)
+            return copied; /* the list's mask would become the access of the file's group */
     }
     if (draft >= 0)
         content_copy_xattrs(draft, fd, false);

@@ -77,14 +77,7 @@ int steps_move(int from_dir, const char *from, int to_dir, const char *to)
 {
     if (from_dir < 0 || to_dir < 0)
         return from_dir < 0 ? from_dir : to_dir;
-    if (renameat2(from_dir, from, to_dir, to, RENAME_NOREPLACE) == 0)
-        return 0;
-    if (errno != EINVAL)
-        return -errno;
-    struct stat st;
-    if (fstatat(to_dir, to, &st, AT_SYMLINK_NOFOLLOW) == 0)
-        return -EEXIST;
-    return renameat(from_dir, from, to_dir, to) < 0 ? -errno : 0;
+    return file_rename_new(from_dir, from, to_dir, to, RENAME_AFTER_CHECK);
 }
 
 static bool is_replacement(const struct step *step)

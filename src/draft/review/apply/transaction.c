@@ -120,7 +120,7 @@ int transaction_begin(struct journal *journal, const struct review *review, stru
     int result =
         each_layer(journal, check_version, err) ?: journal_save(journal, STAGE_PREPARING, err);
     if (result == 0 && (result = each_layer(journal, hold, err)) < 0)
-        return transaction_settle(journal, err) ?: result;
+        return transaction_finish_or_undo(journal, err) ?: result;
     return result;
 }
 
@@ -237,7 +237,7 @@ static int turn_back_layer(const struct layer_visit *visit, const char *name, in
     return steps_undo(&part, visit->err) ?: release(visit, name, top);
 }
 
-static int settle(struct journal *journal, struct error *err)
+static int finish_or_undo(struct journal *journal, struct error *err)
 {
     int result = must_turn_back(journal) ? journal_save(journal, STAGE_PLACING, err) : 0;
     if (result == 0 && journal->stage == STAGE_PLACING)
@@ -261,8 +261,8 @@ static int settle(struct journal *journal, struct error *err)
     return each_layer(journal, release, err) ?: journal_remove(journal, err);
 }
 
-int transaction_settle(struct journal *journal, struct error *err)
+int transaction_finish_or_undo(struct journal *journal, struct error *err)
 {
-    int result = settle(journal, err);
-    return result == -EACCES && owner_override_modes() ? settle(journal, err) : result;
+    int result = finish_or_undo(journal, err);
+    return result == -EACCES && owner_override_modes() ? finish_or_undo(journal, err) : result;
 }

@@ -19,7 +19,7 @@ must_check int transaction_commit(struct journal *journal, const struct review *
 /* Drops the whole draft, without reading it or its sources. */
 must_check int transaction_commit_empty(struct journal *journal, struct error *err);
 /* Finishes the work if it was committed, else undoes it; then removes the journal. */
-must_check int transaction_settle(struct journal *journal, struct error *err);
+must_check int transaction_finish_or_undo(struct journal *journal, struct error *err);
 
 /* The session's folder for work in progress, emptied, or NULL. The caller frees the path. */
 char *transaction_scratch(const char *workspace, uint64_t session, struct error *err);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/review/commits/lfs.h"
@@ -159,7 +160,8 @@ int branch_import(struct branch *branch, struct error *err)
     result = result
                  ?: GIT_LINE(counting, &count, err, "rev-list", "--count", "--ignore-missing",
                              branch->tip.hex, "^HEAD", "--");
-    branch->commits = count ? strtoul(count, NULL, 10) : 0;
+    int commits = number_parse_int(count);
+    branch->commits = commits < 0 ? 0 : (size_t)commits;
     result = result ?: lfs_import(branch->gitdir, host, &branch->tip, &branch->lfs_missing, err);
     return result < 0 ? fail(result, branch, err) : 0;
 }

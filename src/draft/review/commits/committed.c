@@ -16,6 +16,7 @@
 #include <utlist.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -151,10 +152,11 @@ static int compare_bytes(struct comparison *comparison, struct error *err)
     for (size_t at = 0; at < tree.length; at += strlen(tree.data + at) + 1) {
         /* An entry is "MODE TYPE ID". That of a submodule has the type "commit". */
         struct file *file = find_listed(comparison, tree.data + at);
-        char *rest;
-        mode_t mode = (mode_t)strtoul(tree.data + at, &rest, 8);
-        if (file && text_starts_with(rest, " blob ")) {
-            file->mode = mode;
+        const char *rest = tree.data + at;
+        uint64_t mode;
+        if (file && number_scan(&rest, 8, UINT16_MAX, &mode) == 0 &&
+            text_starts_with(rest, " blob ")) {
+            file->mode = (mode_t)mode;
             object_id_parse(rest + strlen(" blob "), &file->blob);
         }
     }

@@ -7,6 +7,8 @@
 #include <sys/fsuid.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/content.h"
@@ -26,15 +28,16 @@ static bool parse_pointer(const char *text, struct lfs_pointer *pointer)
         !oid || !size || object_id_parse(oid + strlen(oid_key), &id) != 64)
         return false;
     memcpy(pointer->content.hex, id.hex, sizeof id.hex);
-    pointer->size = strtoull(size + strlen(size_key), NULL, 10);
-    return true;
+    return number_after(size, size_key, 10, &pointer->size) == 0;
 }
 
 /* The size in a line "ID blob SIZE" of `git cat-file`; for any other line, -1. */
 static long long blob_size(const char *line, struct object_id *id)
 {
     const char *rest = line + object_id_parse(line, id);
-    return text_starts_with(rest, " blob ") ? strtoll(rest + strlen(" blob "), NULL, 10) : -1;
+    uint64_t size;
+    bool is_blob = text_starts_with(rest, " blob ") && number_after(rest, " blob ", 10, &size) == 0;
+    return is_blob ? (long long)size : -1;
 }
 
 int lfs_find_pointers(struct git_call call, const struct buffer *ids, struct buffer *pointers,
@@ -166,7 +169,7 @@ static int store(int from, const char *common, const char *path, const struct lf
         return 0;
     unlinkat(dir, temporary, 0);
     autoclose int to = file_open_beneath(dir, temporary, O_RDWR | O_CREAT | O_EXCL, 0666, 0);
-    int result = to < 0 ? to : content_copy(from, to) ?: verify(to, pointer);
+    int result = to < 0 ? to : file_copy(from, to) ?: verify(to, pointer);
     /* The draft may be closed next, and this be the only copy. */
     if (result == 0 && (fsync(to) < 0 || renameat(dir, temporary, dir, path_name(path)) < 0))
         result = -errno;

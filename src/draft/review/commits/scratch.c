@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/file_copy.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -53,7 +54,7 @@ int scratch_put(const char *dir, const char *path, const struct side *side)
         linkat(AT_FDCWD, file_fd_path(from).text, AT_FDCWD, full, AT_SYMLINK_FOLLOW) == 0)
         return 0;
     autoclose int to = open(full, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return to < 0 ? -errno : content_copy(from, to);
+    return to < 0 ? -errno : file_copy(from, to);
 }
 
 static int put_link(const char *dir, const char *path, const char *target_dir, const char *name)

@@ -47,10 +47,10 @@ static void suspects_free(struct suspects *list)
 /* Asks git what each id is. It answers with a line for each: "ID TYPE SIZE" or "NAME missing". */
 static int peel(struct git_call call, struct suspects *list, struct error *err)
 {
-    autobuffer struct buffer questions = {0}, answers = {0};
+    autobuffer struct buffer queries = {0}, answers = {0};
     EACH_SUSPECT (suspect, list)
-        buffer_printf(&questions, "%s^{}\n", suspect->id.hex);
-    call.input = &questions;
+        buffer_printf(&queries, "%s^{}\n", suspect->id.hex);
+    call.input = &queries;
     call.output = &answers;
     call.must_succeed = true;
     int result = GIT(&call, err, "cat-file", "--batch-check");

@@ -1,10 +1,10 @@
-#include "cli/draft/subject.h"
+#include "draft/review/draft_session.h"
 
 #include <string.h>
 
 #include "base/clock.h"
-#include "cli/draft/notes.h"
 #include "draft/review/apply/transaction.h"
+#include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
 #include "ipc/session_judge.h"
 
@@ -16,34 +16,34 @@ enum {
 /* By the policy on disk, which is what the session's next command will be judged by. */
 static struct judge *find_judge(struct review *review, struct error *err)
 {
-    struct subject *subject = container_of(review, struct subject, review);
+    struct draft_session *session = container_of(review, struct draft_session, review);
     struct policy *policy =
-        subject->judge ? NULL : workspace_load_policy(client_workspace(subject->client), err);
+        session->judge ? NULL : workspace_load_policy(client_workspace(session->client), err);
     struct allow_list narrowed = {0};
     if (policy)
-        subject->judge = session_judge_new(
-            policy, review->session, json_string_value(json_object_get(subject->stored, "profile")),
-            subject->stored, &narrowed, err);
+        session->judge = session_judge_new(
+            policy, review->session, json_string_value(json_object_get(session->stored, "profile")),
+            session->stored, &narrowed, err);
     allow_list_free(&narrowed);
     policy_unref(policy);
-    return subject->judge;
+    return session->judge;
 }
 
-static int find_session(struct subject *subject, const char *name, struct error *err)
+static int find_session(struct draft_session *session, const char *name, struct error *err)
 {
     json_t *request = json_pack("{ss so}", "op", "session.list", "session", json_text(name));
-    autojson json_t *result = client_call_afresh(subject->client, request, err);
+    autojson json_t *result = client_call_afresh(session->client, request, err);
     if (!result)
         return -err->number;
-    const json_t *item = subject->stored =
+    const json_t *item = session->stored =
         json_incref(json_array_get(json_object_get(result, "items"), 0));
     if (!json_is_true(json_object_get(item, "draft")))
         return error_set(err, EINVAL,
                          "session %s has no draft: its changes go straight to the source; start "
                          "one with sbxfs run --draft",
                          name);
-    subject->review =
-        (struct review){client_workspace(subject->client)->dir, name,
+    session->review =
+        (struct review){client_workspace(session->client)->dir, name,
                         (uint64_t)json_integer_value(json_object_get(item, "id")), find_judge};
     return 0;
 }
@@ -83,7 +83,7 @@ static void thaw(struct daemon_client *daemon, const char *workspace, uint64_t s
         refresh(workspace, session);
 }
 
-int subject_recover(const char *workspace, struct error *err)
+int draft_session_recover(const char *workspace, struct error *err)
 {
     autojournal struct journal journal = {workspace};
     int result = journal_load(&journal, err);
@@ -93,7 +93,7 @@ int subject_recover(const char *workspace, struct error *err)
      */
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
     bool frozen = daemon && freeze_patiently(daemon, journal.id, NULL) == 0;
-    result = transaction_settle(&journal, err);
+    result = transaction_finish_or_undo(&journal, err);
     bool done = journal.stage == STAGE_DONE;
     if (frozen)
         thaw(daemon, workspace, journal.id);
@@ -112,19 +112,19 @@ int subject_recover(const char *workspace, struct error *err)
     autoclient struct client *client =
         client_open_running(&(struct workspace){dir, dir, .root = dir, .dir = dir}, NULL);
     if (client)
-        notes_add(client, journal.session, "recover", "the interrupted apply or discard was %s",
-                  done ? "finished" : "undone");
+        audit_note_add(client, journal.session, "recover",
+                       "the interrupted apply or discard was %s", done ? "finished" : "undone");
     return 0;
 }
 
-static int freeze(struct subject *subject, struct error *err)
+static int freeze(struct draft_session *session, struct error *err)
 {
-    const struct review *review = &subject->review;
-    if (!(subject->daemon = daemon_connect(review->workspace, err)))
+    const struct review *review = &session->review;
+    if (!(session->daemon = daemon_connect(review->workspace, err)))
         return -err->number;
-    int result = freeze_patiently(subject->daemon, review->id, err);
+    int result = freeze_patiently(session->daemon, review->id, err);
     if (result < 0)
-        daemon_disconnect(steal_pointer(&subject->daemon));
+        daemon_disconnect(steal_pointer(&session->daemon));
     if (result == -EBUSY)
         return error_set(err, result,
                          "session %s has a file of its draft open for writing; let that program "
@@ -134,42 +134,42 @@ static int freeze(struct subject *subject, struct error *err)
     return result == -ENOENT || result == -ESRCH ? 0 : result;
 }
 
-int subject_open(struct subject *subject, const struct arguments *args, bool to_change,
-                 struct error *err)
+int draft_session_open(struct draft_session *session, const char *policy, char *const *operands,
+                       bool to_change, struct error *err)
 {
-    subject->paths = args->operands + 1;
-    if (!(subject->client = client_open_policy(arguments_get(args, "policy"), err)))
+    session->paths = operands + 1;
+    if (!(session->client = client_open_policy(policy, err)))
         return -err->number;
-    int result = find_session(subject, args->operands[0], err);
+    int result = find_session(session, operands[0], err);
     if (result < 0)
         return result;
-    const char *workspace = subject->review.workspace;
-    if ((subject->lock = journal_lock(workspace, err)) < 0)
-        return subject->lock;
-    return subject_recover(workspace, err) ?: to_change ? freeze(subject, err) : 0;
+    const char *workspace = session->review.workspace;
+    if ((session->lock = journal_lock(workspace, err)) < 0)
+        return session->lock;
+    return draft_session_recover(workspace, err) ?: to_change ? freeze(session, err) : 0;
 }
 
-void subject_close(struct subject *subject)
+void draft_session_close(struct draft_session *session)
 {
-    struct review *review = &subject->review;
+    struct review *review = &session->review;
     review_close(review);
-    if (subject->daemon)
-        thaw(subject->daemon, review->workspace, review->id);
-    daemon_disconnect(subject->daemon);
-    if (subject->lock >= 0)
+    if (session->daemon)
+        thaw(session->daemon, review->workspace, review->id);
+    daemon_disconnect(session->daemon);
+    if (session->lock >= 0)
         transaction_sweep(review->workspace, review->id);
-    close_fd(&subject->lock);
-    judge_free(subject->judge);
-    json_decref(subject->stored);
-    client_close(subject->client);
+    close_fd(&session->lock);
+    judge_free(session->judge);
+    json_decref(session->stored);
+    client_close(session->client);
 }
 
-int subject_read(struct subject *subject, bool for_discard, struct error *err)
+int draft_session_read(struct draft_session *session, bool for_discard, struct error *err)
 {
-    struct review *review = &subject->review;
+    struct review *review = &session->review;
     review_close(review);
     int result = review_open(review, err) ?: review_scan(review, err);
-    result = result ?: review_choose(review, subject->paths, for_discard, err);
+    result = result ?: review_choose(review, session->paths, for_discard, err);
     if (result < 0 || for_discard || (result = review_resolve(review, err)) < 0)
         return result;
     EACH_OVERLAY (overlay, review)
@@ -186,15 +186,15 @@ static void put_name(struct buffer *out, const struct review *review, const stru
                   side_is_dir(&change->draft) ? "/" : "");
 }
 
-size_t subject_report_conflicts(const struct subject *subject)
+size_t draft_session_report_conflicts(const struct draft_session *session)
 {
     size_t count = 0;
-    EACH_OVERLAY (overlay, &subject->review) {
+    EACH_OVERLAY (overlay, &session->review) {
         EACH_CHANGE (change, overlay) {
             if (!change->conflict)
                 continue;
             autobuffer struct buffer name = {0};
-            put_name(&name, &subject->review, change);
+            put_name(&name, &session->review, change);
             report("conflict: %s: %s", name.failed ? change->path : name.data, change->conflict);
             count++;
         }
@@ -242,9 +242,9 @@ static void report_each(const struct review *review, bool (*applies)(const struc
         report("left out, %s: %s", why, examples.data);
 }
 
-void subject_report_left_out(const struct subject *subject)
+void draft_session_report_left_out(const struct draft_session *session)
 {
-    const struct review *review = &subject->review;
+    const struct review *review = &session->review;
     bool git = false;
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay)

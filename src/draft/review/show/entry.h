@@ -25,15 +25,15 @@ struct entry {
     bool is_rename;
 };
 
-/* listing.c */
+/* entry.c */
 
-bool listing_shows(const struct change *change);
-struct entry listing_entry(const struct change *change);
+bool entry_is_shown(const struct change *change);
+struct entry entry_of(const struct change *change);
 /* `style` may be NULL. */
-void listing_print(const struct output *out, const char *style, const char *format, ...)
+void output_print(const struct output *out, const char *style, const char *format, ...)
     printf_like(3, 4);
 /* Appends `prefix` and `path`, in quotes as git has them if that is needed. */
-void listing_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch);
+void output_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch);
 
 /* patch.c */
 

@@ -1,4 +1,4 @@
-#include "cli/draft/listing.h"
+#include "draft/review/show/entry.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "draft/review/hazard.h"
 
-struct entry listing_entry(const struct change *change)
+struct entry entry_of(const struct change *change)
 {
     const struct change *old = change->from           ? change->from
                                : change->guessed_from ? change->guessed_from
@@ -19,7 +19,7 @@ struct entry listing_entry(const struct change *change)
 
 /* A directory that comes or goes with its content goes without saying, unless its mode or owner is
  * odd. */
-bool listing_shows(const struct change *change)
+bool entry_is_shown(const struct change *change)
 {
     if (change->conflict || !change->acts || change->to || change->guessed_to)
         return change->conflict;
@@ -28,7 +28,7 @@ bool listing_shows(const struct change *change)
     return (change->result.mode & S_IWOTH) || hazard_gives_away(change);
 }
 
-void listing_print(const struct output *out, const char *style, const char *format, ...)
+void output_print(const struct output *out, const char *style, const char *format, ...)
 {
     if (style && out->colour)
         fprintf(out->file, "\033[%sm", style);
@@ -40,7 +40,7 @@ void listing_print(const struct output *out, const char *style, const char *form
         fputs("\033[m", out->file);
 }
 
-void listing_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch)
+void output_quote(struct buffer *out, const char *prefix, const char *path, bool in_patch)
 {
     autofree char *name = text_format("%s%s", prefix, path);
     autofree char *escaped = name ? text_escape(name) : NULL;

@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #include "base/json.h"
-#include "cli/draft/listing.h"
-#include "cli/draft/subject.h"
+#include "draft/review/draft_session.h"
 #include "draft/review/hazard.h"
+#include "draft/review/show/entry.h"
 
 enum {
     NAME_WIDTH_MAX = 50,
@@ -28,11 +28,11 @@ static const char *name_of(struct buffer *name, const struct entry *entry, const
     const char *path = entry->change->path;
     buffer_truncate(name, 0);
     if (entry->is_rename) {
-        listing_quote(name, "", entry->old_path, false);
+        output_quote(name, "", entry->old_path, false);
         buffer_puts(name, between);
     }
     bool is_dir = side_is_dir(side_exists(entry->new) ? entry->new : entry->old);
-    listing_quote(name, *path ? path : ".", is_dir ? "/" : "", false);
+    output_quote(name, *path ? path : ".", is_dir ? "/" : "", false);
     return name->failed ? "?" : name->data;
 }
 
@@ -41,8 +41,8 @@ int summary_print_names(const struct output *out, const struct overlay *overlay,
     (void)err;
     autobuffer struct buffer name = {0};
     EACH_CHANGE (change, overlay) {
-        struct entry entry = listing_entry(change);
-        if (listing_shows(change))
+        struct entry entry = entry_of(change);
+        if (entry_is_shown(change))
             fprintf(out->file, "%c\t%s\n", status_of(&entry), name_of(&name, &entry, "\t"));
     }
     return 0;
@@ -63,9 +63,9 @@ static int fill_table(struct table *table, const struct overlay *overlay, struct
 {
     autobuffer struct buffer name = {0};
     EACH_CHANGE (change, overlay) {
-        if (!listing_shows(change))
+        if (!entry_is_shown(change))
             continue;
-        struct row row = {listing_entry(change)};
+        struct row row = {entry_of(change)};
         int result = patch_count(&row.entry, &row.counts);
         buffer_append(&table->rows, &row, sizeof row);
         if (result < 0 || table->rows.failed)
@@ -86,7 +86,7 @@ static void print_bar(const struct output *out, const char *style, char mark, si
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, mark, most <= BAR_WIDTH ? count : (count * BAR_WIDTH + most - 1) / most);
     if (count)
-        listing_print(out, style, "%s", bar);
+        output_print(out, style, "%s", bar);
 }
 
 static void print_row(const struct output *out, const struct table *table, const struct row *row)
@@ -109,7 +109,7 @@ static void print_row(const struct output *out, const struct table *table, const
     else if (old->mode != new->mode)
         fprintf(out->file, " (mode %o -> %o)", old->mode & 07777, new->mode & 07777);
     if (row->entry.change->conflict)
-        listing_print(out, STYLE_WARNING, " (conflict)");
+        output_print(out, STYLE_WARNING, " (conflict)");
     fputc('\n', out->file);
 }
 
@@ -120,7 +120,7 @@ static void print_hazards(const struct output *out, const struct row *rows, size
     for (const struct row *row = rows; count-- > 0; row++) {
         const char *how = hazard_of(row->entry.change, row->entry.new);
         if (how && !titled) {
-            listing_print(out, STYLE_WARNING, "These can run code on the host:");
+            output_print(out, STYLE_WARNING, "These can run code on the host:");
             fputc('\n', out->file);
             titled = true;
         }

@@ -4,9 +4,9 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/draft/listing.h"
 #include "draft/review/hazard.h"
 #include "draft/review/repository.h"
+#include "draft/review/show/entry.h"
 
 enum {
     CONTENT_MAX = 512 << 20, /* git apply takes no patch of 1 GiB */
@@ -82,10 +82,10 @@ static void print_line(const struct output *out, const char *style, char mark, c
         fwrite(text, 1, length, out->file);
     } else {
         autofree char *line = strndup(text, length);
-        listing_print(out, style, "%.1s", &mark);
+        output_print(out, style, "%.1s", &mark);
         for (char *rest = line, *part; (part = strsep(&rest, "\t"));) {
             autofree char *escaped = text_escape(part);
-            listing_print(out, style, "%s%s", escaped ? escaped : "", rest ? "\t" : "");
+            output_print(out, style, "%s%s", escaped ? escaped : "", rest ? "\t" : "");
         }
     }
     fputc('\n', out->file);
@@ -142,7 +142,7 @@ static void put_path(struct buffer *head, const char *before, const char *prefix
                      const char *after)
 {
     buffer_puts(head, before);
-    listing_quote(head, path ? prefix : "", path ? path : "/dev/null", true);
+    output_quote(head, path ? prefix : "", path ? path : "/dev/null", true);
     buffer_puts(head, after);
 }
 
@@ -199,7 +199,7 @@ static int print_pair(const struct output *out, const struct entry *entry, const
     if (result < 0)
         return result;
     for (char *rest = head.data, *line; (line = strsep(&rest, "\n")) && rest;) {
-        listing_print(out, STYLE_BOLD, "%s", line);
+        output_print(out, STYLE_BOLD, "%s", line);
         fputc('\n', out->file);
     }
     return pair.patch && git_patch_print(pair.patch, print_piece, (void *)out) < 0 ? -ENOMEM : 0;
@@ -208,9 +208,9 @@ static int print_pair(const struct output *out, const struct entry *entry, const
 int patch_print(const struct output *out, const struct overlay *overlay, struct error *err)
 {
     EACH_CHANGE (change, overlay) {
-        if (!listing_shows(change) || ferror(out->file))
+        if (!entry_is_shown(change) || ferror(out->file))
             continue;
-        struct entry entry = listing_entry(change);
+        struct entry entry = entry_of(change);
         const struct side *old = blob_of(entry.old), *new = blob_of(entry.new);
         int result = old && new != NULL && !side_same_type(old, new)
                          ? print_pair(out, &entry, old, NULL) ?: print_pair(out, &entry, NULL, new)
@@ -242,8 +242,8 @@ void patch_report_omissions(const struct review *review)
     size_t count = 0;
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            struct entry entry = listing_entry(change);
-            if (!listing_shows(change) || change->conflict)
+            struct entry entry = entry_of(change);
+            if (!entry_is_shown(change) || change->conflict)
                 continue;
             const char *path = *change->path ? change->path : ".";
             if (hazard_gives_away(change) && ++count <= OMISSIONS_MAX)

@@ -1,4 +1,4 @@
-#include "cli/draft/notes.h"
+#include "draft/review/audit_note.h"
 
 #include <stdarg.h>
 
@@ -30,12 +30,12 @@ static void add_path(json_t *paths, const struct change *change, size_t *bytes)
         json_array_append_new(paths, json_text(path));
 }
 
-int notes_begin(const struct subject *subject, const char *action,
-                bool (*counts)(const struct change *change), struct error *err)
+int audit_note_begin(const struct draft_session *session, const char *action,
+                     bool (*counts)(const struct change *change), struct error *err)
 {
-    const struct review *review = &subject->review;
+    const struct review *review = &session->review;
     if (!counts)
-        return send_note(subject->client, review->session, action, "began, for the whole draft",
+        return send_note(session->client, review->session, action, "began, for the whole draft",
                          NULL, err);
     json_t *paths = json_array();
     size_t count = 0, bytes = 0;
@@ -51,11 +51,11 @@ int notes_begin(const struct subject *subject, const char *action,
     buffer_printf(&detail, "began, for %zu path%s", count, plural(count));
     if (json_array_size(paths) < count)
         buffer_printf(&detail, ", of which %zu follow", json_array_size(paths));
-    return send_note(subject->client, review->session, action, detail.data, paths, err);
+    return send_note(session->client, review->session, action, detail.data, paths, err);
 }
 
-void notes_add(struct client *client, const char *session, const char *action, const char *format,
-               ...)
+void audit_note_add(struct client *client, const char *session, const char *action,
+                    const char *format, ...)
 {
     struct error err;
     char detail[sizeof err.message];

@@ -1,0 +1,103 @@
+#include "draft/review/apply/apply.h"
+
+#include <fcntl.h>
+
+#include "draft/owner.h"
+#include "draft/review/apply/rebuild.h"
+#include "draft/review/apply/transaction.h"
+#include "draft/review/audit_note.h"
+#include "draft/review/commits/branch.h"
+#include "draft/review/show/entry.h"
+
+/* Counts the real changes of one fate. A directory counts only if it is the whole change. */
+static size_t count_real(const struct overlay *overlay, enum fate fate)
+{
+    size_t count = 0;
+    EACH_CHANGE (change, overlay) {
+        const struct change *next = change->hh.next;
+        bool has_content = next && next->parent == change && !side_is_blob(&change->draft) &&
+                           !(change->shows_host && side_is_dir(&change->base));
+        count += change->fate == fate && !change->to && !has_content && change_is_real(change) != 0;
+    }
+    return count;
+}
+
+static int prepare(struct draft_session *session, bool discard, struct apply_counts *counts,
+                   struct error *err)
+{
+    const struct review *review = &session->review;
+    int result = draft_session_read(session, discard, err);
+    size_t conflicts = result < 0 ? 0 : draft_session_report_conflicts(session);
+    if (conflicts)
+        return error_set(err, ECANCELED,
+                         "nothing was applied; make the two sides agree, apply other paths, or "
+                         "keep the host's version with: sbxfs discard %s PATH",
+                         review->session);
+    if (result == 0 && (result = rebuild_prepare(review, err)) > 0)
+        result = draft_session_read(session, discard, err);
+    if (result < 0)
+        return result;
+    *counts = (struct apply_counts){0};
+    EACH_OVERLAY (overlay, review) {
+        size_t left = count_real(overlay, FATE_UNCHOSEN);
+        counts->left += left;
+        if (discard) {
+            counts->taken += count_real(overlay, FATE_CHOSEN);
+            overlay->is_applied =
+                faccessat(overlay->roots.folders.top, FORMAT_CHANGED, F_OK, 0) < 0;
+        } else {
+            EACH_CHANGE (change, overlay)
+                counts->taken += entry_is_shown(change);
+            overlay->is_applied = !left && !branch_has_unsaved(review, overlay);
+        }
+    }
+    return 0;
+}
+
+static bool is_applied(const struct change *change)
+{
+    return change->acts;
+}
+
+static bool is_discarded(const struct change *change)
+{
+    return change->fate == FATE_CHOSEN && change_is_real(change) != 0;
+}
+
+static int attempt(struct draft_session *session, bool discard, struct apply_counts *counts,
+                   struct error *err)
+{
+    const struct review *review = &session->review;
+    autojournal struct journal journal = {0};
+    int result = transaction_begin(&journal, review, err);
+    if (result < 0)
+        return result;
+    const char *action = discard ? "discard" : "apply";
+    bool drops_all = discard && !*session->paths;
+    result = drops_all ? audit_note_begin(session, action, NULL, err)
+                       : prepare(session, discard, counts, err)
+                             ?: audit_note_begin(session, action, discard ? is_discarded : is_applied, err);
+    bool began = result == 0;
+    if (began)
+        result = drops_all ? transaction_commit_empty(&journal, err)
+                           : transaction_commit(&journal, review, err);
+    struct error trouble;
+    if (transaction_finish_or_undo(&journal, &trouble) < 0) {
+        if (result < 0)
+            report("%s", err->message);
+        return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
+    }
+    if (result == 0)
+        audit_note_add(session->client, review->session, action, "finished");
+    else if (began)
+        audit_note_add(session->client, review->session, action, "undone: %s", err->message);
+    return result;
+}
+
+int apply_or_discard(struct draft_session *session, bool discard, struct apply_counts *counts,
+                     struct error *err)
+{
+    int result = attempt(session, discard, counts, err);
+    return result == -EACCES && owner_override_modes() ? attempt(session, discard, counts, err)
+                                                       : result;
+}

@@ -1,0 +1,12 @@
+/* Taking changes out of a draft: into its sources, or to throw them away. */
+#pragma once
+
+#include "draft/review/draft_session.h"
+
+struct apply_counts {
+    size_t taken, left;
+};
+
+/* All of the chosen changes go, or none. The session must have been opened to be changed. */
+must_check int apply_or_discard(struct draft_session *session, bool discard,
+                                struct apply_counts *counts, struct error *err);

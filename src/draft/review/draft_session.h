@@ -1,0 +1,40 @@
+/* The session that a command about drafts was given, and what those commands share. */
+#pragma once
+
+#include "draft/review/review.h"
+#include "ipc/client.h"
+#include "ipc/daemon_client.h"
+
+struct draft_session {
+    struct client *client; /* keeps the workspace running */
+    struct daemon_client *daemon;
+    int lock;
+    char *const *paths;
+    json_t *stored;      /* its item of session.list */
+    struct judge *judge; /* NULL until the review asks for it */
+    struct review review;
+};
+
+void draft_session_close(struct draft_session *session);
+#define DRAFT_SESSION(name)                                                                        \
+    __attribute__((cleanup(draft_session_close))) struct draft_session name = {.lock = -1}
+
+/* `operands` are the session's name and then paths. It takes the lock; with `to_change`, the
+ * session cannot change its draft. */
+must_check int draft_session_open(struct draft_session *session, const char *policy,
+                                  char *const *operands, bool to_change, struct error *err);
+/* Reads the draft afresh, as far as review_choose() or, for `diff` and `apply`, review_resolve().
+ */
+must_check int draft_session_read(struct draft_session *session, bool for_discard,
+                                  struct error *err);
+/* Under the lock: finishes or undoes what a killed command left, if anything. */
+must_check int draft_session_recover(const char *workspace, struct error *err);
+
+/* These tell the user, on stderr. The first returns how many there are. */
+size_t draft_session_report_conflicts(const struct draft_session *session);
+void draft_session_report_left_out(const struct draft_session *session);
+
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
