@@ -18,12 +18,12 @@ struct blocked_io {
     uint64_t tag, offset;
     size_t size;
     char *data; /* what is to be written; NULL for a read */
-    struct control_file *file;
+    struct open_control_file *file;
     struct blocked_io *prev, *next;
     UT_hash_handle hh;
 };
 
-static struct control_file *files;
+static struct open_control_file *files;
 static struct blocked_io *blocked_by_tag;
 
 /* The top of the directory. A row without a kind is a directory. */
@@ -122,9 +122,9 @@ static int list(const struct control_dir *dir, const struct resolved_path *targe
     return 0;
 }
 
-struct control_file *control_file_find(uint64_t id)
+struct open_control_file *control_file_find(uint64_t id)
 {
-    struct control_file *file;
+    struct open_control_file *file;
     HASH_FIND(hh, files, &id, sizeof id, file);
     return file;
 }
@@ -140,7 +140,7 @@ static void unblock(struct blocked_io *io)
     free(io);
 }
 
-void control_file_free(struct control_file *file)
+void control_file_free(struct open_control_file *file)
 {
     for (struct blocked_io *io = file->blocked, *next; io; io = next) {
         next = io->next;
@@ -158,14 +158,14 @@ void control_file_free(struct control_file *file)
     free(file);
 }
 
-void control_file_opened(struct control_file *file, uint64_t tag, int result)
+void control_file_opened(struct open_control_file *file, uint64_t tag, int result)
 {
     if (result < 0 && file)
         control_file_free(file);
     answer_error(tag, result);
 }
 
-static int open_file(struct control_dir *dir, const struct resolved_path *target,
+static int open_path(struct control_dir *dir, const struct resolved_path *target,
                      const struct event_frame *frame)
 {
     const struct file_kind *kind = target->kind;
@@ -175,15 +175,15 @@ static int open_file(struct control_dir *dir, const struct resolved_path *target
         return -EACCES;
     if (dir->control->files >= CONTROL_FILES_MAX)
         return -EMFILE;
-    struct control_file *file = calloc(1, sizeof *file);
+    struct open_control_file *file = calloc(1, sizeof *file);
     if (!file)
         return -ENOMEM;
-    *file = (struct control_file){.id = frame->handle,
-                                  .kind = kind,
-                                  .dir = dir,
-                                  .opener = frame->pid,
-                                  .framer = {.limit = FRAMING_SESSION_LIMIT},
-                                  .stream = target->stream};
+    *file = (struct open_control_file){.id = frame->handle,
+                                       .kind = kind,
+                                       .dir = dir,
+                                       .opener = frame->pid,
+                                       .framer = {.limit = FRAMING_SESSION_LIMIT},
+                                       .stream = target->stream};
     HASH_ADD(hh, files, id, sizeof file->id, file);
     if (!file->hh.tbl) {
         free(file);
@@ -209,14 +209,14 @@ static int serve_path(const struct event_frame *frame)
     if (frame->type == EVENT_LIST)
         return list(dir, &target, frame);
     if (frame->type == EVENT_OPEN)
-        return open_file(dir, &target, frame);
+        return open_path(dir, &target, frame);
     mode_t mode = target.kind ? S_IFREG | target.kind->mode : S_IFDIR | 0500;
     answer_with(frame->tag, (struct event_frame){.flags = mode});
     return 0;
 }
 
 /* A read, or with `data` a write. It has been answered unless the result is negative. */
-static int transfer(struct control_file *file, uint64_t tag, uint64_t offset, const char *data,
+static int transfer(struct open_control_file *file, uint64_t tag, uint64_t offset, const char *data,
                     size_t size)
 {
     if (!data)
@@ -228,7 +228,7 @@ static int transfer(struct control_file *file, uint64_t tag, uint64_t offset, co
     return 0;
 }
 
-static int block(struct control_file *file, const struct event_frame *frame, const char *data,
+static int block(struct open_control_file *file, const struct event_frame *frame, const char *data,
                  size_t size)
 {
     struct session_control *control = file->dir->control;
@@ -252,12 +252,12 @@ static int block(struct control_file *file, const struct event_frame *frame, con
     return 0;
 }
 
-static int ready_events(const struct control_file *file)
+static int ready_events(const struct open_control_file *file)
 {
     return file->kind->poll ? file->kind->poll(file) : file->kind->write ? POLLOUT : POLLIN;
 }
 
-void control_file_wake(struct control_file *file)
+void control_file_wake(struct open_control_file *file)
 {
     for (struct blocked_io *io = file->blocked, *next; io; io = next) {
         next = io->next;
@@ -277,7 +277,7 @@ void control_file_wake(struct control_file *file)
 
 static int serve_file(const struct event_frame *frame)
 {
-    struct control_file *file = control_file_find(frame->handle);
+    struct open_control_file *file = control_file_find(frame->handle);
     if (!file)
         return -EIO;
     if (frame->type == EVENT_POLL) {
@@ -299,7 +299,7 @@ static int serve_file(const struct event_frame *frame)
 
 static void release(uint64_t id)
 {
-    struct control_file *file = control_file_find(id);
+    struct open_control_file *file = control_file_find(id);
     if (file && file->kind->release)
         file->kind->release(file);
     if (file)

@@ -39,7 +39,7 @@ struct control_dir {
     struct session_control *control;
     struct caller *caller;
     struct reply *replies; /* by id */
-    struct control_file *files;
+    struct open_control_file *files;
     struct control_dir *prev, *next;
 };
 
@@ -50,14 +50,14 @@ struct reply {
     bool answered, listed;
     char *text; /* NULL if memory ran out */
     size_t length, cost;
-    struct streams *streams;    /* of a streaming exec; else NULL */
-    struct control_file *files; /* open on it or its streams, through reply_next */
+    struct streams *streams;         /* of a streaming exec; else NULL */
+    struct open_control_file *files; /* open on it or its streams, through reply_next */
     struct reply *prev, *next;
     UT_hash_handle hh;
 };
 
 /* An open file. */
-struct control_file {
+struct open_control_file {
     uint64_t id;
     const struct file_kind *kind;
     struct control_dir *dir;
@@ -73,7 +73,7 @@ struct control_file {
     int stream;
     bool shares_socket;
 
-    struct control_file *prev, *next, *reply_prev, *reply_next;
+    struct open_control_file *prev, *next, *reply_prev, *reply_next;
     UT_hash_handle hh;
 };
 
@@ -81,13 +81,13 @@ struct control_file {
 struct file_kind {
     mode_t mode;
     /* 1 means that it will call control_file_opened() later. */
-    int (*open)(struct control_file *file, uint64_t tag);
+    int (*open)(struct open_control_file *file, uint64_t tag);
     /* Sends the answer itself, with control_answer(), unless it fails. */
-    int (*read)(struct control_file *file, uint64_t tag, uint64_t offset, size_t size);
-    ssize_t (*write)(struct control_file *file, const char *data, size_t length);
-    int (*flush)(struct control_file *file, int pid);
-    void (*release)(struct control_file *file);
-    int (*poll)(const struct control_file *file); /* NULL: always ready */
+    int (*read)(struct open_control_file *file, uint64_t tag, uint64_t offset, size_t size);
+    ssize_t (*write)(struct open_control_file *file, const char *data, size_t length);
+    int (*flush)(struct open_control_file *file, int pid);
+    void (*release)(struct open_control_file *file);
+    int (*poll)(const struct open_control_file *file); /* NULL: always ready */
 };
 
 extern const struct file_kind session_file_kind, history_file_kind, denials_file_kind,
@@ -96,13 +96,13 @@ extern const struct file_kind session_file_kind, history_file_kind, denials_file
 /* Serves one operation that a session makes on its control directory. */
 void control_take_frame(const struct event_frame *frame);
 void control_answer(uint64_t tag, const void *data, size_t length);
-struct control_file *control_file_find(uint64_t id);
+struct open_control_file *control_file_find(uint64_t id);
 /* Answers the open `tag`. A failure frees the file, which may be NULL then. */
-void control_file_opened(struct control_file *file, uint64_t tag, int result);
+void control_file_opened(struct open_control_file *file, uint64_t tag, int result);
 /* Tries its blocked reads and writes again. */
-void control_file_wake(struct control_file *file);
+void control_file_wake(struct open_control_file *file);
 /* Fails its blocked reads and writes with EIO, and frees it. */
-void control_file_free(struct control_file *file);
+void control_file_free(struct open_control_file *file);
 
 /*
  * If this thread has worked long since `began_ns` of its CPU clock, as for a stored reply of many
@@ -119,8 +119,8 @@ void control_dirs_close_all(void);
 /* Runs a request, which it takes over. It fails if its id is missing, bad or in use. */
 must_check int control_dir_submit(struct control_dir *dir, json_t *body, struct error *err);
 struct reply *control_dir_find_reply(const struct control_dir *dir, const char *id);
-must_check int reply_attach(struct reply *reply, struct control_file *file);
-void reply_detach(struct control_file *file);
+must_check int reply_attach(struct reply *reply, struct open_control_file *file);
+void reply_detach(struct open_control_file *file);
 
 /* The files exec/ID/ of a streaming exec; NULL if the request did not come through `ctl`. */
 struct streams *control_streams(const struct request *request);

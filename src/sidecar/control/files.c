@@ -6,7 +6,7 @@
 #include "sidecar/control/control.h"
 
 /* Counts `bytes` against the session, in place of what the file had buffered before. */
-static int set_buffered(struct control_file *file, size_t bytes)
+static int set_buffered(struct open_control_file *file, size_t bytes)
 {
     struct session_control *control = file->dir->control;
     if (bytes > file->buffered && control->buffered - file->buffered + bytes > CONTROL_BUFFERED_MAX)
@@ -25,12 +25,12 @@ static int answer_part(uint64_t tag, const char *text, size_t length, uint64_t o
     return 0;
 }
 
-static int read_content(struct control_file *file, uint64_t tag, uint64_t offset, size_t size)
+static int read_content(struct open_control_file *file, uint64_t tag, uint64_t offset, size_t size)
 {
     return answer_part(tag, file->content.data, file->content.length, offset, size);
 }
 
-static int open_session(struct control_file *file, uint64_t tag)
+static int open_session(struct open_control_file *file, uint64_t tag)
 {
     (void)tag;
     autojson json_t *description = session_describe(file->dir->control->session);
@@ -47,7 +47,7 @@ struct pending_open {
 static void on_records(void *context, struct buffer *content)
 {
     autofree struct pending_open *opening = context;
-    struct control_file *file = control_file_find(opening->file);
+    struct open_control_file *file = control_file_find(opening->file);
     int result = file && content ? set_buffered(file, content->length) : -EIO;
     if (result == 0) {
         file->content = *content;
@@ -56,7 +56,7 @@ static void on_records(void *context, struct buffer *content)
     control_file_opened(file, opening->tag, result);
 }
 
-static int open_records(struct control_file *file, uint64_t tag, enum session_file which)
+static int open_records(struct open_control_file *file, uint64_t tag, enum session_file which)
 {
     struct pending_open *opening = malloc(sizeof *opening);
     if (!opening)
@@ -68,12 +68,12 @@ static int open_records(struct control_file *file, uint64_t tag, enum session_fi
     return result < 0 ? result : 1;
 }
 
-static int open_history(struct control_file *file, uint64_t tag)
+static int open_history(struct open_control_file *file, uint64_t tag)
 {
     return open_records(file, tag, SESSION_HISTORY);
 }
 
-static int open_denials(struct control_file *file, uint64_t tag)
+static int open_denials(struct open_control_file *file, uint64_t tag)
 {
     return open_records(file, tag, SESSION_DENIALS);
 }
@@ -83,7 +83,7 @@ const struct file_kind history_file_kind = {0400, open_history, read_content};
 const struct file_kind denials_file_kind = {0400, open_denials, read_content};
 
 /* A write can only say EINVAL, so the cause goes to `denials`. */
-static int refuse_text(struct control_file *file, const struct error *err)
+static int refuse_text(struct open_control_file *file, const struct error *err)
 {
     session_record(file->dir->control->session, &(struct audit_record){
                                                     .kind = LOG_DENIED,
@@ -100,7 +100,7 @@ static int refuse_text(struct control_file *file, const struct error *err)
  * starts with that request, and fails. It also stops short after many or costly requests, so
  * that a flood takes turns with other sessions.
  */
-static ssize_t write_ctl(struct control_file *file, const char *data, size_t length)
+static ssize_t write_ctl(struct open_control_file *file, const char *data, size_t length)
 {
     if (length == 0)
         return 0;
@@ -141,7 +141,7 @@ static ssize_t write_ctl(struct control_file *file, const char *data, size_t len
     return refuse_text(file, &err);
 }
 
-static int finish_ctl(struct control_file *file)
+static int finish_ctl(struct open_control_file *file)
 {
     struct error err;
     json_t *request;
@@ -156,19 +156,19 @@ static int finish_ctl(struct control_file *file)
  * Every close(2) comes here, also of a copy that a shell or a child had, so half a request is kept
  * until the last. Only the opener is told of it: for others, more may well follow.
  */
-static int flush_ctl(struct control_file *file, int pid)
+static int flush_ctl(struct open_control_file *file, int pid)
 {
     if (framer_is_midway(&file->framer))
         return pid == file->opener ? -EINVAL : 0;
     return finish_ctl(file);
 }
 
-static void release_ctl(struct control_file *file)
+static void release_ctl(struct open_control_file *file)
 {
     finish_ctl(file);
 }
 
-static int poll_ctl(const struct control_file *file)
+static int poll_ctl(const struct open_control_file *file)
 {
     return control_is_throttled(file->dir->control) ? 0 : POLLOUT;
 }
@@ -177,7 +177,7 @@ const struct file_kind ctl_file_kind = {
     0200, .write = write_ctl, .flush = flush_ctl, .release = release_ctl, .poll = poll_ctl,
 };
 
-static int read_reply(struct control_file *file, uint64_t tag, uint64_t offset, size_t size)
+static int read_reply(struct open_control_file *file, uint64_t tag, uint64_t offset, size_t size)
 {
     const struct reply *reply = file->reply;
     if (!reply->answered)
@@ -185,7 +185,7 @@ static int read_reply(struct control_file *file, uint64_t tag, uint64_t offset, 
     return reply->text ? answer_part(tag, reply->text, reply->length, offset, size) : -ENOMEM;
 }
 
-static int poll_reply(const struct control_file *file)
+static int poll_reply(const struct open_control_file *file)
 {
     return file->reply->answered ? POLLIN : 0;
 }

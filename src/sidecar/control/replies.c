@@ -45,7 +45,7 @@ static void unlist(struct reply *reply)
         reply_free(reply);
 }
 
-int reply_attach(struct reply *reply, struct control_file *file)
+int reply_attach(struct reply *reply, struct open_control_file *file)
 {
     /* Open files would otherwise keep any number of replies in memory. */
     if (reply->dir->control->dropped_bytes > CONTROL_KEPT_BYTES_MAX)
@@ -55,7 +55,7 @@ int reply_attach(struct reply *reply, struct control_file *file)
     return 0;
 }
 
-void reply_detach(struct control_file *file)
+void reply_detach(struct open_control_file *file)
 {
     struct reply *reply = steal_pointer(&file->reply);
     if (!reply)
@@ -70,7 +70,7 @@ void reply_detach(struct control_file *file)
 static void wake_files(void *context)
 {
     const struct reply *reply = context;
-    for (struct control_file *each = reply->files; each; each = each->reply_next)
+    for (struct open_control_file *each = reply->files; each; each = each->reply_next)
         control_file_wake(each);
 }
 
@@ -183,7 +183,7 @@ static void on_throttle_end(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     const struct session_control *control = context;
     for (const struct control_dir *dir = control->dirs; dir; dir = dir->next)
-        for (struct control_file *each = dir->files; each; each = each->next)
+        for (struct open_control_file *each = dir->files; each; each = each->next)
             if (each->kind == &ctl_file_kind)
                 control_file_wake(each);
 }

@@ -4,7 +4,7 @@
 
 #include "sidecar/control/control.h"
 
-static int poll_input(const struct control_file *file)
+static int poll_input(const struct open_control_file *file)
 {
     const struct streams *streams = file->reply->streams;
     if (streams->ended[STREAM_IN])
@@ -12,7 +12,7 @@ static int poll_input(const struct control_file *file)
     return streams_length(streams, STREAM_IN) < STREAM_WINDOW ? POLLOUT : 0;
 }
 
-static ssize_t write_input(struct control_file *file, const char *data, size_t length)
+static ssize_t write_input(struct open_control_file *file, const char *data, size_t length)
 {
     struct streams *streams = file->reply->streams;
     int ready = poll_input(file);
@@ -25,9 +25,9 @@ static ssize_t write_input(struct control_file *file, const char *data, size_t l
 }
 
 /* As for a pipe, the input ends with its last writer. */
-static void release_input(struct control_file *file)
+static void release_input(struct open_control_file *file)
 {
-    for (const struct control_file *each = file->reply->files; each; each = each->reply_next)
+    for (const struct open_control_file *each = file->reply->files; each; each = each->reply_next)
         if (each != file && each->kind == &input_file_kind)
             return;
     file->reply->streams->ended[STREAM_IN] = true;
@@ -41,14 +41,14 @@ const struct file_kind input_file_kind = {
     .poll = poll_input,
 };
 
-static bool reads_bypass(const struct control_file *file)
+static bool reads_bypass(const struct open_control_file *file)
 {
     const struct streams *streams = file->reply->streams;
     return file->stream == STREAM_OUT && streams->bypass >= 0 &&
            streams_length(streams, STREAM_OUT) == 0;
 }
 
-static int poll_output(const struct control_file *file)
+static int poll_output(const struct open_control_file *file)
 {
     const struct streams *streams = file->reply->streams;
     if (reads_bypass(file)) {
@@ -63,7 +63,7 @@ static int poll_output(const struct control_file *file)
 }
 
 /* With a copy of the socket, the daemon asks only when it finds nothing there. */
-static void share_bypass(struct control_file *file)
+static void share_bypass(struct open_control_file *file)
 {
     struct session_control *control = file->dir->control;
     if (file->shares_socket || control->shared_sockets >= CONTROL_SHARED_SOCKETS_MAX)
@@ -73,7 +73,7 @@ static void share_bypass(struct control_file *file)
     control->shared_sockets += file->shares_socket;
 }
 
-static int read_bypass(struct control_file *file, uint64_t tag, size_t size)
+static int read_bypass(struct open_control_file *file, uint64_t tag, size_t size)
 {
     static char block[STREAM_WINDOW];
     struct streams *streams = file->reply->streams;
@@ -92,7 +92,7 @@ static int read_bypass(struct control_file *file, uint64_t tag, size_t size)
     return 0;
 }
 
-static int read_output(struct control_file *file, uint64_t tag, uint64_t offset, size_t size)
+static int read_output(struct open_control_file *file, uint64_t tag, uint64_t offset, size_t size)
 {
     (void)offset;
     if (reads_bypass(file))

@@ -30,12 +30,11 @@ void job_started(struct job *job, pid_t pid)
     job->ancestors[0] = pid;
 }
 
-struct job *job_by_ancestors(const struct session *session, const int *lineage, size_t count)
+struct job *job_by_ancestors(const struct session *session, const int *pids, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (struct job *job = session->jobs; job; job = job->next)
-            if (lineage[i] > 0 &&
-                (job->ancestors[0] == lineage[i] || job->ancestors[1] == lineage[i]))
+            if (pids[i] > 0 && (job->ancestors[0] == pids[i] || job->ancestors[1] == pids[i]))
                 return job;
     return NULL;
 }

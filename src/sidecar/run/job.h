@@ -80,7 +80,7 @@ struct job *job_adopt(const struct job_options *options, int64_t began_ms, struc
 void job_stop(struct job *job, const char *why);
 void jobs_stop(struct session *session, const struct run *only, const char *why);
 /* The job that one of these processes belongs to, or NULL. */
-struct job *job_by_ancestors(const struct session *session, const int *lineage, size_t count);
+struct job *job_by_ancestors(const struct session *session, const int *pids, size_t count);
 void job_add_denial(struct job *job, const struct audit_record *record);
 /* Unlists and frees it. job_finish() does that too, unless the job is `from_cli`. */
 void job_end(struct job *job);
