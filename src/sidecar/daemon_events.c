@@ -6,7 +6,6 @@
 #include "sidecar/session/view.h"
 #include "sidecar/write_queue.h"
 #include <fcntl.h>
-#include <string.h>
 #include <utlist.h>
 
 enum {
@@ -46,6 +45,12 @@ int daemon_events_flush(void (*done)(void *context), void *context)
     *mark = (struct mark){stream.last_mark, done, context};
     DL_APPEND(stream.marks, mark);
     return 0;
+}
+
+void daemon_events_after_flush(void (*done)(void *context), void *context)
+{
+    if (daemon_events_flush(done, context) < 0)
+        done(context);
 }
 
 static void finish_flushes(uint64_t number)

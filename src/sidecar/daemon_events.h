@@ -9,3 +9,5 @@ must_check int daemon_events_start(struct error *err);
 void daemon_events_send(const struct event_frame *frame);
 /* Calls `done`, never before this returns, once all that the daemon has seen so far is recorded. */
 must_check int daemon_events_flush(void (*done)(void *context), void *context);
+/* The same, but if the daemon cannot be asked, it calls `done` at once. */
+void daemon_events_after_flush(void (*done)(void *context), void *context);

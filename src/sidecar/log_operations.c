@@ -154,8 +154,7 @@ static int handle_read(struct request *request, struct error *err)
     request->context = reader;
     request->on_cancel = request->on_drain = on_caller;
     DL_APPEND(readers, reader);
-    if (daemon_events_flush(after_flush, reader) < 0)
-        after_flush(reader);
+    daemon_events_after_flush(after_flush, reader);
     return 0;
 }
 
@@ -192,8 +191,7 @@ static int handle_clear(struct request *request, struct error *err)
     if (!clearing)
         return out_of_memory(err);
     *clearing = (struct clearing){request, request_string(request, "session")};
-    if (daemon_events_flush(before_clear, clearing) < 0)
-        before_clear(clearing);
+    daemon_events_after_flush(before_clear, clearing);
     return 0;
 }
 

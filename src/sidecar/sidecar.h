@@ -70,6 +70,14 @@ extern const struct op_group *const op_groups[]; /* ends with NULL */
                 (*each_)->hook(__VA_ARGS__);                                                       \
     } while (0)
 
+/* store_run() on sidecar.store, for a change whose failure can only be logged. */
+#define STORE_OR_REPORT(...)                                                                       \
+    do {                                                                                           \
+        struct error failure_;                                                                     \
+        if (store_run(sidecar.store, &failure_, __VA_ARGS__) < 0)                                  \
+            report("%s", failure_.message);                                                        \
+    } while (0)
+
 /* Fills `err`, and returns -ENOMEM. */
 int out_of_memory(struct error *err);
 /* Writes PREFIX-RANDOM. */

@@ -4,14 +4,6 @@
 #include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
-/* Waits for the daemon's records, so that a change that was just refused has its question. */
-static int after_records(void (*step)(void *request), struct request *request)
-{
-    if (daemon_events_flush(step, request) < 0)
-        step(request);
-    return 0;
-}
-
 static int by_id(const void *left, const void *right)
 {
     int64_t a = (*(struct question *const *)left)->id, b = (*(struct question *const *)right)->id;
@@ -55,7 +47,9 @@ static void list_questions(void *context)
 static int handle_list(struct request *request, struct error *err)
 {
     (void)err;
-    return after_records(list_questions, request);
+    /* A change that was refused just now must have its question by then. */
+    daemon_events_after_flush(list_questions, request);
+    return 0;
 }
 
 /* An answer on its way to the disk. */
@@ -155,7 +149,8 @@ static void take_answer(void *context)
 static int handle_answer(struct request *request, struct error *err)
 {
     (void)err;
-    return after_records(take_answer, request);
+    daemon_events_after_flush(take_answer, request);
+    return 0;
 }
 
 static void describe_session(const struct session *session, struct daemon_session *description)

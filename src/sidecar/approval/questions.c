@@ -219,9 +219,7 @@ int question_set_state(struct question *question, enum question_state state, str
 
 void question_drop(struct question *question)
 {
-    struct error err;
-    if (store_run(sidecar.store, &err, "DELETE FROM questions WHERE id = ?", "i", question->id) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("DELETE FROM questions WHERE id = ?", "i", question->id);
     forget(question);
 }
 
@@ -230,9 +228,7 @@ void questions_drop_session(uint64_t session)
     struct question_list *list = find_list(session);
     if (!list)
         return;
-    struct error err;
-    if (store_run(sidecar.store, &err, "DELETE FROM questions WHERE session = ?", "i", session) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("DELETE FROM questions WHERE session = ?", "i", session);
     free_list(list);
 }
 

@@ -82,10 +82,7 @@ static int touch(const struct session *session, struct error *err)
 
 static void stop_box(struct box *box, struct session *session)
 {
-    struct error err;
-    if (store_run(sidecar.store, &err, "UPDATE boxes SET used_ms = NULL WHERE session = ?", "i",
-                  box->session) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("UPDATE boxes SET used_ms = NULL WHERE session = ?", "i", box->session);
     forget(box);
     if (!session || session->closing)
         return;
@@ -281,12 +278,10 @@ int box_acquire(struct request *request, struct error *err)
 
 void boxes_session_closed(struct session *session)
 {
-    struct error err;
     struct box *box = find_running(session->id);
     if (box)
         forget(box);
-    if (store_run(sidecar.store, &err, "DELETE FROM boxes WHERE session = ?", "i", session->id) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("DELETE FROM boxes WHERE session = ?", "i", session->id);
 }
 
 void boxes_status(const struct caller *caller, json_t *result)

@@ -2,7 +2,6 @@
 #include "sidecar/box/sanitize.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/dir.h"

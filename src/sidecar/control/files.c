@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"

@@ -80,10 +80,7 @@ void cli_job_watch(struct cli_job *cli, enum cli_process process, int pidfd)
 
 void cli_job_save(const struct cli_job *cli)
 {
-    struct error err;
-    if (store_run(sidecar.store, &err, "UPDATE runs SET held = ? WHERE id = ?", "ji", cli->record,
-                  cli->job->run->id) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("UPDATE runs SET held = ? WHERE id = ?", "ji", cli->record, cli->job->run->id);
 }
 
 void cli_job_note_process(struct cli_job *cli, enum cli_process process, pid_t pid)

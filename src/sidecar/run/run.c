@@ -251,9 +251,7 @@ static void remove_folder(void *context)
 
 static void forget(struct run *run)
 {
-    struct error err;
-    if (store_run(sidecar.store, &err, "DELETE FROM runs WHERE id = ?", "i", run->id) < 0)
-        report("%s", err.message);
+    STORE_OR_REPORT("DELETE FROM runs WHERE id = ?", "i", run->id);
     run_ref(run);
     unlist(run);
     run->forgotten = true;
@@ -307,10 +305,8 @@ void run_close(struct run *run, outcome_fn *done, void *context)
         waiters_finish(&run->waiters, NULL);
         return;
     }
-    struct error err;
-    if (!run->closing && store_run(sidecar.store, &err, "UPDATE runs SET closing = 1 WHERE id = ?",
-                                   "i", run->id) < 0)
-        report("%s", err.message);
+    if (!run->closing)
+        STORE_OR_REPORT("UPDATE runs SET closing = 1 WHERE id = ?", "i", run->id);
     run_ref(run)->closing = true;
     if (run->session)
         jobs_stop(run->session, run, "its run was closed");

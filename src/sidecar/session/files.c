@@ -161,8 +161,8 @@ static void give_to_readers(void *context)
     if (!(reading->served = steal_pointer(&reading->later))) {
         LL_DELETE(readings, reading);
         free(reading);
-    } else if (daemon_events_flush(after_flush, reading) < 0) {
-        after_flush(reading);
+    } else {
+        daemon_events_after_flush(after_flush, reading);
     }
 }
 

@@ -1,6 +1,5 @@
 /* session.*, and the operations behind the mount helper and `sbxfs sync`. */
 #include <string.h>
-#include <utlist.h>
 
 #include "ipc/mounts.h"
 #include "sidecar/reload/reload.h"

@@ -3,7 +3,6 @@
 #include "sidecar/session/session.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"

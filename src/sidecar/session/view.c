@@ -3,7 +3,6 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "base/path.h"
 #include "ipc/mounts.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/session/close.h"
@@ -70,12 +69,10 @@ static void forget(struct session *session, struct view *view)
 {
     LL_DELETE(session->views, view);
     char *dir = view->name[0] ? view_dir(view->name) : NULL;
-    struct error err;
-    if (dir && store_run(sidecar.store, &err, "DELETE FROM views WHERE connection = ?", "i",
-                         view->connection) < 0)
-        report("%s", err.message);
-    if (dir)
+    if (dir) {
+        STORE_OR_REPORT("DELETE FROM views WHERE connection = ?", "i", view->connection);
         worker_submit(remove_dir, NULL, dir);
+    }
     free(view);
 }
 
@@ -153,10 +150,9 @@ int view_attach(struct session *session, const char *name, uint64_t namespace, b
                                               &view->connection, err)) < 0)
         return result;
     /* Without its row a view only costs the next sidecar a new mount. */
-    struct error problem;
-    if (name && store_run(sidecar.store, &problem, "REPLACE INTO views VALUES (?, ?, ?)", "iit",
-                          view->connection, namespace, name) < 0)
-        report("%s", problem.message);
+    if (name)
+        STORE_OR_REPORT("REPLACE INTO views VALUES (?, ?, ?)", "iit", view->connection, namespace,
+                        name);
     view->next = session->views;
     session->views = steal_pointer(&view);
     return 0;
