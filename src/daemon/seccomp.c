@@ -2,7 +2,7 @@
  * A refused call fails with ENOSYS, so that a C library that tries a newer call falls back on an
  * older one. That is also how clone3, whose flags a filter cannot see, becomes clone.
  *
- * The program is assembled here because libseccomp would add more than a millisecond to each cold
+ * The program is assembled here because libseccomp's would add more than a millisecond to each cold
  * start. Only its header is used, for SCMP_SYS(): that is negative where a call does not exist.
  */
 #include "daemon/seccomp.h"
@@ -14,6 +14,7 @@
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -38,14 +39,15 @@ static const int allowed[] = {
     S(close), S(close_range),
     /* Names. */
     S(open), S(openat), S(openat2), S(getdents64), S(getcwd), S(readlink), S(readlinkat), S(mkdir),
-    S(mkdirat), S(mknodat), S(symlinkat), S(linkat), S(rename), S(renameat), S(renameat2),
-    S(unlink), S(unlinkat), S(rmdir),
+    S(mkdirat), S(mknodat), S(symlink), S(symlinkat), S(link), S(linkat), S(rename), S(renameat),
+    S(renameat2), S(unlink), S(unlinkat), S(rmdir),
     /* Attributes. */
     S(statx), S(stat), S(stat64), S(lstat), S(lstat64), S(fstat), S(fstat64), S(newfstatat),
     S(fstatat64), S(statfs), S(statfs64), S(fstatfs), S(fstatfs64), S(access), S(faccessat),
     S(faccessat2), S(chmod), S(fchmod), S(fchmodat), FCHMODAT2, S(fchown), S(fchown32),
     S(lchown), S(lchown32), S(fchownat), S(utimensat), S(utimensat_time64), S(getxattr),
-    S(fgetxattr), S(listxattr), S(llistxattr), S(setxattr), S(removexattr),
+    S(lgetxattr), S(fgetxattr), S(listxattr), S(llistxattr), S(flistxattr), S(setxattr),
+    S(lsetxattr), S(fsetxattr), S(removexattr), S(lremovexattr), S(fremovexattr),
     /* Waiting and time. */
     S(futex), S(futex_time64), S(poll), S(ppoll), S(ppoll_time64), S(epoll_create1), S(epoll_ctl),
     S(epoll_wait), S(epoll_pwait), S(eventfd2), S(signalfd4), S(inotify_init1),
@@ -112,6 +114,7 @@ static const struct argument_rule restricted[] = {
 #define IS_LITTLE_ENDIAN (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
 #define LOAD_CALL LOAD(offsetof(struct seccomp_data, nr))
+#define AND(mask) BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask)
 #define SKIP(value, if_equal, if_not) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, if_equal, if_not)
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS)
@@ -125,44 +128,70 @@ static uint32_t native_architecture(void)
            (IS_LITTLE_ENDIAN ? __AUDIT_ARCH_LE : 0);
 }
 
+/*
+ * To find what it may remember, the kernel interprets the program for every call number. So the
+ * calls are sorted into buckets by their low bits, and one run passes through only one bucket.
+ */
 enum {
-    RULE_LENGTH = 6
+    BUCKETS = 16,
+    RULE_LENGTH = 6,
+    PROGRAM_MAX =
+        6 + 4 * BUCKETS + ARRAY_SIZE(allowed) + RULE_LENGTH * (ARRAY_SIZE(restricted) + 1),
 };
 
-static void emit_rule(struct sock_fprog *program, const struct argument_rule *rule)
+static bool is_in_bucket(int call, int bucket)
 {
+    return call >= 0 && call % BUCKETS == bucket;
+}
+
+static void emit_rule(struct sock_fprog *program, int bucket, const struct argument_rule *rule)
+{
+    if (!is_in_bucket(rule->call, bucket))
+        return;
     uint32_t argument = offsetof(struct seccomp_data, args) + rule->argument * sizeof(uint64_t);
     EMIT(program, SKIP(rule->call, 0, RULE_LENGTH - 1));
     EMIT(program, LOAD(argument + (IS_LITTLE_ENDIAN ? 0 : sizeof(uint32_t))));
-    EMIT(program, BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~rule->ignored));
+    EMIT(program, AND(~rule->ignored));
     EMIT(program, SKIP(rule->value, 0, 1));
     EMIT(program, ALLOW);
     EMIT(program, LOAD_CALL);
 }
 
+/* The lengths of its jumps are filled in once their targets are known. */
+static void emit_bucket(struct sock_fprog *program, int bucket)
+{
+    unsigned start = program->len;
+    EMIT(program, SKIP(bucket, 0, 0));
+    EMIT(program, LOAD_CALL);
+    unsigned first_test = program->len;
+    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
+        if (is_in_bucket(allowed[i], bucket))
+            EMIT(program, SKIP(allowed[i], 0, 0));
+    unsigned end_of_tests = program->len;
+    for (size_t i = 0; i < ARRAY_SIZE(restricted); i++)
+        emit_rule(program, bucket, &restricted[i]);
+    /* abort() signals its own process. */
+    emit_rule(program, bucket, &(struct argument_rule){S(tgkill), 0, getpid()});
+    EMIT(program, REFUSE);
+    for (unsigned i = first_test; i < end_of_tests; i++)
+        program->filter[i].jt = program->len - i - 1;
+    EMIT(program, ALLOW);
+    program->filter[start].jf = program->len - start - 1;
+}
+
 int daemon_filter_install(struct error *err)
 {
-    struct sock_filter code[6 + RULE_LENGTH * (ARRAY_SIZE(restricted) + 1) + ARRAY_SIZE(allowed)];
+    struct sock_filter code[PROGRAM_MAX];
     struct sock_fprog program = {0, code};
     /* Another architecture's calls have other numbers. */
     EMIT(&program, LOAD(offsetof(struct seccomp_data, arch)));
     EMIT(&program, SKIP(native_architecture(), 1, 0));
     EMIT(&program, REFUSE);
     EMIT(&program, LOAD_CALL);
-    for (size_t i = 0; i < ARRAY_SIZE(restricted); i++)
-        emit_rule(&program, &restricted[i]);
-    /* abort() signals its own process. */
-    emit_rule(&program, &(struct argument_rule){S(tgkill), 0, getpid()});
-
-    _Static_assert(ARRAY_SIZE(allowed) <= UINT8_MAX, "a jump's length must fit in a byte");
-    uint8_t left = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
-        left += allowed[i] >= 0;
-    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
-        if (allowed[i] >= 0)
-            EMIT(&program, SKIP(allowed[i], left--, 0));
+    EMIT(&program, AND(BUCKETS - 1));
+    for (int bucket = 0; bucket < BUCKETS; bucket++)
+        emit_bucket(&program, bucket);
     EMIT(&program, REFUSE);
-    EMIT(&program, ALLOW);
 
     /* Without SPEC_ALLOW, Linux before 5.16 turns on slow defences against speculation. */
     const unsigned flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
