@@ -1,5 +1,4 @@
 /* sbxfs-daemon WORKSPACE: serves the files of one workspace (see ipc/daemon_client.h). */
-#include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -7,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "base/dir.h"
 #include "base/socket.h"
 #include "daemon/admin/relay.h"
 #include "daemon/admin/server.h"
@@ -51,22 +51,23 @@ static int prepare_process(struct error *err)
 /*
  * Closing a file of a stalled FUSE source waits, and not even SIGKILL ends that wait. Meanwhile the
  * process keeps its descriptors. So the mounts, sockets and lock, for which others wait, go first.
- * They are replaced and not closed, because other threads still use their numbers.
+ *
+ * Other threads still use these numbers. With a limit of 0 no number can be given out again, so
+ * those threads get EBADF and never another file. ThreadSanitizer cannot know that, and would take
+ * close() for a race; it does not watch close_range().
  */
 static void release_shared_descriptors(void)
 {
-    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    DIR *descriptors = null < 0 ? NULL : opendir("/proc/self/fd");
-    if (!descriptors)
+    autodir struct dir descriptors = dir_open(AT_FDCWD, "/proc/self/fd");
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) < 0)
         return;
-    for (struct dirent *entry; (entry = readdir(descriptors));) {
+    EACH_DIR_ENTRY (entry, &descriptors) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         struct statx st;
         if (fd >= LISTENER && statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0 &&
             (fd == WORKSPACE_LOCK || S_ISSOCK(st.stx_mode) || S_ISCHR(st.stx_mode)))
-            dup2(null, fd);
+            close_range(fd, fd, 0);
     }
-    closedir(descriptors);
 }
 
 int main(int argc, char **argv)
