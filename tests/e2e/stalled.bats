@@ -89,6 +89,28 @@ is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
     wait_for eval '[[ $(status_of daemon.open_files) == 0 ]]'
 }
 
+@test "a killed call's directory is let go only once the source answers" {
+    mount.fuse.sbxfs policy.yaml mnt -o session=user
+    mkfifo go
+    (cd mnt/slow/sub && read -r _ <"$T/work/go" && exec cat missing) 3>&- &
+    caller=$!
+    exec {go}>go
+    known=$(status_of daemon.inodes)
+    stall
+    echo >&"$go"
+    wait_for grep -qs request_wait_answer "/proc/$caller/wchan"
+    wait_for is_waiting cat
+    kill -9 "$caller"
+    wait_for is_gone "$caller"
+    # A remount makes the kernel forget the inodes that nobody uses.
+    mount -i -o remount mnt
+    equals "$(cat mnt/a/file)" one
+    known_while_stalled=$(status_of daemon.inodes)
+    recover
+    ((known_while_stalled > known))
+    wait_for eval '(($(status_of daemon.inodes) < known_while_stalled))'
+}
+
 @test "a call that waits goes on when the source answers, and no reload gets past it" {
     start_user 'cat /slow/sub/file >/a/copy'
     wait_for is_waiting cat

@@ -1,6 +1,7 @@
 #include "daemon/admin/stalled.h"
 
 #include <fcntl.h>
+#include <fuse_lowlevel.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "base/file.h"
 #include "base/stall.h"
 #include "daemon/cache/notify.h"
+#include "daemon/inode/node.h"
 #include "daemon/kernel/protocol.h"
 
 enum {
@@ -112,17 +114,57 @@ int stalled_lock_session(struct session *session, struct error *err)
     }
 }
 
+static bool is_release(const struct pending_request *pending)
+{
+    return pending->opcode == FUSE_RELEASE || pending->opcode == FUSE_RELEASEDIR;
+}
+
+static bool abandoned_request_uses(const struct connection *connection, uint64_t node)
+{
+    /* The header of a copy names only one of its two files. */
+    for (const struct pending_request *each = connection->pending; each; each = each->next)
+        if (each->is_abandoned && !is_release(each) &&
+            (each->node == node || each->opcode == FUSE_COPY_FILE_RANGE))
+            return true;
+    return false;
+}
+
 void stalled_begin_request(struct connection *connection, struct pending_request *pending)
 {
-    HOLD_CONNECTION(connection);
+    connection_lock(connection);
     DL_APPEND(connection->pending, pending);
+    while (is_release(pending) && abandoned_request_uses(connection, pending->node)) {
+        connection_unlock(connection);
+        thread_sleep_us(ROUND_US);
+        connection_lock(connection);
+    }
+    connection_unlock(connection);
+}
+
+void stalled_forget(struct connection *connection, const struct fuse_forget_data *items,
+                    size_t count)
+{
+    HOLD_CONNECTION(connection);
+    if (connection->abandoned_count)
+        buffer_append(&connection->deferred_forgets, items, count * sizeof *items);
+    else
+        for (size_t i = 0; i < count; i++)
+            node_forget(connection, node_of(connection, items[i].ino), items[i].nlookup);
 }
 
 void stalled_end_request(struct connection *connection, struct pending_request *pending)
 {
     connection_lock(connection);
     DL_DELETE(connection->pending, pending);
+    autobuffer struct buffer forgets = {0};
+    if (pending->is_abandoned && --connection->abandoned_count == 0) {
+        forgets = connection->deferred_forgets;
+        connection->deferred_forgets = (struct buffer){0};
+    }
     connection_unlock(connection);
+    if (forgets.length)
+        stalled_forget(connection, (const struct fuse_forget_data *)forgets.data,
+                       forgets.length / sizeof(struct fuse_forget_data));
     if (pending->is_stuck) {
         connection->stuck_threads--;
         stuck_threads--;
@@ -177,9 +219,11 @@ static bool mark_abandoned(struct connection *connection, uint64_t unique)
     HOLD_CONNECTION(connection);
     struct pending_request *pending;
     DL_SEARCH_SCALAR(connection->pending, pending, unique, unique);
-    if (pending)
-        pending->is_abandoned = true;
-    return pending != NULL;
+    if (!pending)
+        return false;
+    pending->is_abandoned = true;
+    connection->abandoned_count++;
+    return true;
 }
 
 static void release_dying(struct connection *connection, const struct volume *stalled)

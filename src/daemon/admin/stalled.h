@@ -6,6 +6,8 @@
 
 #include "daemon/kernel/connection.h"
 
+struct fuse_forget_data;
+
 /* Fails with -ETIMEDOUT, naming the mount, if its source does not answer. */
 must_check int stalled_check_volume(const struct volume *volume, struct error *err);
 /* The same for each network or FUSE source that the session may use. Hold no session's lock. */
@@ -19,17 +21,25 @@ must_check int stalled_check_all(struct session *session, struct error *err);
 /* Takes the session's lock for writing, unless a stalled source keeps that from happening. */
 must_check int stalled_lock_session(struct session *session, struct error *err);
 
-/* A request that a thread is serving. Set `unique` and `pid`; the rest starts as zeros. */
+/* A request that a thread is serving. Set the header's fields; the rest starts as zeros. */
 struct pending_request {
     struct pending_request *prev, *next;
-    uint64_t unique;
+    uint64_t unique, node;
+    uint32_t opcode;
     pid_t pid;
     unsigned rounds; /* of the watching thread that it has lasted */
     bool is_stuck, is_abandoned;
 };
 
+/*
+ * An abandoned request has been answered, but its thread still runs. The kernel then releases the
+ * file and forgets the nodes that this thread uses. So a release waits here for such a thread, and
+ * stalled_forget() keeps the nodes until the connection's last one has ended.
+ */
 void stalled_begin_request(struct connection *connection, struct pending_request *pending);
 void stalled_end_request(struct connection *connection, struct pending_request *pending);
+void stalled_forget(struct connection *connection, const struct fuse_forget_data *items,
+                    size_t count);
 
 /*
  * Starts the thread that watches pending requests. Once the daemon has read a request, the kernel

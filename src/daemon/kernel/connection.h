@@ -38,6 +38,8 @@ struct connection {
     struct handle *handles;
     struct listing *listings;
     struct pending_request *pending; /* daemon/admin/stalled.h */
+    unsigned abandoned_count;
+    struct buffer deferred_forgets; /* of struct fuse_forget_data, while that count is not 0 */
     uint64_t interrupts[CONNECTION_INTERRUPTS];
     unsigned interrupt_count;
 

@@ -32,7 +32,10 @@ void request_serve(struct connection *connection, char *request, size_t length)
                                                      : ENOSYS);
         return;
     }
-    struct pending_request pending = {.unique = header->unique, .pid = (pid_t)header->pid};
+    struct pending_request pending = {.unique = header->unique,
+                                      .pid = (pid_t)header->pid,
+                                      .opcode = header->opcode,
+                                      .node = header->nodeid};
     stalled_begin_request(connection, &pending);
     call_declare(need);
     patch_begin(connection, request, length);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "daemon/admin/stalled.h"
 #include "daemon/gate/change.h"
 #include "daemon/ops/operations.h"
 
@@ -30,10 +31,7 @@ void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items)
 {
-    struct connection *connection = fuse_req_userdata(req);
-    HOLD_CONNECTION(connection);
-    for (size_t i = 0; i < count; i++)
-        node_forget(connection, node_of(connection, items[i].ino), items[i].nlookup);
+    stalled_forget(fuse_req_userdata(req), items, count);
     fuse_reply_none(req);
 }
 
