@@ -240,6 +240,7 @@ for i in range(10**9):
     pid=$(daemon pid)
     equals "$(capsh --decode="$(awk '/^CapPrm/ { print $2 }' "/proc/$pid/status")" | cut -d= -f2)" \
         cap_chown,cap_dac_override,cap_dac_read_search,cap_fowner,cap_setgid,cap_setuid,cap_sys_admin
+    needs_plain_build "ThreadSanitizer has a thread that wakes by itself"
     echo text >one/w/file
     switches() { cat "/proc/$pid"/task/*/status 2>/dev/null | grep ctxt_switches; }
     is_asleep() { local before && before=$(switches) && sleep 0.3 && [[ $(switches) == "$before" ]]; }

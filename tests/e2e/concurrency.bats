@@ -1,0 +1,58 @@
+# Many processes use the same few names at once. scripts/races runs this under ThreadSanitizer.
+load files
+
+# usage: contend DIRECTORY...   Two processes work in each, while sessions and rules change.
+contend() {
+    local directory worker seed=0 workers=()
+    for directory in "$@" "$@"; do
+        python3 -SB "$BATS_TEST_DIRNAME/contend.py" "$directory" $((seed += 1)) 3>&- &
+        workers+=($!)
+    done
+    while kill -0 "${workers[0]}" 2>/dev/null; do
+        echo "# changed" >>policy.yaml
+        sbxfs reload
+        sbxfs run -q -- true
+        sbxfs status >/dev/null
+    done
+    for worker in "${workers[@]}"; do wait "$worker"; done
+    sbxfs sync
+}
+
+listing() { (cd "$1" && find . \( -type f -printf '%p %m %s\n' -o -printf '%p %y\n' \) | sort); }
+
+same_trees() {
+    (($(listing "$1" | wc -l) > 3))
+    equals "$(listing "$1")" "$(listing "$2")"
+    diff -r --no-dereference "$1" "$2"
+}
+
+@test "after two sessions and the host contend for the same names, all three see the same tree" {
+    mount_sessions
+    contend one/w two/w src
+    same_trees one/w src
+    same_trees two/w src
+}
+
+@test "the same holds with checked I/O" {
+    mount_sessions 'io: checked'
+    contend one/w two/w src
+    same_trees one/w src
+    same_trees two/w src
+}
+
+@test "after contention in two mounts of a draft, both show what a new daemon reads from disk" {
+    mkdir -p src/{a,b}/{a,b} one two
+    echo host | tee src/{,a/,b/}{c,d} >/dev/null
+    cp -a src before
+    policy <<<'mounts: {/w: {source: ./src, access: write}}'
+    mount.fuse.sbxfs policy.yaml one -o session=draft,draft
+    mount.fuse.sbxfs policy.yaml two -o session=draft
+    contend one/w two/w
+    same_trees one/w two/w
+    cp -a one/w shown
+    umount one two
+    sbxfs stop
+    mount.fuse.sbxfs policy.yaml one -o session=draft
+    same_trees one/w shown
+    same_trees src before
+}
