@@ -16,9 +16,9 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 
 In a session with a draft, changes to directory mounts go to a copy-on-write
 layer of that session, and the source stays untouched. The policy's rules apply
-as in any session. Starting a draft copies nothing, and a draft lasts until it
-is applied, discarded or closed, also across restarts. Any number of drafts of
-one source work side by side.
+as in any session. Starting a draft copies nothing. A draft outlasts restarts,
+until it is applied or discarded or its session is closed. Any number of drafts
+of one source work side by side.
 
 ```
 $ sbxfs run -s agent --draft -- sh -c 'echo "Run make." >>README.md; echo "exit 0" >test.sh'
@@ -40,57 +40,66 @@ $ sbxfs close agent
 
 A session gets a draft when it is made: by *run --draft*, the mount option
 *draft*, or the field *draft* of *session.open*. Without *-s*, *run --draft*
-makes a fresh session, and prints its name if it changed anything.
+makes a fresh session, and prints the session's name if the command changed
+anything.
 
-Files that the session has not touched show as the host has them now: a draft
-is not a snapshot. Memory and private mounts, mounts with *draft: false*, and
-paths from *run --write* bypass it.
+Files that the session has not touched show as the host has them now: a draft is
+not a snapshot. Memory and private mounts, mounts with *draft: false*, and paths
+from *run --write* bypass the draft.
 
-A _PATH_ is a file or directory, by its path on the host or in the workspace.
-Naming either end of a rename chooses both. A _PATH_ under which nothing has
-changed is an error.
+A _PATH_ argument names a file or directory, by its path on the host or in the
+workspace. Naming the old or the new name of a renamed file selects both. A
+_PATH_ under which nothing has changed is an error.
 
 # DIRECTORIES
 
 A directory in a draft also shows the files that the host later puts under the
-same path. That holds for one that the session made, or removed and made again.
-A directory that the session removed stays away, and *apply* keeps what the host
-has added to it.
+same path. This includes a directory that the session made, or removed and made
+again. A directory that the session removed stays removed in the draft, but
+*apply* keeps the files that the host has added to it.
 
-A renamed directory is not copied: it shows what the host has under the old name.
-This has three consequences:
+When the session renames a directory, the draft does not copy it. The new name
+shows the files that the host has under the old name. This has three
+consequences:
 
-- Each path in it is judged under both names, and the stricter verdict holds. A
-  secret that the host creates in the original later stays hidden. *apply* leaves
-  a file under the old name if its verdict would change, and says so.
+- The policy is checked for each path under both names, and the stricter result
+  applies. So a secret that the host later creates in the original directory
+  stays hidden. If moving a file would change the session's access to it, *apply*
+  leaves the file under the old name and says so.
 - If the host renames or removes the original, the files that the session has not
-  changed go with it, and *apply* reports a conflict. To resolve that, bring the
-  original back, give it the same new name on the host, or discard the rename.
-- If the host makes a directory under the new name too, both show. Renaming it
-  again then fails with *EXDEV*, upon which *mv*(1) copies.
+  changed disappear from the draft, and *apply* reports a conflict. To resolve
+  the conflict, restore the original, give it the same new name on the host, or
+  discard the rename.
+- If the host makes a directory under the new name too, the draft shows the files
+  of both directories. If the session renames the directory again, that fails
+  with *EXDEV*, and *mv*(1) falls back to copying.
 
 # DIFF
 
 *sbxfs diff* shows what *sbxfs apply* would do to the source as it is now, as a
-patch that *git apply* accepts in the source directory: with modes, symlinks,
-renames and binary files. A change that conflicts is shown as the session made
-it, and named on stderr. So is what a patch cannot hold: an empty directory, a
-permission other than the owner's execute bit, or more than 512 MiB of one file.
-A removed file and a similar new one are shown as a rename; that is a guess, and
-*apply* does not go by it.
-If several sources have changes, each gets a heading; name one to get its patch
-alone. The cost depends on the changes, not on the size of the source.
+patch that *git apply* accepts in the source directory. The patch has modes,
+symlinks, renames and binary files. A change that conflicts is shown as the
+session made it, and is named on standard error. Standard error also names what a
+patch cannot hold: an empty directory, a change of a permission other than the
+owner's execute bit, a new file that every user can write or that goes to another
+user or group, or more than 512 MiB of one file.
 
-On a terminal the patch is coloured (unless *NO_COLOR* is set) and goes through
-*PAGER*, or *less*(1). There, control characters are escaped and binary content
-is not printed.
+A removed file and a similar new one are shown as a rename. This is a guess that
+does not affect *apply*. If several sources have changes, each gets a heading;
+give a source as _PATH_ to get its patch alone. The time that *diff* takes
+depends on the changes, not on the size of the source.
+
+On a terminal the patch is coloured (unless *NO_COLOR* is set), control
+characters are escaped, binary content is left out, and the output goes through
+*PAGER* or *less*(1).
 
 *--stat*
 	Counts changed lines, and lists the changes that can run code on the host:
 	executables and shell scripts, files that build tools, package managers, CI,
 	editors, agents, shells or git act on, symlinks that may lead outside, and
-	files that every user can write. It goes by names and modes. Any source code
-	also runs once you build and start it, so read the patch.
+	files that every user can write or that go to another user or group. The list
+	is based only on names, modes and owners. Any source code also runs once you
+	build and start it, so read the patch.
 
 *--name-status*
 	One line a change: *A* (added), *M* (modified), *D* (deleted), *T* (other
@@ -101,38 +110,43 @@ is not printed.
 	*from*, *status*, *old_mode*, *new_mode*, *binary*, *added*, *removed*,
 	*runs_code* and *conflict*.
 
-A running session can change its draft after you have read it. End it before
-the review.
+A running session can change its draft after you have read it. End its commands
+before the review.
 
 # WHAT IS LEFT OUT
 
-*diff* and *apply* leave these out and say so. The draft keeps them.
+*diff* and *apply* leave the following out, and say so. These files stay in the
+draft.
 
 - Every *.git*, at any depth. It is never applied; see *BRANCHES*.
 - New files that the source's git ignores, unless a _PATH_ names such a file or
   an ignored directory. The host's ignore files decide, not the draft's.
 - FIFOs and sockets.
 
-A change of only times, owners or extended attributes is no change, on either
-side. The exception is a file with more than 256 MiB of data, which counts as
-changed by the host whenever its times have.
+A change of only times, owners or extended attributes does not count as a change,
+whether the session or the host made it. The exception is a file with more than
+256 MiB of data, which counts as changed by the host whenever its times have
+changed.
 
 # APPLY
 
-*sbxfs apply* takes all changes, or those under the given paths, and drops them
-from the draft. If the host has changed a text file too, the two are merged line
-by line against the version that the session first changed; this follows a
-rename in the draft, unless the session then replaced the file by a new one, as
-*sed -i* does. These are conflicts:
+*sbxfs apply* writes all changes, or those under the given paths, to the source,
+and drops them from the draft. If both the session and the host have changed a
+text file, their versions are merged line by line. The base of the merge is the
+file as it was when the session first changed it. The merge follows a rename in
+the draft, unless the session then replaced the file with a new one, as *sed -i*
+does. It is a conflict if:
 
-- both changed the same or adjacent lines, or made a file with different content
-- both changed a symlink, a binary file, or a file that had more than 4 MiB
-- one changed or renamed a file that the other removed
+- both sides changed the same or adjacent lines, or created the same file with
+  different content
+- both sides changed a symlink, a binary file, or a file that had more than 4 MiB
+- one side changed or renamed a file that the other removed
 - the draft renamed a directory that the host removed or gave another name
-- one needs a directory where the other has put something else
+- one side needs a directory where the other has put something else
 
-On a conflict, *apply* names the files, changes nothing and exits with 1. Then
-apply other paths, edit either side until they merge, or choose one side:
+On a conflict, *apply* names the files, changes nothing and exits with 1. You can
+then apply other paths, edit either version until the two merge, or choose one
+side:
 
 ```
 $ sbxfs run -s editor --draft -- sh -c 'echo "By the session." >README.md'
@@ -148,39 +162,55 @@ nothing to apply
 ```
 
 Each file is replaced by a rename, gets the current time, and loses any set-id
-bit. It keeps the host's access list, and never gets the session's. A file with
-several hard links changes only under the names that the session used. No symlink
-is followed, whoever made it. *apply* and *discard* refuse while the session has a
-file of the draft open for writing; while they work, its changes fail with *EBUSY*.
+bit. A file that only moves with its directory stays as it is. A replaced file
+keeps the owner, group and ACL that it has on the host, and never gets those that
+the session set. A new file has the owner and group that it has in the draft. A
+file that is written also gets its *user.\** extended attributes, which *diff*
+does not show. A file with several hard links changes only under the names that
+the session used.
+
+No symlink is followed, whoever made it. *apply* and *discard* refuse while the
+session has a file of the draft open for writing; while they run, the session's
+changes fail with *EBUSY*.
 
 An *apply* takes effect whole or not at all. It first writes the new files under
 names that start with *.sbxfs-apply-*, which no session can see, and reads them
-back to compare them with the draft. Until it is done, it keeps each old file under
-such a name, and as a hard link in the state directory.
+back to compare them with the draft. Until it is done, *apply* keeps each old
+file under such a name, and also as a hard link in the state directory.
 
-## After a kill
+If another program changes one of the affected files meanwhile, the *apply* is
+undone. But nothing locks the source. A change that is saved in the instant
+before *apply* replaces the file is lost, and so is anything that a program later
+writes to an old file that it has kept open.
+
+## An interrupted apply
 
 The next *sbxfs* command in that workspace finishes or undoes an *apply* that was
 killed. Until then the draft refuses changes. Whatever you do to the source in
 between, the only copy of a file is never removed:
 
-- A file that you edit or create stays as you left it. If its earlier version then
-  has no place to go back to, that is saved under _recovered/_ in the workspace's
-  state directory, and a message names it. Remove it when you no longer need it.
+- A file that you edit or create stays as you left it. If your file is in the
+  place of an old version that has to be restored, the old version is saved under
+  _recovered/_ in the workspace's state directory, and a message names it. Remove
+  the saved file when you no longer need it.
 - If *git clean* or the like removes the temporary files, the old files come back
-  from the state directory. Where that lies on another file system, only renamed
-  files were copied there; the others stay as they were applied, and are named.
-- If a new file is removed before the draft has let go of it, the *apply* is
-  undone.
+  from the state directory. If the state directory is on another file system, it
+  has copies only of the renamed files. The other files then stay as they were
+  applied, and a message names them.
+- If you remove or change a new file before *apply* has dropped it from the
+  draft, as *git reset --hard* can, the *apply* is undone. If *apply* has already
+  dropped another source's files from the draft, it is not undone for that
+  source.
 
-Temporary files remain only in a directory that you move in between.
+Temporary files are left behind only if, before the recovery, you move their
+directory or put a file into a temporary directory.
 
 # BRANCHES
 
 *sbxfs apply --branch* _NAME_ makes a new branch in the host's repository, at the
 commit that the draft has checked out. It changes neither the worktree nor the
 draft. Each repository in which the session moved *HEAD* gets the branch; a
-_PATH_ picks one.
+_PATH_ selects one repository.
 
 ```
 $ git commit -qam "Describe the project"
@@ -192,11 +222,11 @@ Add a comment
 $ sbxfs close fixer
 ```
 
-With *--from* _REF_, the branch starts at a ref that the session made or moved
-instead: a branch, a tag, *stash*, *stash@{*_N_*}*, *worktrees/*_NAME_*/HEAD*, or
-any other name under *refs/*. A commit's id works too, and so does a suffix such
-as *~1*. Each repository that has _REF_ gets the branch. Only commits are taken:
-a tag's name and message are not.
+With *--from* _REF_, the branch is made at _REF_ instead, which is a ref that the
+session made or moved: a branch, a tag, *stash*, *stash@{*_N_*}*,
+*worktrees/*_NAME_*/HEAD*, or any other name under *refs/*. A commit's id works
+too, and so does a suffix such as *~1*. Each repository that has _REF_ gets the
+branch. Only commits are taken: a tag's name and message are not.
 
 ```
 $ sbxfs run -s saver --draft -- sh -c 'echo "/* later */" >>hello.c && git stash -q'
@@ -213,18 +243,25 @@ each with the command that takes them. For a repository that the session made,
 that command starts with *git init*, because a branch needs a repository on the
 host.
 
-It also counts the changes that are not committed. A file is committed if git
-would store it as the commit has it, after converting line endings, *ident* or
-the encoding, or as a Git LFS pointer. The host runs no filter to find that out,
-so a file with another clean filter counts as committed only while the draft's
-index is up to date for it. *git status* in the session brings it up to date.
+*apply --branch* also counts the changes that are not committed. A file is
+committed if git would store it as the commit has it, after converting line
+endings, *ident* or the encoding, or as a Git LFS pointer. The host runs no
+filter to find that out, so a file with another clean filter counts as committed
+only while the draft's index is up to date for it. Running *git status* in the
+session updates the index.
 
 The host's git never reads the draft's config, hooks or alternates, and fetches
 nothing, also in a partial clone. It hashes and checks each object as in a strict
 fetch. The LFS objects of the new commits are copied too, and checked against
-their hashes; no symlink is followed to read or store one. When root does this
-in another user's repository, it acts as that user. A reftable needs git 2.45 or
-later on the host.
+their hashes; no symlink is followed to read or store one. When root runs
+*apply --branch* in another user's repository, sbxfs writes as that user. It
+copies only the objects that the draft itself has, and git reads those as root. A
+repository with a reftable needs git 2.45 or later on the host.
+
+*--branch* refuses a repository in which a symlink or a *commondir* file would
+lead git's writes elsewhere. A session without a draft can make such a file at
+any time, so first end the commands of any such session that can write the
+repository.
 
 A commit can hold any content for any path, whatever the policy's rules say.
 Review the branch as you would a stranger's before you check it out.
@@ -236,32 +273,35 @@ its commits and ignored files. The session stays.
 
 *sbxfs close* refuses without *--force* until an *apply* has found that the draft
 holds no more changes or commits to take. Ignored files that an *apply* has left
-behind do not count, and go with the session.
+behind do not count, and are removed with the session.
 
-A commit is taken once a ref of the host leads to it. Until then it counts if any
-of these holds it, in any repository of the draft, be that a submodule or one
-that the session made:
+A commit counts as taken once it is reachable from a ref on the host. Until then,
+*close* refuses if the commit is reachable from any of the following, in any
+repository of the draft, including submodules and repositories that the session
+made:
 
 - a ref that the session made or moved, in any namespace: loose, packed or in a
   reftable
 - an entry of the stash, or the autostash of an unfinished rebase or merge
 - the *HEAD* or *MERGE_HEAD* of any worktree
+- for a submodule's commit, a gitlink in the enclosing repository, in one of the
+  latest 1,000 commits that are reachable from the above
 
-A commit that only a reflog, *ORIG_HEAD* or *FETCH_HEAD* recalls, such as one that
-was amended, does not count.
+A commit that only a reflog, *ORIG_HEAD* or *FETCH_HEAD* refers to, such as one
+that was amended, does not count.
 
-When sbxfs cannot tell, *close* refuses too, and says why: a
-ref is unreadable, malformed or too large, a ref names something other than a
+If sbxfs cannot tell whether commits are left, *close* refuses too, and says why:
+a ref is unreadable, malformed or too large, a ref names something other than a
 commit, or git fails. Repair or remove that ref in the session and run *apply*
 again, or use *--force*.
 
 # THE AUDIT LOG
 
-Before *apply* or *discard* changes anything, it adds notes to the session's log:
-one that it began, and one for each of the first 1,000 paths. Another says that it
-finished or was undone, also after a kill, unless the next command is *serve* or
-*stop*. *apply --branch* notes each branch with its commit. A full log does not
-keep these notes out.
+Before *apply* or *discard* changes anything, it records in the session's log
+that it has begun, and records each of the first 1,000 paths. A last record says
+that it finished or was undone. If it was killed, the next command adds that
+record, unless that command is *serve* or *stop*. *apply --branch* records each
+branch with its commit. These records are written even if the log is full.
 
 ```
 $ sbxfs log -s fixer | grep -o 'apply: made branch comment'
@@ -277,18 +317,23 @@ apply: made branch comment
 - If the session renames one of the host's directories onto one that it removed, the
   files that the host later adds to the removed one show only after an *apply*.
 - A directory of the source that an ordinary user may not read or search stays
-  closed in that user's draft, even after *chmod*.
+  inaccessible in that user's draft, even after *chmod*.
 - *git apply* itself can refuse a patch that puts a directory in the place of a
-  symlink, if that link loops or leads to other links. *sbxfs apply* takes it.
-- Locks in a draft bind only that session.
+  symlink, if that link loops or leads to other links. *sbxfs apply* handles this
+  case.
+- Nothing limits the time and memory that a review takes, and a session can make
+  both large. While an *apply* runs, other commands in the workspace wait. You
+  can interrupt the *apply*, and *discard* without a _PATH_ does not read the
+  draft.
+- Locks in a draft affect only that session.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
   removes that path.
 
 # FILES
 
-In the workspace's state directory, *sessions/*_ID_*/draft/* has a folder for
-each mount. Both formats below carry a version, and a newer one is refused
-untouched.
+In the workspace's state directory, *sessions/*_ID_*/draft/* has a subdirectory
+for each mount, with the following files. The draft and _review.journal_ each
+carry a version. sbxfs refuses a newer version and leaves the data unchanged.
 
 *draft*
 	The line *sbxfs draft 1*, then the mount's path and its source, each ended
@@ -296,8 +341,9 @@ untouched.
 
 *tree/*
 	What the session made or changed, as ordinary files under the names that it
-	sees. A FIFO with the set-user-id bit stands for a removed name. An
-	attribute *user.sbxfs.*\* ties a copy to its origin. You can copy files out.
+	sees. A FIFO with the set-user-id bit stands for a removed name. An attribute
+	*user.sbxfs.*\* records which file of the source a copy came from. You can
+	copy files out.
 
 *base/*
 	A record for each host path that the session touched: its attributes, its
@@ -309,11 +355,13 @@ untouched.
 	several steps after a crash.
 
 *changed*, *held*
-	Exist while something has not been applied, and while an *apply* or
-	*discard* is under way.
+	*changed* exists while something has not been applied. *held* exists while an
+	*apply* or *discard* is under way.
 
 *review.journal*, at the top of the state directory, starts with the line *sbxfs
-review 1*. It lists the steps of that *apply* and how far it has come.
+review 1*. It lists the steps of the *apply* that is under way, and how far it
+has come. Beside it, *review.backups.*\* holds the old files until that *apply*
+has ended.
 
 # SEE ALSO
 

@@ -52,7 +52,7 @@ single item without spaces or commas may stand alone.
 Quote a value that starts with *\**, *!* or *[*.
 
 An unknown or repeated key is an error. A policy with an error is never used:
-nothing is mounted, and a running workspace keeps its old one.
+nothing is mounted, and a running workspace keeps its old policy.
 
 A _size_ is bytes, or a number with *K*, *M*, *G* or *T* (powers of 1024). A
 _time_ is seconds, or numbers with *ms*, *s*, *m*, *h* or *d*, as in *1h30m*. A
@@ -76,9 +76,10 @@ The top level has these keys. Only *mounts* is required.
 	content becomes the variable's value.
 
 *boxes*
-	*max* (default 64) boxes may be active at once, and one stops after *idle*
-	(5m). *profiles* lists those that a box may have (all). With *shared-only*,
-	the only reuse key is *global*. See *sbxfs-boxes*(7).
+	At most *max* boxes (default 64) may be active at once. A box stops after it
+	has been unused for the time *idle* (default 5m). *profiles* lists the
+	profiles that a box may have (default all). With *shared-only*, the only
+	reuse key is *global*. See *sbxfs-boxes*(7).
 
 *audit*
 	With *reads*: true, the log also records a session's first read of each file.
@@ -91,17 +92,18 @@ covers a path serves it.
 
 *type*: *dir* | *memory* | *private*
 	A *dir* mount (the default) shows its source. A *memory* mount starts empty,
-	is shared by all sessions, and lasts until *sbxfs stop* or a reboot. Of a
-	*private* mount each session has its own, which lasts until it is closed.
+	is shared by all sessions, and lasts until *sbxfs stop* or a reboot. A
+	*private* mount is separate for each session, and lasts until the session is
+	closed.
 
 *source*: _path_
 	A host directory or regular file, relative to the policy file. It must exist.
 
 *access*: *read* | *write*
-	The most that any session gets. The default is *read*.
+	The most access that any session gets. The default is *read*.
 
 *size*: _size_
-	What a memory or private mount may hold.
+	How much a memory or private mount may hold.
 
 *draft*: true | false
 	With false, changes reach the source even in a session that has a draft. See
@@ -113,8 +115,8 @@ covers a path serves it.
 	slower, and lets *sbxfs reload* revoke an open file.
 
 *cache*: *auto* | *none*
-	With *none* the kernel caches nothing. It is for a source that changes without
-	notice. See *sbxfs-files*(7).
+	With *none* the kernel caches nothing. Use it for a source whose changes
+	*inotify*(7) does not report. See *sbxfs-files*(7).
 
 # PROFILES
 
@@ -122,13 +124,15 @@ A policy without *profiles* has one, *default*, with every mount, *exec* and no
 network. A policy with *profiles* has only those that it names.
 
 *allow*: {_path_: *write* | *read* | *list*, ...} or [_path_, ...]
-	The workspace paths that the session may use. An entry covers all below it,
-	down to the next entry. In the list form each gets all that its mount gives.
-	*list* lets a session enter and list one directory, and open nothing in it.
-	Without this key a profile has every mount; with an empty value, none.
+	The workspace paths that the session may use. An entry covers everything
+	below its path, except what a deeper entry covers. In the list form, each
+	path gets all the access that its mount gives. *list* lets a session enter
+	and list one directory, and open nothing in it. Without this key a profile
+	has every mount; with an empty value, none.
 
 *rules*
-	They hold besides those of the top level, and cannot lift them.
+	Rules that apply in addition to the top-level rules. They cannot lift a
+	top-level rule.
 
 *exec*: true | false
 	Whether the session may use the *exec* operation of *sbxfs-control*(7). The
@@ -136,10 +140,11 @@ network. A policy with *profiles* has only those that it names.
 
 *user*: _name_ | _number_
 	Files are accessed, and commands run, as this user. The default is the owner.
-	Any other needs root.
+	Only root can use another user.
 
 *env*: {*pass*: [_variable_, ...], *set*: {_variable_: _value_, ...}}
-	Variables that commands get from the caller, and with fixed values.
+	*pass* lists the variables that commands get from the caller. *set* gives
+	variables fixed values.
 
 *network*: *none* | *host* | [_host_[:_port_], ...]
 	The default is *none*. A list gives the sandbox a proxy that admits those
@@ -150,7 +155,7 @@ network. A policy with *profiles* has only those that it names.
 	*run* gets all of these, and *exec* those that its request names.
 
 *limits*
-	If the host cannot enforce one, the command does not start.
+	If the host cannot enforce a limit, the command does not start.
 
 [[ *Key*
 :[ *Bounds*
@@ -174,10 +179,10 @@ network. A policy with *profiles* has only those that it names.
 :  a file in an inbox or outbox
 :  25M
 |  *run-files*
-:  the files in each of those
+:  the number of files in an inbox or outbox
 :  100
 |  *run-size*
-:  the bytes in each of those
+:  the total size of an inbox or outbox
 :  50M
 |  *audit*
 :  the session's log and journal
@@ -185,10 +190,11 @@ network. A policy with *profiles* has only those that it names.
 
 # RULES
 
-Access to a path is the least of its mount's, the deepest *allow* entry that
-covers it, and the session's *--allow*. A path that no entry covers is denied,
-but the directories above an allowed path can be entered and listed. Then the
-strictest rule that matches applies. From strict to lenient:
+A session's access to a path is the lowest of three: the mount's *access*, the
+deepest *allow* entry that covers the path, and the session's *--allow*. A path
+that no entry covers is denied, but the directories above an allowed path can be
+entered and listed. The strictest rule that matches the path then restricts the
+access further. The kinds of rule are, from strict to lenient:
 
 *hide*
 	The name is not listed, and using it gives ENOENT. Creating it gives EACCES,
@@ -206,8 +212,8 @@ strictest rule that matches applies. From strict to lenient:
 	that path is writable for the session. See *sbxfs-approvals*(7).
 
 A copy is a read and a write. A rename, exchange or hard link needs write access
-at both ends, and a directory cannot be renamed if that would change the verdict
-on anything below it.
+at both ends, and a directory cannot be renamed if that would change the access
+to anything below it.
 
 Whatever the rules say, the policy file is read-only, and credential files, the
 state directory and names that start with _.sbxfs-apply-_ are hidden. These
@@ -237,27 +243,28 @@ moved or replaced.
 |  !x
 :  an exception to the patterns before it
 
-This is *gitignore*(5), with three differences. A leading slash is the top of
-the workspace and not of a project. A slash in the middle does not anchor a
-pattern. And *?* and sets take a whole UTF-8 character.
+The syntax is that of *gitignore*(5), with three differences. A leading slash is
+the top of the workspace and not of a project. A slash in the middle does not
+anchor a pattern. And *?* and sets take a whole UTF-8 character.
 
 A match covers everything below it, and files that are made later. Within one
 list the last match decides. An exception holds in its own list only, and cannot
 reach below a directory that the list matches.
 
 A rule that names a symlink by its workspace path covers the target too, and the
-link stays in place. A pattern that only happens to match a link covers just the
-link.
+link cannot be moved or replaced. A pattern that only happens to match a link
+covers just the link.
 
-Where a source ignores letter case, so do the rules. They do not know its other
-spellings of a name: FAT's short names, or accents as separate characters.
+Where a source ignores letter case, so do the rules. The rules do not cover other
+spellings of a name that the source may accept: FAT's short names, or accents as
+separate characters.
 
 ## What rules cannot do
 
-Rules go by path, so they do not cover the same content at another path. *sbxfs
+Rules match paths, so they do not cover the same content at another path. *sbxfs
 check* looks through the sources, and warns of:
 
-- a hidden or denied file that git tracks, which _.git_ holds too
+- a hidden or denied file that git tracks, because _.git_ holds its content too
 - a hard link to a protected file from a less protected name
 - a source that a second mount exposes again
 - a pattern with a leading slash that lies in no mount
@@ -266,15 +273,18 @@ check* looks through the sources, and warns of:
 A warning leaves the exit code 0, unless *--strict* is given.
 
 Nor does a rule cover an editor's backup, or the temporary file that a program on
-the host renames to a protected name. A session that runs at that moment can
-open it. Add patterns for such names, as _config\*_ does for _config.lock_.
+the host renames to a protected name. A session that is running at that moment
+can open the temporary file. Add patterns for such names, as _config\*_ does for
+_config.lock_.
 
 # THE BUILT-IN POLICY
 
-It mounts the git worktree around the current directory, else that directory,
-writable and at its own path. For a linked worktree or a submodule it also mounts
-the repository's git directory, provided that it names this worktree in turn. It
-refuses _/_ and the home directory. There is no network unless *--net* gives one.
+The built-in policy mounts the git worktree around the current directory or,
+outside a worktree, the current directory itself. The mount is writable and has
+the same path as on the host. For a linked worktree or a submodule the
+repository's git directory is mounted too, provided that the git directory points
+back to this worktree. The built-in policy refuses to mount _/_ or the home
+directory. There is no network unless *--net* gives one.
 
 It hides these names, except inside _node_modules_ and _site-packages_:
 
@@ -287,7 +297,8 @@ It hides these names, except inside _node_modules_ and _site-packages_:
 If git tracks such a file, a session sees a placeholder in its place; see
 *Secrets that git tracks*.
 
-What makes the host's git run code is read-only, whether or not it exists yet:
+The files that can make the host's git run code are read-only, whether or not
+they exist yet:
 
 - hooks and what they link to, *core.hooksPath* and *init.templateDir*
 - _config_, _config.worktree_, every included file, and _commondir_
@@ -295,9 +306,9 @@ What makes the host's git run code is read-only, whether or not it exists yet:
   *core.fsmonitor*, filters, diff and merge drivers, credential helpers, editors,
   pagers and aliases
 
-That holds for submodules and worktrees too, and for a path with *:(optional)*.
-_.git_ cannot be moved or replaced, and no _HEAD_ can be made beside it.
-Committing, branching and rebasing work; *git config* does not.
+The same holds in submodules and worktrees, and for a path that a setting marks
+with *:(optional)*. _.git_ cannot be moved or replaced, and no _HEAD_ can be made
+beside it. Committing, branching and rebasing work; *git config* does not.
 
 In a setting that is a shell command, sbxfs protects each program that is given
 by a path, and the script that a common interpreter is given, as in *./lint* or
@@ -305,9 +316,10 @@ by a path, and the script that a common interpreter is given, as in *./lint* or
 through *$PATH*, or what a program goes on to load: a hook that runs *make check*
 runs the session's Makefile.
 
-A hidden file is not read to find these, unless your global or the system's git
-settings include it. Otherwise a session could link to one, and learn about it
-from what is then protected.
+When sbxfs reads git's settings to find these files, it skips any hidden file,
+unless your global or the system's git settings include that file. Otherwise a
+session could link to a hidden file, and learn about its content from which paths
+become protected.
 
 A session can still leave code where you will run it: in a Makefile, or a new
 nested repository. Use *--draft* to see that before it reaches your files.
@@ -321,29 +333,32 @@ write .../pre-commit: not allowed: what makes the host's git run code is protect
 
 ## Secrets that git tracks
 
-Git would take a hidden file for deleted, and *git commit -a* would commit that.
-So a tracked secret, and each hidden directory that leads to it, is shown as a
-placeholder. Opening or changing one gives EACCES, and a directory above one
-cannot be renamed. The committed content stays readable through git.
+If a tracked file were hidden, git would consider it deleted, and *git commit -a*
+would commit the deletion. So a tracked secret, and each hidden directory that
+leads to it, is shown as a placeholder. Opening or changing a placeholder gives
+EACCES, and a directory above a placeholder cannot be renamed. The committed
+content stays readable through git.
 
 A placeholder has the size, times and mode that the session's index has recorded.
 Git therefore finds it unchanged, even if you have edited or removed the real
 file, and *git status*, *diff*, *stash* and *commit -a* leave it alone. Nothing
-about it comes from the real file, which stays hidden, as *sbxfs why* reports. A
-session that adds a guessed name to the index learns nothing.
+about the placeholder comes from the real file, which stays hidden, as *sbxfs
+why* reports. A session that adds a guessed name to the index learns nothing.
 
-Git does not trust an entry that is as new as the index, as just after a clone.
-Before such a run, *sbxfs run* clears the times in the secret's entry. It writes
-the index as the session would: into its draft if it has one, and not at all if
-it may only read. Your own git then compares the file's content once more, and
-goes on noticing your edits.
+Git does not trust an index entry that is as new as the index itself, as is the
+case just after a clone. *sbxfs run* therefore clears the times in such an entry
+of a secret before it starts the command. It writes the index as the session
+would: into the draft if the session has one, and not at all if the session may
+only read. Git on the host then compares the file's content once more, and still
+notices your edits.
 
-Git still tries to read the placeholder, and *git stash* and *git commit -a* fail,
-if the entry has no size. That is so after *git reset* or *git stash pop* has
-left the secret with uncommitted changes: commit or stash those on the host
-first. It also happens after *git read-tree*, and if an *exec* or a bare mount is
-the first to use a fresh clone: run *git status* on the host. A session cannot
-check out or stash another version of a secret.
+If the index entry has no size, git still tries to read the placeholder, and *git
+stash* and *git commit -a* fail. This happens after *git reset* or *git stash
+pop* has left the secret with uncommitted changes; commit or stash those changes
+on the host first. The same failure occurs after *git read-tree*, and if an
+*exec* or a bare mount is the first to use a fresh clone; in those cases run *git
+status* on the host. A session cannot check out or stash another version of a
+secret.
 
 # LEARNING A PROFILE
 
@@ -363,20 +378,24 @@ profiles:
     network: none
 ```
 
-*allow* names each file that was used. A directory stands in for its files where:
+*allow* names each file that was used. It names a directory in place of the
+directory's files if:
 
 - the session listed it and read all of it
-- a temporary file came and went in it, which will have another name next time
+- the session made and removed a temporary file in it, whose name will differ
+  next time
 - it is _.git_
 - a name in it is not UTF-8
 - the list would pass 5,000 entries
 
 *exec* stays only if it was used, and a *network* list keeps the hosts that were
 reached. Rules, *user*, *env*, *credentials*, *limits* and *network: host* carry
-over. No path gets more than the session had. Under the built-in policy the
-output is a whole policy, whose rules spell out the protections as they are now.
-They deny the secrets that the index names, and a denied file shows its true size.
-A session can add names to the index, so read that list.
+over. No path gets more access than the session had.
+
+Under the built-in policy the output is a whole policy, with rules for the paths
+that the built-in policy protects at that moment. Secrets that git's index names
+get *deny* rules, so they show their true size. A session can add names to the
+index, so check those rules.
 
 Record work from a clean start, since a build that has nothing to do reads
 little. If a lasting file gets a new name each time, allow its directory by hand.
