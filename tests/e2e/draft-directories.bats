@@ -226,3 +226,24 @@ YAML
     run -1 job 'mv full moved; cat moved'
     lacks "$output" SECRET
 }
+
+@test "a file that both sides move under different names stays two files" {
+    mkdir job host
+    echo start >file
+    in_draft 'mv file job/moved; cat job/moved'
+    mv file host/moved
+    echo host >host/moved
+    chmod 600 host/moved
+    in_draft 'cat host/moved; echo job >>job/moved'
+    equals "$(in_draft 'stat -c %a job/moved host/moved; cat job/moved host/moved' | xargs)" \
+        "644 600 start job host"
+}
+
+@test "a link that the host makes to a file which the job has changed is the host's file" {
+    mkdir host
+    echo start >file
+    in_draft 'echo job >>file'
+    ln file host/link
+    equals "$(in_draft 'cat file host/link' | xargs)" "start job start"
+    equals "$(in_draft 'stat -c %i file host/link' | uniq | wc -l)" 2
+}

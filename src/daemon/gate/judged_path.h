@@ -14,6 +14,7 @@ struct judged_path {
     bool is_control;       /* the sidecar answers for it */
     bool is_dir;           /* what it was judged as */
     bool is_open;          /* the verdict is that of an open file, which may have other names now */
+    bool is_borrowed;      /* from gate_stat(): a draft shows the host's own file here */
     bool in_folding_dir;
     struct verdict verdict;
     char *origin;         /* the session's name for where a draft borrows it, if that is stricter */

@@ -13,8 +13,7 @@ static struct source *source_of(const struct volume *volume)
     return volume ? volume->source : NULL;
 }
 
-static int stat_in_source(const struct judged_path *judged, struct source_dir *open,
-                          struct stat *st)
+static int stat_in_source(struct judged_path *judged, struct source_dir *open, struct stat *st)
 {
     struct source *source = judged->volume->source;
     struct source_file file = {0};
@@ -26,6 +25,7 @@ static int stat_in_source(const struct judged_path *judged, struct source_dir *o
         result = MIN(fd, 0);
     }
     *st = file.st;
+    judged->is_borrowed = file.borrowed;
     return result;
 }
 

@@ -277,6 +277,7 @@ int handle_lend_new(struct connection *connection, const struct node *node, mode
 void handle_follow_copy(struct connection *connection, struct node *node, int fd)
 {
     HOLD_CONNECTION(connection);
+    node->is_borrowed = false;
     connection->draft_changes++;
     struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
     for (; handle; handle = handle->sibling_next) {

@@ -306,6 +306,9 @@ static bool can_share(const struct connection *connection, const struct node *no
 {
     if (node->view_path || node->level != judged->verdict.level)
         return false;
+    /* A copy shows its origin's number, and the host may have given the origin another name. */
+    if (!node->is_dir && node->is_borrowed != judged->is_borrowed)
+        return false;
     /*
      * A directory whose node is younger than the path cannot be told from a new one, which has got
      * the inode number of the one that was found there. It must not lose its name to that.
@@ -337,6 +340,7 @@ struct node *node_enter(struct connection *connection, struct node *dir, const c
         }
     }
     node->level = judged->verdict.level;
+    node->is_borrowed = judged->is_borrowed;
     if (node->is_dir) {
         node->directory->state = judged->state;
         node->directory->verdict = judged->verdict;

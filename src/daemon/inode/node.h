@@ -60,6 +60,7 @@ struct node {
     /* It has been open in passthrough, so a mapping may remain that no handle stands for. */
     bool passed_reads : 1, passed_writes : 1;
     bool is_top : 1;
+    bool is_borrowed : 1; /* a draft has not copied it */
     bool is_retired : 1;  /* its inode number may be another file's by now */
     bool is_unlinked : 1; /* by this session, so only descriptors lead to it */
 };

@@ -124,6 +124,13 @@ void op_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name)
     call_finish(&call, remove_name(&call, dir, name, true));
 }
 
+static void follow_rename(struct connection *connection, struct node *node, struct node *dir,
+                          const char *name)
+{
+    node_name(connection, node, dir, name);
+    node->is_borrowed = false; /* a draft copies a file to move it */
+}
+
 static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *old_name,
                        fuse_ino_t new_dir, const char *new_name, unsigned flags)
 {
@@ -141,9 +148,9 @@ static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *
     node_unname(connection, from.node, old_name);
     node_unname(connection, to.node, new_name);
     if (moved.node)
-        node_name(connection, moved.node, to.node, new_name);
+        follow_rename(connection, moved.node, to.node, new_name);
     if (other.node && (flags & RENAME_EXCHANGE))
-        node_name(connection, other.node, from.node, old_name);
+        follow_rename(connection, other.node, from.node, old_name);
     else
         node_note_unlinked(other.node);
     /* The verdicts that are kept for the directories below it are outdated. */
