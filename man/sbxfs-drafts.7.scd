@@ -325,6 +325,12 @@ apply: made branch comment
   both large. While an *apply* runs, other commands in the workspace wait. You
   can interrupt the *apply*, and *discard* without a _PATH_ does not read the
   draft.
+- After a power loss, a draft has all that the session had synced. Of the rest,
+  *apply* may miss a removal, or report a conflict.
+- A profile's *user* cannot change a file whose access control list the state
+  directory cannot store.
+- Directories that are more than about 1,000 levels deep may give
+  *ENAMETOOLONG*.
 - Locks in a draft affect only that session.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
   removes that path.

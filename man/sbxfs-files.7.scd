@@ -166,7 +166,7 @@ If the daemon dies, every call on its mounts fails with *ENOTCONN* and its
 sandboxes are killed. The next command clears the mounts and starts a new daemon;
 bare mounts have to be made again. The source has the data of every *write*(2)
 that returned, and everything that *fsync*(2) has confirmed. The helper process
-*sbxfs-courier* outlives the daemon briefly, so that pending calls fail instead
+*sbxfs-notifier* outlives the daemon briefly, so that pending calls fail instead
 of hanging.
 
 If a source vanishes, *sync* and new commands fail with an error that names it.

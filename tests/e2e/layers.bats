@@ -72,6 +72,16 @@ past_the_gate() (
     tsort "$BATS_TEST_TMPDIR/calls" >/dev/null
 }
 
+@test "the architecture names only files that exist, and its enforcement path is short" {
+    cd "$SBXFS_SOURCE/src"
+    named() { grep -oE '`[a-z]+/[a-z_/]+\.[ch]`' | tr -d '`' | sed 's|^src/||' | sort -u; }
+    named <../docs/architecture.md | xargs ls >/dev/null
+    lines=$(sed -n '/^## Reading the enforcement path/,/^Three things/p' ../docs/architecture.md |
+        sed '$d' | named | xargs cat | wc -l)
+    echo "$lines lines"
+    ((lines > 1000 && lines <= 2000))
+}
+
 @test "each folder's build file lists all of its own files, and no others" {
     cd "$SBXFS_SOURCE"
     for folder in src/*; do
