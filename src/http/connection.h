@@ -3,7 +3,6 @@
 
 #include <event2/bufferevent.h>
 
-#include "base/buffer.h"
 #include "http/server.h"
 
 enum connection_state {

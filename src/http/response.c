@@ -4,37 +4,26 @@
 #include <string.h>
 
 #include "http/connection.h"
-#include "ipc/hub_protocol.h"
 
-static const char *reason_of(int status)
-{
-    static const struct {
-        int status;
-        const char *reason;
-    } reasons[] = {
-        {200, "OK"},
-        {400, "Bad Request"},
-        {401, "Unauthorized"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {408, "Request Timeout"},
-        {409, "Conflict"},
-        {410, "Gone"},
-        {411, "Length Required"},
-        {413, "Content Too Large"},
-        {426, "Upgrade Required"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-        {503, "Service Unavailable"},
-        {505, "HTTP Version Not Supported"},
-        {507, "Insufficient Storage"},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
-        if (reasons[i].status == status)
-            return reasons[i].reason;
-    return "";
-}
+static const char *const reasons[600] = {
+    [200] = "OK",
+    [400] = "Bad Request",
+    [401] = "Unauthorized",
+    [403] = "Forbidden",
+    [404] = "Not Found",
+    [405] = "Method Not Allowed",
+    [408] = "Request Timeout",
+    [409] = "Conflict",
+    [410] = "Gone",
+    [411] = "Length Required",
+    [413] = "Content Too Large",
+    [426] = "Upgrade Required",
+    [429] = "Too Many Requests",
+    [431] = "Request Header Fields Too Large",
+    [503] = "Service Unavailable",
+    [505] = "HTTP Version Not Supported",
+    [507] = "Insufficient Storage",
+};
 
 const struct http_head *exchange_head(const struct exchange *exchange)
 {
@@ -83,7 +72,7 @@ void exchange_write(struct exchange *exchange, const void *data, size_t length)
     exchange_wake(exchange);
 }
 
-static void write_head(struct exchange *exchange, int status, const char *type, int64_t length)
+void exchange_begin(struct exchange *exchange, int status, const char *type, int64_t length)
 {
     exchange->server->counters.responses[status / 100]++;
     exchange->reusable &= length >= 0;
@@ -99,14 +88,9 @@ static void write_head(struct exchange *exchange, int status, const char *type, 
                             "Cache-Control: no-store\r\n"
                             "X-Content-Type-Options: nosniff\r\n"
                             "%s\r\n",
-                            status, reason_of(status), type, exchange->headers.data) < 0;
+                            status, reasons[status] ?: "", type, exchange->headers.data) < 0;
     buffer_free(&exchange->headers);
     exchange->unwritten = length;
-}
-
-void exchange_begin(struct exchange *exchange, const char *type, int64_t length)
-{
-    write_head(exchange, 200, type, length);
 }
 
 void exchange_end(struct exchange *exchange)
@@ -115,37 +99,28 @@ void exchange_end(struct exchange *exchange)
     connection_flush(exchange);
 }
 
-void exchange_respond(struct exchange *exchange, int status, const char *type, const char *body,
-                      size_t length)
+void exchange_respond(struct exchange *exchange, int status, const char *type,
+                      const struct buffer *body)
 {
-    write_head(exchange, status, type, (int64_t)length);
+    static char exhausted[] =
+        "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"out of memory\"}}\n";
+    if (body->failed) {
+        exchange_respond(exchange, 503, "application/json",
+                         &(struct buffer){exhausted, sizeof exhausted - 1});
+        return;
+    }
+    exchange_begin(exchange, status, type, (int64_t)body->length);
     if (!exchange->head || strcmp(exchange->head->method, "HEAD") != 0)
-        exchange_write(exchange, body, length);
-    connection_charge(exchange, length);
+        exchange_write(exchange, body->data, body->length);
+    connection_charge(exchange, body->length);
     connection_flush(exchange);
 }
 
 void exchange_respond_json(struct exchange *exchange, int status, json_t *body)
 {
-    static const char exhausted[] =
-        "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"out of memory\"}}\n";
     autobuffer struct buffer text = {0};
     json_large_dump(&text, body);
     buffer_puts(&text, "\n");
     json_decref(body);
-    if (text.failed)
-        exchange_respond(exchange, 503, "application/json", exhausted, sizeof exhausted - 1);
-    else
-        exchange_respond(exchange, status, "application/json", text.data, text.length);
-}
-
-void exchange_refuse(struct exchange *exchange, int status, const char *code, const char *format,
-                     ...)
-{
-    char message[1024];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(message, sizeof message, format, list);
-    va_end(list);
-    exchange_respond_json(exchange, status, protocol_failure(code, "%s", message));
+    exchange_respond(exchange, status, "application/json", &text);
 }

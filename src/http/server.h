@@ -27,8 +27,8 @@
 #include <event2/event.h>
 #include <openssl/ssl.h>
 
-#include "base/json.h"
 #include "http/head.h"
+#include "ipc/hub_protocol.h"
 
 enum {
     /* Connections that belong to no account yet. Past these limits, the oldest is closed. */
@@ -99,17 +99,17 @@ void exchange_wake(struct exchange *exchange);
 /* Adds a header to the coming response. The text must be the server's own, never the peer's. */
 void exchange_add_header(struct exchange *exchange, const char *format, ...) printf_like(2, 3);
 
-/* Each of these answers. A NULL `body` of JSON, as after a failed allocation, gives 503. */
-void exchange_respond(struct exchange *exchange, int status, const char *type, const char *body,
-                      size_t length);
+/* Each of these answers. A `body` that has failed or is NULL, for lack of memory, gives 503. */
+void exchange_respond(struct exchange *exchange, int status, const char *type,
+                      const struct buffer *body);
 /* Takes `body`. */
 void exchange_respond_json(struct exchange *exchange, int status, json_t *body);
 /* The body is an error reply of the request protocol. */
-void exchange_refuse(struct exchange *exchange, int status, const char *code, const char *format,
-                     ...) printf_like(4, 5);
+#define exchange_refuse(exchange, status, code, ...)                                               \
+    exchange_respond_json(exchange, status, protocol_failure(code, __VA_ARGS__))
 
 /* A held exchange's answer in pieces. With a negative `length` it lasts until the close. */
-void exchange_begin(struct exchange *exchange, const char *type, int64_t length);
+void exchange_begin(struct exchange *exchange, int status, const char *type, int64_t length);
 void exchange_write(struct exchange *exchange, const void *data, size_t length);
 /* If less was written than was announced, the connection closes, so that the peer can tell. */
 void exchange_end(struct exchange *exchange);

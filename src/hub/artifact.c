@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -26,10 +25,37 @@ struct artifact_record artifact_record_for(const struct queued_command *command)
     return record;
 }
 
-static void remove_file(void *context, const char *id)
+#define SELECT_ARTIFACT "SELECT id, client, runner, size, sha256 FROM artifacts WHERE "
+
+int artifact_find(struct hub *hub, struct artifact_record *record, struct error *err)
 {
-    const struct hub *hub = context;
-    unlinkat(hub->artifacts, id, 0);
+    const struct artifact_record key = *record;
+    autorows sqlite3_stmt *rows =
+        key.id[0] ? store_query(hub->store->db, err, SELECT_ARTIFACT "id = ?", "t", key.id)
+                  : store_query(hub->store->db, err,
+                                SELECT_ARTIFACT "client = ? AND runner = ? AND run = ? AND "
+                                                "source = ? AND sha256 = ? AND size = ?",
+                                "ttttti", key.client, key.runner, key.run, key.remote_id,
+                                key.sha256.hex, key.size);
+    int found = store_next(rows, err);
+    if (found > 0) {
+        COPY_COLUMN(record->id, rows, 0);
+        COPY_COLUMN(record->client, rows, 1);
+        COPY_COLUMN(record->runner, rows, 2);
+        record->size = sqlite3_column_int64(rows, 3);
+        COPY_COLUMN(record->sha256.hex, rows, 4);
+    }
+    return found;
+}
+
+/* Takes a query that returns the ids of the rows that it deletes. */
+static int remove_files(const struct hub *hub, sqlite3_stmt *query, struct error *err)
+{
+    autorows sqlite3_stmt *rows = query;
+    int more;
+    while ((more = store_next(rows, err)) > 0)
+        unlinkat(hub->artifacts, store_text(rows, 0), 0);
+    return more;
 }
 
 void artifact_drop_run(const struct queued_command *command)
@@ -37,16 +63,18 @@ void artifact_drop_run(const struct queued_command *command)
     struct hub *hub = command->runner->member.hub;
     struct artifact_record like = artifact_record_for(command);
     struct error err;
-    if (hub_store_drop_run(hub->store, &like, remove_file, hub, &err) < 0)
+    sqlite3_stmt *query = store_query(
+        hub->store->db, &err,
+        "DELETE FROM artifacts WHERE client = ? AND runner = ? AND run = ? RETURNING id", "ttt",
+        like.client, like.runner, like.run);
+    if (remove_files(hub, query, &err) < 0)
         report("%s", err.message);
 }
 
-void artifact_drop_old(struct hub *hub)
+int artifact_drop_old(struct hub *hub, int64_t before_ms, struct error *err)
 {
-    int64_t before = clock_wall_ms() - (int64_t)ARTIFACT_DAYS * 24 * 3600 * 1000;
-    struct error err;
-    if (hub_store_drop_old(hub->store, before, remove_file, hub, &err) < 0)
-        report("%s", err.message);
+    const char *sql = "DELETE FROM artifacts WHERE created_ms < ? RETURNING id";
+    return remove_files(hub, store_query(hub->store->db, err, sql, "i", before_ms), err);
 }
 
 int artifact_open_directory(struct hub *hub, const char *dir, struct error *err)
@@ -63,11 +91,11 @@ int artifact_open_directory(struct hub *hub, const char *dir, struct error *err)
         if (!token_is_hex(entry->d_name, RANDOM_NAME_LENGTH))
             continue;
         memcpy(record.id, entry->d_name, RANDOM_NAME_LENGTH);
-        int found = hub_store_find_artifact(hub->store, &record, err);
+        int found = artifact_find(hub, &record, err);
         if (found < 0)
             return found;
         if (!found)
-            remove_file(hub, entry->d_name);
+            unlinkat(hub->artifacts, entry->d_name, 0);
     }
     return listing.error ? error_system(err, listing.error, "cannot read %s/artifacts", dir) : 0;
 }
@@ -101,7 +129,7 @@ static int find_own(const struct hub_call *call, struct artifact_record *record,
     if (!token_is_hex(call->id, RANDOM_NAME_LENGTH))
         return 0;
     memcpy(record->id, call->id, RANDOM_NAME_LENGTH);
-    int found = hub_store_find_artifact(call->hub->store, record, err);
+    int found = artifact_find(call->hub, record, err);
     if (found <= 0)
         return found;
     return strcmp(record->client, member->name) == 0 &&
@@ -132,5 +160,5 @@ void artifact_serve_download(const struct hub_call *call)
     exchange_hold(call->exchange, free_download, send_more, download);
     exchange_add_header(call->exchange, "Content-Disposition: attachment");
     exchange_add_header(call->exchange, "ETag: \"%s\"", record.sha256.hex);
-    exchange_begin(call->exchange, "application/octet-stream", record.size);
+    exchange_begin(call->exchange, 200, "application/octet-stream", record.size);
 }

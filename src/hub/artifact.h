@@ -11,6 +11,17 @@ enum {
     ARTIFACT_DAYS = 7, /* for one whose run is never closed through the hub */
 };
 
+struct artifact_record {
+    char id[RANDOM_NAME_LENGTH + 1]; /* in its URL, and the name of its file */
+    char client[NAME_LIMIT + 1], runner[NAME_LIMIT + 1], run[NAME_LIMIT + 1];
+    char remote_id[NAME_LIMIT + 1]; /* its id on the runner */
+    struct sha256_digest sha256;
+    int64_t size;
+};
+
+/* By `id` if that is set, else by all the rest. Returns 1 with it filled in, 0, or a failure. */
+must_check int artifact_find(struct hub *hub, struct artifact_record *record, struct error *err);
+
 /* The runner's route `artifact`. */
 void artifact_serve_upload(const struct hub_call *call);
 /* Drops what the command has half uploaded, if anything. */
@@ -23,6 +34,6 @@ void artifact_serve_download(const struct hub_call *call);
 must_check int artifact_open_directory(struct hub *hub, const char *dir, struct error *err);
 /* Removes the artifacts of the run that the command has closed. */
 void artifact_drop_run(const struct queued_command *command);
-void artifact_drop_old(struct hub *hub);
+must_check int artifact_drop_old(struct hub *hub, int64_t before_ms, struct error *err);
 /* The client, runner and run of a command. */
 struct artifact_record artifact_record_for(const struct queued_command *command);

@@ -53,13 +53,6 @@ struct hub_channel *channel_find(const struct hub_runner *runner, const struct h
     return channel;
 }
 
-struct hub_channel *channel_by_number(const struct hub_runner *runner, int64_t number)
-{
-    struct hub_channel *channel;
-    DL_SEARCH_SCALAR(runner->channels, channel, number, number);
-    return channel;
-}
-
 static size_t count_leases(struct hub_channel *channel)
 {
     const char *name;

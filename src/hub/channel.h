@@ -21,7 +21,6 @@ struct hub_channel {
 
 struct hub_channel *channel_find(const struct hub_runner *runner, const struct hub_client *client,
                                  const char *name);
-struct hub_channel *channel_by_number(const struct hub_runner *runner, int64_t number);
 /* The open channel of that name, or a new one. */
 struct hub_channel *channel_open(struct hub_runner *runner, struct hub_client *client,
                                  const char *name, struct error *err);

@@ -60,11 +60,7 @@ static void answer_poll(struct hub_runner *runner, bool anyway)
         buffer_printf(&text, "%lld%s", (long long)channel->number, channel->next ? "," : "");
     buffer_printf(&text, "],\"version\":%lld,\"epoch\":%lld}\n",
                   (long long)runner->channels_version, (long long)runner->epoch);
-    struct exchange *poll = steal_pointer(&runner->poll);
-    if (text.failed)
-        exchange_respond_json(poll, 503, NULL);
-    else
-        exchange_respond(poll, 200, "application/json", text.data, text.length);
+    exchange_respond(steal_pointer(&runner->poll), 200, "application/json", &text);
 }
 
 void epoch_wake(struct hub_runner *runner)
@@ -119,8 +115,9 @@ static void greet(const struct hub_call *call, json_t *report)
                         "\"hello\" needs \"features\" and \"profiles\"");
         return;
     }
-    if (hub_store_set_epoch(call->hub->store, runner->member.name, instance, runner->epoch + 1,
-                            &err) < 0) {
+    if (store_run(call->hub->store->db, &err,
+                  "UPDATE members SET instance = ?, epoch = ? WHERE name = ?", "tit", instance,
+                  runner->epoch + 1, runner->member.name) < 0) {
         epoch_go_offline(runner);
         hub_refuse_failure(call->exchange, &err);
         return;

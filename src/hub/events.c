@@ -207,7 +207,7 @@ void events_serve(const struct hub_call *call)
     exchange_hold(call->exchange, on_follower_gone, on_drained, follower);
     events_announce_last(call->client, call->exchange);
     exchange_add_header(call->exchange, "X-Accel-Buffering: no");
-    exchange_begin(call->exchange, "text/event-stream", -1);
+    exchange_begin(call->exchange, 200, "text/event-stream", -1);
     if (!complete)
         exchange_write(call->exchange, gap, sizeof gap - 1);
 }

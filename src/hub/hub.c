@@ -8,6 +8,7 @@
 #include "hub/epoch.h"
 #include "hub/events.h"
 #include "hub/members.h"
+#include "hub/placement.h"
 #include "hub/routes.h"
 
 enum {
@@ -51,7 +52,10 @@ static void on_tick(int fd, short what, void *context)
         events_tick(client, now_ms);
     if (!hub->cleaned_ms || now_ms - hub->cleaned_ms >= CLEAN_UP_MS) {
         hub->cleaned_ms = now_ms;
-        artifact_drop_old(hub);
+        int64_t before_ms = clock_wall_ms() - (int64_t)ARTIFACT_DAYS * 24 * 3600 * 1000;
+        if (placement_drop_old(hub, before_ms, &err) < 0 ||
+            artifact_drop_old(hub, before_ms, &err) < 0)
+            report("%s", err.message);
     }
 }
 

@@ -10,7 +10,6 @@
 #include "base/table.h"
 #include "http/server.h"
 #include "hub/store.h"
-#include "ipc/hub_protocol.h"
 
 enum {
     HUB_QUEUED = 64,     /* for each runner: commands that it has not started */

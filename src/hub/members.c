@@ -5,7 +5,6 @@
 #include "hub/channel.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
-#include "hub/queue.h"
 
 static struct hub_member *find(struct hub_member *table, const char *name)
 {

@@ -1,9 +1,6 @@
-#include "hub/metrics.h"
-
-#include <utlist.h>
-
+/* The routes that need no token. They give totals only, never a name. */
 #include "hub/channel.h"
-#include "hub/members.h"
+#include "hub/routes.h"
 
 struct metric_sample {
     const char *name;
@@ -21,7 +18,7 @@ void metrics_serve_health(const struct hub_call *call)
     if (call->hub->members_stale)
         exchange_refuse(call->exchange, 503, "unavailable", "the hub cannot read its store");
     else
-        exchange_respond(call->exchange, 200, "text/plain", "ok\n", 3);
+        exchange_respond(call->exchange, 200, "text/plain", &(struct buffer){"ok\n", 3});
 }
 
 static struct hub_gauges read_gauges(const struct hub *hub)
@@ -75,8 +72,5 @@ void metrics_serve(const struct hub_call *call)
         buffer_printf(&text, "sbxfs_hub_%s%s %llu\n", each->name, each->labels,
                       (unsigned long long)each->value);
     }
-    if (text.failed)
-        exchange_respond_json(call->exchange, 503, NULL);
-    else
-        exchange_respond(call->exchange, 200, "text/plain; version=0.0.4", text.data, text.length);
+    exchange_respond(call->exchange, 200, "text/plain; version=0.0.4", &text);
 }

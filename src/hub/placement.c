@@ -2,20 +2,11 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "hub/members.h"
-#include "hub/queue.h"
 
 /* A request with a known idempotency key, reuse key or session must reach the same runner. */
 static const char *const sticky_fields[] = {"idempotency_key", "reuse_key", "session"};
-
-static bool placement_of(const struct hub_call *call, const json_t *request, const char *field,
-                         struct placement *placement)
-{
-    const char *key = protocol_text(request, field);
-    if (*key)
-        *placement = (struct placement){call->client->member.name, field, token_digest(key)};
-    return *key;
-}
 
 static struct hub_runner *granted_runner(const struct hub_call *call, const char *name,
                                          struct error *err)
@@ -91,13 +82,17 @@ struct hub_runner *placement_choose(const struct hub_call *call, const json_t *r
         return NULL;
     }
     for (size_t i = 0; i < ARRAY_SIZE(sticky_fields); i++) {
-        struct placement placement;
-        char name[NAME_LIMIT + 1];
-        if (!placement_of(call, request, sticky_fields[i], &placement))
+        const char *key = protocol_text(request, sticky_fields[i]);
+        if (!*key)
             continue;
-        int found = hub_store_find_placement(call->hub->store, &placement, name, err);
+        const struct sha256_digest digest = token_digest(key);
+        autorows sqlite3_stmt *rows = store_query(
+            call->hub->store->db, err,
+            "SELECT runner FROM placements WHERE client = ? AND kind = ? AND key_sha256 = ?", "ttt",
+            call->client->member.name, sticky_fields[i], digest.hex);
+        int found = store_next(rows, err);
         if (found)
-            return found > 0 ? granted_runner(call, name, err) : NULL;
+            return found > 0 ? granted_runner(call, store_text(rows, 0), err) : NULL;
     }
     return least_busy(call, request, err);
 }
@@ -109,9 +104,12 @@ int placement_record(const struct hub_call *call, const json_t *request, struct 
         return 0;
     runner->chosen = ++call->hub->sequence;
     for (size_t i = 0; i < ARRAY_SIZE(sticky_fields); i++) {
-        struct placement placement;
-        if (placement_of(call, request, sticky_fields[i], &placement) &&
-            hub_store_place(call->hub->store, &placement, runner->member.name, err) < 0)
+        const char *key = protocol_text(request, sticky_fields[i]);
+        /* An earlier placement of the key stands. */
+        if (*key && store_run(call->hub->store->db, err,
+                              "INSERT OR IGNORE INTO placements VALUES (?, ?, ?, ?, ?)", "tttti",
+                              call->client->member.name, sticky_fields[i], token_digest(key).hex,
+                              runner->member.name, clock_wall_ms()) < 0)
             return -EIO;
     }
     return 0;
@@ -119,10 +117,19 @@ int placement_record(const struct hub_call *call, const json_t *request, struct 
 
 void placement_forget_session(const struct queued_command *command)
 {
-    const struct placement placement = {command->client->member.name, "session",
-                                        token_digest(protocol_text(command->request, "session"))};
+    const struct sha256_digest digest = token_digest(protocol_text(command->request, "session"));
     const struct hub_member *runner = &command->runner->member;
     struct error err;
-    if (hub_store_unplace(runner->hub->store, &placement, runner->name, &err) < 0)
+    if (store_run(runner->hub->store->db, &err,
+                  "DELETE FROM placements WHERE client = ? AND kind = 'session'"
+                  " AND key_sha256 = ? AND runner = ?",
+                  "ttt", command->client->member.name, digest.hex, runner->name) < 0)
         report("%s", err.message);
+}
+
+int placement_drop_old(struct hub *hub, int64_t before_ms, struct error *err)
+{
+    return store_run(hub->store->db, err,
+                     "DELETE FROM placements WHERE kind = 'idempotency_key' AND created_ms < ?",
+                     "i", before_ms);
 }

@@ -11,3 +11,5 @@ must_check int placement_record(const struct hub_call *call, const json_t *reque
                                 struct hub_runner *runner, struct error *err);
 /* The command has closed a session, so its name may go to another runner next time. */
 void placement_forget_session(const struct queued_command *command);
+/* Forgets the idempotency keys from before that time. */
+must_check int placement_drop_old(struct hub *hub, int64_t before_ms, struct error *err);

@@ -1,6 +1,5 @@
 #include "hub/queue.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -130,8 +129,7 @@ bool queue_deliver(struct hub_runner *runner, struct buffer *out)
             continue;
         }
         buffer_printf(out, "%s{\"id\":\"%s\",\"client\":\"%s@%s\",\"channel\":%lld,\"request\":",
-                      any ? "," : "", command->id, command->client->member.name,
-                      hub_store_id(hub->store),
+                      any ? "," : "", command->id, command->client->member.name, hub->store->id,
                       (long long)(command->channel ? command->channel->number : 0));
         json_large_dump(out, command->request);
         buffer_puts(out, "}");
@@ -225,18 +223,8 @@ void queue_complete(struct queued_command *command, json_t *reply)
     artifact_cancel_upload(command);
     json_decref(command->request);
     json_decref(command->request_id);
+    json_decref(reply);
     free(command);
-}
-
-void queue_fail(struct queued_command *command, const char *code, const char *format, ...)
-{
-    char message[1024];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(message, sizeof message, format, list);
-    va_end(list);
-    autojson json_t *reply = protocol_failure(code, "%s", message);
-    queue_complete(command, reply);
 }
 
 void queue_expire(struct hub_runner *runner, int64_t now_ms)

@@ -41,10 +41,9 @@ size_t queue_length(const struct hub_runner *runner);
 bool queue_deliver(struct hub_runner *runner, struct buffer *out);
 /* A new array of the profiles under which the command may run now; or NULL, and it has failed. */
 json_t *queue_admit(struct queued_command *command);
-/* These free the command. `reply` is the runner's, and is changed. */
+/* These free the command. `reply` is changed, and taken. */
 void queue_complete(struct queued_command *command, json_t *reply);
-void queue_fail(struct queued_command *command, const char *code, const char *format, ...)
-    printf_like(3, 4);
+#define queue_fail(command, code, ...) queue_complete(command, protocol_failure(code, __VA_ARGS__))
 
 /* Makes a runner's reply or event the client's: sets its "id", "runner" and "channel". */
 void queue_address(json_t *message, json_t *request_id, const struct hub_runner *runner,

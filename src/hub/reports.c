@@ -1,10 +1,11 @@
-#include "hub/reports.h"
-
+/* What a runner tells and asks the hub between polls. The epoch has been checked. */
 #include <string.h>
+#include <utlist.h>
 
 #include "hub/channel.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
+#include "hub/routes.h"
 
 void reports_serve_admit(const struct hub_call *call)
 {
@@ -52,7 +53,7 @@ void reports_serve_result(const struct hub_call *call)
         json_t *reply = json_array_get(replies, i);
         struct queued_command *command = admitted_command(call->runner, reply);
         if (command && is_reply(reply))
-            queue_complete(command, reply);
+            queue_complete(command, json_incref(reply));
     }
     accept_message(call);
 }
@@ -60,8 +61,8 @@ void reports_serve_result(const struct hub_call *call)
 /* The channel, if the message is the next in sequence and fits. Otherwise the call is answered. */
 static struct hub_channel *accept_sequence(const struct hub_call *call, const json_t *message)
 {
-    struct hub_channel *channel =
-        channel_by_number(call->runner, protocol_number(message, "channel"));
+    struct hub_channel *channel;
+    DL_SEARCH_SCALAR(call->runner->channels, channel, number, protocol_number(message, "channel"));
     int64_t sequence = protocol_number(message, "sequence");
     if (!channel) {
         exchange_refuse(call->exchange, 410, "channel_closed", "this runner has no such channel");
@@ -90,7 +91,7 @@ static void take_event(struct hub_channel *channel, json_t *event)
     struct queued_command *command = admitted_command(channel->runner, event);
     const char *lease = protocol_text(event, "lease");
     if (command && command->channel == channel && is_reply(event)) {
-        queue_complete(command, event);
+        queue_complete(command, json_incref(event));
     } else if (command && command->channel == channel) {
         pass_on(channel, event, command->request_id);
     } else if (channel_find_lease(channel, lease)) {

@@ -1,13 +1,12 @@
-#include "hub/requests.h"
-
+/* What a client asks of the hub. */
 #include <string.h>
 
 #include "hub/channel.h"
 #include "hub/members.h"
 #include "hub/placement.h"
+#include "hub/routes.h"
 #include "ipc/framing.h"
 
-/* A request on its way in. */
 struct incoming_request {
     const struct hub_call *call;
     json_t *request;
@@ -46,18 +45,13 @@ static int check_operation(const struct hub_client *client, json_t *request, str
     return 0;
 }
 
-static int check_no_other_field(json_t *request, const char *own, struct error *err)
+static int check_no_other_field(json_t *request, struct error *err)
 {
-    const char *const known[] = {"id", "op", "idempotency_key", "channel", own};
     const char *key;
     json_t *value;
-    json_object_foreach (request, key, value) {
-        bool found = false;
-        for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-            found |= strcmp(key, known[i]) == 0;
-        if (!found)
+    json_object_foreach (request, key, value)
+        if (!text_has_word("id op idempotency_key channel", key))
             return error_code(err, "invalid_request", "unknown field \"%.64s\"", key);
-    }
     return 0;
 }
 
@@ -71,9 +65,8 @@ static int require(const json_t *request, const char *field, struct error *err)
 
 static int check_runner(const struct incoming_request *incoming, struct error *err)
 {
-    if (members_check_request(incoming->runner, incoming->call->client, incoming->request, err) < 0)
-        return -EINVAL;
-    return queue_check_room(incoming->runner, err);
+    return members_check_request(incoming->runner, incoming->call->client, incoming->request, err)
+               ?: queue_check_room(incoming->runner, err);
 }
 
 /* The channel that the request names, or the default one if it needs any. */
@@ -103,7 +96,7 @@ static int forward(struct incoming_request *incoming, struct error *err)
 static int open_channel(struct incoming_request *incoming, struct error *err)
 {
     const char *name = protocol_text(incoming->request, "channel");
-    if (check_no_other_field(incoming->request, "channel", err) < 0 ||
+    if (check_no_other_field(incoming->request, err) < 0 ||
         require(incoming->request, "channel", err) < 0 ||
         members_check_request(incoming->runner, incoming->call->client, incoming->request, err) <
             0 ||
@@ -115,7 +108,7 @@ static int open_channel(struct incoming_request *incoming, struct error *err)
 
 static int close_channel(struct incoming_request *incoming, struct error *err)
 {
-    if (check_no_other_field(incoming->request, "channel", err) < 0)
+    if (check_no_other_field(incoming->request, err) < 0)
         return -EINVAL;
     channel_close_by_name(incoming->runner, incoming->call->client,
                           protocol_text(incoming->request, "channel"));

@@ -8,9 +8,6 @@
 #include "hub/epoch.h"
 #include "hub/events.h"
 #include "hub/members.h"
-#include "hub/metrics.h"
-#include "hub/reports.h"
-#include "hub/requests.h"
 #include "ipc/framing.h"
 
 #define RUNNER_PATH(last) PROTOCOL_RUNNER_PATH "{id}/" last

@@ -24,3 +24,12 @@ extern const struct hub_route hub_routes[];
 /* For struct http_settings; the context is the hub. */
 void routes_on_head(void *context, struct exchange *exchange);
 void routes_on_body(void *context, struct exchange *exchange, const char *body, size_t length);
+
+void metrics_serve_health(const struct hub_call *call);
+void metrics_serve(const struct hub_call *call); /* in the text format of Prometheus */
+void requests_serve(const struct hub_call *call);
+void requests_serve_runners(const struct hub_call *call);
+void reports_serve_admit(const struct hub_call *call);
+void reports_serve_result(const struct hub_call *call);
+void reports_serve_event(const struct hub_call *call);
+void reports_serve_tool(const struct hub_call *call);

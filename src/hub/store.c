@@ -3,17 +3,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "ipc/workspace.h"
-#include "store/store.h"
-
-struct hub_store {
-    struct store *db;
-    char id[17];
-    int64_t data_version;
-};
 
 static const char *const steps[] = {
     "CREATE TABLE hub (id TEXT NOT NULL);"
@@ -31,9 +23,6 @@ static const char *const steps[] = {
     "  source TEXT NOT NULL, sha256 TEXT NOT NULL, size INTEGER NOT NULL,"
     "  created_ms INTEGER NOT NULL, UNIQUE (client, runner, run, source, sha256)) WITHOUT ROWID;",
 };
-
-#define COPY_COLUMN(field, rows, column)                                                           \
-    snprintf(field, sizeof(field), "%s", store_text(rows, column))
 
 char *hub_store_locate(struct error *err)
 {
@@ -90,11 +79,6 @@ void hub_store_close(struct hub_store *store)
     if (store)
         store_close(store->db);
     free(store);
-}
-
-const char *hub_store_id(const struct hub_store *store)
-{
-    return store->id;
 }
 
 int hub_store_changed(struct hub_store *store, struct error *err)
@@ -158,104 +142,4 @@ int hub_store_revoke(struct hub_store *store, const char *name, struct error *er
     int changed =
         store_run(store->db, err, "UPDATE members SET revoked = 1 WHERE name = ?", "t", name);
     return changed ? changed : error_set(err, ENOENT, "the hub has no runner or client %s", name);
-}
-
-int hub_store_set_epoch(struct hub_store *store, const char *runner, const char *instance,
-                        int64_t epoch, struct error *err)
-{
-    return store_run(store->db, err, "UPDATE members SET instance = ?, epoch = ? WHERE name = ?",
-                     "tit", instance, epoch, runner);
-}
-
-int hub_store_find_placement(struct hub_store *store, const struct placement *placement,
-                             char runner[NAME_LIMIT + 1], struct error *err)
-{
-    autorows sqlite3_stmt *rows = store_query(
-        store->db, err,
-        "SELECT runner FROM placements WHERE client = ? AND kind = ? AND key_sha256 = ?", "ttt",
-        placement->client, placement->kind, placement->key.hex);
-    int found = store_next(rows, err);
-    if (found > 0)
-        snprintf(runner, NAME_LIMIT + 1, "%s", store_text(rows, 0));
-    return found;
-}
-
-int hub_store_place(struct hub_store *store, const struct placement *placement, const char *runner,
-                    struct error *err)
-{
-    return store_run(store->db, err, "INSERT OR IGNORE INTO placements VALUES (?, ?, ?, ?, ?)",
-                     "tttti", placement->client, placement->kind, placement->key.hex, runner,
-                     clock_wall_ms());
-}
-
-int hub_store_unplace(struct hub_store *store, const struct placement *placement,
-                      const char *runner, struct error *err)
-{
-    return store_run(
-        store->db, err,
-        "DELETE FROM placements WHERE client = ? AND kind = ? AND key_sha256 = ? AND runner = ?",
-        "tttt", placement->client, placement->kind, placement->key.hex, runner);
-}
-
-#define SELECT_ARTIFACT "SELECT id, client, runner, size, sha256 FROM artifacts WHERE "
-
-int hub_store_find_artifact(struct hub_store *store, struct artifact_record *record,
-                            struct error *err)
-{
-    const struct artifact_record key = *record;
-    autorows sqlite3_stmt *rows =
-        key.id[0] ? store_query(store->db, err, SELECT_ARTIFACT "id = ?", "t", key.id)
-                  : store_query(store->db, err,
-                                SELECT_ARTIFACT "client = ? AND runner = ? AND run = ? AND "
-                                                "source = ? AND sha256 = ? AND size = ?",
-                                "ttttti", key.client, key.runner, key.run, key.remote_id,
-                                key.sha256.hex, key.size);
-    int found = store_next(rows, err);
-    if (found > 0) {
-        COPY_COLUMN(record->id, rows, 0);
-        COPY_COLUMN(record->client, rows, 1);
-        COPY_COLUMN(record->runner, rows, 2);
-        record->size = sqlite3_column_int64(rows, 3);
-        COPY_COLUMN(record->sha256.hex, rows, 4);
-    }
-    return found;
-}
-
-int hub_store_add_artifact(struct hub_store *store, const struct artifact_record *record,
-                           struct error *err)
-{
-    return store_run(store->db, err, "INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                     "ttttttii", record->id, record->client, record->runner, record->run,
-                     record->remote_id, record->sha256.hex, record->size, clock_wall_ms());
-}
-
-static int each_dropped(sqlite3_stmt *rows, artifact_dropped_fn *dropped, void *context,
-                        struct error *err)
-{
-    int more;
-    while ((more = store_next(rows, err)) > 0)
-        dropped(context, store_text(rows, 0));
-    return more;
-}
-
-int hub_store_drop_run(struct hub_store *store, const struct artifact_record *like,
-                       artifact_dropped_fn *dropped, void *context, struct error *err)
-{
-    autorows sqlite3_stmt *rows = store_query(
-        store->db, err,
-        "DELETE FROM artifacts WHERE client = ? AND runner = ? AND run = ? RETURNING id", "ttt",
-        like->client, like->runner, like->run);
-    return each_dropped(rows, dropped, context, err);
-}
-
-int hub_store_drop_old(struct hub_store *store, int64_t wall_ms, artifact_dropped_fn *dropped,
-                       void *context, struct error *err)
-{
-    if (store_run(store->db, err,
-                  "DELETE FROM placements WHERE kind = 'idempotency_key' AND created_ms < ?", "i",
-                  wall_ms) < 0)
-        return -EIO;
-    autorows sqlite3_stmt *rows = store_query(
-        store->db, err, "DELETE FROM artifacts WHERE created_ms < ? RETURNING id", "i", wall_ms);
-    return each_dropped(rows, dropped, context, err);
 }

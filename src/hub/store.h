@@ -5,21 +5,27 @@
  */
 #pragma once
 
-#include "base/json.h"
 #include "ipc/token.h"
+#include "store/store.h"
 
 #define HUB_SOCKET "hub.sock"
 #define HUB_OWNER "owner" /* the client on the local socket */
 #define HUB_ANY "any"
 
-struct hub_store;
+#define COPY_COLUMN(field, rows, column)                                                           \
+    snprintf(field, sizeof(field), "%s", store_text(rows, column))
+
+struct hub_store {
+    struct store *db; /* placements, artifacts and epochs are queried where they are used */
+    /* Random, and never changes: it keeps the clients of two hubs apart in one workspace. */
+    char id[17];
+    int64_t data_version;
+};
 
 /* The hub's folder in the state directory, which the caller frees. It may not exist yet. */
 char *hub_store_locate(struct error *err);
 struct hub_store *hub_store_open(const char *dir, struct error *err);
 void hub_store_close(struct hub_store *store); /* accepts NULL */
-/* Random, and never changes: it keeps the clients of two hubs apart in one workspace. */
-const char *hub_store_id(const struct hub_store *store);
 
 /* A runner or a client. Strings and `grant` are borrowed. */
 struct member_record {
@@ -45,44 +51,3 @@ must_check int hub_store_set_grant(struct hub_store *store, const char *name, co
                                    struct error *err);
 /* -ENOENT for an unknown name. */
 must_check int hub_store_revoke(struct hub_store *store, const char *name, struct error *err);
-must_check int hub_store_set_epoch(struct hub_store *store, const char *runner,
-                                   const char *instance, int64_t epoch, struct error *err);
-
-/* A key that must always reach the same runner. `kind` is the request's field that holds it. */
-struct placement {
-    const char *client, *kind;
-    struct sha256_digest key;
-};
-
-/* Returns 1 and fills in `runner`, 0 if the key is new, or a failure. */
-must_check int hub_store_find_placement(struct hub_store *store, const struct placement *placement,
-                                        char runner[NAME_LIMIT + 1], struct error *err);
-/* An earlier placement of the key stands. */
-must_check int hub_store_place(struct hub_store *store, const struct placement *placement,
-                               const char *runner, struct error *err);
-/* Forgets the key if it is placed on that runner. */
-must_check int hub_store_unplace(struct hub_store *store, const struct placement *placement,
-                                 const char *runner, struct error *err);
-
-struct artifact_record {
-    char id[RANDOM_NAME_LENGTH + 1]; /* in its URL, and the name of its file */
-    char client[NAME_LIMIT + 1], runner[NAME_LIMIT + 1], run[NAME_LIMIT + 1];
-    char remote_id[NAME_LIMIT + 1]; /* its id on the runner */
-    struct sha256_digest sha256;
-    int64_t size;
-};
-
-/* By `id` if that is set, else by all the rest. Returns 1 with it filled in, 0, or a failure. */
-must_check int hub_store_find_artifact(struct hub_store *store, struct artifact_record *record,
-                                       struct error *err);
-must_check int hub_store_add_artifact(struct hub_store *store, const struct artifact_record *record,
-                                      struct error *err);
-
-typedef void artifact_dropped_fn(void *context, const char *id);
-
-/* Forgets the artifacts with the client, runner and run of `like`. */
-must_check int hub_store_drop_run(struct hub_store *store, const struct artifact_record *like,
-                                  artifact_dropped_fn *dropped, void *context, struct error *err);
-/* Forgets the artifacts, and the placements of idempotency keys, from before that time. */
-must_check int hub_store_drop_old(struct hub_store *store, int64_t wall_ms,
-                                  artifact_dropped_fn *dropped, void *context, struct error *err);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "hub/artifact.h"
 #include "hub/channel.h"
@@ -65,7 +66,7 @@ static bool is_unpublished(const struct hub_call *call, struct queued_command *c
     }
     memcpy(record->sha256.hex, digest, sizeof record->sha256.hex);
     struct error err;
-    int found = hub_store_find_artifact(call->hub->store, record, &err);
+    int found = artifact_find(call->hub, record, &err);
     if (found > 0)
         answer(call, record);
     else if (found < 0)
@@ -176,7 +177,10 @@ static int publish(struct hub *hub, const struct artifact_upload *upload, struct
 {
     if (fdatasync(upload->fd) < 0 || fsync(hub->artifacts) < 0)
         return error_system(err, errno, "cannot store an artifact");
-    return hub_store_add_artifact(hub->store, &upload->record, err);
+    const struct artifact_record *record = &upload->record;
+    return store_run(hub->store->db, err, "INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                     "ttttttii", record->id, record->client, record->runner, record->run,
+                     record->remote_id, record->sha256.hex, record->size, clock_wall_ms());
 }
 
 static void finish(const struct hub_call *call, struct queued_command *command,
