@@ -1,6 +1,5 @@
 #include "base/json_large.h"
 
-#include <stdint.h>
 #include <string.h>
 
 enum {

@@ -50,9 +50,8 @@ static struct buffer *begin(struct daemon_client *client, enum admin_op op)
 static int exchange(struct daemon_client *client, int fd, struct error *err)
 {
     close_fd(&client->received_fd);
-    int result = admin_rpc_send(client->socket, &client->call, fd);
-    if (result == 0)
-        result = admin_rpc_receive(client->socket, &client->answer, &client->received_fd);
+    int result = admin_rpc_send(client->socket, &client->call, fd)
+                     ?: admin_rpc_receive(client->socket, &client->answer, &client->received_fd);
     if (result < 0) {
         struct error cause;
         error_fill_system(&cause, result, "the daemon does not answer");

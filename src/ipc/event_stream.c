@@ -32,7 +32,8 @@ void event_stream_encode(struct buffer *out, const struct event_frame *frame)
         memcpy(out->data + start, &length, sizeof length);
 }
 
-ssize_t event_stream_decode(const char *data, size_t length, struct event_frame *frame)
+/* The length of the frame at the start of `data`; 0 if it is not whole yet; or -EPROTO. */
+static ssize_t decode(const char *data, size_t length, struct event_frame *frame)
 {
     struct wire in = {data, length, false};
     uint64_t whole = wire_number(&in);
@@ -69,8 +70,7 @@ int event_stream_take_frames(struct buffer *input, void (*take)(const struct eve
     size_t at = 0;
     ssize_t length;
     for (struct event_frame frame;
-         (length = event_stream_decode(input->data + at, input->length - at, &frame)) > 0;
-         at += (size_t)length)
+         (length = decode(input->data + at, input->length - at, &frame)) > 0; at += (size_t)length)
         take(&frame);
     buffer_consume(input, at);
     return (int)length;

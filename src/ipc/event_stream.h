@@ -71,8 +71,6 @@ struct event_frame {
 };
 
 void event_stream_encode(struct buffer *out, const struct event_frame *frame);
-/* The length of the frame at the start of `data`; 0 if it is not whole yet; or -EPROTO. */
-must_check ssize_t event_stream_decode(const char *data, size_t length, struct event_frame *frame);
 /* Hands over and removes the whole frames at the start of `input`. 0 or -EPROTO. */
 must_check int event_stream_take_frames(struct buffer *input,
                                         void (*take)(const struct event_frame *frame));

@@ -101,8 +101,7 @@ json_t *protocol_parse(const char *text, size_t length)
 
 const char *protocol_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 int64_t protocol_number(const json_t *object, const char *key)

@@ -31,16 +31,11 @@ static int open_in(const struct workspace *workspace, const char *name, int flag
     return moved < 0 ? error_system(err, errno, "cannot open %s/%s", workspace->dir, name) : moved;
 }
 
-static bool is_remote(const struct workspace *workspace)
-{
-    autoclose int dir = open(workspace->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return dir >= 0 && traits_of(dir).remote;
-}
-
 /* A network file system may lack locks or sockets, and another machine may hold the lock. */
 static int advise_if_remote(const struct workspace *workspace, int result, struct error *err)
 {
-    if (!is_remote(workspace))
+    autoclose int dir = open(workspace->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0 || !traits_of(dir).remote)
         return result;
     return error_set(err, result,
                      "%s; the state directory is on a network or FUSE file system, which needs "

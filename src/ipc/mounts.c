@@ -75,11 +75,6 @@ static const struct flag_name *find_unknown_flag(unsigned long flags, const char
     return NULL;
 }
 
-static bool has_option(const struct mount_entry *entry, const char *name)
-{
-    return text_has_word(entry->options, name) || text_has_word(entry->super_options, name);
-}
-
 struct flag_search {
     const char *dir;
     unsigned long shown;
@@ -93,7 +88,8 @@ static int read_flags(void *context, const struct mount_entry *entry)
         return 0;
     search->shown = 0;
     for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
-        if (has_option(entry, flag_names[i].name))
+        if (text_has_word(entry->options, flag_names[i].name) ||
+            text_has_word(entry->super_options, flag_names[i].name))
             search->shown |= flag_names[i].flag;
     return 0;
 }
@@ -108,15 +104,6 @@ static const struct flag_name *find_dropped_flag(unsigned long flags, const char
         if (flags & ~search.shown & flag_names[i].flag)
             return &flag_names[i];
     return NULL;
-}
-
-static int refuse_flag(const char *dir, const struct flag_name *flag, struct error *err)
-{
-    return error_set(err, ENOTSUP,
-                     "cannot mount on %s: this fusermount3 cannot set the option %s; %smount as "
-                     "root, or leave the option out",
-                     dir, flag->name,
-                     flag->flag == MS_NOSYMFOLLOW ? "install fuse3 3.17 or later, " : "");
 }
 
 static int mount_as_user(const char *dir, const struct mount_settings *settings, struct error *err)
@@ -144,7 +131,12 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
         mounts_remove(dir);
     }
     if (lacking)
-        return refuse_flag(dir, lacking, err);
+        return error_set(
+            err, ENOTSUP,
+            "cannot mount on %s: this fusermount3 cannot set the option %s; %smount as "
+            "root, or leave the option out",
+            dir, lacking->name,
+            lacking->flag == MS_NOSYMFOLLOW ? "install fuse3 3.17 or later, " : "");
     return result < 0 ? error_set(err, result, "cannot mount on %s: %s", dir, cause.message) : fd;
 }
 

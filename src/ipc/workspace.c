@@ -122,9 +122,7 @@ int workspace_locate(struct workspace *workspace, const char *policy, const char
                      struct error *err)
 {
     *workspace = (struct workspace){0};
-    int result = find_origin(workspace, policy, err);
-    if (result == 0)
-        result = find_root(workspace, state_root, err);
+    int result = find_origin(workspace, policy, err) ?: find_root(workspace, state_root, err);
     if (result == 0 && !(workspace->dir = folder_of(workspace)))
         result = error_system(err, ENOMEM, "cannot find the workspace");
     else if (result == 0 && access(workspace->origin, F_OK) < 0 && access(workspace->dir, F_OK) < 0)

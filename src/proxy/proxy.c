@@ -8,7 +8,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -103,16 +102,12 @@ static bool flush(struct flow *flow, size_t length)
     return sent;
 }
 
-static void copy_until_eof(struct flow *flow)
+static void *copy_until_eof(void *context)
 {
+    struct flow *flow = context;
     while (flush(flow, flow->data.length) && receive_more(flow->from, &flow->data) > 0)
         continue;
     shutdown(flow->to, SHUT_WR);
-}
-
-static void *copy_on_thread(void *flow)
-{
-    copy_until_eof(flow);
     return NULL;
 }
 
@@ -141,7 +136,7 @@ static bool pass_response_head(struct flow *down)
 static void relay(struct flow *up, struct flow *down, bool tunnel)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, copy_on_thread, up) != 0)
+    if (pthread_create(&thread, NULL, copy_until_eof, up) != 0)
         return;
     if (tunnel || pass_response_head(down))
         copy_until_eof(down);

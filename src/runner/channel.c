@@ -1,5 +1,7 @@
-#include "runner/channel.h"
-
+/*
+ * A channel on the runner: its own connection to the sidecar, so that its streams and leases end
+ * with it and its back-pressure holds up no other, and its events on their way to the hub.
+ */
 #include <string.h>
 #include <utlist.h>
 

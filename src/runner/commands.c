@@ -3,8 +3,6 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "runner/channel.h"
-
 enum {
     ADMISSIONS_AT_ONCE = 256
 };
@@ -192,8 +190,8 @@ static json_t *choose_socket(struct runner_command *command)
 static void start(struct runner_command *command, const json_t *profiles)
 {
     struct runner_state *runner = command->runner;
-    json_t *refusal = refusal_of(command);
-    if (refusal || (refusal = choose_socket(command))) {
+    json_t *refusal = refusal_of(command) ?: choose_socket(command);
+    if (refusal) {
         commands_finish(command, refusal);
         return;
     }

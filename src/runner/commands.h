@@ -1,6 +1,6 @@
 /*
- * The hub's commands on the runner. One is kept from its delivery until the hub has its reply, so
- * that a second delivery is recognized as a duplicate.
+ * The hub's commands on the runner, with their channels and uploads. A command is kept from its
+ * delivery until the hub has its reply, so that a second delivery is recognized as a duplicate.
  */
 #pragma once
 
@@ -49,6 +49,13 @@ void commands_reset(struct runner_state *runner);
 /* The request as the sidecar takes it from a hub's client. It takes `request` and `profiles`. */
 json_t *commands_wrap_request(const struct runner_state *runner, json_t *client, json_t *profiles,
                               json_t *request);
+
+/* The channel of that number, if the hub lists it. It connects to the sidecar at its first use. */
+struct runner_channel *channels_connect(struct runner_state *runner, int64_t number, json_t *client,
+                                        struct error *err);
+struct sidecar_socket *channels_socket(const struct runner_channel *channel);
+/* Closes every channel whose number is not in the array, which may be NULL. */
+void channels_keep(struct runner_state *runner, json_t *numbers);
 
 /* Uploads the artifacts of the oldest command that has any, unless an upload is under way. */
 void upload_next(struct runner_state *runner);

@@ -139,20 +139,6 @@ static void hide_tokens(char *message)
     }
 }
 
-static int parse_text(struct runner_config *config, const char *file, const char *text,
-                      size_t length, struct error *err)
-{
-    struct yaml_reader reader = {.err = err, .has_secrets = true};
-    *config = (struct runner_config){0};
-    int result = document_parse(&reader.document, file, text, length, err);
-    if (result == 0)
-        result = read_document(&reader, config);
-    else
-        hide_tokens(err->message + strnlen(err->message, strlen(file)));
-    document_free(&reader.document);
-    return result;
-}
-
 int runner_config_load(struct runner_config *config, const char *file, struct error *err)
 {
     *config = (struct runner_config){0};
@@ -166,7 +152,14 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
         return error_set(err, EACCES,
                          "%s holds a token, and other users have access; run chmod 600 %s", file,
                          file);
-    return parse_text(config, file, text.data, text.length, err);
+    struct yaml_reader reader = {.err = err, .has_secrets = true};
+    result = document_parse(&reader.document, file, text.data, text.length, err);
+    if (result == 0)
+        result = read_document(&reader, config);
+    else
+        hide_tokens(err->message + strnlen(err->message, strlen(file)));
+    document_free(&reader.document);
+    return result;
 }
 
 void runner_config_clear(struct runner_config *config)

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "http/loop.h"
-#include "runner/channel.h"
 #include "runner/commands.h"
 
 enum {

@@ -3,7 +3,6 @@
 
 #include "http/loop.h"
 #include "runner/commands.h"
-#include "runner/epoch.h"
 #include "sandbox/probe.h"
 
 void report_request(struct runner_state *runner)

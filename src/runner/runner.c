@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "http/loop.h"
 #include "runner/commands.h"
-#include "runner/epoch.h"
 
 /* Until the hub has named its own timers. */
 enum {

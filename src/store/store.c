@@ -332,8 +332,7 @@ int store_next(sqlite3_stmt *rows, struct error *err)
 
 const char *store_text(sqlite3_stmt *rows, int column)
 {
-    const char *text = (const char *)sqlite3_column_text(rows, column);
-    return text ? text : "";
+    return (const char *)sqlite3_column_text(rows, column) ?: "";
 }
 
 json_t *store_json(sqlite3_stmt *rows, int column)
