@@ -245,5 +245,24 @@ YAML
     in_draft 'echo job >>file'
     ln file host/link
     equals "$(in_draft 'cat file host/link' | xargs)" "start job start"
-    equals "$(in_draft 'stat -c %i file host/link' | uniq | wc -l)" 2
+}
+
+@test "two mounts of a draft agree on which names are one file" {
+    mkdir job host ../second
+    echo start | tee file >first
+    ln first linked
+    mount.fuse.sbxfs "$PWD" "$T/work/second" -o session=s,draft
+    in_draft 'mv file job/moved; cat job/moved'
+    mv file host/moved
+    sbxfs sync
+    echo second >>../second/host/moved
+    in_draft 'cat host/moved; echo job >>job/moved'
+    sbxfs sync
+    equals "$(cat ../second/{job,host}/moved | xargs)" "start job start second"
+
+    exec 7<../mnt/first
+    echo second >>../second/first
+    in_draft 'cat linked; echo job >>linked'
+    equals "$(xargs <&7)" "start second job"
+    exec 7<&-
 }

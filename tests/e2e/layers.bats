@@ -72,14 +72,27 @@ past_the_gate() (
     tsort "$BATS_TEST_TMPDIR/calls" >/dev/null
 }
 
+# Prints the code that the steps of the reading order name: functions if it starts "In", else files.
+enforcement_path() {
+    local step files name
+    sed -n '/^1\. `policy/,/^$/p' | tr -d '\n' | sed -E 's/[0-9]+\. /\n/g' | grep . |
+        while read -r step; do
+            mapfile -t files < <(grep -oE '[a-z]+/[a-z_/]+\.[ch]' <<<"$step")
+            [[ $step == In\ * ]] || { cat "${files[@]}" && continue; }
+            for name in $(grep -oE '\w+\(\)' <<<"$step" | tr -d '()'); do
+                sed -n "/^[a-z].*[ *]$name(/,/^}/p" "${files[0]}" | grep '' || return
+            done
+        done
+}
+
 @test "the architecture names only files that exist, and its enforcement path is short" {
     cd "$SBXFS_SOURCE/src"
-    named() { grep -oE '`[a-z]+/[a-z_/]+\.[ch]`' | tr -d '`' | sed 's|^src/||' | sort -u; }
-    named <../docs/architecture.md | xargs ls >/dev/null
-    lines=$(sed -n '/^## Reading the enforcement path/,/^Three things/p' ../docs/architecture.md |
-        sed '$d' | named | xargs cat | wc -l)
-    echo "$lines lines"
-    ((lines > 1000 && lines <= 2000))
+    grep -oE '`[a-z]+/[a-z_/]+\.[ch]`' ../docs/architecture.md | tr -d '`' | sed 's|^src/||' |
+        xargs ls >/dev/null
+    enforcement_path <../docs/architecture.md >"$BATS_TEST_TMPDIR/path"
+    length=$(wc -l <"$BATS_TEST_TMPDIR/path")
+    echo "$length lines"
+    ((length > 1000 && length <= 2000))
 }
 
 @test "each folder's build file lists all of its own files, and no others" {

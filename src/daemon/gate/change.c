@@ -142,7 +142,8 @@ int change_truncate(const struct call *call, const struct judged_path *judged, i
     if (charge.count && fstat(fd, &st) < 0)
         return -errno;
     const struct quota_change change = {&st, size - st.st_size};
-    int result = change_check_charge(call, judged, &charge, &change, "truncate");
+    int result = gate_admit(call, judged, NEED_WRITE, "truncate")
+                     ?: change_check_charge(call, judged, &charge, &change, "truncate");
     if (result < 0)
         return result;
     if (ftruncate(fd, size) < 0)

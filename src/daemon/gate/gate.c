@@ -20,14 +20,20 @@ int gate_check(const struct call *call, const struct judged_path *judged, enum n
     return 0;
 }
 
+int gate_admit(const struct call *call, const struct judged_path *judged, enum need need,
+               const char *action)
+{
+    if (need < NEED_STAT || need > call->most)
+        return gate_refuse(call, judged, EPERM, action,
+                           "not allowed: this operation has not declared that need");
+    return gate_check(call, judged, need, action);
+}
+
 int gate_source(const struct call *call, const struct judged_path *judged, enum need need,
                 const char *action, struct source **source)
 {
     ASSERT_LOCKED(LOCK_SESSION);
-    if (need < NEED_STAT || need > call->most)
-        return gate_refuse(call, judged, EPERM, action,
-                           "not allowed: this operation has not declared that need");
-    int result = gate_check(call, judged, need, action);
+    int result = gate_admit(call, judged, need, action);
     if (result < 0)
         return result;
     if (!judged->volume)

@@ -1,7 +1,8 @@
 /*
  * The gate: the only way from the rest of the daemon to a source. No file outside this folder can
- * call a source. Each function that reaches one first compares a verdict with a need, and refuses a
- * need that is greater than daemon/gate/needs.c has declared for the request being served.
+ * call a source. Each function that gives content or makes a change first compares a verdict with a
+ * need, and refuses a need that is greater than daemon/gate/needs.c has declared for the request
+ * being served.
  *
  * Failure is a negative errno value. A refusal is -ENOENT for a hidden path and -EACCES for others,
  * and is recorded under `action` unless that is NULL. Every call needs the session's lock, but for

@@ -4,7 +4,10 @@
 #include "base/source.h"
 #include "daemon/gate/change.h"
 
-/* gate.c: gate_check(), and then the source in which judged->path lies. */
+/* gate.c: gate_check(), for no more than the call has declared. */
+must_check int gate_admit(const struct call *call, const struct judged_path *judged, enum need need,
+                          const char *action);
+/* gate_admit(), and then the source in which judged->path lies. */
 must_check int gate_source(const struct call *call, const struct judged_path *judged,
                            enum need need, const char *action, struct source **source);
 

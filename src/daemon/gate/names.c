@@ -98,7 +98,8 @@ int gate_link(const struct call *call, const struct judged_path *old, int fd, mo
 {
     autojudged struct judged_path made = {0};
     struct source *source = NULL;
-    int result = change_new_name(call, dir, name, mode, "link", &made, &source);
+    int result = gate_admit(call, old, NEED_WRITE, "link")
+                     ?: change_new_name(call, dir, name, mode, "link", &made, &source);
     if (result < 0 || !source)
         return error_value(result);
     if (made.volume != old->volume || old->is_top)

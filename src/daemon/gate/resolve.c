@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "daemon/gate/internal.h"
 #include "daemon/inode/handle.h"
 
 static struct node *parent_of(const struct node *node)
@@ -212,7 +213,7 @@ static int open_by_handle(const struct call *call, struct node *node, enum need 
     autoclose int fd = handle_lend(call, node, !(flags & O_PATH), &target->judged, &target->file);
     if (fd < 0)
         return fd;
-    int result = gate_check(call, &target->judged, need, action);
+    int result = gate_admit(call, &target->judged, need, action);
     if (result < 0)
         return result;
     if (need == NEED_WRITE && target->file.borrowed)

@@ -126,14 +126,14 @@ static void report_mappable(const struct call *call, struct buffer *holders)
         struct node *node = container_of(at, struct node, link);
         enum verdict_level level =
             node->passed_reads ? level_of_mapping(call, node) : VERDICT_WRITE;
-        if (verdict_allows(level, node->passed_writes ? NEED_WRITE : NEED_READ))
+        if (verdict_allows(level, node->passed_writes ? NEED_WRITE : NEED_CONTENT))
             continue;
         autojudged struct judged_path judged = {0};
         bool is_named = node->names && resolve_alias(call, node, node->names, &judged) == 0;
         autofree char *name = is_named ? judged_path_name(&judged) : NULL;
         struct daemon_holder holder = holder_of(call, node, name ? name : "a file that is gone");
-        holder.hold =
-            verdict_allows(level, NEED_READ) ? DAEMON_HOLD_SHARED_MAPPING : DAEMON_HOLD_ANY_MAPPING;
+        holder.hold = verdict_allows(level, NEED_CONTENT) ? DAEMON_HOLD_SHARED_MAPPING
+                                                          : DAEMON_HOLD_ANY_MAPPING;
         admin_rpc_put_holder(holders, &holder);
     }
 }
@@ -144,7 +144,7 @@ static void revoke_in_handles(const struct call *call, struct buffer *holders)
     for (struct handle *handle = connection->handles; handle; handle = handle->next) {
         enum verdict_level level = level_of_handle(call, handle);
         handle->level = level;
-        if (verdict_allows(level, handle->writes ? NEED_WRITE : NEED_READ))
+        if (verdict_allows(level, handle->writes ? NEED_WRITE : NEED_CONTENT))
             continue;
         /* Once its pages are gone, each read and each fault of a mapping comes here to be refused.
          */

@@ -245,7 +245,8 @@ int handle_check(const struct call *call, const struct handle *handle, enum need
 {
     struct judged_path judged = handle_path(handle);
     judged.is_open = true;
-    return gate_check(call, &judged, need, need == NEED_WRITE ? "write" : "read");
+    return gate_check(call, &judged, need == NEED_READ ? NEED_CONTENT : need,
+                      need == NEED_WRITE ? "write" : "read");
 }
 
 int handle_lend(const struct call *call, struct node *node, bool only_unlinked,

@@ -302,12 +302,18 @@ static bool is_above(const struct node *node, const struct node *dir)
 
 /* Whether a node that is known by other names can take on this one. */
 static bool can_share(const struct connection *connection, const struct node *node,
-                      const struct node *dir, const struct judged_path *judged)
+                      const struct node *dir, const struct judged_path *judged,
+                      const struct stat *st)
 {
     if (node->view_path || node->level != judged->verdict.level)
         return false;
-    /* A copy shows its origin's number, and the host may have given the origin another name. */
-    if (!node->is_dir && node->is_borrowed != judged->is_borrowed)
+    /*
+     * A draft's copy shows its origin's number, and the host may have given the origin another
+     * name. So there, only hard links share a node, and the host's file never joins a copy.
+     */
+    if (!node->is_dir && volume_copies_on_write(node->volume) &&
+        ((judged->is_borrowed && !node->is_borrowed) ||
+         (node->names && st->st_nlink == 1 && !judged->in_folding_dir)))
         return false;
     /*
      * A directory whose node is younger than the path cannot be told from a new one, which has got
@@ -331,7 +337,7 @@ struct node *node_enter(struct connection *connection, struct node *dir, const c
     } else {
         node = NULL;
         while ((node = node_by_inode(connection, st->st_dev, st->st_ino, node)))
-            if (node_is(node, judged, st) && can_share(connection, node, dir, judged))
+            if (node_is(node, judged, st) && can_share(connection, node, dir, judged, st))
                 break;
         node = node ? node_hold(node) : node_new(connection, judged, st);
         if (!node || !node_name(connection, node, dir, name)) {

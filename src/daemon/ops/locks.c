@@ -234,7 +234,7 @@ static void *retry(void *unused)
             identity_assume(&session->rules->user);
             session_unlock(session);
             int result =
-                verdict_allows(attempt->handle->level, NEED_READ) ? try_lock(attempt) : -EACCES;
+                verdict_allows(attempt->handle->level, NEED_CONTENT) ? try_lock(attempt) : -EACCES;
             if (result != -EAGAIN)
                 unpark(attempt, result);
         }

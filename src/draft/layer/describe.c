@@ -124,9 +124,6 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
     dev_t dev = origin->dev ? origin->dev : layer->host_dev;
     /* Once the host lets go of its file, that number may be given to any other. */
     bool is_there = host_fd >= 0 && host.st_ino == origin->ino && host.st_dev == dev;
-    /* A name that the host has added since the copy shows the host's file, under that number. */
-    if (is_there && !S_ISDIR(host.st_mode) && origin->nlink == 1 && host.st_nlink > 1)
-        is_there = false;
     if (origin->ino && (is_there || host_fd == -EACCES)) {
         st->st_dev = dev;
         st->st_ino = origin->ino;
