@@ -1,8 +1,11 @@
 #include "cli/commands.h"
 
+#include "cli/run/run.h"
+
 const struct command_group command_groups[] = {
-    {"Run", run_commands},
-    {"Policy", policy_commands},
+    {"Run", (const struct command *const[]){&run_command, &doctor_command, NULL}},
+    {"Policy", (const struct command *const[]){&init_command, &check_command, &why_command,
+                                               &learn_command, NULL}},
     {"Workspace", workspace_commands},
     {"Drafts", draft_commands},
     {"Approvals and live policy", approval_commands},

@@ -3,8 +3,8 @@
 
 #include "base/command.h"
 
-extern const struct command *const run_commands[];
-extern const struct command *const policy_commands[];
+extern const struct command init_command, check_command, why_command, learn_command, ctl_command;
+
 extern const struct command *const workspace_commands[];
 extern const struct command *const draft_commands[];
 extern const struct command *const approval_commands[];

@@ -28,19 +28,6 @@ static bool asks_for_help(const char *word)
     return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
 }
 
-/* Where /sbin has no helper of ours, mount.fuse3 runs `sbxfs SOURCE DIR -o OPTIONS`. */
-static bool asks_for_mount(int argc, char **argv)
-{
-    return argc == 5 && strcmp(argv[3], "-o") == 0;
-}
-
-static int hand_to_mount_helper(char **argv)
-{
-    struct error err;
-    program_exec("mount.fuse.sbxfs", argv, &err);
-    return command_fail(&err);
-}
-
 static int dispatch(int argc, char **argv)
 {
     char prefix[32];
@@ -65,8 +52,12 @@ static int dispatch(int argc, char **argv)
         print_commands(asks_for_help(argv[2]) ? stdout : stderr, prefix);
         return asks_for_help(argv[2]) ? 0 : EXIT_USAGE;
     }
-    if (asks_for_mount(argc, argv))
-        return hand_to_mount_helper(argv);
+    /* Where /sbin has no helper of ours, mount.fuse3 runs `sbxfs SOURCE DIR -o OPTIONS`. */
+    if (argc == 5 && strcmp(argv[3], "-o") == 0) {
+        struct error err;
+        program_exec("mount.fuse.sbxfs", argv, &err);
+        return command_fail(&err);
+    }
     if (nearest)
         report("unknown command \"%s\"; did you mean \"%s\"?", argv[1], nearest);
     else

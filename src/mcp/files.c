@@ -105,9 +105,7 @@ static int overwrite(int fd, const char *path, const char *data, size_t length, 
     if (fstat(fd, &st) < 0)
         return mcp_file_error(err, errno, "write", path);
     size_t shared = MIN((size_t)st.st_size, length);
-    int result = write_at(fd, data, shared, length);
-    if (result == 0)
-        result = write_at(fd, data, 0, shared);
+    int result = write_at(fd, data, shared, length) ?: write_at(fd, data, 0, shared);
     if (ftruncate(fd, result < 0 ? st.st_size : (off_t)length) < 0 && result == 0)
         result = -errno;
     return result < 0 ? mcp_file_error(err, result, "write", path) : 0;

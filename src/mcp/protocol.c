@@ -65,9 +65,8 @@ static json_t *introduction(void)
     return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions", json_text(text));
 }
 
-static json_t *on_initialize(struct mcp_server *server, const struct mcp_message *message)
+static json_t *on_initialize(const struct mcp_message *message)
 {
-    (void)server;
     const char *wanted = json_string_value(json_object_get(message->params, "protocolVersion"));
     if (!wanted)
         return mcp_failure(message->id, RPC_INVALID_PARAMS, "protocolVersion is missing", NULL);
@@ -78,23 +77,20 @@ static json_t *on_initialize(struct mcp_server *server, const struct mcp_message
     return success(message, result);
 }
 
-static json_t *on_discover(struct mcp_server *server, const struct mcp_message *message)
+static json_t *on_discover(const struct mcp_message *message)
 {
-    (void)server;
     json_t *result = introduction();
     json_object_set_new(result, "supportedVersions", version_list());
     return cacheable(&(struct mcp_message){.id = message->id, .stateless = true}, result);
 }
 
-static json_t *on_ping(struct mcp_server *server, const struct mcp_message *message)
+static json_t *on_ping(const struct mcp_message *message)
 {
-    (void)server;
     return success(message, json_object());
 }
 
-static json_t *on_list(struct mcp_server *server, const struct mcp_message *message)
+static json_t *on_list(const struct mcp_message *message)
 {
-    (void)server;
     if (json_is_string(json_object_get(message->params, "cursor")))
         return mcp_failure(message->id, RPC_INVALID_PARAMS, "there is only one page of tools",
                            NULL);
@@ -106,7 +102,7 @@ json_t *mcp_call_now(const struct mcp_message *message, const struct mcp_tool *t
     return success(message, mcp_call_tool(tool, json_object_get(message->params, "arguments"), id));
 }
 
-static json_t *on_call(struct mcp_server *server, const struct mcp_message *message)
+static json_t *on_call(const struct mcp_message *message)
 {
     const char *name = json_string_value(json_object_get(message->params, "name"));
     const json_t *arguments = json_object_get(message->params, "arguments");
@@ -119,13 +115,13 @@ static json_t *on_call(struct mcp_server *server, const struct mcp_message *mess
         return mcp_failure(message->id, RPC_INVALID_PARAMS, text, NULL);
     }
     if (tool->slow && !message->batched)
-        return mcp_start_worker(server, message, tool);
+        return mcp_start_worker(message, tool);
     return mcp_call_now(message, tool, inside_new_id().text);
 }
 
 static const struct {
     const char *name;
-    json_t *(*answer)(struct mcp_server *server, const struct mcp_message *message);
+    json_t *(*answer)(const struct mcp_message *message);
 } methods[] = {
     {"initialize", on_initialize}, {"server/discover", on_discover}, {"ping", on_ping},
     {"tools/list", on_list},       {"tools/call", on_call},
@@ -135,7 +131,7 @@ static const struct {
 static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
 {
     struct mcp_message message = {json_object_get(json, "id"), json_object_get(json, "params"),
-                                  .batched = batched};
+                                  .server = server, .batched = batched};
     const char *method = json_string_value(json_object_get(json, "method"));
     const char *rpc = json_string_value(json_object_get(json, "jsonrpc"));
     bool has_id = json_is_string(message.id) || json_is_integer(message.id);
@@ -161,20 +157,17 @@ static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
                            NULL);
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
         if (strcmp(methods[i].name, method) == 0)
-            return methods[i].answer(server, &message);
+            return methods[i].answer(&message);
     return mcp_failure(message.id, RPC_METHOD_NOT_FOUND, "unknown method", NULL);
-}
-
-/* Only revision 2025-03-26 has batches. */
-static json_t *answer_batch(struct mcp_server *server, const json_t *batch)
-{
-    autojson json_t *responses = json_array();
-    for (size_t i = 0; i < json_array_size(batch); i++)
-        json_array_append_new(responses, answer(server, json_array_get(batch, i), true));
-    return json_array_size(responses) ? json_incref(responses) : NULL;
 }
 
 json_t *mcp_answer(struct mcp_server *server, json_t *json)
 {
-    return json_array_size(json) > 0 ? answer_batch(server, json) : answer(server, json, false);
+    if (json_array_size(json) == 0)
+        return answer(server, json, false);
+    /* Only revision 2025-03-26 has batches. */
+    autojson json_t *responses = json_array();
+    for (size_t i = 0; i < json_array_size(json); i++)
+        json_array_append_new(responses, answer(server, json_array_get(json, i), true));
+    return json_array_size(responses) ? json_incref(responses) : NULL;
 }

@@ -18,10 +18,9 @@ enum {
     RPC_UNSUPPORTED_VERSION = -32022,
 };
 
-struct mcp_server;
-
 struct mcp_message {
     json_t *id, *params;
+    struct mcp_server *server;
     bool stateless; /* it names a revision that has no handshake */
     bool batched;
 };
@@ -33,7 +32,6 @@ json_t *mcp_call_now(const struct mcp_message *message, const struct mcp_tool *t
 /* `id` and `data` may be NULL. It takes over `data`. */
 json_t *mcp_failure(json_t *id, int code, const char *text, json_t *data);
 
-/* What the methods need of mcp_server.c. */
-json_t *mcp_start_worker(struct mcp_server *server, const struct mcp_message *message,
-                         const struct mcp_tool *tool);
+/* What the methods need of server.c. */
+json_t *mcp_start_worker(const struct mcp_message *message, const struct mcp_tool *tool);
 void mcp_cancel(struct mcp_server *server, const json_t *id);

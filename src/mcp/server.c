@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/command.h"
 #include "base/file.h"
 #include "ipc/inside.h"
 #include "mcp/protocol.h"
@@ -43,13 +42,12 @@ static void send_json(struct mcp_server *server, json_t *response)
         server->output_ended = true;
 }
 
-json_t *mcp_start_worker(struct mcp_server *server, const struct mcp_message *message,
-                         const struct mcp_tool *tool)
+json_t *mcp_start_worker(const struct mcp_message *message, const struct mcp_tool *tool)
 {
-    struct mcp_worker *worker = server->workers;
-    while (worker < server->workers + WORKER_LIMIT && worker->pid)
+    struct mcp_worker *worker = message->server->workers, *end = worker + WORKER_LIMIT;
+    while (worker < end && worker->pid)
         worker++;
-    if (worker == server->workers + WORKER_LIMIT)
+    if (worker == end)
         return mcp_failure(message->id, RPC_INTERNAL_ERROR, "too many calls are under way", NULL);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -95,9 +93,8 @@ static void read_worker(struct mcp_server *server, struct mcp_worker *worker)
     json_t *response = result == 0 && worker->response.length
                            ? json_loadb(worker->response.data, worker->response.length, 0, NULL)
                            : NULL;
-    send_json(server, response
-                          ? response
-                          : mcp_failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
+    send_json(server,
+              response ?: mcp_failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
     end_worker(worker);
 }
 

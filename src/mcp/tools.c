@@ -122,9 +122,7 @@ json_t *mcp_call_tool(const struct mcp_tool *tool, json_t *arguments, const char
 {
     struct mcp_call call = {.arguments = arguments, .id = id};
     struct error err;
-    int result = check_arguments(tool, arguments, &err);
-    if (result == 0)
-        result = tool->call(&call, &err);
+    int result = check_arguments(tool, arguments, &err) ?: tool->call(&call, &err);
     if (result == 0 && call.text.failed)
         result = error_system(&err, ENOMEM, "cannot build the answer");
     json_t *text = result < 0 ? lossy_string(err.message, strlen(err.message))
@@ -136,8 +134,7 @@ json_t *mcp_call_tool(const struct mcp_tool *tool, json_t *arguments, const char
 
 const char *mcp_string(const struct mcp_call *call, const char *name, const char *fallback)
 {
-    const char *value = json_string_value(json_object_get(call->arguments, name));
-    return value ? value : fallback;
+    return json_string_value(json_object_get(call->arguments, name)) ?: fallback;
 }
 
 size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback)

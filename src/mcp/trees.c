@@ -5,7 +5,6 @@
 #include <locale.h>
 #include <regex.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/file.h"

@@ -19,7 +19,7 @@ struct policy_data {
     struct policy public;
     atomic_uint references;
     struct arena arena;
-    struct buffer rules;       /* of struct rule */
+    struct buffer rules;       /* of struct policy_rule */
     struct buffer protections; /* of struct protection */
     const char *given;         /* the file or directory that was asked for, made absolute */
     const char *state_root;

@@ -31,8 +31,7 @@ static char *workspace_path(const struct policy *policy, const char *given)
     autofree char *path = joined ? path_normalize(joined) : NULL;
     if (!path || (*given == '/' && policy_find_mount(policy, path)))
         return steal_pointer(&path);
-    char *shown = shown_at(policy, path);
-    return shown ? shown : steal_pointer(&path);
+    return shown_at(policy, path) ?: steal_pointer(&path);
 }
 
 /* Whether the nearest directory above `host` that exists ignores letter case. */

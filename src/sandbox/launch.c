@@ -23,36 +23,25 @@ struct launch {
     bool ended;
 };
 
-/* What the supervisor gets, by the number that it will have there. */
-struct child_fds {
-    int fds[SUPERVISOR_FD_END];
-};
-
-static void child_fds_close(struct child_fds *child)
-{
-    for (int i = 0; i < SUPERVISOR_FD_END; i++)
-        close_fd(&child->fds[i]);
-}
-
 /* Keeps a copy of `fd`, at a number that spawn_start() need not move. */
-static int set_child_fd(struct child_fds *child, int number, int fd)
+static int set_child_fd(int *child_fds, int number, int fd)
 {
-    child->fds[number] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SUPERVISOR_FD_END);
-    return child->fds[number] < 0 ? -errno : 0;
+    child_fds[number] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SUPERVISOR_FD_END);
+    return child_fds[number] < 0 ? -errno : 0;
 }
 
-static int open_control(struct launch *launch, struct child_fds *child)
+static int open_control(struct launch *launch, int *child_fds)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     launch->control = pair[0];
     autoclose int theirs = pair[1];
-    return set_child_fd(child, SUPERVISOR_CONTROL, theirs);
+    return set_child_fd(child_fds, SUPERVISOR_CONTROL, theirs);
 }
 
 /* In a file, because arguments and environments show in process lists. */
-static int write_spec(const struct launch_spec *spec, struct child_fds *child)
+static int write_spec(const struct launch_spec *spec, int *child_fds)
 {
     autojson json_t *json = launch_spec_to_json(spec);
     autofree char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
@@ -60,10 +49,10 @@ static int write_spec(const struct launch_spec *spec, struct child_fds *child)
         return -ENOMEM;
     autoclose int fd = memfd_create("spec", MFD_CLOEXEC);
     int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
-    return result < 0 ? result : set_child_fd(child, SUPERVISOR_SPEC, fd);
+    return result < 0 ? result : set_child_fd(child_fds, SUPERVISOR_SPEC, fd);
 }
 
-static int open_terminal(struct launch *launch, const struct launch_io *io, struct child_fds *child)
+static int open_terminal(struct launch *launch, const struct launch_io *io, int *child_fds)
 {
     int master = launch->terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
     if (master < 0 || unlockpt(master) < 0)
@@ -73,18 +62,18 @@ static int open_terminal(struct launch *launch, const struct launch_io *io, stru
     if (slave < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
         (io->modes && tcsetattr(slave, TCSANOW, io->modes) < 0))
         return -errno;
-    return set_child_fd(child, SUPERVISOR_TERMINAL, slave);
+    return set_child_fd(child_fds, SUPERVISOR_TERMINAL, slave);
 }
 
-static int open_stream(struct launch *launch, int stream, int given, struct child_fds *child)
+static int open_stream(struct launch *launch, int stream, int given, int *child_fds)
 {
     int number = SUPERVISOR_STREAMS + stream;
     if (given == LAUNCH_NULL)
         return 0;
     if (given == LAUNCH_TERMINAL)
-        given = child->fds[SUPERVISOR_TERMINAL];
+        given = child_fds[SUPERVISOR_TERMINAL];
     if (given != LAUNCH_PIPE)
-        return set_child_fd(child, number, given);
+        return set_child_fd(child_fds, number, given);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -92,22 +81,21 @@ static int open_stream(struct launch *launch, int stream, int given, struct chil
     autoclose int theirs = ends[stream != STDIN_FILENO];
     if (fcntl(launch->pipes[stream], F_SETFL, O_NONBLOCK) < 0)
         return -errno;
-    return set_child_fd(child, number, theirs);
+    return set_child_fd(child_fds, number, theirs);
 }
 
 static int open_all(struct launch *launch, const struct launch_spec *spec,
-                    const struct launch_io *io, struct child_fds *child, struct error *err)
+                    const struct launch_io *io, int *child_fds, struct error *err)
 {
     bool terminal = io->terminal;
     for (int i = 0; i < 3; i++)
         terminal |= io->streams[i] == LAUNCH_TERMINAL;
-    int result = terminal ? open_terminal(launch, io, child) : 0;
+    int result = terminal ? open_terminal(launch, io, child_fds) : 0;
     if (result < 0)
         return error_system(err, result, "cannot open a pseudo-terminal");
-    if ((result = open_control(launch, child)) == 0)
-        result = write_spec(spec, child);
+    result = open_control(launch, child_fds) ?: write_spec(spec, child_fds);
     for (int i = 0; i < 3 && result == 0; i++)
-        result = open_stream(launch, i, io->streams[i], child);
+        result = open_stream(launch, i, io->streams[i], child_fds);
     return result < 0 ? error_system(err, result, "cannot prepare the sandbox") : 0;
 }
 
@@ -123,9 +111,10 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         return NULL;
     }
     *launch = (struct launch){.control = -1, .terminal = -1, .pipes = {-1, -1, -1}};
-    struct child_fds child;
+    /* What the supervisor gets, by the number that it will have there. */
+    int child_fds[SUPERVISOR_FD_END];
     for (int i = 0; i < SUPERVISOR_FD_END; i++)
-        child.fds[i] = SPAWN_NULL;
+        child_fds[i] = SPAWN_NULL;
     char *argv[5] = {program}, **flag = argv + 1;
     if (io->terminal_on_demand)
         *flag++ = SUPERVISOR_ON_DEMAND;
@@ -133,15 +122,16 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         *flag++ = SUPERVISOR_FOR_OWNER;
     if (io->streams[STDIN_FILENO] == LAUNCH_PIPE)
         *flag = SUPERVISOR_PRIVATE_INPUT;
-    int result = open_all(launch, spec, io, &child, err);
+    int result = open_all(launch, spec, io, child_fds, err);
     /* In a session of its own, the caller's terminal neither signals it nor can be opened by it. */
-    struct spawn spawn = {argv, .fds = child.fds, .fd_count = SUPERVISOR_FD_END, .detached = true};
+    struct spawn spawn = {argv, .fds = child_fds, .fd_count = SUPERVISOR_FD_END, .detached = true};
     pid_t pid = result ?: spawn_start(&spawn);
     if (pid > 0)
         launch->pid = pid;
     else if (result == 0)
         result = error_system(err, pid, "cannot start %s", program);
-    child_fds_close(&child);
+    for (int i = 0; i < SUPERVISOR_FD_END; i++)
+        close_fd(&child_fds[i]);
     if (result == 0)
         return launch;
     launch_free(launch);

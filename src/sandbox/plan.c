@@ -2,25 +2,57 @@
 
 #include <string.h>
 
+#include "base/path.h"
+#include "ipc/layout.h"
 #include "policy/parse/allow.h"
+
+static void fill_paths(struct launch_spec *spec, const struct policy *policy, const char *workspace)
+{
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *mount = &policy->mounts[i];
+        bool nested = false;
+        for (size_t j = 0; j < spec->mounts.count && !nested; j++)
+            nested = path_below(mount->path, spec->mounts.items[j]);
+        if (!nested)
+            launch_spec_add(spec, &spec->mounts, mount->path);
+        if (mount->type == MOUNT_DIR)
+            launch_spec_add(spec, &spec->masked, mount->source);
+    }
+    launch_spec_add_all(spec, &spec->system, policy->system);
+    autofree char *state = path_parent(workspace);
+    autofree char *memory = layout_memory(workspace);
+    launch_spec_add(spec, &spec->masked, state);
+    launch_spec_add(spec, &spec->masked, memory);
+    launch_spec_add(spec, &spec->masked, policy->origin);
+    for (size_t i = 0; i < policy->credential_count; i++)
+        launch_spec_add(spec, &spec->masked, policy->credentials[i].file);
+}
 
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
 {
-    struct launch_origin origin = {.policy = plan->policy,
-                                   .profile = plan->profile,
-                                   .workspace = plan->workspace,
-                                   .session_id = plan->session_id,
-                                   .session = plan->session,
-                                   .run = plan->run,
-                                   .view = plan->view,
-                                   .tmp = plan->tmp};
-    launch_spec_fill(spec, &origin);
+    const struct policy_profile *profile = plan->profile;
+    launch_spec_set(spec, &spec->workspace, plan->workspace);
+    launch_spec_set(spec, &spec->session, plan->session);
+    launch_spec_set(spec, &spec->run, plan->run);
+    launch_spec_set(spec, &spec->view, plan->view);
+    launch_spec_set(spec, &spec->tmp, plan->tmp);
+    spec->home = layout_session(plan->workspace, plan->session_id, "home");
+    spec->failed |= !spec->home;
+    fill_paths(spec, plan->policy, plan->workspace);
+    launch_spec_add_all(spec, &spec->pass, profile->env_pass);
+    launch_spec_add_all(spec, &spec->env, profile->env_set);
+    launch_spec_add_all(spec, &spec->hosts, plan->network.hosts);
     for (size_t i = 0; i < plan->extra_count; i++)
         launch_spec_add(spec, &spec->extras, plan->extras[i].path);
+    spec->builtin = plan->policy->builtin;
+    spec->uid = profile->user ? profile->uid : geteuid();
+    spec->gid = profile->user ? profile->gid : getegid();
     spec->network = plan->network.mode;
-    launch_list_clear(&spec->hosts);
-    for (size_t i = 0; i < plan->network.hosts.count; i++)
-        launch_spec_add(spec, &spec->hosts, plan->network.hosts.items[i]);
+    spec->memory = profile->limits.memory;
+    spec->processes = profile->limits.processes;
+    spec->disk = profile->limits.disk;
+    spec->umask = 022;
+    spec->timeout_ms = profile->limits.timeout_ms;
 }
 
 struct policy_allow *plan_decode_allow(json_t *allow)

@@ -25,7 +25,7 @@ struct plan {
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
 
-/* launch_spec_fill(), with the run's own paths and network. */
+/* Reads no file. Credentials are left to the caller, who adds them to `env`. */
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);
 
 /* The entries of a session's {PATH: ACCESS}, into which they point. The caller frees the array. */

@@ -3,9 +3,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/path.h"
-#include "ipc/layout.h"
-
 enum field_type {
     TEXT,
     LIST,
@@ -86,57 +83,11 @@ void launch_spec_free(struct launch_spec *spec)
     *spec = (struct launch_spec){0};
 }
 
-static void add_all(struct launch_spec *spec, struct launch_list *list, struct policy_strings from)
+void launch_spec_add_all(struct launch_spec *spec, struct launch_list *list,
+                         struct policy_strings from)
 {
     for (size_t i = 0; i < from.count; i++)
         launch_spec_add(spec, list, from.items[i]);
-}
-
-static void fill_paths(struct launch_spec *spec, const struct policy *policy, const char *workspace)
-{
-    for (size_t i = 0; i < policy->mount_count; i++) {
-        const struct policy_mount *mount = &policy->mounts[i];
-        bool nested = false;
-        for (size_t j = 0; j < spec->mounts.count && !nested; j++)
-            nested = path_below(mount->path, spec->mounts.items[j]);
-        if (!nested)
-            launch_spec_add(spec, &spec->mounts, mount->path);
-        if (mount->type == MOUNT_DIR)
-            launch_spec_add(spec, &spec->masked, mount->source);
-    }
-    add_all(spec, &spec->system, policy->system);
-    autofree char *state = path_parent(workspace);
-    autofree char *memory = layout_memory(workspace);
-    launch_spec_add(spec, &spec->masked, state);
-    launch_spec_add(spec, &spec->masked, memory);
-    launch_spec_add(spec, &spec->masked, policy->origin);
-    for (size_t i = 0; i < policy->credential_count; i++)
-        launch_spec_add(spec, &spec->masked, policy->credentials[i].file);
-}
-
-void launch_spec_fill(struct launch_spec *spec, const struct launch_origin *origin)
-{
-    const struct policy_profile *profile = origin->profile;
-    launch_spec_set(spec, &spec->workspace, origin->workspace);
-    launch_spec_set(spec, &spec->session, origin->session);
-    launch_spec_set(spec, &spec->run, origin->run);
-    launch_spec_set(spec, &spec->view, origin->view);
-    launch_spec_set(spec, &spec->tmp, origin->tmp);
-    spec->home = layout_session(origin->workspace, origin->session_id, "home");
-    spec->failed |= !spec->home;
-    fill_paths(spec, origin->policy, origin->workspace);
-    add_all(spec, &spec->pass, profile->env_pass);
-    add_all(spec, &spec->env, profile->env_set);
-    add_all(spec, &spec->hosts, profile->network.hosts);
-    spec->builtin = origin->policy->builtin;
-    spec->uid = profile->user ? profile->uid : geteuid();
-    spec->gid = profile->user ? profile->gid : getegid();
-    spec->network = profile->network.mode;
-    spec->memory = profile->limits.memory;
-    spec->processes = profile->limits.processes;
-    spec->disk = profile->limits.disk;
-    spec->umask = 022;
-    spec->timeout_ms = profile->limits.timeout_ms;
 }
 
 /* Text that is not UTF-8 travels as an array of its bytes. */

@@ -12,13 +12,14 @@ struct launch_list {
 
 /* Every string is the spec's own. Start from `= {0}`, and end with launch_spec_free(). */
 struct launch_spec {
-    /* Set by launch_spec_fill(). */
+    /* Set by plan_fill_spec(). */
     char *workspace; /* the state folder: the sandbox is killed when its daemon dies */
     char *session, *run;
     char *view;                /* where the session's DAEMON_VIEW_SANDBOX is mounted */
     char *home;                /* the host folder behind HOME; made if it is missing */
     char *tmp;                 /* from tmpdir_create(); removed once the last process is gone */
     struct launch_list mounts; /* the outermost mounts' workspace paths */
+    struct launch_list extras; /* where the sandbox has runs/RUN/extra/0, 1, ... */
     struct launch_list system; /* more read-only host directories */
     struct launch_list masked; /* host paths that no system directory may show */
     struct launch_list pass;   /* more variables to take from the starter's environment */
@@ -26,7 +27,7 @@ struct launch_spec {
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 
-    /* Set by launch_spec_fill() too, and then the caller's to change. */
+    /* Set by plan_fill_spec() too, and then the caller's to change. */
     uint64_t network; /* an enum network_mode */
     struct launch_list hosts;
     struct launch_list env; /* NAME=VALUE, credentials included; the last of a name wins */
@@ -34,7 +35,6 @@ struct launch_spec {
     uint64_t umask;         /* 022: the sidecar's own is stricter than a command expects */
 
     /* The caller's. */
-    struct launch_list extras; /* where the sandbox has runs/RUN/extra/0, 1, ... */
     struct launch_list argv;
     char *cwd; /* in the sandbox; NULL is HOME */
     uint64_t keep_children;
@@ -43,18 +43,15 @@ struct launch_spec {
     bool failed; /* an allocation failed; launch_start() and launch_spec_to_json() then refuse */
 };
 
-struct launch_origin {
-    const struct policy *policy;
-    const struct policy_profile *profile;
-    const char *workspace; /* its parent is the folder of all workspaces' state */
-    uint64_t session_id;
-    const char *session, *run, *view, *tmp;
-};
+static inline struct policy_strings launch_list_strings(const struct launch_list *list)
+{
+    return (struct policy_strings){(const char *const *)list->items, list->count};
+}
 
-/* Reads no file. Credentials are left to the caller, who adds them to `env`. */
-void launch_spec_fill(struct launch_spec *spec, const struct launch_origin *origin);
 /* These copy the text, and set spec->failed if they cannot. */
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text);
+void launch_spec_add_all(struct launch_spec *spec, struct launch_list *list,
+                         struct policy_strings from);
 void launch_spec_printf(struct launch_spec *spec, struct launch_list *list, const char *format, ...)
     printf_like(3, 4);
 void launch_spec_set(struct launch_spec *spec, char **field, const char *text);

@@ -55,11 +55,7 @@ static void print_age(json_int_t since_ms)
 
 static void print_questions(const json_t *items)
 {
-    int width = (int)strlen("SESSION");
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        int length = (int)json_string_length(json_object_get(json_array_get(items, i), "session"));
-        width = length > width ? length : width;
-    }
+    int width = output_width(items, "session");
     printf("%-5s %-*s  %-8s  %4s  %5s  %-8s PATH\n", "ID", width, "SESSION", "STATE", "AGE",
            "TIMES", "ACTION");
     for (size_t i = 0; i < json_array_size(items); i++) {

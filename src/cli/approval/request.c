@@ -106,7 +106,7 @@ static int request_main(const struct arguments *args)
     autojson json_t *result = ask(path, &err);
     if (!result)
         return command_fail(&err);
-    if (!json_is_true(json_object_get(result, "approved"))) {
+    if (!output_flag(result, "approved")) {
         report("the owner rejected changes to %s (question %lld)", path,
                output_number(result, "question"));
         return EXIT_REFUSED;

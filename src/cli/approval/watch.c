@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "cli/approval/approval.h"
-#include "cli/workspace/record.h"
 
 enum {
     /* A key that comes sooner after a question has appeared was meant for something else. */
@@ -163,15 +162,12 @@ static int read_questions(struct watch_state *watch, struct error *err)
 
 static void show_record(struct watch_state *watch, const json_t *record)
 {
-    autobuffer struct buffer line = {0};
     watch->last_record = output_number(record, "id");
-    if (watch->json) {
-        print_event("record", record);
-        return;
-    }
-    record_format(record, &line);
     clear_prompt(watch);
-    fputs(line.failed ? "?\n" : line.data, stdout);
+    if (watch->json)
+        print_event("record", record);
+    else if (!output_record(record))
+        puts("?");
 }
 
 static int read_events(struct watch_state *watch, struct error *err)
@@ -258,8 +254,8 @@ static int subscribe(const struct watch_state *watch, struct error *err)
         json_pack("{ss ss* sI sI sb}", "op", "log.read", "session", watch->session, "since_ms",
                   (json_int_t)watch->began_ms, "after", watch->last_record, "follow", true);
     autojson json_t *questions = json_pack("{ss}", "op", "approval.follow");
-    int result = client_send(watch->events, log, -1, err);
-    return result < 0 ? result : client_send(watch->events, questions, -1, err);
+    return client_send(watch->events, log, -1, err)
+               ?: client_send(watch->events, questions, -1, err);
 }
 
 static int begin(struct watch_state *watch, const char *policy, struct error *err)
@@ -274,12 +270,10 @@ static int begin(struct watch_state *watch, const char *policy, struct error *er
 static int follow_each_sidecar(struct watch_state *watch, int signals, struct error *err)
 {
     int result;
-    do {
-        result = subscribe(watch, err);
-        if (result == 0)
-            result = follow(watch, signals, err);
-    } while (result == -ECONNRESET && client_reconnect(watch->events, err) == 0 &&
-             client_reconnect(watch->calls, err) == 0);
+    do
+        result = subscribe(watch, err) ?: follow(watch, signals, err);
+    while (result == -ECONNRESET && client_reconnect(watch->events, err) == 0 &&
+           client_reconnect(watch->calls, err) == 0);
     return result;
 }
 

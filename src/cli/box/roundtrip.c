@@ -63,9 +63,7 @@ static struct run_location location_of(const struct plan *plan)
 static int prepare_output(const struct plan *plan, struct roundtrip *trip, struct error *err)
 {
     trip->out = host_path_resolve(plan, trip->out_given, err);
-    if (!trip->out)
-        return error_set(err, err->number, "--out %s: %s", trip->out_given, err->message);
-    if (deliver_prepare(trip->out, err) < 0)
+    if (!trip->out || deliver_prepare(trip->out, err) < 0)
         return error_set(err, err->number, "--out %s: %s", trip->out_given, err->message);
     if (!text_is_utf8(trip->out, strlen(trip->out)))
         return error_set(err, EILSEQ, "--out %s: the path is not UTF-8", trip->out);
@@ -222,13 +220,12 @@ static json_t *call(struct client *client, json_t *request, struct error *err)
     return result;
 }
 
-static int export_outbox(struct roundtrip *trip, struct client *client, const char *run,
-                         struct error *err)
+static int export_outbox(struct roundtrip *trip, const char *run, struct error *err)
 {
     if (!trip->quiet)
         progress_show("collecting the outbox");
     autojson json_t *result =
-        call(client, json_pack("{ss ss}", "op", "outbox.export", "run", run), err);
+        call(trip->client, json_pack("{ss ss}", "op", "outbox.export", "run", run), err);
     if (!result)
         return error_value(err->number);
     roundtrip_report_skipped(result);
@@ -238,12 +235,6 @@ static int export_outbox(struct roundtrip *trip, struct client *client, const ch
         progress_show("delivering %s to %s", progress_size(trip->offered.size).text,
                       trip->out_given);
     return 0;
-}
-
-static json_t *take(struct client *client, const char *run, const char *to, struct error *err)
-{
-    json_t *request = json_pack("{ss ss ss}", "op", "artifact.take", "run", run, "to", to);
-    return call(client, request, err);
 }
 
 static void report_delivery(const struct roundtrip *trip, const json_t *result)
@@ -268,8 +259,9 @@ static int deliver_results(struct roundtrip *trip, const char *run, struct error
 {
     /* If the export fails, what the command exported by itself is still to be delivered. */
     struct error export_error;
-    bool exported = export_outbox(trip, trip->client, run, &export_error) == 0;
-    autojson json_t *result = take(trip->client, run, trip->out, err);
+    bool exported = export_outbox(trip, run, &export_error) == 0;
+    json_t *take = json_pack("{ss ss ss}", "op", "artifact.take", "run", run, "to", trip->out);
+    autojson json_t *result = call(trip->client, take, err);
     if (result && (exported || total_of(result).files))
         report_delivery(trip, result);
     if (!exported)
@@ -294,8 +286,7 @@ static int keep_results(const struct run_location *where, struct error *err)
     return error_set(err, err->number, "%s; what was not delivered is in %s", err->message, dir);
 }
 
-int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
-                     const struct plan *plan, struct error *err)
+int roundtrip_export(struct roundtrip *trip, const struct plan *plan, struct error *err)
 {
     const struct run_location where = location_of(plan);
     int result = 0;
@@ -313,6 +304,6 @@ int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
     } else {
         undelivered_cancel(&where);
     }
-    undelivered_report(workspace->dir);
+    undelivered_report(plan->workspace);
     return result;
 }

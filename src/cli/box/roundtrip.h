@@ -3,7 +3,6 @@
 
 #include "base/command.h"
 #include "base/json.h"
-#include "ipc/workspace.h"
 #include "sandbox/plan.h"
 
 struct roundtrip;
@@ -17,8 +16,7 @@ must_check int roundtrip_import(struct roundtrip *trip, const struct plan *plan,
  * delivered is kept in the workspace's state folder, and the error says where. It also names
  * what was kept of earlier runs that could not say so themselves.
  */
-must_check int roundtrip_export(struct roundtrip *trip, const struct workspace *workspace,
-                                const struct plan *plan, struct error *err);
+must_check int roundtrip_export(struct roundtrip *trip, const struct plan *plan, struct error *err);
 void roundtrip_free(struct roundtrip *trip); /* accepts NULL */
 
 /* Names on stderr what the result of an outbox.export has left out. */

@@ -1,4 +1,3 @@
-/* sbxfs diff. */
 #include <signal.h>
 #include <string.h>
 

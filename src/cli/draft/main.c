@@ -18,27 +18,23 @@ static int recover(const char *workspace)
     return lock < 0 || draft_session_recover(workspace, &err) < 0 ? command_fail(&err) : 0;
 }
 
-/* They write a journal and what is left of the draft before they remove anything. */
-static int with_room(int (*run)(const struct arguments *args), const struct arguments *args)
+static struct reserve_loan borrow_room(void)
 {
     autofree char *root = workspace_state_root(NULL);
-    autoloan struct reserve_loan loan = reserve_borrow(root);
-    return run(args);
+    return reserve_borrow(root);
 }
 
-static int apply_with_room(const struct arguments *args)
+/* They write a journal and what is left of the draft before they remove anything. */
+static int change_with_room(const struct arguments *args)
 {
-    return with_room(apply_main, args);
-}
-
-static int discard_with_room(const struct arguments *args)
-{
-    return with_room(discard_main, args);
+    autoloan struct reserve_loan loan = borrow_room();
+    return args->command == &apply_command ? apply_main(args) : discard_main(args);
 }
 
 /* `diff` needs room only for the lock's file. It must not hold a loan while its pager is open. */
 static int make_lock_file(const struct arguments *args)
 {
+    autoloan struct reserve_loan loan = borrow_room();
     autoworkspace struct workspace workspace = {0};
     int result = workspace_locate(&workspace, arguments_get(args, "policy"), NULL, NULL);
     autofree char *path = result == 0 ? path_join(workspace.dir, DRAFT_LOCK) : NULL;
@@ -47,7 +43,7 @@ static int make_lock_file(const struct arguments *args)
 
 static int diff_with_room(const struct arguments *args)
 {
-    with_room(make_lock_file, args);
+    make_lock_file(args);
     return diff_main(args);
 }
 
@@ -58,8 +54,8 @@ static int dispatch(int argc, char **argv)
         int (*main)(const struct arguments *args);
     } table[] = {
         {&diff_command, diff_with_room},
-        {&apply_command, apply_with_room},
-        {&discard_command, discard_with_room},
+        {&apply_command, change_with_room},
+        {&discard_command, change_with_room},
         {&untaken_command, untaken_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli/policy/commands.h"
+#include "cli/commands.h"
 #include "cli/workspace/output.h"
 #include "ipc/workspace.h"
 #include "policy/lint/lint.h"

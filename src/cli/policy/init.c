@@ -1,4 +1,4 @@
-#include "cli/policy/commands.h"
+#include "cli/commands.h"
 
 static const char starter[] =
     "# A policy for sbxfs. The reference is sbxfs-policy(5).\n"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "cli/policy/commands.h"
+#include "cli/commands.h"
 #include "cli/policy/session_view.h"
 #include "cli/workspace/output.h"
 #include "policy/why.h"

@@ -1,4 +1,3 @@
-/* sbxfs runner */
 #include "runner/runner.h"
 
 #include "cli/remote/remote.h"

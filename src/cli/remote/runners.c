@@ -1,4 +1,3 @@
-/* sbxfs hub runners */
 #include <string.h>
 
 #include "cli/remote/hub_api.h"

@@ -1,4 +1,3 @@
-/* sbxfs hub send */
 #include <string.h>
 
 #include "base/file.h"

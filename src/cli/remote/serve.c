@@ -1,4 +1,3 @@
-/* sbxfs hub serve */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "cli/request/commands.h"
 #include "cli/run/run.h"
 #include "ipc/inside.h"
 #include "mcp/mcp.h"

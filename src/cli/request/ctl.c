@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/json_large.h"
-#include "cli/request/commands.h"
+#include "cli/commands.h"
 #include "cli/workspace/output.h"
 #include "ipc/framing.h"
 #include "ipc/inside.h"
@@ -57,8 +57,7 @@ static void print_failure(struct ctl *ctl, const json_t *request, const struct e
 
 static bool has_text(const json_t *object, const char *key, const char *text)
 {
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, text) == 0;
+    return strcmp(output_text(object, key), text) == 0;
 }
 
 static void on_message(void *context, json_t *message)
@@ -74,7 +73,7 @@ static void on_message(void *context, json_t *message)
         const json_t *own = json_object_get(request, "id");
         if (json_is_string(id) ? !json_equal(id, own) : own != NULL)
             continue;
-        if (json_is_true(json_object_get(message, "ok")))
+        if (output_flag(message, "ok"))
             ctl->leases +=
                 has_text(request, "op", "lease.create") - has_text(request, "op", "lease.revoke");
         ctl->frames -= has_text(request, "op", "exec.stdin");

@@ -1,4 +1,3 @@
-/* sbxfs run */
 #include "cli/run/run.h"
 
 #include <fcntl.h>
@@ -7,8 +6,8 @@
 
 #include "cli/box/roundtrip.h"
 #include "cli/run/settings.h"
-#include "sandbox/caller/extras.h"
 #include "sandbox/caller/foreground.h"
+#include "sandbox/caller/host_path.h"
 #include "sandbox/git_index.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
@@ -44,13 +43,13 @@ static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
     const struct client_run_options *options = &self->settings.options;
-    if (extras_check_links(options->extras, options->extra_count, self->workspace.origin,
-                           arguments_get(args, "quiet"), err) < 0 ||
+    if (host_path_check_links(options->grant.extras, options->grant.extra_count,
+                              self->workspace.origin, arguments_get(args, "quiet"), err) < 0 ||
         !(self->trip = roundtrip_prepare(args, err)) ||
         !(self->client = client_open(&self->workspace, err)) ||
         (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0)
         return -EIO;
-    self->settings.options.tmp = self->tmp;
+    self->settings.options.grant.tmp = self->tmp;
     self->run = client_run_begin(self->client, options, err);
     return self->run ? 0 : -EIO;
 }
@@ -60,7 +59,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
     const struct plan *plan = client_run_plan(self->run);
     git_index_prepare(plan);
     autospec struct launch_spec spec = {0};
-    if (extras_check_rules(plan, err) < 0 ||
+    if (host_path_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
         roundtrip_import(self->trip, plan, err) < 0 ||
         foreground_run(&spec, self->run, &self->ending, err) < 0)
@@ -71,7 +70,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
     if (*self->ending.message)
         report("%s", self->ending.message);
     /* The command's own failure says more than this one. */
-    if (roundtrip_export(self->trip, &self->workspace, plan, err) < 0) {
+    if (roundtrip_export(self->trip, plan, err) < 0) {
         report("%s", err->message);
         self->ending.exit_code = self->ending.exit_code ?: EXIT_LAUNCH_FAILED;
     }
@@ -134,9 +133,8 @@ static int run_main(const struct arguments *args)
         return EXIT_LAUNCH_FAILED;
     }
     struct error err;
-    int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err);
-    if (result == 0)
-        result = run_settings_read(&self.settings, args, self.workspace.builtin, &err);
+    int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err)
+                     ?: run_settings_read(&self.settings, args, self.workspace.builtin, &err);
     if (result < 0 && strcmp(err.code, "invalid_request") == 0)
         return command_usage_error(args, "%s", err.message);
     if (result < 0 || begin(&self, &err) < 0 || run_in_sandbox(&self, &err) < 0) {

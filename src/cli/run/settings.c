@@ -12,11 +12,6 @@
 
 #define usage_error(err, ...) error_code(err, "invalid_request", __VA_ARGS__)
 
-static struct policy_strings strings_of(const struct launch_list *list)
-{
-    return (struct policy_strings){(const char *const *)list->items, list->count};
-}
-
 /* Takes a relative path from `dir`. */
 static char *resolve_from(const char *dir, const char *path)
 {
@@ -60,10 +55,11 @@ static int add_network(struct run_settings *settings, const char *value, struct 
     enum network_mode mode = strcasecmp(value, "none") == 0   ? NETWORK_NONE
                              : strcasecmp(value, "host") == 0 ? NETWORK_HOST
                                                               : NETWORK_LIST;
-    if (settings->options.network && settings->network.mode != mode)
+    struct grant *grant = &settings->options.grant;
+    if (grant->has_network && grant->network.mode != mode)
         return usage_error(err, "--net takes none, or host, or hosts, but not a mixture");
-    settings->network.mode = mode;
-    settings->options.network = &settings->network;
+    grant->network.mode = mode;
+    grant->has_network = true;
     struct host_pattern pattern;
     if (mode == NETWORK_LIST && host_pattern_parse(value, &pattern, err) < 0)
         return usage_error(err, "--net: %s", err->message);
@@ -133,14 +129,14 @@ int run_settings_read(struct run_settings *settings, const struct arguments *arg
         return error_system(err, ENOMEM, "cannot read the command line");
 
     struct client_run_options *options = &settings->options;
-    settings->network.hosts = strings_of(&own->hosts);
+    options->grant.network.hosts = launch_list_strings(&own->hosts);
     options->session = arguments_get(args, "session");
     options->profile = arguments_get(args, "profile");
-    options->allow = strings_of(&settings->allow);
+    options->allow = launch_list_strings(&settings->allow);
     options->draft = arguments_get(args, "draft");
     options->learn = arguments_get(args, "learn");
-    options->extras = settings->extras;
-    options->extra_count = own->extras.count;
+    options->grant.extras = settings->extras;
+    options->grant.extra_count = own->extras.count;
     options->argv = own->argv.items;
     return 0;
 }
@@ -196,10 +192,8 @@ int run_settings_apply(const struct run_settings *settings, const struct argumen
             return error_value(err->number);
         launch_spec_printf(spec, &spec->env, "%s=%s", credential->env, value);
     }
-    for (size_t i = 0; i < own->env.count; i++)
-        launch_spec_add(spec, &spec->env, own->env.items[i]);
-    for (size_t i = 0; i < own->argv.count; i++)
-        launch_spec_add(spec, &spec->argv, own->argv.items[i]);
+    launch_spec_add_all(spec, &spec->env, launch_list_strings(&own->env));
+    launch_spec_add_all(spec, &spec->argv, launch_list_strings(&own->argv));
     if (arguments_get(args, "timeout"))
         spec->timeout_ms = own->timeout_ms;
     spec->umask = umask(0);

@@ -6,11 +6,10 @@
 
 /* Starts as `= {0}`. */
 struct run_settings {
-    struct client_run_options options; /* all but `tmp`; it points into the rest */
+    struct client_run_options options; /* all but `grant.tmp`; it points into the rest */
     struct launch_spec own;            /* holds only argv, env, hosts, extras and timeout_ms */
     struct launch_list allow, sources;
     struct daemon_extra *extras;
-    struct policy_network network;
 };
 
 /* A usage error has the code "invalid_request". */

@@ -1,10 +1,8 @@
-/* sbxfs log. */
 #include <string.h>
 
 #include "base/clock.h"
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
-#include "cli/workspace/record.h"
 #include "store/reserve.h"
 
 struct printer {
@@ -57,12 +55,8 @@ static int print_record(void *context, const json_t *event, struct error *err)
         json_object_set_new(record, "time",
                             json_string(output_utc_time(output_number(record, "time_ms")).text));
         output_json(record);
-    } else {
-        autobuffer struct buffer line = {0};
-        record_format(record, &line);
-        if (line.failed)
-            return error_system(err, ENOMEM, "cannot print the log");
-        fputs(line.data, stdout);
+    } else if (!output_record(record)) {
+        return error_system(err, ENOMEM, "cannot print the log");
     }
     if (printer->follow && !client_has_message(printer->client))
         fflush(stdout);

@@ -1,17 +1,33 @@
 #include "cli/workspace/output.h"
 
 #include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
 #include <time.h>
+
+#include "base/shell.h"
 
 const char *output_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 long long output_number(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
+}
+
+bool output_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+int output_width(const json_t *items, const char *key)
+{
+    size_t width = strlen(key);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        width = MAX(width, strlen(output_text(json_array_get(items, i), key)));
+    return (int)width;
 }
 
 struct output_time output_local_time(int64_t ms)
@@ -49,4 +65,55 @@ void output_line(const char *format, ...)
     va_end(args);
     autofree char *safe = raw ? text_escape(raw) : NULL;
     puts(safe ? safe : "(out of memory)");
+}
+
+/* Quoted as for a shell, so that the words can be told apart. */
+static void put_word(struct buffer *out, const char *word)
+{
+    buffer_puts(out, " ");
+    shell_quote(out, word);
+}
+
+static void put_command(struct buffer *out, const json_t *record, bool ended)
+{
+    if (ended)
+        buffer_printf(out, " %s (%lld):", output_text(record, "reason"),
+                      output_number(record, "exit_code"));
+    else
+        buffer_printf(out, " %s:", output_text(record, "action"));
+    const json_t *argv = json_object_get(record, "argv");
+    for (size_t i = 0; i < json_array_size(argv); i++)
+        put_word(out, json_string_value(json_array_get(argv, i)) ?: "");
+}
+
+static void put_access(struct buffer *out, const json_t *record)
+{
+    buffer_printf(out, " %s", output_text(record, "action"));
+    if (json_object_get(record, "path"))
+        put_word(out, output_text(record, "path"));
+    if (json_object_get(record, "to")) {
+        buffer_puts(out, " ->");
+        put_word(out, output_text(record, "to"));
+    }
+    const char *note = output_text(record, json_object_get(record, "reason") ? "reason" : "detail");
+    if (*note)
+        buffer_printf(out, ": %s", note);
+}
+
+bool output_record(const json_t *record)
+{
+    const char *kind = output_text(record, "kind");
+    autobuffer struct buffer raw = {0};
+    buffer_printf(&raw, "%s %s %-7s", output_local_time(output_number(record, "time_ms")).text,
+                  output_text(record, "session"), kind);
+    if (json_object_get(record, "argv"))
+        put_command(&raw, record, strcmp(kind, "exit") == 0);
+    else
+        put_access(&raw, record);
+    if (output_number(record, "count") > 1)
+        buffer_printf(&raw, " (%lld times)", output_number(record, "count"));
+    autofree char *safe = raw.failed ? NULL : text_escape(raw.data);
+    if (safe)
+        puts(safe);
+    return safe != NULL;
 }

@@ -3,9 +3,12 @@
 
 #include "base/json.h"
 
-/* A member of an object; "" or 0 if it has none of that type. */
+/* A member of an object; "", 0 or false if it has none of that type. */
 const char *output_text(const json_t *object, const char *key);
 long long output_number(const json_t *object, const char *key);
+bool output_flag(const json_t *object, const char *key);
+/* Of a column that has `key` as its heading, and that member of each item below it. */
+int output_width(const json_t *items, const char *key);
 
 struct output_time {
     char text[40];
@@ -16,3 +19,4 @@ struct output_time output_utc_time(int64_t ms);   /* 2025-01-31T13:05:09.250Z */
 /* Each prints one line on stdout, in which no name can drive a terminal. */
 void output_json(const json_t *value);
 void output_line(const char *format, ...) printf_like(1, 2);
+bool output_record(const json_t *record); /* of the audit log; false when out of memory */

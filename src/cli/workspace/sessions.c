@@ -1,23 +1,14 @@
 /* sbxfs sessions and close. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/program.h"
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
 #include "ipc/review_program.h"
 
-static int column_width(const json_t *items, const char *key)
-{
-    size_t width = strlen(key);
-    for (size_t i = 0; i < json_array_size(items); i++)
-        width = MAX(width, strlen(output_text(json_array_get(items, i), key)));
-    return (int)width;
-}
-
 static void add_notes(struct buffer *notes, const json_t *item)
 {
-    if (json_is_true(json_object_get(item, "draft")))
+    if (output_flag(item, "draft"))
         buffer_puts(notes, "  draft");
     if (output_number(item, "mounts") > 0)
         buffer_puts(notes, "  mounted");
@@ -37,7 +28,7 @@ static void add_notes(struct buffer *notes, const json_t *item)
 
 static void print_table(const json_t *items)
 {
-    int names = column_width(items, "session"), profiles = column_width(items, "profile");
+    int names = output_width(items, "session"), profiles = output_width(items, "profile");
     output_line("%-*s  %-*s  %-8s  %s", names, "SESSION", profiles, "PROFILE", "STATE", "CREATED");
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);

@@ -1,4 +1,3 @@
-/* sbxfs status. */
 #include "cli/workspace/commands.h"
 #include "cli/workspace/output.h"
 #include "sidecar/box/undelivered.h"
@@ -9,11 +8,6 @@ static json_t *describe_stopped(const struct workspace *workspace)
                      "the workspace is not running", "version", PACKAGE_VERSION, "features",
                      "limit", "remaining", "policy", json_text(workspace->origin), "builtin",
                      workspace->builtin, "state", json_text(workspace->dir));
-}
-
-static bool is_set(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
 }
 
 static void print_daemon(const json_t *daemon)
@@ -28,25 +22,25 @@ static void print_daemon(const json_t *daemon)
     if (output_number(daemon, "unwatched") > 0)
         output_line("watches:   none left for %lld directories; raise fs.inotify.max_user_watches",
                     output_number(daemon, "unwatched"));
-    if (is_set(daemon, "memory_in_use"))
+    if (output_flag(daemon, "memory_in_use"))
         output_line("memory:    a memory mount holds files, which `sbxfs stop` would drop");
 }
 
 static void print_status(const json_t *status)
 {
-    output_line("policy:    %s%s%s", is_set(status, "builtin") ? "built in, for " : "",
+    output_line("policy:    %s%s%s", output_flag(status, "builtin") ? "built in, for " : "",
                 output_text(status, "policy"),
-                is_set(status, "policy_changed") ? " (changed since it was loaded)" : "");
+                output_flag(status, "policy_changed") ? " (changed since it was loaded)" : "");
     output_line("state:     %s", output_text(status, "state"));
     const json_t *undelivered = json_object_get(status, "undelivered");
     for (size_t i = 0; i < json_array_size(undelivered); i++)
         output_line("results:   not delivered, kept in %s",
                     json_string_value(json_array_get(undelivered, i)));
-    if (!is_set(status, "running")) {
+    if (!output_flag(status, "running")) {
         output_line("status:    not running");
         return;
     }
-    output_line("status:    %s%s", is_set(status, "available") ? "running" : "unavailable: ",
+    output_line("status:    %s%s", output_flag(status, "available") ? "running" : "unavailable: ",
                 output_text(status, "cause"));
     output_line("sessions:  %lld, with %lld commands running", output_number(status, "sessions"),
                 output_number(status, "jobs"));
@@ -78,7 +72,7 @@ static int status_main(const struct arguments *args)
         output_json(status);
     else
         print_status(status);
-    return client && !is_set(status, "available") ? EXIT_REFUSED : 0;
+    return client && !output_flag(status, "available") ? EXIT_REFUSED : 0;
 }
 
 static const struct flag flags[] = {FLAG_POLICY, FLAG_JSON, {0}};

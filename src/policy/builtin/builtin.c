@@ -1,5 +1,4 @@
 /* The policy that holds when none is named. */
-#include <limits.h>
 #include <string.h>
 
 #include "base/path.h"

@@ -36,7 +36,7 @@ struct git_scan {
     void *context;
     struct visit *visited;
     size_t steps;
-    struct buffer shared_paths; /* of struct named_path, from the settings outside a repository */
+    struct buffer shared_paths; /* of struct setting_path, from the settings outside a repository */
 };
 
 /* What a config file and its includes say. Conditions are not weighed: every include counts. */
@@ -45,7 +45,7 @@ struct config_scan {
     struct loader *loader;
     const char *file;
     unsigned depth;
-    struct buffer paths; /* of struct named_path */
+    struct buffer paths; /* of struct setting_path */
     const char *worktree;
     bool sha256;
 };

@@ -6,7 +6,7 @@
 #include <yaml.h>
 
 #include "policy/parse/pattern.h"
-#include "policy/private.h"
+#include "policy/parse/reader.h"
 
 /* Takes over `value`, and leaves it out if it is empty. */
 static bool put(json_t *object, const char *key, json_t *value)
@@ -71,24 +71,16 @@ static json_t *limits_of(const struct policy_limits *given)
     static const struct limit_unit sizes[] = {
         {1 << 30, "G"}, {1 << 20, "M"}, {1 << 10, "K"}, {1, ""}};
     static const struct limit_unit times[] = {{3600000, "h"}, {60000, "m"}, {1000, "s"}, {1, "ms"}};
-    const struct {
-        const char *key;
-        uint64_t value;
-        const struct limit_unit *units;
-    } all[] = {
-        {"timeout", given->timeout_ms, times},   {"memory", given->memory, sizes},
-        {"processes", given->processes, counts}, {"disk", given->disk, sizes},
-        {"output", given->output, sizes},        {"file-size", given->file_size, sizes},
-        {"run-files", given->run_files, counts}, {"run-size", given->run_size, sizes},
-        {"audit", given->audit, sizes},
-    };
     autojson json_t *limits = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
-        const struct limit_unit *unit = all[i].units;
-        while (all[i].value % unit->size)
+    for (const struct yaml_key *key = limit_keys; key->name; key++) {
+        uint64_t value = *(const uint64_t *)(const void *)((const char *)given + key->offset);
+        const struct limit_unit *unit = key->read == read_size       ? sizes
+                                        : key->read == read_duration ? times
+                                                                     : counts;
+        while (value % unit->size)
             unit++;
-        uint64_t number = all[i].value / unit->size;
-        if (number && !put(limits, all[i].key,
+        uint64_t number = value / unit->size;
+        if (number && !put(limits, key->name,
                            *unit->suffix ? json_sprintf("%" PRIu64 "%s", number, unit->suffix)
                                          : json_integer((json_int_t)number)))
             return NULL;

@@ -1,6 +1,5 @@
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/shell.h"
 #include "policy/match/judge.h"
@@ -17,13 +16,6 @@ printf_like(3, 4) static void say(struct explanation *out, unsigned line, const 
     out->line = line;
 }
 
-static bool uses_part_of(struct judge *judge, const struct policy_mount *mount)
-{
-    struct path_walk walk;
-    judge_walk(judge, mount->path, JUDGE_DIR, &walk);
-    return verdict_allows(walk.verdict.level, NEED_READ);
-}
-
 static void explain_no_access(struct judge *judge, const struct grants *grants, const char *path,
                               struct explanation *out)
 {
@@ -37,7 +29,7 @@ static void explain_no_access(struct judge *judge, const struct grants *grants, 
     unsigned line = !grants->allow                         ? judge->profile->line
                     : grants->allow->access == ACCESS_NONE ? grants->allow->line
                                                            : 0;
-    if (uses_part_of(judge, mount))
+    if (verdict_allows(judge_path(judge, mount->path, JUDGE_DIR).level, NEED_READ))
         say(out, line, REFUSED "session %s may use only other parts of mount %s", judge->session,
             mount->path);
     else
@@ -99,11 +91,6 @@ static void explain_allowed(const struct judge *judge, const struct path_walk *w
             write ? "write to" : "read", grants->mount->path);
 }
 
-static bool is_listed(const struct known_path *known)
-{
-    return known->allow && known->allow->access == ACCESS_NONE;
-}
-
 void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
                    struct explanation *out)
 {
@@ -111,14 +98,15 @@ void judge_explain(struct judge *judge, const char *path, unsigned flags, bool w
     judge_walk(judge, path, flags, &walk);
     out->verdict = walk.verdict;
     enum verdict_level level = walk.verdict.level;
+    const struct known_path *known = walk.inherited.known;
     const struct grants *grants = &walk.inherited.grants;
     enum access access = grants_access(grants);
 
     if (walk.failed)
         say(out, 0, REFUSED "out of memory");
-    else if (level == VERDICT_PASSAGE && !write && is_listed(walk.inherited.known))
-        say(out, walk.inherited.known->allow->line, "allowed: session %s may list it",
-            judge->session);
+    else if (level == VERDICT_PASSAGE && !write && known->allow &&
+             known->allow->access == ACCESS_NONE)
+        say(out, known->allow->line, "allowed: session %s may list it", judge->session);
     else if (level == VERDICT_PASSAGE && !write)
         say(out, 0, "allowed: it can be listed, as it leads to %s",
             grants->mount ? "an allowed path" : "a mount");

@@ -1,7 +1,6 @@
 #include "policy/match/judge.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/text.h"

@@ -20,10 +20,10 @@ enum yaml_type {
 
 struct yaml {
     enum yaml_type type;
-    bool null; /* NODE_TEXT: nothing, "~" or "null", without quotes */
+    bool null; /* YAML_TEXT: nothing, "~" or "null", without quotes */
     unsigned line, column;
-    const char *text; /* NODE_TEXT; "" otherwise */
-    /* A map's keys and values alternate. Its keys are distinct NODE_TEXTs, and `<<` is merged. */
+    const char *text; /* YAML_TEXT; "" otherwise */
+    /* A map's keys and values alternate. Its keys are distinct YAML_TEXTs, and `<<` is merged. */
     const struct yaml *const *items;
     size_t count;
 };

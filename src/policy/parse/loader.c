@@ -90,21 +90,17 @@ const char *loader_format(struct loader *loader, const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    const char *kept = arena_take(&loader->arena, length < 0 ? NULL : text);
-    return kept ? kept : "";
+    return arena_take(&loader->arena, length < 0 ? NULL : text) ?: "";
 }
 
 const char *loader_join(struct loader *loader, const char *dir, const char *path)
 {
-    const char *kept =
-        arena_take(&loader->arena, *path == '/' ? strdup(path) : path_join(dir, path));
-    return kept ? kept : "";
+    return arena_take(&loader->arena, *path == '/' ? strdup(path) : path_join(dir, path)) ?: "";
 }
 
 const char *loader_parent(struct loader *loader, const char *path)
 {
-    const char *parent = arena_take(&loader->arena, path_parent(path));
-    return parent ? parent : "";
+    return arena_take(&loader->arena, path_parent(path)) ?: "";
 }
 
 int loader_begin(struct loader *loader, const char *given, const char *state_root,

@@ -1,5 +1,4 @@
 /* The top level of a policy file: everything but rules and profiles. */
-#include <limits.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -26,6 +25,13 @@ static int read_type(struct yaml_reader *reader, const struct yaml *value, void 
 {
     int index = read_word(reader, value, (const char *const[]){"dir", "memory", "private", NULL});
     *(enum mount_type *)field = index < 0 ? MOUNT_DIR : (enum mount_type)index;
+    return index;
+}
+
+static int read_access(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    int index = read_word(reader, value, (const char *const[]){"read", "write", NULL});
+    *(enum access *)field = index == 1 ? ACCESS_WRITE : ACCESS_READ;
     return index;
 }
 
@@ -68,9 +74,9 @@ static int read_source(struct yaml_reader *reader, const struct yaml *value, voi
     struct resolution resolved;
     if (mount->type != MOUNT_DIR)
         return reader_fail(reader, value, "a memory or private mount has no source");
-    int result = read_host_path(reader, value, &mount->source);
-    if (result < 0 ||
-        (result = find_on_host(reader, value, mount->source, "a source", &resolved)) < 0)
+    int result = read_host_path(reader, value, &mount->source)
+                     ?: find_on_host(reader, value, mount->source, "a source", &resolved);
+    if (result < 0)
         return result;
     if (resolved.type != S_IFDIR && resolved.type != S_IFREG)
         return reader_fail(reader, value, "%s is neither a directory nor a regular file",
@@ -209,8 +215,8 @@ static int read_credentials(struct yaml_reader *reader, const struct yaml *value
     for (size_t i = 0; i < count && result == 0; i++) {
         const struct yaml *key = value->items[2 * i];
         reader->key = "a credential";
-        if ((result = read_name(reader, key, &all[i].name)) == 0)
-            result = read_keys(reader, value->items[2 * i + 1], credential_keys, &all[i]);
+        result = read_name(reader, key, &all[i].name)
+                     ?: read_keys(reader, value->items[2 * i + 1], credential_keys, &all[i]);
         if (result == 0 && (!all[i].file || !all[i].env))
             return reader_fail(reader, key, "credential %s needs both file and env", all[i].name);
     }
@@ -222,9 +228,8 @@ static int read_credentials(struct yaml_reader *reader, const struct yaml *value
 static int read_profile_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct policy *policy = &reader->data->public;
-    int index = read_reference(reader, value, "profile", policy->profiles, policy->profile_count,
-                               sizeof *policy->profiles);
-    return index < 0 ? index : read_text(reader, value, field);
+    return read_reference(reader, value, "profile", policy->profiles, policy->profile_count,
+                          sizeof *policy->profiles, field);
 }
 
 static const struct yaml_key box_keys[] = {
@@ -260,8 +265,7 @@ static int read_policy(struct yaml_reader *reader, const struct yaml *root)
     int result = version ? read_version(reader, version) : 0;
     reader->key = "a policy";
     policy_add_default_profile(reader->data);
-    if (result == 0)
-        result = read_keys(reader, root, policy_keys, &reader->data->public);
+    result = result ?: read_keys(reader, root, policy_keys, &reader->data->public);
     if (result == 0 && !reader_find(root, "mounts"))
         return reader_fail(reader, root,
                            "a policy needs mounts; `sbxfs init` prints one to start from");
@@ -272,9 +276,8 @@ int policy_parse(struct loader *loader, const char *name, const char *text, size
                  struct error *err)
 {
     struct yaml_reader reader = {.err = err, .loader = loader, .data = loader->data};
-    int result = document_parse(&reader.document, name, text, length, err);
-    if (result == 0)
-        result = read_policy(&reader, reader.document.root);
+    int result = document_parse(&reader.document, name, text, length, err)
+                     ?: read_policy(&reader, reader.document.root);
     document_free(&reader.document);
     loader->arena.failed |= result == -ENOMEM;
     return result;

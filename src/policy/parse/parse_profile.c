@@ -157,17 +157,12 @@ static const struct yaml_key env_keys[] = {
     {NULL},
 };
 
-static bool is_word(const struct yaml *value, const char *word)
-{
-    return strcasecmp(value->text, word) == 0;
-}
-
 static int read_host(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct host_pattern pattern;
     struct error cause;
     int result = read_text(reader, value, field);
-    if (result == 0 && (is_word(value, "none") || is_word(value, "host")))
+    if (result == 0 && (!strcasecmp(value->text, "none") || !strcasecmp(value->text, "host")))
         return reader_fail(reader, value, "%s stands alone, as in network: %s", value->text,
                            value->text);
     if (result == 0 && host_pattern_parse(value->text, &pattern, &cause) < 0)
@@ -192,12 +187,11 @@ static int read_network(struct yaml_reader *reader, const struct yaml *value, vo
 static int read_credential_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct policy *policy = &reader->data->public;
-    int index = read_reference(reader, value, "credential", policy->credentials,
-                               policy->credential_count, sizeof *policy->credentials);
-    return index < 0 ? index : read_text(reader, value, field);
+    return read_reference(reader, value, "credential", policy->credentials,
+                          policy->credential_count, sizeof *policy->credentials, field);
 }
 
-static const struct yaml_key limit_keys[] = {
+const struct yaml_key limit_keys[] = {
     {"timeout", read_duration, offsetof(struct policy_limits, timeout_ms)},
     {"memory", read_size, offsetof(struct policy_limits, memory)},
     {"processes", read_count, offsetof(struct policy_limits, processes)},
@@ -244,8 +238,8 @@ int read_profiles(struct yaml_reader *reader, const struct yaml *value, void *fi
             .allows_all = true, .uid = geteuid(), .gid = getegid(), .line = key->line};
         reader->key = "a profile";
         reader->scope = 1 + i;
-        if ((result = read_name(reader, key, &profiles[i].name)) == 0)
-            result = read_keys(reader, value->items[2 * i + 1], profile_keys, &profiles[i]);
+        result = read_name(reader, key, &profiles[i].name)
+                     ?: read_keys(reader, value->items[2 * i + 1], profile_keys, &profiles[i]);
         names[i] = profiles[i].name;
     }
     policy->profiles = profiles;

@@ -138,8 +138,7 @@ static int keep(struct yaml_reader *reader, const char *text, void *field)
 
 int read_text(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
-    int result = expect_text(reader, value);
-    return result < 0 ? result : keep(reader, value->text, field);
+    return expect_text(reader, value) ?: keep(reader, value->text, field);
 }
 
 int read_word(struct yaml_reader *reader, const struct yaml *value, const char *const *words)
@@ -152,12 +151,12 @@ int read_word(struct yaml_reader *reader, const struct yaml *value, const char *
 }
 
 int read_reference(struct yaml_reader *reader, const struct yaml *value, const char *what,
-                   const void *items, size_t count, size_t size)
+                   const void *items, size_t count, size_t size, void *field)
 {
     int result = expect_text(reader, value);
     for (size_t i = 0; result == 0 && i < count; i++)
         if (strcmp(name_at(items, i, size), value->text) == 0)
-            return (int)i;
+            return keep(reader, value->text, field);
     return result < 0 ? result : unknown(reader, value, what, items, count, size);
 }
 
@@ -169,14 +168,6 @@ int read_bool(struct yaml_reader *reader, const struct yaml *value, void *field)
         return reader_fail(reader, value, "%s must be true or false", reader->key);
     *(bool *)field = index % 2;
     return 0;
-}
-
-int read_access(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    reader->key = "access";
-    int index = read_word(reader, value, (const char *const[]){"read", "write", NULL});
-    *(enum access *)field = index == 1 ? ACCESS_WRITE : ACCESS_READ;
-    return index < 0 ? index : 0;
 }
 
 static int parse_count(const char *text, uint64_t *count)

@@ -47,20 +47,22 @@ must_check int read_strings(struct yaml_reader *reader, const struct yaml *value
 must_check int read_word(struct yaml_reader *reader, const struct yaml *value,
                          const char *const *words);
 /*
- * The index of the item that `value` names, in an array of structures that begin with their name.
- * Otherwise it fails with the nearest one; `what` says what they are.
+ * Reads the name of an item in an array of structures that begin with their name.
+ * For any other name it fails with the nearest one; `what` says what they are.
  */
 must_check int read_reference(struct yaml_reader *reader, const struct yaml *value,
-                              const char *what, const void *items, size_t count, size_t size);
+                              const char *what, const void *items, size_t count, size_t size,
+                              void *field);
 /* The text with a leading ~ replaced; it lasts as long as the loader. `quote` is for patterns. */
 must_check int read_expanded(struct yaml_reader *reader, const struct yaml *value, bool quote,
                              const char **out);
 
 value_reader read_mapping, read_string_list;       /* what row->keys fill; struct policy_strings */
-value_reader read_bool, read_access;               /* bool; enum access */
+value_reader read_bool;                            /* bool */
 value_reader read_size, read_duration, read_count; /* uint64_t, above 0 */
 /* const char *, which belongs to the policy */
 value_reader read_text, read_name, read_variable, read_workspace_path, read_host_path;
 
-value_reader read_rules;    /* no field */
-value_reader read_profiles; /* struct policy */
+value_reader read_rules;                   /* no field */
+value_reader read_profiles;                /* struct policy */
+extern const struct yaml_key limit_keys[]; /* for struct policy_limits */

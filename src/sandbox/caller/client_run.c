@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "ipc/grant.h"
 #include "ipc/mounts.h"
 
 struct client_run {
@@ -120,13 +119,7 @@ static int fill_plan(struct client_run *run, struct error *err)
 struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
                                     struct error *err)
 {
-    struct grant wanted = {.extras = options->extras,
-                           .extra_count = options->extra_count,
-                           .has_network = options->network != NULL,
-                           .tmp = options->tmp};
-    if (options->network)
-        wanted.network = *options->network;
-    autojson json_t *grant = grant_encode(&wanted);
+    autojson json_t *grant = grant_encode(&options->grant);
     struct client_run *run = grant ? calloc(1, sizeof *run) : NULL;
     if (!run) {
         error_system(err, ENOMEM, "cannot prepare the run");
@@ -146,29 +139,18 @@ const struct plan *client_run_plan(const struct client_run *run)
     return &run->plan;
 }
 
-static void tell(struct client_run *run, const char *op, json_t *fields, const int *fd)
-{
-    struct error err;
-    json_decref(call(run, op, fields, fd, &err));
-}
-
 void client_run_started(struct client_run *run, int pidfd)
 {
-    tell(run, "run.started", json_object(), &pidfd);
+    struct error err;
+    json_decref(call(run, "run.started", json_object(), &pidfd, &err));
 }
 
-void client_run_deny(struct client_run *run, const char *action, const char *target,
-                     const char *reason)
+void client_run_record_connect(struct client_run *run, const char *target, const char *refusal)
 {
-    tell(run, "run.record",
-         json_pack("{ss so so}", "action", action, "target", json_text(target), "reason",
-                   json_text(reason)),
-         NULL);
-}
-
-void client_run_connected(struct client_run *run, const char *target)
-{
-    client_run_deny(run, "connect", target, NULL);
+    struct error err;
+    json_t *fields = json_pack("{ss so so}", "action", "connect", "target", json_text(target),
+                               "reason", json_text(refusal));
+    json_decref(call(run, "run.record", fields, NULL, &err));
 }
 
 /*

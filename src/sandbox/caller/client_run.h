@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ipc/client.h"
-#include "ipc/daemon_client.h"
+#include "ipc/grant.h"
 #include "sandbox/plan.h"
 
 struct client_run_options {
@@ -11,11 +11,8 @@ struct client_run_options {
     struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
     bool draft;
     bool learn;
-    const struct daemon_extra *extras; /* --read and --write */
-    size_t extra_count;
-    const struct policy_network *network; /* --net, or NULL for the profile's */
-    const char *tmp;                      /* the run's temporary directory on the host, or NULL */
-    char *const *argv;                    /* for the audit log and `history` */
+    struct grant grant; /* --read, --write, --net and the temporary directory */
+    char *const *argv;  /* for the audit log and `history` */
 };
 
 struct client_run;
@@ -30,11 +27,11 @@ const struct plan *client_run_plan(const struct client_run *run);
  * `close`, `stop` and the like, and keeps the run open while it lives, even if this process dies.
  */
 void client_run_started(struct client_run *run, int pidfd);
-/* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
-void client_run_deny(struct client_run *run, const char *action, const char *target,
-                     const char *reason);
-/* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
-void client_run_connected(struct client_run *run, const char *target);
+/*
+ * Records that the proxy refused a HOST:PORT. With a NULL `refusal` it admitted it, which is
+ * recorded if the session's reads are audited.
+ */
+void client_run_record_connect(struct client_run *run, const char *target, const char *refusal);
 
 /*
  * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",

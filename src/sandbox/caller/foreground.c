@@ -81,9 +81,9 @@ static void follow_stop(struct foreground *self)
 static void on_event(struct foreground *self, const struct launch_event *event)
 {
     if (event->type == LAUNCH_CONNECTED) {
-        client_run_connected(self->run, event->authority);
+        client_run_record_connect(self->run, event->authority, NULL);
     } else if (event->type == LAUNCH_REFUSED) {
-        client_run_deny(self->run, "connect", event->authority, event->message);
+        client_run_record_connect(self->run, event->authority, event->message);
     } else if (event->type == LAUNCH_STOPPED) {
         follow_stop(self);
     } else if (event->type == LAUNCH_WANTS_TERMINAL && self->terminal.outer >= 0) {

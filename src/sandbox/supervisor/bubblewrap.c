@@ -88,14 +88,12 @@ static void put_list(struct buffer *out, const struct launch_list *list)
 static struct fd_number pass_config(struct sandbox *box, const struct init_config *config)
 {
     const char *cwd = box->spec.cwd ?: box->home;
-    struct launch_list env = {0};
-    sandbox_environment(box, cwd, &env);
+    sandbox_environment(box, cwd);
     autobuffer struct buffer text = {0};
     wire_put_bytes(&text, config, sizeof *config);
     wire_put_text(&text, cwd);
     put_list(&text, &box->spec.argv);
-    put_list(&text, &env);
-    launch_list_clear(&env);
+    put_list(&text, &box->env);
     return sandbox_pass_data(box, &text);
 }
 
@@ -180,8 +178,7 @@ static int prepare(struct sandbox *box, struct init_config *config, struct bubbl
     int result = open_channels(box, config, bwrap, start);
     if (result < 0)
         return error_system(err, result, "cannot prepare the sandbox");
-    if ((result = streams_prepare(box, config, err)) < 0 ||
-        (result = add_limits(box, config, bwrap, err)) < 0)
+    if ((result = streams_prepare(box, config, err) ?: add_limits(box, config, bwrap, err)) < 0)
         return result;
     add_namespaces(box);
     sandbox_add_etc_files(box);

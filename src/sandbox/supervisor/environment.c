@@ -20,22 +20,17 @@ static const char *const always_passed[] = {
     "GIT_COMMITTER_EMAIL",
 };
 
-struct environment {
-    struct launch_spec *spec;
-    struct launch_list *list;
-};
-
-static char **find(const struct environment *env, const char *entry)
+static char **find(struct sandbox *box, const char *entry)
 {
     size_t length = strcspn(entry, "=");
-    for (size_t i = 0; i < env->list->count; i++)
-        if (strncmp(env->list->items[i], entry, length) == 0 && env->list->items[i][length] == '=')
-            return &env->list->items[i];
+    for (size_t i = 0; i < box->env.count; i++)
+        if (strncmp(box->env.items[i], entry, length) == 0 && box->env.items[i][length] == '=')
+            return &box->env.items[i];
     return NULL;
 }
 
 /* NAME=VALUE replaces an earlier value of the name. */
-printf_like(2, 3) static void set(const struct environment *env, const char *format, ...)
+printf_like(2, 3) static void set(struct sandbox *box, const char *format, ...)
 {
     char *entry;
     va_list args;
@@ -43,24 +38,24 @@ printf_like(2, 3) static void set(const struct environment *env, const char *for
     int length = vasprintf(&entry, format, args);
     va_end(args);
     if (length < 0) {
-        env->spec->failed = true;
+        box->spec.failed = true;
         return;
     }
-    char **earlier = find(env, entry);
+    char **earlier = find(box, entry);
     if (!earlier)
-        launch_spec_add(env->spec, env->list, entry);
+        launch_spec_add(&box->spec, &box->env, entry);
     free(earlier ? *earlier : entry);
     if (earlier)
         *earlier = entry;
 }
 
-static void inherit(const struct environment *env, const char *const *patterns, size_t count)
+static void inherit(struct sandbox *box, const char *const *patterns, size_t count)
 {
     for (char **entry = environ; *entry; entry++) {
         autofree char *name = strndup(*entry, strcspn(*entry, "="));
         for (size_t i = 0; name && strchr(*entry, '=') && i < count; i++)
             if (fnmatch(patterns[i], name, 0) == 0)
-                set(env, "%s", *entry);
+                set(box, "%s", *entry);
     }
 }
 
@@ -76,52 +71,51 @@ static bool is_listed(const struct launch_spec *spec, const char *host)
 }
 
 /* Loopback means the sandbox's own, unless the list names it: then it means the host's. */
-static void name_proxy(const struct environment *env)
+static void name_proxy(struct sandbox *box)
 {
     static const char *const variables[] = {"http_proxy",  "HTTP_PROXY", "https_proxy",
                                             "HTTPS_PROXY", "all_proxy",  "ALL_PROXY"};
     static const char *const loopback[] = {"localhost", "127.0.0.1", "::1"};
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-        set(env, "%s=http://127.0.0.1:%d", variables[i], PROXY_PORT);
+        set(box, "%s=http://127.0.0.1:%d", variables[i], PROXY_PORT);
     autobuffer struct buffer own = {0};
     for (size_t i = 0; i < ARRAY_SIZE(loopback); i++)
-        if (!is_listed(env->spec, loopback[i]))
+        if (!is_listed(&box->spec, loopback[i]))
             buffer_printf(&own, "%s%s", own.length ? "," : "", loopback[i]);
-    set(env, "no_proxy=%s", own.data ?: "");
-    set(env, "NO_PROXY=%s", own.data ?: "");
-    set(env, "NODE_USE_ENV_PROXY=1");
+    set(box, "no_proxy=%s", own.data ?: "");
+    set(box, "NO_PROXY=%s", own.data ?: "");
+    set(box, "NODE_USE_ENV_PROXY=1");
 }
 
-static void name_run(const struct environment *env, const struct sandbox *box)
+static void name_run(struct sandbox *box)
 {
     static const char *const aliases[] = {"TMP", "TEMP", "TEMPDIR"};
-    set(env, "TMPDIR=%s", box->tmp);
+    set(box, "TMPDIR=%s", box->tmp);
     for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
-        if (find(env, aliases[i]))
-            set(env, "%s=%s", aliases[i], box->tmp);
-    set(env, "XDG_RUNTIME_DIR=%s/" RUNTIME_DIR, box->tmp);
-    set(env, "SBXFS_SESSION=%s", box->spec.session);
-    set(env, "SBXFS_RUN=%s", box->spec.run);
-    set(env, "SBXFS_INBOX=/.sbx/inbox/%s", box->spec.run);
-    set(env, "SBXFS_OUTBOX=/.sbx/outbox/%s", box->spec.run);
+        if (find(box, aliases[i]))
+            set(box, "%s=%s", aliases[i], box->tmp);
+    set(box, "XDG_RUNTIME_DIR=%s/" RUNTIME_DIR, box->tmp);
+    set(box, "SBXFS_SESSION=%s", box->spec.session);
+    set(box, "SBXFS_RUN=%s", box->spec.run);
+    set(box, "SBXFS_INBOX=/.sbx/inbox/%s", box->spec.run);
+    set(box, "SBXFS_OUTBOX=/.sbx/outbox/%s", box->spec.run);
 }
 
-void sandbox_environment(struct sandbox *box, const char *cwd, struct launch_list *out)
+void sandbox_environment(struct sandbox *box, const char *cwd)
 {
     struct launch_spec *spec = &box->spec;
-    const struct environment env = {spec, out};
-    inherit(&env, always_passed, ARRAY_SIZE(always_passed));
-    inherit(&env, (const char *const *)spec->pass.items, spec->pass.count);
+    inherit(box, always_passed, ARRAY_SIZE(always_passed));
+    inherit(box, (const char *const *)spec->pass.items, spec->pass.count);
     const char *path = getenv("PATH");
-    set(&env, "PATH=" INSIDE_BIN ":%s", path && *path ? path : DEFAULT_PATH);
-    set(&env, "USER=%s", box->user);
-    set(&env, "HOME=%s", box->home);
-    set(&env, "PWD=%s", cwd);
-    set(&env, "XDG_CACHE_HOME=%s/.cache", box->home);
+    set(box, "PATH=" INSIDE_BIN ":%s", path && *path ? path : DEFAULT_PATH);
+    set(box, "USER=%s", box->user);
+    set(box, "HOME=%s", box->home);
+    set(box, "PWD=%s", cwd);
+    set(box, "XDG_CACHE_HOME=%s/.cache", box->home);
     if (spec->network == NETWORK_LIST)
-        name_proxy(&env);
+        name_proxy(box);
     for (size_t i = 0; i < spec->env.count; i++)
-        set(&env, "%s", spec->env.items[i]);
+        set(box, "%s", spec->env.items[i]);
     if (spec->workspace)
-        name_run(&env, box);
+        name_run(box);
 }

@@ -58,16 +58,14 @@ int sandbox_write_filter(int fd, struct error *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1) : -ENOMEM;
-    if (result == 0)
-        result = add_second_architecture(filter);
+    result = result ?: add_second_architecture(filter);
     for (size_t i = 0; i < ARRAY_SIZE(rules) && result == 0; i++) {
         const struct syscall_rule *rule = &rules[i];
         struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
         result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error), rule->call,
                                         rule->mask != 0, &test);
     }
-    if (result == 0)
-        result = seccomp_export_bpf(filter, fd);
+    result = result ?: seccomp_export_bpf(filter, fd);
     if (filter)
         seccomp_release(filter);
     return result < 0 ? error_system(err, result, "cannot make the seccomp filter") : 0;

@@ -84,9 +84,7 @@ static int start_proxy(int listener, struct error *err)
     pid_t parent = getpid();
     if ((self.proxy = fork()) != 0)
         return self.proxy < 0 ? error_system(err, errno, "cannot start the proxy") : 0;
-    const struct launch_spec *spec = &self.box.spec;
-    struct policy_network network = {NETWORK_LIST,
-                                     {(const char *const *)spec->hosts.items, spec->hosts.count}};
+    struct policy_network network = {NETWORK_LIST, launch_list_strings(&self.box.spec.hosts)};
     int first = SUPERVISOR_CONTROL + 1;
     if (dup2(listener, first) < 0 || close_range(first + 1, ~0U, 0) < 0 ||
         (geteuid() == 0 && privilege_become(NOBODY, NOBODY, err) < 0) ||

@@ -242,12 +242,7 @@ static int add_session(struct bind_list *tree, struct error *err)
     autofree char *part = text_format("runs/%s/tmp", box->spec.run);
     if (!(tree->view = sandbox_reach(box, box->spec.view)))
         return error_system(err, ENOMEM, "cannot prepare the sandbox");
-    int result = add_workspace(tree, err);
-    if (result == 0)
-        result = add_private(tree, box->home, box->spec.home, "home", err);
-    if (result == 0)
-        result = add_private(tree, box->tmp, box->spec.tmp, part, err);
-    return result < 0 ? result : add_program(box, "sbxfs", INSIDE_BIN "/sbxfs", err);
+    return add_workspace(tree, err) ?: add_private(tree, box->home, box->spec.home, "home", err) ?: add_private(tree, box->tmp, box->spec.tmp, part, err) ?: add_program(box, "sbxfs", INSIDE_BIN "/sbxfs", err);
 }
 
 static bool is_directory(const char *path)
@@ -347,9 +342,7 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
 {
     __attribute__((cleanup(tree_free))) struct bind_list tree = {box};
     add_kernel_dirs(box);
-    int result = add_system_dirs(&tree, err);
-    if (result == 0)
-        result = add_program(box, "sbxfs-init", INSIDE_INIT, err);
+    int result = add_system_dirs(&tree, err) ?: add_program(box, "sbxfs-init", INSIDE_INIT, err);
     if (result == 0 && box->spec.workspace)
         result = add_session(&tree, err);
     if (result < 0)

@@ -15,6 +15,7 @@ enum {
 struct sandbox {
     struct launch_spec spec;
     struct launch_list options; /* bubblewrap's */
+    struct launch_list env;     /* the command's NAME=VALUE list */
     int passed[SANDBOX_PASSED_MAX];
     size_t passed_count;
     struct launch_list staged; /* see sandbox_reach() */
@@ -57,8 +58,8 @@ void sandbox_add_etc_files(struct sandbox *box);
 void sandbox_find_etc_dirs(struct sandbox *box);
 /* git_identity.c: appends the owner's name and address, as git configuration. */
 void sandbox_git_identity(const struct sandbox *box, struct buffer *out);
-/* environment.c: the command's NAME=VALUE list. */
-void sandbox_environment(struct sandbox *box, const char *cwd, struct launch_list *out);
+/* environment.c: fills `env`. */
+void sandbox_environment(struct sandbox *box, const char *cwd);
 /* filter.c: writes the seccomp program. */
 must_check int sandbox_write_filter(int fd, struct error *err);
 /* advice.c: why the command did not start, and what to do. Returns the exit code. */
