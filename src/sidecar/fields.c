@@ -78,8 +78,8 @@ static int check_values(json_t *object, const struct field *fields, const char *
     return 0;
 }
 
-int fields_check_both(json_t *object, const struct field *common, const struct field *fields,
-                      const char *what, struct error *err)
+int fields_check(json_t *object, const struct field *common, const struct field *fields,
+                 const char *what, struct error *err)
 {
     if (!json_is_object(object))
         return error_code(err, "invalid_request", "%s must be an object", what);
@@ -88,11 +88,5 @@ int fields_check_both(json_t *object, const struct field *common, const struct f
         if (!find(common, key) && !find(fields, key))
             return refuse_unknown(key, fields, what, err);
     }
-    int result = check_values(object, common, what, err);
-    return result < 0 ? result : check_values(object, fields, what, err);
-}
-
-int fields_check(json_t *object, const struct field *fields, const char *what, struct error *err)
-{
-    return fields_check_both(object, NULL, fields, what, err);
+    return check_values(object, common, what, err) ?: check_values(object, fields, what, err);
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "sidecar/box/task.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/run/job.h"
 #include "sidecar/server.h"
@@ -43,11 +44,8 @@ static bool any_job(void)
 
 static bool is_busy(void)
 {
-    if (server_is_busy() || workers_busy() || any_job())
+    if (server_is_busy() || workers_busy() || any_job() || box_tasks_busy())
         return true;
-    for (const struct op_group *const *group = op_groups; *group; group++)
-        if ((*group)->busy && (*group)->busy())
-            return true;
     struct daemon_status status;
     if (daemon_status(sidecar.daemon, &status, NULL) < 0)
         return true;

@@ -2,7 +2,6 @@
  * log.read, log.clear and log.note. A read sends each record as an event, a page at a time and no
  * faster than the caller takes them. With `follow` it never ends.
  */
-#include <string.h>
 #include <utlist.h>
 
 #include "sidecar/daemon_events.h"
@@ -180,18 +179,13 @@ static void after_clear(void *context)
     request_complete(clearing->request, clearing->result < 0 ? &clearing->err : NULL);
 }
 
-static void before_clear(void *context)
-{
-    worker_submit(clear, after_clear, context);
-}
-
 static int handle_clear(struct request *request, struct error *err)
 {
     struct clearing *clearing = malloc(sizeof *clearing);
     if (!clearing)
         return out_of_memory(err);
     *clearing = (struct clearing){request, request_string(request, "session")};
-    daemon_events_after_flush(before_clear, clearing);
+    worker_submit(clear, after_clear, clearing);
     return 0;
 }
 
@@ -231,7 +225,8 @@ static const struct field clear_fields[] = {{"session", FIELD_NAME, true}, {NULL
 
 static const struct operation operations[] = {
     {"log.read", CALLER_OWNER, read_fields, handle_read, OPERATION_INTERNAL},
-    {"log.clear", CALLER_OWNER, clear_fields, handle_clear, OPERATION_INTERNAL},
+    {"log.clear", CALLER_OWNER, clear_fields, handle_clear,
+     OPERATION_INTERNAL | OPERATION_AFTER_FLUSH},
     {"log.note", CALLER_OWNER, note_fields, handle_note, OPERATION_INTERNAL},
     {NULL},
 };

@@ -1,8 +1,10 @@
 
 #include "sidecar/request.h"
 
+#include "sidecar/daemon_events.h"
 #include "sidecar/journal/journal.h"
 #include "sidecar/lifetime.h"
+#include "sidecar/reload/reload.h"
 #include "sidecar/session/session.h"
 #include <stdarg.h>
 #include <string.h>
@@ -13,18 +15,6 @@ struct caller *caller_new(enum caller_kind kind, const struct transport *transpo
     struct caller *caller = malloc(sizeof *caller);
     if (caller)
         *caller = (struct caller){.kind = kind, .transport = transport, .context = context};
-    return caller;
-}
-
-struct caller *caller_new_session(struct session *session, const char *run,
-                                  const struct transport *transport, void *context)
-{
-    struct caller *caller = caller_new(CALLER_SESSION, transport, context);
-    if (caller) {
-        caller->session = session_ref(session);
-        memcpy(caller->client, session->client, sizeof caller->client);
-        snprintf(caller->run, sizeof caller->run, "%s", run ? run : "");
-    }
     return caller;
 }
 
@@ -47,7 +37,7 @@ void caller_close(struct caller *caller)
 void caller_send(struct caller *caller, json_t *event)
 {
     if (event)
-        caller->transport->send(caller, NULL, event);
+        caller->transport->send(caller, event);
     json_decref(event);
 }
 
@@ -81,6 +71,18 @@ struct request *caller_find_request(const struct caller *caller, const char *id)
         if (request->id && strcmp(request->id, id) == 0)
             return request;
     return NULL;
+}
+
+void request_enqueue(struct request **queue, struct request *request)
+{
+    DL_APPEND2(*queue, request, queue_prev, queue_next);
+}
+
+struct request *request_dequeue(struct request **queue)
+{
+    struct request *first = *queue;
+    DL_DELETE2(*queue, first, queue_prev, queue_next);
+    return first;
 }
 
 json_t *request_get(const struct request *request, const char *name)
@@ -138,7 +140,7 @@ static void send_message(struct caller *caller, const struct request *request, j
     autojson json_t *message = json_pack("{sO*}", "id", request_get(request, "id"));
     if (caller && message && json_object_update(message, first) == 0 &&
         (!rest || json_object_update(message, rest) == 0))
-        caller->transport->send(caller, request, message);
+        caller->transport->send(caller, message);
     json_decref(first);
     json_decref(rest);
 }
@@ -211,8 +213,9 @@ void request_complete(void *request, const struct error *err)
         request_reply(request, json_object());
 }
 
-void request_execute(struct request *request)
+static void call_handler(void *context)
 {
+    struct request *request = context;
     struct error err = {0};
     struct caller *caller = request->caller;
     /* A hub's caller outlasts the handler: its connection is only ever closed from the loop. */
@@ -220,13 +223,24 @@ void request_execute(struct request *request)
                                   (request->operation->flags & OPERATION_WHEN_REVOKED);
     if (allows_revoked_profile)
         caller->allows_revoked_profile = true;
-    int result = caller
-                     ? request->operation->handle(request, &err)
-                     : error_code(&err, "unavailable", "the caller left before the request began");
+    int result = request->operation->handle(request, &err);
     if (allows_revoked_profile)
         caller->allows_revoked_profile = false;
     if (result < 0)
         request_refuse(request, &err);
+}
+
+void request_execute(struct request *request)
+{
+    if (!request->caller)
+        request_refuse(request, &(struct error){EINVAL, "unavailable",
+                                                "the caller left before the request began"});
+    else if (request->operation->flags & OPERATION_AFTER_RELOAD)
+        request_after_reload(request, request->operation->handle);
+    else if (request->operation->flags & OPERATION_AFTER_FLUSH)
+        daemon_events_after_flush(call_handler, request);
+    else
+        call_handler(request);
 }
 
 static int find_operation(struct request *request, struct error *err)
@@ -268,10 +282,9 @@ static int admit(struct request *request, struct error *err)
         {"idempotency_key", FIELD_STRING},
         {NULL},
     };
-    int result = find_operation(request, err);
-    if (result == 0)
-        result = fields_check_both(request->body, common, request->operation->fields,
-                                   request->operation->name, err);
+    int result = find_operation(request, err)
+                     ?: fields_check(request->body, common, request->operation->fields,
+                                     request->operation->name, err);
     if (result < 0)
         return result;
     unsigned exempt =

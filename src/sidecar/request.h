@@ -21,8 +21,8 @@ enum caller_kind {
 };
 
 struct transport {
-    /* Delivers a reply or event, borrowed. `request` is NULL for an event that belongs to none. */
-    void (*send)(struct caller *caller, const struct request *request, json_t *message);
+    /* Delivers a reply or event, borrowed. */
+    void (*send)(struct caller *caller, json_t *message);
     /* Bytes that were sent and that the other end has not taken yet. May be NULL. */
     size_t (*backlog)(const struct caller *caller);
 };
@@ -34,8 +34,7 @@ struct caller {
     char client[CLIENT_LIMIT + 1];
     /* Hub: arrays of the profiles that it may use and of its artifact roots, as last sent. */
     json_t *profiles, *artifact_roots;
-    /* CALLER_SESSION: set with caller_new_session(). */
-    struct session *session;
+    struct session *session;  /* CALLER_SESSION: a reference, which caller_close() drops */
     char run[NAME_LIMIT + 1]; /* whose /.sbx it writes to; "" through a bare mount */
     pid_t pid;                /* owner: the process that connected; 0 if unknown */
     const struct transport *transport;
@@ -45,8 +44,6 @@ struct caller {
 };
 
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);
-struct caller *caller_new_session(struct session *session, const char *run,
-                                  const struct transport *transport, void *context);
 /*
  * Tells its pending requests and the groups of operations, and frees it. The transport is not used
  * again.
@@ -81,19 +78,17 @@ struct field {
     bool required;
 };
 
-/* Checks an object, such as one inside a request, against a list. Fails with invalid_request. */
-must_check int fields_check(json_t *object, const struct field *fields, const char *what,
-                            struct error *err);
-
-/* The same for an object that may also have the `common` fields. */
-must_check int fields_check_both(json_t *object, const struct field *common,
-                                 const struct field *fields, const char *what, struct error *err);
+/* Checks an object against two lists, which may be NULL. Fails with invalid_request. */
+must_check int fields_check(json_t *object, const struct field *common, const struct field *fields,
+                            const char *what, struct error *err);
 
 enum {
     OPERATION_WHEN_REVOKED = 1, /* a client may use it on its sessions of a profile that it lost */
     OPERATION_UNCOUNTED = 2, /* it gets past a session's limit on requests in flight: exec.abort */
     OPERATION_INTERNAL = 4,  /* between the programs of one build; not a part of the protocol */
     OPERATION_WHEN_STOPPING = 8, /* the owner may use it while the workspace is stopping */
+    OPERATION_AFTER_RELOAD = 16, /* a changed policy is put in force before its handler runs */
+    OPERATION_AFTER_FLUSH = 32,  /* it waits for daemon_events_flush(), and may lose its caller */
 };
 
 struct operation {
@@ -133,8 +128,10 @@ struct request {
     void (*intercept)(struct request *request, json_t *reply, bool refused);
     void *intercept_context;
 
+    int (*after_reload)(struct request *request, struct error *err); /* see reload.h */
     struct session *charged;
-    struct request *prev, *next;
+    struct request *prev, *next;             /* of its caller */
+    struct request *queue_prev, *queue_next; /* see request_enqueue() */
 };
 
 /* Checks and runs a request. It takes over `body` and `fd`, and sends exactly one reply. */
@@ -143,6 +140,10 @@ void request_dispatch(struct caller *caller, json_t *body, int fd);
 void request_execute(struct request *request);
 /* For the journal: adds the id to `reply`, which it takes over, sends it and frees the request. */
 void request_deliver(struct request *request, json_t *reply);
+
+/* A queue of requests that wait for the same thing. A request is in at most one at a time. */
+void request_enqueue(struct request **queue, struct request *request);
+struct request *request_dequeue(struct request **queue);
 
 /* Counts the request against the session's limit until it ends. Done already for a session's. */
 must_check int request_charge(struct request *request, struct session *session, struct error *err);

@@ -45,9 +45,8 @@ static void send_line(struct owner_socket *sock, const json_t *message)
     write_queue_send(&sock->output, &line);
 }
 
-static void send_to_caller(struct caller *caller, const struct request *request, json_t *message)
+static void send_to_caller(struct caller *caller, json_t *message)
 {
-    (void)request;
     send_line(caller->context, message);
 }
 
@@ -121,8 +120,8 @@ static struct caller *unwrap(struct owner_socket *sock, json_t *envelope, struct
                                          {"artifact_roots", FIELD_STRINGS},
                                          {NULL}};
     json_t *as = json_object_get(envelope, "as");
-    if (fields_check(envelope, outer, "an envelope", err) < 0 ||
-        fields_check(as, inner, "\"as\"", err) < 0)
+    if (fields_check(envelope, NULL, outer, "an envelope", err) < 0 ||
+        fields_check(as, NULL, inner, "\"as\"", err) < 0)
         return NULL;
     const char *client = json_string_value(json_object_get(as, "client"));
     if (!*client || strlen(client) > CLIENT_LIMIT) {

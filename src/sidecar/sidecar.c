@@ -1,7 +1,6 @@
 
 #include "sidecar/sidecar.h"
 
-#include <event2/event.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -9,32 +8,36 @@
 
 struct sidecar sidecar;
 
+extern const struct op_group workspace_op_group;
+extern const struct op_group log_op_group;
+extern const struct op_group approval_op_group;
+extern const struct op_group session_op_group;
+extern const struct op_group run_op_group;
+extern const struct op_group journal_op_group;
+extern const struct op_group control_op_group;
+extern const struct op_group exec_op_group;
+extern const struct op_group lease_op_group;
+extern const struct op_group box_op_group;
+
+/* In the order in which they start. */
+const struct op_group *const op_groups[] = {
+    &workspace_op_group,
+    &log_op_group,
+    /* Approvals must be loaded before any session is registered with the daemon. */
+    &approval_op_group,
+    &session_op_group,
+    &run_op_group,
+    &journal_op_group,
+    &control_op_group,
+    &exec_op_group,
+    &lease_op_group,
+    &box_op_group,
+    NULL,
+};
+
 int out_of_memory(struct error *err)
 {
     return ERROR_WITH(err, ENOMEM, "unavailable", "the sidecar is out of memory");
-}
-
-struct deferred {
-    void (*step)(void *context);
-    void *context;
-};
-
-static void take_step(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    autofree struct deferred *deferred = context;
-    deferred->step(deferred->context);
-}
-
-int sidecar_defer(void (*step)(void *context), void *context)
-{
-    struct deferred *deferred = malloc(sizeof *deferred);
-    if (!deferred || event_base_once(sidecar.loop, -1, EV_TIMEOUT, take_step, deferred, NULL) < 0) {
-        free(deferred);
-        return -ENOMEM;
-    }
-    *deferred = (struct deferred){step, context};
-    return 0;
 }
 
 void random_name(char name[NAME_LIMIT + 1], const char *prefix, int digits)

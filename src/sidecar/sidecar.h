@@ -31,7 +31,7 @@ extern struct sidecar {
     struct daemon_client *daemon;
 } sidecar;
 
-/* A group of operations and its hooks. Any member may be NULL. op_groups.c lists the groups. */
+/* A group of operations and its hooks. Any member may be NULL. sidecar.c lists the groups. */
 struct op_group {
     const struct operation *operations; /* ends with a row without a name */
     const char *const *features;        /* for `status`; ends with NULL */
@@ -40,10 +40,6 @@ struct op_group {
     int (*start)(struct error *err);
     /* Before an orderly exit, once callers are gone and workers have finished. */
     void (*stop)(void);
-    /* Whether there is work that forbids an idle exit. Callers and jobs are counted already. */
-    bool (*busy)(void);
-    /* Adds to the result of `status`. */
-    void (*status)(const struct caller *caller, json_t *result);
 
     /* The caller is about to be freed. Its pending requests have been told already. */
     void (*caller_closed)(struct caller *caller);
@@ -53,8 +49,6 @@ struct op_group {
     void (*session_closed)(struct session *session);
     /* Its jobs have ended, and its folder is about to go: delete rows that name it. */
     void (*run_closed)(struct run *run);
-    /* Changes what the daemon is about to be told of a session: its `approved`. */
-    void (*describe_session)(const struct session *session, struct daemon_session *description);
     void (*policy_reloaded)(void);
 
     /* Each record as it is queued for the audit log, questions (LOG_ASKED) included. */
@@ -82,6 +76,3 @@ extern const struct op_group *const op_groups[]; /* ends with NULL */
 int out_of_memory(struct error *err);
 /* Writes PREFIX-RANDOM. */
 void random_name(char name[NAME_LIMIT + 1], const char *prefix, int digits);
-
-/* Calls `step` from the loop, soon. */
-must_check int sidecar_defer(void (*step)(void *context), void *context);

@@ -1,7 +1,6 @@
 #include "sidecar/waiters.h"
 
 #include "sidecar/sidecar.h"
-#include <string.h>
 #include <utlist.h>
 
 struct waiter {

@@ -1,4 +1,5 @@
 /* status, profile.list and policy.reload. */
+#include "sidecar/box/boxes.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/run/job.h"
 #include "sidecar/waiters.h"
@@ -79,7 +80,7 @@ static void reply_status(void *context, const struct error *problem)
     if (caller && caller->kind == CALLER_OWNER)
         json_object_update_new(result, describe_workspace());
     if (caller && result)
-        OP_GROUPS_NOTIFY(status, caller, result);
+        boxes_status(result);
     request_reply(request, result);
 }
 

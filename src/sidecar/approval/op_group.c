@@ -1,6 +1,5 @@
 /* The operations on approvals, and the handlers of those that are the owner's. */
 #include "sidecar/approval/asking.h"
-#include "sidecar/daemon_events.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
@@ -23,15 +22,12 @@ static json_t *describe_in_order(struct buffer *found)
     return items;
 }
 
-static void list_questions(void *context)
+/* A change that was refused just now must have its question by then, so this follows a flush. */
+static int handle_list(struct request *request, struct error *err)
 {
-    struct request *request = context;
     const char *name = request_string(request, "session");
-    struct error err;
-    if (name && request->caller && !session_for(request->caller, name, &err)) {
-        request_refuse(request, &err);
-        return;
-    }
+    if (name && request->caller && !session_for(request->caller, name, err))
+        return error_value(err->number);
     autobuffer struct buffer found = {0};
     for (const struct session *session = session_next(NULL); session;
          session = session_next(session)) {
@@ -42,13 +38,6 @@ static void list_questions(void *context)
                 buffer_append(&found, (const void *)&each, sizeof(void *));
     }
     request_reply(request, json_pack("{so}", "items", describe_in_order(&found)));
-}
-
-static int handle_list(struct request *request, struct error *err)
-{
-    (void)err;
-    /* A change that was refused just now must have its question by then. */
-    daemon_events_after_flush(list_questions, request);
     return 0;
 }
 
@@ -94,8 +83,10 @@ static void after_sync(void *context)
         finish_answer(answer, NULL, answer->status < 0 ? &answer->err : NULL);
 }
 
-static int give_answer(struct request *request, enum question_state state, struct error *err)
+static int handle_answer(struct request *request, struct error *err)
 {
+    bool approves = strcmp(request->operation->name, "approval.approve") == 0;
+    enum question_state state = approves ? QUESTION_APPROVED : QUESTION_REJECTED;
     json_int_t id = request_integer(request, "question", 0);
     struct question *question = question_by_id(id);
     struct session *session = question ? session_by_id(question->session) : NULL;
@@ -137,27 +128,6 @@ static int give_answer(struct request *request, enum question_state state, struc
     return 0;
 }
 
-static void take_answer(void *context)
-{
-    struct request *request = context;
-    bool approves = strcmp(request->operation->name, "approval.approve") == 0;
-    struct error err;
-    if (give_answer(request, approves ? QUESTION_APPROVED : QUESTION_REJECTED, &err) < 0)
-        request_refuse(request, &err);
-}
-
-static int handle_answer(struct request *request, struct error *err)
-{
-    (void)err;
-    daemon_events_after_flush(take_answer, request);
-    return 0;
-}
-
-static void describe_session(const struct session *session, struct daemon_session *description)
-{
-    description->approved = questions_approved(session->id);
-}
-
 static void on_policy_reloaded(void)
 {
     for (struct session *each = session_next(NULL); each; each = session_next(each))
@@ -170,9 +140,9 @@ static const struct field answer_fields[] = {{"question", FIELD_INTEGER, true}, 
 
 static const struct operation operations[] = {
     {"approval.request", CALLER_SESSION, request_fields, asking_request},
-    {"approval.list", CALLER_OWNER, list_fields, handle_list},
-    {"approval.approve", CALLER_OWNER, answer_fields, handle_answer},
-    {"approval.reject", CALLER_OWNER, answer_fields, handle_answer},
+    {"approval.list", CALLER_OWNER, list_fields, handle_list, OPERATION_AFTER_FLUSH},
+    {"approval.approve", CALLER_OWNER, answer_fields, handle_answer, OPERATION_AFTER_FLUSH},
+    {"approval.reject", CALLER_OWNER, answer_fields, handle_answer, OPERATION_AFTER_FLUSH},
     {"approval.follow", CALLER_OWNER, NULL, asking_follow, OPERATION_INTERNAL},
     {NULL},
 };
@@ -181,9 +151,8 @@ const struct op_group approval_op_group = {
     .operations = operations,
     .features = (const char *const[]){"approvals", NULL},
     .start = questions_load,
-    .stop = questions_unload,
+    .stop = questions_save_counts,
     .session_closed = asking_session_closed,
-    .describe_session = describe_session,
     .policy_reloaded = on_policy_reloaded,
     .recorded = asking_recorded,
 };

@@ -51,17 +51,6 @@ static struct question_list *get_list(uint64_t session)
     return NULL;
 }
 
-static void free_list(struct question_list *list)
-{
-    HASH_DEL(lists, list);
-    for (struct question *each = list->questions, *next; each; each = next) {
-        next = each->next;
-        free(each);
-    }
-    free((void *)list->approved);
-    free(list);
-}
-
 static struct question *remember(uint64_t session, const char *path, const char *action,
                                  struct error *err)
 {
@@ -121,14 +110,12 @@ int questions_load(struct error *err)
     return more;
 }
 
-void questions_unload(void)
+void questions_save_counts(void)
 {
-    while (lists) {
-        for (const struct question *each = lists->questions; each && lists->unsaved;
+    for (const struct question_list *list = lists; list; list = list->hh.next)
+        for (const struct question *each = list->questions; each && list->unsaved;
              each = each->next)
             save(each, NULL);
-        free_list(lists);
-    }
 }
 
 struct question *questions_of(uint64_t session)
@@ -229,7 +216,13 @@ void questions_drop_session(uint64_t session)
     if (!list)
         return;
     STORE_OR_REPORT("DELETE FROM questions WHERE session = ?", "i", session);
-    free_list(list);
+    HASH_DEL(lists, list);
+    for (struct question *each = list->questions, *next; each; each = next) {
+        next = each->next;
+        free(each);
+    }
+    free((void *)list->approved);
+    free(list);
 }
 
 json_t *question_describe(const struct question *question, const struct session *session)

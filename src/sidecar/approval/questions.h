@@ -25,7 +25,7 @@ struct question {
 };
 
 must_check int questions_load(struct error *err);
-void questions_unload(void);
+void questions_save_counts(void);
 
 /* The session's oldest question, or NULL. */
 struct question *questions_of(uint64_t session);

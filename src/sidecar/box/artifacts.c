@@ -95,7 +95,7 @@ static void on_view(void *context, const char *view, const struct error *err)
     struct artifact_task *self = context;
     struct box_task *task = &self->task;
     if (!err && (self->files = path_join(view, "files"))) {
-        box_task_work(task, export_files, box_task_end);
+        box_task_work(task);
         return;
     }
     if (err) {
@@ -113,7 +113,7 @@ static void begin_export(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
     if (!self->in_workspace) {
-        box_task_work(task, export_files, box_task_end);
+        box_task_work(task);
         return;
     }
     self->view_session = session_ref(task->run->session);
@@ -169,7 +169,7 @@ static int read_paths(struct artifact_task *self, const struct run *run, struct 
 int box_outbox_export(struct request *request, struct error *err)
 {
     static const struct box_task_kind kind = {sizeof(struct artifact_task), begin_export,
-                                              .clear = clear};
+                                              export_files, box_task_end, .clear = clear};
     struct box_quota quota;
     struct run *run = box_bound_run(request, &quota, err);
     struct artifact_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
@@ -274,15 +274,10 @@ static int take_artifacts(struct box_task *task)
     return result;
 }
 
-static void begin_take(struct box_task *task)
-{
-    box_task_work(task, take_artifacts, box_task_end);
-}
-
 int box_artifact_take(struct request *request, struct error *err)
 {
-    static const struct box_task_kind kind = {sizeof(struct artifact_task), begin_take,
-                                              .clear = clear};
+    static const struct box_task_kind kind = {sizeof(struct artifact_task), box_task_work,
+                                              take_artifacts, box_task_end, .clear = clear};
     const char *to = request_string(request, "to");
     if (to && request->caller->kind != CALLER_OWNER)
         return error_code(err, "invalid_request", "only the workspace's owner may give \"to\"");

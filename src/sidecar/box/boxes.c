@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "sidecar/box/operations.h"
-#include "sidecar/reload/reload.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/view.h"
 
@@ -255,7 +254,7 @@ static struct session *create_box(struct request *request, const char *key, stru
     return NULL;
 }
 
-static int acquire(struct request *request, struct error *err)
+int box_acquire(struct request *request, struct error *err)
 {
     const char *key = request_string(request, "reuse_key");
     struct session *session;
@@ -269,13 +268,6 @@ static int acquire(struct request *request, struct error *err)
     return 0;
 }
 
-int box_acquire(struct request *request, struct error *err)
-{
-    (void)err;
-    request_after_reload(request, acquire);
-    return 0;
-}
-
 void boxes_session_closed(struct session *session)
 {
     struct box *box = find_running(session->id);
@@ -284,9 +276,8 @@ void boxes_session_closed(struct session *session)
     STORE_OR_REPORT("DELETE FROM boxes WHERE session = ?", "i", session->id);
 }
 
-void boxes_status(const struct caller *caller, json_t *result)
+void boxes_status(json_t *result)
 {
-    (void)caller;
     json_object_set_new(result, "limit", json_integer((json_int_t)sidecar.policy->boxes.max));
     json_object_set_new(result, "remaining", json_integer((json_int_t)remaining()));
 }
@@ -307,13 +298,4 @@ int boxes_start(struct error *err)
     if (running)
         check_idle_in(0);
     return result;
-}
-
-void boxes_stop(void)
-{
-    struct box *box, *next;
-    HASH_ITER (hh, running, box, next)
-        forget(box);
-    if (timer)
-        event_free(steal_pointer(&timer));
 }

@@ -293,9 +293,8 @@ int deliver(struct run_store *store, const bool *chosen, const char *to, struct 
         return error_system(err, result, "cannot deliver to %s", to);
     }
     struct error failure = {0};
-    result = advance(store, chosen, ARTIFACT_PLACING, to, err);
-    if (result == 0)
-        result = rename_parts(store, dir, false, &failure, err);
+    result = advance(store, chosen, ARTIFACT_PLACING, to, err)
+                 ?: rename_parts(store, dir, false, &failure, err);
     if (result == 0)
         result = undo_all(store, dir, err);
     if (result < 0 || !failure.number)

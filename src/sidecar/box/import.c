@@ -36,8 +36,6 @@ static int import_round(struct box_task *task)
     return 0;
 }
 
-static void after_round(struct box_task *task);
-
 static int refuse_download(struct import_task *self, const struct fetch_report *report)
 {
     struct box_task *task = &self->task;
@@ -70,7 +68,7 @@ static void on_fetched(void *context, const struct fetch_report *report)
     struct import_task *self = context;
     self->fetch = NULL;
     if (report->outcome == FETCH_DONE) {
-        box_task_work(&self->task, import_round, after_round);
+        box_task_work(&self->task);
         return;
     }
     self->task.status = refuse_download(self, report);
@@ -97,17 +95,6 @@ static void after_round(struct box_task *task)
     }
 }
 
-static void begin(struct box_task *task)
-{
-    struct import_task *self = (struct import_task *)task;
-    if (self->inbox && self->shown_as) {
-        box_task_work(task, import_round, after_round);
-        return;
-    }
-    task->status = error_system(&task->refusal.error, ENOMEM, "cannot import");
-    box_task_end(task);
-}
-
 static void abort_fetch(struct box_task *task)
 {
     struct import_task *self = (struct import_task *)task;
@@ -125,8 +112,8 @@ static void clear(struct box_task *task)
 
 int box_inbox_import(struct request *request, struct error *err)
 {
-    static const struct box_task_kind kind = {sizeof(struct import_task), begin, abort_fetch,
-                                              clear};
+    static const struct box_task_kind kind = {
+        sizeof(struct import_task), box_task_work, import_round, after_round, abort_fetch, clear};
     struct box_quota quota;
     struct run *run = box_bound_run(request, &quota, err);
     struct import_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
@@ -136,6 +123,10 @@ int box_inbox_import(struct request *request, struct error *err)
     self->shown_as = box_shown_path(run, "inbox");
     self->quota = quota;
     self->download.fd = -1;
+    if (!self->inbox || !self->shown_as) {
+        error_system(err, ENOMEM, "cannot import");
+        return box_task_discard(&self->task, err);
+    }
     box_task_submit(&self->task);
     return 0;
 }

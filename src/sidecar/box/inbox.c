@@ -6,13 +6,49 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "base/path.h"
-#include "sidecar/box/attachment.h"
+#include "http/percent.h"
 #include "sidecar/box/names.h"
 
 #define DOWNLOAD "download"
+#define DATA "data:"
+#define BASE64 ";base64"
+
+enum {
+    HEADER_MAX = 1024
+};
+
+static bool has_scheme(const char *text, const char *scheme)
+{
+    return strncasecmp(text, scheme, strlen(scheme)) == 0;
+}
+
+/* RFC 2397. A media type goes to *type, which the caller frees. A NUL must follow `text`. */
+static int decode_data_url(const char *text, size_t length, struct buffer *out, char **type,
+                           struct error *err)
+{
+    const char *header = text + strlen(DATA);
+    size_t header_length = strcspn(header, ",");
+    if (header[header_length] != ',' || header_length > HEADER_MAX)
+        return error_set(err, EINVAL, "a data URL needs a comma after its media type");
+    const char *data = header + header_length + 1;
+    length -= (size_t)(data - text);
+    bool base64 = header_length >= strlen(BASE64) && has_scheme(data - 1 - strlen(BASE64), BASE64);
+    if (base64)
+        header_length -= strlen(BASE64);
+    if (header_length && *header != ';' && !(*type = strndup(header, header_length)))
+        return error_system(err, ENOMEM, "cannot decode it");
+    if (base64 && !memchr(data, '%', length))
+        return base64_decode(out, data, length, err);
+    autobuffer struct buffer plain = {0};
+    percent_decode(base64 ? &plain : out, data, length);
+    if (plain.failed || out->failed)
+        return error_system(err, ENOMEM, "cannot decode it");
+    return base64 ? base64_decode(out, plain.data, plain.length, err) : 0;
+}
 
 static const char *string_of(const json_t *object, const char *key)
 {
@@ -50,8 +86,10 @@ static int store_content(struct run_store *store, struct attachment *item, const
     struct error *err = &refusal->error;
     autobuffer struct buffer bytes = {0};
     autofree char *type = NULL;
-    int result = attachment_decode(json_string_value(content), json_string_length(content), &bytes,
-                                   &type, err);
+    const char *text = json_string_value(content);
+    size_t length = json_string_length(content);
+    int result = has_scheme(text, DATA) ? decode_data_url(text, length, &bytes, &type, err)
+                                        : base64_decode(&bytes, text, length, err);
     if (result < 0)
         return result == -EINVAL ? error_code(err, "invalid_request", "%s", err->message) : result;
     if (!item->type)
@@ -79,10 +117,10 @@ static int store_one(struct run_store *store, struct attachment *item, const jso
                           json_object_get(given, "path") ? "; a \"path\" is never read" : "");
     if (type && !(item->type = strdup(type)))
         return error_system(err, ENOMEM, "cannot store it");
-    if (content || attachment_is_data_url(url))
+    if (content || has_scheme(url, DATA))
         return store_content(store, item, content ? content : json_object_get(given, "url"), quota,
                              used, refusal);
-    if (!attachment_is_web_url(url))
+    if (!has_scheme(url, "http://") && !has_scheme(url, "https://"))
         return error_code(err, "invalid_request",
                           "its URL must start with https://, http:// or data:");
     /* An earlier attempt to open this run may have left content under this ref. */
@@ -227,9 +265,8 @@ int inbox_import(struct run_store *store, const struct import *import, json_t **
         return error_system(err, errno, "cannot open the run's inbox");
     for (size_t i = 0; i < store->attachment_count; i++)
         entries[i] = locate(store, inbox, &store->attachments[i]);
-    int result = select_refs(store, import->refs, entries, err);
-    if (result == 0)
-        result = check_quota(store, entries, &import->quota, &download->used, refusal);
+    int result = select_refs(store, import->refs, entries, err)
+                     ?: check_quota(store, entries, &import->quota, &download->used, refusal);
     if (result < 0)
         return result;
     for (size_t i = 0; i < store->attachment_count; i++) {

@@ -30,7 +30,7 @@ static const struct field take_fields[] = {
 };
 
 static const struct operation operations[] = {
-    {"box.acquire", CALLER_OUTSIDE, acquire_fields, box_acquire},
+    {"box.acquire", CALLER_OUTSIDE, acquire_fields, box_acquire, OPERATION_AFTER_RELOAD},
     {"run.open", CALLER_OUTSIDE, open_fields, box_run_open},
     {"run.bind", CALLER_OUTSIDE, bind_fields, box_run_bind},
     {"run.close", CALLER_OUTSIDE, close_fields, box_run_close, OPERATION_WHEN_REVOKED},
@@ -58,9 +58,6 @@ const struct op_group box_op_group = {
     .operations = operations,
     .features = (const char *const[]){"boxes", "artifacts", NULL},
     .start = start,
-    .stop = boxes_stop,
-    .busy = box_tasks_busy,
-    .status = boxes_status,
     .session_closed = boxes_session_closed,
     .run_closed = run_closed,
     .policy_reloaded = boxes_stop_idle,

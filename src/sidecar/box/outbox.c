@@ -135,10 +135,9 @@ static int commit(struct exporter *exporter)
         const struct capture *capture = &exporter->captures[i];
         if (!capture->is_new)
             continue;
-        int result = content_keep(exporter->store, exporter->partial, &capture->snapshot);
-        if (result == 0)
-            result =
-                add_artifact(exporter->store, &exporter->selection.items[i], &capture->snapshot);
+        int result =
+            content_keep(exporter->store, exporter->partial, &capture->snapshot)
+                ?: add_artifact(exporter->store, &exporter->selection.items[i], &capture->snapshot);
         if (result < 0)
             return error_system(err, result, "cannot store the artifacts");
     }
@@ -233,11 +232,13 @@ int outbox_export(struct run_store *store, const struct export_options *options,
     struct exporter exporter = {
         .store = store,
         .quota = &options->quota,
-        .used = run_store_exported(store),
         .selection = {.most = options->quota.files + SPARE_NAMES},
         .partial = -1,
         .refusal = refusal,
     };
+    /* All of the run's artifacts count towards its quota, taken or not. */
+    for (size_t i = 0; i < store->artifact_count; i++)
+        usage_add(&exporter.used, store->artifacts[i].size);
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(options->paths); i++) {
         const char *path = json_string_value(json_array_get(options->paths, i));

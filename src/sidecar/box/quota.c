@@ -60,6 +60,6 @@ static int check(uint64_t limit, uint64_t used, uint64_t added, const char *box,
 int quota_check_total(const struct box_quota *quota, const struct box_usage *used,
                       const struct box_usage *added, const char *box, struct refusal *refusal)
 {
-    int result = check(quota->files, used->files, added->files, box, "files", refusal);
-    return result < 0 ? result : check(quota->size, used->size, added->size, box, "bytes", refusal);
+    return check(quota->files, used->files, added->files, box, "files", refusal)
+               ?: check(quota->size, used->size, added->size, box, "bytes", refusal);
 }

@@ -247,11 +247,3 @@ int run_store_open_partial(struct run_store *store, struct error *err)
         result = file_open_beneath(store->fd, PARTIAL, O_RDONLY | O_DIRECTORY, 0, 0);
     return result < 0 ? error_system(err, result, "cannot prepare the run's files") : result;
 }
-
-struct box_usage run_store_exported(const struct run_store *store)
-{
-    struct box_usage used = {0};
-    for (size_t i = 0; i < store->artifact_count; i++)
-        usage_add(&used, store->artifacts[i].size);
-    return used;
-}

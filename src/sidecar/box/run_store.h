@@ -78,7 +78,5 @@ struct artifact *run_store_add_artifact(struct run_store *store);
 must_check int run_store_open_partial(struct run_store *store, struct error *err);
 int run_store_clear_partial(struct run_store *store);
 
-/* What all of the run's artifacts count towards its quota, taken or not. */
-struct box_usage run_store_exported(const struct run_store *store);
 /* id, name, size and sha256. */
 json_t *artifact_describe(const struct artifact *artifact);

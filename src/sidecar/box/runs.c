@@ -143,11 +143,6 @@ static void on_stored(struct box_task *task)
     box_task_end(task);
 }
 
-static void begin_opening(struct box_task *task)
-{
-    box_task_work(task, store_attachments, on_stored);
-}
-
 static int check_attachments(json_t *attachments, struct error *err)
 {
     size_t i;
@@ -155,9 +150,7 @@ static int check_attachments(json_t *attachments, struct error *err)
     json_array_foreach (attachments, i, each) {
         char ref[32];
         snprintf(ref, sizeof ref, "attachment-%zu", i);
-        if (!json_is_object(each))
-            return error_code(err, "invalid_request", "%s must be an object", ref);
-        if (fields_check(each, attachment_fields, ref, err) < 0)
+        if (fields_check(each, NULL, attachment_fields, ref, err) < 0)
             return -EINVAL;
     }
     return 0;
@@ -174,7 +167,8 @@ static struct run *open_run(struct request *request, bool *created, struct error
 
 int box_run_open(struct request *request, struct error *err)
 {
-    static const struct box_task_kind kind = {sizeof(struct open_task), begin_opening};
+    static const struct box_task_kind kind = {sizeof(struct open_task), box_task_work,
+                                              store_attachments, on_stored};
     json_t *attachments = request_get(request, "attachments");
     struct session *session = NULL;
     if (check_attachments(attachments, err) < 0 ||

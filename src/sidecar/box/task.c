@@ -172,20 +172,17 @@ static void on_worker(void *context)
     struct box_task *task = context;
     task->status = task->store ? 0 : open_store(task);
     if (task->status == 0)
-        task->status = task->work(task);
+        task->status = task->kind->work(task);
 }
 
 static void on_loop(void *context)
 {
     struct box_task *task = context;
-    task->then(task);
+    task->kind->then(task);
 }
 
-void box_task_work(struct box_task *task, int (*work)(struct box_task *task),
-                   void (*then)(struct box_task *task))
+void box_task_work(struct box_task *task)
 {
-    task->work = work;
-    task->then = then;
     worker_submit(on_worker, on_loop, task);
 }
 
@@ -209,7 +206,6 @@ static void collect(void *unused)
 
 static void begin_release(struct box_task *task)
 {
-    task->then = box_task_end;
     worker_submit(release, on_loop, task);
 }
 
@@ -218,14 +214,10 @@ static int clear_partial(struct box_task *task)
     return run_store_clear_partial(task->store);
 }
 
-static void begin_recovery(struct box_task *task)
-{
-    box_task_work(task, clear_partial, box_task_end);
-}
-
 static const struct box_task_kind release_kind = {sizeof(struct box_task), begin_release,
-                                                  .after_close = true};
-static const struct box_task_kind recovery_kind = {sizeof(struct box_task), begin_recovery};
+                                                  .then = box_task_end, .after_close = true};
+static const struct box_task_kind recovery_kind = {sizeof(struct box_task), box_task_work,
+                                                   clear_partial, box_task_end};
 
 void box_tasks_run_closed(struct run *run)
 {

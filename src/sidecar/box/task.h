@@ -13,6 +13,8 @@ struct box_task_kind {
     size_t size; /* of the struct whose first member is the task */
     /* Its turn has come. Every path from here leads to one box_task_end(). */
     void (*begin)(struct box_task *task);
+    int (*work)(struct box_task *task); /* these two are for box_task_work() */
+    void (*then)(struct box_task *task);
     void (*abort)(struct box_task *task); /* the run has closed during its turn; may be NULL */
     void (*clear)(struct box_task *task); /* frees what the outer struct holds; may be NULL */
     bool after_close;                     /* it begins even if the run has closed */
@@ -31,8 +33,6 @@ struct box_task {
     json_t *result; /* or, if the request fails after it had an effect, its details */
     json_t *notes;
 
-    int (*work)(struct box_task *task);
-    void (*then)(struct box_task *task);
     struct box_task *prev, *next;
 };
 
@@ -44,8 +44,7 @@ int box_task_discard(struct box_task *task, const struct error *err);
 /* From here on the task answers its request. */
 void box_task_submit(struct box_task *task);
 /* Calls `work` on a worker, with `store` open, and sets `status`. Then calls `then` on the loop. */
-void box_task_work(struct box_task *task, int (*work)(struct box_task *task),
-                   void (*then)(struct box_task *task));
+void box_task_work(struct box_task *task);
 /* Answers the request, frees the task and lets the next begin. */
 void box_task_end(struct box_task *task);
 /* Adds a line to the session's audit log when the task ends. A worker may call. */
@@ -57,7 +56,7 @@ void box_task_note(struct box_task *task, const char *action, const char *path, 
  */
 void box_tasks_keep_results(struct run *run, void (*then)(struct run *run));
 
-/* For the group's hooks. They remove the stores of runs that have closed. */
+/* They remove the stores of runs that have closed. */
 void box_tasks_start(void);
 void box_tasks_run_closed(struct run *run);
 bool box_tasks_busy(void);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/dir.h"
 #include "base/file.h"
@@ -12,7 +13,6 @@
 #include "ipc/layout.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/names.h"
-#include "sidecar/box/sanitize.h"
 
 #define EXPECTED ".expected"
 #define UNREPORTED ".unreported"
@@ -79,6 +79,62 @@ static int move_into(const char *from, const char *dir, const char *name, struct
         if (!to || (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR))
             return error_system(err, errno, "cannot move %s to %s", from, dir);
     }
+}
+
+enum {
+    DEPTH_MAX = 256 /* each level costs two descriptors */
+};
+
+static void rename_if_reserved(int dir, const char *name)
+{
+    for (unsigned number = 2; name_is_reserved(name); number++) {
+        autofree char *numbered = name_numbered(name, number);
+        if (!numbered || file_rename_new(dir, name, dir, numbered, RENAME_AFTER_CHECK) != -EEXIST)
+            return;
+    }
+}
+
+static void sanitize_entry(int dir, const char *name, unsigned depth);
+
+static void sanitize_directory(int fd, unsigned depth)
+{
+    /* Below a directory that nobody may enter, nothing runs by accident. */
+    chmod(file_fd_path(fd).text, depth < DEPTH_MAX ? 0700 : 0);
+    if (depth >= DEPTH_MAX)
+        return;
+    autodir struct dir listing = dir_open(fd, "");
+    EACH_DIR_ENTRY (entry, &listing)
+        sanitize_entry(fd, entry->d_name, depth + 1);
+}
+
+static void sanitize_entry(int dir, const char *name, unsigned depth)
+{
+    struct stat st;
+    autoclose int fd = file_open_beneath(dir, name, O_PATH, 0, 0);
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return;
+    if (S_ISREG(st.st_mode)) {
+        chmod(file_fd_path(fd).text, 0600);
+    } else if (S_ISDIR(st.st_mode)) {
+        sanitize_directory(fd, depth);
+        unlinkat(dir, name, AT_REMOVEDIR);
+    } else {
+        unlinkat(dir, name, 0);
+    }
+    rename_if_reserved(dir, name);
+}
+
+/*
+ * Makes what a job left as safe to look at as a delivery, without copying it. Only regular files
+ * stay, and the directories that lead to one. They become private to their owner and readable, no
+ * file stays executable, and names that box/names.h reserves get a number. It follows no symlink,
+ * even if the job is still changing the tree.
+ */
+static void sanitize_tree(const char *path)
+{
+    autoclose int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        sanitize_directory(fd, 0);
 }
 
 static int keep_outbox(const struct run_location *where, const char *dir, struct error *err)

@@ -6,7 +6,7 @@
  *   undelivered/RUN.expected    an empty file, which is locked while the results are being kept
  *   undelivered/RUN.unreported  that file, renamed once they are kept, until the user has been told
  *   undelivered/RUN/...         the artifacts that were not taken, under their names
- *   undelivered/RUN/outbox/     the files that were still in the outbox (box/sanitize.h)
+ *   undelivered/RUN/outbox/     the files that were still in the outbox, made safe to look at
  *   undelivered/RUN/artifacts/  the run's store, if its artifacts could not be copied
  *
  * The CLI and the sidecar may both call, at the same time. Every call may wait for the disk.

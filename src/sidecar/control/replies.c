@@ -91,9 +91,8 @@ static void keep(struct reply *reply)
     control->kept_bytes += reply->cost;
 }
 
-static void deliver(struct caller *caller, const struct request *request, json_t *message)
+static void deliver(struct caller *caller, json_t *message)
 {
-    (void)request;
     const char *id = json_string_value(json_object_get(message, "id"));
     struct reply *reply = id ? control_dir_find_reply(caller->context, id) : NULL;
     if (!reply || reply->answered || json_object_get(message, "event"))
@@ -230,12 +229,15 @@ struct control_dir *control_dir_get(uint64_t session_id, const char *run)
         return NULL;
     control = control ? control : add_control(session);
     struct control_dir *dir = control ? calloc(1, sizeof *dir) : NULL;
-    struct caller *caller = dir ? caller_new_session(session, run, &transport, dir) : NULL;
+    struct caller *caller = dir ? caller_new(CALLER_SESSION, &transport, dir) : NULL;
     if (!caller) {
         free(dir);
         errno = ENOMEM;
         return NULL;
     }
+    caller->session = session_ref(session);
+    memcpy(caller->client, session->client, sizeof caller->client);
+    snprintf(caller->run, sizeof caller->run, "%s", run);
     *dir = (struct control_dir){.control = control, .caller = caller};
     DL_APPEND(control->dirs, dir);
     return dir;

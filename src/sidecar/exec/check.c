@@ -95,10 +95,9 @@ static int check_shape(struct exec *exec, struct error *err)
         exec->mode = request->caller->kind == CALLER_SESSION ? EXEC_FILES : EXEC_EVENTS;
     exec->columns = 80;
     exec->rows = 24;
-    int result = exec_check_size(request, &exec->columns, &exec->rows, err);
-    if (result == 0)
-        result = check_argv(request_get(request, "argv"), err);
-    return result < 0 ? result : check_env(request_get(request, "env"), err);
+    int result = exec_check_size(request, &exec->columns, &exec->rows, err)
+                     ?: check_argv(request_get(request, "argv"), err);
+    return result ?: check_env(request_get(request, "env"), err);
 }
 
 static int find_target(struct exec *exec, struct error *err)
@@ -181,26 +180,21 @@ static int check_limits(struct exec *exec, struct error *err)
 
 int exec_check(struct exec *exec, struct error *err)
 {
-    int result = check_shape(exec, err);
-    if (result == 0)
-        result = find_target(exec, err);
+    int result = check_shape(exec, err) ?: find_target(exec, err);
     if (result < 0)
         return result;
     const struct policy_profile *profile = session_profile(exec->session, err);
     if (!profile)
         return error_value(err->number);
-    result = check_profile(exec, profile, err);
-    if (result < 0)
-        return result;
     exec->policy = policy_ref(sidecar.policy);
-    exec->secrets = exec_secrets_choose(exec, profile, err);
-    return exec->secrets ? check_limits(exec, err) : error_value(err->number);
+    result = check_profile(exec, profile, err) ?: exec_secrets_choose(exec, profile, err);
+    return result ?: check_limits(exec, err);
 }
 
 int exec_check_again(struct exec *exec, const struct plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < exec->secrets->count; i++) {
-        const struct policy_credential *old = exec->secrets->credentials[i];
+    for (size_t i = 0; i < exec->secrets.count; i++) {
+        const struct policy_credential *old = exec->secrets.credentials[i];
         const struct policy_credential *now =
             credential_find(plan->policy, plan->profile, old->name, err);
         if (!now)

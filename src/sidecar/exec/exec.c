@@ -27,7 +27,8 @@ static void exec_free(struct exec *exec)
     if (exec->tmp)
         worker_submit(sweep, NULL, NULL);
     free(exec->tmp);
-    exec_secrets_free(exec->secrets);
+    launch_list_clear(&exec->secrets.values);
+    free(exec->secrets.credentials);
     policy_unref(exec->policy);
     run_unref(exec->run);
     session_unref(exec->session);
@@ -172,8 +173,8 @@ static void describe_command(const struct exec *exec, const struct plan *plan,
     json_t *value;
     json_object_foreach (request_get(exec->request, "env"), name, value)
         add_variable(spec, name, json_string_value(value));
-    for (size_t i = 0; i < exec->secrets->count; i++)
-        add_variable(spec, exec->secrets->credentials[i]->env, exec->secrets->values.items[i]);
+    for (size_t i = 0; i < exec->secrets.count; i++)
+        add_variable(spec, exec->secrets.credentials[i]->env, exec->secrets.values.items[i]);
     spec->timeout_ms = exec->timeout_ms;
     spec->keep_tmp = exec->shares_tmp;
 }
@@ -214,7 +215,7 @@ static int launch(struct exec *exec, struct error *err)
         free(steal_pointer(&exec->launch_event));
         return error_system(err, ENOMEM, "cannot watch the command");
     }
-    job_started(exec->job, launch_pid(started));
+    exec->job->ancestors[0] = launch_pid(started);
     if (exec_io_start(exec) < 0)
         exec_stop(exec, "failed", "unavailable", "cannot watch the command's streams");
     return 0;
@@ -244,7 +245,7 @@ static void on_stop(void *context, const char *why)
 static void begin_job(void *context)
 {
     struct exec *exec = context;
-    struct error err = exec->secrets->failure;
+    struct error err = exec->secrets.failure;
     if (exec->reason) {
         finish(exec);
         return;
@@ -264,11 +265,6 @@ static void begin_job(void *context)
                               &err);
     if (!exec->job)
         refuse(exec, &err);
-}
-
-static void read_secrets(void *context)
-{
-    exec_secrets_read(((struct exec *)context)->secrets);
 }
 
 static void on_cancel(struct request *request)
@@ -295,9 +291,7 @@ static int start_exec(struct request *request, struct error *err)
                           .exit_code = 125,
                           .endpoints = {{exec, -1}, {exec, -1}, {exec, -1}}};
     memcpy(exec->client, request->caller->client, sizeof exec->client);
-    int result = exec_check(exec, err);
-    if (result == 0)
-        result = exec_io_prepare(exec, err);
+    int result = exec_check(exec, err) ?: exec_io_prepare(exec, err);
     if (result == 0)
         result = boxes_wake(request, exec->session, err);
     if (result < 0) {
@@ -309,8 +303,8 @@ static int start_exec(struct request *request, struct error *err)
     request->context = exec;
     request->on_cancel = on_cancel;
     request->on_drain = on_drain;
-    if (exec->secrets->count > 0)
-        worker_submit(read_secrets, begin_job, exec);
+    if (exec->secrets.count > 0)
+        worker_submit(exec_secrets_read, begin_job, exec);
     else
         begin_job(exec);
     return 0;
@@ -354,22 +348,20 @@ static const struct field exec_fields[] = {
     {0},
 };
 
-#define FIELD_EXEC                                                                                 \
-    {                                                                                              \
-        "exec", FIELD_NAME, true                                                                   \
-    }
-
 static const struct operation operations[] = {
     {"exec", CALLER_ANY, exec_fields, handle_exec},
     {"exec.stdin", CALLER_ANY,
-     (const struct field[]){FIELD_EXEC, {"data", FIELD_STRING}, {"eof", FIELD_BOOL}, {0}},
+     (const struct field[]){
+         {"exec", FIELD_NAME, true}, {"data", FIELD_STRING}, {"eof", FIELD_BOOL}, {0}},
      exec_handle_running},
     {"exec.resize", CALLER_ANY,
-     (const struct field[]){
-         FIELD_EXEC, {"columns", FIELD_INTEGER, true}, {"rows", FIELD_INTEGER, true}, {0}},
+     (const struct field[]){{"exec", FIELD_NAME, true},
+                            {"columns", FIELD_INTEGER, true},
+                            {"rows", FIELD_INTEGER, true},
+                            {0}},
      exec_handle_running},
-    {"exec.abort", CALLER_ANY, (const struct field[]){FIELD_EXEC, {0}}, exec_handle_running,
-     OPERATION_UNCOUNTED},
+    {"exec.abort", CALLER_ANY, (const struct field[]){{"exec", FIELD_NAME, true}, {0}},
+     exec_handle_running, OPERATION_UNCOUNTED},
     {0},
 };
 

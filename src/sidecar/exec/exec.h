@@ -36,10 +36,12 @@ struct exec_endpoint {
     struct mask mask;
 };
 
-/* An exec.stdin whose reply waits until the command has caught up. */
-struct stdin_waiter {
-    struct request *request;
-    struct stdin_waiter *prev, *next;
+/* The named credentials. */
+struct exec_secrets {
+    const struct policy_credential **credentials;
+    size_t count;
+    struct launch_list values; /* one for each, and then other spellings of them to mask */
+    struct error failure;
 };
 
 struct exec {
@@ -55,7 +57,7 @@ struct exec {
     uint64_t timeout_ms;
 
     struct policy *policy; /* the one under which it was checked */
-    struct exec_secrets *secrets;
+    struct exec_secrets secrets;
     char *tmp;
     int tmp_lock;
     bool shares_tmp; /* other commands of the run may use it, so the launcher leaves it */
@@ -68,7 +70,7 @@ struct exec {
     struct exec_endpoint endpoints[STREAM_COUNT];
     struct event *pause;       /* a terminal has been quiet for a moment */
     struct event *drain_timer; /* the processes are gone, and the last of their output is awaited */
-    struct stdin_waiter *stdin_waiters;
+    struct request *stdin_waiters; /* each exec.stdin whose reply waits for the command to read */
     char last_input;
     bool end_typed;
 
@@ -95,23 +97,15 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
 /* Records the end, replies and frees the exec. */
 void exec_complete(struct exec *exec);
 
-/* The named credentials. Reading may block, so it belongs on a worker. */
-struct exec_secrets {
-    const struct policy_credential **credentials;
-    size_t count;
-    struct launch_list values; /* one for each, and then other spellings of them to mask */
-    struct error failure;
-};
-struct exec_secrets *exec_secrets_choose(const struct exec *exec,
-                                         const struct policy_profile *profile, struct error *err);
-void exec_secrets_read(struct exec_secrets *secrets);
-void exec_secrets_free(struct exec_secrets *secrets); /* accepts NULL */
+must_check int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile,
+                                   struct error *err);
+/* Reading may block, so this is work for worker_submit(). */
+void exec_secrets_read(void *exec);
 
 must_check int exec_io_prepare(struct exec *exec, struct error *err);
 must_check int exec_io_start(struct exec *exec);
 /* Watches the streams that can move now. It calls nobody back. */
 void exec_io_pump(struct exec *exec);
-void exec_io_resize(struct exec *exec);
 /* Once the processes are gone: takes what they left, and then calls exec_complete(). */
 void exec_io_finish(struct exec *exec);
 /* Adds the captured output to a result. */

@@ -277,7 +277,7 @@ int exec_io_start(struct exec *exec)
     for (int i = 0; i < STREAM_COUNT; i++)
         endpoints[i].fd = fds[i];
     for (int i = 0; i < (exec->tty ? STREAM_ERR : STREAM_COUNT); i++) {
-        endpoints[i].mask = (struct mask){exec->secrets->values.items, exec->secrets->values.count};
+        endpoints[i].mask = (struct mask){exec->secrets.values.items, exec->secrets.values.count};
         if (endpoints[i].fd >= 0)
             endpoints[i].event = event_new(sidecar.loop, endpoints[i].fd,
                                            EV_PERSIST | (i == STREAM_IN ? EV_WRITE : EV_READ),
@@ -289,13 +289,6 @@ int exec_io_start(struct exec *exec)
         exec->pause = evtimer_new(sidecar.loop, on_pause, exec);
     exec_io_pump(exec);
     return 0;
-}
-
-void exec_io_resize(struct exec *exec)
-{
-    struct winsize size = {.ws_row = exec->rows, .ws_col = exec->columns};
-    if (exec->endpoints[STREAM_OUT].fd >= 0)
-        ioctl(exec->endpoints[STREAM_OUT].fd, TIOCSWINSZ, &size);
 }
 
 static void on_drain_timeout(evutil_socket_t fd, short what, void *exec)
@@ -339,4 +332,39 @@ void exec_io_free(struct exec *exec)
     if (exec->streams)
         exec->streams->command = (struct streams_side){0};
     streams_unref(exec->streams);
+}
+
+/*
+ * Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
+ */
+static bool is_fit_for_json(const char *data, size_t length)
+{
+    size_t escaped = length;
+    for (size_t i = 0; i < length; i++) {
+        if (data[i] == '"' || data[i] == '\\' || data[i] == '\n' || data[i] == '\r' ||
+            data[i] == '\t')
+            escaped += 1;
+        else if ((unsigned char)data[i] < ' ')
+            escaped += 5;
+    }
+    return escaped <= 2 * length + EXEC_OUTPUT_DEFAULT && !memchr(data, '\0', length) &&
+           text_is_utf8(data, length);
+}
+
+void exec_add_captured(struct exec *exec, json_t *result)
+{
+    for (int i = STREAM_OUT; i < STREAM_COUNT && exec->mode == EXEC_CAPTURED; i++) {
+        size_t length = streams_length(exec->streams, i);
+        const char *data = length ? (const char *)evbuffer_pullup(exec->streams->queue[i], -1) : "";
+        bool is_text = data && is_fit_for_json(data, length);
+        autobuffer struct buffer encoded = {0};
+        if (data && !is_text)
+            base64_encode(&encoded, data, length);
+        char field[16];
+        snprintf(field, sizeof field, "%s%s", stream_names[i], is_text ? "" : "_base64");
+        json_t *value = is_text ? json_stringn_nocheck(data, length)
+                                : json_stringn_nocheck(encoded.data, encoded.length);
+        if (json_object_set_new(result, field, value) < 0 && !exec->failure.number)
+            error_fill_system(&exec->failure, ENOMEM, "the command ran, but its output was lost");
+    }
 }

@@ -1,6 +1,6 @@
 /* exec.stdin, exec.resize and exec.abort. */
 #include <string.h>
-#include <utlist.h>
+#include <sys/ioctl.h>
 
 #include "base/base64.h"
 #include "sidecar/exec/exec.h"
@@ -50,28 +50,18 @@ static struct exec *find_exec(const struct request *request, struct error *err)
     return NULL;
 }
 
-static void handle_now(struct request *request)
-{
-    struct error err = {EPIPE, "unavailable", "the caller left"};
-    if (!request->caller || request->operation->handle(request, &err) < 0)
-        request_refuse(request, &err);
-}
-
 /* An exec with a key starts a moment after it arrives. What is sent right behind it must wait. */
 static bool wait_for_start(struct request *request)
 {
     const struct request *target =
         caller_find_request(request->caller, request_string(request, "exec"));
-    return target && target != request && journal_follow(target, request, handle_now);
+    return target && target != request && journal_follow(target, request);
 }
 
 void exec_answer_stdin_waiters(struct exec *exec)
 {
-    while (exec->stdin_waiters) {
-        autofree struct stdin_waiter *first = exec->stdin_waiters;
-        DL_DELETE(exec->stdin_waiters, first);
-        request_reply(first->request, json_object());
-    }
+    while (exec->stdin_waiters)
+        request_reply(request_dequeue(&exec->stdin_waiters), json_object());
 }
 
 static int check_frame(struct request *request, const struct exec *exec, struct buffer *data,
@@ -104,18 +94,14 @@ static int take_stdin(struct request *request, struct exec *exec, struct error *
     if (result < 0)
         return result;
     struct streams *streams = exec->streams;
-    autofree struct stdin_waiter *waiter = calloc(1, sizeof *waiter);
-    if (!waiter || evbuffer_add(streams->queue[STREAM_IN], data.data, data.length) < 0)
+    if (evbuffer_add(streams->queue[STREAM_IN], data.data, data.length) < 0)
         return error_system(err, ENOMEM, "cannot take the input");
     streams->ended[STREAM_IN] |= request_bool(request, "eof");
     exec_io_pump(exec);
-    if (data.length == 0 || streams_length(streams, STREAM_IN) < STREAM_WINDOW) {
+    if (data.length == 0 || streams_length(streams, STREAM_IN) < STREAM_WINDOW)
         request_reply(request, json_object());
-        return 0;
-    }
-    waiter->request = request;
-    DL_APPEND(exec->stdin_waiters, waiter);
-    waiter = NULL;
+    else
+        request_enqueue(&exec->stdin_waiters, request);
     return 0;
 }
 
@@ -129,7 +115,8 @@ static int resize(struct request *request, struct exec *exec, struct error *err)
         return error_code(err, "exec_invalid", "the exec was not started with \"tty\": true");
     exec->columns = columns;
     exec->rows = rows;
-    exec_io_resize(exec);
+    if (exec->endpoints[STREAM_OUT].fd >= 0)
+        ioctl(exec->endpoints[STREAM_OUT].fd, TIOCSWINSZ, &(struct winsize){rows, columns});
     request_reply(request, json_object());
     return 0;
 }

@@ -24,9 +24,10 @@ static bool run_has(const struct run *run, const char *name)
     return run_has_cli_job(run);
 }
 
-static int choose(struct exec_secrets *secrets, const struct exec *exec,
-                  const struct policy_profile *profile, const char *name, struct error *err)
+static int choose(struct exec *exec, const struct policy_profile *profile, const char *name,
+                  struct error *err)
 {
+    struct exec_secrets *secrets = &exec->secrets;
     const struct policy_credential *credential = credential_find(exec->policy, profile, name, err);
     if (!credential)
         return error_value(err->number);
@@ -40,25 +41,14 @@ static int choose(struct exec_secrets *secrets, const struct exec *exec,
     return 0;
 }
 
-struct exec_secrets *exec_secrets_choose(const struct exec *exec,
-                                         const struct policy_profile *profile, struct error *err)
+int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile, struct error *err)
 {
-    struct exec_secrets *secrets = calloc(1, sizeof *secrets);
-    if (secrets)
-        secrets->credentials = calloc(profile->credentials.count + 1, sizeof(void *));
-    if (!secrets || !secrets->credentials) {
-        free(secrets);
-        out_of_memory(err);
-        return NULL;
-    }
-    int result = 0;
+    exec->secrets.credentials = calloc(profile->credentials.count + 1, sizeof(void *));
+    int result = exec->secrets.credentials ? 0 : out_of_memory(err);
     const json_t *names = request_get(exec->request, "credentials");
     for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
-        result = choose(secrets, exec, profile, json_string_value(json_array_get(names, i)), err);
-    if (result == 0)
-        return secrets;
-    exec_secrets_free(secrets);
-    return NULL;
+        result = choose(exec, profile, json_string_value(json_array_get(names, i)), err);
+    return result;
 }
 
 /* A value of several lines as a terminal shows it. */
@@ -70,8 +60,9 @@ static char *with_carriage_returns(const char *value)
     return buffer_steal(&shown);
 }
 
-void exec_secrets_read(struct exec_secrets *secrets)
+void exec_secrets_read(void *exec)
 {
+    struct exec_secrets *secrets = &((struct exec *)exec)->secrets;
     struct launch_list *values = &secrets->values;
     values->items = calloc(2 * secrets->count + 1, sizeof(char *));
     error_fill_system(&secrets->failure, ENOMEM, "cannot read the credentials");
@@ -91,13 +82,4 @@ void exec_secrets_read(struct exec_secrets *secrets)
         values->items[values->count++] = shown;
     }
     secrets->failure.number = 0;
-}
-
-void exec_secrets_free(struct exec_secrets *secrets)
-{
-    if (!secrets)
-        return;
-    launch_list_clear(&secrets->values);
-    free(secrets->credentials);
-    free(secrets);
 }

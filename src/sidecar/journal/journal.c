@@ -19,12 +19,6 @@ struct label {
     char text[CLIENT_LIMIT + 16];
 };
 
-struct key_waiter {
-    struct request *request;
-    void (*then)(struct request *request);
-    struct key_waiter *prev, *next;
-};
-
 /* A key that is under way in this process. */
 struct active_key {
     struct label scope;
@@ -33,8 +27,8 @@ struct active_key {
     uint64_t payer; /* a session, or 0 */
     int64_t began_ms;
     bool on_disk;
-    struct key_waiter *repeats;   /* the same request, sent again meanwhile */
-    struct key_waiter *followers; /* see journal_follow() */
+    struct request *repeats;   /* the same request, sent again meanwhile */
+    struct request *followers; /* see journal_follow() */
     struct active_key *prev, *next;
     UT_hash_handle hh;
     char name[]; /* scope, newline, key */
@@ -95,24 +89,6 @@ static int digest_of(const struct request *request, struct sha256_digest *digest
     return error_system(err, ENOMEM, "cannot read the request");
 }
 
-static bool add_waiter(struct key_waiter **list, struct request *request,
-                       void (*then)(struct request *))
-{
-    struct key_waiter *waiter = malloc(sizeof *waiter);
-    if (!waiter)
-        return false;
-    *waiter = (struct key_waiter){request, then};
-    DL_APPEND(*list, waiter);
-    return true;
-}
-
-static struct key_waiter take_waiter(struct key_waiter **list)
-{
-    autofree struct key_waiter *first = *list;
-    DL_DELETE(*list, first);
-    return *first;
-}
-
 static void log_failure(int result, const struct error *err)
 {
     if (result < 0)
@@ -159,7 +135,7 @@ static void on_reply(struct request *request, json_t *reply, bool refused)
     charge(session_by_id(entry->payer));
     schedule_cleanup(1);
     while (entry->repeats)
-        request_deliver(take_waiter(&entry->repeats).request, json_copy(reply));
+        request_deliver(request_dequeue(&entry->repeats), json_copy(reply));
     request_deliver(request, reply);
 }
 
@@ -168,13 +144,13 @@ static void begin(struct active_key *entry)
     /* A handler needs a caller. If the first has gone, one who repeated it takes its place. */
     while (!entry->request->caller && entry->repeats) {
         struct request *gone = entry->request;
-        entry->request = take_waiter(&entry->repeats).request;
+        entry->request = request_dequeue(&entry->repeats);
         entry->request->intercept = on_reply;
         entry->request->intercept_context = entry;
         request_deliver(gone, json_object());
     }
     entry->on_disk = true;
-    struct key_waiter *followers = steal_pointer(&entry->followers);
+    struct request *followers = steal_pointer(&entry->followers);
     struct error err = {EPIPE, "unavailable", "the caller left before the request started"};
     if (journal.sync_result < 0)
         request_refuse(entry->request, &journal.sync_error);
@@ -183,8 +159,11 @@ static void begin(struct active_key *entry)
     else
         request_execute(entry->request);
     while (followers) {
-        struct key_waiter follower = take_waiter(&followers);
-        follower.then(follower.request);
+        struct request *follower = request_dequeue(&followers);
+        if (follower->caller)
+            request_execute(follower);
+        else
+            request_refuse(follower, &(struct error){EPIPE, "unavailable", "the caller left"});
     }
 }
 
@@ -218,11 +197,13 @@ static void start_sync(void)
     worker_submit(sync_store, on_synced, NULL);
 }
 
-bool journal_follow(const struct request *earlier, struct request *request,
-                    void (*then)(struct request *request))
+bool journal_follow(const struct request *earlier, struct request *request)
 {
     struct active_key *entry = earlier->intercept_context;
-    return entry && !entry->on_disk && add_waiter(&entry->followers, request, then);
+    if (!entry || entry->on_disk)
+        return false;
+    request_enqueue(&entry->followers, request);
+    return true;
 }
 
 /* The session whose limit the request counts towards, so that no session can use up another's. */
@@ -316,9 +297,8 @@ int journal_execute(struct request *request, struct error *err)
         return error_system(err, ENOMEM, "cannot record the key");
     struct sha256_digest digest;
     struct journal_row row = {JOURNAL_UNKNOWN};
-    int result = digest_of(request, &digest, err);
-    if (result == 0)
-        result = journal_rows_find(fresh->scope.text, key, &row, err);
+    int result =
+        digest_of(request, &digest, err) ?: journal_rows_find(fresh->scope.text, key, &row, err);
     if (result < 0)
         return result;
     if (row.state == JOURNAL_UNKNOWN)
@@ -334,10 +314,10 @@ int journal_execute(struct request *request, struct error *err)
     if (strcmp(row.digest.hex, digest.hex) != 0)
         return error_code(err, "idempotency_conflict",
                           "this key was used for a request with other content; choose a new key");
-    if (running)
-        return add_waiter(&running->repeats, request, NULL)
-                   ? 0
-                   : error_system(err, ENOMEM, "cannot wait for the first request");
+    if (running) {
+        request_enqueue(&running->repeats, request);
+        return 0;
+    }
     if (!reply)
         return error_code(err, "command_uncertain",
                           "the request with this key was under way when the sidecar stopped; it "
@@ -374,11 +354,6 @@ static int start(struct error *err)
     return result;
 }
 
-static void stop(void)
-{
-    event_free(journal.cleanup);
-}
-
 static void on_session_closed(struct session *session)
 {
     struct error err;
@@ -396,7 +371,6 @@ static void on_run_closed(struct run *run)
 
 const struct op_group journal_op_group = {
     .start = start,
-    .stop = stop,
     .session_closed = on_session_closed,
     .run_closed = on_run_closed,
 };

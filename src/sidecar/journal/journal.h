@@ -15,8 +15,7 @@
  */
 must_check int journal_execute(struct request *request, struct error *err);
 /*
- * If `earlier` still waits for the disk, calls `then` with `request` right after earlier's handler,
- * in the order of these calls, and returns true. By then the request may have lost its caller.
+ * If `earlier` still waits for the disk, executes `request` again right after earlier's handler, in
+ * the order of these calls, and returns true.
  */
-bool journal_follow(const struct request *earlier, struct request *request,
-                    void (*then)(struct request *request));
+bool journal_follow(const struct request *earlier, struct request *request);

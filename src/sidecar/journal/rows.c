@@ -57,7 +57,7 @@ int journal_rows_find(const char *scope, const char *key, struct journal_row *ro
         return 0;
     }
     row->reply = store_json(rows, 2);
-    row->state = row->reply ? JOURNAL_ANSWERED : JOURNAL_STARTED;
+    row->state = JOURNAL_KNOWN;
     return 0;
 }
 

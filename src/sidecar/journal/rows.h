@@ -14,15 +14,14 @@ enum {
 
 enum journal_state {
     JOURNAL_UNKNOWN,
-    JOURNAL_STARTED,
-    JOURNAL_ANSWERED,
+    JOURNAL_KNOWN,
     JOURNAL_EXPIRED,
 };
 
 struct journal_row {
     enum journal_state state;
     struct sha256_digest digest;
-    json_t *reply; /* JOURNAL_ANSWERED: the caller's to release */
+    json_t *reply; /* NULL until it is answered; the caller's to release */
 };
 
 must_check int journal_rows_open(struct error *err);

@@ -1,7 +1,6 @@
 #include "sidecar/reload/reload.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "base/file.h"
@@ -204,20 +203,14 @@ int reload_start(struct error *err)
     return 0;
 }
 
-struct postponed {
-    struct request *request;
-    int (*handle)(struct request *request, struct error *err);
-};
-
 static void resume(void *context, json_t *holders, const struct error *problem)
 {
     (void)holders;
-    autofree struct postponed *postponed = context;
-    struct request *request = postponed->request;
+    struct request *request = context;
     struct error err = {0};
     if (problem)
         request_refuse(request, problem);
-    else if ((request->caller ? postponed->handle(request, &err)
+    else if ((request->caller ? request->after_reload(request, &err)
                               : error_code(&err, "unavailable", "the caller has left")) < 0)
         request_refuse(request, &err);
 }
@@ -225,11 +218,6 @@ static void resume(void *context, json_t *holders, const struct error *problem)
 void request_after_reload(struct request *request,
                           int (*handle)(struct request *request, struct error *err))
 {
-    struct postponed *postponed = malloc(sizeof *postponed);
-    if (!postponed) {
-        request_reply(request, NULL);
-        return;
-    }
-    *postponed = (struct postponed){request, handle};
-    reload_policy(true, resume, postponed);
+    request->after_reload = handle;
+    reload_policy(true, resume, request);
 }

@@ -218,9 +218,9 @@ static int take_over(struct run *run, json_t *record, struct error *err)
 }
 
 /* Finishes what the last sidecar left. The other groups must have started, for their hooks. */
-static void recover(void *unused)
+static void recover(evutil_socket_t fd, short what, void *context)
 {
-    (void)unused;
+    (void)fd, (void)what, (void)context;
     for (struct cli_job *cli = cli_jobs, *next; cli; cli = next) {
         next = cli->next;
         if (cli->job->run->closing)
@@ -253,5 +253,7 @@ int cli_jobs_start(struct error *err)
         if (run && run->session && record && (more = take_over(run, record, err)) < 0)
             return more;
     }
-    return more < 0 ? more : sidecar_defer(recover, NULL) < 0 ? out_of_memory(err) : 0;
+    if (more == 0 && event_base_once(sidecar.loop, -1, EV_TIMEOUT, recover, NULL, NULL) < 0)
+        return out_of_memory(err);
+    return more;
 }

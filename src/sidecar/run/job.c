@@ -25,11 +25,6 @@ bool run_has_cli_job(const struct run *run)
     return false;
 }
 
-void job_started(struct job *job, pid_t pid)
-{
-    job->ancestors[0] = pid;
-}
-
 struct job *job_by_ancestors(const struct session *session, const int *pids, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -80,20 +75,15 @@ void job_stop(struct job *job, const char *why)
 }
 
 /* A job that is told to stop may end at once, and take others with it. */
-static void stop_matching(struct session *session, const struct run *only, const char *why)
+void jobs_stop(struct session *session, const struct run *only, const char *why)
 {
+    session_ref(session);
     for (struct job *job = session->jobs; job;) {
         bool matches = !job->stopped && (!only || job->run == only);
         if (matches)
             job_stop(job, why);
         job = matches ? session->jobs : job->next;
     }
-}
-
-void jobs_stop(struct session *session, const struct run *only, const char *why)
-{
-    session_ref(session);
-    stop_matching(session, only, why);
     session_unref(session);
 }
 
@@ -128,7 +118,6 @@ void job_end(struct job *job)
     json_decref(job->denials);
     free(job->view);
     free(job->first_path);
-    free(job->failure);
     free(job);
     run_unref(run);
     session_unref(session);
@@ -143,37 +132,26 @@ static void record_command(struct job *job, enum log_kind kind, const char *acti
         session_record_for(job->session, job, &record);
 }
 
-struct completion {
-    struct job *job;
-    void (*done)(void *context, json_t *report);
-    void *context;
-};
-
 static json_t *report_of(const struct job *job)
 {
     json_t *denials = json_array();
-    for (void *at = json_object_iter(job->denials); at;
-         at = json_object_iter_next(job->denials, at))
-        json_array_append(denials, json_object_iter_value(at));
+    const char *key;
+    json_t *denial;
+    json_object_foreach (job->denials, key, denial)
+        json_array_append(denials, denial);
     return json_pack("{so sI}", "denials", denials, "more_denials", (json_int_t)job->more_denials);
 }
 
-static void deliver(const struct completion *completion)
+static void deliver(void *context)
 {
-    struct job *job = completion->job;
+    struct job *job = context;
     bool ends = !job->from_cli;
     record_command(job, LOG_EXIT, "exit");
     autojson json_t *result = report_of(job);
-    if (completion->done)
-        completion->done(completion->context, result);
+    if (job->done)
+        job->done(job->done_context, result);
     if (ends)
         job_end(job);
-}
-
-static void after_flush(void *context)
-{
-    autofree struct completion *completion = context;
-    deliver(completion);
 }
 
 void job_finish(struct job *job, int exit_code, const char *reason,
@@ -183,13 +161,9 @@ void job_finish(struct job *job, int exit_code, const char *reason,
     json_object_update_new(job->command, json_pack("{si so sI}", "exit_code", exit_code, "reason",
                                                    json_text(reason), "duration_ms",
                                                    (json_int_t)(clock_wall_ms() - job->began_ms)));
-    struct completion now = {job, done, context}, *later = malloc(sizeof now);
-    if (later)
-        *later = now;
-    if (!later || daemon_events_flush(after_flush, later) < 0) {
-        free(later);
-        deliver(&now);
-    }
+    job->done = done;
+    job->done_context = context;
+    daemon_events_after_flush(deliver, job);
 }
 
 /* Keeps only the start of the command line, which may have a megabyte, for the log. */
@@ -286,15 +260,15 @@ static int fill_plan(struct job *job, struct error *err)
 static void sync_session(void *context)
 {
     struct job *job = context;
-    struct daemon_client *daemon = worker_daemon(job->failure);
-    if (daemon && daemon_sync(daemon, job->plan.session_id, job->failure) == 0)
-        job->failure->number = 0;
+    struct daemon_client *daemon = worker_daemon(&job->failure);
+    if (daemon && daemon_sync(daemon, job->plan.session_id, &job->failure) == 0)
+        job->failure.number = 0;
 }
 
 static void after_sync(void *context)
 {
     struct job *job = context;
-    autofree struct error *err = steal_pointer(&job->failure);
+    struct error *err = &job->failure;
     if (err->number || check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
         fail_to_start(job, err);
         return;
@@ -309,8 +283,7 @@ static void after_view(void *context, const char *view, const struct error *prob
     struct job *job = context;
     struct error err;
     job->has_view = view != NULL;
-    if (!problem && ((view && !(job->view = strdup(view))) ||
-                     !(job->failure = calloc(1, sizeof *job->failure)))) {
+    if (!problem && view && !(job->view = strdup(view))) {
         out_of_memory(&err);
         problem = &err;
     }
@@ -340,8 +313,9 @@ static void after_reload(void *context, json_t *holders, const struct error *pro
         session_acquire_view(session, after_view, job);
 }
 
-static void prepare(void *context)
+static void prepare(evutil_socket_t fd, short what, void *context)
 {
+    (void)fd, (void)what;
     struct job *job = context;
     if (job->from_cli)
         after_reload(job, NULL, NULL);
@@ -377,7 +351,7 @@ struct job *job_begin(const struct job_options *given, struct error *err)
         run->grant = grant_encode(&(struct grant){.tmp = options.tmp});
     }
     struct job *job = job_adopt(&options, clock_wall_ms(), err);
-    if (job && run->grant && sidecar_defer(prepare, job) == 0)
+    if (job && run->grant && event_base_once(sidecar.loop, -1, EV_TIMEOUT, prepare, job, NULL) == 0)
         return job;
     out_of_memory(err);
     if (job)

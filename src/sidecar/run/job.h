@@ -32,8 +32,8 @@ struct job {
     struct job_options options;
     json_t *command; /* {"argv", "id"}: the start of its line of history */
     int64_t began_ms;
-    pid_t ancestors[2];
-    json_t *denials; /* by their text, in the order of their first time */
+    pid_t ancestors[2]; /* of all the command's processes: their denials are this job's */
+    json_t *denials;    /* by their text, in the order of their first time */
     uint64_t more_denials;
 
     bool from_cli; /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
@@ -43,7 +43,9 @@ struct job {
     struct plan plan;
     struct grant grant;
     char *view, *first_path;
-    struct error *failure; /* the worker's */
+    struct error failure;                        /* the worker's */
+    void (*done)(void *context, json_t *report); /* from job_finish() */
+    void *done_context;
 
     struct job *prev, *next;
 };
@@ -58,8 +60,6 @@ static inline bool job_is_live(const struct job *job)
 struct job *job_begin(const struct job_options *options, struct error *err);
 /* Whether `sbxfs run` has a command in it. */
 bool run_has_cli_job(const struct run *run);
-/* `pid` is an ancestor of all the command's processes: their denials are this job's. */
-void job_started(struct job *job, pid_t pid);
 /* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
 void job_deny(struct job *job, const char *action, const char *target, const char *reason);
 /* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */

@@ -2,7 +2,6 @@
 #include "ipc/mounts.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
-#include "sidecar/reload/reload.h"
 #include "sidecar/run/cli_job.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/view.h"
@@ -71,7 +70,7 @@ static int begin_job(struct request *request, struct session *session, struct er
     return 0;
 }
 
-static int begin(struct request *request, struct error *err)
+static int handle_begin(struct request *request, struct error *err)
 {
     struct session *session = session_open_requested(request, true, err);
     if (!session)
@@ -80,13 +79,6 @@ static int begin(struct request *request, struct error *err)
     session_close_if_unused(session);
     session_unref(session);
     return result;
-}
-
-static int handle_begin(struct request *request, struct error *err)
-{
-    (void)err;
-    request_after_reload(request, begin);
-    return 0;
 }
 
 static int handle_mount(struct request *request, struct error *err)
@@ -173,11 +165,6 @@ static int handle_finish(struct request *request, struct error *err)
     return 0;
 }
 
-#define RUN_FIELD                                                                                  \
-    {                                                                                              \
-        "run", FIELD_NAME, true                                                                    \
-    }
-
 static const struct field begin_fields[] = {
     {"session", FIELD_STRING},
     {"profile", FIELD_STRING},
@@ -189,17 +176,18 @@ static const struct field begin_fields[] = {
     {"namespace", FIELD_INTEGER, true},
     {NULL},
 };
-static const struct field mount_fields[] = {RUN_FIELD, {"view", FIELD_NAME, true}, {NULL}};
-static const struct field started_fields[] = {RUN_FIELD, {NULL}};
+static const struct field mount_fields[] = {
+    {"run", FIELD_NAME, true}, {"view", FIELD_NAME, true}, {NULL}};
+static const struct field started_fields[] = {{"run", FIELD_NAME, true}, {NULL}};
 static const struct field record_fields[] = {
-    RUN_FIELD,
+    {"run", FIELD_NAME, true},
     {"action", FIELD_STRING, true},
     {"target", FIELD_STRING, true},
     {"reason", FIELD_STRING},
     {NULL},
 };
 static const struct field finish_fields[] = {
-    RUN_FIELD,
+    {"run", FIELD_NAME, true},
     {"exit_code", FIELD_INTEGER, true},
     {"reason", FIELD_NAME, true},
     {"lingers", FIELD_BOOL},
@@ -207,7 +195,8 @@ static const struct field finish_fields[] = {
 };
 
 static const struct operation operations[] = {
-    {"run.begin", CALLER_OWNER, begin_fields, handle_begin, OPERATION_INTERNAL},
+    {"run.begin", CALLER_OWNER, begin_fields, handle_begin,
+     OPERATION_INTERNAL | OPERATION_AFTER_RELOAD},
     {"run.mount", CALLER_OWNER, mount_fields, handle_mount, OPERATION_INTERNAL},
     {"run.started", CALLER_OWNER, started_fields, handle_started, OPERATION_INTERNAL},
     {"run.record", CALLER_OWNER, record_fields, handle_record, OPERATION_INTERNAL},

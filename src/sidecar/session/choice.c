@@ -141,21 +141,6 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
     return NULL;
 }
 
-static struct session *make(struct session *settings, struct error *err)
-{
-    if (session_count() >= SESSIONS_MAX) {
-        error_code(err, "limit_exceeded", "the workspace has %d sessions; close some first",
-                   SESSIONS_MAX);
-        return NULL;
-    }
-    struct session *session = session_create(settings, err);
-    if (session && session_ensure_registered(session, err) < 0) {
-        session_close(session, true, NULL, NULL);
-        return NULL;
-    }
-    return session;
-}
-
 struct session *session_open(const struct caller *caller, const struct session_choice *given,
                              struct error *err)
 {
@@ -196,7 +181,17 @@ struct session *session_open(const struct caller *caller, const struct session_c
     const char *prefix = choice.prefix ? choice.prefix : choice.draft ? "draft" : choice.profile;
     for (bool taken = anonymous; taken; taken = session_by_name(settings.name) != NULL)
         random_name(settings.name, prefix, 6);
-    return make(&settings, err);
+    if (session_count() >= SESSIONS_MAX) {
+        error_code(err, "limit_exceeded", "the workspace has %d sessions; close some first",
+                   SESSIONS_MAX);
+        return NULL;
+    }
+    session = session_create(&settings, err);
+    if (session && session_ensure_registered(session, err) < 0) {
+        session_close(session, true, NULL, NULL);
+        return NULL;
+    }
+    return session;
 }
 
 struct session *session_open_requested(const struct request *request, bool transient,

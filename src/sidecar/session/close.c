@@ -116,7 +116,7 @@ static void disconnect(struct closing *closing)
     struct session *session = closing->session;
     closing->had_bare_mounts = views_count_bare(session) > 0;
     session_note(session, "close", NULL);
-    views_drop(session);
+    views_drop(session, true);
     struct error err;
     if (daemon_drop_session(sidecar.daemon, session->id, &err) < 0)
         report("%s", err.message);

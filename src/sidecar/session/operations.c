@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ipc/mounts.h"
-#include "sidecar/reload/reload.h"
+#include "sidecar/approval/questions.h"
 #include "sidecar/run/job.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/view.h"
@@ -46,20 +46,13 @@ static void reply_after_sync(struct request *request, uint64_t session, json_t *
     worker_submit(sync_session, after_sync, syncing);
 }
 
-static int open_session(struct request *request, struct error *err)
+static int handle_open(struct request *request, struct error *err)
 {
     const struct session *session = session_open_requested(request, false, err);
     if (!session)
         return -EINVAL;
     request_reply(request,
                   json_pack("{ss ss}", "session", session->name, "profile", session->profile));
-    return 0;
-}
-
-static int handle_open(struct request *request, struct error *err)
-{
-    (void)err;
-    request_after_reload(request, open_session);
     return 0;
 }
 
@@ -74,11 +67,10 @@ static const char *state_of(const struct session *session)
 
 static json_t *owner_fields(const struct session *session)
 {
-    struct daemon_session description = {.id = session->id};
-    OP_GROUPS_NOTIFY(describe_session, session, &description);
+    struct policy_strings paths = questions_approved(session->id);
     json_t *approved = json_array();
-    for (size_t i = 0; i < description.approved.count; i++)
-        json_array_append_new(approved, json_text(description.approved.items[i]));
+    for (size_t i = 0; i < paths.count; i++)
+        json_array_append_new(approved, json_text(paths.items[i]));
     return json_pack("{sI ss? sI sb so}", "id", (json_int_t)session->id, "client",
                      *session->client ? session->client : NULL, "mounts",
                      (json_int_t)views_count_bare(session), "learning", session->audit_reads,
@@ -178,7 +170,7 @@ static void drop_pending_mounts(struct caller *caller)
     }
 }
 
-static int begin_mount(struct request *request, struct error *err)
+static int handle_mount_begin(struct request *request, struct error *err)
 {
     autofree struct pending_mount *mount = malloc(sizeof *mount);
     struct session *session = mount ? session_open_requested(request, true, err) : NULL;
@@ -193,13 +185,6 @@ static int begin_mount(struct request *request, struct error *err)
     reply_after_sync(request, session->id,
                      json_pack("{ss sI}", "session", session->name, "namespace",
                                (json_int_t)mounts_namespace()));
-    return 0;
-}
-
-static int handle_mount_begin(struct request *request, struct error *err)
-{
-    (void)err;
-    request_after_reload(request, begin_mount);
     return 0;
 }
 
@@ -262,12 +247,13 @@ static const struct field attach_fields[] = {
     {"session", FIELD_NAME, true}, {"shared", FIELD_BOOL}, {"dir", FIELD_STRING}, {NULL}};
 
 static const struct operation operations[] = {
-    {"session.open", CALLER_OUTSIDE, open_fields, handle_open},
+    {"session.open", CALLER_OUTSIDE, open_fields, handle_open, OPERATION_AFTER_RELOAD},
     {"session.list", CALLER_OUTSIDE, list_fields, handle_list, OPERATION_WHEN_REVOKED},
     {"session.interrupt", CALLER_OUTSIDE, interrupt_fields, handle_interrupt,
      OPERATION_WHEN_REVOKED},
     {"session.close", CALLER_OUTSIDE, close_fields, handle_close, OPERATION_WHEN_REVOKED},
-    {"mount.begin", CALLER_OWNER, open_fields, handle_mount_begin, OPERATION_INTERNAL},
+    {"mount.begin", CALLER_OWNER, open_fields, handle_mount_begin,
+     OPERATION_INTERNAL | OPERATION_AFTER_RELOAD},
     {"mount.attach", CALLER_OWNER, attach_fields, handle_mount_attach, OPERATION_INTERNAL},
     {"sync", CALLER_OWNER, NULL, handle_sync, OPERATION_INTERNAL},
     {NULL},

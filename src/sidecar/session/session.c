@@ -9,6 +9,7 @@
 #include "ipc/layout.h"
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
+#include "sidecar/approval/questions.h"
 #include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
@@ -202,11 +203,9 @@ static int describe(const struct session *session, struct daemon_session *descri
                                            .allow = allow,
                                            .allow_count = json_object_size(session->allow),
                                            .draft = session->draft,
-                                           .audit_reads = session->audit_reads};
-    if (!allow)
-        return out_of_memory(err);
-    OP_GROUPS_NOTIFY(describe_session, session, description);
-    return 0;
+                                           .audit_reads = session->audit_reads,
+                                           .approved = questions_approved(session->id)};
+    return allow ? 0 : out_of_memory(err);
 }
 
 struct judge *session_judge(const struct session *session, struct error *err)

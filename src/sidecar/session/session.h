@@ -71,7 +71,7 @@ struct session *session_open_requested(const struct request *request, bool trans
 const struct policy_profile *session_profile(const struct session *session, struct error *err);
 /* The session's verdicts under the policy in force. The caller frees it with judge_free(). */
 struct judge *session_judge(const struct session *session, struct error *err);
-/* Sends the daemon its current settings, as the describe_session hooks complete them. */
+/* Sends the daemon its current settings and approvals. */
 must_check int session_register(struct session *session, struct error *err);
 /* What .sbx/session holds: name, profile, draft, allowlist and limits. */
 json_t *session_describe(const struct session *session);

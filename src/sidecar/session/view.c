@@ -76,7 +76,7 @@ static void forget(struct session *session, struct view *view)
     free(view);
 }
 
-static void drop(struct session *session, bool bare_too)
+void views_drop(struct session *session, bool bare_too)
 {
     for (struct view *view = session->views, *next; view; view = next) {
         next = view->next;
@@ -87,11 +87,6 @@ static void drop(struct session *session, bool bare_too)
             report("%s", err.message);
         forget(session, view);
     }
-}
-
-void views_drop(struct session *session)
-{
-    drop(session, true);
 }
 
 void view_detached(struct session *session, uint64_t connection)
@@ -111,7 +106,7 @@ void view_detached(struct session *session, uint64_t connection)
 void session_drop_unused_views(struct session *session)
 {
     if (!session->view_users && !session->jobs)
-        drop(session, false);
+        views_drop(session, false);
 }
 
 static void on_idle_timer(evutil_socket_t fd, short what, void *session)

@@ -19,8 +19,8 @@ must_check int view_attach(struct session *session, const char *name, uint64_t n
 void view_detached(struct session *session, uint64_t connection);
 /* Starts the time after which an unused session loses its views. */
 void views_start_idle_timer(struct session *session);
-/* Cuts off every connection of a session that is closing. */
-void views_drop(struct session *session);
+/* Cuts off its sandboxes' views; with `bare_too`, every connection. */
+void views_drop(struct session *session, bool bare_too);
 size_t views_count_bare(const struct session *session);
 
 /*
