@@ -50,8 +50,3 @@ struct checksum checksum_file(int fd)
     sum.is_known = true;
     return sum;
 }
-
-bool checksum_equal(const struct checksum *a, const struct checksum *b)
-{
-    return a->is_known && b->is_known && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
-}

@@ -19,5 +19,3 @@ struct checksum {
 
 /* Unknown if the file cannot be read or has more data than the limit. It moves the file offset. */
 struct checksum checksum_file(int fd);
-/* False if either is unknown. */
-bool checksum_equal(const struct checksum *a, const struct checksum *b);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#include "base/dir.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -53,17 +52,12 @@ int content_read_link(int fd, struct buffer *out)
     return out->failed ? -ENOMEM : 0;
 }
 
-int content_list(int dir, const char *path, source_entry_fn *each, void *context)
+struct dir content_open_dir(int dir, const char *path)
 {
-    autodir struct dir list =
-        *path ? dir_adopt(file_open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0, 0))
-              : dir_open(dir, "");
-    EACH_DIR_ENTRY (entry, &list) {
-        int result = each(context, entry->d_name, entry->d_type, entry->d_ino);
-        if (result != 0)
-            return result;
-    }
-    return list.error;
+    if (dir < 0)
+        return dir_adopt(dir);
+    return *path ? dir_adopt(file_open_beneath(dir, path, O_RDONLY | O_DIRECTORY, 0, 0))
+                 : dir_open(dir, "");
 }
 
 bool content_is_empty(int dir)
@@ -72,15 +66,15 @@ bool content_is_empty(int dir)
     return !dir_next(&list) && !list.error;
 }
 
-static int remove_entry(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    return tree_remove(*(int *)context, name);
-}
-
 int content_clear(int dir)
 {
-    return content_list(dir, "", remove_entry, &dir);
+    autodir struct dir list = dir_open(dir, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        int result = tree_remove(dir, entry->d_name);
+        if (result < 0)
+            return result;
+    }
+    return list.error;
 }
 
 int content_open_parent(int root, const char *path)

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "base/source.h"
+#include "base/dir.h"
 
 /*
  * User attributes other than the draft's own and, with `acls`, access lists. It copies what it
@@ -15,8 +15,8 @@ int content_copy_xattrs(int from, int to, bool acls);
 must_check int content_set_owner(int fd, uid_t uid, gid_t gid);
 /* Appends the target of the symlink that `fd` (O_PATH) is. */
 must_check int content_read_link(int fd, struct buffer *out);
-/* Lists `path` below `dir` ("" is `dir`, which may be O_PATH), without "." and "..". */
-must_check int content_list(int dir, const char *path, source_entry_fn *each, void *context);
+/* dir_open() that follows no symlink. `dir` may be O_PATH, or an error to pass on. */
+struct dir content_open_dir(int dir, const char *path);
 /* False, too, if `dir` cannot be listed. */
 bool content_is_empty(int dir);
 /* Whether a failure to open a path says that nothing is there. */

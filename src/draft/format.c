@@ -16,7 +16,7 @@
 #define MANIFEST_MAGIC "sbxfs draft "
 #define TAG_FORMAT "%016" PRIx64 ".%016" PRIx64
 
-static int reach_folders(int top, struct folders *folders, bool make)
+int folders_open(int top, struct folders *folders, bool make)
 {
     *folders = (struct folders){top, -1, -1, -1, -1};
     const char *names[] = {FORMAT_TREE, FORMAT_BASE, FORMAT_LINKS, FORMAT_WORK};
@@ -29,16 +29,6 @@ static int reach_folders(int top, struct folders *folders, bool make)
             return *fds[i];
     }
     return 0;
-}
-
-int folders_open(int top, struct folders *folders)
-{
-    return reach_folders(top, folders, false);
-}
-
-int folders_make(int top, struct folders *folders)
-{
-    return reach_folders(top, folders, true);
 }
 
 void folders_close(struct folders *folders)

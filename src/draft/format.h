@@ -42,8 +42,8 @@ struct folders {
     int top, tree, base, links, work;
 };
 
-must_check int folders_open(int top, struct folders *folders); /* takes over `top` */
-must_check int folders_make(int top, struct folders *folders); /* the same, in an empty one */
+/* Takes over `top`. With `make`, that is empty and the folders are made in it. */
+must_check int folders_open(int top, struct folders *folders, bool make);
 void folders_close(struct folders *folders);
 
 struct manifest {

@@ -68,9 +68,7 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
 
 static int make(struct layer *layer, const char *path, const struct making *what)
 {
-    int result = layer_begin_change(layer);
-    if (result == 0)
-        result = make_quickly(layer, path, what);
+    int result = layer_begin_change(layer) ?: make_quickly(layer, path, what);
     if (result != -EAGAIN)
         return result;
     HOLD(layer, true);
@@ -104,8 +102,8 @@ int change_link(struct source *source, int fd, const char *path)
 }
 
 /*
- * Opens the directory that holds `found`, if the session may remove or replace that name. The
- * kernel cannot be left to decide: the name may be the host's, and owners in the tree may differ.
+ * Opens the parent of found->path, if the session may remove or replace that name. The kernel
+ * cannot be left to decide: the name may be the host's, and owners in the tree may differ.
  */
 static int open_for_removal(struct layer *layer, const struct lookup *found)
 {
@@ -126,7 +124,7 @@ static int open_for_removal(struct layer *layer, const struct lookup *found)
     return dir.st_uid == layer->uid || file.st_uid == layer->uid ? steal_fd(&parent) : -EPERM;
 }
 
-/* Whether `found` may give way to a directory, or to anything else. */
+/* Whether what was found may give way to a directory, or to anything else. */
 static int check_replaceable(struct layer *layer, const struct lookup *found, bool by_dir)
 {
     if (S_ISDIR(found->st.st_mode) != by_dir)
@@ -255,8 +253,7 @@ static int check_rename(struct layer *layer, struct renaming *r, const char *fro
 {
     bool exchange = r->flags & RENAME_EXCHANGE;
     int result = copy_parents(layer, from) ?: copy_parents(layer, to);
-    if (result == 0)
-        result = lookup_find(layer, from, &r->from) ?: lookup_find(layer, to, &r->to);
+    result = result ?: lookup_find(layer, from, &r->from) ?: lookup_find(layer, to, &r->to);
     if (result < 0)
         return result;
     if (!lookup_exists(&r->from) || (exchange && !lookup_exists(&r->to)))

@@ -35,8 +35,9 @@ static void copy_free(struct copy *copy)
 
 static int charge(struct copy *copy, int64_t bytes)
 {
-    int result = layer_charge(copy->layer, bytes);
-    if (result == 0 && copy->layer->charge)
+    struct layer *layer = copy->layer;
+    int result = layer->charge && bytes ? layer->charge(layer->context, bytes) : 0;
+    if (result == 0 && layer->charge)
         copy->charged += bytes;
     return result;
 }
@@ -258,10 +259,7 @@ static int install(struct copy *copy, const char *path)
     autoclose int parent = content_open_parent(layer->folders.tree, path);
     struct stat before;
     int result = parent < 0 ? parent : unlock_parent(layer, path, parent, &before);
-    if (result == 0)
-        result = record(copy, path);
-    if (result == 0)
-        result = move_in(copy, path, parent);
+    result = result ?: record(copy, path) ?: move_in(copy, path, parent);
     if (result == 0) {
         copy->charged = 0;
         utimensat(AT_FDCWD, file_fd_path(parent).text,
@@ -279,10 +277,7 @@ static int copy_directory(struct layer *layer, const char *path)
     if (found.kind != FOUND_HOST || !S_ISDIR(found.st.st_mode))
         return found.kind == FOUND_HOST ? -ENOTDIR : -ENOENT;
     COPY(copy, layer);
-    result = begin(&copy, &found);
-    if (result == 0)
-        result = prepare(&copy, found.fd, false);
-    return result < 0 ? result : install(&copy, path);
+    return begin(&copy, &found) ?: prepare(&copy, found.fd, false) ?: install(&copy, path);
 }
 
 int copy_parents(struct layer *layer, const char *path)
@@ -308,10 +303,7 @@ int copy_root(struct layer *layer)
     found.fd = found.host_path ? host_open(layer, "", O_PATH, &found.st) : -ENOMEM;
     COPY(copy, layer);
     int result = found.fd < 0 ? found.fd : begin(&copy, &found);
-    if (result == 0)
-        result = prepare(&copy, found.fd, false);
-    if (result == 0)
-        result = record(&copy, "");
+    result = result ?: prepare(&copy, found.fd, false) ?: record(&copy, "");
     if (result < 0)
         return result;
     if (renameat(layer->folders.work, copy.name.text, layer->folders.top, FORMAT_TREE) < 0)
@@ -369,9 +361,7 @@ static int try_copy_up(struct layer *layer, const char *path, bool with_data)
 
     HOLD(layer, true);
     LOOKUP(now);
-    result = copy_parents(layer, path);
-    if (result == 0)
-        result = lookup_find(layer, path, &now);
+    result = copy_parents(layer, path) ?: lookup_find(layer, path, &now);
     if (result < 0)
         return result;
     if (now.kind != FOUND_HOST || strcmp(now.host_path, found.host_path) != 0)

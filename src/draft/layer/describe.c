@@ -10,23 +10,18 @@ struct tally {
     bool copied;
 };
 
-static int count_name(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    struct tally *tally = context;
-    if (strcmp(name, FORMAT_LINKS_COPY) == 0)
-        tally->copied = true;
-    else
-        tally->covered++;
-    return 0;
-}
-
 static int read_tally(struct layer *layer, const struct origin *origin, struct tally *tally)
 {
     AS_SELF(layer);
-    int result =
-        content_list(layer->folders.links, origin_links_name(origin).text, count_name, tally);
-    return result == -ENOENT ? 0 : result;
+    autodir struct dir list =
+        content_open_dir(layer->folders.links, origin_links_name(origin).text);
+    EACH_DIR_ENTRY (entry, &list) {
+        if (strcmp(entry->d_name, FORMAT_LINKS_COPY) == 0)
+            tally->copied = true;
+        else
+            tally->covered++;
+    }
+    return list.error == -ENOENT ? 0 : list.error;
 }
 
 static nlink_t minus(nlink_t count, nlink_t less)
@@ -34,19 +29,22 @@ static nlink_t minus(nlink_t count, nlink_t less)
     return count > less ? count - less : 0;
 }
 
-struct cover_search {
-    struct source_dir *host;
-    nlink_t count;
-};
-
-static int count_covered(void *context, const char *name, unsigned char type, ino_t ino)
+/* How many subdirectories of the host's `path` have a name in the tree's directory. */
+static long count_covered(struct layer *layer, int fd, const char *name, const char *path)
 {
-    (void)type, (void)ino;
-    struct cover_search *covering = context;
-    struct source_file file;
-    covering->count +=
-        covering->host->ops->dir_stat(covering->host, name, &file) == 0 && S_ISDIR(file.st.st_mode);
-    return 0;
+    AS_SELF(layer);
+    struct source_dir *host;
+    int result = layer->host->ops->dir_open(layer->host, path, &host);
+    if (result < 0)
+        return result;
+    long count = 0;
+    autodir struct dir list = content_open_dir(fd, name);
+    EACH_DIR_ENTRY (entry, &list) {
+        struct source_file file;
+        count += host->ops->dir_stat(host, entry->d_name, &file) == 0 && S_ISDIR(file.st.st_mode);
+    }
+    host->ops->dir_close(host);
+    return list.error ?: count;
 }
 
 /* 1 is what file systems say when they do not count subdirectories. */
@@ -59,24 +57,19 @@ static nlink_t count_directory(struct layer *layer, int fd, const char *name,
         return own;
     uint64_t version = time_ns(host->st_ctim) + host->st_nlink;
     pthread_mutex_lock(&layer->tables);
-    struct cover_search covering = {NULL, known->covered};
+    nlink_t covered = known->covered;
     bool current = known->counted_at == version;
     pthread_mutex_unlock(&layer->tables);
     if (!current) {
-        AS_SELF(layer);
-        covering.count = 0;
-        if (layer->host->ops->dir_open(layer->host, known->origin.path, &covering.host) < 0)
-            return 1;
-        int result = content_list(fd, name, count_covered, &covering);
-        covering.host->ops->dir_close(covering.host);
-        if (result < 0)
+        long count = count_covered(layer, fd, name, known->origin.path);
+        if (count < 0)
             return 1;
         pthread_mutex_lock(&layer->tables);
-        known->covered = covering.count;
+        known->covered = covered = (nlink_t)count;
         known->counted_at = version;
         pthread_mutex_unlock(&layer->tables);
     }
-    return own + minus(host->st_nlink - 2, covering.count);
+    return own + minus(host->st_nlink - 2, covered);
 }
 
 void describe_note_covered(struct layer *layer, int fd)
@@ -154,9 +147,7 @@ int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy)
 {
     struct origin origin;
     struct tally tally = {0};
-    int result = origin_stamp(&origin, fd, layer->host_dev);
-    if (result == 0)
-        result = read_tally(layer, &origin, &tally);
+    int result = origin_stamp(&origin, fd, layer->host_dev) ?: read_tally(layer, &origin, &tally);
     if (result < 0 || !tally.copied) {
         st->st_nlink = minus(st->st_nlink, tally.covered) ?: 1;
         return result;

@@ -39,26 +39,23 @@ int intent_open_up(struct layer *layer, const char *path, int fd, mode_t mode, m
     return result;
 }
 
-static int remove_whiteout(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    int dir = *(int *)context;
-    struct stat st;
-    if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
-    if (!format_is_whiteout(st.st_mode))
-        return -ENOTEMPTY;
-    return unlinkat(dir, name, 0) < 0 ? -errno : 0;
-}
-
 static int remove_directory(int parent, const char *name)
 {
     autoclose int dir = file_open_beneath(parent, name, O_PATH | O_DIRECTORY, 0, 0);
     if (dir < 0)
         return dir == -ENOENT || dir == -ENOTDIR ? 0 : dir;
     chmod(file_fd_path(dir).text, S_IRWXU);
-    int result = content_list(dir, "", remove_whiteout, &dir);
-    return result == 0 && unlinkat(parent, name, AT_REMOVEDIR) < 0 ? -errno : result;
+    autodir struct dir list = dir_open(dir, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        struct stat st;
+        if (fstatat(dir, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+            return -errno;
+        if (!format_is_whiteout(st.st_mode))
+            return -ENOTEMPTY;
+        if (unlinkat(dir, entry->d_name, 0) < 0)
+            return -errno;
+    }
+    return list.error ?: unlinkat(parent, name, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
 static int move_directory(struct layer *layer, int parent, const char *name, const char *to)

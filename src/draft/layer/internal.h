@@ -84,7 +84,6 @@ void layer_become_user(const int *uid);
 
 /* Call before any change. */
 must_check int layer_begin_change(struct layer *layer);
-must_check int layer_charge(struct layer *layer, int64_t bytes);
 
 /* lookup.c: all under the lock. */
 
@@ -172,16 +171,16 @@ must_check int copy_up(struct layer *layer, const char *path, bool with_data);
 /* Under the write lock: the same for each directory above `path`. */
 must_check int copy_parents(struct layer *layer, const char *path);
 must_check int copy_root(struct layer *layer);
-/* Under the write lock: records the host's file at `found`, which is about to be covered. */
+/* Under the write lock: records the host file that was looked up, before it is covered. */
 must_check int copy_origin(struct layer *layer, const struct lookup *found);
 
 /* tie.c: which host directory a directory of the tree stands for. All under the write lock. */
 
-/* Before the directory at `found` moves: makes what it shows go along. -EXDEV if that cannot be. */
+/* Before a directory moves: makes what it shows go along. -EXDEV if that cannot be. */
 must_check int tie_before_move(struct layer *layer, const struct lookup *found);
 /*
- * Before and after the empty directory at `found` is removed or replaced. The first gives the
- * origin, or NULL, that the second takes.
+ * Before and after an empty directory is removed or replaced. The first gives the origin, or NULL,
+ * that the second takes.
  */
 must_check int tie_before_removal(struct layer *layer, const struct lookup *found,
                                   const struct origin **origin);

@@ -44,11 +44,6 @@ void layer_become_user(const int *uid)
         setfsuid((uid_t)*uid);
 }
 
-int layer_charge(struct layer *layer, int64_t bytes)
-{
-    return layer->charge && bytes ? layer->charge(layer->context, bytes) : 0;
-}
-
 int layer_begin_change(struct layer *layer)
 {
     if (layer->held)
@@ -79,7 +74,7 @@ static int open_as(int *fd, const struct stat *st, int flags)
     return opened < 0 ? -errno : opened;
 }
 
-/* Fills in what the session sees at `found`, and leaves in place->fd the file to use. */
+/* Fills in `file` as the session sees it, and leaves the descriptor to use in found->fd. */
 static int see(struct layer *layer, struct lookup *found, struct source_file *file)
 {
     *file = (struct source_file){found->st, found->kind == FOUND_HOST};
@@ -240,7 +235,7 @@ const struct source_ops layer_ops = {
 static int create(struct layer *layer, const struct draft_options *options, struct error *err)
 {
     struct folders *folders = &layer->folders;
-    int result = content_clear(folders->top) ?: folders_make(folders->top, folders) ?: copy_root(layer);
+    int result = content_clear(folders->top) ?: folders_open(folders->top, folders, true) ?: copy_root(layer);
     int top = steal_fd(&folders->top);
     folders_close(folders);
     folders->top = top;
@@ -249,8 +244,7 @@ static int create(struct layer *layer, const struct draft_options *options, stru
                          "cannot keep a draft in %s: its file system has no user extended "
                          "attributes; set SBXFS_STATE_DIR to a directory on ext4, XFS or Btrfs",
                          options->dir);
-    if (result == 0)
-        result = manifest_write(top, options->mount_path, options->host_dir);
+    result = result ?: manifest_write(top, options->mount_path, options->host_dir);
     return result < 0 ? error_system(err, result, "cannot make a draft in %s", options->dir) : 0;
 }
 
@@ -290,13 +284,12 @@ static int start(struct layer *layer, const struct draft_options *options, struc
     if (result < 0)
         return result;
     struct folders *folders = &layer->folders;
-    result = folders_open(folders->top, folders);
+    result = folders_open(folders->top, folders, false);
     if (result == 0)
         layer->intent = file_open_beneath(folders->top, FORMAT_INTENT, O_RDWR | O_CREAT, 0600, 0);
     if (result == 0)
         result = layer->intent < 0 ? layer->intent : intent_recover(layer);
-    if (result == 0)
-        result = content_clear(folders->work);
+    result = result ?: content_clear(folders->work);
     layer->held =
         !options->is_holder && faccessat(folders->top, FORMAT_HELD, F_OK, AT_EACCESS) == 0;
     return result < 0 ? error_system(err, result, "cannot open the draft in %s", options->dir) : 0;

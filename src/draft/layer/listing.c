@@ -1,9 +1,7 @@
 /* A directory as the session sees it: the tree's names, then the host's that those do not cover. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "draft/layer/internal.h"
 
 struct host_side {
@@ -118,8 +116,8 @@ struct name {
 };
 
 struct merge {
-    struct merged_listing *listing;
     struct name *names; /* of all sides but the last */
+    bool is_last_side;
     source_entry_fn *each;
     void *context;
 };
@@ -139,10 +137,9 @@ static int add_name(struct merge *merge, const char *text, unsigned char type, i
     return -ENOMEM;
 }
 
-static int collect(void *context, const char *text, unsigned char type, ino_t ino)
+static int add_tree_name(struct merge *merge, const struct merged_listing *listing,
+                         const char *text, unsigned char type, ino_t ino)
 {
-    struct merge *merge = context;
-    struct merged_listing *listing = merge->listing;
     struct stat st = {.st_mode = DTTOIF(type), .st_ino = ino, .st_nlink = 1};
     /* A directory may be readable and yet not searchable. Most FIFOs here are whiteouts. */
     if ((type == DT_FIFO || type == DT_UNKNOWN) &&
@@ -158,37 +155,35 @@ static int collect(void *context, const char *text, unsigned char type, ino_t in
     return add_name(merge, text, whiteout ? DT_WHT : IFTODT(st.st_mode), ino);
 }
 
-static int collect_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
+static int take_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
 {
     struct merge *merge = context;
     struct name *name;
     HASH_FIND_STR(merge->names, text, name);
-    return name ? 0 : add_name(merge, text, type, ino);
-}
-
-static int pass_uncovered(void *context, const char *text, unsigned char type, ino_t ino)
-{
-    struct merge *merge = context;
-    struct name *name;
-    HASH_FIND_STR(merge->names, text, name);
-    return name ? 0 : merge->each(merge->context, text, type, ino);
+    if (name)
+        return 0;
+    return merge->is_last_side ? merge->each(merge->context, text, type, ino)
+                               : add_name(merge, text, type, ino);
 }
 
 /* The tree's names are read under the lock, and handed on outside it. */
 static int list(struct merged_listing *listing, bool locked, source_entry_fn *each, void *context)
 {
-    struct merge merge = {listing, NULL, each, context};
+    struct merge merge = {.each = each, .context = context};
     int result = 0;
     if (listing->tree >= 0) {
         struct layer *held = locked ? NULL : layer_lock(listing->layer, false);
-        result = content_list(listing->tree, "", collect, &merge);
+        autodir struct dir tree = dir_open(listing->tree, "");
+        for (const struct dirent *entry; result == 0 && (entry = dir_next(&tree));)
+            result = add_tree_name(&merge, listing, entry->d_name, entry->d_type, entry->d_ino);
+        result = result ?: tree.error;
         if (held)
             layer_unlock(&held);
     }
     for (size_t i = 0; result == 0 && i < listing->host_count; i++) {
         struct source_dir *host = listing->hosts[i].dir;
-        bool is_last = i + 1 == listing->host_count;
-        result = host->ops->dir_list(host, is_last ? pass_uncovered : collect_uncovered, &merge);
+        merge.is_last_side = i + 1 == listing->host_count;
+        result = host->ops->dir_list(host, take_uncovered, &merge);
     }
     struct name *name = merge.names;
     HASH_CLEAR(hh, merge.names);
@@ -222,8 +217,7 @@ int listing_check_empty(struct layer *layer, const struct lookup *found)
     bool shut = listing.tree >= 0 && !layer->is_root && (found->st.st_mode & 0500) != 0500;
     if (result == 0 && shut)
         result = intent_open_up(layer, found->path, found->fd, found->st.st_mode, 0500);
-    if (result == 0)
-        result = list(&listing, true, refuse_any, NULL);
+    result = result ?: list(&listing, true, refuse_any, NULL);
     release(&listing);
     return intent_finish(layer, result);
 }

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 
 #include "base/path.h"
-#include "base/text.h"
 
 enum {
     /* Within one request, and without filling the log, which would stop the session's work. */

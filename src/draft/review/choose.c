@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "draft/review/repository.h"
 
 static bool lies_in_a_source(const struct review *review, const char *path)
@@ -38,7 +37,7 @@ char *review_locate(const struct review *review, const char *path)
     EACH_OVERLAY (overlay, review) {
         autofree char *inside = path_normalize(path);
         if (inside && !lies_in_a_source(review, cwd) && inside[1] &&
-            overlay_find(overlay, inside + 1, strlen(inside + 1)))
+            overlay_find(overlay, inside + 1))
             return path_join(overlay->manifest.host_dir, inside + 1);
     }
     return steal_pointer(&real);
@@ -150,10 +149,8 @@ static int classify(struct review *review, struct error *err)
 static bool choose_tree(struct change *top, bool named)
 {
     bool ignored_too = named && top->ignored, any = false;
-    size_t length = strlen(top->path);
     for (struct change *change = top; change; change = change->hh.next) {
-        if (change != top && length &&
-            (strncmp(change->path, top->path, length) != 0 || change->path[length] != '/'))
+        if (*top->path && !path_below(change->path, top->path))
             break;
         any |= change_is_candidate(change);
         change->asked = true;
@@ -170,7 +167,7 @@ static int choose_below(struct review *review, const char *path, bool on_host)
     EACH_OVERLAY (overlay, review) {
         const char *dir = on_host ? overlay->manifest.host_dir : overlay->manifest.mount_path;
         const char *rest = path_below(dir, path) ? "" : path_below(path, dir);
-        struct change *top = rest ? overlay_find(overlay, rest, strlen(rest)) : NULL;
+        struct change *top = rest ? overlay_find(overlay, rest) : NULL;
         if (top && top->parent && top->fate == FATE_GIT)
             return -EPERM;
         any |= top && choose_tree(top, true);

@@ -1,7 +1,5 @@
 #include "draft/review/draft_session.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"

@@ -19,8 +19,10 @@ void draft_session_close(struct draft_session *session);
 #define DRAFT_SESSION(name)                                                                        \
     __attribute__((cleanup(draft_session_close))) struct draft_session name = {.lock = -1}
 
-/* `operands` are the session's name and then paths. It takes the lock; with `to_change`, the
- * session cannot change its draft. */
+/*
+ * `operands` are the session's name and then paths. It takes the lock. With `to_change`, the
+ * session's programs cannot change the draft until draft_session_close().
+ */
 must_check int draft_session_open(struct draft_session *session, const char *policy,
                                   char *const *operands, bool to_change, struct error *err);
 /* Reads the draft afresh, as far as review_choose() or, for `diff` and `apply`, review_resolve().

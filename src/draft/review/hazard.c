@@ -1,7 +1,8 @@
-#include "draft/review/hazard.h"
-
+/* Pointing out changes that can run code on the host. */
 #include <fnmatch.h>
 #include <string.h>
+
+#include "draft/review/review.h"
 
 /* A pattern matches the end of a path, from a slash on. Its * matches slashes too. */
 static const struct {

@@ -153,22 +153,26 @@ static void provide_parent(struct change *change)
     set_result(parent, parent->draft);
 }
 
-static int find_survivor(void *context, const char *name, unsigned char type, ino_t ino)
+/* 1 if something stays in the host's directory, else 0. */
+static int find_survivor(const struct change *dir)
 {
-    (void)type, (void)ino;
-    const struct change *dir = context;
-    autofree char *path = content_join(dir->path, name);
-    if (!path)
-        return -ENOMEM;
-    const struct change *change = overlay_find(dir->overlay, path, strlen(path));
-    return !change || !change->acts || side_exists(&change->result);
+    autoclose int fd = side_open(&dir->host, O_PATH);
+    autodir struct dir list = content_open_dir(fd, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        autofree char *path = content_join(dir->path, entry->d_name);
+        if (!path)
+            return -ENOMEM;
+        const struct change *change = overlay_find(dir->overlay, path);
+        if (!change || !change->acts || side_exists(&change->result))
+            return 1;
+    }
+    return list.error;
 }
 
 /* A directory goes only if all in it does. */
 static int spare_directory(struct change *change)
 {
-    autoclose int fd = side_open(&change->host, O_PATH);
-    int result = fd < 0 ? fd : content_list(fd, "", find_survivor, change);
+    int result = find_survivor(change);
     if (result <= 0)
         return result;
     if (side_exists(&change->result))

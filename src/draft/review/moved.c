@@ -26,24 +26,6 @@ int moved_keeps_verdict(const struct overlay *overlay, struct judge *judge, unsi
     return 1;
 }
 
-struct origin_search {
-    const struct origin *origin;
-    dev_t host_dev;
-    int dir;
-};
-
-static int is_origin(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type;
-    const struct origin_search *search = context;
-    autoclose int fd = ino == search->origin->ino
-                           ? file_open_beneath(search->dir, name, O_PATH | O_DIRECTORY, 0, 0)
-                           : -1;
-    struct origin found;
-    return fd >= 0 && origin_stamp(&found, fd, search->host_dev) == 0 &&
-           found.birth_ns == search->origin->birth_ns;
-}
-
 /*
  * A checkout removes a directory and makes it anew, which loses nothing. It is another matter if
  * the old one lives on beside it, or if nothing has come in the place of its files.
@@ -56,8 +38,19 @@ static int was_swapped(const struct change *source)
     autoclose int parent = side_open(&source->parent->host, O_PATH);
     if (now < 0 || parent < 0)
         return now < 0 ? now : parent;
-    struct origin_search search = {&source->origin, source->overlay->roots.host_dev, parent};
-    return content_is_empty(now) ? 1 : content_list(parent, "", is_origin, &search);
+    if (content_is_empty(now))
+        return 1;
+    autodir struct dir list = dir_open(parent, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        if (entry->d_ino != source->origin.ino)
+            continue;
+        autoclose int fd = file_open_beneath(parent, entry->d_name, O_PATH | O_DIRECTORY, 0, 0);
+        struct origin stamp;
+        if (fd >= 0 && origin_stamp(&stamp, fd, source->overlay->roots.host_dev) == 0 &&
+            stamp.birth_ns == source->origin.birth_ns)
+            return 1;
+    }
+    return list.error;
 }
 
 int moved_check_origin(struct change *change)

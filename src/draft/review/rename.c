@@ -1,7 +1,6 @@
 /* Finding renames: by the origin that a moved file carries, and failing that by its content. */
 #include <git2.h>
 #include <git2/sys/hashsig.h>
-#include <string.h>
 
 #include "draft/review/repository.h"
 

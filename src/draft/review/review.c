@@ -4,24 +4,16 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/review/repository.h"
 #include "ipc/layout.h"
 
-struct opening {
-    struct review *review;
-    const char *dir;
-    struct error *err;
-    bool failed;
-};
-
-struct change *overlay_find(const struct overlay *overlay, const char *path, size_t length)
+struct change *overlay_find(const struct overlay *overlay, const char *path)
 {
     struct change *change;
-    HASH_FIND(hh, overlay->changes, path, length, change);
+    HASH_FIND_STR(overlay->changes, path, change);
     return change;
 }
 
@@ -29,19 +21,6 @@ struct change *overlay_last(const struct overlay *overlay)
 {
     const UT_hash_table *table = overlay->changes ? overlay->changes->hh.tbl : NULL;
     return table ? ELMT_FROM_HH(table, table->tail) : NULL;
-}
-
-void overlay_forget_changes(struct overlay *overlay)
-{
-    struct change *change = overlay->changes;
-    HASH_CLEAR(hh, overlay->changes);
-    for (struct change *next; change; change = next) {
-        next = change->hh.next;
-        free(change->origin.path);
-        free(change->source);
-        free(change->result.data);
-        free(change);
-    }
 }
 
 int change_fail(const struct change *change, int number, const char *verb, struct error *err)
@@ -55,7 +34,15 @@ static void overlay_free(struct overlay **pointer)
     struct overlay *overlay = *pointer;
     if (!overlay)
         return;
-    overlay_forget_changes(overlay);
+    struct change *change = overlay->changes;
+    HASH_CLEAR(hh, overlay->changes);
+    for (struct change *next; change; change = next) {
+        next = change->hh.next;
+        free(change->origin.path);
+        free(change->source);
+        free(change->result.data);
+        free(change);
+    }
     if (overlay->roots.host)
         overlay->roots.host->ops->free(overlay->roots.host);
     folders_close(&overlay->roots.folders);
@@ -88,7 +75,7 @@ static int open_overlay(struct review *review, const char *dir, const char *name
     int result = manifest_read(folders->top, dir, &overlay->manifest, err);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
-    result = folders_open(folders->top, folders);
+    result = folders_open(folders->top, folders, false);
     if (result < 0)
         return error_system(err, result, "cannot open the draft in %s", dir);
     if (content_is_empty(folders->tree))
@@ -103,29 +90,22 @@ static int open_overlay(struct review *review, const char *dir, const char *name
     return 0;
 }
 
-static int open_entry(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    struct opening *opening = context;
-    autofree char *dir = path_join(opening->dir, name);
-    if (!dir)
-        return -ENOMEM;
-    int result = open_overlay(opening->review, dir, name, opening->err);
-    opening->failed = result < 0;
-    return result;
-}
-
 int review_open(struct review *review, struct error *err)
 {
     autofree char *dir = layout_session(review->workspace, review->id, "draft");
-    autoclose int fd = dir ? open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (fd < 0 && errno == ENOENT)
+    autodir struct dir list = dir_open(AT_FDCWD, dir);
+    EACH_DIR_ENTRY (entry, &list) {
+        autofree char *path = path_join(dir, entry->d_name);
+        if (!path)
+            return error_system(err, ENOMEM, "cannot read the draft of session %s",
+                                review->session);
+        int result = open_overlay(review, path, entry->d_name, err);
+        if (result < 0)
+            return result;
+    }
+    if (list.error == 0 || (list.fd < 0 && list.error == -ENOENT))
         return 0;
-    struct opening opening = {review, dir, err};
-    int result = fd < 0 ? -errno : content_list(fd, "", open_entry, &opening);
-    if (result < 0 && !opening.failed)
-        return error_system(err, result, "cannot read the draft of session %s", review->session);
-    return result;
+    return error_system(err, list.error, "cannot read the draft of session %s", review->session);
 }
 
 void review_close(struct review *review)

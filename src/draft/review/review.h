@@ -18,7 +18,6 @@ enum fate {
     FATE_GIT,
     FATE_IGNORED,
     FATE_SPECIAL, /* a FIFO or a socket */
-    FATES
 };
 
 /* A path that the session touched, or a directory above one. It may have come to nothing. */
@@ -96,9 +95,8 @@ struct review {
 must_check int review_open(struct review *review, struct error *err);
 /* Releases all but those four fields, so that the review can be opened again. */
 void review_close(struct review *review);
-struct change *overlay_find(const struct overlay *overlay, const char *path, size_t length);
+struct change *overlay_find(const struct overlay *overlay, const char *path);
 struct change *overlay_last(const struct overlay *overlay);
-void overlay_forget_changes(struct overlay *overlay);
 /* Fills `err` with "cannot VERB HOST-PATH: CAUSE", and returns `number`. */
 int change_fail(const struct change *change, int number, const char *verb, struct error *err);
 
@@ -111,6 +109,7 @@ static inline const struct side *change_owner(const struct change *change)
 
 /* scan.c */
 
+/* Call it once after review_open(). */
 must_check int review_scan(struct review *review, struct error *err);
 /* False for a path that came to nothing whatever its content: made and removed, or just passed. */
 bool change_is_candidate(const struct change *change);
@@ -167,3 +166,11 @@ char *review_locate(const struct review *review, const char *path);
 must_check int review_resolve(struct review *review, struct error *err);
 /* Whether the session's version differs from what it found: 1, 0 or a negative errno value. */
 must_check int change_is_real(const struct change *change);
+
+/* hazard.c: a reading aid, not a guarantee. */
+
+/* How putting `side` at the change's path could come to run code on the host, or NULL. */
+const char *hazard_of(const struct change *change, const struct side *side);
+/* Whether `apply` makes a file whose owner or group is not the caller's, its directory's or its
+ * origin's. */
+bool hazard_gives_away(const struct change *change);

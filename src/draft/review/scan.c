@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/number.h"
 #include "base/path.h"
 #include "base/traits.h"
@@ -17,7 +16,6 @@
 struct walk {
     struct buffer queue; /* of struct change * */
     struct change *dir;
-    int fd; /* of that directory in the tree */
     struct review *review;
     struct judge *judge;
     unsigned fold;     /* JUDGE_FOLD if the directory's origin folds case */
@@ -28,7 +26,8 @@ struct walk {
 /* Finds the change of the first `length` bytes of `path`, or makes it and those above it. */
 static struct change *obtain(struct overlay *overlay, const char *path, size_t length)
 {
-    struct change *found = overlay_find(overlay, path, length);
+    struct change *found;
+    HASH_FIND(hh, overlay->changes, path, length, found);
     if (found)
         return found;
     const char *slash = memrchr(path, '/', length);
@@ -54,10 +53,8 @@ static int obtain_child(struct overlay *overlay, const char *dir, const char *na
     return *change ? 0 : -ENOMEM;
 }
 
-static int take_record(void *context, const char *name, unsigned char type, ino_t ino)
+static int take_record(struct overlay *overlay, const char *name)
 {
-    (void)type, (void)ino;
-    struct overlay *overlay = context;
     struct origin origin;
     uint64_t key;
     if (number_scan(&name, 16, UINT64_MAX, &key) < 0)
@@ -73,6 +70,17 @@ static int take_record(void *context, const char *name, unsigned char type, ino_
     }
     change->origin = origin;
     return 0;
+}
+
+static int take_records(struct overlay *overlay)
+{
+    autodir struct dir list = dir_open(overlay->roots.folders.base, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        int result = take_record(overlay, entry->d_name);
+        if (result < 0)
+            return result;
+    }
+    return list.error;
 }
 
 /* The path that the tree's file `name` in `dir` was copied from, if it was. */
@@ -103,7 +111,7 @@ static int find_source(struct change *change, int dir, const char *name, const s
 /* Whether the session has removed or moved the host's directory `path`, or has a copy of it. */
 static bool is_claimed(const struct overlay *overlay, const char *path)
 {
-    const struct change *change = overlay_find(overlay, path, strlen(path));
+    const struct change *change = overlay_find(overlay, path);
     return change && change->origin.path && S_ISDIR(change->origin.mode);
 }
 
@@ -143,21 +151,23 @@ static int enqueue(struct walk *walk, struct change *change)
     return walk->queue.failed ? -ENOMEM : find_shown(change);
 }
 
-static int visit_tree_entry(void *context, const char *name, unsigned char type, ino_t ino)
+static int list_tree(struct walk *walk)
 {
-    (void)type, (void)ino;
-    struct walk *walk = context;
-    struct change *change;
-    int result = obtain_child(walk->dir->overlay, walk->dir->path, name, &change);
-    if (result < 0 || change->covered)
-        return result;
-    return take_from_tree(change, walk->fd, name) ?: enqueue(walk, change);
+    autoclose int fd = side_open(&walk->dir->draft, O_PATH);
+    autodir struct dir list = content_open_dir(fd, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        struct change *change;
+        int result = obtain_child(walk->dir->overlay, walk->dir->path, entry->d_name, &change);
+        if (result == 0 && !change->covered)
+            result = take_from_tree(change, fd, entry->d_name) ?: enqueue(walk, change);
+        if (result < 0)
+            return result;
+    }
+    return list.error;
 }
 
-static int visit_moved_entry(void *context, const char *name, unsigned char type, ino_t ino)
+static int visit_moved_entry(struct walk *walk, const char *name)
 {
-    (void)type, (void)ino;
-    struct walk *walk = context;
     const struct change *dir = walk->dir;
     struct overlay *overlay = dir->overlay;
     struct change *old;
@@ -167,7 +177,7 @@ static int visit_moved_entry(void *context, const char *name, unsigned char type
     autofree char *path = content_join(dir->path, name);
     if (result < 0 || !path || !side_exists(&host))
         return path ? result : -ENOMEM;
-    struct change *change = overlay_find(overlay, path, strlen(path));
+    struct change *change = overlay_find(overlay, path);
     if (change && change->covered) {
         /* A directory that the session made here shows the host's, which so has moved too. */
         if (change->source && !change->is_tagged && side_is_dir(&host) && !old->origin.path)
@@ -193,23 +203,24 @@ static int list_origin(struct walk *walk)
     autoclose int fd = host->ops->open_host_dir(host, walk->dir->source);
     if (fd < 0)
         return content_is_gone(fd) ? 0 : fd;
-    walk->judge = walk->judge ? walk->judge : walk->review->find_judge(walk->review, walk->err);
+    walk->judge = walk->judge ?: walk->review->find_judge(walk->review, walk->err);
     if ((walk->has_failed = !walk->judge))
         return -EINVAL;
     struct traits traits = traits_of(fd);
     walk->fold = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ? JUDGE_FOLD : 0;
-    return content_list(fd, "", visit_moved_entry, walk);
+    autodir struct dir list = dir_open(fd, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        int result = visit_moved_entry(walk, entry->d_name);
+        if (result < 0)
+            return result;
+    }
+    return list.error;
 }
 
 static int list_directory(struct walk *walk)
 {
-    const struct change *dir = walk->dir;
-    int result = 0;
-    if (dir->draft.where == SIDE_TREE) {
-        autoclose int fd = walk->fd = side_open(&dir->draft, O_PATH);
-        result = fd < 0 ? fd : content_list(fd, "", visit_tree_entry, walk);
-    }
-    if (result < 0 || !change_is_moved(dir))
+    int result = walk->dir->draft.where == SIDE_TREE ? list_tree(walk) : 0;
+    if (result < 0 || !change_is_moved(walk->dir))
         return content_is_gone(result) ? 0 : result;
     return list_origin(walk);
 }
@@ -277,17 +288,14 @@ bool change_is_candidate(const struct change *change)
 struct change *change_source(const struct change *change)
 {
     const char *source = change->source;
-    return source ? overlay_find(change->overlay, source, strlen(source)) : NULL;
+    return source ? overlay_find(change->overlay, source) : NULL;
 }
 
 static int scan_overlay(struct review *review, struct overlay *overlay, struct error *err)
 {
     struct walk walk = {.review = review, .err = err};
-    overlay_forget_changes(overlay);
     struct change *root = obtain(overlay, "", 0);
-    int result = root ? content_list(overlay->roots.folders.base, "", take_record, overlay)
-                            ?: walk_tree(&walk, root)
-                      : -ENOMEM;
+    int result = root ? take_records(overlay) ?: walk_tree(&walk, root) : -ENOMEM;
     if (walk.has_failed)
         return error_set(err, result,
                          "the draft has renamed a directory, and the policy decides what goes "

@@ -126,7 +126,7 @@ static int matches_checksum(const struct side *lost, const struct side *other)
     if (fd < 0)
         return fd;
     struct checksum sum = checksum_file(fd);
-    return checksum_equal(&sum, lost->checksum);
+    return sum.is_known && memcmp(sum.bytes, lost->checksum->bytes, sizeof sum.bytes) == 0;
 }
 
 int side_same_content(const struct side *a, const struct side *b)

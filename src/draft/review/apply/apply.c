@@ -6,7 +6,7 @@
 #include "draft/review/apply/rebuild.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
-#include "draft/review/commits/branch.h"
+#include "draft/review/commits/untaken.h"
 #include "draft/review/show/entry.h"
 
 /* Counts the real changes of one fate. A directory counts only if it is the whole change. */
@@ -20,6 +20,12 @@ static size_t count_real(const struct overlay *overlay, enum fate fate)
         count += change->fate == fate && !change->to && !has_content && change_is_real(change) != 0;
     }
     return count;
+}
+
+static bool has_untaken(const struct review *review, const struct overlay *overlay)
+{
+    GITDIRS(all);
+    return gitdirs_open(review, &all, NULL) < 0 || untaken_in(&all, overlay);
 }
 
 static int prepare(struct draft_session *session, bool discard, struct apply_counts *counts,
@@ -48,7 +54,7 @@ static int prepare(struct draft_session *session, bool discard, struct apply_cou
         } else {
             EACH_CHANGE (change, overlay)
                 counts->taken += entry_is_shown(change);
-            overlay->is_applied = !left && !branch_has_unsaved(review, overlay);
+            overlay->is_applied = !left && !has_untaken(review, overlay);
         }
     }
     return 0;

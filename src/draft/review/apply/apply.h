@@ -7,6 +7,6 @@ struct apply_counts {
     size_t taken, left;
 };
 
-/* All of the chosen changes go, or none. The session must have been opened to be changed. */
+/* All of the chosen changes go, or none. `session` must have been opened with `to_change`. */
 must_check int apply_or_discard(struct draft_session *session, bool discard,
                                 struct apply_counts *counts, struct error *err);

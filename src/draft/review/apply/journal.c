@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "base/path.h"
-#include "draft/content.h"
 #include "ipc/review_program.h"
 
 #define MAGIC "sbxfs review "
@@ -139,21 +139,16 @@ int journal_load(struct journal *journal, struct error *err)
     return result < 0 ? error_system(err, result, "cannot read %s", path) : 0;
 }
 
-/* What a kill left of an attempt to write the journal. */
-static int remove_attempt(void *dir, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    if (text_starts_with(name, DRAFT_JOURNAL "."))
-        unlinkat(*(int *)dir, name, 0);
-    return 0;
-}
-
 int journal_remove(const struct journal *journal, struct error *err)
 {
-    autoclose int dir = open(journal->workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int result = dir < 0 ? -errno : content_list(dir, "", remove_attempt, &dir);
-    if (result < 0 || unlinkat(dir, DRAFT_JOURNAL, 0) < 0)
-        return error_system(err, result ?: errno, "cannot remove %s/" DRAFT_JOURNAL,
+    autodir struct dir dir = dir_open(AT_FDCWD, journal->workspace);
+    EACH_DIR_ENTRY (entry, &dir) {
+        /* What a kill left of an attempt to write the journal. */
+        if (text_starts_with(entry->d_name, DRAFT_JOURNAL "."))
+            unlinkat(dir.fd, entry->d_name, 0);
+    }
+    if (dir.error || unlinkat(dir.fd, DRAFT_JOURNAL, 0) < 0)
+        return error_system(err, dir.error ?: errno, "cannot remove %s/" DRAFT_JOURNAL,
                             journal->workspace);
     return 0;
 }

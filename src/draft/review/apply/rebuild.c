@@ -1,7 +1,6 @@
 #include "draft/review/apply/rebuild.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -64,13 +63,13 @@ static int link_if_there(int from, int to, const char *name)
 }
 
 /* A host file with several names keeps its count of covered ones, and the copy that they share. */
-static int keep_shared(const struct building *building, const struct change *change)
+static int keep_shared(const struct building *building, const struct origin *origin,
+                       const char *name)
 {
-    const struct origin *origin = &change->origin;
     struct short_name folder = origin_links_name(origin);
-    autofree char *tally = content_join(folder.text, origin_name(origin_key(origin->path)).text);
+    autofree char *path = content_join(folder.text, name);
     mkdirat(building->new.links, folder.text, 0700);
-    return tally ? link_if_there(building->old->links, building->new.links, tally) : -ENOMEM;
+    return path ? link_if_there(building->old->links, building->new.links, path) : -ENOMEM;
 }
 
 static int keep_shared_copy(const struct building *building, const struct change *change)
@@ -78,10 +77,7 @@ static int keep_shared_copy(const struct building *building, const struct change
     const struct change *source = change_source(change);
     if (!source || !source->origin.path || source->origin.nlink < 2 || !change_stays(source))
         return 0;
-    struct short_name folder = origin_links_name(&source->origin);
-    autofree char *copy = content_join(folder.text, FORMAT_LINKS_COPY);
-    mkdirat(building->new.links, folder.text, 0700);
-    return copy ? link_if_there(building->old->links, building->new.links, copy) : -ENOMEM;
+    return keep_shared(building, &source->origin, FORMAT_LINKS_COPY);
 }
 
 static int keep_origin(const struct building *building, const struct change *change)
@@ -95,11 +91,10 @@ static int keep_origin(const struct building *building, const struct change *cha
         removed.serial = ORIGIN_REMOVED;
         return origin_write(building->new.base, &removed, NULL);
     }
-    int result = link_if_there(building->old->base, building->new.base,
-                               origin_name(origin_key(origin->path)).text);
-    return result == 0 && !S_ISDIR(origin->mode) && origin->nlink > 1
-               ? keep_shared(building, change)
-               : result;
+    struct short_name name = origin_name(origin_key(origin->path));
+    int result = link_if_there(building->old->base, building->new.base, name.text);
+    bool is_shared = !S_ISDIR(origin->mode) && origin->nlink > 1;
+    return result == 0 && is_shared ? keep_shared(building, origin, name.text) : result;
 }
 
 static int keep_file(const struct building *building, const struct change *change, int parent)
@@ -259,7 +254,7 @@ int rebuild_layer(const struct overlay *overlay, int top, struct error *err)
     struct building building = {&overlay->roots.folders,
                                 .serial = (uint64_t)clock_read_ns(CLOCK_REALTIME)};
     const struct manifest *manifest = &overlay->manifest;
-    int result = folders_make(top, &building.new);
+    int result = folders_open(top, &building.new, true);
     if (result == 0 && !overlay->is_applied && mknodat(top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0)
         result = -errno;
     result = result ?: manifest_write(top, manifest->mount_path, manifest->host_dir);

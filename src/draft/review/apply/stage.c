@@ -128,7 +128,7 @@ static void mark_carried(const struct change *change)
     const struct side *result = &change->result;
     struct change *from = change->from;
     if (result->where == SIDE_HOST)
-        from = overlay_find(change->overlay, result->path, strlen(result->path));
+        from = overlay_find(change->overlay, result->path);
     if (from && from != change && (result->where == SIDE_HOST || change->is_merged))
         from->is_carried = true;
 }

@@ -64,7 +64,7 @@ int site_enter(struct site *site, const struct journal *journal, size_t index)
     return site->anchor >= 0 || content_is_gone(site->anchor) ? 0 : site->anchor;
 }
 
-int site_fail(const struct site *site, int number, const char *verb, struct error *err)
+static int site_fail(const struct site *site, int number, const char *verb, struct error *err)
 {
     const struct step *step = site->step;
     if (number == -ESTALE || number == -EEXIST)
@@ -100,19 +100,19 @@ static int check_unchanged(const struct change *change)
     return dir < 0 ? dir : content_is_empty(dir) ? 0 : -ESTALE;
 }
 
-static const struct change *find_change(const struct site *site, const struct review *review)
+static const struct change *find_change(const struct site *site)
 {
     const struct step *step = site->step;
-    const struct overlay *overlay = review->overlays;
+    const struct overlay *overlay = site->review->overlays;
     while (overlay->name != step->layer)
         overlay = overlay->next;
-    return overlay_find(overlay, step->path, strlen(step->path));
+    return overlay_find(overlay, step->path);
 }
 
 /* The check comes last, since making a backup can take long. */
-static int back_up_if_unchanged(const struct site *site, const struct review *review, int parent)
+static int back_up_if_unchanged(const struct site *site, int parent)
 {
-    const struct change *change = find_change(site, review);
+    const struct change *change = find_change(site);
     int made = side_is_blob(&change->host) ? backup_make(site, parent, change->is_carried) : 0;
     int result = check_unchanged(change) ?: made;
     if (result < 0)
@@ -120,24 +120,24 @@ static int back_up_if_unchanged(const struct site *site, const struct review *re
     return result;
 }
 
-static int set_aside(const struct site *site, const struct review *review)
+static int set_aside(const struct site *site)
 {
     const struct step *step = site->step;
     if (!step->old_mode || step_is_chmod(step) || is_replacement(step))
         return 0;
     autoclose int parent = site_open_parent(site, O_PATH);
-    return back_up_if_unchanged(site, review, parent)
+    return back_up_if_unchanged(site, parent)
                ?: steps_move(parent, path_name(step->path), site->anchor, site->old.text);
 }
 
-static int put(const struct site *site, const struct review *review)
+static int put(const struct site *site)
 {
     const struct step *step = site->step;
     if (!step->new_mode || step_is_chmod(step))
         return 0;
     autoclose int parent = site_open_parent(site, O_PATH);
     const char *name = path_name(step->path);
-    int result = is_replacement(step) ? back_up_if_unchanged(site, review, parent) : 0;
+    int result = is_replacement(step) ? back_up_if_unchanged(site, parent) : 0;
     if (result == 0 && is_replacement(step)) {
         /* With a link as the backup, no reader finds the name missing. */
         if (linkat(parent, name, site->anchor, site->old.text, 0) == 0)
@@ -169,24 +169,24 @@ static int set_directory_mode(const struct site *site, const struct change *chan
 }
 
 /* The draft is about to go, so the new names must be on disk. */
-static int seal(const struct site *site, const struct review *review)
+static int seal(const struct site *site)
 {
     const struct step *step = site->step;
     autoclose int parent = site->sync_each ? site_open_parent(site, O_RDONLY) : -1;
     if (parent >= 0 && fsync(parent) < 0 && errno != EINVAL && errno != ENOSYS)
         return -errno;
-    return S_ISDIR(step->new_mode) ? set_directory_mode(site, find_change(site, review)) : 0;
+    return S_ISDIR(step->new_mode) ? set_directory_mode(site, find_change(site)) : 0;
 }
 
 /*
  * A program that had the old file or directory open writes to it under its temporary name, which is
  * about to be removed. A remote file system may give a renamed file another time.
  */
-static int check_old(const struct site *site, const struct review *review)
+static int check_old(const struct site *site)
 {
     if (!site->step->old_mode || step_is_chmod(site->step))
         return 0;
-    const struct side *seen = &find_change(site, review)->host;
+    const struct side *seen = &find_change(site)->host;
     autoclose int fd = file_open_beneath(site->anchor, site->old.text, O_PATH, 0, 0);
     struct stat st;
     if (fd < 0 || fstat(fd, &st) < 0)
@@ -215,9 +215,8 @@ static int remove_temporary(const struct site *site, const char *name, uint64_t 
     return fstatat(anchor, name, &st, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT ? 0 : -number;
 }
 
-static int clean(const struct site *site, const struct review *review)
+static int clean(const struct site *site)
 {
-    (void)review;
     return remove_temporary(site, site->new.text, site->step->new_mode)
                ?: remove_temporary(site, site->old.text, site->step->old_mode);
 }
@@ -226,6 +225,7 @@ int steps_run(const struct pass *passes, const struct journal *journal, const st
               struct error *err)
 {
     SITE(site);
+    site.review = review;
     size_t count = journal_count(journal);
     for (const struct pass *pass = passes; pass->act; pass++) {
         for (size_t i = 0; i < count; i++) {
@@ -233,7 +233,7 @@ int steps_run(const struct pass *passes, const struct journal *journal, const st
             const char *only = journal->only_layer;
             if (only && strcmp(journal_step(journal, index)->layer, only) != 0)
                 continue;
-            int result = site_enter(&site, journal, index) ?: pass->act(&site, review);
+            int result = site_enter(&site, journal, index) ?: pass->act(&site);
             if (result < 0)
                 return site_fail(&site, result, pass->verb, err);
         }

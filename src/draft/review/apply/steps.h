@@ -47,6 +47,7 @@ bool steps_were_disturbed(const struct journal *journal);
 /* One step's files. */
 struct site {
     const struct journal *journal;
+    const struct review *review; /* as given to steps_run() */
     const struct step *step;
     struct source *host; /* kept from one step to the next */
     const char *host_dir;
@@ -62,7 +63,6 @@ void site_free(struct site *site);
     __attribute__((cleanup(site_free))) struct site name = {.anchor = -1, .backups = -1}
 /* Moves on to a step. A missing anchor is no failure: `anchor` is then negative. */
 must_check int site_enter(struct site *site, const struct journal *journal, size_t index);
-int site_fail(const struct site *site, int number, const char *verb, struct error *err);
 /* These open the step's path, and the directory that holds it. */
 must_check int site_open(const struct site *site, int flags);
 must_check int site_open_parent(const struct site *site, int flags);
@@ -70,8 +70,8 @@ must_check int site_open_parent(const struct site *site, int flags);
 must_check int steps_set_mode(int fd, uint64_t mode);
 
 struct pass {
-    int (*act)(const struct site *site, const struct review *review); /* NULL ends a table */
-    bool backwards; /* content before its directory */
+    int (*act)(const struct site *site); /* NULL ends a table */
+    bool backwards;                      /* content before its directory */
     const char *verb;
 };
 

@@ -17,10 +17,9 @@
 #include "ipc/review_program.h"
 
 struct layer_visit {
-    int (*act)(const struct layer_visit *visit, const char *name, int top);
     const struct journal *journal;
-    const char *dir;
-    int drafts, scratch;
+    const char *dir, *name; /* the session's drafts, and the layer in there */
+    int drafts, scratch, top;
     struct error *err;
 };
 
@@ -31,17 +30,8 @@ static int open_part(const struct journal *journal, const char *part)
     return fd < 0 ? -errno : fd;
 }
 
-static int visit_layer(void *context, const char *name, unsigned char type, ino_t ino)
-{
-    (void)type, (void)ino;
-    const struct layer_visit *visit = context;
-    autoclose int top = file_open_beneath(visit->drafts, name, O_PATH | O_DIRECTORY, 0, 0);
-    return top < 0 ? top : visit->act(visit, name, top);
-}
-
 /* A session that has been closed has none. */
-static int each_layer(const struct journal *journal,
-                      int (*act)(const struct layer_visit *, const char *name, int top),
+static int each_layer(const struct journal *journal, int (*act)(const struct layer_visit *),
                       struct error *err)
 {
     autofree char *dir = layout_session(journal->workspace, journal->id, "draft");
@@ -49,55 +39,52 @@ static int each_layer(const struct journal *journal,
     autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     if (drafts == -ENOENT)
         return 0;
-    struct layer_visit visit = {act, journal, dir, drafts, scratch, err};
-    int result = drafts < 0 ? drafts : content_list(drafts, "", visit_layer, &visit);
+    autodir struct dir list = content_open_dir(drafts, "");
+    int result = 0;
+    EACH_DIR_ENTRY (entry, &list) {
+        autoclose int top = file_open_beneath(drafts, entry->d_name, O_PATH | O_DIRECTORY, 0, 0);
+        struct layer_visit visit = {journal, dir, entry->d_name, drafts, scratch, top, err};
+        if ((result = top < 0 ? top : act(&visit)) != 0)
+            break;
+    }
+    result = result ?: list.error;
     if (result < 0 && result != -EPROTO)
         return error_system(err, result, "cannot change the draft of session %s", journal->session);
     return result;
 }
 
-static int check_version(const struct layer_visit *visit, const char *name, int top)
+static int check_version(const struct layer_visit *visit)
 {
     __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
-    autofree char *dir = path_join(visit->dir, name);
-    return manifest_read(top, dir ? dir : name, &manifest, visit->err) == -EPROTO ? -EPROTO : 0;
+    autofree char *dir = path_join(visit->dir, visit->name);
+    return manifest_read(visit->top, dir ? dir : visit->name, &manifest, visit->err) == -EPROTO
+               ? -EPROTO
+               : 0;
 }
 
-static int hold(const struct layer_visit *visit, const char *name, int top)
+static int hold(const struct layer_visit *visit)
 {
-    (void)visit, (void)name;
-    return mknodat(top, FORMAT_HELD, S_IFREG | 0600, 0) == 0 || errno == EEXIST ? 0 : -errno;
+    return mknodat(visit->top, FORMAT_HELD, S_IFREG | 0600, 0) == 0 || errno == EEXIST ? 0 : -errno;
 }
 
-static int release(const struct layer_visit *visit, const char *name, int top)
+static int release(const struct layer_visit *visit)
 {
-    (void)visit, (void)name;
-    return unlinkat(top, FORMAT_HELD, 0) == 0 || errno == ENOENT ? 0 : -errno;
+    return unlinkat(visit->top, FORMAT_HELD, 0) == 0 || errno == ENOENT ? 0 : -errno;
 }
 
-static int make_successor(const struct layer_visit *visit, const char *name, int top)
+static int make_successor(const struct layer_visit *visit)
 {
-    (void)top;
-    return mkdirat(visit->scratch, name, 0700) < 0 ? -errno : 0;
+    return mkdirat(visit->scratch, visit->name, 0700) < 0 ? -errno : 0;
 }
 
 /* A successor is not held, so a layer is never exchanged twice. */
-static int exchange(const struct layer_visit *visit, const char *name, int top)
+static int exchange(const struct layer_visit *visit)
 {
-    if (faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || visit->scratch < 0)
+    if (faccessat(visit->top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || visit->scratch < 0)
         return 0;
-    if (renameat2(visit->scratch, name, visit->drafts, name, RENAME_EXCHANGE) == 0)
+    if (renameat2(visit->scratch, visit->name, visit->drafts, visit->name, RENAME_EXCHANGE) == 0)
         return 0;
     return errno == ENOENT ? 0 : -errno;
-}
-
-char *transaction_scratch(const char *workspace, uint64_t session, struct error *err)
-{
-    autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
-    int result = dir ? tree_remove(AT_FDCWD, dir) ?: file_make_dirs(dir, 0700) : -ENOMEM;
-    if (result < 0)
-        error_fill_system(err, result, "cannot make a folder in %s", workspace);
-    return result < 0 ? NULL : steal_pointer(&dir);
 }
 
 void transaction_sweep(const char *workspace, uint64_t session)
@@ -114,11 +101,12 @@ int transaction_begin(struct journal *journal, const struct review *review, stru
     *journal = (struct journal){review->workspace, review->session, review->id};
     if (getrandom(&journal->token, sizeof journal->token, 0) < 0)
         return error_system(err, errno, "cannot get a random number");
-    autofree char *scratch = transaction_scratch(review->workspace, review->id, err);
-    if (!scratch)
-        return -err->number;
+    autofree char *scratch = layout_session(review->workspace, review->id, DRAFT_SCRATCH);
     int result =
-        each_layer(journal, check_version, err) ?: journal_save(journal, STAGE_PREPARING, err);
+        scratch ? tree_remove(AT_FDCWD, scratch) ?: file_make_dirs(scratch, 0700) : -ENOMEM;
+    if (result < 0)
+        return error_system(err, result, "cannot make a folder in %s", review->workspace);
+    result = each_layer(journal, check_version, err) ?: journal_save(journal, STAGE_PREPARING, err);
     if (result == 0 && (result = each_layer(journal, hold, err)) < 0)
         return transaction_finish_or_undo(journal, err) ?: result;
     return result;
@@ -209,10 +197,9 @@ static void renew_stamp(const struct journal *journal, int drafts, size_t index,
         report("%s/%s will count as changed by the host", step->host_dir, path);
 }
 
-static int check_held(const struct layer_visit *visit, const char *name, int top)
+static int check_held(const struct layer_visit *visit)
 {
-    (void)visit, (void)name;
-    return faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0;
+    return faccessat(visit->top, FORMAT_HELD, F_OK, AT_EACCESS) < 0;
 }
 
 /*
@@ -227,14 +214,14 @@ static bool must_turn_back(const struct journal *journal)
 }
 
 /* Once a layer was exchanged, only the others can turn back. A released one is not exchanged. */
-static int turn_back_layer(const struct layer_visit *visit, const char *name, int top)
+static int turn_back_layer(const struct layer_visit *visit)
 {
     struct journal part = *visit->journal;
-    part.only_layer = name;
-    if (faccessat(top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || !steps_were_disturbed(&part))
+    part.only_layer = visit->name;
+    if (faccessat(visit->top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || !steps_were_disturbed(&part))
         return 0;
     report("one source was changed after the kill, so its part is undone and stays in the draft");
-    return steps_undo(&part, visit->err) ?: release(visit, name, top);
+    return steps_undo(&part, visit->err) ?: release(visit);
 }
 
 static int finish_or_undo(struct journal *journal, struct error *err)

@@ -21,8 +21,8 @@ must_check int transaction_commit_empty(struct journal *journal, struct error *e
 /* Finishes the work if it was committed, else undoes it; then removes the journal. */
 must_check int transaction_finish_or_undo(struct journal *journal, struct error *err);
 
-/* The session's folder for work in progress, emptied, or NULL. The caller frees the path. */
-char *transaction_scratch(const char *workspace, uint64_t session, struct error *err);
-/* Removes it, unless a journal needs it. The daemon reads the old layers there until it is thawed.
+/*
+ * Removes the session's folder for work in progress, unless a journal needs it. The daemon reads
+ * the old layers there until it is thawed.
  */
 void transaction_sweep(const char *workspace, uint64_t session);

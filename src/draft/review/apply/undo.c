@@ -4,7 +4,6 @@
  */
 #include <fcntl.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/review/apply/steps.h"
@@ -16,9 +15,8 @@ static bool has_temporary(const struct site *site, const char *name)
 }
 
 /* Any other mode than the step's is the owner's choice. */
-static int unseal(const struct site *site, const struct review *review)
+static int unseal(const struct site *site)
 {
-    (void)review;
     const struct step *step = site->step;
     autoclose int dir = step_is_chmod(step) ? site_open(site, O_PATH | O_DIRECTORY) : -ENOENT;
     struct stat st;
@@ -54,9 +52,8 @@ static bool is_in_place(const struct site *site, int dir, const char *name)
     return side_same_content(&old, &now) > 0;
 }
 
-static int take_back(const struct site *site, const struct review *review)
+static int take_back(const struct site *site)
 {
-    (void)review;
     const struct step *step = site->step;
     if (!step->new_mode || step_is_chmod(step) || site->anchor < 0 ||
         has_temporary(site, site->new.text))
@@ -105,9 +102,8 @@ static int remake_directory(const struct site *site, int parent)
                ?: steps_set_mode(dir, site->step->old_mode);
 }
 
-static int bring_back(const struct site *site, const struct review *review)
+static int bring_back(const struct site *site)
 {
-    (void)review;
     const struct step *step = site->step;
     if (!step->old_mode || step_is_chmod(step))
         return 0;
@@ -135,9 +131,8 @@ static int bring_back(const struct site *site, const struct review *review)
 
 /* The backups are about to go, and may lie on another disk, so the old names must be on this one.
  */
-static int sync_names(const struct site *site, const struct review *review)
+static int sync_names(const struct site *site)
 {
-    (void)review;
     autoclose int parent = site->step->old_mode ? site_open_parent(site, O_RDONLY) : -1;
     return parent >= 0 && fsync(parent) < 0 && (errno == EIO || errno == ENOSPC) ? -errno : 0;
 }
@@ -152,9 +147,8 @@ int steps_undo(const struct journal *journal, struct error *err)
     return steps_run(passes, journal, NULL, err);
 }
 
-static int check_placed(const struct site *site, const struct review *review)
+static int check_placed(const struct site *site)
 {
-    (void)review;
     const struct step *step = site->step;
     autoclose int fd = site_open(site, O_PATH);
     struct stat st;

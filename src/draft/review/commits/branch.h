@@ -26,6 +26,3 @@ must_check int branch_check_name(const struct branch *branch, struct error *err)
  */
 must_check int branch_import(struct branch *branch, struct error *err);
 must_check int branch_create(const struct branch *branch, struct error *err);
-
-/* untaken_in(), for a caller that has no list of git directories open. */
-bool branch_has_unsaved(const struct review *review, const struct overlay *overlay);

@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "draft/review/commits/gitlink.h"
+#include "draft/content.h"
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/scratch.h"
 
@@ -32,7 +32,7 @@ struct change *gitdir_find_change(const struct review *review, const char *dir, 
     autofree char *path = path_join(dir, name);
     EACH_OVERLAY (overlay, review) {
         const char *rest = path ? path_below(path, overlay->manifest.host_dir) : NULL;
-        struct change *change = rest ? overlay_find(overlay, rest, strlen(rest)) : NULL;
+        struct change *change = rest ? overlay_find(overlay, rest) : NULL;
         if (change && !change->shows_host)
             return change;
     }
@@ -79,11 +79,10 @@ static struct repository *host_with_dir(const struct review *review, const char 
     return found;
 }
 
-static bool has_entry(const struct change *dir, const char *path, const char *name)
+static bool has_entry(const struct change *dir, const char *name)
 {
-    autofree char *full = path_join(path, name);
-    const char *rest = full ? path_below(full, dir->overlay->manifest.host_dir) : NULL;
-    const struct change *entry = rest ? overlay_find(dir->overlay, rest, strlen(rest)) : NULL;
+    autofree char *path = content_join(dir->path, name);
+    const struct change *entry = path ? overlay_find(dir->overlay, path) : NULL;
     return entry && side_exists(&entry->draft);
 }
 
@@ -93,8 +92,7 @@ static bool is_gitdir(const struct gitdirs *all, const struct change *change, co
     if (strcmp(path_name(path), ".git") == 0)
         return true;
     if (!repository_is_at(path) &&
-        !(has_entry(change, path, "objects") &&
-          (has_entry(change, path, "refs") || has_entry(change, path, "HEAD"))))
+        !(has_entry(change, "objects") && (has_entry(change, "refs") || has_entry(change, "HEAD"))))
         return false;
     const struct gitdir *outer;
     LL_FOREACH (all->first, outer) {

@@ -1,5 +1,4 @@
-#include "draft/review/commits/gitlink.h"
-
+/* A submodule's commits that no ref of its own holds, but that a commit around it names. */
 #include <stdio.h>
 #include <string.h>
 #include <utlist.h>

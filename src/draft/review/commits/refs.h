@@ -15,8 +15,7 @@ struct ref {
     const char *target;  /* of a symbolic ref */
     const char *problem; /* why the file `name`, which may hold many refs, cannot be read */
     const struct overlay *overlay;
-    bool
-        is_from_host; /* it came with a file that the draft copied, and the session left it alone */
+    bool is_from_host; /* it came with a copied file, and the session left it alone */
     /* From the git directory: "HEAD", "worktrees/a/HEAD", "refs/tags/v1" or "refs/stash@{1}". */
     char name[];
 };
@@ -25,6 +24,11 @@ struct ref {
 
 /* Sets gitdir->refs. It fails only for lack of memory: any other trouble becomes a `problem`. */
 must_check int refs_read(struct gitdir *gitdir);
+/*
+ * Once all refs are read, adds one for each commit of a submodule that only a gitlink holds and
+ * that the host lacks. It fails as refs_read() does.
+ */
+must_check int gitlinks_add_refs(const struct gitdirs *all);
 void refs_free(struct ref **refs);
 
 /*

@@ -18,7 +18,7 @@ static int find_table(const struct refs_reader *reader, const struct change *lis
 {
     if (!(*path = content_join(list->parent ? list->parent->path : "", name)))
         return -ENOMEM;
-    const struct change *change = overlay_find(list->overlay, *path, strlen(*path));
+    const struct change *change = overlay_find(list->overlay, *path);
     if (!change || change->shows_host)
         return side_of_host(side, &list->overlay->roots, *path);
     *side = *refs_side(reader, change);

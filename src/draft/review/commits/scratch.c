@@ -10,7 +10,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "draft/content.h"
 #include "git/format.h"
 #include "ipc/layout.h"
 
@@ -105,15 +104,9 @@ static int put_skeleton(const struct gitdir *gitdir, const char *dir, const char
 
 static bool is_object_file(const char *path)
 {
-    static const char *const patterns[] = {
-        "objects/[0-9a-f][0-9a-f]/+([0-9a-f])",
-        "objects/pack/@(pack|loose)-+([0-9a-f]).@(pack|idx)",
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
-        if (fnmatch(patterns[i], path, FNM_PATHNAME | FNM_EXTMATCH) == 0)
-            return true;
-    }
-    return false;
+    int flags = FNM_PATHNAME | FNM_EXTMATCH;
+    return fnmatch("objects/[0-9a-f][0-9a-f]/+([0-9a-f])", path, flags) == 0 ||
+           fnmatch("objects/pack/@(pack|loose)-+([0-9a-f]).@(pack|idx)", path, flags) == 0;
 }
 
 static int put_objects(const struct gitdir *gitdir, const char *dir, struct error *err)

@@ -6,7 +6,6 @@
 #include "base/path.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "draft/review/commits/branch.h"
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/scratch.h"
 
@@ -143,12 +142,6 @@ bool untaken_in(const struct gitdirs *all, const struct overlay *overlay)
         }
     }
     return false;
-}
-
-bool branch_has_unsaved(const struct review *review, const struct overlay *overlay)
-{
-    GITDIRS(all);
-    return gitdirs_open(review, &all, NULL) < 0 || untaken_in(&all, overlay);
 }
 
 /* The shortest name by which --from finds the ref. One that a terminal cannot show is no use. */

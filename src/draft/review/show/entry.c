@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "draft/review/hazard.h"
 
 struct entry entry_of(const struct change *change)
 {

@@ -4,7 +4,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "draft/review/hazard.h"
 #include "draft/review/repository.h"
 #include "draft/review/show/entry.h"
 
@@ -38,8 +37,7 @@ static const struct side *blob_of(const struct side *side)
 static int pair_load(struct pair *pair, bool with_binary)
 {
     static const struct side nothing = {SIDE_NONE};
-    const struct side *old = pair->old ? pair->old : &nothing,
-                      *new = pair->new ? pair->new : &nothing;
+    const struct side *old = pair->old ?: &nothing, *new = pair->new ?: &nothing;
     int result = pair->old && pair->new ? side_same_content(old, new) : 0;
     pair->same = result > 0;
     pair->binary = pair->too_large = !pair->same && old->size + new->size > CONTENT_MAX;

@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "draft/review/draft_session.h"
-#include "draft/review/hazard.h"
 #include "draft/review/show/entry.h"
 
 enum {
