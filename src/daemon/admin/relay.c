@@ -10,8 +10,8 @@
 enum {
     AUDIT_BATCH_MS = 50,
     AUDIT_BACKLOG = 256 << 10, /* records stay in their sessions' queues while more is unsent */
-    QUESTIONS_MAX = 8192,      /* of one session */
-    QUESTION_BYTES_MAX = 32 << 20,
+    QUERIES_MAX = 8192,        /* of one session */
+    QUERY_BYTES_MAX = 32 << 20,
     RESTART_MS = 10000, /* how long a query waits for a sidecar to start */
     CHUNK = 256 << 10,
 };
@@ -19,8 +19,8 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int waker = -1;
 static void (*wake_handle)(uint64_t handle);
-static int link_fd = -1;      /* only the relay's thread closes it */
-static int next_link_fd = -1; /* waits to take its view_path */
+static int stream_fd = -1;      /* only the relay's thread closes it */
+static int next_stream_fd = -1; /* waits to take its place */
 static atomic_bool is_connected;
 static struct buffer output;
 static size_t output_sent;
@@ -40,8 +40,8 @@ bool relay_is_connected(void)
 static void send_some(void)
 {
     ssize_t sent = 0;
-    if (link_fd >= 0 && next_link_fd < 0 && output.length > output_sent && !output.failed)
-        sent = send(link_fd, output.data + output_sent, output.length - output_sent,
+    if (stream_fd >= 0 && next_stream_fd < 0 && output.length > output_sent && !output.failed)
+        sent = send(stream_fd, output.data + output_sent, output.length - output_sent,
                     MSG_DONTWAIT | MSG_NOSIGNAL);
     output_sent += sent > 0 ? (size_t)sent : 0;
     if (output_sent == output.length && output.capacity > CHUNK && !output.failed)
@@ -90,8 +90,7 @@ static int submit(struct sidecar_query *query, struct event_frame *frame)
 {
     struct session *session = query->connection->session;
     HOLD(&lock);
-    if (session->queries > QUESTIONS_MAX ||
-        (query->bytes && session->query_bytes > QUESTION_BYTES_MAX))
+    if (session->queries > QUERIES_MAX || (query->bytes && session->query_bytes > QUERY_BYTES_MAX))
         return ENOBUFS;
     if (query->connection->ending)
         return ENOTCONN;
@@ -191,7 +190,7 @@ static bool receive(int fd, struct buffer *input)
 }
 
 /* With the lock. The queries that the old stream was to answer go to `ended`. */
-static void end_link(struct sidecar_query **ended)
+static void end_stream(struct sidecar_query **ended)
 {
     is_connected = false;
     buffer_free(&output);
@@ -212,9 +211,9 @@ int relay_open(void)
         setsockopt(pair[i], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
     struct sidecar_query *ended = NULL;
     pthread_mutex_lock(&lock);
-    end_link(&ended);
-    close_fd(&next_link_fd);
-    next_link_fd = pair[0];
+    end_stream(&ended);
+    close_fd(&next_stream_fd);
+    next_stream_fd = pair[0];
     is_connected = true;
     audit_take(NULL, &output);
     for (struct sidecar_query *each = queries; each; each = each->hh.next) {
@@ -236,15 +235,15 @@ struct turn {
 };
 
 /* With the lock. True if the old stream has gone. */
-static bool change_link(struct turn *turn, struct sidecar_query **ended)
+static bool change_stream(struct turn *turn, struct sidecar_query **ended)
 {
     bool is_broken = turn->is_broken || output.failed;
-    if (!is_broken && next_link_fd < 0)
+    if (!is_broken && next_stream_fd < 0)
         return false;
-    if (next_link_fd < 0)
-        end_link(ended);
-    close_fd(&link_fd);
-    link_fd = steal_fd(&next_link_fd);
+    if (next_stream_fd < 0)
+        end_stream(ended);
+    close_fd(&stream_fd);
+    stream_fd = steal_fd(&next_stream_fd);
     buffer_free(&turn->input);
     turn->is_broken = false;
     return true;
@@ -255,7 +254,7 @@ static void plan_turn(struct turn *turn)
     struct sidecar_query *ended = NULL;
     int64_t now = clock_monotonic_ms();
     pthread_mutex_lock(&lock);
-    bool has_changed = change_link(turn, &ended);
+    bool has_changed = change_stream(turn, &ended);
     if (turn->audit_due && now >= turn->audit_due && output.length < AUDIT_BACKLOG) {
         if (is_connected)
             audit_take(NULL, &output);
@@ -269,7 +268,7 @@ static void plan_turn(struct turn *turn)
     int64_t due = is_connected ? turn->audit_due : queries ? queries->deadline : 0;
     turn->timeout = !due ? -1 : due > now ? (int)(due - now) : 1;
     turn->waits[0] = (struct pollfd){waker, POLLIN, 0};
-    turn->waits[1] = (struct pollfd){link_fd, output.length ? POLLIN | POLLOUT : POLLIN, 0};
+    turn->waits[1] = (struct pollfd){stream_fd, output.length ? POLLIN | POLLOUT : POLLIN, 0};
     pthread_mutex_unlock(&lock);
     fail_all(ended, EIO);
     if (has_changed)
@@ -308,6 +307,6 @@ void relay_flush(void)
     for (int tries = 0; is_connected && output.length > 0 && tries < 100; tries++) {
         send_some();
         if (output.length > 0)
-            poll(&(struct pollfd){link_fd, POLLOUT, 0}, 1, 10);
+            poll(&(struct pollfd){stream_fd, POLLOUT, 0}, 1, 10);
     }
 }

@@ -212,7 +212,7 @@ static void limit(struct quota *quota, uint64_t bytes, int error, bool keeps_cou
  * Needs the session's lock for writing, and gives it up. It cannot fail. The plan is left with what
  * was in force before.
  */
-static void enact(struct new_rules *plan, struct buffer *holders)
+static void put_in_force(struct new_rules *plan, struct buffer *holders)
 {
     struct session *session = plan->session;
     pthread_mutex_lock(&session->volumes_lock);
@@ -263,7 +263,7 @@ int rules_put_session(const char *definition, size_t length, struct error *err)
         return error_set(err, ENOMEM, "out of memory");
     int result = make_plan(&plan, current_policy, definition, length, err);
     if (result == 0 && (result = stalled_lock_session(plan.session, err)) == 0)
-        enact(&plan, NULL);
+        put_in_force(&plan, NULL);
     free_plan(&plan);
     if (!known && result == 0)
         session_register(plan.session);
@@ -294,7 +294,7 @@ int rules_reload(struct buffer *holders, struct error *err)
     for (size_t i = 0; i < planned; i++) {
         if (result == 0) {
             session_lock(plans[i].session, true);
-            enact(&plans[i], holders);
+            put_in_force(&plans[i], holders);
         }
         free_plan(&plans[i]);
     }

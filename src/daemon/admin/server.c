@@ -230,7 +230,7 @@ static int status(struct admin_client *client, struct error *err)
     return 0;
 }
 
-static int open_link(struct admin_client *client, struct error *err)
+static int open_events(struct admin_client *client, struct error *err)
 {
     int fd = client->fd_to_send = relay_open();
     return fd < 0 ? error_system(err, fd, "cannot open the event stream") : 0;
@@ -261,7 +261,7 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_FREEZE] = freeze,
     [ADMIN_RELOAD] = reload,
     [ADMIN_STATUS] = status,
-    [ADMIN_OPEN_EVENTS] = open_link,
+    [ADMIN_OPEN_EVENTS] = open_events,
     [ADMIN_MARK] = mark,
     [ADMIN_FEED] = feed,
 };

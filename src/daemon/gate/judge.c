@@ -12,10 +12,10 @@ static int follow_view_tree(const struct call *call, const struct judged_path *d
                             const char *name, struct judged_path *child)
 {
     const struct connection *connection = call->connection;
-    bool is_control_link = connection->view != DAEMON_VIEW_SANDBOX && strcmp(name, ".sbx") == 0 &&
+    bool is_bare_control = connection->view != DAEMON_VIEW_SANDBOX && strcmp(name, ".sbx") == 0 &&
                            strcmp(dir->view_path, connection->root_view_path) == 0;
     autofree char *view_path =
-        is_control_link ? strdup(VIEW_CONTROL) : path_join(dir->view_path, name);
+        is_bare_control ? strdup(VIEW_CONTROL) : path_join(dir->view_path, name);
     if (!view_path)
         return -ENOMEM;
     struct view_entry entry = view_tree_find(call->session, view_path);
