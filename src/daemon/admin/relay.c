@@ -27,12 +27,12 @@ static size_t output_sent;
 static struct sidecar_query *queries;
 static uint64_t last_tag;
 
-void relay_wake(void)
+static void relay_wake(void)
 {
     eventfd_write(waker, 1);
 }
 
-bool relay_is_connected(void)
+static bool relay_is_connected(void)
 {
     return is_connected;
 }

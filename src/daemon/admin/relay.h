@@ -24,9 +24,6 @@ struct sidecar_query {
 must_check int relay_start(void (*wake)(uint64_t handle), struct error *err);
 /* Replaces the stream, and returns the sidecar's end. */
 must_check int relay_open(void);
-bool relay_is_connected(void);
-/* There are audit records. Takes no lock. */
-void relay_wake(void);
 
 /* Takes over `query`. The frame follows the session's audit records so far. */
 void relay_ask(struct sidecar_query *query, struct event_frame *frame);

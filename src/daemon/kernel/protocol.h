@@ -17,7 +17,6 @@ enum {
     KERNEL_OPEN_PASSTHROUGH = 1 << 7,
     KERNEL_EXPIRE_ONLY = 1 << 0,
     KERNEL_EXPIRE_ONLY_MINOR = 38, /* the protocol version that brought it, in Linux 6.2 */
-    KERNEL_OPEN_FOR_EXEC = 0x20,   /* among the flags of open(2) */
     KERNEL_TRANSFER_MAX = 1 << 20,
     KERNEL_REQUEST_MAX = KERNEL_TRANSFER_MAX + 4096,
 };
