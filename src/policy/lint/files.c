@@ -45,10 +45,10 @@ struct profile_scan {
 
 static const char *adjective(enum verdict_level level)
 {
-    static const char *const words[] = {[VERDICT_ASK] = "under an ask rule",
-                                        [VERDICT_READ] = "read-only",
-                                        [VERDICT_DENY] = "denied",
-                                        [VERDICT_HIDE] = "hidden"};
+    static const char *const words[VERDICT_WRITE + 1] = {[VERDICT_ASK] = "under an ask rule",
+                                                         [VERDICT_READ] = "read-only",
+                                                         [VERDICT_DENY] = "denied",
+                                                         [VERDICT_HIDE] = "hidden"};
     return words[level];
 }
 

@@ -61,7 +61,7 @@ static void explain_ask(const struct policy_rule *rule, const char *path, struct
 static void explain_restriction(const struct path_walk *walk, const char *path,
                                 struct explanation *out)
 {
-    static const char *const effects[] = {
+    static const char *const effects[VERDICT_WRITE + 1] = {
         [VERDICT_READ] = "read-only", [VERDICT_DENY] = "denied", [VERDICT_HIDE] = "hidden"};
     const struct policy_rule *rule = walk->rule;
     const char *effect = effects[walk->inherited.restriction];
