@@ -1,7 +1,6 @@
 /* A host directory as a source. Every call resolves its path from the root, so none goes stale. */
 #include "base/source.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>

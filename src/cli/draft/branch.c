@@ -1,7 +1,6 @@
 /* sbxfs apply --branch. */
 #include "draft/review/commits/branch.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <utlist.h>
 

@@ -1,7 +1,5 @@
 #include "daemon/cache/invalidator.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/notifier.h"

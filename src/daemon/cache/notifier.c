@@ -1,7 +1,6 @@
 #include "daemon/cache/notifier.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <utlist.h>

@@ -1,7 +1,6 @@
 #include "daemon/cache/sync.h"
 
 #include "base/clock.h"
-#include "daemon/admin/rules.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/watch.h"
 #include "daemon/kernel/connection.h"

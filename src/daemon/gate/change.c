@@ -1,5 +1,4 @@
 /* The checks on a change that go beyond one verdict. */
-#include <fcntl.h>
 #include <sys/xattr.h>
 
 #include "daemon/gate/internal.h"

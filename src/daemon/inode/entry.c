@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/inotify.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/hash.h"

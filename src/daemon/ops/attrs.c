@@ -1,6 +1,5 @@
 /* Reading and changing what stat(2) shows, and the other questions about one node. */
 #include <fcntl.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 

@@ -1,7 +1,6 @@
 /* Listing directories. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "daemon/cache/trust.h"

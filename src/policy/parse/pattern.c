@@ -1,6 +1,5 @@
 #include "policy/parse/pattern.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
