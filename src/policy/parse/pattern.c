@@ -1,5 +1,6 @@
 #include "policy/parse/pattern.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
