@@ -53,55 +53,39 @@ static int refuse(unsigned char byte, uint64_t offset, struct error *err)
                      byte == '-' || byte == '_' ? "; use + and /, not the URL alphabet" : "");
 }
 
-int base64_decode_piece(struct base64_decoder *decoder, struct buffer *out, const char *text,
-                        size_t length, struct error *err)
+int base64_decode(struct buffer *out, const char *text, size_t length, struct error *err)
 {
     char *to = buffer_reserve(out, length / 4 * 3 + 3);
     if (!to)
         return error_system(err, ENOMEM, "cannot decode base64");
-    struct base64_decoder now = *decoder;
+    uint32_t bits = 0;
+    unsigned digits = 0, padding = 0; /* of the unfinished group */
     int result = 0;
     for (size_t i = 0; i < length && result == 0; i++) {
         unsigned char byte = (unsigned char)text[i];
-        if (values[byte] && !now.padding) {
-            now.bits = now.bits << 6 | (values[byte] - 1U);
-            if (++now.digits < 4)
+        if (values[byte] && !padding) {
+            bits = bits << 6 | (values[byte] - 1U);
+            if (++digits < 4)
                 continue;
-            *to++ = (char)(now.bits >> 16);
-            *to++ = (char)(now.bits >> 8);
-            *to++ = (char)now.bits;
-            now.digits = 0;
-        } else if (byte == '=' && now.digits >= 2 && now.digits + now.padding < 4) {
-            now.padding++;
+            *to++ = (char)(bits >> 16);
+            *to++ = (char)(bits >> 8);
+            *to++ = (char)bits;
+            digits = 0;
+        } else if (byte == '=' && digits >= 2 && digits + padding < 4) {
+            padding++;
         } else if (byte != '\n' && byte != '\r') {
-            result = refuse(byte, now.offset + i, err);
+            result = refuse(byte, i, err);
         }
     }
-    now.offset += length;
-    *decoder = now;
     *to = '\0';
     out->length = (size_t)(to - out->data);
-    return result;
-}
-
-int base64_decode_end(struct base64_decoder *decoder, struct buffer *out, struct error *err)
-{
-    unsigned digits = decoder->digits;
-    if (digits == 0)
-        return 0;
-    uint32_t bits = decoder->bits << 6 * (4 - digits);
+    if (result < 0 || digits == 0)
+        return result;
+    bits <<= 6 * (4 - digits);
     char bytes[] = {(char)(bits >> 16), (char)(bits >> 8), (char)bits};
     /* An encoder leaves the spare bits zero, so others belong to a byte that is missing. */
-    if (digits == 1 || bytes[digits - 1] || (decoder->padding && digits + decoder->padding != 4))
-        return error_set(err, EINVAL, "not base64: it is cut short after %" PRIu64 " characters",
-                         decoder->offset);
+    if (digits == 1 || bytes[digits - 1] || (padding && digits + padding != 4))
+        return error_set(err, EINVAL, "not base64: it is cut short after %zu characters", length);
     buffer_append(out, bytes, digits - 1);
     return out->failed ? error_system(err, ENOMEM, "cannot decode base64") : 0;
-}
-
-int base64_decode(struct buffer *out, const char *text, size_t length, struct error *err)
-{
-    struct base64_decoder decoder = {0};
-    int result = base64_decode_piece(&decoder, out, text, length, err);
-    return result < 0 ? result : base64_decode_end(&decoder, out, err);
 }

@@ -24,19 +24,14 @@ START_TEST(known_texts_go_both_ways)
 }
 END_TEST
 
-START_TEST(every_byte_survives_pieces_of_any_length)
+START_TEST(every_byte_survives)
 {
     char all[256];
     for (size_t i = 0; i < sizeof all; i++)
         all[i] = (char)i;
     autobuffer struct buffer text = {0}, bytes = {0};
     base64_encode(&text, all, sizeof all);
-    struct base64_decoder decoder = {0};
-    for (size_t at = 0; at < text.length; at += (size_t)_i) {
-        size_t length = strnlen(text.data + at, (size_t)_i);
-        ck_assert_int_eq(base64_decode_piece(&decoder, &bytes, text.data + at, length, NULL), 0);
-    }
-    ck_assert_int_eq(base64_decode_end(&decoder, &bytes, NULL), 0);
+    ck_assert_int_eq(base64_decode(&bytes, text.data, text.length, NULL), 0);
     ck_assert_uint_eq(bytes.length, sizeof all);
     ck_assert_mem_eq(bytes.data, all, sizeof all);
 }
@@ -70,7 +65,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, known_texts_go_both_ways, 0, ARRAY_SIZE(pairs));
-    tcase_add_loop_test(tests, every_byte_survives_pieces_of_any_length, 1, 9);
+    tcase_add_test(tests, every_byte_survives);
     tcase_add_test(tests, line_breaks_and_missing_padding_are_accepted);
     tcase_add_loop_test(tests, a_fault_is_named, 0, ARRAY_SIZE(faults));
 }

@@ -1,5 +1,6 @@
 /* Reading and changing what stat(2) shows, and the other questions about one node. */
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
