@@ -488,6 +488,7 @@ static void control_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 ALWAYS(getxattr, ENODATA, const char *name, size_t size)
 ALWAYS(fsync, 0, int only_data, struct fuse_file_info *info)
 ALWAYS(fallocate, EOPNOTSUPP, int mode, off_t offset, off_t length, struct fuse_file_info *info)
@@ -495,6 +496,7 @@ ALWAYS(lseek, EINVAL, off_t offset, int whence, struct fuse_file_info *info)
 ALWAYS(getlk, ENOLCK, struct fuse_file_info *info, struct flock *lock)
 ALWAYS(setlk, ENOLCK, struct fuse_file_info *info, struct flock *lock, int waits)
 ALWAYS(flock, ENOLCK, struct fuse_file_info *info, int operation)
+/* NOLINTEND(misc-unused-parameters) */
 #pragma GCC diagnostic pop
 
 const struct fuse_lowlevel_ops control_operations = {

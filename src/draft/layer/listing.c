@@ -90,7 +90,7 @@ int listing_open_host_dir(struct source *source, const char *path)
     struct layer *layer = (struct layer *)source;
     HOLD(layer, false);
     LOOKUP(found);
-    struct shown shown;
+    struct shown shown = {0};
     int result = find_directory(layer, path, &found) ?: shown_at(layer, &found, &shown);
     if (result < 0)
         return result;

@@ -71,7 +71,7 @@ static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const
 static int read_source(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_mount *mount = field;
-    struct resolution resolved;
+    struct resolution resolved = {0};
     if (mount->type != MOUNT_DIR)
         return reader_fail(reader, value, "a memory or private mount has no source");
     int result = read_host_path(reader, value, &mount->source)

@@ -44,7 +44,9 @@ static int choose(struct exec *exec, const struct policy_profile *profile, const
 int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile, struct error *err)
 {
     exec->secrets.credentials = calloc(profile->credentials.count + 1, sizeof(void *));
-    int result = exec->secrets.credentials ? 0 : out_of_memory(err);
+    if (!exec->secrets.credentials)
+        return out_of_memory(err);
+    int result = 0;
     const json_t *names = request_get(exec->request, "credentials");
     for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
         result = choose(exec, profile, json_string_value(json_array_get(names, i)), err);
