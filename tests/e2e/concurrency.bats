@@ -56,3 +56,21 @@ same_trees() {
     same_trees one/w shown
     same_trees src before
 }
+
+@test "a reload judges an open file by its last path once the host has moved its directory away" {
+    mount_sessions 'io: checked'
+    mkdir src/dir
+    sbxfs sync
+    exec 7>>one/w/dir/file
+    mv src/dir moved
+    sbxfs sync
+    echo "# changed" >>policy.yaml
+    sbxfs reload
+    echo allowed >&7
+
+    echo 'rules: {read-only: [file]}' >>policy.yaml
+    sbxfs reload
+    run ! bash -c 'echo refused >&7'
+    exec 7>&-
+    equals "$(cat moved/file)" allowed
+}

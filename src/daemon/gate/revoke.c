@@ -18,24 +18,38 @@ static void retarget(const struct session *session, struct node *node)
         node->directory->is_prepared = false;
 }
 
-static enum verdict_level level_by_name(const struct call *call, struct node *node,
-                                        const struct alias *alias)
+/* False if the name is in a directory that has lost its own, and so gives no path. */
+static bool judge_alias(const struct call *call, struct node *node, const struct alias *alias,
+                        enum verdict_level *level)
 {
     autojudged struct judged_path judged = {0};
-    return resolve_alias(call, node, alias, &judged) < 0 ? VERDICT_HIDE : judged.verdict.level;
+    int result = resolve_alias(call, node, alias, &judged);
+    *level = result < 0 ? VERDICT_HIDE : judged.verdict.level;
+    return result != -ESTALE;
+}
+
+static bool has_path(const struct call *call, struct node *node)
+{
+    enum verdict_level level;
+    const struct alias *alias = node->names;
+    while (alias && !judge_alias(call, node, alias, &level))
+        alias = alias->next;
+    return alias != NULL;
 }
 
 /* Requests name only the node, so links whose verdicts now differ must be looked up anew. */
 static void revoke_in_file(const struct call *call, struct node *node, struct buffer *split)
 {
-    enum verdict_level first = level_by_name(call, node, node->names), strictest = first;
-    bool differ = false;
-    for (const struct alias *alias = node->names->next; alias; alias = alias->next) {
-        enum verdict_level level = level_by_name(call, node, alias);
-        differ |= level != first;
+    enum verdict_level strictest = VERDICT_WRITE, level;
+    bool any = false, differ = false;
+    for (const struct alias *alias = node->names; alias; alias = alias->next) {
+        if (!judge_alias(call, node, alias, &level))
+            continue;
+        differ |= any && level != strictest;
         strictest = verdict_stricter(strictest, level);
+        any = true;
     }
-    if (!S_ISLNK(node->mode))
+    if (any && !S_ISLNK(node->mode))
         node->level = strictest;
     if (differ && buffer_reserve(split, sizeof(struct node *)))
         buffer_append(split, &(struct node *){node_hold(node)}, sizeof(struct node *));
@@ -75,7 +89,7 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     struct judge *judge = session_judge_for(call->session, volume);
     if (!judge || !volume_is_open(volume))
         return VERDICT_DENY;
-    if (handle->node->names)
+    if (has_path(call, handle->node))
         return (enum verdict_level)handle->node->level;
     const struct judged_path judged = handle_path(handle);
     autofree char *name = judged_path_name(&judged);
@@ -107,7 +121,7 @@ static void report_holder(const struct call *call, const struct handle *handle,
     admin_rpc_put_holder(holders, &holder);
 }
 
-static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
+static enum verdict_level level_of_mapping(const struct call *call, struct node *node)
 {
     const struct volume *volume = node->volume;
     if (node->is_unlinked || !volume->class->by_policy)
@@ -115,8 +129,8 @@ static enum verdict_level level_of_mapping(const struct call *call, const struct
     if (!volume_is_open(volume) || !session_judge_for(call->session, volume))
         return VERDICT_DENY;
     /* A file that the host has moved could be under any rule by now. */
-    return node->names ? (enum verdict_level)node->level
-                       : verdict_stricter(node->level, VERDICT_READ);
+    return has_path(call, node) ? (enum verdict_level)node->level
+                                : verdict_stricter(node->level, VERDICT_READ);
 }
 
 /* The kernel releases a file in passthrough at its close, though it may still be mapped. */
