@@ -74,3 +74,28 @@ same_trees() {
     exec 7>&-
     equals "$(cat moved/file)" allowed
 }
+
+@test "a new directory that the host replaces with a file at once gives no I/O error" {
+    mount_sessions
+    python3 -S - <<'PYTHON'
+import contextlib, ctypes, os, signal
+AT_FDCWD, RENAME_EXCHANGE, COUNT = -100, 2, 1000
+exchange = ctypes.CDLL(None).renameat2
+for number in range(COUNT):
+    os.mknod(f"src/file{number}")
+if not (host := os.fork()):
+    for number in range(COUNT):
+        names = b"src/file%d" % number, b"src/%d" % number
+        while exchange(AT_FDCWD, names[0], AT_FDCWD, names[1], RENAME_EXCHANGE):
+            pass
+    os._exit(0)
+try:
+    for number in range(COUNT):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(f"one/w/{number}")
+    os.waitid(os.P_PID, host, os.WEXITED | os.WNOWAIT)
+finally:
+    os.kill(host, signal.SIGKILL)
+PYTHON
+    equals "$(find src -name 'file*' -type d | wc -l)" 1000
+}

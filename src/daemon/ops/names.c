@@ -40,22 +40,31 @@ void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
     op_forget_multi(req, 1, &(struct fuse_forget_data){id, lookups});
 }
 
-static int announce(const struct call *call, const struct parent_dir *parent, const char *name)
+static int announce(const struct call *call, const struct parent_dir *parent, const char *name,
+                    mode_t mode)
 {
     entry_changed(call, parent->node, name);
     struct fuse_entry_param entry;
     int result = entry_look_up(call, parent, name, true, &entry);
-    if (result == 0)
-        fuse_reply_entry(call->req, &entry);
-    return result;
+    if (result < 0)
+        return result;
+    /* Somebody has replaced it already. The kernel would take another type for an I/O error. */
+    if ((entry.attr.st_mode ^ mode) & S_IFMT) {
+        HOLD_CONNECTION(call->connection);
+        node_forget(call->connection, node_of(call->connection, entry.ino), 1);
+        return -EEXIST;
+    }
+    fuse_reply_entry(call->req, &entry);
+    return 0;
 }
 
 static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
                 const char *target)
 {
     autoparent struct parent_dir parent = {0};
-    int result = parent_resolve(call, dir, &parent);
-    return result ?: gate_make(call, &parent.judged, name, mode, target) ?: announce(call, &parent, name);
+    int result =
+        parent_resolve(call, dir, &parent) ?: gate_make(call, &parent.judged, name, mode, target);
+    return result ?: announce(call, &parent, name, mode);
 }
 
 void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
@@ -86,7 +95,7 @@ static int link_node(const struct call *call, fuse_ino_t id, fuse_ino_t dir, con
     if (result < 0 || (result = parent_resolve(call, dir, &parent)) < 0)
         return result;
     return gate_link(call, &old.judged, old.fd, old.file.st.st_mode, &parent.judged, name)
-               ?: announce(call, &parent, name);
+               ?: announce(call, &parent, name, old.file.st.st_mode);
 }
 
 void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
