@@ -295,6 +295,20 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(ls -d one/w/{0..3}-{0..399} 2>/dev/null)" ""
 }
 
+@test "a directory's old name goes when an earlier report has already found it under its new one" {
+    mkdir -p src/{first,second}
+    mount_sessions
+    ls one/w/second
+    pid=$(daemon pid)
+    kill -STOP "$pid"
+    mv src/first src/taken
+    mv src/taken src/aside
+    mv src/second src/taken
+    kill -CONT "$pid"
+    sbxfs sync
+    [[ -d one/w/taken && ! -e one/w/second ]]
+}
+
 @test "the rules fold case in a draft's directory that shows two of the host's" {
     mkdir -p remote/dir src/folding mnt
     echo secret >remote/dir/key

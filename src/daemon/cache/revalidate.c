@@ -98,9 +98,13 @@ static void follow_directory(struct revalidation *revalidation, const char *name
     struct connection *connection = revalidation->connection;
     HOLD_CONNECTION(connection);
     /* The path that was looked at is another's by now if the directory has lost its name. */
-    if (revalidation->held.node->is_retired ||
-        !node_by_inode(connection, st->st_dev, st->st_ino, NULL))
+    const struct node *known = node_by_inode(connection, st->st_dev, st->st_ino, NULL);
+    if (revalidation->held.node->is_retired || !known)
         return;
+    /* If the end of its old name is reported later, no node will have that name any more. */
+    for (; known; known = node_by_inode(connection, st->st_dev, st->st_ino, known))
+        if (known->names)
+            drop_entry(revalidation, known->names->dir, known->names->name);
     if (!node_child(connection, revalidation->held.node, name))
         force_entry(revalidation, revalidation->held.node, name);
     node_release(connection, node_enter(connection, revalidation->held.node, name, judged, st));
