@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define must_check __attribute__((warn_unused_result))
+#define UNUSED __attribute__((unused))
 #define printf_like(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

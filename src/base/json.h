@@ -16,3 +16,8 @@ static inline json_t *json_text(const char *text)
     autofree char *escaped = text_escape(text);
     return escaped ? json_string(escaped) : NULL;
 }
+
+/* A member of an object: NULL, 0 or false if it is missing or has another type. */
+#define json_get_string(object, key) json_string_value(json_object_get(object, key))
+#define json_get_integer(object, key) json_integer_value(json_object_get(object, key))
+#define json_get_bool(object, key) json_is_true(json_object_get(object, key))

@@ -10,6 +10,14 @@ char *path_join(const char *dir, const char *name)
     return text_format("%s%s%s", dir, !*name || text_ends_with(dir, "/") ? "" : "/", name);
 }
 
+char *path_absolute(const char *path)
+{
+    if (path[0] == '/')
+        return strdup(path);
+    autofree char *cwd = getcwd(NULL, 0);
+    return cwd ? path_join(cwd, path) : NULL;
+}
+
 char *path_normalize(const char *path)
 {
     char *out = malloc(strlen(path) + 2);

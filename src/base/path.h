@@ -5,6 +5,8 @@
 
 /* "DIR/NAME" with one slash between them. An empty `name` gives `dir`. */
 char *path_join(const char *dir, const char *name);
+/* `path`, joined to the working directory if it is relative. On failure errno says why. */
+char *path_absolute(const char *path);
 /* Drops ".", ".." and repeated or trailing slashes. The result starts with a slash. */
 char *path_normalize(const char *path);
 /*

@@ -101,9 +101,8 @@ static struct parent open_parent(struct source *source, const char *path)
 }
 
 static int directory_open(struct source *source, const char *path, int flags, mode_t mode,
-                          bool change, struct source_file *file)
+                          bool change UNUSED, struct source_file *file)
 {
-    (void)change;
     autoclose int fd = resolve(source, path, flags & ~O_TRUNC, mode);
     if (fd < 0)
         return fd;

@@ -9,14 +9,15 @@
 
 #include "base/buffer.h"
 
+char *text_vformat(const char *format, va_list args)
+{
+    char *text;
+    return vasprintf(&text, format, args) < 0 ? NULL : text;
+}
+
 char *text_format(const char *format, ...)
 {
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    return length < 0 ? NULL : text;
+    return text_format_rest(format);
 }
 
 size_t text_decode_utf8(const char *text, size_t length, uint32_t *point)

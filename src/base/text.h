@@ -1,6 +1,7 @@
 /* Small text jobs: formatting, escaping for logs and terminals, names, sizes and durations. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,6 +14,16 @@ enum {
 
 /* asprintf(). The caller frees the result; NULL when out of memory. */
 char *text_format(const char *format, ...) printf_like(1, 2);
+char *text_vformat(const char *format, va_list args) printf_like(1, 0);
+/* The same for the arguments that follow `format` in the calling function. */
+#define text_format_rest(format)                                                                   \
+    ({                                                                                             \
+        va_list args_;                                                                             \
+        va_start(args_, format);                                                                   \
+        char *text_ = text_vformat(format, args_);                                                 \
+        va_end(args_);                                                                             \
+        text_;                                                                                     \
+    })
 
 /*
  * Makes any bytes safe for one line of a log or terminal, and valid UTF-8. Control characters,

@@ -95,9 +95,9 @@ static void drop_watch(struct http_client *client, struct watch *watch)
     free(watch);
 }
 
-static int on_socket_change(CURL *easy, curl_socket_t fd, int wanted, void *context, void *known)
+static int on_socket_change(CURL *easy UNUSED, curl_socket_t fd, int wanted, void *context,
+                            void *known)
 {
-    (void)easy;
     struct http_client *client = context;
     if (known)
         drop_watch(client, known);
@@ -113,9 +113,8 @@ static int on_socket_change(CURL *easy, curl_socket_t fd, int wanted, void *cont
     return 0;
 }
 
-static int on_timer_change(CURLM *multi, long milliseconds, void *context)
+static int on_timer_change(CURLM *multi UNUSED, long milliseconds, void *context)
 {
-    (void)multi;
     struct http_client *client = context;
     if (milliseconds < 0)
         event_del(client->timer);
@@ -153,10 +152,9 @@ static size_t on_body(const char *data, size_t size, size_t count, void *context
     return transfer->received.failed || transfer->received.length > ANSWER_LIMIT ? 0 : size * count;
 }
 
-static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-                       curl_off_t sent)
+static int on_progress(void *context, curl_off_t to_get UNUSED, curl_off_t got,
+                       curl_off_t to_send UNUSED, curl_off_t sent)
 {
-    (void)to_get, (void)to_send;
     struct http_transfer *transfer = context;
     if (got + sent != transfer->moved && transfer->request.timeout_ms)
         loop_arm(transfer->stalled, transfer->request.timeout_ms);
@@ -164,16 +162,14 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return 0;
 }
 
-static void on_stalled(int fd, short what, void *transfer)
+static void on_stalled(int fd UNUSED, short what UNUSED, void *transfer)
 {
-    (void)fd, (void)what;
     finish(transfer, "no answer came in time");
 }
 
 /* libcurl leaves its sockets open across exec, and a runner starts the workspace. */
-static int prepare_socket(void *context, curl_socket_t fd, curlsocktype purpose)
+static int prepare_socket(void *context UNUSED, curl_socket_t fd, curlsocktype purpose UNUSED)
 {
-    (void)context, (void)purpose;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     return CURL_SOCKOPT_OK;
 }

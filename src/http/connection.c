@@ -215,9 +215,8 @@ static void on_event(struct bufferevent *stream, short what, void *context)
         connection_close(connection);
 }
 
-static void on_deadline(int fd, short what, void *context)
+static void on_deadline(int fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct exchange *connection = context;
     bool late = connection->state == CONNECTION_HEAD || connection->state == CONNECTION_BODY;
     connection->server->counters.timeouts += late;

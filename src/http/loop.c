@@ -3,9 +3,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
-static void on_signal(int number, short what, void *base)
+static void on_signal(int number UNUSED, short what UNUSED, void *base)
 {
-    (void)number, (void)what;
     event_base_loopbreak(base);
 }
 

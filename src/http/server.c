@@ -61,9 +61,8 @@ static int accept_one(int listener, bool local, struct http_peer *peer)
     return fd;
 }
 
-static void on_ready(int socket, short what, void *context)
+static void on_ready(int socket, short what UNUSED, void *context)
 {
-    (void)what;
     struct http_listener *listener = context;
     struct http_server *server = listener->server;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
@@ -86,9 +85,8 @@ static void on_ready(int socket, short what, void *context)
     }
 }
 
-static void on_resume(int fd, short what, void *context)
+static void on_resume(int fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct http_listener *listener = context;
     event_add(listener->ready, NULL);
 }

@@ -41,7 +41,7 @@ static void add_tombstone(struct hub_client *client, struct tombstone_key tombst
 
 static bool has_tombstone(const struct hub_client *client, struct tombstone_key tombstone)
 {
-    return protocol_number(client->tombstones, tombstone.key) > clock_monotonic_ms();
+    return json_get_integer(client->tombstones, tombstone.key) > clock_monotonic_ms();
 }
 
 struct hub_channel *channel_find(const struct hub_runner *runner, const struct hub_client *client,
@@ -188,7 +188,7 @@ void channel_resume(struct hub_channel *channel)
 json_t *channel_find_lease(const struct hub_channel *channel, const char *name)
 {
     json_t *lease = json_object_get(channel->leases, name);
-    return protocol_number(lease, "until") > clock_monotonic_ms() ? lease : NULL;
+    return json_get_integer(lease, "until") > clock_monotonic_ms() ? lease : NULL;
 }
 
 int channel_add_lease(struct hub_channel *channel, const json_t *request, struct error *err)
@@ -220,7 +220,7 @@ void channel_confirm_lease(const struct queued_command *command, bool created)
     json_t *lease = channel_find_lease(command->channel, name);
     if (created)
         json_object_set_new(lease, "created", json_true());
-    else if (!protocol_is_true(lease, "created"))
+    else if (!json_get_bool(lease, "created"))
         json_object_del(command->channel->leases, name);
 }
 

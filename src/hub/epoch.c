@@ -145,14 +145,14 @@ void epoch_serve_poll(const struct hub_call *call)
         return;
     if (report) {
         greet(call, report);
-    } else if (protocol_is_true(message, "goodbye")) {
+    } else if (json_get_bool(message, "goodbye")) {
         epoch_go_offline(runner);
         exchange_respond_json(call->exchange, 200, json_object());
     } else {
         answer_poll(runner, true);
         runner->poll = call->exchange;
         runner->poll_ms = runner->heard_ms;
-        runner->channels_seen = protocol_number(message, "version");
+        runner->channels_seen = json_get_integer(message, "version");
         exchange_hold(call->exchange, on_poll_gone, on_poll_woken, runner);
         answer_poll(runner, false);
     }

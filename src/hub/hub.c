@@ -37,9 +37,8 @@ int hub_limit_error(struct error *err, const struct hub_runner *runner, int limi
     return -EINVAL;
 }
 
-static void on_tick(int fd, short what, void *context)
+static void on_tick(int fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct hub *hub = context;
     bool was_stale = hub->members_stale;
     struct error err;

@@ -152,7 +152,7 @@ json_t *queue_admit(struct queued_command *command)
         return NULL;
     }
     /* The exec's own reply comes only at its end, so this says when exec.stdin can follow. */
-    if (!command->admitted && protocol_is_true(command->request, "stream")) {
+    if (!command->admitted && json_get_bool(command->request, "stream")) {
         autojson json_t *event = json_pack("{s:s}", "event", PROTOCOL_STARTED);
         queue_address(event, command->request_id, command->runner, command->channel);
         events_add(command->client, event);
@@ -190,7 +190,7 @@ static json_t *reduce_to_states(const json_t *reply)
 
 static void apply_effects(struct queued_command *command, json_t *reply)
 {
-    bool ok = protocol_is_true(reply, "ok");
+    bool ok = json_get_bool(reply, "ok");
     struct hub *hub = command->runner->member.hub;
     hub->counters.succeeded += ok;
     hub->counters.failed += !ok;
@@ -208,7 +208,7 @@ void queue_complete(struct queued_command *command, json_t *reply)
 {
     apply_effects(command, reply);
     queue_address(reply, command->request_id, command->runner, command->channel);
-    if (protocol_is_true(command->request, "stream")) {
+    if (json_get_bool(command->request, "stream")) {
         events_add(command->client, reply);
         if (command->waiter)
             events_announce_last(command->client, command->waiter);

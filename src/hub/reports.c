@@ -62,8 +62,8 @@ void reports_serve_result(const struct hub_call *call)
 static struct hub_channel *accept_sequence(const struct hub_call *call, const json_t *message)
 {
     struct hub_channel *channel;
-    DL_SEARCH_SCALAR(call->runner->channels, channel, number, protocol_number(message, "channel"));
-    int64_t sequence = protocol_number(message, "sequence");
+    DL_SEARCH_SCALAR(call->runner->channels, channel, number, json_get_integer(message, "channel"));
+    int64_t sequence = json_get_integer(message, "sequence");
     if (!channel) {
         exchange_refuse(call->exchange, 410, "channel_closed", "this runner has no such channel");
     } else if (sequence <= channel->sequence) {
@@ -110,7 +110,7 @@ void reports_serve_event(const struct hub_call *call)
     const json_t *events = json_object_get(message, "events");
     for (size_t i = 0; i < json_array_size(events); i++)
         take_event(channel, json_array_get(events, i));
-    if (protocol_is_true(message, "closed"))
+    if (json_get_bool(message, "closed"))
         channel_close(channel, "the workspace closed it");
     accept_message(call);
 }

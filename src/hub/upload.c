@@ -59,7 +59,7 @@ static bool is_unpublished(const struct hub_call *call, struct queued_command *c
     if (!message)
         return false;
     const char *digest = protocol_text(message, "sha256");
-    record->size = protocol_number(message, "size");
+    record->size = json_get_integer(message, "size");
     if (!token_is_hex(digest, DIGEST_LENGTH) || record->size < 0) {
         exchange_refuse(call->exchange, 400, "invalid_request", "it needs \"size\" and \"sha256\"");
         return false;

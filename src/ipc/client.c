@@ -87,9 +87,9 @@ int client_send(struct client *client, const json_t *message, int fd, struct err
 int client_reply_error(const json_t *reply, struct error *err)
 {
     const json_t *error = json_object_get(reply, "error");
-    const char *code = json_string_value(json_object_get(error, "code"));
-    const char *message = json_string_value(json_object_get(error, "message"));
-    bool stopping = json_is_true(json_object_get(json_object_get(error, "details"), "stopping"));
+    const char *code = json_get_string(error, "code");
+    const char *message = json_get_string(error, "message");
+    bool stopping = json_get_bool(json_object_get(error, "details"), "stopping");
     return ERROR_WITH(err, stopping ? ESHUTDOWN : EINVAL, code ? code : "", "%s",
                       message ? message : "the request failed");
 }
@@ -135,9 +135,9 @@ static int read_greeting(struct client *client, struct error *err)
         err->code[0] = '\0';
         return -EINVAL;
     }
-    const char *version = json_string_value(json_object_get(greeting, "sbxfs"));
+    const char *version = json_get_string(greeting, "sbxfs");
     if (!version || strcmp(version, PACKAGE_VERSION) != 0 ||
-        json_integer_value(json_object_get(greeting, "protocol")) != SIDECAR_PROTOCOL)
+        json_get_integer(greeting, "protocol") != SIDECAR_PROTOCOL)
         return error_set(err, EPROTO,
                          "the workspace was started by another version of sbxfs; run sbxfs stop");
     return 0;

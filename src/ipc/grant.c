@@ -65,8 +65,7 @@ static bool decode_extras(struct grant *grant, const json_t *list)
     grant->extras = extras;
     for (size_t i = 0; extras && i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
-        extras[i].access =
-            json_is_true(json_object_get(item, "write")) ? ACCESS_WRITE : ACCESS_READ;
+        extras[i].access = json_get_bool(item, "write") ? ACCESS_WRITE : ACCESS_READ;
         if (!(extras[i].path = keep_path(grant, item, "path")) ||
             !(extras[i].source = keep_path(grant, item, "source")))
             return false;

@@ -18,16 +18,6 @@ struct holder_search {
     bool is_sbxfs; /* and the answer */
 };
 
-static json_int_t number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static bool flag(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
 static json_t *uses_of(const json_t *uses, uint64_t inode)
 {
     return json_object_getn(uses, (const char *)&inode, sizeof inode);
@@ -90,7 +80,7 @@ static json_t *find_uses(const json_t *holders, void (*read_process)(struct hold
     if (json_array_size(holders) == 0)
         return search.uses;
     for (size_t i = 0; i < json_array_size(holders); i++) {
-        uint64_t inode = (uint64_t)number(json_array_get(holders, i), "inode");
+        uint64_t inode = (uint64_t)json_get_integer(json_array_get(holders, i), "inode");
         json_object_setn_new_nocheck(search.uses, (char *)&inode, sizeof inode, json_array());
     }
     autodir struct dir processes = dir_open(AT_FDCWD, "/proc");
@@ -106,14 +96,15 @@ void holders_add_mappers(const json_t *candidates, json_t *holders)
     size_t i, j;
     json_t *candidate, *use;
     json_array_foreach (candidates, i, candidate) {
-        const json_t *list = uses_of(uses, (uint64_t)number(candidate, "inode"));
+        const json_t *list = uses_of(uses, (uint64_t)json_get_integer(candidate, "inode"));
         json_int_t last = 0;
         json_array_foreach (list, j, use) {
             /* A sandbox's mount may be in a namespace that this process cannot see. */
-            if (number(use, "pid") == last || !(flag(candidate, "stopped") || flag(use, "sbxfs")) ||
-                (flag(candidate, "shared_only") && !flag(use, "shared")))
+            if (json_get_integer(use, "pid") == last ||
+                !(json_get_bool(candidate, "stopped") || json_get_bool(use, "sbxfs")) ||
+                (json_get_bool(candidate, "shared_only") && !json_get_bool(use, "shared")))
                 continue;
-            last = number(use, "pid");
+            last = json_get_integer(use, "pid");
             json_t *holder = json_copy(candidate);
             json_object_set_new(holder, "pid", json_integer(last));
             json_object_del(holder, "shared_only");
@@ -130,13 +121,13 @@ static json_t *choose_pids(const json_t *list, json_int_t opener)
     size_t i;
     json_t *use, *pids = json_array();
     json_array_foreach (list, i, use)
-        if (flag(use, "sbxfs") && number(use, "pid") == opener)
-            device = number(use, "device");
+        if (json_get_bool(use, "sbxfs") && json_get_integer(use, "pid") == opener)
+            device = json_get_integer(use, "device");
     json_array_foreach (list, i, use) {
-        if (!flag(use, "sbxfs") || (device && number(use, "device") != device) ||
-            number(use, "pid") == last)
+        if (!json_get_bool(use, "sbxfs") || (device && json_get_integer(use, "device") != device) ||
+            json_get_integer(use, "pid") == last)
             continue;
-        last = number(use, "pid");
+        last = json_get_integer(use, "pid");
         json_array_append_new(pids, json_integer(last));
     }
     if (json_array_size(pids) == 0)
@@ -151,13 +142,14 @@ void holders_add_pids(json_t *holders)
     size_t i;
     json_t *holder;
     json_array_foreach (holders, i, holder)
-        if (!flag(holder, "stopped") && !flag(holder, "mapped"))
+        if (!json_get_bool(holder, "stopped") && !json_get_bool(holder, "mapped"))
             json_array_append(opened, holder);
     autojson json_t *uses = find_uses(opened, read_descriptors);
     json_array_foreach (holders, i, holder) {
-        const json_t *list =
-            flag(holder, "mapped") ? NULL : uses_of(uses, (uint64_t)number(holder, "inode"));
-        if (!flag(holder, "stopped"))
-            json_object_set_new(holder, "pids", choose_pids(list, number(holder, "pid")));
+        const json_t *list = json_get_bool(holder, "mapped")
+                                 ? NULL
+                                 : uses_of(uses, (uint64_t)json_get_integer(holder, "inode"));
+        if (!json_get_bool(holder, "stopped"))
+            json_object_set_new(holder, "pids", choose_pids(list, json_get_integer(holder, "pid")));
     }
 }

@@ -48,8 +48,7 @@ const struct remote_operation *protocol_operation(const char *name)
 unsigned protocol_flags(const json_t *request)
 {
     const struct remote_operation *operation = protocol_operation(protocol_text(request, "op"));
-    return (operation ? operation->flags : 0) |
-           (protocol_is_true(request, "stream") ? OP_CHANNEL : 0);
+    return (operation ? operation->flags : 0) | (json_get_bool(request, "stream") ? OP_CHANNEL : 0);
 }
 
 struct protocol_needs protocol_needs_of(const json_t *request)
@@ -57,7 +56,7 @@ struct protocol_needs protocol_needs_of(const json_t *request)
     const struct remote_operation *operation = protocol_operation(protocol_text(request, "op"));
     return (struct protocol_needs){{
         operation ? operation->feature : NULL,
-        protocol_is_true(request, "stream") ? "stream" : NULL,
+        json_get_bool(request, "stream") ? "stream" : NULL,
         json_array_size(json_object_get(request, "credentials")) ? "credentials" : NULL,
     }};
 }
@@ -101,17 +100,7 @@ json_t *protocol_parse(const char *text, size_t length)
 
 const char *protocol_text(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-int64_t protocol_number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-bool protocol_is_true(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
+    return json_get_string(object, key) ?: "";
 }
 
 bool protocol_lists(const json_t *array, const char *text)
@@ -128,7 +117,7 @@ json_t *protocol_features_on(const json_t *report)
 {
     json_t *names = json_array();
     for (const char *const *name = protocol_features; *name; name++)
-        if (protocol_is_true(json_object_get(report, "features"), *name))
+        if (json_get_bool(json_object_get(report, "features"), *name))
             json_array_append_new(names, json_string(*name));
     return names;
 }

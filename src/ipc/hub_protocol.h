@@ -59,9 +59,6 @@ json_t *protocol_parse(const char *text, size_t length);
 
 /* The string at `key`; "" if there is none. */
 const char *protocol_text(const json_t *object, const char *key);
-/* The integer at `key`; 0 if there is none. */
-int64_t protocol_number(const json_t *object, const char *key);
-bool protocol_is_true(const json_t *object, const char *key);
 /* Whether an array holds this string. */
 bool protocol_lists(const json_t *array, const char *text);
 /* A new array: the features that are on in a runner's report. */

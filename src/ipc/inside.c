@@ -63,7 +63,7 @@ int inside_send(json_t *request, struct error *err)
 {
     if (!json_object_get(request, "id"))
         json_object_set_new(request, "id", json_string(inside_new_id().text));
-    const char *id = json_string_value(json_object_get(request, "id"));
+    const char *id = json_get_string(request, "id");
     if (!id || !text_is_name(id))
         return error_code(err, "invalid_request", "\"id\" must be a string of " NAME_RULE);
 
@@ -106,7 +106,7 @@ json_t *inside_request(json_t *request, struct error *err)
     autojson json_t *reply = inside_exchange(request, err);
     if (!reply)
         return NULL;
-    if (json_is_true(json_object_get(reply, "ok")))
+    if (json_get_bool(reply, "ok"))
         return json_incref(json_object_get(reply, "result"));
     const char *code = "", *message = "the request failed";
     json_unpack(reply, "{s:{s:s,s:s}}", "error", "code", &code, "message", &message);

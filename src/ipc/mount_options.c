@@ -56,16 +56,16 @@ static int take_allow(struct mount_options *options, const char *value, struct e
     return allow_list_add_joined(&options->allow, value, err);
 }
 
-static int take_draft(struct mount_options *options, const char *value, struct error *err)
+static int take_draft(struct mount_options *options, const char *value UNUSED,
+                      struct error *err UNUSED)
 {
-    (void)value, (void)err;
     options->draft = true;
     return 0;
 }
 
-static int take_allow_other(struct mount_options *options, const char *value, struct error *err)
+static int take_allow_other(struct mount_options *options, const char *value UNUSED,
+                            struct error *err UNUSED)
 {
-    (void)value, (void)err;
     options->allow_other = true;
     return 0;
 }

@@ -34,10 +34,10 @@ static int send_request(struct ipc_transport *transport, json_t *request, struct
         return fd;
     struct inside_request *pending = &self->pending[self->count++];
     *pending = (struct inside_request){json_incref(given), {fd, -1, -1}};
-    for (int i = 1; i < FILES && json_is_true(json_object_get(copy, "stream")); i++) {
+    for (int i = 1; i < FILES && json_get_bool(copy, "stream"); i++) {
         char path[128];
-        snprintf(path, sizeof path, INSIDE_CONTROL "/exec/%s/%s",
-                 json_string_value(json_object_get(copy, "id")), outputs[i]);
+        snprintf(path, sizeof path, INSIDE_CONTROL "/exec/%s/%s", json_get_string(copy, "id"),
+                 outputs[i]);
         pending->fds[i] = open(path, O_RDONLY | O_CLOEXEC);
         if (pending->fds[i] < 0 && errno != ENOENT)
             return error_system(err, errno, "cannot open %s", path);

@@ -20,21 +20,13 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static char *absolute(const char *path)
-{
-    if (path[0] == '/')
-        return strdup(path);
-    autofree char *cwd = getcwd(NULL, 0);
-    return cwd ? path_join(cwd, path) : NULL;
-}
-
 char *workspace_state_root(struct error *err)
 {
     const char *chosen = variable("SBXFS_STATE_DIR"), *state = variable("XDG_STATE_HOME");
     const char *home = variable("HOME");
     char *root = NULL;
     if (chosen) {
-        root = absolute(chosen);
+        root = path_absolute(chosen);
     } else if (geteuid() == 0) {
         root = strdup("/var/lib/sbxfs");
     } else if (state && state[0] == '/') {
@@ -99,7 +91,8 @@ static int find_origin(struct workspace *workspace, const char *policy, struct e
     }
     if (!*policy)
         return error_set(err, EINVAL, "the policy's name is empty");
-    if (!(workspace->given = absolute(policy)) || !(workspace->origin = resolve(workspace->given)))
+    if (!(workspace->given = path_absolute(policy)) ||
+        !(workspace->origin = resolve(workspace->given)))
         return error_system(err, errno, "cannot read the policy %s", policy);
     struct stat st;
     workspace->builtin = stat(workspace->origin, &st) == 0 && S_ISDIR(st.st_mode);

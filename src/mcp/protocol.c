@@ -67,7 +67,7 @@ static json_t *introduction(void)
 
 static json_t *on_initialize(const struct mcp_message *message)
 {
-    const char *wanted = json_string_value(json_object_get(message->params, "protocolVersion"));
+    const char *wanted = json_get_string(message->params, "protocolVersion");
     if (!wanted)
         return mcp_failure(message->id, RPC_INVALID_PARAMS, "protocolVersion is missing", NULL);
     const char *version = find_version(wanted, 1);
@@ -104,7 +104,7 @@ json_t *mcp_call_now(const struct mcp_message *message, const struct mcp_tool *t
 
 static json_t *on_call(const struct mcp_message *message)
 {
-    const char *name = json_string_value(json_object_get(message->params, "name"));
+    const char *name = json_get_string(message->params, "name");
     const json_t *arguments = json_object_get(message->params, "arguments");
     if (!name || (arguments && !json_is_object(arguments) && !json_is_null(arguments)))
         return mcp_failure(message->id, RPC_INVALID_PARAMS,
@@ -132,8 +132,8 @@ static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
 {
     struct mcp_message message = {json_object_get(json, "id"), json_object_get(json, "params"),
                                   .server = server, .batched = batched};
-    const char *method = json_string_value(json_object_get(json, "method"));
-    const char *rpc = json_string_value(json_object_get(json, "jsonrpc"));
+    const char *method = json_get_string(json, "method");
+    const char *rpc = json_get_string(json, "jsonrpc");
     bool has_id = json_is_string(message.id) || json_is_integer(message.id);
     if (!method && (json_object_get(json, "result") || json_object_get(json, "error")))
         return NULL;
@@ -146,7 +146,7 @@ static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
         return NULL;
     }
     const json_t *meta = json_object_get(message.params, "_meta");
-    const char *version = json_string_value(json_object_get(meta, META "protocolVersion"));
+    const char *version = json_get_string(meta, META "protocolVersion");
     if (version && !find_version(version, 0))
         return mcp_failure(
             message.id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version",

@@ -17,8 +17,8 @@ static void show_output(struct buffer *text, const json_t *result, const char *n
 {
     char key[16];
     snprintf(key, sizeof key, "%s_base64", name);
-    const char *plain = json_string_value(json_object_get(result, name));
-    const char *encoded = json_string_value(json_object_get(result, key));
+    const char *plain = json_get_string(result, name);
+    const char *encoded = json_get_string(result, key);
     autobuffer struct buffer output = {0};
     if (plain)
         buffer_puts(&output, plain);
@@ -76,10 +76,10 @@ static int call_run(struct mcp_call *call, struct error *err)
             buffer_printf(&call->text, "[%s %s: %s]\n", action, path, why);
     }
 
-    json_int_t code = json_integer_value(json_object_get(result, "exit_code"));
-    const char *reason = json_string_value(json_object_get(result, "reason"));
+    json_int_t code = json_get_integer(result, "exit_code");
+    const char *reason = json_get_string(result, "reason");
     if (error)
-        buffer_printf(&call->text, "[%s]", json_string_value(json_object_get(error, "message")));
+        buffer_printf(&call->text, "[%s]", json_get_string(error, "message"));
     else if (reason && strcmp(reason, "exited") != 0)
         buffer_printf(&call->text, "[exit code %lld: %s]", code, reason);
     else

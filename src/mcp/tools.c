@@ -134,7 +134,7 @@ json_t *mcp_call_tool(const struct mcp_tool *tool, json_t *arguments, const char
 
 const char *mcp_string(const struct mcp_call *call, const char *name, const char *fallback)
 {
-    return json_string_value(json_object_get(call->arguments, name)) ?: fallback;
+    return json_get_string(call->arguments, name) ?: fallback;
 }
 
 size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback)
@@ -145,5 +145,5 @@ size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback)
 
 bool mcp_flag(const struct mcp_call *call, const char *name)
 {
-    return json_is_true(json_object_get(call->arguments, name));
+    return json_get_bool(call->arguments, name);
 }

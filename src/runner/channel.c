@@ -119,7 +119,7 @@ static void on_posted(void *context, int status, json_t *body)
     const char *code = protocol_text(error, "code");
     bool revoked = strcmp(code, "lease_revoked") == 0 && channel->events;
     if (strcmp(code, "channel_closed") == 0 ||
-        (channel->is_last && protocol_is_true(body, "accepted"))) {
+        (channel->is_last && json_get_bool(body, "accepted"))) {
         free_channel(channel);
         return;
     }
@@ -130,7 +130,7 @@ static void on_posted(void *context, int status, json_t *body)
     }
     if (revoked)
         revoke_lease(channel, channel->events->lease);
-    if (revoked || protocol_is_true(body, "accepted")) {
+    if (revoked || json_get_bool(body, "accepted")) {
         for (; channel->count && channel->events; channel->count--)
             drop_first_event(channel);
         channel->batch_fixed = false;

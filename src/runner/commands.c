@@ -104,7 +104,7 @@ void commands_take_reply(struct runner_command *command, json_t *reply)
     if (command->is_status)
         json_object_set_new(json_object_get(reply, "result"), "features",
                             protocol_features_on(command->runner->report));
-    if (!(command->flags & OP_UPLOADS) || !protocol_is_true(reply, "ok")) {
+    if (!(command->flags & OP_UPLOADS) || !json_get_bool(reply, "ok")) {
         commands_finish(command, json_incref(reply));
         return;
     }
@@ -218,9 +218,8 @@ static bool has_begun(const struct runner_command *command)
 
 static void ask_admission(struct runner_state *runner);
 
-static void on_admission(void *context, int status, json_t *body)
+static void on_admission(void *context, int status UNUSED, json_t *body)
 {
-    (void)status;
     struct runner_state *runner = context;
     struct runner_command *command, *next;
     DL_FOREACH_SAFE (runner->commands, command, next) {
@@ -274,7 +273,7 @@ static struct runner_command *new_command(struct runner_state *runner, const jso
     command->flags = protocol_flags(request);
     command->is_exec = strcmp(protocol_text(request, "op"), "exec") == 0;
     command->is_status = strcmp(protocol_text(request, "op"), "status") == 0;
-    command->is_stream = protocol_is_true(request, "stream");
+    command->is_stream = json_get_bool(request, "stream");
     DL_APPEND(runner->commands, command);
     return steal_pointer(&command);
 }
@@ -283,7 +282,7 @@ void commands_take(struct runner_state *runner, const json_t *items)
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        int64_t channel = protocol_number(item, "channel");
+        int64_t channel = json_get_integer(item, "channel");
         struct runner_command *command = commands_find(runner, protocol_text(item, "id"));
         if (!command && !(command = new_command(runner, item)))
             continue; /* the hub delivers it again, or lets it expire */

@@ -125,11 +125,10 @@ void runner_post_json(struct runner_post *post, const char *route, json_t *messa
     runner_post(post, route, &text, false);
 }
 
-static void on_polled(void *context, int status, json_t *body)
+static void on_polled(void *context, int status UNUSED, json_t *body)
 {
-    (void)status;
     struct runner_state *runner = context;
-    if (protocol_number(body, "epoch") != runner->epoch) {
+    if (json_get_integer(body, "epoch") != runner->epoch) {
         runner_reset(runner, "the hub answered a poll of another epoch");
         return;
     }
@@ -137,16 +136,15 @@ static void on_polled(void *context, int status, json_t *body)
     channels_keep(runner, json_object_get(body, "channels"));
     commands_take(runner, json_object_get(body, "commands"));
     runner_post_json(&runner->poll, "poll",
-                     json_pack("{s:I}", "version", (json_int_t)protocol_number(body, "version")));
+                     json_pack("{s:I}", "version", (json_int_t)json_get_integer(body, "version")));
 }
 
-static void on_greeted(void *context, int status, json_t *body)
+static void on_greeted(void *context, int status UNUSED, json_t *body)
 {
-    (void)status;
     struct runner_state *runner = context;
-    int64_t poll_ms = protocol_number(body, "poll_ms");
-    int64_t offline_ms = protocol_number(body, "offline_ms");
-    if (protocol_number(body, "epoch") != runner->epoch + 1 || poll_ms <= 0 ||
+    int64_t poll_ms = json_get_integer(body, "poll_ms");
+    int64_t offline_ms = json_get_integer(body, "offline_ms");
+    if (json_get_integer(body, "epoch") != runner->epoch + 1 || poll_ms <= 0 ||
         offline_ms <= poll_ms || offline_ms > INT32_MAX) {
         runner_reset(runner, "the answer to the greeting is not a hub's");
         return;
@@ -172,9 +170,8 @@ void runner_greet(struct runner_state *runner)
     runner_post_json(&runner->poll, "poll", json_pack("{s:O}", "hello", runner->report));
 }
 
-static void on_goodbye(void *context, int status, json_t *body)
+static void on_goodbye(void *context UNUSED, int status UNUSED, json_t *body UNUSED)
 {
-    (void)context, (void)status, (void)body;
 }
 
 void runner_leave(struct runner_state *runner)

@@ -80,7 +80,7 @@ static void take_profiles(struct runner_state *runner, const json_t *items)
 void report_take(struct runner_state *runner, json_t *reply)
 {
     json_t *result = json_object_get(reply, "result");
-    if (!protocol_is_true(reply, "ok")) {
+    if (!json_get_bool(reply, "ok")) {
         runner_reset(runner, "the workspace is not ready: %s",
                      protocol_text(json_object_get(reply, "error"), "message"));
     } else if (strcmp(protocol_text(reply, "id"), OWN_ID "status") != 0) {

@@ -10,9 +10,9 @@ enum {
     FIRST_TIMEOUT_MS = 10000,
 };
 
-static void on_message(void *context, json_t *message, const char *line, size_t length)
+static void on_message(void *context, json_t *message, const char *line UNUSED,
+                       size_t length UNUSED)
 {
-    (void)line, (void)length;
     struct runner_state *runner = context;
     const char *id = protocol_text(message, "id");
     struct runner_command *command = commands_find(runner, id);
@@ -41,9 +41,8 @@ static int connect_workspace(struct runner_state *runner, struct error *err)
     return 0;
 }
 
-static void on_retry(int fd, short what, void *context)
+static void on_retry(int fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct runner_state *runner = context;
     struct error err;
     if (runner->connected)
@@ -54,9 +53,8 @@ static void on_retry(int fd, short what, void *context)
         runner_reset(runner, "%s", err.message);
 }
 
-static void on_report_timer(int fd, short what, void *context)
+static void on_report_timer(int fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct runner_state *runner = context;
     if (runner->connected)
         report_request(runner);

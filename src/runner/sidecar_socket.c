@@ -59,9 +59,8 @@ static bool take_lines(struct sidecar_socket *sidecar, size_t from)
     return true;
 }
 
-static void on_readable(int fd, short what, void *context)
+static void on_readable(int fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct sidecar_socket *sidecar = context;
     size_t before = sidecar->in.length;
     char *room = buffer_reserve(&sidecar->in, READ_SIZE);
@@ -77,9 +76,8 @@ static void on_readable(int fd, short what, void *context)
         free_socket(sidecar);
 }
 
-static void on_writable(int fd, short what, void *context)
+static void on_writable(int fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct sidecar_socket *sidecar = context;
     ssize_t sent = sidecar->out.failed
                        ? 0

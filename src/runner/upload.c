@@ -81,7 +81,7 @@ static void begin_item(struct runner_state *runner)
 static void send_more(struct runner_state *runner)
 {
     struct upload_state *upload = &runner->upload;
-    int64_t rest = protocol_number(current_item(upload), "size") - upload->offset;
+    int64_t rest = json_get_integer(current_item(upload), "size") - upload->offset;
     if (rest <= 0) {
         post_summary(upload, "finish");
         return;

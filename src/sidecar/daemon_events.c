@@ -112,9 +112,8 @@ static void take_frame(const struct event_frame *frame)
     }
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context UNUSED)
 {
-    (void)what, (void)context;
     char *room = buffer_reserve(&stream.input, CHUNK);
     ssize_t got = room ? read(fd, room, CHUNK) : 0;
     if (got < 0 && (errno == EAGAIN || errno == EINTR))

@@ -9,15 +9,13 @@
 
 static bool filling;
 
-static void fill(void *unused)
+static void fill(void *context UNUSED)
 {
-    (void)unused;
     reserve_fill(sidecar.workspace.root);
 }
 
-static void after_fill(void *unused)
+static void after_fill(void *context UNUSED)
 {
-    (void)unused;
     filling = false;
 }
 

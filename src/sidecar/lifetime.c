@@ -68,15 +68,13 @@ static void begin_stop(const char *why)
     arm(0);
 }
 
-static void leave_loop(void *context)
+static void leave_loop(void *context UNUSED)
 {
-    (void)context;
     event_base_loopbreak(sidecar.loop);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     if (!lifetime.stopping && is_busy())
         lifetime_touch();
     else if (!lifetime.stopping)
@@ -87,9 +85,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         leave_loop(NULL);
 }
 
-static void on_signal(evutil_socket_t number, short what, void *context)
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)number, (void)what, (void)context;
     begin_stop("the workspace is stopping");
 }
 

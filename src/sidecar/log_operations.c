@@ -118,17 +118,15 @@ static void on_caller(struct request *request)
     continue_reading(request->context);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct log_reader *reader = context;
     reader->behind = true;
     continue_reading(reader);
 }
 
-static void on_recorded(struct session *session, const struct audit_record *record)
+static void on_recorded(struct session *session UNUSED, const struct audit_record *record UNUSED)
 {
-    (void)session, (void)record;
     for (struct log_reader *reader = readers; reader; reader = reader->next)
         if (request_bool(reader->request, "follow") && !evtimer_pending(reader->timer, NULL))
             evtimer_add(reader->timer, &(struct timeval){.tv_usec = FOLLOW_DELAY_MS * 1000});

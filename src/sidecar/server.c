@@ -123,7 +123,7 @@ static struct caller *unwrap(struct owner_socket *sock, json_t *envelope, struct
     if (fields_check(envelope, NULL, outer, "an envelope", err) < 0 ||
         fields_check(as, NULL, inner, "\"as\"", err) < 0)
         return NULL;
-    const char *client = json_string_value(json_object_get(as, "client"));
+    const char *client = json_get_string(as, "client");
     if (!*client || strlen(client) > CLIENT_LIMIT) {
         error_code(err, "invalid_request", "a client's name has 1 to %d bytes", CLIENT_LIMIT);
         return NULL;
@@ -149,7 +149,7 @@ static void send_error(struct owner_socket *sock, json_t *id, const struct error
 static void take_message(struct owner_socket *sock, json_t *message, int fd)
 {
     json_t *request = json_object_get(message, "request");
-    disk_reserve_prepare(json_string_value(json_object_get(request ? request : message, "op")));
+    disk_reserve_prepare(json_get_string(request ? request : message, "op"));
     if (!json_object_get(message, "as") || json_object_get(message, "op")) {
         request_dispatch(sock->owner, message, fd);
         return;
@@ -164,9 +164,8 @@ static void take_message(struct owner_socket *sock, json_t *message, int fd)
     close_fd(&fd);
 }
 
-static void on_readable(evutil_socket_t socket, short what, void *context)
+static void on_readable(evutil_socket_t socket, short what UNUSED, void *context)
 {
-    (void)what;
     static char chunk[1 << 17];
     struct owner_socket *sock = context;
     autoclose int fd = -1;
@@ -215,9 +214,8 @@ static void add_socket(int fd)
                 json_pack("{ss si}", "sbxfs", PACKAGE_VERSION, "protocol", SIDECAR_PROTOCOL));
 }
 
-static void on_acceptable(evutil_socket_t listener, short what, void *context)
+static void on_acceptable(evutil_socket_t listener, short what UNUSED, void *context UNUSED)
 {
-    (void)what, (void)context;
     int fd = socket_accept(listener, SOCK_NONBLOCK);
     if (fd >= 0) {
         add_socket(fd);
@@ -228,9 +226,8 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
     }
 }
 
-static void resume(evutil_socket_t fd, short what, void *context)
+static void resume(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     event_add(acceptor, NULL);
 }
 

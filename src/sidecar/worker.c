@@ -66,9 +66,8 @@ static void *serve(void *unused)
     return unused;
 }
 
-static void collect(evutil_socket_t fd, short what, void *context)
+static void collect(evutil_socket_t fd, short what UNUSED, void *context UNUSED)
 {
-    (void)what, (void)context;
     eventfd_t count;
     eventfd_read(fd, &count);
     pthread_mutex_lock(&pool.lock);

@@ -105,9 +105,8 @@ static void after_answer(void *context)
         free(asked->status.connections);
 }
 
-static void on_timeout(evutil_socket_t fd, short what, void *context)
+static void on_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     struct error err;
     error_set(&err, ETIMEDOUT, "the daemon does not answer, or a source hangs");
     probe->late = true;
@@ -152,9 +151,8 @@ static json_t *describe_profile(const struct policy_profile *profile)
                      describe_network(&profile->network), "credentials", credentials);
 }
 
-static int handle_profiles(struct request *request, struct error *err)
+static int handle_profiles(struct request *request, struct error *err UNUSED)
 {
-    (void)err;
     json_t *items = json_array();
     for (size_t i = 0; i < sidecar.policy->profile_count; i++)
         if (caller_may_use_profile(request->caller, sidecar.policy->profiles[i].name))
@@ -176,9 +174,8 @@ static void after_reload(void *request, json_t *holders, const struct error *err
     request_reply(request, json_pack("{sO so}", "holders", holders, "unusable", unusable));
 }
 
-static int handle_reload(struct request *request, struct error *err)
+static int handle_reload(struct request *request, struct error *err UNUSED)
 {
-    (void)err;
     reload_policy(false, after_reload, request);
     return 0;
 }

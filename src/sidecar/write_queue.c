@@ -11,9 +11,8 @@ static void fail(struct write_queue *queue)
     shutdown(queue->fd, SHUT_RDWR);
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+static void on_writable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct write_queue *queue = context;
     if (evbuffer_write(queue->pending, fd) < 0 && errno != EAGAIN && errno != EINTR)
         fail(queue);

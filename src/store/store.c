@@ -70,9 +70,8 @@ static int refuse_newer(const struct store *store, struct error *err)
                      store->path);
 }
 
-static int keep_name(sqlite3_vfs *vfs, const char *name, int size, char *out)
+static int keep_name(sqlite3_vfs *vfs UNUSED, const char *name, int size, char *out)
 {
-    (void)vfs;
     return snprintf(out, (size_t)size, "%s", name) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 

@@ -113,7 +113,7 @@ static void print_event(const char *event, const json_t *item)
 
 static bool is_watched(const struct watch_state *watch, const json_t *item)
 {
-    const char *session = json_string_value(json_object_get(item, "session"));
+    const char *session = json_get_string(item, "session");
     return session && (!watch->session || strcmp(session, watch->session) == 0);
 }
 

@@ -132,9 +132,8 @@ struct input_copy {
     struct error *err;
 };
 
-static int check_chunk(void *context, const void *data, size_t length)
+static int check_chunk(void *context, const void *data UNUSED, size_t length)
 {
-    (void)data;
     struct input_copy *copy = context;
     const char *path = copy->input->path;
     copy->size += length;

@@ -48,9 +48,8 @@ static const char starter[] =
     "#   reviewer:\n"
     "#     allow: {/project: read}\n";
 
-static int init_main(const struct arguments *args)
+static int init_main(const struct arguments *args UNUSED)
 {
-    (void)args;
     fputs(starter, stdout);
     return 0;
 }

@@ -32,7 +32,7 @@ int session_view_open(struct session_view *view, const char *policy, const char 
     if ((result = find_stored(view, err)) < 0)
         return result;
 
-    const char *own = json_string_value(json_object_get(view->stored, "profile"));
+    const char *own = json_get_string(view->stored, "profile");
     if (own && profile && strcmp(own, profile) != 0)
         return error_code(err, "session_conflict", "session %s exists already with profile %s",
                           view->session, own);

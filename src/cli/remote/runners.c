@@ -9,7 +9,7 @@ static void print_row(const json_t *item, int width)
     const json_t *profiles = json_object_get(item, "profiles");
     autobuffer struct buffer row = {0};
     buffer_printf(&row, "%-*s  %-8s  %8lld  %s", width, protocol_text(item, "runner"),
-                  protocol_text(item, "state"), (long long)protocol_number(item, "commands"),
+                  protocol_text(item, "state"), (long long)json_get_integer(item, "commands"),
                   json_array_size(profiles) ? "" : "-");
     for (size_t i = 0; i < json_array_size(profiles); i++) {
         const char *name = json_string_value(json_array_get(profiles, i));

@@ -82,7 +82,7 @@ static int send_and_follow(struct hub_api *api, struct event_filter *filter, con
 
 static int send_request(struct hub_api *api, const char *runner, json_t *request, struct error *err)
 {
-    bool streams = protocol_is_true(request, "stream");
+    bool streams = json_get_bool(request, "stream");
     char id[RANDOM_NAME_LENGTH + 1];
     if (streams && !json_object_get(request, "id")) {
         if (token_random(id, 12, err) < 0)
@@ -129,5 +129,5 @@ int remote_hub_send(const struct arguments *args)
         hub_api_print(api.body);
     if (result < 0)
         return command_fail(&err);
-    return protocol_is_true(api.body, "ok") ? 0 : EXIT_REFUSED;
+    return json_get_bool(api.body, "ok") ? 0 : EXIT_REFUSED;
 }

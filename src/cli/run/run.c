@@ -80,7 +80,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
 static void report_denials(const json_t *result, const char *session)
 {
     const json_t *denials = json_object_get(result, "denials");
-    json_int_t more = json_integer_value(json_object_get(result, "more_denials"));
+    json_int_t more = json_get_integer(result, "more_denials");
     for (size_t i = 0; i < json_array_size(denials); i++) {
         const char *action, *path, *reason;
         if (i < DENIALS_SHOWN && json_unpack(json_array_get(denials, i), "{ss ss ss}", "action",
@@ -107,8 +107,8 @@ static void finish(struct running *self)
         self->run, ending->exit_code, reasons[ending->outcome], ending->children_remain, &err);
     if (!result && ending->outcome != LAUNCH_FAILED)
         report("cannot tell what the command was denied: %s", err.message);
-    const char *stopped = json_string_value(json_object_get(result, "stopped"));
-    const char *draft = json_string_value(json_object_get(result, "draft"));
+    const char *stopped = json_get_string(result, "stopped");
+    const char *draft = json_get_string(result, "draft");
     if (stopped)
         report("the command was stopped: %s", stopped);
     if (!arguments_get(self->args, "quiet"))

@@ -9,17 +9,17 @@
 
 const char *output_text(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
+    return json_get_string(object, key) ?: "";
 }
 
 long long output_number(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    return json_get_integer(object, key);
 }
 
 bool output_flag(const json_t *object, const char *key)
 {
-    return json_is_true(json_object_get(object, key));
+    return json_get_bool(object, key);
 }
 
 int output_width(const json_t *items, const char *key)

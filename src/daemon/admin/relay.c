@@ -275,9 +275,8 @@ static void plan_turn(struct turn *turn)
         wake_handle(0);
 }
 
-static void *relay(void *unused)
+static void *relay(void *context UNUSED)
 {
-    (void)unused;
     for (struct turn turn = {0};;) {
         plan_turn(&turn);
         eventfd_t count;

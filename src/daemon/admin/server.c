@@ -46,9 +46,8 @@ static int put_session(struct admin_client *client, struct error *err)
     return session ? sync_caches(session, err) : error_value(result);
 }
 
-static int drop_session(struct admin_client *client, struct error *err)
+static int drop_session(struct admin_client *client, struct error *err UNUSED)
 {
-    (void)err;
     session_lock_registry();
     autosession struct session *session = session_find(wire_number(&client->in), NULL);
     if (session)
@@ -130,9 +129,8 @@ static int put_run(struct admin_client *client, struct error *err)
     return session ? session_put_run(session, &run, err) : -ENOENT;
 }
 
-static int drop_run(struct admin_client *client, struct error *err)
+static int drop_run(struct admin_client *client, struct error *err UNUSED)
 {
-    (void)err;
     HOLD_REGISTRY();
     struct session *session = session_find(wire_number(&client->in), NULL);
     if (session)

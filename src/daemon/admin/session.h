@@ -71,9 +71,8 @@ const char *session_workspace(void);
 void session_lock_registry(void);
 void session_unlock_registry(void);
 
-static inline void session_release_registry(const int *unused)
+static inline void session_release_registry(const int *context UNUSED)
 {
-    (void)unused;
     session_unlock_registry();
 }
 

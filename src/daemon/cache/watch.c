@@ -153,9 +153,8 @@ void watch_drain(void)
     }
 }
 
-static void *follow(void *unused)
+static void *follow(void *context UNUSED)
 {
-    (void)unused;
     for (;;) {
         poll(&(struct pollfd){inotify, POLLIN, 0}, 1, -1);
         watch_drain();

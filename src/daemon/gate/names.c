@@ -121,9 +121,8 @@ int gate_link(const struct call *call, const struct judged_path *old, int fd, mo
     return 0;
 }
 
-static int stop_at_first(void *context, const struct gate_entry *entry)
+static int stop_at_first(void *context UNUSED, const struct gate_entry *entry UNUSED)
 {
-    (void)context, (void)entry;
     return 1;
 }
 

@@ -39,9 +39,8 @@ struct verdict_comparison {
     struct buffer pending;
 };
 
-static int compare_entry(void *context, const char *name, unsigned char type, ino_t ino)
+static int compare_entry(void *context, const char *name, unsigned char type, ino_t ino UNUSED)
 {
-    (void)ino;
     struct verdict_comparison *comparison = context;
     struct source_file file;
     if (type == DT_UNKNOWN && comparison->dir->ops->dir_stat(comparison->dir, name, &file) < 0)

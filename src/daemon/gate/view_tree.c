@@ -96,9 +96,8 @@ struct view_entry view_tree_find(const struct session *session, const char *view
     return search.facts;
 }
 
-static void add_name(void *context, const char *view_path, struct volume *volume)
+static void add_name(void *context, const char *view_path, struct volume *volume UNUSED)
 {
-    (void)volume;
     struct view_search *search = context;
     struct buffer *names = search->names;
     const char *name = path_below(view_path, search->view_path);

@@ -80,9 +80,8 @@ static void complete_reply(struct iovec *body)
     }
 }
 
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *connection)
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *connection UNUSED)
 {
-    (void)connection;
     const struct fuse_out_header *header = parts[0].iov_base;
     if (count == 2 && header->unique == current.unique && current.unique && header->error == 0)
         complete_reply(&parts[1]);
@@ -95,9 +94,8 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *connect
     return written;
 }
 
-static ssize_t read_request(int fd, void *data, size_t size, void *connection)
+static ssize_t read_request(int fd, void *data, size_t size, void *connection UNUSED)
 {
-    (void)connection;
     return read(fd, data, size);
 }
 

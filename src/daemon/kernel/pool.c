@@ -219,9 +219,8 @@ static void *work(void *buffer)
 }
 
 /* Gets help for a connection whose threads have all been in one request for a whole tick. */
-static void *monitor(void *unused)
+static void *monitor(void *context UNUSED)
 {
-    (void)unused;
     pthread_mutex_lock(&lock);
     for (;;) {
         while (!was_active)

@@ -319,10 +319,9 @@ static ssize_t read_feed(uint64_t id, char *data, size_t size)
     return file && file->feed >= 0 ? recv(file->feed, data, size, MSG_DONTWAIT) : 0;
 }
 
-static void control_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+static void control_read(fuse_req_t req, fuse_ino_t id UNUSED, size_t size, off_t offset,
                          struct fuse_file_info *info)
 {
-    (void)id;
     char *data = request_scratch();
     /* After an answer of the largest size, the kernel would hold it back and ask for more. */
     ssize_t got = read_feed(info->fh, data, MIN(size, KERNEL_TRANSFER_MAX / 2));
@@ -340,10 +339,9 @@ static void answer_write(struct sidecar_query *relayed, const struct event_frame
         fuse_reply_write(relayed->req, MIN(frame->size, ((struct control_query *)relayed)->size));
 }
 
-static void control_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size,
-                          off_t offset, struct fuse_file_info *info)
+static void control_write(fuse_req_t req, fuse_ino_t id UNUSED, const char *data, size_t size,
+                          off_t offset UNUSED, struct fuse_file_info *info)
 {
-    (void)id, (void)offset;
     ask_of_file(req, info, answer_write,
                 (struct event_frame){EVENT_WRITE, .size = size, .data = data, .data_length = size});
 }
@@ -354,9 +352,8 @@ static void answer_flush(struct sidecar_query *relayed, const struct event_frame
         fuse_reply_err(relayed->req, 0);
 }
 
-static void control_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+static void control_flush(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    (void)id;
     ask_of_file(req, info, answer_flush, (struct event_frame){EVENT_FLUSH, .pid = process_of(req)});
 }
 
@@ -365,10 +362,9 @@ static void answer_poll(struct sidecar_query *relayed, const struct event_frame 
     fuse_reply_poll(relayed->req, frame->error ? POLLERR : (unsigned)frame->flags);
 }
 
-static void control_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
+static void control_poll(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info,
                          struct fuse_pollhandle *waiter)
 {
-    (void)id;
     pthread_mutex_lock(&files_lock);
     struct control_handle *file = find_file(info->fh);
     if (file && !file->waiter)
@@ -388,9 +384,8 @@ void control_wake(uint64_t id)
             fuse_lowlevel_notify_poll(file->waiter);
 }
 
-static void control_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+static void control_release(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    (void)id;
     pthread_mutex_lock(&files_lock);
     struct control_handle *file = find_file(info->fh);
     if (file)
@@ -421,18 +416,16 @@ static void control_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
         op_lookup(req, id, name);
 }
 
-static void control_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+static void control_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info UNUSED)
 {
-    (void)info;
     autocall struct call call = call_begin(req);
     call_fail(&call, reply_attributes(&call, node_of(call.connection, id)));
 }
 
 /* A shell's redirection truncates, which means nothing here. */
-static void control_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
+static void control_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted UNUSED, int which,
                             struct fuse_file_info *info)
 {
-    (void)wanted;
     if (which & FUSE_SET_ATTR_SIZE)
         control_getattr(req, id, info);
     else
@@ -470,9 +463,8 @@ static void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *i
     call_fail(&call, open_file(&call, node_of(call.connection, id), info));
 }
 
-static void control_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
+static void control_listxattr(fuse_req_t req, fuse_ino_t id UNUSED, size_t size)
 {
-    (void)id;
     if (size)
         fuse_reply_buf(req, NULL, 0);
     else

@@ -33,9 +33,9 @@ static ssize_t read_fully(int fd, char *data, size_t size, off_t offset)
     return (ssize_t)done;
 }
 
-void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info)
+void op_read(fuse_req_t req, fuse_ino_t id UNUSED, size_t size, off_t offset,
+             struct fuse_file_info *info)
 {
-    (void)id;
     const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
     char *data = request_scratch();
@@ -96,10 +96,9 @@ static void reply_written(const struct call *call, ssize_t result)
         call_fail(call, (int)result);
 }
 
-void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
+void op_write(fuse_req_t req, fuse_ino_t id UNUSED, const char *data, size_t size, off_t offset,
               struct fuse_file_info *info)
 {
-    (void)id;
     const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
     /* Only the source knows where the file ends while others append too. */
@@ -115,9 +114,8 @@ void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_
     reply_written(&call, result);
 }
 
-void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
+void op_fsync(fuse_req_t req, fuse_ino_t id UNUSED, int only_data, struct fuse_file_info *info)
 {
-    (void)id;
     const struct handle *handle = handle_of(info);
     struct call call = call_begin(req);
     int result = gate_sync(handle->volume);
@@ -127,10 +125,9 @@ void op_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_inf
     call_finish(&call, result);
 }
 
-void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
+void op_fallocate(fuse_req_t req, fuse_ino_t id UNUSED, int mode, off_t offset, off_t length,
                   struct fuse_file_info *info)
 {
-    (void)id;
     const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
     bool takes_space = !(mode & FALLOC_FL_PUNCH_HOLE);
@@ -147,9 +144,9 @@ void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t l
     call_finish(&call, result);
 }
 
-void op_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence, struct fuse_file_info *info)
+void op_lseek(fuse_req_t req, fuse_ino_t id UNUSED, off_t offset, int whence,
+              struct fuse_file_info *info)
 {
-    (void)id;
     const struct call call = begin(req);
     off_t result = handle_check(&call, handle_of(info), call.need);
     if (result == 0 && (result = lseek(handle_of(info)->fd, offset, whence)) < 0)
@@ -188,10 +185,9 @@ void op_copy_file_range(fuse_req_t req, struct fuse_file_info *from, off_t from_
         &call, copy_range(&call, handle_of(from), from_offset, handle_of(to), to_offset, length));
 }
 
-void op_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
+void op_poll(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info UNUSED,
              struct fuse_pollhandle *waiter)
 {
-    (void)id, (void)info;
     if (waiter)
         fuse_pollhandle_destroy(waiter);
     fuse_reply_poll(req, POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM);

@@ -132,16 +132,15 @@ void op_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
     listing_reply(req, id, size, offset, listing_of(info), read_directory);
 }
 
-void op_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+void op_releasedir(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    (void)id;
     listing_free(fuse_req_userdata(req), listing_of(info));
     fuse_reply_err(req, 0);
 }
 
-void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
+void op_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data UNUSED,
+                 struct fuse_file_info *info UNUSED)
 {
-    (void)only_data, (void)info;
     autocall struct call call = call_begin(req);
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     int result = resolve_open(&call, node_of(call.connection, id), call.need, NULL,

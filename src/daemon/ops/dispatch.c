@@ -74,18 +74,16 @@ ROUTE(flock, (file_info * info, int operation), info, operation)
 /* After EXDEV the kernel copies by itself, through reads and writes. */
 static void route_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_offset,
                                   file_info *from, fuse_ino_t to_id, off_t to_offset, file_info *to,
-                                  size_t length, int flags)
+                                  size_t length, int flags UNUSED)
 {
-    (void)flags;
     if (is_control(req, from_id) || is_control(req, to_id))
         fuse_reply_err(req, EXDEV);
     else
         op_copy_file_range(req, from, from_offset, to, to_offset, length);
 }
 
-static void op_init(void *connection, struct fuse_conn_info *settings)
+static void op_init(void *connection UNUSED, struct fuse_conn_info *settings)
 {
-    (void)connection;
     settings->max_write = KERNEL_TRANSFER_MAX;
     settings->max_background = 64;
 }

@@ -203,9 +203,8 @@ void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
     call_fail(&call, create(&call, dir, name, mode, info));
 }
 
-void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+void op_flush(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    (void)id;
     struct handle *handle = handle_of(info);
     locks_flush(handle, info->lock_owner);
     /* A network file system sends its data, and reports failure, at each close. */
@@ -213,9 +212,8 @@ void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
     fuse_reply_err(req, copy >= 0 && close(copy) < 0 ? errno : 0);
 }
 
-void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+void op_release(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    (void)id;
     locks_release(handle_of(info));
     handle_close(handle_of(info));
     fuse_reply_err(req, 0);

@@ -217,9 +217,8 @@ static void unpark(struct lock_attempt *attempt, int result)
 }
 
 /* The host says nothing when it lets go of a lock, so there is no way but to try again. */
-static void *retry(void *unused)
+static void *retry(void *context UNUSED)
 {
-    (void)unused;
     HOLD(&waiting_lock);
     for (int pause = 1; waiting;) {
         bool is_woken =
@@ -301,16 +300,14 @@ static void set_lock(struct lock_attempt *attempt, const struct fuse_file_info *
         answer(attempt, result);
 }
 
-void op_setlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock,
+void op_setlk(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info, struct flock *lock,
               int waits)
 {
-    (void)id;
     set_lock(&(struct lock_attempt){.req = req, .range = *lock}, info, waits);
 }
 
-void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, int operation)
+void op_flock(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info, int operation)
 {
-    (void)id;
     set_lock(&(struct lock_attempt){.req = req, .flock_operation = operation & ~LOCK_NB}, info,
              !(operation & LOCK_NB));
 }
@@ -345,9 +342,8 @@ static int test_lock(fuse_req_t req, struct handle *handle, uint64_t asker, stru
     return 0;
 }
 
-void op_getlk(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info, struct flock *lock)
+void op_getlk(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info, struct flock *lock)
 {
-    (void)id;
     int result = prepare(req, handle_of(info), false);
     if (result == 0 && (result = test_lock(req, handle_of(info), info->lock_owner, lock)) == 0)
         fuse_reply_lock(req, lock);

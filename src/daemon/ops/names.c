@@ -67,9 +67,8 @@ static int make(const struct call *call, fuse_ino_t dir, const char *name, mode_
     return result ?: announce(call, &parent, name, mode);
 }
 
-void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
+void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device UNUSED)
 {
-    (void)device;
     autocall struct call call = call_begin(req);
     call_fail(&call, make(&call, dir, name, mode, NULL));
 }

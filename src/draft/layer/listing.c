@@ -201,9 +201,9 @@ int listing_list(struct source_dir *dir, source_entry_fn *each, void *context)
     return list((struct merged_listing *)dir, false, each, context);
 }
 
-static int refuse_any(void *context, const char *name, unsigned char type, ino_t ino)
+static int refuse_any(void *context UNUSED, const char *name UNUSED, unsigned char type UNUSED,
+                      ino_t ino UNUSED)
 {
-    (void)context, (void)name, (void)type, (void)ino;
     return -ENOTEMPTY;
 }
 

@@ -106,9 +106,9 @@ struct covering {
     struct buffer *queue; /* the paths of directories that are still to be tied */
 };
 
-static int cover_if_removed(void *context, const char *name, unsigned char type, ino_t ino)
+static int cover_if_removed(void *context, const char *name, unsigned char type UNUSED,
+                            ino_t ino UNUSED)
 {
-    (void)type, (void)ino;
     const struct covering *covering = context;
     const struct lookup *dir = covering->dir;
     autofree char *host_path = content_join(dir->host_path, name);

@@ -19,9 +19,9 @@ static struct judge *find_judge(struct review *review, struct error *err)
         session->judge ? NULL : workspace_load_policy(client_workspace(session->client), err);
     struct allow_list narrowed = {0};
     if (policy)
-        session->judge = session_judge_new(
-            policy, review->session, json_string_value(json_object_get(session->stored, "profile")),
-            session->stored, &narrowed, err);
+        session->judge =
+            session_judge_new(policy, review->session, json_get_string(session->stored, "profile"),
+                              session->stored, &narrowed, err);
     allow_list_free(&narrowed);
     policy_unref(policy);
     return session->judge;
@@ -35,14 +35,13 @@ static int find_session(struct draft_session *session, const char *name, struct 
         return -err->number;
     const json_t *item = session->stored =
         json_incref(json_array_get(json_object_get(result, "items"), 0));
-    if (!json_is_true(json_object_get(item, "draft")))
+    if (!json_get_bool(item, "draft"))
         return error_set(err, EINVAL,
                          "session %s has no draft: its changes go straight to the source; start "
                          "one with sbxfs run --draft",
                          name);
-    session->review =
-        (struct review){client_workspace(session->client)->dir, name,
-                        (uint64_t)json_integer_value(json_object_get(item, "id")), find_judge};
+    session->review = (struct review){client_workspace(session->client)->dir, name,
+                                      (uint64_t)json_get_integer(item, "id"), find_judge};
     return 0;
 }
 

@@ -160,9 +160,8 @@ static void each_entry(struct git_scan *scan, const char *dir, mode_t type, unsi
     }
 }
 
-static void protect_linked_hook(struct git_scan *scan, const char *path, unsigned depth)
+static void protect_linked_hook(struct git_scan *scan, const char *path, unsigned depth UNUSED)
 {
-    (void)depth;
     protect(scan->loader, "/", path);
 }
 

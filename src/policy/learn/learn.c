@@ -20,14 +20,14 @@ void learner_clear(struct learner *learner)
 
 static bool has(const json_t *record, const char *key, const char *value)
 {
-    return strcmp(json_string_value(json_object_get(record, key)) ?: "", value) == 0;
+    return strcmp(json_get_string(record, key) ?: "", value) == 0;
 }
 
 int learner_add(struct learner *learner, const json_t *record)
 {
-    const char *path = json_string_value(json_object_get(record, "path"));
+    const char *path = json_get_string(record, "path");
     if (has(record, "kind", "dropped"))
-        learner->dropped += json_integer_value(json_object_get(record, "count"));
+        learner->dropped += json_get_integer(record, "count");
     else if (has(record, "kind", "command"))
         learner->used_exec |= has(record, "action", "exec");
     else if (has(record, "kind", "read") && has(record, "action", "connect"))

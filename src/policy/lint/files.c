@@ -69,9 +69,8 @@ static void add_file(struct source_scan *scan, struct aliased_file file)
 }
 
 static void take_tracked(void *context, const struct git_dirs *repository, const char *name,
-                         size_t length)
+                         size_t length UNUSED)
 {
-    (void)length;
     struct source_scan *scan = context;
     const char *worktree = repository->worktree;
     if (worktree != scan->worktree)

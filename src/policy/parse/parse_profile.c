@@ -62,9 +62,8 @@ static const struct yaml_key rule_keys[] = {
     {NULL},
 };
 
-int read_rules(struct yaml_reader *reader, const struct yaml *value, void *field)
+int read_rules(struct yaml_reader *reader, const struct yaml *value, void *field UNUSED)
 {
-    (void)field;
     struct levels levels = {VERDICT_HIDE, VERDICT_DENY, VERDICT_READ, VERDICT_ASK};
     return read_keys(reader, value, rule_keys, &levels);
 }

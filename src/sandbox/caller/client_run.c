@@ -37,9 +37,8 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
                      (json_int_t)mounts_namespace());
 }
 
-static int keep_report(void *context, const json_t *event, struct error *err)
+static int keep_report(void *context, const json_t *event, struct error *err UNUSED)
 {
-    (void)err;
     struct client_run *run = context;
     if (!run->report)
         run->report = json_incref(json_object_get(event, "report"));
@@ -62,7 +61,7 @@ static json_t *call(struct client_run *run, const char *op, json_t *fields, cons
 
 static const char *answered(const struct client_run *run, const char *key)
 {
-    return json_string_value(json_object_get(run->answer, key));
+    return json_get_string(run->answer, key);
 }
 
 /* The sidecar's own mounts do not show in another mount namespace. */
@@ -98,10 +97,10 @@ static int fill_plan(struct client_run *run, struct error *err)
         .policy = policy,
         .profile = profile,
         .workspace = workspace->dir,
-        .session_id = (uint64_t)json_integer_value(json_object_get(run->answer, "session_id")),
+        .session_id = (uint64_t)json_get_integer(run->answer, "session_id"),
         .session = answered(run, "session"),
         .run = answered(run, "run"),
-        .run_id = (uint64_t)json_integer_value(json_object_get(run->answer, "run_id")),
+        .run_id = (uint64_t)json_get_integer(run->answer, "run_id"),
         .first_mount = run->first_mount,
         .extras = run->grant.extras,
         .extra_count = run->grant.extra_count,

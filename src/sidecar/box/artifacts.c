@@ -227,7 +227,7 @@ static int hand_to_runner(struct run_store *store, const bool *chosen, struct er
 
 static int hand_to_owner(struct box_task *task, const bool *chosen, struct error *err)
 {
-    const char *given = json_string_value(json_object_get(task->body, "to"));
+    const char *given = json_get_string(task->body, "to");
     autofree char *to = given ? path_normalize(given) : path_join(task->store->dir, "taken");
     if (!to)
         return error_system(err, ENOMEM, "cannot deliver the artifacts");

@@ -116,9 +116,8 @@ void boxes_stop_idle(void)
         check_idle_in(soonest);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     boxes_stop_idle();
 }
 

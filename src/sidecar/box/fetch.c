@@ -60,9 +60,8 @@ static void fetch_free(struct fetch *fetch)
 }
 
 /* The report comes in one write, and the pipe's end tells that the child has exited. */
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct fetch *fetch = context;
     struct fetch_report report;
     ssize_t got = TEMP_FAILURE_RETRY(read(fd, &report, sizeof report));

@@ -63,9 +63,9 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
 }
 
 /* libcurl is told the checked addresses, but it has names of its own, such as *.localhost. */
-static curl_socket_t on_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
+static curl_socket_t on_socket(void *context, curlsocktype purpose UNUSED,
+                               struct curl_sockaddr *target)
 {
-    (void)purpose;
     const struct proxy_route *route = context;
     union route_address address = {0};
     if (target->addrlen <= sizeof address)
@@ -78,9 +78,9 @@ static curl_socket_t on_socket(void *context, curlsocktype purpose, struct curl_
 }
 
 /* Gives up when the sidecar has gone, which shows as an error on the pipe to it. */
-static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+static int on_progress(void *context UNUSED, curl_off_t a UNUSED, curl_off_t b UNUSED,
+                       curl_off_t c UNUSED, curl_off_t d UNUSED)
 {
-    (void)context, (void)a, (void)b, (void)c, (void)d;
     return poll(&(struct pollfd){.fd = FETCH_REPORT_FD}, 1, 0) > 0;
 }
 

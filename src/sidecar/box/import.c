@@ -30,8 +30,7 @@ static int import_round(struct box_task *task)
     size_t i;
     json_t *item;
     json_array_foreach (items, i, item)
-        box_task_note(task, "import", json_string_value(json_object_get(item, "path")),
-                      json_string_value(json_object_get(item, "ref")));
+        box_task_note(task, "import", json_get_string(item, "path"), json_get_string(item, "ref"));
     task->result = json_pack("{s:O}", "items", items);
     return 0;
 }

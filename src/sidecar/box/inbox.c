@@ -50,11 +50,6 @@ static int decode_data_url(const char *text, size_t length, struct buffer *out, 
     return base64 ? base64_decode(out, plain.data, plain.length, err) : 0;
 }
 
-static const char *string_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* The session's user may not be the owner; the folders above keep everyone else out. */
 static int create_readable(int dir, const char *name)
 {
@@ -69,7 +64,7 @@ static int choose_file(struct attachment *item, json_t *taken)
     autofree char *name = name_from_attachment(item->name, item->ref);
     if (!name)
         return -ENOMEM;
-    json_int_t number = json_integer_value(json_object_get(taken, name));
+    json_int_t number = json_get_integer(taken, name);
     do {
         free(item->file);
         item->file = name_numbered(name, (unsigned)++number);
@@ -111,7 +106,7 @@ static int store_one(struct run_store *store, struct attachment *item, const jso
 {
     struct error *err = &refusal->error;
     const json_t *content = json_object_get(given, "content");
-    const char *url = string_of(given, "url"), *type = string_of(given, "type");
+    const char *url = json_get_string(given, "url"), *type = json_get_string(given, "type");
     if (!content == !url)
         return error_code(err, "invalid_request", "give it either \"content\" or \"url\"%s",
                           json_object_get(given, "path") ? "; a \"path\" is never read" : "");
@@ -141,7 +136,7 @@ int inbox_store(struct run_store *store, json_t *attachments, const struct box_q
     size_t i;
     json_t *given;
     json_array_foreach (attachments, i, given) {
-        const char *name = string_of(given, "name");
+        const char *name = json_get_string(given, "name");
         struct attachment *item = run_store_add_attachment(store);
         if (!item || !(item->name = strdup(name ? name : item->ref)) ||
             choose_file(item, taken) < 0)

@@ -115,7 +115,7 @@ static int read_ledger(struct run_store *store, struct error *err)
     if (result < 0)
         return result == -ENOENT ? 0 : error_system(err, result, "cannot read the run's ledger");
     autojson json_t *ledger = json_loadb(text.data, text.length, 0, NULL);
-    json_int_t version = json_integer_value(json_object_get(ledger, "version"));
+    json_int_t version = json_get_integer(ledger, "version");
     if (version > LEDGER_VERSION)
         return error_set(err, ENOTSUP, "a newer sbxfs wrote the run's ledger; upgrade this one");
     bool sound = version == LEDGER_VERSION;

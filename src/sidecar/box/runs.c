@@ -123,9 +123,8 @@ static int store_attachments(struct box_task *task)
     return result;
 }
 
-static void on_undone(void *context, const struct error *err)
+static void on_undone(void *context, const struct error *err UNUSED)
 {
-    (void)err;
     box_task_end(context);
 }
 

@@ -198,9 +198,8 @@ static void release(void *context)
 }
 
 /* A crash may have come between dropping a run's link and dropping the last one. */
-static void collect(void *unused)
+static void collect(void *context UNUSED)
 {
-    (void)unused;
     content_collect(sidecar.workspace.dir);
 }
 

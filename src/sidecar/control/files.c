@@ -29,9 +29,8 @@ static int read_content(struct open_control_file *file, uint64_t tag, uint64_t o
     return answer_part(tag, file->content.data, file->content.length, offset, size);
 }
 
-static int open_session(struct open_control_file *file, uint64_t tag)
+static int open_session(struct open_control_file *file, uint64_t tag UNUSED)
 {
-    (void)tag;
     autojson json_t *description = session_describe(file->dir->control->session);
     autofree char *text = description ? json_dumps(description, JSON_COMPACT) : NULL;
     if (text)

@@ -93,7 +93,7 @@ static void keep(struct reply *reply)
 
 static void deliver(struct caller *caller, json_t *message)
 {
-    const char *id = json_string_value(json_object_get(message, "id"));
+    const char *id = json_get_string(message, "id");
     struct reply *reply = id ? control_dir_find_reply(caller->context, id) : NULL;
     if (!reply || reply->answered || json_object_get(message, "event"))
         return;
@@ -120,8 +120,8 @@ struct streams *control_streams(const struct request *request)
 
 static bool asks_for_streams(const json_t *body)
 {
-    const char *op = json_string_value(json_object_get(body, "op"));
-    return op && strcmp(op, "exec") == 0 && json_is_true(json_object_get(body, "stream"));
+    const char *op = json_get_string(body, "op");
+    return op && strcmp(op, "exec") == 0 && json_get_bool(body, "stream");
 }
 
 /* Its files exist from now on, so that they can be opened as soon as the write returns. */
@@ -146,7 +146,7 @@ static int add_reply(struct control_dir *dir, const char *id, bool streaming)
 int control_dir_submit(struct control_dir *dir, json_t *body, struct error *err)
 {
     autojson json_t *owned = body;
-    const char *id = json_string_value(json_object_get(body, "id"));
+    const char *id = json_get_string(body, "id");
     if (!id || !text_is_name(id))
         return error_set(err, EINVAL,
                          "a request needs an \"id\" to name its reply: a string of " NAME_RULE);
@@ -177,9 +177,8 @@ bool control_is_throttled(const struct session_control *control)
     return evtimer_pending(control->throttle, NULL);
 }
 
-static void on_throttle_end(evutil_socket_t fd, short what, void *context)
+static void on_throttle_end(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     const struct session_control *control = context;
     for (const struct control_dir *dir = control->dirs; dir; dir = dir->next)
         for (struct open_control_file *each = dir->files; each; each = each->next)

@@ -92,9 +92,9 @@ static int read_bypass(struct open_control_file *file, uint64_t tag, size_t size
     return 0;
 }
 
-static int read_output(struct open_control_file *file, uint64_t tag, uint64_t offset, size_t size)
+static int read_output(struct open_control_file *file, uint64_t tag, uint64_t offset UNUSED,
+                       size_t size)
 {
-    (void)offset;
     if (reads_bypass(file))
         return read_bypass(file, tag, size);
     if (!poll_output(file))

@@ -13,9 +13,8 @@
 
 struct exec *execs;
 
-static void sweep(void *context)
+static void sweep(void *context UNUSED)
 {
-    (void)context;
     tmpdir_sweep(sidecar.workspace.dir);
 }
 
@@ -128,9 +127,8 @@ static void on_ended(struct exec *exec, const struct launch_event *event)
     exec_io_finish(exec);
 }
 
-static void on_launch_event(evutil_socket_t fd, short what, void *context)
+static void on_launch_event(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct exec *exec = context;
     struct launch_event event;
     while (launch_next(exec->launch, &event)) {

@@ -205,9 +205,8 @@ static bool has_open_output(const struct exec *exec)
     return exec->endpoints[STREAM_OUT].fd >= 0 || exec->endpoints[STREAM_ERR].fd >= 0;
 }
 
-static void on_endpoint(evutil_socket_t fd, short what, void *context)
+static void on_endpoint(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct exec_endpoint *endpoint = context;
     struct exec *exec = endpoint->exec;
     int which = (int)(endpoint - exec->endpoints);
@@ -226,9 +225,8 @@ static void on_endpoint(evutil_socket_t fd, short what, void *context)
 }
 
 /* A typed letter with which a secret happens to begin must still be echoed. */
-static void on_pause(evutil_socket_t fd, short what, void *context)
+static void on_pause(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct exec *exec = context;
     if (!has_room(exec, STREAM_OUT))
         return;
@@ -290,9 +288,8 @@ int exec_io_start(struct exec *exec)
     return 0;
 }
 
-static void on_drain_timeout(evutil_socket_t fd, short what, void *exec)
+static void on_drain_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *exec)
 {
-    (void)fd, (void)what;
     exec_stop(exec, "failed", "unavailable",
               "the command has ended, but another process keeps its output locked");
     complete(exec);

@@ -39,9 +39,8 @@ void streams_unref(struct streams *streams)
     free(streams);
 }
 
-static void on_bypass(evutil_socket_t fd, short what, void *streams)
+static void on_bypass(evutil_socket_t fd UNUSED, short what UNUSED, void *streams)
 {
-    (void)fd, (void)what;
     streams_notify(&((struct streams *)streams)->reader);
 }
 

@@ -167,17 +167,15 @@ static void begin(struct active_key *entry)
     }
 }
 
-static void sync_store(void *context)
+static void sync_store(void *context UNUSED)
 {
-    (void)context;
     journal.sync_result = store_sync(sidecar.store, &journal.sync_error);
 }
 
 static void start_sync(void);
 
-static void on_synced(void *context)
+static void on_synced(void *context UNUSED)
 {
-    (void)context;
     while (journal.syncing) {
         struct active_key *entry = journal.syncing;
         DL_DELETE(journal.syncing, entry);
@@ -327,9 +325,8 @@ int journal_execute(struct request *request, struct error *err)
 }
 
 /* Soon after an answer, and at the start: drops what is old and puts new answers on the disk. */
-static void on_cleanup(evutil_socket_t fd, short what, void *context)
+static void on_cleanup(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     struct error err;
     int expired =
         journal_rows_expire(journal.entries ? journal.entries->began_ms : INT64_MAX, &err);

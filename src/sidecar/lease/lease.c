@@ -164,9 +164,8 @@ static void end_and_notify(struct lease *lease, const char *why)
     end_lease(lease, why);
 }
 
-static void on_expiry(evutil_socket_t fd, short what, void *lease)
+static void on_expiry(evutil_socket_t fd UNUSED, short what UNUSED, void *lease)
 {
-    (void)fd, (void)what;
     end_and_notify(lease, "it expired");
 }
 
@@ -261,9 +260,8 @@ static int handle_revoke(struct request *request, struct error *err)
     return 0;
 }
 
-static int handle_list(struct request *request, struct error *err)
+static int handle_list(struct request *request, struct error *err UNUSED)
 {
-    (void)err;
     json_t *items = json_array();
     for (const struct lease *lease = leases; lease; lease = lease->next) {
         if (lease->session != request->caller->session)

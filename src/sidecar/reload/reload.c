@@ -96,27 +96,26 @@ static bool maps_another_view(const json_t *holder)
 {
     if (!json_object_get(holder, "mapped"))
         return false;
-    pid_t pid = (pid_t)json_integer_value(json_object_get(holder, "pid"));
+    pid_t pid = (pid_t)json_get_integer(holder, "pid");
     const struct session *owner = session_next(NULL);
     while (owner && !(owner->jobs && job_of_process(owner, pid)))
         owner = session_next(owner);
-    if (!json_is_true(json_object_get(holder, "stopped")))
+    if (!json_get_bool(holder, "stopped"))
         return owner != NULL;
-    return !owner || owner->id != (uint64_t)json_integer_value(json_object_get(holder, "session"));
+    return !owner || owner->id != (uint64_t)json_get_integer(holder, "session");
 }
 
 /* Names the holder's session, and stops it if it is in a sandbox. */
 static void stop_holder(json_t *holder)
 {
     static const char why[] = "it holds a file open that the new policy does not allow";
-    uint64_t id = (uint64_t)json_integer_value(json_object_get(holder, "session"));
+    uint64_t id = (uint64_t)json_get_integer(holder, "session");
     struct session *session = session_by_id(id);
     json_object_set_new(holder, "session", json_text(session ? session->name : NULL));
-    if (!session || !json_is_true(json_object_get(holder, "stopped")))
+    if (!session || !json_get_bool(holder, "stopped"))
         return;
     /* If the opener has ended, any job may have inherited the file. */
-    const struct job *opener =
-        job_of_process(session, (pid_t)json_integer_value(json_object_get(holder, "pid")));
+    const struct job *opener = job_of_process(session, (pid_t)json_get_integer(holder, "pid"));
     for (struct job *job = session->jobs, *next; job; job = next) {
         next = job->next;
         if (job->is_ready && (!opener || job->run == opener->run))
@@ -176,9 +175,8 @@ void reload_policy(bool if_changed,
         begin(reload);
 }
 
-static void after_recovery(void *context, json_t *holders, const struct error *err)
+static void after_recovery(void *context UNUSED, json_t *holders UNUSED, const struct error *err)
 {
-    (void)context, (void)holders;
     if (err)
         report("%s", err->message);
 }
@@ -203,9 +201,8 @@ int reload_start(struct error *err)
     return 0;
 }
 
-static void resume(void *context, json_t *holders, const struct error *problem)
+static void resume(void *context, json_t *holders UNUSED, const struct error *problem)
 {
-    (void)holders;
     struct request *request = context;
     struct error err = {0};
     if (problem)

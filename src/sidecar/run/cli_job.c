@@ -36,9 +36,8 @@ void cli_job_free(struct cli_job *cli)
     free(cli);
 }
 
-static void after_loss(void *context, json_t *report)
+static void after_loss(void *context, json_t *report UNUSED)
 {
-    (void)report;
     struct cli_job *cli = context;
     cli->finishing = false;
     cli_job_end_if_unused(cli);
@@ -59,9 +58,8 @@ void cli_job_end_if_unused(struct cli_job *cli)
     job_end(job);
 }
 
-static void on_exit_of_process(evutil_socket_t fd, short what, void *context)
+static void on_exit_of_process(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct cli_job *cli = context;
     unwatch(cli, cli->alive[PROCESS_CLI] && event_get_fd(cli->alive[PROCESS_CLI]) == fd
                      ? PROCESS_CLI
@@ -95,9 +93,8 @@ void cli_job_note_process(struct cli_job *cli, enum cli_process process, pid_t p
 }
 
 /* A CLI that is suspended must not keep a close waiting once its sandbox is gone. */
-static void on_stop_timer(evutil_socket_t fd, short what, void *context)
+static void on_stop_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct cli_job *cli = context;
     if (cli->alive[PROCESS_SANDBOX] || !(cli->job->session->closing || cli->job->run->closing))
         return;
@@ -106,9 +103,8 @@ static void on_stop_timer(evutil_socket_t fd, short what, void *context)
     cli_job_end_if_unused(cli);
 }
 
-void cli_job_stop(void *context, const char *why)
+void cli_job_stop(void *context, const char *why UNUSED)
 {
-    (void)why;
     struct cli_job *cli = context;
     if (!cli->stop_timer &&
         (cli->stop_timer = event_new(sidecar.loop, -1, EV_PERSIST, on_stop_timer, cli)))
@@ -197,12 +193,11 @@ static int take_over(struct run *run, json_t *record, struct error *err)
                                   .argv = json_object_get(record, "argv"),
                                   .context = cli,
                                   .stop = cli_job_stop};
-    struct job *job = cli->job =
-        job_adopt(&options, json_integer_value(json_object_get(record, "time")), err);
+    struct job *job = cli->job = job_adopt(&options, json_get_integer(record, "time"), err);
     if (!job)
         return -ENOMEM;
     job->from_cli = job->is_ready = run->from_cli = true;
-    job->finished = json_is_true(json_object_get(record, "concluded"));
+    job->finished = json_get_bool(record, "concluded");
     run->grant = json_incref(json_object_get(record, "grant"));
     /* Under a new daemon the sandbox has lost its files, and has ended or is about to. */
     if (!lifetime.takeover)
@@ -218,9 +213,8 @@ static int take_over(struct run *run, json_t *record, struct error *err)
 }
 
 /* Finishes what the last sidecar left. The other groups must have started, for their hooks. */
-static void recover(evutil_socket_t fd, short what, void *context)
+static void recover(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd, (void)what, (void)context;
     for (struct cli_job *cli = cli_jobs, *next; cli; cli = next) {
         next = cli->next;
         if (cli->job->run->closing)

@@ -294,9 +294,8 @@ static void after_view(void *context, const char *view, const struct error *prob
         worker_submit(sync_session, after_sync, job);
 }
 
-static void after_reload(void *context, json_t *holders, const struct error *problem)
+static void after_reload(void *context, json_t *holders UNUSED, const struct error *problem)
 {
-    (void)holders;
     struct job *job = context;
     struct session *session = job->session;
     struct error err;
@@ -313,9 +312,8 @@ static void after_reload(void *context, json_t *holders, const struct error *pro
         session_acquire_view(session, after_view, job);
 }
 
-static void prepare(evutil_socket_t fd, short what, void *context)
+static void prepare(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd, (void)what;
     struct job *job = context;
     if (job->from_cli)
         after_reload(job, NULL, NULL);

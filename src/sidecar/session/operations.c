@@ -206,9 +206,8 @@ static int handle_mount_attach(struct request *request, struct error *err)
     return 0;
 }
 
-static int handle_sync(struct request *request, struct error *err)
+static int handle_sync(struct request *request, struct error *err UNUSED)
 {
-    (void)err;
     reply_after_sync(request, 0, json_object());
     return 0;
 }

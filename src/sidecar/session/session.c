@@ -119,9 +119,8 @@ static int insert_row(struct session *session, struct error *err)
     }
 }
 
-static void sync_store(void *unused)
+static void sync_store(void *context UNUSED)
 {
-    (void)unused;
     struct error err;
     if (store_sync(sidecar.store, &err) < 0)
         report("%s", err.message);

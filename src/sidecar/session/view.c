@@ -109,9 +109,8 @@ void session_drop_unused_views(struct session *session)
         views_drop(session, false);
 }
 
-static void on_idle_timer(evutil_socket_t fd, short what, void *session)
+static void on_idle_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *session)
 {
-    (void)fd, (void)what;
     session_drop_unused_views(session);
 }
 

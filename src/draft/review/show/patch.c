@@ -89,10 +89,9 @@ static void print_line(const struct output *out, const char *style, char mark, c
     fputc('\n', out->file);
 }
 
-static int print_piece(const git_diff_delta *delta, const git_diff_hunk *hunk,
+static int print_piece(const git_diff_delta *delta UNUSED, const git_diff_hunk *hunk UNUSED,
                        const git_diff_line *line, void *context)
 {
-    (void)delta, (void)hunk;
     const struct output *out = context;
     switch (line->origin) {
     case GIT_DIFF_LINE_FILE_HDR:

@@ -35,9 +35,9 @@ static const char *name_of(struct buffer *name, const struct entry *entry, const
     return name->failed ? "?" : name->data;
 }
 
-int summary_print_names(const struct output *out, const struct overlay *overlay, struct error *err)
+int summary_print_names(const struct output *out, const struct overlay *overlay,
+                        struct error *err UNUSED)
 {
-    (void)err;
     autobuffer struct buffer name = {0};
     EACH_CHANGE (change, overlay) {
         struct entry entry = entry_of(change);
