@@ -306,7 +306,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     mv src/second src/taken
     kill -CONT "$pid"
     sbxfs sync
-    [[ -d one/w/taken && ! -e one/w/second ]]
+    [[ ! -e one/w/second && -d one/w/taken ]]
 }
 
 @test "the rules fold case in a draft's directory that shows two of the host's" {
