@@ -18,37 +18,29 @@ static void retarget(const struct session *session, struct node *node)
         node->directory->is_prepared = false;
 }
 
-/* False if the name is in a directory that has lost its own, and so gives no path. */
-static bool judge_alias(const struct call *call, struct node *node, const struct alias *alias,
-                        enum verdict_level *level)
+/* For a file that is open or may be mapped, after revoke_in_nodes(), which may drop its names. */
+static bool has_path(const struct node *node)
 {
-    autojudged struct judged_path judged = {0};
-    int result = resolve_alias(call, node, alias, &judged);
-    *level = result < 0 ? VERDICT_HIDE : judged.verdict.level;
-    return result != -ESTALE;
-}
-
-static bool has_path(const struct call *call, struct node *node)
-{
-    enum verdict_level level;
-    const struct alias *alias = node->names;
-    while (alias && !judge_alias(call, node, alias, &level))
-        alias = alias->next;
-    return alias != NULL;
+    return node->names && node->had_path;
 }
 
 /* Requests name only the node, so links whose verdicts now differ must be looked up anew. */
 static void revoke_in_file(const struct call *call, struct node *node, struct buffer *split)
 {
-    enum verdict_level strictest = VERDICT_WRITE, level;
+    enum verdict_level strictest = VERDICT_WRITE;
     bool any = false, differ = false;
     for (const struct alias *alias = node->names; alias; alias = alias->next) {
-        if (!judge_alias(call, node, alias, &level))
+        autojudged struct judged_path judged = {0};
+        int result = resolve_alias(call, node, alias, &judged);
+        /* A name in a directory that has lost its own gives no path. */
+        if (result == -ESTALE)
             continue;
+        enum verdict_level level = result < 0 ? VERDICT_HIDE : judged.verdict.level;
         differ |= any && level != strictest;
         strictest = verdict_stricter(strictest, level);
         any = true;
     }
+    node->had_path = any;
     if (any && !S_ISLNK(node->mode))
         node->level = strictest;
     if (differ && buffer_reserve(split, sizeof(struct node *)))
@@ -89,7 +81,7 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     struct judge *judge = session_judge_for(call->session, volume);
     if (!judge || !volume_is_open(volume))
         return VERDICT_DENY;
-    if (has_path(call, handle->node))
+    if (has_path(handle->node))
         return (enum verdict_level)handle->node->level;
     const struct judged_path judged = handle_path(handle);
     autofree char *name = judged_path_name(&judged);
@@ -121,7 +113,7 @@ static void report_holder(const struct call *call, const struct handle *handle,
     admin_rpc_put_holder(holders, &holder);
 }
 
-static enum verdict_level level_of_mapping(const struct call *call, struct node *node)
+static enum verdict_level level_of_mapping(const struct call *call, const struct node *node)
 {
     const struct volume *volume = node->volume;
     if (node->is_unlinked || !volume->class->by_policy)
@@ -129,8 +121,8 @@ static enum verdict_level level_of_mapping(const struct call *call, struct node 
     if (!volume_is_open(volume) || !session_judge_for(call->session, volume))
         return VERDICT_DENY;
     /* A file that the host has moved could be under any rule by now. */
-    return has_path(call, node) ? (enum verdict_level)node->level
-                                : verdict_stricter(node->level, VERDICT_READ);
+    return has_path(node) ? (enum verdict_level)node->level
+                          : verdict_stricter(node->level, VERDICT_READ);
 }
 
 /* The kernel releases a file in passthrough at its close, though it may still be mapped. */
