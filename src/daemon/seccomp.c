@@ -23,7 +23,6 @@
 #include "daemon/kernel/protocol.h"
 
 #define S SCMP_SYS
-#define FCHMODAT2 452 /* older headers lack it */
 
 /*
  * The kernel remembers which calls are allowed whatever their arguments, and does not run the

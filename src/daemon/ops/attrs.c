@@ -10,6 +10,7 @@
 #include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
 #include "daemon/ops/operations.h"
+#include "daemon/seccomp.h"
 
 static int reply_attributes(const struct call *call, struct node *node, unsigned events,
                             struct stat *st)
@@ -61,13 +62,8 @@ void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 static int set_mode(int fd, mode_t mode)
 {
-    enum {
-        FCHMODAT2 = 452 /* Linux 6.6, on every architecture but Alpha and MIPS */
-    };
-#if !defined(__alpha__) && !defined(__mips__)
-    if (syscall(FCHMODAT2, fd, "", mode, AT_EMPTY_PATH) == 0)
+    if (FCHMODAT2 >= 0 && syscall(FCHMODAT2, fd, "", mode, AT_EMPTY_PATH) == 0)
         return 0;
-#endif
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
 
@@ -134,10 +130,9 @@ static int truncate_handle(const struct call *call, struct handle *handle, off_t
                            struct source_file *file)
 {
     const struct judged_path judged = handle_path(handle);
-    int result = handle_check(call, handle, call->need);
-    if (result == 0)
-        result = change_truncate(call, &judged, handle->fd, size);
-    return result < 0 ? result : describe_handle(handle, file);
+    int result =
+        handle_check(call, handle, call->need) ?: change_truncate(call, &judged, handle->fd, size);
+    return result ?: describe_handle(handle, file);
 }
 
 static const char *action_of(int which)
