@@ -45,6 +45,7 @@ void buffer_puts(struct buffer *buffer, const char *text)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
+    /* Not text_vformat(): the text may have a NUL in it, so its length is needed. */
     char *text = NULL;
     va_list args;
     va_start(args, format);

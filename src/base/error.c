@@ -41,12 +41,7 @@ int error_fill_system(struct error *err, int number, const char *format, ...)
 
 void report(const char *format, ...)
 {
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    autofree char *raw = length < 0 ? NULL : text;
+    autofree char *raw = text_format_rest(format);
     autofree char *safe = raw ? text_escape(raw) : NULL;
     fprintf(stderr, "sbxfs: %s\n", safe ? safe : "out of memory");
 }

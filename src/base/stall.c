@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,7 +10,9 @@
 #include <sys/vfs.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 
@@ -65,14 +66,13 @@ static void *make_call(void *argument)
 {
     struct timed_call *attempt = argument;
     attempt->call(attempt);
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     attempt->is_answered = true;
     if (attempt->is_overdue && overdue) {
         LL_DELETE(overdue, attempt);
         free(attempt);
     }
     pthread_cond_broadcast(&answered);
-    pthread_mutex_unlock(&lock);
     return NULL;
 }
 
@@ -87,19 +87,17 @@ static int start_thread(struct timed_call *attempt, pthread_t *thread)
     return -failure;
 }
 
-/* With the lock. After a failure the attempt is no longer the caller's. */
+/* After a failure the attempt is no longer the caller's. */
 static int await_answer(struct timed_call *attempt, pthread_t *thread)
 {
+    HOLD(&lock);
     int result = is_known_to_stall(attempt->path) ? -ETIMEDOUT : start_thread(attempt, thread);
     if (result < 0) {
         free(attempt);
         return result;
     }
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += STALL_SECONDS;
-    while (!attempt->is_answered &&
-           pthread_cond_clockwait(&answered, &lock, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
+    int64_t deadline = clock_monotonic_ms() + STALL_SECONDS * 1000;
+    while (!attempt->is_answered && lock_wait_until(&answered, &lock, deadline))
         continue;
     if (attempt->is_answered)
         return 0;
@@ -120,9 +118,7 @@ static int attempt_call(const char *path, void (*call)(struct timed_call *),
     attempt->call = call;
     memcpy(attempt->path, path, size);
     pthread_t thread = {0};
-    pthread_mutex_lock(&lock);
     int result = await_answer(attempt, &thread);
-    pthread_mutex_unlock(&lock);
     if (result == 0) {
         pthread_join(thread, NULL);
         *done = attempt;

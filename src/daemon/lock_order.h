@@ -5,7 +5,6 @@
 #pragma once
 
 #include <assert.h>
-#include <stdbool.h>
 
 /* A thread takes a lock only while it holds none that comes later in this list. */
 enum lock_rank {

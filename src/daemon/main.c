@@ -41,9 +41,8 @@ static int prepare_process(struct error *err)
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-    int result = identity_drop_privileges(err);
-    if (result < 0 || (result = daemon_filter_install(err)) < 0 ||
-        (result = notifier_start(err)) < 0)
+    int result = identity_drop_privileges(err) ?: daemon_filter_install(err) ?: notifier_start(err);
+    if (result < 0)
         return result;
     int fd = signalfd(-1, &stop, SFD_CLOEXEC);
     return fd < 0 ? error_system(err, errno, "cannot wait for signals") : fd;

@@ -36,12 +36,6 @@ int thread_start(const char *name, void *(*main)(void *), void *argument)
     return -failure;
 }
 
-bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline)
-{
-    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
-    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until) != ETIMEDOUT;
-}
-
 void thread_sleep_us(long microseconds)
 {
     struct timespec pause = {microseconds / 1000000, microseconds % 1000000 * 1000};

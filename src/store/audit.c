@@ -163,7 +163,7 @@ static void enqueue(struct audit *audit, struct queued_record *entry)
 
 static struct queued_record *take_queue(struct audit *audit)
 {
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     for (struct account *account = audit->accounts; account; account = account->hh.next) {
         struct queued_record *loss = NULL;
         if (account->lost && !audit->failure.number)
@@ -178,7 +178,6 @@ static struct queued_record *take_queue(struct audit *audit)
     audit->tail = &audit->head;
     if (batch)
         memset(audit->queued, 0, sizeof audit->queued);
-    pthread_mutex_unlock(&audit->queue_lock);
     return batch;
 }
 
@@ -226,16 +225,14 @@ int audit_flush_locked(struct audit *audit, struct error *err)
 
 int audit_flush(struct audit *audit, struct error *err)
 {
-    pthread_mutex_lock(&audit->write_lock);
-    int result = audit_flush_locked(audit, err);
-    pthread_mutex_unlock(&audit->write_lock);
-    return result;
+    HOLD(&audit->write_lock);
+    return audit_flush_locked(audit, err);
 }
 
 static void *write_batches(void *context)
 {
     struct audit *audit = context;
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     while (!audit->stopping) {
         if (!audit->head) {
             pthread_cond_wait(&audit->wake, &audit->queue_lock);
@@ -243,9 +240,7 @@ static void *write_batches(void *context)
         }
         bool failed = audit->failure.number != 0;
         int64_t due = clock_monotonic_ms() + (failed ? RETRY_MS : BATCH_MS);
-        struct timespec until = {due / 1000, due % 1000 * 1000000};
-        while (!audit->stopping &&
-               !pthread_cond_clockwait(&audit->wake, &audit->queue_lock, CLOCK_MONOTONIC, &until))
+        while (!audit->stopping && lock_wait_until(&audit->wake, &audit->queue_lock, due))
             continue;
         pthread_mutex_unlock(&audit->queue_lock);
         struct error err;
@@ -253,14 +248,13 @@ static void *write_batches(void *context)
             report("%s", err.message);
         pthread_mutex_lock(&audit->queue_lock);
     }
-    pthread_mutex_unlock(&audit->queue_lock);
     return NULL;
 }
 
 void audit_add(struct audit *audit, const struct audit_record *record, uint64_t limit)
 {
-    struct queued_record *entry = entry_new(NULL, record);
-    pthread_mutex_lock(&audit->queue_lock);
+    autofree struct queued_record *entry = entry_new(NULL, record);
+    HOLD(&audit->queue_lock);
     struct account *account = audit_account(audit, record->session, true);
     struct queued_record **slot = &audit->queued[entry ? entry->hash % REPEAT_SLOTS : 0];
     if (account && !account->name[0])
@@ -280,8 +274,6 @@ void audit_add(struct audit *audit, const struct audit_record *record, uint64_t 
     } else if (account) {
         account->lost += record->count;
     }
-    pthread_mutex_unlock(&audit->queue_lock);
-    free(entry);
 }
 
 void audit_explain_full(const char *name, uint64_t limit, uint64_t charged, struct error *err)
@@ -309,9 +301,8 @@ static void retry_failed_write(struct audit *audit)
     bool failed = audit->failure.number != 0;
     pthread_mutex_unlock(&audit->queue_lock);
     if (failed) {
-        pthread_mutex_lock(&audit->write_lock);
+        HOLD(&audit->write_lock);
         audit_flush_locked(audit, NULL);
-        pthread_mutex_unlock(&audit->write_lock);
     }
 }
 
@@ -319,37 +310,31 @@ int audit_check(struct audit *audit, uint64_t session, const char *name, uint64_
                 struct error *err)
 {
     retry_failed_write(audit);
-    int result = 0;
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     const struct account *account = audit_account(audit, session, false);
-    if (audit->failure.number) {
-        result = ERROR_WITH(err, audit->failure.number, "unavailable",
-                            "no new work starts while the audit log cannot be written: %s",
-                            audit->failure.message);
-    } else if (account && used_by(account) >= limit) {
-        audit_explain_full(name, limit, account->charged, err);
-        result = -EDQUOT;
-    }
-    pthread_mutex_unlock(&audit->queue_lock);
-    return result;
+    if (audit->failure.number)
+        return ERROR_WITH(err, audit->failure.number, "unavailable",
+                          "no new work starts while the audit log cannot be written: %s",
+                          audit->failure.message);
+    if (!account || used_by(account) < limit)
+        return 0;
+    audit_explain_full(name, limit, account->charged, err);
+    return -EDQUOT;
 }
 
 void audit_charge(struct audit *audit, uint64_t session, uint64_t bytes)
 {
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     struct account *account = audit_account(audit, session, bytes > 0);
     if (account)
         account->charged = bytes;
-    pthread_mutex_unlock(&audit->queue_lock);
 }
 
 uint64_t audit_bytes(struct audit *audit, uint64_t session)
 {
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     const struct account *account = audit_account(audit, session, false);
-    uint64_t bytes = account ? account->stored + account->queued : 0;
-    pthread_mutex_unlock(&audit->queue_lock);
-    return bytes;
+    return account ? account->stored + account->queued : 0;
 }
 
 static int load_accounts(struct audit *audit, struct error *err)

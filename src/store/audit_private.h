@@ -1,8 +1,7 @@
 /* What the audit log's files share. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "base/table.h"
 #include "store/store.h"
 

@@ -33,10 +33,10 @@ int audit_each(struct audit *audit, const struct audit_filter *filter,
                int (*each)(void *context, const struct audit_record *record), void *context,
                struct error *err)
 {
-    pthread_mutex_lock(&audit->write_lock);
+    HOLD(&audit->write_lock);
     /* What is stored stays readable on a full disk; audit_check() reports the failure. */
     audit_flush_locked(audit, NULL);
-    sqlite3_stmt *rows = select_records(audit, filter, err);
+    autorows sqlite3_stmt *rows = select_records(audit, filter, err);
     int result;
     while ((result = store_next(rows, err)) > 0) {
         struct audit_record record = {
@@ -55,8 +55,6 @@ int audit_each(struct audit *audit, const struct audit_filter *filter,
         if ((result = each(context, &record)) != 0)
             break;
     }
-    store_end(&rows);
-    pthread_mutex_unlock(&audit->write_lock);
     return result;
 }
 
@@ -101,19 +99,17 @@ static int delete_records(struct audit *audit, const char *name, int64_t before,
 
 int audit_clear(struct audit *audit, const char *name, struct error *err)
 {
-    pthread_mutex_lock(&audit->write_lock);
+    HOLD(&audit->write_lock);
     audit_flush_locked(audit, NULL);
     int result = delete_records(audit, name, 0, err);
     /* If this fails, later records use the room. */
     struct error trouble;
     if (result == 0 && store_shrink(audit->store, &trouble) < 0)
         report("%s", trouble.message);
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     for (struct account *account = audit->accounts; account; account = account->hh.next)
         if (result == 0 && strcmp(account->name, name) == 0)
             account->stored = 0;
-    pthread_mutex_unlock(&audit->queue_lock);
-    pthread_mutex_unlock(&audit->write_lock);
     return result;
 }
 
@@ -131,20 +127,18 @@ static int delete_expired(struct audit *audit, int64_t now, struct error *err)
 int audit_retire(struct audit *audit, uint64_t session, struct error *err)
 {
     int64_t now = clock_wall_ms();
-    pthread_mutex_lock(&audit->write_lock);
+    HOLD(&audit->write_lock);
     int result = audit_flush_locked(audit, err);
     if (result >= 0)
         result = store_run(audit->store, err, "UPDATE sessions SET closed = ? WHERE id = ?", "ii",
                            now, session);
     if (result >= 0)
         result = delete_expired(audit, now, err);
-    pthread_mutex_lock(&audit->queue_lock);
+    HOLD(&audit->queue_lock);
     struct account *account = audit_account(audit, session, false);
     if (account && !account->queued) {
         HASH_DEL(audit->accounts, account);
         free(account);
     }
-    pthread_mutex_unlock(&audit->queue_lock);
-    pthread_mutex_unlock(&audit->write_lock);
     return result;
 }

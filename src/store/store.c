@@ -218,9 +218,7 @@ int store_migrate(struct store *store, const char *module, const char *const *st
     if ((uint64_t)version > count)
         return refuse_newer(store, err);
     result = store->is_shared ? begin_sharing(store, err) : 0;
-    if (result < 0 || (uint64_t)version == count)
-        return result;
-    if ((result = store_begin(store, err)) < 0)
+    if (result < 0 || (uint64_t)version == count || (result = store_begin(store, err)) < 0)
         return result;
     for (size_t i = (size_t)version; i < count && result >= 0; i++)
         result = execute(store, steps[i], err);

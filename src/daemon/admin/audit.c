@@ -91,7 +91,7 @@ void audit_keep_pace(struct audit_queue *queue)
         return;
     HOLD(&lock);
     int64_t deadline = clock_monotonic_ms() + PACE_MS;
-    while (queue->bytes >= PACE_BYTES && thread_wait_until(&taken, &lock, deadline))
+    while (queue->bytes >= PACE_BYTES && lock_wait_until(&taken, &lock, deadline))
         continue;
 }
 
@@ -121,11 +121,6 @@ void audit_take(struct audit_queue *queue, struct buffer *out)
         take(queue, out);
     while (!queue && pending)
         take(pending, out);
-}
-
-void audit_end(struct audit_queue *queue)
-{
-    audit_take(queue, NULL);
 }
 
 bool audit_is_pending(void)

@@ -34,8 +34,7 @@ void audit_start(struct audit_reader reader);
 void audit_add(struct audit_queue *queue, const struct audit_event *event);
 /* Slows a session that records faster than the sidecar stores. Hold no lock. */
 void audit_keep_pace(struct audit_queue *queue);
-void audit_end(struct audit_queue *queue);
 
-/* Appends the frames of `queue` to `out`; with NULL, those of every session. */
+/* Appends the frames of `queue` (NULL: of every session) to `out`. A NULL `out` drops them. */
 void audit_take(struct audit_queue *queue, struct buffer *out);
 bool audit_is_pending(void);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "daemon/kernel/patch.h"
@@ -82,8 +83,7 @@ static void fail_all(struct sidecar_query *list, int number)
 static void withdraw(struct sidecar_query *query, struct sidecar_query **list)
 {
     HASH_DEL(queries, query);
-    query->next = *list;
-    *list = query;
+    LL_PREPEND(*list, query);
 }
 
 static int submit(struct sidecar_query *query, struct event_frame *frame)

@@ -81,23 +81,17 @@ static struct volume *describe_mount(const struct session *session,
                           : mount->type == MOUNT_MEMORY
                               ? layout_memory_mount(workspace, mount->path)
                               : layout_private(workspace, session->id, mount->path);
-    autofree char *session_dir = layout_session(workspace, session->id, "");
     bool is_draft = mount->type == MOUNT_DIR && session->draft && mount->draft;
     bool is_file = mount->type == MOUNT_DIR && mount->source_is_file;
-    struct volume *volume = session_dir ? volume_new(is_draft ? &volume_draft : &volume_mount,
-                                                     mount->path, NULL, host, is_file)
-                                        : NULL;
+    struct volume *volume =
+        volume_new(is_draft ? &volume_draft : &volume_mount, mount->path, NULL, host, is_file);
     if (!volume)
         return NULL;
     volume->is_stored = mount->type != MOUNT_DIR;
-    bool whole = true;
-    if (volume->is_stored)
-        whole = (volume->size = quota_get(host)) != NULL;
-    if (whole && mount->type != MOUNT_MEMORY)
-        whole = (volume->disk = quota_get(session_dir)) != NULL;
-    if (whole && is_draft)
-        whole = (volume->draft_dir = layout_draft(workspace, session->id, mount->path)) != NULL;
-    if (!whole)
+    volume->size = volume->is_stored ? quota_get(host) : NULL;
+    volume->disk = mount->type != MOUNT_MEMORY ? session->disk : NULL;
+    volume->draft_dir = is_draft ? layout_draft(workspace, session->id, mount->path) : NULL;
+    if ((volume->is_stored && !volume->size) || (is_draft && !volume->draft_dir))
         volume_unref(steal_pointer(&volume));
     return volume;
 }
@@ -170,9 +164,8 @@ static int make_plan(struct new_rules *plan, struct policy *policy, const char *
     const struct policy_profile *profile = policy_find_profile(policy, settings.profile);
     rules->disk_limit = profile ? profile->limits.disk : 0;
     rules->audit_reads = policy->audit_reads || settings.audit_reads;
-    int result = identity_load(&rules->user, profile, err);
-    if (result == 0)
-        result = new_judge(policy, &plan->definition, NULL, &rules->judge, err);
+    int result = identity_load(&rules->user, profile, err)
+                     ?: new_judge(policy, &plan->definition, NULL, &rules->judge, err);
     for (size_t i = 0; result == 0 && i < policy->mount_count; i++)
         result = plan_volume(plan, &policy->mounts[i], &rules->volumes[i], err);
     return result < 0 ? result : plan_extras(plan, err);
@@ -196,9 +189,7 @@ static void limit(struct quota *quota, uint64_t bytes, int error, bool keeps_cou
         .error = error,
         .keeps_count = keeps_count,
     };
-    quota_lock(quota);
     quota_set_limits(quota, &limits);
-    quota_unlock(quota);
 }
 
 #define SWAP(a, b)                                                                                 \

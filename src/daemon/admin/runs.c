@@ -69,9 +69,8 @@ static int open_run(struct session *session, struct served_run *run,
     if (!run->name || !run->extras)
         return error_set(err, ENOMEM, "out of memory");
     run->extra_count = settings->extra_count;
-    int result = open_box(session, run->name, &volume_inbox, &run->inbox, err);
-    if (result == 0)
-        result = open_box(session, run->name, &volume_outbox, &run->outbox, err);
+    int result = open_box(session, run->name, &volume_inbox, &run->inbox, err)
+                     ?: open_box(session, run->name, &volume_outbox, &run->outbox, err);
     for (size_t i = 0; result == 0 && i < run->extra_count; i++)
         result = open_extra(session, run->name, &settings->extras[i], &run->extras[i], err);
     return result;
@@ -96,9 +95,7 @@ static int update_run(struct session *session, struct served_run *run,
         .per_name = true,
         .error = EDQUOT,
     };
-    quota_lock(run->outbox->size);
     quota_set_limits(run->outbox->size, &limits);
-    quota_unlock(run->outbox->size);
 
     if (!settings->tmp || !session->rules->disk_limit)
         return 0;
@@ -136,11 +133,7 @@ int session_put_run(struct session *session, const struct daemon_run *settings, 
     if (!run)
         return error_set(err, ENOMEM, "out of memory");
     int result = known ? 0 : open_run(session, run, settings, err);
-    if (!known && (result < 0 || !run->outbox)) {
-        run_free(run);
-        return error_value(result);
-    }
-    if ((result = stalled_lock_session(session, err)) < 0) {
+    if (result != 0 || (result = stalled_lock_session(session, err)) < 0) {
         if (!known)
             run_free(run);
         return result;
@@ -166,9 +159,6 @@ void session_drop_run(struct session *session, const char *name)
     /* What /tmp held goes with the run. Growth in host directories is counted while runs last. */
     bool recount = free_dropped_runs(session) && !session->runs;
     session_unlock(session);
-    if (recount) {
-        quota_lock(session->disk);
+    if (recount)
         quota_recount(session->disk);
-        quota_unlock(session->disk);
-    }
 }

@@ -158,7 +158,7 @@ void session_unref(struct session *session)
     volume_end(session->home);
     rules_free(session->rules);
     quota_put(session->disk);
-    audit_end(&session->audit);
+    audit_take(&session->audit, NULL);
     buffer_free(&session->definition);
     pthread_rwlock_destroy(&session->lock);
     free(session->name);
@@ -168,13 +168,11 @@ void session_unref(struct session *session)
 int session_open_volume(struct session *session, struct volume *volume, struct volume **slot,
                         struct error *err)
 {
-    autofree char *dir = layout_session(workspace_dir, session->id, "");
-    bool on_disk = volume && volume->class != &volume_inbox && volume->class != &volume_outbox;
-    if (on_disk && dir)
-        volume->disk = quota_get(dir);
-    int result = !volume || (on_disk && !volume->disk)
-                     ? error_set(err, ENOMEM, "out of memory")
-                     : volume_open(volume, &session->rules->user, err);
+    if (!volume)
+        return error_set(err, ENOMEM, "out of memory");
+    if (volume->class != &volume_inbox && volume->class != &volume_outbox)
+        volume->disk = session->disk;
+    int result = volume_open(volume, &session->rules->user, err);
     if (result < 0)
         volume_unref(volume);
     else

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "base/stall.h"
@@ -79,38 +80,25 @@ static struct volume *find_stalled(struct session *session, bool all, struct err
     return found;
 }
 
-static int check(struct session *session, bool all, struct error *err)
+int stalled_check(struct session *session, enum stalled_scope scope, struct error *err)
 {
-    struct volume *stalled = find_stalled(session, all, err);
+    struct volume *stalled = find_stalled(session, scope == STALLED_ALL, err);
     int result = stalled ? -ETIMEDOUT : 0;
     volume_unref(stalled);
     return result;
-}
-
-int stalled_check_sources(struct session *session, struct error *err)
-{
-    return check(session, false, err);
-}
-
-int stalled_check_all(struct session *session, struct error *err)
-{
-    return check(session, true, err);
 }
 
 int stalled_lock_session(struct session *session, struct error *err)
 {
     /* Requests get ahead between two attempts, so the attempts grow until one outlasts them. */
     for (long ms = FIRST_WAIT_MS;; ms *= 2) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        long nanoseconds = until.tv_nsec + ms % 1000 * 1000000;
-        until.tv_sec += ms / 1000 + nanoseconds / 1000000000;
-        until.tv_nsec = nanoseconds % 1000000000;
+        int64_t deadline = clock_wall_ms() + ms;
+        const struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
         if (pthread_rwlock_timedwrlock(&session->lock, &until) == 0) {
             lock_order_take(LOCK_SESSION);
             return 0;
         }
-        if (stalled_check_all(session, err) < 0)
+        if (stalled_check(session, STALLED_ALL, err) < 0)
             return -ETIMEDOUT;
     }
 }

@@ -10,13 +10,18 @@ struct fuse_forget_data;
 
 /* Fails with -ETIMEDOUT, naming the mount, if its source does not answer. */
 must_check int stalled_check_volume(const struct volume *volume, struct error *err);
-/* The same for each network or FUSE source that the session may use. Hold no session's lock. */
-must_check int stalled_check_sources(struct session *session, struct error *err);
-/*
- * For a wait that takes long: the same for all that a request of the session can be waiting for,
- * which includes its --read and --write paths and the file systems mounted inside its sources.
- */
-must_check int stalled_check_all(struct session *session, struct error *err);
+
+enum stalled_scope {
+    STALLED_SOURCES, /* each network or FUSE source that the session may use */
+    /*
+     * For a wait that takes long: all that a request of the session can be waiting for, which
+     * includes its --read and --write paths and the file systems mounted inside its sources.
+     */
+    STALLED_ALL,
+};
+
+/* stalled_check_volume() for several. Hold no session's lock. */
+must_check int stalled_check(struct session *session, enum stalled_scope scope, struct error *err);
 
 /* Takes the session's lock for writing, unless a stalled source keeps that from happening. */
 must_check int stalled_lock_session(struct session *session, struct error *err);

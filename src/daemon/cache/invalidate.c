@@ -100,7 +100,7 @@ bool invalidate_wait(struct connection *connection, uint64_t posted, int64_t dea
     while (queue->finished < posted && !queue->is_stopped) {
         /* If no thread can be had now, the next call tries again. */
         start(connection);
-        if (!thread_wait_until(&queue->progressed, &queue->lock, deadline))
+        if (!lock_wait_until(&queue->progressed, &queue->lock, deadline))
             return false;
     }
     return true;

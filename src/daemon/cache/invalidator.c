@@ -129,7 +129,7 @@ void *invalidator_run(void *argument)
     for (int64_t repetition_due = 0; queue->finished != queue->wanted || !queue->is_stopped;) {
         int64_t until = repetition_due ? repetition_due : clock_monotonic_ms() + LINGER_MS;
         if (queue->finished == queue->wanted)
-            thread_wait_until(&queue->posted, &queue->lock, until);
+            lock_wait_until(&queue->posted, &queue->lock, until);
         if (queue->finished == queue->wanted && !repetition_due)
             break;
         struct invalidation_work work = queue->work;
@@ -160,7 +160,7 @@ static bool stop_by(struct invalidation_queue *queue, int64_t deadline)
     queue->is_stopped = true;
     pthread_cond_signal(&queue->posted);
     pthread_cond_broadcast(&queue->progressed);
-    while (queue->is_running && thread_wait_until(&queue->progressed, &queue->lock, deadline))
+    while (queue->is_running && lock_wait_until(&queue->progressed, &queue->lock, deadline))
         continue;
     return !queue->is_running;
 }
@@ -169,6 +169,6 @@ void invalidator_stop(struct connection *connection)
 {
     int64_t now = clock_monotonic_ms();
     if (!stop_by(&connection->invalidations, now + STOP_CHECK_MS) &&
-        stalled_check_all(connection->session, NULL) == 0)
+        stalled_check(connection->session, STALLED_ALL, NULL) == 0)
         stop_by(&connection->invalidations, now + STOP_MS);
 }

@@ -16,7 +16,7 @@ static int await_invalidation(struct connection *connection, int64_t deadline, s
 {
     uint64_t posted = invalidate_posted(connection);
     while (!invalidate_wait(connection, posted, clock_monotonic_ms() + CHECK_MS)) {
-        if (stalled_check_all(connection->session, err) < 0)
+        if (stalled_check(connection->session, STALLED_ALL, err) < 0)
             return -ETIMEDOUT;
         if (clock_monotonic_ms() > deadline)
             return error_set(err, ETIMEDOUT, "the caches of session %s do not catch up",
@@ -66,7 +66,7 @@ static int check_sources(struct session *session, bool reopen, struct error *err
 int sync_session(struct session *session, struct error *err)
 {
     /* The lock is refused only while a writer has it or waits, as for a request that is stuck. */
-    if (stalled_check_sources(session, err) < 0 ||
+    if (stalled_check(session, STALLED_SOURCES, err) < 0 ||
         (!session_try_lock(session) && stalled_lock_session(session, err) < 0))
         return -ETIMEDOUT;
     int result = check_sources(session, false, err);

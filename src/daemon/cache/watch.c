@@ -41,7 +41,6 @@ static struct watch *find(int number)
 static void free_watch(struct watch *watch)
 {
     HASH_DEL(watches, watch);
-    counts.watches--;
     free(watch);
 }
 
@@ -66,15 +65,13 @@ static struct watch *obtain(int fd)
     struct watch *watch = number < 0 ? NULL : find(number);
     if (number < 0 || watch)
         return watch;
-    watch = counts.watches < watch_limit ? calloc(1, sizeof *watch) : NULL;
+    watch = HASH_COUNT(watches) < watch_limit ? calloc(1, sizeof *watch) : NULL;
     if (watch) {
         watch->number = number;
         HASH_ADD(hh, watches, number, sizeof number, watch);
     }
-    if (watch && watch->hh.tbl) {
-        counts.watches++;
+    if (watch && watch->hh.tbl)
         return watch;
-    }
     free(watch);
     inotify_rm_watch(inotify, number);
     return NULL;
@@ -180,5 +177,6 @@ int watch_start(struct error *err)
 struct watch_counts watch_count(void)
 {
     HOLD(&lock);
+    counts.watches = HASH_COUNT(watches);
     return counts;
 }

@@ -60,13 +60,9 @@ int change_new_name(const struct call *call, const struct judged_path *dir, cons
     if (result == 0 && !S_ISDIR(mode))
         result =
             (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, dir, name, action, judged);
-    if (result == 0)
-        result = gate_judge(call, dir, name, S_ISDIR(mode), judged);
-    if (result == 0)
-        result = gate_source(call, judged, NEED_WRITE, action, source);
-    if (result == 0 && judged->view_path)
-        result = change_check_unpinned(call, judged, action);
-    if (result == 0 && !S_ISDIR(mode) && judged->verdict.pinned)
+    result = result ?: gate_judge(call, dir, name, S_ISDIR(mode), judged)
+        ?: gate_source(call, judged, NEED_WRITE, action, source);
+    if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.pinned)))
         result = change_check_unpinned(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
 }

@@ -16,7 +16,3 @@ void charge_end(struct charge *charge);
 
 must_check int charge_check(struct charge *charge, const struct quota_change *change);
 void charge_apply(struct charge *charge, const struct quota_change *change);
-/*
- * The refund for removing the name `path`, or none if it is not there or not the session's own.
- * It points to `st`.
- */

@@ -15,7 +15,7 @@ must_check int gate_source(const struct call *call, const struct judged_path *ju
 void gate_record_verdict(const struct call *call, const struct judged_path *judged, enum need need,
                          const char *action);
 
-/* source_facts.c: what removing the file will give back, if `charge` counts anything. */
+/* source_facts.c: what removing the file gives back, if `charge` counts any. It points to `st`. */
 struct quota_change gate_refund(const struct charge *charge, struct source *source,
                                 const char *path, struct stat *st);
 

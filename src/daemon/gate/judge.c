@@ -1,11 +1,12 @@
 /* From a directory and a name to a verdict. */
+#include <limits.h>
 #include <string.h>
 
 #include "base/path.h"
 #include "daemon/gate/internal.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
-#include <limits.h>
+#include "daemon/inode/node.h"
 
 /* A volume or the control directory may start at `name`. */
 static int follow_view_tree(const struct call *call, const struct judged_path *dir,
@@ -13,7 +14,7 @@ static int follow_view_tree(const struct call *call, const struct judged_path *d
 {
     const struct connection *connection = call->connection;
     bool is_bare_control = connection->view != DAEMON_VIEW_SANDBOX && strcmp(name, ".sbx") == 0 &&
-                           strcmp(dir->view_path, connection->root_view_path) == 0;
+                           strcmp(dir->view_path, connection->root->view_path) == 0;
     autofree char *view_path =
         is_bare_control ? strdup(VIEW_CONTROL) : path_join(dir->view_path, name);
     if (!view_path)

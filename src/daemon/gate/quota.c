@@ -114,7 +114,7 @@ static bool count_tree(const struct quota *quota, struct usage *used)
 
 void quota_recount(struct quota *quota)
 {
-    ASSERT_LOCKED(LOCK_QUOTA);
+    quota_lock(quota);
     int64_t start = clock_monotonic_ms();
     struct usage used = {0};
     /* A session can hide files from the count in a directory that is unreadable or too deep. */
@@ -128,17 +128,20 @@ void quota_recount(struct quota *quota)
     /* A session that keeps hitting the limit spends at most a tenth of the time in counting. */
     int64_t end = clock_monotonic_ms();
     quota->next_recount = quota->limits.per_name ? 0 : end + 10 * (end - start);
+    quota_unlock(quota);
 }
 
 void quota_set_limits(struct quota *quota, const struct quota_limits *limits)
 {
     bool active = limits->bytes || limits->file_size || limits->files || limits->names;
+    quota_lock(quota);
     quota->limits = *limits;
     if (active && !quota->active) {
         quota->is_counted = false;
         quota_recount(quota);
     }
     quota->active = active;
+    quota_unlock(quota);
 }
 
 static struct open_file *find_open(const struct quota *quota, ino_t ino)

@@ -3,7 +3,7 @@
  * a mapping, which cannot lengthen a file, cannot get past it either.
  *
  * A change that alters sizes or names runs between quota_lock() and quota_unlock(), which nest.
- * All other calls but the first three need the lock.
+ * All other calls that follow those two need the lock, unless they say otherwise.
  */
 #pragma once
 
@@ -33,7 +33,7 @@ bool quota_is_active(const struct quota *quota);
 void quota_lock(struct quota *quota);
 void quota_unlock(struct quota *quota);
 
-/* The first limit makes it count what the directory holds. */
+/* These take the lock themselves. The first limit makes it count what the directory holds. */
 void quota_set_limits(struct quota *quota, const struct quota_limits *limits);
 void quota_recount(struct quota *quota);
 

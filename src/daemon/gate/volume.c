@@ -51,7 +51,6 @@ void volume_unref(struct volume *volume)
     volume_close(volume);
     judge_free(volume->judge);
     quota_put(volume->size);
-    quota_put(volume->disk);
     free(volume->path);
     free(volume->run);
     free(volume->host_dir);

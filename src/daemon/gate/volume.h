@@ -45,7 +45,7 @@ struct volume {
     struct judge *judge; /* volume_extra has its own */
     enum access access;  /* volume_extra */
     struct quota *size;  /* its own limit, or NULL */
-    struct quota *disk;  /* the session's limit, where that applies; or NULL */
+    struct quota *disk;  /* borrowed from the session, where its limit applies; or NULL */
     bool checked, uncached;
     atomic_bool refuses_passthrough;   /* learned from the kernel */
     atomic_bool was_opened, is_remote; /* for daemon/admin/stalled.h, which cannot take the lock */

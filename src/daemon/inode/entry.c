@@ -174,11 +174,16 @@ int entry_look_up(const struct call *call, const struct parent_dir *parent, cons
         HOLD_CONNECTION(call->connection);
         node_retire_inode(call->connection, &st);
     }
-    if (result == 0)
-        result = entry_make(call, parent, name, &judged, &st, entry);
+    result = result ?: entry_make(call, parent, name, &judged, &st, entry);
     if (result == 0 && S_ISDIR(st.st_mode) && entry->attr_timeout == 0)
         look_closer(call, &judged, entry);
     return result;
+}
+
+void entry_take_back(const struct call *call, const struct fuse_entry_param *entry)
+{
+    HOLD_CONNECTION(call->connection);
+    node_forget(call->connection, node_of(call->connection, entry->ino), 1);
 }
 
 void entry_record_reading(const struct call *call, struct node *node,

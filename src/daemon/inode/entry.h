@@ -23,6 +23,8 @@ must_check int entry_make(const struct call *call, const struct parent_dir *pare
  */
 must_check int entry_look_up(const struct call *call, const struct parent_dir *parent,
                              const char *name, bool is_new, struct fuse_entry_param *entry);
+/* Takes back the lookup of an entry that will not be sent. */
+void entry_take_back(const struct call *call, const struct fuse_entry_param *entry);
 /* Forgets `name`, and returns for how many seconds the kernel may take it to be missing. */
 double entry_missing(const struct call *call, const struct parent_dir *parent, const char *name);
 

@@ -167,8 +167,8 @@ static void free_handle(struct handle *handle)
     free(handle);
 }
 
-int handle_open(const struct call *call, struct node *node, const struct judged_path *judged,
-                int *fd, const struct source_file *file, bool is_new, struct fuse_file_info *info)
+int handle_open(const struct call *call, struct node *node, struct node_file *target, bool is_new,
+                struct fuse_file_info *info)
 {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle)
@@ -176,21 +176,21 @@ int handle_open(const struct call *call, struct node *node, const struct judged_
     *handle = (struct handle){
         .connection = call->connection,
         .node = node,
-        .volume = volume_ref(judged->volume),
-        .path = strdup(judged->path),
-        .fd = steal_fd(fd),
+        .volume = volume_ref(target->judged.volume),
+        .path = strdup(target->judged.path),
+        .fd = steal_fd(&target->fd),
         .opener = call->pid,
         .reads = (info->flags & O_ACCMODE) != O_WRONLY,
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
         .is_new = is_new,
-        .is_wal_index = text_ends_with(judged->path, "-shm"),
-        .is_borrowed = file->borrowed,
-        .level = judged->verdict.level,
+        .is_wal_index = text_ends_with(target->judged.path, "-shm"),
+        .is_borrowed = target->file.borrowed,
+        .level = target->judged.verdict.level,
     };
     session_count_descriptors(call->session, 1);
     call->session->draft_writers += handle->writes && volume_copies_on_write(handle->volume);
     int result = handle->path ? count_as_open(handle, true) : -ENOMEM;
-    if (result < 0 || (result = join_node(handle, &file->st)) < 0) {
+    if (result < 0 || (result = join_node(handle, &target->file.st)) < 0) {
         free_handle(handle);
         return result;
     }

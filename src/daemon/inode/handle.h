@@ -1,8 +1,7 @@
 /* Open regular files, and the choice of how the kernel reaches their content. */
 #pragma once
 
-#include "daemon/gate/gate.h"
-#include "daemon/inode/node.h"
+#include "daemon/gate/resolve.h"
 
 /* What the handles of one node share. */
 struct open_inode {
@@ -41,11 +40,9 @@ struct handle {
 
 struct handle *handle_of(const struct fuse_file_info *info);
 
-/* Takes over *fd, and fills in the reply to the current request. */
-must_check int handle_open(const struct call *call, struct node *node,
-                           const struct judged_path *judged, int *fd,
-                           const struct source_file *file, bool is_new,
-                           struct fuse_file_info *info);
+/* Takes over target->fd, and fills in the reply to the current request. */
+must_check int handle_open(const struct call *call, struct node *node, struct node_file *target,
+                           bool is_new, struct fuse_file_info *info);
 /* Its locks must have been released. */
 void handle_close(struct handle *handle);
 

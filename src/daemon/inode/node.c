@@ -96,10 +96,7 @@ int node_make_root(struct connection *connection, const char *view_path)
     const struct judged_path judged = {
         .volume = volume, .view_path = (char *)view_path, .is_top = volume != NULL};
     connection->root = node_new(connection, &judged, &(struct stat){.st_mode = S_IFDIR});
-    if (!connection->root)
-        return -ENOMEM;
-    connection->root_view_path = connection->root->view_path;
-    return 0;
+    return connection->root ? 0 : -ENOMEM;
 }
 
 static void destroy(struct node *node)

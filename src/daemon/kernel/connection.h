@@ -16,7 +16,6 @@ struct connection {
     struct session *session;
     enum daemon_view view;
     bool shared; /* with other users, whose permissions the kernel checks */
-    const char *root_view_path;
     int fd;
     struct fuse_session *fuse;
     atomic_bool passthrough;
@@ -30,7 +29,7 @@ struct connection {
 
     /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
     pthread_mutex_t lock;
-    struct node *root;
+    struct node *root; /* it and its view path never change, and need no lock */
     struct hash_table names, inodes;
     uint32_t generation; /* of the verdicts kept in directories */
     uint32_t draft_changes;

@@ -256,9 +256,7 @@ int pool_start(struct error *err)
     cpu_set_t set;
     processors = sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : 2;
     events = epoll_create1(EPOLL_CLOEXEC);
-    int result = events < 0 ? -errno : thread_start("monitor", monitor, NULL);
-    if (result == 0)
-        result = stalled_start();
+    int result = events < 0 ? -errno : (thread_start("monitor", monitor, NULL) ?: stalled_start());
     HOLD(&lock);
     if (result == 0)
         add_thread();

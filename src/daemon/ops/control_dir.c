@@ -151,15 +151,6 @@ static mode_t mode_of(const struct call *call, const struct node *node)
     return node->mode;
 }
 
-static int reply_attributes(const struct call *call, struct node *node)
-{
-    struct stat st;
-    view_tree_stat(call->session, node->view_path, mode_of(call, node), &st);
-    st.st_ino = entry_shown_ino(call->session, 0, st.st_ino);
-    fuse_reply_attr(call->req, &st, FIXED_SECONDS);
-    return 0;
-}
-
 static int check_access(const struct call *call, const struct node *node, int mask)
 {
     bool is_trusted = call->uid == call->session->rules->user.uid || call->uid == geteuid();
@@ -225,17 +216,21 @@ static void close_file(struct control_handle *file)
     free(file);
 }
 
+static void release_file(uint64_t id)
+{
+    HOLD(&files_lock);
+    struct control_handle *file = find_file(id);
+    if (file)
+        close_file(file);
+}
+
 static void answer_open(struct sidecar_query *relayed, const struct event_frame *frame)
 {
     struct control_query *query = (struct control_query *)relayed;
-    if (is_granted(relayed, frame)) {
+    if (is_granted(relayed, frame))
         fuse_reply_open(relayed->req, &query->info);
-        return;
-    }
-    HOLD(&files_lock);
-    struct control_handle *file = find_file(query->info.fh);
-    if (file)
-        close_file(file);
+    else
+        release_file(query->info.fh);
 }
 
 static uint64_t add_file(const struct connection *connection, const char *view_path)
@@ -386,11 +381,7 @@ void control_wake(uint64_t id)
 
 static void control_release(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
 {
-    pthread_mutex_lock(&files_lock);
-    struct control_handle *file = find_file(info->fh);
-    if (file)
-        close_file(file);
-    pthread_mutex_unlock(&files_lock);
+    release_file(info->fh);
     fuse_reply_err(req, 0);
 }
 
@@ -419,7 +410,11 @@ static void control_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
 static void control_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info UNUSED)
 {
     autocall struct call call = call_begin(req);
-    call_fail(&call, reply_attributes(&call, node_of(call.connection, id)));
+    const struct node *node = node_of(call.connection, id);
+    struct stat st;
+    view_tree_stat(call.session, node->view_path, mode_of(&call, node), &st);
+    st.st_ino = entry_shown_ino(call.session, 0, st.st_ino);
+    fuse_reply_attr(req, &st, FIXED_SECONDS);
 }
 
 /* A shell's redirection truncates, which means nothing here. */

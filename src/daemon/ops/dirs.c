@@ -78,16 +78,14 @@ static int describe(const struct call *call, const struct parent_dir *parent, co
     autojudged struct judged_path judged = {0};
     struct stat st = {0};
     if (is_known(call, parent, name, item, &entry->attr)) {
-        int result = gate_child(call, &parent->judged, name, &judged);
-        if (result == 0)
-            result = gate_judge(call, &parent->judged, name, false, &judged);
+        int result = gate_child(call, &parent->judged, name, &judged)
+                         ?: gate_judge(call, &parent->judged, name, false, &judged);
         return result < 0 ? result : judged_path_allows(&judged, NEED_STAT);
     }
     int result = gate_find(call, &parent->judged, parent->open, name, NULL, &judged, &st);
     if (result == -ENOENT || result == -ESTALE || judged.is_control)
         return 0;
-    if (result == 0)
-        result = entry_make(call, parent, name, &judged, &st, entry);
+    result = result ?: entry_make(call, parent, name, &judged, &st, entry);
     if (result == 0 || !judged.path)
         return result < 0 ? result : 1;
     /* The directory can be read but not searched, or the source has failed on this one name. */
@@ -106,9 +104,8 @@ static int read_directory(const struct call *call, fuse_ino_t id, struct listing
                           off_t offset, struct page *page)
 {
     autoparent struct parent_dir parent = {0};
-    int result = parent_resolve(call, id, &parent);
-    if (result == 0)
-        result = gate_check(call, &parent.judged, call->need, "list");
+    int result =
+        parent_resolve(call, id, &parent) ?: gate_check(call, &parent.judged, call->need, "list");
     if (result < 0 || (result = gate_open_dir(call, &parent.judged, &parent.open)) < 0)
         return result == -ESTALE ? -ENOENT : result;
     if (offset == 0 || !listing->is_taken) {

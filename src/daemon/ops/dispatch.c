@@ -9,29 +9,6 @@
 #include "daemon/ops/control_dir.h"
 #include "daemon/ops/operations.h"
 
-static const struct fuse_lowlevel_ops file_operations = {
-    .lookup = op_lookup,
-    .getattr = op_getattr,
-    .setattr = op_setattr,
-    .access = op_access,
-    .getxattr = op_getxattr,
-    .listxattr = op_listxattr,
-    .opendir = op_opendir,
-    .readdirplus = op_readdirplus,
-    .open = op_open,
-    .read = op_read,
-    .write = op_write,
-    .flush = op_flush,
-    .release = op_release,
-    .poll = op_poll,
-    .fsync = op_fsync,
-    .fallocate = op_fallocate,
-    .lseek = op_lseek,
-    .getlk = op_getlk,
-    .setlk = op_setlk,
-    .flock = op_flock,
-};
-
 static bool is_control(fuse_req_t req, fuse_ino_t id)
 {
     return node_of(fuse_req_userdata(req), id)->is_control;
@@ -42,8 +19,7 @@ static bool is_control(fuse_req_t req, fuse_ino_t id)
 #define ROUTE(name, parameters, ...)                                                               \
     static void route_##name(fuse_req_t req, fuse_ino_t id, EXPAND parameters)                     \
     {                                                                                              \
-        (is_control(req, id) ? &control_operations : &file_operations)                             \
-            ->name(req, id, __VA_ARGS__);                                                          \
+        (is_control(req, id) ? control_operations.name : op_##name)(req, id, __VA_ARGS__);         \
     }
 
 typedef struct fuse_file_info file_info;

@@ -48,9 +48,8 @@ static int prepare_to_write(const struct call *call, struct node *node, int flag
     if (mode != target->file.st.st_mode)
         notify_attributes(call->connection->fd, node_id(call->connection, node));
     if (result == 0 && (flags & O_TRUNC))
-        result = change_truncate(call, &target->judged, target->fd, 0);
-    if (result == 0 && (flags & O_TRUNC))
-        result = gate_describe(target->judged.volume, target->fd, &target->file);
+        result = change_truncate(call, &target->judged, target->fd, 0)
+                     ?: gate_describe(target->judged.volume, target->fd, &target->file);
     if (result == 0)
         gate_record(call, &target->judged, AUDIT_CHANGE, "write", NULL);
     return result;
@@ -91,8 +90,7 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
         correct_attributes(call, node, &target.file.st);
     if (changes_file(info->flags))
         result = prepare_to_write(call, node, info->flags, &target);
-    if (result < 0 || (result = handle_open(call, node, &target.judged, &target.fd, &target.file,
-                                            false, info)) < 0)
+    if (result < 0 || (result = handle_open(call, node, &target, false, info)) < 0)
         return result;
     if (target.file.borrowed && changes != draft_changes(call->connection))
         catch_up_with_copy(call, node);
@@ -104,24 +102,20 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
-    struct node *node = node_of(call.connection, id);
-    int result = open_node(&call, node, info);
+    int result = open_node(&call, node_of(call.connection, id), info);
     if (result == 0)
         fuse_reply_open(req, info);
     call_fail(&call, result);
 }
 
-static int finish_create(const struct call *call, struct node_file *target,
-                         const struct fuse_entry_param *entry, struct fuse_file_info *info)
+/* Sends the entry if `result` says that its file is open. Returns `result`. */
+static int reply_created(const struct call *call, int result, const struct fuse_entry_param *entry,
+                         const struct fuse_file_info *info)
 {
-    struct node *node = node_of(call->connection, entry->ino);
-    int result = handle_open(call, node, &target->judged, &target->fd, &target->file, true, info);
-    if (result == 0) {
+    if (result == 0)
         fuse_reply_create(call->req, entry, info);
-        return 0;
-    }
-    HOLD_CONNECTION(call->connection);
-    node_forget(call->connection, node, 1);
+    else
+        entry_take_back(call, entry);
     return result;
 }
 
@@ -149,7 +143,7 @@ static int create_nameless(const struct call *call, struct parent_dir *parent, m
     entry_show(call, made.node, 0, &entry.attr);
     /* The kernel takes one link away from what it is told here. */
     entry.attr.st_nlink = 1;
-    return finish_create(call, &target, &entry, info);
+    return reply_created(call, handle_open(call, made.node, &target, true, info), &entry, info);
 }
 
 /* The kernel took the name to be missing, but another session or the host has just made it. */
@@ -165,13 +159,7 @@ static int open_existing(const struct call *call, const struct parent_dir *paren
     result = S_ISREG(entry.attr.st_mode) && !call->connection->shared ? open_node(call, node, info)
                                                                       : -ESTALE;
     entry.attr_timeout = 0;
-    if (result == 0) {
-        fuse_reply_create(call->req, &entry, info);
-        return 0;
-    }
-    HOLD_CONNECTION(call->connection);
-    node_forget(call->connection, node, 1);
-    return result;
+    return reply_created(call, result, &entry, info);
 }
 
 static int create(const struct call *call, fuse_ino_t dir, const char *name, mode_t mode,
@@ -193,7 +181,10 @@ static int create(const struct call *call, fuse_ino_t dir, const char *name, mod
     entry_changed(call, parent.node, name);
     struct fuse_entry_param entry;
     result = entry_make(call, &parent, name, &target.judged, &target.file.st, &entry);
-    return result < 0 ? result : finish_create(call, &target, &entry, info);
+    if (result < 0)
+        return result;
+    result = handle_open(call, node_of(call->connection, entry.ino), &target, true, info);
+    return reply_created(call, result, &entry, info);
 }
 
 void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,

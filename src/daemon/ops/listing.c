@@ -165,8 +165,7 @@ int listing_take(const struct call *call, struct listing *listing, const struct 
     int result = taking.covered.failed
                      ? -ENOMEM
                      : add_names(listing, taking.covered.data, taking.covered.length, DT_UNKNOWN);
-    if (result == 0)
-        result = gate_list(call, &parent->judged, parent->open, take_entry, &taking);
+    result = result ?: gate_list(call, &parent->judged, parent->open, take_entry, &taking);
     buffer_free(&taking.covered);
     if (result == 0)
         assign_offsets(listing);

@@ -222,7 +222,7 @@ static void *retry(void *context UNUSED)
     HOLD(&waiting_lock);
     for (int pause = 1; waiting;) {
         bool is_woken =
-            thread_wait_until(&waiting_changed, &waiting_lock, clock_monotonic_ms() + pause);
+            lock_wait_until(&waiting_changed, &waiting_lock, clock_monotonic_ms() + pause);
         pause = is_woken ? 1 : MIN(pause * 2, RETRY_MAX_MS);
         for (struct lock_attempt *attempt = waiting, *next; attempt; attempt = next) {
             next = attempt->next;
@@ -292,8 +292,7 @@ static void set_lock(struct lock_attempt *attempt, const struct fuse_file_info *
     attempt->unique = request_unique();
     int result =
         is_unlock(attempt) ? 0 : prepare(attempt->req, attempt->handle, !attempt->flock_operation);
-    if (result == 0)
-        result = try_lock(attempt);
+    result = result ?: try_lock(attempt);
     if (result == 0)
         wake_waiting();
     if (result != -EAGAIN || !waits || (result = park(attempt)) < 0)

@@ -50,8 +50,7 @@ static int announce(const struct call *call, const struct parent_dir *parent, co
         return result;
     /* Somebody has replaced it already. The kernel would take another type for an I/O error. */
     if ((entry.attr.st_mode ^ mode) & S_IFMT) {
-        HOLD_CONNECTION(call->connection);
-        node_forget(call->connection, node_of(call->connection, entry.ino), 1);
+        entry_take_back(call, &entry);
         return -EEXIST;
     }
     fuse_reply_entry(call->req, &entry);
