@@ -14,9 +14,8 @@
 /* The denial of `path` or of the nearest directory above it. */
 static char *find_denial(const char *path)
 {
-    autofree char *cwd = getcwd(NULL, 0);
-    autofree char *joined = *path == '/' || !cwd ? strdup(path) : path_join(cwd, path);
-    autofree char *whole = joined ? path_normalize(joined) : NULL;
+    autofree char *joined = path_absolute(path);
+    autofree char *whole = path_normalize(joined ?: path);
     autofree char *shown = whole ? text_escape(whole) : NULL;
     for (char *slash; shown && (slash = strrchr(shown, '/')); *slash = '\0') {
         autofree char *needle = text_format(" %s: ", shown);
@@ -178,7 +177,7 @@ static int call_edit(struct mcp_call *call, struct error *err)
         return mcp_file_error(err, ENOMEM, "edit", path);
     if (count == 0)
         return error_set(err, EINVAL, "old_text is not in %s; it must match exactly", path);
-    if (count > 1 && !mcp_flag(call, "replace_all"))
+    if (count > 1 && !json_get_bool(call->arguments, "replace_all"))
         return error_set(err, EINVAL,
                          "old_text is in %s %zu times; add the lines around it, or set replace_all",
                          path, count);
@@ -186,10 +185,7 @@ static int call_edit(struct mcp_call *call, struct error *err)
     return overwrite(fd, path, after.data, after.length, err);
 }
 
-#define PATH_PARAMETER                                                                             \
-    {                                                                                              \
-        "path", MCP_STRING, true, "Absolute, or relative to the working directory."                \
-    }
+#define PATH_HELP "Absolute, or relative to the working directory."
 
 const struct mcp_tool mcp_read = {
     .name = "read",
@@ -197,7 +193,7 @@ const struct mcp_tool mcp_read = {
         "Read a text file. A long one comes in parts; a note at the end says how to go on.",
     .parameters =
         (const struct mcp_parameter[]){
-            PATH_PARAMETER,
+            {"path", MCP_STRING, true, PATH_HELP},
             {"offset", MCP_COUNT, false, "The first line to show. Default: 1."},
             {"limit", MCP_COUNT, false, "How many lines to show. Default: 2000."},
             {0},
@@ -211,7 +207,7 @@ const struct mcp_tool mcp_write = {
     .description = "Create a file, with any missing directories, or replace all of its content.",
     .parameters =
         (const struct mcp_parameter[]){
-            PATH_PARAMETER,
+            {"path", MCP_STRING, true, PATH_HELP},
             {"content", MCP_CONTENT, true, "The whole new content."},
             {0},
         },
@@ -224,7 +220,7 @@ const struct mcp_tool mcp_edit = {
                    "once, or replace_all is set.",
     .parameters =
         (const struct mcp_parameter[]){
-            PATH_PARAMETER,
+            {"path", MCP_STRING, true, PATH_HELP},
             {"old_text", MCP_STRING, true, "The text to find, with its white space."},
             {"new_text", MCP_STRING, true, "What takes its place."},
             {"replace_all", MCP_BOOLEAN, false, "Replace every occurrence."},

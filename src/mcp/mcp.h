@@ -54,7 +54,6 @@ json_t *mcp_call_tool(const struct mcp_tool *tool, json_t *arguments, const char
 
 const char *mcp_string(const struct mcp_call *call, const char *name, const char *fallback);
 size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback);
-bool mcp_flag(const struct mcp_call *call, const char *name);
 
 enum {
     MCP_TEXT_LIMIT = 256 << 10, /* of what one call shows to the model */

@@ -91,7 +91,7 @@ static json_t *on_ping(const struct mcp_message *message)
 
 static json_t *on_list(const struct mcp_message *message)
 {
-    if (json_is_string(json_object_get(message->params, "cursor")))
+    if (json_get_string(message->params, "cursor"))
         return mcp_failure(message->id, RPC_INVALID_PARAMS, "there is only one page of tools",
                            NULL);
     return cacheable(message, json_pack("{s:o}", "tools", mcp_describe_tools()));

@@ -23,7 +23,6 @@ struct mcp_worker {
     json_t *id;
     const struct mcp_tool *tool;
     struct inside_id exec;
-    struct buffer response;
 };
 
 struct mcp_server {
@@ -71,7 +70,6 @@ static void end_worker(struct mcp_worker *worker)
     waitpid(worker->pid, NULL, 0);
     close(worker->fd);
     json_decref(worker->id);
-    buffer_free(&worker->response);
     worker->pid = 0;
 }
 
@@ -88,11 +86,11 @@ static void cancel_worker(struct mcp_worker *worker)
 
 static void read_worker(struct mcp_server *server, struct mcp_worker *worker)
 {
+    autobuffer struct buffer text = {0};
     /* A worker writes only once its work is done, so this does not wait long. */
-    int result = file_read_all(worker->fd, MESSAGE_LIMIT, &worker->response);
-    json_t *response = result == 0 && worker->response.length
-                           ? json_loadb(worker->response.data, worker->response.length, 0, NULL)
-                           : NULL;
+    int result = file_read_all(worker->fd, MESSAGE_LIMIT, &text);
+    json_t *response =
+        result == 0 && text.length ? json_loadb(text.data, text.length, 0, NULL) : NULL;
     send_json(server,
               response ?: mcp_failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
     end_worker(worker);

@@ -42,11 +42,11 @@ static void show_output(struct buffer *text, const json_t *result, const char *n
 static json_t *exec_request(const struct mcp_call *call)
 {
     const char *shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-    autofree char *here = getcwd(NULL, 0);
     const char *cwd = mcp_string(call, "cwd", "");
-    autofree char *absolute = *cwd == '/' || !here ? strdup(cwd) : path_join(here, cwd);
-    json_t *request = json_pack("{s:s,s:s,s:[s,s,s],s:s}", "id", call->id, "op", "exec", "argv",
-                                shell, "-c", mcp_string(call, "command", ""), "cwd", absolute);
+    autofree char *absolute = path_absolute(cwd);
+    json_t *request =
+        json_pack("{s:s,s:s,s:[s,s,s],s:s}", "id", call->id, "op", "exec", "argv", shell, "-c",
+                  mcp_string(call, "command", ""), "cwd", absolute ?: cwd);
     static const char *const passed[] = {"stdin", "timeout_seconds", "credentials"};
     for (size_t i = 0; i < ARRAY_SIZE(passed); i++) {
         json_t *value = json_object_get(call->arguments, passed[i]);

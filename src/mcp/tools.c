@@ -142,8 +142,3 @@ size_t mcp_count(const struct mcp_call *call, const char *name, size_t fallback)
     const json_t *value = json_object_get(call->arguments, name);
     return json_is_number(value) ? (size_t)json_number_value(value) : fallback;
 }
-
-bool mcp_flag(const struct mcp_call *call, const char *name)
-{
-    return json_get_bool(call->arguments, name);
-}

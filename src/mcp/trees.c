@@ -36,12 +36,6 @@ static bool show(struct tree_listing *walk, const FTSENT *entry)
     return true;
 }
 
-static bool is_chosen(const struct tree_listing *walk, const FTSENT *entry)
-{
-    const char *glob = mcp_string(walk->call, "glob", NULL);
-    return !glob || fnmatch(glob, entry->fts_name, 0) == 0;
-}
-
 static int by_name(const FTSENT **a, const FTSENT **b)
 {
     return strcmp((*a)->fts_name, (*b)->fts_name);
@@ -50,6 +44,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 static int walk_tree(struct tree_listing *walk, struct error *err)
 {
     char *roots[] = {(char *)mcp_string(walk->call, "path", "."), NULL};
+    const char *glob = mcp_string(walk->call, "glob", NULL);
     FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
     if (!tree)
         return mcp_file_error(err, errno, "read", roots[0]);
@@ -62,7 +57,7 @@ static int walk_tree(struct tree_listing *walk, struct error *err)
             if (is_root)
                 result = mcp_file_error(err, entry->fts_errno, "read", roots[0]);
         } else if (info != FTS_DP && !(is_root && info == FTS_D)) {
-            if (is_chosen(walk, entry))
+            if (!glob || fnmatch(glob, entry->fts_name, 0) == 0)
                 walk->visit(walk, entry);
             if ((size_t)entry->fts_level >= walk->depth || strcmp(entry->fts_name, ".git") == 0)
                 fts_set(tree, entry, FTS_SKIP);
@@ -144,7 +139,8 @@ static int call_search(struct mcp_call *call, struct error *err)
         if (at[1] == 'd' || at[1] == 'D')
             return error_set(err, EINVAL, "bad pattern: POSIX has no \\d; write [0-9]");
     setlocale(LC_CTYPE, "C.UTF-8");
-    int flags = REG_EXTENDED | REG_NOSUB | (mcp_flag(call, "ignore_case") ? REG_ICASE : 0);
+    int flags =
+        REG_EXTENDED | REG_NOSUB | (json_get_bool(call->arguments, "ignore_case") ? REG_ICASE : 0);
     int problem = regcomp(&walk.pattern, pattern, flags);
     if (problem) {
         char cause[128];
@@ -156,14 +152,8 @@ static int call_search(struct mcp_call *call, struct error *err)
     return result;
 }
 
-#define START_PARAMETER                                                                            \
-    {                                                                                              \
-        "path", MCP_STRING, false, "Where to start. Default: the working directory."               \
-    }
-#define GLOB_PARAMETER                                                                             \
-    {                                                                                              \
-        "glob", MCP_STRING, false, "Only names that match, such as *.c; no slashes."               \
-    }
+#define START_HELP "Where to start. Default: the working directory."
+#define GLOB_HELP "Only names that match, such as *.c; no slashes."
 
 const struct mcp_tool mcp_list = {
     .name = "list",
@@ -171,8 +161,8 @@ const struct mcp_tool mcp_list = {
                    "@, and a file has its size in bytes. It does not descend into .git.",
     .parameters =
         (const struct mcp_parameter[]){
-            START_PARAMETER,
-            GLOB_PARAMETER,
+            {"path", MCP_STRING, false, START_HELP},
+            {"glob", MCP_STRING, false, GLOB_HELP},
             {"depth", MCP_COUNT, false, "Levels to descend. Default: 1, or all with glob."},
             {"limit", MCP_COUNT, false, "The most entries to show. Default: 1000."},
             {0},
@@ -188,8 +178,8 @@ const struct mcp_tool mcp_search = {
     .parameters =
         (const struct mcp_parameter[]){
             {"pattern", MCP_STRING, true, "A POSIX extended regular expression, as for grep -E."},
-            START_PARAMETER,
-            GLOB_PARAMETER,
+            {"path", MCP_STRING, false, START_HELP},
+            {"glob", MCP_STRING, false, GLOB_HELP},
             {"ignore_case", MCP_BOOLEAN, false, "Match in any letter case."},
             {"limit", MCP_COUNT, false, "The most lines to show. Default: 200."},
             {0},

@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/text.h"
 #include "policy/parse/document.h"
-#include "policy/parse/protect.h"
+#include "policy/parse/loader.h"
 
 enum {
     DEFAULT_BOXES = 64,
@@ -168,6 +169,12 @@ char *mount_shows(const struct policy_mount *mount, const char *host_path)
 {
     const char *rest = mount->type == MOUNT_DIR ? path_below(host_path, mount->source) : NULL;
     return rest ? path_join(mount->path, rest) : NULL;
+}
+
+bool protection_covers(const struct protection *protection, const char *host_path)
+{
+    const char *rest = path_below(host_path, protection->path);
+    return rest && text_starts_with(rest, protection->prefix ?: "");
 }
 
 const char *rule_level_name(enum verdict_level level)

@@ -15,6 +15,9 @@ struct protection {
     const char *prefix; /* if not NULL, `level` is only for the names in it that start like this */
 };
 
+/* Whatever its level. */
+bool protection_covers(const struct protection *protection, const char *host_path);
+
 struct policy_data {
     struct policy public;
     atomic_uint references;
@@ -24,11 +27,10 @@ struct policy_data {
     const char *given;         /* the file or directory that was asked for, made absolute */
     const char *state_root;
 
-    pthread_mutex_t lock;        /* for what follows */
-    struct automaton *automaton; /* compiled on first use */
-    struct buffer stamps;        /* policy/parse/loader.h */
-    struct cached_index_entry
-        *index_cache; /* policy/builtin/placeholder.c: one for each placeholder, or NULL */
+    pthread_mutex_t lock;                   /* for what follows */
+    struct automaton *automaton;            /* compiled on first use */
+    struct buffer stamps;                   /* policy/parse/loader.h */
+    struct cached_index_entry *index_cache; /* one for each placeholder, or NULL */
 };
 
 static inline struct policy_data *policy_data(const struct policy *policy)

@@ -26,8 +26,7 @@ static char *shown_at(const struct policy *policy, const char *host)
 /* A relative path is one of the host, and so is an absolute one that lies in a source only. */
 static char *workspace_path(const struct policy *policy, const char *given)
 {
-    autofree char *cwd = *given == '/' ? strdup("/") : getcwd(NULL, 0);
-    autofree char *joined = cwd ? path_join(cwd, given) : NULL;
+    autofree char *joined = path_absolute(given);
     autofree char *path = joined ? path_normalize(joined) : NULL;
     if (!path || (*given == '/' && policy_find_mount(policy, path)))
         return steal_pointer(&path);

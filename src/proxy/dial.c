@@ -100,8 +100,7 @@ int dial_upstream(const char *url, struct buffer *credentials, struct error *err
         return error_set(err, EINVAL, "the host's proxy variable is not http://HOST:PORT");
 
     struct proxy_route route = {0};
-    int result = route_resolve(proxy.host, proxy.port ?: UPSTREAM_PORT, &route, err);
-    if (result == 0)
-        result = dial_route(&route, err);
+    int result = route_resolve(proxy.host, proxy.port ?: UPSTREAM_PORT, &route, err)
+                     ?: dial_route(&route, err);
     return result < 0 ? error_set(err, result, "the host's proxy: %s", err->message) : result;
 }

@@ -19,7 +19,6 @@
 #include "base/number.h"
 #include "base/socket.h"
 #include "base/wire.h"
-#include "sandbox/init_probe.h"
 #include "sandbox/protocol.h"
 
 static struct init_config config = {.socket = -1};

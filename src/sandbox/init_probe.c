@@ -1,5 +1,4 @@
-#include "sandbox/init_probe.h"
-
+/* `sbxfs-init --probe NAMESPACE`: the inner half of sandbox_probe(). */
 #include <net/if.h>
 #include <string.h>
 #include <sys/ioctl.h>

@@ -90,3 +90,5 @@ enum {
     PROBE_NOT_ISOLATED = 3,
     PROBE_NO_PROXY,
 };
+/* `host_namespace` is the inode number of the host's network. Returns the exit code. */
+int init_probe(const char *host_namespace);

@@ -1,6 +1,5 @@
 #include "sandbox/spec.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 enum field_type {
@@ -46,12 +45,7 @@ void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const c
 
 void launch_spec_printf(struct launch_spec *spec, struct launch_list *list, const char *format, ...)
 {
-    autofree char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    if (vasprintf(&text, format, args) < 0)
-        text = NULL;
-    va_end(args);
+    autofree char *text = text_format_rest(format);
     launch_spec_add(spec, list, text);
 }
 

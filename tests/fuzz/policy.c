@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/parse/protect.h"
+#include "policy/parse/loader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

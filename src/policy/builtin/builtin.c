@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "policy/builtin/git.h"
 #include "policy/builtin/placeholder.h"
-#include "policy/parse/protect.h"
 
 #define SECRET "the built-in policy keeps secrets from sessions"
 #define ADVICE "change to a project's directory, or write a policy (sbxfs init) and name it with -p"
@@ -89,12 +88,9 @@ static bool is_hidden(struct loader *loader, const char *path, bool is_dir)
     const struct secret_search *search = loader->context;
     size_t count;
     const struct protection *protections = policy_protections(loader->data, &count);
-    for (size_t i = 0; i < search->own_protections; i++) {
-        const char *rest =
-            protections[i].level == VERDICT_HIDE ? path_below(path, protections[i].path) : NULL;
-        if (rest && (!protections[i].prefix || text_starts_with(rest, protections[i].prefix)))
+    for (size_t i = 0; i < search->own_protections; i++)
+        if (protections[i].level == VERDICT_HIDE && protection_covers(&protections[i], path))
             return true;
-    }
     /* The source may ignore letter case. */
     return secret_part(search, path, JUDGE_FOLD | (is_dir ? JUDGE_DIR : 0)) > 0;
 }

@@ -1,7 +1,6 @@
 #include "policy/builtin/placeholder.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/hash.h"

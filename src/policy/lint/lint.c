@@ -1,6 +1,5 @@
 #include "policy/lint/lint.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "policy/parse/allow.h"
@@ -9,12 +8,7 @@
 
 void lint_warn(struct lint *lint, unsigned line, const char *format, ...)
 {
-    autofree char *raw = NULL;
-    va_list args;
-    va_start(args, format);
-    if (vasprintf(&raw, format, args) < 0)
-        raw = NULL;
-    va_end(args);
+    autofree char *raw = text_format_rest(format);
     autofree char *message = raw ? text_escape(raw) : NULL;
     lint->failed |=
         !message || json_object_set_new(lint->warnings, message, json_integer(line)) < 0;

@@ -114,14 +114,6 @@ static void add_protection(struct tree_builder *builder, const char *path,
         known->protection = protection;
 }
 
-static bool covers(const struct protection *protection, const char *host_path)
-{
-    const char *rest = path_below(host_path, protection->path);
-    return rest && protection->level != VERDICT_WRITE &&
-           (!protection->prefix ||
-            strncmp(rest, protection->prefix, strlen(protection->prefix)) == 0);
-}
-
 /* Translates the protected host paths to the workspace paths at which `mount` shows them. */
 static void add_protections(struct tree_builder *builder, const struct policy_data *data,
                             const struct policy_mount *mount, struct known_path *top, bool is_extra)
@@ -129,7 +121,7 @@ static void add_protections(struct tree_builder *builder, const struct policy_da
     size_t count;
     const struct protection *protections = policy_protections(data, &count);
     for (const struct protection *protection = protections; count--; protection++) {
-        if (covers(protection, mount->source)) {
+        if (protection->level != VERDICT_WRITE && protection_covers(protection, mount->source)) {
             if (!top->protection || verdict_is_stricter(protection->level, top->protection->level))
                 top->protection = protection;
         } else if (path_below(protection->path, mount->source)) {

@@ -62,7 +62,7 @@ static uint32_t set_token(struct compiler *compiler, const char *set, size_t len
     struct known_set *known;
     HASH_FIND(hh, compiler->known, set, length, known);
     if (!known && (known = arena_array(&compiler->arena, 1, sizeof *known))) {
-        known->token = TOKEN_BAD + compiler->automaton->set_count++;
+        known->token = TOKEN_BAD + compiler->sets.length / sizeof set;
         buffer_append(&compiler->sets, &set, sizeof set);
         HASH_ADD_KEYPTR(hh, compiler->known, set, length, known);
     }

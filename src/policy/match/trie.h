@@ -30,7 +30,6 @@ struct automaton {
     uint32_t *edges; /* children by parent and token, with open addressing */
     unsigned edge_bits;
     const char **sets;
-    uint32_t set_count;
 };
 
 static inline uint32_t trie_root(unsigned scope)

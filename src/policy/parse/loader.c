@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/stall.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "base/wire.h"
 #include "policy/parse/pattern.h"
 
@@ -85,12 +84,7 @@ bool stamps_are_stale(const struct buffer *stamps, bool skip_stalled)
 
 const char *loader_format(struct loader *loader, const char *format, ...)
 {
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    return arena_take(&loader->arena, length < 0 ? NULL : text) ?: "";
+    return arena_take(&loader->arena, text_format_rest(format)) ?: "";
 }
 
 const char *loader_join(struct loader *loader, const char *dir, const char *path)

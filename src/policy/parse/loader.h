@@ -81,3 +81,8 @@ void loader_pin_links(struct loader *loader, const struct resolution *resolved, 
 /* Adds `rule` with the pattern "[!]PATH" + `rest`, in which only `rest` has wildcards. */
 void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negated, const char *path,
                      const char *rest);
+
+/* protect.c: protects the state folders and the credential files. */
+void protect_own_files(struct loader *loader);
+/* protect.c: adds rules for what the rules so far reach through symlinks, and pins those links. */
+void protect_link_targets(struct loader *loader);

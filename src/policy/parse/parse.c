@@ -35,16 +35,10 @@ static int read_access(struct yaml_reader *reader, const struct yaml *value, voi
     return index;
 }
 
-static int read_io(struct yaml_reader *reader, const struct yaml *value, void *field)
+/* The second of the row's two words sets the field. */
+static int read_switch(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
-    int index = read_word(reader, value, (const char *const[]){"direct", "checked", NULL});
-    *(bool *)field = index == 1;
-    return index;
-}
-
-static int read_cache(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    int index = read_word(reader, value, (const char *const[]){"auto", "none", NULL});
+    int index = read_word(reader, value, reader->row->words);
     *(bool *)field = index == 1;
     return index;
 }
@@ -92,8 +86,8 @@ static const struct yaml_key mount_keys[] = {
     {"access", read_access, offsetof(struct policy_mount, access)},
     {"size", read_size, offsetof(struct policy_mount, size)},
     {"draft", read_bool, offsetof(struct policy_mount, draft)},
-    {"io", read_io, offsetof(struct policy_mount, checked)},
-    {"cache", read_cache, offsetof(struct policy_mount, uncached)},
+    {"io", read_switch, offsetof(struct policy_mount, checked), .words = {"direct", "checked"}},
+    {"cache", read_switch, offsetof(struct policy_mount, uncached), .words = {"auto", "none"}},
     {NULL},
 };
 
@@ -179,9 +173,9 @@ static int read_system_path(struct yaml_reader *reader, const struct yaml *value
 {
     const char **path = field;
     struct resolution resolved;
-    int result = read_host_path(reader, value, path);
-    if (result < 0 ||
-        (result = find_on_host(reader, value, *path, "a system directory", &resolved)) < 0)
+    int result = read_host_path(reader, value, path)
+                     ?: find_on_host(reader, value, *path, "a system directory", &resolved);
+    if (result < 0)
         return result;
     if (strcmp(resolved.end, "/") == 0)
         return reader_fail(reader, value, "/ as a system directory would show the whole host");

@@ -1,8 +1,8 @@
-#include "policy/parse/protect.h"
-
+/* What a policy protects beyond the rules that its author wrote. */
 #include <string.h>
 
 #include "base/path.h"
+#include "policy/parse/loader.h"
 #include "policy/parse/pattern.h"
 
 #define STATE "the state of sbxfs"

@@ -147,7 +147,7 @@ int read_word(struct yaml_reader *reader, const struct yaml *value, const char *
     for (; result == 0 && words[count]; count++)
         if (strcasecmp(words[count], value->text) == 0)
             return count;
-    return result < 0 ? result : unknown(reader, value, reader->key, words, count, sizeof *words);
+    return result ?: unknown(reader, value, reader->key, words, count, sizeof *words);
 }
 
 int read_reference(struct yaml_reader *reader, const struct yaml *value, const char *what,
@@ -157,7 +157,7 @@ int read_reference(struct yaml_reader *reader, const struct yaml *value, const c
     for (size_t i = 0; result == 0 && i < count; i++)
         if (strcmp(name_at(items, i, size), value->text) == 0)
             return keep(reader, value->text, field);
-    return result < 0 ? result : unknown(reader, value, what, items, count, size);
+    return result ?: unknown(reader, value, what, items, count, size);
 }
 
 int read_bool(struct yaml_reader *reader, const struct yaml *value, void *field)
@@ -272,6 +272,6 @@ int read_host_path(struct yaml_reader *reader, const struct yaml *value, void *f
     int result = read_path(reader, value, &path);
     autofree char *dir = path_parent(reader->data->public.origin);
     if (result < 0 || !dir)
-        return result < 0 ? result : -ENOMEM;
+        return result ?: -ENOMEM;
     return keep(reader, loader_join(reader->loader, dir, path), field);
 }

@@ -26,6 +26,7 @@ struct yaml_key {
     size_t offset;               /* of its field */
     value_reader *read_item;     /* for a list: what `read` applies to each item */
     const struct yaml_key *keys; /* for read_mapping() */
+    const char *words[3];        /* for a choice of two: what `read` passes to read_word() */
 };
 
 #define reader_fail(reader, at, ...)                                                               \

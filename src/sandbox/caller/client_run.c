@@ -59,16 +59,11 @@ static json_t *call(struct client_run *run, const char *op, json_t *fields, cons
     return result;
 }
 
-static const char *answered(const struct client_run *run, const char *key)
-{
-    return json_get_string(run->answer, key);
-}
-
 /* The sidecar's own mounts do not show in another mount namespace. */
 static int find_view(struct client_run *run, struct error *err)
 {
     const struct workspace *workspace = client_workspace(run->client);
-    const char *mounted = answered(run, "view");
+    const char *mounted = json_get_string(run->answer, "view");
     const char *name = mounted ? mounted : run->plan.run;
     if (!(run->plan.view = run->view = mounts_view_dir(workspace->dir, name)))
         return error_system(err, ENOMEM, "cannot prepare the run");
@@ -91,15 +86,16 @@ static int fill_plan(struct client_run *run, struct error *err)
     struct policy *policy = workspace_restore_policy(workspace, err);
     if (!policy)
         return -EIO;
-    const struct policy_profile *profile = policy_find_profile(policy, answered(run, "profile"));
+    const char *name = json_get_string(run->answer, "profile");
+    const struct policy_profile *profile = policy_find_profile(policy, name);
     run->first_mount = grant_decode_path(json_object_get(run->answer, "first"));
     run->plan = (struct plan){
         .policy = policy,
         .profile = profile,
         .workspace = workspace->dir,
         .session_id = (uint64_t)json_get_integer(run->answer, "session_id"),
-        .session = answered(run, "session"),
-        .run = answered(run, "run"),
+        .session = json_get_string(run->answer, "session"),
+        .run = json_get_string(run->answer, "run"),
         .run_id = (uint64_t)json_get_integer(run->answer, "run_id"),
         .first_mount = run->first_mount,
         .extras = run->grant.extras,
@@ -107,8 +103,7 @@ static int fill_plan(struct client_run *run, struct error *err)
         .tmp = run->grant.tmp,
     };
     if (!profile)
-        return error_set(err, ENOENT, "the policy has just lost the profile %s",
-                         answered(run, "profile"));
+        return error_set(err, ENOENT, "the policy has just lost the profile %s", name);
     run->plan.network = run->grant.has_network ? run->grant.network : profile->network;
     if (plan_set_allow(&run->plan, json_object_get(run->answer, "allow")) < 0)
         return error_system(err, ENOMEM, "cannot prepare the run");

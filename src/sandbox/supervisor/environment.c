@@ -1,6 +1,5 @@
 /* The command's environment: a few of the starter's variables, the profile's, and the run's. */
 #include <fnmatch.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "policy/parse/network.h"
@@ -32,21 +31,14 @@ static char **find(struct sandbox *box, const char *entry)
 /* NAME=VALUE replaces an earlier value of the name. */
 printf_like(2, 3) static void set(struct sandbox *box, const char *format, ...)
 {
-    char *entry;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&entry, format, args);
-    va_end(args);
-    if (length < 0) {
-        box->spec.failed = true;
-        return;
-    }
-    char **earlier = find(box, entry);
-    if (!earlier)
+    autofree char *entry = text_format_rest(format);
+    char **earlier = entry ? find(box, entry) : NULL;
+    if (earlier) {
+        free(*earlier);
+        *earlier = steal_pointer(&entry);
+    } else {
         launch_spec_add(&box->spec, &box->env, entry);
-    free(earlier ? *earlier : entry);
-    if (earlier)
-        *earlier = entry;
+    }
 }
 
 static void inherit(struct sandbox *box, const char *const *patterns, size_t count)
