@@ -74,7 +74,7 @@ static void read_page(void *context)
     reader->result = audit_each(sidecar.audit, &filter, add_record, reader, &reader->err);
 }
 
-static void after_page(void *context);
+static void after_wait(void *context);
 
 static void continue_reading(struct log_reader *reader)
 {
@@ -90,11 +90,12 @@ static void continue_reading(struct log_reader *reader)
     } else if (reader->behind && caller_backlog(request->caller) < BACKLOG_MAX) {
         reader->behind = false;
         reader->reading = true;
-        worker_submit(read_page, after_page, reader);
+        worker_submit(read_page, after_wait, reader);
     }
 }
 
-static void after_page(void *context)
+/* After the flush that comes first, there is no page yet. */
+static void after_wait(void *context)
 {
     struct log_reader *reader = context;
     autojson json_t *page = steal_pointer(&reader->page);
@@ -102,13 +103,6 @@ static void after_page(void *context)
         request_event(reader->request, "record",
                       json_pack("{sO}", "record", json_array_get(page, i)));
     reader->behind |= json_array_size(page) == PAGE;
-    reader->reading = false;
-    continue_reading(reader);
-}
-
-static void after_flush(void *context)
-{
-    struct log_reader *reader = context;
     reader->reading = false;
     continue_reading(reader);
 }
@@ -151,7 +145,7 @@ static int handle_read(struct request *request, struct error *err)
     request->context = reader;
     request->on_cancel = request->on_drain = on_caller;
     DL_APPEND(readers, reader);
-    daemon_events_after_flush(after_flush, reader);
+    daemon_events_after_flush(after_wait, reader);
     return 0;
 }
 

@@ -6,7 +6,6 @@
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/session/session.h"
-#include <stdarg.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -109,15 +108,11 @@ json_int_t request_integer(const struct request *request, const char *name, json
 int request_over_limit(struct request *request, uint64_t limit, uint64_t actual, uint64_t remaining,
                        struct error *err, const char *format, ...)
 {
-    char message[sizeof err->message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
+    autofree char *message = text_format_rest(format);
     json_decref(request->details);
     request->details = json_pack("{sI sI sI}", "limit", (json_int_t)limit, "actual",
                                  (json_int_t)actual, "remaining", (json_int_t)remaining);
-    return error_code(err, "limit_exceeded", "%s", message);
+    return message ? error_code(err, "limit_exceeded", "%s", message) : out_of_memory(err);
 }
 
 int request_charge(struct request *request, struct session *session, struct error *err)

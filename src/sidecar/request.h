@@ -41,6 +41,7 @@ struct caller {
     void *context; /* for the transport's own use */
     struct request *requests;
     bool allows_revoked_profile; /* while an OPERATION_WHEN_REVOKED handler runs */
+    UT_hash_handle hh;           /* hub: among the clients of its connection */
 };
 
 struct caller *caller_new(enum caller_kind kind, const struct transport *transport, void *context);

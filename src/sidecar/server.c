@@ -15,17 +15,12 @@
 #include "sidecar/request.h"
 #include "sidecar/write_queue.h"
 
-struct hub_caller {
-    struct caller *caller;
-    UT_hash_handle hh;
-};
-
 struct owner_socket {
     struct write_queue output;
     struct event *readable;
     struct framer framer;
     struct caller *owner;
-    struct hub_caller *clients;
+    struct caller *clients;
     struct owner_socket *prev, *next;
 };
 
@@ -62,18 +57,17 @@ static void on_drained(void *context)
 {
     struct owner_socket *sock = context;
     caller_drained(sock->owner);
-    for (struct hub_caller *each = sock->clients; each; each = each->hh.next)
-        caller_drained(each->caller);
+    for (struct caller *each = sock->clients; each; each = each->hh.next)
+        caller_drained(each);
 }
 
 static void disconnect(struct owner_socket *sock)
 {
-    struct hub_caller *each = sock->clients;
+    struct caller *each = sock->clients;
     HASH_CLEAR(hh, sock->clients);
-    for (struct hub_caller *next; each; each = next) {
+    for (struct caller *next; each; each = next) {
         next = each->hh.next;
-        caller_close(each->caller);
-        free(each);
+        caller_close(each);
     }
     if (sock->owner)
         caller_close(sock->owner);
@@ -88,19 +82,14 @@ static void disconnect(struct owner_socket *sock)
 
 static struct caller *hub_caller(struct owner_socket *sock, const char *client)
 {
-    struct hub_caller *found;
-    HASH_FIND_STR(sock->clients, client, found);
-    if (found)
-        return found->caller;
-    struct caller *caller = caller_new(CALLER_HUB, &transport, sock);
-    if (caller && (found = calloc(1, sizeof *found))) {
-        found->caller = caller;
-        snprintf(caller->client, sizeof caller->client, "%s", client);
-        HASH_ADD_KEYPTR(hh, sock->clients, caller->client, strlen(caller->client), found);
-        if (found->hh.tbl)
-            return caller;
-    }
-    free(found);
+    struct caller *caller;
+    HASH_FIND_STR(sock->clients, client, caller);
+    if (caller || !(caller = caller_new(CALLER_HUB, &transport, sock)))
+        return caller;
+    snprintf(caller->client, sizeof caller->client, "%s", client);
+    HASH_ADD_STR(sock->clients, client, caller);
+    if (caller->hh.tbl)
+        return caller;
     free(caller);
     return NULL;
 }

@@ -14,7 +14,7 @@ struct probe {
     struct waiter *waiters;
     struct event *timer;
     struct policy *policy;
-    bool late, answered, policy_changed;
+    bool answered, policy_changed;
     struct daemon_status status;
     struct error err;
 };
@@ -109,7 +109,6 @@ static void on_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
 {
     struct error err;
     error_set(&err, ETIMEDOUT, "the daemon does not answer, or a source hangs");
-    probe->late = true;
     waiters_finish(&probe->waiters, &err);
 }
 
@@ -122,9 +121,8 @@ static int handle_status(struct request *request, struct error *err)
         return out_of_memory(err);
     }
     waiters_add(&probe->waiters, reply_status, request);
-    if (first || probe->late)
+    if (!evtimer_pending(probe->timer, NULL))
         evtimer_add(probe->timer, &(struct timeval){.tv_sec = TIMEOUT_SECONDS});
-    probe->late = false;
     if (first) {
         probe->policy = policy_ref(sidecar.policy);
         worker_submit(ask_daemon, after_answer, probe);

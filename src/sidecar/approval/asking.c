@@ -16,62 +16,52 @@ enum {
     WAITING_MAX = 32,
 };
 
-struct waiting {
-    struct request *request;
-    uint64_t session; /* 0 for a follower */
-    int64_t question;
-    struct waiting *prev, *next;
-};
+/* The context of each is the question that it waits for, or NULL for a follower. */
+static struct request *waiters;
 
-static struct waiting *waiters;
-
-static struct request *stop_waiting(struct waiting *waiting)
+static struct request *stop_waiting(struct request *request)
 {
-    struct request *request = waiting->request;
-    DL_DELETE(waiters, waiting);
-    free(waiting);
+    DL_DELETE2(waiters, request, queue_prev, queue_next);
     return request;
 }
 
-static void refuse_waiter(struct waiting *waiting, const char *code, const char *why)
+static bool waits_in(const struct request *request, const struct session *session)
+{
+    const struct question *question = request->context;
+    return question && question->session == session;
+}
+
+static void refuse_waiter(struct request *request, const char *code, const char *why)
 {
     struct error err;
     error_code(&err, code, "%s", why);
-    request_refuse(stop_waiting(waiting), &err);
+    request_refuse(stop_waiting(request), &err);
 }
 
 static void on_cancel(struct request *request)
 {
-    refuse_waiter(request->context, "unavailable", "the caller has left");
+    refuse_waiter(request, "unavailable", "the caller has left");
 }
 
-static int start_waiting(struct request *request, const struct question *question,
-                         struct error *err)
+static void start_waiting(struct request *request, struct question *question)
 {
-    struct waiting *waiting = malloc(sizeof *waiting);
-    if (!waiting)
-        return error_system(err, ENOMEM, "cannot take the request");
-    *waiting =
-        (struct waiting){request, question ? question->session : 0, question ? question->id : 0};
-    request->context = waiting;
+    request->context = question;
     request->on_cancel = on_cancel;
-    DL_APPEND(waiters, waiting);
-    return 0;
+    request_enqueue(&waiters, request);
 }
 
 static void tell_followers(void)
 {
-    for (const struct waiting *each = waiters; each; each = each->next)
-        if (!each->session)
-            request_event(each->request, "changed", NULL);
+    for (struct request *each = waiters; each; each = each->queue_next)
+        if (!each->context)
+            request_event(each, "changed", NULL);
 }
 
-int asking_follow(struct request *request, struct error *err)
+int asking_follow(struct request *request, struct error *err UNUSED)
 {
-    int result = start_waiting(request, NULL, err);
-    if (result == 0)
-        request_event(request, "changed", NULL);
-    return result;
+    start_waiting(request, NULL);
+    request_event(request, "changed", NULL);
+    return 0;
 }
 
 /* The path may not exist yet, so a rule for directories counts as well as one for files. */
@@ -85,15 +75,15 @@ void asking_recorded(struct session *session, const struct audit_record *record)
 {
     /* A record may arrive after the approval of a directory above its path. */
     if (record->kind != LOG_ASKED || session->closing ||
-        question_approved_above(session->id, record->path))
+        question_approved_above(session, record->path))
         return;
-    struct question *question = question_about(session->id, record->path);
+    struct question *question = question_about(session, record->path);
     struct error err;
     if (question)
         question_repeat(question, record->count);
-    else if (questions_pending(session->id) >= ATTEMPTED_MAX)
+    else if (questions_pending(session) >= ATTEMPTED_MAX)
         return;
-    else if (question_add(session->id, record->path, record->action, record->count, &err))
+    else if (question_add(session, record->path, record->action, record->count, &err))
         tell_followers();
     else
         report("%s", err.message);
@@ -120,12 +110,12 @@ static void reply(struct request *request, const char *path, bool approved,
  * An interrupted reader leaves its request waiting. Such requests must not use up the session's
  * limit on requests in flight.
  */
-static void limit_waiters(uint64_t session)
+static void limit_waiters(const struct session *session)
 {
-    struct waiting *oldest = NULL;
+    struct request *oldest = NULL;
     size_t count = 0;
-    for (struct waiting *each = waiters; each; each = each->next)
-        if (each->session == session && count++ == 0)
+    for (struct request *each = waiters; each; each = each->queue_next)
+        if (waits_in(each, session) && count++ == 0)
             oldest = each;
     if (oldest && count >= WAITING_MAX)
         refuse_waiter(
@@ -136,14 +126,14 @@ static void limit_waiters(uint64_t session)
 static struct question *raise_question(struct request *request, const char *path, struct error *err)
 {
     struct session *session = request->caller->session;
-    size_t pending = questions_pending(session->id);
+    size_t pending = questions_pending(session);
     if (pending >= PENDING_MAX) {
         request_over_limit(request, PENDING_MAX, pending + 1, 0, err,
                            "session %s has %d open questions; the owner must answer some first",
                            session->name, PENDING_MAX);
         return NULL;
     }
-    struct question *question = question_add(session->id, path, "request", 1, err);
+    struct question *question = question_add(session, path, "request", 1, err);
     if (!question)
         return NULL;
     session_record(session,
@@ -176,7 +166,7 @@ int asking_request(struct request *request, struct error *err)
     if (level == VERDICT_WRITE && session_register(session, err) < 0)
         return error_value(err->number);
 
-    struct question *question = question_about(session->id, path);
+    struct question *question = question_about(session, path);
     if (level == VERDICT_WRITE || (question && question->state == QUESTION_REJECTED)) {
         reply(request, path, level == VERDICT_WRITE, question);
         return 0;
@@ -185,17 +175,18 @@ int asking_request(struct request *request, struct error *err)
         question_repeat(question, 1);
     else if (!(question = raise_question(request, path, err)))
         return error_value(err->number);
-    limit_waiters(session->id);
-    return start_waiting(request, question, err);
+    limit_waiters(session);
+    start_waiting(request, question);
+    return 0;
 }
 
 static void reply_to_all(const struct question *question, enum verdict_level level)
 {
     struct error err;
     refuse_path(question->path, &err);
-    for (struct waiting *each = waiters, *next; each; each = next) {
-        next = each->next;
-        if (each->question != question->id)
+    struct request *each, *next;
+    DL_FOREACH_SAFE2 (waiters, each, next, queue_next) {
+        if (each->context != question)
             continue;
         if (verdict_is_stricter(level, VERDICT_ASK))
             request_refuse(stop_waiting(each), &err);
@@ -206,12 +197,12 @@ static void reply_to_all(const struct question *question, enum verdict_level lev
 
 void asking_review(struct session *session)
 {
-    if (!questions_of(session->id))
+    if (!session->questions.first)
         return;
     /* A session whose profile is gone keeps its questions, for the profile may come back. */
     struct error err;
     struct judge *judge = session_judge(session, &err);
-    for (struct question *each = questions_of(session->id), *next; each; each = next) {
+    for (struct question *each = session->questions.first, *next; each; each = next) {
         next = each->next;
         enum verdict_level level = judge ? level_of(judge, each->path) : VERDICT_DENY;
         if (each->state == QUESTION_PENDING && level == VERDICT_ASK)
@@ -226,13 +217,12 @@ void asking_review(struct session *session)
 
 void asking_session_closed(struct session *session)
 {
-    for (struct waiting *each = waiters, *next; each; each = next) {
-        next = each->next;
-        if (each->session == session->id)
+    struct request *each, *next;
+    DL_FOREACH_SAFE2 (waiters, each, next, queue_next)
+        if (waits_in(each, session))
             refuse_waiter(each, "session_not_ready", "the session was closed");
-    }
-    bool had_any = questions_of(session->id);
-    questions_drop_session(session->id);
+    bool had_any = session->questions.first;
+    questions_drop_session(session);
     if (had_any)
         tell_followers();
 }

@@ -18,7 +18,7 @@ static json_t *describe_in_order(struct buffer *found)
         qsort((void *)all, count, sizeof(void *), by_id);
     json_t *items = found->failed ? NULL : json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(items, question_describe(all[i], session_by_id(all[i]->session)));
+        json_array_append_new(items, question_describe(all[i]));
     return items;
 }
 
@@ -33,7 +33,7 @@ static int handle_list(struct request *request, struct error *err)
          session = session_next(session)) {
         if (session->closing || (name && strcmp(session->name, name) != 0))
             continue;
-        for (const struct question *each = questions_of(session->id); each; each = each->next)
+        for (const struct question *each = session->questions.first; each; each = each->next)
             if (each->state == QUESTION_PENDING || request_bool(request, "all"))
                 buffer_append(&found, (const void *)&each, sizeof(void *));
     }
@@ -89,11 +89,11 @@ static int handle_answer(struct request *request, struct error *err)
     enum question_state state = approves ? QUESTION_APPROVED : QUESTION_REJECTED;
     json_int_t id = request_integer(request, "question", 0);
     struct question *question = question_by_id(id);
-    struct session *session = question ? session_by_id(question->session) : NULL;
+    struct session *session = question ? question->session : NULL;
     if (!session || session->closing)
         return error_code(err, "invalid_request",
                           "there is no question %lld; `sbxfs pending` lists the open ones", id);
-    const struct question *above = question_approved_above(session->id, question->path);
+    const struct question *above = question_approved_above(session, question->path);
     if (above && state == QUESTION_REJECTED)
         return error_code(err, "invalid_request",
                           "it lies in %.1024s, which is approved; reject question %lld first",
@@ -121,7 +121,7 @@ static int handle_answer(struct request *request, struct error *err)
     };
     session_record(session, &note);
     answer->request = request;
-    answer->result = question_describe(question, session);
+    answer->result = question_describe(question);
     answer->taken_back = before == QUESTION_APPROVED && state != before;
     asking_review(session);
     worker_submit(make_durable, after_sync, steal_pointer(&answer));

@@ -15,7 +15,7 @@ enum question_state {
 
 struct question {
     int64_t id; /* never used twice */
-    uint64_t session;
+    struct session *session;
     enum question_state state;
     char action[16]; /* the first thing that was refused: "write", "remove", ...; or "request" */
     uint64_t count;  /* how often it was asked */
@@ -27,24 +27,22 @@ struct question {
 must_check int questions_load(struct error *err);
 void questions_save_counts(void);
 
-/* The session's oldest question, or NULL. */
-struct question *questions_of(uint64_t session);
 struct question *question_by_id(int64_t id);
-struct question *question_about(uint64_t session, const char *path);
+struct question *question_about(const struct session *session, const char *path);
 /* An approval of a directory above `path`, or NULL. */
-const struct question *question_approved_above(uint64_t session, const char *path);
-size_t questions_pending(uint64_t session);
+const struct question *question_approved_above(const struct session *session, const char *path);
+size_t questions_pending(const struct session *session);
 /* The paths that are approved. They last until the session's questions next change. */
-struct policy_strings questions_approved(uint64_t session);
+struct policy_strings questions_approved(const struct session *session);
 
-struct question *question_add(uint64_t session, const char *path, const char *action,
+struct question *question_add(struct session *session, const char *path, const char *action,
                               uint64_t count, struct error *err);
 /* Counts repeats. So that a flood costs little, the store may lag behind until the next stop. */
 void question_repeat(struct question *question, uint64_t count);
 must_check int question_set_state(struct question *question, enum question_state state,
                                   struct error *err);
 void question_drop(struct question *question);
-void questions_drop_session(uint64_t session);
+void questions_drop_session(struct session *session);
 
 /* id, session, path, action, count, asked_ms and state. */
-json_t *question_describe(const struct question *question, const struct session *session);
+json_t *question_describe(const struct question *question);

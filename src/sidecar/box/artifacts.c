@@ -3,7 +3,6 @@
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/operations.h"
 #include "sidecar/box/outbox.h"
-#include "sidecar/box/task.h"
 #include "sidecar/session/view.h"
 #include "sidecar/worker.h"
 
@@ -12,23 +11,20 @@ struct artifact_task {
     json_t *roots; /* a hub's client gets only the outbox and these; NULL for other callers */
 
     json_t *paths;
-    char *outbox, *files;
-    struct box_quota quota;
+    char *outbox;
     bool in_workspace;
-    struct session *view_session;
+    char *view; /* the session's, once it is acquired */
 };
 
 static void clear(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
-    if (self->view_session) {
-        session_release_view(self->view_session);
-        session_unref(self->view_session);
-    }
+    if (self->view)
+        session_release_view(task->run->session);
     json_decref(self->roots);
     json_decref(self->paths);
     free(self->outbox);
-    free(self->files);
+    free(self->view);
 }
 
 /* A copy, because a worker reads it while the caller's may be replaced. */
@@ -64,12 +60,15 @@ static int export_files(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
     struct error *err = &task->refusal.error;
-    if (self->view_session) {
+    autofree char *files = self->view ? path_join(self->view, "files") : NULL;
+    if (self->view && !files)
+        return error_system(err, ENOMEM, "cannot export");
+    if (files) {
         struct daemon_client *daemon = worker_daemon(err);
-        if (!daemon || daemon_sync(daemon, self->view_session->id, err) < 0)
+        if (!daemon || daemon_sync(daemon, task->run->session->id, err) < 0)
             return error_value(err->number);
     }
-    const struct export_options options = {self->outbox, self->files, self->paths, self->quota};
+    const struct export_options options = {self->outbox, files, self->paths, task->quota};
     size_t before = task->store->artifact_count;
     autojson json_t *skipped = NULL;
     /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
@@ -90,34 +89,27 @@ static int export_files(struct box_task *task)
     return 0;
 }
 
-static void on_view(void *context, const char *view, const struct error *err)
+static void on_view(void *context, char *view, const struct error *err)
 {
     struct artifact_task *self = context;
-    struct box_task *task = &self->task;
-    if (!err && (self->files = path_join(view, "files"))) {
-        box_task_work(task);
+    self->view = view;
+    if (!err) {
+        box_task_work(&self->task);
         return;
     }
-    if (err) {
-        session_unref(steal_pointer(&self->view_session));
-        task->refusal.error = *err;
-    } else {
-        error_system(&task->refusal.error, ENOMEM, "cannot export");
-    }
-    task->status = error_value(task->refusal.error.number);
-    box_task_end(task);
+    self->task.refusal.error = *err;
+    self->task.status = error_value(err->number);
+    box_task_end(&self->task);
 }
 
 /* Workspace files are read through the session's own mount, so its verdicts and draft apply. */
 static void begin_export(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
-    if (!self->in_workspace) {
+    if (self->in_workspace)
+        session_acquire_view(task->run->session, on_view, self);
+    else
         box_task_work(task);
-        return;
-    }
-    self->view_session = session_ref(task->run->session);
-    session_acquire_view(self->view_session, on_view, self);
 }
 
 /* Appends a path of the request to `paths`, in the form that box/outbox.h takes. */
@@ -147,11 +139,11 @@ static int add_path(json_t *paths, const char *given, const char *outbox, const 
     return !below;
 }
 
-static int read_paths(struct artifact_task *self, const struct run *run, struct error *err)
+static int read_paths(struct artifact_task *self, struct error *err)
 {
     const json_t *given = json_object_get(self->task.body, "paths");
-    autofree char *outbox = box_shown_path(run, "outbox");
-    self->outbox = box_host_path(run, "outbox");
+    autofree char *outbox = box_shown_path(self->task.run, "outbox");
+    self->outbox = box_host_path(self->task.run, "outbox");
     self->paths = given ? json_array() : json_pack("[s]", "");
     if (!outbox || !self->outbox || !self->paths)
         return error_system(err, ENOMEM, "cannot export");
@@ -170,13 +162,10 @@ int box_outbox_export(struct request *request, struct error *err)
 {
     static const struct box_task_kind kind = {sizeof(struct artifact_task), begin_export,
                                               export_files, box_task_end, .clear = clear};
-    struct box_quota quota;
-    struct run *run = box_bound_run(request, &quota, err);
-    struct artifact_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
+    struct artifact_task *self = box_task_for_bound_run(&kind, request, err);
     if (!self)
         return error_value(err->number);
-    self->quota = quota;
-    if (copy_roots(request->caller, &self->roots, err) < 0 || read_paths(self, run, err) < 0)
+    if (copy_roots(request->caller, &self->roots, err) < 0 || read_paths(self, err) < 0)
         return box_task_discard(&self->task, err);
     box_task_submit(&self->task);
     return 0;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "sidecar/box/operations.h"
@@ -25,42 +26,21 @@ static const char *const schema[] = {
     "  UNIQUE (client, reuse_key))",
 };
 
-/* Only running boxes are in memory. */
-struct box {
-    uint64_t session;
-    int64_t used_ms;
-    UT_hash_handle hh;
-};
-
-static struct box *running;
+static struct session *running;
 static struct event *timer;
 
-static struct box *find_running(uint64_t session)
+static void mark_running(struct session *box, int64_t used_ms)
 {
-    struct box *box;
-    HASH_FIND(hh, running, &session, sizeof session, box);
-    return box;
+    if (!box->box_prev)
+        DL_APPEND2(running, box, box_prev, box_next);
+    box->box_used_ms = used_ms;
 }
 
-static int mark_running(uint64_t session, int64_t used_ms, struct error *err)
+static void mark_stopped(struct session *box)
 {
-    struct box *box = find_running(session);
-    if (!box && (box = calloc(1, sizeof *box))) {
-        box->session = session;
-        HASH_ADD(hh, running, session, sizeof box->session, box);
-    }
-    if (!box || !box->hh.tbl) {
-        free(box);
-        return error_system(err, ENOMEM, "cannot start the box");
-    }
-    box->used_ms = used_ms;
-    return 0;
-}
-
-static void forget(struct box *box)
-{
-    HASH_DEL(running, box);
-    free(box);
+    if (box->box_prev)
+        DL_DELETE2(running, box, box_prev, box_next);
+    box->box_prev = NULL;
 }
 
 static void check_idle_in(int64_t ms)
@@ -69,25 +49,26 @@ static void check_idle_in(int64_t ms)
     evtimer_add(timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
 }
 
-static int touch(const struct session *session, struct error *err)
+static int touch(struct session *session, struct error *err)
 {
     int64_t now = clock_wall_ms();
     if (!evtimer_pending(timer, NULL))
         check_idle_in((int64_t)sidecar.policy->boxes.idle_ms);
     int result = store_run(sidecar.store, err, "UPDATE boxes SET used_ms = ? WHERE session = ?",
                            "ii", now, session->id);
-    return result <= 0 ? result : mark_running(session->id, now, err);
+    if (result > 0)
+        mark_running(session, now);
+    return MIN(result, 0);
 }
 
-static void stop_box(struct box *box, struct session *session)
+static void stop_box(struct session *box)
 {
-    STORE_OR_REPORT("UPDATE boxes SET used_ms = NULL WHERE session = ?", "i", box->session);
-    forget(box);
-    if (!session || session->closing)
+    STORE_OR_REPORT("UPDATE boxes SET used_ms = NULL WHERE session = ?", "i", box->id);
+    mark_stopped(box);
+    if (box->closing)
         return;
-    session_drop_unused_views(session);
-    session_record(session,
-                   &(struct audit_record){.kind = LOG_NOTE, .action = "stop", .detail = "idle"});
+    session_drop_unused_views(box);
+    session_note(box, "stop", "idle");
 }
 
 static bool has_open_run(const struct session *session)
@@ -101,14 +82,13 @@ static bool has_open_run(const struct session *session)
 void boxes_stop_idle(void)
 {
     int64_t now = clock_wall_ms(), idle = (int64_t)sidecar.policy->boxes.idle_ms, soonest = -1;
-    struct box *box, *next;
-    HASH_ITER (hh, running, box, next) {
-        struct session *session = session_by_id(box->session);
-        if (session && has_open_run(session))
+    struct session *box, *next;
+    DL_FOREACH_SAFE2 (running, box, next, box_next) {
+        if (has_open_run(box))
             continue; /* the end of its last run sets the timer */
-        int64_t left = session ? MIN(box->used_ms, now) + idle - now : 0;
+        int64_t left = MIN(box->box_used_ms, now) + idle - now;
         if (left <= 0)
-            stop_box(box, session);
+            stop_box(box);
         else if (soonest < 0 || left < soonest)
             soonest = left;
     }
@@ -121,19 +101,21 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
     boxes_stop_idle();
 }
 
-static uint64_t remaining(void)
+static uint64_t count_running(void)
 {
     boxes_stop_idle();
-    uint64_t limit = sidecar.policy->boxes.max, count = HASH_COUNT(running);
-    return limit > count ? limit - count : 0;
+    uint64_t count;
+    const struct session *box;
+    DL_COUNT2(running, box, count, box_next);
+    return count;
 }
 
 static int check_limits(struct request *request, struct error *err)
 {
-    uint64_t limit = sidecar.policy->boxes.max;
-    if (remaining() > 0)
+    uint64_t limit = sidecar.policy->boxes.max, count = count_running();
+    if (count < limit)
         return 0;
-    return request_over_limit(request, limit, HASH_COUNT(running) + 1, 0, err,
+    return request_over_limit(request, limit, count + 1, 0, err,
                               "the workspace runs at most %" PRIu64 " boxes; close one with "
                               "session.close, or wait until one is idle",
                               limit);
@@ -141,7 +123,7 @@ static int check_limits(struct request *request, struct error *err)
 
 int boxes_wake(struct request *request, struct session *session, struct error *err)
 {
-    if (!find_running(session->id)) {
+    if (!session->box_prev) {
         autorows sqlite3_stmt *rows = store_query(
             sidecar.store, err, "SELECT 1 FROM boxes WHERE session = ?", "i", session->id);
         int is_box = store_next(rows, err);
@@ -269,16 +251,15 @@ int box_acquire(struct request *request, struct error *err)
 
 void boxes_session_closed(struct session *session)
 {
-    struct box *box = find_running(session->id);
-    if (box)
-        forget(box);
+    mark_stopped(session);
     STORE_OR_REPORT("DELETE FROM boxes WHERE session = ?", "i", session->id);
 }
 
 void boxes_status(json_t *result)
 {
-    json_object_set_new(result, "limit", json_integer((json_int_t)sidecar.policy->boxes.max));
-    json_object_set_new(result, "remaining", json_integer((json_int_t)remaining()));
+    uint64_t limit = sidecar.policy->boxes.max, count = count_running();
+    json_object_set_new(result, "limit", json_integer((json_int_t)limit));
+    json_object_set_new(result, "remaining", json_integer((json_int_t)(limit - MIN(count, limit))));
 }
 
 int boxes_start(struct error *err)
@@ -291,9 +272,11 @@ int boxes_start(struct error *err)
         return result;
     autorows sqlite3_stmt *rows = store_query(
         sidecar.store, err, "SELECT session, used_ms FROM boxes WHERE used_ms NOT NULL", "");
-    while (result >= 0 && (result = store_next(rows, err)) > 0)
-        result = mark_running((uint64_t)sqlite3_column_int64(rows, 0),
-                              sqlite3_column_int64(rows, 1), err);
+    while ((result = store_next(rows, err)) > 0) {
+        struct session *box = session_by_id((uint64_t)sqlite3_column_int64(rows, 0));
+        if (box)
+            mark_running(box, sqlite3_column_int64(rows, 1));
+    }
     if (running)
         check_idle_in(0);
     return result;

@@ -9,6 +9,7 @@
 #include "base/dir.h"
 #include "base/file.h"
 #include "base/file_copy.h"
+#include "base/path.h"
 #include "base/tree.h"
 
 enum {
@@ -94,7 +95,7 @@ static bool is_digest(const char *name)
 /* Visits the content named in `folder`; that is a run store's, whose links go, if `release`. */
 static void sweep(const char *workspace, const char *folder, bool release)
 {
-    autofree char *path = run_store_content_path(workspace);
+    autofree char *path = path_join(workspace, RUN_CONTENT_DIR);
     autoclose int content = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (content < 0)
         return;
@@ -108,9 +109,9 @@ static void sweep(const char *workspace, const char *folder, bool release)
     }
 }
 
-int content_release(const char *workspace, const char *key)
+int content_release(const char *workspace, uint64_t run_id)
 {
-    autofree char *dir = run_store_path(workspace, key);
+    autofree char *dir = run_store_path(workspace, run_id);
     if (!dir)
         return -ENOMEM;
     sweep(workspace, dir, true);
@@ -119,7 +120,7 @@ int content_release(const char *workspace, const char *key)
 
 void content_collect(const char *workspace)
 {
-    autofree char *dir = run_store_content_path(workspace);
+    autofree char *dir = path_join(workspace, RUN_CONTENT_DIR);
     if (dir)
         sweep(workspace, dir, false);
 }

@@ -25,6 +25,6 @@ must_check int content_keep(struct run_store *store, int partial, const struct s
 bool content_equals(const struct run_store *store, const struct sha256_digest *sha256, int fd);
 
 /* Removes a run's store, with the content that no other run holds. */
-must_check int content_release(const char *workspace, const char *key);
+must_check int content_release(const char *workspace, uint64_t run_id);
 /* Removes all content that no run holds, which a crash may have left. */
 void content_collect(const char *workspace);

@@ -294,9 +294,7 @@ int deliver(struct run_store *store, const bool *chosen, const char *to, struct 
     }
     struct error failure = {0};
     result = advance(store, chosen, ARTIFACT_PLACING, to, err)
-                 ?: rename_parts(store, dir, false, &failure, err);
-    if (result == 0)
-        result = undo_all(store, dir, err);
+                 ?: rename_parts(store, dir, false, &failure, err) ?: undo_all(store, dir, err);
     if (result < 0 || !failure.number)
         return result;
     *err = failure;

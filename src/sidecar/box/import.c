@@ -4,12 +4,10 @@
 #include "sidecar/box/fetch.h"
 #include "sidecar/box/inbox.h"
 #include "sidecar/box/operations.h"
-#include "sidecar/box/task.h"
 
 struct import_task {
     struct box_task task;
     char *inbox, *shown_as;
-    struct box_quota quota;
     struct inbox_download download;
     struct fetch *fetch;
 };
@@ -18,7 +16,7 @@ static int import_round(struct box_task *task)
 {
     struct import_task *self = (struct import_task *)task;
     const struct import import = {self->inbox, self->shown_as, json_object_get(task->body, "refs"),
-                                  self->quota};
+                                  task->quota};
     autojson json_t *items = NULL;
     int result = 0;
     if (self->download.fd >= 0)
@@ -42,8 +40,8 @@ static int refuse_download(struct import_task *self, const struct fetch_report *
     struct box_usage used = self->download.used;
     used.files--; /* it counts this one already */
     if (report->outcome == FETCH_TOO_LARGE &&
-        (quota_check_file(&self->quota, &used, ref, report->size, &task->refusal) < 0 ||
-         quota_check_total(&self->quota, &used, &(struct box_usage){1, report->size}, "inbox",
+        (quota_check_file(&task->quota, &used, ref, report->size, &task->refusal) < 0 ||
+         quota_check_total(&task->quota, &used, &(struct box_usage){1, report->size}, "inbox",
                            &task->refusal) < 0))
         return -EDQUOT;
     bool refused = report->outcome == FETCH_REFUSED;
@@ -84,7 +82,7 @@ static void after_round(struct box_task *task)
     struct error *err = &task->refusal.error;
     const struct policy_profile *profile =
         task->run->closing ? NULL : session_profile(task->run->session, err);
-    uint64_t room = MIN(self->quota.file_size, self->quota.size - self->download.used.size);
+    uint64_t room = MIN(task->quota.file_size, task->quota.size - self->download.used.size);
     if (profile)
         self->fetch = fetch_start(self->download.attachment->url, &profile->network, room,
                                   self->download.fd, on_fetched, self, err);
@@ -113,14 +111,11 @@ int box_inbox_import(struct request *request, struct error *err)
 {
     static const struct box_task_kind kind = {
         sizeof(struct import_task), box_task_work, import_round, after_round, abort_fetch, clear};
-    struct box_quota quota;
-    struct run *run = box_bound_run(request, &quota, err);
-    struct import_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
+    struct import_task *self = box_task_for_bound_run(&kind, request, err);
     if (!self)
         return error_value(err->number);
-    self->inbox = box_host_path(run, "inbox");
-    self->shown_as = box_shown_path(run, "inbox");
-    self->quota = quota;
+    self->inbox = box_host_path(self->task.run, "inbox");
+    self->shown_as = box_shown_path(self->task.run, "inbox");
     self->download.fd = -1;
     if (!self->inbox || !self->shown_as) {
         error_system(err, ENOMEM, "cannot import");

@@ -1,7 +1,6 @@
 /* The operations on boxes, runs, inboxes and outboxes. */
 #include "sidecar/box/boxes.h"
 #include "sidecar/box/operations.h"
-#include "sidecar/box/task.h"
 
 static const struct field acquire_fields[] = {
     {"reuse_key", FIELD_STRING, true},

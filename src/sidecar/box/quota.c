@@ -7,9 +7,9 @@
 struct box_quota quota_of(const struct policy_limits *limits)
 {
     return (struct box_quota){
-        .file_size = limits && limits->file_size ? limits->file_size : 25 << 20,
-        .files = limits && limits->run_files ? limits->run_files : 100,
-        .size = limits && limits->run_size ? limits->run_size : 50 << 20,
+        .file_size = limits->file_size ? limits->file_size : 25 << 20,
+        .files = limits->run_files ? limits->run_files : 100,
+        .size = limits->run_size ? limits->run_size : 50 << 20,
     };
 }
 

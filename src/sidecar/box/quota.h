@@ -21,7 +21,7 @@ struct refusal {
     uint64_t limit, actual, remaining;
 };
 
-/* The profile's limits, or the defaults for NULL and where it sets none. */
+/* The profile's limits, or the defaults where it sets none. */
 struct box_quota quota_of(const struct policy_limits *limits);
 
 void usage_add(struct box_usage *usage, uint64_t size);

@@ -27,21 +27,9 @@ static const char *const state_names[] = {
     [ARTIFACT_TAKEN] = "taken",
 };
 
-struct run_store_key run_store_key_of(uint64_t run_id)
+char *run_store_path(const char *workspace, uint64_t run_id)
 {
-    struct run_store_key key;
-    snprintf(key.text, sizeof key.text, "%" PRIu64, run_id);
-    return key;
-}
-
-char *run_store_path(const char *workspace, const char *key)
-{
-    return text_format("%s/artifacts/runs%s%s", workspace, key ? "/" : "", key ? key : "");
-}
-
-char *run_store_content_path(const char *workspace)
-{
-    return path_join(workspace, "artifacts/content");
+    return text_format("%s/" RUN_STORES_DIR "/%" PRIu64, workspace, run_id);
 }
 
 /* Room doubles whenever the count reaches a power of two. */
@@ -144,15 +132,15 @@ static int open_folder(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-struct run_store *run_store_open(const char *workspace, const char *key, struct error *err)
+struct run_store *run_store_open(const char *workspace, uint64_t run_id, struct error *err)
 {
-    autofree char *content = run_store_content_path(workspace);
+    autofree char *content = path_join(workspace, RUN_CONTENT_DIR);
     struct run_store *store = calloc(1, sizeof *store);
     if (!store) {
         error_system(err, ENOMEM, "cannot open the run's files");
         return NULL;
     }
-    store->dir = run_store_path(workspace, key);
+    store->dir = run_store_path(workspace, run_id);
     store->fd = store->dir ? open_folder(store->dir) : -ENOMEM;
     store->content = content ? open_folder(content) : -ENOMEM;
     int result = store->fd < 0 ? store->fd : store->content;

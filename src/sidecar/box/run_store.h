@@ -2,10 +2,10 @@
  * A run's store: the folder that holds its attachments until they are imported, its artifacts, and
  * the ledger that lists both.
  *
- *   artifacts/runs/KEY/ledger.json    replaced in one step, after all that it names is on disk
- *   artifacts/runs/KEY/attachment-N   moved into the inbox by its import
- *   artifacts/runs/KEY/SHA256         an artifact's content (box/content.h)
- *   artifacts/runs/KEY/partial/       work in progress, which nothing relies on
+ *   artifacts/runs/ID/ledger.json    replaced in one step, after all that it names is on disk
+ *   artifacts/runs/ID/attachment-N   moved into the inbox by its import
+ *   artifacts/runs/ID/SHA256         an artifact's content (box/content.h)
+ *   artifacts/runs/ID/partial/       work in progress, which nothing relies on
  *
  * Every call may wait for the disk. An open run store is locked, because `sbxfs run` opens it too.
  */
@@ -53,17 +53,15 @@ struct run_store {
     size_t artifact_count;
 };
 
-struct run_store_key {
-    char text[24];
-};
+/* In the workspace's state folder. */
+#define RUN_STORES_DIR "artifacts/runs"
+#define RUN_CONTENT_DIR "artifacts/content"
 
-struct run_store_key run_store_key_of(uint64_t run_id);
-/* The folder of all run stores, or with a `key` that of one. The caller frees it. */
-char *run_store_path(const char *workspace, const char *key);
-char *run_store_content_path(const char *workspace);
+/* The folder of a run's store. The caller frees it. */
+char *run_store_path(const char *workspace, uint64_t run_id);
 
 /* Makes the run store if it is missing. A ledger of a newer format is refused untouched. */
-struct run_store *run_store_open(const char *workspace, const char *key, struct error *err);
+struct run_store *run_store_open(const char *workspace, uint64_t run_id, struct error *err);
 /* The ledger, and every name in the run store's folder, are on disk on return. */
 must_check int run_store_save(struct run_store *store, struct error *err);
 void run_store_close(struct run_store *store); /* accepts NULL */

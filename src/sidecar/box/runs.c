@@ -5,7 +5,6 @@
 #include "sidecar/box/boxes.h"
 #include "sidecar/box/inbox.h"
 #include "sidecar/box/operations.h"
-#include "sidecar/box/task.h"
 
 static const struct field attachment_fields[] = {
     {"name", FIELD_STRING},
@@ -27,7 +26,8 @@ char *box_shown_path(const struct run *run, const char *box)
     return text_format("/.sbx/%s/%s", box, run->name);
 }
 
-struct run *box_bound_run(struct request *request, struct box_quota *quota, struct error *err)
+void *box_task_for_bound_run(const struct box_task_kind *kind, struct request *request,
+                             struct error *err)
 {
     struct run *run = run_for(request->caller, request_string(request, "run"), err);
     if (!run)
@@ -40,8 +40,10 @@ struct run *box_bound_run(struct request *request, struct box_quota *quota, stru
     const struct policy_profile *profile = session_profile(run->session, err);
     if (!profile || request_charge(request, run->session, err) < 0)
         return NULL;
-    *quota = quota_of(&profile->limits);
-    return run;
+    struct box_task *task = box_task_new(kind, request, run, err);
+    if (task)
+        task->quota = quota_of(&profile->limits);
+    return task;
 }
 
 static json_t *describe(const struct run *run)
@@ -84,7 +86,6 @@ int box_run_bind(struct request *request, struct error *err)
 
 struct open_task {
     struct box_task task;
-    struct box_quota quota;
     bool created;
 };
 
@@ -107,7 +108,6 @@ static struct box_quota widest_quota(const struct caller *caller, const struct s
 
 static int store_attachments(struct box_task *task)
 {
-    struct open_task *opening = (struct open_task *)task;
     struct error *err = &task->refusal.error;
     json_t *given = json_object_get(task->body, "attachments");
     int result = 0;
@@ -115,9 +115,8 @@ static int store_attachments(struct box_task *task)
         return error_code(err, "invalid_request",
                           "the run is open and has its attachments; close it, or use a new name");
     if (json_array_size(given))
-        result = inbox_store(task->store, given, &opening->quota, &task->refusal);
-    if (result == 0)
-        result = store_sync(sidecar.store, err);
+        result = inbox_store(task->store, given, &task->quota, &task->refusal);
+    result = result ?: store_sync(sidecar.store, err);
     if (result == 0)
         task->result = inbox_list(task->store);
     return result;
@@ -190,7 +189,7 @@ int box_run_open(struct request *request, struct error *err)
             run_close(run, NULL, NULL);
         return error_value(err->number);
     }
-    opening->quota = widest_quota(request->caller, run->session);
+    opening->task.quota = widest_quota(request->caller, run->session);
     opening->created = created;
     box_task_submit(&opening->task);
     return 0;

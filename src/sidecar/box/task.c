@@ -6,6 +6,7 @@
 
 #include "base/dir.h"
 #include "base/number.h"
+#include "base/path.h"
 #include "sidecar/box/content.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/undelivered.h"
@@ -163,7 +164,7 @@ void box_task_end(struct box_task *task)
 static int open_store(struct box_task *task)
 {
     struct error *err = &task->refusal.error;
-    task->store = run_store_open(sidecar.workspace.dir, run_store_key_of(task->run_id).text, err);
+    task->store = run_store_open(sidecar.workspace.dir, task->run_id, err);
     return task->store ? deliver_recover(task->store, err) : error_value(err->number);
 }
 
@@ -191,7 +192,7 @@ static void release(void *context)
     struct box_task *task = context;
     if (open_store(task) == -ENOTSUP)
         return;
-    int result = content_release(sidecar.workspace.dir, run_store_key_of(task->run_id).text);
+    int result = content_release(sidecar.workspace.dir, task->run_id);
     if (result < 0)
         report("cannot remove the artifacts of run %" PRIu64 ": %s", task->run_id,
                strerror(-result));
@@ -221,7 +222,7 @@ static const struct box_task_kind recovery_kind = {sizeof(struct box_task), box_
 void box_tasks_run_closed(struct run *run)
 {
     struct task_queue *queue = find_queue(run->id);
-    autofree char *store = run_store_path(sidecar.workspace.dir, run_store_key_of(run->id).text);
+    autofree char *store = run_store_path(sidecar.workspace.dir, run->id);
     if (!queue && store && access(store, F_OK) < 0)
         return;
     if (queue && queue->tasks && queue->tasks->kind->abort)
@@ -289,15 +290,14 @@ void box_tasks_keep_results(struct run *run, void (*then)(struct run *run))
 
 void box_tasks_start(void)
 {
-    autofree char *path = run_store_path(sidecar.workspace.dir, NULL);
+    autofree char *path = path_join(sidecar.workspace.dir, RUN_STORES_DIR);
     autodir struct dir dir = dir_open(AT_FDCWD, path);
     if (dir.error)
         return;
     worker_submit(collect, NULL, NULL);
     EACH_DIR_ENTRY (entry, &dir) {
         uint64_t id;
-        if (number_parse(entry->d_name, 10, UINT64_MAX, &id) < 0 ||
-            strcmp(entry->d_name, run_store_key_of(id).text) != 0)
+        if (number_parse(entry->d_name, 10, UINT64_MAX, &id) < 0 || entry->d_name[0] == '0')
             continue;
         struct run *run = run_by_id(id);
         struct box_task *task = box_task_new(run ? &recovery_kind : &release_kind, NULL, run, NULL);

@@ -27,6 +27,7 @@ struct box_task {
     uint64_t run_id;
     json_t *body; /* the request's, which a worker may read */
     struct run_store *store;
+    struct box_quota quota;
 
     int status; /* a negative errno value, with `refusal` filled, fails the request */
     struct refusal refusal;

@@ -30,11 +30,11 @@ static char *outbox_of(const struct run_location *where)
 
 bool undelivered_exists(const struct run_location *where)
 {
-    const struct run_store_key key = run_store_key_of(where->run_id);
-    autofree char *outbox = outbox_of(where), *path = run_store_path(where->workspace, key.text);
+    autofree char *outbox = outbox_of(where),
+                  *path = run_store_path(where->workspace, where->run_id);
     bool found = outbox && dir_has_entries(AT_FDCWD, outbox);
     struct run_store *store = !found && path && access(path, F_OK) == 0
-                                  ? run_store_open(where->workspace, key.text, NULL)
+                                  ? run_store_open(where->workspace, where->run_id, NULL)
                                   : NULL;
     for (size_t i = 0; store && i < store->artifact_count; i++)
         found |= store->artifacts[i].state == ARTIFACT_OFFERED;
@@ -161,13 +161,12 @@ static int deliver_offered(struct run_store *store, const char *dir, struct erro
 
 static int keep_artifacts(const struct run_location *where, const char *dir, struct error *err)
 {
-    const struct run_store_key key = run_store_key_of(where->run_id);
-    autofree char *path = run_store_path(where->workspace, key.text);
+    autofree char *path = run_store_path(where->workspace, where->run_id);
     if (!path)
         return error_system(err, ENOMEM, "cannot keep the artifacts");
     if (access(path, F_OK) < 0)
         return 0;
-    struct run_store *store = run_store_open(where->workspace, key.text, err);
+    struct run_store *store = run_store_open(where->workspace, where->run_id, err);
     /* On a full disk nothing can be copied, but the stored content and its ledger can be moved. */
     int result =
         store && deliver_offered(store, dir, err) == 0 ? 0 : move_into(path, dir, "artifacts", err);

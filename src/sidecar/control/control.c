@@ -271,7 +271,7 @@ void control_file_wake(struct open_control_file *file)
     if (file->polled && ready_events(file)) {
         file->polled = false;
         daemon_events_send(&(struct event_frame){
-            .type = EVENT_WAKE, .session = file->dir->control->id, .handle = file->id});
+            .type = EVENT_WAKE, .session = file->dir->control->session->id, .handle = file->id});
     }
 }
 
@@ -333,17 +333,23 @@ void control_take_frame(const struct event_frame *frame)
 
 static void on_session_closed(struct session *session)
 {
-    control_dirs_close(session->id, NULL);
+    control_dirs_close(session, NULL);
+}
+
+static void stop(void)
+{
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        control_dirs_close(each, NULL);
 }
 
 static void on_run_closed(struct run *run)
 {
     if (run->session)
-        control_dirs_close(run->session->id, run->name);
+        control_dirs_close(run->session, run->name);
 }
 
 const struct op_group control_op_group = {
-    .stop = control_dirs_close_all,
+    .stop = stop,
     .session_closed = on_session_closed,
     .run_closed = on_run_closed,
 };

@@ -30,8 +30,6 @@ struct session_control {
     size_t dropped_bytes; /* of replies that are no longer kept, but still open */
     size_t files, blocked, buffered, shared_sockets;
     struct event *throttle; /* pending while its writes to ctl have to wait */
-    uint64_t id;
-    UT_hash_handle hh;
 };
 
 /* One control directory: a run's, or that of the session's bare mounts. */
@@ -114,8 +112,7 @@ bool control_is_throttled(const struct session_control *control);
 /* The control directory of `run` ("" for none), made at its first use. NULL sets errno. */
 struct control_dir *control_dir_get(uint64_t session, const char *run);
 /* Closes the session's directory of `run`; or, with NULL, all of them. */
-void control_dirs_close(uint64_t session, const char *run);
-void control_dirs_close_all(void);
+void control_dirs_close(struct session *session, const char *run);
 /* Runs a request, which it takes over. It fails if its id is missing, bad or in use. */
 must_check int control_dir_submit(struct control_dir *dir, json_t *body, struct error *err);
 struct reply *control_dir_find_reply(const struct control_dir *dir, const char *id);

@@ -1,8 +1,19 @@
+#include <inttypes.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/param.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "sidecar/control/control.h"
+#include "sidecar/daemon_events.h"
+#include "sidecar/worker.h"
+
+/* Of history and denials. */
+enum {
+    LINES_MAX = 1000,
+    CONTENT_BYTES_MAX = 1 << 20,
+};
 
 /* Counts `bytes` against the session, in place of what the file had buffered before. */
 static int set_buffered(struct open_control_file *file, size_t bytes)
@@ -40,40 +51,124 @@ static int open_session(struct open_control_file *file, uint64_t tag UNUSED)
 
 struct pending_open {
     uint64_t file, tag;
+    struct pending_open *prev, *next;
 };
 
-static void on_records(void *context, struct buffer *content)
+/* One file of one session is read by one worker at a time, however many open it. */
+struct shared_read {
+    uint64_t session;
+    unsigned kinds;              /* of the records that the file shows */
+    struct pending_open *served; /* by the read under way */
+    struct pending_open *later;  /* they came after it began, and share the next */
+    struct buffer content;
+    int result;
+    struct shared_read *next;
+};
+
+static struct shared_read *readings;
+
+static int add_line(void *context, const struct audit_record *record)
 {
-    autofree struct pending_open *opening = context;
-    struct open_control_file *file = control_file_find(opening->file);
-    int result = file && content ? set_buffered(file, content->length) : -EIO;
-    if (result == 0) {
-        file->content = *content;
-        *content = (struct buffer){0};
+    struct buffer *content = context;
+    if (record->kind == LOG_EXIT) {
+        buffer_printf(content, "%s\n", record->detail);
+        return 0;
     }
-    control_file_opened(file, opening->tag, result);
+    autofree char *raw = text_format("%s %s: %s", record->action, record->path, record->detail);
+    autofree char *line = raw ? text_escape(raw) : NULL;
+    if (!line)
+        return -ENOMEM;
+    buffer_puts(content, line);
+    if (record->count > 1)
+        buffer_printf(content, " (%" PRIu64 " times)", record->count);
+    buffer_puts(content, "\n");
+    return 0;
 }
 
-static int open_records(struct open_control_file *file, uint64_t tag, enum session_file which)
+static void read_records(void *context)
+{
+    struct shared_read *reading = context;
+    struct audit_filter filter = {
+        .session = reading->session, .kinds = reading->kinds, .limit = LINES_MAX, .latest = true};
+    struct buffer *content = &reading->content;
+    reading->result = audit_each(sidecar.audit, &filter, add_line, content, NULL);
+    if (content->length <= CONTENT_BYTES_MAX)
+        return;
+    const char *end = strchr(content->data + content->length - CONTENT_BYTES_MAX - 1, '\n');
+    buffer_consume(content, end ? (size_t)(end + 1 - content->data) : content->length);
+}
+
+static int take_content(struct open_control_file *file, const struct shared_read *reading)
+{
+    if (!file || reading->result < 0 || reading->content.failed)
+        return -EIO;
+    if (reading->content.length)
+        buffer_append(&file->content, reading->content.data, reading->content.length);
+    return file->content.failed ? -EIO : set_buffered(file, file->content.length);
+}
+
+static void after_flush(void *context);
+
+static void answer_opens(void *context)
+{
+    struct shared_read *reading = context;
+    struct pending_open *opening, *next;
+    DL_FOREACH_SAFE (reading->served, opening, next) {
+        struct open_control_file *file = control_file_find(opening->file);
+        control_file_opened(file, opening->tag, take_content(file, reading));
+        free(opening);
+    }
+    buffer_free(&reading->content);
+    if (!(reading->served = steal_pointer(&reading->later))) {
+        LL_DELETE(readings, reading);
+        free(reading);
+    } else {
+        daemon_events_after_flush(after_flush, reading);
+    }
+}
+
+static void after_flush(void *context)
+{
+    worker_submit(read_records, answer_opens, context);
+}
+
+/* The file gets the latest records, with everything in them that happened before the open. */
+static int open_records(struct open_control_file *file, uint64_t tag, unsigned kinds)
 {
     struct pending_open *opening = malloc(sizeof *opening);
     if (!opening)
         return -ENOMEM;
     *opening = (struct pending_open){file->id, tag};
-    int result = session_read(file->dir->control->session, which, on_records, opening);
-    if (result < 0)
+    uint64_t session = file->dir->control->session->id;
+    struct shared_read *reading = readings;
+    while (reading && (reading->session != session || reading->kinds != kinds))
+        reading = reading->next;
+    if (reading) {
+        DL_APPEND(reading->later, opening);
+        return 1;
+    }
+    int result =
+        (reading = malloc(sizeof *reading)) ? daemon_events_flush(after_flush, reading) : -ENOMEM;
+    if (result < 0) {
         free(opening);
-    return result < 0 ? result : 1;
+        free(reading);
+        return result;
+    }
+    *reading = (struct shared_read){session, kinds};
+    DL_APPEND(reading->served, opening);
+    LL_PREPEND(readings, reading);
+    return 1;
 }
 
 static int open_history(struct open_control_file *file, uint64_t tag)
 {
-    return open_records(file, tag, SESSION_HISTORY);
+    return open_records(file, tag, LOG_BIT(LOG_EXIT));
 }
 
+/* Hidden paths are left out. */
 static int open_denials(struct open_control_file *file, uint64_t tag)
 {
-    return open_records(file, tag, SESSION_DENIALS);
+    return open_records(file, tag, LOG_BIT(LOG_DENIED) | LOG_BIT(LOG_ASKED));
 }
 
 const struct file_kind session_file_kind = {0400, open_session, read_content};

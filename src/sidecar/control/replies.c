@@ -10,8 +10,6 @@ enum {
     THROTTLE_FACTOR = 4,
 };
 
-static struct session_control *controls;
-
 struct reply *control_dir_find_reply(const struct control_dir *dir, const char *id)
 {
     struct reply *reply;
@@ -186,42 +184,24 @@ static void on_throttle_end(evutil_socket_t fd UNUSED, short what UNUSED, void *
                 control_file_wake(each);
 }
 
-static void control_free(struct session_control *control)
-{
-    if (control->throttle)
-        event_free(control->throttle);
-    free(control);
-}
-
-static struct session_control *find_control(uint64_t id)
-{
-    struct session_control *control;
-    HASH_FIND(hh, controls, &id, sizeof id, control);
-    return control;
-}
-
 static struct session_control *add_control(struct session *session)
 {
-    struct session_control *control = calloc(1, sizeof *control);
-    if (!control)
+    autofree struct session_control *control = calloc(1, sizeof *control);
+    if (!control || !(control->throttle = evtimer_new(sidecar.loop, on_throttle_end, control)))
         return NULL;
-    *control = (struct session_control){.session = session, .id = session->id};
-    if ((control->throttle = evtimer_new(sidecar.loop, on_throttle_end, control)))
-        HASH_ADD(hh, controls, id, sizeof control->id, control);
-    if (control->hh.tbl)
-        return control;
-    control_free(control);
-    return NULL;
+    control->session = session;
+    session->control = steal_pointer(&control);
+    return session->control;
 }
 
 struct control_dir *control_dir_get(uint64_t session_id, const char *run)
 {
-    struct session_control *control = find_control(session_id);
+    struct session *session = session_by_id(session_id);
+    struct session_control *control = session ? session->control : NULL;
     for (struct control_dir *each = control ? control->dirs : NULL; each; each = each->next)
         if (strcmp(each->caller->run, run) == 0)
             return each;
 
-    struct session *session = session_by_id(session_id);
     const struct run *known = session && *run ? run_in_session(session, run) : NULL;
     errno = EIO;
     if (!session || session->closing || (*run && (!known || known->closing)))
@@ -247,17 +227,16 @@ static void close_dir(struct control_dir *dir)
     caller_close(dir->caller);
     while (dir->files)
         control_file_free(dir->files);
-    for (struct reply *reply = dir->replies, *next; reply; reply = next) {
-        next = reply->hh.next;
+    struct reply *reply, *next;
+    HASH_ITER (hh, dir->replies, reply, next)
         unlist(reply);
-    }
     DL_DELETE(dir->control->dirs, dir);
     free(dir);
 }
 
-void control_dirs_close(uint64_t session, const char *run)
+void control_dirs_close(struct session *session, const char *run)
 {
-    struct session_control *control = find_control(session);
+    struct session_control *control = session->control;
     if (!control)
         return;
     for (struct control_dir *dir = control->dirs, *next; dir; dir = next) {
@@ -266,13 +245,7 @@ void control_dirs_close(uint64_t session, const char *run)
             close_dir(dir);
     }
     if (!control->dirs) {
-        HASH_DEL(controls, control);
-        control_free(control);
+        event_free(control->throttle);
+        free(steal_pointer(&session->control));
     }
-}
-
-void control_dirs_close_all(void)
-{
-    while (controls)
-        control_dirs_close(controls->id, NULL);
 }

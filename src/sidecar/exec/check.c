@@ -175,7 +175,7 @@ static int check_limits(struct exec *exec, struct error *err)
         return request_over_limit(request, EXEC_IN_FLIGHT_MAX, running + 1, 0, err,
                                   "session %s has too many execs running: the limit is %d",
                                   exec->session->name, EXEC_IN_FLIGHT_MAX);
-    return request->charged ? 0 : request_charge(request, exec->session, err);
+    return request_charge(request, exec->session, err);
 }
 
 int exec_check(struct exec *exec, struct error *err)

@@ -1,7 +1,6 @@
 
 #include "sidecar/exec/exec.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -92,11 +91,8 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
     if (exec->reason)
         return;
     exec->reason = reason;
-    error_fill(&exec->failure, ECANCELED, code, "%s", "");
-    va_list args;
-    va_start(args, format);
-    vsnprintf(exec->failure.message, sizeof exec->failure.message, format, args);
-    va_end(args);
+    autofree char *message = text_format_rest(format);
+    error_fill(&exec->failure, ECANCELED, code, "%s", message ?: "the sidecar is out of memory");
     if (exec->launch_event)
         launch_kill(exec->launch);
 }
@@ -289,9 +285,7 @@ static int start_exec(struct request *request, struct error *err)
                           .exit_code = 125,
                           .endpoints = {{exec, -1}, {exec, -1}, {exec, -1}}};
     memcpy(exec->client, request->caller->client, sizeof exec->client);
-    int result = exec_check(exec, err) ?: exec_io_prepare(exec, err);
-    if (result == 0)
-        result = boxes_wake(request, exec->session, err);
+    int result = exec_check(exec, err) ?: exec_io_prepare(exec, err) ?: boxes_wake(request, exec->session, err);
     if (result < 0) {
         exec_free(exec);
         return result;

@@ -151,11 +151,8 @@ static void begin(struct active_key *entry)
     }
     entry->on_disk = true;
     struct request *followers = steal_pointer(&entry->followers);
-    struct error err = {EPIPE, "unavailable", "the caller left before the request started"};
     if (journal.sync_result < 0)
         request_refuse(entry->request, &journal.sync_error);
-    else if (!entry->request->caller)
-        request_refuse(entry->request, &err);
     else
         request_execute(entry->request);
     while (followers) {

@@ -375,11 +375,10 @@ static int handle_result(struct request *request, struct error *err)
 
 static void on_caller_closed(struct caller *caller)
 {
-    for (struct lease *lease = leases, *next; lease; lease = next) {
-        next = lease->next;
+    struct lease *lease, *next;
+    DL_FOREACH_SAFE (leases, lease, next)
         if (lease->holder == caller)
             end_lease(lease, "its holder left");
-    }
 }
 
 static void on_session_interrupted(struct session *session)
@@ -393,11 +392,10 @@ static void on_session_interrupted(struct session *session)
 
 static void on_session_closed(struct session *session)
 {
-    for (struct lease *lease = leases, *next; lease; lease = next) {
-        next = lease->next;
+    struct lease *lease, *next;
+    DL_FOREACH_SAFE (leases, lease, next)
         if (lease->session == session)
             end_and_notify(lease, "its session was closed");
-    }
 }
 
 static const struct operation operations[] = {

@@ -106,7 +106,7 @@ void job_end(struct job *job)
         jobs_stop(session, run, "the command that started it has ended");
     run_remove_if_unused(run);
     views_start_idle_timer(session);
-    if (job->has_view)
+    if (job->view)
         session_release_view(session);
     session_close_if_unused(session);
     lifetime_touch();
@@ -278,15 +278,10 @@ static void after_sync(void *context)
     job->options.ready(job->options.context, NULL);
 }
 
-static void after_view(void *context, const char *view, const struct error *problem)
+static void after_view(void *context, char *view, const struct error *problem)
 {
     struct job *job = context;
-    struct error err;
-    job->has_view = view != NULL;
-    if (!problem && view && !(job->view = strdup(view))) {
-        out_of_memory(&err);
-        problem = &err;
-    }
+    job->view = view;
     job->plan.session_id = job->session->id;
     if (problem)
         fail_to_start(job, problem);

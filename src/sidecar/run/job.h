@@ -38,7 +38,7 @@ struct job {
 
     bool from_cli; /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
     bool foreign;  /* it is in another mount namespace */
-    bool is_ready, has_view, finished;
+    bool is_ready, finished;
     const char *stopped; /* why, once it was told to */
     struct plan plan;
     struct grant grant;

@@ -67,7 +67,7 @@ static const char *state_of(const struct session *session)
 
 static json_t *owner_fields(const struct session *session)
 {
-    struct policy_strings paths = questions_approved(session->id);
+    struct policy_strings paths = questions_approved(session);
     json_t *approved = json_array();
     for (size_t i = 0; i < paths.count; i++)
         json_array_append_new(approved, json_text(paths.items[i]));
@@ -227,8 +227,7 @@ static void on_policy_reloaded(void)
 
 static int start(struct error *err)
 {
-    int result = sessions_load(err);
-    return result < 0 ? result : views_load(err);
+    return sessions_load(err) ?: views_load(err);
 }
 
 static const struct field open_fields[] = {

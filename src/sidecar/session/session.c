@@ -203,7 +203,7 @@ static int describe(const struct session *session, struct daemon_session *descri
                                            .allow_count = json_object_size(session->allow),
                                            .draft = session->draft,
                                            .audit_reads = session->audit_reads,
-                                           .approved = questions_approved(session->id)};
+                                           .approved = questions_approved(session)};
     return allow ? 0 : out_of_memory(err);
 }
 

@@ -3,6 +3,14 @@
 
 #include "sidecar/request.h"
 
+/* See approval/questions.h. */
+struct question_list {
+    struct question *first;
+    size_t count;
+    const char **approved; /* room for `count`, so that listing them cannot fail */
+    bool unsaved;          /* some counts are ahead of the store's */
+};
+
 struct session {
     uint64_t id; /* never used twice; names its folder and its rows */
     char name[NAME_LIMIT + 1];
@@ -18,6 +26,10 @@ struct session {
     unsigned requests; /* in flight */
     struct job *jobs;  /* a utlist of the commands that are running */
     struct run *runs;  /* a utlist of the runs bound to it, through session_next */
+    struct question_list questions;
+    struct session_control *control; /* NULL while no control directory is in use */
+    int64_t box_used_ms;
+    struct session *box_prev, *box_next; /* among the running boxes; else box_prev is NULL */
 
     /* The rest is private. */
     unsigned references;
@@ -27,7 +39,6 @@ struct session {
     struct view *views;
     struct event *idle_timer;
     struct waiter *mounting; /* for its view in this mount namespace */
-    bool is_mounting;
     struct closing *close;
     char *first_path;
     bool knows_first_path;
@@ -97,15 +108,3 @@ must_check int session_ensure_registered(struct session *session, struct error *
 const char *session_first_path(struct session *session);
 uint64_t session_audit_limit(const struct session *session);
 void session_note(struct session *session, const char *action, const char *detail);
-
-enum session_file {
-    SESSION_HISTORY, /* JSON lines */
-    SESSION_DENIALS, /* text lines, without hidden paths */
-};
-
-/*
- * Gives `done`, never before this returns, the latest content of a control file, with everything
- * in it that happened before the call. It may take over the buffer, which is NULL on failure.
- */
-must_check int session_read(struct session *session, enum session_file file,
-                            void (*done)(void *context, struct buffer *content), void *context);

@@ -34,7 +34,7 @@ struct mounting {
 
 struct view_waiter {
     struct session *session;
-    void (*done)(void *context, const char *view, const struct error *err);
+    void (*done)(void *context, char *view, const struct error *err);
     void *context;
 };
 
@@ -170,7 +170,6 @@ static void after_mounting(void *context)
         worker_submit(remove_dir, NULL, mounting->dir);
     else
         free(mounting->dir);
-    session->is_mounting = false;
     waiters_finish(&session->mounting, result < 0 ? &mounting->err : NULL);
     session_close_if_unused(session);
     session_unref(session);
@@ -189,7 +188,6 @@ static void start_mounting(struct session *session)
         return;
     }
     mounting->session = session_ref(session);
-    session->is_mounting = true;
     worker_submit(mount_view, after_mounting, mounting);
 }
 
@@ -208,11 +206,11 @@ static void give_view(void *context, const struct error *err)
     }
     if (!err)
         session_ref(waiter->session)->view_users++;
-    waiter->done(waiter->context, err ? NULL : dir, err);
+    waiter->done(waiter->context, err ? NULL : steal_pointer(&dir), err);
 }
 
 void session_acquire_view(struct session *session,
-                          void (*done)(void *context, const char *view, const struct error *err),
+                          void (*done)(void *context, char *view, const struct error *err),
                           void *context)
 {
     struct error err;
@@ -225,9 +223,10 @@ void session_acquire_view(struct session *session,
         return;
     }
     *waiter = (struct view_waiter){session, done, context};
+    bool first = !session->mounting;
     if (session->closing || view_name(session, mounts_namespace()))
         give_view(waiter, NULL);
-    else if (waiters_add(&session->mounting, give_view, waiter) && !session->is_mounting)
+    else if (waiters_add(&session->mounting, give_view, waiter) && first)
         start_mounting(session);
 }
 

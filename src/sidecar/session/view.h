@@ -25,11 +25,11 @@ size_t views_count_bare(const struct session *session);
 
 /*
  * Gives `done` the directory where the session's DAEMON_VIEW_SANDBOX is mounted, or an error;
- * perhaps before this returns. Only a worker may touch it. After success, call
+ * perhaps before this returns. Only a worker may touch it. After success, free the name and call
  * session_release_view() once.
  */
 void session_acquire_view(struct session *session,
-                          void (*done)(void *context, const char *view, const struct error *err),
+                          void (*done)(void *context, char *view, const struct error *err),
                           void *context);
 void session_release_view(struct session *session);
 /* Unless a job is running, drops its sandboxes' mount now. Otherwise idleness does that. */
