@@ -129,9 +129,8 @@ void http_server_free(struct http_server *server)
         connection_close(server->anonymous);
     while (server->authenticated)
         connection_close(server->authenticated);
-    while (server->listeners) {
-        struct http_listener *listener = server->listeners;
-        server->listeners = listener->next;
+    struct http_listener *listener, *next;
+    LL_FOREACH_SAFE (server->listeners, listener, next) {
         autoclose int fd = listener->ready ? event_get_fd(listener->ready) : -1;
         loop_drop(&listener->ready);
         loop_drop(&listener->resume);

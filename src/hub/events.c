@@ -15,7 +15,7 @@ enum {
 };
 
 struct event_record {
-    struct event_record *next;
+    struct event_record *prev, *next;
     uint64_t id;
     uint64_t offset; /* the bytes of all earlier records */
     int64_t added_ms;
@@ -34,7 +34,7 @@ struct event_follower {
 
 struct event_log {
     struct hub_client *client;
-    struct event_record *first, *last;
+    struct event_record *first;
     struct event_record *unsent; /* a cursor: no follower has had it */
     bool lost_unsent;
     bool stalled; /* it has been full, so channels may be paused */
@@ -97,9 +97,7 @@ static void drop_first(struct event_log *log)
         log->unsent = record->next;
         log->lost_unsent = true;
     }
-    log->first = record->next;
-    if (!log->first)
-        log->last = NULL;
+    DL_DELETE(log->first, record);
     free(record);
 }
 
@@ -125,8 +123,7 @@ void events_add(struct hub_client *client, const json_t *event)
     memcpy(record->text, text.data, text.length);
     while (log->first && log->end - log->first->offset > RETAINED)
         drop_first(log);
-    *(log->last ? &log->last->next : &log->first) = record;
-    log->last = record;
+    DL_APPEND(log->first, record);
     log->end += record->length;
     if (!log->unsent)
         log->unsent = record;

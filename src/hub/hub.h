@@ -39,7 +39,7 @@ struct hub_options {
 struct hub_member {
     struct hub *hub;
     char name[NAME_LIMIT + 1];
-    bool is_runner, revoked;
+    bool revoked;
     struct sha256_digest token;
     json_t *grant; /* NULL for the owner, who has everything */
     struct http_account account;

@@ -40,10 +40,7 @@ static int add(struct hub *hub, const struct member_record *record)
         calloc(1, record->is_runner ? sizeof(struct hub_runner) : sizeof(struct hub_client));
     if (!member)
         return -ENOMEM;
-    *member = (struct hub_member){.hub = hub,
-                                  .is_runner = record->is_runner,
-                                  .revoked = record->revoked,
-                                  .token = record->token};
+    *member = (struct hub_member){.hub = hub, .revoked = record->revoked, .token = record->token};
     snprintf(member->name, sizeof member->name, "%s", record->name);
     HASH_ADD_STR(*table, name, member);
     if (!member->hh.tbl) {
@@ -95,7 +92,7 @@ static int update(void *context, const struct member_record *record)
     member->grant = json_incref(record->grant);
     member->revoked = record->revoked;
     member->token = record->token;
-    if (member->is_runner) {
+    if (record->is_runner) {
         epoch_go_offline((struct hub_runner *)member);
         return 0;
     }

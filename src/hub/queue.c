@@ -77,7 +77,6 @@ int queue_add(const struct hub_call *call, struct hub_runner *runner, struct hub
         return error_code(err, "unavailable", "out of memory");
     json_object_del(request, "channel");
     command->request = json_incref(request);
-    command->request_id = json_incref(json_object_get(request, "id"));
     exchange_hold(call->exchange, on_waiter_gone, NULL, command);
     DL_APPEND(runner->commands, command);
     steal_pointer(&command);
@@ -154,7 +153,8 @@ json_t *queue_admit(struct queued_command *command)
     /* The exec's own reply comes only at its end, so this says when exec.stdin can follow. */
     if (!command->admitted && json_get_bool(command->request, "stream")) {
         autojson json_t *event = json_pack("{s:s}", "event", PROTOCOL_STARTED);
-        queue_address(event, command->request_id, command->runner, command->channel);
+        queue_address(event, json_object_get(command->request, "id"), command->runner,
+                      command->channel);
         events_add(command->client, event);
     }
     command->admitted = command->running = true;
@@ -207,7 +207,8 @@ static void apply_effects(struct queued_command *command, json_t *reply)
 void queue_complete(struct queued_command *command, json_t *reply)
 {
     apply_effects(command, reply);
-    queue_address(reply, command->request_id, command->runner, command->channel);
+    queue_address(reply, json_object_get(command->request, "id"), command->runner,
+                  command->channel);
     if (json_get_bool(command->request, "stream")) {
         events_add(command->client, reply);
         if (command->waiter)
@@ -222,7 +223,6 @@ void queue_complete(struct queued_command *command, json_t *reply)
         epoch_wake(command->runner);
     artifact_cancel_upload(command);
     json_decref(command->request);
-    json_decref(command->request_id);
     json_decref(reply);
     free(command);
 }

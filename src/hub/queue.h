@@ -13,9 +13,8 @@ struct queued_command {
     struct hub_client *client;
     struct hub_channel *channel; /* or NULL */
     bool named_channel;
-    json_t *request;    /* as the runner gets it */
-    json_t *request_id; /* the client's; or NULL */
-    unsigned flags;     /* OP_* */
+    json_t *request; /* as the runner gets it */
+    unsigned flags;  /* OP_* */
     size_t size;
 
     int64_t queued_ms;

@@ -93,7 +93,7 @@ static void take_event(struct hub_channel *channel, json_t *event)
     if (command && command->channel == channel && is_reply(event)) {
         queue_complete(command, json_incref(event));
     } else if (command && command->channel == channel) {
-        pass_on(channel, event, command->request_id);
+        pass_on(channel, event, json_object_get(command->request, "id"));
     } else if (channel_find_lease(channel, lease)) {
         pass_on(channel, event, json_object_get(channel_find_lease(channel, lease), "id"));
         if (strcmp(protocol_text(event, "event"), "lease.ended") == 0)

@@ -63,12 +63,6 @@ static int require(const json_t *request, const char *field, struct error *err)
                       field);
 }
 
-static int check_runner(const struct incoming_request *incoming, struct error *err)
-{
-    return members_check_request(incoming->runner, incoming->call->client, incoming->request, err)
-               ?: queue_check_room(incoming->runner, err);
-}
-
 /* The channel that the request names, or the default one if it needs any. */
 static int choose_channel(const struct incoming_request *incoming, struct hub_channel **channel,
                           struct error *err)
@@ -86,11 +80,17 @@ static int choose_channel(const struct incoming_request *incoming, struct hub_ch
 
 static int forward(struct incoming_request *incoming, struct error *err)
 {
+    json_t *request = incoming->request;
+    struct hub_runner *runner = incoming->runner;
+    bool creates_lease = strcmp(protocol_text(request, "op"), "lease.create") == 0;
     struct hub_channel *channel = NULL;
-    if (check_runner(incoming, err) < 0 || choose_channel(incoming, &channel, err) < 0 ||
-        placement_record(incoming->call, incoming->request, incoming->runner, err) < 0)
+    if ((creates_lease && require(request, "lease", err) < 0) ||
+        members_check_request(runner, incoming->call->client, request, err) < 0 ||
+        queue_check_room(runner, err) < 0 || choose_channel(incoming, &channel, err) < 0 ||
+        (creates_lease && channel_add_lease(channel, request, err) < 0) ||
+        placement_record(incoming->call, request, runner, err) < 0)
         return -EINVAL;
-    return queue_add(incoming->call, incoming->runner, channel, incoming->request, err);
+    return queue_add(incoming->call, runner, channel, request, err);
 }
 
 static int open_channel(struct incoming_request *incoming, struct error *err)
@@ -116,16 +116,6 @@ static int close_channel(struct incoming_request *incoming, struct error *err)
     return 1;
 }
 
-static int create_lease(struct incoming_request *incoming, struct error *err)
-{
-    struct hub_channel *channel = NULL;
-    if (require(incoming->request, "lease", err) < 0 || check_runner(incoming, err) < 0 ||
-        choose_channel(incoming, &channel, err) < 0 ||
-        channel_add_lease(channel, incoming->request, err) < 0)
-        return -EINVAL;
-    return queue_add(incoming->call, incoming->runner, channel, incoming->request, err);
-}
-
 /* From here on the hub passes on no call of the lease, whatever becomes of the command. */
 static int revoke_lease(struct incoming_request *incoming, struct error *err)
 {
@@ -148,7 +138,6 @@ static int dispatch(struct incoming_request *incoming, struct error *err)
     } special[] = {
         {"channel.open", open_channel},
         {"channel.close", close_channel},
-        {"lease.create", create_lease},
         {"lease.revoke", revoke_lease},
     };
     if (check_fields(incoming->request, err) < 0 ||

@@ -63,18 +63,6 @@ static const struct flag_name {
     {MS_SYNCHRONOUS, "sync"}, {MS_DIRSYNC, "dirsync"},
 };
 
-/* The first of `flags` that fusermount3 calls unknown in `message`, or NULL. */
-static const struct flag_name *find_unknown_flag(unsigned long flags, const char *message)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++) {
-        char complaint[64];
-        snprintf(complaint, sizeof complaint, "unknown option '%s'", flag_names[i].name);
-        if (flags & flag_names[i].flag && strstr(message, complaint))
-            return &flag_names[i];
-    }
-    return NULL;
-}
-
 struct flag_search {
     const char *dir;
     unsigned long shown;
@@ -94,15 +82,19 @@ static int read_flags(void *context, const struct mount_entry *entry)
     return 0;
 }
 
-/* The first of `flags` that the mount at `dir` does not have, or NULL. */
-static const struct flag_name *find_dropped_flag(unsigned long flags, const char *dir)
+/* The first of `flags` that fusermount3's `refusal` calls unknown, or else that `dir` lacks. */
+static const struct flag_name *find_lacking_flag(unsigned long flags, const char *dir,
+                                                 const char *refusal)
 {
     struct flag_search search = {dir};
-    if (flags)
+    if (flags && !refusal)
         mountinfo_each(read_flags, &search);
-    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++)
-        if (flags & ~search.shown & flag_names[i].flag)
+    for (size_t i = 0; i < ARRAY_SIZE(flag_names); i++) {
+        char complaint[64];
+        snprintf(complaint, sizeof complaint, "unknown option '%s'", flag_names[i].name);
+        if (flags & ~search.shown & flag_names[i].flag && (!refusal || strstr(refusal, complaint)))
             return &flag_names[i];
+    }
     return NULL;
 }
 
@@ -124,8 +116,8 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
     char *argv[] = {"fusermount3", "-o", options.data, "--", (char *)dir, NULL};
     struct error cause;
     int result = fusermount(argv, &fd, &cause);
-    const struct flag_name *lacking = result < 0 ? find_unknown_flag(settings->flags, cause.message)
-                                                 : find_dropped_flag(settings->flags, dir);
+    const struct flag_name *lacking =
+        find_lacking_flag(settings->flags, dir, result < 0 ? cause.message : NULL);
     if (result == 0 && lacking) {
         close(fd);
         mounts_remove(dir);

@@ -60,11 +60,11 @@ static void print_questions(const json_t *items)
            "TIMES", "ACTION");
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        printf("%-5lld %-*s  %-8s  ", output_number(item, "question"), width,
+        printf("%-5lld %-*s  %-8s  ", json_get_integer(item, "question"), width,
                output_text(item, "session"), output_text(item, "state"));
-        print_age(output_number(item, "asked_ms"));
-        output_line("  %5lld  %-8s %s", output_number(item, "count"), output_text(item, "action"),
-                    output_text(item, "path"));
+        print_age(json_get_integer(item, "asked_ms"));
+        output_line("  %5lld  %-8s %s", json_get_integer(item, "count"),
+                    output_text(item, "action"), output_text(item, "path"));
     }
 }
 

@@ -5,7 +5,7 @@
 static char *describe(const json_t *holder)
 {
     const char *session = output_text(holder, "session"), *path = output_text(holder, "path");
-    if (output_flag(holder, "stopped"))
+    if (json_get_bool(holder, "stopped"))
         return text_format("stopped a command of session %s, which held %s open", session, path);
     const json_t *pids = json_object_get(holder, "pids");
     struct buffer line = {0};

@@ -52,7 +52,7 @@ static char *mount_around(const char *path)
 static char *locate(const char *given, char **control, struct error *err)
 {
     autofree char *cwd = getcwd(NULL, 0);
-    autofree char *joined = *given == '/' ? strdup(given) : cwd ? path_join(cwd, given) : NULL;
+    autofree char *joined = path_absolute(given);
     autofree char *normal = joined ? path_normalize(joined) : NULL;
     autofree char *real = normal ? resolve(normal) : NULL;
     if (!real) {
@@ -106,9 +106,9 @@ static int request_main(const struct arguments *args)
     autojson json_t *result = ask(path, &err);
     if (!result)
         return command_fail(&err);
-    if (!output_flag(result, "approved")) {
+    if (!json_get_bool(result, "approved")) {
         report("the owner rejected changes to %s (question %lld)", path,
-               output_number(result, "question"));
+               json_get_integer(result, "question"));
         return EXIT_REFUSED;
     }
     output_line("this session may change %s", path);

@@ -37,7 +37,7 @@ struct watch_state {
 
 static json_int_t id_of(const json_t *question)
 {
-    return output_number(question, "question");
+    return json_get_integer(question, "question");
 }
 
 static void take_terminal(struct watch_state *watch)
@@ -162,7 +162,7 @@ static int read_questions(struct watch_state *watch, struct error *err)
 
 static void show_record(struct watch_state *watch, const json_t *record)
 {
-    watch->last_record = output_number(record, "id");
+    watch->last_record = json_get_integer(record, "id");
     clear_prompt(watch);
     if (watch->json)
         print_event("record", record);

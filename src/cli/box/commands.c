@@ -81,9 +81,8 @@ static int put_main(const struct arguments *args)
 static json_t *export_request(const struct arguments *args, struct error *err)
 {
     autojson json_t *paths = args->operand_count ? json_array() : NULL;
-    autofree char *cwd = getcwd(NULL, 0);
     for (char **each = args->operands; *each; each++) {
-        autofree char *path = **each == '/' ? strdup(*each) : cwd ? path_join(cwd, *each) : NULL;
+        autofree char *path = path_absolute(*each);
         if (json_array_append_new(paths, json_string(path)) < 0) {
             error_set(err, EILSEQ, "cannot name %s in a request; copy it with sbxfs put", *each);
             return NULL;
@@ -102,7 +101,7 @@ static void print_artifacts(const json_t *result)
     json_t *item;
     json_array_foreach (json_object_get(result, "items"), i, item)
         output_line("%s  %10s  %s", output_text(item, "id"),
-                    progress_size((uint64_t)output_number(item, "size")).text,
+                    progress_size((uint64_t)json_get_integer(item, "size")).text,
                     output_text(item, "name"));
 }
 

@@ -1,7 +1,6 @@
 #include "cli/box/progress.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -12,12 +11,8 @@ void progress_show(const char *format, ...)
 {
     if (!isatty(STDERR_FILENO))
         return;
-    char line[512];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
-    autofree char *safe = text_escape(line);
+    autofree char *line = text_format_rest(format);
+    autofree char *safe = line ? text_escape(line) : NULL;
     /* With wrapping off, the terminal cuts the line itself, whatever its characters' widths. */
     fprintf(stderr, "\r\033[K\033[?7lsbxfs: %s\033[?7h", safe ? safe : "");
     shown = true;

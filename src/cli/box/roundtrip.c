@@ -193,7 +193,7 @@ static struct box_usage total_of(const json_t *result)
     size_t i;
     json_t *item;
     json_array_foreach (json_object_get(result, "items"), i, item)
-        usage_add(&total, (uint64_t)output_number(item, "size"));
+        usage_add(&total, (uint64_t)json_get_integer(item, "size"));
     return total;
 }
 

@@ -16,7 +16,7 @@ static int read_log(const struct session_view *view, struct learner *learner, st
         return error_code(err, "session_not_found",
                           "there is no session %s; record one with sbxfs run -s %s --learn",
                           view->session, view->session);
-    if (!view->policy->audit_reads && !output_flag(view->stored, "learning"))
+    if (!view->policy->audit_reads && !json_get_bool(view->stored, "learning"))
         return error_set(err, ENODATA,
                          "the reads of session %s were not recorded; do its work again with sbxfs "
                          "run -s %s --learn",

@@ -30,19 +30,20 @@ static int target_local_hub(struct hub_api *api, struct http_target *target, str
     /* Acting as the owner instead would give a script more than its author meant. */
     if (setting("SBXFS_HUB_TOKEN"))
         return error_set(err, EINVAL, "$SBXFS_HUB_TOKEN is set, but $SBXFS_HUB_URL is not");
-    if (!(api->dir = hub_store_locate(err)))
+    autofree char *dir = hub_store_locate(err);
+    if (!dir)
         return -EIO;
-    autoclose int fd = socket_connect(api->dir, HUB_SOCKET);
+    autoclose int fd = socket_connect(dir, HUB_SOCKET);
     if (fd == -ENOENT || fd == -ECONNREFUSED)
         return error_set(err, ESRCH,
                          "no hub is running on %s; start one with sbxfs hub serve, or set "
                          "$SBXFS_HUB_URL",
-                         api->dir);
+                         dir);
     if (fd < 0)
-        return error_system(err, fd, "cannot reach the hub on %s", api->dir);
+        return error_system(err, fd, "cannot reach the hub on %s", dir);
     /* A socket's address is short, and the state directory's path need not be. */
-    if ((api->dir_fd = open(api->dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return error_system(err, errno, "cannot open %s", api->dir);
+    if ((api->dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_system(err, errno, "cannot open %s", dir);
     snprintf(api->socket, sizeof api->socket, "/proc/self/fd/%d/" HUB_SOCKET, api->dir_fd);
     *target = (struct http_target){.url = "http://localhost", .socket = api->socket};
     return 0;
@@ -68,7 +69,6 @@ void hub_api_close(struct hub_api *api)
     if (api->socket[0])
         close(api->dir_fd);
     free(api->url);
-    free(api->dir);
 }
 
 int hub_api_explain(const struct http_answer *answer, struct error *err)

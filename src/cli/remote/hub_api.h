@@ -7,7 +7,7 @@
 struct hub_api {
     struct event_base *base;
     struct http_client *http;
-    char *url, *dir;
+    char *url;
     int dir_fd; /* open if `socket` is set */
     char socket[48];
 

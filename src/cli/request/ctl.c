@@ -73,7 +73,7 @@ static void on_message(void *context, json_t *message)
         const json_t *own = json_object_get(request, "id");
         if (json_is_string(id) ? !json_equal(id, own) : own != NULL)
             continue;
-        if (output_flag(message, "ok"))
+        if (json_get_bool(message, "ok"))
             ctl->leases +=
                 has_text(request, "op", "lease.create") - has_text(request, "op", "lease.revoke");
         ctl->frames -= has_text(request, "op", "exec.stdin");

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -44,10 +43,8 @@ printf_like(3, 4) static struct finding
 {
     struct finding finding = {.state = state};
     snprintf(finding.fix, sizeof finding.fix, "%s", fix ?: "");
-    va_list args;
-    va_start(args, format);
-    vsnprintf(finding.detail, sizeof finding.detail, format, args);
-    va_end(args);
+    autofree char *detail = text_format_rest(format);
+    snprintf(finding.detail, sizeof finding.detail, "%s", detail ?: "out of memory");
     return finding;
 }
 

@@ -5,25 +5,16 @@
 
 static const struct flag flags[] = {FLAG_POLICY, {0}};
 
-static int call_keeper(const struct arguments *args,
-                       int (*action)(const struct workspace *workspace, struct error *err))
+static int serve_or_stop_main(const struct arguments *args)
 {
     struct error err;
     autoworkspace struct workspace workspace = {0};
     if (workspace_locate(&workspace, arguments_get(args, "policy"), NULL, &err) < 0)
         return command_fail(&err);
     draft_recover(workspace.dir);
-    return action(&workspace, &err) < 0 ? command_fail(&err) : 0;
-}
-
-static int serve_main(const struct arguments *args)
-{
-    return call_keeper(args, keeper_serve);
-}
-
-static int stop_main(const struct arguments *args)
-{
-    return call_keeper(args, keeper_stop);
+    int result = args->command == &serve_command ? keeper_serve(&workspace, &err)
+                                                 : keeper_stop(&workspace, &err);
+    return result < 0 ? command_fail(&err) : 0;
 }
 
 static int sync_main(const struct arguments *args)
@@ -46,7 +37,7 @@ const struct command serve_command = {
     .details = "Other commands start a workspace when they need it, and it ends after a minute\n"
                "of idleness. This one stays until SIGTERM, Ctrl-C or `sbxfs stop`.",
     .flags = flags,
-    .main = serve_main,
+    .main = serve_or_stop_main,
 };
 
 const struct command stop_command = {
@@ -55,7 +46,7 @@ const struct command stop_command = {
     .details = "Running commands are killed, its mounts go, and its memory mounts are emptied.\n"
                "Sessions, drafts and the audit log stay.",
     .flags = flags,
-    .main = stop_main,
+    .main = serve_or_stop_main,
 };
 
 const struct command sync_command = {

@@ -50,10 +50,10 @@ static int print_record(void *context, const json_t *event, struct error *err)
     json_t *record = json_object_get(event, "record");
     if (!record)
         return 0;
-    printer->last_id = output_number(record, "id");
+    printer->last_id = json_get_integer(record, "id");
     if (printer->json) {
         json_object_set_new(record, "time",
-                            json_string(output_utc_time(output_number(record, "time_ms")).text));
+                            json_string(output_utc_time(json_get_integer(record, "time_ms")).text));
         output_json(record);
     } else if (!output_record(record)) {
         return error_system(err, ENOMEM, "cannot print the log");

@@ -1,6 +1,5 @@
 #include "cli/workspace/output.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -10,16 +9,6 @@
 const char *output_text(const json_t *object, const char *key)
 {
     return json_get_string(object, key) ?: "";
-}
-
-long long output_number(const json_t *object, const char *key)
-{
-    return json_get_integer(object, key);
-}
-
-bool output_flag(const json_t *object, const char *key)
-{
-    return json_get_bool(object, key);
 }
 
 int output_width(const json_t *items, const char *key)
@@ -58,11 +47,7 @@ void output_json(const json_t *value)
 
 void output_line(const char *format, ...)
 {
-    char *text = NULL;
-    va_list args;
-    va_start(args, format);
-    autofree char *raw = vasprintf(&text, format, args) < 0 ? NULL : text;
-    va_end(args);
+    autofree char *raw = text_format_rest(format);
     autofree char *safe = raw ? text_escape(raw) : NULL;
     puts(safe ? safe : "(out of memory)");
 }
@@ -78,7 +63,7 @@ static void put_command(struct buffer *out, const json_t *record, bool ended)
 {
     if (ended)
         buffer_printf(out, " %s (%lld):", output_text(record, "reason"),
-                      output_number(record, "exit_code"));
+                      json_get_integer(record, "exit_code"));
     else
         buffer_printf(out, " %s:", output_text(record, "action"));
     const json_t *argv = json_object_get(record, "argv");
@@ -104,14 +89,14 @@ bool output_record(const json_t *record)
 {
     const char *kind = output_text(record, "kind");
     autobuffer struct buffer raw = {0};
-    buffer_printf(&raw, "%s %s %-7s", output_local_time(output_number(record, "time_ms")).text,
+    buffer_printf(&raw, "%s %s %-7s", output_local_time(json_get_integer(record, "time_ms")).text,
                   output_text(record, "session"), kind);
     if (json_object_get(record, "argv"))
         put_command(&raw, record, strcmp(kind, "exit") == 0);
     else
         put_access(&raw, record);
-    if (output_number(record, "count") > 1)
-        buffer_printf(&raw, " (%lld times)", output_number(record, "count"));
+    if (json_get_integer(record, "count") > 1)
+        buffer_printf(&raw, " (%lld times)", json_get_integer(record, "count"));
     autofree char *safe = raw.failed ? NULL : text_escape(raw.data);
     if (safe)
         puts(safe);

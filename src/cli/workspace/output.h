@@ -3,10 +3,8 @@
 
 #include "base/json.h"
 
-/* A member of an object; "", 0 or false if it has none of that type. */
+/* A member of an object; "" if it has no such string. */
 const char *output_text(const json_t *object, const char *key);
-long long output_number(const json_t *object, const char *key);
-bool output_flag(const json_t *object, const char *key);
 /* Of a column that has `key` as its heading, and that member of each item below it. */
 int output_width(const json_t *items, const char *key);
 

@@ -8,9 +8,9 @@
 
 static void add_notes(struct buffer *notes, const json_t *item)
 {
-    if (output_flag(item, "draft"))
+    if (json_get_bool(item, "draft"))
         buffer_puts(notes, "  draft");
-    if (output_number(item, "mounts") > 0)
+    if (json_get_integer(item, "mounts") > 0)
         buffer_puts(notes, "  mounted");
     if (*output_text(item, "client"))
         buffer_printf(notes, "  client=%s", output_text(item, "client"));
@@ -36,7 +36,7 @@ static void print_table(const json_t *items)
         add_notes(&notes, item);
         output_line("%-*s  %-*s  %-8s  %s%s", names, output_text(item, "session"), profiles,
                     output_text(item, "profile"), output_text(item, "state"),
-                    output_local_time(output_number(item, "created_ms")).text,
+                    output_local_time(json_get_integer(item, "created_ms")).text,
                     notes.length ? notes.data : "");
     }
 }
@@ -89,14 +89,10 @@ static int close_main(const struct arguments *args)
     return result ? 0 : command_fail(&err);
 }
 
-static const struct flag sessions_flags[] = {FLAG_POLICY, FLAG_JSON, {0}};
-static const struct flag close_flags[] = {
-    FLAG_POLICY, {"force", 'f', NULL, "also drop a draft that was not applied"}, {0}};
-
 const struct command sessions_command = {
     .name = "sessions",
     .summary = "list the sessions of a workspace",
-    .flags = sessions_flags,
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {NULL}},
     .main = sessions_main,
 };
 
@@ -106,7 +102,9 @@ const struct command close_command = {
     .summary = "end a session and remove what it stores",
     .details = "Its commands are killed, and its mounts, home directory and private files go.\n"
                "Its audit log is kept for thirty days.",
-    .flags = close_flags,
+    .flags = (const struct flag[]){FLAG_POLICY,
+                                   {"force", 'f', NULL, "also drop a draft that was not applied"},
+                                   {NULL}},
     .min_operands = 1,
     .max_operands = 1,
     .main = close_main,

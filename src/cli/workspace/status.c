@@ -14,42 +14,42 @@ static void print_daemon(const json_t *daemon)
 {
     const json_t *passthrough = json_object_get(daemon, "passthrough");
     output_line("daemon:    pid %lld, %lld bare mounts, %lld cached inodes, %lld open files%s",
-                output_number(daemon, "pid"), output_number(daemon, "mounts"),
-                output_number(daemon, "inodes"), output_number(daemon, "open_files"),
+                json_get_integer(daemon, "pid"), json_get_integer(daemon, "mounts"),
+                json_get_integer(daemon, "inodes"), json_get_integer(daemon, "open_files"),
                 json_is_true(passthrough)    ? ", passthrough"
                 : json_is_false(passthrough) ? ", no passthrough"
                                              : "");
-    if (output_number(daemon, "unwatched") > 0)
+    if (json_get_integer(daemon, "unwatched") > 0)
         output_line("watches:   none left for %lld directories; raise fs.inotify.max_user_watches",
-                    output_number(daemon, "unwatched"));
-    if (output_flag(daemon, "memory_in_use"))
+                    json_get_integer(daemon, "unwatched"));
+    if (json_get_bool(daemon, "memory_in_use"))
         output_line("memory:    a memory mount holds files, which `sbxfs stop` would drop");
 }
 
 static void print_status(const json_t *status)
 {
-    output_line("policy:    %s%s%s", output_flag(status, "builtin") ? "built in, for " : "",
+    output_line("policy:    %s%s%s", json_get_bool(status, "builtin") ? "built in, for " : "",
                 output_text(status, "policy"),
-                output_flag(status, "policy_changed") ? " (changed since it was loaded)" : "");
+                json_get_bool(status, "policy_changed") ? " (changed since it was loaded)" : "");
     output_line("state:     %s", output_text(status, "state"));
     const json_t *undelivered = json_object_get(status, "undelivered");
     for (size_t i = 0; i < json_array_size(undelivered); i++)
         output_line("results:   not delivered, kept in %s",
                     json_string_value(json_array_get(undelivered, i)));
-    if (!output_flag(status, "running")) {
+    if (!json_get_bool(status, "running")) {
         output_line("status:    not running");
         return;
     }
-    output_line("status:    %s%s", output_flag(status, "available") ? "running" : "unavailable: ",
+    output_line("status:    %s%s", json_get_bool(status, "available") ? "running" : "unavailable: ",
                 output_text(status, "cause"));
-    output_line("sessions:  %lld, with %lld commands running", output_number(status, "sessions"),
-                output_number(status, "jobs"));
+    output_line("sessions:  %lld, with %lld commands running", json_get_integer(status, "sessions"),
+                json_get_integer(status, "jobs"));
     if (json_is_integer(json_object_get(status, "remaining")))
-        output_line("boxes:     room for %lld of %lld", output_number(status, "remaining"),
-                    output_number(status, "limit"));
+        output_line("boxes:     room for %lld of %lld", json_get_integer(status, "remaining"),
+                    json_get_integer(status, "limit"));
     if (json_is_object(json_object_get(status, "daemon")))
         print_daemon(json_object_get(status, "daemon"));
-    output_line("sidecar:   pid %lld", output_number(json_object_get(status, "sidecar"), "pid"));
+    output_line("sidecar:   pid %lld", json_get_integer(json_object_get(status, "sidecar"), "pid"));
 }
 
 static int status_main(const struct arguments *args)
@@ -72,15 +72,13 @@ static int status_main(const struct arguments *args)
         output_json(status);
     else
         print_status(status);
-    return client && !output_flag(status, "available") ? EXIT_REFUSED : 0;
+    return client && !json_get_bool(status, "available") ? EXIT_REFUSED : 0;
 }
-
-static const struct flag flags[] = {FLAG_POLICY, FLAG_JSON, {0}};
 
 const struct command status_command = {
     .name = "status",
     .summary = "show whether a workspace runs, and what it holds",
     .details = "It does not start the workspace. Exits 1 if that runs but cannot take work.",
-    .flags = flags,
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {NULL}},
     .main = status_main,
 };
