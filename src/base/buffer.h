@@ -4,9 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "base/cleanup.h"
 
 struct buffer {
@@ -29,4 +26,4 @@ void buffer_consume(struct buffer *buffer, size_t length);
 char *buffer_steal(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
-#define autobuffer __attribute__((cleanup(buffer_free)))
+#define autobuffer AUTO(buffer_free)

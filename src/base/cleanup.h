@@ -1,12 +1,15 @@
-/* Release by scope, and the attributes that every module uses. Clean-up keeps errno. */
+/* Release by scope, and the types and attributes that all modules use. Clean-up keeps errno. */
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define must_check __attribute__((warn_unused_result))
+#define AUTO(release) __attribute__((cleanup(release)))
 #define UNUSED __attribute__((unused))
 #define printf_like(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -29,8 +32,8 @@ static inline void close_fd(int *fd)
     errno = saved;
 }
 
-#define autofree __attribute__((cleanup(cleanup_free)))
-#define autoclose __attribute__((cleanup(close_fd)))
+#define autofree AUTO(cleanup_free)
+#define autoclose AUTO(close_fd)
 
 /* These take a value out of its scope's clean-up. */
 static inline int steal_fd(int *fd)

@@ -1,7 +1,8 @@
 #include "base/command.h"
 
-#include <stdarg.h>
 #include <string.h>
+
+#include "base/text.h"
 
 static const struct flag help_flag = {"help", 'h', NULL, "show this help"};
 
@@ -149,10 +150,7 @@ const char *arguments_get(const struct arguments *args, const char *name)
 int command_usage_error(const struct arguments *args, const char *format, ...)
 {
     char message[1024];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(message, sizeof message, format, list);
-    va_end(list);
+    text_print_rest(message, format);
     report("%s; see sbxfs %s --help", message, args->command->name);
     return EXIT_USAGE;
 }
@@ -164,4 +162,12 @@ int command_fail(const struct error *err)
     else
         report("%s", err->message);
     return EXIT_REFUSED;
+}
+
+int command_finish(int code)
+{
+    int number = fflush(stdout) != 0 ? errno : ferror(stdout) ? EIO : 0;
+    if (number)
+        report("cannot write the output: %s", strerror(number));
+    return code ?: number ? EXIT_REFUSED : 0;
 }

@@ -1,7 +1,6 @@
 /* Commands and their flags as tables, from which parsing, --help and completions all come. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -63,6 +62,8 @@ const char *arguments_next(const struct arguments *args, const char *name, size_
 int command_usage_error(const struct arguments *args, const char *format, ...) printf_like(2, 3);
 /* Reports `err`, and returns EXIT_REFUSED. */
 int command_fail(const struct error *err);
+/* Writes out stdout, and returns `code`, or EXIT_REFUSED if that is 0 and output was lost. */
+int command_finish(int code);
 
 #define FLAG_POLICY                                                                                \
     {                                                                                              \

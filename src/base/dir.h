@@ -11,7 +11,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdbool.h>
 
 #include "base/cleanup.h"
 
@@ -32,8 +31,7 @@ struct dir {
  * needs no search permission. A NULL path is -ENOMEM.
  */
 struct dir dir_open(int at, const char *path);
-/* Takes over `fd`, which is open for reading or is a negative errno, as from file_open_beneath().
- */
+/* Takes over `fd`, which is open for reading or is a negative errno value. */
 struct dir dir_adopt(int fd);
 /* Like dir_open(), but it reads all entries now, and they come sorted by name, with no position. */
 struct dir dir_open_sorted(int at, const char *path);
@@ -45,5 +43,5 @@ void dir_close(struct dir *dir);
 /* Whether `path` is a directory that can be read and has a name in it. */
 bool dir_has_entries(int at, const char *path);
 
-#define autodir __attribute__((cleanup(dir_close)))
+#define autodir AUTO(dir_close)
 #define EACH_DIR_ENTRY(entry, dir) for (const struct dirent *(entry); ((entry) = dir_next(dir));)

@@ -5,6 +5,8 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -56,6 +58,16 @@ static int sync_parent(const char *path)
     return dir < 0 || fsync(dir) < 0 ? -errno : 0;
 }
 
+int file_in_memory(const struct buffer *content)
+{
+    autoclose int fd = memfd_create("sbxfs", MFD_CLOEXEC);
+    if (fd < 0 || content->failed)
+        return fd < 0 ? -errno : -ENOMEM;
+    return file_write_all(fd, content->data, content->length)
+               ?: lseek(fd, 0, SEEK_SET) < 0 ? -errno
+                                             : steal_fd(&fd);
+}
+
 int file_replace(const char *path, const void *data, size_t length, mode_t mode, bool durable)
 {
     autofree char *temporary = text_format("%s.XXXXXX", path);
@@ -92,6 +104,13 @@ int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
     if (errno == EEXIST || fstatat(to_dir, to, &st, AT_SYMLINK_NOFOLLOW) == 0)
         return -EEXIST;
     return errno != ENOENT || renameat(from_dir, from, to_dir, to) < 0 ? -errno : 0;
+}
+
+void file_raise_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 int file_make_dirs(const char *path, mode_t mode)

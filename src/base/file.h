@@ -9,6 +9,8 @@ must_check int file_write_all(int fd, const void *data, size_t length);
 /* Appends the rest of `fd` to `out`; -EFBIG as soon as that is more than `limit` bytes. */
 must_check int file_read_all(int fd, size_t limit, struct buffer *out);
 must_check int file_read(int dir, const char *path, size_t limit, struct buffer *out);
+/* A new file in memory that holds `content`, with its offset at 0. */
+must_check int file_in_memory(const struct buffer *content);
 /* Replaces `path` in one step. With `durable`, the content and the name are on disk on return. */
 must_check int file_replace(const char *path, const void *data, size_t length, mode_t mode,
                             bool durable);
@@ -23,6 +25,9 @@ enum rename_fallback {
 /* Renames, unless `to` exists: -EEXIST. */
 int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
                     enum rename_fallback fallback);
+
+/* Lets this process open as many files as its hard limit allows. */
+void file_raise_limit(void);
 
 /* mkdir -p. For trusted paths only: it follows symlinks. */
 must_check int file_make_dirs(const char *path, mode_t mode);

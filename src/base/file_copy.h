@@ -1,8 +1,6 @@
 /* Copying a file's content. The caller keeps both descriptors. Failure is a negative errno. */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/cleanup.h"
 
 /*

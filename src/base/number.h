@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/cleanup.h"
 
 /* All of `text` must be the number. */

@@ -1,7 +1,6 @@
 #include "base/sha256.h"
 
 #include <openssl/evp.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 struct sha256 {

@@ -88,7 +88,7 @@ static void parent_close(struct parent *parent)
     close_fd(&parent->owned);
 }
 
-#define autoparent __attribute__((cleanup(parent_close)))
+#define autoparent AUTO(parent_close)
 
 static struct parent open_parent(struct source *source, const char *path)
 {
@@ -262,4 +262,19 @@ struct source *source_open_directory(const char *path)
     dev_t local_dev = fstat(root, &st) == 0 && !traits_of(root).remote ? st.st_dev : 0;
     *directory = (struct directory){{&directory_ops}, steal_fd(&root), local_dev};
     return &directory->source;
+}
+
+int source_open(struct source *source, const char *path, int flags, struct stat *st)
+{
+    struct source_file file;
+    int fd = source->ops->open(source, path, flags, 0, false, &file);
+    if (fd >= 0 && st)
+        *st = file.st;
+    return fd;
+}
+
+void source_free(struct source *source)
+{
+    if (source)
+        source->ops->free(source);
 }

@@ -19,8 +19,7 @@ struct source {
 /* Belongs to one thread at a time. */
 struct source_dir {
     const struct source_ops *ops;
-    /* During dir_list(): the directory offsets of this entry and the next, if the source has any.
-     */
+    /* During dir_list(): the offsets of this entry and the next, if the source has any. */
     off_t position, next_position;
 };
 
@@ -78,6 +77,10 @@ struct source_ops {
     /* Whether, since the last call, a change has made a host directory show in an older one. */
     bool (*was_rearranged)(struct source *);
 };
+
+/* source_ops.open() for looking or reading. `st` may be NULL. */
+must_check int source_open(struct source *source, const char *path, int flags, struct stat *st);
+void source_free(struct source *source); /* accepts NULL */
 
 /*
  * A host directory. It crosses into other file systems below `path`, but never into a mount of

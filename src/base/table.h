@@ -10,3 +10,14 @@
 #define HASH_FUNCTION(key, length, value) ((value) = (unsigned)hash_keyed(0, key, length))
 
 #include <uthash.h>
+
+/* Empties the table, and goes through the items that it had, so that each can be freed. */
+#define HASH_DRAIN(item, head)                                                                     \
+    for (__typeof__(head) item, next_ = HASH_TAKE(head);                                           \
+         ((item) = next_) && (next_ = (item)->hh.next, true);)
+#define HASH_TAKE(head)                                                                            \
+    ({                                                                                             \
+        __typeof__(head) first_ = (head);                                                          \
+        HASH_CLEAR(hh, head);                                                                      \
+        first_;                                                                                    \
+    })

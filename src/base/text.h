@@ -2,9 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <stdio.h>
 
 #include "base/cleanup.h"
 
@@ -24,6 +22,15 @@ char *text_vformat(const char *format, va_list args) printf_like(1, 0);
         va_end(args_);                                                                             \
         text_;                                                                                     \
     })
+
+/* The same into an array, which keeps as much as fits. */
+#define text_print_rest(array, format)                                                             \
+    do {                                                                                           \
+        va_list args_;                                                                             \
+        va_start(args_, format);                                                                   \
+        vsnprintf(array, sizeof(array), format, args_);                                            \
+        va_end(args_);                                                                             \
+    } while (0)
 
 /*
  * Makes any bytes safe for one line of a log or terminal, and valid UTF-8. Control characters,

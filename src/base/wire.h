@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 
 void wire_put_number(struct buffer *out, uint64_t number);

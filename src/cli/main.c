@@ -78,9 +78,5 @@ int main(int argc, char **argv)
     } else {
         code = dispatch(argc, argv);
     }
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        report("cannot write the output: %s", strerror(errno));
-        return code ? code : EXIT_REFUSED;
-    }
-    return code;
+    return command_finish(code);
 }

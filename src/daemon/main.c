@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "base/dir.h"
+#include "base/file.h"
 #include "base/number.h"
 #include "base/socket.h"
 #include "daemon/admin/relay.h"
@@ -26,11 +27,7 @@ enum {
 static int prepare_process(struct error *err)
 {
     umask(0);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    file_raise_limit();
     /* Each thread's request buffer goes back to the system with it. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     /* A write past the caller's limit on file sizes must fail, not end every session. */

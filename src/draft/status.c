@@ -52,9 +52,9 @@ static int check_layer(int dir, const char *name)
     int top = file_open_beneath(dir, name, O_PATH | O_DIRECTORY, 0, 0);
     if (top < 0)
         return top == -ENOTDIR ? 0 : top;
-    __attribute__((cleanup(folders_close))) struct folders folders;
+    AUTO(folders_close) struct folders folders;
     int result = folders_open(top, &folders, false);
-    __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
+    AUTO(manifest_free) struct manifest manifest = {0};
     int readable = manifest_read(top, name, &manifest, NULL);
     if (readable < 0)
         return readable == -ENOENT ? 0 : CHANGED;

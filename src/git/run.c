@@ -4,7 +4,6 @@
 #include <pwd.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -124,15 +123,10 @@ static int read_back(int fd, struct buffer *out)
 
 int git_run(const struct git_command *command, const char *const *words, struct error *err)
 {
-    autoclose int input = memfd_create("input", MFD_CLOEXEC);
-    autoclose int output = memfd_create("output", MFD_CLOEXEC);
-    autoclose int errors = memfd_create("errors", MFD_CLOEXEC);
-    int result = input < 0 || output < 0 || errors < 0 ? -errno : 0;
-    const struct buffer *given = command->input;
-    if (result == 0 && given)
-        result = given->failed ? -ENOMEM : file_write_all(input, given->data, given->length);
-    if (result == 0 && lseek(input, 0, SEEK_SET) < 0)
-        result = -errno;
+    const struct buffer empty = {0};
+    autoclose int input = file_in_memory(command->input ?: &empty);
+    autoclose int output = file_in_memory(&empty), errors = file_in_memory(&empty);
+    int result = input < 0 ? input : output < 0 ? output : errors < 0 ? errors : 0;
     int fds[] = {command->input_fd ?: input, command->output_fd ?: output, errors};
     int status = result ?: spawn_wait(start(command, words, fds), command->timeout_ms);
     if (status < 0)

@@ -1,6 +1,5 @@
 #include "git/settings.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
 

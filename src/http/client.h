@@ -7,7 +7,6 @@
 #pragma once
 
 #include <event2/event.h>
-#include <stdint.h>
 
 #include "base/buffer.h"
 #include "base/error.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <openssl/ssl.h>
-#include <stdbool.h>
 
 #include "base/error.h"
 

@@ -1,7 +1,6 @@
 #include "http/loop.h"
 
 #include <signal.h>
-#include <stdbool.h>
 
 static void on_signal(int number UNUSED, short what UNUSED, void *base)
 {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <event2/event.h>
-#include <stdint.h>
 
 #include "base/error.h"
 
@@ -37,4 +36,4 @@ must_check int loop_open(struct loop *loop, struct error *err);
 /* Returns when the loop is broken or told to end. */
 must_check int loop_run(struct loop *loop, struct error *err);
 void loop_close(struct loop *loop);
-#define autoloop __attribute__((cleanup(loop_close)))
+#define autoloop AUTO(loop_close)

@@ -1,6 +1,5 @@
 /* What a handler does with an exchange. */
 #include <event2/buffer.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "http/connection.h"
@@ -56,10 +55,7 @@ void exchange_wake(struct exchange *exchange)
 void exchange_add_header(struct exchange *exchange, const char *format, ...)
 {
     char line[256];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(line, sizeof line, format, list);
-    va_end(list);
+    text_print_rest(line, format);
     buffer_printf(&exchange->headers, "%s\r\n", line);
 }
 

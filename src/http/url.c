@@ -11,7 +11,7 @@ static void release_text(char **text)
     curl_free(*text);
 }
 
-#define autocurl __attribute__((cleanup(release_text)))
+#define autocurl AUTO(release_text)
 
 static char *part_of(CURLU *url, CURLUPart part)
 {

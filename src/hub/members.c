@@ -115,13 +115,9 @@ int members_refresh(struct hub *hub, struct error *err)
 
 static void free_table(struct hub_member **table)
 {
-    struct hub_member *member = *table;
-    HASH_CLEAR(hh, *table);
-    while (member) {
-        struct hub_member *next = member->hh.next;
+    HASH_DRAIN (member, *table) {
         json_decref(member->grant);
         free(member);
-        member = next;
     }
 }
 

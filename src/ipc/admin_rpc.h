@@ -33,7 +33,7 @@ void admin_rpc_put_session(struct buffer *out, const struct daemon_session *sess
 /* The strings point into the message. Without memory, `in` fails. */
 struct daemon_session admin_rpc_get_session(struct wire *in);
 void admin_rpc_free_session(struct daemon_session *session);
-#define autosettings __attribute__((cleanup(admin_rpc_free_session)))
+#define autosettings AUTO(admin_rpc_free_session)
 
 void admin_rpc_put_holder(struct buffer *out, const struct daemon_holder *holder);
 struct daemon_holder admin_rpc_get_holder(struct wire *in);

@@ -28,7 +28,7 @@ static inline void client_closep(struct client **client)
 {
     client_close(*client);
 }
-#define autoclient __attribute__((cleanup(client_closep)))
+#define autoclient AUTO(client_closep)
 
 const struct workspace *client_workspace(const struct client *client);
 /* The socket, to poll or to hand to an event loop. Nothing is buffered when a client is new. */

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 
 enum event_type {
@@ -56,8 +54,7 @@ enum {
     EVENT_FRAME_MAX = 4 << 20,
 };
 
-/* Strings of a decoded frame point into its bytes, and are never NULL. `data` is followed by NUL.
- */
+/* A decoded frame's strings point into it, and are never NULL. `data` is followed by NUL. */
 struct event_frame {
     enum event_type type;
     uint64_t tag, session, handle, offset, size, flags;

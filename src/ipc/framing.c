@@ -269,11 +269,9 @@ json_t *framing_parse(const char *text, size_t length, size_t limit, struct erro
     struct framer framer = {.limit = limit};
     autojson json_t *request = NULL;
     int result = framer_feed(&framer, &text, &length, &request, err);
-    if (result == 0)
-        result = framer_finish(&framer, &request, err);
+    result = result ?: framer_finish(&framer, &request, err);
     framer_reset(&framer);
-    if (result == 0)
-        result = invalid(err, "the request is empty");
+    result = result ?: invalid(err, "the request is empty");
     for (size_t i = 0; result > 0 && i < length; i++)
         if (!is_blank(text[i]))
             result = invalid(err, "there is text after the request; only one may be sent here");

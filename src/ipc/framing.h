@@ -10,8 +10,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/json.h"

@@ -1,6 +1,5 @@
 #include "ipc/hub_protocol.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 enum {
@@ -64,10 +63,7 @@ struct protocol_needs protocol_needs_of(const json_t *request)
 json_t *protocol_failure(const char *code, const char *format, ...)
 {
     char message[1024];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(message, sizeof message, format, list);
-    va_end(list);
+    text_print_rest(message, format);
     return json_pack("{s:b,s:{s:s,s:o}}", "ok", false, "error", "code", code, "message",
                      json_text(message));
 }

@@ -1,8 +1,6 @@
 /* What the hub and the runner agree on. sbxfs-protocol(7) describes the messages. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/json_large.h"
 
 enum {

@@ -1,8 +1,6 @@
 /* Sending requests from inside a sandbox, through its control directory. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 #include "base/json.h"
 

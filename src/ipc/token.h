@@ -1,8 +1,6 @@
 /* Bearer tokens and random names, in lower-case hexadecimal. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/sha256.h"
 
 enum {

@@ -25,7 +25,7 @@ must_check int workspace_locate(struct workspace *workspace, const char *policy,
                                 const char *state_root, struct error *err);
 /* Accepts `= {0}`. */
 void workspace_clear(struct workspace *workspace);
-#define autoworkspace __attribute__((cleanup(workspace_clear)))
+#define autoworkspace AUTO(workspace_clear)
 
 /* Reads the policy as it is on disk now, which may not be the one in force. */
 struct policy *workspace_load_policy(const struct workspace *workspace, struct error *err);

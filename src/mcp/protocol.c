@@ -38,14 +38,6 @@ static json_t *cacheable(const struct mcp_message *message, json_t *result)
     return success(message, result);
 }
 
-static json_t *version_list(void)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
-        json_array_append_new(list, json_string(versions[i]));
-    return list;
-}
-
 static const char *find_version(const char *wanted, size_t first)
 {
     for (size_t i = first; i < ARRAY_SIZE(versions); i++)
@@ -80,7 +72,8 @@ static json_t *on_initialize(const struct mcp_message *message)
 static json_t *on_discover(const struct mcp_message *message)
 {
     json_t *result = introduction();
-    json_object_set_new(result, "supportedVersions", version_list());
+    json_object_set_new(result, "supportedVersions",
+                        json_text_array(versions, ARRAY_SIZE(versions)));
     return cacheable(&(struct mcp_message){.id = message->id, .stateless = true}, result);
 }
 
@@ -148,9 +141,10 @@ static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
     const json_t *meta = json_object_get(message.params, "_meta");
     const char *version = json_get_string(meta, META "protocolVersion");
     if (version && !find_version(version, 0))
-        return mcp_failure(
-            message.id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version",
-            json_pack("{s:o,s:s}", "supported", version_list(), "requested", version));
+        return mcp_failure(message.id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version",
+                           json_pack("{s:o,s:s}", "supported",
+                                     json_text_array(versions, ARRAY_SIZE(versions)), "requested",
+                                     version));
     message.stateless = version && !find_version(version, 1);
     if (message.stateless && !json_is_object(json_object_get(meta, META "clientCapabilities")))
         return mcp_failure(message.id, RPC_INVALID_PARAMS, "_meta lacks " META "clientCapabilities",

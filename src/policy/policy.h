@@ -1,8 +1,6 @@
 /* A policy as it was loaded: immutable, counted, and safe to share between threads. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"

@@ -153,8 +153,7 @@ static json_t *allowed_profiles(const struct runner_state *runner, const json_t 
     return allowed;
 }
 
-/* The client's running exec with the id that `command` names; the one on its channel, if several.
- */
+/* The client's running exec with the id in `command`; the one on its channel, if several. */
 static struct runner_command *find_exec(const struct runner_command *command)
 {
     struct runner_command *found = NULL;

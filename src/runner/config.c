@@ -1,7 +1,6 @@
 #include "runner/config.h"
 
 #include <fcntl.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,5 @@
 #include "runner/epoch.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -24,10 +23,7 @@ static void drop_epoch(struct runner_state *runner)
 void runner_reset(struct runner_state *runner, const char *format, ...)
 {
     char message[sizeof runner->last_logged.message / 2];
-    va_list list;
-    va_start(list, format);
-    vsnprintf(message, sizeof message, format, list);
-    va_end(list);
+    text_print_rest(message, format);
     /* Each cause is logged once. Text from the first digit on is ignored, since times vary. */
     size_t stem = strcspn(message, "0123456789");
     if (!runner->last_logged.message[0] || strncmp(message, runner->last_logged.message, stem) != 0)

@@ -1,5 +1,4 @@
-/* Sends the artifacts of a take to the hub, one chunk at a time, and puts URLs in place of paths.
- */
+/* Sends the artifacts of a take to the hub in chunks, and puts URLs in place of paths. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>

@@ -1,9 +1,6 @@
 /* A control group that limits one sandbox's memory or processes, under version 1 or 2. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "base/error.h"
 
 enum cgroup_controller {

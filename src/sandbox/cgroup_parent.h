@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 /* The child of a delegated group to which that group's own processes are moved. */

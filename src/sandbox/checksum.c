@@ -1,7 +1,5 @@
 #include "sandbox/checksum.h"
 
-#include <sys/mman.h>
-
 #include "base/file.h"
 #include "base/program.h"
 #include "base/spawn.h"
@@ -13,10 +11,9 @@ int checksum_compute(const void *data, size_t length, unsigned char *checksum, s
     if (!program)
         return -ENOENT;
     /* The child reads this file to its end, and so writes the checksum after the data. */
-    autoclose int fd = memfd_create("checksum", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : file_write_all(fd, data, length);
-    if (result < 0 || lseek(fd, 0, SEEK_SET) < 0)
-        return error_system(err, result ?: errno, "cannot compute its checksum");
+    autoclose int fd = file_in_memory(&(struct buffer){(char *)data, length});
+    if (fd < 0)
+        return error_system(err, fd, "cannot compute its checksum");
     char *argv[] = {program, size == 32 ? "SHA-256" : "SHA-1", NULL};
     int status = spawn_wait(spawn_start(&(struct spawn){.argv = argv, SPAWN_FDS(fd, fd)}), 0);
     if (status < 0)

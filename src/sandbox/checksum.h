@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stddef.h>
-
 #include "base/error.h"
 
 /* Writes the raw SHA-1 of `data` to `checksum` if `size` is 20, and its SHA-256 if that is 32. */

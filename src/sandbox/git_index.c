@@ -230,8 +230,7 @@ void git_index_prepare(const struct plan *plan)
         struct error err;
         autoclose int dir =
             file_open_beneath(files, first->git_dir + 1, O_PATH | O_DIRECTORY, 0, 0);
-        __attribute__((cleanup(rewrite_free))) struct rewrite rewrite = {policy, first, dir,
-                                                                         .err = &err};
+        AUTO(rewrite_free) struct rewrite rewrite = {policy, first, dir, .err = &err};
         if (dir >= 0 && rewrite_index(&rewrite) < 0)
             report("git may fail on tracked secrets, since %s/index cannot be prepared: %s",
                    first->git_dir, err.message);

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -43,13 +42,10 @@ static int open_control(struct launch *launch, int *child_fds)
 /* In a file, because arguments and environments show in process lists. */
 static int write_spec(const struct launch_spec *spec, int *child_fds)
 {
-    autojson json_t *json = launch_spec_to_json(spec);
-    autofree char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-    if (!text)
-        return -ENOMEM;
-    autoclose int fd = memfd_create("spec", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
-    return result < 0 ? result : set_child_fd(child_fds, SUPERVISOR_SPEC, fd);
+    autobuffer struct buffer bytes = {0};
+    launch_spec_encode(spec, &bytes);
+    autoclose int fd = file_in_memory(&bytes);
+    return fd < 0 ? fd : set_child_fd(child_fds, SUPERVISOR_SPEC, fd);
 }
 
 static int open_terminal(struct launch *launch, const struct launch_io *io, int *child_fds)

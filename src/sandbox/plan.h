@@ -1,6 +1,7 @@
 /* All that the workspace knows about the sandbox of one command, the same for `run` and `exec`. */
 #pragma once
 
+#include "base/json.h"
 #include "ipc/daemon_client.h"
 #include "sandbox/spec.h"
 

@@ -14,7 +14,7 @@
 /* The descriptors that sbxfs-sandbox starts with. */
 enum {
     SUPERVISOR_CONTROL = 3, /* struct control in, struct launch_event out */
-    SUPERVISOR_SPEC,        /* a file that holds launch_spec_to_json() */
+    SUPERVISOR_SPEC,        /* a file that holds launch_spec_encode() */
     SUPERVISOR_TERMINAL,    /* the slave of the private terminal, or /dev/null */
     SUPERVISOR_STREAMS,     /* the command's three */
     SUPERVISOR_FD_END = SUPERVISOR_STREAMS + 3,

@@ -84,79 +84,40 @@ void launch_spec_add_all(struct launch_spec *spec, struct launch_list *list,
         launch_spec_add(spec, list, from.items[i]);
 }
 
-/* Text that is not UTF-8 travels as an array of its bytes. */
-static json_t *encode_text(const char *text)
+void launch_spec_encode(const struct launch_spec *spec, struct buffer *out)
 {
-    json_t *string = text ? json_string(text) : json_null();
-    if (string || !text)
-        return string;
-    autojson json_t *bytes = json_array();
-    for (; *text; text++)
-        if (json_array_append_new(bytes, json_integer((unsigned char)*text)) < 0)
-            return NULL;
-    return json_incref(bytes);
-}
-
-static char *decode_text(const json_t *json)
-{
-    if (json_is_string(json))
-        return strdup(json_string_value(json));
-    char *text = json_is_array(json) ? calloc(json_array_size(json) + 1, 1) : NULL;
-    for (size_t i = 0; text && i < json_array_size(json); i++)
-        text[i] = (char)json_integer_value(json_array_get(json, i));
-    return text;
-}
-
-static json_t *encode_field(enum field_type type, const void *place)
-{
-    if (type == TEXT)
-        return encode_text(*(char *const *)place);
-    if (type == NUMBER)
-        return json_integer((json_int_t)(*(const uint64_t *)place));
-    const struct launch_list *list = place;
-    autojson json_t *array = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        if (json_array_append_new(array, encode_text(list->items[i])) < 0)
-            return NULL;
-    return json_incref(array);
-}
-
-static bool decode_field(struct launch_spec *spec, const struct field *field, const json_t *json)
-{
-    void *place = (char *)spec + field->offset;
-    if (field->type == TEXT) {
-        *(char **)place = decode_text(json);
-        return *(char **)place || json_is_null(json);
+    out->failed |= spec->failed;
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+        const void *place = (const char *)spec + field->offset;
+        const struct launch_list *list = place;
+        char *const *texts = field->type == LIST ? list->items : place;
+        uint64_t number = field->type == NUMBER ? *(const uint64_t *)place
+                          : field->type == LIST ? list->count
+                                                : *texts != NULL;
+        wire_put_text(out, field->name);
+        wire_put_number(out, number);
+        for (size_t i = 0; field->type != NUMBER && i < number; i++)
+            wire_put_text(out, texts[i]);
     }
-    if (field->type == NUMBER) {
-        *(uint64_t *)place = (uint64_t)json_integer_value(json);
-        return json_is_integer(json);
-    }
-    for (size_t i = 0; i < json_array_size(json); i++) {
-        autofree char *text = decode_text(json_array_get(json, i));
-        launch_spec_add(spec, place, text);
-    }
-    return json_is_array(json) && !spec->failed;
 }
 
-json_t *launch_spec_to_json(const struct launch_spec *spec)
+int launch_spec_decode(struct launch_spec *spec, struct wire *in, struct error *err)
 {
-    autojson json_t *json = spec->failed ? NULL : json_object();
-    for (size_t i = 0; json && i < ARRAY_SIZE(fields); i++) {
-        json_t *value = encode_field(fields[i].type, (const char *)spec + fields[i].offset);
-        if (json_object_set_new(json, fields[i].name, value) < 0)
-            return NULL;
-    }
-    return json_incref(json);
-}
-
-int launch_spec_from_json(struct launch_spec *spec, const json_t *json, struct error *err)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-        if (!decode_field(spec, &fields[i], json_object_get(json, fields[i].name)))
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+        void *place = (char *)spec + field->offset;
+        bool is_expected = strcmp(wire_text(in), field->name) == 0;
+        if (field->type == NUMBER)
+            *(uint64_t *)place = wire_number(in);
+        else if (field->type == TEXT)
+            launch_spec_set(spec, place, wire_number(in) ? wire_text(in) : NULL);
+        else
+            for (size_t count = wire_count(in); count > 0; count--)
+                launch_spec_add(spec, place, wire_text(in));
+        if (!is_expected || in->failed || spec->failed)
             return error_set(err, EPROTO,
                              "the launcher got no usable \"%s\" for the sandbox; if sbxfs was "
                              "upgraded, run `sbxfs stop`",
-                             fields[i].name);
+                             field->name);
+    }
     return 0;
 }

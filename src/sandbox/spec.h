@@ -1,7 +1,8 @@
 /* What one sandbox holds and runs. Without a `workspace` it has only the system's files. */
 #pragma once
 
-#include "base/json.h"
+#include "base/text.h"
+#include "base/wire.h"
 #include "policy/policy.h"
 
 /* Owned strings; `= {0}` is empty. Once there are any, `items` ends with NULL. */
@@ -40,7 +41,7 @@ struct launch_spec {
     uint64_t keep_children;
     uint64_t keep_tmp; /* other commands share `tmp`, so it is left to a later sweep */
 
-    bool failed; /* an allocation failed; launch_start() and launch_spec_to_json() then refuse */
+    bool failed; /* an allocation failed; launch_start() and launch_spec_encode() then refuse */
 };
 
 static inline struct policy_strings launch_list_strings(const struct launch_list *list)
@@ -58,9 +59,8 @@ void launch_spec_set(struct launch_spec *spec, char **field, const char *text);
 void launch_list_clear(struct launch_list *list);
 void launch_spec_free(struct launch_spec *spec);
 
-/* Exact for any bytes. It holds the credentials, so it belongs in no log. NULL is ENOMEM. */
-json_t *launch_spec_to_json(const struct launch_spec *spec);
-must_check int launch_spec_from_json(struct launch_spec *spec, const json_t *json,
-                                     struct error *err);
+/* It holds the credentials, so it belongs in no log. */
+void launch_spec_encode(const struct launch_spec *spec, struct buffer *out);
+must_check int launch_spec_decode(struct launch_spec *spec, struct wire *in, struct error *err);
 
-#define autospec __attribute__((cleanup(launch_spec_free)))
+#define autospec AUTO(launch_spec_free)

@@ -1,8 +1,6 @@
 /* When the sidecar ends: on a signal, from idleness, or with its daemon. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 extern struct lifetime {

@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/command.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "ipc/keeper_client.h"
 #include "sidecar/daemon_events.h"
@@ -45,15 +45,6 @@ static int start(bool may_idle, struct error *err)
     return server_start(err);
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 /* The datagram of sd_notify(3), which lets systemd start what needs the workspace. */
 static void announce_ready(void)
 {
@@ -90,7 +81,7 @@ int main(int argc, char **argv)
     workspace_from_words(&sidecar.workspace, argv + 2);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    raise_descriptor_limit();
+    file_raise_limit();
     struct error err = {0};
     bool serves = strcmp(argv[1], "serve") == 0;
     if (start(!serves, &err) < 0) {

@@ -1,7 +1,6 @@
 /* Facts about other processes, from /proc. */
 #pragma once
 
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/cleanup.h"

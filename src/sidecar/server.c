@@ -63,12 +63,8 @@ static void on_drained(void *context)
 
 static void disconnect(struct owner_socket *sock)
 {
-    struct caller *each = sock->clients;
-    HASH_CLEAR(hh, sock->clients);
-    for (struct caller *next; each; each = next) {
-        next = each->hh.next;
+    HASH_DRAIN (each, sock->clients)
         caller_close(each);
-    }
     if (sock->owner)
         caller_close(sock->owner);
     if (sock->readable)

@@ -1,8 +1,6 @@
 /* The owner's socket: connections, and the hub's clients that a runner speaks for. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 must_check int server_start(struct error *err);

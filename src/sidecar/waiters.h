@@ -1,8 +1,6 @@
 /* A list of callbacks that wait for the same outcome. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 /* `err` is NULL on success. */

@@ -134,17 +134,12 @@ static json_t *describe_network(const struct policy_network *network)
 {
     if (network->mode != NETWORK_LIST)
         return json_string(network->mode == NETWORK_HOST ? "host" : "none");
-    json_t *hosts = json_array();
-    for (size_t i = 0; i < network->hosts.count; i++)
-        json_array_append_new(hosts, json_text(network->hosts.items[i]));
-    return hosts;
+    return json_text_array(network->hosts.items, network->hosts.count);
 }
 
 static json_t *describe_profile(const struct policy_profile *profile)
 {
-    json_t *credentials = json_array();
-    for (size_t i = 0; i < profile->credentials.count; i++)
-        json_array_append_new(credentials, json_text(profile->credentials.items[i]));
+    json_t *credentials = json_text_array(profile->credentials.items, profile->credentials.count);
     return json_pack("{ss sb so so}", "profile", profile->name, "exec", profile->exec, "network",
                      describe_network(&profile->network), "credentials", credentials);
 }

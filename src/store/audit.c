@@ -390,12 +390,8 @@ void audit_close(struct audit *audit)
         audit_flush_locked(audit, NULL);
     }
     finish_batch(audit, take_queue(audit), NULL);
-    struct account *account = audit->accounts;
-    HASH_CLEAR(hh, audit->accounts);
-    for (struct account *next; account; account = next) {
-        next = account->hh.next;
+    HASH_DRAIN (account, audit->accounts)
         free(account);
-    }
     store_close(audit->store);
     free(audit);
 }

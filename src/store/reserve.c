@@ -1,7 +1,6 @@
 #include "store/reserve.h"
 
 #include <fcntl.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -52,7 +51,7 @@ static void close_reserve(struct reserve *reserve)
     close_fd(&reserve->root);
 }
 
-#define autoreserve __attribute__((cleanup(close_reserve)))
+#define autoreserve AUTO(close_reserve)
 
 static struct reserve open_reserve(const char *root)
 {

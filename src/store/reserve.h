@@ -38,4 +38,4 @@ struct reserve_loan reserve_borrow(const char *root);
 /* The same for a workspace that cannot start, and so has no job that could take the room. */
 struct reserve_loan reserve_borrow_to_start(const char *root);
 void reserve_return(struct reserve_loan *loan);
-#define autoloan __attribute__((cleanup(reserve_return)))
+#define autoloan AUTO(reserve_return)

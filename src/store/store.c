@@ -181,10 +181,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
-    struct statement *each = store->statements;
-    HASH_CLEAR(hh, store->statements);
-    for (struct statement *next; each; each = next) {
-        next = each->hh.next;
+    HASH_DRAIN (each, store->statements) {
         sqlite3_finalize(each->prepared);
         free(each);
     }

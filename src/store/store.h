@@ -12,7 +12,6 @@
 #pragma once
 
 #include <sqlite3.h>
-#include <stdint.h>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -63,7 +62,7 @@ const char *store_text(sqlite3_stmt *rows, int column);
 /* A column written with `j`, for the caller to release; NULL if it is NULL. */
 json_t *store_json(sqlite3_stmt *rows, int column);
 void store_end(sqlite3_stmt **rows);
-#define autorows __attribute__((cleanup(store_end)))
+#define autorows AUTO(store_end)
 
 /* Transactions nest. store_finish() commits if `result` >= 0 and returns it; else it rolls back. */
 must_check int store_begin(struct store *store, struct error *err);

@@ -68,7 +68,7 @@ static void take_role(enum role role)
 {
     if (role == AS_ROOT)
         return;
-    options.uid = options.gid = USER;
+    options.uid = USER;
     ck_assert_int_eq(setgroups(0, NULL), 0);
     if (role == AS_USER)
         ck_assert(setgid(USER) == 0 && setuid(USER) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);

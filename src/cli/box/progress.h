@@ -1,8 +1,6 @@
 /* One line of progress on stderr, which appears only if that is a terminal. */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/cleanup.h"
 
 /* Replaces the line. The text is escaped, and cut to the terminal's width. */

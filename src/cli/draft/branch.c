@@ -175,7 +175,8 @@ static int refuse(const struct new_branches *plan, const struct review *review, 
 
 static int bring_in(struct draft_session *session, const struct arguments *args, struct error *err)
 {
-    __attribute__((cleanup(plan_free))) struct new_branches plan = {
+    AUTO(plan_free)
+    struct new_branches plan = {
         arguments_get(args, "branch"), arguments_get(args, "from") ?: "HEAD", {.lock = -1}};
     int result = find_branches(&plan, session, err);
     EACH_BRANCH (branch, &plan)

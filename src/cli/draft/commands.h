@@ -1,5 +1,4 @@
-/* The commands about drafts. `sbxfs` only lists them: sbxfs-review, which links libgit2, runs them.
- */
+/* The commands about drafts. `sbxfs` lists them, and sbxfs-review runs them. */
 #pragma once
 
 #include "base/command.h"

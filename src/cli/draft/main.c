@@ -70,9 +70,5 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int code = dispatch(argc, argv);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return code;
-    report("cannot write the output: %s", strerror(errno));
-    return code ? code : EXIT_REFUSED;
+    return command_finish(dispatch(argc, argv));
 }

@@ -76,7 +76,7 @@ static int learn_main(const struct arguments *args)
     autoview struct session_view view;
     if (session_view_open(&view, arguments_get(args, "policy"), args->operands[0], NULL, &err) < 0)
         return command_fail(&err);
-    __attribute__((cleanup(learner_clear))) struct learner learner = {0};
+    AUTO(learner_clear) struct learner learner = {0};
     return learn(&view, &learner, arguments_get(args, "json"), &err) < 0 ? command_fail(&err) : 0;
 }
 

@@ -23,4 +23,4 @@ struct session_view {
 must_check int session_view_open(struct session_view *view, const char *policy, const char *session,
                                  const char *profile, struct error *err);
 void session_view_close(struct session_view *view);
-#define autoview __attribute__((cleanup(session_view_close)))
+#define autoview AUTO(session_view_close)

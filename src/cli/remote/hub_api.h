@@ -20,7 +20,7 @@ struct hub_api {
 /* Start from `= {0}`. */
 must_check int hub_api_open(struct hub_api *api, struct error *err);
 void hub_api_close(struct hub_api *api);
-#define autohub __attribute__((cleanup(hub_api_close)))
+#define autohub AUTO(hub_api_close)
 
 /* A GET, or a POST of `body`, which it empties. Returns when api->body is the answer of a 200. */
 must_check int hub_api_call(struct hub_api *api, const char *path, struct buffer *body,

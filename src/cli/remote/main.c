@@ -30,10 +30,5 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    int code = dispatch(argc, argv);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        report("cannot write the output");
-        return code ? code : EXIT_REFUSED;
-    }
-    return code;
+    return command_finish(dispatch(argc, argv));
 }

@@ -17,7 +17,7 @@ static void close_store(struct hub_store **store)
     hub_store_close(*store);
 }
 
-#define autostore __attribute__((cleanup(close_store)))
+#define autostore AUTO(close_store)
 
 static struct hub_store *open_store(struct error *err)
 {

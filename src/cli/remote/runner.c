@@ -7,7 +7,7 @@ int remote_runner(const struct arguments *args)
     const char *file = arguments_get(args, "config"), *policy = arguments_get(args, "policy");
     if (!file)
         return command_usage_error(args, "runner needs -c CONFIG, which sbxfs hub enrol writes");
-    __attribute__((cleanup(runner_config_clear))) struct runner_config config = {0};
+    AUTO(runner_config_clear) struct runner_config config = {0};
     autoworkspace struct workspace workspace = {0};
     struct error err;
     if (runner_config_load(&config, file, &err) < 0 ||

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 
 #include "base/file.h"
 #include "base/socket.h"
@@ -70,16 +69,6 @@ static int lock_folder(const char *dir, struct error *err)
     return error_system(err, errno, "cannot lock %s", dir);
 }
 
-/* Each runner holds a few connections, and the usual soft limit is 1,024. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int open_sockets(struct hub *hub, const char *dir, const char *address, struct error *err)
 {
     int local = socket_listen(dir, HUB_SOCKET);
@@ -103,7 +92,8 @@ static int serve(const char *address, const struct hub_options *options, struct 
     autoclose int lock = dir ? lock_folder(dir, err) : -1;
     if (lock < 0)
         return -EIO;
-    raise_descriptor_limit();
+    /* Each runner holds a few connections, and the usual soft limit is 1,024. */
+    file_raise_limit();
     autoloop struct loop loop = {0};
     struct hub *hub = loop_open(&loop, err) == 0 ? hub_new(loop.base, dir, options, err) : NULL;
     int result = hub && open_sockets(hub, dir, address, err) == 0 ? loop_run(&loop, err) : -EIO;

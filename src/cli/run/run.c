@@ -127,7 +127,7 @@ static int run_main(const struct arguments *args)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 
-    __attribute__((cleanup(running_free))) struct running self = {.args = args, .tmp_lock = -1};
+    AUTO(running_free) struct running self = {.args = args, .tmp_lock = -1};
     if (access(INSIDE_INIT, F_OK) == 0) {
         report("this is a sandbox already, and they do not nest; run the command directly");
         return EXIT_LAUNCH_FAILED;

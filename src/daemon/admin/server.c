@@ -27,7 +27,7 @@ static void release_session(struct session **session)
         session_unref(*session);
 }
 
-#define autosession __attribute__((cleanup(release_session)))
+#define autosession AUTO(release_session)
 
 static struct session *get_session(uint64_t id, struct error *err)
 {

@@ -45,8 +45,7 @@ struct session {
     struct buffer definition;
 
     pthread_rwlock_t lock;
-    /* Also held to replace these two, so that daemon/admin/stalled.h can read them without `lock`.
-     */
+    /* Also held to replace these two, which daemon/admin/stalled.h reads without `lock`. */
     pthread_mutex_t volumes_lock;
     struct rules *rules;
     struct served_run *runs;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"

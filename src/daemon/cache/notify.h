@@ -1,8 +1,6 @@
 /* Messages to the kernel about what it has cached. */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 
 /* This one never waits. -ENOENT if the kernel does not know the node, or not yet. */

@@ -39,8 +39,7 @@ static int watch_source(const struct call *call, struct node *dir, struct judged
 
 int trust_prepare(const struct call *call, struct node *dir, struct judged_path *judged)
 {
-    /* Runs come and go without a notice to the kernel; the rest of the view tree, only at a reload.
-     */
+    /* Runs come and go without a notice. The rest of the view tree changes only at a reload. */
     bool lasts = judged->view_path && view_path_in_workspace(judged->view_path);
     enum trust trust = lasts ? TRUST_WATCHED : TRUST_NONE;
     if (volume_is_open(judged->volume)) {

@@ -3,8 +3,7 @@
 
 #include "daemon/gate/resolve.h"
 
-/* resolve_node() for a directory whose names are about to be used: it is watched before it is read.
- */
+/* resolve_node() for a directory whose names will be used. It is watched before it is read. */
 must_check int trust_resolve_dir(const struct call *call, struct node *dir,
                                  struct judged_path *judged);
 /* Finds out anew how far the directory at `judged` can be trusted, and whether it folds case. */

@@ -1,10 +1,7 @@
-/* Noticing changes in the sources, with inotify. They become notices (daemon/cache/invalidate.h).
- */
+/* Turns the changes that inotify reports into notices (daemon/cache/invalidate.h). */
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/stat.h>
 
 #include "base/error.h"

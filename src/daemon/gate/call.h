@@ -27,7 +27,7 @@ struct call call_begin_alone(fuse_req_t req);
 struct call call_begin_unasked(struct connection *connection);
 /* Gives up the lock; early, for work on an open file that needs no path. */
 void call_end(struct call *call);
-#define autocall __attribute__((cleanup(call_end)))
+#define autocall AUTO(call_end)
 
 /* Answers with a negative errno value, and not at all for any other `result`. */
 void call_fail(const struct call *call, int result);

@@ -12,7 +12,7 @@ struct charge {
 /* `volume` may be NULL. `count` is 0 if nothing limits it, and then the other calls are free. */
 struct charge charge_begin(const struct volume *volume);
 void charge_end(struct charge *charge);
-#define autocharge __attribute__((cleanup(charge_end)))
+#define autocharge AUTO(charge_end)
 
 must_check int charge_check(struct charge *charge, const struct quota_change *change);
 void charge_apply(struct charge *charge, const struct quota_change *change);

@@ -1,7 +1,6 @@
 /* Whose permissions a thread has on the sources, and which privileges the daemon keeps. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "policy/policy.h"

@@ -27,7 +27,7 @@ struct judged_path {
 };
 
 void judged_path_free(struct judged_path *judged);
-#define autojudged __attribute__((cleanup(judged_path_free)))
+#define autojudged AUTO(judged_path_free)
 
 /* The path as the session names it, which the caller frees; or NULL. */
 char *judged_path_name(const struct judged_path *judged);

@@ -1,9 +1,6 @@
 /* What each FUSE operation needs of a verdict. An operation that has no row here is not served. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-
 #include "policy/match/need.h"
 
 struct operation_need {

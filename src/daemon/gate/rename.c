@@ -23,7 +23,7 @@ static void end_free(struct end *end)
     judged_path_free(&end->then);
 }
 
-#define autoend __attribute__((cleanup(end_free)))
+#define autoend AUTO(end_free)
 
 /* A directory that is still to be compared, with its state under either name. */
 struct pending_dir {

@@ -18,7 +18,7 @@ struct node_file {
 };
 
 void node_file_free(struct node_file *target);
-#define autonodefile __attribute__((cleanup(node_file_free)))
+#define autonodefile AUTO(node_file_free)
 #define NODE_FILE_INITIALIZER                                                                      \
     {                                                                                              \
         .fd = -1                                                                                   \

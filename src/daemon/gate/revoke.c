@@ -152,8 +152,7 @@ static void revoke_in_handles(const struct call *call, struct buffer *holders)
         handle->level = level;
         if (verdict_allows(level, handle->writes ? NEED_WRITE : NEED_CONTENT))
             continue;
-        /* Once its pages are gone, each read and each fault of a mapping comes here to be refused.
-         */
+        /* Once its pages are gone, each read and page fault comes here to be refused. */
         if (!handle->is_passthrough)
             invalidate_content(connection, node_id(connection, handle->node), NULL);
         else if (holders)

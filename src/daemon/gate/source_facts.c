@@ -1,5 +1,4 @@
-/* Asking a source for attributes and for its state. None of this opens content or changes a file.
- */
+/* Asking a source for attributes and state. None of this opens content or changes a file. */
 #include <fcntl.h>
 #include <sys/param.h>
 

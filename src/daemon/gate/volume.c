@@ -61,9 +61,7 @@ void volume_unref(struct volume *volume)
 
 void volume_close(struct volume *volume)
 {
-    if (volume->source)
-        volume->source->ops->free(volume->source);
-    volume->source = NULL;
+    source_free(steal_pointer(&volume->source));
 }
 
 void volume_end(struct volume *volume)
@@ -113,8 +111,7 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
     struct stat st;
     if (root < 0 || fstat(root, &st) < 0) {
         result = root < 0 ? root : -errno;
-        if (host)
-            host->ops->free(host);
+        source_free(host);
         return error_system(err, result, "cannot open the source of mount %s, %s", volume->path,
                             volume->host_dir);
     }
@@ -128,7 +125,6 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
         .mount_path = volume->path,
         .host_dir = volume->host_dir,
         .uid = user->uid,
-        .gid = user->gid,
         .charge = charge_draft,
         .context = volume->disk,
     };

@@ -70,8 +70,7 @@ void volume_unref(struct volume *volume);         /* accepts NULL */
 /* Opens the source, in place of the one that is open. A stored folder is made for `user`. */
 must_check int volume_open(struct volume *volume, const struct identity *user, struct error *err);
 void volume_close(struct volume *volume);
-/* Closes it and drops a reference: nodes may keep a volume, but not its descriptors. Accepts NULL.
- */
+/* Closes and releases it: nodes may keep a volume, but not its descriptors. Accepts NULL. */
 void volume_end(struct volume *volume);
 /* 1 if the host's path now leads to another directory than the open one, 0 if not, or an error. */
 must_check int volume_check(const struct volume *volume, struct error *err);

@@ -13,14 +13,13 @@ struct parent_dir {
 
 must_check int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent);
 void parent_free(struct parent_dir *parent);
-#define autoparent __attribute__((cleanup(parent_free)))
+#define autoparent AUTO(parent_free)
 
 /* Makes what was found known, as one lookup that the kernel has to forget. */
 must_check int entry_make(const struct call *call, const struct parent_dir *parent,
                           const char *name, const struct judged_path *judged, const struct stat *st,
                           struct fuse_entry_param *entry);
-/* Finds `name`, makes it known, and watches it if it is a directory. `is_new` if the call made it.
- */
+/* Finds `name`, makes it known, and watches a directory. `is_new` if the call made it. */
 must_check int entry_look_up(const struct call *call, const struct parent_dir *parent,
                              const char *name, bool is_new, struct fuse_entry_param *entry);
 /* Takes back the lookup of an entry that will not be sent. */

@@ -115,7 +115,7 @@ struct held_node {
 };
 
 void held_release(struct held_node *held);
-#define autoheld __attribute__((cleanup(held_release)))
+#define autoheld AUTO(held_release)
 /* Takes the lock itself. The node is NULL if the kernel knows no such name. */
 struct held_node held_child(struct connection *connection, const struct node *dir,
                             const char *name);

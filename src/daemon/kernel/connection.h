@@ -83,7 +83,7 @@ struct connections {
 /* Those of `session`, or with NULL all. */
 struct connections connection_list(const struct session *session);
 void connections_free(struct connections *list);
-#define autoconnections __attribute__((cleanup(connections_free)))
+#define autoconnections AUTO(connections_free)
 
 /* An interrupt can overtake its request, so the last few are remembered. */
 void connection_note_interrupt(struct connection *connection, uint64_t unique);

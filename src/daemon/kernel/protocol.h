@@ -50,8 +50,7 @@ struct kernel_backing_map {
     uint64_t padding;
 };
 
-/* Each is laid over the kernel's struct, whose newer fields these headers may still call padding.
- */
+/* Each is laid over the kernel's struct, whose newer fields these headers may call padding. */
 #define SAME_FIELD(ours, theirs, field)                                                            \
     _Static_assert(offsetof(struct ours, field) == offsetof(struct theirs, field), #field)
 SAME_FIELD(kernel_init_in, fuse_init_in, flags);

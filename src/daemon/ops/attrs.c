@@ -148,8 +148,7 @@ static int change_by_name(const struct call *call, struct node *node, const stru
 {
     const char *action = action_of(which);
     int flags = which & FUSE_SET_ATTR_SIZE ? O_WRONLY | O_NONBLOCK : O_PATH;
-    /* tar and cp finish each new file so. It needs no path, and is part of the creation on record.
-     */
+    /* tar and cp finish each new file so. It needs no path, and is recorded as the creation. */
     if (flags == O_PATH)
         target->fd = handle_lend_new(call->connection, node, &target->file.st.st_mode);
     bool is_new = target->fd >= 0 && resolve_node(call, node, &target->judged) == 0;

@@ -45,8 +45,7 @@ void op_read(fuse_req_t req, fuse_ino_t id UNUSED, size_t size, off_t offset,
         posix_fadvise(handle->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     if (result == 0 && size >= SPLICE_MIN && patch_splice_reply(req, handle->fd, size, offset))
         return;
-    if (result == 0)
-        result = read_fully(handle->fd, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
+    result = result ?: read_fully(handle->fd, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
     if (result >= 0)
         fuse_reply_buf(req, data, (size_t)result);
     call_fail(&call, (int)result);

@@ -30,8 +30,7 @@ struct listing *listing_new(struct connection *connection);
 void listing_free(struct connection *connection, struct listing *listing);
 struct listing *listing_of(const struct fuse_file_info *info);
 
-/* Takes a new snapshot of an opened `parent`: the names that are not hidden, and the view tree's.
- */
+/* Lists anew an opened `parent`: the names that are not hidden, and the view tree's. */
 must_check int listing_take(const struct call *call, struct listing *listing,
                             const struct parent_dir *parent);
 /* The same from names that are each ended by NUL, a directory's by "/" and NUL. */

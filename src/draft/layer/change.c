@@ -35,8 +35,7 @@ static int make_in_tree(struct layer *layer, const char *path, const struct maki
     return result < 0 ? -errno : 0;
 }
 
-/* Takes a whiteout away for the step that follows. It comes back unless that step fills the name.
- */
+/* Takes a whiteout away for the next step. It comes back unless that step fills the name. */
 static int lift_whiteout(struct layer *layer, const char *path)
 {
     int result = intent_add(layer, INTEND_WHITEOUT, path, NULL);
@@ -50,7 +49,7 @@ static int lift_whiteout(struct layer *layer, const char *path)
 /* The usual case, in one step. -EAGAIN if it takes more. */
 static int make_quickly(struct layer *layer, const char *path, const struct making *what)
 {
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     LOOKUP(found);
     int result = lookup_locate(layer, path, &found);
     if (result < 0 || !found.parent_in_tree)
@@ -60,7 +59,7 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
         lookup_directory_record(layer, found.host_path, &record) != 0)
         return -EAGAIN;
     autoclose int host =
-        found.host_path ? host_open(layer, found.host_path, O_PATH, NULL) : -ENOENT;
+        found.host_path ? source_open(layer->host, found.host_path, O_PATH, NULL) : -ENOENT;
     result = host == -ENOENT ? make_in_tree(layer, path, what) : -EAGAIN;
     layer->additions += result >= 0;
     return result == -EEXIST ? -EAGAIN : result;
@@ -71,7 +70,7 @@ static int make(struct layer *layer, const char *path, const struct making *what
     int result = layer_begin_change(layer) ?: make_quickly(layer, path, what);
     if (result != -EAGAIN)
         return result;
-    HOLD(layer, true);
+    HOLD_LAYER(layer, true);
     LOOKUP(found);
     result = lookup_find(layer, path, &found);
     if (result < 0 || lookup_exists(&found))
@@ -135,14 +134,14 @@ static int check_replaceable(struct layer *layer, const struct lookup *found, bo
 /* In a directory that the session made, the tree is usually all there is. Otherwise, -EAGAIN. */
 static int remove_quickly(struct layer *layer, const char *path)
 {
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     LOOKUP(found);
     int result = lookup_locate(layer, path, &found);
     if (result < 0 || !found.parent_is_made)
         return result < 0 ? result : -EAGAIN;
     autoclose int parent = content_open_parent(layer->folders.tree, path);
     autoclose int host =
-        found.host_path ? host_open(layer, found.host_path, O_PATH, NULL) : -ENOENT;
+        found.host_path ? source_open(layer->host, found.host_path, O_PATH, NULL) : -ENOENT;
     struct stat st;
     if (parent < 0 || host != -ENOENT ||
         fstatat(parent, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -183,7 +182,7 @@ int change_remove(struct source *source, const char *path, bool is_dir)
         return result;
     /* Closed after the lock is released: freeing a large file takes a while. */
     LOOKUP(found);
-    HOLD(layer, true);
+    HOLD_LAYER(layer, true);
     result = lookup_find(layer, path, &found);
     if (result < 0 || !lookup_exists(&found))
         return result < 0 ? result : -ENOENT;
@@ -323,7 +322,7 @@ static int move_and_tie(struct layer *layer, const struct renaming *r)
 
 static int try_rename(struct layer *layer, struct renaming *r, const char *from, const char *to)
 {
-    HOLD(layer, true);
+    HOLD_LAYER(layer, true);
     int result = check_rename(layer, r, from, to);
     if (result != 0)
         return result < 0 ? result : 0;
@@ -341,7 +340,8 @@ int change_rename(struct source *source, const char *from, const char *to, unsig
         return -EINVAL;
     int result = *from && *to ? layer_begin_change(layer) : -EBUSY;
     while (result == 0) {
-        __attribute__((cleanup(renaming_free))) struct renaming r = {
+        AUTO(renaming_free)
+        struct renaming r = {
             .from.fd = -1, .to.fd = -1, .from_parent = -1, .to_parent = -1, .flags = flags};
         result = try_rename(layer, &r, from, to);
         if (!r.to_copy)

@@ -31,7 +31,7 @@ static void copy_free(struct copy *copy)
     buffer_free(&copy->content);
 }
 
-#define COPY(name, of) __attribute__((cleanup(copy_free))) struct copy name = {.layer = (of)}
+#define COPY(name, of) AUTO(copy_free) struct copy name = {.layer = (of)}
 
 static int charge(struct copy *copy, int64_t bytes)
 {
@@ -300,7 +300,7 @@ int copy_root(struct layer *layer)
 {
     LOOKUP(found);
     found.host_path = strdup("");
-    found.fd = found.host_path ? host_open(layer, "", O_PATH, &found.st) : -ENOMEM;
+    found.fd = found.host_path ? source_open(layer->host, "", O_PATH, &found.st) : -ENOMEM;
     COPY(copy, layer);
     int result = found.fd < 0 ? found.fd : begin(&copy, &found);
     result = result ?: prepare(&copy, found.fd, false) ?: record(&copy, "");
@@ -342,7 +342,7 @@ static int try_copy_up(struct layer *layer, const char *path, bool with_data)
     autoclose int shared = -1;
     int result;
     {
-        HOLD(layer, false);
+        HOLD_LAYER(layer, false);
         result = lookup_find(layer, path, &found);
         struct stat seen = found.st;
         if (result == 0 && found.kind == FOUND_HOST && has_other_names(&seen))
@@ -359,7 +359,7 @@ static int try_copy_up(struct layer *layer, const char *path, bool with_data)
     if (result < 0)
         return result;
 
-    HOLD(layer, true);
+    HOLD_LAYER(layer, true);
     LOOKUP(now);
     result = copy_parents(layer, path) ?: lookup_find(layer, path, &now);
     if (result < 0)

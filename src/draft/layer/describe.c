@@ -96,7 +96,7 @@ void describe_shown(struct layer *layer, const char *path, struct stat *st)
         return;
     for (size_t i = shown.origin ? 1 : 0; i < shown.count; i++) {
         struct stat host;
-        autoclose int fd = host_open(layer, shown.paths[i], O_PATH | O_DIRECTORY, &host);
+        autoclose int fd = source_open(layer->host, shown.paths[i], O_PATH | O_DIRECTORY, &host);
         if (fd < 0)
             continue;
         merge_times(st, &host);
@@ -113,7 +113,7 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
         return result;
     const struct origin *origin = &known->origin;
     struct stat host;
-    autoclose int host_fd = host_open(layer, origin->path, O_PATH, &host);
+    autoclose int host_fd = source_open(layer->host, origin->path, O_PATH, &host);
     dev_t dev = origin->dev ? origin->dev : layer->host_dev;
     /* Once the host lets go of its file, that number may be given to any other. */
     bool is_there = host_fd >= 0 && host.st_ino == origin->ino && host.st_dev == dev;
@@ -167,7 +167,7 @@ int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy)
 int describe_file(struct source *draft, int fd, struct source_file *file)
 {
     struct layer *layer = (struct layer *)draft;
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     file->borrowed = false;
     return fstat(fd, &file->st) < 0 ? -errno : describe_copy(layer, fd, "", &file->st);
 }

@@ -11,9 +11,9 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/lock.h"
 #include "base/table.h"
 #include "draft/content.h"
 #include "draft/format.h"
@@ -73,14 +73,12 @@ extern const struct source_ops layer_ops;
 
 void layer_unlock(struct layer **layer);
 struct layer *layer_lock(struct layer *layer, bool write);
-#define HOLD(of, write)                                                                            \
-    __attribute__((cleanup(layer_unlock), unused)) struct layer *held_ = layer_lock(of, write)
+#define HOLD_LAYER(of, write) HOLD_WITH(struct layer *, layer_lock(of, write), layer_unlock)
 
 int layer_become_self(struct layer *layer);
 void layer_become_user(const int *uid);
 /* Until the end of the scope, acts as the daemon's user in place of the session's. */
-#define AS_SELF(layer)                                                                             \
-    __attribute__((cleanup(layer_become_user), unused)) int user_ = layer_become_self(layer)
+#define AS_SELF(layer) HOLD_WITH(int, layer_become_self(layer), layer_become_user)
 
 /* Call before any change. */
 must_check int layer_begin_change(struct layer *layer);
@@ -108,7 +106,7 @@ struct lookup {
 };
 
 void lookup_free(struct lookup *found);
-#define LOOKUP(name) __attribute__((cleanup(lookup_free))) struct lookup name = {.fd = -1}
+#define LOOKUP(name) AUTO(lookup_free) struct lookup name = {.fd = -1}
 
 must_check int lookup_locate(struct layer *layer, const char *path, struct lookup *found);
 must_check int lookup_open(struct layer *layer, struct lookup *found); /* once it is located */
@@ -120,7 +118,6 @@ static inline bool lookup_exists(const struct lookup *found)
 }
 /* Whether the host has a file that would show if the tree had nothing here. */
 bool lookup_covers_host(struct layer *layer, const struct lookup *found);
-must_check int host_open(struct layer *layer, const char *path, int flags, struct stat *st);
 
 /* The host directories that show in a directory, whether or not the host has them now. */
 struct shown {

@@ -117,7 +117,7 @@ static int borrow(struct layer *layer, const char *path, int flags, struct sourc
 {
     LOOKUP(found);
     {
-        HOLD(layer, false);
+        HOLD_LAYER(layer, false);
         int result = lookup_locate(layer, path, &found);
         if (result < 0 || !found.host_path || found.parent_is_made)
             return result < 0 ? result : -EAGAIN;
@@ -125,7 +125,7 @@ static int borrow(struct layer *layer, const char *path, int flags, struct sourc
             (found.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)
             return -EAGAIN;
     }
-    autoclose int fd = host_open(layer, found.host_path, flags, &file->st);
+    autoclose int fd = source_open(layer->host, found.host_path, flags, &file->st);
     file->borrowed = true;
     /* A copy under another name may have other permissions, and other failures a closer cause. */
     return (fd < 0 ? fd != -ENOENT : has_other_names(&file->st)) ? -EAGAIN : steal_fd(&fd);
@@ -138,7 +138,7 @@ static int open_existing(struct layer *layer, const char *path, int flags, bool 
     while (result == -EAGAIN) {
         LOOKUP(found);
         {
-            HOLD(layer, false);
+            HOLD_LAYER(layer, false);
             result = lookup_find(layer, path, &found) ?: see(layer, &found, file);
         }
         if (result < 0 || !change || found.kind == FOUND_TREE)
@@ -204,7 +204,7 @@ static void layer_free(struct source *source)
     lookup_forget_all(layer);
     folders_close(&layer->folders);
     close_fd(&layer->intent);
-    layer->host->ops->free(layer->host);
+    source_free(layer->host);
     pthread_rwlock_destroy(&layer->lock);
     pthread_mutex_destroy(&layer->tables);
     free(layer);
@@ -257,7 +257,7 @@ static int check_or_create(struct layer *layer, const struct draft_options *opti
     layer->folders.top = open(options->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (layer->folders.top < 0)
         return error_system(err, errno, "cannot open %s", options->dir);
-    __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
+    AUTO(manifest_free) struct manifest manifest = {0};
     result = manifest_read(layer->folders.top, options->dir, &manifest, err);
     if (result < 0)
         return result == -ENOENT ? create(layer, options, err) : result;
@@ -276,7 +276,7 @@ static int start(struct layer *layer, const struct draft_options *options, struc
 {
     AS_SELF(layer);
     struct stat root;
-    autoclose int host = host_open(layer, "", O_PATH, &root);
+    autoclose int host = source_open(layer->host, "", O_PATH, &root);
     if (host < 0)
         return error_system(err, host, "cannot open %s", options->host_dir);
     layer->host_dev = root.st_dev;
@@ -300,7 +300,7 @@ struct source *draft_open(struct source *host, const struct draft_options *optio
 {
     struct layer *layer = calloc(1, sizeof *layer);
     if (!layer) {
-        host->ops->free(host);
+        source_free(host);
         error_system(err, ENOMEM, "cannot open the draft in %s", options->dir);
         return NULL;
     }

@@ -1,8 +1,6 @@
 /* A draft as a source: a copy-on-write layer over a host directory, which it never changes. */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/error.h"
 #include "base/source.h"
 
@@ -11,7 +9,6 @@ struct draft_options {
     const char *mount_path; /* recorded, so that `diff` and `apply` know what this is a draft of */
     const char *host_dir;   /* recorded too; for a source that is one file, its directory */
     uid_t uid;              /* the session's user, who must be able to write the layer */
-    gid_t gid;
     /*
      * Told of the bytes that the layer is about to copy (positive) or has let go of (negative) by
      * itself. A negative errno value refuses the copy. May be NULL.

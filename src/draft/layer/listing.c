@@ -63,7 +63,7 @@ int listing_open(struct source *source, const char *path, struct source_dir **di
     if (!listing)
         return -ENOMEM;
     *listing = (struct merged_listing){{&layer_ops}, layer, strdup(path), -1};
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     LOOKUP(found);
     int result = listing->path ? find_directory(layer, path, &found) : -ENOMEM;
     result = result ?: open_host_sides(listing, &found);
@@ -88,7 +88,7 @@ void listing_close(struct source_dir *dir)
 int listing_open_host_dir(struct source *source, const char *path)
 {
     struct layer *layer = (struct layer *)source;
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     LOOKUP(found);
     struct shown shown = {0};
     int result = find_directory(layer, path, &found) ?: shown_at(layer, &found, &shown);
@@ -185,10 +185,7 @@ static int list(struct merged_listing *listing, bool locked, source_entry_fn *ea
         merge.is_last_side = i + 1 == listing->host_count;
         result = host->ops->dir_list(host, take_uncovered, &merge);
     }
-    struct name *name = merge.names;
-    HASH_CLEAR(hh, merge.names);
-    for (struct name *next; name; name = next) {
-        next = name->hh.next;
+    HASH_DRAIN (name, merge.names) {
         if (result == 0 && name->type != DT_WHT)
             result = each(context, name->text, name->type, name->ino);
         free(name);
@@ -230,7 +227,7 @@ static int stat_on_host(struct layer *layer, const struct host_side *side, const
     if (result < 0 || !has_other_names(&file->st))
         return result;
     autofree char *path = content_join(side->path, name);
-    autoclose int fd = path ? host_open(layer, path, O_PATH, &file->st) : -ENOMEM;
+    autoclose int fd = path ? source_open(layer->host, path, O_PATH, &file->st) : -ENOMEM;
     autoclose int copy = -1;
     result = fd < 0 ? fd : describe_linked(layer, fd, &file->st, &copy);
     file->borrowed = copy < 0;
@@ -253,7 +250,7 @@ static int describe_in_tree(const struct merged_listing *listing, const char *na
 int listing_stat(struct source_dir *dir, const char *name, struct source_file *file)
 {
     struct merged_listing *listing = (struct merged_listing *)dir;
-    HOLD(listing->layer, false);
+    HOLD_LAYER(listing->layer, false);
     if (listing->tree >= 0) {
         file->borrowed = false;
         if (fstatat(listing->tree, name, &file->st, AT_SYMLINK_NOFOLLOW) == 0)

@@ -22,15 +22,6 @@ struct known_dir {
     char path[];
 };
 
-int host_open(struct layer *layer, const char *path, int flags, struct stat *st)
-{
-    struct source_file file;
-    int fd = layer->host->ops->open(layer->host, path, flags, 0, false, &file);
-    if (fd >= 0 && st)
-        *st = file.st;
-    return fd;
-}
-
 void lookup_note_plain(struct layer *layer, ino_t ino, bool plain)
 {
     atomic_store_explicit(&layer->plain[ino % PLAIN_SLOTS], plain ? ino : 0, memory_order_relaxed);
@@ -80,18 +71,15 @@ int lookup_origin(struct layer *layer, int fd, const char *name, const struct st
     }
     if (result < 0)
         return result == -ENODATA ? 0 : result;
-    pthread_mutex_lock(&layer->tables);
-    result = load_origin(layer, tag, origin);
-    pthread_mutex_unlock(&layer->tables);
-    return result;
+    HOLD(&layer->tables);
+    return load_origin(layer, tag, origin);
 }
 
 static struct known_dir *find_dir(struct layer *layer, const char *path, size_t length)
 {
     struct known_dir *dir;
-    pthread_mutex_lock(&layer->tables);
+    HOLD(&layer->tables);
     HASH_FIND(hh, layer->dirs, path, length, dir);
-    pthread_mutex_unlock(&layer->tables);
     return dir;
 }
 
@@ -152,7 +140,7 @@ static int learn_dir(struct layer *layer, const char *path, size_t length, struc
     _Atomic uint64_t *absent = &layer->absent[hash % ABSENT_SLOTS];
     if (!layer->is_writing && atomic_load_explicit(absent, memory_order_relaxed) == hash)
         return -ENODATA;
-    __attribute__((cleanup(free_dir))) struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
+    AUTO(free_dir) struct known_dir *dir = calloc(1, sizeof *dir + length + 1);
     if (!dir)
         return -ENOMEM;
     memcpy(dir->path, path, length);
@@ -221,7 +209,7 @@ static char *path_before_move(const struct known_dir *dir, const char *path)
 
 static bool host_lacks(struct layer *layer, const char *path)
 {
-    autoclose int fd = host_open(layer, path, O_PATH, NULL);
+    autoclose int fd = source_open(layer->host, path, O_PATH, NULL);
     return content_is_gone(fd);
 }
 
@@ -275,7 +263,7 @@ int shown_at(struct layer *layer, const struct lookup *found, struct shown *show
 int lookup_path_before_move(struct source *draft, const char *path, bool is_dir, char **before)
 {
     struct layer *layer = (struct layer *)draft;
-    HOLD(layer, false);
+    HOLD_LAYER(layer, false);
     *before = NULL;
     struct known_dir *dir;
     int result = descend(layer, path, parent_length(path, strlen(path)), &dir);
@@ -294,14 +282,13 @@ int lookup_find(struct layer *layer, const char *path, struct lookup *found)
     return lookup_locate(layer, path, found) ?: lookup_open(layer, found);
 }
 
-/* The host may have a file or a symlink where the tree has a directory. Then nothing of it shows.
- */
+/* The host may have a file or a symlink where the tree has a directory. Nothing of it shows. */
 static bool lacks_counterpart(struct layer *layer, const struct lookup *found)
 {
     if (found->parent_in_tree || !found->host_path)
         return found->parent_in_tree;
     autofree char *dir = strndup(found->host_path, strlen(found->host_path) - found->below_tree);
-    autoclose int fd = dir ? host_open(layer, dir, O_PATH | O_DIRECTORY, NULL) : -ENOMEM;
+    autoclose int fd = dir ? source_open(layer->host, dir, O_PATH | O_DIRECTORY, NULL) : -ENOMEM;
     return content_is_gone(fd);
 }
 
@@ -319,7 +306,7 @@ int lookup_open(struct layer *layer, struct lookup *found)
         return 0;
     }
     if (fd == -ENOENT && found->host_path)
-        fd = host_open(layer, found->host_path, O_PATH, &found->st);
+        fd = source_open(layer->host, found->host_path, O_PATH, &found->st);
     if (fd < 0)
         return fd == -ENOENT || (content_is_gone(fd) && lacks_counterpart(layer, found)) ? 0 : fd;
     found->fd = fd;
@@ -358,12 +345,9 @@ void lookup_forget_dir(struct layer *layer, const char *path)
         free_dir(&dir);
         return;
     }
-    HASH_CLEAR(hh, layer->dirs);
     layer->dir_bytes = layer->largest_total = 0;
-    for (struct known_dir *next; dir; dir = next) {
-        next = dir->hh.next;
-        free_dir(&dir);
-    }
+    HASH_DRAIN (each, layer->dirs)
+        free_dir(&each);
 }
 
 bool lookup_knows_too_many(const struct layer *layer)
@@ -374,10 +358,7 @@ bool lookup_knows_too_many(const struct layer *layer)
 void lookup_forget_all(struct layer *layer)
 {
     lookup_forget_dir(layer, NULL);
-    struct known_origin *known = layer->origins;
-    HASH_CLEAR(hh, layer->origins);
-    for (struct known_origin *next; known; known = next) {
-        next = known->hh.next;
+    HASH_DRAIN (known, layer->origins) {
         free(known->origin.path);
         free(known);
     }

@@ -35,9 +35,8 @@ int sync_copy(int fd)
 int sync_write_origin(struct layer *layer, const struct origin *origin, const void *content)
 {
     int result = origin_write(layer->folders.base, origin, content);
-    pthread_mutex_lock(&layer->tables);
+    HOLD(&layer->tables);
     layer->unsynced[layer->written++ % UNSYNCED_SLOTS] = origin_key(origin->path);
-    pthread_mutex_unlock(&layer->tables);
     return result;
 }
 
@@ -45,7 +44,7 @@ int sync_records(struct source *draft)
 {
     struct layer *layer = (struct layer *)draft;
     uint64_t keys[UNSYNCED_SLOTS];
-    pthread_mutex_lock(&layer->tables);
+    HOLD(&layer->tables);
     uint64_t first = layer->synced, end = layer->written;
     memcpy(keys, layer->unsynced, sizeof keys);
     pthread_mutex_unlock(&layer->tables);
@@ -60,6 +59,5 @@ int sync_records(struct source *draft)
     pthread_mutex_lock(&layer->tables);
     if (result == 0 && end > layer->synced)
         layer->synced = end;
-    pthread_mutex_unlock(&layer->tables);
     return result;
 }

@@ -14,7 +14,7 @@
 /* 1 if the host has a directory at `path`, and then *record describes it; else 0. */
 static int stamp_directory(struct layer *layer, const char *path, struct origin *record)
 {
-    autoclose int fd = host_open(layer, path, O_PATH | O_DIRECTORY, NULL);
+    autoclose int fd = source_open(layer->host, path, O_PATH | O_DIRECTORY, NULL);
     if (fd < 0)
         return content_is_gone(fd) ? 0 : fd;
     *record = (struct origin){.path = (char *)path};

@@ -1,7 +1,5 @@
 #include "draft/review/audit_note.h"
 
-#include <stdarg.h>
-
 #include "base/path.h"
 
 enum {
@@ -58,10 +56,7 @@ void audit_note_add(struct client *client, const char *session, const char *acti
 {
     struct error err;
     char detail[sizeof err.message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(detail, sizeof detail, format, args);
-    va_end(args);
+    text_print_rest(detail, format);
     if (send_note(client, session, action, detail, NULL, &err) < 0)
         report("%s", err.message);
 }

@@ -25,8 +25,7 @@ static char *resolve_parents(const char *path)
 
 char *review_locate(const struct review *review, const char *path)
 {
-    autofree char *cwd = *path == '/' ? strdup("/") : getcwd(NULL, 0);
-    autofree char *joined = cwd ? path_join(cwd, path) : NULL;
+    autofree char *joined = path_absolute(path), *cwd = path_absolute("");
     autofree char *full = joined ? path_normalize(joined) : NULL;
     if (!full || lies_in_a_source(review, full))
         return steal_pointer(&full);
@@ -36,7 +35,7 @@ char *review_locate(const struct review *review, const char *path)
     /* From outside, a path is also understood as `diff` prints it. */
     EACH_OVERLAY (overlay, review) {
         autofree char *inside = path_normalize(path);
-        if (inside && !lies_in_a_source(review, cwd) && inside[1] &&
+        if (inside && cwd && !lies_in_a_source(review, cwd) && inside[1] &&
             overlay_find(overlay, inside + 1))
             return path_join(overlay->manifest.host_dir, inside + 1);
     }
@@ -89,7 +88,7 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
     struct git_call call = {repository, .input = &queries, .output = &answers};
     if (!any_new)
         return;
-    if (GIT(&call, &err, "check-ignore", "--no-index", "--stdin", "-z") < 0) {
+    if (GIT(call, &err, "check-ignore", "--no-index", "--stdin", "-z") < 0) {
         report("no file counts as ignored: %s", err.message);
         return;
     }

@@ -86,8 +86,7 @@ int draft_session_recover(const char *workspace, struct error *err)
     int result = journal_load(&journal, err);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
-    /* Should this process be killed too, the daemon thaws by itself. It may not know the session.
-     */
+    /* If this process is killed too, the daemon thaws by itself. It may not know the session. */
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
     bool frozen = daemon && freeze_patiently(daemon, journal.id, NULL) == 0;
     result = transaction_finish_or_undo(&journal, err);

@@ -16,8 +16,7 @@ struct draft_session {
 };
 
 void draft_session_close(struct draft_session *session);
-#define DRAFT_SESSION(name)                                                                        \
-    __attribute__((cleanup(draft_session_close))) struct draft_session name = {.lock = -1}
+#define DRAFT_SESSION(name) AUTO(draft_session_close) struct draft_session name = {.lock = -1}
 
 /*
  * `operands` are the session's name and then paths. It takes the lock. With `to_change`, the
@@ -25,8 +24,7 @@ void draft_session_close(struct draft_session *session);
  */
 must_check int draft_session_open(struct draft_session *session, const char *policy,
                                   char *const *operands, bool to_change, struct error *err);
-/* Reads the draft afresh, as far as review_choose() or, for `diff` and `apply`, review_resolve().
- */
+/* Reads the draft afresh, up to review_choose() or, for `diff` and `apply`, review_resolve(). */
 must_check int draft_session_read(struct draft_session *session, bool for_discard,
                                   struct error *err);
 /* Under the lock: finishes or undoes what a killed command left, if anything. */

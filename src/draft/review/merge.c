@@ -100,8 +100,7 @@ static int resolve_alone(struct change *change)
         return result;
     if (side_same_type(base, host) && side_same_type(base, draft))
         return merge(change, base, host);
-    /* A directory that both made, or that the session only passed through before the host took it.
-     */
+    /* A directory that both made, or that the session passed through before the host took it. */
     if (side_is_dir(draft) && (side_is_dir(host) || (side_is_dir(base) && !side_exists(host))))
         return 0;
     if ((result = side_same_content(host, draft)) != 0)

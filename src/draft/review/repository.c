@@ -9,20 +9,20 @@
 #include "base/sha256.h"
 #include "git/run.h"
 
-int repository_git(const struct git_call *call, const char *const *words, struct error *err)
+int repository_git(struct git_call call, const char *const *words, struct error *err)
 {
-    const struct repository *host = call->scratch ? NULL : call->repository;
+    const struct repository *host = call.scratch ? NULL : call.repository;
     struct git_command command = {
-        .dir = host ? host->top : call->scratch,
+        .dir = host ? host->top : call.scratch,
         .label = host ? NULL : "the draft",
         .is_scratch = !host,
         .uid = host ? host->uid : 0,
         .gid = host ? host->gid : 0,
-        .input = call->input,
-        .input_fd = call->input_fd,
-        .output = call->output,
-        .output_fd = call->output_fd,
-        .must_succeed = call->must_succeed,
+        .input = call.input,
+        .input_fd = call.input_fd,
+        .output = call.output,
+        .output_fd = call.output_fd,
+        .must_succeed = call.must_succeed,
     };
     return git_run(&command, words, err);
 }
@@ -33,7 +33,7 @@ int repository_git_line(struct git_call call, const char *const *words, char **l
     autobuffer struct buffer output = {0};
     call.output = &output;
     *line = NULL;
-    int result = repository_git(&call, words, err);
+    int result = repository_git(call, words, err);
     if (result != 0 || output.length < 2)
         return result < 0 ? result : 0;
     buffer_truncate(&output, output.length - 1);
@@ -56,9 +56,10 @@ size_t object_id_parse(const char *text, struct object_id *id)
 static char *ask(const struct repository *repository, const char *option)
 {
     char *line;
-    struct git_call call = {repository};
-    return GIT_LINE(call, &line, NULL, "rev-parse", "--path-format=absolute", option) < 0 ? NULL
-                                                                                          : line;
+    return GIT_LINE(ON_HOST(repository), &line, NULL, "rev-parse", "--path-format=absolute",
+                    option) < 0
+               ? NULL
+               : line;
 }
 
 static bool has(const char *dir, const char *name, struct stat *st)

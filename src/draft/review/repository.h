@@ -38,9 +38,10 @@ struct git_call {
     bool must_succeed; /* the exit code 1 is a failure too */
 };
 
+#define ON_HOST(...) ((struct git_call){__VA_ARGS__})
+
 /* Runs git with `words`, which end with NULL. Returns its exit code, 0 or 1; any other fails. */
-must_check int repository_git(const struct git_call *call, const char *const *words,
-                              struct error *err);
+must_check int repository_git(struct git_call call, const char *const *words, struct error *err);
 #define GIT(call, err, ...) repository_git(call, (const char *const[]){__VA_ARGS__, NULL}, err)
 /* The one line that git prints, for the caller to free; NULL if it exits with 1 or fails. */
 must_check int repository_git_line(struct git_call call, const char *const *words, char **line,

@@ -2,7 +2,6 @@
 #include "draft/review/review.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/mountinfo.h"
 #include "base/path.h"
@@ -34,17 +33,13 @@ static void overlay_free(struct overlay **pointer)
     struct overlay *overlay = *pointer;
     if (!overlay)
         return;
-    struct change *change = overlay->changes;
-    HASH_CLEAR(hh, overlay->changes);
-    for (struct change *next; change; change = next) {
-        next = change->hh.next;
+    HASH_DRAIN (change, overlay->changes) {
         free(change->origin.path);
         free(change->source);
         free(change->result.data);
         free(change);
     }
-    if (overlay->roots.host)
-        overlay->roots.host->ops->free(overlay->roots.host);
+    source_free(overlay->roots.host);
     folders_close(&overlay->roots.folders);
     manifest_free(&overlay->manifest);
     free(overlay->name);
@@ -65,7 +60,7 @@ static int open_host(struct overlay *overlay, struct error *err)
 
 static int open_overlay(struct review *review, const char *dir, const char *name, struct error *err)
 {
-    __attribute__((cleanup(overlay_free))) struct overlay *overlay = calloc(1, sizeof *overlay);
+    AUTO(overlay_free) struct overlay *overlay = calloc(1, sizeof *overlay);
     if (!overlay)
         return error_system(err, ENOMEM, "cannot open the draft in %s", dir);
     struct folders *folders = &overlay->roots.folders;

@@ -139,8 +139,7 @@ must_check int moved_check_origin(struct change *change);
 /* rename.c */
 
 void rename_pair_by_origin(struct overlay *overlay);
-/* After review_resolve(): guesses which of its removals and additions a person would call renames.
- */
+/* After review_resolve(): guesses which removals and additions a person would call renames. */
 void rename_guess_by_content(struct overlay *overlay);
 
 static inline void change_unpair(struct change *to)

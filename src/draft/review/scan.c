@@ -92,8 +92,7 @@ static int find_source(struct change *change, int dir, const char *name, const s
     int result = S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)
                      ? tag_read(dir, name, &tag)
                      : tag_read_pinned(folders->links, st, &tag);
-    if (result == 0)
-        result = origin_read(folders->base, tag.key, &origin, NULL);
+    result = result ?: origin_read(folders->base, tag.key, &origin, NULL);
     if (result < 0)
         return result == -ENODATA || result == -ENOENT ? 0 : result;
     if (origin.serial != tag.serial) {

@@ -38,15 +38,14 @@ int side_of_host(struct side *side, const struct roots *roots, const char *path)
 
 int side_open(const struct side *side, int flags)
 {
-    struct source *host = side->roots->host;
-    struct source_file file;
+    struct stat st;
     autoclose int fd = side->where == SIDE_HOST
-                           ? host->ops->open(host, side->path, O_PATH, 0, false, &file)
+                           ? source_open(side->roots->host, side->path, O_PATH, NULL)
                            : file_open_beneath(side->roots->folders.tree, side->path, O_PATH, 0, 0);
     if (fd < 0 || flags == O_PATH)
         return steal_fd(&fd);
     /* The name may have become a FIFO or a device since it was seen. */
-    if (fstat(fd, &file.st) < 0 || !S_ISREG(file.st.st_mode))
+    if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
         return -ESTALE;
     int opened = open(file_fd_path(fd).text, flags | O_CLOEXEC);
     return opened < 0 ? -errno : opened;

@@ -237,7 +237,7 @@ static int build(struct loader *loader, struct error *err)
         return -ENOMEM;
     protect_own_files(loader);
 
-    __attribute__((cleanup(search_end))) struct secret_search search = {loader};
+    AUTO(search_end) struct secret_search search = {loader};
     if (search_begin(&search) < 0)
         return -ENOMEM;
     struct git_dirs repository;

@@ -374,8 +374,7 @@ static void read_shared_config(struct git_scan *scan)
     scan->shared_paths = config.paths;
 }
 
-/* A directory that is no repository may still hold what git runs for all the user's repositories.
- */
+/* A directory that is no repository may hold what git runs for all the user's repositories. */
 static void protect_absolute_paths(struct git_scan *scan)
 {
     const struct setting_path *items = (const void *)scan->shared_paths.data;

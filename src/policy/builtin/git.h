@@ -21,8 +21,7 @@ struct git_dirs {
 
 /* Whether there is a .git in `worktree` that leads to a directory. All paths are real ones. */
 bool git_find(struct loader *loader, const char *worktree, struct git_dirs *out);
-/* The path that the one-line file `name` in the real `dir` has after `prefix`, unresolved; or NULL.
- */
+/* The unresolved path after `prefix` in the one-line file `name` in the real `dir`; or NULL. */
 const char *git_read_pointer(struct loader *loader, const char *dir, const char *name,
                              const char *prefix);
 /* The real path of the git directory that has the objects of `dir`. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/lock.h"
 #include "base/path.h"
 #include "policy/private.h"
 
@@ -112,24 +113,22 @@ static void take_entry(void *context, const struct git_index_entry *entry)
 static bool cache_get(struct policy_data *data, size_t nth, uint64_t stamp,
                       struct git_index_stat *out)
 {
-    pthread_mutex_lock(&data->lock);
+    HOLD(&data->lock);
     bool is_known = data->index_cache && data->index_cache[nth].index_stamp == stamp;
     if (is_known)
         *out = data->index_cache[nth].stat;
-    pthread_mutex_unlock(&data->lock);
     return is_known;
 }
 
 static void cache_put(struct policy_data *data, const struct index_lookup *lookup, uint64_t stamp)
 {
     const struct policy *policy = &data->public;
-    pthread_mutex_lock(&data->lock);
+    HOLD(&data->lock);
     if (!data->index_cache)
         data->index_cache = calloc(policy->placeholder_count, sizeof *data->index_cache);
     for (size_t i = 0; data->index_cache && i < policy->placeholder_count; i++)
         if (strcmp(policy->placeholders[i].git_dir, lookup->wanted->git_dir) == 0)
             data->index_cache[i] = (struct cached_index_entry){stamp, lookup->found[i]};
-    pthread_mutex_unlock(&data->lock);
 }
 
 int placeholder_stat(struct policy *policy, const struct policy_placeholder *placeholder,

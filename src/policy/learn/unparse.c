@@ -39,11 +39,7 @@ static json_t *rules_of(const struct policy *policy, unsigned scope)
 
 static json_t *strings_of(struct policy_strings strings)
 {
-    autojson json_t *array = json_array();
-    for (size_t i = 0; i < strings.count; i++)
-        if (json_array_append_new(array, json_text(strings.items[i])) < 0)
-            return NULL;
-    return json_incref(array);
+    return json_text_array(strings.items, strings.count);
 }
 
 static json_t *env_of(const struct policy_profile *profile)

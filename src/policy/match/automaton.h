@@ -41,7 +41,7 @@ void node_set_init(struct node_set *set);
 void node_set_free(struct node_set *set);
 /* Puts the nodes in order, each once, so that equal sets are equal arrays. */
 void node_set_sort(struct node_set *set);
-#define autonodes __attribute__((cleanup(node_set_free)))
+#define autonodes AUTO(node_set_free)
 
 struct automaton;
 

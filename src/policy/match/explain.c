@@ -1,7 +1,7 @@
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/shell.h"
+#include "base/text.h"
 #include "policy/match/judge.h"
 #include "policy/match/need.h"
 
@@ -9,10 +9,7 @@
 
 printf_like(3, 4) static void say(struct explanation *out, unsigned line, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(out->reason, sizeof out->reason, format, args);
-    va_end(args);
+    text_print_rest(out->reason, format);
     out->line = line;
 }
 

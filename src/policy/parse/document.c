@@ -1,6 +1,5 @@
 #include "policy/parse/document.h"
 
-#include <stdarg.h>
 #include <sys/param.h>
 #include <yaml.h>
 
@@ -39,10 +38,7 @@ void document_error_fill(const struct document *document, const struct yaml *at,
                          const char *format, ...)
 {
     char message[sizeof err->message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
+    text_print_rest(message, format);
     error_fill(err, EINVAL, "", "%s:%u:%u: %s", document->name, at->line, at->column, message);
 }
 

@@ -1,5 +1,4 @@
 /* The top level of a policy file: everything but rules and profiles. */
-#include <stddef.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -51,8 +50,7 @@ static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const
     loader_resolve(reader->loader, path, false, resolved);
     if (reader->loader->failed_path)
         return -ETIMEDOUT;
-    /* stat(2) would wait for a source that stalls, so it is asked only for the cause of a failure.
-     */
+    /* stat(2) would wait for a stalled source, so it is asked only for the cause of a failure. */
     if (resolved->type != S_IFDIR && resolved->type != S_IFREG && stat(path, &st) < 0)
         return reader_fail(reader, at, "cannot use %s: %s", resolved->end, strerror(errno));
     const char *state = reader->data->state_root;

@@ -1,6 +1,5 @@
 /* The rules and profiles of a policy file. */
 #include <pwd.h>
-#include <stddef.h>
 #include <string.h>
 #include <strings.h>
 

@@ -13,27 +13,19 @@ struct client_run {
     struct plan plan;
 };
 
-static json_t *list_of(const char *const *items, size_t count)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; list && i < count; i++)
-        if (json_array_append_new(list, json_text(items[i])) < 0)
-            json_decref(steal_pointer(&list));
-    return list;
-}
-
 static json_t *begin_request(const struct client_run_options *options, json_t *grant)
 {
     size_t count = 0;
     while (options->argv[count])
         count++;
-    json_t *allow =
-        options->allow.count ? list_of(options->allow.items, options->allow.count) : json_null();
+    json_t *allow = options->allow.count
+                        ? json_text_array(options->allow.items, options->allow.count)
+                        : json_null();
     return json_pack("{ss so so so so sb sO so sI}", "op", "run.begin", "session",
                      json_text(options->session), "profile", json_text(options->profile), "allow",
                      allow, "draft", options->draft ? json_true() : json_null(), "learn",
                      options->learn, "grant", grant, "argv",
-                     list_of((const char *const *)options->argv, count), "namespace",
+                     json_text_array((const char *const *)options->argv, count), "namespace",
                      (json_int_t)mounts_namespace());
 }
 

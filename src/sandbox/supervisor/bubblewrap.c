@@ -204,7 +204,8 @@ static int send_options(struct sandbox *box, struct bubblewrap_startup *start, s
 
 int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error *err)
 {
-    __attribute__((cleanup(start_free))) struct bubblewrap_startup start = {
+    AUTO(start_free)
+    struct bubblewrap_startup start = {
         box,           bwrap,        .program = program_find_host("bwrap"),
         .options = -1, .filter = -1, .messages = -1};
     if (!start.program)

@@ -267,10 +267,9 @@ static int start(struct error *err)
     struct launch_spec *spec = &self.box.spec;
     autobuffer struct buffer text = {0};
     autoclose int source = SUPERVISOR_SPEC;
-    if (lseek(source, 0, SEEK_SET) < 0 || file_read_all(source, SIZE_MAX / 2, &text) < 0)
+    if (file_read_all(source, SIZE_MAX / 2, &text) < 0)
         return error_system(err, errno, "cannot read what to run");
-    autojson json_t *json = json_loadb(text.data, text.length, 0, NULL);
-    if (launch_spec_from_json(spec, json, err) < 0)
+    if (launch_spec_decode(spec, &(struct wire){text.data, text.length}, err) < 0)
         return -EPROTO;
     if (!spec->argv.count)
         return error_set(err, EINVAL, "there is no command to run");

@@ -89,8 +89,7 @@ static void add_system(struct bind_list *tree, const char *path)
     }
 }
 
-/* What sbxfs adds by itself must not hide what was asked for, nor need a mount point in a source.
- */
+/* What sbxfs adds must not hide what was asked for, nor need a mount point in a source. */
 static bool is_taken(const struct launch_spec *spec, const char *path)
 {
     const struct launch_list *lists[] = {&spec->mounts, &spec->extras};
@@ -340,7 +339,7 @@ static void add_kernel_dirs(struct sandbox *box)
 
 int sandbox_add_mounts(struct sandbox *box, struct error *err)
 {
-    __attribute__((cleanup(tree_free))) struct bind_list tree = {box};
+    AUTO(tree_free) struct bind_list tree = {box};
     add_kernel_dirs(box);
     int result = add_system_dirs(&tree, err) ?: add_program(box, "sbxfs-init", INSIDE_INIT, err);
     if (result == 0 && box->spec.workspace)

@@ -1,7 +1,6 @@
 #include "sandbox/supervisor/sandbox.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -27,10 +26,7 @@ struct fd_number sandbox_pass(struct sandbox *box, int fd)
 
 struct fd_number sandbox_pass_data(struct sandbox *box, const struct buffer *data)
 {
-    int fd = data->failed ? -1 : memfd_create("sbxfs", MFD_CLOEXEC);
-    if (fd >= 0 && (file_write_all(fd, data->data, data->length) < 0 || lseek(fd, 0, SEEK_SET) < 0))
-        close_fd(&fd);
-    return sandbox_pass(box, fd);
+    return sandbox_pass(box, file_in_memory(data));
 }
 
 char *sandbox_reach(struct sandbox *box, const char *path)

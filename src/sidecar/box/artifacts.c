@@ -73,8 +73,7 @@ static int export_files(struct box_task *task)
     autojson json_t *skipped = NULL;
     /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
     int result = before == 0 ? store_sync(sidecar.store, err) : 0;
-    if (result == 0)
-        result = outbox_export(task->store, &options, &skipped, &task->refusal);
+    result = result ?: outbox_export(task->store, &options, &skipped, &task->refusal);
     if (result < 0)
         return result;
     autojson json_t *items = json_array();

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/program.h"
@@ -29,11 +28,7 @@ static int write_input(const char *url, const struct policy_network *network, ui
     wire_put_number(&input, network->hosts.count);
     for (size_t i = 0; i < network->hosts.count; i++)
         wire_put_text(&input, network->hosts.items[i]);
-    autoclose int fd = memfd_create("input", MFD_CLOEXEC);
-    if (fd < 0 || input.failed)
-        return fd < 0 ? -errno : -ENOMEM;
-    int result = file_write_all(fd, input.data, input.length);
-    return result < 0 ? result : lseek(fd, 0, SEEK_SET) < 0 ? -errno : steal_fd(&fd);
+    return file_in_memory(&input);
 }
 
 static int start_child(struct fetch *fetch, char *program, int input, int content)

@@ -1,7 +1,6 @@
 /* sbxfs-fetch: downloads one URL under a session's network list. See fetch.h. */
 #include <curl/curl.h>
 #include <poll.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>

@@ -21,8 +21,7 @@ static int import_round(struct box_task *task)
     int result = 0;
     if (self->download.fd >= 0)
         result = inbox_adopt(task->store, &self->download, &task->refusal.error);
-    if (result == 0)
-        result = inbox_import(task->store, &import, &items, &self->download, &task->refusal);
+    result = result ?: inbox_import(task->store, &import, &items, &self->download, &task->refusal);
     if (result != 0)
         return result;
     size_t i;

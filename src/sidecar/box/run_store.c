@@ -231,7 +231,6 @@ int run_store_open_partial(struct run_store *store, struct error *err)
     int result = run_store_clear_partial(store);
     if (result == 0)
         result = mkdirat(store->fd, PARTIAL, 0700) < 0 ? -errno : 0;
-    if (result == 0)
-        result = file_open_beneath(store->fd, PARTIAL, O_RDONLY | O_DIRECTORY, 0, 0);
+    result = result ?: file_open_beneath(store->fd, PARTIAL, O_RDONLY | O_DIRECTORY, 0, 0);
     return result < 0 ? error_system(err, result, "cannot prepare the run's files") : result;
 }

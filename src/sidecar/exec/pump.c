@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>

@@ -35,8 +35,7 @@ static int write_snapshot(const struct policy *policy, struct error *err)
     autofree char *path = path_join(sidecar.workspace.dir, LAYOUT_POLICY_SNAPSHOT);
     autobuffer struct buffer snapshot = {0};
     int result = path ? policy_snapshot(policy, &snapshot) : -ENOMEM;
-    if (result == 0)
-        result = file_replace(path, snapshot.data, snapshot.length, 0600, false);
+    result = result ?: file_replace(path, snapshot.data, snapshot.length, 0600, false);
     return result < 0 ? error_system(err, result, "cannot write to %s", sidecar.workspace.dir) : 0;
 }
 

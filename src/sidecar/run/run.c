@@ -201,8 +201,7 @@ static int put_run(const struct run *run, const struct session *session, struct 
                                      .outbox_file_size = limits.file_size,
                                      .outbox_files = limits.run_files,
                                      .outbox_size = limits.run_size};
-    if (result == 0)
-        result = daemon_put_run(sidecar.daemon, &description, err);
+    result = result ?: daemon_put_run(sidecar.daemon, &description, err);
     grant_free(&grant);
     return result;
 }

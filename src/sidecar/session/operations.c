@@ -68,9 +68,7 @@ static const char *state_of(const struct session *session)
 static json_t *owner_fields(const struct session *session)
 {
     struct policy_strings paths = questions_approved(session);
-    json_t *approved = json_array();
-    for (size_t i = 0; i < paths.count; i++)
-        json_array_append_new(approved, json_text(paths.items[i]));
+    json_t *approved = json_text_array(paths.items, paths.count);
     return json_pack("{sI ss? sI sb so}", "id", (json_int_t)session->id, "client",
                      *session->client ? session->client : NULL, "mounts",
                      (json_int_t)views_count_bare(session), "learning", session->audit_reads,

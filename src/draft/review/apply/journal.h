@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -66,4 +64,4 @@ must_check int journal_load(struct journal *journal, struct error *err);
 must_check int journal_parse(struct journal *journal);
 must_check int journal_remove(const struct journal *journal, struct error *err);
 void journal_free(struct journal *journal);
-#define autojournal __attribute__((cleanup(journal_free)))
+#define autojournal AUTO(journal_free)

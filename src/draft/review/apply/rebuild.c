@@ -26,8 +26,8 @@ static struct source *open_layer(const struct review *review, const struct overl
         change_fail(overlay->changes, errno, "open", err);
         return NULL;
     }
-    struct draft_options options = {dir,       manifest->mount_path, manifest->host_dir, geteuid(),
-                                    getegid(), .is_holder = true};
+    struct draft_options options = {dir, manifest->mount_path, manifest->host_dir, geteuid(),
+                                    .is_holder = true};
     return draft_open(host, &options, err);
 }
 
@@ -45,8 +45,7 @@ int rebuild_prepare(const struct review *review, struct error *err)
             autoclose int fd = layer->ops->open(layer, change->path, O_PATH, 0, true, &file);
             result = fd < 0 ? change_fail(change, fd, "keep in the draft", err) : 1;
         }
-        if (layer)
-            layer->ops->free(layer);
+        source_free(layer);
     }
     return result;
 }
@@ -140,9 +139,7 @@ static int tie_to_host(struct building *building, const struct change *change, i
 
 static int open_host_dir(const struct change *change)
 {
-    struct source *host = change->overlay->roots.host;
-    struct source_file file;
-    return host->ops->open(host, change->path, O_PATH | O_DIRECTORY, 0, false, &file);
+    return source_open(change->overlay->roots.host, change->path, O_PATH | O_DIRECTORY, NULL);
 }
 
 static int make_directory(struct building *building, const struct change *change, int parent)

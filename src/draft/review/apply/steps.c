@@ -20,16 +20,13 @@ void site_free(struct site *site)
 {
     close_fd(&site->anchor);
     close_fd(&site->backups);
-    if (site->host)
-        site->host->ops->free(site->host);
-    site->host = NULL;
+    source_free(steal_pointer(&site->host));
 }
 
 static int open_host(const struct site *site, size_t length, int flags)
 {
-    struct source_file file;
     autofree char *path = strndup(site->step->path, length);
-    return path ? site->host->ops->open(site->host, path, flags, 0, false, &file) : -ENOMEM;
+    return path ? source_open(site->host, path, flags, NULL) : -ENOMEM;
 }
 
 int site_open(const struct site *site, int flags)
@@ -85,8 +82,7 @@ static bool is_replacement(const struct step *step)
     return step->old_mode && step->new_mode && !S_ISDIR(step->old_mode) && !S_ISDIR(step->new_mode);
 }
 
-/* Whether the file is still what the scan saw. A second link moves the ctime, so that is no sign.
- */
+/* Whether the file is still what the scan saw. A new link moves the ctime, so ignore that. */
 static int check_unchanged(const struct change *change)
 {
     const struct side *seen = &change->host;

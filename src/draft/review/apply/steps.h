@@ -15,8 +15,7 @@ must_check int steps_stage(struct journal *journal, const struct review *review,
 
 /* verify.c */
 
-/* Fails unless the source, once the staged files are in place, has each chosen file of the draft.
- */
+/* Fails unless the source, with the staged files in place, has each chosen file of the draft. */
 must_check int steps_verify(const struct journal *journal, const struct review *review,
                             struct error *err);
 
@@ -59,8 +58,7 @@ struct site {
 };
 
 void site_free(struct site *site);
-#define SITE(name)                                                                                 \
-    __attribute__((cleanup(site_free))) struct site name = {.anchor = -1, .backups = -1}
+#define SITE(name) AUTO(site_free) struct site name = {.anchor = -1, .backups = -1}
 /* Moves on to a step. A missing anchor is no failure: `anchor` is then negative. */
 must_check int site_enter(struct site *site, const struct journal *journal, size_t index);
 /* These open the step's path, and the directory that holds it. */

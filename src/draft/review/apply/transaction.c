@@ -55,7 +55,7 @@ static int each_layer(const struct journal *journal, int (*act)(const struct lay
 
 static int check_version(const struct layer_visit *visit)
 {
-    __attribute__((cleanup(manifest_free))) struct manifest manifest = {0};
+    AUTO(manifest_free) struct manifest manifest = {0};
     autofree char *dir = path_join(visit->dir, visit->name);
     return manifest_read(visit->top, dir ? dir : visit->name, &manifest, visit->err) == -EPROTO
                ? -EPROTO

@@ -129,8 +129,7 @@ static int bring_back(const struct site *site)
                : result;
 }
 
-/* The backups are about to go, and may lie on another disk, so the old names must be on this one.
- */
+/* The backups will go, and may lie on another disk, so the old names must be on this one. */
 static int sync_names(const struct site *site)
 {
     autoclose int parent = site->step->old_mode ? site_open_parent(site, O_RDONLY) : -1;

@@ -25,8 +25,7 @@ static int fail(int result, const struct branch *branch, struct error *err)
     return error_set(err, result, "cannot make the branch %s: %s", branch->name, err->message);
 }
 
-/* Git peels tags, completes a short id and follows a suffix. `tip` is empty if that finds nothing.
- */
+/* Git peels tags, completes a short id and follows a suffix. `tip` is empty if it fails. */
 static int find_commit(struct branch *branch, const char *start, const char *suffix,
                        struct error *err)
 {
@@ -54,8 +53,7 @@ int branch_find_tip(struct branch *branch, const char *from, struct error *err)
     if (!*id.hex && !is_id)
         return result < 0 ? fail(result, branch, err) : 0;
     result = find_commit(branch, *id.hex ? id.hex : name, from + length, err)
-                 ?: GIT_LINE((struct git_call){host}, &head, err, "rev-parse", "--quiet",
-                             "--verify", "HEAD");
+                 ?: GIT_LINE(ON_HOST(host), &head, err, "rev-parse", "--quiet", "--verify", "HEAD");
     if (result == 0 && *id.hex && !*branch->tip.hex)
         result =
             error_set(err, ENOENT, "%s leads to no commit that the draft or the host has", from);
@@ -72,11 +70,11 @@ int branch_check_name(const struct branch *branch, struct error *err)
         return error_system(err, ENOMEM, "cannot make the branch %s", name);
     struct git_call call = {branch->repository};
     int result =
-        *name == '-' || strcmp(name, "HEAD") == 0 ? 1 : GIT(&call, err, "check-ref-format", ref);
+        *name == '-' || strcmp(name, "HEAD") == 0 ? 1 : GIT(call, err, "check-ref-format", ref);
     if (result != 0)
         return result < 0 ? result
                           : error_set(err, EINVAL, "\"%s\" is not a valid branch name", name);
-    result = GIT(&call, err, "show-ref", "--quiet", "--verify", ref);
+    result = GIT(call, err, "show-ref", "--quiet", "--verify", ref);
     if (result != 0)
         return result < 0 ? result : 0;
     return error_set(err, EEXIST, "%s has a branch %s already; choose another name",
@@ -125,7 +123,7 @@ static int transfer(const struct branch *branch, bool is_partial, struct error *
     autobuffer struct buffer wanted = {0};
     buffer_printf(&wanted, "%s\n--not\n", branch->tip.hex);
     struct git_call listing = {host, .output = &wanted, .must_succeed = true};
-    int result = GIT(&listing, err, "rev-parse", "--all");
+    int result = GIT(listing, err, "rev-parse", "--all");
     autofree char *path = path_join(scratch, "pack");
     autoclose int pack = path ? open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
     if (pack < 0)
@@ -134,17 +132,17 @@ static int transfer(const struct branch *branch, bool is_partial, struct error *
     struct git_call packing = {host, scratch, &wanted, .output_fd = pack, .must_succeed = true};
     /* Only the draft's own objects: the host's alternates may name what only root can read. */
     result = result
-                 ?: GIT(&packing, err, "pack-objects", "--local", "--revs", "--stdout", "--quiet",
+                 ?: GIT(packing, err, "pack-objects", "--local", "--revs", "--stdout", "--quiet",
                         missing);
     if (result == 0 && lseek(pack, 0, SEEK_END) > EMPTY_PACK_MAX && lseek(pack, 0, SEEK_SET) == 0) {
         /* Both check each object alike. The second also wants all that an object refers to. */
         struct git_call taking = {host, .input_fd = pack, .must_succeed = true};
         result =
-            GIT(&taking, err, "index-pack", "--stdin", is_partial ? "--fsck-objects" : "--strict");
+            GIT(taking, err, "index-pack", "--stdin", is_partial ? "--fsck-objects" : "--strict");
     }
     struct git_call checking = {host, .must_succeed = true};
     return result
-               ?: GIT(&checking, err, "rev-list", "--objects", "--quiet", missing, branch->tip.hex,
+               ?: GIT(checking, err, "rev-list", "--objects", "--quiet", missing, branch->tip.hex,
                       "--not", "--all", "--");
 }
 
@@ -175,7 +173,6 @@ int branch_create(const struct branch *branch, struct error *err)
         return error_system(err, ENOMEM, "cannot make the branch %s", branch->name);
     struct git_call call = {branch->repository, .must_succeed = true};
     /* The empty old value makes git refuse a branch that has appeared meanwhile. */
-    int result =
-        GIT(&call, err, "update-ref", "--no-deref", "-m", reason, ref, branch->tip.hex, "");
+    int result = GIT(call, err, "update-ref", "--no-deref", "-m", reason, ref, branch->tip.hex, "");
     return result < 0 ? fail(result, branch, err) : 0;
 }

@@ -52,12 +52,8 @@ struct comparison {
 
 static void comparison_free(struct comparison *comparison)
 {
-    struct file *file = comparison->files;
-    HASH_CLEAR(hh, comparison->files);
-    for (struct file *next; file; file = next) {
-        next = file->hh.next;
+    HASH_DRAIN (file, comparison->files)
         free(file);
-    }
 }
 
 static void decide(struct comparison *comparison, struct file *file, bool is_committed)
@@ -146,7 +142,7 @@ static int compare_bytes(struct comparison *comparison, struct error *err)
 {
     autobuffer struct buffer tree = {0};
     struct git_call call = in_scratch(comparison, &tree);
-    int result = GIT(&call, err, "ls-tree", "-r", "-z", "--full-tree", comparison->commit);
+    int result = GIT(call, err, "ls-tree", "-r", "-z", "--full-tree", comparison->commit);
     if (result < 0)
         return result;
     for (size_t at = 0; at < tree.length; at += strlen(tree.data + at) + 1) {
@@ -249,7 +245,7 @@ static void compare_index(struct comparison *comparison)
     autobuffer struct buffer list = {0};
     struct git_call call = in_scratch(comparison, &list);
     if (!index || !S_ISREG(index->draft.mode) || copy_index(comparison, index) < 0 ||
-        GIT(&call, NULL, "ls-files", "--stage", "--debug", "-z") < 0)
+        GIT(call, NULL, "ls-files", "--stage", "--debug", "-z") < 0)
         return;
     for (char *entry = list.data; entry && entry + strlen(entry) < list.data + list.length;) {
         char *status = entry + strlen(entry) + 1, *flags = strstr(status, "flags: ");
@@ -295,11 +291,11 @@ static int compare_converted(struct comparison *comparison, struct error *err)
     struct git_call call = in_scratch(comparison, NULL), listing = in_scratch(comparison, &list);
     call.input = &paths;
     result = ask_host(comparison, "--type=bool-or-str", "core.autocrlf", &autocrlf, err);
-    result = result ?: GIT(&call, err, "config", "core.autocrlf", autocrlf ?: "false");
+    result = result ?: GIT(call, err, "config", "core.autocrlf", autocrlf ?: "false");
     /* It refuses a commit with a path that update-index would pass over, leaving the blob's id. */
-    result = result ?: GIT(&call, err, "read-tree", comparison->commit);
-    result = result ?: GIT(&call, err, "update-index", "--info-only", "-z", "--stdin");
-    result = result ?: GIT(&listing, err, "ls-files", "--stage", "-z");
+    result = result ?: GIT(call, err, "read-tree", comparison->commit);
+    result = result ?: GIT(call, err, "update-index", "--info-only", "-z", "--stdin");
+    result = result ?: GIT(listing, err, "ls-files", "--stage", "-z");
     for (size_t at = 0; result == 0 && at < list.length; at += strlen(list.data + at) + 1) {
         struct file *file = find_listed(comparison, list.data + at);
         if (has_blob(file, list.data + at))
@@ -311,8 +307,8 @@ static int compare_converted(struct comparison *comparison, struct error *err)
 int committed_cross_off(const struct gitdirs *all, const struct worktree *worktree,
                         const struct object_id *commit, bool is_checked_out, struct error *err)
 {
-    __attribute__((cleanup(comparison_free))) struct comparison comparison = {
-        worktree, worktree->gitdir, commit->hex, is_checked_out};
+    AUTO(comparison_free)
+    struct comparison comparison = {worktree, worktree->gitdir, commit->hex, is_checked_out};
     if (collect(&comparison, all) < 0)
         return error_system(err, ENOMEM, "cannot list the changes in %s", worktree->top);
     if (!comparison.files)

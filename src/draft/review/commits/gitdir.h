@@ -34,7 +34,7 @@ struct gitdirs {
 /* Finds them and reads their refs. It waits while another list of the session is open. */
 must_check int gitdirs_open(const struct review *review, struct gitdirs *all, struct error *err);
 void gitdirs_close(struct gitdirs *all);
-#define GITDIRS(name) __attribute__((cleanup(gitdirs_close))) struct gitdirs name = {.lock = -1}
+#define GITDIRS(name) AUTO(gitdirs_close) struct gitdirs name = {.lock = -1}
 
 /* Whether `repository` is the host's counterpart of `gitdir`, or another worktree of that. */
 bool gitdir_belongs_to(const struct gitdir *gitdir, const struct repository *repository);

@@ -42,7 +42,7 @@ static int ask_scratch(struct gitdir *gitdir, const struct buffer *input, struct
     int result = scratch_make(gitdir, err);
     struct git_call call = {
         .scratch = gitdir->scratch, .input = input, .output = output, .must_succeed = true};
-    return result ?: repository_git(&call, words, err);
+    return result ?: repository_git(call, words, err);
 }
 
 /* Appends a line for each gitlink that the latest commits of the session's refs have set. */
@@ -80,7 +80,7 @@ static int keep_missing(const struct gitdir *gitdir, const struct buffer *ids,
     }
     autobuffer struct buffer answers = {0};
     struct git_call call = {gitdir->host, .input = ids, .output = &answers, .must_succeed = true};
-    int result = GIT(&call, err, "cat-file", "--batch-check");
+    int result = GIT(call, err, "cat-file", "--batch-check");
     char *rest = answers.data;
     for (const char *line; result == 0 && answers.length && (line = strtok_r(rest, "\n", &rest));) {
         if (text_ends_with(line, " missing"))

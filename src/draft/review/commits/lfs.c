@@ -47,7 +47,7 @@ int lfs_find_pointers(struct git_call call, const struct buffer *ids, struct buf
     call.must_succeed = true;
     call.input = ids;
     call.output = &sizes;
-    int result = GIT(&call, err, "cat-file", "--batch-check");
+    int result = GIT(call, err, "cat-file", "--batch-check");
     struct lfs_pointer pointer;
     char *rest = sizes.data;
     for (const char *line; result == 0 && sizes.length && (line = strtok_r(rest, "\n", &rest));) {
@@ -57,7 +57,7 @@ int lfs_find_pointers(struct git_call call, const struct buffer *ids, struct buf
     }
     call.input = &small;
     call.output = &blobs;
-    result = result ?: GIT(&call, err, "cat-file", "--batch");
+    result = result ?: GIT(call, err, "cat-file", "--batch");
     for (size_t at = 0; result == 0 && at < blobs.length;) {
         long long size = blob_size(blobs.data + at, &pointer.blob);
         size_t start = at + strcspn(blobs.data + at, "\n") + 1;
@@ -72,9 +72,9 @@ int lfs_find_pointers(struct git_call call, const struct buffer *ids, struct buf
 
 int lfs_find_storage(const struct gitdir *gitdir, char **storage, struct error *err)
 {
-    struct git_call call = {gitdir->host};
     *storage = NULL;
-    int result = gitdir->host ? GIT_LINE(call, storage, err, "config", "lfs.storage") : 0;
+    int result =
+        gitdir->host ? GIT_LINE(ON_HOST(gitdir->host), storage, err, "config", "lfs.storage") : 0;
     if (result == 0 && !*storage && !(*storage = strdup("lfs")))
         return error_system(err, ENOMEM, "cannot list LFS objects");
     return result;
@@ -216,7 +216,7 @@ int lfs_import(const struct gitdir *gitdir, const struct repository *host,
     autobuffer struct buffer ids = {0}, pointers = {0};
     autofree char *storage = NULL;
     struct git_call listing = {host, .output = &ids, .must_succeed = true};
-    int result = GIT(&listing, err, "rev-list", "--objects", "--no-object-names",
+    int result = GIT(listing, err, "rev-list", "--objects", "--no-object-names",
                      "--missing=allow-any", "--ignore-missing", tip->hex, "^HEAD", "--")
                      ?: lfs_find_pointers(listing, &ids, &pointers, err);
     if (result == 0 && pointers.length)

@@ -77,8 +77,7 @@ bool refs_add(struct refs_reader *reader, const char *name, const char *value)
     autofree char *text = strndup(target, strcspn(target, " \t\r\n"));
     autofree char *key = reader->is_base ? base_key(name, &id) : strdup(name);
     reader->failed |= !text || !key;
-    /* A repository with a reftable has this in HEAD, so that older gits know it for a repository.
-     */
+    /* A repository with a reftable has this in HEAD, so that older gits recognize it. */
     if (!text || !key || strcmp(text, "refs/heads/.invalid") == 0)
         return true;
     struct ref *ref = insert(reader, key, text);
@@ -161,8 +160,7 @@ static int read_packed(struct refs_reader *reader, const struct side *side, stru
     return result;
 }
 
-/* Only the reflog holds the older entries. A line is "OLD-ID NEW-ID ...", and the newest is last.
- */
+/* Only the reflog has older entries. A line is "OLD-ID NEW-ID ...", and the newest is last. */
 static int read_stash(struct refs_reader *reader, const struct side *side, struct error *err)
 {
     autobuffer struct buffer text = {0};
@@ -240,12 +238,8 @@ int refs_read(struct gitdir *gitdir)
 
 void refs_free(struct ref **refs)
 {
-    struct ref *ref = *refs;
-    HASH_CLEAR(hh, *refs);
-    for (struct ref *next; ref; ref = next) {
-        next = ref->hh.next;
+    HASH_DRAIN (ref, *refs)
         free(ref);
-    }
 }
 
 /* Some names mean another ref in each worktree. */

@@ -66,15 +66,15 @@ static int copy_tables(const struct refs_reader *reader, const struct change *li
 static int check_tables(const char *dir, struct error *err)
 {
     struct git_call call = {.scratch = dir, .must_succeed = true};
-    return GIT(&call, err, "symbolic-ref", "SBXFS_HEAD", "refs/heads/none")
-               ?: GIT(&call, err, "pack-refs");
+    return GIT(call, err, "symbolic-ref", "SBXFS_HEAD", "refs/heads/none")
+               ?: GIT(call, err, "pack-refs");
 }
 
 static int list_stash(struct refs_reader *reader, const char *dir, struct error *err)
 {
     autobuffer struct buffer ids = {0};
     struct git_call call = {.scratch = dir, .output = &ids, .must_succeed = true};
-    int result = GIT(&call, err, "rev-list", "--walk-reflogs", REFS_STASH, "--");
+    int result = GIT(call, err, "rev-list", "--walk-reflogs", REFS_STASH, "--");
     char *rest = ids.data;
     size_t age = 0;
     for (const char *id; result == 0 && ids.length && (id = strtok_r(rest, "\n", &rest));)
@@ -102,7 +102,7 @@ static int list_refs(struct refs_reader *reader, const char *dir, const char *pr
     autofree char *branch = NULL;
     int result =
         GIT_LINE((struct git_call){.scratch = dir}, &branch, err, "symbolic-ref", "--quiet", "HEAD")
-            ?: GIT(&listing, err, "for-each-ref", "--include-root-refs",
+            ?: GIT(listing, err, "for-each-ref", "--include-root-refs",
                    "--format=%(objectname) %(refname) %(symref)");
     if (branch)
         add(reader, prefix, "HEAD", "", branch);

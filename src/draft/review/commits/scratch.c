@@ -128,8 +128,7 @@ static int put_objects(const struct gitdir *gitdir, const char *dir, struct erro
 
 int scratch_is_partial(const struct repository *host, struct error *err)
 {
-    struct git_call call = {host};
-    int status = GIT(&call, err, "config", "--get-regexp",
+    int status = GIT(ON_HOST(host), err, "config", "--get-regexp",
                      "^(extensions\\.partialclone|remote\\..*\\.promisor)$");
     return status < 0 ? status : status == 0;
 }

@@ -12,8 +12,7 @@
 
 /* Sets gitdir->scratch, unless that is set. */
 must_check int scratch_make(struct gitdir *gitdir, struct error *err);
-/* A new one inside that, with the same objects, and with an empty reftable. The caller frees `dir`.
- */
+/* A new one inside that, with the same objects and an empty reftable. The caller frees `dir`. */
 must_check int scratch_make_reftable(struct gitdir *gitdir, char **dir, struct error *err);
 /* Puts a regular file at `path` in the folder `dir`, in place of any other. */
 must_check int scratch_put(const char *dir, const char *path, const struct side *side);

@@ -38,7 +38,7 @@ static void suspects_free(struct suspects *list)
     free(list->items);
 }
 
-#define SUSPECTS(name) __attribute__((cleanup(suspects_free))) struct suspects name = {0}
+#define SUSPECTS(name) AUTO(suspects_free) struct suspects name = {0}
 #define EACH_SUSPECT(each, list)                                                                   \
     for (struct suspect * (each) = (list)->items;                                                  \
          (each) && (each) < (list)->items + (list)->count; (each)++)
@@ -52,7 +52,7 @@ static int peel(struct git_call call, struct suspects *list, struct error *err)
     call.input = &queries;
     call.output = &answers;
     call.must_succeed = true;
-    int result = GIT(&call, err, "cat-file", "--batch-check");
+    int result = GIT(call, err, "cat-file", "--batch-check");
     const char *line = answers.data ?: "";
     EACH_SUSPECT (suspect, list) {
         struct object_id id;
@@ -68,8 +68,7 @@ static int peel(struct git_call call, struct suspects *list, struct error *err)
     return result;
 }
 
-/* A branch, HEAD and the stash can hold no tag, and that spares most drafts a scratch repository.
- */
+/* A branch, HEAD and the stash hold no tag, which spares most drafts a scratch repository. */
 static bool may_hide_commit(const struct suspects *list)
 {
     EACH_SUSPECT (suspect, list) {
@@ -94,7 +93,7 @@ static int ask_what_host_reaches(const struct repository *host, struct suspects 
     if (!ids.length && !ids.failed)
         return 0;
     struct git_call call = {host, .input = &ids, .output = &unreached, .must_succeed = true};
-    int result = GIT(&call, err, "rev-list", "--stdin", "--not", "--all", "--");
+    int result = GIT(call, err, "rev-list", "--stdin", "--not", "--all", "--");
     EACH_SUSPECT (suspect, list)
         suspect->is_untaken |= unreached.length && strstr(unreached.data, suspect->id.hex);
     return result;

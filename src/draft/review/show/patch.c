@@ -27,7 +27,7 @@ static void pair_free(struct pair *pair)
     buffer_free(&pair->after);
 }
 
-#define PAIR(name, from, to) __attribute__((cleanup(pair_free))) struct pair name = {from, to}
+#define PAIR(name, from, to) AUTO(pair_free) struct pair name = {from, to}
 
 static const struct side *blob_of(const struct side *side)
 {
