@@ -155,14 +155,19 @@ static int check_exchange(const struct journal *journal, struct error *err)
                         journal->workspace);
 }
 
+/* From here on, stopping would take as long as finishing. */
+static void block_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+}
+
 int transaction_commit(struct journal *journal, const struct review *review, struct error *err)
 {
     int result = steps_stage(journal, review, err) ?: steps_verify(journal, review, err);
     result = result ?: check_exchange(journal, err);
-    /* From here on, stopping would take as long as finishing. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
+    block_signals();
     if (result == 0 && journal_count(journal))
         result = journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, review, err);
     result = result ?: build_successors(journal, review, err);
@@ -172,6 +177,46 @@ int transaction_commit(struct journal *journal, const struct review *review, str
 int transaction_commit_empty(struct journal *journal, struct error *err)
 {
     return check_exchange(journal, err) ?: each_layer(journal, make_successor, err) ?: journal_save(journal, STAGE_DONE, err);
+}
+
+int transaction_open_scratch(const struct journal *journal, struct error *err)
+{
+    int scratch = open_part(journal, DRAFT_SCRATCH);
+    return scratch < 0
+               ? error_system(err, scratch, "cannot open a folder in %s", journal->workspace)
+               : scratch;
+}
+
+/* Gives each successor a held layer to be exchanged with, and sees to it that none is held. */
+static int match_successors(const struct journal *journal)
+{
+    autofree char *dir = layout_session(journal->workspace, journal->id, "draft");
+    int result = dir ? file_make_dirs(dir, 0700) : -ENOMEM;
+    autoclose int drafts = open_part(journal, "draft");
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    autodir struct dir list = content_open_dir(scratch, "");
+    EACH_DIR_ENTRY (entry, &list) {
+        const char *name = entry->d_name;
+        autoclose int next = file_open_beneath(scratch, name, O_PATH | O_DIRECTORY, 0, 0);
+        if (result < 0 || *name == '.' || next == -ENOTDIR)
+            continue;
+        if (mkdirat(drafts, name, 0700) < 0 && errno != EEXIST)
+            return -errno;
+        autoclose int top = file_open_beneath(drafts, name, O_PATH | O_DIRECTORY, 0, 0);
+        result =
+            hold(&(struct layer_visit){.top = top}) ?: release(&(struct layer_visit){.top = next});
+    }
+    return result ?: list.error;
+}
+
+int transaction_commit_built(struct journal *journal, struct error *err)
+{
+    int result = match_successors(journal);
+    if (result < 0)
+        return error_system(err, result, "cannot change the draft of session %s", journal->session);
+    result = check_exchange(journal, err) ?: sync_successors(journal, err);
+    block_signals();
+    return result ?: journal_save(journal, STAGE_DONE, err);
 }
 
 /*

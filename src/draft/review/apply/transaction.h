@@ -18,6 +18,18 @@ must_check int transaction_commit(struct journal *journal, const struct review *
                                   struct error *err);
 /* Drops the whole draft, without reading it or its sources. */
 must_check int transaction_commit_empty(struct journal *journal, struct error *err);
+/* Opens the folder, empty after transaction_begin(), in which successors are built. O_PATH. */
+must_check int transaction_open_scratch(const struct journal *journal, struct error *err);
+/*
+ * For a caller that has built successors itself: each is a folder in the scratch folder, with the
+ * name of the layer whose place it takes. An empty one is an empty layer, a layer without one
+ * stays, and one without a layer is added. Any other name in the scratch folder must start with a
+ * dot. This syncs them and commits; the source is not touched. Afterwards, signals are blocked.
+ *
+ * Whatever the result, the caller goes on with transaction_finish_or_undo(), which makes the
+ * exchange. The old layers then lie in the scratch folder until transaction_sweep().
+ */
+must_check int transaction_commit_built(struct journal *journal, struct error *err);
 /* Finishes the work if it was committed, else undoes it; then removes the journal. */
 must_check int transaction_finish_or_undo(struct journal *journal, struct error *err);
 
