@@ -159,19 +159,19 @@ static struct short_name numbered(const char *prefix, uint64_t number)
     return name;
 }
 
-int tag_read_pinned(int links, const struct stat *st, struct tag *tag)
+int tag_read_by_inode(int links, const struct stat *st, struct tag *tag)
 {
     struct short_name text = {0};
-    struct stat pin;
+    struct stat kept;
     if (st->st_nlink == 0 ||
-        fstatat(links, numbered("pin-", st->st_ino).text, &pin, AT_SYMLINK_NOFOLLOW) < 0 ||
-        pin.st_ino != st->st_ino ||
+        fstatat(links, numbered("pin-", st->st_ino).text, &kept, AT_SYMLINK_NOFOLLOW) < 0 ||
+        kept.st_ino != st->st_ino ||
         readlinkat(links, numbered("tag-", st->st_ino).text, text.text, sizeof text.text - 1) < 0)
         return -ENODATA;
     return parse_tag(text.text, tag);
 }
 
-int tag_pin(int links, int dir, const char *name, struct tag tag)
+int tag_write_by_inode(int links, int dir, const char *name, struct tag tag)
 {
     struct stat st;
     struct short_name text;

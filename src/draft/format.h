@@ -75,8 +75,8 @@ must_check int tag_remove(int fd, struct tag tag);
  * Other types cannot have attributes. Their tags go by inode number, and a link in `links` keeps
  * that number from being used again: it adds one to st_nlink.
  */
-must_check int tag_read_pinned(int links, const struct stat *st, struct tag *tag);
-must_check int tag_pin(int links, int dir, const char *name, struct tag tag);
+must_check int tag_read_by_inode(int links, const struct stat *st, struct tag *tag);
+must_check int tag_write_by_inode(int links, int dir, const char *name, struct tag tag);
 
 /* A host file as it was when the session first changed, replaced or removed it. */
 struct origin {

@@ -7,10 +7,10 @@
 #include "policy/arena.h"
 #include "policy/match/automaton.h"
 
-/* A host path that is protected wherever a source shows it. It and all above it are pinned. */
+/* A host path that is protected wherever a source shows it. It and all above it are immovable. */
 struct protection {
     const char *path;
-    enum verdict_level level; /* of it and all below it; VERDICT_WRITE only pins it */
+    enum verdict_level level; /* of it and all below it; VERDICT_WRITE only makes it immovable */
     const char *what;         /* for explanations: "the policy file" */
     const char *prefix; /* if not NULL, `level` is only for the names in it that start like this */
 };

@@ -170,7 +170,7 @@ START_TEST(what_makes_git_run_code_is_read_only_even_before_it_exists)
         ck_assert_msg(strcmp(level_at(fixed[i], 0), "read-only") == 0, "%s", fixed[i]);
     for (size_t i = 0; i < ARRAY_SIZE(open); i++)
         ck_assert_msg(strcmp(level_at(open[i], 0), "write") == 0, "%s", open[i]);
-    ck_assert(verdict_at("a/.git/").pinned && verdict_at("a/tools").above_rule);
+    ck_assert(verdict_at("a/.git/").immovable && verdict_at("a/tools").above_rule);
     ck_assert(verdict_at("a/.git/modules/m").above_rule);
 }
 END_TEST
@@ -268,7 +268,7 @@ START_TEST(submodules_are_protected_like_their_parent)
     expect("a/.git/modules/libs/m/config", "read-only");
     expect("a/.git/modules/libs/m/refs/heads/config", "write");
     expect("a/own/.git/hooks/x", "read-only");
-    ck_assert(verdict_at("a/.git/modules/libs/").pinned);
+    ck_assert(verdict_at("a/.git/modules/libs/").immovable);
     use_builtin("a/libs/m");
     expect("a/.git/modules/libs/m/index", "write");
     expect("a/.git/modules/libs/m/hooks/x", "read-only");

@@ -86,7 +86,7 @@ START_TEST(a_nested_mount_has_its_own_access_and_stays_in_place)
                "profiles: {all: {}, inner: {allow: [/a/x/b]}}");
     expect("/a/x/f", "read-only");
     expect("/a/x/b/f", "write");
-    ck_assert(verdict_at("/a/x/").pinned && !verdict_at("/a/y/").pinned);
+    ck_assert(verdict_at("/a/x/").immovable && !verdict_at("/a/y/").immovable);
     ck_assert_str_eq(level_at("/a/x/B/f", JUDGE_FOLD), "deny");
     use_judge((struct judge_settings){.profile = "inner"});
     expect("/a/x/", "passage");
@@ -169,7 +169,7 @@ START_TEST(only_a_name_that_a_rule_spells_out_is_above_a_rule)
 }
 END_TEST
 
-START_TEST(a_rule_through_a_symlink_covers_the_target_and_pins_the_link)
+START_TEST(a_rule_through_a_symlink_covers_the_target_and_makes_the_link_immovable)
 {
     shell("mkdir a/real b/dir && ln -s real/f a/link && ln -s ../b/dir a/dir && "
           "ln -s /b/abs a/abs && ln -s \"$PWD/b/host\" a/host && ln -s loop a/loop && "
@@ -183,7 +183,7 @@ START_TEST(a_rule_through_a_symlink_covers_the_target_and_pins_the_link)
     expect("/b/host", "hide");
     expect("/b/dir/x.key", "hide");
     expect("/b/dir/x.txt", "write");
-    ck_assert(verdict_at("/a/dir").pinned);
+    ck_assert(verdict_at("/a/dir").immovable);
 }
 END_TEST
 
@@ -199,9 +199,9 @@ START_TEST(the_policy_credentials_and_state_are_protected_inside_a_source)
     expect("/w/home/.local/state/sbxfs/", "hide");
     expect("/dev/shm/sbxfs-0-1/", "hide");
     expect("/dev/shm/other", "read-only");
-    const char *pinned[] = {"/w/a/", "/w/a/keys/", "/w/keys", "/w/b/", "/w/home/.local/"};
-    for (size_t i = 0; i < ARRAY_SIZE(pinned); i++)
-        ck_assert_msg(verdict_at(pinned[i]).pinned, "%s", pinned[i]);
+    const char *immovable[] = {"/w/a/", "/w/a/keys/", "/w/keys", "/w/b/", "/w/home/.local/"};
+    for (size_t i = 0; i < ARRAY_SIZE(immovable); i++)
+        ck_assert_msg(verdict_at(immovable[i]).immovable, "%s", immovable[i]);
     expect_text(reason_at("/w/policy.yaml", true), "the policy file is protected");
 }
 END_TEST
@@ -334,7 +334,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, rules_and_allowlists_fold_case_only_where_the_source_does);
     tcase_add_test(tests, directories_share_a_state_unless_the_policy_tells_them_apart);
     tcase_add_test(tests, only_a_name_that_a_rule_spells_out_is_above_a_rule);
-    tcase_add_test(tests, a_rule_through_a_symlink_covers_the_target_and_pins_the_link);
+    tcase_add_test(tests, a_rule_through_a_symlink_covers_the_target_and_makes_the_link_immovable);
     tcase_add_test(tests, the_policy_credentials_and_state_are_protected_inside_a_source);
     tcase_add_test(tests, an_extra_path_replaces_the_mounts_but_not_the_rules);
     tcase_add_test(tests, many_stars_match_without_backtracking);

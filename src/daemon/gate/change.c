@@ -62,19 +62,19 @@ int change_new_name(const struct call *call, const struct judged_path *dir, cons
             (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, dir, name, action, judged);
     result = result ?: gate_judge(call, dir, name, S_ISDIR(mode), judged)
         ?: gate_source(call, judged, NEED_WRITE, action, source);
-    if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.pinned)))
-        result = change_check_unpinned(call, judged, action);
+    if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.immovable)))
+        result = change_check_movable(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
 }
 
-int change_check_unpinned(const struct call *call, const struct judged_path *judged,
-                          const char *action)
+int change_check_movable(const struct call *call, const struct judged_path *judged,
+                         const char *action)
 {
     if (judged->view_path)
         return gate_refuse(call, judged, EBUSY, action,
                            "not allowed: a mount is here or below, so it cannot be moved, "
                            "replaced or removed");
-    if (judged->verdict.pinned)
+    if (judged->verdict.immovable)
         return gate_refuse(call, judged, EACCES, action,
                            "not allowed: it is or holds a protected path, so it cannot be moved, "
                            "replaced or removed");

@@ -34,5 +34,5 @@ must_check int change_new_name(const struct call *call, const struct judged_path
                                const char *name, mode_t mode, const char *action,
                                struct judged_path *judged, struct source **source);
 /* Refuses to remove, move or replace what rules or mounts depend on. */
-must_check int change_check_unpinned(const struct call *call, const struct judged_path *judged,
-                                     const char *action);
+must_check int change_check_movable(const struct call *call, const struct judged_path *judged,
+                                    const char *action);

@@ -100,7 +100,7 @@ int gate_judge_name(const struct call *call, const struct judged_path *dir, cons
         result = judge_from_root(judge, path, child);
     if (result < 0)
         child->verdict.level = VERDICT_HIDE;
-    child->verdict.pinned |= child->view_path != NULL;
+    child->verdict.immovable |= child->view_path != NULL;
     return result;
 }
 
@@ -125,7 +125,7 @@ int gate_judge_origin(const struct call *call, struct judged_path *judged)
     if (!origin)
         return -ENOMEM;
     struct verdict verdict = judge_path(judge, origin, judged_path_flags(judged));
-    judged->verdict.pinned |= verdict.pinned;
+    judged->verdict.immovable |= verdict.immovable;
     if (verdict_is_stricter(verdict.level, judged->verdict.level)) {
         judged->verdict.level = verdict.level;
         judged->origin = steal_pointer(&origin);

@@ -143,9 +143,10 @@ int gate_remove(const struct call *call, const struct judged_path *dir, const ch
     int result = gate_child(call, dir, name, &gone) ?: gate_judge(call, dir, name, is_dir, &gone);
     result = result ?: gate_source(call, &gone, NEED_WRITE, "remove", &source);
     /* git tries rmdir on each directory above what it removes, .git too. That needs no record. */
-    if (result == 0 && is_dir && gone.verdict.pinned && !gone.view_path && has_entries(call, &gone))
+    if (result == 0 && is_dir && gone.verdict.immovable && !gone.view_path &&
+        has_entries(call, &gone))
         return -ENOTEMPTY;
-    if (result < 0 || !source || (result = change_check_unpinned(call, &gone, "remove")) < 0)
+    if (result < 0 || !source || (result = change_check_movable(call, &gone, "remove")) < 0)
         return error_value(result);
     autocharge struct charge charge = charge_begin(gone.volume);
     struct stat real;

@@ -80,7 +80,7 @@ bool placeholders_judge(const struct call *call, struct judged_path *judged)
         .level = !found          ? VERDICT_HIDE
                  : found->is_dir ? VERDICT_PASSAGE
                                  : VERDICT_DENY,
-        .pinned = true,
+        .immovable = true,
     };
     return true;
 }

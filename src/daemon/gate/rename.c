@@ -122,7 +122,7 @@ static int examine(const struct call *call, struct end *end)
     end->exists = true;
     result = gate_judge(call, end->dir, end->name, S_ISDIR(end->st.st_mode), &end->now);
     return result ?: gate_check(call, &end->now, NEED_WRITE, "rename")
-               ?: change_check_unpinned(call, &end->now, "rename");
+               ?: change_check_movable(call, &end->now, "rename");
 }
 
 static int admit(const struct call *call, const struct end *from, struct end *to,
@@ -130,7 +130,7 @@ static int admit(const struct call *call, const struct end *from, struct end *to
 {
     int result =
         change_new_name(call, to->dir, to->name, from->st.st_mode, "rename", &to->then, source);
-    if (result < 0 || (result = change_check_unpinned(call, &to->then, "rename")) < 0)
+    if (result < 0 || (result = change_check_movable(call, &to->then, "rename")) < 0)
         return result;
     return from->now.volume == to->then.volume ? 0 : -EXDEV;
 }

@@ -121,7 +121,8 @@ static int set_attributes(struct copy *copy, int host, int fd)
         /* Without its access list, the copy could be open to a user whom the original is not. */
         result = result ?: layer->switches ? copied : 0;
     } else {
-        result = tag_pin(layer->folders.links, layer->folders.work, copy->name.text, tag);
+        result =
+            tag_write_by_inode(layer->folders.links, layer->folders.work, copy->name.text, tag);
     }
     if (result < 0)
         return result;

@@ -67,7 +67,7 @@ int lookup_origin(struct layer *layer, int fd, const char *name, const struct st
             lookup_note_plain(layer, st->st_ino, true);
     } else {
         AS_SELF(layer);
-        result = tag_read_pinned(layer->folders.links, st, &tag);
+        result = tag_read_by_inode(layer->folders.links, st, &tag);
     }
     if (result < 0)
         return result == -ENODATA ? 0 : result;

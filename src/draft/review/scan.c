@@ -91,7 +91,7 @@ static int find_source(struct change *change, int dir, const char *name, const s
     struct origin origin = {0};
     int result = S_ISREG(st->st_mode) || S_ISDIR(st->st_mode)
                      ? tag_read(dir, name, &tag)
-                     : tag_read_pinned(folders->links, st, &tag);
+                     : tag_read_by_inode(folders->links, st, &tag);
     result = result ?: origin_read(folders->base, tag.key, &origin, NULL);
     if (result < 0)
         return result == -ENODATA || result == -ENOENT ? 0 : result;

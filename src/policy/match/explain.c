@@ -78,9 +78,9 @@ static void explain_allowed(const struct judge *judge, const struct path_walk *w
     const struct inherited *inherited = &walk->inherited;
     const struct grants *grants = &inherited->grants;
     unsigned line = grants->allow->line ? grants->allow->line : grants->mount->line;
-    if (write && walk->verdict.pinned)
+    if (write && walk->verdict.immovable)
         say(out, line, "it can be changed, but not removed, renamed or replaced: that protects %s",
-            inherited->known->pinned_by);
+            inherited->known->immovable_for);
     else if (write && inherited->restriction == VERDICT_ASK)
         say(out, walk->rule->line, "allowed: the owner approved it for session %s", judge->session);
     else

@@ -154,7 +154,7 @@ static void advance(const struct judge *judge, struct path_walk *walk, const uin
         restrict_walk(walk, match.rule, NULL);
     walk->verdict = (struct verdict){
         .level = level_of(&walk->inherited, flags),
-        .pinned = known && known->pinned_by,
+        .immovable = known && known->immovable_for,
         .above_rule = match.above_rule || (known && known->above_rule),
     };
 }

@@ -91,8 +91,8 @@ static struct known_path *add(struct tree_builder *builder, const char *path,
     for (size_t length; known && *(path += strspn(path, "/")); path += length) {
         known->above_rule |= above->above_rule;
         known->ignores_rules |= above->ignores_rules;
-        if (!known->pinned_by)
-            known->pinned_by = above->pinned_by;
+        if (!known->immovable_for)
+            known->immovable_for = above->immovable_for;
         length = strcspn(path, "/");
         known = add_child(builder->arena, known, path, length);
     }
@@ -103,11 +103,11 @@ static struct known_path *add(struct tree_builder *builder, const char *path,
 static void add_protection(struct tree_builder *builder, const char *path,
                            const struct protection *protection)
 {
-    struct known_path *known =
-        add(builder, path, &(struct known_path){.pinned_by = protection->what, .above_rule = true});
+    struct known_path *known = add(
+        builder, path, &(struct known_path){.immovable_for = protection->what, .above_rule = true});
     if (!known)
         return;
-    known->pinned_by = protection->what;
+    known->immovable_for = protection->what;
     if (protection->prefix)
         known->prefix_protection = protection;
     else if (!known->protection || verdict_is_stricter(protection->level, known->protection->level))
@@ -139,13 +139,13 @@ static void add_mount(struct tree_builder *builder, const struct policy_data *da
                       const struct policy_mount *mount, bool is_extra)
 {
     /* The built-in policy serves the directory that its user chose, even if a rule matches it. */
-    struct known_path above = {.pinned_by = "a mount", .above_rule = true};
+    struct known_path above = {.immovable_for = "a mount", .above_rule = true};
     above.ignores_rules = data->public.builtin && !is_extra;
     struct known_path *known = add(builder, mount->path, &above);
     if (!known)
         return;
     known->mount = mount;
-    known->pinned_by = above.pinned_by;
+    known->immovable_for = above.immovable_for;
     known->ignores_rules = above.ignores_rules;
     if (mount->type == MOUNT_DIR && mount->source)
         add_protections(builder, data, mount, known, is_extra);

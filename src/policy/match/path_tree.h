@@ -16,7 +16,7 @@ struct known_path {
     const struct policy_allow *narrowed;        /* the entry from --allow */
     const struct protection *protection;        /* the strictest one of exactly this path */
     const struct protection *prefix_protection; /* for the names in it with a certain prefix */
-    const char *pinned_by;                      /* why it cannot be removed or renamed, or NULL */
+    const char *immovable_for;                  /* why it cannot be removed or renamed, or NULL */
     bool approved;
     bool above_rule;    /* as in struct verdict */
     bool passage;       /* it can be entered and listed without access of its own */

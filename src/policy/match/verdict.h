@@ -24,7 +24,7 @@ struct verdict {
     enum verdict_level level;
     /* It cannot be removed, renamed or replaced, whatever the level: .git, or a directory above
      * a protected file. */
-    bool pinned;
+    bool immovable;
     /* A rule spells out a path through this name, so a symlink here would redirect that path. */
     bool above_rule;
 };
@@ -32,7 +32,7 @@ struct verdict {
 /* Whether a file may be carried along by a directory's rename, given the verdicts at both paths. */
 static inline bool verdict_survives_move(struct verdict before, struct verdict after, bool is_link)
 {
-    return before.level == after.level && !before.pinned && !after.pinned &&
+    return before.level == after.level && !before.immovable && !after.immovable &&
            !(is_link && after.above_rule);
 }
 

@@ -293,7 +293,8 @@ static void add_protection(struct loader *loader, const char *path, enum verdict
         buffer_append(&loader->data->protections, &protection, sizeof protection);
 }
 
-void loader_pin_links(struct loader *loader, const struct resolution *resolved, const char *what)
+void loader_protect_links(struct loader *loader, const struct resolution *resolved,
+                          const char *what)
 {
     for (size_t i = 0; i < resolved->link_count; i++)
         add_protection(loader, resolved->links[i], VERDICT_WRITE, what);
@@ -304,7 +305,7 @@ const char *loader_protect(struct loader *loader, const char *path, enum verdict
 {
     struct resolution resolved;
     loader_resolve(loader, path, false, &resolved);
-    loader_pin_links(loader, &resolved, what);
+    loader_protect_links(loader, &resolved, what);
     add_protection(loader, resolved.end, level, what);
     return resolved.end;
 }

@@ -74,15 +74,16 @@ const char *loader_real_path(struct loader *loader, const char *path);
 /* The host path behind a workspace path, or NULL if it is in no directory mount. */
 const char *loader_host_path(struct loader *loader, const char *path);
 
-/* Protects what `path` leads to and pins each symlink on the way. Returns the real path. */
+/* Protects what `path` leads to; each symlink on the way is immovable. Returns the real path. */
 const char *loader_protect(struct loader *loader, const char *path, enum verdict_level level,
                            const char *what);
-void loader_pin_links(struct loader *loader, const struct resolution *resolved, const char *what);
+void loader_protect_links(struct loader *loader, const struct resolution *resolved,
+                          const char *what);
 /* Adds `rule` with the pattern "[!]PATH" + `rest`, in which only `rest` has wildcards. */
 void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negated, const char *path,
                      const char *rest);
 
 /* protect.c: protects the state folders and the credential files. */
 void protect_own_files(struct loader *loader);
-/* protect.c: adds rules for what the rules so far reach through symlinks, and pins those links. */
+/* protect.c: adds rules for what the rules so far reach through symlinks, and protects those. */
 void protect_link_targets(struct loader *loader);

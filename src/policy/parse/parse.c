@@ -42,7 +42,7 @@ static int read_switch(struct yaml_reader *reader, const struct yaml *value, voi
     return index;
 }
 
-/* Resolves a path that must exist. It is pinned, or a session could put a symlink in its place. */
+/* Resolves a path that must exist. It is immovable, so no session can replace it by a symlink. */
 static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const char *path,
                         const char *what, struct resolution *resolved)
 {

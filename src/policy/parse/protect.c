@@ -60,13 +60,13 @@ static void follow_rule(struct loader *loader, const struct policy_rule *rule, c
     if (!host)
         return;
     /* Without the link, the next load would not find the target. */
-    loader_pin_links(loader, &resolved, "a path that a rule names");
+    loader_protect_links(loader, &resolved, "a path that a rule names");
     cover(loader, rule, resolved.end, rest);
     if (strcmp(rest, "/") == 0)
         cover(loader, rule, path, "");
 
     loader_resolve(loader, host, false, &resolved);
-    loader_pin_links(loader, &resolved, "a path that a rule names");
+    loader_protect_links(loader, &resolved, "a path that a rule names");
     for (size_t i = 0; i < policy->mount_count; i++) {
         const struct policy_mount *mount = &policy->mounts[i];
         if (mount->type != MOUNT_DIR || !path_below(resolved.end, mount->source))

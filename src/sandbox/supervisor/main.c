@@ -312,13 +312,13 @@ static void finish(void)
         reap_all();
     /* The others are the policy's, which the next run would only have to make again. */
     mount_points_close(steal_pointer(&self.box.home_points), self.box.spec.extras.count > 0);
-    autoclose int pin = -1;
+    autoclose int innermost = -1;
     if (self.tmp_lock >= 0) {
         /*
          * Freeing a directory's block may wait for the disk. While the innermost is open, the three
          * that every run has lose only their names, and the wait comes after the report.
          */
-        pin = file_open_beneath(self.tmp_lock, TMPDIR_FILES "/" RUNTIME_DIR, O_PATH, 0, 0);
+        innermost = file_open_beneath(self.tmp_lock, TMPDIR_FILES "/" RUNTIME_DIR, O_PATH, 0, 0);
         if (!self.box.spec.keep_tmp)
             tmpdir_remove(self.box.spec.tmp);
         close_fd(&self.tmp_lock);

@@ -105,8 +105,8 @@ static int keep_file(const struct building *building, const struct change *chang
     struct stat st = {.st_ino = change->draft.ino, .st_nlink = 1};
     struct tag tag;
     int result =
-        !S_ISREG(change->draft.mode) && tag_read_pinned(building->old->links, &st, &tag) == 0
-            ? tag_pin(building->new.links, parent, name, tag)
+        !S_ISREG(change->draft.mode) && tag_read_by_inode(building->old->links, &st, &tag) == 0
+            ? tag_write_by_inode(building->new.links, parent, name, tag)
             : 0;
     return result ?: keep_shared_copy(building, change);
 }
