@@ -140,9 +140,8 @@ network. A policy with *profiles* has only those that it names.
 
 *user*: _name_ | _number_
 	Files are accessed, and commands run, as this user. The default is the owner.
-	Only root can use another user. For access to files, its supplementary groups
-	must come from local files or a local service such as sssd or nscd, because
-	the daemon cannot use the network.
+	Only root can use another user. Its supplementary groups count for access to
+	files.
 
 *env*: {*pass*: [_variable_, ...], *set*: {_variable_: _value_, ...}}
 	*pass* lists the variables that commands get from the caller. *set* gives

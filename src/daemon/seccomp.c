@@ -55,8 +55,9 @@ static const int allowed[] = {
     /* Unix sockets. Where socketcall is used (i386, s390), it hides a new socket's family. */
     S(accept4), S(recv), S(recvfrom), S(recvmsg), S(send), S(sendto), S(sendmsg), S(getsockopt),
     S(setsockopt), S(shutdown), S(socketcall),
-    /* To look up a user, the C library may ask nscd, sssd or systemd over a Unix socket. */
-    S(connect), S(getsockname), S(timerfd_create), S(timerfd_settime), S(getrandom), S(uname),
+    S(connect), S(getsockname),
+    /* For the C library. */
+    S(getrandom), S(uname),
     /* Acting as a profile's user. */
     S(getuid), S(getuid32), S(geteuid), S(geteuid32), S(getgid), S(getgid32), S(getegid),
     S(getegid32), S(setfsuid), S(setfsuid32), S(setfsgid), S(setfsgid32), S(setgroups),
@@ -102,8 +103,6 @@ static const struct argument_rule restricted[] = {
     {S(clone), CLONE_FLAGS_ARGUMENT, 0, ~NEW_NAMESPACES},
     {S(prctl), 0, PR_SET_NAME},
     {S(prlimit64), 0, 0}, /* of this process */
-    /* libcap asks this when systemd's module for user lookups loads it. */
-    {S(prctl), 0, PR_CAPBSET_READ},
     /* For owner_reopen(). */
     {S(unshare), 0, CLONE_NEWUSER},
     {S(prctl), 0, PR_SET_DUMPABLE},

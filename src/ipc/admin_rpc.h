@@ -22,6 +22,7 @@ enum admin_op {
     ADMIN_OPEN_EVENTS,
     ADMIN_MARK,
     ADMIN_FEED,
+    ADMIN_PUT_GROUPS,
 };
 
 /* `fd` travels with the message unless it is negative. */

@@ -1,5 +1,7 @@
 #include "ipc/daemon_client.h"
 
+#include <grp.h>
+
 #include "base/socket.h"
 #include "ipc/admin_rpc.h"
 #include "ipc/layout.h"
@@ -69,6 +71,22 @@ static int call_with_id(struct daemon_client *client, enum admin_op op, uint64_t
                         struct error *err)
 {
     wire_put_number(begin(client, op), id);
+    return exchange(client, -1, err);
+}
+
+int daemon_put_groups(struct daemon_client *client, const struct policy_profile *profile,
+                      struct error *err)
+{
+    if (!profile->user || profile->uid == geteuid())
+        return 0;
+    gid_t groups[DAEMON_GROUPS_MAX];
+    int count = DAEMON_GROUPS_MAX;
+    /* Too many are sent as none, which is an error only once a session needs this user. */
+    if (getgrouplist(profile->user, profile->gid, groups, &count) < 0)
+        count = 0;
+    struct buffer *out = begin(client, ADMIN_PUT_GROUPS);
+    wire_put_text(out, profile->user);
+    wire_put_bytes(out, groups, (size_t)count * sizeof *groups);
     return exchange(client, -1, err);
 }
 

@@ -18,6 +18,17 @@ void daemon_disconnect(struct daemon_client *client); /* accepts NULL */
 /* The socket. Between calls it becomes readable only when the daemon has died. */
 int daemon_client_fd(const struct daemon_client *client);
 
+enum {
+    DAEMON_GROUPS_MAX = 256
+};
+
+/*
+ * Looks up the groups of the profile's user, if it has one, and tells the daemon, which may not ask
+ * a name service over the network. daemon_put_session() and daemon_reload() use the last answer.
+ */
+must_check int daemon_put_groups(struct daemon_client *client, const struct policy_profile *profile,
+                                 struct error *err);
+
 struct daemon_session {
     uint64_t id; /* never used twice; names its folder (ipc/layout.h) */
     const char *name;

@@ -46,6 +46,16 @@ static int put_session(struct admin_client *client, struct error *err)
     return session ? sync_caches(session, err) : error_value(result);
 }
 
+static int put_groups(struct admin_client *client, struct error *err)
+{
+    const char *user = wire_text(&client->in);
+    size_t size;
+    const char *groups = wire_bytes(&client->in, &size);
+    HOLD_REGISTRY();
+    int result = client->in.failed ? -EPROTO : identity_put_groups(user, groups, size);
+    return result < 0 ? error_system(err, result, "cannot keep the groups of user %s", user) : 0;
+}
+
 static int drop_session(struct admin_client *client, struct error *err UNUSED)
 {
     session_lock_registry();
@@ -262,6 +272,7 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_OPEN_EVENTS] = open_events,
     [ADMIN_MARK] = mark,
     [ADMIN_FEED] = feed,
+    [ADMIN_PUT_GROUPS] = put_groups,
 };
 
 static int dispatch(struct admin_client *client, const struct buffer *request)

@@ -1,9 +1,11 @@
 #include "daemon/gate/identity.h"
 
-#include <grp.h>
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+
+#include "base/table.h"
 
 /* glibc's wrappers would switch every thread. Old 32-bit ports keep the wide calls apart. */
 #ifdef SYS_setgroups32
@@ -16,6 +18,14 @@
 #define SET_FSGID SYS_setfsgid
 #endif
 
+struct known_user {
+    UT_hash_handle hh;
+    int group_count; /* 0 if it is in too many */
+    gid_t groups[DAEMON_GROUPS_MAX];
+    char name[];
+};
+
+static struct known_user *known_users;
 static struct identity own;
 static bool is_admin;
 static bool can_switch;
@@ -43,7 +53,7 @@ int identity_drop_privileges(struct error *err)
     is_admin = left & 1U << CAP_SYS_ADMIN;
     own.uid = geteuid();
     own.gid = getegid();
-    own.group_count = getgroups(IDENTITY_GROUPS_MAX, own.groups);
+    own.group_count = getgroups(DAEMON_GROUPS_MAX, own.groups);
     if (own.group_count < 0)
         own.group_count = 0;
     can_switch = own.uid == 0 && (left & switching) == switching &&
@@ -56,6 +66,27 @@ bool identity_is_admin(void)
     return is_admin;
 }
 
+int identity_put_groups(const char *user, const void *groups, size_t size)
+{
+    struct known_user *known;
+    if (size > sizeof known->groups)
+        return -E2BIG;
+    HASH_FIND_STR(known_users, user, known);
+    if (!known) {
+        if (!(known = malloc(sizeof *known + strlen(user) + 1)))
+            return -ENOMEM;
+        memcpy(known->name, user, strlen(user) + 1);
+        HASH_ADD_STR(known_users, name, known);
+        if (!known->hh.tbl) {
+            free(known);
+            return -ENOMEM;
+        }
+    }
+    known->group_count = (int)(size / sizeof(gid_t));
+    memcpy(known->groups, groups, size);
+    return 0;
+}
+
 int identity_load(struct identity *identity, const struct policy_profile *profile,
                   struct error *err)
 {
@@ -65,10 +96,16 @@ int identity_load(struct identity *identity, const struct policy_profile *profil
     if (!can_switch)
         return error_set(err, EPERM, "profile %s runs as user %s, which needs root", profile->name,
                          profile->user);
-    *identity = (struct identity){true, profile->uid, profile->gid, IDENTITY_GROUPS_MAX, {0}};
-    if (getgrouplist(profile->user, profile->gid, identity->groups, &identity->group_count) < 0)
+    struct known_user *known;
+    HASH_FIND_STR(known_users, profile->user, known);
+    if (!known)
+        return error_set(err, ESRCH, "the groups of user %s are not known yet; try again",
+                         profile->user);
+    if (!known->group_count)
         return error_set(err, E2BIG, "user %s is in more than %d groups", profile->user,
-                         IDENTITY_GROUPS_MAX);
+                         DAEMON_GROUPS_MAX);
+    *identity = (struct identity){true, profile->uid, profile->gid, known->group_count, {0}};
+    memcpy(identity->groups, known->groups, (size_t)known->group_count * sizeof(gid_t));
     return 0;
 }
 

@@ -3,18 +3,14 @@
 
 #include <sys/types.h>
 
-#include "policy/policy.h"
-
-enum {
-    IDENTITY_GROUPS_MAX = 256
-};
+#include "ipc/daemon_client.h"
 
 struct identity {
     bool other; /* not the daemon's own user */
     uid_t uid;
     gid_t gid;
     int group_count;
-    gid_t groups[IDENTITY_GROUPS_MAX];
+    gid_t groups[DAEMON_GROUPS_MAX];
 };
 
 /* Call once, before any thread starts. */
@@ -22,7 +18,9 @@ must_check int identity_drop_privileges(struct error *err);
 /* Whether the daemon may register passthrough files. */
 bool identity_is_admin(void);
 
-/* The user of `profile`, which may be NULL. */
+/* The next two need the registry's lock. `groups` is an array of gid_t, of `size` bytes. */
+must_check int identity_put_groups(const char *user, const void *groups, size_t size);
+/* The user of `profile`, which may be NULL, with the groups that were last put. */
 must_check int identity_load(struct identity *identity, const struct policy_profile *profile,
                              struct error *err);
 /* Switches the calling thread alone; NULL is the daemon's own user. Free if nothing changes. */

@@ -58,6 +58,9 @@ static int apply(struct reload *reload, struct error *err)
     struct daemon_client *daemon = worker_daemon(err);
     if (!daemon || !(reload->policy = workspace_load_policy(&sidecar.workspace, err)))
         return -EINVAL;
+    for (size_t i = 0; i < reload->policy->profile_count; i++)
+        if (daemon_put_groups(daemon, &reload->policy->profiles[i], err) < 0)
+            return error_value(err->number);
     autoclose int fd = marker ? open(marker, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd < 0)
         return error_system(err, errno, "cannot write to %s", sidecar.workspace.dir);

@@ -239,6 +239,7 @@ int session_register(struct session *session, struct error *err)
     const struct policy_profile *profile = session_profile(session, err);
     struct daemon_session description;
     int result = profile ? make_home(session, profile, err) : -EINVAL;
+    result = result ?: daemon_put_groups(sidecar.daemon, profile, err);
     if (result < 0 || (result = describe(session, &description, err)) < 0)
         return result;
     autofree void *allow = (void *)description.allow;
