@@ -8,7 +8,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 
 *sbxfs run --draft* [*-s* _SESSION_] [*--*] [_COMMAND_]++
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
-*sbxfs apply* _SESSION_ [_PATH_]...++
+*sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...
 
@@ -183,6 +183,26 @@ undone. But nothing locks the source. A change that is saved in the instant
 before *apply* replaces the file is lost, and so is anything that a program later
 writes to an old file that it has kept open.
 
+## Options
+
+*-n*, *--dry-run*
+	Lists the changes that *apply* would take, or names the conflicts and exits
+	with 1. It changes nothing, and the session can go on writing. With *--branch*
+	it counts the commits, but does not check their objects.
+
+*--markers*
+	Where both sides changed the same lines of a text file, or both made it, the
+	file gets both versions between conflict markers, labelled *host* and *draft*.
+	*apply* names each such file and exits with 0. Any other conflict still
+	refuses the whole *apply*.
+
+*--json*
+	An object with *session*, *dry_run*, the counts *applied* and *left*, and
+	*items* as in *diff --json*. With *--markers*, each item also has *markers*.
+	After a conflict the object is printed too, with *applied* 0 and *left* null.
+	With *--branch*, the object has *session*, *dry_run* and *branches*, each with
+	*repository*, *branch*, *commit* and *commits*.
+
 ## An interrupted apply
 
 The next *sbxfs* command in that workspace finishes or undoes an *apply* that was
@@ -269,7 +289,9 @@ Review the branch as you would a stranger's before you check it out.
 # DISCARD AND CLOSE
 
 *sbxfs discard* drops the changes under the given paths, or the whole draft with
-its commits and ignored files. The session stays.
+its commits and ignored files. The session stays. With *--json* it prints an object
+with *session* and the counts *discarded* and *left*. Without a _PATH_ nothing is
+counted, and *discarded* is null.
 
 *sbxfs close* refuses without *--force* until an *apply* has found that the draft
 holds no more changes or commits to take. Ignored files that an *apply* has left

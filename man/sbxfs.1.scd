@@ -232,9 +232,11 @@ See *sbxfs-drafts*(7).
 	Shows a draft's changes as a patch. *--stat* points out the changes that can
 	run code on the host.
 
-*sbxfs apply* [*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
-	Merges a draft's changes into the source, either all of them or none. With
+*sbxfs apply* [*--dry-run*] [*--markers*|*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
+	Merges a draft's changes into the source, either all of them or none.
+	*--markers* writes conflict markers where both changed the same lines. With
 	*--branch*, it makes a new branch from the draft's commits instead.
+	*--dry-run* says what would happen, and changes nothing.
 
 *sbxfs discard* _SESSION_ [_PATH_]...
 	Drops a draft's changes.

@@ -13,17 +13,21 @@
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/untaken.h"
 #include "draft/review/draft_session.h"
+#include "draft/review/show/entry.h"
 
 struct new_branches {
     const char *name, *from;
     struct gitdirs gitdirs;
     struct buffer branches; /* of struct branch, at most one for a git directory */
+    bool is_dry_run;
+    json_t *made; /* with --json, an array that takes the place of the lines on stdout */
 };
 
 static void plan_free(struct new_branches *plan)
 {
     gitdirs_close(&plan->gitdirs);
     buffer_free(&plan->branches);
+    json_decref(plan->made);
 }
 
 #define EACH_BRANCH(each, plan)                                                                    \
@@ -145,14 +149,29 @@ static void report_rest(const struct new_branches *plan, const struct review *re
                            "left out: the commits of other refs; to take them, run");
 }
 
-static void announce(const struct draft_session *session, const struct branch *branch)
+static int create(const struct draft_session *session, const struct branch *branch,
+                  struct error *err)
 {
-    audit_note_add(session->client, session->review.session, "apply", "made branch %s at %s in %s",
-                   branch->name, branch->tip.hex, branch->repository->top);
+    int result = branch_create(branch, err);
+    if (result == 0)
+        audit_note_add(session->client, session->review.session, "apply",
+                       "made branch %s at %s in %s", branch->name, branch->tip.hex,
+                       branch->repository->top);
+    return result;
+}
+
+static void announce(const struct new_branches *plan, const struct branch *branch)
+{
     autofree char *top = text_escape(branch->repository->top);
     autofree char *name = text_escape(branch->name);
-    printf("made branch %s with %lu commit%s in %s\n", name ?: "", branch->commits,
-           plural(branch->commits), top ?: "");
+    if (plan->made)
+        json_array_append_new(
+            plan->made, json_pack("{so so ss sI}", "repository", json_text(branch->repository->top),
+                                  "branch", json_text(branch->name), "commit", branch->tip.hex,
+                                  "commits", (json_int_t)branch->commits));
+    else
+        printf("%s branch %s with %lu commit%s in %s\n", plan->is_dry_run ? "would make" : "made",
+               name ?: "", branch->commits, plural(branch->commits), top ?: "");
     fflush(stdout);
     if (branch->lfs_missing)
         report("its commits point to %zu LFS object%s that neither the draft nor the host has; try "
@@ -176,21 +195,32 @@ static int refuse(const struct new_branches *plan, const struct review *review, 
 static int bring_in(struct draft_session *session, const struct arguments *args, struct error *err)
 {
     AUTO(plan_free)
-    struct new_branches plan = {
-        arguments_get(args, "branch"), arguments_get(args, "from") ?: "HEAD", {.lock = -1}};
+    struct new_branches plan = {arguments_get(args, "branch"),
+                                arguments_get(args, "from") ?: "HEAD",
+                                {.lock = -1},
+                                .is_dry_run = arguments_get(args, "dry-run")};
+    if (arguments_get(args, "json") && !(plan.made = json_array()))
+        return error_system(err, ENOMEM, "cannot make the branch %s", plan.name);
     int result = find_branches(&plan, session, err);
     EACH_BRANCH (branch, &plan)
-        result = result ?: branch_import(branch, err);
+        result = result ?: plan.is_dry_run ? branch_count(branch, err) : branch_import(branch, err);
     size_t made = 0;
     EACH_BRANCH (branch, &plan) {
-        if (result < 0 || !branch->commits || (result = branch_create(branch, err)) < 0)
+        if (result < 0 || !branch->commits ||
+            (!plan.is_dry_run && (result = create(session, branch, err)) < 0))
             continue;
-        announce(session, branch);
+        announce(&plan, branch);
         made++;
+    }
+    if (made && plan.made) {
+        autojson json_t *top = json_pack("{ss sb sO}", "session", session->review.session,
+                                         "dry_run", plan.is_dry_run, "branches", plan.made);
+        output_print_json(stdout, top);
     }
     if (result < 0 || !made)
         return result ?: refuse(&plan, &session->review, err);
-    report_rest(&plan, &session->review);
+    if (!plan.is_dry_run)
+        report_rest(&plan, &session->review);
     return 0;
 }
 
@@ -198,7 +228,8 @@ int branch_main(const struct arguments *args)
 {
     DRAFT_SESSION(session);
     struct error err;
-    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands, true, &err) < 0)
+    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands,
+                           !arguments_get(args, "dry-run"), &err) < 0)
         return command_fail(&err);
     int result = bring_in(&session, args, &err);
     if (result == -EACCES && owner_override_modes())

@@ -20,6 +20,8 @@ static int start_apply(const struct arguments *args)
 {
     if (arguments_get(args, "from") && !arguments_get(args, "branch"))
         return command_usage_error(args, "--from needs --branch");
+    if (arguments_get(args, "markers") && arguments_get(args, "branch"))
+        return command_usage_error(args, "--branch merges nothing, so it takes no --markers");
     return start_review(args);
 }
 
@@ -53,8 +55,11 @@ const struct command apply_command = {
     .flags =
         (const struct flag[]){
             FLAG_POLICY,
+            {"dry-run", 'n', NULL, "say what would be applied, and change nothing"},
+            {"markers", 0, NULL, "write conflict markers where both changed the same lines"},
             {"branch", 0, "NAME", "instead, bring the draft's commits in as this new branch"},
             {"from", 0, "REF", "with --branch, take this branch, tag or stash instead of HEAD"},
+            FLAG_JSON,
             {0},
         },
     .min_operands = 1,
@@ -67,7 +72,7 @@ const struct command discard_command = {
     .operands = "SESSION [PATH]...",
     .summary = "drop a draft's changes",
     .details = "Without a PATH it drops all of them, commits and ignored files too.\n" PATHS,
-    .flags = (const struct flag[]){FLAG_POLICY, {0}},
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {0}},
     .min_operands = 1,
     .max_operands = -1,
     .main = start_review,

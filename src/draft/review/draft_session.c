@@ -170,7 +170,7 @@ int draft_session_read(struct draft_session *session, bool for_discard, struct e
         return result;
     EACH_OVERLAY (overlay, review)
         rename_guess_by_content(overlay);
-    return 0;
+    return session->after_read ? session->after_read(session, err) : 0;
 }
 
 /* Relative to the source; if the draft has several, with the mount's path before it. */
@@ -182,6 +182,13 @@ static void put_name(struct buffer *out, const struct review *review, const stru
                   side_is_dir(&change->draft) ? "/" : "");
 }
 
+static void report_change(const struct review *review, const struct change *change, const char *why)
+{
+    autobuffer struct buffer name = {0};
+    put_name(&name, review, change);
+    report("conflict: %s: %s", name.failed ? change->path : name.data, why);
+}
+
 size_t draft_session_report_conflicts(const struct draft_session *session)
 {
     size_t count = 0;
@@ -189,13 +196,21 @@ size_t draft_session_report_conflicts(const struct draft_session *session)
         EACH_CHANGE (change, overlay) {
             if (!change->conflict)
                 continue;
-            autobuffer struct buffer name = {0};
-            put_name(&name, &session->review, change);
-            report("conflict: %s: %s", name.failed ? change->path : name.data, change->conflict);
+            report_change(&session->review, change, change->conflict);
             count++;
         }
     }
     return count;
+}
+
+void draft_session_report_markers(const struct draft_session *session)
+{
+    EACH_OVERLAY (overlay, &session->review) {
+        EACH_CHANGE (change, overlay) {
+            if (change->has_markers)
+                report_change(&session->review, change, "edit the lines between the markers");
+        }
+    }
 }
 
 static bool is_left_out(const struct change *change, enum fate fate)

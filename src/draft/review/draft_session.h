@@ -13,6 +13,9 @@ struct draft_session {
     json_t *stored;      /* its item of session.list */
     struct judge *judge; /* NULL until the review asks for it */
     struct review review;
+    /* If set, the last step of each draft_session_read() that resolves. */
+    int (*after_read)(struct draft_session *session, struct error *err);
+    void *context; /* for that */
 };
 
 void draft_session_close(struct draft_session *session);
@@ -32,6 +35,7 @@ must_check int draft_session_recover(const char *workspace, struct error *err);
 
 /* These tell the user, on stderr. The first returns how many there are. */
 size_t draft_session_report_conflicts(const struct draft_session *session);
+void draft_session_report_markers(const struct draft_session *session);
 void draft_session_report_left_out(const struct draft_session *session);
 
 static inline const char *plural(size_t count)

@@ -1,10 +1,10 @@
 /* Bringing the session's version of each path together with the host's. */
 #include <fcntl.h>
-#include <git2.h>
 #include <string.h>
 
 #include "draft/content.h"
-#include "draft/review/repository.h"
+#include "draft/review/review.h"
+#include "draft/review/text_merge.h"
 
 enum {
     MERGE_SIZE_MAX = 64 << 20
@@ -43,26 +43,24 @@ static int merge_text(struct change *change, const struct side *base, const stru
         return conflict(change, "both changed it, and it is too large to merge");
     autobuffer struct buffer first = {0}, second = {0}, third = {0};
     struct buffer *texts[] = {&first, &second, &third};
-    git_merge_file_input inputs[3];
-    for (size_t i = 0; i < ARRAY_SIZE(inputs); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
         int result = side_read(sides[i], texts[i]);
         if (result < 0)
             return result;
         if (memchr(texts[i]->data, '\0', texts[i]->length))
             return conflict(change, "both changed it, and it is not text");
-        inputs[i] =
-            (git_merge_file_input){GIT_MERGE_FILE_INPUT_VERSION, texts[i]->data, texts[i]->length};
     }
-    repository_need_library();
-    git_merge_file_result outcome;
-    if (git_merge_file(&outcome, &inputs[0], &inputs[1], &inputs[2], NULL) < 0)
-        return -ENOMEM;
-    bool clean = outcome.automergeable;
+    autobuffer struct buffer text = {0};
+    int clean = text_merge(&first, &second, &third, MERGE_MARKERS, &text);
+    if (clean < 0)
+        return clean;
+    if (!clean && !change->overlay->with_markers)
+        return conflict(change, "both changed the same lines");
+    change->has_markers = !clean;
     merged->where = SIDE_MEMORY;
-    merged->size = outcome.len;
-    merged->data = clean ? strndup(outcome.len ? outcome.ptr : "", outcome.len) : NULL;
-    git_merge_file_result_free(&outcome);
-    return !clean ? conflict(change, "both changed the same lines") : merged->data ? 0 : -ENOMEM;
+    merged->size = text.length;
+    merged->data = buffer_steal(&text);
+    return 0;
 }
 
 /* All three exist and have one type. For a rename, the first two are of the old name. */
@@ -92,6 +90,18 @@ static int merge(struct change *change, const struct side *base, const struct si
     return result < 0 ? result : 0;
 }
 
+/* Two new files are merged as changes of an empty one. */
+static int mark_both_made(struct change *change)
+{
+    struct side merged = change->host;
+    int result = merge_text(change, &change->base, &change->host, &merged);
+    if (result < 0 || change->conflict)
+        return result;
+    change->is_merged = true;
+    set_result(change, merged);
+    return 0;
+}
+
 static int resolve_alone(struct change *change)
 {
     const struct side *base = &change->base, *host = &change->host, *draft = &change->draft;
@@ -112,6 +122,9 @@ static int resolve_alone(struct change *change)
         set_result(change, *draft);
         return result < 0 ? result : 0;
     }
+    if (change->overlay->with_markers && !side_exists(base) && S_ISREG(host->mode) &&
+        side_same_type(host, draft) && side_git_mode(host) == side_git_mode(draft))
+        return mark_both_made(change);
     return conflict(change, !side_exists(base)    ? "both made it, with different content"
                             : !side_exists(host)  ? "the draft changed it, and the host removed it"
                             : !side_exists(draft) ? "the draft removed it, and the host changed it"
@@ -216,8 +229,10 @@ static int resolve_overlay(struct overlay *overlay, struct error *err)
 int review_resolve(struct review *review, struct error *err)
 {
     int result = 0;
-    EACH_OVERLAY (overlay, review)
+    EACH_OVERLAY (overlay, review) {
+        overlay->with_markers = review->with_markers;
         result = result ?: resolve_overlay(overlay, err);
+    }
     review->is_resolved = result == 0;
     return result;
 }

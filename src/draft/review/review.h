@@ -45,6 +45,7 @@ struct change {
     bool has_lost_origin; /* a moved directory whose `source` the host has removed or renamed */
     bool is_left_behind;  /* its directory moved, and the rules for it would differ there */
     bool is_merged;       /* `result` takes in what the host has changed */
+    bool has_markers;     /* `result` has conflict markers */
     bool acts;            /* `result` differs from `host` */
     bool is_carried;      /* the host's file goes into the `result` of another path */
     bool has_acting_child, has_unchosen_child;
@@ -69,6 +70,7 @@ struct overlay {
     struct change *changes; /* once scanned, hh.next has a directory right before its content */
     struct repository *repository; /* the one around the source, or NULL */
     bool is_applied;               /* what stays in it is no reason to refuse `close` */
+    bool with_markers;             /* as its review says */
 };
 
 struct review {
@@ -80,6 +82,7 @@ struct review {
     struct overlay *overlays; /* by mount path */
     struct repository *repositories;
     bool is_resolved;
+    bool with_markers; /* lines that conflict get markers, and are no conflict then */
 };
 
 #define EACH_OVERLAY(each, review)                                                                 \

@@ -28,17 +28,23 @@ static bool has_untaken(const struct review *review, const struct overlay *overl
     return gitdirs_open(review, &all, NULL) < 0 || untaken_in(&all, overlay);
 }
 
-static int prepare(struct draft_session *session, bool discard, struct apply_counts *counts,
-                   struct error *err)
+static int read_without_conflicts(struct draft_session *session, bool discard, struct error *err)
 {
-    const struct review *review = &session->review;
     int result = draft_session_read(session, discard, err);
     size_t conflicts = result < 0 ? 0 : draft_session_report_conflicts(session);
     if (conflicts)
         return error_set(err, ECANCELED,
                          "nothing was applied; make the two sides agree, apply other paths, or "
                          "keep the host's version with: sbxfs discard %s PATH",
-                         review->session);
+                         session->review.session);
+    return result;
+}
+
+static int prepare(struct draft_session *session, bool discard, struct apply_counts *counts,
+                   struct error *err)
+{
+    const struct review *review = &session->review;
+    int result = read_without_conflicts(session, discard, err);
     if (result == 0 && (result = rebuild_prepare(review, err)) > 0)
         result = draft_session_read(session, discard, err);
     if (result < 0)
@@ -56,6 +62,21 @@ static int prepare(struct draft_session *session, bool discard, struct apply_cou
                 counts->taken += entry_is_shown(change);
             overlay->is_applied = !left && !has_untaken(review, overlay);
         }
+    }
+    return 0;
+}
+
+int apply_dry_run(struct draft_session *session, struct apply_counts *counts, struct error *err)
+{
+    int result = read_without_conflicts(session, false, err);
+    if (result == -EACCES && owner_override_modes())
+        result = read_without_conflicts(session, false, err);
+    if (result < 0)
+        return result;
+    EACH_OVERLAY (overlay, &session->review) {
+        counts->left += count_real(overlay, FATE_UNCHOSEN);
+        EACH_CHANGE (change, overlay)
+            counts->taken += entry_is_shown(change);
     }
     return 0;
 }

@@ -10,3 +10,6 @@ struct apply_counts {
 /* All of the chosen changes go, or none. `session` must have been opened with `to_change`. */
 must_check int apply_or_discard(struct draft_session *session, bool discard,
                                 struct apply_counts *counts, struct error *err);
+/* Counts and refuses as an apply would, and changes nothing. It needs no `to_change`. */
+must_check int apply_dry_run(struct draft_session *session, struct apply_counts *counts,
+                             struct error *err);

@@ -146,20 +146,35 @@ static int transfer(const struct branch *branch, bool is_partial, struct error *
                       "--not", "--all", "--");
 }
 
+/* The host's HEAD may be unborn. */
+static int count_commits(struct branch *branch, struct git_call call, struct error *err)
+{
+    autofree char *head = NULL, *count = NULL;
+    int result = GIT_LINE(ON_HOST(branch->repository), &head, err, "rev-parse", "--quiet",
+                          "--verify", "HEAD");
+    call.must_succeed = true;
+    result = result
+                 ?: GIT_LINE(call, &count, err, "rev-list", "--count", branch->tip.hex, "--not",
+                             head ?: "--not", "--");
+    int commits = number_parse_int(count);
+    branch->commits = commits < 0 ? 0 : (size_t)commits;
+    return result;
+}
+
+int branch_count(struct branch *branch, struct error *err)
+{
+    struct git_call call = {.scratch = branch->gitdir->scratch};
+    int result = check_places(branch, err) ?: count_commits(branch, call, err);
+    return result < 0 ? fail(result, branch, err) : 0;
+}
+
 int branch_import(struct branch *branch, struct error *err)
 {
     const struct repository *host = branch->repository;
     int is_partial = check_places(branch, err) ?: scratch_is_partial(host, err);
     int result = is_partial < 0 ? is_partial
                                 : scratch_make(branch->gitdir, err) ?: transfer(branch, is_partial, err);
-    autofree char *count = NULL;
-    struct git_call counting = {host, .must_succeed = true};
-    /* The host's HEAD may be unborn. */
-    result = result
-                 ?: GIT_LINE(counting, &count, err, "rev-list", "--count", "--ignore-missing",
-                             branch->tip.hex, "^HEAD", "--");
-    int commits = number_parse_int(count);
-    branch->commits = commits < 0 ? 0 : (size_t)commits;
+    result = result ?: count_commits(branch, ON_HOST(host), err);
     result = result ?: lfs_import(branch->gitdir, host, &branch->tip, &branch->lfs_missing, err);
     return result < 0 ? fail(result, branch, err) : 0;
 }

@@ -25,4 +25,6 @@ must_check int branch_check_name(const struct branch *branch, struct error *err)
  * `commits` and `lfs_missing`.
  */
 must_check int branch_import(struct branch *branch, struct error *err);
+/* Sets `commits` without copying or checking anything. */
+must_check int branch_count(struct branch *branch, struct error *err);
 must_check int branch_create(const struct branch *branch, struct error *err);

@@ -27,6 +27,34 @@ bool entry_is_shown(const struct change *change)
     return (change->result.mode & S_IWOTH) || hazard_gives_away(change);
 }
 
+char entry_status(const struct entry *entry)
+{
+    if (entry->is_rename)
+        return 'R';
+    if (!side_exists(entry->old) || !side_exists(entry->new))
+        return side_exists(entry->new) ? 'A' : 'D';
+    return side_same_type(entry->old, entry->new) ? 'M' : 'T';
+}
+
+const char *entry_name(struct buffer *name, const struct entry *entry, const char *between)
+{
+    const char *path = entry->change->path;
+    buffer_truncate(name, 0);
+    if (entry->is_rename) {
+        output_quote(name, "", entry->old_path, false);
+        buffer_puts(name, between);
+    }
+    bool is_dir = side_is_dir(side_exists(entry->new) ? entry->new : entry->old);
+    output_quote(name, *path ? path : ".", is_dir ? "/" : "", false);
+    return name->failed ? "?" : name->data;
+}
+
+void output_print_json(FILE *file, const json_t *value)
+{
+    if (json_dumpf(value, file, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
+        fputc('\n', file);
+}
+
 void output_print(const struct output *out, const char *style, const char *format, ...)
 {
     if (style && out->colour)

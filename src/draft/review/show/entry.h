@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "draft/review/review.h"
 
 struct output {
@@ -29,6 +30,12 @@ struct entry {
 
 bool entry_is_shown(const struct change *change);
 struct entry entry_of(const struct change *change);
+/* One of A, D, M, R and T. */
+char entry_status(const struct entry *entry);
+/* Replaces the content of `name`, and returns it. `between` parts the two names of a rename. */
+const char *entry_name(struct buffer *name, const struct entry *entry, const char *between);
+/* On one line, in which no text can drive a terminal. */
+void output_print_json(FILE *file, const json_t *value);
 /* `style` may be NULL. */
 void output_print(const struct output *out, const char *style, const char *format, ...)
     printf_like(3, 4);
@@ -53,5 +60,7 @@ must_check int summary_print_stat(const struct output *out, const struct overlay
                                   struct error *err);
 must_check int summary_print_names(const struct output *out, const struct overlay *overlay,
                                    struct error *err);
+/* Appends an object for each change to the array `items`. */
+must_check int summary_list_json(const struct review *review, json_t *items, struct error *err);
 must_check int summary_print_json(const struct output *out, const struct review *review,
                                   struct error *err);

@@ -12,29 +12,6 @@ enum {
     BAR_WIDTH = 24
 };
 
-static char status_of(const struct entry *entry)
-{
-    if (entry->is_rename)
-        return 'R';
-    if (!side_exists(entry->old) || !side_exists(entry->new))
-        return side_exists(entry->new) ? 'A' : 'D';
-    return side_same_type(entry->old, entry->new) ? 'M' : 'T';
-}
-
-/* `between` parts the two names of a rename. */
-static const char *name_of(struct buffer *name, const struct entry *entry, const char *between)
-{
-    const char *path = entry->change->path;
-    buffer_truncate(name, 0);
-    if (entry->is_rename) {
-        output_quote(name, "", entry->old_path, false);
-        buffer_puts(name, between);
-    }
-    bool is_dir = side_is_dir(side_exists(entry->new) ? entry->new : entry->old);
-    output_quote(name, *path ? path : ".", is_dir ? "/" : "", false);
-    return name->failed ? "?" : name->data;
-}
-
 int summary_print_names(const struct output *out, const struct overlay *overlay,
                         struct error *err UNUSED)
 {
@@ -42,7 +19,7 @@ int summary_print_names(const struct output *out, const struct overlay *overlay,
     EACH_CHANGE (change, overlay) {
         struct entry entry = entry_of(change);
         if (entry_is_shown(change))
-            fprintf(out->file, "%c\t%s\n", status_of(&entry), name_of(&name, &entry, "\t"));
+            fprintf(out->file, "%c\t%s\n", entry_status(&entry), entry_name(&name, &entry, "\t"));
     }
     return 0;
 }
@@ -73,7 +50,7 @@ static int fill_table(struct table *table, const struct overlay *overlay, struct
         table->added += row.counts.added;
         table->removed += row.counts.removed;
         table->most = MAX(table->most, row.counts.added + row.counts.removed);
-        int width = (int)MIN(strlen(name_of(&name, &row.entry, " => ")), NAME_WIDTH_MAX);
+        int width = (int)MIN(strlen(entry_name(&name, &row.entry, " => ")), NAME_WIDTH_MAX);
         table->name_width = MAX(table->name_width, width);
     }
     return 0;
@@ -93,7 +70,7 @@ static void print_row(const struct output *out, const struct table *table, const
     const struct side *old = row->entry.old, *new = row->entry.new;
     size_t lines = row->counts.added + row->counts.removed;
     autobuffer struct buffer name = {0};
-    fprintf(out->file, " %-*s | ", table->name_width, name_of(&name, &row->entry, " => "));
+    fprintf(out->file, " %-*s | ", table->name_width, entry_name(&name, &row->entry, " => "));
     if (row->counts.binary)
         fprintf(out->file, "Bin %" PRIu64 " -> %" PRIu64 " bytes",
                 side_is_blob(old) ? old->size : 0, side_is_blob(new) ? new->size : 0);
@@ -102,7 +79,7 @@ static void print_row(const struct output *out, const struct table *table, const
                 lines ? " " : "");
     print_bar(out, STYLE_NEW, '+', row->counts.added, table->most);
     print_bar(out, STYLE_OLD, '-', row->counts.removed, table->most);
-    char status = status_of(&row->entry);
+    char status = entry_status(&row->entry);
     if (status == 'A' || status == 'D' || status == 'T')
         fputs(status == 'A' ? " (new)" : status == 'D' ? " (gone)" : " (other type)", out->file);
     else if (old->mode != new->mode)
@@ -124,7 +101,7 @@ static void print_hazards(const struct output *out, const struct row *rows, size
             titled = true;
         }
         if (how)
-            fprintf(out->file, " %s: %s\n", name_of(&name, &row->entry, " => "), how);
+            fprintf(out->file, " %s: %s\n", entry_name(&name, &row->entry, " => "), how);
     }
 }
 
@@ -159,26 +136,36 @@ static json_t *row_json(const struct row *row)
                      json_text(manifest->mount_path), "source", json_text(manifest->host_dir),
                      "path", json_text(change->path), "from",
                      json_text(entry->is_rename ? entry->old_path : NULL), "status",
-                     (char[]){status_of(entry)}, 1, "old_mode", mode_json(entry->old), "new_mode",
-                     mode_json(entry->new), "binary", row->counts.binary, "added",
+                     (char[]){entry_status(entry)}, 1, "old_mode", mode_json(entry->old),
+                     "new_mode", mode_json(entry->new), "binary", row->counts.binary, "added",
                      (json_int_t)row->counts.added, "removed", (json_int_t)row->counts.removed,
                      "runs_code", hazard_of(change, entry->new), "conflict", change->conflict);
 }
 
-int summary_print_json(const struct output *out, const struct review *review, struct error *err)
+int summary_list_json(const struct review *review, json_t *items, struct error *err)
 {
     struct table table = {0};
     int result = 0;
     EACH_OVERLAY (overlay, review)
         result = result ?: fill_table(&table, overlay, err);
-    autojson json_t *top = json_pack("{ss s[]}", "session", review->session, "items");
     for (size_t i = 0; i < table.count && result == 0; i++) {
-        json_t *item = row_json((const struct row *)table.rows.data + i);
-        if (json_array_append_new(json_object_get(top, "items"), item) < 0)
+        const struct row *row = (const struct row *)table.rows.data + i;
+        json_t *item = row_json(row);
+        if (json_array_append_new(items, item) < 0 ||
+            (review->with_markers &&
+             json_object_set_new(item, "markers", json_boolean(row->entry.change->has_markers)) <
+                 0))
             result = error_system(err, ENOMEM, "cannot list the changes");
     }
     buffer_free(&table.rows);
-    if (result == 0 && json_dumpf(top, out->file, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
-        fputc('\n', out->file);
+    return result;
+}
+
+int summary_print_json(const struct output *out, const struct review *review, struct error *err)
+{
+    autojson json_t *top = json_pack("{ss s[]}", "session", review->session, "items");
+    int result = summary_list_json(review, json_object_get(top, "items"), err);
+    if (result == 0)
+        output_print_json(out->file, top);
     return result;
 }
