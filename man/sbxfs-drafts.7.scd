@@ -121,6 +121,9 @@ draft.
 - Every *.git*, at any depth. It is never applied; see *BRANCHES*.
 - New files that the source's git ignores, unless a _PATH_ names such a file or
   an ignored directory. The host's ignore files decide, not the draft's.
+- A new directory that ignores itself, such as _.pytest_cache_, unless a _PATH_
+  names it. Such a directory holds only new files, and its own _.gitignore_ has
+  the line *\** and no exception.
 - FIFOs and sockets.
 
 A change of only times, owners or extended attributes does not count as a change,

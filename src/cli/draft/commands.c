@@ -31,7 +31,8 @@ const struct command diff_command = {
     .summary = "show what applying a session's draft would change",
     .details =
         "Prints a patch that `git apply` accepts in the source directory. It leaves out .git\n"
-        "and, unless a PATH names them, new files that the source's git ignores.\n" PATHS,
+        "and, unless a PATH names them, new files that the source's git ignores, and new\n"
+        "directories that ignore themselves.\n" PATHS,
     .flags =
         (const struct flag[]){
             FLAG_POLICY,

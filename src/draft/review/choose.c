@@ -42,12 +42,6 @@ char *review_locate(const struct review *review, const char *path)
     return steal_pointer(&real);
 }
 
-static bool is_new(const struct change *change)
-{
-    return side_exists(&change->draft) && !side_exists(&change->base) && !change->from &&
-           change->draft.where == SIDE_TREE;
-}
-
 /* Git refuses to answer for a path through a symlink. */
 static bool can_ask_about(const struct change *change)
 {
@@ -70,7 +64,7 @@ static void put_query(struct buffer *out, const struct change *change)
 static bool is_in_query(const struct change *change, const struct repository *repository)
 {
     return change->repository == repository && change->fate == FATE_UNCHOSEN && change->parent &&
-           (is_new(change) || side_is_dir(&change->draft)) && can_ask_about(change);
+           (change_is_new(change) || side_is_dir(&change->draft)) && can_ask_about(change);
 }
 
 /* Git repeats the paths that it ignores, in order. If it cannot tell, all is shown and applied. */
@@ -81,7 +75,7 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
     EACH_CHANGE (change, overlay) {
         if (is_in_query(change, repository)) {
             put_query(&queries, change);
-            any_new |= is_new(change);
+            any_new |= change_is_new(change);
         }
     }
     struct error err;
@@ -99,7 +93,7 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
             continue;
         if (strcmp(query, answers.data + at) == 0) {
             change->ignored = true;
-            change->fate = is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
+            change->fate = change_is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
             at += strlen(query) + 1;
         }
         query += strlen(query) + 1;
@@ -110,7 +104,7 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
 static void spread_ignored(struct overlay *overlay)
 {
     EACH_CHANGE_BACKWARDS (change, overlay) {
-        if (change->fate == FATE_UNCHOSEN && is_new(change) && change->holds_ignored &&
+        if (change->fate == FATE_UNCHOSEN && change_is_new(change) && change->holds_ignored &&
             !change->holds_other) {
             change->fate = FATE_IGNORED;
             change->ignored = true;
@@ -133,6 +127,7 @@ static int classify(struct review *review, struct error *err)
     EACH_OVERLAY (overlay, review) {
         for (struct repository *each = review->repositories; each && !result; each = each->next)
             mark_ignored(overlay, each);
+        self_ignored_mark(overlay);
         spread_ignored(overlay);
         EACH_CHANGE (change, overlay) {
             if (change->fate == FATE_UNCHOSEN &&

@@ -220,7 +220,12 @@ static bool is_left_out(const struct change *change, enum fate fate)
 
 static bool is_ignored(const struct change *change)
 {
-    return is_left_out(change, FATE_IGNORED);
+    return is_left_out(change, FATE_IGNORED) && !change->is_self_ignored;
+}
+
+static bool is_self_ignored(const struct change *change)
+{
+    return is_left_out(change, FATE_IGNORED) && change->is_self_ignored;
 }
 
 static bool is_special(const struct change *change)
@@ -264,6 +269,7 @@ void draft_session_report_left_out(const struct draft_session *session)
     if (git && !untaken_report(review, "left out: .git; to take its commits, run"))
         report("left out: .git");
     report_each(review, is_ignored, "as git ignores them (name one to take it)");
+    report_each(review, is_self_ignored, "as they ignore themselves (name one to take it)");
     report_each(review, is_special, "as FIFOs and sockets");
     report_each(review, is_left_behind, "as other rules would hold in the renamed directory");
 }

@@ -54,7 +54,8 @@ struct change {
     struct change *tied; /* the moved directory that has this for its origin in the next layer */
 
     enum fate fate;
-    bool ignored; /* by the source's git; known for new files and for directories */
+    bool ignored;         /* by the source's git; known for new files and for directories */
+    bool is_self_ignored; /* it is, or lies in, a new directory that ignores itself */
     bool holds_ignored, holds_other;
     bool asked;                    /* it lies under a path that was named, or none was */
     struct repository *repository; /* the host's innermost one that holds the path, or NULL */
@@ -120,6 +121,12 @@ bool change_is_candidate(const struct change *change);
 /* The change of the host path that the draft's file came from, or NULL. */
 struct change *change_source(const struct change *change);
 
+static inline bool change_is_new(const struct change *change)
+{
+    return side_exists(&change->draft) && !side_exists(&change->base) && !change->from &&
+           change->draft.where == SIDE_TREE;
+}
+
 /* Whether the draft still has it after `apply` or `discard`. */
 static inline bool change_stays(const struct change *change)
 {
@@ -161,6 +168,11 @@ must_check int review_choose(struct review *review, char *const *paths, bool for
                              struct error *err);
 /* Where a path from the command line lies on the host. The caller frees it. */
 char *review_locate(const struct review *review, const char *path);
+
+/* self_ignored.c */
+
+/* Gives FATE_IGNORED to each new directory whose own .gitignore ignores all, and to its content. */
+void self_ignored_mark(struct overlay *overlay);
 
 /* merge.c */
 
