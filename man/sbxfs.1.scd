@@ -197,8 +197,20 @@ See *sbxfs-policy*(5).
 	it. Also lists the directories of results that were not delivered; see
 	*sbxfs-boxes*(7).
 
-*sbxfs sessions*
-	Lists the sessions.
+*sbxfs sessions* [*--all*]
+	Lists the sessions. For a draft it gives two counts, unless they are 0:
+	*changes* are those that *diff* lists, and *commits* are those that no ref on
+	the host leads to. A count is *?* if the draft cannot be read within 5
+	seconds, and standard error then says why. With *--json*, each of the *items*
+	has the fields of *session.list* in *sbxfs-control*(7), and *changes* and
+	*commits*, which are null if they are unknown or the session has no draft.
+
+	*--all* lists every workspace in the state directory, and starts none. The
+	sessions of one that is not running have the state *stopped*. With *--json* it
+	prints *workspaces*, each with *policy*, *builtin*, *state* and *running* as
+	*status* has them, and *items*. *policy* is null for a workspace whose last
+	start failed. If a workspace cannot be read, its *items* is null and the exit
+	code is 1.
 
 *sbxfs log* [*-s* _SESSION_] [*--denied*] [*--since* _TIME_] [*--follow*] [*--clear*]
 	Prints the audit log: denials, changes, commands, and what was applied or

@@ -62,7 +62,7 @@ static int take_start_lock(const struct workspace *workspace, struct error *err)
 static int take_lock(const struct workspace *workspace, const char *socket, int *answer,
                      struct error *err)
 {
-    autoclose int lock = open_in(workspace, "keeper.lock", O_RDWR, err);
+    autoclose int lock = open_in(workspace, WORKSPACE_LOCK, O_RDWR, err);
     int64_t deadline = clock_monotonic_ms() + TIMEOUT_MS;
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
@@ -171,6 +171,12 @@ int keeper_stop(const struct workspace *workspace, struct error *err)
     /* The keeper has done this, unless it was killed or its mount namespace is another. */
     keeper_clean(workspace, true);
     return 0;
+}
+
+int keeper_lock_stopped(const struct workspace *workspace, struct error *err)
+{
+    autoclose int running = -1;
+    return take_lock(workspace, WORKSPACE_SOCKET, &running, err);
 }
 
 void keeper_clean(const struct workspace *workspace, bool memory)

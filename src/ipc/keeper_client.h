@@ -31,6 +31,8 @@ must_check int keeper_connect(const struct workspace *workspace, struct error *e
 int keeper_serve(const struct workspace *workspace, struct error *err);
 /* Stops the workspace if it runs, waits for that, and cleans up. */
 must_check int keeper_stop(const struct workspace *workspace, struct error *err);
+/* Returns a descriptor that keeps the workspace from starting; -EALREADY if it is running. */
+must_check int keeper_lock_stopped(const struct workspace *workspace, struct error *err);
 
 /*
  * For the holder of the lock, while no daemon runs: removes the sandboxes' mounts and dead bare

@@ -5,6 +5,7 @@
 #define DRAFT_JOURNAL "review.journal"
 #define DRAFT_LOCK "review.lock"
 #define DRAFT_REVIEW_PROGRAM "sbxfs-review"
+#define DRAFT_COUNT_QUERY "count" /* see ipc/query.h and draft/review/count.h */
 #define DRAFT_UNTAKEN_COMMAND "untaken"
 
 /*

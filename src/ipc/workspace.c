@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/path.h"
@@ -132,6 +133,39 @@ void workspace_clear(struct workspace *workspace)
     free(workspace->root);
     free(workspace->dir);
     *workspace = (struct workspace){0};
+}
+
+static int visit_folder(char *root, const char *name, workspace_visit_fn *visit, void *context,
+                        struct error *err)
+{
+    autofree char *dir = path_join(root, name), *lock = dir ? path_join(dir, WORKSPACE_LOCK) : NULL;
+    if (!lock)
+        return error_system(err, ENOMEM, "cannot list the workspaces");
+    if (access(lock, F_OK) < 0)
+        return 0;
+    struct workspace workspace = {"", "", .root = root, .dir = dir};
+    struct policy *policy = workspace_restore_policy(&workspace, NULL);
+    if (policy) {
+        workspace.origin = workspace.given = (char *)policy->origin;
+        workspace.builtin = policy->builtin;
+    }
+    int result = visit(context, &workspace, err);
+    policy_unref(policy);
+    return result;
+}
+
+int workspace_each(workspace_visit_fn *visit, void *context, struct error *err)
+{
+    autoworkspace struct workspace state = {0};
+    int result = find_root(&state, NULL, err);
+    if (result < 0)
+        return result;
+    autodir struct dir list = dir_open_sorted(AT_FDCWD, state.root);
+    EACH_DIR_ENTRY (entry, &list) {
+        if ((result = visit_folder(state.root, entry->d_name, visit, context, err)) < 0)
+            return result;
+    }
+    return list.error ? error_system(err, list.error, "cannot read %s", state.root) : 0;
 }
 
 struct policy *workspace_load_policy(const struct workspace *workspace, struct error *err)

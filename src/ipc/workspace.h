@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 
 #define WORKSPACE_SOCKET "sidecar.sock"
+#define WORKSPACE_LOCK "keeper.lock"
 
 struct workspace {
     char *origin; /* the real path of the policy file, or of the built-in policy's directory */
@@ -26,6 +27,13 @@ must_check int workspace_locate(struct workspace *workspace, const char *policy,
 /* Accepts `= {0}`. */
 void workspace_clear(struct workspace *workspace);
 #define autoworkspace AUTO(workspace_clear)
+
+typedef int workspace_visit_fn(void *context, const struct workspace *workspace, struct error *err);
+/*
+ * Calls `visit` for each workspace of the state directory, in the order of their folders, until
+ * that fails. `origin` is "" if a folder does not say what it serves, as after a failed start.
+ */
+must_check int workspace_each(workspace_visit_fn *visit, void *context, struct error *err);
 
 /* Reads the policy as it is on disk now, which may not be the one in force. */
 struct policy *workspace_load_policy(const struct workspace *workspace, struct error *err);

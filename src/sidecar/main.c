@@ -9,17 +9,19 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "ipc/keeper_client.h"
+#include "ipc/layout.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/disk_reserve.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/server.h"
+#include "sidecar/session/stored.h"
 #include "sidecar/worker.h"
 #include "store/reserve.h"
 
 static int open_stores(struct error *err)
 {
-    autofree char *state = path_join(sidecar.workspace.dir, "state.db");
+    autofree char *state = path_join(sidecar.workspace.dir, LAYOUT_STORE);
     autofree char *audit = path_join(sidecar.workspace.dir, "audit.db");
     if (!state || !audit)
         return out_of_memory(err);
@@ -74,6 +76,8 @@ static void close_audit_log(void)
 
 int main(int argc, char **argv)
 {
+    if (query_is(STORED_SESSIONS_QUERY, argc, argv))
+        return query_serve(argv, stored_sessions);
     if (argc != WORKSPACE_WORDS + 2) {
         report("sbxfs-sidecar is started by sbxfs; see sbxfs serve --help");
         return EXIT_USAGE;

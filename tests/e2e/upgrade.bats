@@ -22,6 +22,8 @@ for_each_release() {
 }
 
 check_session() {
+    equals "$(sbxfs sessions --all --json | jq -c '.workspaces[] | [.running, (.items[] |
+        select(.session == "plain").approved, select(.draft).changes)]')" '[false,["/project/approved"],6]'
     equals "$(sbxfs run -s plain -- sh -c 'cat ~/note /own/note' | xargs)" "home private"
     equals "$(ctl '{"op":"session.list","session":"plain"}' '.result.items[0].allow | length')" 2
     contains "$(sbxfs log -s plain --denied)" /project/asked

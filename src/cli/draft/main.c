@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/draft/commands.h"
 #include "draft/review/apply/journal.h"
+#include "draft/review/count.h"
 #include "draft/review/draft_session.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
@@ -70,5 +71,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (query_is(DRAFT_COUNT_QUERY, argc, argv))
+        return query_serve(argv, count_draft);
     return command_finish(dispatch(argc, argv));
 }

@@ -15,8 +15,8 @@ enum {
 static struct judge *find_judge(struct review *review, struct error *err)
 {
     struct draft_session *session = container_of(review, struct draft_session, review);
-    struct policy *policy =
-        session->judge ? NULL : workspace_load_policy(client_workspace(session->client), err);
+    const struct workspace *workspace = session->peeked ?: client_workspace(session->client);
+    struct policy *policy = session->judge ? NULL : workspace_load_policy(workspace, err);
     struct allow_list narrowed = {0};
     if (policy)
         session->judge =
@@ -43,6 +43,17 @@ static int find_session(struct draft_session *session, const char *name, struct 
     session->review = (struct review){client_workspace(session->client)->dir, name,
                                       (uint64_t)json_get_integer(item, "id"), find_judge};
     return 0;
+}
+
+void draft_session_peek(struct draft_session *session, const struct workspace *workspace,
+                        json_t *stored)
+{
+    static char *const no_paths[] = {NULL};
+    session->peeked = workspace;
+    session->paths = no_paths;
+    session->stored = json_incref(stored);
+    session->review = (struct review){workspace->dir, json_get_string(stored, "session"),
+                                      (uint64_t)json_get_integer(stored, "id"), find_judge};
 }
 
 /* The daemon may not have noticed yet that the last command to freeze the session was killed. */

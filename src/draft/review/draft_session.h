@@ -6,7 +6,8 @@
 #include "ipc/daemon_client.h"
 
 struct draft_session {
-    struct client *client; /* keeps the workspace running */
+    struct client *client;          /* keeps the workspace running */
+    const struct workspace *peeked; /* in its place, after draft_session_peek() */
     struct daemon_client *daemon;
     int lock;
     char *const *paths;
@@ -27,6 +28,12 @@ void draft_session_close(struct draft_session *session);
  */
 must_check int draft_session_open(struct draft_session *session, const char *policy,
                                   char *const *operands, bool to_change, struct error *err);
+/*
+ * In place of that, for a glance at the whole draft: it starts nothing and takes no lock, so an
+ * `apply` may be under way. `stored` is an item of session.list. `workspace` is borrowed.
+ */
+void draft_session_peek(struct draft_session *session, const struct workspace *workspace,
+                        json_t *stored);
 /* Reads the draft afresh, up to review_choose() or, for `diff` and `apply`, review_resolve(). */
 must_check int draft_session_read(struct draft_session *session, bool for_discard,
                                   struct error *err);

@@ -152,6 +152,11 @@ int session_save(const struct session *session, struct error *err)
                      session->id);
 }
 
+int sessions_schema_version(void)
+{
+    return ARRAY_SIZE(schema);
+}
+
 int sessions_load(struct error *err)
 {
     int more = store_migrate(sidecar.store, "sessions", schema, ARRAY_SIZE(schema), err);

@@ -97,6 +97,7 @@ void session_record_for(struct session *session, struct job *job,
                         const struct audit_record *record);
 
 must_check int sessions_load(struct error *err);
+int sessions_schema_version(void); /* session/stored.c reads the table too */
 /* Stores and lists a copy of `settings`. */
 struct session *session_create(const struct session *settings, struct error *err);
 void session_forget(struct session *session);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/number.h"
 #include "base/path.h"
 #include "base/shell.h"
 #include "base/text.h"
@@ -141,6 +142,55 @@ bool untaken_in(const struct gitdirs *all, const struct overlay *overlay)
         }
     }
     return false;
+}
+
+/* Appends a line "^ID" for each commit that a ref or a HEAD of the host has. */
+static int exclude_hosts(const struct repository *host, struct buffer *revisions, struct error *err)
+{
+    autobuffer struct buffer tips = {0};
+    struct git_call call = {host, .output = &tips, .must_succeed = true};
+    int result = GIT(call, err, "rev-list", "--no-walk", "--all", "--");
+    for (char *rest = tips.data, *line; (line = strsep(&rest, "\n")) && *line;)
+        buffer_printf(revisions, "^%s\n", line);
+    return result;
+}
+
+static int count_in(struct gitdir *gitdir, size_t *count, struct error *err)
+{
+    EACH_REF (ref, gitdir->refs) {
+        if (ref->problem)
+            return error_set(err, EINVAL, "%s/%s: %s", gitdir->path, ref->name, ref->problem);
+    }
+    SUSPECTS(list);
+    int result = examine(gitdir, NULL, &list, err);
+    autobuffer struct buffer revisions = {0};
+    EACH_SUSPECT (suspect, &list) {
+        if (suspect->is_untaken && suspect->kind != KIND_OTHER)
+            buffer_printf(&revisions, "%s\n", suspect->id.hex);
+    }
+    if (result < 0 || (!revisions.length && !revisions.failed))
+        return result;
+    const struct repository *host = gitdir->host ?: gitdir->around;
+    result = scratch_make(gitdir, err) ?: host ? exclude_hosts(host, &revisions, err) : 0;
+    /* A repository that the session made need not have the commits of the one around it. */
+    struct git_call call = {.scratch = gitdir->scratch, .input = &revisions, .must_succeed = true};
+    autofree char *line = NULL;
+    result =
+        result ?: GIT_LINE(call, &line, err, "rev-list", "--count", "--ignore-missing", "--stdin");
+    int commits = result ?: number_parse_int(line);
+    if (commits <= 0)
+        return result ?: error_set(err, ENOENT, "the refs of %s lead to no commit", gitdir->path);
+    *count += (size_t)commits;
+    return 0;
+}
+
+int untaken_count(const struct gitdirs *all, size_t *count, struct error *err)
+{
+    int result = 0;
+    struct gitdir *gitdir;
+    LL_FOREACH (all->first, gitdir)
+        result = result ?: count_in(gitdir, count, err);
+    return result;
 }
 
 /* The shortest name by which --from finds the ref. One that a terminal cannot show is no use. */

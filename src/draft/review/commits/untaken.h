@@ -8,6 +8,8 @@
 
 /* Whether this layer has any. */
 bool untaken_in(const struct gitdirs *all, const struct overlay *overlay);
+/* Adds their number to *count. It fails if any cannot be read or checked. */
+must_check int untaken_count(const struct gitdirs *all, size_t *count, struct error *err);
 /*
  * Tells the user, on stderr, what cannot be checked and why, and gives a command for each ref that
  * holds such commits. `intro` and a colon come before the first command. False if it gave none.
