@@ -70,6 +70,11 @@ Options are separated by commas. Double quotes protect a comma in a value.
 	owner can open _.sbx_. An ordinary user needs *user_allow_other* in
 	_/etc/fuse.conf_.
 
+*nogit*
+	Shows user 65533 as the owner of each directory, so that git refuses every
+	repository in the mount; see *OPEN* in *sbxfs-drafts*(7). Access and the real
+	owners do not change. It cannot be combined with *allow_other*.
+
 *ro*, *rw*, *noexec*, *exec*, *sync*, *async*, *dirsync*, *nosymfollow*, *noatime*, *relatime*, ...
 	As in *mount*(8). Under *ro*, _.sbx/ctl_ takes no requests either.
 

@@ -10,7 +10,8 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
-*sbxfs discard* _SESSION_ [_PATH_]...
+*sbxfs discard* _SESSION_ [_PATH_]...++
+*sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 
 # DESCRIPTION
 
@@ -112,6 +113,58 @@ characters are escaped, binary content is left out, and the output goes through
 
 A running session can change its draft after you have read it. End its commands
 before the review.
+
+# OPEN
+
+*sbxfs open* mounts the session's view on the host, and prints the directory, so
+that you can read and edit the draft with your own tools. What you save there goes
+into the draft, under the session's rules, and the session sees it.
+
+```
+$ sbxfs run -s writer --draft -- sh -c 'echo "A first try." >NOTES'
+$ dir=$(sbxfs open writer)
+sbxfs: a job wrote these files, so do not let your editor trust the folder
+sbxfs: to unmount it, run: ...
+$ sed -i s/first/second/ "$dir/NOTES"
+$ sbxfs run -s writer -- cat NOTES
+A second try.
+$ fusermount3 -u "$dir"
+$ sbxfs close --force writer
+```
+
+_DIR_ must be empty, and is made if it is missing. The default is
+_open/SESSION_ in the workspace's state directory. If the directory shows the
+draft already, *open* only prints it. With *--json* it prints an object with
+*session*, *dir*, *trust*, and in *unmount* the command that unmounts it.
+
+The mount lasts until *fusermount3 -u*, *sbxfs close* or *sbxfs stop*, and keeps
+the workspace running. It is a bare mount, laid out as *mount.fuse.sbxfs*(8) says.
+An editor that keeps a file open for writing there, such as a swap file, makes
+*apply* and *discard* refuse until it closes that file.
+
+The programs that you use in the mount run as you, outside any sandbox, on files
+that the job wrote and can still change. Many editors and shell prompts run git
+unasked, and a repository's settings can make git run any command. So *open* sets
+two mount options:
+
+*nogit*
+	Every directory appears to belong to another user. Git therefore refuses each
+	repository in the mount for its "dubious ownership", also one that the job
+	made, and reads none of its settings. This needs git 2.35.2 or later, and no
+	*safe.directory* setting that covers the mount, so do not follow git's advice
+	to add one. Use *sbxfs diff*, or *sbxfs run -s* _SESSION_ *-- git*.
+
+*noexec*
+	No file in the mount can be executed. An interpreter can still read a script.
+
+The rest is as in a clone of a stranger's repository. An editor that trusts the
+folder acts on its tasks, settings and plug-ins, and a language server may run its
+build scripts. A symlink leads wherever the job pointed it, also to your own
+files, and saving through one changes that file at once.
+
+*--trust* sets neither option. Use it only for a job whose code you would run
+yourself. In a linked worktree, git then changes the host's repository and not
+the draft's, because the file _.git_ names that by its path.
 
 # WHAT IS LEFT OUT
 

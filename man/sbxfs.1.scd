@@ -253,6 +253,11 @@ See *sbxfs-drafts*(7).
 *sbxfs discard* _SESSION_ [_PATH_]...
 	Drops a draft's changes.
 
+*sbxfs open* [*--trust*] _SESSION_ [_DIR_]
+	Mounts a draft on the host for an editor, and prints where. Without *--trust*,
+	git refuses the repositories there, and no file there can be executed. Unmount
+	it with *fusermount3 -u*.
+
 # APPROVALS AND LIVE POLICY
 
 See *sbxfs-approvals*(7).

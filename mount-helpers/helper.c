@@ -116,8 +116,9 @@ static json_t *begin_request(const struct mount_options *options)
 static int attach(struct client *client, const struct mount_arguments *args, const char *session,
                   const char *point, int fd, struct error *err)
 {
-    json_t *request = json_pack("{ss ss sb so}", "op", "mount.attach", "session", session, "shared",
-                                args->options.allow_other, "dir", json_text(point));
+    json_t *request = json_pack("{ss ss sb so* so}", "op", "mount.attach", "session", session,
+                                "shared", args->options.allow_other, "no_git",
+                                args->options.no_git ? json_true() : NULL, "dir", json_text(point));
     autojson json_t *result =
         client_call_with(client, request, &(struct client_options){.fd = &fd}, err);
     close(fd);
@@ -160,6 +161,11 @@ static int mount_session(struct client *client, const struct mount_arguments *ar
 
 int helper_mount(const struct mount_arguments *args, struct error *err)
 {
+    /* The kernel would judge access to a directory by the owner that nogit shows. */
+    if (args->options.no_git && args->options.allow_other) {
+        error_set(err, EINVAL, "the options nogit and allow_other cannot be combined");
+        return MOUNT_USAGE;
+    }
     autoworkspace struct workspace workspace = {0};
     if (workspace_locate(&workspace, args->source, args->options.state, err) < 0)
         return MOUNT_FAILED;

@@ -12,7 +12,7 @@ static const char help[] =
     "ordinary user with fusermount3 -u.\n"
     "\n"
     "  -o OPTIONS    session=NAME, profile=NAME, allow=/a:/b=read, draft, state=DIR,\n"
-    "                ro, noexec, allow_other, and the generic options of mount(8)\n"
+    "                ro, noexec, nogit, allow_other, and the generic options of mount(8)\n"
     "  -r, -w        the same as -o ro and -o rw\n"
     "  -f            check everything, and mount nothing\n"
     "  -s            pass over unknown options\n"

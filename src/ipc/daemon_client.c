@@ -103,12 +103,12 @@ int daemon_drop_session(struct daemon_client *client, uint64_t session, struct e
 }
 
 int daemon_attach(struct daemon_client *client, uint64_t session, enum daemon_view view,
-                  bool shared, int fd, uint64_t *connection, struct error *err)
+                  unsigned flags, int fd, uint64_t *connection, struct error *err)
 {
     struct buffer *out = begin(client, ADMIN_ATTACH);
     wire_put_number(out, session);
     wire_put_number(out, view);
-    wire_put_number(out, shared);
+    wire_put_number(out, flags);
     int result = exchange(client, fd, err);
     if (result == 0)
         *connection = wire_number(&client->result);

@@ -68,13 +68,23 @@ enum daemon_view {
     DAEMON_VIEW_SANDBOX,
 };
 
+enum daemon_attach_flags {
+    DAEMON_ATTACH_SHARED = 1,
+    /* Each directory shows DAEMON_FOREIGN_UID as its owner, so git trusts no repository there. */
+    DAEMON_ATTACH_NO_GIT = 2,
+};
+
+enum {
+    DAEMON_FOREIGN_UID = 65533 /* below nobody's, and still mapped in most containers */
+};
+
 /*
  * Serves the mounted /dev/fuse descriptor `fd`, which the caller still has to close. Mount with
  * rootmode=40000, and with default_permissions only for a bare mount with allow_other: then set
- * `shared`. The connection ends when its last mount is gone, or at daemon_detach().
+ * DAEMON_ATTACH_SHARED. The connection ends when its last mount is gone, or at daemon_detach().
  */
 must_check int daemon_attach(struct daemon_client *client, uint64_t session, enum daemon_view view,
-                             bool shared, int fd, uint64_t *connection, struct error *err);
+                             unsigned flags, int fd, uint64_t *connection, struct error *err);
 /* Cuts a connection off; whatever still uses it gets ENOTCONN. Unknown is no error. */
 must_check int daemon_detach(struct daemon_client *client, uint64_t connection, struct error *err);
 

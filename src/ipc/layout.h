@@ -9,6 +9,7 @@
 #define LAYOUT_DAEMON_SOCKET "daemon.sock"
 #define LAYOUT_RECOVERED "recovered" /* files that an undone `apply` could not put back */
 #define LAYOUT_POLICY_SNAPSHOT "policy.snapshot"
+#define LAYOUT_OPEN "open" /* where `sbxfs open` mounts, unless it is given a directory */
 #define LAYOUT_STORE "state.db"
 
 /* sessions/ID/PART: "home", "runs/NAME/inbox", or "" for all that the session stores. */

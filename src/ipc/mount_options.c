@@ -70,6 +70,13 @@ static int take_allow_other(struct mount_options *options, const char *value UNU
     return 0;
 }
 
+static int take_no_git(struct mount_options *options, const char *value UNUSED,
+                       struct error *err UNUSED)
+{
+    options->no_git = true;
+    return 0;
+}
+
 static const struct option table[] = {
     {"session", "NAME", take_session},
     {"profile", "NAME", take_profile},
@@ -77,6 +84,7 @@ static const struct option table[] = {
     {"state", "DIR", take_state},
     {"draft", NULL, take_draft},
     {"allow_other", NULL, take_allow_other},
+    {"nogit", NULL, take_no_git},
 
     {"ro", .set = MS_RDONLY},
     {"rw", .clear = MS_RDONLY},

@@ -10,6 +10,7 @@ struct mount_options {
     struct allow_list allow;
     bool draft;
     bool allow_other;
+    bool no_git;
     unsigned long flags; /* MS_* */
 };
 

@@ -79,6 +79,25 @@ const struct command discard_command = {
     .main = start_review,
 };
 
+const struct command open_command = {
+    .name = "open",
+    .operands = "SESSION [DIR]",
+    .summary = "mount a draft on the host for an editor, and print where",
+    .details = "What you save there goes into the draft. No file there can be executed, and git\n"
+               "refuses the draft's repositories, whose settings could run the job's code.\n"
+               "Unmount it with fusermount3 -u DIR. See sbxfs-drafts(7).",
+    .flags =
+        (const struct flag[]){
+            FLAG_POLICY,
+            {"trust", 0, NULL, "let git and programs from the draft run there, unconfined"},
+            FLAG_JSON,
+            {0},
+        },
+    .min_operands = 1,
+    .max_operands = 2,
+    .main = start_review,
+};
+
 const struct command untaken_command = {
     .name = DRAFT_UNTAKEN_COMMAND,
     .operands = "SESSION",
@@ -89,4 +108,4 @@ const struct command untaken_command = {
 };
 
 const struct command *const draft_commands[] = {&diff_command, &apply_command, &discard_command,
-                                                NULL};
+                                                &open_command, NULL};

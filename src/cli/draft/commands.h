@@ -4,6 +4,7 @@
 #include "base/command.h"
 
 extern const struct command diff_command, apply_command, discard_command;
+extern const struct command open_command;
 /* Not for users: `sbxfs close` starts it after a refusal, to name the commits in the way. */
 extern const struct command untaken_command;
 
@@ -11,4 +12,5 @@ int diff_main(const struct arguments *args);
 int apply_main(const struct arguments *args);
 int discard_main(const struct arguments *args);
 int branch_main(const struct arguments *args);
+int open_main(const struct arguments *args);
 int untaken_main(const struct arguments *args);

@@ -54,9 +54,8 @@ static int dispatch(int argc, char **argv)
         const struct command *command;
         int (*main)(const struct arguments *args);
     } table[] = {
-        {&diff_command, diff_with_room},
-        {&apply_command, change_with_room},
-        {&discard_command, change_with_room},
+        {&diff_command, diff_with_room},      {&apply_command, change_with_room},
+        {&discard_command, change_with_room}, {&open_command, open_main},
         {&untaken_command, untaken_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)

@@ -79,7 +79,7 @@ static bool is_fuse_device(int fd)
 static int attach(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in), view = wire_number(&client->in);
-    bool shared = wire_number(&client->in);
+    unsigned flags = (unsigned)wire_number(&client->in);
     if (view > DAEMON_VIEW_SANDBOX || !is_fuse_device(client->received_fd))
         return error_set(err, EBADF, "the daemon did not get a descriptor of /dev/fuse");
     session_lock_registry();
@@ -87,7 +87,7 @@ static int attach(struct admin_client *client, struct error *err)
     /* A draft's files have no watch, so one connection alone could keep them for long. */
     bool has_sibling = session && session->draft && session->connections > 0;
     struct connection *connection =
-        session ? attach_connection(session, view, shared, steal_fd(&client->received_fd), err)
+        session ? attach_connection(session, view, flags, steal_fd(&client->received_fd), err)
                 : NULL;
     session_unlock_registry();
     if (!connection)

@@ -98,6 +98,8 @@ static double show(const struct call *call, struct node *node, unsigned events, 
     node->told = node_stamp(st);
     node->mode = (uint16_t)st->st_mode;
     st->st_ino = entry_shown_ino(call->session, st->st_dev, st->st_ino);
+    if (call->connection->no_git && S_ISDIR(st->st_mode))
+        st->st_uid = DAEMON_FOREIGN_UID;
     return timeout;
 }
 

@@ -60,7 +60,7 @@ static void destroy(struct connection *connection)
     malloc_trim(0);
 }
 
-struct connection *attach_connection(struct session *session, enum daemon_view view, bool shared,
+struct connection *attach_connection(struct session *session, enum daemon_view view, unsigned flags,
                                      int fd, struct error *err)
 {
     /* The sidecar stores these numbers, so a new daemon must not repeat an old one's. */
@@ -78,7 +78,8 @@ struct connection *attach_connection(struct session *session, enum daemon_view v
         .id = ++last_id,
         .session = session_ref(session),
         .view = view,
-        .shared = shared,
+        .shared = flags & DAEMON_ATTACH_SHARED,
+        .no_git = flags & DAEMON_ATTACH_NO_GIT,
         .fd = fd,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .generation = 1,

@@ -4,5 +4,5 @@
 #include "daemon/kernel/connection.h"
 
 /* Takes over `fd`. Needs the session registry's lock. The result is counted. */
-struct connection *attach_connection(struct session *session, enum daemon_view view, bool shared,
+struct connection *attach_connection(struct session *session, enum daemon_view view, unsigned flags,
                                      int fd, struct error *err);

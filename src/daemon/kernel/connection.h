@@ -16,6 +16,7 @@ struct connection {
     struct session *session;
     enum daemon_view view;
     bool shared; /* with other users, whose permissions the kernel checks */
+    bool no_git; /* see DAEMON_ATTACH_NO_GIT */
     int fd;
     struct fuse_session *fuse;
     atomic_bool passthrough;

@@ -84,8 +84,8 @@ static int handle_begin(struct request *request, struct error *err)
 static int handle_mount(struct request *request, struct error *err)
 {
     struct cli_job *cli = cli_job_find(request, err);
-    if (!cli || view_attach(cli->job->session, request_string(request, "view"), cli->namespace,
-                            false, request->fd, err) < 0)
+    if (!cli || view_attach(cli->job->session, request_string(request, "view"), cli->namespace, 0,
+                            request->fd, err) < 0)
         return -EINVAL;
     request_complete(request, NULL);
     return 0;

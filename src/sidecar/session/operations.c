@@ -193,7 +193,9 @@ static int handle_mount_attach(struct request *request, struct error *err)
         return -EINVAL;
     if (request->fd < 0)
         return error_code(err, "invalid_request", "mount.attach needs a descriptor");
-    int result = view_attach(session, NULL, 0, request_bool(request, "shared"), request->fd, err);
+    unsigned flags = (request_bool(request, "shared") ? DAEMON_ATTACH_SHARED : 0) |
+                     (request_bool(request, "no_git") ? DAEMON_ATTACH_NO_GIT : 0);
+    int result = view_attach(session, NULL, 0, flags, request->fd, err);
     if (result < 0)
         return result;
     struct audit_record record = {
@@ -240,7 +242,12 @@ static const struct field interrupt_fields[] = {{"session", FIELD_NAME, true}, {
 static const struct field close_fields[] = {
     {"session", FIELD_NAME, true}, {"force", FIELD_BOOL}, {NULL}};
 static const struct field attach_fields[] = {
-    {"session", FIELD_NAME, true}, {"shared", FIELD_BOOL}, {"dir", FIELD_STRING}, {NULL}};
+    {"session", FIELD_NAME, true},
+    {"shared", FIELD_BOOL},
+    {"no_git", FIELD_BOOL},
+    {"dir", FIELD_STRING},
+    {NULL},
+};
 
 static const struct operation operations[] = {
     {"session.open", CALLER_OUTSIDE, open_fields, handle_open, OPERATION_AFTER_RELOAD},

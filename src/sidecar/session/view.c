@@ -132,15 +132,15 @@ static struct view *view_new(uint64_t namespace, const char *name)
     return view;
 }
 
-int view_attach(struct session *session, const char *name, uint64_t namespace, bool shared, int fd,
-                struct error *err)
+int view_attach(struct session *session, const char *name, uint64_t namespace, unsigned flags,
+                int fd, struct error *err)
 {
     enum daemon_view kind = name                        ? DAEMON_VIEW_SANDBOX
                             : sidecar.workspace.builtin ? DAEMON_VIEW_ORIGIN
                                                         : DAEMON_VIEW_WORKSPACE;
     autofree struct view *view = view_new(namespace, name ? name : "");
     int result = view ? session_ensure_registered(session, err) : out_of_memory(err);
-    if (result < 0 || (result = daemon_attach(sidecar.daemon, session->id, kind, shared, fd,
+    if (result < 0 || (result = daemon_attach(sidecar.daemon, session->id, kind, flags, fd,
                                               &view->connection, err)) < 0)
         return result;
     /* Without its row a view only costs the next sidecar a new mount. */
@@ -163,7 +163,7 @@ static void after_mounting(void *context)
     autofree struct mounting *mounting = context;
     struct session *session = mounting->session;
     int result = mounting->fd < 0 ? mounting->fd
-                                  : view_attach(session, mounting->name, mounts_namespace(), false,
+                                  : view_attach(session, mounting->name, mounts_namespace(), 0,
                                                 mounting->fd, &mounting->err);
     close_fd(&mounting->fd);
     if (result < 0)

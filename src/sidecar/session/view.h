@@ -12,10 +12,10 @@ must_check int views_load(struct error *err);
 const char *view_name(const struct session *session, uint64_t namespace);
 /*
  * Serves a mount that the CLI or the mount helper made: a view called `name`, or a bare mount if
- * that is NULL.
+ * that is NULL. `flags` are those of daemon_attach().
  */
 must_check int view_attach(struct session *session, const char *name, uint64_t namespace,
-                           bool shared, int fd, struct error *err);
+                           unsigned flags, int fd, struct error *err);
 void view_detached(struct session *session, uint64_t connection);
 /* Starts the time after which an unused session loses its views. */
 void views_start_idle_timer(struct session *session);
