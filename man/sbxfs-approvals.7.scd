@@ -53,12 +53,16 @@ this session may change /project/Makefile
 	still approve it. Rejecting an approved question takes the approval back, and
 	treats files that are open as *reload* does.
 
-*sbxfs watch* [*-s* _SESSION_] [*--json*]
+*sbxfs watch* [*-s* _SESSION_] [*--no-fold*] [*--json*]
 	Lists the sessions, and then shows commands, changes, denials and questions
 	as they come. On a terminal it prompts with the oldest question: *y*
 	approves, *n* rejects, *q* quits. Pasted text is ignored, and so is a key
 	within 0.3 seconds of a new question. With *--json* each line is an object
 	whose *event* is session, record or question.
+
+	On a terminal, what happens inside _.git_ and ignored directories is folded
+	into counts, which appear at most a second late; see *log* in *sbxfs*(1).
+	*--no-fold* lists every record.
 
 # QUESTIONS
 

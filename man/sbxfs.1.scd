@@ -212,11 +212,17 @@ See *sbxfs-policy*(5).
 	start failed. If a workspace cannot be read, its *items* is null and the exit
 	code is 1.
 
-*sbxfs log* [*-s* _SESSION_] [*--denied*] [*--since* _TIME_] [*--follow*] [*--clear*]
+*sbxfs log* [*-s* _SESSION_] [*--denied*] [*--since* _TIME_] [*--follow*] [*--no-fold*] [*--clear*]
 	Prints the audit log: denials, changes, commands, and what was applied or
 	discarded. *--since* also takes
 	_YYYY-MM-DD_ [_HH:MM_[_:SS_]]. *--json* prints one object a line. *--clear*
 	deletes the records of the session that *-s* names.
+
+	On a terminal, successive changes or reads inside a _.git_ or an ignored
+	directory are folded into one count for each directory, unless you give
+	*--no-fold*. The ignore files that the host has now decide, not a draft's.
+	Denials are never folded, nor are git's hooks and config, nor a rename that
+	leads into or out of such a directory.
 
 *sbxfs close* [*--force*] _SESSION_
 	Kills the session's commands, and removes its mounts, home and private files.
@@ -262,9 +268,9 @@ See *sbxfs-drafts*(7).
 
 See *sbxfs-approvals*(7).
 
-*sbxfs watch* [*-s* _SESSION_]
-	Shows sessions, changes, denials and questions as they come. Press *y* or *n*
-	to answer a question.
+*sbxfs watch* [*-s* _SESSION_] [*--no-fold*]
+	Shows sessions, changes, denials and questions as they come, folded as in
+	*log*. Press *y* or *n* to answer a question.
 
 *sbxfs pending* [*-s* _SESSION_] [*--all*]
 	Lists the questions that *ask* rules have raised.

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "cli/approval/approval.h"
+#include "cli/workspace/fold.h"
 
 enum {
     /* A key that comes sooner after a question has appeared was meant for something else. */
@@ -24,6 +25,7 @@ struct watch_state {
     bool json, colour;
     bool interactive;
     struct termios saved;
+    struct fold *fold; /* or NULL */
 
     int64_t began_ms;
     json_int_t last_record;
@@ -160,12 +162,14 @@ static int read_questions(struct watch_state *watch, struct error *err)
     return watch->questions ? 0 : error_value(err->number);
 }
 
-static void show_record(struct watch_state *watch, const json_t *record)
+static void show_record(struct watch_state *watch, json_t *record)
 {
     watch->last_record = json_get_integer(record, "id");
     clear_prompt(watch);
     if (watch->json)
         print_event("record", record);
+    else if (watch->fold)
+        fold_add(watch->fold, record);
     else if (!output_record(record))
         puts("?");
 }
@@ -179,7 +183,7 @@ static int read_events(struct watch_state *watch, struct error *err)
             return error_value(err->number);
         if (json_object_get(message, "ok"))
             return client_reply_error(message, err);
-        const json_t *record = json_object_get(message, "record");
+        json_t *record = json_object_get(message, "record");
         if (record)
             show_record(watch, record);
         else
@@ -228,6 +232,10 @@ static bool read_signal(struct watch_state *watch, int signals)
 static int follow(struct watch_state *watch, int signals, struct error *err)
 {
     for (;;) {
+        if (fold_wait_ms(watch->fold) == 0) {
+            clear_prompt(watch);
+            fold_print(watch->fold, false);
+        }
         if (watch->stale && read_questions(watch, err) < 0)
             return error_value(err->number);
         show_prompt(watch);
@@ -239,7 +247,8 @@ static int follow(struct watch_state *watch, int signals, struct error *err)
             {watch->interactive ? STDIN_FILENO : -1, POLLIN},
             {client_fd(watch->events), POLLIN},
         };
-        if (poll(ready, ARRAY_SIZE(ready), buffered ? 0 : -1) < 0 && errno != EINTR)
+        if (poll(ready, ARRAY_SIZE(ready), buffered ? 0 : fold_wait_ms(watch->fold)) < 0 &&
+            errno != EINTR)
             return error_system(err, errno, "cannot wait");
         if (ready[0].revents ? !read_signal(watch, signals) : ready[1].revents && !read_key(watch))
             return 0;
@@ -309,11 +318,14 @@ static int watch_main(const struct arguments *args)
     if (result == 0 && watch.interactive && (signals = catch_signals(&err)) < 0)
         result = signals;
     if (result == 0) {
+        if (!watch.json && !arguments_get(args, "no-fold"))
+            watch.fold = fold_new(client_workspace(watch.calls));
         take_terminal(&watch);
         if (watch.interactive)
             puts("Watching. Answer a question with y or n; q ends.");
         result = follow_each_sidecar(&watch, signals, &err);
         release_terminal(&watch);
+        fold_end(watch.fold);
     }
     json_decref(watch.questions);
     client_close(watch.events);
@@ -325,8 +337,10 @@ const struct command watch_command = {
     .name = "watch",
     .summary = "follow sessions, changes, denials and questions, and answer with y or n",
     .details = "Without a terminal it only reports. See sbxfs-approvals(7).",
-    .flags =
-        (const struct flag[]){
-            FLAG_POLICY, {"session", 's', "SESSION", "only this session"}, FLAG_JSON, {NULL}},
+    .flags = (const struct flag[]){FLAG_POLICY,
+                                   {"session", 's', "SESSION", "only this session"},
+                                   FLAG_NO_FOLD,
+                                   FLAG_JSON,
+                                   {NULL}},
     .main = watch_main,
 };

@@ -1,7 +1,9 @@
+#include <poll.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "cli/workspace/commands.h"
+#include "cli/workspace/fold.h"
 #include "cli/workspace/output.h"
 #include "store/reserve.h"
 
@@ -9,6 +11,7 @@ struct printer {
     struct client *client;
     bool json, follow;
     json_int_t last_id;
+    struct fold *fold; /* or NULL */
 };
 
 /* A date, perhaps with a time and a zone: what the log itself prints, in either form. */
@@ -44,6 +47,17 @@ static bool parse_since(const char *text, int64_t *ms)
     return true;
 }
 
+/* Before the wait for more records, which may never come. */
+static void catch_up(const struct printer *printer)
+{
+    struct pollfd more = {client_fd(printer->client), POLLIN};
+    int wait_ms;
+    do {
+        fold_print(printer->fold, false);
+        fflush(stdout);
+    } while ((wait_ms = fold_wait_ms(printer->fold)) >= 0 && poll(&more, 1, wait_ms) == 0);
+}
+
 static int print_record(void *context, const json_t *event, struct error *err)
 {
     struct printer *printer = context;
@@ -55,11 +69,13 @@ static int print_record(void *context, const json_t *event, struct error *err)
         json_object_set_new(record, "time",
                             json_string(output_utc_time(json_get_integer(record, "time_ms")).text));
         output_json(record);
+    } else if (printer->fold) {
+        fold_add(printer->fold, record);
     } else if (!output_record(record)) {
         return error_system(err, ENOMEM, "cannot print the log");
     }
     if (printer->follow && !client_has_message(printer->client))
-        fflush(stdout);
+        catch_up(printer);
     return ferror(stdout) ? error_set(err, EIO, "cannot print the whole log") : 0;
 }
 
@@ -74,6 +90,7 @@ static int print_log(struct printer *printer, const struct arguments *args, int6
             "denied", arguments_get(args, "denied") != NULL, "follow", printer->follow, "since_ms",
             (json_int_t)since_ms, "after", printer->last_id);
         autojson json_t *result = client_call_with(printer->client, request, &options, &err);
+        fold_print(printer->fold, true);
         if (result)
             return 0;
     } while (err.number == ECONNRESET && client_reconnect(printer->client, &err) == 0);
@@ -111,7 +128,13 @@ static int log_main(const struct arguments *args)
     if (!client)
         return 0;
     struct printer printer = {client, arguments_get(args, "json") != NULL, follow};
-    return clear ? clear_log(client, session) : print_log(&printer, args, since_ms);
+    if (clear)
+        return clear_log(client, session);
+    if (!printer.json && !arguments_get(args, "no-fold"))
+        printer.fold = fold_new(&workspace);
+    int code = print_log(&printer, args, since_ms);
+    fold_end(printer.fold);
+    return code;
 }
 
 static const struct flag flags[] = {
@@ -120,6 +143,7 @@ static const struct flag flags[] = {
     {"denied", 0, NULL, "only what was refused"},
     {"since", 0, "TIME", "only the last 10m, 2h, ..., or since YYYY-MM-DD [HH:MM[:SS]]"},
     {"follow", 'f', NULL, "keep printing records as they come"},
+    FLAG_NO_FOLD,
     {"clear", 0, NULL, "delete the records of the session given with -s"},
     {"json", 0, NULL, "print one JSON object a line"},
     {0},
