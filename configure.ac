@@ -26,6 +26,7 @@ PKG_CHECK_MODULES([HTTPD], [libevent_extra libevent_openssl libevent_pthreads op
 PKG_CHECK_MODULES([CURL], [libcurl])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
 PKG_CHECK_MODULES([GIT2], [libgit2])
+PKG_CHECK_MODULES([NCURSES], [ncursesw])
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([Check is missing: make check will not build])])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing (Debian: libxxhash-dev)])])

@@ -8,6 +8,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 
 *sbxfs run --draft* [*-s* _SESSION_] [*--*] [_COMMAND_]++
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
+*sbxfs review* [*--json*] _SESSION_ [_PATH_]...++
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...++
@@ -111,8 +112,8 @@ characters are escaped, binary content is left out, and the output goes through
 	*from*, *status*, *old_mode*, *new_mode*, *binary*, *added*, *removed*,
 	*runs_code* and *conflict*.
 
-A running session can change its draft after you have read it. End its commands
-before the review.
+A running session can change its draft between your *diff* and your *apply*. End
+its commands first, or use *sbxfs review*, which applies only what it has shown.
 
 # OPEN
 
@@ -280,6 +281,104 @@ between, the only copy of a file is never removed:
 
 Temporary files are left behind only if, before the recovery, you move their
 directory or put a file into a temporary directory.
+
+# REVIEW
+
+*sbxfs review* shows the changes of *sbxfs diff* on the terminal, and lets you
+decide on each file or hunk. Nothing changes until you press *a* and confirm.
+The decisions are then carried out as one *apply*, whole or not at all:
+
+*keep*
+	The change goes to the source, and leaves the draft.
+
+*drop*
+	The change is removed from the draft, as by *discard*. The source stays as it
+	is.
+
+*undecided*
+	The change stays in the draft. So do commits, and all else under *WHAT IS LEFT
+	OUT*.
+
+Where only some of a file's hunks are decided, the session's file loses the
+dropped ones, and the kept ones become part of the base. A later *diff*, *review*
+or *apply* has just the undecided hunks, and the others cause no conflict.
+
+## Keys
+
+The first screen lists the files, each with its decision, its status as in
+*diff --name-status*, and these marks: *!* can run code on the host, as in
+*diff --stat*; *C* has a conflict; *\** has changed since the review began.
+
+*y*, *n*, *u*
+	Keep, drop or undecide the file in the list, or the hunk in a file.
+
+*Y*, *N*, *U*
+	In the list, keep or drop all that is undecided, or undecide everything. In a
+	file, decide on the whole file.
+
+*Enter*, *q*
+	Open a file, and go back to the list. In the list, *q* quits.
+
+*Tab*
+	Go to the next file with a mark, or to the next hunk. In a file, *J* and *K*
+	also go through the hunks, and *]* and *[* through the files.
+
+*s*, *b*
+	Split a hunk, and keep both sides of a conflict.
+
+Everywhere, *j*, *k*, *Space*, *-*, *g*, *G* and the cursor keys move, *a*
+applies, *r* reads the draft again, and *?* lists the keys. *Ctrl-C* quits with
+status 130. Quitting forgets the decisions and changes nothing.
+
+## What is decided together
+
+The new name and the new mode of a text file are hunks too. Keeping any hunk of
+a renamed file keeps the new name, and dropping the name drops all of them.
+
+A file that is new, removed, binary, a symlink or larger than 4 MiB is decided as
+a whole. So is a file whose size and hunks add up to more than 4 MiB. A directory
+comes with the first file that is kept in it, and goes with the last. If it
+replaces a file or the reverse, has a conflict, or is new and has the mark *!*,
+it is decided together with all that is in it.
+
+## Conflicts
+
+Where both sides changed the same lines, the hunk shows the host's lines, those
+that both started from, and the draft's. *y* takes the draft's, *n* leaves the
+host's, and *b* puts the draft's after the host's. A conflict that stays
+undecided is still a conflict afterwards, and does not hold up other hunks.
+
+Any other conflict is shown as the difference between the host's file and the
+draft's, and *y* replaces the first with the second. A conflict over a directory
+can only be dropped or left. *Y* in the list passes over files with a conflict.
+
+## Changes during a review
+
+While you read, the session and other commands go on working. When you apply,
+*review* compares each file that has a decision with what it listed: the content,
+name and mode, in the draft and on the host. If one differs, nothing is applied.
+That file gets the mark *\** and is undecided again, and your other decisions
+stand. Files that the session has changed or made meanwhile stay in the draft.
+After any other failure, such as a file that the session has open for writing,
+you also come back to the list with your decisions.
+
+## The screen
+
+Long lines wrap, with a backslash at the left of each further row. Control
+characters, invisible ones such as bidirectional overrides, invalid UTF-8, and
+characters that the locale lacks are shown by number, in reverse. *NO_COLOR*
+turns the colours off. The terminal needs 30 columns and 6 rows. Without a
+terminal, *review* exits with 1.
+
+The content of a binary file or one of more than 4 MiB is not shown, and the
+latter is compared by its inode number, size and times. As with *apply*, a kept
+file brings its *user.\** extended attributes, which are not shown either.
+
+With *--json*, *review* ends by printing an object with *session*, the counts of
+files *applied*, *dropped* and *left*, and *items*. A file counts under each
+decision that one of its hunks has. An item has *mount*, *source*, *path*,
+*from*, and the counts of hunks *kept*, *dropped*, *both* and *undecided*. If
+standard output is redirected, the screen is drawn on standard error.
 
 # BRANCHES
 

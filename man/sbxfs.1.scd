@@ -250,6 +250,11 @@ See *sbxfs-drafts*(7).
 	Shows a draft's changes as a patch. *--stat* points out the changes that can
 	run code on the host.
 
+*sbxfs review* _SESSION_ [_PATH_]...
+	Shows a draft's changes on the terminal. You keep or drop each file or hunk,
+	and choose a side of each conflict. What you leave undecided stays in the
+	draft.
+
 *sbxfs apply* [*--dry-run*] [*--markers*|*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
 	Merges a draft's changes into the source, either all of them or none.
 	*--markers* writes conflict markers where both changed the same lines. With

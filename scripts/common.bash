@@ -7,8 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 {
     build_packages=(
         autoconf automake gcc libc6-dev make pkg-config scdoc libcurl4-openssl-dev libevent-dev
-        libfuse3-dev libgit2-dev libjansson-dev libseccomp-dev libsqlite3-dev libssl-dev
-        libutf8proc-dev libxxhash-dev libyaml-dev uthash-dev bubblewrap fuse3 git
+        libfuse3-dev libgit2-dev libjansson-dev libncurses-dev libseccomp-dev libsqlite3-dev
+        libssl-dev libutf8proc-dev libxxhash-dev libyaml-dev uthash-dev bubblewrap fuse3 git
     )
     test_packages=(
         acl attr bash-completion bats bindfs ca-certificates check curl e2fsprogs fish git-lfs

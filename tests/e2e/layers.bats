@@ -126,7 +126,7 @@ wrapped_calls() {
 @test "the command starts without the heavy libraries" {
     run -0 ldd /run/build/sbxfs
     contains "$output" libc.so
-    for library in libcurl libgit2 libcrypto libfuse; do
+    for library in libcurl libgit2 libcrypto libfuse libncurses libtinfo; do
         lacks "$output" "$library"
     done
 }

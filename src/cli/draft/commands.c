@@ -47,6 +47,18 @@ const struct command diff_command = {
     .main = start_review,
 };
 
+const struct command review_command = {
+    .name = "review",
+    .operands = "SESSION [PATH]...",
+    .summary = "read a draft on the terminal, and keep or drop each file or hunk",
+    .details = "What you keep goes to the source, what you drop leaves the draft, and the rest\n"
+               "stays in it. Nothing changes until you confirm; ? lists the keys.\n" PATHS,
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {0}},
+    .min_operands = 1,
+    .max_operands = -1,
+    .main = start_review,
+};
+
 const struct command apply_command = {
     .name = "apply",
     .operands = "SESSION [PATH]...",
@@ -107,5 +119,5 @@ const struct command untaken_command = {
     .max_operands = 1,
 };
 
-const struct command *const draft_commands[] = {&diff_command, &apply_command, &discard_command,
-                                                &open_command, NULL};
+const struct command *const draft_commands[] = {&diff_command,    &review_command, &apply_command,
+                                                &discard_command, &open_command,   NULL};

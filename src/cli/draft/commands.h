@@ -5,10 +5,12 @@
 
 extern const struct command diff_command, apply_command, discard_command;
 extern const struct command open_command;
+extern const struct command review_command;
 /* Not for users: `sbxfs close` starts it after a refusal, to name the commits in the way. */
 extern const struct command untaken_command;
 
 int diff_main(const struct arguments *args);
+int review_main(const struct arguments *args);
 int apply_main(const struct arguments *args);
 int discard_main(const struct arguments *args);
 int branch_main(const struct arguments *args);

@@ -45,7 +45,7 @@ static int make_lock_file(const struct arguments *args)
 static int diff_with_room(const struct arguments *args)
 {
     make_lock_file(args);
-    return diff_main(args);
+    return args->command == &review_command ? review_main(args) : diff_main(args);
 }
 
 static int dispatch(int argc, char **argv)
@@ -56,7 +56,7 @@ static int dispatch(int argc, char **argv)
     } table[] = {
         {&diff_command, diff_with_room},      {&apply_command, change_with_room},
         {&discard_command, change_with_room}, {&open_command, open_main},
-        {&untaken_command, untaken_main},
+        {&review_command, diff_with_room},    {&untaken_command, untaken_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

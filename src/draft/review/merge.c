@@ -28,12 +28,6 @@ static void set_result(struct change *change, struct side result)
     change->acts = true;
 }
 
-/* Each permission bit follows the side that changed it. */
-static mode_t merge_modes(mode_t base, mode_t host, mode_t draft)
-{
-    return (host & ~(base ^ draft)) | (draft & (base ^ draft));
-}
-
 static int merge_text(struct change *change, const struct side *base, const struct side *host,
                       struct side *merged)
 {
@@ -199,13 +193,14 @@ static int spare_directory(struct change *change)
 static int resolve_overlay(struct overlay *overlay, struct error *err)
 {
     EACH_CHANGE (change, overlay) {
-        change->result = change->host;
+        if (!change->is_decided)
+            change->result = change->host;
         /* A directory moves file by file, and a name that the host has taken is a case apart. */
         if (change->from && (side_is_dir(&change->draft) || side_exists(&change->host)))
             change_unpair(change);
     }
     EACH_CHANGE (change, overlay) {
-        int result = change->fate == FATE_CHOSEN ? resolve(change) : 0;
+        int result = change->fate == FATE_CHOSEN && !change->is_decided ? resolve(change) : 0;
         if (result < 0)
             return change_fail(change, result, "compare", err);
     }

@@ -6,6 +6,7 @@
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "draft/content.h"
+#include "draft/review/decide/remainder.h"
 #include "draft/review/repository.h"
 #include "ipc/layout.h"
 
@@ -37,6 +38,7 @@ static void overlay_free(struct overlay **pointer)
         free(change->origin.path);
         free(change->source);
         free(change->result.data);
+        remainder_free(change->remainder);
         free(change);
     }
     source_free(overlay->roots.host);

@@ -59,6 +59,13 @@ struct change {
     bool holds_ignored, holds_other;
     bool asked;                    /* it lies under a path that was named, or none was */
     struct repository *repository; /* the host's innermost one that holds the path, or NULL */
+
+    /* What a person has decided in `sbxfs review`; see decide/decide.c. */
+    const struct item *item;     /* while that list exists, or NULL */
+    unsigned decisions;          /* a set of them, for it or for what is in it */
+    bool is_decided;             /* `result` and `acts` are set, and are not to be resolved */
+    bool is_dropped;             /* some or all of it leaves the draft without being applied */
+    struct remainder *remainder; /* owned; NULL unless only some of its hunks stay */
     char path[];
 };
 
@@ -180,6 +187,12 @@ void self_ignored_mark(struct overlay *overlay);
 must_check int review_resolve(struct review *review, struct error *err);
 /* Whether the session's version differs from what it found: 1, 0 or a negative errno value. */
 must_check int change_is_real(const struct change *change);
+
+/* Each permission bit follows the side that changed it. */
+static inline mode_t merge_modes(mode_t base, mode_t host, mode_t draft)
+{
+    return (host & ~(base ^ draft)) | (draft & (base ^ draft));
+}
 
 /* hazard.c: a reading aid, not a guarantee. */
 

@@ -91,6 +91,23 @@ static bool is_discarded(const struct change *change)
     return change->fate == FATE_CHOSEN && change_is_real(change) != 0;
 }
 
+static bool is_dropped(const struct change *change)
+{
+    return change->is_dropped && change_is_real(change) != 0;
+}
+
+/* A review drops some changes while it applies others. */
+static int note_dropped(const struct draft_session *session, struct error *err)
+{
+    EACH_OVERLAY (overlay, &session->review) {
+        EACH_CHANGE (change, overlay) {
+            if (is_dropped(change))
+                return audit_note_begin(session, "discard", is_dropped, err);
+        }
+    }
+    return 0;
+}
+
 static int attempt(struct draft_session *session, bool discard, struct apply_counts *counts,
                    struct error *err)
 {
@@ -104,6 +121,7 @@ static int attempt(struct draft_session *session, bool discard, struct apply_cou
     result = drops_all ? audit_note_begin(session, action, NULL, err)
                        : prepare(session, discard, counts, err)
                              ?: audit_note_begin(session, action, discard ? is_discarded : is_applied, err);
+    result = result ?: note_dropped(session, err);
     bool began = result == 0;
     if (began)
         result = drops_all ? transaction_commit_empty(&journal, err)

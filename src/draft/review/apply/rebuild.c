@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/layer/layer.h"
+#include "draft/review/decide/remainder.h"
 #include "ipc/layout.h"
 
 static bool needs_copy(const struct change *change)
@@ -108,6 +109,8 @@ static int keep_file(const struct building *building, const struct change *chang
         !S_ISREG(change->draft.mode) && tag_read_by_inode(building->old->links, &st, &tag) == 0
             ? tag_write_by_inode(building->new.links, parent, name, tag)
             : 0;
+    if (result == 0 && change->remainder)
+        result = remainder_store(change, &building->new, parent);
     return result ?: keep_shared_copy(building, change);
 }
 

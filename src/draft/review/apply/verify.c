@@ -22,10 +22,10 @@ static int verify_staged(const struct site *site, const struct change *change)
     return result ?: holds_draft(change, &staged);
 }
 
-/* A file that is dropped without a step must be no change, or be on the host already. */
+/* A file that is dropped without a step must be unwanted, no change, or on the host already. */
 static int verify_dropped(const struct change *change)
 {
-    int real = change->fate == FATE_CHOSEN ? change_is_real(change) : 0;
+    int real = change->fate == FATE_CHOSEN && !change->is_dropped ? change_is_real(change) : 0;
     return real > 0 ? holds_draft(change, &change->host) : real < 0 ? real : 1;
 }
 
