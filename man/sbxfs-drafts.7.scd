@@ -258,7 +258,8 @@ writes to an old file that it has kept open.
 	*items* as in *diff --json*. With *--markers*, each item also has *markers*.
 	After a conflict the object is printed too, with *applied* 0 and *left* null.
 	With *--branch*, the object has *session*, *dry_run* and *branches*, each with
-	*repository*, *branch*, *commit* and *commits*.
+	*repository*, *branch*, *commit* and *commits*. After the warning about a draft
+	that is not pinned, a branch also has *host_moved*; see *BRANCHES*.
 
 ## An interrupted apply
 
@@ -437,6 +438,11 @@ repository with a reftable needs git 2.45 or later on the host.
 lead git's writes elsewhere. A session without a draft can make such a file at
 any time, so first end the commands of any such session that can write the
 repository.
+
+A draft in which sbxfs 0.1.0 changed git's state cannot be pinned afterwards. If
+the host's *HEAD* has moved since such a draft began, the draft's commits may
+revert the host's, and *apply --branch* warns of that before it makes the branch.
+The check goes by the times of files, so *git gc* can cause the warning too.
 
 A commit can hold any content for any path, whatever the policy's rules say.
 Review the branch as you would a stranger's before you check it out.

@@ -34,6 +34,14 @@ static void plan_free(struct new_branches *plan)
     for (struct branch * (each) = (struct branch *)(plan)->branches.data;                          \
          (each) && (char *)(each) < (plan)->branches.data + (plan)->branches.length; (each)++)
 
+static void warn_of_reverts(const struct branch *branch)
+{
+    report("warning: the draft of session %s is not pinned, and HEAD in %s has moved since the "
+           "draft began; its commits may revert the host's, so before you merge the branch, "
+           "read: git log -p HEAD..%s",
+           branch->gitdir->review->session, branch->repository->top, branch->name);
+}
+
 static int consider(struct new_branches *plan, struct repository *repository, struct error *err)
 {
     EACH_BRANCH (known, plan) {
@@ -49,6 +57,8 @@ static int consider(struct new_branches *plan, struct repository *repository, st
             continue;
         if (result < 0 || (result = branch_check_name(&branch, err)) < 0)
             return result;
+        if ((branch.host_moved = branch_has_host_moved(&branch)))
+            warn_of_reverts(&branch);
         buffer_append(&plan->branches, &branch, sizeof branch);
         break;
     }
@@ -165,10 +175,12 @@ static void announce(const struct new_branches *plan, const struct branch *branc
     autofree char *top = text_escape(branch->repository->top);
     autofree char *name = text_escape(branch->name);
     if (plan->made)
-        json_array_append_new(
-            plan->made, json_pack("{so so ss sI}", "repository", json_text(branch->repository->top),
-                                  "branch", json_text(branch->name), "commit", branch->tip.hex,
-                                  "commits", (json_int_t)branch->commits));
+        json_array_append_new(plan->made,
+                              json_pack("{so so ss sI so*}", "repository",
+                                        json_text(branch->repository->top), "branch",
+                                        json_text(branch->name), "commit", branch->tip.hex,
+                                        "commits", (json_int_t)branch->commits, "host_moved",
+                                        branch->host_moved ? json_true() : NULL));
     else
         printf("%s branch %s with %lu commit%s in %s\n", plan->is_dry_run ? "would make" : "made",
                name ?: "", branch->commits, plural(branch->commits), top ?: "");

@@ -10,6 +10,7 @@ struct branch {
     struct object_id tip;
     unsigned long commits; /* that the host's HEAD lacks */
     size_t lfs_missing;    /* LFS objects of those that neither side has */
+    bool host_moved;       /* for the caller to set, from branch_has_host_moved() */
 };
 
 /*
@@ -20,6 +21,8 @@ struct branch {
 must_check int branch_find_tip(struct branch *branch, const char *from, struct error *err);
 /* Fails unless the host's repository could get a branch of that name. */
 must_check int branch_check_name(const struct branch *branch, struct error *err);
+/* Whether the draft is not pinned, and the host's HEAD seems to have moved under it. */
+bool branch_has_host_moved(const struct branch *branch);
 /*
  * Copies the tip and all that it needs into the host's repository, checked as by a fetch, and sets
  * `commits` and `lfs_missing`.
