@@ -16,7 +16,7 @@ CACHE='mkdir -p .pytest_cache/v; printf "# By pytest.\n*\n" >.pytest_cache/.giti
         contains "$output" "as they ignore themselves (name one to take it): .pytest_cache/, new/.venv/"
         lacks "$output" "git ignores them"
     done
-    equals "$(ls -A . new | xargs)" ".: .git file new new: code"
+    equals "$(find . -name .git -prune -o -print | sort | xargs)" ". ./file ./new ./new/code"
     in_draft 'test -e .pytest_cache/v/ids'
     as_user sbxfs close s
 }

@@ -150,8 +150,9 @@ void ignored_dirs_ask(struct ignored_dirs *dirs)
 size_t ignored_dirs_find(const struct ignored_dirs *dirs, const char *path)
 {
     const struct policy_mount *mount = dirs ? policy_find_mount(dirs->policy, path) : NULL;
-    const char *end = mount ? path_below(path, mount->path) : "";
-    for (; (end = strchr(end, '/')); end++) {
+    if (!mount)
+        return 0;
+    for (const char *end = path_below(path, mount->path); (end = strchr(end, '/')); end++) {
         const struct known_dir *known = find(dirs, path, (size_t)(end - path));
         if (known && known->is_ignored)
             return (size_t)(end - path);
