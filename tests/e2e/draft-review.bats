@@ -114,7 +114,7 @@ apply() {
     shows 'both made it' '^\|-host$' '^\|\+draft$'
     press n y
     shows 'cannot be kept'
-    press ] ] y
+    press ']]y'
     shows 'the draft removed it, and the host changed it'
     press y a
     shows 'in place of what the host has changed'
@@ -198,7 +198,7 @@ apply() {
     press Enter
     shows '\+\\x1b\[2Jx\\x0dy <U\+202E>z <U\+200B> \\xff e'$'\xcc\x81$' '^\|\+(日本語){12}日本$' '^\|\\0+tail$'
     lacks "$(terminal display -p '#{pane_title}')" owned
-    press ] ]
+    press ']]'
     shows 'too large to show'
 
     review 'LC_ALL=C sbxfs review s'
@@ -275,4 +275,13 @@ apply() {
     sbxfs discard s
     start
     shows 'nothing to review' status=0
+}
+
+# SEED=N tries other cases, and CASES=N more of them.
+@test "random decisions on random drafts lose nothing, and cause no conflict" {
+    local cases=${CASES:-15}
+    mount_draft
+    python3 -B "$SBXFS_SOURCE/tests/e2e/drafts/random_review.py" \
+        "$((${SEED:-0} * cases))" "$cases" | sed 's/^/# /' >&3
+    ((PIPESTATUS[0] == 0))
 }

@@ -206,4 +206,5 @@ def main():
     assert count < 100 or len(counts) == len(HOSTS) + 2, "some outcome never occurred"
 
 
-main()
+if __name__ == "__main__":
+    main()

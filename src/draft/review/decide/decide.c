@@ -95,7 +95,7 @@ static void settle_old_name(const struct item *item, unsigned decisions)
                                                      : DECIDED(DECISION_DROP);
     if (old) {
         settle(old, decisions);
-        if (old != item->old)
+        if (change->from && old != item->old)
             change_unpair(change);
         else if (decisions & DECIDED_TO_APPLY)
             replace_result(old, (struct side){SIDE_NONE}, true);
