@@ -58,6 +58,9 @@ Options are separated by commas. Double quotes protect a comma in a value.
 
 *draft*
 	Keeps the session's changes out of the sources; see *sbxfs-drafts*(7).
+
+*pin*
+	Implies *draft*, and lays the draft over a snapshot of the sources.
 	Without *session*, the new session's name is printed.
 
 *state=*_DIR_

@@ -131,6 +131,10 @@ and the pager appear only on a terminal.
 		Sends a new session's changes to a draft, and leaves the sources as they
 		are; see *sbxfs-drafts*(7).
 
+	*--pin*
+		Implies *--draft*, and lays the draft over a snapshot of the sources, so
+		that the host's later changes do not show in it.
+
 	*--read* _PATH_, *--write* _PATH_
 		Adds a host file or directory at its own path, for this run. These
 		options work only under the built-in policy.
@@ -310,7 +314,7 @@ See *sbxfs-control*(7).
 
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
-	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--read*, *--write*,
+	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--read*, *--write*,
 	*--net* and *-C* as *run* does.
 
 # OTHER MACHINES

@@ -107,9 +107,10 @@ static json_t *begin_request(const struct mount_options *options)
         if (json_object_set_new(allow, entry->path, json_string(access_name(entry->access))) < 0)
             return NULL;
     }
-    return json_pack("{ss ss? ss? sO so}", "op", "mount.begin", "session", options->session,
+    return json_pack("{ss ss? ss? sO so so*}", "op", "mount.begin", "session", options->session,
                      "profile", options->profile, "allow", allow, "draft",
-                     options->draft ? json_true() : json_null());
+                     options->draft ? json_true() : json_null(), "pin",
+                     options->pin ? json_true() : NULL);
 }
 
 /* Takes over `fd`: once nobody holds it, a failed mount refuses everything instead of hanging. */

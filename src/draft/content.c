@@ -42,6 +42,20 @@ int content_set_owner(int fd, uid_t uid, gid_t gid)
     return errno == EPERM || errno == EINVAL || errno == EOPNOTSUPP ? 0 : -errno;
 }
 
+mode_t content_mode_of_copy(int fd, const struct stat *st)
+{
+    mode_t mode = st->st_mode & (S_ISDIR(st->st_mode) ? 07777 : 01777);
+    uid_t self = geteuid();
+    if (self == 0 || st->st_uid == self)
+        return mode;
+    mode &= ~S_IRWXU;
+    for (int right = X_OK; right <= R_OK; right <<= 1) {
+        if (faccessat(AT_FDCWD, file_fd_path(fd).text, right, AT_EACCESS) == 0)
+            mode |= (mode_t)right << 6;
+    }
+    return mode;
+}
+
 int content_read_link(int fd, struct buffer *out)
 {
     char target[PATH_MAX];

@@ -13,6 +13,11 @@
 int content_copy_xattrs(int from, int to, bool acls);
 /* As far as this user and the file system can: an ordinary user keeps only a group of their own. */
 must_check int content_set_owner(int fd, uid_t uid, gid_t gid);
+/*
+ * The permissions for a copy of `fd`, without a file's set-id bits. An ordinary user's copy of
+ * another user's file is their own, so its owner's bits give what the original gives them.
+ */
+mode_t content_mode_of_copy(int fd, const struct stat *st);
 /* Appends the target of the symlink that `fd` (O_PATH) is. */
 must_check int content_read_link(int fd, struct buffer *out);
 /* dir_open() that follows no symlink. `dir` may be O_PATH, or an error to pass on. */

@@ -48,8 +48,7 @@ static int write_file(int dir, const char *name, int flags, const struct buffer 
     return fd < 0 ? -errno : file_write_all(fd, content->data, content->length);
 }
 
-/* A full disk or a kill leaves the old content. */
-static int replace_file(int dir, const char *name, const struct buffer *content)
+int format_replace_file(int dir, const char *name, const struct buffer *content)
 {
     struct short_name next;
     snprintf(next.text, sizeof next.text, "%.32s.new", name);
@@ -85,7 +84,7 @@ int manifest_read(int top, const char *dir, struct manifest *out, struct error *
     const char *host_dir = rest + strlen(rest) + 1;
     if (*rest != '\n' || host_dir >= text.data + text.length)
         return error_set(err, EIO, "%s/" FORMAT_MANIFEST " is damaged", dir);
-    *out = (struct manifest){strdup(rest + 1), strdup(host_dir)};
+    *out = (struct manifest){strdup(rest + 1), strdup(host_dir), version};
     if (out->mount_path && out->host_dir)
         return 0;
     manifest_free(out);
@@ -94,11 +93,16 @@ int manifest_read(int top, const char *dir, struct manifest *out, struct error *
 
 int manifest_write(int top, const char *mount_path, const char *host_dir)
 {
+    return manifest_copy(top,
+                         &(struct manifest){(char *)mount_path, (char *)host_dir, FORMAT_VERSION});
+}
+
+int manifest_copy(int top, const struct manifest *manifest)
+{
     autobuffer struct buffer text = {0};
-    buffer_printf(&text, MANIFEST_MAGIC "%d\n", FORMAT_VERSION);
-    buffer_append(&text, mount_path, strlen(mount_path) + 1);
-    buffer_append(&text, host_dir, strlen(host_dir) + 1);
-    return replace_file(top, FORMAT_MANIFEST, &text);
+    buffer_printf(&text, MANIFEST_MAGIC "%" PRIu64 "\n%s%c%s%c", manifest->version,
+                  manifest->mount_path, '\0', manifest->host_dir, '\0');
+    return format_replace_file(top, FORMAT_MANIFEST, &text);
 }
 
 void manifest_free(struct manifest *manifest)
@@ -253,7 +257,7 @@ int origin_write(int base, const struct origin *origin, const void *content)
         buffer_append(&record, origin->checksum.bytes, sizeof origin->checksum.bytes);
     struct short_name name = origin_name(origin_key(origin->path));
     int result = write_file(base, name.text, O_EXCL, &record);
-    return result == -EEXIST ? replace_file(base, name.text, &record) : result;
+    return result == -EEXIST ? format_replace_file(base, name.text, &record) : result;
 }
 
 ssize_t origin_parse(const char *data, size_t length, struct origin *origin)

@@ -18,11 +18,14 @@
 #define FORMAT_INTENT "intent"   /* how to complete a change of several steps */
 #define FORMAT_CHANGED "changed" /* exists from a change until all is applied or discarded */
 #define FORMAT_HELD "held"       /* exists while `apply` or `discard` is under way */
-#define FORMAT_LINKS_COPY "copy" /* in a folder of `links`: the copy that all the names share */
+#define FORMAT_PIN "pin"         /* names the snapshot that the layer lies over, if there is one */
+#define FORMAT_PIN_NEXT "pin.next" /* waits until the session's other layers have theirs */
+#define FORMAT_LINKS_COPY "copy"   /* in a folder of `links`: the copy that all the names share */
 #define FORMAT_XATTR_PREFIX "user.sbxfs."
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
+    FORMAT_VERSION_PINS = 2,      /* an older layer is never pinned */
     FORMAT_CONTENT_MAX = 4 << 20, /* an origin keeps no more content than this */
     ORIGIN_REMOVED = 0,           /* a serial that no tag has */
 };
@@ -44,14 +47,20 @@ struct folders {
 must_check int folders_open(int top, struct folders *folders, bool make);
 void folders_close(struct folders *folders);
 
+/* A full disk or a kill leaves the old content. */
+must_check int format_replace_file(int dir, const char *name, const struct buffer *content);
+
 struct manifest {
     char *mount_path;
     char *host_dir;
+    uint64_t version;
 };
 
 /* -ENOENT if the layer was never completely made. `dir` names `top` in messages. */
 must_check int manifest_read(int top, const char *dir, struct manifest *out, struct error *err);
 must_check int manifest_write(int top, const char *mount_path, const char *host_dir);
+/* For a layer that takes over from another, and so keeps its version. */
+must_check int manifest_copy(int top, const struct manifest *manifest);
 void manifest_free(struct manifest *manifest);
 
 /*

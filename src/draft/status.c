@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "draft/content.h"
 #include "draft/format.h"
+#include "draft/snapshot/pin_file.h"
 
 enum {
     CHANGED = 1,
@@ -82,4 +83,17 @@ int draft_is_empty(const char *dir, struct error *err)
     bool is_layer = faccessat(fd, FORMAT_MANIFEST, F_OK, AT_EACCESS) == 0;
     int result = is_layer ? check_layer(fd, "") : check_layers(fd);
     return result < 0 ? error_system(err, result, "cannot read the draft in %s", dir) : !result;
+}
+
+bool draft_follows_host(const char *dir)
+{
+    autodir struct dir list = dir_open(AT_FDCWD, dir);
+    EACH_DIR_ENTRY (entry, &list) {
+        autoclose int top = file_open_beneath(list.fd, entry->d_name, O_PATH | O_DIRECTORY, 0, 0);
+        PIN(pin);
+        if ((pin_read(top, FORMAT_PIN, &pin) == 0 && !pin.is_fixed) ||
+            faccessat(top, FORMAT_PIN_NEXT, F_OK, AT_EACCESS) == 0)
+            return true;
+    }
+    return false;
 }

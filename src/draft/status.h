@@ -8,3 +8,5 @@
  * session's "draft" folder, and may be missing. Any thread may call.
  */
 must_check int draft_is_empty(const char *dir, struct error *err);
+/* Whether a layer in the session's "draft" folder takes in the host's edits, or is half pinned. */
+bool draft_follows_host(const char *dir);

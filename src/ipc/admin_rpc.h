@@ -22,6 +22,7 @@ enum admin_op {
     ADMIN_OPEN_EVENTS,
     ADMIN_MARK,
     ADMIN_FEED,
+    ADMIN_TAKE_PINS,
     ADMIN_PUT_GROUPS,
 };
 

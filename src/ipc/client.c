@@ -178,9 +178,15 @@ int client_reconnect(struct client *client, struct error *err)
 
 json_t *client_call_afresh(struct client *client, json_t *request, struct error *err)
 {
+    return client_call_afresh_with(client, request, &(struct client_options){0}, err);
+}
+
+json_t *client_call_afresh_with(struct client *client, json_t *request,
+                                const struct client_options *options, struct error *err)
+{
     autojson json_t *owned = request;
     for (int attempt = 1;; attempt++) {
-        json_t *result = client_call(client, json_incref(request), err);
+        json_t *result = client_call_with(client, json_incref(request), options, err);
         bool ending = !result && (err->number == ECONNRESET || err->number == ESHUTDOWN);
         if (!ending || attempt == ATTEMPTS || connect_to(client, true, err) < 0)
             return result;

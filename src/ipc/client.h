@@ -62,6 +62,8 @@ struct client_options {
 };
 json_t *client_call_with(struct client *client, json_t *request,
                          const struct client_options *options, struct error *err);
+json_t *client_call_afresh_with(struct client *client, json_t *request,
+                                const struct client_options *options, struct error *err);
 
 /* Fills `err` from a reply whose `ok` is false, and returns its negative errno value. */
 int client_reply_error(const json_t *reply, struct error *err);

@@ -152,6 +152,12 @@ int daemon_sync(struct daemon_client *client, uint64_t session, struct error *er
     return call_with_id(client, ADMIN_SYNC, session, err);
 }
 
+int daemon_take_pins(struct daemon_client *client, struct error *err)
+{
+    begin(client, ADMIN_TAKE_PINS);
+    return exchange(client, -1, err);
+}
+
 int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, struct error *err)
 {
     struct buffer *out = begin(client, ADMIN_FREEZE);

@@ -119,6 +119,8 @@ must_check int daemon_drop_run(struct daemon_client *client, uint64_t session, c
  * Fails, naming the mount, if a source that the session may use is gone or does not answer.
  */
 must_check int daemon_sync(struct daemon_client *client, uint64_t session, struct error *err);
+/* Only the part of that which lays each draft over the snapshot that its pin names now. */
+must_check int daemon_take_pins(struct daemon_client *client, struct error *err);
 
 /*
  * While `frozen`, every change to the session's draft fails with EBUSY. Freezing fails with -EBUSY

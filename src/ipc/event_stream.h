@@ -19,6 +19,13 @@ enum event_type {
     EVENT_DETACHED, /* the connection `handle` of `session` has ended */
 
     /*
+     * From the daemon: the thread `pid` is about to change git's state in the draft of the mount
+     * `path`, which has no pin. It is answered as those below; `size` counts the files of the draft
+     * that pinning has changed.
+     */
+    EVENT_PIN,
+
+    /*
      * From the daemon, about `path` below .sbx ("" is .sbx itself; inbox and outbox never come
      * here). Each has `session`, `run` ("" through a bare mount) and a `tag`, and gets exactly one
      * EVENT_ANSWER with that tag, at any later time and in any order.

@@ -63,6 +63,13 @@ static int take_draft(struct mount_options *options, const char *value UNUSED,
     return 0;
 }
 
+static int take_pin(struct mount_options *options, const char *value UNUSED,
+                    struct error *err UNUSED)
+{
+    options->draft = options->pin = true;
+    return 0;
+}
+
 static int take_allow_other(struct mount_options *options, const char *value UNUSED,
                             struct error *err UNUSED)
 {
@@ -83,6 +90,7 @@ static const struct option table[] = {
     {"allow", "PATH[=read]:...", take_allow},
     {"state", "DIR", take_state},
     {"draft", NULL, take_draft},
+    {"pin", NULL, take_pin},
     {"allow_other", NULL, take_allow_other},
     {"nogit", NULL, take_no_git},
 

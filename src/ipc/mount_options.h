@@ -8,7 +8,7 @@ struct mount_options {
     char *session, *profile, *state;
     bool narrowed; /* `allow` was given, even if empty */
     struct allow_list allow;
-    bool draft;
+    bool draft, pin;
     bool allow_other;
     bool no_git;
     unsigned long flags; /* MS_* */

@@ -3,6 +3,7 @@
 #include "sidecar/control/control.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"
+#include "sidecar/session/pins.h"
 #include "sidecar/session/view.h"
 #include "sidecar/write_queue.h"
 #include <fcntl.h>
@@ -102,6 +103,9 @@ static void take_frame(const struct event_frame *frame)
         break;
     case EVENT_MARK:
         finish_flushes(frame->tag);
+        break;
+    case EVENT_PIN:
+        pins_take_frame(frame);
         break;
     case EVENT_DETACHED:
         if ((session = session_by_id(frame->session)))

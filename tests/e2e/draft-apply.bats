@@ -264,14 +264,14 @@ load drafts
 @test "a draft or a journal of a newer format is refused untouched" {
     sbxfs run -s s --draft -- sh -c 'echo new >new'
     manifest=$(echo "$SBXFS_STATE_DIR"/*/sessions/*/draft/*/draft)
-    sed -i '1s/ 1$/ 2/' "$manifest"
+    sed -i '1s/ 2$/ 3/' "$manifest"
     layer=$(snapshot "${manifest%/*}")
     for command in diff apply discard; do
         run -1 sbxfs $command s
-        contains "$output" "has format 2"
+        contains "$output" "has format 3"
     done
     equals "$(snapshot "${manifest%/*}")" "$layer"
-    sed -i '1s/ 2$/ 1/' "$manifest"
+    sed -i '1s/ 3$/ 2/' "$manifest"
 
     journal=${manifest%/sessions/*}/review.journal
     echo 'sbxfs review 2' >"$journal"

@@ -406,10 +406,10 @@ END_TEST
 START_TEST(a_newer_format_is_refused_untouched)
 {
     ck_assert_int_eq(mkdir("layer", 0700), 0);
-    put("layer/" FORMAT_MANIFEST, "sbxfs draft 2\n");
+    put("layer/" FORMAT_MANIFEST, "sbxfs draft 3\n");
     struct error err;
     ck_assert_ptr_null(draft_open(source_open_directory("host"), &options, &err));
-    ck_assert_ptr_nonnull(strstr(err.message, "format 2"));
+    ck_assert_ptr_nonnull(strstr(err.message, "format 3"));
     ck_assert(unlink("layer/" FORMAT_MANIFEST) == 0 && rmdir("layer") == 0);
 }
 END_TEST

@@ -16,3 +16,5 @@ int discard_main(const struct arguments *args);
 int branch_main(const struct arguments *args);
 int open_main(const struct arguments *args);
 int untaken_main(const struct arguments *args);
+/* `operands` end with NULL; see DRAFT_PIN_COMMAND. */
+int pin_main(char **operands);

@@ -60,6 +60,8 @@ static int dispatch(int argc, char **argv)
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);
+    if (argc >= 4 && strcmp(argv[1], DRAFT_PIN_COMMAND) == 0)
+        return pin_main(argv + 2);
     for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
         if (command_match(table[i].command, argc, argv))
             return command_run(table[i].command, table[i].main, argc, argv, 2);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
 #include "cli/run/settings.h"
 #include "sandbox/caller/foreground.h"
@@ -39,6 +40,11 @@ static void running_free(struct running *self)
     free(self->tmp);
 }
 
+static void show_pin_progress(uint64_t done, uint64_t total)
+{
+    progress_show("pinning the draft: %ju of %ju files", (uintmax_t)done, (uintmax_t)total);
+}
+
 static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
@@ -50,7 +56,11 @@ static int begin(struct running *self, struct error *err)
         (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0)
         return -EIO;
     self->settings.options.grant.tmp = self->tmp;
+    self->settings.options.progress = arguments_get(args, "quiet") ? NULL : show_pin_progress;
     self->run = client_run_begin(self->client, options, err);
+    progress_clear();
+    if (self->run && client_run_notice(self->run) && !arguments_get(args, "quiet"))
+        report("%s", client_run_notice(self->run));
     return self->run ? 0 : -EIO;
 }
 

@@ -13,6 +13,7 @@ extern const struct command run_command, doctor_command;
     {"profile", 0, "NAME", "the profile of a new session"}, \
     {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"}, \
     {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"}, \
+    {"pin", 0, NULL, "lay the draft over a snapshot, which only sbxfs update moves"}, \
     {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"}, \
     {"write", 0, "PATH", "also show this host path, writable (built-in policy)"}, \
     {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"}, \

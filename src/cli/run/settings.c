@@ -134,6 +134,7 @@ int run_settings_read(struct run_settings *settings, const struct arguments *arg
     options->profile = arguments_get(args, "profile");
     options->allow = launch_list_strings(&settings->allow);
     options->draft = arguments_get(args, "draft");
+    options->pin = arguments_get(args, "pin");
     options->learn = arguments_get(args, "learn");
     options->grant.extras = settings->extras;
     options->grant.extra_count = own->extras.count;

@@ -28,6 +28,9 @@ static int sync_main(const struct arguments *args)
     if (!client)
         return 0;
     autojson json_t *result = client_call_afresh(client, json_pack("{ss}", "op", "sync"), &err);
+    const json_t *notices = json_object_get(result, "notices");
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        report("%s", json_string_value(json_array_get(notices, i)));
     return result ? 0 : command_fail(&err);
 }
 

@@ -90,6 +90,7 @@ static struct volume *describe_mount(const struct session *session,
     volume->is_stored = mount->type != MOUNT_DIR;
     volume->size = volume->is_stored ? quota_get(host) : NULL;
     volume->disk = mount->type != MOUNT_MEMORY ? session->disk : NULL;
+    volume->workspace = workspace;
     volume->draft_dir = is_draft ? layout_draft(workspace, session->id, mount->path) : NULL;
     if ((volume->is_stored && !volume->size) || (is_draft && !volume->draft_dir))
         volume_unref(steal_pointer(&volume));

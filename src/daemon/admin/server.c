@@ -148,9 +148,10 @@ static int drop_run(struct admin_client *client, struct error *err UNUSED)
     return 0;
 }
 
-static int sync_sessions(struct admin_client *client, struct error *err)
+/* With 0, all of them. A failure does not stop it. */
+static int each_session(uint64_t only, int (*act)(struct session *, struct error *),
+                        struct error *err)
 {
-    uint64_t only = wire_number(&client->in);
     autobuffer struct buffer ids = {0};
     session_lock_registry();
     for (const struct session *each = session_all(); each; each = each->next)
@@ -160,10 +161,25 @@ static int sync_sessions(struct admin_client *client, struct error *err)
     int result = ids.failed ? error_set(err, ENOMEM, "out of memory") : 0;
     for (struct wire in = {ids.data, ids.length, false}; in.length > 0;) {
         autosession struct session *session = get_session(wire_number(&in), NULL);
-        int synced = session ? sync_session(session, result < 0 ? NULL : err) : 0;
+        int synced = session ? act(session, result < 0 ? NULL : err) : 0;
         result = result < 0 ? result : synced;
     }
     return result;
+}
+
+static int sync_sessions(struct admin_client *client, struct error *err)
+{
+    return each_session(wire_number(&client->in), sync_session, err);
+}
+
+static int take_pins_of(struct session *session, struct error *err)
+{
+    return session->draft ? sync_pins(session, 0, err) : 0;
+}
+
+static int take_pins(struct admin_client *client UNUSED, struct error *err)
+{
+    return each_session(0, take_pins_of, err);
 }
 
 /* With 0, all that this client has frozen. */
@@ -272,6 +288,7 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_OPEN_EVENTS] = open_events,
     [ADMIN_MARK] = mark,
     [ADMIN_FEED] = feed,
+    [ADMIN_TAKE_PINS] = take_pins,
     [ADMIN_PUT_GROUPS] = put_groups,
 };
 

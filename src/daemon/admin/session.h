@@ -52,6 +52,7 @@ struct session {
     struct volume *home; /* only under a disk limit */
     struct quota *disk;
     bool frozen;
+    pthread_mutex_t pin_lock; /* held, with no other, by the request that waits for a pin */
 
     dev_t first_device; /* its inode numbers are shown unchanged */
     atomic_uint connections;

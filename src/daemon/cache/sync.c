@@ -63,6 +63,35 @@ static int check_sources(struct session *session, bool reopen, struct error *err
     return found;
 }
 
+/* 1 if a layer has another pin than the one that it was opened with. Thawing sees to a frozen one.
+ */
+static int check_pins(struct session *session, bool reopen, struct error *err)
+{
+    const struct rules *rules = session->rules;
+    int found = 0;
+    for (size_t i = 0; found >= 0 && !session->frozen && i < rules->policy->mount_count; i++) {
+        if (volume_has_new_pin(rules->volumes[i]))
+            found = (reopen ? volume_open(rules->volumes[i], &rules->user, err) : 0) ?: 1;
+    }
+    return found;
+}
+
+int sync_pins(struct session *session, unsigned sweep, struct error *err)
+{
+    if (!session_try_lock(session) && stalled_lock_session(session, err) < 0)
+        return -ETIMEDOUT;
+    int result = check_pins(session, false, err);
+    session_unlock(session);
+    if (result == 0)
+        return result;
+    if (stalled_lock_session(session, err) < 0)
+        return -ETIMEDOUT;
+    result = check_pins(session, true, err);
+    session_unlock(session);
+    invalidate_session(session, SWEEP_CHECK | SWEEP_ADOPT | sweep);
+    return result < 0 ? result : 0;
+}
+
 int sync_session(struct session *session, struct error *err)
 {
     /* The lock is refused only while a writer has it or waits, as for a request that is stuck. */
@@ -78,7 +107,7 @@ int sync_session(struct session *session, struct error *err)
         session_unlock(session);
         invalidate_session(session, SWEEP_ALL);
     }
-    if (result < 0)
+    if (result < 0 || (session->draft && (result = sync_pins(session, 0, err)) < 0))
         return result;
     watch_drain();
     return sync_caches(session, err);

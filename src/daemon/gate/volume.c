@@ -127,9 +127,21 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
         .uid = user->uid,
         .charge = charge_draft,
         .context = volume->disk,
+        .workspace = volume->workspace,
     };
     volume->source = volume->draft_dir ? draft_open(host, &draft, err) : host;
+    volume->may_pin = volume->source && volume->draft_dir && draft_may_pin(volume->source);
     return volume->source ? 0 : -EIO;
+}
+
+bool volume_has_new_pin(const struct volume *volume)
+{
+    return volume->source && volume->draft_dir && draft_has_new_pin(volume->source);
+}
+
+bool volume_needs_pin(const struct volume *volume, const char *path)
+{
+    return volume->source && volume->draft_dir && draft_needs_pin(volume->source, path);
 }
 
 int volume_check(const struct volume *volume, struct error *err)

@@ -34,7 +34,8 @@ struct volume {
     char *host_dir; /* the source, or the directory of a source that is one file */
     char *leaf;     /* that file's name, or NULL */
     char *draft_dir;
-    bool is_stored; /* sbxfs made host_dir */
+    const char *workspace; /* the state folder, if it has a draft; borrowed */
+    bool is_stored;        /* sbxfs made host_dir */
 
     /* For the gate alone. NULL while the session may not use the mount, and after its end. */
     struct source *source;
@@ -47,7 +48,8 @@ struct volume {
     struct quota *size;  /* its own limit, or NULL */
     struct quota *disk;  /* borrowed from the session, where its limit applies; or NULL */
     bool checked, uncached;
-    atomic_bool refuses_passthrough;   /* learned from the kernel */
+    atomic_bool may_pin;             /* a draft without a pin; for a first look, without the lock */
+    atomic_bool refuses_passthrough; /* learned from the kernel */
     atomic_bool was_opened, is_remote; /* for daemon/admin/stalled.h, which cannot take the lock */
 };
 
@@ -74,6 +76,9 @@ void volume_close(struct volume *volume);
 void volume_end(struct volume *volume);
 /* 1 if the host's path now leads to another directory than the open one, 0 if not, or an error. */
 must_check int volume_check(const struct volume *volume, struct error *err);
+/* These two are those of draft/layer/layer.h, for any volume. */
+bool volume_has_new_pin(const struct volume *volume);
+bool volume_needs_pin(const struct volume *volume, const char *path);
 
 /* Makes the folder of the workspace's memory mounts, where other users can make names too. */
 must_check int volume_prepare_memory(const char *workspace, struct error *err);

@@ -4,6 +4,7 @@
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/notify.h"
 #include "daemon/kernel/patch.h"
+#include "daemon/kernel/pin_wait.h"
 #include "daemon/kernel/protocol.h"
 #include "daemon/ops/locks.h"
 
@@ -39,7 +40,12 @@ void request_serve(struct connection *connection, char *request, size_t length)
     stalled_begin_request(connection, &pending);
     call_declare(need);
     patch_begin(connection, request, length);
-    fuse_session_process_buf(connection->fuse, &(struct fuse_buf){.size = length, .mem = request});
+    int result = pin_wait(connection, request, length);
+    if (result < 0)
+        notify_refuse(connection->fd, request, -result);
+    else
+        fuse_session_process_buf(connection->fuse,
+                                 &(struct fuse_buf){.size = length, .mem = request});
     /* The kernel will not release a file that it never heard of. */
     struct fuse_file_info lost = {.fh = patch_end()};
     if (lost.fh)

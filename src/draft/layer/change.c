@@ -224,8 +224,8 @@ static int identify(struct layer *layer, const struct lookup *found, struct stat
     autoclose int copy = -1;
     *st = found->st;
     return found->kind == FOUND_TREE ? describe_copy(layer, found->fd, "", st)
-           : has_other_names(st)     ? describe_linked(layer, found->fd, st, &copy)
-                                     : 0;
+           : has_other_names(st) ? describe_linked(layer, found->host_path, found->fd, st, &copy)
+                                 : 0;
 }
 
 static bool is_same_file(struct layer *layer, const struct renaming *r)

@@ -76,21 +76,7 @@ static int begin(struct copy *copy, const struct lookup *found)
     copy->st = found->st;
     copy->origin.path = found->host_path;
     copy->origin.serial = atomic_fetch_add(&copy->layer->serial, 1);
-    return origin_stamp(&copy->origin, found->fd, copy->layer->host_dev);
-}
-
-/* A copy of another user's file is ours, so its owner's bits must give what the host gives us. */
-static mode_t mode_for(struct layer *layer, int fd, const struct stat *st)
-{
-    mode_t mode = st->st_mode & (S_ISDIR(st->st_mode) ? 07777 : 01777);
-    if (layer->is_root || st->st_uid == layer->uid)
-        return mode;
-    mode &= ~S_IRWXU;
-    for (int right = X_OK; right <= R_OK; right <<= 1) {
-        if (faccessat(AT_FDCWD, file_fd_path(fd).text, right, AT_EACCESS) == 0)
-            mode |= (mode_t)right << 6;
-    }
-    return mode;
+    return layer_stamp(copy->layer, found->host_path, found->fd, &copy->origin);
 }
 
 static int make_node(struct copy *copy)
@@ -150,7 +136,7 @@ static int prepare(struct copy *copy, int host, bool with_data)
     int result = with_data ? charge(copy, st->st_size) : 0;
     if (result < 0)
         return result;
-    copy->mode = mode_for(layer, host, st);
+    copy->mode = content_mode_of_copy(host, st);
     if (!with_data)
         keep_content(copy, host, data);
     copy->origin.kept |= S_ISREG(st->st_mode) && !has_data;
@@ -347,7 +333,7 @@ static int try_copy_up(struct layer *layer, const char *path, bool with_data)
         result = lookup_find(layer, path, &found);
         struct stat seen = found.st;
         if (result == 0 && found.kind == FOUND_HOST && has_other_names(&seen))
-            result = describe_linked(layer, found.fd, &seen, &shared);
+            result = describe_linked(layer, found.host_path, found.fd, &seen, &shared);
     }
     if (result < 0 || found.kind != FOUND_HOST)
         return result < 0 || found.kind == FOUND_TREE ? result : -ENOENT;

@@ -109,6 +109,7 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
 {
     struct known_origin *known;
     int result = lookup_origin(layer, fd, name, st, &known);
+    snapshot_keep_apart(layer->host, st);
     if (result < 0 || !known)
         return result;
     const struct origin *origin = &known->origin;
@@ -143,11 +144,11 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
     return result;
 }
 
-int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy)
+int describe_linked(struct layer *layer, const char *host_path, int fd, struct stat *st, int *copy)
 {
     struct origin origin;
     struct tally tally = {0};
-    int result = origin_stamp(&origin, fd, layer->host_dev) ?: read_tally(layer, &origin, &tally);
+    int result = layer_stamp(layer, host_path, fd, &origin) ?: read_tally(layer, &origin, &tally);
     if (result < 0 || !tally.copied) {
         st->st_nlink = minus(st->st_nlink, tally.covered) ?: 1;
         return result;

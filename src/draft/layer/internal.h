@@ -18,6 +18,7 @@
 #include "draft/content.h"
 #include "draft/format.h"
 #include "draft/layer/layer.h"
+#include "draft/snapshot/snapshot.h"
 
 /* An origin that a copy in the tree refers to. It lasts as long as the layer. */
 struct known_origin {
@@ -37,12 +38,15 @@ enum {
 
 struct layer {
     struct source source;
-    struct source *host;
+    struct source *host; /* for a pinned layer, its snapshot */
     struct folders folders;
     int intent;
     dev_t host_dev;
-    bool is_root;  /* it can give a copy its true owner */
-    bool switches; /* calls come under a user who cannot reach its records */
+    struct batch_ref pinned_at; /* zeros if the layer is not pinned */
+    bool may_pin;
+    bool is_git_dir; /* the source is one */
+    bool is_root;    /* it can give a copy its true owner */
+    bool switches;   /* calls come under a user who cannot reach its records */
     uid_t uid;
     int (*charge)(void *context, int64_t bytes);
     void *context;
@@ -82,6 +86,19 @@ void layer_become_user(const int *uid);
 
 /* Call before any change. */
 must_check int layer_begin_change(struct layer *layer);
+
+/* origin_stamp() for the host's file `path`, which is open as `fd`. */
+must_check static inline int layer_stamp(struct layer *layer, const char *path, int fd,
+                                         struct origin *origin)
+{
+    return snapshot_stamp(layer->host, path, fd, layer->host_dev, origin);
+}
+
+/* pinned.c */
+
+/* Lays the layer over the snapshot that its pin names, if it has one. */
+must_check int pinned_open(struct layer *layer, const struct draft_options *options,
+                           struct error *err);
 
 /* lookup.c: all under the lock. */
 
@@ -152,7 +169,8 @@ void describe_shown(struct layer *layer, const char *path, struct stat *st);
  * The same as describe_copy() for the host's file `fd` that has several names. If the session has
  * changed it through another, *copy becomes an O_PATH descriptor of the copy.
  */
-must_check int describe_linked(struct layer *layer, int fd, struct stat *st, int *copy);
+must_check int describe_linked(struct layer *layer, const char *host_path, int fd, struct stat *st,
+                               int *copy);
 /* Under the write lock, once the tree covers a host directory that is in the directory `fd`. */
 void describe_note_covered(struct layer *layer, int fd);
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "draft/layer/internal.h"
 
 struct layer *layer_lock(struct layer *layer, bool write)
@@ -86,8 +87,9 @@ static int see(struct layer *layer, struct lookup *found, struct source_file *fi
         return result;
     }
     int copy = -1;
-    int result =
-        has_other_names(&file->st) ? describe_linked(layer, found->fd, &file->st, &copy) : 0;
+    int result = has_other_names(&file->st)
+                     ? describe_linked(layer, found->host_path, found->fd, &file->st, &copy)
+                     : 0;
     if (copy >= 0) {
         close_fd(&found->fd);
         found->fd = copy;
@@ -175,6 +177,7 @@ static int layer_open(struct source *source, const char *path, int flags, mode_t
     if (fstat(fd, &file->st) < 0)
         return -errno;
     lookup_note_plain(layer, file->st.st_ino, true);
+    snapshot_keep_apart(layer->host, &file->st);
     return steal_fd(&fd);
 }
 
@@ -231,11 +234,22 @@ const struct source_ops layer_ops = {
     .was_rearranged = layer_was_rearranged,
 };
 
-/* Until the manifest is written, nothing in the folder counts. */
+static int clear(const struct layer *layer)
+{
+    autodir struct dir list = dir_open(layer->folders.top, "");
+    int result = 0;
+    EACH_DIR_ENTRY (entry, &list) {
+        if (!layer->pinned_at.batch || strcmp(entry->d_name, FORMAT_PIN) != 0)
+            result = result ?: tree_remove(layer->folders.top, entry->d_name);
+    }
+    return result ?: list.error;
+}
+
+/* Until the manifest is written, nothing in the folder counts but a pin. */
 static int create(struct layer *layer, const struct draft_options *options, struct error *err)
 {
     struct folders *folders = &layer->folders;
-    int result = content_clear(folders->top) ?: folders_open(folders->top, folders, true) ?: copy_root(layer);
+    int result = clear(layer) ?: folders_open(folders->top, folders, true) ?: copy_root(layer);
     int top = steal_fd(&folders->top);
     folders_close(folders);
     folders->top = top;
@@ -259,10 +273,16 @@ static int check_or_create(struct layer *layer, const struct draft_options *opti
         return error_system(err, errno, "cannot open %s", options->dir);
     AUTO(manifest_free) struct manifest manifest = {0};
     result = manifest_read(layer->folders.top, options->dir, &manifest, err);
-    if (result < 0)
-        return result == -ENOENT ? create(layer, options, err) : result;
-    if (strcmp(manifest.host_dir, options->host_dir) == 0)
+    bool is_new = result == -ENOENT;
+    if ((result < 0 && !is_new) || (result = pinned_open(layer, options, err)) < 0)
+        return result;
+    layer->may_pin = true;
+    if (is_new)
+        return create(layer, options, err);
+    if (strcmp(manifest.host_dir, options->host_dir) == 0) {
+        layer->may_pin = manifest.version >= FORMAT_VERSION_PINS;
         return 0;
+    }
     if (faccessat(layer->folders.top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 && errno == ENOENT &&
         unlinkat(layer->folders.top, FORMAT_MANIFEST, 0) == 0)
         return create(layer, options, err);

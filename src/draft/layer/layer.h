@@ -15,7 +15,8 @@ struct draft_options {
      */
     int (*charge)(void *context, int64_t bytes);
     void *context;
-    bool is_holder; /* the caller is the `apply` or `discard` that holds the draft */
+    bool is_holder;        /* the caller is the `apply` or `discard` that holds the draft */
+    const char *workspace; /* the state folder, which has the snapshots */
 };
 
 /*
@@ -25,3 +26,10 @@ struct draft_options {
  */
 struct source *draft_open(struct source *host, const struct draft_options *options,
                           struct error *err);
+
+/* Whether the layer's pin has changed since it was opened. */
+bool draft_has_new_pin(struct source *draft);
+/* Whether it has no pin, and could get one. */
+bool draft_may_pin(struct source *draft);
+/* Whether it must be pinned before a change in or of `path`, as that is a part of git's state. */
+bool draft_needs_pin(struct source *draft, const char *path);

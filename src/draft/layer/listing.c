@@ -229,7 +229,7 @@ static int stat_on_host(struct layer *layer, const struct host_side *side, const
     autofree char *path = content_join(side->path, name);
     autoclose int fd = path ? source_open(layer->host, path, O_PATH, &file->st) : -ENOMEM;
     autoclose int copy = -1;
-    result = fd < 0 ? fd : describe_linked(layer, fd, &file->st, &copy);
+    result = fd < 0 ? fd : describe_linked(layer, path, fd, &file->st, &copy);
     file->borrowed = copy < 0;
     return result;
 }

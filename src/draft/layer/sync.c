@@ -40,9 +40,8 @@ int sync_write_origin(struct layer *layer, const struct origin *origin, const vo
     return result;
 }
 
-int sync_records(struct source *draft)
+static int sync_origins(struct layer *layer)
 {
-    struct layer *layer = (struct layer *)draft;
     uint64_t keys[UNSYNCED_SLOTS];
     HOLD(&layer->tables);
     uint64_t first = layer->synced, end = layer->written;
@@ -60,4 +59,15 @@ int sync_records(struct source *draft)
     if (result == 0 && end > layer->synced)
         layer->synced = end;
     return result;
+}
+
+static int sync_snapshot(struct layer *layer)
+{
+    AS_SELF(layer);
+    return layer->host->ops->sync ? layer->host->ops->sync(layer->host) : 0;
+}
+
+int sync_records(struct source *draft)
+{
+    return sync_origins((struct layer *)draft) ?: sync_snapshot((struct layer *)draft);
 }

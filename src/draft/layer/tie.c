@@ -18,7 +18,7 @@ static int stamp_directory(struct layer *layer, const char *path, struct origin 
     if (fd < 0)
         return content_is_gone(fd) ? 0 : fd;
     *record = (struct origin){.path = (char *)path};
-    return origin_stamp(record, fd, layer->host_dev) ?: 1;
+    return layer_stamp(layer, path, fd, record) ?: 1;
 }
 
 /* The directory keeps its inode number and owner. The tag counts only once the record is there. */

@@ -7,7 +7,8 @@
 #include "draft/review/text_merge.h"
 
 enum {
-    MERGE_SIZE_MAX = 64 << 20
+    MERGE_SIZE_MAX = 64 << 20,
+    PINNED_MERGE_SIZE_MAX = 1023 << 20, /* as in git itself */
 };
 
 int change_is_real(const struct change *change)
@@ -32,8 +33,9 @@ static int merge_text(struct change *change, const struct side *base, const stru
                       struct side *merged)
 {
     const struct side *sides[] = {base, host, &change->draft};
-    if (base->where == SIDE_LOST || host->size > MERGE_SIZE_MAX ||
-        change->draft.size > MERGE_SIZE_MAX || base->size > MERGE_SIZE_MAX)
+    uint64_t limit = change->overlay->roots.snapshot ? PINNED_MERGE_SIZE_MAX : MERGE_SIZE_MAX;
+    if (base->where == SIDE_LOST || host->size > limit || change->draft.size > limit ||
+        base->size > limit)
         return conflict(change, "both changed it, and it is too large to merge");
     autobuffer struct buffer first = {0}, second = {0}, third = {0};
     struct buffer *texts[] = {&first, &second, &third};

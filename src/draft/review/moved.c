@@ -65,7 +65,9 @@ int moved_check_origin(struct change *change)
     /* If the host has made the same rename, its files show under the new name. */
     if (went_along || (change->shows_host && side_is_dir(&change->host)))
         return 0;
-    int lost = side_is_dir(&source->host) ? was_swapped(source) : 1;
+    /* A snapshot keeps the files, so each of them is merged or conflicts by itself. */
+    bool is_kept = change->overlay->roots.snapshot && side_is_dir(&source->below);
+    int lost = is_kept ? 0 : side_is_dir(&source->host) ? was_swapped(source) : 1;
     change->has_lost_origin = lost > 0;
     return lost < 0 ? lost : 0;
 }

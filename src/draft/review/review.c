@@ -8,6 +8,7 @@
 #include "draft/content.h"
 #include "draft/review/decide/remainder.h"
 #include "draft/review/repository.h"
+#include "draft/snapshot/snapshot.h"
 #include "ipc/layout.h"
 
 struct change *overlay_find(const struct overlay *overlay, const char *path)
@@ -42,6 +43,8 @@ static void overlay_free(struct overlay **pointer)
         free(change);
     }
     source_free(overlay->roots.host);
+    source_free(overlay->roots.snapshot);
+    pin_free(&overlay->pin);
     folders_close(&overlay->roots.folders);
     manifest_free(&overlay->manifest);
     free(overlay->name);
@@ -58,6 +61,17 @@ static int open_host(struct overlay *overlay, struct error *err)
         return error_set(err, EBUSY, "a mount of sbxfs covers the source %s; unmount it", dir);
     overlay->roots.host_dev = st.st_dev;
     return 0;
+}
+
+static int open_snapshot(const struct review *review, struct overlay *overlay, struct error *err)
+{
+    const char *dir = overlay->manifest.host_dir;
+    int result = pin_read(overlay->roots.folders.top, FORMAT_PIN, &overlay->pin);
+    if (result < 0)
+        return result == -ENOENT ? 0 : pin_fail(result, dir, err);
+    overlay->roots.snapshot =
+        snapshot_open(review->workspace, &overlay->pin, source_open_directory(dir));
+    return overlay->roots.snapshot ? 0 : pin_fail(-errno, dir, err);
 }
 
 static int open_overlay(struct review *review, const char *dir, const char *name, struct error *err)
@@ -77,7 +91,7 @@ static int open_overlay(struct review *review, const char *dir, const char *name
         return error_system(err, result, "cannot open the draft in %s", dir);
     if (content_is_empty(folders->tree))
         return 0;
-    if ((result = open_host(overlay, err)) < 0)
+    if ((result = open_host(overlay, err) ?: open_snapshot(review, overlay, err)) < 0)
         return result;
     struct overlay **at = &review->overlays;
     while (*at && strcmp((*at)->manifest.mount_path, overlay->manifest.mount_path) < 0)

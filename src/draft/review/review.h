@@ -9,6 +9,7 @@
 
 #include "base/table.h"
 #include "draft/review/side.h"
+#include "draft/snapshot/pin_file.h"
 #include "policy/match/verdict.h"
 
 enum fate {
@@ -33,6 +34,7 @@ struct change {
     struct side base;   /* what the host had when the session first touched the path */
     struct side draft;  /* what the session sees */
     struct side host;   /* what the host has now */
+    struct side below;  /* what the layer lies over: `host`, unless it is pinned */
     struct side result; /* what `apply` leaves there */
     const char *conflict;
     uint64_t staged_ino; /* of the file that `apply` has made for `result` */
@@ -50,6 +52,7 @@ struct change {
     bool is_carried;      /* the host's file goes into the `result` of another path */
     bool has_acting_child, has_unchosen_child;
     bool holds_kept;     /* something below it stays in the draft */
+    bool holds_applied;  /* something below it leaves the draft for the host */
     bool is_rebuilt;     /* the next layer has a directory here */
     struct change *tied; /* the moved directory that has this for its origin in the next layer */
 
@@ -75,6 +78,7 @@ struct overlay {
     char *name; /* of its folder */
     struct manifest manifest;
     struct roots roots;
+    struct pin pin;         /* only if `roots` has a snapshot */
     struct change *changes; /* once scanned, hh.next has a directory right before its content */
     struct repository *repository; /* the one around the source, or NULL */
     bool is_applied;               /* what stays in it is no reason to refuse `close` */

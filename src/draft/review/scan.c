@@ -165,14 +165,16 @@ static int list_tree(struct walk *walk)
     return list.error;
 }
 
-static int visit_moved_entry(struct walk *walk, const char *name)
+static int visit_moved_entry(void *context, const char *name, unsigned char type UNUSED,
+                             ino_t ino UNUSED)
 {
+    struct walk *walk = context;
     const struct change *dir = walk->dir;
     struct overlay *overlay = dir->overlay;
     struct change *old;
     struct side host;
     int result = obtain_child(overlay, dir->source, name, &old)
-                     ?: side_of_host(&host, &overlay->roots, old->path);
+                     ?: side_below(&host, &overlay->roots, old->path);
     autofree char *path = content_join(dir->path, name);
     if (result < 0 || !path || !side_exists(&host))
         return path ? result : -ENOMEM;
@@ -196,24 +198,26 @@ static int visit_moved_entry(struct walk *walk, const char *name)
     return enqueue(walk, change);
 }
 
+static unsigned find_fold(struct source *below, const char *path)
+{
+    autoclose int fd = below->ops->open_host_dir(below, path);
+    struct traits traits = fd < 0 ? (struct traits){0} : traits_of(fd);
+    return traits.folds || (traits.may_fold && traits_dir_folds(fd)) ? JUDGE_FOLD : 0;
+}
+
 static int list_origin(struct walk *walk)
 {
-    struct source *host = walk->dir->overlay->roots.host;
-    autoclose int fd = host->ops->open_host_dir(host, walk->dir->source);
-    if (fd < 0)
-        return content_is_gone(fd) ? 0 : fd;
+    struct source *below = roots_below(&walk->dir->overlay->roots);
+    struct source_dir *dir;
+    int result = below->ops->dir_open(below, walk->dir->source, &dir);
+    if (result < 0)
+        return content_is_gone(result) ? 0 : result;
+    walk->fold = find_fold(below, walk->dir->source);
     walk->judge = walk->judge ?: walk->review->find_judge(walk->review, walk->err);
-    if ((walk->has_failed = !walk->judge))
-        return -EINVAL;
-    struct traits traits = traits_of(fd);
-    walk->fold = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ? JUDGE_FOLD : 0;
-    autodir struct dir list = dir_open(fd, "");
-    EACH_DIR_ENTRY (entry, &list) {
-        int result = visit_moved_entry(walk, entry->d_name);
-        if (result < 0)
-            return result;
-    }
-    return list.error;
+    walk->has_failed = !walk->judge;
+    result = walk->judge ? dir->ops->dir_list(dir, visit_moved_entry, walk) : -EINVAL;
+    dir->ops->dir_close(dir);
+    return result;
 }
 
 static int list_directory(struct walk *walk)
@@ -247,14 +251,14 @@ static int compare_paths(const struct change *a, const struct change *b)
 static struct side side_of_origin(const struct change *change)
 {
     const struct origin *origin = &change->origin;
-    const struct side *host = &change->host;
+    const struct side *below = &change->below;
     struct stat st = {.st_mode = (mode_t)origin->mode, .st_size = (off_t)origin->size};
     struct side side = side_of_stat(SIDE_RECORD, &change->overlay->roots, change->path, &st);
     if (origin->kept || !side_is_blob(&side))
         return side;
-    if (side_exists(host) && host->ino == origin->ino && host->size == origin->size &&
-        host->mtime_ns == origin->mtime_ns && host->ctime_ns == origin->ctime_ns)
-        return *host;
+    if (side_exists(below) && below->ino == origin->ino && below->size == origin->size &&
+        below->mtime_ns == origin->mtime_ns && below->ctime_ns == origin->ctime_ns)
+        return *below;
     side.where = SIDE_LOST;
     side.checksum = &origin->checksum;
     return side;
@@ -267,10 +271,14 @@ static int complete(struct change *change)
     int result = !parent || side_is_dir(&parent->host)
                      ? side_of_host(&change->host, &change->overlay->roots, change->path)
                      : 0;
+    if (!change->overlay->roots.snapshot)
+        change->below = change->host;
+    else if (result == 0 && (!parent || side_is_dir(&parent->below)))
+        result = side_below(&change->below, &change->overlay->roots, change->path);
     if (!change->covered && parent && parent->shows_host) {
         /* The host's own file shows, whatever an interrupted copy has recorded. */
         change->shows_host = true;
-        change->base = change->draft = change->host;
+        change->base = change->draft = change->below;
     } else if (change->origin.path) {
         change->base = side_of_origin(change);
     }

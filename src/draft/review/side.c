@@ -28,20 +28,43 @@ struct side side_of_stat(enum where where, const struct roots *roots, const char
                          .ctime_ns = time_ns(st->st_ctim)};
 }
 
+static struct source *source_of(enum where where, const struct roots *roots)
+{
+    return where == SIDE_SNAPSHOT ? roots->snapshot : roots->host;
+}
+
+static int look_at(struct side *side, enum where where, const struct roots *roots, const char *path)
+{
+    struct stat st;
+    autoclose int fd = source_open(source_of(where, roots), path, O_PATH, &st);
+    *side = fd < 0 ? (struct side){SIDE_NONE} : side_of_stat(where, roots, path, &st);
+    return fd >= 0 || content_is_gone(fd) ? 0 : fd;
+}
+
 int side_of_host(struct side *side, const struct roots *roots, const char *path)
 {
-    struct source_file file;
-    autoclose int fd = roots->host->ops->open(roots->host, path, O_PATH, 0, false, &file);
-    *side = fd < 0 ? (struct side){SIDE_NONE} : side_of_stat(SIDE_HOST, roots, path, &file.st);
-    return fd >= 0 || content_is_gone(fd) ? 0 : fd;
+    return look_at(side, SIDE_HOST, roots, path);
+}
+
+int side_below(struct side *side, const struct roots *roots, const char *path)
+{
+    if (!roots->snapshot)
+        return side_of_host(side, roots, path);
+    struct side host;
+    int result = look_at(side, SIDE_SNAPSHOT, roots, path);
+    if (side_is_blob(side) && side_of_host(&host, roots, path) == 0 && host.mode == side->mode &&
+        host.ino == side->ino && host.size == side->size && host.ctime_ns == side->ctime_ns)
+        *side = host;
+    return result;
 }
 
 int side_open(const struct side *side, int flags)
 {
     struct stat st;
-    autoclose int fd = side->where == SIDE_HOST
-                           ? source_open(side->roots->host, side->path, O_PATH, NULL)
-                           : file_open_beneath(side->roots->folders.tree, side->path, O_PATH, 0, 0);
+    autoclose int fd =
+        side_is_borrowed(side)
+            ? source_open(source_of(side->where, side->roots), side->path, O_PATH, NULL)
+            : file_open_beneath(side->roots->folders.tree, side->path, O_PATH, 0, 0);
     if (fd < 0 || flags == O_PATH)
         return steal_fd(&fd);
     /* The name may have become a FIFO or a device since it was seen. */
@@ -114,7 +137,7 @@ static int compare_files(const struct side *a, const struct side *b)
 
 static bool is_on_disk(const struct side *side)
 {
-    return side->where == SIDE_TREE || side->where == SIDE_HOST;
+    return side->where == SIDE_TREE || side_is_borrowed(side);
 }
 
 static int matches_checksum(const struct side *lost, const struct side *other)

@@ -9,12 +9,14 @@ struct roots {
     struct folders folders;
     struct source *host;
     dev_t host_dev;
+    struct source *snapshot; /* NULL unless the layer is pinned */
 };
 
 enum where {
     SIDE_NONE, /* there is no such file */
     SIDE_TREE,
     SIDE_HOST,
+    SIDE_SNAPSHOT, /* where the host has something else by now */
     SIDE_RECORD,
     SIDE_LOST,   /* a record without content, of a file that the host has touched since */
     SIDE_MEMORY, /* the result of a merge */
@@ -36,8 +38,22 @@ struct side side_of_stat(enum where where, const struct roots *roots, const char
                          const struct stat *st);
 /* What the host has at `path` now. A path through a symlink or a file has nothing. */
 must_check int side_of_host(struct side *side, const struct roots *roots, const char *path);
+/* What the layer lies over at `path`. That is the host's file if it is the same as the snapshot's.
+ */
+must_check int side_below(struct side *side, const struct roots *roots, const char *path);
 
-/* Opens a side in the tree or on the host. With other `flags` than O_PATH it must be regular. */
+static inline struct source *roots_below(const struct roots *roots)
+{
+    return roots->snapshot ?: roots->host;
+}
+
+/* Whether it shows through the layer. */
+static inline bool side_is_borrowed(const struct side *side)
+{
+    return side->where == SIDE_HOST || side->where == SIDE_SNAPSHOT;
+}
+
+/* Opens a side in the tree or below it. With other `flags` than O_PATH it must be regular. */
 must_check int side_open(const struct side *side, int flags);
 /* Appends a file's content or a symlink's target. */
 must_check int side_read(const struct side *side, struct buffer *out);

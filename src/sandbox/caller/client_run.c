@@ -21,12 +21,12 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
     json_t *allow = options->allow.count
                         ? json_text_array(options->allow.items, options->allow.count)
                         : json_null();
-    return json_pack("{ss so so so so sb sO so sI}", "op", "run.begin", "session",
+    return json_pack("{ss so so so so so* sb sO so sI}", "op", "run.begin", "session",
                      json_text(options->session), "profile", json_text(options->profile), "allow",
-                     allow, "draft", options->draft ? json_true() : json_null(), "learn",
-                     options->learn, "grant", grant, "argv",
-                     json_text_array((const char *const *)options->argv, count), "namespace",
-                     (json_int_t)mounts_namespace());
+                     allow, "draft", options->draft ? json_true() : json_null(), "pin",
+                     options->pin ? json_true() : NULL, "learn", options->learn, "grant", grant,
+                     "argv", json_text_array((const char *const *)options->argv, count),
+                     "namespace", (json_int_t)mounts_namespace());
 }
 
 static int keep_report(void *context, const json_t *event, struct error *err UNUSED)
@@ -102,6 +102,15 @@ static int fill_plan(struct client_run *run, struct error *err)
     return 0;
 }
 
+static int show_progress(void *context, const json_t *event, struct error *err UNUSED)
+{
+    const struct client_run_options *options = context;
+    if (options->progress && json_object_get(event, "total"))
+        options->progress((uint64_t)json_get_integer(event, "done"),
+                          (uint64_t)json_get_integer(event, "total"));
+    return 0;
+}
+
 struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
                                     struct error *err)
 {
@@ -112,8 +121,10 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
         return NULL;
     }
     run->client = client;
+    const struct client_options events = {.on_event = show_progress, .context = (void *)options};
     if (grant_decode(&run->grant, grant, err) == 0 &&
-        (run->answer = client_call_afresh(client, begin_request(options, grant), err)) &&
+        (run->answer =
+             client_call_afresh_with(client, begin_request(options, grant), &events, err)) &&
         fill_plan(run, err) == 0 && find_view(run, err) == 0)
         return run;
     client_run_free(run);
@@ -123,6 +134,11 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
 const struct plan *client_run_plan(const struct client_run *run)
 {
     return &run->plan;
+}
+
+const char *client_run_notice(const struct client_run *run)
+{
+    return json_get_string(run->answer, "notice");
 }
 
 void client_run_started(struct client_run *run, int pidfd)

@@ -9,8 +9,10 @@ struct client_run_options {
     const char *session;         /* -s, or NULL */
     const char *profile;         /* --profile, or NULL */
     struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
-    bool draft;
+    bool draft, pin;
     bool learn;
+    /* If set, it is called while a long pin copies files. */
+    void (*progress)(uint64_t done, uint64_t total);
     struct grant grant; /* --read, --write, --net and the temporary directory */
     char *const *argv;  /* for the audit log and `history` */
 };
@@ -22,6 +24,8 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
                                     struct error *err);
 /* It lasts as long as the run. */
 const struct plan *client_run_plan(const struct client_run *run);
+/* A line about the session's draft that the owner should read, or NULL. */
+const char *client_run_notice(const struct client_run *run);
 /*
  * `pidfd`, which stays the caller's, is the sandbox's supervisor. The sidecar sends it SIGTERM for
  * `close`, `stop` and the like, and keeps the run open while it lives, even if this process dies.

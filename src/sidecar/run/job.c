@@ -9,6 +9,7 @@
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/pins.h"
 #include "sidecar/session/view.h"
 #include "sidecar/worker.h"
 
@@ -118,6 +119,7 @@ void job_end(struct job *job)
     json_decref(job->denials);
     free(job->view);
     free(job->first_path);
+    free(job->notice);
     free(job);
     run_unref(run);
     session_unref(session);
@@ -278,6 +280,16 @@ static void after_sync(void *context)
     job->options.ready(job->options.context, NULL);
 }
 
+static void after_pins(void *context, const char *notice, const struct error *problem)
+{
+    struct job *job = context;
+    job->notice = notice ? strdup(notice) : NULL;
+    if (problem)
+        fail_to_start(job, problem);
+    else
+        worker_submit(sync_session, after_sync, job);
+}
+
 static void after_view(void *context, char *view, const struct error *problem)
 {
     struct job *job = context;
@@ -286,7 +298,7 @@ static void after_view(void *context, char *view, const struct error *problem)
     if (problem)
         fail_to_start(job, problem);
     else
-        worker_submit(sync_session, after_sync, job);
+        pins_prepare(job->session, job->options.request, after_pins, job);
 }
 
 static void after_reload(void *context, json_t *holders UNUSED, const struct error *problem)

@@ -16,6 +16,7 @@ struct job_options {
      */
     const char *tmp;
     bool nested; /* asked for from inside the run: it is stopped when the run's other jobs end */
+    struct request *request; /* if set, it is told of the progress of a pin until `ready` */
     void *context;
     /*
      * Called once, never before job_begin() returns: with NULL when its `plan` is ready and every
@@ -43,6 +44,7 @@ struct job {
     struct plan plan;
     struct grant grant;
     char *view, *first_path;
+    char *notice;                                /* for the owner, about its draft; or NULL */
     struct error failure;                        /* the worker's */
     void (*done)(void *context, json_t *report); /* from job_finish() */
     void *done_context;

@@ -22,13 +22,13 @@ static void on_ready(void *context, const struct error *err)
     if (cli->caller)
         cli_job_note_process(cli, PROCESS_CLI, cli->caller->pid);
     cli_job_save(cli);
-    request_reply(request, json_pack("{ss sI ss ss sI ss? so sO?}", "session", job->session->name,
-                                     "session_id", (json_int_t)job->session->id, "profile",
-                                     job->session->profile, "run", job->run->name, "run_id",
-                                     (json_int_t)job->run->id, "view",
+    request_reply(request, json_pack("{ss sI ss ss sI ss? so sO? so}", "session",
+                                     job->session->name, "session_id", (json_int_t)job->session->id,
+                                     "profile", job->session->profile, "run", job->run->name,
+                                     "run_id", (json_int_t)job->run->id, "view",
                                      view_name(job->session, cli->namespace), "first",
                                      grant_encode_path(job->plan.first_mount), "allow",
-                                     job->session->allow));
+                                     job->session->allow, "notice", json_text(job->notice)));
     cli_job_end_if_unused(cli);
 }
 
@@ -51,6 +51,7 @@ static int begin_job(struct request *request, struct session *session, struct er
         return out_of_memory(err);
     struct job_options options = {.session = session,
                                   .argv = request_get(request, "argv"),
+                                  .request = request,
                                   .context = cli,
                                   .ready = on_ready,
                                   .stop = cli_job_stop};
@@ -170,6 +171,7 @@ static const struct field begin_fields[] = {
     {"profile", FIELD_STRING},
     {"allow", FIELD_STRINGS},
     {"draft", FIELD_BOOL},
+    {"pin", FIELD_BOOL},
     {"learn", FIELD_BOOL},
     {"grant", FIELD_OBJECT, true},
     {"argv", FIELD_STRINGS, true},

@@ -200,12 +200,20 @@ struct session *session_open_requested(const struct request *request, bool trans
     struct session_choice choice = {.name = request_string(request, "session"),
                                     .profile = request_string(request, "profile"),
                                     .allow = request_get(request, "allow"),
-                                    .draft = request_bool(request, "draft"),
+                                    .draft = request_bool(request, "draft") ||
+                                             request_bool(request, "pin"),
                                     .transient = transient};
     if (json_is_null(choice.allow))
         choice.allow = NULL;
+    bool refuses_draft = json_is_false(request_get(request, "draft"));
+    if (choice.draft && refuses_draft) {
+        error_code(err, "invalid_request", "only a draft can be pinned, and \"draft\" is false");
+        return NULL;
+    }
     struct session *session = session_open(request->caller, &choice, err);
-    if (!session || !session->draft || !json_is_false(request_get(request, "draft")))
+    if (session)
+        session->wants_pin |= request_bool(request, "pin");
+    if (!session || !session->draft || !refuses_draft)
         return session;
     error_code(err, "session_conflict", "session %s exists already with a draft", session->name);
     return NULL;

@@ -5,6 +5,7 @@
 #include "sidecar/approval/questions.h"
 #include "sidecar/run/job.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/pins.h"
 #include "sidecar/session/view.h"
 #include "sidecar/worker.h"
 
@@ -12,6 +13,7 @@ struct syncing {
     struct request *request;
     uint64_t session;
     json_t *result;
+    size_t unprepared; /* sessions whose pins are being seen to, and one for the start */
     bool synced;
     struct error err;
 };
@@ -19,7 +21,7 @@ struct syncing {
 static void sync_session(void *context)
 {
     struct syncing *syncing = context;
-    struct daemon_client *daemon = worker_daemon(&syncing->err);
+    struct daemon_client *daemon = syncing->err.number ? NULL : worker_daemon(&syncing->err);
     syncing->synced = daemon && daemon_sync(daemon, syncing->session, &syncing->err) == 0;
 }
 
@@ -33,6 +35,20 @@ static void after_sync(void *context)
         request_refuse(syncing->request, &syncing->err);
 }
 
+static void after_pins(void *context, const char *notice, const struct error *err)
+{
+    struct syncing *syncing = context;
+    if (err)
+        syncing->err = *err;
+    if (notice && syncing->request->caller && syncing->request->caller->kind == CALLER_OWNER) {
+        if (!json_object_get(syncing->result, "notices"))
+            json_object_set_new(syncing->result, "notices", json_array());
+        json_array_append_new(json_object_get(syncing->result, "notices"), json_text(notice));
+    }
+    if (--syncing->unprepared == 0)
+        worker_submit(sync_session, after_sync, syncing);
+}
+
 /* Ends the request with `result`, which it takes over, once the session (0: each) is in sync. */
 static void reply_after_sync(struct request *request, uint64_t session, json_t *result)
 {
@@ -42,8 +58,14 @@ static void reply_after_sync(struct request *request, uint64_t session, json_t *
         request_reply(request, NULL);
         return;
     }
-    *syncing = (struct syncing){request, session, result};
-    worker_submit(sync_session, after_sync, syncing);
+    *syncing = (struct syncing){request, session, result, 1};
+    for (struct session *each = session_next(NULL); each; each = session_next(each)) {
+        if (session ? each->id != session : !each->registered || each->closing || each->wants_pin)
+            continue;
+        syncing->unprepared++;
+        pins_prepare(each, NULL, after_pins, syncing);
+    }
+    after_pins(syncing, NULL, NULL);
 }
 
 static int handle_open(struct request *request, struct error *err)
@@ -51,8 +73,11 @@ static int handle_open(struct request *request, struct error *err)
     const struct session *session = session_open_requested(request, false, err);
     if (!session)
         return -EINVAL;
-    request_reply(request,
-                  json_pack("{ss ss}", "session", session->name, "profile", session->profile));
+    json_t *result = json_pack("{ss ss}", "session", session->name, "profile", session->profile);
+    if (session->wants_pin)
+        reply_after_sync(request, session->id, result);
+    else
+        request_reply(request, result);
     return 0;
 }
 
@@ -231,11 +256,8 @@ static int start(struct error *err)
 }
 
 static const struct field open_fields[] = {
-    {"session", FIELD_STRING},
-    {"profile", FIELD_STRING},
-    {"allow", FIELD_ANY},
-    {"draft", FIELD_BOOL},
-    {NULL},
+    {"session", FIELD_STRING}, {"profile", FIELD_STRING}, {"allow", FIELD_ANY},
+    {"draft", FIELD_BOOL},     {"pin", FIELD_BOOL},       {NULL},
 };
 static const struct field list_fields[] = {{"session", FIELD_NAME}, {NULL}};
 static const struct field interrupt_fields[] = {{"session", FIELD_NAME, true}, {NULL}};

@@ -19,6 +19,7 @@ struct session {
     json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
     bool draft;
     bool transient; /* closed after its last run or mount if its draft is empty; column `fresh` */
+    bool wants_pin; /* `pin` was asked for, and is not done yet; see pins.h */
     bool audit_reads;
     bool closing; /* stays set for those who still hold a reference once it is closed */
     int64_t created_ms;
@@ -74,7 +75,7 @@ struct session_choice {
 /* Opens or makes a session by the rules of sbxfs(1), "Choosing the session". */
 struct session *session_open(const struct caller *caller, const struct session_choice *choice,
                              struct error *err);
-/* session_open() with the request's `session`, `profile`, `allow` and `draft`. */
+/* session_open() with the request's `session`, `profile`, `allow`, `draft` and `pin`. */
 struct session *session_open_requested(const struct request *request, bool transient,
                                        struct error *err);
 

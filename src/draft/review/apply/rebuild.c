@@ -7,12 +7,14 @@
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/layer/layer.h"
+#include "draft/pin/applied.h"
 #include "draft/review/decide/remainder.h"
+#include "draft/snapshot/snapshot.h"
 #include "ipc/layout.h"
 
 static bool needs_copy(const struct change *change)
 {
-    if (!change->covered || change->draft.where != SIDE_HOST)
+    if (!change->covered || !side_is_borrowed(&change->draft))
         return false;
     return change_stays(change) || change_stays(change_source(change));
 }
@@ -27,8 +29,9 @@ static struct source *open_layer(const struct review *review, const struct overl
         change_fail(overlay->changes, errno, "open", err);
         return NULL;
     }
-    struct draft_options options = {dir, manifest->mount_path, manifest->host_dir, geteuid(),
-                                    .is_holder = true};
+    struct draft_options options = {
+        dir,       manifest->mount_path, manifest->host_dir,
+        geteuid(), .is_holder = true,    .workspace = review->workspace};
     return draft_open(host, &options, err);
 }
 
@@ -54,6 +57,7 @@ int rebuild_prepare(const struct review *review, struct error *err)
 struct building {
     const struct folders *old;
     struct folders new;
+    struct source *below; /* the next layer */
     uint64_t serial;
 };
 
@@ -131,7 +135,8 @@ static int tie_to_host(struct building *building, const struct change *change, i
             return keep_origin(building, change);
     } else if (host >= 0) {
         origin = (struct origin){.path = (char *)change->path};
-        result = origin_stamp(&origin, host, change->overlay->roots.host_dev);
+        result = snapshot_stamp(building->below, change->path, host,
+                                change->overlay->roots.host_dev, &origin);
     } else {
         return 0;
     }
@@ -140,9 +145,9 @@ static int tie_to_host(struct building *building, const struct change *change, i
                ?: tag_write(dir, (struct tag){origin_key(change->path), origin.serial});
 }
 
-static int open_host_dir(const struct change *change)
+static int open_host_dir(const struct building *building, const struct change *change)
 {
-    return source_open(change->overlay->roots.host, change->path, O_PATH | O_DIRECTORY, NULL);
+    return source_open(building->below, change->path, O_PATH | O_DIRECTORY, NULL);
 }
 
 static int make_directory(struct building *building, const struct change *change, int parent)
@@ -150,7 +155,7 @@ static int make_directory(struct building *building, const struct change *change
     if (change->parent && mkdirat(parent, path_name(change->path), 0700) < 0)
         return -errno;
     autoclose int dir = file_open_beneath(building->new.tree, change->path, O_PATH, 0, 0);
-    autoclose int host = open_host_dir(change);
+    autoclose int host = open_host_dir(building, change);
     if (dir < 0 || (host < 0 && !content_is_gone(host)))
         return dir < 0 ? dir : host;
     return tie_to_host(building, change, dir, host);
@@ -160,7 +165,8 @@ static int make_directory(struct building *building, const struct change *change
 static int copy_attributes(const struct building *building, const struct change *change)
 {
     bool had_own = change->draft.where == SIDE_TREE && side_is_dir(&change->draft);
-    autoclose int model = !had_own || change->fate == FATE_CHOSEN ? open_host_dir(change) : -1;
+    autoclose int model =
+        !had_own || change->fate == FATE_CHOSEN ? open_host_dir(building, change) : -1;
     struct stat st;
     if (model >= 0 && had_own && geteuid() != 0 &&
         (fstat(model, &st) < 0 || st.st_uid != geteuid()))
@@ -185,7 +191,7 @@ static bool is_directory(const struct change *change)
 {
     if (change_stays(change))
         return side_is_dir(&change->draft);
-    return change->holds_kept && (side_is_dir(&change->draft) || side_is_dir(&change->host));
+    return change->holds_kept && (side_is_dir(&change->draft) || side_is_dir(&change->below));
 }
 
 static bool is_reachable(const struct change *change)
@@ -240,7 +246,21 @@ static void keep_tie_if_lost(struct change *change)
         source->tied = change;
 }
 
-int rebuild_layer(const struct overlay *overlay, int top, struct error *err)
+/* Gives the next layer its pin, and opens that snapshot. */
+static int pin_next(const struct review *review, const struct overlay *overlay, int top,
+                    struct source **snapshot, struct error *err)
+{
+    struct pin pin = overlay->pin;
+    int result = review->is_resolved ? applied_add_to_snapshot(review, overlay, &pin.root, err) : 0;
+    if (result < 0)
+        return result;
+    *snapshot = snapshot_open(review->workspace, &pin, source_open_directory(pin.host_dir));
+    result = *snapshot ? pin_write(top, FORMAT_PIN, &pin) : -errno;
+    return result < 0 ? change_fail(overlay->changes, result, "keep the draft of", err) : 0;
+}
+
+static int build_layer(const struct overlay *overlay, int top, struct source *below,
+                       struct error *err)
 {
     EACH_CHANGE_BACKWARDS (change, overlay) {
         if (change->parent && (change->holds_kept || change_stays(change)))
@@ -251,16 +271,25 @@ int rebuild_layer(const struct overlay *overlay, int top, struct error *err)
     /* The daemon makes a new layer in an empty folder. */
     if (!overlay->changes->holds_kept && !change_stays(overlay->changes))
         return 0;
-    struct building building = {&overlay->roots.folders,
+    struct building building = {&overlay->roots.folders, .below = below,
                                 .serial = (uint64_t)clock_read_ns(CLOCK_REALTIME)};
-    const struct manifest *manifest = &overlay->manifest;
     int result = folders_open(top, &building.new, true);
     if (result == 0 && !overlay->is_applied && mknodat(top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0)
         result = -errno;
-    result = result ?: manifest_write(top, manifest->mount_path, manifest->host_dir);
+    result = result ?: manifest_copy(top, &overlay->manifest);
     result = result < 0 ? change_fail(overlay->changes, result, "keep the draft of", err)
                         : build_tree(&building, overlay, err);
     building.new.top = -1;
     folders_close(&building.new);
+    return result;
+}
+
+int rebuild_layer(const struct review *review, const struct overlay *overlay, int top,
+                  struct error *err)
+{
+    struct source *snapshot = NULL;
+    int result = overlay->roots.snapshot ? pin_next(review, overlay, top, &snapshot, err) : 0;
+    result = result ?: build_layer(overlay, top, snapshot ?: overlay->roots.host, err);
+    source_free(snapshot);
     return result;
 }

@@ -15,4 +15,5 @@
 must_check int rebuild_prepare(const struct review *review, struct error *err);
 
 /* Fills the empty folder `top`, once the source has its new content. */
-must_check int rebuild_layer(const struct overlay *overlay, int top, struct error *err);
+must_check int rebuild_layer(const struct review *review, const struct overlay *overlay, int top,
+                             struct error *err);

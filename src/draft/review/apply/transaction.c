@@ -72,9 +72,16 @@ static int release(const struct layer_visit *visit)
     return unlinkat(visit->top, FORMAT_HELD, 0) == 0 || errno == ENOENT ? 0 : -errno;
 }
 
+/* Under --pin, an empty draft still has its base. */
 static int make_successor(const struct layer_visit *visit)
 {
-    return mkdirat(visit->scratch, visit->name, 0700) < 0 ? -errno : 0;
+    if (mkdirat(visit->scratch, visit->name, 0700) < 0)
+        return -errno;
+    PIN(pin);
+    if (pin_read(visit->top, FORMAT_PIN, &pin) < 0 || !pin.is_fixed)
+        return 0;
+    autoclose int top = file_open_beneath(visit->scratch, visit->name, O_PATH, 0, 0);
+    return top < 0 ? top : pin_write(top, FORMAT_PIN, &pin);
 }
 
 /* A successor is not held, so a layer is never exchanged twice. */
@@ -131,7 +138,7 @@ static int build_successors(const struct journal *journal, const struct review *
             return error_system(err, scratch < 0 ? scratch : errno, "cannot make a folder in %s",
                                 journal->workspace);
         autoclose int top = file_open_beneath(scratch, overlay->name, O_PATH, 0, 0);
-        int result = rebuild_layer(overlay, top, err);
+        int result = rebuild_layer(review, overlay, top, err);
         if (result < 0)
             return result;
         keeps_any |= !content_is_empty(top);

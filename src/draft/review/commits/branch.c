@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/review/commits/lfs.h"
+#include "draft/review/commits/pinned.h"
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/scratch.h"
 
@@ -57,9 +58,13 @@ int branch_find_tip(struct branch *branch, const char *from, struct error *err)
     if (result == 0 && *id.hex && !*branch->tip.hex)
         result =
             error_set(err, ENOENT, "%s leads to no commit that the draft or the host has", from);
-    if (result < 0)
-        return fail(result, branch, err);
-    return *branch->tip.hex && strcmp(head ?: "", branch->tip.hex) != 0;
+    struct object_id pinned;
+    pinned_head(branch->gitdir->review, host, &pinned);
+    bool is_new = *branch->tip.hex && strcmp(head ?: "", branch->tip.hex) != 0 &&
+                  (strcmp(from, "HEAD") != 0 || strcmp(pinned.hex, branch->tip.hex) != 0);
+    if (result == 0 && is_new)
+        result = pinned_check_stale(branch->gitdir, (struct repository *)host, &branch->tip, err);
+    return result < 0 ? fail(result, branch, err) : is_new;
 }
 
 int branch_check_name(const struct branch *branch, struct error *err)

@@ -7,9 +7,9 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "draft/review/commits/pinned.h"
 
 #define MAIN_WORKTREE "main-worktree/"
-#define TABLES "reftable/tables.list"
 
 enum {
     REF_SIZE_MAX = 64 << 10,
@@ -176,7 +176,7 @@ static int read_stash(struct refs_reader *reader, const struct side *side, struc
     return result;
 }
 
-static void read_file(struct refs_reader *reader, const struct change *change, const char *name)
+void refs_read_file(struct refs_reader *reader, const struct change *change, const char *name)
 {
     const struct side *side = refs_side(reader, change);
     if (!side_exists(side) || side_is_dir(side) || change->shows_host)
@@ -190,7 +190,7 @@ static void read_file(struct refs_reader *reader, const struct change *change, c
         result = read_packed(reader, side, &err);
     else if (strcmp(name, "logs/" REFS_STASH) == 0)
         result = read_stash(reader, side, &err);
-    else if (strcmp(name + strlen(prefix), TABLES) == 0)
+    else if (strcmp(name + strlen(prefix), REFS_TABLES) == 0)
         result = reftable_read(reader, change, prefix, &err);
     else if (refs_keeps_commits(name))
         result = read_loose(reader, side, name, &err);
@@ -213,10 +213,10 @@ static void read_layer(struct refs_reader *reader, const struct overlay *overlay
         if (name && strcmp(name, "packed-refs") == 0)
             packed = change;
         else if (name)
-            read_file(reader, change, name);
+            refs_read_file(reader, change, name);
     }
     if (packed)
-        read_file(reader, packed, "packed-refs");
+        refs_read_file(reader, packed, "packed-refs");
     reader->failed |= storage.failed;
 }
 
@@ -254,16 +254,16 @@ static char *full_name(const char *prefix, const char *name)
 }
 
 /* An unreadable file that would hold the name is an error: the host's ref must not stand in. */
-static int look_up(const struct gitdir *gitdir, const char *prefix, const char *name,
-                   const struct ref **found, struct error *err)
+static int look_up(const struct gitdir *gitdir, struct ref *refs, const char *prefix,
+                   const char *name, const struct ref **found, struct error *err)
 {
     autofree char *full = full_name(prefix, name);
-    autofree char *own_tables = text_format("%s" TABLES, prefix);
+    autofree char *own_tables = text_format("%s" REFS_TABLES, prefix);
     if (!full || !own_tables)
         return error_system(err, ENOMEM, "cannot look for %s", name);
-    const struct ref *ref = find(gitdir->refs, full) ?: find(gitdir->refs, own_tables);
+    const struct ref *ref = find(refs, full) ?: find(refs, own_tables);
     if (!ref && text_starts_with(full, "refs/"))
-        ref = find(gitdir->refs, TABLES) ?: find(gitdir->refs, "packed-refs");
+        ref = find(refs, REFS_TABLES) ?: find(refs, "packed-refs");
     *found = ref;
     if (!ref || !ref->problem)
         return 0;
@@ -271,15 +271,38 @@ static int look_up(const struct gitdir *gitdir, const char *prefix, const char *
                      ref->problem);
 }
 
-/* Follows symbolic refs. Where the session has not written a ref, it sees the host's. */
+/* The snapshot's loose ref is newer than one that came with the session's copy of packed-refs. */
+static int look_up_pinned(const struct gitdir *gitdir, const char *prefix, const char *name,
+                          struct ref **pinned, const struct ref **found, struct error *err)
+{
+    if (*found && !(*found)->is_from_host)
+        return 0;
+    struct refs_reader reader = {(struct gitdir *)gitdir};
+    autofree char *full = full_name(prefix, name);
+    if (full)
+        pinned_read_ref(&reader, prefix, full);
+    *pinned = reader.refs;
+    const struct ref *ref = NULL;
+    int result = reader.failed ? error_system(err, ENOMEM, "cannot look for %s", name)
+                               : look_up(gitdir, *pinned, prefix, name, &ref, err);
+    *found = ref ?: *found;
+    return result;
+}
+
+/* Follows symbolic refs. Where the session has not written a ref, it sees the snapshot's or the
+ * host's. */
 static int follow(const struct gitdir *gitdir, const char *prefix, const char *start,
                   struct object_id *id, struct error *err)
 {
     autofree char *name = strdup(start);
     for (int depth = 0; name && depth <= SYMBOLIC_DEPTH_MAX; depth++) {
         const struct ref *ref;
-        int result = look_up(gitdir, prefix, name, &ref, err);
-        if (result < 0 || (!ref && !gitdir->host))
+        AUTO(refs_free) struct ref *pinned = NULL;
+        bool is_pinned = pinned_covers(gitdir);
+        int result = look_up(gitdir, gitdir->refs, prefix, name, &ref, err);
+        if (result == 0 && is_pinned)
+            result = look_up_pinned(gitdir, prefix, name, &pinned, &ref, err);
+        if (result < 0 || (!ref && (is_pinned || !gitdir->host)))
             return result;
         if (ref && !ref->target) {
             *id = ref->id;
@@ -326,7 +349,7 @@ int refs_resolve(const struct gitdir *gitdir, const char *prefix, const char *na
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         autofree char *place = text_format("%s%s%s", places[i][0], name, places[i][1]);
         const struct ref *ref = NULL;
-        int looked = place ? look_up(gitdir, prefix, place, &ref, err)
+        int looked = place ? look_up(gitdir, gitdir->refs, prefix, place, &ref, err)
                            : error_system(err, ENOMEM, "cannot look for %s", name);
         result = looked ?: result;
         if (looked == 0 && ref && !ref->is_from_host)

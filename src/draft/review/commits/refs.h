@@ -7,6 +7,7 @@
 #include "draft/review/commits/gitdir.h"
 
 #define REFS_STASH "refs/stash"
+#define REFS_TABLES "reftable/tables.list"
 
 /* It has one of `id`, `target` and `problem`. */
 struct ref {
@@ -38,7 +39,7 @@ void refs_free(struct ref **refs);
 must_check int refs_resolve(const struct gitdir *gitdir, const char *prefix, const char *name,
                             struct object_id *id, struct error *err);
 
-/* The rest is shared with reftable.c and gitlink.c. */
+/* The rest is shared with reftable.c, gitlink.c and pinned.c. */
 
 /* One pass over a layer, for the files as the session has them or as it found them. */
 struct refs_reader {
@@ -62,6 +63,8 @@ bool refs_add(struct refs_reader *reader, const char *name, const char *value);
 void refs_add_problem(struct refs_reader *reader, const char *name, const char *why);
 /* Adds "refs/stash@{AGE}". */
 bool refs_add_stash(struct refs_reader *reader, size_t age, const char *value);
+/* Adds the refs of the file `name` in the git directory, if it is one that holds any. */
+void refs_read_file(struct refs_reader *reader, const struct change *change, const char *name);
 /* Appends the content of a file that holds refs. */
 must_check int refs_read_text(const struct side *side, size_t limit, struct buffer *out,
                               struct error *err);

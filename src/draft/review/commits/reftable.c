@@ -16,11 +16,12 @@ enum {
 static int find_table(const struct refs_reader *reader, const struct change *list, const char *name,
                       char **path, struct side *side)
 {
-    if (!(*path = content_join(list->parent ? list->parent->path : "", name)))
+    autofree char *dir = content_parent(list->path);
+    if (!dir || !(*path = content_join(dir, name)))
         return -ENOMEM;
     const struct change *change = overlay_find(list->overlay, *path);
     if (!change || change->shows_host)
-        return side_of_host(side, &list->overlay->roots, *path);
+        return side_below(side, &list->overlay->roots, *path);
     *side = *refs_side(reader, change);
     return 0;
 }

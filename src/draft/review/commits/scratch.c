@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "draft/review/commits/pinned.h"
 #include "git/format.h"
 #include "ipc/layout.h"
 
@@ -39,7 +40,7 @@ int scratch_put(const char *dir, const char *path, const struct side *side)
     int result = prepare_place(dir, path, &full);
     if (result < 0)
         return result;
-    if (side->where != SIDE_TREE && side->where != SIDE_HOST) {
+    if (side->where != SIDE_TREE && !side_is_borrowed(side)) {
         autobuffer struct buffer content = {0};
         return side_read(side, &content)
                    ?: file_replace(full, content.data, content.length, 0600, false);
@@ -49,7 +50,7 @@ int scratch_put(const char *dir, const char *path, const struct side *side)
         return from;
     unlink(full);
     /* A link costs no space. One to a file of the host would change that file's ctime. */
-    if (side->where == SIDE_TREE &&
+    if (side->where != SIDE_HOST &&
         linkat(AT_FDCWD, file_fd_path(from).text, AT_FDCWD, full, AT_SYMLINK_FOLLOW) == 0)
         return 0;
     autoclose int to = open(full, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -102,7 +103,7 @@ static int put_skeleton(const struct gitdir *gitdir, const char *dir, const char
     return result ?: scratch_put_text(dir, "config", config);
 }
 
-static bool is_object_file(const char *path)
+bool scratch_is_object_file(const char *path)
 {
     int flags = FNM_PATHNAME | FNM_EXTMATCH;
     return fnmatch("objects/[0-9a-f][0-9a-f]/+([0-9a-f])", path, flags) == 0 ||
@@ -118,7 +119,8 @@ static int put_objects(const struct gitdir *gitdir, const char *dir, struct erro
                 (change->draft.where == SIDE_HOST && gitdir->host))
                 continue;
             const char *rest = gitdir_relative(change, gitdir->path, &storage);
-            int result = rest && is_object_file(rest) ? scratch_put(dir, rest, &change->draft) : 0;
+            int result =
+                rest && scratch_is_object_file(rest) ? scratch_put(dir, rest, &change->draft) : 0;
             if (result < 0)
                 return change_fail(change, result, "read the draft's", err);
         }
@@ -155,6 +157,7 @@ int scratch_make(struct gitdir *gitdir, struct error *err)
     if (result == 0 && host)
         result = put_link(dir, "shallow", host, "shallow")
                      ?: put_link(dir, "info/attributes", host, "info/attributes");
+    result = result ?: pinned_put_objects(gitdir, dir);
     if (result < 0)
         return error_system(err, result, "cannot make a folder in %s", review->workspace);
     if ((result = put_objects(gitdir, dir, err)) == 0)

@@ -25,3 +25,5 @@ void scratch_remove_all(const struct review *review);
 
 /* 1 if the repository is a partial clone, else 0. */
 must_check int scratch_is_partial(const struct repository *host, struct error *err);
+/* Whether a path in a git directory is that of a loose object, a pack or its index. */
+bool scratch_is_object_file(const char *path);

@@ -1,0 +1,130 @@
+#include "draft/pin/worktree.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "draft/content.h"
+#include "git/run.h"
+
+#define NEXT_TEXT(text) ((text) + strlen(text) + 1)
+
+struct live_path {
+    UT_hash_handle hh;
+    char path[];
+};
+
+static int ask_git(const char *host_dir, const char *path, const char *const *words,
+                   struct buffer *output)
+{
+    autofree char *dir = path_join(host_dir, path);
+    struct stat st;
+    if (!dir || stat(dir, &st) < 0)
+        return -errno;
+    const struct git_command command = {
+        .dir = dir, .uid = st.st_uid, .gid = st.st_gid, .output = output, .must_succeed = true};
+    return git_run(&command, words, NULL);
+}
+
+int worktrees_add_live(struct worktrees *worktrees, const char *path)
+{
+    size_t length = strlen(path);
+    struct live_path *live = calloc(1, sizeof *live + length + 1);
+    if (!live)
+        return -ENOMEM;
+    memcpy(live->path, path, length);
+    HASH_ADD_KEYPTR(hh, worktrees->live, live->path, length, live);
+    if (live->hh.tbl)
+        return 0;
+    free(live);
+    return -ENOMEM;
+}
+
+int worktrees_add(struct worktrees *worktrees, const char *host_dir, const char *path)
+{
+    static const char *const words[] = {
+        "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", NULL};
+    autobuffer struct buffer names = {0};
+    if (ask_git(host_dir, path, words, &names) < 0)
+        return 0;
+    buffer_append(&worktrees->tops, path, strlen(path) + 1);
+    int result = worktrees->tops.failed ? -ENOMEM : 0;
+    for (size_t at = 0, next; result == 0 && at < names.length; at = next) {
+        char *name = names.data + at;
+        next = at + strlen(name) + 1;
+        /* A directory that is not ignored itself, but only all that is in it, comes with that. */
+        bool is_dir = text_ends_with(name, "/");
+        if (is_dir && next < names.length && text_starts_with(names.data + next, name))
+            continue;
+        name[strlen(name) - is_dir] = '\0';
+        autofree char *live = content_join(path, name);
+        result = live ? worktrees_add_live(worktrees, live) : -ENOMEM;
+    }
+    return result;
+}
+
+bool worktrees_is_live(const struct worktrees *worktrees, const char *path)
+{
+    const struct live_path *live;
+    HASH_FIND_STR(worktrees->live, path, live);
+    return live != NULL;
+}
+
+void worktrees_free(struct worktrees *worktrees)
+{
+    HASH_DRAIN (live, worktrees->live)
+        free(live);
+    buffer_free(&worktrees->tops);
+}
+
+/* A HEAD without a commit is empty. */
+static void read_head(const char *host_dir, const char *path, struct buffer *heads)
+{
+    static const char *const words[] = {"rev-parse", "HEAD", "--symbolic-full-name", "HEAD", NULL};
+    buffer_append(heads, path, strlen(path) + 1);
+    size_t start = heads->length;
+    if (ask_git(host_dir, path, words, heads) < 0 && !heads->failed)
+        buffer_truncate(heads, start);
+    buffer_append(heads, "", 1);
+}
+
+void worktrees_read_heads(const struct worktrees *worktrees, const char *host_dir,
+                          struct buffer *heads)
+{
+    for (size_t at = 0; at < worktrees->tops.length; at += strlen(worktrees->tops.data + at) + 1)
+        read_head(host_dir, worktrees->tops.data + at, heads);
+}
+
+#define EACH_WORKTREE(path, heads)                                                                 \
+    for (const char *(path) = (heads)->data; (path) && (path) < (heads)->data + (heads)->length && \
+                                             NEXT_TEXT(path) < (heads)->data + (heads)->length;    \
+         (path) = NEXT_TEXT(NEXT_TEXT(path)))
+
+const char *worktrees_find_head(const struct buffer *heads, const char *path)
+{
+    EACH_WORKTREE (each, heads) {
+        if (strcmp(each, path) == 0)
+            return NEXT_TEXT(each);
+    }
+    return NULL;
+}
+
+bool worktrees_differ(const struct buffer *heads, const struct buffer *others)
+{
+    EACH_WORKTREE (path, heads) {
+        const char *other = worktrees_find_head(others, path);
+        if (other && strcmp(other, NEXT_TEXT(path)) != 0)
+            return true;
+    }
+    return false;
+}
+
+bool worktrees_have_moved(const char *host_dir, const struct buffer *heads)
+{
+    autobuffer struct buffer now = {0};
+    EACH_WORKTREE (path, heads)
+        read_head(host_dir, path, &now);
+    return now.failed || worktrees_differ(heads, &now);
+}
