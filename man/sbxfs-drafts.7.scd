@@ -302,7 +302,8 @@ The decisions are then carried out as one *apply*, whole or not at all:
 
 Where only some of a file's hunks are decided, the session's file loses the
 dropped ones, and the kept ones become part of the base. A later *diff*, *review*
-or *apply* has just the undecided hunks, and the others cause no conflict.
+or *apply* has just the undecided hunks, and the others cause no conflict. Dropping
+changes no commit: *apply --branch* still takes what the session committed.
 
 ## Keys
 

@@ -100,6 +100,34 @@ apply() {
     sbxfs close s --force
 }
 
+@test "a pinned draft whose host has moved keeps its own view, less what was dropped" {
+    seq 60 | tee text settled moved >dropped
+    commit_all
+    sbxfs run -s s --draft --pin -- true
+    in_draft 'sed -i -e s/^10$/kept/ -e s/^25$/dropped/ text settled dropped; echo x >new
+        mv moved renamed; echo later | tee -a text >>renamed; git add -A; git commit -qm work'
+    sed -i -e 's/^50$/host/' text settled moved dropped
+    sed -i 's/^25$/clash/' settled
+    echo host >added
+    git add -A && git commit -qm host
+    review
+    shows 'file 1 of 5' 'M  C  settled'
+    press Enter N n y Tab ']' y n y n
+    shows '^text ' 'hunk 3 of 3'
+    apply
+    words() { grep -H '[a-z]' ./* | xargs; }
+    equals "$(words)" "./added:host ./dropped:host ./renamed:host ./settled:kept ./settled:clash \
+./settled:host ./text:kept ./text:host"
+    equals "$(cd ../mnt && words)" "./renamed:later ./settled:kept ./text:kept ./text:later"
+    equals "$(changes)" "M renamed,M text,"
+    sbxfs discard s renamed
+    equals "$(cat ../mnt/renamed)" "$(seq 60)"
+    sbxfs apply s
+    equals "$(grep '[a-z]' text | xargs)" "kept host later"
+    in_draft 'git fsck --no-progress; git status --short' >../status
+    equals "$(xargs <../status)" "M dropped D new M renamed M settled M text"
+}
+
 @test "a conflict that is not about lines is decided as a whole" {
     mkdir dir
     echo one | tee gone removed >dir/file

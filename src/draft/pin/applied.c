@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "draft/content.h"
+#include "draft/review/decide/remainder.h"
 #include "draft/snapshot/builder.h"
 
 /* A directory of the new snapshot. Its first `old->count` files are those of `old`. */
@@ -22,7 +23,9 @@ struct amending {
 
 static bool is_applied(const struct change *change)
 {
-    return change->fate == FATE_CHOSEN && change_is_candidate(change);
+    if (change->remainder)
+        return change->acts;
+    return change->fate == FATE_CHOSEN && !change->is_dropped && change_is_candidate(change);
 }
 
 static int enter(struct amending *amending, const struct change *change, struct new_file *file)
@@ -45,16 +48,19 @@ static int enter(struct amending *amending, const struct change *change, struct 
 }
 
 /* The file is in no repository's index under this number, so any that is unique will do. */
-static int copy_from_draft(struct amending *amending, const struct side *side,
+static int copy_from_draft(struct amending *amending, const struct change *change,
                            struct stored_file *stored)
 {
-    autoclose int found = side_open(side, S_ISREG(side->mode) ? O_RDONLY : O_PATH);
+    const struct side *side = &change->draft;
+    autoclose int found = change->remainder
+                              ? remainder_open_base(change)
+                              : side_open(side, S_ISREG(side->mode) ? O_RDONLY : O_PATH);
     autoclose int listed = side_is_dir(side) ? openat(found, ".", O_RDONLY | O_CLOEXEC) : -1;
     int fd = side_is_dir(side) ? listed : found;
     struct stat st;
     if (fd < 0 || fstat(fd, &st) < 0)
         return found < 0 ? found : -errno;
-    st.st_mode = side->mode;
+    st.st_mode = change->remainder ? change->remainder->base_mode : side->mode;
     bool was_dir = stored_is_dir(stored) && side_is_dir(side);
     struct stored_file made = {.name = stored->name, .flags = STORED_RACY | STORED_RENUMBERED};
     stored_set_stat(&made, &st, st.st_dev);
@@ -76,8 +82,8 @@ static int take_draft(struct amending *amending, const struct change *change, st
 {
     const struct side *draft = &change->draft;
     file->is_dropped = !side_exists(draft);
-    if (file->is_dropped || draft->where == SIDE_TREE)
-        return file->is_dropped ? 0 : copy_from_draft(amending, draft, &file->stored);
+    if (file->is_dropped || draft->where == SIDE_TREE || change->remainder)
+        return file->is_dropped ? 0 : copy_from_draft(amending, change, &file->stored);
     /* It has come along with a directory that was moved. */
     const struct stored_file *moved;
     int result = batches_find(amending->builder->batches, amending->old_root, draft->path, &moved);

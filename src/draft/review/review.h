@@ -68,7 +68,7 @@ struct change {
     unsigned decisions;          /* a set of them, for it or for what is in it */
     bool is_decided;             /* `result` and `acts` are set, and are not to be resolved */
     bool is_dropped;             /* some or all of it leaves the draft without being applied */
-    struct remainder *remainder; /* owned; NULL unless only some of its hunks stay */
+    struct remainder *remainder; /* owned; NULL unless it was decided by hunk */
     char path[];
 };
 

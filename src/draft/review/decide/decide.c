@@ -1,6 +1,6 @@
 /*
  * What is kept and what is dropped are both chosen, so both leave the draft; only the first acts.
- * A file with undecided hunks is not chosen, acts if a hunk is kept, and gets a remainder.
+ * A file with undecided hunks is not chosen, but acts if a hunk is kept.
  */
 #include "draft/review/decide/decide.h"
 
@@ -74,8 +74,7 @@ static int take_hunks(const struct item *item)
     TEXTS(texts);
     TEXTS(next);
     int result = item_read(item, &texts) ?: hunks_carry_out(&texts, &item->hunks, &next);
-    if (result == 0 && item_decisions(item) & DECIDED(DECISION_NONE))
-        result = leave_remainder(item, &next);
+    result = result ?: leave_remainder(item, &next);
     if (result < 0)
         return result;
     struct side merged = {SIDE_MEMORY, .size = next.of[TEXT_HOST].length};

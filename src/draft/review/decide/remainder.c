@@ -34,6 +34,21 @@ static int store_base(const struct remainder *remainder, int records)
     return origin_write(records, &origin, remainder->base.data);
 }
 
+static int copy_attributes(const struct change *change, int old, int fd, mode_t mode)
+{
+    int result = content_copy_xattrs(old, fd, true)
+                     ?: content_set_owner(fd, change->draft.uid, change->draft.gid);
+    return result ?: fchmod(fd, mode & 07777) < 0 ? -errno : 0;
+}
+
+int remainder_open_base(const struct change *change)
+{
+    autoclose int old = side_open(&change->draft, O_PATH);
+    autoclose int fd = old < 0 ? old : file_in_memory(&change->remainder->base);
+    int result = fd < 0 ? fd : copy_attributes(change, old, fd, change->remainder->base_mode);
+    return result ?: steal_fd(&fd);
+}
+
 static int rewrite_file(const struct change *change, const struct side *content, int parent)
 {
     const char *name = path_name(change->path);
@@ -47,9 +62,7 @@ static int rewrite_file(const struct change *change, const struct side *content,
     int result = file_write_all(fd, content->data, content->size);
     if (result == 0 && tag_read(old, "", &tag) == 0)
         result = tag_write(fd, tag);
-    result = result ?: content_copy_xattrs(old, fd, true);
-    result = result ?: content_set_owner(fd, change->draft.uid, change->draft.gid);
-    return result ?: fchmod(fd, content->mode & 07777) < 0 ? -errno : 0;
+    return result ?: copy_attributes(change, old, fd, content->mode);
 }
 
 int remainder_store(const struct change *change, const struct folders *next, int parent)

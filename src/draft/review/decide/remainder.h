@@ -1,4 +1,4 @@
-/* What stays in the draft of a file of which only some hunks were decided. */
+/* What the session has of a file that was decided by hunk. It stays in the draft if one was not. */
 #pragma once
 
 #include "draft/review/review.h"
@@ -16,3 +16,6 @@ void remainder_free(struct remainder *remainder); /* accepts NULL */
  * Those are replaced, never written to. `parent` is the file's directory there.
  */
 must_check int remainder_store(const struct change *change, const struct folders *next, int parent);
+/* For the snapshot of a pinned layer: a file in memory with that base, and the draft's attributes.
+ */
+must_check int remainder_open_base(const struct change *change);
