@@ -12,6 +12,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...++
+*sbxfs undo* [*--into* _SESSION_|*--forget*]++
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 
 # DESCRIPTION
@@ -233,7 +234,9 @@ changes fail with *EBUSY*.
 An *apply* takes effect whole or not at all. It first writes the new files under
 names that start with *.sbxfs-apply-*, which no session can see, and reads them
 back to compare them with the draft. Until it is done, *apply* keeps each old
-file under such a name, and also as a hard link in the state directory.
+file under such a name, and also as a hard link in the state directory. If it
+changes more than 64 paths, it moves the files that it removes straight to the
+state directory, where that is on the same file system.
 
 If another program changes one of the affected files meanwhile, the *apply* is
 undone. But nothing locks the source. A change that is saved in the instant
@@ -479,9 +482,82 @@ a ref is unreadable, malformed or too large, a ref names something other than a
 commit, or git fails. Repair or remove that ref in the session and run *apply*
 again, or use *--force*.
 
+# UNDO
+
+*sbxfs undo* takes back the last *apply*, *review* or *discard* in the workspace,
+whichever session it was for. The source is as it was, and the work is in the
+draft again. Run it again to go further back. An *undo* takes effect whole or not
+at all, and one that is killed is recovered like an *apply*.
+
+```
+$ sbxfs run -s hasty --draft -- rm hello.c
+$ sbxfs apply hasty
+applied 1 change
+$ sbxfs undo
+undid the apply of 1 change; the work is in the draft of session hasty
+$ ls hello.c
+hello.c
+$ sbxfs diff --name-status hasty | cut -f 2
+hello.c
+$ sbxfs close --force hasty
+```
+
+*undo* names the files, changes nothing and exits with 1 if:
+
+- the host has changed, removed or made again a path that the *apply* wrote or
+  removed, or has put a file into a directory that the *apply* made. Only content
+  and permissions count, so *undo* works again once you put the file back. Above
+  256 MiB of data, the time of a file counts too.
+- the session has since changed a file whose earlier change was discarded, or
+  dropped in a *review*.
+
+All other work that the session has done since stays in the draft, including its
+later edits to files that were applied.
+
+A file that comes back has its old content, permissions, owner and extended
+attributes. If the *apply* had replaced it, it gets the current time, so that
+*make* sees the change. A file that had several hard links comes back as a
+separate file. *undo* does not touch commits that you have made on the host.
+
+After *apply --branch*, *undo* deletes the branch. It refuses if the branch has
+moved or is checked out, or if the session was closed. If it is killed between the
+branches of several repositories, the next *undo* deletes the rest.
+
+*--into* _SESSION_
+	Puts the work into the draft of _SESSION_. You need this if the session that
+	did the work was closed, even if a new one has its name.
+
+*--forget*
+	Undoes nothing, and drops the last record. That frees its room, and lets the
+	next *undo* take back the command before it.
+
+*--json*
+	An object with *session*, *command*, *undone*, the count *changes* (null for a
+	whole draft or a branch), *branches*, and *conflicts*, each with *source*,
+	*path* and *why*. It is printed after a refusal too.
+
+## Undo records
+
+Each *apply* or *discard* leaves a record in the state directory, with the old
+files and the work. Closing the session does not remove it. A workspace keeps the
+last 20 records for 7 days. The last one can have any size, and the others are
+dropped, oldest first, once they take more than 1 GiB together.
+
+The old files are moved into the record. One is copied instead if it has another
+hard link, is open for writing, or lies on another file system than the state
+directory.
+
+The command goes ahead without a record, says so, and drops all earlier records
+if:
+
+- the state's disk has less than 256 MiB or 16,384 inodes free, or less than a
+  quarter of a disk that is smaller than four times that
+- the record would need copies of more than 1 GiB
+- an old file cannot be read, or is a FIFO, socket or device
+
 # THE AUDIT LOG
 
-Before *apply* or *discard* changes anything, it records in the session's log
+Before *apply*, *discard* or *undo* changes anything, it records in the session's log
 that it has begun, and records each of the first 1,000 paths. A last record says
 that it finished or was undone. If it was killed, the next command adds that
 record, unless that command is *serve* or *stop*. *apply --branch* records each
@@ -551,7 +627,11 @@ carry a version. sbxfs refuses a newer version and leaves the data unchanged.
 *review.journal*, at the top of the state directory, starts with the line *sbxfs
 review 1*. It lists the steps of the *apply* that is under way, and how far it
 has come. Beside it, *review.backups.*\* holds the old files until that *apply*
-has ended.
+has ended. The journal of more than 64 steps has the version *1.1*.
+
+*undo/*_NUMBER_*/*, also at the top, is an undo record. Its file _record_ starts
+with the line *sbxfs undo 1*, _files/_ has the source's old files, and _draft/_ has
+the draft as it was, less the files that stayed in the session.
 
 # SEE ALSO
 

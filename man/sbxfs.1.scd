@@ -268,6 +268,11 @@ See *sbxfs-drafts*(7).
 *sbxfs discard* _SESSION_ [_PATH_]...
 	Drops a draft's changes.
 
+*sbxfs undo* [*--into* _SESSION_|*--forget*]
+	Takes back the last *apply* or *discard*, and may be repeated. *--into* puts
+	the work into another session's draft. *--forget* undoes nothing, and drops
+	what was kept for it.
+
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 	Mounts a draft on the host for an editor, and prints where. Without *--trust*,
 	git refuses the repositories there, and no file there can be executed. Unmount
@@ -404,8 +409,9 @@ The commands that free space need a little space themselves, so sbxfs keeps
 takes at most an eighth of the bytes and a quarter of the inodes, and on a disk
 under 4 MiB it takes nothing. When the disk is full:
 
-- *discard*, *apply*, *close* and *log --clear* borrow half of the reserve while
-  they run. *sessions*, *diff* and *stop* work too, and *log* shows what could be
+- *discard*, *apply*, *undo*, *close* and *log --clear* borrow half of the reserve
+  while they run. An *apply* or *discard* then keeps nothing for *undo*.
+  *sessions*, *diff* and *stop* work too, and *log* shows what could be
   stored.
 - A quarter of the reserve is released, so that a job can start and remove files.
   Once that quarter is used up, no job starts until the owner has made room.

@@ -163,12 +163,17 @@ static struct short_name numbered(const char *prefix, uint64_t number)
     return name;
 }
 
+struct short_name tag_link_name(uint64_t ino)
+{
+    return numbered("pin-", ino);
+}
+
 int tag_read_by_inode(int links, const struct stat *st, struct tag *tag)
 {
     struct short_name text = {0};
     struct stat kept;
     if (st->st_nlink == 0 ||
-        fstatat(links, numbered("pin-", st->st_ino).text, &kept, AT_SYMLINK_NOFOLLOW) < 0 ||
+        fstatat(links, tag_link_name(st->st_ino).text, &kept, AT_SYMLINK_NOFOLLOW) < 0 ||
         kept.st_ino != st->st_ino ||
         readlinkat(links, numbered("tag-", st->st_ino).text, text.text, sizeof text.text - 1) < 0)
         return -ENODATA;
@@ -183,9 +188,9 @@ int tag_write_by_inode(int links, int dir, const char *name, struct tag tag)
     if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
     /* Only a state directory that was copied can have these already. */
-    unlinkat(links, numbered("pin-", st.st_ino).text, 0);
+    unlinkat(links, tag_link_name(st.st_ino).text, 0);
     unlinkat(links, numbered("tag-", st.st_ino).text, 0);
-    if (linkat(dir, name, links, numbered("pin-", st.st_ino).text, 0) < 0 ||
+    if (linkat(dir, name, links, tag_link_name(st.st_ino).text, 0) < 0 ||
         symlinkat(text.text, links, numbered("tag-", st.st_ino).text) < 0)
         return -errno;
     return 0;

@@ -86,6 +86,8 @@ must_check int tag_remove(int fd, struct tag tag);
  */
 must_check int tag_read_by_inode(int links, const struct stat *st, struct tag *tag);
 must_check int tag_write_by_inode(int links, int dir, const char *name, struct tag tag);
+/* The name of that link. */
+struct short_name tag_link_name(uint64_t ino);
 
 /* A host file as it was when the session first changed, replaced or removed it. */
 struct origin {

@@ -14,8 +14,8 @@ enum {
     DEPTH_MAX = 64 /* any deeper counts as a change */
 };
 
-/* That of a repository, a submodule or a linked worktree. A branch may be called "index" too. */
-static bool is_git_index(const char *dir, const char *name)
+/* A branch may be called "index" too. */
+bool draft_is_git_index(const char *dir, const char *name)
 {
     return strcmp(name, "index") == 0 && !strstr(dir, "/refs") &&
            fnmatch("?(*/).git?(/@(modules|worktrees)/*)", dir, FNM_EXTMATCH) == 0;
@@ -29,7 +29,7 @@ static bool has_change(int base, int parent, const char *parent_path, unsigned d
 {
     autodir struct dir list = dir_open(parent, "");
     EACH_DIR_ENTRY (entry, &list) {
-        if (is_git_index(parent_path, entry->d_name))
+        if (draft_is_git_index(parent_path, entry->d_name))
             continue;
         autoclose int dir = file_open_beneath(parent, entry->d_name, O_PATH | O_DIRECTORY, 0, 0);
         autofree char *path = content_join(parent_path, entry->d_name);

@@ -10,3 +10,5 @@
 must_check int draft_is_empty(const char *dir, struct error *err);
 /* Whether a layer in the session's "draft" folder takes in the host's edits, or is half pinned. */
 bool draft_follows_host(const char *dir);
+/* That of a repository, a submodule or a linked worktree, which `git status` rewrites. */
+bool draft_is_git_index(const char *dir, const char *name);

@@ -25,6 +25,8 @@ enum {
     /* With less room than this, a job could fill the disk before another thread has the reserve. */
     PLENTY_BYTES = 1 << 30,
     PLENTY_INODES = 16384,
+    /* A disk is short of room with less than this, or than a quarter of a small one. */
+    SHORT_BYTES = 256 << 20,
 };
 
 /* The files are named by the numbers from 0 up, and come and go at the upper end. */
@@ -185,6 +187,17 @@ bool reserve_prepare(const char *root, bool for_work)
     if (lock >= 0 && !refill(&reserve, owners_files(&reserve)) && for_work)
         shrink(&reserve, owners_files(&reserve));
     return false;
+}
+
+bool reserve_disk_is_short(const char *root)
+{
+    autoreserve struct reserve reserve = open_reserve(root);
+    struct statvfs disk;
+    if (reserve.root < 0 || fstatvfs(reserve.root, &disk) < 0)
+        return false;
+    return disk.f_bavail < MIN(disk.f_blocks / 4, SHORT_BYTES / MAX(disk.f_frsize, 1)) ||
+           disk.f_favail < MIN(disk.f_files / 4, PLENTY_INODES) ||
+           (reserve.files && !has_room(&reserve, reserve.files));
 }
 
 static struct reserve_loan borrow(const char *root, bool to_start)

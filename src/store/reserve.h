@@ -26,6 +26,9 @@ void reserve_fill(const char *root);
  */
 bool reserve_prepare(const char *root, bool for_work);
 
+/* Whether the disk has so little room that nothing should be kept on it that can be dropped. */
+bool reserve_disk_is_short(const char *root);
+
 /* Accepts `= {0}`, which is no loan. */
 struct reserve_loan {
     char *root; /* NULL unless room was lent */

@@ -14,6 +14,7 @@
 #include "draft/review/commits/untaken.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/show/entry.h"
+#include "draft/review/undo/keep.h"
 
 struct new_branches {
     const char *name, *from;
@@ -170,6 +171,19 @@ static int create(const struct draft_session *session, const struct branch *bran
     return result;
 }
 
+static void keep_for_undo(const struct new_branches *plan, const struct review *review,
+                          struct record *record)
+{
+    *record = (struct record){ACTION_BRANCH, review->id, review->session};
+    EACH_BRANCH (branch, plan) {
+        struct made_branch made = {branch->repository->top, branch->name, branch->tip.hex};
+        if (branch->commits)
+            buffer_append(&record->branches, &made, sizeof made);
+    }
+    if (record->branches.length)
+        keep_branches(record, review->workspace);
+}
+
 static void announce(const struct new_branches *plan, const struct branch *branch)
 {
     autofree char *top = text_escape(branch->repository->top);
@@ -216,6 +230,9 @@ static int bring_in(struct draft_session *session, const struct arguments *args,
     int result = find_branches(&plan, session, err);
     EACH_BRANCH (branch, &plan)
         result = result ?: plan.is_dry_run ? branch_count(branch, err) : branch_import(branch, err);
+    autorecord struct record record = {0};
+    if (result == 0 && !plan.is_dry_run)
+        keep_for_undo(&plan, &session->review, &record);
     size_t made = 0;
     EACH_BRANCH (branch, &plan) {
         if (result < 0 || !branch->commits ||
@@ -224,6 +241,8 @@ static int bring_in(struct draft_session *session, const struct arguments *args,
         announce(&plan, branch);
         made++;
     }
+    if (!made && record.dir && record_drop(record.dir) < 0)
+        report("cannot remove the undo record %s", record.dir);
     if (made && plan.made) {
         autojson json_t *top = json_pack("{ss sb sO}", "session", session->review.session,
                                          "dry_run", plan.is_dry_run, "branches", plan.made);

@@ -110,6 +110,23 @@ const struct command open_command = {
     .main = start_review,
 };
 
+const struct command undo_command = {
+    .name = "undo",
+    .summary = "take back the last apply or discard",
+    .details =
+        "The source is as it was, and the work is in the draft again. If the host has changed\n"
+        "one of the files since, nothing changes. Run it again to go further back.",
+    .flags =
+        (const struct flag[]){
+            FLAG_POLICY,
+            {"into", 0, "SESSION", "put the work into this session's draft instead"},
+            {"forget", 0, NULL, "undo nothing, and drop what was kept for it"},
+            FLAG_JSON,
+            {0},
+        },
+    .main = start_review,
+};
+
 const struct command untaken_command = {
     .name = DRAFT_UNTAKEN_COMMAND,
     .operands = "SESSION",
@@ -119,5 +136,6 @@ const struct command untaken_command = {
     .max_operands = 1,
 };
 
-const struct command *const draft_commands[] = {&diff_command,    &review_command, &apply_command,
-                                                &discard_command, &open_command,   NULL};
+const struct command *const draft_commands[] = {
+    &diff_command, &review_command, &apply_command, &discard_command, &undo_command, &open_command,
+    NULL};

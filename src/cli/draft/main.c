@@ -29,6 +29,8 @@ static struct reserve_loan borrow_room(void)
 static int change_with_room(const struct arguments *args)
 {
     autoloan struct reserve_loan loan = borrow_room();
+    if (args->command == &undo_command)
+        return undo_main(args);
     return args->command == &apply_command ? apply_main(args) : discard_main(args);
 }
 
@@ -56,7 +58,8 @@ static int dispatch(int argc, char **argv)
     } table[] = {
         {&diff_command, diff_with_room},      {&apply_command, change_with_room},
         {&discard_command, change_with_room}, {&open_command, open_main},
-        {&review_command, diff_with_room},    {&untaken_command, untaken_main},
+        {&review_command, diff_with_room},    {&undo_command, change_with_room},
+        {&untaken_command, untaken_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

@@ -158,7 +158,8 @@ static int add_tally(struct layer *layer, const struct origin *origin, const cha
     int result = name ? intent_add(layer, INTEND_TALLY, path, name) : -ENOMEM;
     if (result < 0)
         return result;
-    mkdirat(layer->folders.links, folder.text, 0700);
+    if (mkdirat(layer->folders.links, folder.text, 0700) < 0 && errno != EEXIST)
+        return -errno;
     return mknodat(layer->folders.links, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST ? -errno
                                                                                          : 0;
 }

@@ -1,6 +1,7 @@
 #include "draft/review/audit_note.h"
 
 #include "base/path.h"
+#include "draft/review/undo/record.h"
 
 enum {
     /* Within one request, and without filling the log, which would stop the session's work. */
@@ -20,10 +21,10 @@ static int send_note(struct client *client, const char *session, const char *act
                               err->message);
 }
 
-static void add_path(json_t *paths, const struct change *change, size_t *bytes)
+static void add_path(json_t *paths, const char *dir, const char *name, size_t *bytes)
 {
-    autofree char *path = path_join(change->overlay->manifest.mount_path, change->path);
-    if (path && json_array_size(paths) < PATHS_MAX && (*bytes += strlen(path)) <= PATH_BYTES_MAX)
+    autofree char *path = json_array_size(paths) < PATHS_MAX ? path_join(dir, name) : NULL;
+    if (path && (*bytes += strlen(path)) <= PATH_BYTES_MAX)
         json_array_append_new(paths, json_text(path));
 }
 
@@ -40,7 +41,7 @@ int audit_note_begin(const struct draft_session *session, const char *action,
         EACH_CHANGE (change, overlay) {
             if (!counts(change))
                 continue;
-            add_path(paths, change, &bytes);
+            add_path(paths, overlay->manifest.mount_path, change->path, &bytes);
             count++;
         }
     }
@@ -49,6 +50,26 @@ int audit_note_begin(const struct draft_session *session, const char *action,
     if (json_array_size(paths) < count)
         buffer_printf(&detail, ", of which %zu follow", json_array_size(paths));
     return send_note(session->client, review->session, action, detail.data, paths, err);
+}
+
+int audit_note_undo(const struct draft_session *session, const struct record *record,
+                    struct error *err)
+{
+    json_t *paths = json_array();
+    size_t count = 0, bytes = 0;
+    EACH_ELEMENT (const struct step, step, &record->steps) {
+        add_path(paths, step->host_dir, step->path, &bytes);
+        count++;
+    }
+    autobuffer struct buffer detail = {0};
+    buffer_printf(&detail, "began, for the %s of session %s", record_command(record),
+                  record->session);
+    EACH_ELEMENT (const struct made_branch, made, &record->branches)
+        buffer_printf(&detail, ", branch %s at %s in %s", made->name, made->commit,
+                      made->repository);
+    if (json_array_size(paths) < count)
+        buffer_printf(&detail, "; %zu of its %zu paths follow", json_array_size(paths), count);
+    return send_note(session->client, session->review.session, "undo", detail.data, paths, err);
 }
 
 void audit_note_add(struct client *client, const char *session, const char *action,

@@ -1,4 +1,4 @@
-/* Telling the audit log what `apply` and `discard` do, which goes past the daemon. */
+/* Telling the audit log what `apply`, `discard` and `undo` do, which goes past the daemon. */
 #pragma once
 
 #include "draft/review/draft_session.h"
@@ -9,6 +9,10 @@
  */
 must_check int audit_note_begin(const struct draft_session *session, const char *action,
                                 bool (*counts)(const struct change *change), struct error *err);
+struct record;
+/* The same for an `undo`, with the host's paths that it changes. */
+must_check int audit_note_undo(const struct draft_session *session, const struct record *record,
+                               struct error *err);
 /* Afterwards. A failure is reported on stderr. */
 void audit_note_add(struct client *client, const char *session, const char *action,
                     const char *format, ...) printf_like(4, 5);

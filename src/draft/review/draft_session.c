@@ -141,19 +141,45 @@ static int freeze(struct draft_session *session, struct error *err)
     return result == -ENOENT || result == -ESRCH ? 0 : result;
 }
 
+int draft_session_lock(struct draft_session *session, const char *policy, struct error *err)
+{
+    if (!(session->client = client_open_policy(policy, err)))
+        return -err->number;
+    const char *workspace = session->review.workspace = client_workspace(session->client)->dir;
+    if ((session->lock = journal_lock(workspace, err)) < 0)
+        return session->lock;
+    return draft_session_recover(workspace, err);
+}
+
+int draft_session_select(struct draft_session *session, char *const *operands, bool to_change,
+                         struct error *err)
+{
+    session->paths = operands + 1;
+    return find_session(session, operands[0], err) ?: to_change ? freeze(session, err) : 0;
+}
+
 int draft_session_open(struct draft_session *session, const char *policy, char *const *operands,
                        bool to_change, struct error *err)
 {
-    session->paths = operands + 1;
-    if (!(session->client = client_open_policy(policy, err)))
-        return -err->number;
-    int result = find_session(session, operands[0], err);
-    if (result < 0)
-        return result;
-    const char *workspace = session->review.workspace;
-    if ((session->lock = journal_lock(workspace, err)) < 0)
-        return session->lock;
-    return draft_session_recover(workspace, err) ?: to_change ? freeze(session, err) : 0;
+    return draft_session_lock(session, policy, err)
+               ?: draft_session_select(session, operands, to_change, err);
+}
+
+int draft_session_end(struct draft_session *session, struct journal *journal, const char *action,
+                      bool began, int result, struct error *err)
+{
+    const char *name = session->review.session;
+    struct error trouble;
+    if (transaction_finish_or_undo(journal, &trouble) < 0) {
+        if (result < 0)
+            report("%s", err->message);
+        return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
+    }
+    if (result == 0)
+        audit_note_add(session->client, name, action, "finished");
+    else if (began)
+        audit_note_add(session->client, name, action, "undone: %s", err->message);
+    return result;
 }
 
 void draft_session_close(struct draft_session *session)

@@ -5,6 +5,8 @@
 #include "ipc/client.h"
 #include "ipc/daemon_client.h"
 
+struct journal;
+
 struct draft_session {
     struct client *client;          /* keeps the workspace running */
     const struct workspace *peeked; /* in its place, after draft_session_peek() */
@@ -34,6 +36,17 @@ must_check int draft_session_open(struct draft_session *session, const char *pol
  */
 void draft_session_peek(struct draft_session *session, const struct workspace *workspace,
                         json_t *stored);
+/* Its two halves, for a command that learns of the session only under the lock. */
+must_check int draft_session_lock(struct draft_session *session, const char *policy,
+                                  struct error *err);
+must_check int draft_session_select(struct draft_session *session, char *const *operands,
+                                    bool to_change, struct error *err);
+/*
+ * Finishes or rolls back a transaction that has come to `result`, and returns the outcome. If it
+ * `began` in the audit log, that gets its end.
+ */
+must_check int draft_session_end(struct draft_session *session, struct journal *journal,
+                                 const char *action, bool began, int result, struct error *err);
 /* Reads the draft afresh, up to review_choose() or, for `diff` and `apply`, review_resolve(). */
 must_check int draft_session_read(struct draft_session *session, bool for_discard,
                                   struct error *err);

@@ -101,9 +101,15 @@ static int open_overlay(struct review *review, const char *dir, const char *name
     return 0;
 }
 
+char *review_folder(const struct review *review)
+{
+    return review->folder ? strdup(review->folder)
+                          : layout_session(review->workspace, review->id, "draft");
+}
+
 int review_open(struct review *review, struct error *err)
 {
-    autofree char *dir = layout_session(review->workspace, review->id, "draft");
+    autofree char *dir = review_folder(review);
     autodir struct dir list = dir_open(AT_FDCWD, dir);
     EACH_DIR_ENTRY (entry, &list) {
         autofree char *path = path_join(dir, entry->d_name);

@@ -12,6 +12,9 @@
 #include "draft/snapshot/pin_file.h"
 #include "policy/match/verdict.h"
 
+/* Starts the names of the files that an `apply` or `undo` has in the source while it runs. */
+#define REVIEW_TEMPORARY ".sbxfs-apply-"
+
 enum fate {
     FATE_UNCHOSEN, /* outside the paths that were named */
     FATE_CHOSEN,
@@ -38,6 +41,7 @@ struct change {
     struct side result; /* what `apply` leaves there */
     const char *conflict;
     uint64_t staged_ino; /* of the file that `apply` has made for `result` */
+    size_t step;         /* if it `acts`, its index in the journal of an `apply` */
 
     struct origin origin; /* behind `base`; its path is NULL if there is no record */
     char *source;         /* the host path that `draft` was copied from or shows, or NULL */
@@ -91,6 +95,7 @@ struct review {
     uint64_t id;
     /* The session's judge, which the callee owns; or NULL. It is asked for only if needed. */
     struct judge *(*find_judge)(struct review *review, struct error *err);
+    const char *folder;       /* that holds the layers; NULL for the session's own */
     struct overlay *overlays; /* by mount path */
     struct repository *repositories;
     bool is_resolved;
@@ -110,6 +115,8 @@ struct review {
 must_check int review_open(struct review *review, struct error *err);
 /* Releases all but those four fields, so that the review can be opened again. */
 void review_close(struct review *review);
+/* The folder that holds its layers. The caller frees it. */
+char *review_folder(const struct review *review);
 struct change *overlay_find(const struct overlay *overlay, const char *path);
 struct change *overlay_last(const struct overlay *overlay);
 /* Fills `err` with "cannot VERB HOST-PATH: CAUSE", and returns `number`. */

@@ -8,6 +8,7 @@
 
 #include "base/number.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/traits.h"
 #include "draft/content.h"
 #include "draft/review/review.h"
@@ -168,6 +169,8 @@ static int list_tree(struct walk *walk)
 static int visit_moved_entry(void *context, const char *name, unsigned char type UNUSED,
                              ino_t ino UNUSED)
 {
+    if (text_starts_with(name, REVIEW_TEMPORARY))
+        return 0;
     struct walk *walk = context;
     const struct change *dir = walk->dir;
     struct overlay *overlay = dir->overlay;

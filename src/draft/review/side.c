@@ -155,7 +155,8 @@ int side_same_content(const struct side *a, const struct side *b)
 {
     if (!side_same_type(a, b))
         return 0;
-    if (!side_is_blob(a) || (a->where == b->where && is_on_disk(a) && !strcmp(a->path, b->path)))
+    if (!side_is_blob(a) || (a->roots == b->roots && a->where == b->where && is_on_disk(a) &&
+                             !strcmp(a->path, b->path)))
         return 1;
     if (a->size != b->size)
         return 0;

@@ -21,6 +21,7 @@ static const char *const pin_patterns[] = {
     "sessions/*/draft/*/" FORMAT_PIN,
     "sessions/*/draft/*/" FORMAT_PIN_NEXT,
     "sessions/*/review/*/" FORMAT_PIN,
+    "undo/*/draft/*/" FORMAT_PIN,
 };
 
 /* What is in use of one batch, as a bit for each number. */

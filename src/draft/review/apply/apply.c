@@ -2,12 +2,16 @@
 
 #include <fcntl.h>
 
+#include "base/file.h"
+#include "base/path.h"
+#include "draft/content.h"
 #include "draft/owner.h"
 #include "draft/review/apply/rebuild.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
 #include "draft/review/show/entry.h"
+#include "draft/review/undo/keep.h"
 
 /* Counts the real changes of one fate. A directory counts only if it is the whole change. */
 static size_t count_real(const struct overlay *overlay, enum fate fate)
@@ -108,6 +112,31 @@ static int note_dropped(const struct draft_session *session, struct error *err)
     return 0;
 }
 
+static bool takes_any(const struct review *review)
+{
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            if (change->acts || change->is_dropped)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Without reading the draft. */
+static bool has_content(const struct review *review)
+{
+    autofree char *folder = review_folder(review);
+    autodir struct dir layers = dir_open(AT_FDCWD, folder);
+    EACH_DIR_ENTRY (entry, &layers) {
+        autofree char *path = path_join(entry->d_name, FORMAT_TREE);
+        autoclose int tree = path ? file_open_beneath(layers.fd, path, O_PATH, 0, 0) : -1;
+        if (tree >= 0 && !content_is_empty(tree))
+            return true;
+    }
+    return false;
+}
+
 static int attempt(struct draft_session *session, bool discard, struct apply_counts *counts,
                    struct error *err)
 {
@@ -123,19 +152,17 @@ static int attempt(struct draft_session *session, bool discard, struct apply_cou
                              ?: audit_note_begin(session, action, discard ? is_discarded : is_applied, err);
     result = result ?: note_dropped(session, err);
     bool began = result == 0;
+    struct keeping keeping = {discard ? ACTION_DISCARD : ACTION_APPLY,
+                              drops_all ? 0 : counts->taken};
+    if (drops_all ? has_content(review) : counts->taken || takes_any(review))
+        journal.keeping = &keeping;
     if (began)
         result = drops_all ? transaction_commit_empty(&journal, err)
                            : transaction_commit(&journal, review, err);
-    struct error trouble;
-    if (transaction_finish_or_undo(&journal, &trouble) < 0) {
-        if (result < 0)
-            report("%s", err->message);
-        return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
-    }
-    if (result == 0)
-        audit_note_add(session->client, review->session, action, "finished");
-    else if (began)
-        audit_note_add(session->client, review->session, action, "undone: %s", err->message);
+    result = draft_session_end(session, &journal, action, began, result, err);
+    if (result == 0 && keeping.failure.number)
+        report("this %s cannot be undone, nor can any earlier one: %s", action,
+               keeping.failure.message);
     return result;
 }
 

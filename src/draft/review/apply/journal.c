@@ -1,67 +1,40 @@
-/* A line with the version, then fields that each end with a NUL. Numbers are hexadecimal. */
+/* A line with the version, then the fields of codec.h. */
 #include "draft/review/apply/journal.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 
 #include "base/dir.h"
 #include "base/file.h"
-#include "base/number.h"
 #include "base/path.h"
+#include "draft/review/apply/codec.h"
 #include "ipc/review_program.h"
 
 #define MAGIC "sbxfs review "
-
-/* Reads or writes, so that the two cannot disagree on the order of the fields. */
-struct codec {
-    struct buffer *out; /* NULL when reading */
-    const char *at, *end;
-    bool failed;
-};
-
-static void code_text(struct codec *codec, const char **text)
-{
-    if (codec->out) {
-        buffer_append(codec->out, *text, strlen(*text) + 1);
-        return;
-    }
-    const char *stop = memchr(codec->at, '\0', (size_t)(codec->end - codec->at));
-    codec->failed |= !stop;
-    *text = stop ? codec->at : "";
-    codec->at = stop ? stop + 1 : codec->end;
-}
-
-static void code_number(struct codec *codec, uint64_t *number)
-{
-    if (codec->out) {
-        buffer_printf(codec->out, "%" PRIx64 "%c", *number, '\0');
-        return;
-    }
-    const char *text;
-    code_text(codec, &text);
-    codec->failed |= number_parse(text, 16, UINT64_MAX, number) < 0;
-}
+/* Version 0.1.0 would not find the removed files of a large apply. This makes it keep its hands
+ * off. */
+#define LARGE ".1"
 
 static void code_head(struct codec *codec, struct journal *journal, uint64_t *count)
 {
-    code_number(codec, &journal->stage);
-    code_number(codec, &journal->id);
-    code_text(codec, &journal->session);
-    code_number(codec, &journal->token);
-    code_number(codec, count);
+    codec_number(codec, &journal->stage);
+    codec_number(codec, &journal->id);
+    codec_text(codec, &journal->session);
+    codec_number(codec, &journal->token);
+    codec_number(codec, count);
 }
 
-static void code_step(struct codec *codec, struct step *step)
+void journal_code_step(struct codec *codec, struct step *step)
 {
     uint64_t *numbers[] = {&step->anchor,   &step->old_mode, &step->old_ctime_ns,
                            &step->new_mode, &step->new_size, &step->new_mtime_ns};
-    code_text(codec, &step->layer);
-    code_text(codec, &step->host_dir);
-    code_text(codec, &step->path);
+    codec_text(codec, &step->layer);
+    codec_text(codec, &step->host_dir);
+    codec_text(codec, &step->path);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        code_number(codec, numbers[i]);
+        codec_number(codec, numbers[i]);
+    codec->failed |= step->anchor > strlen(step->path);
 }
 
 int journal_lock(const char *workspace, struct error *err)
@@ -80,10 +53,10 @@ int journal_save(struct journal *journal, enum stage stage, struct error *err)
     struct journal head = *journal;
     uint64_t count = journal_count(journal);
     head.stage = stage;
-    buffer_printf(&text, MAGIC "%d\n", JOURNAL_VERSION);
+    buffer_printf(&text, MAGIC "%d%s\n", JOURNAL_VERSION, journal_is_large(journal) ? LARGE : "");
     code_head(&codec, &head, &count);
     for (size_t i = 0; i < count; i++)
-        code_step(&codec, journal_step(journal, i));
+        journal_code_step(&codec, journal_step(journal, i));
     autofree char *path = path_join(journal->workspace, DRAFT_JOURNAL);
     int result = !path || text.failed || journal->steps.failed
                      ? -ENOMEM
@@ -94,25 +67,30 @@ int journal_save(struct journal *journal, enum stage stage, struct error *err)
     return 0;
 }
 
+/* The stage is the one digit after the first line. */
+int journal_set_stage(struct journal *journal, enum stage stage, struct error *err)
+{
+    autofree char *path = path_join(journal->workspace, DRAFT_JOURNAL);
+    autoclose int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    char head[32] = "", digit = (char)('0' + stage);
+    if (fd < 0 || read(fd, head, sizeof head - 1) < 0 ||
+        pwrite(fd, &digit, 1, (off_t)strcspn(head, "\n") + 1) < 0 || fdatasync(fd) < 0)
+        return error_system(err, errno, "cannot write %s/" DRAFT_JOURNAL, journal->workspace);
+    journal->stage = stage;
+    return 0;
+}
+
 int journal_parse(struct journal *journal)
 {
-    const struct buffer *text = &journal->text;
-    if (!text->data || !text_starts_with(text->data, MAGIC))
-        return -EINVAL;
-    const char *rest = text->data + strlen(MAGIC);
-    uint64_t version;
-    int result = number_scan(&rest, 10, JOURNAL_VERSION, &version);
-    if (result == -ERANGE)
-        return -EPROTO;
-    if (result < 0 || *rest != '\n')
-        return -EINVAL;
-    struct codec codec = {NULL, rest + 1, text->data + text->length};
+    struct codec codec;
+    int result = codec_start(&codec, &journal->text, MAGIC, JOURNAL_VERSION);
+    if (result < 0 || !(codec_skip(&codec, "\n") || codec_skip(&codec, LARGE "\n")))
+        return result ?: -EINVAL;
     uint64_t count;
     code_head(&codec, journal, &count);
     for (; count > 0 && !codec.failed; count--) {
-        struct step step;
-        code_step(&codec, &step);
-        codec.failed |= step.anchor > strlen(step.path);
+        struct step step = {0};
+        journal_code_step(&codec, &step);
         buffer_append(&journal->steps, &step, sizeof step);
     }
     if (journal->steps.failed)

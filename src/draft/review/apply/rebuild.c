@@ -10,7 +10,6 @@
 #include "draft/pin/applied.h"
 #include "draft/review/decide/remainder.h"
 #include "draft/snapshot/snapshot.h"
-#include "ipc/layout.h"
 
 static bool needs_copy(const struct change *change)
 {
@@ -23,7 +22,8 @@ static struct source *open_layer(const struct review *review, const struct overl
                                  struct error *err)
 {
     const struct manifest *manifest = &overlay->manifest;
-    autofree char *dir = layout_draft(review->workspace, review->id, manifest->mount_path);
+    autofree char *folder = review_folder(review);
+    autofree char *dir = folder ? path_join(folder, overlay->name) : NULL;
     struct source *host = dir ? source_open_directory(manifest->host_dir) : NULL;
     if (!host) {
         change_fail(overlay->changes, errno, "open", err);
@@ -72,7 +72,8 @@ static int keep_shared(const struct building *building, const struct origin *ori
 {
     struct short_name folder = origin_links_name(origin);
     autofree char *path = content_join(folder.text, name);
-    mkdirat(building->new.links, folder.text, 0700);
+    if (mkdirat(building->new.links, folder.text, 0700) < 0 && errno != EEXIST)
+        return -errno;
     return path ? link_if_there(building->old->links, building->new.links, path) : -ENOMEM;
 }
 

@@ -8,8 +8,9 @@
 #include "draft/content.h"
 #include "draft/review/apply/steps.h"
 
-static void add_step(struct journal *journal, const struct change *change)
+static void add_step(struct journal *journal, struct change *change)
 {
+    change->step = journal_count(journal);
     const struct change *anchor = change->parent;
     while (anchor && !(side_is_dir(&anchor->host) && side_is_dir(&anchor->result)))
         anchor = anchor->parent;
@@ -19,7 +20,10 @@ static void add_step(struct journal *journal, const struct change *change)
                         .new_mode = change->result.mode,
                         .layer = change->overlay->name,
                         .host_dir = change->overlay->manifest.host_dir,
-                        .path = change->path};
+                        .path = change->path,
+                        .old_ino = change->host.ino,
+                        .old_size = change->host.size,
+                        .old_mtime_ns = change->host.mtime_ns};
     buffer_append(&journal->steps, &step, sizeof step);
 }
 
@@ -107,20 +111,67 @@ static int set_attributes(const struct change *change, int fd)
     return chmod(file_fd_path(fd).text, mode) < 0 ? -errno : 0;
 }
 
-static int stage_one(const struct site *site, struct step *step, struct change *change)
+struct checksum steps_checksum(int fd, mode_t mode)
+{
+    autobuffer struct buffer target = {0};
+    autoclose int content = S_ISREG(mode) ? open(file_fd_path(fd).text, O_RDONLY | O_CLOEXEC)
+                            : S_ISLNK(mode) && content_read_link(fd, &target) == 0
+                                ? file_in_memory(&target)
+                                : -1;
+    return content < 0 ? (struct checksum){0} : checksum_file(content);
+}
+
+static int note_staged(struct step *step, int fd)
+{
+    struct stat st;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    step->new_ino = st.st_ino;
+    step->new_size = (uint64_t)st.st_size;
+    step->new_mtime_ns = time_ns(st.st_mtim);
+    return 0;
+}
+
+static int stage_one(const struct site *site, struct change *change)
 {
     if (site->anchor < 0)
         return site->anchor;
     bool linked = link_moved(site, change);
     autoclose int fd = linked ? open_made(site, S_IFREG) : make_node(site, change);
     int result = fd < 0 ? fd : linked ? 0 : set_attributes(change, fd);
+    if (result < 0)
+        return result;
+    if (linked && change->from->acts)
+        journal_step(site->journal, change->from->step)->moved_to = change->step + 1;
+    site->step->new_checksum = steps_checksum(fd, change->result.mode);
+    result = note_staged(site->step, fd);
+    change->staged_ino = site->step->new_ino;
+    return result;
+}
+
+static int copy_directory_attributes(int dir, const char *name, int to)
+{
+    autoclose int model = file_open_beneath(dir, name, O_PATH | O_DIRECTORY, 0, 0);
     struct stat st;
-    if (result < 0 || fstat(fd, &st) < 0)
-        return result ?: -errno;
-    change->staged_ino = st.st_ino;
-    step->new_size = (uint64_t)st.st_size;
-    step->new_mtime_ns = time_ns(st.st_mtim);
-    return 0;
+    if (model < 0 || fstat(model, &st) < 0)
+        return model < 0 ? model : -errno;
+    /* It has inherited its parent's lists, which the old one may have lacked. */
+    removexattr(file_fd_path(to).text, "system.posix_acl_access");
+    removexattr(file_fd_path(to).text, "system.posix_acl_default");
+    return content_set_owner(to, st.st_uid, st.st_gid) ?: content_copy_xattrs(model, to, true) ?: steps_set_mode(to, 0700);
+}
+
+int steps_stage_kept(const struct site *site, int dir, const char *name)
+{
+    mode_t mode = (mode_t)site->step->new_mode;
+    const char *new = site->new.text;
+    int result = site->anchor < 0 ? site->anchor
+                 : S_ISDIR(mode)
+                     ? (mkdirat(site->anchor, new, 0700) < 0 ? -errno : 0)
+                     : backup_link_or_copy(dir, name, site->anchor, new, site->sync_each);
+    autoclose int fd = result < 0 ? result : open_made(site, mode);
+    result = fd < 0 ? fd : S_ISDIR(mode) ? copy_directory_attributes(dir, name, fd) : 0;
+    return result ?: note_staged(site->step, fd);
 }
 
 static void mark_carried(const struct change *change)
@@ -133,6 +184,17 @@ static void mark_carried(const struct change *change)
         from->is_carried = true;
 }
 
+int steps_begin(struct journal *journal, struct error *err)
+{
+    int result = journal_save(journal, STAGE_PREPARING, err);
+    if (result < 0)
+        return result;
+    autoclose int backups = backups_open(journal, true);
+    return backups < 0
+               ? error_system(err, backups, "cannot make a folder in %s", journal->workspace)
+               : 0;
+}
+
 int steps_stage(struct journal *journal, const struct review *review, struct error *err)
 {
     EACH_OVERLAY (overlay, review) {
@@ -143,23 +205,22 @@ int steps_stage(struct journal *journal, const struct review *review, struct err
             mark_carried(change);
         }
     }
-    int result = journal_save(journal, STAGE_PREPARING, err);
+    int result = steps_begin(journal, err);
     if (result < 0)
         return result;
-    autoclose int backups = backups_open(journal, true);
-    if (backups < 0)
-        return error_system(err, backups, "cannot make a folder in %s", journal->workspace);
-    size_t index = 0;
     SITE(site);
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            struct step *step = change->acts ? journal_step(journal, index++) : NULL;
-            if (!step || !step->new_mode || step_is_chmod(step))
+            if (!change->acts)
                 continue;
-            result = site_enter(&site, journal, index - 1) ?: stage_one(&site, step, change);
+            struct step *step = journal_step(journal, change->step);
+            step->is_carried = change->is_carried;
+            if (!step->new_mode || step_is_chmod(step))
+                continue;
+            result = site_enter(&site, journal, change->step) ?: stage_one(&site, change);
             if (result < 0)
                 return change_fail(change, result, "write", err);
         }
     }
-    return steps_sync(journal, review, err);
+    return steps_sync(journal, err);
 }

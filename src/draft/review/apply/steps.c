@@ -10,15 +10,12 @@
 #include "base/traits.h"
 #include "draft/content.h"
 
-#define TEMPORARY ".sbxfs-apply-%016" PRIx64 "-%zu.%s"
-
-enum {
-    SYNC_EACH_MAX = 64
-};
+#define TEMPORARY REVIEW_TEMPORARY "%016" PRIx64 "-%zu.%s"
 
 void site_free(struct site *site)
 {
     close_fd(&site->anchor);
+    close_fd(&site->parent);
     close_fd(&site->backups);
     source_free(steal_pointer(&site->host));
 }
@@ -34,17 +31,36 @@ int site_open(const struct site *site, int flags)
     return open_host(site, strlen(site->step->path), flags);
 }
 
+static size_t parent_length(const struct step *step)
+{
+    const char *slash = strrchr(step->path, '/');
+    return slash ? (size_t)(slash - step->path) : 0;
+}
+
 int site_open_parent(const struct site *site, int flags)
 {
-    const char *path = site->step->path, *slash = strrchr(path, '/');
-    return open_host(site, slash ? (size_t)(slash - path) : 0, flags | O_DIRECTORY);
+    return open_host(site, parent_length(site->step), flags | O_DIRECTORY);
+}
+
+static bool are_neighbours(const struct step *a, const struct step *b)
+{
+    size_t length = parent_length(a);
+    return a->host_dir == b->host_dir && a->anchor == b->anchor && length == parent_length(b) &&
+           memcmp(a->path, b->path, length) == 0;
 }
 
 int site_enter(struct site *site, const struct journal *journal, size_t index)
 {
-    const struct step *step = site->step = journal_step(journal, index);
-    site->sync_each = journal_count(journal) <= SYNC_EACH_MAX;
+    const struct step *last = site->step, *step = site->step = journal_step(journal, index);
+    site->journal = journal;
+    site->sync_each = !journal_is_large(journal);
+    snprintf(site->backup.text, sizeof site->backup.text, "%zu", index);
+    snprintf(site->new.text, sizeof site->new.text, TEMPORARY, journal->token, index, "new");
+    snprintf(site->old.text, sizeof site->old.text, TEMPORARY, journal->token, index, "old");
+    if (journal_is_large(journal) && site->anchor >= 0 && last && are_neighbours(last, step))
+        return 0;
     close_fd(&site->anchor);
+    close_fd(&site->parent);
     if (!site->host || strcmp(site->host_dir, step->host_dir) != 0) {
         site_free(site);
         if (!(site->host = source_open_directory(site->host_dir = step->host_dir)))
@@ -53,11 +69,8 @@ int site_enter(struct site *site, const struct journal *journal, size_t index)
         if (site->backups < 0 && site->backups != -ENOENT)
             return site->backups;
     }
-    site->journal = journal;
-    snprintf(site->backup.text, sizeof site->backup.text, "%zu", index);
-    snprintf(site->new.text, sizeof site->new.text, TEMPORARY, journal->token, index, "new");
-    snprintf(site->old.text, sizeof site->old.text, TEMPORARY, journal->token, index, "old");
     site->anchor = open_host(site, step->anchor, O_PATH | O_DIRECTORY);
+    site->parent = site_open_parent(site, O_PATH);
     return site->anchor >= 0 || content_is_gone(site->anchor) ? 0 : site->anchor;
 }
 
@@ -82,35 +95,33 @@ static bool is_replacement(const struct step *step)
     return step->old_mode && step->new_mode && !S_ISDIR(step->old_mode) && !S_ISDIR(step->new_mode);
 }
 
-/* Whether the file is still what the scan saw. A new link moves the ctime, so ignore that. */
-static int check_unchanged(const struct change *change)
-{
-    const struct side *seen = &change->host;
-    struct side now;
-    int result = side_of_host(&now, &change->overlay->roots, change->path);
-    if (result < 0 || now.mode != seen->mode || now.ino != seen->ino)
-        return result ?: -ESTALE;
-    if (!side_is_dir(&now))
-        return now.size == seen->size && now.mtime_ns == seen->mtime_ns ? 0 : -ESTALE;
-    autoclose int dir = side_open(&now, O_PATH);
-    return dir < 0 ? dir : content_is_empty(dir) ? 0 : -ESTALE;
-}
-
-static const struct change *find_change(const struct site *site)
+/* Whether the file is still what was planned for. A new link moves the ctime, so ignore that. */
+static int check_unchanged(const struct site *site)
 {
     const struct step *step = site->step;
-    const struct overlay *overlay = site->review->overlays;
-    while (overlay->name != step->layer)
-        overlay = overlay->next;
-    return overlay_find(overlay, step->path);
+    struct stat st;
+    autoclose int fd = source_open(site->host, step->path, O_PATH, &st);
+    if (fd < 0)
+        return content_is_gone(fd) ? -ESTALE : fd;
+    struct side now = side_of_stat(SIDE_HOST, NULL, step->path, &st);
+    if (now.mode != step->old_mode || now.ino != step->old_ino)
+        return -ESTALE;
+    if (side_is_dir(&now))
+        return content_is_empty(fd) ? 0 : -ESTALE;
+    return now.size == step->old_size && now.mtime_ns == step->old_mtime_ns ? 0 : -ESTALE;
+}
+
+static bool has_old_content(const struct step *step)
+{
+    return S_ISREG(step->old_mode) || S_ISLNK(step->old_mode);
 }
 
 /* The check comes last, since making a backup can take long. */
-static int back_up_if_unchanged(const struct site *site, int parent)
+static int back_up_if_unchanged(const struct site *site)
 {
-    const struct change *change = find_change(site);
-    int made = side_is_blob(&change->host) ? backup_make(site, parent, change->is_carried) : 0;
-    int result = check_unchanged(change) ?: made;
+    const struct step *step = site->step;
+    int made = has_old_content(step) ? backup_make(site, site->parent, step->is_carried) : 0;
+    int result = check_unchanged(site) ?: made;
     if (result < 0)
         backup_drop(site);
     return result;
@@ -121,9 +132,13 @@ static int set_aside(const struct site *site)
     const struct step *step = site->step;
     if (!step->old_mode || step_is_chmod(step) || is_replacement(step))
         return 0;
-    autoclose int parent = site_open_parent(site, O_PATH);
-    return back_up_if_unchanged(site, parent)
-               ?: steps_move(parent, path_name(step->path), site->anchor, site->old.text);
+    if (journal_is_large(site->journal) && has_old_content(step)) {
+        int result = check_unchanged(site);
+        if (result < 0 || backup_move(site, site->parent))
+            return result;
+    }
+    return back_up_if_unchanged(site)
+               ?: steps_move(site->parent, path_name(step->path), site->anchor, site->old.text);
 }
 
 static int put(const struct site *site)
@@ -131,9 +146,9 @@ static int put(const struct site *site)
     const struct step *step = site->step;
     if (!step->new_mode || step_is_chmod(step))
         return 0;
-    autoclose int parent = site_open_parent(site, O_PATH);
+    int parent = site->parent;
     const char *name = path_name(step->path);
-    int result = is_replacement(step) ? back_up_if_unchanged(site, parent) : 0;
+    int result = is_replacement(step) ? back_up_if_unchanged(site) : 0;
     if (result == 0 && is_replacement(step)) {
         /* With a link as the backup, no reader finds the name missing. */
         if (linkat(parent, name, site->anchor, site->old.text, 0) == 0)
@@ -152,13 +167,13 @@ int steps_set_mode(int fd, uint64_t mode)
  * Another directory may have been renamed to the path, and must not be opened up. A remote file
  * system may number a directory anew at any time.
  */
-static int set_directory_mode(const struct site *site, const struct change *change)
+static int set_directory_mode(const struct site *site)
 {
     autoclose int dir = site_open(site, O_PATH | O_DIRECTORY);
     struct stat st;
     if (dir < 0 || fstat(dir, &st) < 0)
         return dir < 0 ? dir : -errno;
-    uint64_t expected = step_is_chmod(site->step) ? change->host.ino : change->staged_ino;
+    uint64_t expected = step_is_chmod(site->step) ? site->step->old_ino : site->step->new_ino;
     if (st.st_ino != expected && !traits_of(dir).remote)
         return -ESTALE;
     return steps_set_mode(dir, site->step->new_mode);
@@ -171,7 +186,7 @@ static int seal(const struct site *site)
     autoclose int parent = site->sync_each ? site_open_parent(site, O_RDONLY) : -1;
     if (parent >= 0 && fsync(parent) < 0 && errno != EINVAL && errno != ENOSYS)
         return -errno;
-    return S_ISDIR(step->new_mode) ? set_directory_mode(site, find_change(site)) : 0;
+    return S_ISDIR(step->new_mode) ? set_directory_mode(site) : 0;
 }
 
 /*
@@ -182,15 +197,14 @@ static int check_old(const struct site *site)
 {
     if (!site->step->old_mode || step_is_chmod(site->step))
         return 0;
-    const struct side *seen = &find_change(site)->host;
-    autoclose int fd = file_open_beneath(site->anchor, site->old.text, O_PATH, 0, 0);
+    autoclose int fd = file_open_beneath(site_old_dir(site), site_old_name(site), O_PATH, 0, 0);
     struct stat st;
     if (fd < 0 || fstat(fd, &st) < 0)
         return -ESTALE;
     if (S_ISDIR(st.st_mode))
         return content_is_empty(fd) ? 0 : -ESTALE;
-    bool same_time = time_ns(st.st_mtim) == seen->mtime_ns || traits_of(fd).remote;
-    return (uint64_t)st.st_size == seen->size && same_time ? 0 : -ESTALE;
+    bool same_time = time_ns(st.st_mtim) == site->step->old_mtime_ns || traits_of(fd).remote;
+    return (uint64_t)st.st_size == site->step->old_size && same_time ? 0 : -ESTALE;
 }
 
 static int remove_temporary(const struct site *site, const char *name, uint64_t mode)
@@ -213,17 +227,19 @@ static int remove_temporary(const struct site *site, const char *name, uint64_t 
 
 static int clean(const struct site *site)
 {
-    return remove_temporary(site, site->new.text, site->step->new_mode)
-               ?: remove_temporary(site, site->old.text, site->step->old_mode);
+    const struct step *step = site->step;
+    return remove_temporary(site, site->new.text, step->new_mode)
+               ?: remove_temporary(site, site->old.text, step->is_in_backups ? 0 : step->old_mode);
 }
 
-int steps_run(const struct pass *passes, const struct journal *journal, const struct review *review,
+int steps_run(const struct pass *passes, const struct journal *journal, void *context,
               struct error *err)
 {
     SITE(site);
-    site.review = review;
+    site.context = context;
     size_t count = journal_count(journal);
     for (const struct pass *pass = passes; pass->act; pass++) {
+        site.step = NULL;
         for (size_t i = 0; i < count; i++) {
             size_t index = pass->backwards ? count - 1 - i : i;
             const char *only = journal->only_layer;
@@ -237,29 +253,31 @@ int steps_run(const struct pass *passes, const struct journal *journal, const st
     return 0;
 }
 
-int steps_sync(const struct journal *journal, const struct review *review, struct error *err)
+int steps_sync(const struct journal *journal, struct error *err)
 {
-    if (journal_count(journal) <= SYNC_EACH_MAX)
-        return 0;
-    EACH_OVERLAY (overlay, review) {
-        autoclose int root = open(overlay->manifest.host_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *synced = "";
+    for (size_t i = 0; journal_is_large(journal) && i < journal_count(journal); i++) {
+        const char *dir = journal_step(journal, i)->host_dir;
+        if (strcmp(dir, synced) == 0)
+            continue;
+        autoclose int root = open(synced = dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (root >= 0 && syncfs(root) < 0)
-            return change_fail(overlay->changes, errno, "write to", err);
+            return error_system(err, errno, "cannot write to %s", dir);
     }
     return 0;
 }
 
-int steps_place(const struct journal *journal, const struct review *review, struct error *err)
+int steps_place(const struct journal *journal, struct error *err)
 {
     static const struct pass passes[] = {
         {set_aside, true, "remove"}, {put, false, "write"}, {seal, true, "write"}, {0}};
-    return steps_run(passes, journal, review, err) ?: steps_sync(journal, review, err);
+    return steps_run(passes, journal, NULL, err) ?: steps_sync(journal, err);
 }
 
-int steps_check_old(const struct journal *journal, const struct review *review, struct error *err)
+int steps_check_old(const struct journal *journal, struct error *err)
 {
     static const struct pass passes[] = {{check_old, false, "replace"}, {0}};
-    return steps_run(passes, journal, review, err);
+    return steps_run(passes, journal, NULL, err);
 }
 
 int steps_clean(const struct journal *journal, struct error *err)

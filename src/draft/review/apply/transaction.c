@@ -13,6 +13,7 @@
 #include "draft/owner.h"
 #include "draft/review/apply/rebuild.h"
 #include "draft/review/apply/steps.h"
+#include "draft/review/undo/keep.h"
 #include "ipc/layout.h"
 #include "ipc/review_program.h"
 
@@ -98,9 +99,12 @@ void transaction_sweep(const char *workspace, uint64_t session)
 {
     autofree char *dir = layout_session(workspace, session, DRAFT_SCRATCH);
     autofree char *journal = path_join(workspace, DRAFT_JOURNAL);
-    int result = dir && journal && access(journal, F_OK) < 0 ? tree_remove(AT_FDCWD, dir) : 0;
+    if (!dir || !journal || access(journal, F_OK) == 0)
+        return;
+    int result = tree_remove(AT_FDCWD, dir);
     if (result < 0)
         report("cannot remove %s: %s", dir, strerror(-result));
+    records_sweep(workspace);
 }
 
 int transaction_begin(struct journal *journal, const struct review *review, struct error *err)
@@ -170,20 +174,31 @@ static void block_signals(void)
     sigprocmask(SIG_BLOCK, &all, NULL);
 }
 
+int transaction_place(struct journal *journal, struct error *err)
+{
+    block_signals();
+    return journal_count(journal)
+               ? journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, err)
+               : 0;
+}
+
 int transaction_commit(struct journal *journal, const struct review *review, struct error *err)
 {
     int result = steps_stage(journal, review, err) ?: steps_verify(journal, review, err);
-    result = result ?: check_exchange(journal, err);
-    block_signals();
-    if (result == 0 && journal_count(journal))
-        result = journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, review, err);
-    result = result ?: build_successors(journal, review, err);
-    return result ?: steps_check_old(journal, review, err) ?: journal_save(journal, STAGE_DONE, err);
+    result = result ?: check_exchange(journal, err) ?: transaction_place(journal, err);
+    if ((result = result ?: build_successors(journal, review, err)) < 0)
+        return result;
+    keep_prepare(journal, review);
+    return steps_check_old(journal, err) ?: journal_set_stage(journal, STAGE_DONE, err);
 }
 
 int transaction_commit_empty(struct journal *journal, struct error *err)
 {
-    return check_exchange(journal, err) ?: each_layer(journal, make_successor, err) ?: journal_save(journal, STAGE_DONE, err);
+    int result = check_exchange(journal, err) ?: each_layer(journal, make_successor, err);
+    if (result < 0)
+        return result;
+    keep_prepare(journal, NULL);
+    return journal_set_stage(journal, STAGE_DONE, err);
 }
 
 int transaction_open_scratch(const struct journal *journal, struct error *err)
@@ -223,7 +238,7 @@ int transaction_commit_built(struct journal *journal, struct error *err)
         return error_system(err, result, "cannot change the draft of session %s", journal->session);
     result = check_exchange(journal, err) ?: sync_successors(journal, err);
     block_signals();
-    return result ?: journal_save(journal, STAGE_DONE, err);
+    return result ?: steps_check_old(journal, err) ?: journal_set_stage(journal, STAGE_DONE, err);
 }
 
 /*
@@ -273,14 +288,15 @@ static int turn_back_layer(const struct layer_visit *visit)
     if (faccessat(visit->top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || !steps_were_disturbed(&part))
         return 0;
     report("one source was changed after the kill, so its part is undone and stays in the draft");
-    return steps_undo(&part, visit->err) ?: release(visit);
+    keep_give_up(&part);
+    return steps_roll_back(&part, visit->err) ?: release(visit);
 }
 
 static int finish_or_undo(struct journal *journal, struct error *err)
 {
-    int result = must_turn_back(journal) ? journal_save(journal, STAGE_PLACING, err) : 0;
+    int result = must_turn_back(journal) ? journal_set_stage(journal, STAGE_PLACING, err) : 0;
     if (result == 0 && journal->stage == STAGE_PLACING)
-        result = steps_undo(journal, err) ?: journal_save(journal, STAGE_PREPARING, err);
+        result = steps_roll_back(journal, err) ?: journal_set_stage(journal, STAGE_PREPARING, err);
     if (result == 0 && journal->stage == STAGE_DONE && journal->is_recovered)
         result = each_layer(journal, turn_back_layer, err);
     result = result ?: steps_clean(journal, err);
@@ -288,6 +304,9 @@ static int finish_or_undo(struct journal *journal, struct error *err)
         result = each_layer(journal, exchange, err);
     if (result < 0)
         return result;
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
+    if ((result = keep_finish(journal, scratch)) < 0)
+        return error_system(err, result, "cannot change an undo record in %s", journal->workspace);
     if ((result = backups_remove(journal)) < 0)
         return error_system(err, result, "cannot remove a folder in %s", journal->workspace);
     autoclose int drafts = open_part(journal, "draft");

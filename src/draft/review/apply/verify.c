@@ -31,16 +31,14 @@ static int verify_dropped(const struct change *change)
 
 int steps_verify(const struct journal *journal, const struct review *review, struct error *err)
 {
-    size_t index = 0;
     SITE(site);
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            index += change->acts;
             if (!review->is_resolved || !side_is_blob(&change->draft))
                 continue;
-            int result = change->acts
-                             ? site_enter(&site, journal, index - 1) ?: verify_staged(&site, change)
-                             : verify_dropped(change);
+            int result = change->acts ? site_enter(&site, journal, change->step)
+                                            ?: verify_staged(&site, change)
+                                      : verify_dropped(change);
             if (result < 0)
                 return change_fail(change, result, "verify", err);
             if (result == 0)

@@ -196,3 +196,39 @@ int branch_create(const struct branch *branch, struct error *err)
     int result = GIT(call, err, "update-ref", "--no-deref", "-m", reason, ref, branch->tip.hex, "");
     return result < 0 ? fail(result, branch, err) : 0;
 }
+
+/* Sets *tip, for the caller to free, or to NULL if there is no such branch. */
+static int find_made(const struct branch *branch, const char *ref, char **tip, struct error *err)
+{
+    const struct repository *host = branch->repository;
+    if (!ref || !host->dir || !host->common)
+        return error_set(err, ref ? ENOENT : ENOMEM, "git cannot open the repository at %s",
+                         host->top);
+    return check_places(branch, err)
+               ?: GIT_LINE(ON_HOST(host), tip, err, "rev-parse", "--quiet", "--verify", ref);
+}
+
+int branch_check_unused(const struct branch *branch, const char **why, struct error *err)
+{
+    autofree char *ref = text_format("refs/heads/%s", branch->name), *tip = NULL, *worktree = NULL;
+    int result = find_made(branch, ref, &tip, err);
+    if (result == 0 && tip)
+        result = GIT_LINE(ON_HOST(branch->repository), &worktree, err, "for-each-ref",
+                          "--format=%(worktreepath)", ref);
+    *why = tip && strcmp(tip, branch->tip.hex) != 0 ? "has moved"
+           : worktree && *worktree                  ? "is checked out"
+                                                    : NULL;
+    return result;
+}
+
+int branch_remove(const struct branch *branch, struct error *err)
+{
+    autofree char *ref = text_format("refs/heads/%s", branch->name), *tip = NULL;
+    struct git_call call = {branch->repository, .must_succeed = true};
+    int result = find_made(branch, ref, &tip, err);
+    if (result == 0 && tip)
+        result = GIT(call, err, "update-ref", "--no-deref", "-d", ref, branch->tip.hex);
+    return result < 0 ? error_set(err, result, "cannot remove the branch %s: %s", branch->name,
+                                  err->message)
+                      : 0;
+}

@@ -31,3 +31,11 @@ must_check int branch_import(struct branch *branch, struct error *err);
 /* Sets `commits` without copying or checking anything. */
 must_check int branch_count(struct branch *branch, struct error *err);
 must_check int branch_create(const struct branch *branch, struct error *err);
+/*
+ * For a branch that branch_create() made, and that needs no `gitdir` now: sets *why to what keeps
+ * it from being removed, such as "is checked out", or to NULL.
+ */
+must_check int branch_check_unused(const struct branch *branch, const char **why,
+                                   struct error *err);
+/* Fails if it has moved from `tip`. One that is gone is no failure. */
+must_check int branch_remove(const struct branch *branch, struct error *err);

@@ -136,7 +136,7 @@ static int sync_names(const struct site *site)
     return parent >= 0 && fsync(parent) < 0 && (errno == EIO || errno == ENOSPC) ? -errno : 0;
 }
 
-int steps_undo(const struct journal *journal, struct error *err)
+int steps_roll_back(const struct journal *journal, struct error *err)
 {
     static const struct pass passes[] = {{unseal, false, "restore"},
                                          {take_back, true, "restore"},

@@ -1,0 +1,81 @@
+/* sbxfs undo. */
+#include "draft/review/undo/undo.h"
+
+#include "cli/draft/commands.h"
+#include "draft/review/show/entry.h"
+
+enum {
+    REFUSALS_SHOWN_MAX = 100
+};
+
+static void report_refusals(const json_t *refusals)
+{
+    size_t count = json_array_size(refusals);
+    for (size_t i = 0; i < count && i < REFUSALS_SHOWN_MAX; i++) {
+        const json_t *item = json_array_get(refusals, i);
+        const char *path = json_get_string(item, "path");
+        report("%s%s%s: %s", json_get_string(item, "source"), *path ? "/" : "", path,
+               json_get_string(item, "why"));
+    }
+    if (count > REFUSALS_SHOWN_MAX)
+        report("and %zu more, which --json lists", count - REFUSALS_SHOWN_MAX);
+}
+
+static void print_json(const struct undo *undo, bool is_undone)
+{
+    const struct record *record = &undo->record;
+    json_t *branches = json_array();
+    EACH_ELEMENT (const struct made_branch, made, &record->branches)
+        json_array_append_new(
+            branches, json_pack("{so so so}", "repository", json_text(made->repository), "branch",
+                                json_text(made->name), "commit", json_text(made->commit)));
+    autojson json_t *top = json_pack(
+        "{so ss? sb so? so so}", "session", json_text(undo->operands[0] ?: record->session),
+        "command", record->session ? record_command(record) : NULL, "undone", is_undone, "changes",
+        record->changes ? json_integer((json_int_t)record->changes) : NULL, "branches", branches,
+        "conflicts", undo->refusals ? json_incref(undo->refusals) : json_array());
+    output_print_json(stdout, top);
+}
+
+static void print_undone(const struct undo *undo)
+{
+    const struct record *record = &undo->record;
+    const struct output out = {stdout, true};
+    EACH_ELEMENT (const struct made_branch, made, &record->branches) {
+        output_print(&out, NULL, "removed branch %s in %s", made->name, made->repository);
+        putchar('\n');
+    }
+    printf("undid the %s", record_command(record));
+    if (record->changes)
+        printf(" of %zu change%s", (size_t)record->changes, plural(record->changes));
+    printf("; the work is in the draft of session %s\n", undo->operands[0]);
+}
+
+static void print_forgotten(const struct record *record)
+{
+    if (record->session)
+        printf("the last %s of session %s can no longer be undone\n", record_command(record),
+               record->session);
+    else
+        puts("dropped the damaged undo record");
+}
+
+int undo_main(const struct arguments *args)
+{
+    const char *policy = arguments_get(args, "policy"), *into = arguments_get(args, "into");
+    bool forgets = arguments_get(args, "forget"), json = arguments_get(args, "json");
+    if (forgets && into)
+        return command_usage_error(args, "give only one of --forget and --into");
+    UNDO(undo);
+    struct error err;
+    int result = forgets ? undo_forget(&undo, policy, &err) : undo_last(&undo, policy, into, &err);
+    if (result == -ECANCELED)
+        report_refusals(undo.refusals);
+    if (json && (result == 0 || result == -ECANCELED))
+        print_json(&undo, result == 0 && !forgets);
+    else if (result == 0 && forgets)
+        print_forgotten(&undo.record);
+    else if (result == 0)
+        print_undone(&undo);
+    return result < 0 ? command_fail(&err) : 0;
+}

@@ -1,0 +1,146 @@
+#include "draft/review/undo/undo.h"
+
+#include "draft/owner.h"
+#include "draft/review/apply/transaction.h"
+#include "draft/review/audit_note.h"
+#include "draft/review/undo/internal.h"
+#include "draft/review/undo/keep.h"
+
+void undo_close(struct undo *undo)
+{
+    draft_session_close(&undo->session);
+    record_free(&undo->record);
+    free(undo->operands[0]);
+    json_decref(undo->refusals);
+}
+
+int undo_refuse(json_t *refusals, const char *dir, const char *path, const char *why)
+{
+    json_t *item = json_pack("{so so so}", "source", json_text(dir), "path", json_text(path), "why",
+                             json_text(why));
+    return json_array_append_new(refusals, item) < 0 ? -ENOMEM : 0;
+}
+
+static int stop_if_refused(const struct undo *undo, const char *advice, struct error *err)
+{
+    return json_array_size(undo->refusals)
+               ? error_set(
+                     err, ECANCELED,
+                     "nothing was undone; %s, or give up undoing this %s with: sbxfs undo --forget",
+                     advice, record_command(&undo->record))
+               : 0;
+}
+
+static int undo_branches(struct undo *undo, struct error *err)
+{
+    struct draft_session *session = &undo->session;
+    const struct record *record = &undo->record;
+    int result = branches_check(&session->review, record, undo->refusals, err)
+                     ?: stop_if_refused(undo, "put the branch back as it was made", err);
+    result = result ?: audit_note_undo(session, record, err) ?: branches_remove(&session->review, record, err);
+    if (result == 0 && (result = record_drop(record->dir)) < 0)
+        return error_system(err, result, "cannot remove the undo record %s", record->dir);
+    if (result == 0)
+        audit_note_add(session->client, session->review.session, "undo", "finished");
+    return result;
+}
+
+static int commit(struct undo *undo, struct journal *journal, struct error *err)
+{
+    const struct record *record = &undo->record;
+    int result = keep_claim(journal, record);
+    if (result < 0)
+        return error_system(err, result, "cannot write in %s", record->dir);
+    result = source_restore(journal, record, err)
+                 ?: layers_build(&undo->session, journal, record, undo->refusals, err);
+    return result ?: stop_if_refused(undo, "take those changes back in the session", err) ?: transaction_commit_built(journal, err);
+}
+
+static int undo_changes(struct undo *undo, struct error *err)
+{
+    struct draft_session *session = &undo->session;
+    autojournal struct journal journal = {0};
+    int result = transaction_begin(&journal, &session->review, err);
+    if (result < 0)
+        return result;
+    json_array_clear(undo->refusals);
+    result = source_plan(&journal, &undo->record, undo->refusals, err)
+                 ?: stop_if_refused(undo, "take those changes back on the host", err);
+    result = result ?: layers_read_later(session, err) ?: audit_note_undo(session, &undo->record, err);
+    bool began = result == 0;
+    /* Steps that were only planned have no temporary files to clear, perhaps not even a source. */
+    if (!began)
+        buffer_free(&journal.steps);
+    result = draft_session_end(session, &journal, "undo", began,
+                               result ?: commit(undo, &journal, err), err);
+    if (result == 0)
+        source_touch(&journal);
+    return result;
+}
+
+/* Under the lock, after the recovery of what a kill has left. */
+static int lock_and_load(struct undo *undo, const char *policy, struct error *err)
+{
+    struct draft_session *session = &undo->session;
+    int result = draft_session_lock(session, policy, err);
+    if (result < 0)
+        return result;
+    records_sweep(session->review.workspace);
+    return record_load_last(&undo->record, session->review.workspace, err);
+}
+
+static int refuse_closed(const struct record *record, struct error *err)
+{
+    const char *name = record->session;
+    if (record->action == ACTION_BRANCH)
+        return error_set(
+            err, ESRCH,
+            "session %s was closed, so the branch %s is all that is left of its commits; to keep "
+            "the branch and undo what came before, first run: sbxfs undo --forget",
+            name,
+            record->branches.length ? ((const struct made_branch *)record->branches.data)->name
+                                    : "");
+    return error_set(err, ESRCH,
+                     "session %s was closed since its %s; to undo that into a new draft, run: "
+                     "sbxfs run -s %s --draft -- true && sbxfs undo --into %s",
+                     name, record_command(record), name, name);
+}
+
+int undo_last(struct undo *undo, const char *policy, const char *into, struct error *err)
+{
+    const struct record *record = &undo->record;
+    struct draft_session *session = &undo->session;
+    int result = lock_and_load(undo, policy, err);
+    if (result < 0)
+        return result;
+    if (!(undo->refusals = json_array()) || !(undo->operands[0] = strdup(into ?: record->session)))
+        return error_system(err, ENOMEM, "cannot undo");
+    bool is_branch = record->action == ACTION_BRANCH;
+    if (into && is_branch)
+        return error_set(err, EINVAL,
+                         "the last apply made a branch, and no work of that can go --into a draft");
+    result = draft_session_select(session, undo->operands, true, err);
+    bool is_closed = result < 0 && !session->stored
+                         ? strcmp(err->code, "session_not_found") == 0
+                         : (uint64_t)json_get_integer(session->stored, "id") != record->id;
+    if (is_closed && !into)
+        return refuse_closed(record, err);
+    if (result < 0)
+        return result;
+    int (*attempt)(struct undo *, struct error *) = is_branch ? undo_branches : undo_changes;
+    result = attempt(undo, err);
+    return result == -EACCES && owner_override_modes() ? attempt(undo, err) : result;
+}
+
+int undo_forget(struct undo *undo, const char *policy, struct error *err)
+{
+    struct record *record = &undo->record;
+    int result = lock_and_load(undo, policy, err);
+    if (result < 0 && (result != -EINVAL || !record->dir))
+        return result;
+    if (result < 0)
+        record->session = NULL;
+    if ((result = record_drop(record->dir)) < 0)
+        return error_system(err, result, "cannot remove the undo record %s", record->dir);
+    return 0;
+}
