@@ -40,7 +40,7 @@ check_memory() {
 check_draft() {
     random_ops -n 1500 plain source
     cp -a source before
-    mount_with session=review,draft
+    mount_with "session=review,${1:-draft}"
     random_ops -n "$steps" plain mnt/dir
     same_trees before source
     # What the draft has stored is all that a new daemon has to go by.
@@ -102,4 +102,10 @@ check_draft() {
     seed=$((seed + 700))
     as_ordinary_user
     check_draft
+}
+
+@test "a pinned draft behaves like a directory, for an ordinary user too" {
+    seed=$((seed + 1000))
+    as_ordinary_user
+    check_draft pin
 }

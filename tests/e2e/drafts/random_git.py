@@ -143,9 +143,9 @@ class Case:
         return "applied"
 
     def take_commits(self):
-        commit = "git add -A && git commit -qm last --allow-empty"
-        self.job_step(commit)
-        shell(commit, self.host)
+        commit = "git add -A && git commit --allow-empty -qm"
+        self.job_step(f"{commit} job")
+        shell(f"{commit} host", self.host)
         wanted = lines(self.host) | {line for line in lines(self.draft) if line.startswith("job ")}
         done = shell("sbxfs apply --branch taken s", self.host, check=False)
         if done.returncode != 0:
