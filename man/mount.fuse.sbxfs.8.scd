@@ -58,10 +58,10 @@ Options are separated by commas. Double quotes protect a comma in a value.
 
 *draft*
 	Keeps the session's changes out of the sources; see *sbxfs-drafts*(7).
+	Without *session*, the new session's name is printed.
 
 *pin*
 	Implies *draft*, and lays the draft over a snapshot of the sources.
-	Without *session*, the new session's name is printed.
 
 *state=*_DIR_
 	The state directory, in place of *$SBXFS_STATE_DIR* or the default. Set that

@@ -179,8 +179,9 @@ Gives *items*: for each profile that the caller may use, its name as *profile*,
 
 ## session.open
 
-Opens or makes a session, from the optional fields *session*, *profile*, *allow*
-and *draft*, by the rules of *sbxfs run*. *allow* is a list of
+Opens or makes a session, from the optional fields *session*, *profile*, *allow*,
+*draft* and *pin*, by the rules of *sbxfs run*. *pin* implies *draft*, and the
+reply comes once the draft is pinned. *allow* is a list of
 "_PATH_[=read|write]", or an object from paths to "read" or "write". Gives
 *session* and *profile*.
 

@@ -138,6 +138,17 @@ network. A policy with *profiles* has only those that it names.
 	Whether the session may use the *exec* operation of *sbxfs-control*(7). The
 	default is false.
 
+*draft*: true | false
+	With true, every session of the profile has a draft, as if *--draft* were
+	always given, also to *mcp*, a mount or a request; see *sbxfs-drafts*(7). The
+	default is false. Close the profile's older sessions when you add the key. They
+	get no draft, and although they can no longer be opened, their mounts and the
+	*exec* operation still change the source.
+
+*pin*: true | false
+	The same for *--pin*: every session has a draft, which is pinned before its
+	first command. The default is false.
+
 *user*: _name_ | _number_
 	Files are accessed, and commands run, as this user. The default is the owner.
 	Only root can use another user. Its supplementary groups count for access to
@@ -390,8 +401,8 @@ directory's files if:
 - the list would pass 5,000 entries
 
 *exec* stays only if it was used, and a *network* list keeps the hosts that were
-reached. Rules, *user*, *env*, *credentials*, *limits* and *network: host* carry
-over. No path gets more access than the session had.
+reached. Rules, *draft*, *pin*, *user*, *env*, *credentials*, *limits* and
+*network: host* carry over. No path gets more access than the session had.
 
 Under the built-in policy the output is a whole policy, with rules for the paths
 that the built-in policy protects at that moment. Secrets that git's index names

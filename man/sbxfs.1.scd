@@ -80,7 +80,7 @@ If *run* does not start, *sbxfs doctor* names what the host lacks, and the fix.
 *-s* names the session. Without *-s*, *--draft* or *--allow* makes a fresh
 session, which is removed after the run unless its draft holds changes. With none
 of these options, the command uses the session that has the same name as the
-profile.
+profile. A profile's keys *draft* and *pin* act as *--draft* and *--pin*.
 
 A new session gets the profile given with *--profile*, else the profile that has
 the same name as the session, else *default*. If the policy has no such profile,
@@ -319,8 +319,8 @@ See *sbxfs-control*(7).
 
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
-	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--read*, *--write*,
-	*--net* and *-C* as *run* does.
+	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--read*,
+	*--write*, *--net* and *-C* as *run* does.
 
 # OTHER MACHINES
 

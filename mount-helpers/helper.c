@@ -154,7 +154,9 @@ static int mount_session(struct client *client, const struct mount_arguments *ar
     int fd = mounts_make(point, &settings, err);
     if (fd < 0 || attach(client, args, session, point, fd, err) < 0)
         return MOUNT_FAILED;
-    if (args->options.draft && !args->options.session && !args->verbose)
+    /* The profile can ask for a draft too. */
+    bool has_draft = args->options.draft || json_get_bool(begun, "draft");
+    if (has_draft && !args->options.session && !args->verbose)
         report("the draft is session %s", session);
     announce(args, "mounted", session);
     return 0;

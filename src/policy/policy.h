@@ -84,6 +84,7 @@ struct policy_profile {
     const struct policy_allow *allow;
     size_t allow_count;
     bool exec;
+    bool draft, pin;  /* as if each command had that flag; `pin` implies `draft` */
     const char *user; /* NULL for the owner */
     uid_t uid;
     gid_t gid;

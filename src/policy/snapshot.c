@@ -9,13 +9,13 @@
 
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "
-#define MAGIC FORMAT "2"
+#define MAGIC FORMAT "3"
 
 struct snapshot_codec {
     struct buffer *out; /* NULL when reading */
     struct wire in;
     struct arena *arena;
-    bool is_format_1;
+    bool is_format_1, is_format_2;
 };
 
 #define NUMBER(codec, field)                                                                       \
@@ -136,6 +136,16 @@ static void skip_tracked_secrets(struct snapshot_codec *codec)
     move_strings(codec, &secrets);
 }
 
+/* Format 3 added these. */
+static void move_draft_keys(struct snapshot_codec *codec, const struct policy *policy)
+{
+    for (size_t i = 0; policy->profiles && i < policy->profile_count; i++) {
+        struct policy_profile *profile = (struct policy_profile *)&policy->profiles[i];
+        NUMBER(codec, profile->draft);
+        NUMBER(codec, profile->pin);
+    }
+}
+
 /* A level is stored as its distance from VERDICT_WRITE. */
 static void move_level(struct snapshot_codec *codec, enum verdict_level *level)
 {
@@ -184,6 +194,8 @@ static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
         skip_tracked_secrets(codec);
     else
         ARRAY(codec, policy->placeholders, policy->placeholder_count, move_placeholder);
+    if (!codec->is_format_1 && !codec->is_format_2)
+        move_draft_keys(codec, policy);
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
 
@@ -234,7 +246,8 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     if (!text_starts_with(magic, FORMAT))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
     codec.is_format_1 = strcmp(magic, FORMAT "1") == 0;
-    if (!codec.is_format_1 && strcmp(magic, MAGIC) != 0)
+    codec.is_format_2 = strcmp(magic, FORMAT "2") == 0;
+    if (!codec.is_format_1 && !codec.is_format_2 && strcmp(magic, MAGIC) != 0)
         return error_set(err, EPROTONOSUPPORT,
                          "the policy's snapshot has format %.20s, which needs a newer sbxfs",
                          magic + strlen(FORMAT));

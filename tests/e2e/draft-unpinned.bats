@@ -46,3 +46,13 @@ has_moved() { sbxfs apply --dry-run --json --branch b "$@" s 2>/dev/null |
     sbxfs apply s job
     equals "$(has_moved --from main)" true
 }
+
+@test "a draft that pinned itself gives no warning" {
+    echo one | tee job >host
+    commit_all
+    sbxfs run -s s --draft -- sh -c 'echo two >job; git commit -qam job'
+    echo two >host
+    git commit -qam host
+    run -0 sbxfs apply --branch b s
+    lacks "$output" warning
+}

@@ -16,7 +16,7 @@ start() {
     start
     mkdir real && ln -s real link
     as_ordinary_user
-    as_user sbxfs run -q -s s --draft -- sh -c 'mkdir build/a build/deep/b .git/a .git/b build/c
+    as_user sbxfs run -q -s s --pin -- sh -c 'mkdir build/a build/deep/b .git/a .git/b build/c
         mkdir .git/hooks/new; mkdir build/d; mkdir src src/a.o; mv build/a src; rm link
         mkdir link link/in; mkdir build/e; ln -s ../../elsewhere build/f'
     equals "$(on_terminal 'sbxfs log' | events | sed 's/: not allowed.*//')" \

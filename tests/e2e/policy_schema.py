@@ -27,6 +27,7 @@ FULL = {
         "p": {
             "allow": {"/a": "read"}, "rules": dict(RULES), "exec": True, "user": "nobody",
             "env": {"pass": ["CI"], "set": {"N": 1}}, "credentials": ["c"],
+            "draft": True, "pin": False,
             "network": ["example.org", "*.example.com:443", "[::1]:80"],
             "limits": {"timeout": "1h30m", "memory": "2G", "processes": 9, "disk": 4096,
                        "output": "1M", "file-size": "1M", "run-files": 2, "run-size": "2M",

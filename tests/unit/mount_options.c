@@ -31,6 +31,13 @@ START_TEST(each_option_of_ours_is_read)
 }
 END_TEST
 
+START_TEST(a_pin_brings_a_draft)
+{
+    parse("pin,nogit");
+    ck_assert(options.pin && options.draft && options.no_git);
+}
+END_TEST
+
 START_TEST(an_empty_allowlist_narrows_to_nothing)
 {
     parse("allow=");
@@ -86,6 +93,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, forget);
     tcase_add_test(tests, each_option_of_ours_is_read);
+    tcase_add_test(tests, a_pin_brings_a_draft);
     tcase_add_test(tests, an_empty_allowlist_narrows_to_nothing);
     tcase_add_test(tests, the_last_of_opposite_flags_wins);
     tcase_add_test(tests, options_meant_for_others_change_nothing);

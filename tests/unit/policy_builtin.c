@@ -343,7 +343,8 @@ START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
     const struct policy *policy = use_builtin("a");
     ck_assert_int_eq(policy_snapshot(policy, &snapshot), 0);
     /* The formats differ in what comes just before these two fields. */
-    wire_put_number(&mark, 0);
+    for (int i = 0; i < 3; i++)
+        wire_put_number(&mark, 0);
     size_t count_size = mark.length;
     wire_put_text(&mark, policy_data(policy)->given);
     wire_put_text(&mark, policy_data(policy)->state_root);
@@ -362,6 +363,16 @@ START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
     ck_assert_msg(restored, "%s", err.message);
     ck_assert(stamps_are_stale(&policy_data(restored)->stamps, false));
     ck_assert(policy_is_current(restored));
+    policy_unref(restored);
+
+    /* Format 2 has the placeholders, and not the profile's two keys. */
+    buffer_truncate(&old, 0);
+    wire_put_text(&old, "sbxfs policy snapshot 2");
+    buffer_append(&old, snapshot.data + old.length, before - old.length);
+    wire_put_number(&old, 0);
+    buffer_append(&old, at + count_size, snapshot.length - before - count_size);
+    restored = policy_restore(old.data, old.length, &err);
+    ck_assert_msg(restored, "%s", err.message);
     policy_unref(restored);
 }
 END_TEST

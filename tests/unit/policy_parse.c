@@ -32,7 +32,7 @@ START_TEST(every_key_reaches_the_policy)
         "credentials: {forge: {file: ~/token, env: TOKEN}}\n"
         "profiles:\n"
         "  r: {allow: {/z: read}, exec: true, user: nobody, env: {pass: [CI], set: {A: b=c}},\n"
-        "      network: ['*.example.com:443'], credentials: [forge],\n"
+        "      network: ['*.example.com:443'], credentials: [forge], pin: true,\n"
         "      limits: {timeout: 10m, memory: 2G, processes: 512, disk: 5G}}\n"
         "  s:\n"
         "boxes: {max: 3, idle: 90, profiles: [r], shared-only: true}\n"
@@ -48,6 +48,7 @@ START_TEST(every_key_reaches_the_policy)
     ck_assert_str_eq(policy->credentials[0].file, scratch("home/token"));
     const struct policy_profile *r = policy->profiles, *s = r + 1;
     ck_assert(r->exec && r->uid == 65534 && r->network.mode == NETWORK_LIST && !r->allows_all);
+    ck_assert(r->pin && r->draft && !s->pin && !s->draft);
     ck_assert_str_eq(r->env_set.items[0], "A=b=c");
     ck_assert_str_eq(r->env_pass.items[0], "CI");
     ck_assert_str_eq(r->credentials.items[0], "forge");
@@ -65,6 +66,7 @@ static const char *const mistakes[][2] = {
     {"mount: {}", "1:1: unknown key \"mount\"; did you mean \"mounts\"?"},
     {MOUNT "rules:\n  readonly: [x]", "3:3: unknown key \"readonly\"; did you mean \"read-only\"?"},
     {"mounts: {/a: {source: a, access: wirte}}", "1:34: unknown access \"wirte\"; did you mean"},
+    {MOUNT "profiles: {p: {pin: true, draft: false}}", "2:34: only a draft can be pinned"},
     {MOUNT "rules: {}\nrules: {}", "3:1: repeated key \"rules\"; it is also on line 2"},
     {MOUNT "rules: {hide: x, Hide: y}", "2:18: repeated key \"Hide\""},
     {"mounts: {/a: {source: a}, /a/: {source: b}}", "1:27: repeated mount /a"},
@@ -211,10 +213,10 @@ START_TEST(a_snapshot_that_is_cut_short_or_newer_is_refused)
         ck_assert(!policy_restore(snapshot.data, length, &err));
         expect_text(err.message, "damaged");
     }
-    wire_put_text(&newer, "sbxfs policy snapshot 3");
+    wire_put_text(&newer, "sbxfs policy snapshot 4");
     buffer_append(&newer, snapshot.data + newer.length, snapshot.length - newer.length);
     ck_assert(!policy_restore(newer.data, newer.length, &err));
-    expect_text(err.message, "format 3, which needs a newer sbxfs");
+    expect_text(err.message, "format 4, which needs a newer sbxfs");
 }
 END_TEST
 

@@ -45,6 +45,7 @@ static const char starter[] =
     "#   default:\n"
     "#     network: [registry.npmjs.org, pypi.org, files.pythonhosted.org]\n"
     "#     limits: {timeout: 1h}\n"
+    "#     # pin: true   # always work in a draft, over a snapshot of the sources\n"
     "#   reviewer:\n"
     "#     allow: {/project: read}\n";
 

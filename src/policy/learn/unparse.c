@@ -89,6 +89,7 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
     autojson json_t *object = json_object();
     bool good =
         put(object, "rules", rules_of(policy, 1 + (unsigned)(profile - policy->profiles))) &&
+        (!profile->draft || put(object, profile->pin ? "pin" : "draft", json_true())) &&
         (!profile->user || put(object, "user", json_text(profile->user))) &&
         put(object, "env", env_of(profile)) &&
         put(object, "credentials", strings_of(profile->credentials)) &&

@@ -206,6 +206,8 @@ static const struct yaml_key profile_keys[] = {
     {"allow", read_allow, 0},
     {"rules", read_rules, 0},
     {"exec", read_bool, offsetof(struct policy_profile, exec)},
+    {"draft", read_bool, offsetof(struct policy_profile, draft)},
+    {"pin", read_bool, offsetof(struct policy_profile, pin)},
     {"user", read_user, 0},
     {"env", read_mapping, 0, .keys = env_keys},
     {"network", read_network, offsetof(struct policy_profile, network)},
@@ -214,6 +216,19 @@ static const struct yaml_key profile_keys[] = {
     {"limits", read_mapping, offsetof(struct policy_profile, limits), .keys = limit_keys},
     {NULL},
 };
+
+static int read_profile(struct yaml_reader *reader, const struct yaml *value,
+                        struct policy_profile *profile)
+{
+    int result = read_keys(reader, value, profile_keys, profile);
+    if (result < 0 || !profile->pin)
+        return result;
+    const struct yaml *draft = reader_find(value, "draft");
+    if (draft && !profile->draft)
+        return reader_fail(reader, draft, "only a draft can be pinned; remove draft or pin");
+    profile->draft = true;
+    return 0;
+}
 
 int read_profiles(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
@@ -237,7 +252,7 @@ int read_profiles(struct yaml_reader *reader, const struct yaml *value, void *fi
         reader->key = "a profile";
         reader->scope = 1 + i;
         result = read_name(reader, key, &profiles[i].name)
-                     ?: read_keys(reader, value->items[2 * i + 1], profile_keys, &profiles[i]);
+                     ?: read_profile(reader, value->items[2 * i + 1], &profiles[i]);
         names[i] = profiles[i].name;
     }
     policy->profiles = profiles;

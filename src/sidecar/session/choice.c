@@ -124,6 +124,7 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
 {
     if (check_caller(caller, session, err) < 0)
         return NULL;
+    const struct policy_profile *profile = session_profile(session, NULL);
     const char *difference = NULL;
     if (choice->profile && strcmp(choice->profile, session->profile) != 0)
         difference = "with another profile";
@@ -131,10 +132,14 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
         difference = "with another allowlist";
     else if (choice->draft && !session->draft)
         difference = "without a draft";
+    else if (profile && profile->draft && !session->draft)
+        difference = "without the draft that its profile asks for";
     else if (is_profile_name(session->name) && strcmp(session->client, caller->client) != 0)
         difference = "and belongs to a hub's client";
-    if (!difference)
+    if (!difference) {
+        session->wants_pin |= profile && profile->pin;
         return session_ensure_registered(session, err) < 0 ? NULL : session;
+    }
     error_code(err, "session_conflict",
                "session %s exists already %s; choose another name, or close it first",
                session->name, difference);
@@ -166,6 +171,15 @@ struct session *session_open(const struct caller *caller, const struct session_c
         return NULL;
     }
 
+    const struct policy_profile *profile = policy_find_profile(sidecar.policy, choice.profile);
+    if (profile->draft && choice.refuses_draft) {
+        error_code(err, "invalid_request",
+                   "every session of profile %s has a draft, and \"draft\" is false",
+                   profile->name);
+        return NULL;
+    }
+    choice.draft |= profile->draft;
+
     /* Sessions named like profiles are the owner's: a client that names none gets a new one. */
     bool special = choice.draft || choice.allow;
     bool anonymous = !choice.name && (special || choice.prefix || caller->kind == CALLER_HUB);
@@ -174,6 +188,7 @@ struct session *session_open(const struct caller *caller, const struct session_c
 
     struct session settings = {.allow = allow,
                                .draft = choice.draft,
+                               .wants_pin = profile->pin,
                                .transient = anonymous && special && choice.transient};
     memcpy(settings.client, caller->client, sizeof settings.client);
     snprintf(settings.profile, sizeof settings.profile, "%s", choice.profile);
@@ -205,15 +220,15 @@ struct session *session_open_requested(const struct request *request, bool trans
                                     .transient = transient};
     if (json_is_null(choice.allow))
         choice.allow = NULL;
-    bool refuses_draft = json_is_false(request_get(request, "draft"));
-    if (choice.draft && refuses_draft) {
+    choice.refuses_draft = json_is_false(request_get(request, "draft"));
+    if (choice.draft && choice.refuses_draft) {
         error_code(err, "invalid_request", "only a draft can be pinned, and \"draft\" is false");
         return NULL;
     }
     struct session *session = session_open(request->caller, &choice, err);
     if (session)
         session->wants_pin |= request_bool(request, "pin");
-    if (!session || !session->draft || !refuses_draft)
+    if (!session || !session->draft || !choice.refuses_draft)
         return session;
     error_code(err, "session_conflict", "session %s exists already with a draft", session->name);
     return NULL;

@@ -206,8 +206,8 @@ static int handle_mount_begin(struct request *request, struct error *err)
                                                       session_audit_limit(session), err) < 0)
         return -EINVAL;
     reply_after_sync(request, session->id,
-                     json_pack("{ss sI}", "session", session->name, "namespace",
-                               (json_int_t)mounts_namespace()));
+                     json_pack("{ss sb sI}", "session", session->name, "draft", session->draft,
+                               "namespace", (json_int_t)mounts_namespace()));
     return 0;
 }
 

@@ -176,6 +176,9 @@ int sessions_load(struct error *err)
         snprintf(settings.name, sizeof settings.name, "%s", store_text(rows, 1));
         snprintf(settings.profile, sizeof settings.profile, "%s", store_text(rows, 2));
         snprintf(settings.client, sizeof settings.client, "%s", store_text(rows, 3));
+        /* A box is pinned only at its first command, which may come after a restart. */
+        const struct policy_profile *profile = session_profile(&settings, NULL);
+        settings.wants_pin = settings.draft && profile && profile->pin;
         if (*store_text(rows, 4) && !json_is_object(allow))
             return error_set(err, EIO, "cannot read the allowlist of session %s", settings.name);
         if (!add(&settings))

@@ -67,7 +67,8 @@ struct session_choice {
     const char *profile; /* NULL: the one named like the session, else "default" */
     json_t *allow;       /* ["PATH[=read|write]"] or {PATH: ACCESS}; NULL if not narrowed */
     bool draft;
-    bool transient; /* a session that is made for `allow` or `draft` is `transient` */
+    bool refuses_draft; /* the request says "draft": false */
+    bool transient;     /* a session that is made for `allow` or `draft` is `transient` */
     /* Without `name`: always make a new session, named PREFIX-RANDOM. For boxes. */
     const char *prefix;
 };

@@ -36,7 +36,7 @@ static uint64_t first_change_ns(const struct gitdir *gitdir)
     uint64_t first = UINT64_MAX;
     EACH_OVERLAY (overlay, gitdir->review) {
         const struct folders *folders = &overlay->roots.folders;
-        if (faccessat(folders->top, "pin", F_OK, AT_EACCESS) == 0)
+        if (faccessat(folders->top, FORMAT_PIN, F_OK, AT_EACCESS) == 0)
             continue;
         EACH_CHANGE (change, overlay) {
             struct stat st;
