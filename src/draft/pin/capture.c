@@ -157,7 +157,7 @@ static bool has_changed(const struct scan *scan, const struct scanned_dir *dir)
     bool changed = false;
     EACH_STAMP (stamp, dir) {
         struct source_file now;
-        changed |= open->ops->dir_stat(open, dir->file->dir->names.data + stamp->name, &now) < 0 ||
+        changed |= open->ops->dir_stat(open, dir->names->names.data + stamp->name, &now) < 0 ||
                    now.st.st_ino != stamp->ino ||
                    (int64_t)time_ns(now.st.st_ctim) != stamp->ctime_ns;
     }

@@ -215,6 +215,7 @@ static int add_dir(struct scan *scan, struct buffer *list, struct new_file *file
         !buffer_reserve(list, sizeof(struct scanned_dir *)))
         return -ENOMEM;
     dir->file = file;
+    dir->names = file->dir;
     stpcpy(dir->path, path);
     for (size_t i = 0; i < BUILDER_MODELS; i++) {
         if (!stored_is_dir(models[i]))

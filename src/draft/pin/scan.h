@@ -14,7 +14,8 @@ enum area {
 };
 
 struct scanned_dir {
-    struct new_file *file;
+    struct new_file *file; /* only until the listings are stored, which sorts them */
+    const struct new_dir *names;
     enum area area;
     const struct judge_state *state;
     unsigned fold; /* JUDGE_FOLD or 0 */
