@@ -12,6 +12,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...++
+*sbxfs update* [*--json*] _SESSION_++
 *sbxfs undo* [*--into* _SESSION_|*--forget*]++
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 
@@ -450,6 +451,100 @@ The check goes by the times of files, so *git gc* can cause the warning too.
 
 A commit can hold any content for any path, whatever the policy's rules say.
 Review the branch as you would a stranger's before you check it out.
+
+# UPDATE
+
+*sbxfs update* brings what the source has now into a pinned draft. It takes a new
+snapshot, merges the host's changes into the draft's files by the rules of
+*apply*, and replays the session's commits on the host's. The source does not
+change. A draft that is not pinned has nothing to update, and *update* says so.
+
+```
+$ sbxfs run -s worker --draft --pin -- sh -c 'echo job >job.txt && git add job.txt && git commit -qm "By the job"'
+$ echo host >host.txt && git add host.txt && git commit -qm "By the host"
+$ sbxfs update worker
+updated the draft of session worker; replayed 1 commit
+$ sbxfs run -s worker -- git log --format=%s -2
+By the job
+By the host
+$ sbxfs close --force worker
+```
+
+Afterwards *diff* shows only the session's work. What the session had staged is
+still staged, and *git status* also shows what the host has not committed. An
+ignored file that both sides have written stays as the session has it.
+
+On a conflict, *update* names the files, changes nothing and exits with 1. Make
+the two sides agree, in the session or on the host, and run it again. If a commit
+conflicts, change or drop that commit in the session; a later commit that repairs
+it is not enough.
+
+An *update* takes effect whole or not at all, also if it is killed or the disk is
+full. Like *apply*, it refuses while the session has a file of the draft open for
+writing, and the session's changes fail with *EBUSY* while it runs. It is recorded
+in the audit log.
+
+With *--json* it prints an object with *session*, the booleans *pinned* and
+*updated*, the count of *merged* files, the counts of *replayed* and *dropped*
+commits, and *conflicts*, each with *path* and *reason*.
+
+## Commits
+
+The commits that the draft has checked out are replayed on the commit that the
+host has checked out, in each worktree and submodule. If the session is on a
+branch of its own, or has detached its *HEAD*, it stays that way. Otherwise it
+follows the host to whichever branch that is on, and takes its commits along.
+
+A replayed commit keeps its author, committer and message. It gets a new commit
+date, and loses its signature. A merge commit keeps its parents and what was
+resolved in it. If the session has amended the host's commit, the amendment
+becomes a commit of its own. The old commits stay in the reflog.
+
+A commit is dropped if the host already has its change: merged, cherry-picked,
+squashed, or taken with *apply* and committed. Where a commit conflicts in a file
+and the host has the session's last version of that file, the host's version is
+used.
+
+## Other refs
+
+[[ *Who changed it*
+:[ *Result*
+|  Only the host
+:  The host's value shows.
+|  Only the session
+:  It stays, with all its objects, even if the host has pruned them.
+|  Both moved a branch
+:  The session's commits on it are replayed on the host's.
+|  Both moved a remote-tracking branch
+:  The host's value shows, unless the session's is ahead of it.
+|  Both set a tag or another ref
+:  It is a conflict.
+|  Both changed the stash
+:  The session's entries lie on top of the host's.
+
+A worktree that the session added is not updated, and its branch does not move.
+
+*update* also refuses, and changes nothing, in these cases:
+
+- The draft or the host is in the middle of a rebase, merge, cherry-pick, revert,
+  *git am* or bisection. The host's state counts only if the session has changed
+  something in the git directory.
+- The host's *HEAD* has moved, and the session has checked out a commit that does
+  not build on the pinned one, such as an old release.
+- Both sides have made a branch of the same name, with different commits.
+
+## Where git runs
+
+The git that replays commits runs in a sandbox with the session's user and limits,
+and without mounts, network or credentials. It sees copies of the refs and indexes,
+and the objects. It does not see the repository's config, hooks or attributes, so no
+hook, filter or merge driver runs. Replaying needs git 2.38 or later among the
+sandbox's system directories. It cannot use objects that a partial clone lacks, or
+that the repository borrows through _objects/info/alternates_.
+
+A file that *update* brings in has the time at which the host changed it. That can
+be earlier than the session's last build, and *make*(1) then does not notice it.
+With a reftable, the reflogs keep only the session's last commit of each branch.
 
 # DISCARD AND CLOSE
 

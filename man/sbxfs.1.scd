@@ -268,6 +268,10 @@ See *sbxfs-drafts*(7).
 *sbxfs discard* _SESSION_ [_PATH_]...
 	Drops a draft's changes.
 
+*sbxfs update* _SESSION_
+	Brings what the source has now into a pinned draft, and replays the session's
+	commits on the host's. On a conflict it changes nothing.
+
 *sbxfs undo* [*--into* _SESSION_|*--forget*]
 	Takes back the last *apply* or *discard*, and may be repeated. *--into* puts
 	the work into another session's draft. *--forget* undoes nothing, and drops

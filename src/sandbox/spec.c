@@ -26,7 +26,7 @@ static const struct field {
     FIELD(NUMBER, disk),     FIELD(NUMBER, network),    FIELD(LIST, hosts),
     FIELD(LIST, env),        FIELD(NUMBER, timeout_ms), FIELD(LIST, extras),
     FIELD(LIST, argv),       FIELD(TEXT, cwd),          FIELD(NUMBER, keep_children),
-    FIELD(NUMBER, keep_tmp), FIELD(NUMBER, umask),
+    FIELD(NUMBER, keep_tmp), FIELD(NUMBER, umask),      FIELD(LIST, lent),
 };
 
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text)

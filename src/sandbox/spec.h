@@ -37,7 +37,8 @@ struct launch_spec {
 
     /* The caller's. */
     struct launch_list argv;
-    char *cwd; /* in the sandbox; NULL is HOME */
+    struct launch_list lent; /* sbxfs's own files and folders, read-only under their own paths */
+    char *cwd;               /* in the sandbox; NULL is HOME */
     uint64_t keep_children;
     uint64_t keep_tmp; /* other commands share `tmp`, so it is left to a later sweep */
 

@@ -127,6 +127,19 @@ const struct command undo_command = {
     .main = start_review,
 };
 
+const struct command update_command = {
+    .name = "update",
+    .operands = "SESSION",
+    .summary = "bring what the source has now into a pinned draft",
+    .details =
+        "Merges the host's changes into the draft's files, and replays the session's commits\n"
+        "on the host's. On a conflict nothing changes. See sbxfs-drafts(7).",
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {0}},
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = start_review,
+};
+
 const struct command untaken_command = {
     .name = DRAFT_UNTAKEN_COMMAND,
     .operands = "SESSION",
@@ -137,5 +150,5 @@ const struct command untaken_command = {
 };
 
 const struct command *const draft_commands[] = {
-    &diff_command, &review_command, &apply_command, &discard_command, &undo_command, &open_command,
-    NULL};
+    &diff_command,   &review_command, &apply_command, &discard_command,
+    &update_command, &undo_command,   &open_command,  NULL};

@@ -59,7 +59,7 @@ static int dispatch(int argc, char **argv)
         {&diff_command, diff_with_room},      {&apply_command, change_with_room},
         {&discard_command, change_with_room}, {&open_command, open_main},
         {&review_command, diff_with_room},    {&undo_command, change_with_room},
-        {&untaken_command, untaken_main},
+        {&untaken_command, untaken_main},     {&update_command, update_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

@@ -161,20 +161,25 @@ static void provide_parent(struct change *change)
     set_result(parent, parent->draft);
 }
 
-/* 1 if something stays in the host's directory, else 0. */
-static int find_survivor(const struct change *dir)
+static int survives(void *context, const char *name, unsigned char type UNUSED, ino_t ino UNUSED)
 {
-    autoclose int fd = side_open(&dir->host, O_PATH);
-    autodir struct dir list = content_open_dir(fd, "");
-    EACH_DIR_ENTRY (entry, &list) {
-        autofree char *path = content_join(dir->path, entry->d_name);
-        if (!path)
-            return -ENOMEM;
-        const struct change *change = overlay_find(dir->overlay, path);
-        if (!change || !change->acts || side_exists(&change->result))
-            return 1;
-    }
-    return list.error;
+    const struct change *dir = context;
+    autofree char *path = content_join(dir->path, name);
+    const struct change *change = path ? overlay_find(dir->overlay, path) : NULL;
+    return !path ? -ENOMEM : !change || !change->acts || side_exists(&change->result);
+}
+
+/* 1 if something stays in the host's directory, else 0. */
+static int find_survivor(struct change *dir)
+{
+    struct source *host = dir->overlay->roots.host;
+    struct source_dir *list;
+    int result = host->ops->dir_open(host, dir->path, &list);
+    if (result < 0)
+        return result;
+    result = list->ops->dir_list(list, survives, dir);
+    list->ops->dir_close(list);
+    return result;
 }
 
 /* A directory goes only if all in it does. */

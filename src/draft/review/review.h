@@ -50,6 +50,7 @@ struct change {
     bool is_tagged;       /* `source` comes from a tag, not from the directory above */
     bool has_lost_origin; /* a moved directory whose `source` the host has removed or renamed */
     bool is_left_behind;  /* its directory moved, and the rules for it would differ there */
+    bool has_new_base;    /* `update` has put a later version in `base`, which both sides had */
     bool is_merged;       /* `result` takes in what the host has changed */
     bool has_markers;     /* `result` has conflict markers */
     bool acts;            /* `result` differs from `host` */
@@ -99,6 +100,7 @@ struct review {
     struct overlay *overlays; /* by mount path */
     struct repository *repositories;
     bool is_resolved;
+    bool is_of_pins;   /* it opens the pinned layers, changed or not, and no others */
     bool with_markers; /* lines that conflict get markers, and are no conflict then */
 };
 
@@ -133,6 +135,9 @@ static inline const struct side *change_owner(const struct change *change)
 
 /* Call it once after review_open(). */
 must_check int review_scan(struct review *review, struct error *err);
+/* Adds a path that the session need not have touched. Call overlay_sort() after the last. */
+must_check int overlay_add(struct overlay *overlay, const char *path, struct change **change);
+void overlay_sort(struct overlay *overlay);
 /* False for a path that came to nothing whatever its content: made and removed, or just passed. */
 bool change_is_candidate(const struct change *change);
 

@@ -288,6 +288,20 @@ static int complete(struct change *change)
     return result;
 }
 
+int overlay_add(struct overlay *overlay, const char *path, struct change **change)
+{
+    const struct change *last = overlay_last(overlay);
+    int result = obtain_child(overlay, "", path, change);
+    for (struct change *each = last->hh.next; each && result == 0; each = each->hh.next)
+        result = complete(each);
+    return result;
+}
+
+void overlay_sort(struct overlay *overlay)
+{
+    HASH_SRT(hh, overlay->changes, compare_paths);
+}
+
 bool change_is_candidate(const struct change *change)
 {
     if (change->shows_host)
@@ -318,7 +332,7 @@ static int scan_overlay(struct review *review, struct overlay *overlay, struct e
                          overlay->manifest.host_dir, PATH_MAX - 1);
     if (result < 0)
         return error_system(err, result, "cannot read the draft of %s", overlay->manifest.host_dir);
-    HASH_SRT(hh, overlay->changes, compare_paths);
+    overlay_sort(overlay);
     EACH_CHANGE (change, overlay) {
         if ((result = complete(change)) < 0)
             return change_fail(change, result, "look at", err);

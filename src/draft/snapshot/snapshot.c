@@ -133,6 +133,13 @@ static int find(struct snapshot *snapshot, const char *path, const struct stored
     return batches_find(&snapshot->batches, snapshot->root, path, file);
 }
 
+bool snapshot_is_live(struct source *source, const char *path)
+{
+    struct snapshot *snapshot = snapshot_of(source);
+    const struct stored_file *file;
+    return !snapshot || (find(snapshot, path, &file) == 0 && (file->flags & STORED_LIVE));
+}
+
 int snapshot_stamp(struct source *source, const char *path, int fd, dev_t root_dev,
                    struct origin *origin)
 {

@@ -342,6 +342,8 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
     AUTO(tree_free) struct bind_list tree = {box};
     add_kernel_dirs(box);
     int result = add_system_dirs(&tree, err) ?: add_program(box, "sbxfs-init", INSIDE_INIT, err);
+    for (char **path = box->spec.lent.items; path && *path; path++)
+        add(&tree, SYSTEM, *path, sandbox_reach(box, *path), strdup(*path), NULL);
     if (result == 0 && box->spec.workspace)
         result = add_session(&tree, err);
     if (result < 0)

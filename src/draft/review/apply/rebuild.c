@@ -260,8 +260,7 @@ static int pin_next(const struct review *review, const struct overlay *overlay, 
     return result < 0 ? change_fail(overlay->changes, result, "keep the draft of", err) : 0;
 }
 
-static int build_layer(const struct overlay *overlay, int top, struct source *below,
-                       struct error *err)
+int rebuild_over(const struct overlay *overlay, int top, struct source *below, struct error *err)
 {
     EACH_CHANGE_BACKWARDS (change, overlay) {
         if (change->parent && (change->holds_kept || change_stays(change)))
@@ -290,7 +289,7 @@ int rebuild_layer(const struct review *review, const struct overlay *overlay, in
 {
     struct source *snapshot = NULL;
     int result = overlay->roots.snapshot ? pin_next(review, overlay, top, &snapshot, err) : 0;
-    result = result ?: build_layer(overlay, top, snapshot ?: overlay->roots.host, err);
+    result = result ?: rebuild_over(overlay, top, snapshot ?: overlay->roots.host, err);
     source_free(snapshot);
     return result;
 }

@@ -17,3 +17,6 @@ must_check int rebuild_prepare(const struct review *review, struct error *err);
 /* Fills the empty folder `top`, once the source has its new content. */
 must_check int rebuild_layer(const struct review *review, const struct overlay *overlay, int top,
                              struct error *err);
+/* The same for a layer that will lie over `below`. Its pin is left to the caller. */
+must_check int rebuild_over(const struct overlay *overlay, int top, struct source *below,
+                            struct error *err);
