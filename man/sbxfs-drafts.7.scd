@@ -14,6 +14,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 *sbxfs discard* _SESSION_ [_PATH_]...++
 *sbxfs update* [*--json*] _SESSION_++
 *sbxfs undo* [*--into* _SESSION_|*--forget*]++
+*sbxfs gc* [*--dry-run*]++
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 
 # DESCRIPTION
@@ -582,7 +583,8 @@ again, or use *--force*.
 *sbxfs undo* takes back the last *apply*, *review* or *discard* in the workspace,
 whichever session it was for. The source is as it was, and the work is in the
 draft again. Run it again to go further back. An *undo* takes effect whole or not
-at all, and one that is killed is recovered like an *apply*.
+at all, and one that is killed is recovered like an *apply*. On a terminal, a long
+*apply*, *discard* or *undo* shows its progress.
 
 ```
 $ sbxfs run -s hasty --draft -- rm hello.c
@@ -608,6 +610,11 @@ $ sbxfs close --force hasty
 
 All other work that the session has done since stays in the draft, including its
 later edits to files that were applied.
+
+A pinned draft comes back over the snapshot that it had. If the session has got
+another since, as by *update*, it keeps that one, except when a whole draft comes
+back. *undo* refuses if that would put changes to git's state over another *HEAD*
+than the one that they were made on.
 
 A file that comes back has its old content, permissions, owner and extended
 attributes. If the *apply* had replaced it, it gets the current time, so that
@@ -649,6 +656,41 @@ if:
   quarter of a disk that is smaller than four times that
 - the record would need copies of more than 1 GiB
 - an old file cannot be read, or is a FIFO, socket or device
+
+# GC
+
+*sbxfs gc* goes through every workspace of the state directory, running or not,
+and removes:
+
+- undo records that are older than 7 days, or all of them if the disk is as short
+  of room as described above
+- snapshots that no draft, checkpoint or undo record needs. The last one of a
+  source is kept for 7 days, so that the next pin can share its files.
+- the whole workspace if its source is gone, with its sessions' homes and its audit
+  log. For a policy file, all of its sources must be gone. A source on a disk that
+  is not mounted counts as gone.
+
+```
+$ sbxfs gc --dry-run
+nothing to remove
+```
+
+A workspace whose source is gone stays, and *gc* says why, while it has a command
+or a mount, a draft that *close* would refuse to drop, an unfinished *apply*, an
+open run, or files in a private mount, an outbox, _undelivered/_ or _recovered/_.
+To get at a draft's work, put the source back. To give the work up, remove the
+workspace's folder, which *sessions --all* names.
+
+*-n*, *--dry-run*
+	Says what *gc* would remove. It does not count the snapshots that only the
+	expired records and checkpoints need.
+
+*--json*
+	An object with *dry_run*, *bytes* and *workspaces*. Each of those has *policy*,
+	*state*, *source_gone*, *removed*, *kept_because*, *error*, and the counts
+	*checkpoints*, *undo_records*, *snapshot_files* and *bytes*.
+
+After a failure in one workspace, *gc* goes on with the others and exits with 1.
 
 # THE AUDIT LOG
 

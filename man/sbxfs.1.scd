@@ -282,6 +282,11 @@ See *sbxfs-drafts*(7).
 	git refuses the repositories there, and no file there can be executed. Unmount
 	it with *fusermount3 -u*.
 
+*sbxfs gc* [*--dry-run*]
+	Removes expired checkpoints and undo records, unused snapshots, and workspaces
+	whose source is gone, in the whole state directory. It never removes unapplied
+	work.
+
 # APPROVALS AND LIVE POLICY
 
 See *sbxfs-approvals*(7).

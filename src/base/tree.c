@@ -1,6 +1,7 @@
 #include "base/tree.h"
 
 #include <fcntl.h>
+#include <fts.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -145,4 +146,24 @@ int tree_remove(int dir, const char *path)
     if (unlinkat(dir, whole, AT_REMOVEDIR) < 0)
         note(&removal, -errno);
     return removal.error;
+}
+
+uint64_t tree_count_bytes(const char *path, bool *is_whole)
+{
+    FTS *walk =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    uint64_t bytes = 0;
+    bool has_failed = !walk;
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        int info = entry->fts_info;
+        if (info == FTS_DNR || info == FTS_NS || info == FTS_ERR)
+            has_failed = true;
+        else if (info != FTS_DP)
+            bytes += (uint64_t)entry->fts_statp->st_blocks * 512;
+    }
+    if (walk)
+        fts_close(walk);
+    if (is_whole)
+        *is_whole = !has_failed;
+    return bytes;
 }

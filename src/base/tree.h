@@ -1,5 +1,7 @@
-/* Removing a tree that a session filled. */
+/* Removing and measuring a tree that a session filled. */
 #pragma once
+
+#include "base/cleanup.h"
 
 /*
  * Removes `path` (relative to `dir`, or AT_FDCWD) and all below it, at any depth, with a few
@@ -8,3 +10,8 @@
  * first negative errno. A missing `path` is no error.
  */
 int tree_remove(int dir, const char *path);
+/*
+ * The bytes that `path` and all below it take on their disk; a file counts once for each name. Sets
+ * *is_whole, unless that is NULL, to whether all could be read.
+ */
+uint64_t tree_count_bytes(const char *path, bool *is_whole);

@@ -141,7 +141,8 @@ static int visit_folder(char *root, const char *name, workspace_visit_fn *visit,
     autofree char *dir = path_join(root, name), *lock = dir ? path_join(dir, WORKSPACE_LOCK) : NULL;
     if (!lock)
         return error_system(err, ENOMEM, "cannot list the workspaces");
-    if (access(lock, F_OK) < 0)
+    /* `gc` gives such a name to one that it is removing. */
+    if (*name == '.' || access(lock, F_OK) < 0)
         return 0;
     struct workspace workspace = {"", "", .root = root, .dir = dir};
     struct policy *policy = workspace_restore_policy(&workspace, NULL);

@@ -76,6 +76,24 @@ apply() {
     equals "$(grep '[a-z]' text | xargs) $(wc -l <text)" "edited split later host 60"
 }
 
+@test "undo brings back the files and hunks that a review has dropped" {
+    seq 60 >text
+    in_draft 'sed -i -e s/^10$/kept/ -e s/^25$/dropped/ -e s/^40$/later/ text; echo new >a'
+    patch=$(sbxfs diff s)
+    review
+    press n Enter
+    shows 'hunk 1 of 3'
+    press y n
+    apply
+    equals "$(grep -h '[a-z]' text ../mnt/* | xargs)" "kept kept later"
+    in_draft 'echo more >>text'
+    run -1 sbxfs undo
+    contains "$output" "source/text: changed in the draft since"
+    in_draft 'sed -i /more/d text'
+    sbxfs undo
+    equals "$(sbxfs diff s)" "$patch"
+}
+
 @test "a conflict shows both sides, and either or both can be chosen, or it stays a conflict" {
     seq 40 >text
     in_draft 'sed -i -E "s/^(5|15|25|35)$/draft&/" text'

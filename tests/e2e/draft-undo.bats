@@ -270,7 +270,17 @@ is_as_before() {
     equals "$(changes)$(ls "$SBXFS_STATE_DIR"/*/undo)" ""
 }
 
-# usage: kill_at_each_step COMMAND...   `check` follows each kill, and ends the tries if it fails.
+@test "a long undo shows its progress on a terminal" {
+    prepare
+    sbxfs apply s
+    export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0
+    run -0 script -qec "interrupt 6 'sleep 0.6' sbxfs undo" /dev/null
+    contains "$output" "restoring files: "
+    contains "$output" $'\r\033[Kundid the apply'
+}
+
+# usage: kill_at_each_step COMMAND...   One of the test's two functions follows each kill.
+# STRIDE=1 leaves no step out.
 kill_at_each_step() {
     local step status stride=${STRIDE:-7}
     ! is_sanitized || stride=$((stride + 4))

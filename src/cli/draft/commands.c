@@ -140,6 +140,20 @@ const struct command update_command = {
     .main = start_review,
 };
 
+const struct command gc_command = {
+    .name = "gc",
+    .summary = "remove what has expired, and workspaces whose source is gone",
+    .details =
+        "It goes through all workspaces of the state directory, and never removes unapplied work.",
+    .flags =
+        (const struct flag[]){
+            {"dry-run", 'n', NULL, "say what would be removed, and change nothing"},
+            FLAG_JSON,
+            {0},
+        },
+    .main = start_review,
+};
+
 const struct command untaken_command = {
     .name = DRAFT_UNTAKEN_COMMAND,
     .operands = "SESSION",
@@ -149,6 +163,6 @@ const struct command untaken_command = {
     .max_operands = 1,
 };
 
-const struct command *const draft_commands[] = {
-    &diff_command,   &review_command, &apply_command, &discard_command,
-    &update_command, &undo_command,   &open_command,  NULL};
+const struct command *const draft_commands[] = {&diff_command,    &review_command, &apply_command,
+                                                &discard_command, &update_command, &undo_command,
+                                                &open_command,    &gc_command,     NULL};

@@ -6,7 +6,7 @@
 extern const struct command diff_command, apply_command, discard_command;
 extern const struct command open_command;
 extern const struct command review_command;
-extern const struct command undo_command;
+extern const struct command undo_command, gc_command;
 extern const struct command update_command;
 /* Not for users: `sbxfs close` starts it after a refusal, to name the commits in the way. */
 extern const struct command untaken_command;
@@ -17,6 +17,7 @@ int apply_main(const struct arguments *args);
 int discard_main(const struct arguments *args);
 int branch_main(const struct arguments *args);
 int open_main(const struct arguments *args);
+int gc_main(const struct arguments *args);
 int undo_main(const struct arguments *args);
 int update_main(const struct arguments *args);
 int untaken_main(const struct arguments *args);

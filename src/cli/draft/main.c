@@ -3,10 +3,12 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "cli/box/progress.h"
 #include "cli/draft/commands.h"
 #include "draft/review/apply/journal.h"
 #include "draft/review/count.h"
 #include "draft/review/draft_session.h"
+#include "draft/review/progress.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
 
@@ -25,10 +27,22 @@ static struct reserve_loan borrow_room(void)
     return reserve_borrow(root);
 }
 
+static void show_progress(const char *what, size_t done, size_t total)
+{
+    if (what)
+        progress_show("%s: %zu of %zu", what, done, total);
+    else
+        progress_clear();
+}
+
 /* They write a journal and what is left of the draft before they remove anything. */
 static int change_with_room(const struct arguments *args)
 {
     autoloan struct reserve_loan loan = borrow_room();
+    if (isatty(STDERR_FILENO))
+        review_progress_start(show_progress);
+    if (args->command == &gc_command)
+        return gc_main(args);
     if (args->command == &undo_command)
         return undo_main(args);
     return args->command == &apply_command ? apply_main(args) : discard_main(args);
@@ -60,6 +74,7 @@ static int dispatch(int argc, char **argv)
         {&discard_command, change_with_room}, {&open_command, open_main},
         {&review_command, diff_with_room},    {&undo_command, change_with_room},
         {&untaken_command, untaken_main},     {&update_command, update_main},
+        {&gc_command, change_with_room},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);

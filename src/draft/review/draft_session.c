@@ -4,6 +4,7 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
+#include "draft/review/progress.h"
 #include "ipc/session_judge.h"
 
 enum {
@@ -170,6 +171,7 @@ int draft_session_end(struct draft_session *session, struct journal *journal, co
 {
     const char *name = session->review.session;
     struct error trouble;
+    review_progress_end();
     if (transaction_finish_or_undo(journal, &trouble) < 0) {
         if (result < 0)
             report("%s", err->message);

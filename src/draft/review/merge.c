@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "draft/content.h"
+#include "draft/review/progress.h"
 #include "draft/review/review.h"
 #include "draft/review/text_merge.h"
 
@@ -206,7 +207,9 @@ static int resolve_overlay(struct overlay *overlay, struct error *err)
         if (change->from && (side_is_dir(&change->draft) || side_exists(&change->host)))
             change_unpair(change);
     }
+    size_t done = 0;
     EACH_CHANGE (change, overlay) {
+        review_progress("comparing", done++, HASH_COUNT(overlay->changes));
         int result = change->fate == FATE_CHOSEN && !change->is_decided ? resolve(change) : 0;
         if (result < 0)
             return change_fail(change, result, "compare", err);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/traits.h"
 #include "draft/content.h"
+#include "draft/review/progress.h"
 #include "draft/review/review.h"
 
 /* Breadth first, with a queue: a session may nest directories deeper than descriptors last. */
@@ -333,7 +334,9 @@ static int scan_overlay(struct review *review, struct overlay *overlay, struct e
     if (result < 0)
         return error_system(err, result, "cannot read the draft of %s", overlay->manifest.host_dir);
     overlay_sort(overlay);
+    size_t done = 0;
     EACH_CHANGE (change, overlay) {
+        review_progress("reading the draft", done++, HASH_COUNT(overlay->changes));
         if ((result = complete(change)) < 0)
             return change_fail(change, result, "look at", err);
     }

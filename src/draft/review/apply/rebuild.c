@@ -9,6 +9,7 @@
 #include "draft/layer/layer.h"
 #include "draft/pin/applied.h"
 #include "draft/review/decide/remainder.h"
+#include "draft/review/progress.h"
 #include "draft/snapshot/snapshot.h"
 
 static bool needs_copy(const struct change *change)
@@ -222,7 +223,9 @@ static int build(struct building *building, struct change *change)
 static int build_tree(struct building *building, const struct overlay *overlay, struct error *err)
 {
     int result;
+    size_t done = 0;
     EACH_CHANGE (change, overlay) {
+        review_progress("rebuilding the draft", done++, HASH_COUNT(overlay->changes));
         if ((result = build(building, change)) < 0)
             return change_fail(change, result, "keep in the draft", err);
     }

@@ -7,6 +7,7 @@
 #include "base/file_copy.h"
 #include "draft/content.h"
 #include "draft/review/apply/steps.h"
+#include "draft/review/progress.h"
 
 static void add_step(struct journal *journal, struct change *change)
 {
@@ -214,6 +215,7 @@ int steps_stage(struct journal *journal, const struct review *review, struct err
             if (!change->acts)
                 continue;
             struct step *step = journal_step(journal, change->step);
+            review_progress("writing files", change->step, journal_count(journal));
             step->is_carried = change->is_carried;
             if (!step->new_mode || step_is_chmod(step))
                 continue;

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/traits.h"
 #include "draft/content.h"
+#include "draft/review/progress.h"
 
 #define TEMPORARY REVIEW_TEMPORARY "%016" PRIx64 "-%zu.%s"
 
@@ -242,6 +243,7 @@ int steps_run(const struct pass *passes, const struct journal *journal, void *co
         site.step = NULL;
         for (size_t i = 0; i < count; i++) {
             size_t index = pass->backwards ? count - 1 - i : i;
+            review_progress(pass->progress ?: "checking files", i, count);
             const char *only = journal->only_layer;
             if (only && strcmp(journal_step(journal, index)->layer, only) != 0)
                 continue;
@@ -269,8 +271,10 @@ int steps_sync(const struct journal *journal, struct error *err)
 
 int steps_place(const struct journal *journal, struct error *err)
 {
-    static const struct pass passes[] = {
-        {set_aside, true, "remove"}, {put, false, "write"}, {seal, true, "write"}, {0}};
+    static const struct pass passes[] = {{set_aside, true, "remove", "removing files"},
+                                         {put, false, "write", "placing files"},
+                                         {seal, true, "write"},
+                                         {0}};
     return steps_run(passes, journal, NULL, err) ?: steps_sync(journal, err);
 }
 

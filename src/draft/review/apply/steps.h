@@ -84,6 +84,7 @@ struct pass {
     int (*act)(const struct site *site); /* NULL ends a table */
     bool backwards;                      /* content before its directory */
     const char *verb;
+    const char *progress; /* what a terminal shows meanwhile; NULL for a mere check */
 };
 
 /* Takes each pass over all the steps. `context` is only handed on. */

@@ -259,7 +259,8 @@ static int check_room(const char *workspace, struct error *err)
 static int prepare(struct preparation *plan, const struct journal *journal,
                    const struct review *review, struct error *err)
 {
-    static const struct pass passes[] = {{keep_old, false, "keep the old version of"}, {0}};
+    static const struct pass passes[] = {
+        {keep_old, false, "keep the old version of", "keeping files for undo"}, {0}};
     const char *workspace = journal->workspace;
     int result = make_folders(plan, workspace);
     if (result < 0)

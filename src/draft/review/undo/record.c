@@ -1,7 +1,6 @@
 /* A record's file is a line with the version, then the fields of codec.h. Its time is its age. */
 #include "draft/review/undo/record.h"
 
-#include <fts.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -221,26 +220,7 @@ int record_drop(const char *dir)
     return path && (unlink(path) == 0 || errno == ENOENT) ? 0 : -errno;
 }
 
-/* What a job has put out of reach counts as too much. */
-static uint64_t count_bytes(const char *dir)
-{
-    FTS *walk =
-        fts_open((char *[]){(char *)dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
-    uint64_t bytes = 0;
-    bool is_whole = walk;
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
-        int info = entry->fts_info;
-        if (info == FTS_DNR || info == FTS_NS || info == FTS_ERR)
-            is_whole = false;
-        else if (info != FTS_DP)
-            bytes += (uint64_t)entry->fts_statp->st_blocks * 512;
-    }
-    if (walk)
-        fts_close(walk);
-    return is_whole ? bytes : bytes + RECORDS_BYTES_MAX;
-}
-
-static uint64_t size_of(const char *dir, bool remember)
+static uint64_t size_of(const char *dir, bool dry_run)
 {
     autofree char *path = path_join(dir, SIZE_LINK);
     char text[24] = "";
@@ -248,9 +228,13 @@ static uint64_t size_of(const char *dir, bool remember)
     if (path && readlink(path, text, sizeof text - 1) > 0 &&
         number_parse(text, 10, INT64_MAX, &bytes) == 0)
         return bytes;
-    bytes = count_bytes(dir);
+    bool is_whole;
+    bytes = tree_count_bytes(dir, &is_whole);
+    /* What a job has put out of reach counts as too much. */
+    if (!is_whole)
+        return bytes + RECORDS_BYTES_MAX;
     snprintf(text, sizeof text, "%" PRIu64, bytes);
-    if (path && remember && symlink(text, path) < 0)
+    if (path && !dry_run && symlink(text, path) < 0)
         unlink(path);
     return bytes;
 }
@@ -266,10 +250,10 @@ static void trim(const char *workspace, bool drops, bool dry_run, struct records
         if (!dir || state == STATE_NONE || state == STATE_NEWER)
             continue;
         drops = drops || state == STATE_EXPIRED || ++count > RECORDS_MAX ||
-                (count > 1 && (bytes += size_of(dir, !dry_run)) > RECORDS_BYTES_MAX);
+                (count > 1 && (bytes += size_of(dir, dry_run)) > RECORDS_BYTES_MAX);
         if (!drops)
             continue;
-        uint64_t size = removed ? size_of(dir, false) : 0;
+        uint64_t size = removed ? tree_count_bytes(dir, NULL) : 0;
         int result = dry_run ? 0 : record_drop(dir);
         if (result < 0)
             report("cannot remove %s: %s", dir, strerror(-result));

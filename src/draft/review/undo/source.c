@@ -205,7 +205,7 @@ int source_recount_links(const struct journal *journal, const struct record *rec
 
 int source_restore(struct journal *journal, const struct record *record, struct error *err)
 {
-    static const struct pass staging_passes[] = {{stage, false, "restore"}, {0}};
+    static const struct pass staging_passes[] = {{stage, false, "restore", "restoring files"}, {0}};
     static const struct pass last_passes[] = {{renew_origin, false, "restore the origin of"}, {0}};
     if (!journal_count(journal))
         return 0;
