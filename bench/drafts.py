@@ -3,7 +3,8 @@
 import functools
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import startup
 import trees
@@ -15,6 +16,36 @@ CREATE = "mkdir new && cd new && seq {} | split -l 1 -a 4"
 
 def in_draft(session: str, script: str) -> list[str]:
     return ["sbxfs", "run", "-s", session, "--draft", "--", "sh", "-c", script]
+
+
+def make_text_files(top: Path, count: int) -> None:
+    trees.make_empty_files(top, count)
+    for file in top.glob("*/*/*"):
+        file.write_text(f"{file.name}\n" * 20)
+
+
+def measure_deletions(bench: Bench, label: str, make: Callable[[Path, int], None]) -> list[Figure]:
+    """Each starts with its files on the disk. `undo` brings back those of the next `apply`."""
+    source = bench.work.with_name(label)
+    make(source / "applied", bench.size(50_000))
+    os.chdir(source)
+    run(["git", "init", "-q"])
+    run(in_draft("work", "rm -r applied"))
+    rounds = []
+    for _ in range(bench.runs(3)):
+        make(source / "removed", bench.size(50_000))
+        times = []
+        for command in ["rm", "-r", "removed"], ["sbxfs", "apply", "work"], ["sbxfs", "undo"]:
+            run(["sync", "--file-system", "."])
+            times.append(timed(command))
+        rounds.append(times)
+    run(["sbxfs", "stop"])
+    plain, apply, undo = (statistics.median(times) for times in zip(*rounds, strict=True))
+    what, note = f"50,000 deletions, {label} files", f"{apply:.2f} s against {plain:.2f} s"
+    return [
+        Figure(f"`apply` of {what}", apply / plain, "x `rm -r`", at_most=5, note=note),
+        Figure(f"`undo` of {what}", undo, "s"),
+    ]
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -38,6 +69,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
         if script != EDIT:
             yield Figure(f"`diff` of {label}", timed(["sbxfs", "diff", "work"]) * 1e3, "ms")
         yield Figure(f"`apply` of {label}", timed(["sbxfs", "apply", "work"]) * 1e3, "ms")
+
+    yield from measure_deletions(bench, "small", make_text_files)
+    yield from measure_deletions(bench, "empty", trees.make_empty_files)
 
 
 if __name__ == "__main__":

@@ -186,7 +186,8 @@ draft.
 A change of only times, owners or extended attributes does not count as a change,
 whether the session or the host made it. The exception is a file with more than
 256 MiB of data, which counts as changed by the host whenever its times have
-changed.
+changed. In a draft of more than 1,000 paths, a file that the session only removed
+is not read if its inode, size and times on the host are as they were.
 
 # APPLY
 

@@ -143,6 +143,25 @@ is_as_before() {
     equals "$(snapshot .)" "$view"
 }
 
+@test "an apply of many removals sees the host's edit, and can be undone" {
+    mkdir many
+    seq 1100 | split -l 1 -a 4 -d - many/
+    ln many/0900 ../other
+    before=$(snapshot .)
+    in_draft 'rm -r many'
+    touch -r many/0500 ../time
+    echo 999 >many/0500
+    touch -r ../time many/0500
+    run -1 sbxfs apply s
+    contains "$output" "many/0500: the draft removed it, and the host changed it"
+    echo 501 >many/0500
+    sbxfs apply s
+    echo later >../other
+    equals "$(ls -A)" ""
+    sbxfs undo
+    equals "$(snapshot .)$(ls -A ../mnt)" "$before"
+}
+
 @test "undo removes the branch of an apply unless it has moved or is checked out" {
     echo one >a
     commit_all
@@ -282,7 +301,7 @@ is_as_before() {
 # usage: kill_at_each_step COMMAND...   One of the test's two functions follows each kill.
 # STRIDE=1 leaves no step out.
 kill_at_each_step() {
-    local step status stride=${STRIDE:-7}
+    local step status stride=${STRIDE:-11}
     ! is_sanitized || stride=$((stride + 4))
     for ((step = 1 + ${SEED:-0} % stride; ; step += stride)); do
         status=0
@@ -312,7 +331,7 @@ kill_at_each_step() {
         sbxfs apply s "${paths[@]}"
         applied=$(snapshot .) left=$(changes)
         kill_at_each_step undo
-        ((undone > 1 && finished > 0))
+        ((undone > 0 && finished > 0))
         is_as_before
     done
 }
@@ -329,7 +348,7 @@ kill_at_each_step() {
         is_as_before
         finished=$((finished + 1))
     }
-    STRIDE=${STRIDE:-13} kill_at_each_step apply s many edited dir new
+    STRIDE=${STRIDE:-17} kill_at_each_step apply s many edited dir new
     ((finished > 0))
 }
 

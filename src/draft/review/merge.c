@@ -8,6 +8,7 @@
 #include "draft/review/text_merge.h"
 
 enum {
+    READ_ALL_MAX = 1000, /* changes; in a larger draft, a file that is only removed may go unread */
     MERGE_SIZE_MAX = 64 << 20,
     PINNED_MERGE_SIZE_MAX = 1023 << 20, /* as in git itself */
 };
@@ -99,12 +100,33 @@ static int mark_both_made(struct change *change)
     return 0;
 }
 
+/*
+ * Whether the host's file is the base, going by its inode and times as git does. A change in the
+ * tick of the last one could leave those as they were, so that must lie before the origin's serial,
+ * which is no later than the time at which the origin was recorded.
+ */
+static bool has_stamp_of_base(const struct change *change)
+{
+    const struct origin *origin = &change->origin;
+    const struct side *host = &change->host;
+    uint64_t tick_ns = origin->ctime_ns % 1000000000 ? 20000000 : 2000000000;
+    return origin->path && side_is_blob(host) && host->mode == change->base.mode &&
+           host->ino == origin->ino && host->size == origin->size &&
+           host->mtime_ns == origin->mtime_ns && host->ctime_ns == origin->ctime_ns &&
+           (origin->ctime_ns + tick_ns < origin->serial || host->size == 0);
+}
+
 static int resolve_alone(struct change *change)
 {
     const struct side *base = &change->base, *host = &change->host, *draft = &change->draft;
     int result = change_is_real(change);
     if (result <= 0)
         return result;
+    if (!side_exists(draft) && HASH_COUNT(change->overlay->changes) > READ_ALL_MAX &&
+        has_stamp_of_base(change)) {
+        set_result(change, *draft);
+        return 0;
+    }
     if (side_same_type(base, host) && side_same_type(base, draft))
         return merge(change, base, host);
     /* A directory that both made, or that the session passed through before the host took it. */

@@ -55,34 +55,58 @@ static int obtain_child(struct overlay *overlay, const char *dir, const char *na
     return *change ? 0 : -ENOMEM;
 }
 
-static int take_record(struct overlay *overlay, const char *name)
+/* The slash sorts first, so that nothing comes between a directory and its content. */
+static int compare_paths(const char *a, const char *b)
 {
-    struct origin origin;
-    uint64_t key;
-    if (number_scan(&name, 16, UINT64_MAX, &key) < 0)
-        return 0;
-    int result = origin_read(overlay->roots.folders.base, key, &origin, NULL);
-    if (result < 0)
-        return result == -ENOENT ? 0 : result;
-    struct change *change;
-    result = obtain_child(overlay, "", origin.path, &change);
-    if (result < 0 || change->origin.path) {
-        free(origin.path);
-        return result;
-    }
-    change->origin = origin;
-    return 0;
+    const unsigned char *one = (const void *)a, *other = (const void *)b;
+    for (; *one && *one == *other; one++)
+        other++;
+    return (*one == '/' ? 1 : 2 * *one) - (*other == '/' ? 1 : 2 * *other);
 }
 
-static int take_records(struct overlay *overlay)
+static int compare_origins(const void *a, const void *b)
 {
-    autodir struct dir list = dir_open(overlay->roots.folders.base, "");
+    return compare_paths(((const struct origin *)a)->path, ((const struct origin *)b)->path);
+}
+
+static int read_records(int base, struct buffer *origins)
+{
+    autodir struct dir list = dir_open(base, "");
     EACH_DIR_ENTRY (entry, &list) {
-        int result = take_record(overlay, entry->d_name);
-        if (result < 0)
+        const char *name = entry->d_name;
+        struct origin origin;
+        uint64_t key;
+        if (number_scan(&name, 16, UINT64_MAX, &key) < 0)
+            continue;
+        int result = buffer_reserve(origins, sizeof origin) ? origin_read(base, key, &origin, NULL)
+                                                            : -ENOMEM;
+        if (result == 0)
+            buffer_append(origins, &origin, sizeof origin);
+        else if (result != -ENOENT)
             return result;
     }
     return list.error;
+}
+
+/* In the order of their paths, so that each later pass over the changes goes through memory in
+ * order. */
+static int take_records(struct overlay *overlay)
+{
+    autobuffer struct buffer all = {0};
+    int result = read_records(overlay->roots.folders.base, &all);
+    struct origin *origins = (struct origin *)all.data;
+    size_t count = all.length / sizeof *origins;
+    if (count)
+        qsort(origins, count, sizeof *origins, compare_origins);
+    for (size_t i = 0; i < count; i++) {
+        struct change *change;
+        result = result ?: obtain_child(overlay, "", origins[i].path, &change);
+        if (result < 0 || change->origin.path)
+            free(origins[i].path);
+        else
+            change->origin = origins[i];
+    }
+    return result;
 }
 
 /* The path that the tree's file `name` in `dir` was copied from, if it was. */
@@ -243,13 +267,9 @@ static int walk_tree(struct walk *walk, struct change *root)
     return result;
 }
 
-/* The slash sorts first, so that nothing comes between a directory and its content. */
-static int compare_paths(const struct change *a, const struct change *b)
+static int compare_changes(const struct change *a, const struct change *b)
 {
-    const unsigned char *one = (const void *)a->path, *other = (const void *)b->path;
-    for (; *one && *one == *other; one++)
-        other++;
-    return (*one == '/' ? 1 : 2 * *one) - (*other == '/' ? 1 : 2 * *other);
+    return compare_paths(a->path, b->path);
 }
 
 static struct side side_of_origin(const struct change *change)
@@ -300,7 +320,11 @@ int overlay_add(struct overlay *overlay, const char *path, struct change **chang
 
 void overlay_sort(struct overlay *overlay)
 {
-    HASH_SRT(hh, overlay->changes, compare_paths);
+    const struct change *change = overlay->changes;
+    while (change && change->hh.next && compare_changes(change, change->hh.next) < 0)
+        change = change->hh.next;
+    if (change && change->hh.next)
+        HASH_SRT(hh, overlay->changes, compare_changes);
 }
 
 bool change_is_candidate(const struct change *change)

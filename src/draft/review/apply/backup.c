@@ -23,7 +23,20 @@ int backups_open(const struct journal *journal, bool make)
     if (!path || (make && mkdir(path, 0700) < 0))
         return -errno;
     int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = BACKUP_GROUP; fd >= 0 && make && i < journal_count(journal);
+         i += BACKUP_GROUP) {
+        if (mkdirat(fd, backups_folder(i).text, 0700) < 0)
+            close_fd(&fd);
+    }
     return fd < 0 ? -errno : fd;
+}
+
+struct short_name backups_folder(size_t index)
+{
+    struct short_name name = {"."};
+    if (index >= BACKUP_GROUP)
+        snprintf(name.text, sizeof name.text, "from-%zu", index - index % BACKUP_GROUP);
+    return name;
 }
 
 int backups_move(const struct journal *journal, int dir, const char *name)

@@ -11,12 +11,11 @@
 #include "draft/content.h"
 #include "draft/review/progress.h"
 
-#define TEMPORARY REVIEW_TEMPORARY "%016" PRIx64 "-%zu.%s"
-
 void site_free(struct site *site)
 {
     close_fd(&site->anchor);
     close_fd(&site->parent);
+    close_fd(&site->all_backups);
     close_fd(&site->backups);
     source_free(steal_pointer(&site->host));
 }
@@ -50,29 +49,53 @@ static bool are_neighbours(const struct step *a, const struct step *b)
            memcmp(a->path, b->path, length) == 0;
 }
 
+/* Every pass names each step's files, and printf() for that would show in the profile. */
+static void name_files(struct site *site, size_t index)
+{
+    if (!*site->prefix.text)
+        snprintf(site->prefix.text, sizeof site->prefix.text, REVIEW_TEMPORARY "%016" PRIx64 "-",
+                 site->journal->token);
+    char digits[21] = "", *number = digits + 20;
+    for (size_t rest = index; rest || !*number; rest /= 10)
+        *--number = (char)('0' + rest % 10);
+    stpcpy(site->backup.text, number);
+    stpcpy(stpcpy(stpcpy(site->new.text, site->prefix.text), number), ".new");
+    stpcpy(stpcpy(stpcpy(site->old.text, site->prefix.text), number), ".old");
+}
+
+static int enter_group(struct site *site, size_t index)
+{
+    if (site->all_backups < 0 || (site->backups >= 0 && site->group == index / BACKUP_GROUP))
+        return 0;
+    close_fd(&site->backups);
+    site->group = index / BACKUP_GROUP;
+    site->backups = file_open_beneath(site->all_backups, backups_folder(index).text,
+                                      O_PATH | O_DIRECTORY, 0, 0);
+    return site->backups >= 0 || site->backups == -ENOENT ? 0 : site->backups;
+}
+
 int site_enter(struct site *site, const struct journal *journal, size_t index)
 {
     const struct step *last = site->step, *step = site->step = journal_step(journal, index);
     site->journal = journal;
     site->sync_each = !journal_is_large(journal);
-    snprintf(site->backup.text, sizeof site->backup.text, "%zu", index);
-    snprintf(site->new.text, sizeof site->new.text, TEMPORARY, journal->token, index, "new");
-    snprintf(site->old.text, sizeof site->old.text, TEMPORARY, journal->token, index, "old");
+    name_files(site, index);
     if (journal_is_large(journal) && site->anchor >= 0 && last && are_neighbours(last, step))
-        return 0;
+        return enter_group(site, index);
     close_fd(&site->anchor);
     close_fd(&site->parent);
     if (!site->host || strcmp(site->host_dir, step->host_dir) != 0) {
         site_free(site);
         if (!(site->host = source_open_directory(site->host_dir = step->host_dir)))
             return -errno;
-        site->backups = backups_open(journal, false);
-        if (site->backups < 0 && site->backups != -ENOENT)
-            return site->backups;
+        site->all_backups = backups_open(journal, false);
+        if (site->all_backups < 0 && site->all_backups != -ENOENT)
+            return site->all_backups;
     }
     site->anchor = open_host(site, step->anchor, O_PATH | O_DIRECTORY);
     site->parent = site_open_parent(site, O_PATH);
-    return site->anchor >= 0 || content_is_gone(site->anchor) ? 0 : site->anchor;
+    return site->anchor >= 0 || content_is_gone(site->anchor) ? enter_group(site, index)
+                                                              : site->anchor;
 }
 
 static int site_fail(const struct site *site, int number, const char *verb, struct error *err)
@@ -101,15 +124,18 @@ static int check_unchanged(const struct site *site)
 {
     const struct step *step = site->step;
     struct stat st;
-    autoclose int fd = source_open(site->host, step->path, O_PATH, &st);
-    if (fd < 0)
-        return content_is_gone(fd) ? -ESTALE : fd;
+    if (site->parent < 0 ||
+        fstatat(site->parent, path_name(step->path), &st, AT_SYMLINK_NOFOLLOW) < 0) {
+        int result = site->parent < 0 ? site->parent : -errno;
+        return content_is_gone(result) ? -ESTALE : result;
+    }
     struct side now = side_of_stat(SIDE_HOST, NULL, step->path, &st);
     if (now.mode != step->old_mode || now.ino != step->old_ino)
         return -ESTALE;
-    if (side_is_dir(&now))
-        return content_is_empty(fd) ? 0 : -ESTALE;
-    return now.size == step->old_size && now.mtime_ns == step->old_mtime_ns ? 0 : -ESTALE;
+    if (!side_is_dir(&now))
+        return now.size == step->old_size && now.mtime_ns == step->old_mtime_ns ? 0 : -ESTALE;
+    autoclose int dir = site_open(site, O_PATH);
+    return dir >= 0 && content_is_empty(dir) ? 0 : -ESTALE;
 }
 
 static bool has_old_content(const struct step *step)
@@ -198,14 +224,17 @@ static int check_old(const struct site *site)
 {
     if (!site->step->old_mode || step_is_chmod(site->step))
         return 0;
-    autoclose int fd = file_open_beneath(site_old_dir(site), site_old_name(site), O_PATH, 0, 0);
     struct stat st;
-    if (fd < 0 || fstat(fd, &st) < 0)
+    if (fstatat(site_old_dir(site), site_old_name(site), &st, AT_SYMLINK_NOFOLLOW) < 0)
         return -ESTALE;
-    if (S_ISDIR(st.st_mode))
-        return content_is_empty(fd) ? 0 : -ESTALE;
-    bool same_time = time_ns(st.st_mtim) == site->step->old_mtime_ns || traits_of(fd).remote;
-    return (uint64_t)st.st_size == site->step->old_size && same_time ? 0 : -ESTALE;
+    bool is_same_size = (uint64_t)st.st_size == site->step->old_size;
+    if (!S_ISDIR(st.st_mode) && is_same_size && time_ns(st.st_mtim) == site->step->old_mtime_ns)
+        return 0;
+    autoclose int fd = file_open_beneath(site_old_dir(site), site_old_name(site), O_PATH, 0, 0);
+    return fd >= 0 && (S_ISDIR(st.st_mode) ? content_is_empty(fd)
+                                           : is_same_size && traits_of(fd).remote)
+               ? 0
+               : -ESTALE;
 }
 
 static int remove_temporary(const struct site *site, const char *name, uint64_t mode)

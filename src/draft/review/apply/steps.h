@@ -62,13 +62,18 @@ struct site {
     bool sync_each;
     int anchor;
     int parent;                 /* see site_enter() */
+    struct short_name prefix;   /* of the next two */
     struct short_name new, old; /* in the anchor */
-    int backups;                /* the folder of backup.c; negative if there is none */
+    int all_backups;            /* the folder of backup.c; negative if there is none */
+    int backups;                /* the step's folder in that; the same */
+    size_t group;               /* the number of that folder */
     struct short_name backup;   /* in that */
 };
 
 void site_free(struct site *site);
-#define SITE(name) AUTO(site_free) struct site name = {.anchor = -1, .parent = -1, .backups = -1}
+#define SITE(name)                                                                                 \
+    AUTO(site_free)                                                                                \
+    struct site name = {.anchor = -1, .parent = -1, .all_backups = -1, .backups = -1}
 /*
  * Moves on to a step. A missing anchor is no failure: `anchor` is then negative. So is `parent`,
  * the directory that holds the step's path. In a large journal, neighbouring steps share the two.
@@ -98,6 +103,10 @@ must_check int steps_move(int from_dir, const char *from, int to_dir, const char
  * is an untracked file, which `git clean` or `git stash -u` removes after a kill.
  */
 
+enum {
+    BACKUP_GROUP = 64
+};
+
 enum backup {
     BACKUP_NONE,     /* the step was not taken, or was taken by version 0.1.0 */
     BACKUP_NOT_KEPT, /* it was taken, but the file could not be linked and was not worth a copy */
@@ -105,6 +114,11 @@ enum backup {
 };
 
 must_check int backups_open(const struct journal *journal, bool make);
+/*
+ * The backups of each BACKUP_GROUP steps share a folder: ext4 takes twice as long to add a name to
+ * one of many thousands. This is its path in the folder of all; "." for the first.
+ */
+struct short_name backups_folder(size_t index);
 /* Renames their folder, unless it is gone already. */
 must_check int backups_move(const struct journal *journal, int dir, const char *name);
 must_check int backups_remove(const struct journal *journal);
@@ -123,6 +137,11 @@ must_check int backup_save(const struct site *site, int dir, const char *name);
 must_check int backup_copy(int from_dir, const char *from, int to_dir, const char *to, bool sync);
 must_check int backup_link_or_copy(int from_dir, const char *from, int to_dir, const char *to,
                                    bool sync);
+
+static inline size_t site_index(const struct site *site)
+{
+    return (size_t)(site->step - journal_step(site->journal, 0));
+}
 
 /* Where the old file of a step that was taken is now. */
 static inline int site_old_dir(const struct site *site)

@@ -177,9 +177,14 @@ static void block_signals(void)
 int transaction_place(struct journal *journal, struct error *err)
 {
     block_signals();
-    return journal_count(journal)
-               ? journal_save(journal, STAGE_PLACING, err) ?: steps_place(journal, err)
-               : 0;
+    if (!journal_count(journal))
+        return 0;
+    /* Staging has added to the steps that make a file, and to no others. */
+    bool makes_any = false;
+    for (size_t i = 0; i < journal_count(journal); i++)
+        makes_any |= journal_step(journal, i)->new_mode != 0;
+    return (makes_any ? journal_save : journal_set_stage)(journal, STAGE_PLACING, err)
+               ?: steps_place(journal, err);
 }
 
 int transaction_commit(struct journal *journal, const struct review *review, struct error *err)

@@ -56,6 +56,13 @@ static struct short_name add_target(struct preparation *plan, const char *dir, c
     return copy_name(plan->target_count++);
 }
 
+static struct short_name add_backup(struct preparation *plan, const struct site *site)
+{
+    char dir[sizeof RECORD_FILES + sizeof(struct short_name)];
+    snprintf(dir, sizeof dir, RECORD_FILES "/%s", backups_folder(site_index(site)).text);
+    return add_target(plan, dir, site->backup.text);
+}
+
 static int charge(struct preparation *plan, const struct stat *st)
 {
     plan->copied_bytes += (uint64_t)MIN(st->st_size, st->st_blocks * 512);
@@ -102,7 +109,7 @@ static int keep_old(const struct site *site)
         return 0;
     /* The file lives on under its new name, from which `undo` takes it. */
     if (step->moved_to) {
-        add_target(plan, RECORD_FILES, site->backup.text);
+        add_backup(plan, site);
         return 0;
     }
     struct stat st;
@@ -114,7 +121,7 @@ static int keep_old(const struct site *site)
         return -EOPNOTSUPP;
     if (is_private(site, &st))
         return 0;
-    struct short_name copy = add_target(plan, RECORD_FILES, site->backup.text);
+    struct short_name copy = add_backup(plan, site);
     return charge(plan, &st)
                ?: backup_copy(site_old_dir(site), site_old_name(site), plan->copies, copy.text,
                               false);

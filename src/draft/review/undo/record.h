@@ -9,7 +9,7 @@
 
 #define RECORDS_FOLDER "undo"
 #define RECORD_FILE "record"
-#define RECORD_FILES "files" /* the source's old files, named by the indexes of their steps */
+#define RECORD_FILES "files" /* the source's old files, laid out as the apply's backups were */
 #define RECORD_LAYERS                                                                              \
     "draft"                    /* the layers as they were, less the files that stayed in the draft \
                                 */

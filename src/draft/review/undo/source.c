@@ -15,7 +15,7 @@ struct planning {
 /* The record's step that the site's step reverses. */
 static const struct step *applied_step(const struct site *site, const struct step *applied)
 {
-    return applied + (site->step - journal_step(site->journal, 0));
+    return applied + site_index(site);
 }
 
 static int refuse(const struct site *site, const char *path, const char *why)
@@ -128,13 +128,15 @@ static int stage(const struct site *site)
         return 0;
     if (applied->moved_to)
         return stage_moved(site, journal_step(site->journal, applied->moved_to - 1));
+    autoclose int dir =
+        openat(staging->files, backups_folder(site_index(site)).text, O_PATH | O_CLOEXEC);
     struct stat st;
-    if (fstatat(staging->files, site->backup.text, &st, AT_SYMLINK_NOFOLLOW) < 0)
+    if (dir < 0 || fstatat(dir, site->backup.text, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? -EUCLEAN : -errno;
     if (S_ISREG(st.st_mode) && ((uint64_t)st.st_size != applied->old_size ||
                                 st.st_mtime != (time_t)(applied->old_mtime_ns / 1000000000)))
         return -EUCLEAN;
-    return steps_stage_kept(site, staging->files, site->backup.text);
+    return steps_stage_kept(site, dir, site->backup.text);
 }
 
 /* The context is the record. */
