@@ -6,7 +6,7 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 
 # SYNOPSIS
 
-*sbxfs run --draft* [*-s* _SESSION_] [*--*] [_COMMAND_]++
+*sbxfs run --draft* [*--pin*] [*-s* _SESSION_] [*--*] [_COMMAND_]++
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
 *sbxfs review* [*--json*] _SESSION_ [_PATH_]...++
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
@@ -48,15 +48,93 @@ A session gets a draft when it is made: by *run --draft*, the mount option
 makes a fresh session, and prints the session's name if the command changed
 anything.
 
-Files that the session has not touched show as the host has them now: a draft is
-not a snapshot. Memory and private mounts, mounts with *draft: false*, and paths
-from *run --write* bypass the draft.
+Files that the session has not touched show as the host has them now, until the
+draft is pinned; see *PINS*. Memory and private mounts, mounts with *draft: false*,
+and paths from *run --write* bypass the draft.
 
 A _PATH_ argument names a file or directory, by its path on the host or in the
 workspace. Naming the old or the new name of a renamed file selects both. A
 _PATH_ under which nothing has changed is an error.
 
+# PINS
+
+A *pinned* draft lies over a snapshot of its source. Git in the draft then sees
+one consistent repository, whatever you commit, check out, pull or prune on the
+host, and nothing that you do counts as the job's work.
+
+```
+$ sbxfs run -s steady --pin -- true
+$ echo "To do." >notes.txt
+$ sbxfs run -s steady -- test -e notes.txt || echo "not in the draft"
+not in the draft
+$ rm notes.txt
+$ sbxfs close steady
+```
+
+A draft is pinned in one of two ways:
+
+*By --pin*
+	The mount option, the profile key and the field *pin* of *session.open* do the
+	same. Only *sbxfs update* moves such a draft to a later state of the source. An
+	existing draft can be pinned too.
+
+*By itself*
+	A draft pins itself just before the session first changes the state of one of
+	the host's repositories, and at its first explicit checkpoint. *git status*
+	usually counts, since it rewrites the index. That one call waits for the
+	snapshot. If none can be taken, the call fails, and the log says why.
+
+	Such a draft still takes in the host's edits to files at each *run*, *exec*,
+	*sync* and mount, and those to git's config and hooks. That costs about as much
+	as *git status*. It ends once the host's *HEAD*, or a submodule's, is at another
+	commit or on another branch. *run* and *sync* then say so, and name *sbxfs
+	update*.
+
+In release 0.1.0 a draft went on showing the host's commits after the job had used
+git, and the job's next commit could silently take them back. Hiding them corrects
+that. A draft that 0.1.0 stored cannot be pinned after the fact, and behaves as it
+did.
+
+## What a snapshot holds
+
+A snapshot holds git's own state, and the files that the host's git does not
+ignore, also in submodules and nested repositories. Where there is no repository,
+it holds all files. It shows the inode numbers and times of the source. A linked
+worktree is pinned together with its repository. Pinning waits until the host's git
+is between two commands, and fails if that takes more than ten seconds.
+
+These stay *live*, which means that they show as the host has them now:
+
+- ignored files and directories, such as _node_modules_, that were there when the
+  snapshot was taken
+- whatever the session may not read, by the policy or by the host's permissions
+- FIFOs, sockets and devices
+- mounts that the policy makes read-only
+- in a draft that git has pinned, other mounts that are no worktree or git
+  directory
+
+The policy is checked for each access to a snapshot, as for any other file.
+
+The first snapshot of a source copies its files, by reflink where that works.
+Git's objects are hard-linked where they can be. Later snapshots copy only the
+files that have changed. Snapshots belong to the workspace, and count against no
+session's *disk* limit. The last one of each source is kept for the next pin to
+share, until *sbxfs gc* finds it expired.
+
+## Files that the job changed before the pin
+
+You may have changed a file after the job copied it and before the draft was
+pinned. Pinning merges your change into the job's copy. It cannot do so if the two
+conflict, if the file is binary or has more than 4 MiB, if either side removed it,
+or if the job has it open for writing. The job can then go on, but *apply --branch*
+refuses commits that would take back your committed change. Make the two versions
+agree and run *sbxfs update*, or take the files with *apply*. Starting a job with
+*--pin* avoids this case.
+
 # DIRECTORIES
+
+This section is about a draft that is not pinned, and about the live directories of
+one that is.
 
 A directory in a draft also shows the files that the host later puts under the
 same path. This includes a directory that the session made, or removed and made
@@ -194,13 +272,15 @@ is not read if its inode, size and times on the host are as they were.
 *sbxfs apply* writes all changes, or those under the given paths, to the source,
 and drops them from the draft. If both the session and the host have changed a
 text file, their versions are merged line by line. The base of the merge is the
-file as it was when the session first changed it. The merge follows a rename in
+file as it was when the session first changed it; in a pinned draft, that is the
+snapshot's. The merge follows a rename in
 the draft, unless the session then replaced the file with a new one, as *sed -i*
 does. It is a conflict if:
 
 - both sides changed the same or adjacent lines, or created the same file with
   different content
 - both sides changed a symlink, a binary file, or a file that had more than 4 MiB
+  (in a pinned draft, git's own limit of 1023 MiB holds)
 - one side changed or renamed a file that the other removed
 - the draft renamed a directory that the host removed or gave another name
 - one side needs a directory where the other has put something else
@@ -229,6 +309,9 @@ the session set. A new file has the owner and group that it has in the draft. A
 file that is written also gets its *user.\** extended attributes, which *diff*
 does not show. A file with several hard links changes only under the names that
 the session used.
+
+In a pinned draft, the applied files go into its snapshot as the session had them,
+so *apply* changes nothing that the session sees.
 
 No symlink is followed, whoever made it. *apply* and *discard* refuse while the
 session has a file of the draft open for writing; while they run, the session's
@@ -551,7 +634,8 @@ With a reftable, the reflogs keep only the session's last commit of each branch.
 # DISCARD AND CLOSE
 
 *sbxfs discard* drops the changes under the given paths, or the whole draft with
-its commits and ignored files. The session stays. With *--json* it prints an object
+its commits and ignored files. The session stays. Discarding the whole draft also
+ends a pin that the draft made by itself, but keeps that of *--pin*. With *--json* it prints an object
 with *session* and the counts *discarded* and *left*. Without a _PATH_ nothing is
 counted, and *discarded* is null.
 
@@ -730,6 +814,11 @@ apply: made branch comment
 - Directories that are more than about 1,000 levels deep may give
   *ENAMETOOLONG*.
 - Locks in a draft affect only that session.
+- A snapshot does not hold the objects that a repository borrows through
+  _objects/info/alternates_. Names in a snapshot match only in their exact letter
+  case, also where the source ignores case.
+- A draft pins itself for a git directory that is its source, or whose name is
+  _.bare_ or ends in _.git_. Use *--pin* for any other.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
   removes that path.
 
@@ -740,8 +829,13 @@ for each mount, with the following files. The draft and _review.journal_ each
 carry a version. sbxfs refuses a newer version and leaves the data unchanged.
 
 *draft*
-	The line *sbxfs draft 1*, then the mount's path and its source, each ended
-	by a NUL.
+	The line *sbxfs draft 2*, then the mount's path and its source, each ended
+	by a NUL. Version 1 differs only in that it is never pinned.
+
+*pin*
+	The line *sbxfs pin 1*, the place of the snapshot's root, the source, and the
+	*HEAD* of each worktree in it. _pin.next_ waits until every mount of the
+	session has one.
 
 *tree/*
 	What the session made or changed, as ordinary files under the names that it
@@ -761,6 +855,11 @@ carry a version. sbxfs refuses a newer version and leaves the data unchanged.
 *changed*, *held*
 	*changed* exists while something has not been applied. *held* exists while an
 	*apply* or *discard* is under way.
+
+*snapshots/*, at the top of the state directory, has a folder for each time that a
+snapshot added something. It holds numbered copies of files, and the file
+_listings_ with the directories' names and attributes, which may refer to older
+folders. Their format has the version of the *pin* that leads to them.
 
 *review.journal*, at the top of the state directory, starts with the line *sbxfs
 review 1*. It lists the steps of the *apply* that is under way, and how far it

@@ -12,9 +12,11 @@
 #include <uthash.h>
 
 /* Empties the table, and goes through the items that it had, so that each can be freed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
 #define HASH_DRAIN(item, head)                                                                     \
     for (__typeof__(head) item, next_ = HASH_TAKE(head);                                           \
          ((item) = next_) && (next_ = (item)->hh.next, true);)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define HASH_TAKE(head)                                                                            \
     ({                                                                                             \
         __typeof__(head) first_ = (head);                                                          \

@@ -328,6 +328,7 @@ EOF
     equals "$(job 'git log --format=%s -1') $(pins)" "fix 0"
     run -125 pinned true
     contains "$output" "was stored by sbxfs 0.1.0, and cannot be pinned after the fact"
+    job true
 }
 
 @test "a pin of a newer format is refused untouched, and a copy that was cut short is an error" {

@@ -208,7 +208,8 @@ struct job *job_adopt(const struct job_options *options, int64_t began_ms, struc
                         .options = *options,
                         .command = command,
                         .began_ms = began_ms,
-                        .denials = denials};
+                        .denials = denials,
+                        .wants_pin = options->session->wants_pin};
     DL_APPEND(job->session->jobs, job);
     job->run->jobs++;
     return job;
@@ -298,7 +299,7 @@ static void after_view(void *context, char *view, const struct error *problem)
     if (problem)
         fail_to_start(job, problem);
     else
-        pins_prepare(job->session, job->options.request, after_pins, job);
+        pins_prepare(job->session, job->wants_pin, job->options.request, after_pins, job);
 }
 
 static void after_reload(void *context, json_t *holders UNUSED, const struct error *problem)

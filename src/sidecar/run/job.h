@@ -37,8 +37,9 @@ struct job {
     json_t *denials;    /* by their text, in the order of their first time */
     uint64_t more_denials;
 
-    bool from_cli; /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
-    bool foreign;  /* it is in another mount namespace */
+    bool from_cli;  /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
+    bool foreign;   /* it is in another mount namespace */
+    bool wants_pin; /* as its session did when it began */
     bool is_ready, finished;
     const char *stopped; /* why, once it was told to */
     struct plan plan;

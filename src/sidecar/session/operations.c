@@ -63,7 +63,7 @@ static void reply_after_sync(struct request *request, uint64_t session, json_t *
         if (session ? each->id != session : !each->registered || each->closing || each->wants_pin)
             continue;
         syncing->unprepared++;
-        pins_prepare(each, NULL, after_pins, syncing);
+        pins_prepare(each, each->wants_pin, NULL, after_pins, syncing);
     }
     after_pins(syncing, NULL, NULL);
 }

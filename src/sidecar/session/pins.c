@@ -125,19 +125,22 @@ static void finish_preparing(struct pinning *pinning, const struct pin_report *l
         notice = text_format("the host's HEAD has moved since session %s was pinned; to bring its "
                              "changes in, run: sbxfs update %s",
                              name, name);
-    pinning->session->wants_pin &= pinning->mode != PIN_FIXED || has_failed;
+    /* A request that has failed binds no later one, but a profile does. */
+    const struct policy_profile *profile = session_profile(pinning->session, NULL);
+    if (pinning->mode == PIN_FIXED)
+        pinning->session->wants_pin = has_failed && profile && profile->pin;
     pinning->done(pinning->context, notice,
                   has_failed && pinning->mode != PIN_FOLLOW ? &last->err : NULL);
 }
 
-void pins_prepare(struct session *session, struct request *request, pins_done_fn *done,
+void pins_prepare(struct session *session, bool pin, struct request *request, pins_done_fn *done,
                   void *context)
 {
     autofree char *dir =
         session->draft ? layout_session(sidecar.workspace.dir, session->id, "draft") : NULL;
-    if (session->wants_pin || (dir && draft_follows_host(dir)))
-        start((struct pinning){session, session->wants_pin ? PIN_FIXED : PIN_FOLLOW,
-                               finish_preparing, request, done, context});
+    if (pin || (dir && draft_follows_host(dir)))
+        start((struct pinning){session, pin ? PIN_FIXED : PIN_FOLLOW, finish_preparing, request,
+                               done, context});
     else
         done(context, NULL, NULL);
 }

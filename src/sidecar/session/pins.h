@@ -8,11 +8,12 @@
 typedef void pins_done_fn(void *context, const char *notice, const struct error *err);
 
 /*
- * Before a command, a mount or a sync. It pins the draft if `pin` was asked for, and otherwise lets
- * one that has pinned itself take in the host's edits. `done` may be called before this returns.
- * Until then `request`, which may be NULL, gets "progress" events with `done` and `total` files.
+ * Before a command, a mount or a sync. With `pin` it pins the draft as --pin does, and otherwise
+ * lets one that has pinned itself take in the host's edits. `done` may be called before this
+ * returns. Until then `request`, which may be NULL, gets "progress" events with `done` and `total`
+ * files.
  */
-void pins_prepare(struct session *session, struct request *request, pins_done_fn *done,
+void pins_prepare(struct session *session, bool pin, struct request *request, pins_done_fn *done,
                   void *context);
 /* Answers an EVENT_PIN. */
 void pins_take_frame(const struct event_frame *frame);
