@@ -154,6 +154,10 @@ Each request gets one reply, perhaps after some events:
 :  no
 :  yes
 :  yes
+|  checkpoint.create, checkpoint.list
+:  yes
+:  yes
+:  no
 |  lease.create, lease.revoke, tool.result
 :  no
 :  yes
@@ -196,6 +200,13 @@ and a *state*: idle, running, closing, or unusable if its profile is gone.
 *session.interrupt* kills every command of *session*. *session.close* also
 removes all that the session stores; a draft that holds changes needs *force*. A
 later session of the same name inherits nothing.
+
+## checkpoint.create, checkpoint.list
+
+*checkpoint.create* takes a checkpoint of the draft of *session*, with an optional
+*name*, and gives *session* and *checkpoint*. *checkpoint.list* gives *session* and
+*items*. A session leaves *session* out, and reaches only its own. The fields are in
+*sbxfs-drafts*(7).
 
 # EXEC
 
@@ -264,6 +275,10 @@ A command that fails still gives a reply with *ok* true. Its result has:
 *denials*
 	The accesses that the policy refused: up to 100 objects with *action*,
 	*path*, *reason* and *count*. *more_denials* counts the rest.
+
+*checkpoint_error*
+	Present if the command changed a pinned draft, and no checkpoint could be
+	taken after it. It says why.
 
 When the command ends, so do all processes that it started. Exceeding an output's
 cap kills them and gives the error *exec_output_limit*; an abort gives

@@ -7,13 +7,17 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 # SYNOPSIS
 
 *sbxfs run --draft* [*--pin*] [*-s* _SESSION_] [*--*] [_COMMAND_]++
-*sbxfs diff* [*--stat*|*--name-status*|*--json*] _SESSION_ [_PATH_]...++
+*sbxfs diff* [*--stat*|*--name-status*|*--json*] [*--against* _SESSION_[*@*_CHECKPOINT_]] _SESSION_[*@*_CHECKPOINT_] [_PATH_]...++
 *sbxfs review* [*--json*] _SESSION_ [_PATH_]...++
 *sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
 *sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
 *sbxfs discard* _SESSION_ [_PATH_]...++
 *sbxfs update* [*--json*] _SESSION_++
 *sbxfs undo* [*--into* _SESSION_|*--forget*]++
+*sbxfs checkpoint* [_SESSION_] [_NAME_]++
+*sbxfs checkpoints* [*--remove* _CHECKPOINT_] [_SESSION_]++
+*sbxfs rewind* _SESSION_ _CHECKPOINT_++
+*sbxfs fork* _SESSION_[*@*_CHECKPOINT_] _NEW_++
 *sbxfs gc* [*--dry-run*]++
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 
@@ -742,11 +746,123 @@ if:
 - the record would need copies of more than 1 GiB
 - an old file cannot be read, or is a FIFO, socket or device
 
+# CHECKPOINTS
+
+A checkpoint holds a whole draft: its commits, its uncommitted and ignored files,
+and its pin. It does not hold the session's home, anything else that bypasses the
+draft, or the host's ignored files, which a pinned draft shows as they are now.
+Checkpoints outlast an *apply* or *discard*, and are removed with their session.
+
+```
+$ sbxfs run -s trial --pin -- sh -c 'echo "First try." >NOTES'
+$ sbxfs checkpoint trial good
+took checkpoint 3
+$ sbxfs run -s trial -- rm NOTES hello.c
+$ sbxfs checkpoints trial
+NUMBER  NAME  TIME                  FILES  COMMAND
+     1  -     ...       0  (before) sh -c 'echo "First try." >NOTES'
+     2  -     ...       1  sh -c 'echo "First try." >NOTES'
+     3  good  ...       0  -
+*    4  -     ...       2  rm NOTES hello.c
+$ sbxfs rewind trial good
+rewound 2 files to checkpoint 3; to take that back, run: sbxfs rewind trial 4
+$ sbxfs fork trial other
+made session other from checkpoint 3 of trial
+$ sbxfs run -s other -- sh -c 'echo "Second try." >NOTES'
+$ sbxfs diff other --against trial@good | tail -n 2
+-First try.
++Second try.
+$ sbxfs close --force trial && sbxfs close --force other
+```
+
+*sbxfs checkpoint* takes one now, and pins the draft if it is not pinned. A _NAME_
+follows the rule for a session's name, and is not a number. Elsewhere a
+_CHECKPOINT_ is a number or a name. Inside a sandbox, *checkpoint* and
+*checkpoints* take no _SESSION_, and act on the session's own draft.
+
+*sbxfs checkpoints* lists them. The star marks the one that the draft was last
+equal to. *FILES* counts the files outside _.git_ that differed from the checkpoint
+that had the star before. *--remove* removes one.
+
+With *--json*, *checkpoints* prints *session* and *items*. An item has *number*,
+*name*, *time_ms*, *command*, *files*, *current*, and *when*: "asked", or "before",
+"during" or "after" the command. The other commands print *session* and one such
+item as *checkpoint*. *rewind* adds *files* and the number *previous*, and *fork*
+adds the session that it came *from*.
+
+A session can go on working during a checkpoint, which then holds the draft as it
+was at one moment. The exception is a file that is being written through a
+descriptor or mapping that stays open: the checkpoint may have only a part of
+those writes. If the session never pauses, its changes wait for 20 ms, and for up
+to a second at a time if somebody has asked for the checkpoint.
+
+*checkpoint*, *rewind* and *fork* take time for what has changed, not for the rest
+of the draft. A file that has changed is stored whole, by reflink where that
+works and it has more than 128 KiB. A checkpoint looks at every file of the draft
+once after an *apply*, *update* or *undo*, or after the machine has restarted. If
+one of the three commands is killed or the disk is full, the old state or the new
+one remains. The next *sbxfs* command finishes or undoes a *rewind*.
+
+## Automatic checkpoints
+
+A pinned draft that has changed gets a checkpoint:
+
+- after each command of *run* or *exec*, which ends only once it is taken
+- during a command, when no file has been made, removed or opened for writing for
+  two seconds
+- before a command that runs alone, if the draft has no checkpoint yet or
+  something other than a command has changed it
+
+Those during a command take at most a tenth of its time. If one cannot be taken,
+the session's log says why; after a command, *run* says so too. None is taken that
+would use more than half of the disk's free space.
+
+When there are more than 60, every second one is removed, except for the latest 20.
+*sbxfs gc* removes those that are older than 14 days. Neither removes the one with
+the star. Checkpoints that were asked for stay until you remove them, and a session
+can have 1,000 of those.
+
+Under a profile's *disk* limit, the checkpoints that were asked for count like the
+session's files, and one that does not fit is refused. Automatic ones take only
+the room that is left. At each checkpoint the oldest are removed until the rest
+fit, so they never make a write fail, but a session that grows can be over its
+limit until then.
+
+## Rewind
+
+*sbxfs rewind* puts the draft back as it was at a checkpoint, with the files' modes,
+owners, times of modification, extended attributes and hard links. It first takes
+an automatic checkpoint, whatever the disk limit, and prints the command that takes
+the rewind back. Later checkpoints stay. The source does not change.
+
+Like *apply*, it refuses while the session has a file of the draft open for writing,
+and the session's changes fail with *EBUSY* while it runs.
+
+## Fork
+
+*sbxfs fork* makes the session _NEW_, whose draft starts as a checkpoint of _SESSION_.
+Without *@*_CHECKPOINT_ it pins the draft and takes one first. The new session has
+the same profile and allowlist. It gets neither the home, the approvals nor the other
+checkpoints, and does not need _SESSION_ afterwards.
+
+A large directory that the session made, such as _node_modules_, is copied into the
+fork one level at a time, when a command first looks into it. That look fails with
+*ENOSPC* if the disk is full. The first *diff* or *apply* copies all the rest. Under a
+*disk* limit, *fork* copies everything at once.
+
+## Comparing
+
+*sbxfs diff* _SESSION_*@*_CHECKPOINT_ shows what *apply* would do after a rewind to that
+checkpoint. With *--against*, *diff* shows what turns that other draft or checkpoint
+into _SESSION_. It compares only the paths that at least one of the two has changed,
+and leaves out the same files as *diff* does otherwise.
+
 # GC
 
 *sbxfs gc* goes through every workspace of the state directory, running or not,
 and removes:
 
+- automatic checkpoints that are older than 14 days
 - undo records that are older than 7 days, or all of them if the disk is as short
   of room as described above
 - snapshots that no draft, checkpoint or undo record needs. The last one of a
@@ -761,8 +877,9 @@ nothing to remove
 ```
 
 A workspace whose source is gone stays, and *gc* says why, while it has a command
-or a mount, a draft that *close* would refuse to drop, an unfinished *apply*, an
-open run, or files in a private mount, an outbox, _undelivered/_ or _recovered/_.
+or a mount, a draft that *close* would refuse to drop, a checkpoint that was asked
+for, an unfinished *apply*, an open run, or files in a private mount, an outbox,
+_undelivered/_ or _recovered/_.
 To get at a draft's work, put the source back. To give the work up, remove the
 workspace's folder, which *sessions --all* names.
 
@@ -783,7 +900,8 @@ Before *apply*, *discard* or *undo* changes anything, it records in the session'
 that it has begun, and records each of the first 1,000 paths. A last record says
 that it finished or was undone. If it was killed, the next command adds that
 record, unless that command is *serve* or *stop*. *apply --branch* records each
-branch with its commit. These records are written even if the log is full.
+branch with its commit. A rewind, a fork, and a checkpoint that was asked for or
+removed get one record each. These records are written even if the log is full.
 
 ```
 $ sbxfs log -s fixer | grep -o 'apply: made branch comment'
@@ -855,6 +973,18 @@ carry a version. sbxfs refuses a newer version and leaves the data unchanged.
 *changed*, *held*
 	*changed* exists while something has not been applied. *held* exists while an
 	*apply* or *discard* is under way.
+
+*saved*
+	Exists while the layer is as the last checkpoint has seen it.
+
+*packs/*
+	In a fork, the content of the directories in _tree/_ that are not filled yet.
+	Those have the attribute *user.sbxfs.deferred*.
+
+In *sessions/*_ID_*/checkpoints/*, the JSON file _list_ has a *version* and the
+checkpoints. _packs/_ holds their files and directories, and _pins/_ keeps their
+snapshots. The size of *checkpoints.size*, beside that directory, is what they count
+against the disk limit.
 
 *snapshots/*, at the top of the state directory, has a folder for each time that a
 snapshot added something. It holds numbered copies of files, and the file

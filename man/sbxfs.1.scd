@@ -250,9 +250,10 @@ See *sbxfs-policy*(5).
 
 See *sbxfs-drafts*(7).
 
-*sbxfs diff* [*--stat*|*--name-status*] _SESSION_ [_PATH_]...
-	Shows a draft's changes as a patch. *--stat* points out the changes that can
-	run code on the host.
+*sbxfs diff* [*--stat*|*--name-status*] [*--against* _SESSION_[*@*_CHECKPOINT_]] _SESSION_[*@*_CHECKPOINT_] [_PATH_]...
+	Shows the changes of a draft or checkpoint as a patch. *--stat* points out the
+	changes that can run code on the host. *--against* compares with another draft
+	or checkpoint, and not with the source.
 
 *sbxfs review* _SESSION_ [_PATH_]...
 	Shows a draft's changes on the terminal. You keep or drop each file or hunk,
@@ -276,6 +277,22 @@ See *sbxfs-drafts*(7).
 	Takes back the last *apply* or *discard*, and may be repeated. *--into* puts
 	the work into another session's draft. *--forget* undoes nothing, and drops
 	what was kept for it.
+
+*sbxfs checkpoint* [_SESSION_] [_NAME_]
+	Saves a whole draft as it is now, and pins it. A pinned draft also gets a
+	checkpoint after each command that changes it. Inside a sandbox, leave
+	_SESSION_ out.
+
+*sbxfs checkpoints* [*--remove* _CHECKPOINT_] [_SESSION_]
+	Lists a draft's checkpoints, or removes one. A _CHECKPOINT_ is a number or a
+	name.
+
+*sbxfs rewind* _SESSION_ _CHECKPOINT_
+	Puts a draft back as it was at a checkpoint. It takes one first, so another
+	*rewind* can take it back.
+
+*sbxfs fork* _SESSION_[*@*_CHECKPOINT_] _NEW_
+	Makes a session whose draft starts as a copy of a draft or checkpoint.
 
 *sbxfs open* [*--trust*] _SESSION_ [_DIR_]
 	Mounts a draft on the host for an editor, and prints where. Without *--trust*,
@@ -418,8 +435,8 @@ The commands that free space need a little space themselves, so sbxfs keeps
 takes at most an eighth of the bytes and a quarter of the inodes, and on a disk
 under 4 MiB it takes nothing. When the disk is full:
 
-- *discard*, *apply*, *undo*, *close* and *log --clear* borrow half of the reserve
-  while they run. An *apply* or *discard* then keeps nothing for *undo*.
+- *discard*, *apply*, *undo*, *rewind*, *checkpoints --remove*, *close* and
+  *log --clear* borrow half of the reserve while they run. An *apply* or *discard* then keeps nothing for *undo*.
   *sessions*, *diff* and *stop* work too, and *log* shows what could be
   stored.
 - A quarter of the reserve is released, so that a job can start and remove files.

@@ -80,6 +80,19 @@ bool content_is_empty(int dir)
     return !dir_next(&list) && !list.error;
 }
 
+int content_make_dir(int dir, const char *name)
+{
+    return mkdirat(dir, name, 0700) < 0 ? -errno
+                                        : file_open_beneath(dir, name, O_PATH | O_DIRECTORY, 0, 0);
+}
+
+int content_write_out(int fd)
+{
+    unsigned flags =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    return sync_file_range(fd, 0, 0, flags) < 0 ? -errno : 0;
+}
+
 int content_clear(int dir)
 {
     autodir struct dir list = dir_open(dir, "");

@@ -29,6 +29,13 @@ static inline bool content_is_gone(int result)
 {
     return result == -ENOENT || result == -ENOTDIR || result == -ELOOP;
 }
+/* Makes a private directory, and opens it as O_PATH. */
+must_check int content_make_dir(int dir, const char *name);
+/*
+ * Writes out a file's data. fdatasync() would also commit the file system's journal, which makes
+ * copying many files several times slower. The next commit flushes the device.
+ */
+must_check int content_write_out(int fd);
 /* Removes all that is in `dir`. */
 must_check int content_clear(int dir);
 /* Opens the directory that holds `path`, as O_PATH. */

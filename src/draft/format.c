@@ -196,6 +196,11 @@ int tag_write_by_inode(int links, int dir, const char *name, struct tag tag)
     return 0;
 }
 
+bool format_is_tag_by_inode(const char *name)
+{
+    return text_starts_with(name, "pin-") || text_starts_with(name, "tag-");
+}
+
 uint64_t origin_key(const char *path)
 {
     return hash_stable(path, strlen(path));

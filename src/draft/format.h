@@ -20,7 +20,9 @@
 #define FORMAT_HELD "held"       /* exists while `apply` or `discard` is under way */
 #define FORMAT_PIN "pin"         /* names the snapshot that the layer lies over, if there is one */
 #define FORMAT_PIN_NEXT "pin.next" /* waits until the session's other layers have theirs */
-#define FORMAT_LINKS_COPY "copy"   /* in a folder of `links`: the copy that all the names share */
+#define FORMAT_SAVED "saved"     /* exists while the layer is as the last checkpoint has seen it */
+#define FORMAT_PACKS "packs"     /* in a fork: what fills its deferred directories */
+#define FORMAT_LINKS_COPY "copy" /* in a folder of `links`: the copy that all the names share */
 #define FORMAT_XATTR_PREFIX "user.sbxfs."
 
 enum {
@@ -88,6 +90,8 @@ must_check int tag_read_by_inode(int links, const struct stat *st, struct tag *t
 must_check int tag_write_by_inode(int links, int dir, const char *name, struct tag tag);
 /* The name of that link. */
 struct short_name tag_link_name(uint64_t ino);
+/* Whether this name in `links` is one that the above makes. */
+bool format_is_tag_by_inode(const char *name);
 
 /* A host file as it was when the session first changed, replaced or removed it. */
 struct origin {

@@ -97,3 +97,14 @@ bool draft_follows_host(const char *dir)
     }
     return false;
 }
+
+bool draft_is_pinned(const char *dir)
+{
+    autodir struct dir list = dir_open(AT_FDCWD, dir);
+    EACH_DIR_ENTRY (entry, &list) {
+        autofree char *pin = content_join(entry->d_name, FORMAT_PIN);
+        if (pin && faccessat(list.fd, pin, F_OK, AT_EACCESS) == 0)
+            return true;
+    }
+    return false;
+}

@@ -12,3 +12,5 @@ must_check int draft_is_empty(const char *dir, struct error *err);
 bool draft_follows_host(const char *dir);
 /* That of a repository, a submodule or a linked worktree, which `git status` rewrites. */
 bool draft_is_git_index(const char *dir, const char *name);
+/* Whether any layer in that folder is pinned. */
+bool draft_is_pinned(const char *dir);

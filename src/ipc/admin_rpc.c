@@ -92,6 +92,30 @@ void admin_rpc_free_session(struct daemon_session *session)
     free((void *)session->approved.items);
 }
 
+void admin_rpc_put_query(struct buffer *out, const struct changes_query *query)
+{
+    wire_put_number(out, query->session);
+    wire_put_number(out, query->pause_ms);
+    wire_put_number(out, query->is_freezer);
+    wire_put_number(out, query->is_unused);
+    wire_put_bytes(out, query->cursor_count ? (const void *)query->cursors : "",
+                   query->cursor_count * sizeof *query->cursors);
+}
+
+struct changes_query admin_rpc_get_query(struct wire *in, struct buffer *cursors)
+{
+    struct changes_query query = {.session = wire_number(in)};
+    query.pause_ms = (unsigned)wire_number(in);
+    query.is_freezer = wire_number(in);
+    query.is_unused = wire_number(in);
+    size_t length;
+    const char *bytes = wire_bytes(in, &length);
+    buffer_append(cursors, bytes, length);
+    query.cursors = (const struct change_cursor *)cursors->data;
+    query.cursor_count = cursors->length / sizeof *query.cursors;
+    return query;
+}
+
 void admin_rpc_put_holder(struct buffer *out, const struct daemon_holder *holder)
 {
     const uint64_t numbers[] = {

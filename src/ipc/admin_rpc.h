@@ -24,6 +24,9 @@ enum admin_op {
     ADMIN_FEED,
     ADMIN_TAKE_PINS,
     ADMIN_PUT_GROUPS,
+    ADMIN_READ_CHANGES,
+    ADMIN_FORGET_CHANGES,
+    ADMIN_DRAFT_ACTIVITY,
 };
 
 /* `fd` travels with the message unless it is negative. */
@@ -36,6 +39,10 @@ void admin_rpc_put_session(struct buffer *out, const struct daemon_session *sess
 struct daemon_session admin_rpc_get_session(struct wire *in);
 void admin_rpc_free_session(struct daemon_session *session);
 #define autosettings AUTO(admin_rpc_free_session)
+
+void admin_rpc_put_query(struct buffer *out, const struct changes_query *query);
+/* Its cursors lie in `cursors`, which the caller frees. */
+struct changes_query admin_rpc_get_query(struct wire *in, struct buffer *cursors);
 
 void admin_rpc_put_holder(struct buffer *out, const struct daemon_holder *holder);
 struct daemon_holder admin_rpc_get_holder(struct wire *in);

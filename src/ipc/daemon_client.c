@@ -1,6 +1,7 @@
 #include "ipc/daemon_client.h"
 
 #include <grp.h>
+#include <string.h>
 
 #include "base/socket.h"
 #include "ipc/admin_rpc.h"
@@ -164,6 +165,50 @@ int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, s
     wire_put_number(out, session);
     wire_put_number(out, frozen);
     return exchange(client, -1, err);
+}
+
+/* Fills `out` with a structure that the daemon has sent as bytes. */
+static bool get_struct(struct wire *in, void *out, size_t size)
+{
+    size_t length;
+    const char *bytes = wire_bytes(in, &length);
+    if (length == size)
+        memcpy(out, bytes, size);
+    return length == size;
+}
+
+int daemon_read_changes(struct daemon_client *client, const struct changes_query *query,
+                        daemon_changes_fn *each, void *context, struct error *err)
+{
+    admin_rpc_put_query(begin(client, ADMIN_READ_CHANGES), query);
+    int result = exchange(client, -1, err);
+    struct change_cursor cursor;
+    while (result == 0 && get_struct(&client->result, &cursor, sizeof cursor)) {
+        bool is_known = wire_number(&client->result);
+        size_t length;
+        const char *records = wire_bytes(&client->result, &length);
+        if ((result = each(context, &cursor, records, length, is_known)) < 0)
+            return error_system(err, result, "cannot list the changes of the draft");
+    }
+    return result;
+}
+
+int daemon_forget_changes(struct daemon_client *client, const struct changes_query *query,
+                          int64_t growth, struct error *err)
+{
+    struct buffer *out = begin(client, ADMIN_FORGET_CHANGES);
+    admin_rpc_put_query(out, query);
+    wire_put_number(out, (uint64_t)growth);
+    return exchange(client, -1, err);
+}
+
+int daemon_draft_activity(struct daemon_client *client, uint64_t session,
+                          struct draft_activity *activity, struct error *err)
+{
+    int result = call_with_id(client, ADMIN_DRAFT_ACTIVITY, session, err);
+    if (result == 0 && !get_struct(&client->result, activity, sizeof *activity))
+        return error_set(err, EPROTO, "the daemon is of another version; run sbxfs stop");
+    return result;
 }
 
 int daemon_reload(struct daemon_client *client,

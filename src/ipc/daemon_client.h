@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "ipc/draft_changes.h"
 #include "policy/policy.h"
 
 struct daemon_client;
@@ -129,6 +130,19 @@ must_check int daemon_take_pins(struct daemon_client *client, struct error *err)
  */
 must_check int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen,
                              struct error *err);
+
+/* `records` has only open files unless `is_known`. A negative result ends the call. */
+typedef int daemon_changes_fn(void *context, const struct change_cursor *cursor,
+                              const char *records, size_t length, bool is_known);
+/* What has changed in each layer that the daemon has open, from the query's cursor to a new one. */
+must_check int daemon_read_changes(struct daemon_client *client, const struct changes_query *query,
+                                   daemon_changes_fn *each, void *context, struct error *err);
+/* A checkpoint has all up to the query's cursors. The session's disk use grows by `growth`. */
+must_check int daemon_forget_changes(struct daemon_client *client,
+                                     const struct changes_query *query, int64_t growth,
+                                     struct error *err);
+must_check int daemon_draft_activity(struct daemon_client *client, uint64_t session,
+                                     struct draft_activity *activity, struct error *err);
 
 enum daemon_hold {
     DAEMON_HOLD_OPEN,

@@ -11,6 +11,8 @@
 #define LAYOUT_POLICY_SNAPSHOT "policy.snapshot"
 #define LAYOUT_OPEN "open" /* where `sbxfs open` mounts, unless it is given a directory */
 #define LAYOUT_STORE "state.db"
+#define LAYOUT_CHECKPOINTS "checkpoints" /* in a session's folder */
+#define LAYOUT_FORK "review/.fork"       /* there too: the folder of a fork that is being made */
 
 /* sessions/ID/PART: "home", "runs/NAME/inbox", or "" for all that the session stores. */
 char *layout_session(const char *workspace, uint64_t session, const char *part);

@@ -23,6 +23,13 @@ struct pin_report {
     struct error err; /* its number is 0 after a success */
 };
 
+/*
+ * `sbxfs-review save WORKSPACE REQUEST` takes a checkpoint. REQUEST is a JSON object with
+ * "session", as for a pin, and the fields of struct taking. It prints {"checkpoint"} or a struct
+ * error's fields.
+ */
+#define DRAFT_SAVE_COMMAND "save"
+
 enum pin_mode {
     /* Layers that have pinned themselves take in the host's edits, unless its HEAD has moved. */
     PIN_FOLLOW,

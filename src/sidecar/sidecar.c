@@ -18,6 +18,7 @@ extern const struct op_group control_op_group;
 extern const struct op_group exec_op_group;
 extern const struct op_group lease_op_group;
 extern const struct op_group box_op_group;
+extern const struct op_group checkpoint_op_group;
 
 /* In the order in which they start. */
 const struct op_group *const op_groups[] = {
@@ -32,6 +33,7 @@ const struct op_group *const op_groups[] = {
     &exec_op_group,
     &lease_op_group,
     &box_op_group,
+    &checkpoint_op_group,
     NULL,
 };
 

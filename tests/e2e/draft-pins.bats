@@ -5,7 +5,7 @@ job() { "${user[@]}" sbxfs run -s s --draft -- sh -ec "$1"; }
 pinned() { "${user[@]}" sbxfs run -s "${2:-s}" --pin -- sh -ec "$1"; }
 host() { "${user[@]}" sh -ec "$1"; }
 snapshots() { echo "$SBXFS_STATE_DIR"/*/snapshots; }
-pins() { find "$SBXFS_STATE_DIR"/*/sessions -name pin | wc -l; }
+pins() { find "$SBXFS_STATE_DIR"/*/sessions -name checkpoints -prune -o -name pin -print | wc -l; }
 copies() { find "$(snapshots)" -mindepth 3 -type f ! -name pin | wc -l; }
 # A file is shared with later snapshots only once the clock has left its ctime behind.
 is_settled() { [[ -z $(find . -newerct '0.05 seconds ago') ]]; }

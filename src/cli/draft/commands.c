@@ -2,11 +2,12 @@
 
 #include "base/program.h"
 #include "cli/commands.h"
+#include "cli/draft/checkpoints.h"
 #include "ipc/review_program.h"
 
 #define PATHS "A PATH is a file or directory, by its path on the host or in the workspace."
 
-static int start_review(const struct arguments *args)
+int start_review(const struct arguments *args)
 {
     struct error err;
     if (program_exec(DRAFT_REVIEW_PROGRAM, args->argv, &err) == -ENOENT && getenv("SBXFS_RUN"))
@@ -27,7 +28,7 @@ static int start_apply(const struct arguments *args)
 
 const struct command diff_command = {
     .name = "diff",
-    .operands = "SESSION [PATH]...",
+    .operands = "SESSION[@CHECKPOINT] [PATH]...",
     .summary = "show what applying a session's draft would change",
     .details =
         "Prints a patch that `git apply` accepts in the source directory. It leaves out .git\n"
@@ -36,6 +37,7 @@ const struct command diff_command = {
     .flags =
         (const struct flag[]){
             FLAG_POLICY,
+            {"against", 0, "SESSION[@CHECKPOINT]", "compare with this draft, not with the source"},
             {"stat", 0, NULL, "count changed lines, and point out changes that can run code"},
             {"name-status", 0, NULL,
              "list paths: A added, M modified, D deleted, R renamed, T type"},
@@ -163,6 +165,16 @@ const struct command untaken_command = {
     .max_operands = 1,
 };
 
-const struct command *const draft_commands[] = {&diff_command,    &review_command, &apply_command,
-                                                &discard_command, &update_command, &undo_command,
-                                                &open_command,    &gc_command,     NULL};
+const struct command *const draft_commands[] = {&diff_command,
+                                                &review_command,
+                                                &apply_command,
+                                                &discard_command,
+                                                &update_command,
+                                                &undo_command,
+                                                &checkpoint_command,
+                                                &checkpoints_command,
+                                                &rewind_command,
+                                                &fork_command,
+                                                &open_command,
+                                                &gc_command,
+                                                NULL};

@@ -11,6 +11,9 @@ extern const struct command update_command;
 /* Not for users: `sbxfs close` starts it after a refusal, to name the commits in the way. */
 extern const struct command untaken_command;
 
+/* Hands the command line to sbxfs-review. */
+int start_review(const struct arguments *args);
+
 int diff_main(const struct arguments *args);
 int review_main(const struct arguments *args);
 int apply_main(const struct arguments *args);

@@ -1,7 +1,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/box/progress.h"
+#include "cli/draft/checkpoints.h"
 #include "cli/draft/commands.h"
+#include "draft/checkpoint/session.h"
 #include "draft/owner.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/show/entry.h"
@@ -74,6 +77,56 @@ static int check_readable(const struct review *review, struct error *err)
     return 0;
 }
 
+/* What --against names, and the checkpoints that are read in place of drafts. */
+struct comparison {
+    char *against;
+    struct draft_session older;
+    struct checkpoint_view views[2];
+};
+
+static void comparison_close(struct comparison *comparison)
+{
+    draft_session_close(&comparison->older);
+    for (size_t i = 0; i < ARRAY_SIZE(comparison->views); i++)
+        checkpoint_view_close(&comparison->views[i]);
+    free(comparison->against);
+}
+
+static int view(struct draft_session *session, const char *checkpoint, struct checkpoint_view *out,
+                struct error *err)
+{
+    int result = checkpoint
+                     ? session_view_checkpoint(session, checkpoint, checkpoint_progress, out, err)
+                     : 0;
+    progress_clear();
+    return result;
+}
+
+static int open_drafts(const struct arguments *args, struct draft_session *session,
+                       struct comparison *comparison, struct error *err)
+{
+    const char *checkpoint = checkpoint_split(args->operands[0]);
+    const char *against = arguments_get(args, "against");
+    int result =
+        draft_session_open(session, arguments_get(args, "policy"), args->operands, false, err)
+            ?: view(session, checkpoint, &comparison->views[0], err);
+    if (result < 0 || !against)
+        return result;
+    if (!(comparison->against = strdup(against)))
+        return error_set(err, ENOMEM, "out of memory");
+    checkpoint = checkpoint_split(comparison->against);
+    return draft_session_open_beside(&comparison->older, session, comparison->against, err)
+               ?: view(&comparison->older, checkpoint, &comparison->views[1], err);
+}
+
+static int read_drafts(struct draft_session *session, struct comparison *comparison,
+                       struct error *err)
+{
+    return comparison->against
+               ? review_against(&session->review, &comparison->older.review, session->paths, err)
+               : draft_session_read(session, false, err);
+}
+
 int diff_main(const struct arguments *args)
 {
     bool stat = arguments_get(args, "stat"), names = arguments_get(args, "name-status");
@@ -82,13 +135,13 @@ int diff_main(const struct arguments *args)
         return command_usage_error(args, "give only one of --stat, --name-status and --json");
     DRAFT_SESSION(session);
     struct error err;
-    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands, false, &err) <
-        0)
+    AUTO(comparison_close) struct comparison comparison = {.older.lock = -1};
+    if (open_drafts(args, &session, &comparison, &err) < 0)
         return command_fail(&err);
     const struct review *review = &session.review;
-    int result = draft_session_read(&session, false, &err);
+    int result = read_drafts(&session, &comparison, &err);
     if ((result ?: check_readable(review, NULL)) == -EACCES && owner_override_modes())
-        result = draft_session_read(&session, false, &err);
+        result = read_drafts(&session, &comparison, &err);
     /* A reader may take any time, and must not hold up an apply. */
     close_fd(&session.lock);
     if (result < 0)

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "cli/box/progress.h"
+#include "cli/draft/checkpoints.h"
 #include "cli/draft/commands.h"
 #include "draft/review/apply/journal.h"
 #include "draft/review/count.h"
@@ -48,6 +49,13 @@ static int change_with_room(const struct arguments *args)
     return args->command == &apply_command ? apply_main(args) : discard_main(args);
 }
 
+/* Either may be how the owner frees a disk that the session has filled. */
+static int shrink_with_room(const struct arguments *args)
+{
+    autoloan struct reserve_loan loan = borrow_room();
+    return args->command == &rewind_command ? rewind_main(args) : checkpoint_remove_main(args);
+}
+
 /* `diff` needs room only for the lock's file. It must not hold a loan while its pager is open. */
 static int make_lock_file(const struct arguments *args)
 {
@@ -70,16 +78,26 @@ static int dispatch(int argc, char **argv)
         const struct command *command;
         int (*main)(const struct arguments *args);
     } table[] = {
-        {&diff_command, diff_with_room},      {&apply_command, change_with_room},
-        {&discard_command, change_with_room}, {&open_command, open_main},
-        {&review_command, diff_with_room},    {&undo_command, change_with_room},
-        {&untaken_command, untaken_main},     {&update_command, update_main},
+        {&diff_command, diff_with_room},
+        {&apply_command, change_with_room},
+        {&discard_command, change_with_room},
+        {&open_command, open_main},
+        {&review_command, diff_with_room},
+        {&undo_command, change_with_room},
+        {&untaken_command, untaken_main},
+        {&update_command, update_main},
         {&gc_command, change_with_room},
+        {&checkpoint_command, checkpoint_main},
+        {&checkpoints_command, shrink_with_room},
+        {&rewind_command, shrink_with_room},
+        {&fork_command, fork_main},
     };
     if (argc == 3 && strcmp(argv[1], "recover") == 0)
         return recover(argv[2]);
     if (argc >= 4 && strcmp(argv[1], DRAFT_PIN_COMMAND) == 0)
         return pin_main(argv + 2);
+    if (argc == 4 && strcmp(argv[1], DRAFT_SAVE_COMMAND) == 0)
+        return save_main(argv[2], argv[3]);
     for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
         if (command_match(table[i].command, argc, argv))
             return command_run(table[i].command, table[i].main, argc, argv, 2);

@@ -123,6 +123,9 @@ static void finish(struct running *self)
         report("the command was stopped: %s", stopped);
     if (!arguments_get(self->args, "quiet"))
         report_denials(result, client_run_plan(self->run)->session);
+    if (json_get_string(result, "checkpoint_error"))
+        report("no checkpoint was taken after the command: %s",
+               json_get_string(result, "checkpoint_error"));
     if (draft)
         report("the changes are kept in session %s; see sbxfs diff %s, then apply or discard them",
                draft, draft);

@@ -182,13 +182,15 @@ static void free_plan(struct new_rules *plan)
 }
 
 /* An empty file costs memory or an inode too, so a size also bounds the number of names. */
-static void limit(struct quota *quota, uint64_t bytes, int error, bool keeps_count)
+static void limit(struct quota *quota, uint64_t bytes, int error, bool is_disk)
 {
     const struct quota_limits limits = {
         .bytes = bytes,
         .names = bytes ? MAX(bytes / 1024, 1024) : 0,
         .error = error,
-        .keeps_count = keeps_count,
+        .keeps_count = is_disk,
+        /* Automatic checkpoints give way to the session's files: see draft/checkpoint/thin.h. */
+        .uncounted = is_disk ? LAYOUT_CHECKPOINTS : NULL,
     };
     quota_set_limits(quota, &limits);
 }

@@ -7,6 +7,7 @@
 #include "daemon/admin/rules.h"
 #include "daemon/admin/runs.h"
 #include "daemon/cache/sync.h"
+#include "daemon/gate/draft_changes.h"
 #include "daemon/inode/handle.h"
 #include "daemon/kernel/attach.h"
 #include "daemon/kernel/pool.h"
@@ -213,6 +214,34 @@ static int freeze(struct admin_client *client, struct error *err)
     return result;
 }
 
+static int read_changes(struct admin_client *client, struct error *err)
+{
+    autobuffer struct buffer cursors = {0};
+    struct changes_query query = admin_rpc_get_query(&client->in, &cursors);
+    autosession struct session *session = get_session(query.session, err);
+    return session ? changes_read(session, &query, &client->result, err) : -ENOENT;
+}
+
+static int forget_changes(struct admin_client *client, struct error *err)
+{
+    autobuffer struct buffer cursors = {0};
+    struct changes_query query = admin_rpc_get_query(&client->in, &cursors);
+    int64_t growth = (int64_t)wire_number(&client->in);
+    autosession struct session *session = get_session(query.session, err);
+    return session ? changes_forget(session, &query, growth, err) : -ENOENT;
+}
+
+static int draft_activity(struct admin_client *client, struct error *err)
+{
+    autosession struct session *session = get_session(wire_number(&client->in), err);
+    if (!session)
+        return -ENOENT;
+    struct draft_activity activity;
+    changes_describe(session, &activity);
+    wire_put_bytes(&client->result, &activity, sizeof activity);
+    return 0;
+}
+
 static int reload(struct admin_client *client, struct error *err)
 {
     session_lock_registry();
@@ -290,6 +319,9 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_FEED] = feed,
     [ADMIN_TAKE_PINS] = take_pins,
     [ADMIN_PUT_GROUPS] = put_groups,
+    [ADMIN_READ_CHANGES] = read_changes,
+    [ADMIN_FORGET_CHANGES] = forget_changes,
+    [ADMIN_DRAFT_ACTIVITY] = draft_activity,
 };
 
 static int dispatch(struct admin_client *client, const struct buffer *request)

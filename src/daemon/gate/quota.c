@@ -96,6 +96,9 @@ static bool count_tree(const struct quota *quota, struct usage *used)
     bool whole = true;
     for (FTSENT *entry; (entry = fts_read(walk));) {
         int kind = entry->fts_info;
+        const char *uncounted = quota->limits.uncounted;
+        if (uncounted && entry->fts_level == 1 && strcmp(entry->fts_name, uncounted) == 0)
+            fts_set(walk, entry, FTS_SKIP);
         if (kind == FTS_DNR || kind == FTS_NS || kind == FTS_ERR)
             whole &= entry->fts_errno == ENOENT;
         else if (kind != FTS_DP && entry->fts_level > 0)

@@ -18,6 +18,7 @@ struct quota_limits {
     int error;     /* ENOSPC or EDQUOT */
     /* It also counts growth outside its directory, so a recount would forget that. */
     bool keeps_count;
+    const char *uncounted; /* a folder at the top of the directory, or NULL; a literal */
 };
 
 struct quota;

@@ -66,7 +66,7 @@ static int update_verdicts(const struct call *call, struct node *dir)
     return 0;
 }
 
-static int build_path(const struct node *node, const struct alias *alias, char **path)
+int resolve_path(const struct node *node, const struct alias *alias, char **path)
 {
     if (node->is_top || !node->volume) {
         *path = strdup(node->volume && node->volume->leaf ? node->volume->leaf : "");
@@ -114,7 +114,7 @@ static int follow_alias(const struct call *call, struct node *node, const struct
         return -ENOMEM;
     if (!alias && (!node->is_dir || node != call->connection->root))
         return -ESTALE;
-    int result = build_path(node, alias, &judged->path);
+    int result = resolve_path(node, alias, &judged->path);
     if (result < 0 || (result = update_verdicts(call, node->is_dir ? node : alias->dir)) < 0)
         return result;
     if (!node->is_dir)

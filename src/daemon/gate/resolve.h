@@ -9,6 +9,8 @@ must_check int resolve_node(const struct call *call, struct node *node, struct j
 /* The same for one of its names, with the connection's lock and the session's write lock held. */
 must_check int resolve_alias(const struct call *call, struct node *node, const struct alias *alias,
                              struct judged_path *judged);
+/* Only the path in its volume, with the connection's lock held. The caller frees it. */
+must_check int resolve_path(const struct node *node, const struct alias *alias, char **path);
 
 /* A node's file, released by scope. */
 struct node_file {

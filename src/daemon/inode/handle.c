@@ -66,6 +66,7 @@ static struct open_mode choose_mode(struct handle *handle, const struct stat *st
         opened->passthrough_count++;
         node->passed_reads |= handle->reads;
         node->passed_writes |= handle->reads && handle->writes;
+        node->may_be_mapped |= handle->reads && handle->writes;
         node->cached = 0;
         mode.flags |= KERNEL_OPEN_PASSTHROUGH;
         mode.backing_id = opened->backing_id;

@@ -59,7 +59,8 @@ struct node {
     bool is_dir, is_control; /* these never change, and need no lock */
     /* It has been open in passthrough, so a mapping may remain that no handle stands for. */
     bool passed_reads : 1, passed_writes : 1;
-    bool had_path : 1; /* at the last reload, by one of its names; see daemon/gate/revoke.c */
+    bool may_be_mapped : 1; /* `passed_writes`, until no process is left that could map it */
+    bool had_path : 1;      /* at the last reload, by one of its names; see daemon/gate/revoke.c */
     bool is_top : 1;
     bool is_borrowed : 1; /* a draft has not copied it */
     bool is_retired : 1;  /* its inode number may be another file's by now */

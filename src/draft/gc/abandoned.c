@@ -2,6 +2,7 @@
 
 #include "base/dir.h"
 #include "base/path.h"
+#include "draft/checkpoint/history.h"
 #include "draft/gc/gc.h"
 #include "draft/status.h"
 #include "ipc/client.h"
@@ -55,6 +56,7 @@ static const struct place {
 } places[] = {
     {{DRAFT_JOURNAL}, is_anything, "an apply is not finished"},
     {{"sessions", "*", "draft"}, has_unapplied_work, "a draft has unapplied work"},
+    {{"sessions", "*", LAYOUT_CHECKPOINTS}, history_has_asked, "a checkpoint was asked for"},
     {{"sessions", "*", "private", "*", "*"}, is_anything, "a private mount has files"},
     {{"sessions", "*", "runs", "*", "outbox", "*"}, is_anything, "an outbox has files"},
     {{"artifacts", "runs", "*"}, is_anything, "a run is still open"},

@@ -5,6 +5,7 @@
 #include "base/dir.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "draft/checkpoint/expire.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/undo/record.h"
 #include "draft/snapshot/collect.h"
@@ -60,6 +61,12 @@ static int collect_inside(const char *workspace, bool dry_run, struct collected 
     int result = lock < 0 ? lock : dry_run ? 0 : draft_session_recover(workspace, err);
     if (result < 0)
         return result;
+    struct expired_checkpoints checkpoints = {0};
+    if ((result = checkpoints_expire(workspace, dry_run, &checkpoints, err)) < 0)
+        return result;
+    collected->checkpoints = checkpoints.count;
+    collected->bytes += checkpoints.bytes;
+
     struct records_removed records = {0};
     records_trim(workspace, dry_run, &records);
     if (!dry_run)

@@ -7,6 +7,14 @@
 #include "base/path.h"
 #include "draft/layer/internal.h"
 
+/* Logs a name that a call has made, moved or removed, or has tried to. Returns `result`. */
+static int logged(struct layer *layer, const char *path, int result)
+{
+    bool is_refused = result == -EEXIST || result == -ENOTEMPTY;
+    change_log_add(layer, is_refused ? CHANGE_ONE : CHANGE_DEEP, FORMAT_TREE, path);
+    return result;
+}
+
 /* A new name: a file to open, a link to `fd`, or what `mode` says. */
 struct making {
     int flags;
@@ -65,9 +73,9 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
     return result == -EEXIST ? -EAGAIN : result;
 }
 
-static int make(struct layer *layer, const char *path, const struct making *what)
+static int try_make(struct layer *layer, const char *path, const struct making *what)
 {
-    int result = layer_begin_change(layer) ?: make_quickly(layer, path, what);
+    int result = make_quickly(layer, path, what);
     if (result != -EAGAIN)
         return result;
     HOLD_LAYER(layer, true);
@@ -83,6 +91,11 @@ static int make(struct layer *layer, const char *path, const struct making *what
     if (result == 0 && S_ISDIR(what->mode))
         tie_to_removed(layer, path);
     return result;
+}
+
+static int make(struct layer *layer, const char *path, const struct making *what)
+{
+    return layer_begin_change(layer) ?: logged(layer, path, try_make(layer, path, what));
 }
 
 int change_create(struct layer *layer, const char *path, int flags, mode_t mode)
@@ -174,11 +187,10 @@ static int remove_place(struct layer *layer, const struct lookup *found, int par
     return errno == ENOTEMPTY ? intent_add(layer, INTEND_RMDIR, found->path, NULL) : -errno;
 }
 
-int change_remove(struct source *source, const char *path, bool is_dir)
+static int try_remove(struct layer *layer, const char *path, bool is_dir)
 {
-    struct layer *layer = (struct layer *)source;
-    int result = *path ? layer_begin_change(layer) : -EBUSY;
-    if (result < 0 || (!is_dir && (result = remove_quickly(layer, path)) != -EAGAIN))
+    int result = is_dir ? -EAGAIN : remove_quickly(layer, path);
+    if (result != -EAGAIN)
         return result;
     /* Closed after the lock is released: freeing a large file takes a while. */
     LOOKUP(found);
@@ -196,6 +208,13 @@ int change_remove(struct source *source, const char *path, bool is_dir)
     if (result == 0)
         tie_after_removal(layer, origin);
     return result;
+}
+
+int change_remove(struct source *source, const char *path, bool is_dir)
+{
+    struct layer *layer = (struct layer *)source;
+    int result = *path ? layer_begin_change(layer) : -EBUSY;
+    return result ?: logged(layer, path, try_remove(layer, path, is_dir));
 }
 
 struct renaming {
@@ -339,6 +358,8 @@ int change_rename(struct source *source, const char *from, const char *to, unsig
     if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
         return -EINVAL;
     int result = *from && *to ? layer_begin_change(layer) : -EBUSY;
+    if (result < 0)
+        return result;
     while (result == 0) {
         AUTO(renaming_free)
         struct renaming r = {
@@ -348,5 +369,5 @@ int change_rename(struct source *source, const char *from, const char *to, unsig
             break;
         result = copy_up(layer, r.to_copy, true);
     }
-    return result;
+    return logged(layer, to, logged(layer, from, result));
 }

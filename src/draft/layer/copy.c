@@ -143,7 +143,8 @@ static int prepare(struct copy *copy, int host, bool with_data)
     AS_SELF(layer);
     autoclose int fd = make_node(copy);
     result = fd < 0 ? fd : with_data ? file_copy(data, fd) : 0;
-    result = result ?: with_data ? sync_copy(fd) : 0;
+    /* Else a loss of power could leave it empty, and `apply` would take that for a change. */
+    result = result ?: with_data ? content_write_out(fd) : 0;
     /* From the copy, so that the two agree even if the host is writing. */
     if (result == 0 && with_data)
         keep_content(copy, host, fd);
@@ -158,6 +159,7 @@ static int add_tally(struct layer *layer, const struct origin *origin, const cha
     int result = name ? intent_add(layer, INTEND_TALLY, path, name) : -ENOMEM;
     if (result < 0)
         return result;
+    change_log_add(layer, CHANGE_DEEP, FORMAT_LINKS, folder.text);
     if (mkdirat(layer->folders.links, folder.text, 0700) < 0 && errno != EEXIST)
         return -errno;
     return mknodat(layer->folders.links, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST ? -errno
@@ -244,6 +246,7 @@ static int install(struct copy *copy, const char *path)
 {
     struct layer *layer = copy->layer;
     AS_SELF(layer);
+    change_log_add(layer, CHANGE_ONE, FORMAT_TREE, path);
     autoclose int parent = content_open_parent(layer->folders.tree, path);
     struct stat before;
     int result = parent < 0 ? parent : unlock_parent(layer, path, parent, &before);

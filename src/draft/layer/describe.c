@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "draft/checkpoint/restore.h"
 #include "draft/layer/internal.h"
 
 struct tally {
@@ -105,11 +106,20 @@ void describe_shown(struct layer *layer, const char *path, struct stat *st)
     }
 }
 
+static bool is_deferred(int fd, const char *name)
+{
+    autoclose int dir = *name ? file_open_beneath(fd, name, O_PATH, 0, 0) : -1;
+    return dir >= 0 && deferred_read(dir, &(struct saved){0}) > 0;
+}
+
 int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st)
 {
     struct known_origin *known;
     int result = lookup_origin(layer, fd, name, st, &known);
     snapshot_keep_apart(layer->host, st);
+    /* 1 says that subdirectories are not counted. */
+    if (layer->has_deferred && S_ISDIR(st->st_mode) && is_deferred(fd, name))
+        st->st_nlink = 1;
     if (result < 0 || !known)
         return result;
     const struct origin *origin = &known->origin;

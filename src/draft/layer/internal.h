@@ -19,6 +19,7 @@
 #include "draft/format.h"
 #include "draft/layer/layer.h"
 #include "draft/snapshot/snapshot.h"
+#include "ipc/draft_changes.h"
 
 /* An origin that a copy in the tree refers to. It lasts as long as the layer. */
 struct known_origin {
@@ -34,6 +35,18 @@ enum {
     PLAIN_SLOTS = 2048,
     ABSENT_SLOTS = 256,
     UNSYNCED_SLOTS = 64,
+};
+
+/* See change_log.h. */
+struct change_log {
+    pthread_mutex_t lock;
+    struct buffer records;
+    _Atomic uint64_t epoch; /* 0 while nothing is logged */
+    uint64_t start;         /* the offset of the first record */
+    bool is_saved;
+    atomic_bool has_file; /* FORMAT_SAVED may exist */
+    _Atomic uint64_t changes;
+    _Atomic int64_t paused_until;
 };
 
 struct layer {
@@ -63,6 +76,9 @@ struct layer {
     _Atomic uint64_t absent[ABSENT_SLOTS];
     _Atomic uint64_t additions; /* moves after every step that may have put a name into the tree */
 
+    struct change_log log;
+    bool has_deferred; /* some directories of the tree may not be filled yet */
+
     pthread_mutex_t tables;
     struct known_origin *origins;
     struct known_dir *dirs;
@@ -86,6 +102,8 @@ void layer_become_user(const int *uid);
 
 /* Call before any change. */
 must_check int layer_begin_change(struct layer *layer);
+/* Before looking into the tree's directory `fd`: see draft/checkpoint/restore.h. */
+must_check int layer_fill(struct layer *layer, int fd);
 
 /* origin_stamp() for the host's file `path`, which is open as `fd`. */
 must_check static inline int layer_stamp(struct layer *layer, const char *path, int fd,
@@ -99,6 +117,15 @@ must_check static inline int layer_stamp(struct layer *layer, const char *path, 
 /* Lays the layer over the snapshot that its pin names, if it has one. */
 must_check int pinned_open(struct layer *layer, const struct draft_options *options,
                            struct error *err);
+
+/* change_log.c */
+
+void change_log_open(struct layer *layer);
+/* A part of layer_begin_change(). */
+must_check int change_log_begin(struct layer *layer);
+/* At any time during the call that changes `path` in one of the layer's folders. */
+void change_log_add(struct layer *layer, enum change_kind kind, const char *folder,
+                    const char *path);
 
 /* lookup.c: all under the lock. */
 
@@ -210,11 +237,6 @@ bool tie_to_removed(struct layer *layer, const char *path);
 
 /* Puts on the disk what it takes to open the layer again. */
 must_check int sync_manifest(struct layer *layer);
-/*
- * Writes out a copy's data before it gets its name. Else a loss of power could leave it empty, and
- * `apply` would take that for the session's change.
- */
-must_check int sync_copy(int fd);
 /* origin_write(), and notes the record for sync_records(). */
 must_check int sync_write_origin(struct layer *layer, const struct origin *origin,
                                  const void *content);

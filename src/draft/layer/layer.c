@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "draft/checkpoint/restore.h"
 #include "draft/layer/internal.h"
 
 struct layer *layer_lock(struct layer *layer, bool write)
@@ -49,17 +50,26 @@ int layer_begin_change(struct layer *layer)
 {
     if (layer->held)
         return -EBUSY;
-    if (layer->changed)
-        return 0;
+    int result = change_log_begin(layer);
+    if (result < 0 || layer->changed)
+        return result;
     AS_SELF(layer);
     int top = layer->folders.top;
-    int result = faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 ? sync_manifest(layer) : 0;
+    result = faccessat(top, FORMAT_CHANGED, F_OK, AT_EACCESS) < 0 ? sync_manifest(layer) : 0;
     if (result < 0)
         return result;
     if (mknodat(top, FORMAT_CHANGED, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
         return -errno;
     layer->changed = true;
     return 0;
+}
+
+int layer_fill(struct layer *layer, int fd)
+{
+    if (!layer->has_deferred)
+        return 0;
+    AS_SELF(layer);
+    return deferred_fill(layer->folders.top, fd);
 }
 
 /* Hands over the O_PATH descriptor *fd, or opens its file as `flags` say. */
@@ -168,6 +178,8 @@ static int layer_open(struct source *source, const char *path, int flags, mode_t
     int result = change ? layer_begin_change(layer) : 0;
     if (result < 0)
         return result;
+    if (change && !(flags & O_CREAT))
+        change_log_add(layer, CHANGE_ONE, FORMAT_TREE, path);
     if (!creates)
         return open_existing(layer, path, flags & ~O_TRUNC, change, !(flags & O_TRUNC), file);
     autoclose int fd = open_new(layer, path, flags & ~O_TRUNC, mode);
@@ -210,6 +222,8 @@ static void layer_free(struct source *source)
     source_free(layer->host);
     pthread_rwlock_destroy(&layer->lock);
     pthread_mutex_destroy(&layer->tables);
+    pthread_mutex_destroy(&layer->log.lock);
+    buffer_free(&layer->log.records);
     free(layer);
 }
 
@@ -310,6 +324,8 @@ static int start(struct layer *layer, const struct draft_options *options, struc
     if (result == 0)
         result = layer->intent < 0 ? layer->intent : intent_recover(layer);
     result = result ?: content_clear(folders->work);
+    change_log_open(layer);
+    layer->has_deferred = faccessat(folders->top, FORMAT_PACKS, F_OK, AT_EACCESS) == 0;
     layer->held =
         !options->is_holder && faccessat(folders->top, FORMAT_HELD, F_OK, AT_EACCESS) == 0;
     return result < 0 ? error_system(err, result, "cannot open the draft in %s", options->dir) : 0;
@@ -336,6 +352,7 @@ struct source *draft_open(struct source *host, const struct draft_options *optio
     layer->serial = (uint64_t)clock_read_ns(CLOCK_REALTIME);
     layer->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     layer->tables = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    layer->log.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (start(layer, options, err) == 0)
         return &layer->source;
     layer_free(&layer->source);

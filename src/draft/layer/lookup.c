@@ -155,7 +155,7 @@ static int learn_dir(struct layer *layer, const char *path, size_t length, struc
         return -errno;
     if (!S_ISDIR(st.st_mode))
         return format_is_whiteout(st.st_mode) ? -ENOENT : S_ISLNK(st.st_mode) ? -ELOOP : -ENOTDIR;
-    int result = lookup_origin(layer, fd, "", &st, &dir->origin) ?: find_shown(layer, *out, dir);
+    int result = layer_fill(layer, fd) ?: lookup_origin(layer, fd, "", &st, &dir->origin) ?: find_shown(layer, *out, dir);
     if (result < 0)
         return result;
     dir->bytes = sizeof *dir + length + (dir->moved_from ? strlen(dir->moved_from) : 0);
@@ -303,7 +303,9 @@ int lookup_open(struct layer *layer, struct lookup *found)
         if (fstat(fd, &found->st) < 0)
             return -errno;
         found->kind = format_is_whiteout(found->st.st_mode) ? FOUND_WHITEOUT : FOUND_TREE;
-        return 0;
+        if (!layer->has_deferred || !S_ISDIR(found->st.st_mode))
+            return 0;
+        return layer_fill(layer, fd) ?: fstat(fd, &found->st) < 0 ? -errno : 0;
     }
     if (fd == -ENOENT && found->host_path)
         fd = source_open(layer->host, found->host_path, O_PATH, &found->st);

@@ -21,20 +21,10 @@ int sync_manifest(struct layer *layer)
                ?: sync_name(layer->folders.base, origin_name(origin_key("")).text, fsync);
 }
 
-/*
- * fdatasync() would also commit the file system's journal, which makes copying many files several
- * times slower. The commit that records the copy's name comes later, and flushes the device.
- */
-int sync_copy(int fd)
-{
-    unsigned flags =
-        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-    return sync_file_range(fd, 0, 0, flags) < 0 ? -errno : 0;
-}
-
 int sync_write_origin(struct layer *layer, const struct origin *origin, const void *content)
 {
     int result = origin_write(layer->folders.base, origin, content);
+    change_log_add(layer, CHANGE_ONE, FORMAT_BASE, origin_name(origin_key(origin->path)).text);
     HOLD(&layer->tables);
     layer->unsynced[layer->written++ % UNSYNCED_SLOTS] = origin_key(origin->path);
     return result;

@@ -153,6 +153,7 @@ static int tie_one(struct layer *layer, const char *path, struct buffer *queue)
     if (result <= 0 || record.serial != ORIGIN_REMOVED)
         return result < 0 ? result : 0;
     record.path = dir.host_path;
+    change_log_add(layer, CHANGE_DEEP, FORMAT_TREE, path);
     result = open_up(layer, &dir) ?: cover_removed_names(layer, &dir, queue);
     return intent_finish(layer, result ?: write_tie(layer, &dir, record)) ?: 1;
 }

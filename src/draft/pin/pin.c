@@ -207,6 +207,8 @@ static int prepare(const struct pinning *pinning, struct capture *capture,
     capture->pin = (struct pin){0};
     if (capture->old || content_is_empty(layer->folders.tree))
         return 0;
+    /* The merge goes past the layer's log of changes. */
+    unlinkat(layer->folders.top, FORMAT_SAVED, 0);
     outcome->merged += stale_merge(pinning->pinner->workspace, &layer->folders, &layer->next);
     /* A loss of power must not leave the session's work over a snapshot that is not all there. */
     return batches_sync(&pinning->pinner->batches, layer->next.root.batch);

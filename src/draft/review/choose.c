@@ -183,9 +183,10 @@ static int choose_path(struct review *review, const char *given, struct error *e
                          "%s belongs to git, and is never shown or applied; to see how to take "
                          "the draft's commits, run: sbxfs diff --stat %s",
                          given, review->session);
-    return result ? 0
-                  : error_set(err, ENOENT, "the draft of session %s has no change at \"%s\"",
-                              review->session, given);
+    return result || review->is_compared
+               ? 0
+               : error_set(err, ENOENT, "the draft of session %s has no change at \"%s\"",
+                           review->session, given);
 }
 
 /* Half a rename is taken only where the other half can never be. */

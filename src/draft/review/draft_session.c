@@ -1,6 +1,7 @@
 #include "draft/review/draft_session.h"
 
 #include "base/clock.h"
+#include "draft/checkpoint/rewind.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
@@ -112,16 +113,18 @@ int draft_session_recover(const char *workspace, struct error *err)
         return error_set(err, result,
                          "cannot %s the interrupted work on the draft of session %s: %s",
                          done ? "finish" : "undo", journal.session, err->message);
+    bool is_rewind = rewind_is_unfinished(workspace, journal.id);
+    const char *what = is_rewind ? "rewind" : "apply or discard";
     transaction_sweep(workspace, journal.id);
-    report("an apply or discard for session %s was interrupted, and is now %s", journal.session,
-           done ? "finished" : "undone");
+    report("%s %s for session %s was interrupted, and is now %s", is_rewind ? "a" : "an", what,
+           journal.session, done ? "finished" : "undone");
     /* Its folder is all that it takes to reach a workspace that is running. */
     char *dir = (char *)workspace;
     autoclient struct client *client =
         client_open_running(&(struct workspace){dir, dir, .root = dir, .dir = dir}, NULL);
     if (client)
-        audit_note_add(client, journal.session, "recover",
-                       "the interrupted apply or discard was %s", done ? "finished" : "undone");
+        audit_note_add(client, journal.session, "recover", "the interrupted %s was %s", what,
+                       done ? "finished" : "undone");
     return 0;
 }
 
@@ -182,6 +185,14 @@ int draft_session_end(struct draft_session *session, struct journal *journal, co
     else if (began)
         audit_note_add(session->client, name, action, "undone: %s", err->message);
     return result;
+}
+
+int draft_session_open_beside(struct draft_session *session, const struct draft_session *first,
+                              const char *name, struct error *err)
+{
+    session->paths = first->paths;
+    session->client = client_open(client_workspace(first->client), err);
+    return session->client ? find_session(session, name, err) : -err->number;
 }
 
 void draft_session_close(struct draft_session *session)
@@ -305,7 +316,8 @@ void draft_session_report_left_out(const struct draft_session *session)
         EACH_CHANGE (change, overlay)
             git |= is_left_out(change, FATE_GIT);
     }
-    if (git && !untaken_report(review, "left out: .git; to take its commits, run"))
+    bool is_own = !review->folder && !review->is_compared;
+    if (git && !(is_own && untaken_report(review, "left out: .git; to take its commits, run")))
         report("left out: .git");
     report_each(review, is_ignored, "as git ignores them (name one to take it)");
     report_each(review, is_self_ignored, "as they ignore themselves (name one to take it)");

@@ -30,8 +30,12 @@ void draft_session_close(struct draft_session *session);
  */
 must_check int draft_session_open(struct draft_session *session, const char *policy,
                                   char *const *operands, bool to_change, struct error *err);
+/* For reading a second session while `first` is open. It takes no lock of its own. */
+must_check int draft_session_open_beside(struct draft_session *session,
+                                         const struct draft_session *first, const char *name,
+                                         struct error *err);
 /*
- * In place of that, for a glance at the whole draft: it starts nothing and takes no lock, so an
+ * In place of those, for a glance at the whole draft: it starts nothing and takes no lock, so an
  * `apply` may be under way. `stored` is an item of session.list. `workspace` is borrowed.
  */
 void draft_session_peek(struct draft_session *session, const struct workspace *workspace,

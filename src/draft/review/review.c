@@ -90,7 +90,7 @@ static int open_overlay(struct review *review, const char *dir, const char *name
     if (result < 0)
         return error_system(err, result, "cannot open the draft in %s", dir);
     if (review->is_of_pins ? faccessat(folders->top, FORMAT_PIN, F_OK, 0) < 0 && errno == ENOENT
-                           : content_is_empty(folders->tree))
+                           : !review->is_compared && content_is_empty(folders->tree))
         return 0;
     if ((result = open_host(overlay, err) ?: open_snapshot(review, overlay, err)) < 0)
         return result;

@@ -102,6 +102,7 @@ struct review {
     bool is_resolved;
     bool is_of_pins;   /* it opens the pinned layers, changed or not, and no others */
     bool with_markers; /* lines that conflict get markers, and are no conflict then */
+    bool is_compared;  /* by review_against() */
 };
 
 #define EACH_OVERLAY(each, review)                                                                 \
@@ -209,6 +210,15 @@ static inline mode_t merge_modes(mode_t base, mode_t host, mode_t draft)
 {
     return (host & ~(base ^ draft)) | (draft & (base ^ draft));
 }
+
+/* against.c */
+
+/*
+ * In place of all the steps, for both reviews. At each path that either draft has changed, a change
+ * of `newer` gets the older draft's file as its `host`, and its own as its `result`.
+ */
+must_check int review_against(struct review *newer, struct review *older, char *const *paths,
+                              struct error *err);
 
 /* hazard.c: a reading aid, not a guarantee. */
 

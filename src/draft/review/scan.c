@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/traits.h"
+#include "draft/checkpoint/restore.h"
 #include "draft/content.h"
 #include "draft/review/progress.h"
 #include "draft/review/review.h"
@@ -179,6 +180,9 @@ static int enqueue(struct walk *walk, struct change *change)
 static int list_tree(struct walk *walk)
 {
     autoclose int fd = side_open(&walk->dir->draft, O_PATH);
+    int filled = fd < 0 ? 0 : deferred_fill(walk->dir->overlay->roots.folders.top, fd);
+    if (filled < 0)
+        return filled;
     autodir struct dir list = content_open_dir(fd, "");
     EACH_DIR_ENTRY (entry, &list) {
         struct change *change;

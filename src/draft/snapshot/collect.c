@@ -22,6 +22,8 @@ static const char *const pin_patterns[] = {
     "sessions/*/draft/*/" FORMAT_PIN_NEXT,
     "sessions/*/review/*/" FORMAT_PIN,
     "undo/*/draft/*/" FORMAT_PIN,
+    /* After the layers: a checkpoint counts on a pin that its layer still had once this existed. */
+    "sessions/*/checkpoints/pins/*/" FORMAT_PIN,
 };
 
 /* What is in use of one batch, as a bit for each number. */

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "sidecar/checkpoint/saving.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
@@ -120,6 +121,7 @@ void job_end(struct job *job)
     free(job->view);
     free(job->first_path);
     free(job->notice);
+    free(job->unsaved);
     free(job);
     run_unref(run);
     session_unref(session);
@@ -141,7 +143,8 @@ static json_t *report_of(const struct job *job)
     json_t *denial;
     json_object_foreach (job->denials, key, denial)
         json_array_append(denials, denial);
-    return json_pack("{so sI}", "denials", denials, "more_denials", (json_int_t)job->more_denials);
+    return json_pack("{so sI ss*}", "denials", denials, "more_denials",
+                     (json_int_t)job->more_denials, "checkpoint_error", job->unsaved);
 }
 
 static void deliver(void *context)
@@ -156,6 +159,11 @@ static void deliver(void *context)
         job_end(job);
 }
 
+static void after_saving(void *job)
+{
+    daemon_events_after_flush(deliver, job);
+}
+
 void job_finish(struct job *job, int exit_code, const char *reason,
                 void (*done)(void *context, json_t *report), void *context)
 {
@@ -165,7 +173,7 @@ void job_finish(struct job *job, int exit_code, const char *reason,
                                                    (json_int_t)(clock_wall_ms() - job->began_ms)));
     job->done = done;
     job->done_context = context;
-    daemon_events_after_flush(deliver, job);
+    saving_after_job(job, after_saving);
 }
 
 /* Keeps only the start of the command line, which may have a megabyte, for the log. */
@@ -268,17 +276,26 @@ static void sync_session(void *context)
         job->failure.number = 0;
 }
 
-static void after_sync(void *context)
+static void become_ready(void *context)
 {
     struct job *job = context;
     struct error *err = &job->failure;
-    if (err->number || check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
+    if (check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
         fail_to_start(job, err);
         return;
     }
     job->is_ready = true;
     record_command(job, LOG_COMMAND, job->from_cli ? "run" : "exec");
     job->options.ready(job->options.context, NULL);
+}
+
+static void after_sync(void *context)
+{
+    struct job *job = context;
+    if (job->failure.number)
+        fail_to_start(job, &job->failure);
+    else
+        saving_before_job(job, become_ready);
 }
 
 static void after_pins(void *context, const char *notice, const struct error *problem)

@@ -41,6 +41,8 @@ struct job {
     bool foreign;   /* it is in another mount namespace */
     bool wants_pin; /* as its session did when it began */
     bool is_ready, finished;
+    bool lingers;        /* it has finished, and left processes behind */
+    char *unsaved;       /* why no checkpoint was taken after it, or NULL */
     const char *stopped; /* why, once it was told to */
     struct plan plan;
     struct grant grant;
@@ -72,7 +74,7 @@ void job_connected(struct job *job, const char *target);
  * Records how it ended ("exited", "signaled", "timeout", "aborted", "output_limit", "failed") and
  * frees the job. `done`, which may be NULL or be called before this returns, gets (borrowed)
  *     {"denials":[{"action","path","reason","count"}],"more_denials":N}
- * or NULL when out of memory. Hidden paths are not in it.
+ * with "checkpoint_error" if there was one, or NULL when out of memory. Hidden paths are not in it.
  */
 void job_finish(struct job *job, int exit_code, const char *reason,
                 void (*done)(void *context, json_t *report), void *context);

@@ -1,6 +1,7 @@
 /* Which session a request means, and whether its caller may have it. */
 #include <string.h>
 
+#include "ipc/layout.h"
 #include "policy/parse/allow.h"
 #include "sidecar/session/close.h"
 
@@ -146,6 +147,18 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
     return NULL;
 }
 
+/* Until then the session is transient, so the next sidecar would close it if this one died. */
+static int take_folder(struct session *session, const char *folder, struct error *err)
+{
+    if (!folder)
+        return 0;
+    autofree char *own = layout_session(sidecar.workspace.dir, session->id, "");
+    if (!own || rename(folder, own) < 0)
+        return error_system(err, errno, "cannot make the folder of session %s", session->name);
+    session->transient = false;
+    return session_save(session, err);
+}
+
 struct session *session_open(const struct caller *caller, const struct session_choice *given,
                              struct error *err)
 {
@@ -201,8 +214,10 @@ struct session *session_open(const struct caller *caller, const struct session_c
                    SESSIONS_MAX);
         return NULL;
     }
+    settings.transient |= choice.folder != NULL;
     session = session_create(&settings, err);
-    if (session && session_ensure_registered(session, err) < 0) {
+    if (session &&
+        (take_folder(session, choice.folder, err) ?: session_ensure_registered(session, err)) < 0) {
         session_close(session, true, NULL, NULL);
         return NULL;
     }

@@ -125,7 +125,7 @@ static void disconnect(struct closing *closing)
 
 static bool is_idle(const struct session *session)
 {
-    return !session->jobs && !session->view_users && !session->mounting;
+    return !session->jobs && !session->view_users && !session->mounting && !session->saving;
 }
 
 /* Takes the steps that need no waiting. `closing` may be gone on return. */

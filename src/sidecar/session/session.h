@@ -29,6 +29,7 @@ struct session {
     struct run *runs;  /* a utlist of the runs bound to it, through session_next */
     struct question_list questions;
     struct session_control *control; /* NULL while no control directory is in use */
+    struct saving *saving; /* see checkpoint/saving.h; NULL while that has nothing to do */
     int64_t box_used_ms;
     struct session *box_prev, *box_next; /* among the running boxes; else box_prev is NULL */
 
@@ -71,6 +72,7 @@ struct session_choice {
     bool transient;     /* a session that is made for `allow` or `draft` is `transient` */
     /* Without `name`: always make a new session, named PREFIX-RANDOM. For boxes. */
     const char *prefix;
+    const char *folder; /* if set, a session that is made takes this over as its own */
 };
 
 /* Opens or makes a session by the rules of sbxfs(1), "Choosing the session". */

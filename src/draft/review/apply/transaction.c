@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "draft/checkpoint/rewind.h"
 #include "draft/content.h"
 #include "draft/owner.h"
 #include "draft/review/apply/rebuild.h"
@@ -85,11 +86,24 @@ static int make_successor(const struct layer_visit *visit)
     return top < 0 ? top : pin_write(top, FORMAT_PIN, &pin);
 }
 
+/* For a layer that changes past its log: the next checkpoint must look at all of it. */
+static int mark_unsaved(int dir, const char *layer)
+{
+    autofree char *path = content_join(layer, FORMAT_SAVED);
+    return path && (unlinkat(dir, path, 0) == 0 || errno == ENOENT) ? 0 : -errno;
+}
+
 /* A successor is not held, so a layer is never exchanged twice. */
 static int exchange(const struct layer_visit *visit)
 {
     if (faccessat(visit->top, FORMAT_HELD, F_OK, AT_EACCESS) < 0 || visit->scratch < 0)
         return 0;
+    if (faccessat(visit->scratch, visit->name, F_OK, AT_EACCESS) < 0 && errno == ENOENT)
+        return 0;
+    int result =
+        mark_unsaved(visit->drafts, visit->name) ?: mark_unsaved(visit->scratch, visit->name);
+    if (result < 0)
+        return result;
     if (renameat2(visit->scratch, visit->name, visit->drafts, visit->name, RENAME_EXCHANGE) == 0)
         return 0;
     return errno == ENOENT ? 0 : -errno;
@@ -246,6 +260,12 @@ int transaction_commit_built(struct journal *journal, struct error *err)
     return result ?: steps_check_old(journal, err) ?: journal_set_stage(journal, STAGE_DONE, err);
 }
 
+int transaction_commit_staged(struct journal *journal, struct error *err)
+{
+    block_signals();
+    return journal_set_stage(journal, STAGE_DONE, err);
+}
+
 /*
  * An origin without content knows its file by the ctime, which the links and renames of an undone
  * step have moved. It would take that for a change by the host.
@@ -265,7 +285,7 @@ static void renew_stamp(const struct journal *journal, int drafts, size_t index,
         side_of_host(&now, &(struct roots){.host = site->host}, path) < 0)
         return;
     origin.ctime_ns = now.ctime_ns;
-    if (origin_write(base, &origin, NULL) < 0)
+    if (mark_unsaved(drafts, step->layer) < 0 || origin_write(base, &origin, NULL) < 0)
         report("%s/%s will count as changed by the host", step->host_dir, path);
 }
 
@@ -305,11 +325,12 @@ static int finish_or_undo(struct journal *journal, struct error *err)
     if (result == 0 && journal->stage == STAGE_DONE && journal->is_recovered)
         result = each_layer(journal, turn_back_layer, err);
     result = result ?: steps_clean(journal, err);
+    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     if (result == 0 && journal->stage == STAGE_DONE)
-        result = each_layer(journal, exchange, err);
+        result = rewind_finish(journal->workspace, journal->id, scratch, err)
+                     ?: each_layer(journal, exchange, err);
     if (result < 0)
         return result;
-    autoclose int scratch = open_part(journal, DRAFT_SCRATCH);
     if ((result = keep_finish(journal, scratch)) < 0)
         return error_system(err, result, "cannot change an undo record in %s", journal->workspace);
     if ((result = backups_remove(journal)) < 0)

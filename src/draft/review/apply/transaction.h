@@ -35,6 +35,8 @@ must_check int transaction_open_scratch(const struct journal *journal, struct er
  * exchange. The old layers then lie in the scratch folder until transaction_sweep().
  */
 must_check int transaction_commit_built(struct journal *journal, struct error *err);
+/* The same after rewind_prepare(), which has synced what it has staged. */
+must_check int transaction_commit_staged(struct journal *journal, struct error *err);
 /* Finishes the work if it was committed, else undoes it; then removes the journal. */
 must_check int transaction_finish_or_undo(struct journal *journal, struct error *err);
 

@@ -1,0 +1,21 @@
+/*
+ * Turning a draft from one saved state into another, in place, by touching only what differs. The
+ * new files are made first, in the transaction's scratch folder. Once the journal is committed only
+ * removals and renames are left, and those can be repeated after a kill.
+ */
+#pragma once
+
+#include "draft/checkpoint/history.h"
+#include "draft/checkpoint/restore.h"
+
+/*
+ * After transaction_begin(), for a draft that is as the history's head has it. The caller commits
+ * the journal next. This also appends to `cursors` where the layers' logs will start.
+ */
+must_check int rewind_prepare(struct history *history, const json_t *target, int scratch,
+                              progress_fn *progress, struct buffer *cursors, struct error *err);
+/* For a committed transaction: carries out the rewind that `scratch` holds, if it holds any. */
+must_check int rewind_finish(const char *workspace, uint64_t session, int scratch,
+                             struct error *err);
+/* While it is, no checkpoint may be removed. */
+bool rewind_is_unfinished(const char *workspace, uint64_t session);
