@@ -871,11 +871,6 @@ and removes:
   log. For a policy file, all of its sources must be gone. A source on a disk that
   is not mounted counts as gone.
 
-```
-$ sbxfs gc --dry-run
-nothing to remove
-```
-
 A workspace whose source is gone stays, and *gc* says why, while it has a command
 or a mount, a draft that *close* would refuse to drop, a checkpoint that was asked
 for, an unfinished *apply*, an open run, or files in a private mount, an outbox,

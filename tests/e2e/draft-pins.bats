@@ -13,7 +13,7 @@ is_settled() { [[ -z $(find . -newerct '0.05 seconds ago') ]]; }
 start() {
     mkdir dir
     seq 20 | tee host.txt job.txt both.txt >dir/file
-    commit_all "$@"
+    commit_all
 }
 
 @test "the job's commit does not take back what the host has committed since its git status" {
@@ -272,12 +272,12 @@ EOF
     pinned true a
     pinned true b
     equals "$(copies)" 50
-    echo new >1
+    echo new >./1
     pinned true c
     equals "$(copies)" 51
     sbxfs close a
     sbxfs close b
-    echo new >2
+    echo new >./2
     pinned true d
     has_copies() { (($(copies) == $1)); }
     wait_for has_copies 51

@@ -145,7 +145,7 @@ int applied_add_to_snapshot(const struct review *review, const struct overlay *o
     struct amending amending = {&builder};
     int result = batches_open(&batches, review->workspace, false)
                      ?: batches_root(&batches, overlay->pin.root, &amending.old_root);
-    if (result < 0)
+    if (result < 0 || !amending.old_root)
         return pin_fail(result, overlay->manifest.host_dir, err);
     amending.root.stored = *amending.old_root;
     mode_t mask = umask(0);

@@ -286,7 +286,7 @@ static bool share(struct new_file *file, const struct stored_file *const models[
                   bool is_object)
 {
     for (size_t i = 0; i < BUILDER_MODELS; i++) {
-        if (!is_same(models[i], &file->stored, is_object))
+        if (!models[i] || !is_same(models[i], &file->stored, is_object))
             continue;
         take_over(file, models[i]);
         file->stored.flags = 0;
