@@ -324,10 +324,19 @@ apply() {
 }
 
 # SEED=N tries other cases, and CASES=N more of them.
-@test "random decisions on random drafts lose nothing, and cause no conflict" {
-    local cases=${CASES:-15}
+check_cases() {
+    local cases=${CASES:-12}
     mount_draft
-    python3 -B "$SBXFS_SOURCE/tests/e2e/drafts/random_review.py" \
-        "$((${SEED:-0} * cases))" "$cases" | sed 's/^/# /' >&3
+    "${user[@]}" python3 -B "$SBXFS_SOURCE/tests/e2e/drafts/random_review.py" \
+        "$(((2 * ${SEED:-0} + $1) * cases))" "$cases" "${@:2}" | sed 's/^/# /' >&3
     ((PIPESTATUS[0] == 0))
+}
+
+@test "random decisions on random drafts lose nothing, and cause no conflict" {
+    check_cases 0
+}
+
+@test "nor do an ordinary user's on random pinned drafts" {
+    as_ordinary_user
+    check_cases 1 pinned
 }

@@ -1,4 +1,4 @@
-"""usage: random_review.py FIRST-SEED CASES
+"""usage: random_review.py FIRST-SEED CASES [pinned]
 
 Presses random keys in `sbxfs review` on the random drafts of random_apply.py, and then applies what
 is left. Each review has one of these sets of decisions:
@@ -20,6 +20,7 @@ from random_apply import Case, sbxfs
 from trees import DIRECTORY, snapshot
 
 KEYS = {"keeps": "yyY", "drops": "nnN", "mixes": "yyynnnb", "settles": "yyynb"}
+IS_PINNED = "pinned" in sys.argv
 counts = collections.Counter()
 
 
@@ -90,16 +91,17 @@ def review_case(case, plan):
     left, conflicts_left = list_changes()
     case.expect(conflicts or not conflicts_left, f"new conflicts: {conflicts_left}")
     case.expect(bool(left) == bool(result["left"]) or conflicts, f"{left} are left")
-    case.expect(left or view == source, "the draft does not follow the source")
+    is_still = case.kind in ("still", "touches")
+    if is_still or not IS_PINNED:
+        case.expect(left or view == source, "the draft does not follow the source")
     case.expect(plan != "drops" or source == case.source, "dropping changed the source")
-    if plan == "keeps" and case.kind in ("still", "touches"):
+    if plan == "keeps" and (is_still or (IS_PINNED and not conflicts)):
         case.expect(view == case.view, "keeping changed the draft")
     check_files(case, result["items"], source)
     return conflicts
 
 
-def run_case(seed):
-    case = Case(seed)
+def run_case(case):
     for _ in range(3):
         sbxfs("sync")
         case.let_job_work()
@@ -111,11 +113,11 @@ def run_case(seed):
     first = case.view, case.source
     conflicts = review_case(case, plan) | review_case(case, plan)
     if list_changes()[1]:
-        sbxfs("discard", "s")
+        sbxfs("discard", "s", f"./{case.name}")
     else:
         case.look()
         sbxfs("apply", "s")
-        if plan == "keeps" and not conflicts:
+        if plan == "keeps" and not conflicts and not IS_PINNED:
             case.view, case.source = first
             case.check_applied(is_whole=True)
         elif case.kind in ("still", "touches"):
@@ -125,8 +127,11 @@ def run_case(seed):
 
 def main():
     first, count = int(sys.argv[1]), int(sys.argv[2])
-    for seed in range(first, first + count):
-        run_case(seed)
+    cases = [Case(seed) for seed in range(first, first + count)]
+    if IS_PINNED:
+        sbxfs("run", "-s", "s", "--draft", "--pin", "--", "true")
+    for case in cases:
+        run_case(case)
     print(f"{count} cases:", ", ".join(f"{n} {what}" for what, n in sorted(counts.items())))
     assert all(counts[plan] for plan in KEYS), "some plan never occurred"
 
