@@ -393,6 +393,8 @@ The decisions are then carried out as one *apply*, whole or not at all:
 	The change stays in the draft. So do commits, and all else under *WHAT IS LEFT
 	OUT*.
 
+*sbxfs undo* takes back both what was kept and what was dropped; see *UNDO*.
+
 Where only some of a file's hunks are decided, the session's file loses the
 dropped ones, and the kept ones become part of the base. A later *diff*, *review*
 or *apply* has just the undecided hunks, and the others cause no conflict. Dropping

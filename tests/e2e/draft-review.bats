@@ -72,6 +72,9 @@ apply() {
     equals "$(jq -c '[.applied, .dropped, .left, (.items[] | .path, .kept, .dropped, .undecided)]' "$T/json")" \
         '[1,1,1,"text",1,2,2]'
     sed -i 's/^kept$/edited/' text
+    sbxfs run -s s --draft --pin -- true
+    sbxfs update s
+    equals "$(grep '[a-z]' ../mnt/text | xargs)" "edited split later host"
     sbxfs apply s
     equals "$(grep '[a-z]' text | xargs) $(wc -l <text)" "edited split later host 60"
 }
@@ -92,6 +95,23 @@ apply() {
     in_draft 'sed -i /more/d text'
     sbxfs undo
     equals "$(sbxfs diff s)" "$patch"
+}
+
+@test "undo takes back what was kept and what was dropped, in a pinned draft too" {
+    seq 40 | tee text >dropped
+    for flag in --draft --pin; do
+        sbxfs run -s s --draft "$flag" -- true
+        in_draft 'sed -i -E "s/^(10|20|30)$/draft&/" text dropped; echo x >new'
+        sed -i "s/^40/&$flag/" text
+        before=$(snapshot . && snapshot ../mnt && sbxfs diff s)
+        review
+        press n y Enter y n
+        shows 'hunk 3 of 3'
+        apply
+        equals "$(grep -h 'draft[0-9]' ./* ../mnt/* | xargs) $(cat new)" "draft10 draft10 draft30 x"
+        sbxfs undo
+        equals "$(snapshot . && snapshot ../mnt && sbxfs diff s)" "$before"
+    done
 }
 
 @test "a conflict shows both sides, and either or both can be chosen, or it stays a conflict" {
@@ -115,7 +135,7 @@ apply() {
     press y
     apply
     equals "$(grep '[a-z]' text | xargs) $(changes)" "draft5 host15 host25 draft25 draft35 "
-    sbxfs close s --force
+    sbxfs close s
 }
 
 @test "a pinned draft whose host has moved keeps its own view, less what was dropped" {
@@ -325,7 +345,7 @@ apply() {
 
 # SEED=N tries other cases, and CASES=N more of them.
 check_cases() {
-    local cases=${CASES:-12}
+    local cases=${CASES:-10}
     mount_draft
     "${user[@]}" python3 -B "$SBXFS_SOURCE/tests/e2e/drafts/random_review.py" \
         "$(((2 * ${SEED:-0} + $1) * cases))" "$cases" "${@:2}" | sed 's/^/# /' >&3

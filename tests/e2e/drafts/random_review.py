@@ -1,7 +1,7 @@
 """usage: random_review.py FIRST-SEED CASES [pinned]
 
 Presses random keys in `sbxfs review` on the random drafts of random_apply.py, and then applies what
-is left. Each review has one of these sets of decisions:
+is left. Some reviews are undone. Each has one of these sets of decisions:
   keeps    Some are kept. The job's view must stay, and the end must be that of one whole apply.
   drops    Some are dropped. The source must stay.
   mixes    Both. Nothing that is left may conflict unless something did before.
@@ -98,6 +98,12 @@ def review_case(case, plan):
     if plan == "keeps" and (is_still or (IS_PINNED and not conflicts)):
         case.expect(view == case.view, "keeping changed the draft")
     check_files(case, result["items"], source)
+    if result["applied"] + result["dropped"] and case.random.random() < 0.3:
+        case.log.append("undo")
+        sbxfs("undo")
+        case.expect(snapshot(case.name) == case.source, "undo did not restore the source")
+        case.expect(snapshot(case.job.top) == case.view, "undo did not restore the draft")
+        counts["undone"] += 1
     return conflicts
 
 
@@ -108,7 +114,7 @@ def run_case(case):
         case.let_job_work()
         case.let_host_work()
     sbxfs("sync")
-    plan = case.random.choice(sorted(KEYS))
+    plan = sorted(KEYS)[int(case.name) % len(KEYS)]
     case.look()
     first = case.view, case.source
     conflicts = review_case(case, plan) | review_case(case, plan)

@@ -124,6 +124,7 @@ static void fill_apply(struct screen *screen)
     page_print(page, LOOK_PLAIN, "Undecided: changes to %zu file%s stay in the draft.",
                counts.undecided, plural(counts.undecided));
     page_print(page, LOOK_PLAIN, "Commits and ignored files are not listed, and stay there too.");
+    page_print(page, LOOK_PLAIN, "sbxfs undo takes back both what is kept and what is dropped.");
     if (unopened)
         page_print(page, LOOK_WARNING, "You have not opened %zu of the files that you keep.",
                    unopened);

@@ -3,6 +3,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <string.h>
+#include <term.h>
 #include <utf8proc.h>
 #include <wchar.h>
 
@@ -39,14 +40,22 @@ static void start_colour(void)
     }
 }
 
+static bool can_move_cursor(FILE *out)
+{
+    if (setupterm(NULL, fileno(out), &(int){0}) != OK)
+        return false;
+    bool can = tigetstr("cup");
+    del_curterm(cur_term);
+    return can;
+}
+
 /* The rest of the program matches names byte by byte, so the locale holds only for the screen. */
 int terminal_enter(FILE *out, struct error *err)
 {
     setlocale(LC_CTYPE, "");
     if (terminal)
         return 0;
-    terminal = newterm(NULL, out, stdin);
-    if (!terminal || !tigetstr("cup")) {
+    if (!can_move_cursor(out) || !(terminal = newterm(NULL, out, stdin))) {
         terminal_leave();
         return error_set(err, ENOTTY, "cannot draw on a terminal of type \"%s\"",
                          getenv("TERM") ?: "");
