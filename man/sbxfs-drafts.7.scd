@@ -584,7 +584,8 @@ commits, and *conflicts*, each with *path* and *reason*.
 The commits that the draft has checked out are replayed on the commit that the
 host has checked out, in each worktree and submodule. If the session is on a
 branch of its own, or has detached its *HEAD*, it stays that way. Otherwise it
-follows the host to whichever branch that is on, and takes its commits along.
+follows the host to whichever branch that is on, and takes its commits along,
+unless it has other commits on that branch.
 
 A replayed commit keeps its author, committer and message. It gets a new commit
 date, and loses its signature. A merge commit keeps its parents and what was
@@ -594,7 +595,8 @@ becomes a commit of its own. The old commits stay in the reflog.
 A commit is dropped if the host already has its change: merged, cherry-picked,
 squashed, or taken with *apply* and committed. Where a commit conflicts in a file
 and the host has the session's last version of that file, the host's version is
-used.
+used. Lines that the host had left uncommitted, and that the session merely
+committed along with its own, give way to the host's commit of them.
 
 ## Other refs
 

@@ -107,12 +107,13 @@ jobs_part() {
 }
 
 @test "random commands on both sides lose nothing in an update" {
+    touch notes
     make_repository
     commit a 9 second
     pin
     RANDOM=${SEED:-1}
-    either=('commit EDIT' 'commit EDIT' 'edit EDIT' 'edit EDIT; git add -u' 'git tag NAME'
-        'edit EDIT; git stash push -qm NAME' 'git switch -qc NAME' 'git switch -q --detach'
+    either=('commit EDIT' 'commit EDIT' 'edit EDIT' 'edit EDIT; git add a b dir' 'git tag NAME'
+        'edit EDIT; git stash push -qm NAME a b dir' 'git switch -qc NAME' 'git switch -q --detach'
         'git reflog expire --expire=now HEAD; git gc -q --prune=now')
     for ((round = 0; round < ${ROUNDS:-4}; round++)); do
         random_commands 1 job "${either[@]}" >"$T/job"
@@ -122,13 +123,70 @@ jobs_part() {
         job "$(<"$T/job")"
         # shellcheck disable=SC1091
         . "$T/host"
+        # A job that stashes or commits the host's uncommitted lines can conflict with good reason.
+        git commit -qm "host$round" a b dir >/dev/null || true
+        echo "host$round" >>notes
         before=$(jobs_part)
         sbxfs update s
         equals "$(jobs_part)" "$before"
-        equals "$(job 'tail -qn1 a b dir/c; git show HEAD:a HEAD:b HEAD:dir/c | sed -n 9~9p
+        equals "$(job 'tail -qn1 a b dir/c notes; git show HEAD:a HEAD:b HEAD:dir/c | sed -n 9~9p
             git log --format=%s | grep -v ^job; git tag -l "host*"; git fsck --no-dangling 2>&1')" \
-            "$(tail -qn1 a b dir/c; git show HEAD:a HEAD:b HEAD:dir/c | sed -n 9~9p
+            "$(tail -qn1 a b dir/c notes; git show HEAD:a HEAD:b HEAD:dir/c | sed -n 9~9p
             git log --format=%s; git tag -l "host*")"
         lacks "$(sbxfs diff s 2>&1 | grep '^[-+]')" host
     done
+}
+
+# usage: random_edits LINE COUNT   Prints commands, which may fail, on a few nested names.
+random_edits() {
+    local names=(a b d d/a d/e d/e/a f f/a) i one other
+    for ((i = 0; i < $2; i++)); do
+        one=${names[RANDOM % 8]} other=${names[RANDOM % 8]}
+        local commands=("[[ -f $one && ! -L $one ]] && edit $one $1 line$1" "rm -r $one"
+            "mv -T $one $other" "mkdir $one" "[[ ! -L $one ]] && seq 9 >$one" "ln -sT /none $one"
+            "[[ -f $one ]] && chmod +x $one" "[[ -f $one ]] && sed -i $1s/$/x/ $one")
+        echo "{ ${commands[RANDOM % 8]}; } 2>/dev/null || true"
+    done
+}
+
+@test "after random changes to files, an update gives the draft what an apply would give the host" {
+    mkdir ../twin
+    pin
+    mount_draft
+    mount.fuse.sbxfs "$PWD" ../twin -o session=twin,draft,pin
+    RANDOM=${SEED:-1}
+    updates=0
+    for ((round = 0; round < ${ROUNDS:-6}; round++)); do
+        find . -mindepth 1 -delete
+        mkdir -p d/e
+        seq 9 | tee a b d/a >d/e/a
+        random_edits 1 6 >"$T/job"
+        random_edits 9 3 >"$T/host"
+        tail "$T/job" "$T/host"
+        for session in s:mnt twin:twin; do
+            sbxfs discard "${session%:*}"
+            sbxfs update "${session%:*}"
+            # shellcheck disable=SC1091
+            (cd "../${session#*:}" && . "$T/job")
+        done
+        # shellcheck disable=SC1091
+        . "$T/host"
+        before=$(snapshot ../mnt)
+        if ! sbxfs update s; then
+            equals "$(snapshot ../mnt)" "$before"
+            run -1 sbxfs apply twin
+            contains "$output" conflict
+            continue
+        fi
+        cp -a . "$T/before"
+        sbxfs apply twin
+        same_trees . ../mnt
+        sbxfs undo
+        same_trees . "$T/before"
+        rm -r "$T/before"
+        sbxfs apply s
+        same_trees . ../mnt
+        updates=$((updates + 1))
+    done
+    ((updates > 0))
 }

@@ -66,7 +66,8 @@ refused() {
     edit a 5 old && git stash push -qm old
     pin
     job 'git switch -qc side; commit b 1 side; git tag -am note mine; git switch -q main
-        git branch -qD kept; edit b 2 x; git stash push -qm job; git switch -qc work; commit a 1 job'
+        git branch -qD kept; edit b 2 x; git stash push -qm job; git switch -qc work; commit a 1 job
+        git gc -q --prune=now'
     git reset -q --hard HEAD~
     commit dir/c 1 amended
     git branch -qD gone
@@ -102,6 +103,10 @@ refused() {
     git switch -q main
     sbxfs update s
     equals "$(summary) $(changes)" ": job pulled start M a,"
+    job 'git switch -q topic; git commit -q --allow-empty -m other; git switch -q main'
+    git switch -q topic
+    sbxfs update s
+    equals "$(summary) $(job 'git log -1 --format=%s topic')" "main: topic start other"
 }
 
 @test "merge commits keep their shape and what was resolved in them, and an amend its change" {
@@ -143,6 +148,21 @@ refused() {
     equals "$(summary)" "main: main host second start"
 }
 
+@test "a damaged repository in the draft is an error that names the cause" {
+    make_repository
+    pin
+    commit a 9 host
+    job 'commit a 1 job; ln -s /etc/passwd .git/refs/heads/link'
+    run -1 sbxfs update s
+    contains "$output" ".git/refs/heads/link is not a regular file"
+    job 'rm .git/refs/heads/link; mv .git/index saved; echo junk | tee .git/index >.git/refs/junk'
+    run -1 sbxfs update s
+    contains "$output" "cannot replay the commits of $PWD/.git: git diff-index failed"
+    job 'mv saved .git/index'
+    sbxfs update s
+    equals "$(job 'cat .git/refs/junk; git log --format=%s' | xargs)" "junk job host start"
+}
+
 @test "commits that the host has merged, picked or squashed are not replayed again" {
     make_repository
     pin
@@ -170,13 +190,23 @@ refused() {
 @test "what the host has applied, or had left uncommitted, gives way to the host's commit of it" {
     make_repository
     edit b 1 begun
+    edit dir/c 9 begun
     pin
     job 'edit dir/c 1 job; git commit -qam all; commit a 1 early; edit a 1 late'
     sbxfs apply s a
     edit b 1 finished
+    edit dir/c 9 finished
     git commit -qam host
     sbxfs update s
     equals "$(summary) $(changes)" "main: all host start M dir/c,"
+    equals "$(job 'echo $(git show HEAD:dir/c)')" "job 2 3 4 5 6 7 8 finished"
+
+    # A commit that left the host's lines out must not come to revert them.
+    edit a 5 begun
+    sbxfs update s
+    job 'cp a saved; git checkout -q a; commit a 6 beside; mv saved a; edit a 6 beside'
+    git commit -qam begun
+    refused "conflict: a: commit "
 }
 
 @test "a source without git is merged, with renames, types, modes and removed directories" {

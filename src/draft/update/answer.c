@@ -11,7 +11,7 @@ enum {
     COMPARED_SIZE_MAX = 64 << 20,
 };
 
-typedef int record_fn(struct update *update, const struct update_repo *repo,
+typedef int record_fn(struct update *update, struct update_repo *repo,
                       const struct replay_record *record);
 
 /* Relative, and without "." or "..". */
@@ -24,7 +24,7 @@ static bool is_plain_path(const char *path)
 static int each_record(struct update *update, record_fn *act, const char *verb, struct error *err)
 {
     struct wire in = {update->answer.data, update->answer.length};
-    const struct update_repo *repo = NULL, *next = update->repos;
+    struct update_repo *repo = NULL, *next = update->repos;
     struct replay_record record;
     while (update->repos && replay_next(&in, &record)) {
         if (record.kind == REPLAY_REPOSITORY) {
@@ -33,11 +33,14 @@ static int each_record(struct update *update, record_fn *act, const char *verb, 
         }
         if ((in.failed = !repo || !is_plain_path(record.path)))
             break;
+        if (record.kind == REPLAY_FAILURE)
+            return error_set(err, EIO, "cannot %s %s/%s: %s", verb,
+                             repo->dir->overlay->manifest.host_dir, repo->dir->path, record.data);
         int result = act(update, repo, &record);
         if (result < 0)
             return change_fail(repo->dir, result, verb, err);
     }
-    if (in.failed || (next && !json_array_size(update->report->conflicts)))
+    if (in.failed || next)
         return error_set(err, EPROTO, "the answer of " REPLAY_PROGRAM " is malformed");
     return 0;
 }
@@ -86,7 +89,7 @@ static bool is_settled(const struct update_repo *repo, const struct update_layer
            strcmp(host.hex, id_of(repo, layer, REPLAY_DRAFT, path).hex) == 0;
 }
 
-static int take_conflict(struct update *update, const struct update_repo *repo,
+static int take_conflict(struct update *update, struct update_repo *repo,
                          const struct replay_record *record)
 {
     autofree char *full = NULL;
@@ -98,8 +101,36 @@ static int take_conflict(struct update *update, const struct update_repo *repo,
     return 0;
 }
 
+static int note_conflict(struct update *update, struct update_repo *repo,
+                         const struct replay_record *record)
+{
+    autofree char *full = NULL;
+    const char *path = NULL;
+    const struct update_layer *layer =
+        record->kind == REPLAY_CONFLICT ? locate(update, repo, record, &full, &path) : NULL;
+    if (!layer || repo->pinned.length > COMPARED_SIZE_MAX)
+        return 0;
+    const struct roots roots = {.host = layer->sides[REPLAY_BASE]};
+    struct side side;
+    autobuffer struct buffer content = {0};
+    if (side_of_host(&side, &roots, path) == 0 && S_ISREG(side.mode) &&
+        side.size <= COMPARED_SIZE_MAX && side_read(&side, &content) == 0)
+        replay_put(&repo->pinned,
+                   (struct replay_record){REPLAY_PINNED, record->path, 0, content.data,
+                                          content.length, .place = record->place});
+    return repo->pinned.failed ? -ENOMEM : 0;
+}
+
+int answer_note_conflicts(struct update *update, struct error *err)
+{
+    int result = each_record(update, note_conflict, "replay the commits of", err);
+    for (const struct update_repo *repo = update->repos; repo && result == 0; repo = repo->next)
+        result = repo->pinned.length > 0;
+    return result;
+}
+
 /* Only where the pinned file was the committed one. Else that is still the closer base. */
-static int take_new_base(struct update *update, const struct update_repo *repo,
+static int take_new_base(struct update *update, struct update_repo *repo,
                          const struct replay_record *record)
 {
     autofree char *full = NULL;
@@ -110,7 +141,7 @@ static int take_new_base(struct update *update, const struct update_repo *repo,
     return files_set_base(layer, path, record);
 }
 
-static int read_record(struct update *update, const struct update_repo *repo,
+static int read_record(struct update *update, struct update_repo *repo,
                        const struct replay_record *record)
 {
     switch (record->kind) {
@@ -137,7 +168,7 @@ int answer_read(struct update *update, struct error *err)
     return each_record(update, read_record, "replay the commits of", err);
 }
 
-static int write_record(struct update *update, const struct update_repo *repo,
+static int write_record(struct update *update, struct update_repo *repo,
                         const struct replay_record *record)
 {
     if (record->kind != REPLAY_FILE && record->kind != REPLAY_REMOVAL)
@@ -163,13 +194,13 @@ static int write_record(struct update *update, const struct update_repo *repo,
 }
 
 /* A ref may take the place of a directory of others that are gone. */
-static int write_removal(struct update *update, const struct update_repo *repo,
+static int write_removal(struct update *update, struct update_repo *repo,
                          const struct replay_record *record)
 {
     return record->kind == REPLAY_REMOVAL ? write_record(update, repo, record) : 0;
 }
 
-static int write_file(struct update *update, const struct update_repo *repo,
+static int write_file(struct update *update, struct update_repo *repo,
                       const struct replay_record *record)
 {
     return record->kind == REPLAY_FILE ? write_record(update, repo, record) : 0;

@@ -55,6 +55,8 @@ static bool is_superseded(const struct update *update, const struct change *chan
     if (path_below(name, "objects") && strcmp(name, "objects/info/alternates") != 0)
         return !side_exists(&change->draft) || side_exists(&change->host) ||
                matches(OBJECT_INDEXES, name);
+    if (strcmp(name, "info/refs") == 0)
+        return true;
     const struct update_worktree *worktree = repos_worktree_of(repo, &name);
     /* The git of a session prunes the worktrees that it cannot see. */
     if (!worktree || strcmp(name, "worktrees") == 0)

@@ -27,6 +27,7 @@ struct update_repo {
     uint64_t flags; /* for REPLAY_REPOSITORY */
     struct update_worktree *worktrees;
     size_t worktree_count;
+    struct buffer pinned; /* records of REPLAY_PINNED for the next request */
 };
 
 struct update {
@@ -80,6 +81,8 @@ must_check int request_replay(struct update *update, struct error *err);
 
 /* answer.c */
 
+/* 1 if another request, with the pinned files that this notes, may have fewer conflicts; else 0. */
+must_check int answer_note_conflicts(struct update *update, struct error *err);
 /* Takes in the counts, the conflicts and the new bases. Call it before files_merge(). */
 must_check int answer_read(struct update *update, struct error *err);
 /* Writes git's new files into the successors. */

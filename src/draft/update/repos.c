@@ -235,6 +235,7 @@ void repos_free(struct update *update)
             free(repo->worktrees[i].top);
         }
         free(repo->worktrees);
+        buffer_free(&repo->pinned);
     }
 }
 

@@ -79,6 +79,8 @@ static int link_object(void *context, const char *name, int fd, const struct sta
     if (linkat(AT_FDCWD, file_fd_path(fd).text, self->objects, name, AT_SYMLINK_FOLLOW) == 0 ||
         errno == EEXIST)
         return 0;
+    if (faccessat(self->objects, name, F_OK, 0) == 0)
+        return 0;
     autoclose int from = open_regular(fd, st);
     autoclose int to = file_open_beneath(self->objects, name, O_WRONLY | O_CREAT | O_EXCL, 0444, 0);
     int result = from < 0 ? from : to < 0 ? to : file_copy(from, to);
@@ -118,6 +120,7 @@ static int put_repo(const struct update_repo *repo, const char *folder, struct b
     for (size_t i = 0; i < repo->worktree_count; i++)
         replay_put(request, (struct replay_record){REPLAY_WORKTREE, repo->worktrees[i].prefix,
                                                    repo->worktrees[i].is_made});
+    buffer_append(request, repo->pinned.data, repo->pinned.length);
     struct gathering self = {repo, .request = request, .objects = dir, .err = err};
     err->number = 0;
     for (; result == 0 && self.side < REPLAY_SIDES; self.side++)
@@ -133,6 +136,7 @@ int request_replay(struct update *update, struct error *err)
     autofree char *top = path_join(update->scratch, OBJECTS);
     if (!top)
         return error_system(err, errno, "cannot make a folder for git's objects");
+    buffer_free(&update->answer);
     autobuffer struct buffer request = {0};
     size_t count = 0;
     const struct update_repo *repo;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "draft/content.h"
 #include "draft/owner.h"
 #include "draft/pin/pin.h"
 #include "draft/review/apply/transaction.h"
@@ -55,8 +56,12 @@ static int capture_sources(struct update *update, size_t count, struct error *er
     if (!captures)
         return error_set(err, ENOMEM, "out of memory");
     struct capture *each = captures;
-    EACH_LAYER (layer, update)
-        *each++ = (struct capture){&layer->overlay->manifest, &layer->overlay->pin, KEEP_OBJECTS};
+    EACH_LAYER (layer, update) {
+        const struct overlay *overlay = layer->overlay;
+        bool is_empty = content_is_empty(overlay->roots.folders.tree);
+        *each++ = (struct capture){&overlay->manifest, &overlay->pin,
+                                   is_empty ? KEEP_NOTHING : KEEP_OBJECTS};
+    }
     int result = pin_capture(update->pinner, captures, count, err);
     each = captures;
     EACH_LAYER (layer, update) {
@@ -87,8 +92,8 @@ static int check_conflicts(const struct update *update, struct error *err)
     return !json_array_size(update->report->conflicts)
                ? 0
                : error_set(err, ECANCELED,
-                           "nothing was updated; make the two sides agree, in session %s or on the "
-                           "host, and try again",
+                           "nothing was updated; resolve that in session %s or on the host, and "
+                           "try again",
                            update->review->session);
 }
 
@@ -103,7 +108,9 @@ static int merge(struct update *update, struct error *err)
     if (result < 0)
         return result;
     update->options->show_step(update->repos ? "replaying commits" : "merging files");
-    if ((result = request_replay(update, err) ?: answer_read(update, err)) < 0)
+    if ((result = request_replay(update, err) ?: answer_note_conflicts(update, err)) > 0)
+        result = request_replay(update, err);
+    if ((result = result ?: answer_read(update, err)) < 0)
         return result;
     update->options->show_step("merging files");
     return files_merge(update, err) ?: check_conflicts(update, err);

@@ -29,8 +29,9 @@ static void check(struct replay *replay, int result, const char *path)
 void replay_refuse(struct replay *replay, const char *format, ...)
 {
     const char *why = replay_own(replay, text_format_rest(format));
-    replay_put(&replay->answer,
-               (struct replay_record){REPLAY_REFUSAL, .data = why, .length = strlen(why)});
+    if (!replay->failure.number)
+        replay_put(&replay->answer,
+                   (struct replay_record){REPLAY_REFUSAL, .data = why, .length = strlen(why)});
 }
 
 const char *directory_of(struct replay *replay, enum replay_side side, const char *prefix)
@@ -130,12 +131,16 @@ struct replay_record directory_lay_out(struct replay *replay, struct replay_reco
     autobuffer struct buffer shallow = {0}; /* history ends wherever it does on any side */
     struct replay_record record;
     replay->files = table_new(replay);
+    replay->pinned = table_new(replay);
     replay->checkouts = NULL;
     for (uint64_t count = 0; replay_next(request, &record) && record.kind != REPLAY_REPOSITORY;) {
         if (record.kind == REPLAY_WORKTREE) {
             struct checkout *checkout = replay_own(replay, calloc(1, sizeof *checkout));
             *checkout = (struct checkout){NULL, record.path, ++count, record.number != 0};
             LL_APPEND(replay->checkouts, checkout);
+        } else if (record.kind == REPLAY_PINNED) {
+            const char *name = replay_format(replay, "%d %s", (int)record.place, record.path);
+            table_obtain(replay, replay->pinned, name)->files[REPLAY_BASE] = record;
         } else if (strcmp(record.path, "shallow") == 0) {
             buffer_puts(&shallow, record.data);
         } else if (record.place < REPLAY_SIDES) {

@@ -59,6 +59,7 @@ struct replay {
     const char *empty_tree;
     struct checkout *checkouts;
     struct table *files, *refs;
+    struct table *pinned;      /* each REPLAY_PINNED as files[REPLAY_BASE], by "PLACE PATH" */
     struct buffer new_commits; /* for git rev-list, with the old ones that they build on */
     struct buffer new_blobs;
 };

@@ -35,8 +35,10 @@ static void answer(struct replay *replay, struct wire *request, const char *fold
         record = directory_lay_out(replay, record, request);
         update_repository(replay);
     }
+    const char *why = replay->failure.message;
     if (replay->failure.number)
-        replay_refuse(replay, "%s", replay->failure.message);
+        replay_put(&replay->answer,
+                   (struct replay_record){REPLAY_FAILURE, .data = why, .length = strlen(why)});
     replay_put(&replay->answer, (struct replay_record){REPLAY_END});
 }
 

@@ -28,6 +28,8 @@ enum replay_kind {
     REPLAY_WORKTREE,
     /* Both ways. `data` is at `path` in the git directory, and `number` is its time in ns. */
     REPLAY_FILE,
+    /* `data` is the worktree's file `path` in the base's snapshot. It is sent after a conflict. */
+    REPLAY_PINNED,
 
     /* The rest are answers. */
     REPLAY_REMOVAL, /* of the host's file `path` */
@@ -41,7 +43,8 @@ enum replay_kind {
      * none, both sides now start from `data` with the mode `number`, which is 0 for no file.
      */
     REPLAY_NEW_BASE,
-    REPLAY_REFUSAL,  /* `data` says why the repository cannot be updated */
+    REPLAY_REFUSAL,  /* `data` says what the two sides disagree on, other than a file */
+    REPLAY_FAILURE,  /* `data` says what git could not do, and nothing follows */
     REPLAY_REPLAYED, /* `number` commits were made anew */
     REPLAY_DROPPED,  /* `number` commits were left out, since the host has their changes */
     REPLAY_END,

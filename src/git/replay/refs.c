@@ -72,9 +72,11 @@ static void decide_head(struct replay *replay, struct checkout *checkout)
     rebase.is_same_branch = same(branch, heads[REPLAY_BASE].branch);
     result->commit = commits_rebase(replay, &rebase);
     result->branch = rebase.is_same_branch ? heads[REPLAY_HOST].branch : branch;
+    /* The session may have other work on the branch that the host has switched to. */
+    if (result->branch && !keeps_work(replay, checkout, REPLAY_DRAFT))
+        result->branch = branch;
     if (result->branch) {
-        if (!keeps_work(replay, checkout, REPLAY_HOST) ||
-            !keeps_work(replay, checkout, REPLAY_DRAFT))
+        if (!keeps_work(replay, checkout, REPLAY_HOST))
             replay_refuse(replay,
                           "the draft and the host have different commits on branch %s; in the "
                           "session, rename that branch",

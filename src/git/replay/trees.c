@@ -92,6 +92,50 @@ static const char *replayed_submodule(struct replay *replay, const struct item *
                                     : NULL;
 }
 
+static const char *tree_with(struct replay *replay, const char *blob)
+{
+    autobuffer struct buffer entry = {0};
+    buffer_printf(&entry, "100644 blob %s\tfile\n", blob ?: "");
+    return text_line(RUN(replay, replay->spare, &entry, "mktree"));
+}
+
+/* NULL after a conflict. */
+static const char *merge_blobs(struct replay *replay, const char *base, const char *one,
+                               const char *other)
+{
+    struct merge merge = {commit_on(replay, NULL, tree_with(replay, base)), tree_with(replay, one),
+                          tree_with(replay, other)};
+    const char *tree = trees_merge(replay, &merge);
+    return tree ? id_at(replay, tree, "file") : NULL;
+}
+
+/*
+ * With a file, the session may have committed what the host had left uncommitted in it, and the
+ * host may have gone on with those lines. The session's own change is then that from the pinned
+ * file.
+ */
+static const char *merged_from_pinned(struct replay *replay, const struct merge *merge,
+                                      const struct item *conflict)
+{
+    const struct item *pinned = table_find(
+        replay->pinned, replay_format(replay, "%d %s", (int)merge->place, conflict->name));
+    const char *const *entries = conflict->values;
+    const char *host = entries[REPLAY_HOST], *draft = entries[REPLAY_DRAFT];
+    size_t length = strlen("100644 ");
+    if (!pinned || !host || !draft || strncmp(host, "100", 3) != 0 ||
+        strncmp(host, draft, length) != 0)
+        return NULL;
+    const struct replay_record *file = &pinned->files[REPLAY_BASE];
+    const struct buffer content = {(char *)file->data, file->length};
+    const char *blob =
+        text_line(RUN(replay, replay->spare, &content, "hash-object", "-w", "--stdin"));
+    const char *base = entries[REPLAY_BASE] ? entries[REPLAY_BASE] + length : blob;
+    if (!same(merge_blobs(replay, base, blob, draft + length), draft + length))
+        return NULL;
+    const char *merged = merge_blobs(replay, blob, host + length, draft + length);
+    return merged ? replay_format(replay, "%.*s%s", (int)length, draft, merged) : NULL;
+}
+
 static void require_merge_tree(struct replay *replay)
 {
     static bool is_checked;
@@ -122,7 +166,8 @@ const char *trees_merge(struct replay *replay, const struct merge *merge)
     if (!conflicts->items)
         answer_conflict(replay, merge, "");
     EACH_ITEM (conflict, conflicts) {
-        const char *entry = replayed_submodule(replay, conflict);
+        const char *entry =
+            replayed_submodule(replay, conflict) ?: merged_from_pinned(replay, merge, conflict);
         if (!entry)
             answer_conflict(replay, merge, conflict->name);
         if ((entry = entry ?: conflict->values[REPLAY_HOST]))
