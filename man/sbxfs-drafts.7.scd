@@ -555,6 +555,7 @@ $ sbxfs run -s worker --draft --pin -- sh -c 'echo job >job.txt && git add job.t
 $ echo host >host.txt && git add host.txt && git commit -qm "By the host"
 $ sbxfs update worker
 updated the draft of session worker; replayed 1 commit
+to take that back, run: sbxfs rewind worker 2
 $ sbxfs run -s worker -- git log --format=%s -2
 By the job
 By the host
@@ -573,11 +574,13 @@ it is not enough.
 An *update* takes effect whole or not at all, also if it is killed or the disk is
 full. Like *apply*, it refuses while the session has a file of the draft open for
 writing, and the session's changes fail with *EBUSY* while it runs. It is recorded
-in the audit log.
+in the audit log. It first makes sure that a checkpoint has the draft as it was, so
+*rewind* takes an *update* back.
 
 With *--json* it prints an object with *session*, the booleans *pinned* and
 *updated*, the count of *merged* files, the counts of *replayed* and *dropped*
-commits, and *conflicts*, each with *path* and *reason*.
+commits, the number of that checkpoint as *previous*, and *conflicts*, each with
+*path* and *reason*.
 
 ## Commits
 

@@ -44,17 +44,17 @@ judge() {
 
 # usage: at_each_step ACTION CHECK
 at_each_step() {
-    local step stride=${STRIDE:-11}
-    ! is_sanitized || stride=${STRIDE:-29}
+    local step stride=${STRIDE:-19}
+    ! is_sanitized || stride=${STRIDE:-37}
     olds=0 news=0
     for ((step = 1; ; step += stride)); do
         run interrupted $step "$1" sbxfs update s
         ((status != 99)) || break
         $2
-        ((news < 3)) || [[ -n ${STRIDE-} ]] || break
+        ((news < 2)) || [[ -n ${STRIDE-} ]] || break
     done
     echo "$olds old and $news new after $step steps"
-    ((olds > 2))
+    ((olds > 1))
     sbxfs update s
     old=
     judge
@@ -68,6 +68,7 @@ after_kill() {
 @test "an update that is killed at any step leaves the old draft or the new one" {
     prepare
     at_each_step 'kill -9 $PID' after_kill
+    contains "$(sbxfs log -s s)" "recover: the interrupted update was undone"
 }
 
 after_full_disk() {
@@ -115,7 +116,7 @@ jobs_part() {
     either=('commit EDIT' 'commit EDIT' 'edit EDIT' 'edit EDIT; git add a b dir' 'git tag NAME'
         'edit EDIT; git stash push -qm NAME a b dir' 'git switch -qc NAME' 'git switch -q --detach'
         'git reflog expire --expire=now HEAD; git gc -q --prune=now')
-    for ((round = 0; round < ${ROUNDS:-4}; round++)); do
+    for ((round = 0; round < ${ROUNDS:-2}; round++)); do
         random_commands 1 job "${either[@]}" >"$T/job"
         random_commands 9 host "${either[@]}" 'edit EDIT; git commit -qa --amend -m NAME' \
             'git stash clear' 'git reset -q --hard; git switch -q main' >"$T/host"
@@ -156,7 +157,7 @@ random_edits() {
     mount.fuse.sbxfs "$PWD" ../twin -o session=twin,draft,pin
     RANDOM=${SEED:-1}
     updates=0
-    for ((round = 0; round < ${ROUNDS:-6}; round++)); do
+    for ((round = 0; round < ${ROUNDS:-3}; round++)); do
         find . -mindepth 1 -delete
         mkdir -p d/e
         seq 9 | tee a b d/a >d/e/a

@@ -22,7 +22,7 @@ refused() {
     git add hosts
     before=$(snapshot .git && snapshot .)
     run -0 sbxfs update s
-    equals "$output" "updated the draft of session s; merged 2 files; replayed 2 commits"
+    equals "${lines[0]}" "updated the draft of session s; merged 2 files; replayed 2 commits"
     equals "$(snapshot .git && snapshot .)" "$before"
     equals "$(job 'git fsck 2>&1 | grep -v "dangling blob" || true; git ls-files -v dir; git log -1 --format=%s main@{1} HEAD@{1}
         git update-index --no-assume-unchanged dir/c')" $'h dir/c\njob2'
@@ -36,10 +36,17 @@ refused() {
     equals "$output" "the draft of session s is up to date"
 
     commit a 7 host3
-    equals "$(sbxfs update --json s | jq -c .)" \
+    before=$(whole_draft)
+    run -0 sbxfs update --json s
+    equals "$(jq -c 'del(.previous)' <<<"$output")" \
         '{"session":"s","pinned":true,"updated":true,"merged":1,"replayed":2,"dropped":0,"conflicts":[]}'
     sbxfs apply --branch taken s
     equals "$(git log --format=%s taken | xargs)" "job2 job1 host3 host2 host1 start"
+    sbxfs rewind s "$(jq .previous <<<"$output")"
+    equals "$(whole_draft)" "$before"
+    sbxfs fork s twin
+    sbxfs update twin
+    equals "$(sbxfs run -s twin -- git log --format=%s -3 | xargs)" "job2 job1 host3"
 }
 
 @test "a conflict changes nothing, and names the files" {

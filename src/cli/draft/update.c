@@ -40,12 +40,13 @@ static void show_copies(size_t done, size_t total)
 static void print_json(const char *session, const struct update_report *report, bool has_failed)
 {
     bool is_done = !has_failed && report->outcome == UPDATE_DONE;
-    autojson json_t *top =
-        json_pack("{ss sb sb sI sI sI sO}", "session", session, "pinned",
-                  report->outcome != UPDATE_NOT_PINNED, "updated", is_done, "merged",
-                  (json_int_t)(is_done ? report->merged : 0), "replayed",
-                  (json_int_t)(is_done ? report->replayed : 0), "dropped",
-                  (json_int_t)(is_done ? report->dropped : 0), "conflicts", report->conflicts);
+    autojson json_t *top = json_pack("{ss sb sb sI sI sI so? sO}", "session", session, "pinned",
+                                     report->outcome != UPDATE_NOT_PINNED, "updated", is_done,
+                                     "merged", (json_int_t)(is_done ? report->merged : 0),
+                                     "replayed", (json_int_t)(is_done ? report->replayed : 0),
+                                     "dropped", (json_int_t)(is_done ? report->dropped : 0),
+                                     "previous", is_done ? json_integer(report->checkpoint) : NULL,
+                                     "conflicts", report->conflicts);
     output_print_json(stdout, top);
 }
 
@@ -70,7 +71,8 @@ static void print_outcome(const char *session, const struct update_report *repor
     if (report->dropped)
         printf("; dropped %" PRIu64 " commit%s that the host has", report->dropped,
                plural(report->dropped));
-    putchar('\n');
+    printf("\nto take that back, run: sbxfs rewind %s %" JSON_INTEGER_FORMAT "\n", session,
+           report->checkpoint);
 }
 
 int update_main(const struct arguments *args)

@@ -6,6 +6,7 @@
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
 #include "draft/review/progress.h"
+#include "draft/update/update.h"
 #include "ipc/session_judge.h"
 
 enum {
@@ -114,7 +115,9 @@ int draft_session_recover(const char *workspace, struct error *err)
                          "cannot %s the interrupted work on the draft of session %s: %s",
                          done ? "finish" : "undo", journal.session, err->message);
     bool is_rewind = rewind_is_unfinished(workspace, journal.id);
-    const char *what = is_rewind ? "rewind" : "apply or discard";
+    const char *what = is_rewind                                     ? "rewind"
+                       : update_is_unfinished(workspace, journal.id) ? "update"
+                                                                     : "apply or discard";
     transaction_sweep(workspace, journal.id);
     report("%s %s for session %s was interrupted, and is now %s", is_rewind ? "a" : "an", what,
            journal.session, done ? "finished" : "undone");

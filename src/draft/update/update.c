@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "draft/checkpoint/take.h"
 #include "draft/content.h"
 #include "draft/owner.h"
 #include "draft/pin/pin.h"
@@ -16,6 +17,7 @@
 #include "ipc/review_program.h"
 
 #define ACTION "update"
+#define MARK DRAFT_SCRATCH "/.update"
 
 static void update_free(struct update *update)
 {
@@ -35,7 +37,6 @@ static void update_free(struct update *update)
 static int open_layers(struct update *update, size_t *count, struct error *err)
 {
     struct review *review = update->review;
-    review->is_of_pins = true;
     /* For held layers this only waits for a pin that is under way, or completes one that was. */
     int result = pin_session(update->pinner, PIN_FOLLOW, "", NULL, err) ?: review_open(review, err);
     EACH_OVERLAY (overlay, review) {
@@ -151,15 +152,19 @@ static int attempt(struct draft_session *session, struct update start, struct er
     AUTO(update_free) struct update update = start;
     const struct review *review = update.review;
     struct update_report *report = update.report;
-    *report = (struct update_report){.conflicts = report->conflicts};
+    *report =
+        (struct update_report){.checkpoint = report->checkpoint, .conflicts = report->conflicts};
     json_array_clear(report->conflicts);
-    if (!(update.scratch = layout_session(review->workspace, review->id, DRAFT_SCRATCH)))
+    autofree char *mark = layout_session(review->workspace, review->id, MARK);
+    if (!mark || !(update.scratch = layout_session(review->workspace, review->id, DRAFT_SCRATCH)))
         return error_set(err, ENOMEM, "out of memory");
     autojournal struct journal journal = {0};
     int result = transaction_begin(&journal, review, err);
     if (result < 0)
         return result;
-    result = prepare(&update, err);
+    result = mkdir(mark, 0700) < 0
+                 ? error_system(err, errno, "cannot write in %s", review->workspace)
+                 : prepare(&update, err);
     bool began = result == 0 && report->outcome == UPDATE_DONE &&
                  (result = audit_note_begin(session, ACTION, NULL, err)) == 0;
     if (began)
@@ -177,12 +182,42 @@ static int attempt(struct draft_session *session, struct update start, struct er
     return result;
 }
 
+/* It adds one only if the draft differs from its last. */
+static int take_checkpoint(const struct review *review, json_int_t *number, struct error *err)
+{
+    HISTORY(history);
+    autojson json_t *command = json_pack("[ss]", "sbxfs", ACTION);
+    const struct taking taking = {WHEN_BEFORE, NULL, command, .is_freezer = true,
+                                  .is_needed = true};
+    int result = history_open(&history, review->workspace, review->id, true, err);
+    struct daemon_client *daemon = result < 0 ? NULL : daemon_connect(review->workspace, err);
+    result = daemon ? checkpoint_take(&history, daemon, &taking, err) : error_value(err->number);
+    daemon_disconnect(daemon);
+    if (result == 0)
+        *number = json_get_integer(history_current(&history), "number");
+    return result;
+}
+
+bool update_is_unfinished(const char *workspace, uint64_t session)
+{
+    autofree char *mark = layout_session(workspace, session, MARK);
+    return mark && access(mark, F_OK) == 0;
+}
+
 int update_draft(struct draft_session *session, const struct update_options *options,
                  struct update_report *outcome, struct error *err)
 {
     struct review *review = &session->review;
+    review->is_of_pins = true;
+    int result = review_open(review, err);
+    bool is_pinned = review->overlays;
+    review_close(review);
+    if (result < 0 || !is_pinned)
+        return result;
+    options->show_step("taking a checkpoint");
     PINNER(pinner);
-    int result = pinner_open(&pinner, review->workspace, session->stored, err);
+    result = pinner_open(&pinner, review->workspace, session->stored, err)
+                 ?: take_checkpoint(review, &outcome->checkpoint, err);
     if (result < 0)
         return result;
     pinner.progress = options->show_copies;

@@ -27,6 +27,7 @@ struct update_report {
     enum update_outcome outcome;
     uint64_t merged;            /* files that both sides had changed */
     uint64_t replayed, dropped; /* commits */
+    json_int_t checkpoint;      /* the number of the one that has the draft as it was */
     /* An array, the caller's, that gets {"path", "reason"} for each conflict. */
     json_t *conflicts;
 };
@@ -37,3 +38,5 @@ struct update_report {
  */
 must_check int update_draft(struct draft_session *session, const struct update_options *options,
                             struct update_report *report, struct error *err);
+/* Whether the transaction that a killed command has left is that of an update. */
+bool update_is_unfinished(const char *workspace, uint64_t session);
