@@ -39,9 +39,12 @@ static bool read_text(int fd, struct buffer *text)
     return file_read_all(fd, FORMAT_CONTENT_MAX, text) == 0 && strlen(text->data) == text->length;
 }
 
+/* A live file is ignored, or the session may not read it. */
 static bool read_host(struct stale_file *file, struct source *snapshot, dev_t root_dev)
 {
     const struct origin *origin = &file->origin;
+    if (snapshot_is_live(snapshot, origin->path))
+        return false;
     struct stat st;
     autoclose int found = source_open(snapshot, origin->path, O_PATH, &st);
     if (found < 0 || !S_ISREG(st.st_mode) || st.st_nlink > 1 ||
@@ -81,7 +84,7 @@ static bool write_merged(const struct stale_file *file)
            content_set_owner(fd, file->st.st_uid, file->st.st_gid) == 0 && fdatasync(fd) == 0;
 }
 
-/* The session may have put another file under the name meanwhile. */
+/* Meanwhile the session may have put another file under the name, or begun to open the copy. */
 static bool exchange(const struct stale_file *file)
 {
     int top = file->folders->top;
@@ -89,7 +92,8 @@ static bool exchange(const struct stale_file *file)
     struct stat st;
     if (renameat2(top, MERGED, file->parent, name, RENAME_EXCHANGE) < 0)
         return false;
-    if (fstatat(top, MERGED, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_ino == file->st.st_ino)
+    if (fstatat(top, MERGED, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_ino == file->st.st_ino &&
+        st.st_nlink == 1 && fcntl(file->copy, F_GETLEASE) == F_RDLCK)
         return true;
     renameat2(top, MERGED, file->parent, name, RENAME_EXCHANGE);
     return false;
