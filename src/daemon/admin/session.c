@@ -64,6 +64,7 @@ struct session *session_new(const struct daemon_session *settings)
         .draft = settings->draft,
         .since = time(NULL),
         .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+        .pin_question = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
         .pin_lock = PTHREAD_MUTEX_INITIALIZER,
         .volumes_lock = PTHREAD_MUTEX_INITIALIZER,
         .disk = dir ? quota_get(dir) : NULL,

@@ -34,6 +34,16 @@ struct rules {
     bool audit_reads;
 };
 
+/* A session asks for one pin at a time, and the requests that wait for it may leave before. */
+struct pin_question {
+    pthread_mutex_t lock;
+    pthread_cond_t answered;
+    bool is_open;
+    unsigned answers;
+    int error;              /* of the last answer */
+    atomic_bool has_merged; /* until a request has taken the pins */
+};
+
 struct session {
     struct session *next;
     atomic_uint references;
@@ -52,7 +62,9 @@ struct session {
     struct volume *home; /* only under a disk limit */
     struct quota *disk;
     bool frozen;
-    pthread_mutex_t pin_lock; /* held, with no other, by the request that waits for a pin */
+    atomic_uint freezes; /* whose thaw has not finished */
+    struct pin_question pin_question;
+    pthread_mutex_t pin_lock; /* taken before any other by the request that takes new pins */
 
     dev_t first_device; /* its inode numbers are shown unchanged */
     atomic_uint connections;

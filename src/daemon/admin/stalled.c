@@ -163,8 +163,7 @@ void stalled_end_request(struct connection *connection, struct pending_request *
         invalidate_sweep(connection, SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE);
 }
 
-/* Whether a fatal signal waits for the thread, or it is already closing its files to exit. */
-static bool is_dying(pid_t thread)
+bool stalled_is_dying(pid_t thread)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/status", (int)thread);
@@ -222,7 +221,7 @@ static void release_dying(struct connection *connection, const struct volume *st
     mark_stuck(connection, &list);
     for (size_t i = 0; i < list.length / sizeof(struct pending_request); i++) {
         const struct pending_request *each = (const struct pending_request *)list.data + i;
-        if (!is_dying(each->pid) || !mark_abandoned(connection, each->unique))
+        if (!stalled_is_dying(each->pid) || !mark_abandoned(connection, each->unique))
             continue;
         audit_add(&connection->session->audit,
                   &(struct audit_event){AUDIT_DENIED, each->pid, .action = "use",

@@ -52,6 +52,8 @@ void stalled_forget(struct connection *connection, const struct fuse_forget_data
  * requests of processes that are being killed.
  */
 must_check int stalled_start(void);
+/* Whether a fatal signal waits for the thread, or it is already closing its files to exit. */
+bool stalled_is_dying(pid_t thread);
 /* A request is pending: the watching thread is to have a look. */
 void stalled_wake(void);
 /* The threads of all connections that wait for a stalled source. */

@@ -120,6 +120,7 @@ int sync_freeze(struct session *session, struct error *err)
             return -ETIMEDOUT;
         bool was_frozen = session->frozen, is_written = session->draft_writers > 0;
         session->frozen |= !is_written;
+        session->freezes += !was_frozen && !is_written;
         session_unlock(session);
         if (was_frozen)
             return error_set(err, EBUSY, "the draft of session %s is being applied or discarded",
@@ -151,5 +152,7 @@ int sync_thaw(struct session *session, struct error *err)
     session->frozen = false;
     session_unlock(session);
     invalidate_session(session, SWEEP_ALL);
-    return result < 0 ? result : sync_caches(session, err);
+    result = result < 0 ? result : sync_caches(session, err);
+    session->freezes--;
+    return result;
 }

@@ -1,11 +1,11 @@
 #include "daemon/kernel/pin_wait.h"
 
 #include <fcntl.h>
-#include <semaphore.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "daemon/admin/relay.h"
+#include "daemon/admin/stalled.h"
 #include "daemon/cache/sync.h"
 #include "daemon/gate/resolve.h"
 #include "daemon/kernel/protocol.h"
@@ -13,17 +13,7 @@
 enum {
     TRIES_MAX = 3, /* a sidecar that dies is started again */
     SWEEP_MS = 300,
-};
-
-struct answer {
-    sem_t has_come;
-    int error;
-    bool has_merged;
-};
-
-struct pin_query {
-    struct sidecar_query relayed;
-    struct answer *answer;
+    CHECK_MS = 100, /* between two checks whether a request should stop waiting */
 };
 
 /* Stores the nodes that the request changes, or changes a name in, and returns their count. */
@@ -33,8 +23,11 @@ static size_t find_changed(const char *request, size_t length, uint64_t nodes[2]
     const void *body = header + 1;
     nodes[0] = header->nodeid;
     if (length < sizeof *header + sizeof(uint64_t))
-        return header->opcode == FUSE_UNLINK || header->opcode == FUSE_RMDIR;
+        return needs_of(header->opcode)->need == NEED_WRITE;
     switch (header->opcode) {
+    case FUSE_LINK:
+        nodes[1] = ((const struct fuse_link_in *)body)->oldnodeid;
+        return 2;
     case FUSE_OPEN:
         return (((const struct fuse_open_in *)body)->flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;
     case FUSE_RENAME:
@@ -57,62 +50,99 @@ static char *find_unpinned(struct connection *connection, const uint64_t *nodes,
             continue;
         autocall struct call call = call_begin_unasked(connection);
         autojudged struct judged_path judged = {0};
-        if (!call.session->frozen && resolve_node(&call, node, &judged) == 0 && judged.volume &&
+        if (resolve_node(&call, node, &judged) == 0 && judged.volume &&
             judged_path_allows(&judged, NEED_WRITE) && volume_needs_pin(judged.volume, judged.path))
             return strdup(judged.volume->path);
     }
     return NULL;
 }
 
-static void take_answer(struct sidecar_query *relayed, const struct event_frame *frame)
+static void take_answer(struct sidecar_query *query, const struct event_frame *frame)
 {
-    struct answer *answer = container_of(relayed, struct pin_query, relayed)->answer;
-    answer->error = frame->error;
-    answer->has_merged = frame->size > 0;
-    sem_post(&answer->has_come);
+    struct pin_question *question = &query->connection->session->pin_question;
+    HOLD(&question->lock);
+    question->error = frame->error >= 0 && frame->error < 512 ? frame->error : EIO;
+    if (frame->size > 0)
+        question->has_merged = true;
+    question->is_open = false;
+    question->answers++;
+    pthread_cond_broadcast(&question->answered);
 }
 
-static int ask(struct connection *connection, const char *mount_path, pid_t pid)
+/*
+ * The pin waits for the journal's lock. Whoever has frozen the session holds that, and waits for a
+ * sweep, which needs the directory that the kernel has locked for this request.
+ */
+static int check_waiting(struct connection *connection, const char *mount_path, pid_t pid)
 {
-    struct answer answer = {0};
-    struct pin_query *query = malloc(sizeof *query);
-    if (!query)
-        return -ENOMEM;
-    sem_init(&answer.has_come, 0, 0);
-    *query = (struct pin_query){{.connection = connection, .answer = take_answer}, &answer};
-    relay_ask(&query->relayed, &(struct event_frame){EVENT_PIN, .path = mount_path, .pid = pid});
-    while (sem_wait(&answer.has_come) < 0)
-        continue;
-    sem_destroy(&answer.has_come);
-    if (answer.error)
-        return answer.error > 0 && answer.error < 512 ? -answer.error : -EIO;
+    if (!connection->session->freezes)
+        return connection->ending ? -ENOTCONN : stalled_is_dying(pid) ? -EINTR : 0;
+    audit_add(&connection->session->audit,
+              &(struct audit_event){AUDIT_DENIED, pid, .action = "pin", .path = mount_path,
+                                    .detail = "the draft is being applied or discarded"});
+    return -EBUSY;
+}
+
+static int take_pins(struct connection *connection)
+{
+    struct session *session = connection->session;
+    HOLD(&session->pin_lock);
+    bool has_merged = atomic_exchange(&session->pin_question.has_merged, false);
     identity_assume(NULL);
     struct error err;
-    int result = sync_pins(connection->session, answer.has_merged ? SWEEP_CONTENT : 0, &err);
+    int result = sync_pins(session, has_merged ? SWEEP_CONTENT : 0, &err);
     if (result < 0)
         report("%s", err.message);
-    /* The wait has a bound, since a part of the sweep may need the directory of this very request.
-     */
-    if (result == 0 && answer.has_merged)
+    /* The wait has a bound, since a part of the sweep may need this request's directory. */
+    if (result == 0 && has_merged)
         invalidate_wait(connection, invalidate_posted(connection), clock_monotonic_ms() + SWEEP_MS);
     return result;
+}
+
+/* Asks, unless another request has done so, and waits for the answer. It counts its own `tries`. */
+static int ask(struct connection *connection, const char *mount_path, pid_t pid, int *tries)
+{
+    struct pin_question *question = &connection->session->pin_question;
+    autofree struct sidecar_query *query = malloc(sizeof *query);
+    if (!query)
+        return -ENOMEM;
+    *query = (struct sidecar_query){.connection = connection, .answer = take_answer};
+    pthread_mutex_lock(&question->lock);
+    bool is_own = !question->is_open;
+    unsigned answers = question->answers;
+    question->is_open = true;
+    pthread_mutex_unlock(&question->lock);
+    *tries += is_own;
+    if (is_own)
+        relay_ask(steal_pointer(&query),
+                  &(struct event_frame){EVENT_PIN, .path = mount_path, .pid = pid});
+    for (;;) {
+        pthread_mutex_lock(&question->lock);
+        if (question->answers == answers)
+            lock_wait_until(&question->answered, &question->lock, clock_monotonic_ms() + CHECK_MS);
+        bool has_come = question->answers != answers;
+        int error = question->error;
+        pthread_mutex_unlock(&question->lock);
+        if (has_come)
+            return !error ? take_pins(connection) : is_own ? -error : 0;
+        int result = check_waiting(connection, mount_path, pid);
+        if (result < 0)
+            return result;
+    }
 }
 
 int pin_wait(struct connection *connection, const char *request, size_t length)
 {
     uint64_t nodes[2];
     size_t count = connection->session->draft ? find_changed(request, length, nodes) : 0;
-    autofree char *mount_path = find_unpinned(connection, nodes, count);
-    if (!mount_path)
-        return 0;
-    HOLD(&connection->session->pin_lock);
-    int result = -EIO;
-    for (int tries = 0;; tries++) {
-        free(mount_path);
-        if (!(mount_path = find_unpinned(connection, nodes, count)))
+    pid_t pid = (pid_t)((const struct fuse_in_header *)request)->pid;
+    for (int tries = 0, result = 0;;) {
+        autofree char *mount_path = find_unpinned(connection, nodes, count);
+        if (!mount_path)
             return 0;
         if (tries == TRIES_MAX || (result < 0 && result != -EIO))
             return error_value(result);
-        result = ask(connection, mount_path, (pid_t)((const struct fuse_in_header *)request)->pid);
+        result =
+            check_waiting(connection, mount_path, pid) ?: ask(connection, mount_path, pid, &tries);
     }
 }

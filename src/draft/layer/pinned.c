@@ -47,11 +47,8 @@ static bool ends_with(const char *path, size_t length, const char *end)
 }
 
 /* A repository that the session has made owes nothing to the host's. */
-bool draft_needs_pin(struct source *draft, const char *path)
+static bool is_in_git_dir(const struct layer *layer, const char *path)
 {
-    const struct layer *layer = (struct layer *)draft;
-    if (!draft_may_pin(draft))
-        return false;
     for (size_t length = 0; !layer->is_git_dir; length++) {
         length += strcspn(path + length, "/");
         if ((ends_with(path, length, ".git") || ends_with(path, length, ".bare")) &&
@@ -61,4 +58,16 @@ bool draft_needs_pin(struct source *draft, const char *path)
             return false;
     }
     return true;
+}
+
+bool draft_needs_pin(struct source *draft, const char *path)
+{
+    const struct layer *layer = (struct layer *)draft;
+    if (!draft_may_pin(draft))
+        return false;
+    autofree char *before = NULL;
+    return is_in_git_dir(layer, path) ||
+           (layer->has_moved_directory &&
+            lookup_path_before_move(draft, path, true, &before) == 0 && before &&
+            is_in_git_dir(layer, before));
 }
