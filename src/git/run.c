@@ -12,7 +12,7 @@
 #include "base/text.h"
 
 enum {
-    WORDS_MAX = 24,
+    WORDS_MAX = GIT_WORDS_MAX + 6,
     OUTPUT_MAX = 1 << 30,
 };
 

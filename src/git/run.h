@@ -9,6 +9,10 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+enum {
+    GIT_WORDS_MAX = 512
+};
+
 /* The caller keeps everything that this names. */
 struct git_command {
     const char *dir;     /* where git starts */

@@ -79,3 +79,22 @@ pin_programs() { pgrep -f 'sbxfs-review pin'; }
     in_draft 'git tag mine'
     equals "$(pins)" 1
 }
+
+@test "a view that is mounted inside its source does not hold up its own pin" {
+    mkdir built
+    echo old | tee file >built/file
+    printf 'built/\nignored*\n' >.gitignore
+    commit_all
+    for view in view 'ignored[1]' built/view; do
+        mkdir "$view"
+        mount.fuse.sbxfs "$PWD" "$view" -o session=s,draft
+        timeout -s KILL 20 touch "$view/.git/mine"
+        echo "$view" | tee file >built/file
+        has_new() { [[ $(cat "$view/built/file") == "$view" ]]; }
+        wait_for has_new
+        equals "$(cat "$view/file")" old
+        git checkout -q file
+        umount "$view"
+        sbxfs close --force s
+    done
+}

@@ -462,6 +462,11 @@ int scan_source(struct scan *scan, struct error *err)
         result = result ?: scan->dirs.failed ? -ENOMEM : 0;
     }
     const struct scanned_dir *failed = level.failed;
+    if (result == -ETIMEDOUT && !failed)
+        return error_set(err, result,
+                         "cannot take a snapshot of %s: git takes more than a minute to list the "
+                         "ignored files; look for a .gitignore that is a FIFO",
+                         scan->capture->manifest->host_dir);
     return result < 0 ? error_system(err, result, "cannot take a snapshot of %s/%s",
                                      scan->capture->manifest->host_dir, failed ? failed->path : "")
                       : 0;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -10,6 +11,10 @@
 #include "git/run.h"
 
 #define NEXT_TEXT(text) ((text) + strlen(text) + 1)
+
+enum {
+    GIT_MS = 60000, /* it would wait for ever for an ignore file that is a FIFO */
+};
 
 struct live_path {
     UT_hash_handle hh;
@@ -23,8 +28,12 @@ static int ask_git(const char *host_dir, const char *path, const char *const *wo
     struct stat st;
     if (!dir || stat(dir, &st) < 0)
         return -errno;
-    const struct git_command command = {
-        .dir = dir, .uid = st.st_uid, .gid = st.st_gid, .output = output, .must_succeed = true};
+    const struct git_command command = {.dir = dir,
+                                        .uid = st.st_uid,
+                                        .gid = st.st_gid,
+                                        .output = output,
+                                        .must_succeed = true,
+                                        .timeout_ms = GIT_MS};
     return git_run(&command, words, NULL);
 }
 
@@ -42,15 +51,56 @@ int worktrees_add_live(struct worktrees *worktrees, const char *path)
     return -ENOMEM;
 }
 
+struct views {
+    const char *dir;
+    struct buffer words; /* for git ls-files; each is ended by a NUL */
+};
+
+/*
+ * In a view, git would wait for the directory of the very request that waits for this pin. It looks
+ * into an ignored directory whatever the pathspec says, so the view must not count as ignored.
+ */
+static int avoid_view(void *context, const struct mount_entry *entry)
+{
+    struct views *views = context;
+    const char *rest = path_below(entry->point, views->dir);
+    if (!rest || !*rest || strcmp(entry->type, SBXFS_MOUNT_TYPE) != 0)
+        return 0;
+    buffer_printf(&views->words, ":(exclude,literal)%s%c--exclude=!/", rest, '\0');
+    for (; *rest; rest++)
+        buffer_printf(&views->words, "%s%c", strchr("*?[\\", *rest) ? "\\" : "", *rest);
+    buffer_append(&views->words, "", 1);
+    return 0;
+}
+
+static int list_ignored(const char *host_dir, const char *path, struct buffer *names)
+{
+    autofree char *dir = *path ? path_join(host_dir, path) : strdup(host_dir);
+    struct views views = {dir};
+    int result = dir ? mountinfo_each(avoid_view, &views) : -ENOMEM;
+    const char *words[GIT_WORDS_MAX + 1] = {
+        "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"};
+    size_t count = 0, at = 0;
+    while (words[count])
+        count++;
+    for (; at < views.words.length && count < GIT_WORDS_MAX; at += strlen(words[count++]) + 1)
+        words[count] = views.words.data + at;
+    result = result
+                 ?: views.words.failed    ? -ENOMEM
+                : at < views.words.length ? -E2BIG
+                                          : ask_git(host_dir, path, words, names);
+    buffer_free(&views.words);
+    return result;
+}
+
 int worktrees_add(struct worktrees *worktrees, const char *host_dir, const char *path)
 {
-    static const char *const words[] = {
-        "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", NULL};
     autobuffer struct buffer names = {0};
-    if (ask_git(host_dir, path, words, &names) < 0)
-        return 0;
+    int result = list_ignored(host_dir, path, &names);
+    if (result < 0)
+        return result == -ETIMEDOUT || result == -E2BIG ? result : 0;
     buffer_append(&worktrees->tops, path, strlen(path) + 1);
-    int result = worktrees->tops.failed ? -ENOMEM : 0;
+    result = worktrees->tops.failed ? -ENOMEM : 0;
     for (size_t at = 0, next; result == 0 && at < names.length; at = next) {
         char *name = names.data + at;
         next = at + strlen(name) + 1;

@@ -10,7 +10,7 @@ struct worktrees {
 
 /*
  * Notes the directory `path` as a worktree or a part of one, and what git ignores there as live. If
- * git cannot tell, it ignores nothing. Only -ENOMEM can fail these two.
+ * git cannot tell, it ignores nothing. If it takes a minute, that is -ETIMEDOUT.
  */
 must_check int worktrees_add(struct worktrees *worktrees, const char *host_dir, const char *path);
 must_check int worktrees_add_live(struct worktrees *worktrees, const char *path);
