@@ -881,8 +881,7 @@ and removes:
 A workspace whose source is gone stays, and *gc* says why, while it has a command
 or a mount, a draft that *close* would refuse to drop, a checkpoint that was asked
 for, an unfinished *apply*, an open run, or files in a private mount, an outbox,
-_undelivered/_ or _recovered/_.
-To get at a draft's work, put the source back. To give the work up, remove the
+_undelivered/_ or _recovered/_. To get at a draft's work, put the source back. To give the work up, remove the
 workspace's folder, which *sessions --all* names.
 
 *-n*, *--dry-run*

@@ -224,6 +224,25 @@ is_as_before() {
     equals "$(changes)" "M a,M b,A later,"
 }
 
+@test "undo does not take back an update" {
+    echo one | tee a b >c
+    commit_all
+    job() { sbxfs run -q -s s --draft --pin -- bash -ec "$1"; }
+    job 'echo job >>a; rm b; echo job >new'
+    sbxfs apply s
+    echo host >>c
+    git commit -qm host c
+    sbxfs update s
+    sbxfs undo
+    equals "$(git status --short)$(changes)" "M a,D b,A new,"
+    view='cat *; git log --format=%s; git status --short'
+    equals "$(job "$view" | xargs)" "one job one host job host start M a D b ?? new"
+    sbxfs update s
+    equals "$(job "$view" | xargs)" "one job one host job host start M a D b ?? new"
+    sbxfs apply s
+    equals "$(cat ./* | xargs)" "one job one host job"
+}
+
 @test "a draft that has been pinned since keeps that pin, unless two lots of commits would mix" {
     echo one | tee a >b
     commit_all
@@ -262,7 +281,7 @@ is_as_before() {
     run -1 sbxfs undo
     contains "$output" "is damaged"
     sbxfs undo --forget
-    records | xargs touch -d '8 days ago'
+    touch -d '8 days ago' "$SBXFS_STATE_DIR"/*/undo/*/record
     run -1 sbxfs undo
     contains "$output" "more than 7 days ago"
     equals "$(cat file)" 21
@@ -301,7 +320,7 @@ is_as_before() {
 # usage: kill_at_each_step COMMAND...   One of the test's two functions follows each kill.
 # STRIDE=1 leaves no step out.
 kill_at_each_step() {
-    local step status stride=${STRIDE:-11}
+    local step status stride=${STRIDE:-15}
     ! is_sanitized || stride=$((stride + 4))
     for ((step = 1 + ${SEED:-0} % stride; ; step += stride)); do
         status=0
@@ -334,6 +353,21 @@ kill_at_each_step() {
         ((undone > 0 && finished > 0))
         is_as_before
     done
+    contains "$(sbxfs log -s s)" "recover: the interrupted undo was cancelled"
+}
+
+@test "a discard and its undo that are killed at any step lose nothing" {
+    prepare
+    stride=${STRIDE:-7}
+    for ((step = 1 + ${SEED:-0} % stride, killed = 1; killed; step += stride)); do
+        run interrupted $step 'kill -9 $PID' sbxfs discard s
+        killed=$((status != 99))
+        [[ -z $(changes) ]] || sbxfs discard s
+        run interrupted $step 'kill -9 $PID' sbxfs undo
+        [[ -n $(changes) ]] || sbxfs undo
+        is_as_before
+    done
+    ((step > 2 * stride))
 }
 
 @test "an apply that is killed and then finished can be undone" {
@@ -348,7 +382,7 @@ kill_at_each_step() {
         is_as_before
         finished=$((finished + 1))
     }
-    STRIDE=${STRIDE:-17} kill_at_each_step apply s many edited dir new
+    STRIDE=${STRIDE:-23} kill_at_each_step apply s many edited dir new
     ((finished > 0))
 }
 

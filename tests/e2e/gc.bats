@@ -28,6 +28,25 @@ workspaces() { find "$SBXFS_STATE_DIR" -maxdepth 2 -name sessions -printf '%P\n'
     equals "$(sbxfs gc)" "nothing to remove"
 }
 
+@test "gc removes old automatic checkpoints, and one that was asked for keeps its workspace" {
+    for n in 1 2 3; do sbxfs run -q -s s --draft --pin -- sh -c "echo $n >file"; done
+    sbxfs checkpoint s named
+    sbxfs discard s
+    sbxfs stop
+    list=$(echo "$SBXFS_STATE_DIR"/*/sessions/*/checkpoints/list)
+    jq -c '.items[].time_ms = 0' "$list" >"$T/list"
+    cp "$T/list" "$list"
+    count=$(jq '.items | length' "$list")
+    removed=$(sbxfs gc --json | jq '.workspaces[].checkpoints')
+    ((removed >= 2))
+    equals "$(jq '.items | length' "$list")" $((count - removed))
+    mv ../source ../moved
+    contains "$(sbxfs gc)" "it stays because a checkpoint was asked for"
+    mv ../moved ../source
+    sbxfs rewind s named
+    equals "$(sbxfs run -s s -- cat file)" 3
+}
+
 @test "gc removes a workspace whose source is gone, unless it holds work or is in use" {
     as_ordinary_user
     for name in alive applied idle unapplied mounted; do

@@ -6,6 +6,7 @@
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
 #include "draft/review/progress.h"
+#include "draft/review/undo/keep.h"
 #include "draft/update/update.h"
 #include "ipc/session_judge.h"
 
@@ -103,6 +104,7 @@ int draft_session_recover(const char *workspace, struct error *err)
     /* If this process is killed too, the daemon thaws by itself. It may not know the session. */
     struct daemon_client *daemon = daemon_connect(workspace, NULL);
     bool frozen = daemon && freeze_patiently(daemon, journal.id, NULL) == 0;
+    bool is_undo = keep_has_claim(&journal);
     result = transaction_finish_or_undo(&journal, err);
     bool done = journal.stage == STAGE_DONE;
     if (frozen)
@@ -117,17 +119,19 @@ int draft_session_recover(const char *workspace, struct error *err)
     bool is_rewind = rewind_is_unfinished(workspace, journal.id);
     const char *what = is_rewind                                     ? "rewind"
                        : update_is_unfinished(workspace, journal.id) ? "update"
+                       : is_undo                                     ? "undo"
                                                                      : "apply or discard";
+    const char *outcome = done ? "finished" : is_undo ? "cancelled" : "undone";
     transaction_sweep(workspace, journal.id);
     report("%s %s for session %s was interrupted, and is now %s", is_rewind ? "a" : "an", what,
-           journal.session, done ? "finished" : "undone");
+           journal.session, outcome);
     /* Its folder is all that it takes to reach a workspace that is running. */
     char *dir = (char *)workspace;
     autoclient struct client *client =
         client_open_running(&(struct workspace){dir, dir, .root = dir, .dir = dir}, NULL);
     if (client)
         audit_note_add(client, journal.session, "recover", "the interrupted %s was %s", what,
-                       done ? "finished" : "undone");
+                       outcome);
     return 0;
 }
 
@@ -186,7 +190,8 @@ int draft_session_end(struct draft_session *session, struct journal *journal, co
     if (result == 0)
         audit_note_add(session->client, name, action, "finished");
     else if (began)
-        audit_note_add(session->client, name, action, "undone: %s", err->message);
+        audit_note_add(session->client, name, action, "%s: %s",
+                       strcmp(action, "undo") == 0 ? "cancelled" : "undone", err->message);
     return result;
 }
 

@@ -401,15 +401,31 @@ static int finish_record(const struct journal *journal, int top, int scratch)
     return 0;
 }
 
+/* Returns the path of the record's file that the transaction has marked as `what`, or NULL. */
+static char *find_marked(const struct journal *journal, const char *what)
+{
+    autofree char *folder = path_join(journal->workspace, RECORDS_FOLDER);
+    autodir struct dir list = dir_open(AT_FDCWD, folder);
+    EACH_DIR_ENTRY (entry, &list) {
+        autofree char *path =
+            text_format("%s/%s/%s", folder, entry->d_name, marked(what, journal).text);
+        if (path && access(path, F_OK) == 0)
+            return steal_pointer(&path);
+    }
+    return NULL;
+}
+
+bool keep_has_claim(const struct journal *journal)
+{
+    autofree char *claim = find_marked(journal, "claim");
+    return claim;
+}
+
 void keep_give_up(const struct journal *journal)
 {
-    autofree char *path = path_join(journal->workspace, RECORDS_FOLDER);
-    autodir struct dir list = dir_open(AT_FDCWD, path);
-    EACH_DIR_ENTRY (entry, &list) {
-        autofree char *pending = path_join(entry->d_name, marked("pending", journal).text);
-        if (pending && unlinkat(list.fd, pending, 0) == 0)
-            records_drop_all(journal->workspace);
-    }
+    autofree char *pending = find_marked(journal, "pending");
+    if (pending && unlink(pending) == 0)
+        records_drop_all(journal->workspace);
 }
 
 int keep_finish(const struct journal *journal, int scratch)

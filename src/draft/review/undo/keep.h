@@ -31,6 +31,8 @@ void keep_branches(struct record *record, const char *workspace);
  * moved to the scratch folder go back.
  */
 must_check int keep_claim(const struct journal *journal, const struct record *record);
+/* Whether the transaction is that of an `undo`. */
+bool keep_has_claim(const struct journal *journal);
 /* For a transaction that can be finished only in part: it leaves no record, and no earlier one. */
 void keep_give_up(const struct journal *journal);
 /* After the exchange or the roll-back, and before the backups go. It may be repeated. */

@@ -208,10 +208,9 @@ static int reconcile_layers(const struct restoring *restoring, struct overlay *e
 static int build_in(const struct restoring *restoring, const char *name,
                     const struct overlay *overlay, struct error *err)
 {
-    autoclose int top =
-        !name || mkdirat(restoring->scratch, name, 0700) < 0
-            ? -errno
-            : file_open_beneath(restoring->scratch, name, O_PATH | O_DIRECTORY, 0, 0);
+    if (!name || mkdirat(restoring->scratch, name, 0700) < 0)
+        return change_fail(overlay->changes, errno, "restore the draft of", err);
+    autoclose int top = file_open_beneath(restoring->scratch, name, O_PATH | O_DIRECTORY, 0, 0);
     if (top < 0)
         return change_fail(overlay->changes, top, "restore the draft of", err);
     const struct review *review = *name == '.' ? restoring->later : &restoring->earlier;

@@ -50,7 +50,7 @@ struct record {
 void record_free(struct record *record);
 #define autorecord AUTO(record_free)
 #define EACH_ELEMENT(type, each, items)                                                            \
-    for (type *each = (type *)(items)->data;                                                       \
+    for (__typeof__(type) *(each) = (void *)(items)->data;                                         \
          (each) && (char *)(each) < (items)->data + (items)->length; (each)++)
 #define EACH_STRING(each, strings)                                                                 \
     for (const char *(each) = (strings)->data;                                                     \

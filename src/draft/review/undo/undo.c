@@ -48,11 +48,8 @@ static int undo_branches(struct undo *undo, struct error *err)
 static int commit(struct undo *undo, struct journal *journal, struct error *err)
 {
     const struct record *record = &undo->record;
-    int result = keep_claim(journal, record);
-    if (result < 0)
-        return error_system(err, result, "cannot write in %s", record->dir);
-    result = source_restore(journal, record, err)
-                 ?: layers_build(&undo->session, journal, record, undo->refusals, err);
+    int result = source_restore(journal, record, err)
+                     ?: layers_build(&undo->session, journal, record, undo->refusals, err);
     return result ?: stop_if_refused(undo, "take those changes back in the session", err) ?: transaction_commit_built(journal, err);
 }
 
@@ -64,7 +61,9 @@ static int undo_changes(struct undo *undo, struct error *err)
     if (result < 0)
         return result;
     json_array_clear(undo->refusals);
-    result = source_plan(&journal, &undo->record, undo->refusals, err)
+    if ((result = keep_claim(&journal, &undo->record)) < 0)
+        error_fill_system(err, result, "cannot write in %s", undo->record.dir);
+    result = result ?: source_plan(&journal, &undo->record, undo->refusals, err)
                  ?: stop_if_refused(undo, "take those changes back on the host", err);
     result = result ?: layers_read_later(session, err) ?: audit_note_undo(session, &undo->record, err);
     bool began = result == 0;
