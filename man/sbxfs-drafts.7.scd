@@ -936,6 +936,10 @@ apply: made branch comment
 - A snapshot does not hold the objects that a repository borrows through
   _objects/info/alternates_. Names in a snapshot match only in their exact letter
   case, also where the source ignores case.
+- A repository or worktree inside an ignored directory is live like the rest of
+  that directory, so a pin does not protect the job's git there from yours.
+- A workspace takes one snapshot at a time. A slow one delays other pins, *diff*
+  and *apply*, and the start of commands in drafts that take in the host's edits.
 - A draft pins itself for a git directory that is its source, or whose name is
   _.bare_ or ends in _.git_. Use *--pin* for any other.
 - A draft with a path of 4096 bytes or more cannot be reviewed until the session
