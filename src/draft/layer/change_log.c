@@ -147,7 +147,8 @@ void change_log_forget(struct source *draft, const struct change_cursor *cursor)
     if (log->records.length)
         return;
     buffer_free(&log->records);
-    log->is_saved = log->has_file = true;
+    log->is_saved = true;
+    log->has_file = true;
     if (write_saved(layer->folders.top, log->epoch, log->start) < 0)
         unlinkat(layer->folders.top, FORMAT_SAVED, 0);
 }
