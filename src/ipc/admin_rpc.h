@@ -27,6 +27,7 @@ enum admin_op {
     ADMIN_READ_CHANGES,
     ADMIN_FORGET_CHANGES,
     ADMIN_DRAFT_ACTIVITY,
+    ADMIN_THAW_CHANGED,
 };
 
 /* `fd` travels with the message unless it is negative. */

@@ -167,6 +167,15 @@ int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, s
     return exchange(client, -1, err);
 }
 
+int daemon_thaw_changed(struct daemon_client *client, uint64_t session,
+                        const struct buffer *changed, struct error *err)
+{
+    struct buffer *out = begin(client, ADMIN_THAW_CHANGED);
+    wire_put_number(out, session);
+    wire_put_bytes(out, changed->data ?: "", changed->length);
+    return exchange(client, -1, err);
+}
+
 /* Fills `out` with a structure that the daemon has sent as bytes. */
 static bool get_struct(struct wire *in, void *out, size_t size)
 {

@@ -131,6 +131,13 @@ must_check int daemon_take_pins(struct daemon_client *client, struct error *err)
 must_check int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen,
                              struct error *err);
 
+/*
+ * Thaws, and drops the caches of only these paths, unless a pin has changed too. `changed` has
+ * records as in ipc/draft_changes.h, with a layer's name in front of each path.
+ */
+must_check int daemon_thaw_changed(struct daemon_client *client, uint64_t session,
+                                   const struct buffer *changed, struct error *err);
+
 /* `records` has only open files unless `is_known`. A negative result ends the call. */
 typedef int daemon_changes_fn(void *context, const struct change_cursor *cursor,
                               const char *records, size_t length, bool is_known);

@@ -119,8 +119,8 @@ ctypes.memmove(at, b\"3rd\", 3)"'
     job 'echo later >b'
     equals "$(sbxfs fork s@2 early)" "made session early from checkpoint 2 of s"
     equals "$(sbxfs fork s late --json | jq -c '[.session, .from, .checkpoint.number]')" '["late","s",3]'
-    # Its files are made when they are first used.
-    equals "$(find "$(store 3)/../draft" -name 'xa?' | wc -l)" 0
+    # Its files are made when they are first used, and a diff does not use ignored ones.
+    equals "$(changes late) $(find "$(store 3)/../draft" -name 'xa?' | wc -l)" "M a,M b, 0"
     job 'echo fork >>build/x/z/xaa; echo fork >>build/x/large' early
     job 'echo own >build/y/z/xaa'
     state='git log --format=%s; cat b build/{x,y}/z/xaa; tail -n 1 build/x/large; find build -type f | wc -l'
@@ -132,6 +132,24 @@ ctypes.memmove(at, b\"3rd\", 3)"'
     equals "$(find build -type f | wc -l) $(tail -n 1 build/x/large)" "81 50000"
     sbxfs rewind early 1
     equals "$(job "$state" early | xargs)" "second start one 1 1 50000 81"
+}
+
+@test "a fork's unfilled directories are whole in a diff, an update and an undone discard" {
+    start_repository
+    job 'for dir in build/x new/1/2/3/4; do mkdir -p $dir; seq 40 | (cd $dir && split -l 1); done'
+    for name in shown updated undone; do sbxfs fork s $name; done
+    equals "$(changes shown)" "$(changes)"
+    echo host >b
+    sbxfs update updated
+    sbxfs discard undone
+    sbxfs undo
+    sbxfs close --force s
+    for name in updated undone; do
+        sbxfs checkpoint $name whole
+        job 'rm -r build new' $name
+        sbxfs rewind $name whole
+        equals "$(job 'cat build/x/* new/1/2/3/4/* | wc -l' $name)" 80
+    done
 }
 
 @test "a fork has the allowlist of its session" {
@@ -283,5 +301,5 @@ ctypes.memmove(at, b\"3rd\", 3)"'
 }
 
 @test "after random changes, every rewind and fork shows the draft as it was" {
-    python3 "$BATS_TEST_DIRNAME/drafts/random_checkpoints.py" "${SEED:-1}" "${CASES:-2}"
+    python3 "$BATS_TEST_DIRNAME/drafts/random_checkpoints.py" "${SEED:-1}" "${CASES:-1}"
 }

@@ -122,6 +122,7 @@ static int open_drafts(const struct arguments *args, struct draft_session *sessi
 static int read_drafts(struct draft_session *session, struct comparison *comparison,
                        struct error *err)
 {
+    session->review.is_only_shown = comparison->older.review.is_only_shown = true;
     return comparison->against
                ? review_against(&session->review, &comparison->older.review, session->paths, err)
                : draft_session_read(session, false, err);

@@ -184,7 +184,8 @@ static int take_pins(struct admin_client *client UNUSED, struct error *err)
 }
 
 /* With 0, all that this client has frozen. */
-static int thaw(struct admin_client *client, uint64_t id, struct error *err)
+static int thaw(struct admin_client *client, uint64_t id, const struct buffer *changed,
+                struct error *err)
 {
     int result = 0;
     uint64_t *frozen = (uint64_t *)client->frozen.data;
@@ -193,7 +194,7 @@ static int thaw(struct admin_client *client, uint64_t id, struct error *err)
             continue;
         autosession struct session *session = get_session(frozen[i], NULL);
         frozen[i] = 0;
-        result = session ? sync_thaw(session, err) : 0;
+        result = session ? sync_thaw(session, changed, err) : 0;
     }
     return result;
 }
@@ -202,7 +203,7 @@ static int freeze(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in);
     if (!wire_number(&client->in))
-        return thaw(client, id, err);
+        return thaw(client, id, NULL, err);
     autosession struct session *session = get_session(id, err);
     if (!session)
         return -ENOENT;
@@ -212,6 +213,14 @@ static int freeze(struct admin_client *client, struct error *err)
     if (result == 0)
         buffer_append(&client->frozen, &id, sizeof id);
     return result;
+}
+
+static int thaw_changed(struct admin_client *client, struct error *err)
+{
+    uint64_t id = wire_number(&client->in);
+    struct buffer changed = {0};
+    changed.data = (char *)wire_bytes(&client->in, &changed.length);
+    return thaw(client, id, client->in.failed ? NULL : &changed, err);
 }
 
 static int read_changes(struct admin_client *client, struct error *err)
@@ -319,6 +328,7 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_FEED] = feed,
     [ADMIN_TAKE_PINS] = take_pins,
     [ADMIN_PUT_GROUPS] = put_groups,
+    [ADMIN_THAW_CHANGED] = thaw_changed,
     [ADMIN_READ_CHANGES] = read_changes,
     [ADMIN_FORGET_CHANGES] = forget_changes,
     [ADMIN_DRAFT_ACTIVITY] = draft_activity,
@@ -357,7 +367,7 @@ static void *serve_client(void *argument)
            dispatch(client, &request) == 0)
         continue;
     struct error err;
-    if (thaw(client, 0, &err) < 0)
+    if (thaw(client, 0, NULL, &err) < 0)
         report("%s", err.message);
     buffer_free(&client->frozen);
     close_fd(&client->received_fd);

@@ -74,6 +74,20 @@ void invalidate_session(const struct session *session, unsigned sweep)
         invalidate_sweep(list.items[i], sweep);
 }
 
+void invalidate_paths(const struct session *session, const struct buffer *paths)
+{
+    autoconnections struct connections list = connection_list(session);
+    for (size_t i = 0; i < list.count && paths->length; i++) {
+        struct invalidation_queue *queue = &list.items[i]->invalidations;
+        HOLD(&queue->lock);
+        if (queue->is_stopped)
+            continue;
+        buffer_append(&queue->work.paths, paths->data, paths->length);
+        queue->work.sweep |= queue->work.paths.failed ? SWEEP_ALL : 0;
+        signal_work(list.items[i]);
+    }
+}
+
 bool invalidate_content(struct connection *connection, uint64_t node, struct fuse_req *request)
 {
     struct invalidation_work *work = &connection->invalidations.work;
@@ -111,4 +125,5 @@ void invalidate_free(struct invalidation_work *work)
     buffer_free(&work->notices);
     buffer_free(&work->messages);
     buffer_free(&work->requests);
+    buffer_free(&work->paths);
 }

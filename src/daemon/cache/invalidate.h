@@ -26,6 +26,7 @@ enum sweep {
     SWEEP_CONTENT = 2, /* take every file to have been written */
     SWEEP_EXPIRE = 4,  /* let go of what is still right, too */
     SWEEP_ADOPT = 8,   /* keep a directory's node although its inode is another */
+    SWEEP_ALL = SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE | SWEEP_ADOPT,
 };
 
 /* A notice in the queue. Its name follows, padded. */
@@ -41,6 +42,7 @@ struct invalidation_work {
     size_t last_notice;
     struct buffer messages; /* daemon/cache/notify.h */
     struct buffer requests; /* to be answered after those */
+    struct buffer paths;    /* see invalidate_paths() */
     unsigned sweep;
 };
 
@@ -57,6 +59,8 @@ void invalidate_post(struct connection *connection, const struct notice *notice)
 void invalidate_sweep(struct connection *connection, unsigned sweep);
 /* The same for each of a session's connections. */
 void invalidate_session(const struct session *session, unsigned sweep);
+/* SWEEP_ALL for some view paths only. They are records as in ipc/draft_changes.h. */
+void invalidate_paths(const struct session *session, const struct buffer *paths);
 /* Drops a node's cached content, and then answers `request` (may be NULL) with success. */
 bool invalidate_content(struct connection *connection, uint64_t node, struct fuse_req *request);
 

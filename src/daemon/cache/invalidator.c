@@ -103,6 +103,8 @@ static void do_work(struct invalidator *invalidator, struct invalidation_work *w
     }
     if (work->sweep)
         revalidate_all(&revalidation, work->sweep);
+    if (work->paths.length)
+        revalidate_paths(&revalidation, &work->paths);
     revalidate_finish(&revalidation);
     put_names(&work->messages, connection, &revalidation.names);
     buffer_append(&work->messages, revalidation.contents.data, revalidation.contents.length);

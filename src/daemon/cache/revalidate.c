@@ -1,8 +1,11 @@
 #include "daemon/cache/revalidate.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "base/path.h"
 #include "daemon/cache/notify.h"
 #include "daemon/cache/trust.h"
 #include "daemon/gate/placeholders.h"
@@ -308,17 +311,83 @@ static int by_directory(const void *a, const void *b)
     return (left->name > right->name) - (left->name < right->name);
 }
 
-static void take_inventory(struct connection *connection, struct inventory *inventory)
+static bool lies_in_outdated(const struct node *dir)
+{
+    while (dir && !dir->directory->is_outdated)
+        dir = dir->names ? dir->names->dir : NULL;
+    return dir;
+}
+
+static void add_nodes(struct connection *connection, struct inventory *inventory,
+                      bool only_outdated)
+{
+    for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
+        struct node *node = container_of(at, struct node, link);
+        if (node->is_dir && (!only_outdated || lies_in_outdated(node)))
+            add_known(inventory, node, NULL);
+        for (const struct alias *alias = node->names; alias; alias = alias->next) {
+            if (!only_outdated || lies_in_outdated(alias->dir))
+                add_known(inventory, alias->dir, alias->name);
+        }
+    }
+}
+
+/* Returns the directory all of whose content is outdated too, or NULL. */
+static struct node *add_path(struct connection *connection, struct inventory *inventory,
+                             const char *record)
+{
+    struct node *node = connection->root, *dir = NULL;
+    bool is_deep = *record == CHANGE_DEEP;
+    const char *rest = path_below(record + 1, node->view_path);
+    if (!rest)
+        return is_deep && path_below(node->view_path, record + 1) ? node : NULL;
+    char name[NAME_MAX + 1];
+    for (size_t length; *rest; rest += length + (rest[length] == '/')) {
+        length = strcspn(rest, "/");
+        snprintf(name, sizeof name, "%.*s", (int)length, rest);
+        dir = node;
+        /* The name may be known in another letter case. */
+        if (dir->is_dir && dir->directory->folds)
+            return dir;
+        if (!dir->is_dir || !(node = node_child(connection, dir, name)))
+            return NULL;
+    }
+    if (dir && is_deep)
+        add_known(inventory, dir, name);
+    else if (node->is_dir)
+        add_known(inventory, node, NULL);
+    return is_deep && node->is_dir ? node : NULL;
+}
+
+/* Only for what lies below a directory does it go through all nodes. */
+static void add_paths(struct connection *connection, struct inventory *inventory,
+                      const struct buffer *paths)
+{
+    autobuffer struct buffer dirs = {0};
+    for (size_t at = 0; at < paths->length; at += strlen(paths->data + at) + 1) {
+        struct node *dir = add_path(connection, inventory, paths->data + at);
+        if (dir)
+            buffer_append(&dirs, &dir, sizeof(struct node *));
+    }
+    struct node **each = (struct node **)dirs.data;
+    size_t count = dirs.length / sizeof(struct node *);
+    for (size_t i = 0; i < count; i++)
+        each[i]->directory->is_outdated = true;
+    if (count || dirs.failed)
+        add_nodes(connection, inventory, !dirs.failed);
+    for (size_t i = 0; i < count; i++)
+        each[i]->directory->is_outdated = false;
+}
+
+static void take_inventory(struct connection *connection, struct inventory *inventory,
+                           const struct buffer *paths)
 {
     buffer_append(&inventory->names, "", 1);
     HOLD_CONNECTION(connection);
-    for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
-        struct node *node = container_of(at, struct node, link);
-        if (node->is_dir)
-            add_known(inventory, node, NULL);
-        for (const struct alias *alias = node->names; alias; alias = alias->next)
-            add_known(inventory, alias->dir, alias->name);
-    }
+    if (paths)
+        add_paths(connection, inventory, paths);
+    else
+        add_nodes(connection, inventory, false);
 }
 
 static void adopt_directory(struct connection *connection, struct node *dir)
@@ -333,13 +402,13 @@ static void adopt_directory(struct connection *connection, struct node *dir)
     node_adopt(connection, dir, &st);
 }
 
-void revalidate_all(struct revalidation *revalidation, unsigned sweep)
+static void sweep_paths(struct revalidation *revalidation, unsigned sweep,
+                        const struct buffer *paths)
 {
     leave_directory(revalidation);
-    revalidation->is_rearranged = false;
     struct connection *connection = revalidation->connection;
     struct inventory inventory = {0};
-    take_inventory(connection, &inventory);
+    take_inventory(connection, &inventory, paths);
     revalidation->failed |= inventory.items.failed || inventory.names.failed;
     struct known *items = (struct known *)inventory.items.data;
     size_t count = inventory.items.length / sizeof *items;
@@ -361,6 +430,17 @@ void revalidate_all(struct revalidation *revalidation, unsigned sweep)
     }
     buffer_free(&inventory.items);
     buffer_free(&inventory.names);
+}
+
+void revalidate_all(struct revalidation *revalidation, unsigned sweep)
+{
+    revalidation->is_rearranged = false;
+    sweep_paths(revalidation, sweep, NULL);
+}
+
+void revalidate_paths(struct revalidation *revalidation, const struct buffer *paths)
+{
+    sweep_paths(revalidation, SWEEP_ALL, paths);
 }
 
 void revalidate_finish(struct revalidation *revalidation)

@@ -26,5 +26,7 @@ struct revalidation {
 void revalidate_notice(struct revalidation *revalidation, const struct notice *notice);
 /* `sweep` has bits of enum sweep. */
 void revalidate_all(struct revalidation *revalidation, unsigned sweep);
+/* For invalidate_paths(). A CHANGE_ONE is a directory whose names or attributes have changed. */
+void revalidate_paths(struct revalidation *revalidation, const struct buffer *paths);
 /* Does what the notices have left, and gives up the session's lock, which those two may keep. */
 void revalidate_finish(struct revalidation *revalidation);

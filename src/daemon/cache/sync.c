@@ -1,15 +1,19 @@
 #include "daemon/cache/sync.h"
 
+#include <string.h>
+
 #include "base/clock.h"
+#include "base/path.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/watch.h"
+#include "daemon/gate/view_tree.h"
 #include "daemon/kernel/connection.h"
+#include "draft/format.h"
 
 enum {
     CATCH_UP_MS = 60000,
     CHECK_MS = 250,   /* between two checks whether a source has stalled */
     RELEASE_MS = 500, /* the kernel reports a file's last close a moment after it */
-    SWEEP_ALL = SWEEP_CHECK | SWEEP_CONTENT | SWEEP_EXPIRE | SWEEP_ADOPT,
 };
 
 static int await_invalidation(struct connection *connection, int64_t deadline, struct error *err)
@@ -133,16 +137,38 @@ int sync_freeze(struct session *session, struct error *err)
     }
 }
 
-int sync_thaw(struct session *session, struct error *err)
+static void put_view_paths(const struct volume *volume, const struct buffer *changed,
+                           struct buffer *out)
 {
+    autofree char *tree = text_format("%s/" FORMAT_TREE, path_name(volume->draft_dir));
+    out->failed |= !tree;
+    for (size_t at = 0; tree && at < changed->length; at += strlen(changed->data + at) + 1) {
+        const char *record = changed->data + at,
+                   *path = *record ? path_below(record + 1, tree) : NULL;
+        /* A source that is one file has its path, and no directory. */
+        if (path && volume->leaf)
+            buffer_printf(out, "%c" VIEW_FILES "%s%c", CHANGE_DEEP, volume->path, '\0');
+        else if (path)
+            buffer_printf(out, "%c" VIEW_FILES "%s%s%s%c", *record,
+                          volume->path[1] ? volume->path : "", *path ? "/" : "", path, '\0');
+    }
+}
+
+int sync_thaw(struct session *session, const struct buffer *changed, struct error *err)
+{
+    autobuffer struct buffer paths = {0};
+    bool sweeps_all = !changed;
     int result = 0;
     session_lock(session, true);
     const struct rules *rules = session->rules;
     for (size_t i = 0; i < rules->policy->mount_count; i++) {
         struct volume *volume = rules->volumes[i];
-        int opened = volume_copies_on_write(volume) && volume_is_open(volume)
-                         ? volume_open(volume, &rules->user, err)
-                         : 0;
+        if (!volume_copies_on_write(volume) || !volume_is_open(volume))
+            continue;
+        sweeps_all |= volume_has_new_pin(volume) || volume_check(volume, NULL) != 0;
+        if (!sweeps_all)
+            put_view_paths(volume, changed, &paths);
+        int opened = volume_open(volume, &rules->user, err);
         result = opened < 0 ? opened : result;
     }
     quota_lock(session->disk);
@@ -151,7 +177,10 @@ int sync_thaw(struct session *session, struct error *err)
     quota_unlock(session->disk);
     session->frozen = false;
     session_unlock(session);
-    invalidate_session(session, SWEEP_ALL);
+    if (sweeps_all || paths.failed || result < 0)
+        invalidate_session(session, SWEEP_ALL);
+    else
+        invalidate_paths(session, &paths);
     result = result < 0 ? result : sync_caches(session, err);
     session->freezes--;
     return result;

@@ -14,4 +14,5 @@ must_check int sync_pins(struct session *session, unsigned sweep, struct error *
 must_check int sync_session(struct session *session, struct error *err);
 /* The two halves of daemon_freeze(). */
 must_check int sync_freeze(struct session *session, struct error *err);
-must_check int sync_thaw(struct session *session, struct error *err);
+/* `changed` is as for daemon_thaw_changed(), or NULL. */
+must_check int sync_thaw(struct session *session, const struct buffer *changed, struct error *err);

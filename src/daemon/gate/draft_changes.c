@@ -40,33 +40,39 @@ static bool can_change(const struct handle *handle)
     return handle->writes || handle->is_new;
 }
 
-static bool may_change_unseen(const struct node *node)
+static int add_names(const struct node *node, struct buffer *records)
 {
-    const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
-    while (handle && !can_change(handle))
-        handle = handle->sibling_next;
-    return handle || node->may_be_mapped;
+    for (const struct alias *alias = node->names; alias; alias = alias->next) {
+        autofree char *path = NULL;
+        int result = resolve_path(node, alias, &path);
+        if (result == -ENOMEM)
+            return result;
+        if (result == 0)
+            change_log_add_open(node->volume->source, path, records);
+    }
+    return 0;
 }
 
 static int add_open_files(struct connection *connection, const struct volume *volume,
                           bool is_unused, struct buffer *records)
 {
     HOLD_CONNECTION(connection);
+    int result = 0;
+    for (const struct handle *each = connection->handles; each && !result; each = each->next)
+        result = each->volume == volume && can_change(each) ? add_names(each->node, records) : 0;
+    if (!connection->has_mapped)
+        return result;
+    connection->has_mapped = false;
     for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
-        if (node->volume != volume || !may_change_unseen(node))
-            continue;
-        node->may_be_mapped &= !is_unused || connection->view != DAEMON_VIEW_SANDBOX;
-        for (const struct alias *alias = node->names; alias; alias = alias->next) {
-            autofree char *path = NULL;
-            int result = resolve_path(node, alias, &path);
-            if (result == -ENOMEM)
-                return result;
-            if (result == 0)
-                change_log_add_open(volume->source, path, records);
+        if (node->may_be_mapped && node->volume == volume) {
+            result = result ?: add_names(node, records);
+            node->may_be_mapped =
+                result < 0 || !is_unused || connection->view != DAEMON_VIEW_SANDBOX;
         }
+        connection->has_mapped |= node->may_be_mapped && volume_copies_on_write(node->volume);
     }
-    return 0;
+    return result;
 }
 
 static int read_layer(const struct volume *volume, const struct connections *connections,

@@ -67,6 +67,7 @@ static struct open_mode choose_mode(struct handle *handle, const struct stat *st
         node->passed_reads |= handle->reads;
         node->passed_writes |= handle->reads && handle->writes;
         node->may_be_mapped |= handle->reads && handle->writes;
+        handle->connection->has_mapped |= node->may_be_mapped;
         node->cached = 0;
         mode.flags |= KERNEL_OPEN_PASSTHROUGH;
         mode.backing_id = opened->backing_id;

@@ -36,6 +36,7 @@ struct node_directory {
     bool is_prepared; /* `trust` and `folds` are known */
     bool folds;
     bool has_negatives; /* the kernel may remember that names are missing */
+    bool is_outdated;   /* with all below it; only while daemon/cache/revalidate.c lists those */
     struct watcher watcher;
 };
 

@@ -36,6 +36,7 @@ struct connection {
     uint32_t draft_changes;
     uint64_t directories_made; /* counts the nodes of directories */
     struct handle *handles;
+    bool has_mapped; /* some node may have `may_be_mapped` */
     struct listing *listings;
     struct pending_request *pending; /* daemon/admin/stalled.h */
     unsigned abandoned_count;

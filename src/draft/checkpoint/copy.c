@@ -20,6 +20,7 @@ enum {
 
 struct copy {
     struct restore restore;
+    const struct needed *needed;
     int drafts;
     int store;             /* a fork's folder of packs, or -1 */
     struct buffer cursors; /* of its layers' logs */
@@ -32,17 +33,14 @@ static int copy_layer(void *context, const struct saved *old UNUSED, const struc
     copy->restore.deferred = 0;
     int result = restore_layer(&copy->restore, copy->drafts, layer->name, layer);
     autoclose int top = result ?: file_open_beneath(copy->drafts, layer->name, O_PATH, 0, 0);
-    NEEDED(needed);
-    if (top < 0 || (result = needed_add(&needed, packs, layer)) < 0)
-        return top < 0 ? top : result;
+    if (top < 0)
+        return top;
     if (copy->restore.deferred) {
         autoclose int own = content_make_dir(top, FORMAT_PACKS);
-        result = own < 0 ? own : needed_link(&needed, packs, own);
+        result = own < 0 ? own : needed_link(copy->needed, packs, own);
     }
-    if (result < 0 || copy->store < 0)
-        return result;
-    return needed_link(&needed, packs, copy->store)
-               ?: change_log_restart(top, layer->name, &copy->cursors);
+    return result < 0 || copy->store < 0 ? result
+                                         : change_log_restart(top, layer->name, &copy->cursors);
 }
 
 static int copy_layers(struct history *history, const struct copying *copying, const char *dir,
@@ -58,21 +56,14 @@ static int copy_layers(struct history *history, const struct copying *copying, c
     copy->restore = (struct restore){&history->packs, -1,
                                      shared,          copying->defers ? DEFER_FROM : 0,
                                      copy->store < 0, copying->progress};
-    int result = saved_each_pair(&history->packs, NULL, &root, copy_layer, copy);
+    NEEDED(needed);
+    copy->needed = &needed;
+    int result = needed_add(&needed, &history->packs, history_uses(copying->item));
+    if (result == 0 && copy->store >= 0)
+        result = needed_link(&needed, &history->packs, copy->store);
+    result = result ?: saved_each_pair(&history->packs, NULL, &root, copy_layer, copy);
+    copy->needed = NULL;
     return restore_finish(&copy->restore, result) ?: tree_remove(parent, SHARED);
-}
-
-/* The fork's own listing of its layers, so that it needs no pack that only held the old one. */
-static int copy_root(struct history *from, const json_t *item, struct history *to,
-                     struct saved *root)
-{
-    *root = history_root(item);
-    SAVED_DIR(layers);
-    AUTO(dir_writer_free) struct dir_writer writer = {0};
-    int result = saved_dir_read(&from->packs, root, &layers);
-    for (size_t i = 0; i < layers.count; i++)
-        dir_writer_add(&writer, &layers.items[i]);
-    return result ?: dir_writer_finish(&to->packs, &writer, &(struct saved_dir){0}, root);
 }
 
 int checkpoint_fork(struct history *history, const struct copying *copying, json_t *command,
@@ -83,13 +74,12 @@ int checkpoint_fork(struct history *history, const struct copying *copying, json
     if (result < 0)
         return result;
     struct copy copy = {.store = own.packs.dir};
-    struct saved root;
-    result =
-        copy_layers(history, copying, dir, &copy) ?: copy_root(history, copying->item, &own, &root);
+    struct saved root = history_root(copying->item);
+    result = copy_layers(history, copying, dir, &copy);
     autobuffer struct buffer cursors = copy.cursors;
     if (result < 0)
         return error_system(err, result, "cannot copy the checkpoint");
-    autojson json_t *state = history_make_state(&own, &root, err);
+    autojson json_t *state = history_make_state(&own, copying->item, &root, err);
     if (!state)
         return error_value(err->number);
     json_t *item =

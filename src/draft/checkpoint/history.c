@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "base/path.h"
+#include "draft/checkpoint/needed.h"
 #include "ipc/layout.h"
 
 #define LOCK "lock"
@@ -193,14 +194,26 @@ static uint64_t number_at(const json_t *array, size_t index)
     return (uint64_t)json_integer_value(json_array_get(array, index));
 }
 
+static struct extent get_extent(const json_t *state, const char *key)
+{
+    const json_t *array = json_object_get(state, key);
+    return (struct extent){number_at(array, 0), number_at(array, 1), number_at(array, 2)};
+}
+
+static json_t *pack_extent(struct extent extent)
+{
+    return json_pack("[III]", (json_int_t)extent.pack, (json_int_t)extent.offset,
+                     (json_int_t)extent.length);
+}
+
 struct saved history_root(const json_t *state)
 {
-    const json_t *root = json_object_get(state, "root");
-    return (struct saved){
-        .name = "",
-        .mode = S_IFDIR,
-        .content = {number_at(root, 0), number_at(root, 1), number_at(root, 2)},
-    };
+    return (struct saved){"", S_IFDIR, .content = get_extent(state, "root")};
+}
+
+struct extent history_uses(const json_t *state)
+{
+    return get_extent(state, "uses");
 }
 
 struct pinning {
@@ -229,13 +242,17 @@ static int keep_pin(void *context, const struct saved *old UNUSED, const struct 
     return make_folder(AT_FDCWD, dir) ?: file_replace(path, text.data, text.length, 0600, true);
 }
 
-json_t *history_make_state(struct history *history, const struct saved *root, struct error *err)
+json_t *history_make_state(struct history *history, const json_t *earlier, const struct saved *root,
+                           struct error *err)
 {
-    const struct extent *at = &root->content;
-    autojson json_t *state = json_pack("{s[III] s[]}", "root", (json_int_t)at->pack,
-                                       (json_int_t)at->offset, (json_int_t)at->length, "pins");
+    struct saved old = history_root(earlier);
+    struct extent uses = history_uses(earlier);
+    int result = needed_update(&history->packs, &old, root, &uses);
+    autojson json_t *state = json_pack("{so so s[]}", "root", pack_extent(root->content), "uses",
+                                       pack_extent(uses), "pins");
     struct pinning pinning = {history, json_object_get(state, "pins")};
-    int result = state ? saved_each_pair(&history->packs, NULL, root, keep_pin, &pinning) : -ENOMEM;
+    if (result == 0)
+        result = state ? saved_each_pair(&history->packs, NULL, root, keep_pin, &pinning) : -ENOMEM;
     if (result == 0)
         return json_incref(state);
     error_fill_system(err, result, "cannot write in %s", history->path);
@@ -256,8 +273,9 @@ void history_get_cursors(const struct history *history, struct buffer *cursors)
 
 int history_set_head(struct history *history, const json_t *state, const struct buffer *cursors)
 {
-    json_t *head = json_pack("{sO sO s{}}", "root", json_object_get(state, "root"), "pins",
-                             json_object_get(state, "pins"), "cursors");
+    json_t *head = json_pack("{sO sO sO s{}}", "root", json_object_get(state, "root"), "uses",
+                             json_object_get(state, "uses"), "pins", json_object_get(state, "pins"),
+                             "cursors");
     int failed = cursors->failed;
     const struct change_cursor *all = (const struct change_cursor *)cursors->data;
     for (size_t i = 0; i < cursors->length / sizeof *all; i++)

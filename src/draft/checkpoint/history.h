@@ -30,9 +30,9 @@ struct history {
     struct packs packs;
     /*
      * {"version", "next", "current", "head", "items"}. An item has "number", "name", "time_ms",
-     * "when", "command" and "files", and is a state, as "head" is: that has "root" and "pins".
-     * "head" is the draft as it was read last, up to its "cursors". "current" is the number of the
-     * checkpoint that the draft was equal to last.
+     * "when", "command" and "files", and is a state, as "head" is: that has "root", "uses" and
+     * "pins". "head" is the draft as it was read last, up to its "cursors". "current" is the number
+     * of the checkpoint that the draft was equal to last.
      */
     json_t *list;
 };
@@ -71,8 +71,11 @@ size_t history_count(const struct history *history, bool automatic);
 
 /* The folder of the layers in a state. For NULL, an empty one. */
 struct saved history_root(const json_t *state);
-/* The state with that root. Its snapshots are kept from now on. */
-json_t *history_make_state(struct history *history, const struct saved *root, struct error *err);
+/* Its counts for draft/checkpoint/needed.h. */
+struct extent history_uses(const json_t *state);
+/* The state with that root, from any `earlier` one or NULL. Its snapshots are kept from now on. */
+json_t *history_make_state(struct history *history, const json_t *earlier, const struct saved *root,
+                           struct error *err);
 /* Appends the head's cursors, as struct change_cursor. */
 void history_get_cursors(const struct history *history, struct buffer *cursors);
 must_check int history_set_head(struct history *history, const json_t *state,

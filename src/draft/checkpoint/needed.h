@@ -1,26 +1,34 @@
-/* Which packs some checkpoints need. Failure is a negative errno value. */
+/*
+ * Which packs some saved states need. Each state stores how many of its files and listings lie in
+ * each pack, so finding out reads no listing. Failure is a negative errno value.
+ */
 #pragma once
 
 #include "base/table.h"
 #include "draft/checkpoint/saved.h"
 
-struct needed_extent {
+struct needed_pack {
     UT_hash_handle hh;
-    struct extent extent;
+    uint64_t id;
+    int64_t uses;
 };
 
 /* `= {0}` is none. */
 struct needed {
-    struct needed_extent *packs; /* with nothing but `pack` set */
-    struct needed_extent *listings;
-    uint64_t last_pack;
+    struct needed_pack *packs;
 };
 
 void needed_free(struct needed *needed);
 #define NEEDED(name) AUTO(needed_free) struct needed name = {0}
 
-/* Adds the packs of all below `dir`. A listing that was added before is not read again. */
-must_check int needed_add(struct needed *needed, struct packs *packs, const struct saved *dir);
+/*
+ * Turns *uses, the stored counts of the directory `old`, into those of `new`. It reads only the
+ * listings that differ.
+ */
+must_check int needed_update(struct packs *packs, const struct saved *old, const struct saved *new,
+                             struct extent *uses);
+/* Adds the packs that stored counts name, and the one that holds them. */
+must_check int needed_add(struct needed *needed, struct packs *packs, struct extent uses);
 bool needed_has(const struct needed *needed, uint64_t pack);
 /* Gives each pack a name in the folder `to` too. */
 must_check int needed_link(const struct needed *needed, const struct packs *packs, int to);

@@ -5,8 +5,10 @@
 #include "draft/checkpoint/rewind.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -20,6 +22,10 @@
 #define STAGED ".rewind"
 #define PLAN "plan"
 #define SHARED "shared"
+
+enum {
+    CHANGED_MAX = 4 << 20 /* past this, a sweep of all the daemon's caches is cheaper */
+};
 
 struct linked_inode {
     UT_hash_handle hh;
@@ -74,6 +80,14 @@ static int find_relinked(void *context, const struct saved *old, const struct sa
         return 0;
     return relink(rewind, old) ?: relink(rewind, new)
                ?: saved_each_pair(rewind->packs, old, new, find_relinked, rewind);
+}
+
+static bool stays(const struct rewind *rewind, const struct saved *old, const struct saved *new)
+{
+    if (!old || !new || !saved_same(old, new))
+        return false;
+    return !rewind->relinked || !(new->flags &SAVED_LINKED) ||
+           (!saved_is_dir(new) && !is_relinked(rewind, new));
 }
 
 /* A directory of the live draft. */
@@ -132,9 +146,7 @@ static int visit(void *context, const struct saved *old, const struct saved *new
     struct rewind *rewind = level->rewind;
     if (!new)
         return rewind->restore ? 0 : tree_remove(level->fd, old->name);
-    bool may_be_relinked = rewind->relinked && (new->flags &SAVED_LINKED) &&
-                           (saved_is_dir(new) || is_relinked(rewind, new));
-    if (old && saved_same(old, new) && !may_be_relinked)
+    if (stays(rewind, old, new))
         return 0;
     int is_kept = saved_is_dir(old) && saved_is_dir(new);
     if (is_kept && level->top < 0 && (is_kept = has_folders(rewind->packs, old)) > 0)
@@ -197,6 +209,14 @@ int rewind_prepare(struct history *history, const json_t *target, int scratch,
     return result < 0 ? error_system(err, result, "cannot restore the checkpoint's files") : 0;
 }
 
+static json_t *read_plan(int staged)
+{
+    autobuffer struct buffer text = {0};
+    return file_read(staged, PLAN, 1 << 20, &text) < 0
+               ? NULL
+               : json_loadb(text.data ?: "", text.length, JSON_ALLOW_NUL, NULL);
+}
+
 int rewind_finish(const char *workspace, uint64_t session, int scratch, struct error *err)
 {
     PACKS(packs);
@@ -205,9 +225,8 @@ int rewind_finish(const char *workspace, uint64_t session, int scratch, struct e
                                                 : file_open_beneath(scratch, STAGED, O_PATH, 0, 0)};
     if (rewind.staged == -ENOENT)
         return 0;
-    autobuffer struct buffer text = {0};
-    int result = rewind.staged < 0 ? rewind.staged : file_read(rewind.staged, PLAN, 1 << 20, &text);
-    autojson json_t *plan = json_loadb(text.data ?: "", text.length, JSON_ALLOW_NUL, NULL);
+    int result = MIN(rewind.staged, 0);
+    autojson json_t *plan = result < 0 ? NULL : read_plan(rewind.staged);
     if (json_get_integer(plan, "version") > HISTORY_VERSION)
         return error_set(err, EPROTO, "a newer sbxfs left a rewind unfinished; run that version");
     autoclose int drafts = open_part(workspace, session, "draft");
@@ -216,6 +235,99 @@ int rewind_finish(const char *workspace, uint64_t session, int scratch, struct e
     result = result ?: !plan ? -EIO : drafts < 0 ? drafts : store < 0 ? store : 0;
     result = result ?: packs_open(&packs, store, HISTORY_PACKS) ?: walk(&rewind, plan, drafts);
     return result < 0 ? error_system(err, result, "cannot put the checkpoint's files in place") : 0;
+}
+
+struct lister {
+    const struct rewind *rewind;
+    struct buffer *changed;
+    const char *layer, *folder; /* that the walk is in; each may be NULL */
+    const char *path;           /* below the folder of the layers */
+};
+
+/* The record of a directory decides whether the host's shows in one that the session has made. */
+static int list_record(const struct lister *lister, const struct saved *record)
+{
+    autobuffer struct buffer text = {0};
+    struct origin origin;
+    if (!record)
+        return 0;
+    struct extent start = record->content;
+    start.length = MIN(start.length, 2 * PATH_MAX);
+    int result = packs_read(lister->rewind->packs, PACK_CONTENT, start, &text);
+    if (result < 0 || origin_parse(text.data ?: "", text.length, &origin) < 0)
+        return -EINVAL;
+    if (S_ISDIR(origin.mode))
+        buffer_printf(lister->changed, "%c%s/" FORMAT_TREE "%s%s%c", CHANGE_DEEP, lister->layer,
+                      *origin.path ? "/" : "", origin.path, '\0');
+    free(origin.path);
+    return 0;
+}
+
+/* Fails if paths cannot say it. */
+static int list_change(void *context, const struct saved *old, const struct saved *new)
+{
+    struct lister inner = *(const struct lister *)context;
+    const char *name = (new ?: old)->name;
+    bool is_kept = saved_is_dir(old) && saved_is_dir(new);
+    if (stays(inner.rewind, old, new))
+        return 0;
+    if (inner.folder && strcmp(inner.folder, FORMAT_BASE) == 0)
+        return list_record(&inner, old) ?: list_record(&inner, new);
+    /* A host file with several names shows the draft's copy under each of them. */
+    bool is_everywhere = strcmp(name, FORMAT_LINKS) == 0 || strcmp(name, FORMAT_PIN) == 0;
+    if (!inner.folder && (inner.layer ? is_everywhere : !is_kept))
+        return -EINVAL;
+    if (!inner.layer)
+        inner.layer = name;
+    else if (!inner.folder)
+        inner.folder = name;
+    autofree char *path = content_join(inner.path, name);
+    bool is_deep = !is_kept || !saved_same_attributes(old, new);
+    if (!(inner.path = path))
+        return -ENOMEM;
+    buffer_printf(inner.changed, "%c%s%c", is_deep ? CHANGE_DEEP : CHANGE_ONE, path, '\0');
+    return is_deep ? 0 : saved_each_pair(inner.rewind->packs, old, new, list_change, &inner);
+}
+
+void rewind_list_changes(struct history *history, const json_t *target, struct buffer *changed)
+{
+    struct saved from = history_root(json_object_get(history->list, "head")),
+                 to = history_root(target);
+    AUTO(rewind_free) struct rewind rewind = {&history->packs, -1};
+    /* A record of no layer, so that "nothing" differs from "unknown". */
+    buffer_printf(changed, "%c%c", CHANGE_ONE, '\0');
+    int result = saved_each_pair(rewind.packs, &from, &to, find_relinked, &rewind)
+                     ?: saved_each_pair(rewind.packs, &from, &to, list_change,
+                                        &(struct lister){&rewind, changed, .path = ""});
+    if (result < 0 || changed->length > CHANGED_MAX)
+        buffer_free(changed);
+}
+
+void rewind_note(struct history *history, const json_t *target, const struct buffer *cursors)
+{
+    struct error err;
+    if (history_set_head(history, target, cursors) < 0 ||
+        json_object_set(history->list, "current", json_object_get(target, "number")) < 0)
+        report("out of memory");
+    else if (history_save(history, &err) < 0)
+        report("the draft was rewound, but its list of checkpoints does not say so: %s",
+               err.message);
+}
+
+/* The plan's copy of the target does not keep its packs, so the list must still have it. */
+void rewind_note_recovered(const char *workspace, uint64_t session)
+{
+    autoclose int staged = open_part(workspace, session, DRAFT_SCRATCH "/" STAGED);
+    autojson json_t *plan = staged < 0 ? NULL : read_plan(staged);
+    autofree char *number = text_format("%" JSON_INTEGER_FORMAT,
+                                        json_get_integer(json_object_get(plan, "to"), "number"));
+    HISTORY(history);
+    struct error err;
+    const json_t *target = number && history_open(&history, workspace, session, false, &err) == 0
+                               ? history_find(&history, number)
+                               : NULL;
+    if (target)
+        rewind_note(&history, target, &(struct buffer){0});
 }
 
 bool rewind_is_unfinished(const char *workspace, uint64_t session)

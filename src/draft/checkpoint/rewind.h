@@ -17,5 +17,17 @@ must_check int rewind_prepare(struct history *history, const json_t *target, int
 /* For a committed transaction: carries out the rewind that `scratch` holds, if it holds any. */
 must_check int rewind_finish(const char *workspace, uint64_t session, int scratch,
                              struct error *err);
+/*
+ * For daemon_thaw_changed(), while the head is still the old state. It leaves `changed` empty if
+ * the session may see a difference at any path.
+ */
+void rewind_list_changes(struct history *history, const json_t *target, struct buffer *changed);
+/*
+ * Afterwards: makes the target the head and the current checkpoint. It reports a failure, which
+ * only gives the next checkpoint more to store.
+ */
+void rewind_note(struct history *history, const json_t *target, const struct buffer *cursors);
+/* The same for whoever has finished a killed rewind, before the scratch folder is swept. */
+void rewind_note_recovered(const char *workspace, uint64_t session);
 /* While it is, no checkpoint may be removed. */
 bool rewind_is_unfinished(const char *workspace, uint64_t session);

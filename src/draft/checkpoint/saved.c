@@ -281,20 +281,27 @@ int dir_writer_finish(struct packs *packs, const struct dir_writer *writer,
                                      : packs_write(packs, PACK_LISTINGS, bytes, &dir->content);
 }
 
+int saved_dir_each_pair(const struct saved_dir *before, const struct saved_dir *after,
+                        saved_pair_fn *each, void *context)
+{
+    int result = 0;
+    for (size_t i = 0, j = 0; result == 0 && (i < before->count || j < after->count);) {
+        int order = i == before->count  ? 1
+                    : j == after->count ? -1
+                                        : strcmp(before->items[i].name, after->items[j].name);
+        result = each(context, order <= 0 ? &before->items[i] : NULL,
+                      order >= 0 ? &after->items[j] : NULL);
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return result;
+}
+
 int saved_each_pair(struct packs *packs, const struct saved *old, const struct saved *new,
                     saved_pair_fn *each, void *context)
 {
     SAVED_DIR(before);
     SAVED_DIR(after);
-    int result = saved_dir_read(packs, old, &before) ?: saved_dir_read(packs, new, &after);
-    for (size_t i = 0, j = 0; result == 0 && (i < before.count || j < after.count);) {
-        int order = i == before.count  ? 1
-                    : j == after.count ? -1
-                                       : strcmp(before.items[i].name, after.items[j].name);
-        result = each(context, order <= 0 ? &before.items[i] : NULL,
-                      order >= 0 ? &after.items[j] : NULL);
-        i += order <= 0;
-        j += order >= 0;
-    }
-    return result;
+    return saved_dir_read(packs, old, &before) ?: saved_dir_read(packs, new, &after)
+               ?: saved_dir_each_pair(&before, &after, each, context);
 }

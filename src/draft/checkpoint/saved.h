@@ -78,7 +78,10 @@ must_check int dir_writer_finish(struct packs *packs, const struct dir_writer *w
 
 /* Either of `old` and `new` may be NULL. A result other than 0 ends the walk, which returns it. */
 typedef int saved_pair_fn(void *context, const struct saved *old, const struct saved *new);
-/* Goes through the names in two directories, which saved_dir_read() takes. */
+/* Goes through the names in two listings. */
+must_check int saved_dir_each_pair(const struct saved_dir *before, const struct saved_dir *after,
+                                   saved_pair_fn *each, void *context);
+/* The same for two directories, which it reads with saved_dir_read(). */
 must_check int saved_each_pair(struct packs *packs, const struct saved *old,
                                const struct saved *new, saved_pair_fn *each, void *context);
 

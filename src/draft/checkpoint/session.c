@@ -129,18 +129,6 @@ static int try_rewind(struct draft_session *session, struct history *history, co
     return error_set(err, EIO, "%s; the next sbxfs command will try again", trouble.message);
 }
 
-/* Without this the draft is rewound all the same, and the next checkpoint has more to read. */
-static void note_rewind(struct history *history, const json_t *target, const struct buffer *cursors)
-{
-    struct error err;
-    if (history_set_head(history, target, cursors) < 0 ||
-        json_object_set_new(history->list, "current", json_integer(number_of(target))) < 0)
-        report("out of memory");
-    else if (history_save(history, &err) < 0)
-        report("the draft was rewound, but its list of checkpoints does not say so: %s",
-               err.message);
-}
-
 json_t *session_rewind(struct draft_session *session, const char *checkpoint, progress_fn *progress,
                        struct error *err)
 {
@@ -167,7 +155,8 @@ json_t *session_rewind(struct draft_session *session, const char *checkpoint, pr
         result = try_rewind(session, &history, target, progress, &cursors, err);
     if (result < 0)
         return NULL;
-    note_rewind(&history, target, &cursors);
+    rewind_list_changes(&history, target, &session->changed);
+    rewind_note(&history, target, &cursors);
     audit_note_add(session->client, session->review.session, "rewind",
                    "from checkpoint %" JSON_INTEGER_FORMAT " to %" JSON_INTEGER_FORMAT, previous,
                    number_of(target));

@@ -152,8 +152,8 @@ static int save_round(struct round *round, struct draft_capture *capture, struct
     buffer_free(&reading->cursors);
     reading->cursors = round->cursors;
     round->cursors = (struct buffer){0};
-    json_decref(reading->state);
-    reading->state = history_make_state(round->history, &reading->root, err);
+    autojson json_t *earlier = reading->state;
+    reading->state = history_make_state(round->history, earlier, &reading->root, err);
     return reading->state ? 0 : error_value(err->number);
 }
 
@@ -305,8 +305,8 @@ int checkpoint_take(struct history *history, struct daemon_client *daemon,
         result = thin_sweep(history, err);
     if (result < 0 || (result = history_begin_change(history, err)) < 0)
         return result;
-    AUTO(reading_free)
-    struct reading reading = {history_root(json_object_get(history->list, "head"))};
+    json_t *head = json_object_get(history->list, "head");
+    AUTO(reading_free) struct reading reading = {history_root(head), json_incref(head)};
     history_get_cursors(history, &reading.cursors);
     int64_t growth = 0;
     result = store(history, daemon, taking, &space, &reading, &growth, err);

@@ -17,8 +17,11 @@ enum {
 
 static int add_state(struct history *history, const json_t *state, struct needed *needed)
 {
-    struct saved root = history_root(state);
-    return needed_add(needed, &history->packs, &root);
+    struct extent uses = history_uses(state);
+    /* Without its counts, all that the state needs would be removed. */
+    return state && !uses.length && history_root(state).content.length
+               ? -EIO
+               : needed_add(needed, &history->packs, uses);
 }
 
 static int find_needed(struct history *history, bool only_asked, struct needed *needed,

@@ -66,17 +66,39 @@ static int compare(struct change *change, const struct overlay *older)
     return is_asked;
 }
 
+/* Whether one draft ignores, and so may have left deferred, what the other shows. */
+static bool lacks_content(const struct review *review, const struct review *other)
+{
+    EACH_OVERLAY (overlay, other) {
+        const struct overlay *twin = find_twin(review, overlay);
+        EACH_CHANGE (change, overlay) {
+            const struct change *own =
+                twin && is_asked_for(change) ? overlay_find(twin, change->path) : NULL;
+            if (own && own->ignored)
+                return review->leaves_deferred;
+        }
+    }
+    return false;
+}
+
+static int read_both(struct review *newer, struct review *older, char *const *paths,
+                     struct error *err)
+{
+    return review_read(older, paths, false, err) ?: review_read(newer, paths, false, err);
+}
+
 int review_against(struct review *newer, struct review *older, char *const *paths,
                    struct error *err)
 {
-    review_close(older);
-    review_close(newer);
     older->is_compared = newer->is_compared = true;
-    int result = review_open(older, err) ?: review_scan(older, err)
-        ?: review_choose(older, paths, false, err) ?: review_open(newer, err) ?: review_scan(newer, err);
+    int result = read_both(newer, older, paths, err);
+    if (result == 0 && (lacks_content(newer, older) || lacks_content(older, newer))) {
+        older->is_only_shown = newer->is_only_shown = false;
+        result = read_both(newer, older, paths, err);
+    }
     EACH_OVERLAY (overlay, older)
         result = result ?: add_paths(newer, overlay, err);
-    if ((result = result ?: review_choose(newer, paths, false, err)) < 0)
+    if (result < 0)
         return result;
     bool has_any = false;
     EACH_OVERLAY (overlay, newer) {

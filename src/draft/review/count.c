@@ -19,6 +19,7 @@ json_t *count_draft(const struct workspace *workspace, json_t *input, struct err
 {
     DRAFT_SESSION(session);
     draft_session_peek(&session, workspace, input);
+    session.review.is_only_shown = true;
     int result = draft_session_read(&session, false, err);
     if (result == -EACCES && owner_override_modes())
         result = draft_session_read(&session, false, err);

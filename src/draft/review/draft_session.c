@@ -86,12 +86,15 @@ static void refresh(const char *workspace, uint64_t session)
  * The daemon must have seen the host's new directories while it has the old layers. Otherwise it
  * takes them for strangers, and a process that works in one of them loses it.
  */
-static void thaw(struct daemon_client *daemon, const char *workspace, uint64_t session)
+static void thaw(struct daemon_client *daemon, const char *workspace, uint64_t session,
+                 const struct buffer *changed)
 {
     struct error err;
     if (daemon_sync(daemon, session, &err) == -ETIMEDOUT)
         report("%s", err.message);
-    if (daemon_freeze(daemon, session, false, NULL) < 0)
+    bool is_known = changed && changed->length && !changed->failed;
+    if ((is_known ? daemon_thaw_changed(daemon, session, changed, NULL)
+                  : daemon_freeze(daemon, session, false, NULL)) < 0)
         refresh(workspace, session);
 }
 
@@ -108,7 +111,7 @@ int draft_session_recover(const char *workspace, struct error *err)
     result = transaction_finish_or_undo(&journal, err);
     bool done = journal.stage == STAGE_DONE;
     if (frozen)
-        thaw(daemon, workspace, journal.id);
+        thaw(daemon, workspace, journal.id, NULL);
     else
         refresh(workspace, journal.id);
     daemon_disconnect(daemon);
@@ -117,6 +120,8 @@ int draft_session_recover(const char *workspace, struct error *err)
                          "cannot %s the interrupted work on the draft of session %s: %s",
                          done ? "finish" : "undo", journal.session, err->message);
     bool is_rewind = rewind_is_unfinished(workspace, journal.id);
+    if (is_rewind && done)
+        rewind_note_recovered(workspace, journal.id);
     const char *what = is_rewind                                     ? "rewind"
                        : update_is_unfinished(workspace, journal.id) ? "update"
                        : is_undo                                     ? "undo"
@@ -208,11 +213,12 @@ void draft_session_close(struct draft_session *session)
     struct review *review = &session->review;
     review_close(review);
     if (session->daemon)
-        thaw(session->daemon, review->workspace, review->id);
+        thaw(session->daemon, review->workspace, review->id, &session->changed);
     daemon_disconnect(session->daemon);
     if (session->lock >= 0)
         transaction_sweep(review->workspace, review->id);
     close_fd(&session->lock);
+    buffer_free(&session->changed);
     judge_free(session->judge);
     json_decref(session->stored);
     client_close(session->client);
@@ -221,9 +227,7 @@ void draft_session_close(struct draft_session *session)
 int draft_session_read(struct draft_session *session, bool for_discard, struct error *err)
 {
     struct review *review = &session->review;
-    review_close(review);
-    int result = review_open(review, err) ?: review_scan(review, err);
-    result = result ?: review_choose(review, session->paths, for_discard, err);
+    int result = review_read(review, session->paths, for_discard, err);
     if (result < 0 || for_discard || (result = review_resolve(review, err)) < 0)
         return result;
     EACH_OVERLAY (overlay, review)

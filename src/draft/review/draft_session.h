@@ -19,6 +19,8 @@ struct draft_session {
     /* If set, the last step of each draft_session_read() that resolves. */
     int (*after_read)(struct draft_session *session, struct error *err);
     void *context; /* for that */
+    /* For daemon_thaw_changed(), if the command knows all that it has changed; else empty. */
+    struct buffer changed;
 };
 
 void draft_session_close(struct draft_session *session);

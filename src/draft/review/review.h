@@ -47,6 +47,7 @@ struct change {
     char *source;         /* the host path that `draft` was copied from or shows, or NULL */
     bool covered;         /* the draft has something of its own here, if only a whiteout */
     bool shows_host;      /* a directory in which the host's entries of the same path show */
+    bool is_deferred;     /* a fork's directory that was not filled, and so was taken for empty */
     bool is_tagged;       /* `source` comes from a tag, not from the directory above */
     bool has_lost_origin; /* a moved directory whose `source` the host has removed or renamed */
     bool is_left_behind;  /* its directory moved, and the rules for it would differ there */
@@ -100,9 +101,11 @@ struct review {
     struct overlay *overlays; /* by mount path */
     struct repository *repositories;
     bool is_resolved;
-    bool is_of_pins;   /* it opens the pinned layers, changed or not, and no others */
-    bool with_markers; /* lines that conflict get markers, and are no conflict then */
-    bool is_compared;  /* by review_against() */
+    bool is_of_pins;      /* it opens the pinned layers, changed or not, and no others */
+    bool with_markers;    /* lines that conflict get markers, and are no conflict then */
+    bool is_compared;     /* by review_against() */
+    bool is_only_shown;   /* nobody will ask what lies in a directory that is left out */
+    bool leaves_deferred; /* the scan fills no deferred directory; for review_read() */
 };
 
 #define EACH_OVERLAY(each, review)                                                                 \
@@ -210,6 +213,12 @@ static inline mode_t merge_modes(mode_t base, mode_t host, mode_t draft)
 {
     return (host & ~(base ^ draft)) | (draft & (base ^ draft));
 }
+
+/* read.c */
+
+/* review_close(), review_open(), review_scan() and review_choose(). */
+must_check int review_read(struct review *review, char *const *paths, bool for_discard,
+                           struct error *err);
 
 /* against.c */
 

@@ -180,9 +180,13 @@ static int enqueue(struct walk *walk, struct change *change)
 static int list_tree(struct walk *walk)
 {
     autoclose int fd = side_open(&walk->dir->draft, O_PATH);
-    int filled = fd < 0 ? 0 : deferred_fill(walk->dir->overlay->roots.folders.top, fd);
-    if (filled < 0)
-        return filled;
+    int deferred = fd < 0 ? 0
+                   : walk->review->leaves_deferred
+                       ? deferred_read(fd, &(struct saved){0})
+                       : deferred_fill(walk->dir->overlay->roots.folders.top, fd);
+    walk->dir->is_deferred = deferred > 0;
+    if (deferred != 0)
+        return deferred < 0 ? deferred : 0;
     autodir struct dir list = content_open_dir(fd, "");
     EACH_DIR_ENTRY (entry, &list) {
         struct change *change;

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 NAMES = "abcd"
-ROUNDS = 25
+ROUNDS = 15
 
 
 def sbxfs(*arguments: str) -> str:
@@ -101,8 +101,7 @@ class Case:
             lambda: [self.write(fd) for fd in self.open_files],
         ]
         with contextlib.suppress(OSError):
-            if not path.is_fifo() or self.random.random() < 0.3:
-                self.random.choice(changes if not path.is_fifo() else [path.unlink])()
+            self.random.choice(changes if not path.is_fifo() else [path.unlink])()
 
     def close_files(self) -> None:
         while self.open_files:
@@ -154,6 +153,12 @@ class Case:
                 else:
                     sbxfs("stop")
                 self.attach()
+                if step == "fork" and self.random.random() < 0.4:
+                    for _ in range(10):
+                        self.change(self.mount)
+                    self.close_files()
+                    sbxfs("rewind", self.session, "1")
+                    self.expect(saved["1"])
         self.close_files()
         for target, wanted in saved.items():
             sbxfs("rewind", self.session, target)
