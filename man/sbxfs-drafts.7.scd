@@ -854,8 +854,9 @@ checkpoints, and does not need _SESSION_ afterwards.
 
 A large directory that the session made, such as _node_modules_, is copied into the
 fork one level at a time, when a command first looks into it. That look fails with
-*ENOSPC* if the disk is full. The first *diff* or *apply* copies all the rest. Under a
-*disk* limit, *fork* copies everything at once.
+*ENOSPC* if the disk is full. *diff* copies what git does not ignore, and
+*apply*, *review* and *update* copy all the rest. Under a *disk* limit, *fork*
+copies everything at once.
 
 ## Comparing
 

@@ -261,6 +261,44 @@ ctypes.memmove(at, b\"3rd\", 3)"'
     job 'head -c 2500K /dev/urandom >/w/more'
 }
 
+@test "a long checkpoint shows progress on a terminal, and only there" {
+    start_repository
+    in_draft 'truncate -s 64M large'
+    contains "$(script -qec 'sbxfs checkpoint s' /dev/null)" "of 64.0 MiB"
+    in_draft 'truncate -s 65M large'
+    equals "$(sbxfs checkpoint s 2>&1)" "took checkpoint 2"
+    # The checkpoint after the command waits for the lock.
+    umount ../mnt
+    exec 5<"$(store)/lock"
+    flock 5
+    script -qfec "sbxfs run -s s -- touch new" "$T/screen" </dev/null >/dev/null 3>&- 5<&- &
+    wait_for grep -qs "taking a checkpoint" "$T/screen"
+    exec 5<&-
+    wait $!
+    count_is 3
+}
+
+@test "a profile's user gets its files back, in each of several mounts" {
+    mkdir one two
+    echo host >single
+    chown -R nobody one two single
+    policy <<'YAML'
+mounts:
+  /one: {source: ./source/one, access: write}
+  /one/two: {source: ./source/two, access: write}
+  /single: {source: ./source/single, access: write}
+profiles: {default: {allow: [/one, /single], user: nobody}}
+YAML
+    job 'mkdir -p /one/two/d/e; seq 40 | (cd /one/two/d/e && split -l 1); echo job | tee /one/f >>/single'
+    state='cat /one/f /single /one/two/d/e/xab; stat -c %U /one/two/d/e{,/xab}; echo more >>/one/two/d/e/xab'
+    job "$state; rm -r /one/f /one/two/d; echo later >/single"
+    sbxfs rewind s 2
+    sbxfs fork s copy
+    for session in s copy; do
+        equals "$(job "$state" $session | xargs)" "job host job 2 nobody nobody"
+    done
+}
+
 @test "a wrong name, or a newer format, is refused and changes nothing" {
     start_repository
     job 'echo two >a'

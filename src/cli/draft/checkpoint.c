@@ -12,15 +12,18 @@
 
 enum {
     PROGRESS_MS = 250,
+    LARGE_BYTES = 64 << 20,
     LOCK_SECONDS = 10,
 };
 
-void checkpoint_progress(uint64_t files)
+void checkpoint_progress(uint64_t files, uint64_t bytes)
 {
     static int64_t due;
     int64_t now = clock_monotonic_ms();
-    if (due && now >= due)
-        progress_show("copied %llu file%s", (unsigned long long)files, plural(files));
+    if (bytes >= LARGE_BYTES)
+        progress_show("copying file %ju, of %s", (uintmax_t)files, progress_size(bytes).text);
+    else if (due && now >= due)
+        progress_show("copying file %ju", (uintmax_t)files);
     if (now >= due)
         due = now + PROGRESS_MS;
 }

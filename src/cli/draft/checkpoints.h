@@ -18,5 +18,5 @@ int save_main(const char *workspace, const char *text); /* see DRAFT_SAVE_COMMAN
 
 /* Cuts SESSION[@CHECKPOINT] down to the session, and returns the checkpoint or NULL. */
 const char *checkpoint_split(char *operand);
-/* Shows the count on a terminal, once the work has lasted a moment. */
-void checkpoint_progress(uint64_t files);
+/* Shows the count on a terminal, once the work has lasted a moment or a file is large. */
+void checkpoint_progress(uint64_t files, uint64_t bytes);

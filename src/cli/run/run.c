@@ -45,6 +45,11 @@ static void show_pin_progress(uint64_t done, uint64_t total)
     progress_show("pinning the draft: %ju of %ju files", (uintmax_t)done, (uintmax_t)total);
 }
 
+static void show_checkpoint_progress(uint64_t waited_ms)
+{
+    progress_show("taking a checkpoint: %.1f s", (double)waited_ms / 1000);
+}
+
 static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
@@ -57,6 +62,8 @@ static int begin(struct running *self, struct error *err)
         return -EIO;
     self->settings.options.grant.tmp = self->tmp;
     self->settings.options.progress = arguments_get(args, "quiet") ? NULL : show_pin_progress;
+    self->settings.options.checkpoint_progress =
+        arguments_get(args, "quiet") ? NULL : show_checkpoint_progress;
     self->run = client_run_begin(self->client, options, err);
     progress_clear();
     if (self->run && client_run_notice(self->run) && !arguments_get(args, "quiet"))
@@ -115,6 +122,7 @@ static void finish(struct running *self)
     struct error err;
     autojson json_t *result = client_run_finish(
         self->run, ending->exit_code, reasons[ending->outcome], ending->children_remain, &err);
+    progress_clear();
     if (!result && ending->outcome != LAUNCH_FAILED)
         report("cannot tell what the command was denied: %s", err.message);
     const char *stopped = json_get_string(result, "stopped");

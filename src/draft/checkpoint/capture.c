@@ -99,7 +99,7 @@ static int read_xattrs(int fd, struct buffer *out, struct saved *saved)
         if (size >= 0)
             saved_put_xattr(out, &(struct saved_xattr){name, value, (size_t)size});
         if (text_starts_with(name, FORMAT_XATTR_PREFIX))
-            saved->flags |= SAVED_TIED;
+            saved->flags |= SAVED_UNDEFERRED;
     }
     saved->xattrs = out->data;
     saved->xattrs_length = out->length;
@@ -144,7 +144,7 @@ static int save_file(struct walk *walk, const struct place *place, int fd, const
 {
     bool is_tagged = !S_ISREG(st->st_mode) && tag_read_by_inode(walk->links, st, &saved->tag) == 0;
     if (is_tagged || format_is_whiteout(st->st_mode))
-        saved->flags |= SAVED_TIED;
+        saved->flags |= SAVED_UNDEFERRED;
     if (st->st_nlink > 1U + is_tagged)
         saved->flags |= SAVED_LINKED;
     saved->files = 1;
@@ -153,7 +153,7 @@ static int save_file(struct walk *walk, const struct place *place, int fd, const
         saved->ctime_ns = time_ns(st->st_ctim);
     walk->capture->files++;
     if (walk->capture->progress)
-        walk->capture->progress(walk->capture->files);
+        walk->capture->progress(walk->capture->files, (uint64_t)st->st_size);
     return S_ISREG(st->st_mode)   ? save_content(walk, place, fd, saved)
            : S_ISLNK(st->st_mode) ? save_target(walk, place->old, fd, saved)
                                   : 0;
@@ -252,6 +252,8 @@ static int save_directory(struct walk *walk, const struct place *place, int fd, 
         place->depth == DEPTH_LAYER ? file_open_beneath(fd, FORMAT_LINKS, O_PATH, 0, 0) : -1;
     if (place->depth == DEPTH_LAYER)
         walk->links = links;
+    if (saved->xattrs_length || (saved->mode & S_IRWXU) != S_IRWXU)
+        saved->flags |= SAVED_UNDEFERRED;
     int is_deferred = deferred_read(fd, saved);
     if (is_deferred != 0)
         return is_deferred < 0 ? is_deferred : 0;
@@ -289,7 +291,7 @@ static int save(struct walk *walk, const struct place *place, struct dir_writer 
         return errno == ENOENT ? GONE : -errno;
     }
     struct saved saved = {place->name, st.st_mode, st.st_uid, st.st_gid,
-                          strcmp(place->name, ".git") == 0 ? SAVED_TIED : 0};
+                          strcmp(place->name, ".git") == 0 ? SAVED_UNDEFERRED : 0};
     if (!S_ISDIR(st.st_mode) || place->depth > DEPTH_FOLDER ||
         strcmp(place->name, FORMAT_TREE) == 0) {
         saved.mtime_s = (uint64_t)st.st_mtim.tv_sec;

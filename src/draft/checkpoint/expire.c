@@ -24,10 +24,8 @@ static int expire_session(const char *workspace, uint64_t session, bool dry_run,
             json_get_integer(item, "time_ms") < oldest)
             count += json_array_remove(items, i) == 0;
     }
-    if (!count && !history_has_leftovers(&history))
-        return 0;
     result = thin_measure(&history, &bytes, err);
-    if (result == 0 && !dry_run)
+    if (result == 0 && !dry_run && (count || bytes || history_has_leftovers(&history)))
         result = history_begin_change(&history, err) ?: history_save(&history, err)
                      ?: thin_sweep(&history, err);
     if (result < 0)

@@ -116,7 +116,7 @@ static int make_file(struct restore *restore, int dir, const char *name, const s
     struct pack_name shared = pack_name(saved->ino);
     restore->made++;
     if (restore->progress)
-        restore->progress(restore->made);
+        restore->progress(restore->made, saved->content.length);
     if (is_linked && linkat(restore->shared, shared.text, dir, name, 0) == 0)
         return 0;
     if (is_linked && errno != ENOENT)
@@ -136,11 +136,11 @@ static int make_entries(struct restore *restore, int fd, const struct saved *dir
     return result;
 }
 
-/* Filling it must need no permission that it lacks, and must hand down no access list. */
+/* All below such a directory can be deferred too, so filling one never goes deeper than a level. */
 static bool may_defer(const struct restore *restore, const struct saved *dir)
 {
-    return restore->defer_from && dir->files >= restore->defer_from && !dir->flags &&
-           !dir->xattrs_length && (dir->mode & S_IRWXU) == S_IRWXU;
+    return restore->defer_from && dir->files + 1 >= restore->defer_from && dir->content.length &&
+           !dir->flags;
 }
 
 static int defer(int fd, const struct saved *dir)

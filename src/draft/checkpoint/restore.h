@@ -11,8 +11,8 @@
 
 #define DEFERRED_XATTR FORMAT_XATTR_PREFIX "deferred"
 
-/* Is told now and then how many files are done. */
-typedef void progress_fn(uint64_t files);
+/* Is told before each file which one it is, from 1 on, and its size. */
+typedef void progress_fn(uint64_t files, uint64_t bytes);
 
 enum {
     RESTORE_UNSYNCED_MAX = 32
@@ -22,7 +22,8 @@ struct restore {
     struct packs *packs;
     int links;  /* of the layer that the files are for; restore_layer() needs none */
     int shared; /* an empty folder, in which files with several names get one more */
-    /* If not 0, a directory with at least so many files below it is deferred, where it can be. */
+    /* If not 0, a directory with at least so many files, counting itself, is deferred, where it can
+     * be. */
     uint64_t defer_from;
     bool is_temporary;       /* the files need not reach the disk */
     progress_fn *progress;   /* may be NULL */

@@ -11,7 +11,11 @@
 /* A directory has each flag that something below it has. */
 enum {
     SAVED_LINKED = 1, /* it has other names, which have the same `ino` */
-    SAVED_TIED = 2,   /* it comes from the host's file, hides that, or is named .git */
+    /*
+     * It must be made at once (restore.h): it comes from the host's file or hides that, is named
+     * .git, or is a directory that has extended attributes or lacks a permission of its owner.
+     */
+    SAVED_UNDEFERRED = 2,
 };
 
 struct saved {

@@ -270,6 +270,8 @@ static int store(struct history *history, struct daemon_client *daemon, const st
                  struct error *err)
 {
     set_room(history, taking, space);
+    bool has_own_head =
+        !extent_equal(reading->root.content, history_root(history_current(history)).content);
     int result = read_draft(history, daemon, taking, reading, err);
     if (result == -EDQUOT && space->disk_limit)
         return refuse_for_limit(space, err);
@@ -283,7 +285,7 @@ static int store(struct history *history, struct daemon_client *daemon, const st
     if (result == 0 && *growth > (int64_t)space->disk_left)
         return refuse_for_limit(space, err);
     bool has_thinned = result == 0 && !taking->is_needed && thin_by_count(history);
-    return result ?: history_save(history, err) ?: has_thinned;
+    return result ?: history_save(history, err) ?: has_thinned || has_own_head;
 }
 
 static int tell_daemon(struct history *history, struct daemon_client *daemon,

@@ -5,6 +5,7 @@
 #include "ipc/mounts.h"
 
 struct client_run {
+    void (*checkpoint_progress)(uint64_t waited_ms);
     struct client *client;
     json_t *answer; /* to run.begin; the plan's names point into it */
     json_t *report; /* sent ahead of the reply to run.finish, if that has to wait */
@@ -29,9 +30,11 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
                      "namespace", (json_int_t)mounts_namespace());
 }
 
-static int keep_report(void *context, const json_t *event, struct error *err UNUSED)
+static int take_event(void *context, const json_t *event, struct error *err UNUSED)
 {
     struct client_run *run = context;
+    if (run->checkpoint_progress && json_object_get(event, "waited_ms"))
+        run->checkpoint_progress((uint64_t)json_get_integer(event, "waited_ms"));
     if (!run->report)
         run->report = json_incref(json_object_get(event, "report"));
     return 0;
@@ -44,7 +47,7 @@ static json_t *call(struct client_run *run, const char *op, json_t *fields, cons
     autojson json_t *request = json_pack("{ss ss}", "op", op, "run", run->plan.run);
     if (json_object_update_new(request, fields) < 0)
         json_decref(steal_pointer(&request));
-    struct client_options options = {.fd = fd, .on_event = keep_report, .context = run};
+    struct client_options options = {.fd = fd, .on_event = take_event, .context = run};
     json_t *result = client_call_with(run->client, json_incref(request), &options, err);
     while (!result && err->number == ECONNRESET && client_reconnect(run->client, NULL) == 0)
         result = client_call_with(run->client, json_incref(request), &options, err);
@@ -121,6 +124,7 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
         return NULL;
     }
     run->client = client;
+    run->checkpoint_progress = options->checkpoint_progress;
     const struct client_options events = {.on_event = show_progress, .context = (void *)options};
     if (grant_decode(&run->grant, grant, err) == 0 &&
         (run->answer =

@@ -13,6 +13,7 @@ struct client_run_options {
     bool learn;
     /* If set, it is called while a long pin copies files. */
     void (*progress)(uint64_t done, uint64_t total);
+    void (*checkpoint_progress)(uint64_t waited_ms); /* the same for one after the command */
     struct grant grant; /* --read, --write, --net and the temporary directory */
     char *const *argv;  /* for the audit log and `history` */
 };

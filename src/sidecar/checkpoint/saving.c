@@ -30,6 +30,7 @@ struct task {
     struct job *job;
     void (*done)(void *job);
     struct request *request;
+    int64_t added_ms;
     /* From the worker. */
     json_t *checkpoint;
     struct error err;
@@ -228,6 +229,7 @@ static int add_task(struct session *session, struct task settings, const char *n
         return -ENOMEM;
     *task = settings;
     task->saving = saving;
+    task->added_ms = clock_monotonic_ms();
     task->text = steal_pointer(&text);
     struct task *added = steal_pointer(&task);
     LL_APPEND(saving->tasks, added);
@@ -241,10 +243,21 @@ static bool takes_checkpoints(const struct session *session)
     return session->draft && !session->closing && !lifetime.stopping;
 }
 
+static void tell_finishers(const struct saving *saving)
+{
+    for (const struct task *task = saving->tasks; task; task = task->next) {
+        json_int_t waited = clock_monotonic_ms() - task->added_ms;
+        if (task->done && task->job->finisher && waited >= LOOK_MS / 2)
+            request_event(task->job->finisher, "checkpoint",
+                          json_pack("{sI}", "waited_ms", waited));
+    }
+}
+
 static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct saving *saving = context;
     struct session *session = saving->session;
+    tell_finishers(saving);
     struct job *latest = NULL;
     for (struct job *job = session->jobs; job; job = job->next)
         latest = job->is_ready && !job->finished ? job : latest;

@@ -41,9 +41,10 @@ struct job {
     bool foreign;   /* it is in another mount namespace */
     bool wants_pin; /* as its session did when it began */
     bool is_ready, finished;
-    bool lingers;        /* it has finished, and left processes behind */
-    char *unsaved;       /* why no checkpoint was taken after it, or NULL */
-    const char *stopped; /* why, once it was told to */
+    bool lingers;             /* it has finished, and left processes behind */
+    struct request *finisher; /* if set, it is told of a long checkpoint until `done` */
+    char *unsaved;            /* why no checkpoint was taken after it, or NULL */
+    const char *stopped;      /* why, once it was told to */
     struct plan plan;
     struct grant grant;
     char *view, *first_path;

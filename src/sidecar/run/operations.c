@@ -161,6 +161,7 @@ static int handle_finish(struct request *request, struct error *err)
         return -EINVAL;
     cli->request = request;
     cli->finishing = true;
+    cli->job->finisher = request;
     cli->job->lingers = request_bool(request, "lingers");
     job_finish(cli->job, (int)request_integer(request, "exit_code", -1),
                request_string(request, "reason"), after_finish, cli);
