@@ -9,13 +9,10 @@ prepare() {
     pin
     job 'commit a 1 job; edit b 1 staged; git add b; mv dir/c moved; echo new >new'
     mount_draft
-    move_host
-}
-
-move_host() {
-    commit a 9 "host$((++moves))"
-    edit dir/c 9 "host$moves"
+    commit a 9 host
+    edit dir/c 9 host
     old=$(state)
+    sbxfs checkpoint s old
 }
 
 state() (
@@ -26,7 +23,7 @@ state() (
     cat a b moved new
 )
 
-# Counts the draft as old or new, and moves the host on after a new one.
+# Counts the draft as old or new, and makes a new one old again.
 judge() {
     sbxfs sync 2>/dev/null
     local now
@@ -39,7 +36,7 @@ judge() {
         printf '%s\n' 'M  b' ' D dir/c' '?? moved' '?? new'
         sed 1s/.*/job/ a; sed 1s/.*/staged/ b; cat dir/c; echo new)"
     news=$((news + 1))
-    move_host
+    sbxfs rewind s old
 }
 
 # usage: at_each_step ACTION CHECK
@@ -51,7 +48,6 @@ at_each_step() {
         run interrupted $step "$1" sbxfs update s
         ((status != 99)) || break
         $2
-        ((news < 2)) || [[ -n ${STRIDE-} ]] || break
     done
     echo "$olds old and $news new after $step steps"
     ((olds > 1))

@@ -1,5 +1,6 @@
 # What the tests of `sbxfs update` share. Session "s" is pinned to a repository with the files
 # a, b and dir/c, each with the lines 1 to 9.
+# shellcheck disable=SC2154 # drafts.bash sets `user`
 load drafts
 
 make_repository() {
