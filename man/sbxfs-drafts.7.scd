@@ -619,6 +619,7 @@ committed along with its own, give way to the host's commit of them.
 :  The session's entries lie on top of the host's.
 
 A worktree that the session added is not updated, and its branch does not move.
+The draft keeps every object that it had, so *git fsck* may list some as dangling.
 
 *update* also refuses, and changes nothing, in these cases:
 
