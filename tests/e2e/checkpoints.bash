@@ -1,6 +1,7 @@
 # What the tests of checkpoints share.
 load drafts
 
+# shellcheck disable=SC2154 # setup() sets it
 sbx() { "${user[@]}" sbxfs "$@"; }
 
 # usage: job SCRIPT [SESSION]   Runs it in a pinned draft.

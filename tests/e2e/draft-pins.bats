@@ -273,6 +273,7 @@ EOF
     pinned true b
     equals "$(copies)" 50
     echo new >./1
+    wait_for is_settled
     pinned true c
     equals "$(copies)" 51
     sbxfs close a

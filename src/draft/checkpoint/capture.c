@@ -59,7 +59,6 @@ void suspect_free(struct suspect *root)
         each = rest;
         rest = rest ? rest->hh.next : NULL;
     }
-    root->marks = 0;
 }
 
 struct walk {
@@ -233,15 +232,16 @@ static int save_entries(struct walk *walk, const struct place *place, int fd, st
     size_t count = sorted.length / sizeof *names;
     for (size_t i = 0, j = 0; result >= 0 && (i < old.count || j < count);) {
         int order = i == old.count ? 1 : j == count ? -1 : strcmp(old.items[i].name, names[j]);
-        const struct saved *was = order <= 0 ? &old.items[i++] : NULL;
-        bool was_linked = was && (was->flags & SAVED_LINKED);
-        struct place child = {fd, order >= 0 ? names[j++] : was->name, .old = was};
+        struct place child = {fd, order > 0 ? names[j] : old.items[i].name};
+        child.old = order <= 0 ? &old.items[i++] : NULL;
+        j += order >= 0;
+        bool was_linked = child.old && (child.old->flags & SAVED_LINKED);
         if (order >= 0 || (was_linked && walk->checks_links && !whole))
             result = save_child(walk, place, &child, &writer);
         else if (whole)
             walk->has_met_links |= was_linked;
         else
-            dir_writer_add(&writer, was);
+            dir_writer_add(&writer, child.old);
     }
     return result < 0 ? result : dir_writer_finish(walk->capture->packs, &writer, &old, saved);
 }
@@ -353,12 +353,12 @@ static int compare(void *context, const struct saved *old, const struct saved *n
 {
     struct comparison inner = *(const struct comparison *)context;
     struct difference *difference = inner.difference;
-    const struct saved *either = new ?: old;
+    const char *name = saved_pair_name(old, new);
     if (old && new &&saved_same(old, new))
         return 0;
     if (++inner.depth == DEPTH_FOLDER)
-        inner.counts = strcmp(either->name, FORMAT_TREE) == 0;
-    inner.counts &= strcmp(either->name, ".git") != 0;
+        inner.counts = strcmp(name, FORMAT_TREE) == 0;
+    inner.counts &= strcmp(name, ".git") != 0;
     difference->exists |=
         !saved_is_dir(old) || !saved_is_dir(new) || !saved_same_attributes(old, new);
     difference->files +=

@@ -130,7 +130,8 @@ int packs_match_file(struct packs *packs, struct extent extent, int fd)
         kept.length = now.length = 0;
         int result =
             packs_read(packs, PACK_CONTENT, part, &kept) ?: read_at(fd, at, part.length, &now);
-        if (result < 0 || kept.length != now.length || memcmp(kept.data, now.data, now.length) != 0)
+        if (result < 0 || !kept.data || !now.data || kept.length != now.length ||
+            memcmp(kept.data, now.data, now.length) != 0)
             return result;
     }
     return 1;

@@ -145,7 +145,7 @@ static int visit(void *context, const struct saved *old, const struct saved *new
     const struct level *level = context;
     struct rewind *rewind = level->rewind;
     if (!new)
-        return rewind->restore ? 0 : tree_remove(level->fd, old->name);
+        return rewind->restore ? 0 : tree_remove(level->fd, saved_pair_name(old, new));
     if (stays(rewind, old, new))
         return 0;
     int is_kept = saved_is_dir(old) && saved_is_dir(new);
@@ -267,7 +267,7 @@ static int list_record(const struct lister *lister, const struct saved *record)
 static int list_change(void *context, const struct saved *old, const struct saved *new)
 {
     struct lister inner = *(const struct lister *)context;
-    const char *name = (new ?: old)->name;
+    const char *name = saved_pair_name(old, new);
     bool is_kept = saved_is_dir(old) && saved_is_dir(new);
     if (stays(inner.rewind, old, new))
         return 0;

@@ -89,6 +89,11 @@ must_check int saved_dir_each_pair(const struct saved_dir *before, const struct 
 must_check int saved_each_pair(struct packs *packs, const struct saved *old,
                                const struct saved *new, saved_pair_fn *each, void *context);
 
+static inline const char *saved_pair_name(const struct saved *old, const struct saved *new)
+{
+    return new ? new->name : old ? old->name : "";
+}
+
 static inline bool saved_is_dir(const struct saved *saved)
 {
     return saved && S_ISDIR(saved->mode);

@@ -293,6 +293,13 @@ void saving_after_job(struct job *job, void (*done)(void *job))
     add_for_job(job, WHEN_AFTER, true, done);
 }
 
+void saving_adopt_job(struct job *job)
+{
+    if (takes_checkpoints(job->session) && !obtain_saving(job->session))
+        report("session %s gets no checkpoint until its command ends: out of memory",
+               job->session->name);
+}
+
 int saving_for_request(struct session *session, struct request *request, struct error *err)
 {
     const struct task task = {.when = WHEN_ASKED, .request = request};

@@ -11,6 +11,8 @@
 void saving_before_job(struct job *job, void (*done)(void *job));
 /* If that fails, it sets the job's `unsaved`. */
 void saving_after_job(struct job *job, void (*done)(void *job));
+/* For a job that is under way already. */
+void saving_adopt_job(struct job *job);
 
 /* Takes the checkpoint of a checkpoint.create, and ends the request. */
 must_check int saving_for_request(struct session *session, struct request *request,

@@ -1,6 +1,7 @@
 
 #include "sidecar/run/cli_job.h"
 
+#include "sidecar/checkpoint/saving.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
 #include "sidecar/session/close.h"
@@ -202,6 +203,7 @@ static int take_over(struct run *run, json_t *record, struct error *err)
     /* Under a new daemon the sandbox has lost its files, and has ended or is about to. */
     if (!lifetime.takeover)
         return 0;
+    saving_adopt_job(job);
     find_process(cli, PROCESS_CLI);
     find_process(cli, PROCESS_SANDBOX);
     struct audit_filter filter = {.session = run->session->id,
