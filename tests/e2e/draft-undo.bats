@@ -251,7 +251,7 @@ is_as_before() {
     sbxfs apply s
     job 'rm gone; git add -A; git commit -qm job'
     sbxfs undo
-    equals "$(ls | xargs) $(changes)" "a b M a,A kept,"
+    equals "$(echo *) $(changes)" "a b M a,A kept,"
     equals "$(job 'ls; git status --short; git log --format=%s' | xargs)" "a b kept job start"
 
     sbxfs discard s
