@@ -115,7 +115,7 @@ jobs_part() {
     for ((round = 0; round < ${ROUNDS:-2}; round++)); do
         random_commands 1 job "${either[@]}" >"$T/job"
         random_commands 9 host "${either[@]}" 'edit EDIT; git commit -qa --amend -m NAME' \
-            'git stash clear' 'git reset -q --hard; git switch -q main' >"$T/host"
+            'git stash clear' 'git reset -q --hard; git switch -qc NAME main' >"$T/host"
         tail "$T/job" "$T/host"
         job "$(<"$T/job")"
         # shellcheck disable=SC1091
