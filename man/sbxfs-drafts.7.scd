@@ -103,9 +103,10 @@ did.
 
 A snapshot holds git's own state, and the files that the host's git does not
 ignore, also in submodules and nested repositories. Where there is no repository,
-it holds all files. It shows the inode numbers and times of the source. A linked
-worktree is pinned together with its repository. Pinning waits until the host's git
-is between two commands, and fails if that takes more than ten seconds.
+it holds all files. It shows the inode numbers and times of the source. But a changed
+file that the draft takes in later gets the current time, so that *make*(1) notices
+it. A linked worktree is pinned together with its repository. Pinning waits until the
+host's git is between two commands, and fails if that takes more than ten seconds.
 
 These stay *live*, which means that they show as the host has them now:
 
@@ -641,8 +642,6 @@ hook, filter or merge driver runs. Replaying needs git 2.38 or later among the
 sandbox's system directories. It cannot use objects that a partial clone lacks, or
 that the repository borrows through _objects/info/alternates_.
 
-A file that *update* brings in has the time at which the host changed it. That can
-be earlier than the session's last build, and *make*(1) then does not notice it.
 With a reftable, the reflogs keep only the session's last commit of each branch.
 
 # DISCARD AND CLOSE

@@ -61,6 +61,23 @@ start() {
     equals "$(tail -n 1 ../mnt/host.txt)" two
 }
 
+@test "make notices a file that is taken in after the job's last build, and only once" {
+    printf 'out: host.txt\n\t@cp host.txt out; echo built\n' >Makefile
+    echo out >.gitignore
+    start
+    in_draft 'git status'
+    for take in 'sbxfs sync' 'git commit -qam host; sbxfs update s'; do
+        echo "$take" >>host.txt
+        touch ../mnt/out
+        eval "$take"
+        equals "$(job 'make -s; cat out' | sed -n '1p;$p' | xargs)" "built $take"
+        wait_for is_settled
+        echo edit >>both.txt
+        equals "$(job 'make -s')$(job 'make -s')" ""
+    done
+    equals "$(pinned 'stat -c %y host.txt' other)" "$(stat -c %y host.txt)"
+}
+
 @test "under --pin only ignored files follow the host" {
     printf 'node_modules/\n*.log\n' >.gitignore
     mkdir node_modules logs

@@ -214,6 +214,7 @@ int pin_capture(struct pinner *pinner, struct capture *captures, size_t count, s
 {
     bool was_locked = pinner->lock >= 0;
     mode_t mask = umask(0);
+    clock_gettime(CLOCK_REALTIME, &pinner->began);
     int result = pinner_lock(pinner, err) ?: attempt(pinner, captures, count, true, err);
     for (int64_t deadline = clock_monotonic_ms() + PATIENCE_MS;
          result == -EAGAIN && clock_monotonic_ms() < deadline;) {

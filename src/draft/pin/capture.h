@@ -16,7 +16,8 @@ struct pinner {
     int lock; /* from pinner_lock(), or -1 */
     /* If set, any thread calls it now and then while files are copied. */
     void (*progress)(size_t done, size_t total);
-    uint32_t last_batch; /* that a capture has made, or 0 */
+    struct timespec began; /* the last capture, with all its attempts */
+    uint32_t last_batch;   /* that a capture has made, or 0 */
 };
 
 /* It borrows `workspace`, the state folder, and `session`. */

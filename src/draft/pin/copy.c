@@ -103,6 +103,32 @@ static int copy_nth(void *context, size_t index)
     return result;
 }
 
+/* With the time of the host's edit, which may precede the session's last build, make would miss it.
+ */
+static void touch(struct stored_file *file, const struct stored_file *old, struct timespec now)
+{
+    bool is_as_it_was = file->ino == old->ino && stored_same_ctime(file, old);
+    if (is_as_it_was)
+        now = (struct timespec){old->mtime, old->mtime_ns};
+    if (is_as_it_was ? !(old->flags & STORED_TOUCHED)
+                     : file->size == old->size && stored_same_mtime(file, old))
+        return;
+    file->mtime = now.tv_sec;
+    file->mtime_ns = (uint32_t)now.tv_nsec;
+    file->flags |= STORED_TOUCHED;
+}
+
+static void touch_replaced(const struct scan *scan)
+{
+    EACH_SCANNED_DIR (dir, scan) {
+        const struct replaced_file *items = (struct replaced_file *)dir->replaced.data;
+        for (size_t i = 0; i < dir->replaced.length / sizeof *items; i++) {
+            if (!(items[i].file->stored.flags & STORED_LIVE))
+                touch(&items[i].file->stored, items[i].old, scan->pinner->began);
+        }
+    }
+}
+
 int copy_scanned(struct scan *scan, struct builder *builder, struct error *err)
 {
     autobuffer struct buffer items = {0};
@@ -115,8 +141,10 @@ int copy_scanned(struct scan *scan, struct builder *builder, struct error *err)
     int result = items.failed ? -ENOMEM : builder_reserve(builder, copying.count, &copying.first);
     /* Each thread has a folder of the batch to itself. */
     result = result ?: parallel_for(copying.count, BATCH_FOLDER_FILES, copy_nth, &copying);
-    if (result == 0)
+    if (result == 0) {
+        touch_replaced(scan);
         return 0;
+    }
     autofree char *path = copying.failed ? path_of(copying.failed) : NULL;
     return error_system(err, result, "cannot copy %s/%s into a snapshot in %s",
                         scan->capture->manifest->host_dir, path ?: "", scan->pinner->workspace);

@@ -166,9 +166,8 @@ static bool is_same(const struct stored_file *model, const struct stored_file *n
         model->mode != now->mode || model->uid != now->uid || model->gid != now->gid)
         return false;
     /* Git touches an object in place of writing it again, and a link changes its ctime. */
-    return is_object || (!(model->flags & STORED_RACY) && model->ctime == now->ctime &&
-                         model->ctime_ns == now->ctime_ns && model->mtime == now->mtime &&
-                         model->mtime_ns == now->mtime_ns);
+    return is_object || (!(model->flags & STORED_RACY) && stored_same_ctime(model, now) &&
+                         ((model->flags & STORED_TOUCHED) || stored_same_mtime(model, now)));
 }
 
 /* `old` is what the old snapshot has at `path`, or NULL. */
@@ -288,7 +287,12 @@ static bool share(struct new_file *file, const struct stored_file *const models[
     for (size_t i = 0; i < BUILDER_MODELS; i++) {
         if (!models[i] || !is_same(models[i], &file->stored, is_object))
             continue;
+        const struct stored_file now = file->stored;
         take_over(file, models[i]);
+        if (file->stored.flags & STORED_TOUCHED) {
+            file->stored.mtime = now.mtime;
+            file->stored.mtime_ns = now.mtime_ns;
+        }
         file->stored.flags = 0;
         return true;
     }
@@ -328,6 +332,10 @@ static int decide(struct scan *scan, struct scanned_dir *dir, struct new_file *f
     const struct pending_copy copy = {dir, file, is_object(dir, name)};
     if (!share(file, models, copy.is_object))
         buffer_append(&dir->copies, &copy, sizeof copy);
+    if (scan->capture->old && models[0] && dir->area == AREA_FILES && S_ISREG(file->stored.mode) &&
+        ((models[0]->flags & STORED_TOUCHED) || !is_same(models[0], &file->stored, false)))
+        buffer_append(&dir->replaced, &(struct replaced_file){file, models[0]},
+                      sizeof(struct replaced_file));
     if (scan->old)
         renumber(scan, &file->stored, models[0]);
     struct scanned_dir *below = NULL;
@@ -357,7 +365,9 @@ static int decide_dir(void *context, size_t index)
         result =
             path.failed ? -ENOMEM : decide(level->scan, dir, new_dir_file(names, i), path.data);
     }
-    result = result ?: dir->copies.failed || dir->stamps.failed ? -ENOMEM : 0;
+    result = result
+                 ?: dir->copies.failed || dir->stamps.failed || dir->replaced.failed ? -ENOMEM
+                                                                                     : 0;
     if (result < 0)
         level->failed = dir;
     return result;
@@ -477,6 +487,7 @@ void scan_free(struct scan *scan)
     EACH_SCANNED_DIR (dir, scan) {
         buffer_free(&dir->copies);
         buffer_free(&dir->stamps);
+        buffer_free(&dir->replaced);
         free(dir);
     }
     buffer_free(&scan->dirs);

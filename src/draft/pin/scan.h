@@ -20,10 +20,11 @@ struct scanned_dir {
     const struct judge_state *state;
     unsigned fold; /* JUDGE_FOLD or 0 */
     const struct stored_listing *models[BUILDER_MODELS];
-    struct buffer copies; /* of struct pending_copy */
-    struct buffer stamps; /* of struct git_stamp */
-    struct buffer below;  /* of struct scanned_dir *, which the scan owns */
-    bool is_locked;       /* git is at work in it */
+    struct buffer copies;   /* of struct pending_copy */
+    struct buffer replaced; /* of struct replaced_file */
+    struct buffer stamps;   /* of struct git_stamp */
+    struct buffer below;    /* of struct scanned_dir *, which the scan owns */
+    bool is_locked;         /* git is at work in it */
     char path[];
 };
 
@@ -31,6 +32,12 @@ struct pending_copy {
     struct scanned_dir *dir;
     struct new_file *file; /* NULL for the directory itself */
     bool is_object;
+};
+
+/* A file that the session may have seen otherwise, in `capture->old`. */
+struct replaced_file {
+    struct new_file *file;
+    const struct stored_file *old;
 };
 
 /* What a file of git's state was like. `name` is an offset in its directory's names. */

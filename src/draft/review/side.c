@@ -53,7 +53,8 @@ int side_below(struct side *side, const struct roots *roots, const char *path)
     struct side host;
     int result = look_at(side, SIDE_SNAPSHOT, roots, path);
     if (side_is_blob(side) && side_of_host(&host, roots, path) == 0 && host.mode == side->mode &&
-        host.ino == side->ino && host.size == side->size && host.ctime_ns == side->ctime_ns)
+        host.ino == side->ino && host.size == side->size && host.ctime_ns == side->ctime_ns &&
+        host.mtime_ns == side->mtime_ns)
         *side = host;
     return result;
 }

@@ -33,6 +33,9 @@ enum {
     STORED_RACY = 2,
     /* Another file of the snapshot may have the same inode number. */
     STORED_RENUMBERED = 4,
+    /* Its mtime is not the host's, but the time at which it replaced the file of an older snapshot.
+     */
+    STORED_TOUCHED = 8,
 };
 
 /* A name in a listing, with the attributes that the host's file had. */
@@ -65,6 +68,16 @@ static inline const char *stored_name(const struct stored_listing *listing,
 static inline bool stored_is_dir(const struct stored_file *file)
 {
     return file && !(file->flags & STORED_LIVE) && S_ISDIR(file->mode);
+}
+
+static inline bool stored_same_ctime(const struct stored_file *a, const struct stored_file *b)
+{
+    return a->ctime == b->ctime && a->ctime_ns == b->ctime_ns;
+}
+
+static inline bool stored_same_mtime(const struct stored_file *a, const struct stored_file *b)
+{
+    return a->mtime == b->mtime && a->mtime_ns == b->mtime_ns;
 }
 
 static inline bool batch_ref_equal(struct batch_ref a, struct batch_ref b)
