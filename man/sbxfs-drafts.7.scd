@@ -787,7 +787,8 @@ $ sbxfs close --force trial && sbxfs close --force other
 *sbxfs checkpoint* takes one now, and pins the draft if it is not pinned. A _NAME_
 follows the rule for a session's name, and is not a number. Elsewhere a
 _CHECKPOINT_ is a number or a name. Inside a sandbox, *checkpoint* and
-*checkpoints* take no _SESSION_, and act on the session's own draft.
+*checkpoints* take no _SESSION_, and act on the session's own draft. A draft
+that sbxfs 0.1.0 stored stays without a pin, and so gets no automatic checkpoints.
 
 *sbxfs checkpoints* lists them. The star marks the one that the draft was last
 equal to. *FILES* counts the files outside _.git_ that differed from the checkpoint

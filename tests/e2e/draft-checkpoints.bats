@@ -207,6 +207,8 @@ ctypes.memmove(at, b\"3rd\", 3)"'
     as_ordinary_user
     job 'mkdir -p d/e; echo secret >d/e/f; ln d/e/f link; chmod 0 d/e/f d/e; chmod 500 d'
     job 'chmod -R u+rwx d; rm link; echo other >d/e/f; chmod 0 d/e; chmod 500 d'
+    sbx checkpoint s last
+    equals "$(changes s@last --against s@2)" "M d/e/f,D link,"
     sbx rewind s 2
     sbx fork s copy
     for session in s copy; do

@@ -59,6 +59,16 @@ check_draft() {
         "approved asked edited link linked new renamed twin"
 }
 
+check_checkpoint() {
+    before=$(sbxfs diff draft)
+    sbxfs checkpoint draft old
+    sbxfs fork draft copy
+    sbxfs run -s draft -- sh -c 'echo later >>/project/linked; rm -r /project/renamed'
+    sbxfs rewind draft old
+    equals "$(sbxfs diff draft)" "$before"
+    equals "$(sbxfs diff copy)" "$before"
+}
+
 check_hub() {
     sbxfs hub serve --listen 127.0.0.1:8470 3>&- &
     hub=$!
@@ -84,4 +94,8 @@ check_hub() {
 
 @test "a hub still knows its runner and its client" {
     for_each_release check_hub
+}
+
+@test "a draft of an earlier release can have checkpoints, and be rewound and forked" {
+    for_each_release check_checkpoint
 }
