@@ -565,7 +565,9 @@ $ sbxfs close --force worker
 
 Afterwards *diff* shows only the session's work. What the session had staged is
 still staged, and *git status* also shows what the host has not committed. An
-ignored file that both sides have written stays as the session has it.
+ignored file that both sides have written stays as the session has it. The files of
+a directory that the session has renamed are copied into the draft, even past its
+*disk* limit.
 
 On a conflict, *update* names the files, changes nothing and exits with 1. Make
 the two sides agree, in the session or on the host, and run it again. If a commit
@@ -600,7 +602,8 @@ A commit is dropped if the host already has its change: merged, cherry-picked,
 squashed, or taken with *apply* and committed. Where a commit conflicts in a file
 and the host has the session's last version of that file, the host's version is
 used. Lines that the host had left uncommitted, and that the session merely
-committed along with its own, give way to the host's commit of them.
+committed along with its own, give way to the host's commit of them. A file that
+the session may not change becomes the host's version, whatever the commits say.
 
 ## Other refs
 
@@ -837,6 +840,11 @@ session's files, and one that does not fit is refused. Automatic ones take only
 the room that is left. At each checkpoint the oldest are removed until the rest
 fit, so they never make a write fail, but a session that grows can be over its
 limit until then.
+
+So a job can push automatic checkpoints out, by the number or the size of its changes.
+To be sure of a way back, ask for a checkpoint before the job starts. A draft that has
+a path of more than 4,095 bytes gets no checkpoint, and so no *rewind* or *update*,
+until that path is removed in the session.
 
 ## Rewind
 

@@ -40,8 +40,10 @@ static bool can_change(const struct handle *handle)
     return handle->writes || handle->is_new;
 }
 
-static int add_names(const struct node *node, struct buffer *records)
+/* `fd` is the file, or -1. */
+static int add_names(const struct node *node, int fd, struct buffer *records)
 {
+    bool has_name = false;
     for (const struct alias *alias = node->names; alias; alias = alias->next) {
         autofree char *path = NULL;
         int result = resolve_path(node, alias, &path);
@@ -49,7 +51,12 @@ static int add_names(const struct node *node, struct buffer *records)
             return result;
         if (result == 0)
             change_log_add_open(node->volume->source, path, records);
+        has_name |= result == 0;
     }
+    /* It has lost the name that it was opened by, and the others may be anywhere. */
+    struct stat st;
+    if (!has_name && fd >= 0 && fstat(fd, &st) == 0 && st.st_nlink > 0)
+        change_log_add_open(node->volume->source, "", records);
     return 0;
 }
 
@@ -59,14 +66,16 @@ static int add_open_files(struct connection *connection, const struct volume *vo
     HOLD_CONNECTION(connection);
     int result = 0;
     for (const struct handle *each = connection->handles; each && !result; each = each->next)
-        result = each->volume == volume && can_change(each) ? add_names(each->node, records) : 0;
+        result = each->volume == volume && can_change(each)
+                     ? add_names(each->node, each->fd, records)
+                     : 0;
     if (!connection->has_mapped)
         return result;
     connection->has_mapped = false;
     for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         if (node->may_be_mapped && node->volume == volume) {
-            result = result ?: add_names(node, records);
+            result = result ?: add_names(node, -1, records);
             node->may_be_mapped =
                 result < 0 || !is_unused || connection->view != DAEMON_VIEW_SANDBOX;
         }

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "base/clock.h"
@@ -61,12 +63,22 @@ void suspect_free(struct suspect *root)
     }
 }
 
+/* A file with several names, which is read and stored once. */
+struct linked_file {
+    UT_hash_handle hh;
+    uint64_t ino;
+    uint64_t ctime_ns; /* as in struct saved */
+    struct extent content;
+};
+
 struct walk {
     struct draft_capture *capture;
     struct buffer path; /* after a failure, where that was */
     int links;          /* of the layer that the walk is in */
     bool has_met_links; /* a file with several names has changed */
     bool checks_links;  /* each of those is a suspect */
+    bool hides_stores;  /* a store into a mapping may leave the file's times as they are */
+    struct linked_file *linked;
 };
 
 /* A name, and what is known about it. */
@@ -76,7 +88,7 @@ struct place {
     unsigned depth;
     const struct saved *old;       /* may be NULL */
     const struct suspect *suspect; /* may be NULL */
-    bool is_deep;
+    bool is_deep, is_open;
 };
 
 static int read_xattrs(int fd, struct buffer *out, struct saved *saved)
@@ -114,13 +126,43 @@ static int save_content(struct walk *walk, const struct place *place, int fd, st
     if (data < 0)
         return -errno;
     /* A store into a mapping moves the file's times only if it is the first since a write-out. */
-    if (place->suspect && (place->suspect->marks & SUSPECT_OPEN))
+    if (place->is_open)
         sync_file_range(data, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
     const struct saved *old = place->old;
     int same = old && S_ISREG(old->mode) ? packs_match_file(packs, old->content, data) : 0;
     if (same > 0)
         saved->content = old->content;
     return same < 0 ? same : same ? 0 : packs_write_file(packs, data, &saved->content);
+}
+
+static struct linked_file *find_linked(const struct walk *walk, const struct stat *st)
+{
+    uint64_t ino = st->st_ino;
+    struct linked_file *file;
+    HASH_FIND(hh, walk->linked, &ino, sizeof ino, file);
+    return file;
+}
+
+static int save_linked(struct walk *walk, const struct place *place, int fd, const struct stat *st,
+                       struct saved *saved)
+{
+    struct linked_file *file = find_linked(walk, st);
+    /* Even if it has changed since: then it is a suspect next time, and its ctime differs. */
+    if (file) {
+        saved->content = file->content;
+        saved->ctime_ns = file->ctime_ns;
+        return 0;
+    }
+    int result = save_content(walk, place, fd, saved);
+    if (result < 0 || !(file = malloc(sizeof *file)))
+        return result ?: -ENOMEM;
+    *file = (struct linked_file){
+        .ino = saved->ino, .ctime_ns = saved->ctime_ns, .content = saved->content};
+    HASH_ADD(hh, walk->linked, ino, sizeof file->ino, file);
+    if (file->hh.tbl)
+        return 0;
+    free(file);
+    return -ENOMEM;
 }
 
 static int save_target(struct walk *walk, const struct saved *old, int fd, struct saved *saved)
@@ -153,6 +195,8 @@ static int save_file(struct walk *walk, const struct place *place, int fd, const
     walk->capture->files++;
     if (walk->capture->progress)
         walk->capture->progress(walk->capture->files, (uint64_t)st->st_size);
+    if (S_ISREG(st->st_mode) && st->st_nlink > 1)
+        return save_linked(walk, place, fd, st, saved);
     return S_ISREG(st->st_mode)   ? save_content(walk, place, fd, saved)
            : S_ISLNK(st->st_mode) ? save_target(walk, place->old, fd, saved)
                                   : 0;
@@ -209,8 +253,10 @@ static int save_child(struct walk *walk, const struct place *dir, struct place *
     buffer_printf(&walk->path, "/%s", child->name);
     child->depth = dir->depth + 1;
     child->suspect = find_child(dir->suspect, child->name, strlen(child->name));
-    child->is_deep = dir->is_deep || !saved_is_dir(child->old) ||
-                     (child->suspect && (child->suspect->marks & SUSPECT_DEEP));
+    unsigned marks = child->suspect ? child->suspect->marks : 0;
+    child->is_open = dir->is_open || (marks & SUSPECT_OPEN);
+    child->is_deep =
+        dir->is_deep || child->is_open || !saved_is_dir(child->old) || (marks & SUSPECT_DEEP);
     int result =
         walk->path.length > PATH_MAX + NAME_MAX ? -ENAMETOOLONG : save(walk, child, writer);
     if (result >= 0)
@@ -280,8 +326,9 @@ static int save(struct walk *walk, const struct place *place, struct dir_writer 
 {
     const struct saved *old = place->old;
     struct stat st;
-    if (old && !saved_is_dir(old) &&
-        fstatat(place->dir, place->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_unchanged(old, &st)) {
+    if (old && !saved_is_dir(old) && !(place->is_open && walk->hides_stores) &&
+        fstatat(place->dir, place->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_unchanged(old, &st) &&
+        !find_linked(walk, &st)) {
         dir_writer_add(parent, old);
         return 0;
     }
@@ -318,10 +365,17 @@ static const char *shown_path(const struct buffer *path)
     return "the draft";
 }
 
+/* There sync_file_range() writes nothing out, and so does not make the next store show. */
+static bool hides_stores(int dir)
+{
+    struct statfs fs;
+    return fstatfs(dir, &fs) < 0 || fs.f_type == TMPFS_MAGIC || fs.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 int capture_draft(struct draft_capture *capture, int drafts, const struct suspect *suspects,
                   struct saved *root, struct error *err)
 {
-    struct walk walk = {capture, .links = -1};
+    struct walk walk = {capture, .links = -1, .hides_stores = hides_stores(drafts)};
     struct saved first = {.mode = S_IFDIR}, second = first;
     struct place place = {.name = "", .old = root, .suspect = suspects};
     place.is_deep = !root->content.length || (suspects->marks & SUSPECT_DEEP);
@@ -339,6 +393,8 @@ int capture_draft(struct draft_capture *capture, int drafts, const struct suspec
     else
         error_fill_system(err, result, "cannot save %s", shown_path(&walk.path));
     buffer_free(&walk.path);
+    HASH_DRAIN (file, walk.linked)
+        free(file);
     return result;
 }
 

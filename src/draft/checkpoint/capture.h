@@ -15,7 +15,7 @@ struct suspect {
 
 enum {
     SUSPECT_DEEP = 1, /* look at all that is below it, too */
-    SUSPECT_OPEN = 2, /* it may be written through a mapping */
+    SUSPECT_OPEN = 2, /* it, or any file below it, may be written through a mapping */
 };
 
 /* The node for `path` below `from`, which it makes if need be. NULL is ENOMEM. */

@@ -18,7 +18,10 @@ struct source;
  */
 must_check int change_log_read(struct source *draft, struct change_cursor *cursor,
                                unsigned pause_ms, struct buffer *out);
-/* After that, for a file that may have changed without a call: adds it to `out` and to the log. */
+/*
+ * After that, for a file that may have changed without a call: adds it to `out` and to the log.
+ * The path "" stands for a file whose names are not known.
+ */
 void change_log_add_open(struct source *draft, const char *path, struct buffer *out);
 /* A checkpoint has all up to the cursor. */
 void change_log_forget(struct source *draft, const struct change_cursor *cursor);

@@ -129,6 +129,22 @@ int answer_note_conflicts(struct update *update, struct error *err)
     return result;
 }
 
+/*
+ * Against a new base the draft's file counts as changed, even if the session never touched it. So
+ * by its choice of HEAD a session could take back the host's change to a protected file.
+ */
+static bool may_change(const struct update *update, const struct update_layer *layer,
+                       const char *path)
+{
+    autofree char *shown = path_join(layer->overlay->manifest.mount_path, path);
+    for (unsigned flags = 0; shown && flags <= (JUDGE_DIR | JUDGE_FOLD); flags++) {
+        struct verdict verdict = judge_path(update->pinner->judge, shown, flags);
+        if (verdict.level != VERDICT_WRITE || verdict.immovable || verdict.above_rule)
+            return false;
+    }
+    return shown;
+}
+
 /* Only where the pinned file was the committed one. Else that is still the closer base. */
 static int take_new_base(struct update *update, struct update_repo *repo,
                          const struct replay_record *record)
@@ -136,7 +152,8 @@ static int take_new_base(struct update *update, struct update_repo *repo,
     autofree char *full = NULL;
     const char *path = NULL;
     struct update_layer *layer = locate(update, repo, record, &full, &path);
-    if (!layer || strcmp(id_of(repo, layer, REPLAY_BASE, path).hex, record->id) != 0)
+    if (!layer || !may_change(update, layer, path) ||
+        strcmp(id_of(repo, layer, REPLAY_BASE, path).hex, record->id) != 0)
         return 0;
     return files_set_base(layer, path, record);
 }
