@@ -708,19 +708,28 @@ $ sbxfs close --force hasty
   256 MiB of data, the time of a file counts too.
 - the session has since changed a file whose earlier change was discarded, or
   dropped in a *review*.
+- with *--into*, the other session has its own, different change to one of the
+  files.
 
 All other work that the session has done since stays in the draft, including its
-later edits to files that were applied.
+later edits to files that were applied. A *rewind* counts as such an edit, so the
+version of a file that it brought back wins over the one that was applied.
 
 A pinned draft comes back over the snapshot that it had. If the session has got
 another since, as by *update*, it keeps that one, except when a whole draft comes
 back. *undo* refuses if that would put changes to git's state over another *HEAD*
 than the one that they were made on.
 
+Under *--pin*, a snapshot that was taken after the *apply* goes on holding the
+applied files, and the session would still see them after a *discard*. *undo* says
+so, and *update* renews the snapshot.
+
 A file that comes back has its old content, permissions, owner and extended
 attributes. If the *apply* had replaced it, it gets the current time, so that
 *make* sees the change. A file that had several hard links comes back as a
-separate file. *undo* does not touch commits that you have made on the host.
+separate file. One that had to be copied, as described under *Undo records*, loses
+its set-user-ID, set-group-ID and sticky bits. *undo* does not touch commits that
+you have made on the host.
 
 After *apply --branch*, *undo* deletes the branch. It refuses if the branch has
 moved or is checked out, or if the session was closed. If it is killed between the
@@ -887,14 +896,18 @@ and removes:
 - snapshots that no draft, checkpoint or undo record needs. The last one of a
   source is kept for 7 days, so that the next pin can share its files.
 - the whole workspace if its source is gone, with its sessions' homes and its audit
-  log. For a policy file, all of its sources must be gone. A source on a disk that
-  is not mounted counts as gone.
+  log. For a policy file, all of its sources must be gone. A source that was
+  renamed, or is on a disk that is not mounted, counts as gone.
 
 A workspace whose source is gone stays, and *gc* says why, while it has a command
 or a mount, a draft that *close* would refuse to drop, a checkpoint that was asked
-for, an unfinished *apply*, an open run, or files in a private mount, an outbox,
-_undelivered/_ or _recovered/_. To get at a draft's work, put the source back. To give the work up, remove the
-workspace's folder, which *sessions --all* names.
+for, an unfinished *apply*, an undo record, an open run, or files in a private
+mount, an outbox, _undelivered/_ or _recovered/_. To get at a draft's work, put the
+source back. To give the work up, remove the workspace's folder, which
+*sessions --all* names. Files in a session's home do not keep a workspace.
+
+If a newer sbxfs wrote a workspace's database, *gc* fails instead of removing that
+workspace. *--dry-run* does not check this.
 
 *-n*, *--dry-run*
 	Says what *gc* would remove. It does not count the snapshots that only the

@@ -54,6 +54,7 @@ workspaces() { find "$SBXFS_STATE_DIR" -maxdepth 2 -name sessions -printf '%P\n'
         as_user env -C "../$name" sbxfs run -q -s s --draft -- sh -c "mkdir -m 0 ~/closed; [ $name = idle -o $name = mounted ] || echo work >file"
     done
     as_user env -C ../applied sbxfs apply s
+    as_user env -C ../applied sbxfs undo --forget
     as_user env -C ../applied sbxfs stop
     as_user mount.fuse.sbxfs "$T/work/mounted" "$T/work/mnt" -o session=s,draft
     rm -r ../{applied,idle,unapplied,mounted}

@@ -77,5 +77,9 @@ int undo_main(const struct arguments *args)
         print_forgotten(&undo.record);
     else if (result == 0)
         print_undone(&undo);
+    if (result == 0 && undo.needs_update)
+        report("the draft's snapshot may still have what was applied; to renew it, run: sbxfs "
+               "update %s",
+               undo.operands[0]);
     return result < 0 ? command_fail(&err) : 0;
 }

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "draft/checkpoint/history.h"
 #include "draft/gc/gc.h"
+#include "draft/review/undo/record.h"
 #include "draft/status.h"
 #include "ipc/client.h"
 #include "ipc/layout.h"
@@ -62,6 +63,7 @@ static const struct place {
     {{"artifacts", "runs", "*"}, is_anything, "a run is still open"},
     {{"undelivered", "*", "*"}, is_anything, "it has results that were not delivered"},
     {{LAYOUT_RECOVERED, "*"}, is_anything, "it has files that were saved from an apply"},
+    {{RECORDS_FOLDER, "*"}, record_is_kept, "an apply or discard can still be undone"},
 };
 
 /* What cannot be read may be work. */

@@ -10,6 +10,8 @@
 #include "draft/review/undo/record.h"
 #include "draft/snapshot/collect.h"
 #include "ipc/keeper_client.h"
+#include "ipc/layout.h"
+#include "store/store.h"
 
 /* In the state directory: where a workspace lies while it is being removed. */
 #define REMOVED_PREFIX ".removed-"
@@ -31,6 +33,18 @@ int gc_finish_removals(const char *root, struct error *err)
     return 0;
 }
 
+/* A newer sbxfs may keep work in places that this one does not know. It must not be running. */
+static int check_format(const struct workspace *workspace, struct error *err)
+{
+    autofree char *path = path_join(workspace->dir, LAYOUT_STORE);
+    if (!path)
+        return error_system(err, ENOMEM, "cannot remove %s", workspace->dir);
+    struct store *store = store_open(path, err);
+    int result = !store && err->number == ENOTSUP ? -ENOTSUP : 0;
+    store_close(store);
+    return result;
+}
+
 /* One rename takes all of it out of use. A command may have come in since it was last looked at. */
 static int remove_workspace(const struct workspace *workspace, struct collected *collected,
                             struct error *err)
@@ -41,7 +55,7 @@ static int remove_workspace(const struct workspace *workspace, struct collected 
         collected->kept_because = "it is in use";
         return 0;
     }
-    autoclose int lock = stopped < 0 ? stopped : journal_lock(workspace->dir, err);
+    autoclose int lock = stopped < 0 ? stopped : check_format(workspace, err) ?: journal_lock(workspace->dir, err);
     if (lock < 0 || (collected->kept_because = abandoned_find_work(workspace)))
         return lock < 0 ? lock : 0;
     uint64_t bytes = tree_count_bytes(workspace->dir, NULL);

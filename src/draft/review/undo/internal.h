@@ -55,10 +55,12 @@ void source_touch(const struct journal *journal);
 must_check int layers_read_later(struct draft_session *session, struct error *err);
 /*
  * Once the source is restored: builds successors that have the record's work and the session's
- * later work. Each path that both have changed goes to undo_refuse().
+ * later work. Each path that both have changed goes to undo_refuse(). It may set
+ * *needs_update; see undo.h.
  */
 must_check int layers_build(struct draft_session *session, const struct journal *journal,
-                            const struct record *record, json_t *refusals, struct error *err);
+                            const struct record *record, json_t *refusals, bool *needs_update,
+                            struct error *err);
 
 /* pins.c */
 
@@ -77,6 +79,12 @@ must_check int pins_choose(struct pins *pins, const struct record *record, int e
  */
 const struct change *pins_find_stranded(const struct pins *pins, const struct overlay *earlier,
                                         const struct overlay *later);
+/*
+ * Where the apply merged a file and the later snapshot has the result, makes that the restored
+ * file. The work's own version would take the host's edit out of the session's view.
+ */
+must_check int pins_keep_merges(const struct pins *pins, const char *workspace,
+                                struct overlay *earlier, struct error *err);
 bool change_is_git_index(const struct change *change);
 
 /* graft.c */

@@ -18,6 +18,7 @@ struct restoring {
     struct marks marks;
     int layers, scratch;
     json_t *refusals;
+    bool *needs_update;
 };
 
 static void restoring_free(struct restoring *restoring)
@@ -148,13 +149,15 @@ static bool is_remainder(const struct restoring *restoring, const struct change 
 
 /*
  * After an apply the session went on from what it had, so its later version wins. After a discard
- * it went on from the host's version, and then neither has the other's work.
+ * it went on from the host's version, and then neither has the other's work. Another session may
+ * never have seen what was applied, so the same holds for that.
  */
 static int reconcile(const struct restoring *restoring, struct change *earlier,
                      struct change *later)
 {
     bool is_discard =
         restoring->record->action == ACTION_DISCARD ||
+        restoring->record->id != restoring->later->id ||
         marks_have(&restoring->marks, MARK_DROPPED, later->overlay->name, later->path);
     if (!has_work(earlier)) {
         if (change_is_candidate(later))
@@ -260,11 +263,16 @@ static int join(const struct restoring *restoring, struct overlay *earlier, stru
         return change_fail(stranded, ENOMEM, "compare", err);
     if (result < 0 || json_array_size(restoring->refusals) || !keeps_any(earlier))
         return result;
-    return build_both(restoring, earlier, later, &pins, err);
+    if (pins.keeps_later && restoring->record->action == ACTION_APPLY) {
+        *restoring->needs_update |= pins.later.is_fixed;
+        result = pins_keep_merges(&pins, restoring->later->workspace, earlier, err);
+    }
+    return result ?: build_both(restoring, earlier, later, &pins, err);
 }
 
 int layers_build(struct draft_session *session, const struct journal *journal,
-                 const struct record *record, json_t *refusals, struct error *err)
+                 const struct record *record, json_t *refusals, bool *needs_update,
+                 struct error *err)
 {
     struct review *later = &session->review;
     autofree char *folder = path_join(record->dir, RECORD_LAYERS);
@@ -275,7 +283,8 @@ int layers_build(struct draft_session *session, const struct journal *journal,
         record,
         .layers = -1,
         .scratch = transaction_open_scratch(journal, err),
-        .refusals = refusals};
+        .refusals = refusals,
+        .needs_update = needs_update};
     if (restoring.scratch < 0)
         return restoring.scratch;
     if (!folder || marks_sort(&restoring.marks, &record->marks) < 0 ||

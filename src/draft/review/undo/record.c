@@ -179,6 +179,12 @@ static enum state state_of(const char *dir)
     return clock_wall_ms() / 1000 - st.st_mtime > RECORD_DAYS * 86400L ? STATE_EXPIRED : STATE_GOOD;
 }
 
+bool record_is_kept(const char *dir)
+{
+    enum state state = state_of(dir);
+    return state == STATE_GOOD || state == STATE_NEWER;
+}
+
 static int load(struct record *record, struct error *err)
 {
     autofree char *path = record->dir ? path_join(record->dir, RECORD_FILE) : NULL;

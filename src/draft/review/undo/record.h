@@ -81,6 +81,8 @@ must_check int record_save(struct record *record, const char *name);
 must_check int record_load_last(struct record *record, const char *workspace, struct error *err);
 /* The parser behind it, for `text`. -EINVAL if that is damaged, -EPROTO if it is newer. */
 must_check int record_parse(struct record *record);
+/* Whether the folder `dir` holds a record that has not expired, or one in a newer format. */
+bool record_is_kept(const char *dir);
 /* Ends the record in the folder `dir`. records_sweep() frees its room. */
 must_check int record_drop(const char *dir);
 

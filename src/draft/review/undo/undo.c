@@ -49,7 +49,8 @@ static int commit(struct undo *undo, struct journal *journal, struct error *err)
 {
     const struct record *record = &undo->record;
     int result = source_restore(journal, record, err)
-                     ?: layers_build(&undo->session, journal, record, undo->refusals, err);
+                     ?: layers_build(&undo->session, journal, record, undo->refusals,
+                                     &undo->needs_update, err);
     return result ?: stop_if_refused(undo, "take those changes back in the session", err) ?: transaction_commit_built(journal, err);
 }
 

@@ -8,7 +8,8 @@ struct undo {
     struct record record;
     struct draft_session session; /* that gets the work back */
     char *operands[2];
-    json_t *refusals; /* objects with "source", "path" and "why" */
+    json_t *refusals;  /* objects with "source", "path" and "why" */
+    bool needs_update; /* a snapshot under --pin may still have what was applied */
 };
 
 void undo_close(struct undo *undo);
