@@ -633,6 +633,8 @@ The draft keeps every object that it had, so *git fsck* may list some as danglin
 - The host's *HEAD* has moved, and the session has checked out a commit that does
   not build on the pinned one, such as an old release.
 - Both sides have made a branch of the same name, with different commits.
+- The session has renamed a file that it may no longer read under the old name,
+  and the host has changed that file.
 - The draft stays on a branch that the host has moved, while the host has another
   one checked out. Renaming the branch in the session resolves this.
 

@@ -31,6 +31,21 @@ load checkpoints
     lacks "$output" classified
 }
 
+@test "an update follows no rename of a file that has been denied since" {
+    seq 9 | tee notes >plain
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}}'
+    job 'cd /w; mv notes mine; mv plain moved'
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}, rules: {deny: [/w/notes]}}'
+    sbxfs reload
+    echo classified >>notes
+    echo open >>plain
+    run -1 sbxfs update s
+    contains "$output" "mine: the draft renamed it"
+    seq 9 >notes
+    sbxfs update s
+    equals "$(job 'tail -qn 1 /w/mine /w/moved' | xargs)" "9 open"
+}
+
 @test "a checkpoint stores a file once, however many names it has" {
     policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {default: {allow: [/w], limits: {disk: 4M}}}}'
     sum=$(job 'cd /w; head -c 1M /dev/urandom >file; for i in {1..20}; do ln file $i; done; cksum <file')

@@ -136,13 +136,8 @@ int answer_note_conflicts(struct update *update, struct error *err)
 static bool may_change(const struct update *update, const struct update_layer *layer,
                        const char *path)
 {
-    autofree char *shown = path_join(layer->overlay->manifest.mount_path, path);
-    for (unsigned flags = 0; shown && flags <= (JUDGE_DIR | JUDGE_FOLD); flags++) {
-        struct verdict verdict = judge_path(update->pinner->judge, shown, flags);
-        if (verdict.level != VERDICT_WRITE || verdict.immovable || verdict.above_rule)
-            return false;
-    }
-    return shown;
+    struct verdict verdict = files_judge(update, layer, path);
+    return verdict.level == VERDICT_WRITE && !verdict.immovable && !verdict.above_rule;
 }
 
 /* Only where the pinned file was the committed one. Else that is still the closer base. */

@@ -1,5 +1,6 @@
 /* What becomes of each of the session's files over the new snapshot. */
 #include <fnmatch.h>
+#include <sys/param.h>
 
 #include "base/path.h"
 #include "draft/snapshot/snapshot.h"
@@ -19,6 +20,20 @@ enum {
 static bool matches(const char *pattern, const char *name)
 {
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+struct verdict files_judge(const struct update *update, const struct update_layer *layer,
+                           const char *path)
+{
+    autofree char *shown = path_join(layer->overlay->manifest.mount_path, path);
+    struct verdict strictest = {shown ? VERDICT_WRITE : VERDICT_HIDE};
+    for (unsigned flags = 0; shown && flags <= (JUDGE_DIR | JUDGE_FOLD); flags++) {
+        struct verdict verdict = judge_path(update->pinner->judge, shown, flags);
+        strictest.level = MIN(strictest.level, verdict.level);
+        strictest.immovable |= verdict.immovable;
+        strictest.above_rule |= verdict.above_rule;
+    }
+    return strictest;
 }
 
 int files_set_base(struct update_layer *layer, const char *path, const struct replay_record *record)
@@ -136,6 +151,11 @@ static int conclude(struct update *update, const struct update_layer *layer, str
         return settled;
     if (change->conflict && !settled)
         conflicts_add(update, layer, change->path, "%s", change->conflict);
+    else if (change->from && change->is_merged &&
+             files_judge(update, layer, change->from->path).level < VERDICT_READ)
+        conflicts_add(update, layer, change->path,
+                      "the draft renamed it, and the host changed the original, which the session "
+                      "may no longer read");
     change->acts |= settled;
     /* A link to the old file costs nothing, and its record still describes the host's. */
     if (change->fate == FATE_CHOSEN && change->draft.where == SIDE_TREE &&

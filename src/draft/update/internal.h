@@ -90,6 +90,9 @@ must_check int answer_write(struct update *update, struct error *err);
 
 /* files.c */
 
+/* The strictest verdict that the session can get at `path`, whatever kind of file is there. */
+struct verdict files_judge(const struct update *update, const struct update_layer *layer,
+                           const char *path);
 /* Merges `path` from the version in a REPLAY_NEW_BASE, which must last. */
 must_check int files_set_base(struct update_layer *layer, const char *path,
                               const struct replay_record *record);
