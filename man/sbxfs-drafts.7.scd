@@ -567,7 +567,8 @@ Afterwards *diff* shows only the session's work. What the session had staged is
 still staged, and *git status* also shows what the host has not committed. An
 ignored file that both sides have written stays as the session has it. The files of
 a directory that the session has renamed are copied into the draft, even past its
-*disk* limit.
+*disk* limit. A file that is merged loses the hard links and the extended attributes
+that the session gave it.
 
 On a conflict, *update* names the files, changes nothing and exits with 1. Make
 the two sides agree, in the session or on the host, and run it again. If a commit
@@ -633,8 +634,8 @@ The draft keeps every object that it had, so *git fsck* may list some as danglin
 - The host's *HEAD* has moved, and the session has checked out a commit that does
   not build on the pinned one, such as an old release.
 - Both sides have made a branch of the same name, with different commits.
-- The session has renamed a file that it may no longer read under the old name,
-  and the host has changed that file.
+- The host has changed a file that the session may no longer read, and merging would
+  put that change into a file that the session has renamed or owns.
 - The draft stays on a branch that the host has moved, while the host has another
   one checked out. Renaming the branch in the session resolves this.
 

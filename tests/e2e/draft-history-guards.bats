@@ -46,6 +46,23 @@ load checkpoints
     equals "$(job 'tail -qn 1 /w/mine /w/moved' | xargs)" "9 open"
 }
 
+@test "an update merges nothing that the profile's user may not read into a file of that user" {
+    chmod 755 "$T" "$T/work"
+    chmod 777 .
+    seq 9 | tee notes >plain
+    policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {default: {user: nobody, allow: [/w]}}}'
+    job 'cd /w; sed -i 1d notes plain'
+    chmod 600 notes
+    echo classified >>notes
+    echo open >>plain
+    run sbxfs update s
+    lacks "$(job 'cat /w/notes')" classified
+    contains "$status $output" "1 sbxfs: conflict: notes: both changed it"
+    seq 9 >notes
+    sbxfs update s
+    equals "$(job 'tail -qn 1 /w/notes /w/plain' | xargs)" "9 open"
+}
+
 @test "a checkpoint stores a file once, however many names it has" {
     policy <<<'{mounts: {/w: {source: ./source, access: write}}, profiles: {default: {allow: [/w], limits: {disk: 4M}}}}'
     sum=$(job 'cd /w; head -c 1M /dev/urandom >file; for i in {1..20}; do ln file $i; done; cksum <file')

@@ -144,6 +144,21 @@ static int settle_git_file(const struct update *update, struct change *change)
     return 1;
 }
 
+/* Whether the session could read the outcome of a merge, but not the host's part in it. */
+static bool would_disclose(const struct update *update, const struct update_layer *layer,
+                           const struct change *change)
+{
+    if (change->from && files_judge(update, layer, change->from->path).level < VERDICT_READ)
+        return true;
+    const struct policy_profile *profile = update->pinner->profile;
+    const struct side *host = change->from ? &change->from->host : &change->host;
+    /* A copy that has kept the host's owners gets the host's new mode too. */
+    if (!profile->user || profile->uid == 0 || profile->uid == host->uid ||
+        (change->result.uid == host->uid && change->result.gid == host->gid))
+        return false;
+    return !(host->mode & (profile->gid == host->gid ? S_IRGRP : S_IROTH));
+}
+
 static int conclude(struct update *update, const struct update_layer *layer, struct change *change)
 {
     int settled = change->conflict ? settle_git_file(update, change) : 0;
@@ -151,11 +166,10 @@ static int conclude(struct update *update, const struct update_layer *layer, str
         return settled;
     if (change->conflict && !settled)
         conflicts_add(update, layer, change->path, "%s", change->conflict);
-    else if (change->from && change->is_merged &&
-             files_judge(update, layer, change->from->path).level < VERDICT_READ)
+    else if (change->is_merged && would_disclose(update, layer, change))
         conflicts_add(update, layer, change->path,
-                      "the draft renamed it, and the host changed the original, which the session "
-                      "may no longer read");
+                      "%s, and the session may not read the host's version",
+                      change->from ? "the draft renamed it" : "both changed it");
     change->acts |= settled;
     /* A link to the old file costs nothing, and its record still describes the host's. */
     if (change->fate == FATE_CHOSEN && change->draft.where == SIDE_TREE &&
