@@ -807,7 +807,8 @@ that sbxfs 0.1.0 stored stays without a pin, and so gets no automatic checkpoint
 
 *sbxfs checkpoints* lists them. The star marks the one that the draft was last
 equal to. *FILES* counts the files outside _.git_ that differed from the checkpoint
-that had the star before. *--remove* removes one.
+that had the star before. A directory of the source that was removed or renamed counts
+as one file, also in what *rewind* prints. *--remove* removes a checkpoint.
 
 With *--json*, *checkpoints* prints *session* and *items*. An item has *number*,
 *name*, *time_ms*, *command*, *files*, *current*, and *when*: "asked", or "before",
