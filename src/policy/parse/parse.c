@@ -170,7 +170,7 @@ static int read_mounts(struct yaml_reader *reader, const struct yaml *value, voi
 static int read_system_path(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const char **path = field;
-    struct resolution resolved;
+    struct resolution resolved = {.end = ""};
     int result = read_host_path(reader, value, path)
                      ?: find_on_host(reader, value, *path, "a system directory", &resolved);
     if (result < 0)

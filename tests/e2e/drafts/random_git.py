@@ -6,7 +6,8 @@ found nowhere else, so that lost work shows as a missing line. What must hold:
 - Under --pin, each command ends as in a plain copy that runs only the job's, and so does the draft.
 - `git fsck` finds nothing wrong on either side.
 - `diff` adds no line that only the host has ever had.
-- After `apply`, or `apply --branch` and a merge, the host has both sides' lines, unless that refused.
+- After `apply`, or `apply --branch` and a merge, the host has both sides' lines, unless one of them
+  refused.
 """
 
 import collections
