@@ -69,6 +69,14 @@ check_checkpoint() {
     equals "$(sbxfs diff copy)" "$before"
 }
 
+check_gc() {
+    sbxfs gc
+    mv project away
+    sbxfs gc
+    mv away project
+    equals "$(sbxfs diff --name-status draft | wc -l)" 6
+}
+
 check_hub() {
     sbxfs hub serve --listen 127.0.0.1:8470 3>&- &
     hub=$!
@@ -98,4 +106,8 @@ check_hub() {
 
 @test "a draft of an earlier release can have checkpoints, and be rewound and forked" {
     for_each_release check_checkpoint
+}
+
+@test "gc keeps the draft of an earlier release, also while its source is away" {
+    for_each_release check_gc
 }

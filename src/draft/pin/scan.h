@@ -71,6 +71,24 @@ struct scan {
 must_check int scan_source(struct scan *scan, struct error *err);
 void scan_free(struct scan *scan);
 
+static inline bool scan_has_other_user(const struct scan *scan)
+{
+    return scan->pinner->profile->user && scan->pinner->profile->uid != geteuid();
+}
+
+/* decide.c. Threads may work on different directories. */
+
+/* For a directory that is listed: fills its buffers, and adds the directories in it to `below`. */
+must_check int decide_names(struct scan *scan, struct scanned_dir *dir);
+/* Makes `file` that of an earlier snapshot; false if none has it as it is now. */
+bool decide_to_share(struct new_file *file, const struct stored_file *const models[BUILDER_MODELS],
+                     bool is_object);
+/* Appends the directory `file` to `list`. `models` are its counterparts in earlier snapshots. */
+must_check int decide_add_dir(struct scan *scan, struct buffer *list, struct new_file *file,
+                              const char *path,
+                              const struct stored_file *const models[BUILDER_MODELS],
+                              struct scanned_dir **out);
+
 /*
  * copy.c: makes the copies that a scan has asked for. -EAGAIN if a file of git's state has gone
  * meanwhile.

@@ -43,6 +43,27 @@ void new_file_free(struct new_file *file)
     buffer_free(&dir->names);
 }
 
+void new_file_make_live(struct new_file *file)
+{
+    new_file_free(file);
+    file->stored = (struct stored_file){.name = file->stored.name, .flags = STORED_LIVE};
+}
+
+bool new_dir_has(const struct new_dir *dir, size_t count, const char *name)
+{
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(name, new_dir_name(dir, new_dir_file(dir, middle)));
+        if (order == 0)
+            return true;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
+
 void builder_free(struct builder *builder)
 {
     if (builder->batch && !builder->is_stored)

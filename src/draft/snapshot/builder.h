@@ -41,6 +41,9 @@ static inline const char *new_dir_name(const struct new_dir *dir, const struct n
 /* The result, or NULL, lasts until the next call for this directory. `stored` may be NULL. */
 struct new_file *new_dir_add(struct new_dir *dir, const char *name,
                              const struct stored_file *stored);
+/* Whether `name` is among the first `count` files, which are sorted. */
+bool new_dir_has(const struct new_dir *dir, size_t count, const char *name);
+void new_file_make_live(struct new_file *file);
 /* Frees `file->dir` and all below it. */
 void new_file_free(struct new_file *file);
 
