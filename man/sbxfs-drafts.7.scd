@@ -107,6 +107,7 @@ it holds all files. It shows the inode numbers and times of the source. But a ch
 file that the draft takes in later gets the current time, so that *make*(1) notices
 it. A linked worktree is pinned together with its repository. Pinning waits until the
 host's git is between two commands, and fails if that takes more than ten seconds.
+An _index.lock_ that a crash has left behind stops counting after a minute.
 
 These stay *live*, which means that they show as the host has them now:
 

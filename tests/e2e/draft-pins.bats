@@ -333,6 +333,26 @@ EOF
     equals "$output" "## other"
 }
 
+@test "a checkout that ends while a pin lists the worktree does not leave half of itself there" {
+    start
+    git branch side
+    echo other | tee -a ./*.txt >>dir/file
+    git commit -qam other
+    # The pin asks git about a worktree after it has listed its top, and before it looks into .git.
+    mkdir "$T/bin"
+    cat >"$T/bin/git" <<EOF
+#!/bin/sh
+case "\$*" in *ls-files*--ignored*) ! rm "$T/armed" || $(command -v git) reset -q --hard \$(cat "$T/to") ;; esac
+exec $(command -v git) "\$@"
+EOF
+    chmod +x "$T/bin/git"
+    git rev-parse side >"$T/to"
+    rm job.txt
+    touch "$T/armed"
+    run -0 env PATH="$T/bin:$PATH" sbxfs run --pin -- /usr/bin/git status --porcelain
+    equals "$output$(find "$T/armed" 2>/dev/null)" ""
+}
+
 @test "a draft of release 0.1.0 stays live, and --pin says why it cannot be pinned" {
     start
     job 'echo work >>job.txt'

@@ -1,8 +1,7 @@
 /*
  * Git changes its worktree and index under a lock, and HEAD a moment later. So a capture counts if
- * git's files were the same before and after it, and have been for longer than such a moment. While
- * a lock is there, the worktree must have come to rest too. Each attempt shares the last one's
- * copies.
+ * none of git's files has changed since it began, or for longer than such a moment. While a lock is
+ * there, the worktree must have come to rest too. Each attempt shares the last one's copies.
  */
 #include "draft/pin/capture.h"
 
@@ -154,17 +153,17 @@ static bool has_changed(const struct scan *scan, const struct scanned_dir *dir)
     struct source_dir *open;
     if (scan->host->ops->dir_open(scan->host, dir->path, &open) < 0)
         return true;
+    /* The worktree may have been listed before a stamp was taken. A file server's clock may be
+     * ahead. */
+    int64_t present = clock_read_ns(CLOCK_REALTIME);
     bool changed = false;
     EACH_STAMP (stamp, dir) {
         struct source_file now;
-        changed |= open->ops->dir_stat(open, dir->names->names.data + stamp->name, &now) < 0 ||
+        changed |= (stamp->ctime_ns >= scan->began_ns && stamp->ctime_ns <= present) ||
+                   open->ops->dir_stat(open, dir->names->names.data + stamp->name, &now) < 0 ||
                    now.st.st_ino != stamp->ino ||
                    (int64_t)time_ns(now.st.st_ctim) != stamp->ctime_ns;
     }
-    /* A checkout that began during the scan may have changed nothing here yet. */
-    struct source_file lock;
-    changed |= !dir->is_locked && open->ops->dir_stat(open, "index.lock", &lock) == 0 &&
-               (int64_t)time_ns(lock.st.st_ctim) >= scan->began_ns;
     open->ops->dir_close(open);
     return changed;
 }
@@ -177,7 +176,8 @@ static bool was_git_at_rest(const struct scan *scan, bool is_worktree_at_rest)
             (dir->stamps.length && has_changed(scan, dir)))
             return false;
     }
-    return true;
+    return !worktrees_are_changing(&scan->worktrees, scan->capture->manifest->host_dir,
+                                   scan->began_ns);
 }
 
 /* -EAGAIN if git was at work. */

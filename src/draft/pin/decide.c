@@ -11,10 +11,6 @@
 #include "draft/snapshot/snapshot.h"
 #include "policy/match/need.h"
 
-enum {
-    LOCK_SECONDS_MAX = 60 /* an older lock was left behind, or its git waits for an editor */
-};
-
 static const struct stored_file *find_model(const struct scanned_dir *dir, size_t nth,
                                             const char *name)
 {

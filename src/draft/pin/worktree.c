@@ -1,13 +1,17 @@
 #include "draft/pin/worktree.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "draft/content.h"
+#include "draft/format.h"
 #include "git/run.h"
 
 #define NEXT_TEXT(text) ((text) + strlen(text) + 1)
@@ -127,6 +131,47 @@ void worktrees_free(struct worktrees *worktrees)
     HASH_DRAIN (live, worktrees->live)
         free(live);
     buffer_free(&worktrees->tops);
+}
+
+/* Only names in it are looked at, so it does no harm if a session has chosen where it leads. */
+static int open_git_dir(const char *host_dir, const char *path)
+{
+    autofree char *top_path = path_join(host_dir, path);
+    autoclose int top = top_path ? open(top_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    autoclose int found = file_open_beneath(top, ".git", O_PATH, 0, 0);
+    struct stat st;
+    if (found < 0 || fstat(found, &st) < 0 || !S_ISREG(st.st_mode))
+        return steal_fd(&found);
+    autobuffer struct buffer text = {0};
+    if (file_read(AT_FDCWD, file_fd_path(found).text, PATH_MAX, &text) < 0 || !text.length ||
+        !text_starts_with(text.data, "gitdir: "))
+        return -EINVAL;
+    buffer_truncate(&text, strcspn(text.data, "\r\n"));
+    return openat(top, text.data + strlen("gitdir: "), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool has_changed_since(int dir, const char *name, int64_t since_ns, struct stat *st)
+{
+    return fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (int64_t)time_ns(st->st_ctim) >= since_ns &&
+           (int64_t)time_ns(st->st_ctim) <= clock_read_ns(CLOCK_REALTIME);
+}
+
+/* The lock is empty during a checkout, and full while a commit waits for its editor. */
+bool worktrees_are_changing(const struct worktrees *worktrees, const char *host_dir,
+                            int64_t since_ns)
+{
+    int64_t oldest_lock = since_ns - (int64_t)LOCK_SECONDS_MAX * 1000000000;
+    for (size_t at = 0; at < worktrees->tops.length; at += strlen(worktrees->tops.data + at) + 1) {
+        autoclose int dir = open_git_dir(host_dir, worktrees->tops.data + at);
+        struct stat st;
+        if ((has_changed_since(dir, "index.lock", oldest_lock, &st) && st.st_size == 0) ||
+            has_changed_since(dir, "index.lock", since_ns, &st) ||
+            has_changed_since(dir, "index", since_ns, &st) ||
+            has_changed_since(dir, "HEAD", since_ns, &st))
+            return true;
+    }
+    return false;
 }
 
 /* A HEAD without a commit is empty. */

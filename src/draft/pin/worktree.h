@@ -3,6 +3,10 @@
 
 #include "base/buffer.h"
 
+enum {
+    LOCK_SECONDS_MAX = 60 /* an older lock of git was left behind */
+};
+
 struct worktrees {
     struct live_path *live;
     struct buffer tops; /* each ended by a NUL */
@@ -17,6 +21,12 @@ must_check int worktrees_add_live(struct worktrees *worktrees, const char *path)
 /* Any thread may ask while none adds. */
 bool worktrees_is_live(const struct worktrees *worktrees, const char *path);
 void worktrees_free(struct worktrees *worktrees);
+/*
+ * Whether git is checking files out in one of them, or has changed its index or HEAD since that
+ * time of the clock for files. The git directory may lie outside the source.
+ */
+bool worktrees_are_changing(const struct worktrees *worktrees, const char *host_dir,
+                            int64_t since_ns);
 
 /* Appends each worktree's path and its HEAD, as struct pin has them. */
 void worktrees_read_heads(const struct worktrees *worktrees, const char *host_dir,
