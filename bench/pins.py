@@ -98,7 +98,7 @@ def measure_size(bench: Bench, count: int, runs: int) -> Iterator[Figure]:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     yield from measure_size(bench, 5000, 7)
-    yield from measure_size(bench, 100_000, 3)
+    yield from measure_size(bench, 100_000, 5)
 
 
 if __name__ == "__main__":

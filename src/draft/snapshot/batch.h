@@ -18,7 +18,7 @@
 #define BATCH_SYNCED "synced" /* exists once the batch is on the disk */
 
 enum {
-    BATCH_FOLDER_FILES = 256
+    BATCH_FOLDER_FILES = 64 /* ext4 searches a small directory name by name, twice for a new one */
 };
 
 /* A file by its number, or a listing by its offset in units of 8 bytes. No batch is 0. */
