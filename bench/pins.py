@@ -35,6 +35,17 @@ def rest() -> None:
     run(["sync", "--file-system", "."])
 
 
+def set_cache(is_warm: bool) -> None:
+    """Puts the repository's files into the page cache, or drops them from it."""
+    for parent, _, names in os.walk("."):
+        for name in names:
+            with Path(parent, name).open("rb") as file:
+                if is_warm:
+                    file.read()
+                else:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def pin() -> float:
     request = {"op": "session.open", "session": next(SESSIONS), "pin": True}
     took = timed(["sbxfs", "ctl", json.dumps(request)])
@@ -69,13 +80,16 @@ def against(ours: list[float], theirs: list[float]) -> tuple[float, str]:
 def measure_size(bench: Bench, count: int, runs: int) -> Iterator[Figure]:
     label = f"{count:,} files"
     os.chdir(bench.prepared(f"pins-{count}", functools.partial(make_repository, bench.size(count))))
-    ours, theirs = [], []
-    for _ in range(bench.runs(runs)):
-        theirs.append(add_worktree(bench))
-        state = start_afresh(bench)
-        ours.append(pin())
-    ratio, note = against(ours, theirs)
-    yield Figure(f"first pin, {label}", ratio, "x git worktree add", at_most=1, note=note)
+    for cache in "cold", "warm":
+        ours, theirs = [], []
+        for _ in range(bench.runs(runs)):
+            set_cache(cache == "warm")
+            theirs.append(add_worktree(bench))
+            state = start_afresh(bench)
+            set_cache(cache == "warm")
+            ours.append(pin())
+        ratio, note = against(ours, theirs)
+        yield Figure(f"first pin, {cache}, {label}", ratio, "x git worktree add", 1, note=note)
 
     one, ours, theirs = used(state), [], []
     for number in range(9):
@@ -98,7 +112,7 @@ def measure_size(bench: Bench, count: int, runs: int) -> Iterator[Figure]:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     yield from measure_size(bench, 5000, 7)
-    yield from measure_size(bench, 100_000, 5)
+    yield from measure_size(bench, 100_000, 3)
 
 
 if __name__ == "__main__":

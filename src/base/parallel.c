@@ -6,7 +6,8 @@
 #include <sys/param.h>
 
 enum {
-    THREADS_MAX = 8
+    THREADS_MAX = 8,
+    THREADS_PER_PROCESSOR = 4, /* some wait for the disk */
 };
 
 struct loop {
@@ -37,7 +38,9 @@ int parallel_for(size_t count, size_t chunk, parallel_fn *each, void *context)
     struct loop loop = {count, chunk, each, context};
     cpu_set_t set;
     size_t processors = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
-    size_t wanted = MIN(MIN(processors, THREADS_MAX), howmany(count, chunk)), started = 0;
+    size_t wanted =
+               MIN(MIN(THREADS_PER_PROCESSOR * processors, THREADS_MAX), howmany(count, chunk)),
+           started = 0;
     pthread_t threads[THREADS_MAX];
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, take_chunks, &loop) == 0)
         started++;
