@@ -31,6 +31,8 @@ pin_with() {
             pinned=$((pinned + 1))
         fi
         sbxfs close --force s
+        # The later steps remove old snapshots, and each killed pin leaves more of those.
+        ((pinned < 8)) || break
     done
     ((live > 0 && (pinned > 0 || stride > 1)))
 }

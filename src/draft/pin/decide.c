@@ -125,7 +125,8 @@ static bool note_git_file(struct scanned_dir *dir, const struct new_file *file, 
         return true;
     const struct git_stamp stamp = {stored->ino, stored->ctime * 1000000000 + stored->ctime_ns,
                                     stored->name};
-    if (stored->mode && !is_object(dir, name))
+    /* Every git that reads a split index touches its shared part, also the one that a scan runs. */
+    if (stored->mode && !is_object(dir, name) && !text_starts_with(name, "sharedindex."))
         buffer_append(&dir->stamps, &stamp, sizeof stamp);
     return false;
 }
