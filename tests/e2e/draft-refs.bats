@@ -2,6 +2,8 @@
 load drafts
 
 start() {
+    # A newer git may go on packing objects after a commit, and remove one that diff has listed.
+    git config --global maintenance.auto false
     echo one >file
     commit_all "$@"
 }
