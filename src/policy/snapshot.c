@@ -1,6 +1,8 @@
 /* One description of a policy's fields serves both to write a snapshot and to read it. */
+#include <stdio.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "git/format.h"
@@ -9,13 +11,15 @@
 
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "
-#define MAGIC FORMAT "3"
+enum {
+    FORMAT_NUMBER = 4
+};
 
 struct snapshot_codec {
+    uint64_t format;
     struct buffer *out; /* NULL when reading */
     struct wire in;
     struct arena *arena;
-    bool is_format_1, is_format_2;
 };
 
 #define NUMBER(codec, field)                                                                       \
@@ -136,7 +140,6 @@ static void skip_tracked_secrets(struct snapshot_codec *codec)
     move_strings(codec, &secrets);
 }
 
-/* Format 3 added these. */
 static void move_draft_keys(struct snapshot_codec *codec, const struct policy *policy)
 {
     for (size_t i = 0; policy->profiles && i < policy->profile_count; i++) {
@@ -190,11 +193,11 @@ static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
     move_strings(codec, &policy->boxes.profiles);
     NUMBER(codec, policy->boxes.shared_only);
     NUMBER(codec, policy->audit_reads);
-    if (codec->is_format_1)
+    if (codec->format == 1)
         skip_tracked_secrets(codec);
     else
         ARRAY(codec, policy->placeholders, policy->placeholder_count, move_placeholder);
-    if (!codec->is_format_1 && !codec->is_format_2)
+    if (codec->format >= 3)
         move_draft_keys(codec, policy);
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
@@ -212,8 +215,10 @@ static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
 
 void policy_encode(const struct policy_data *data, struct buffer *out)
 {
-    wire_put_text(out, MAGIC);
-    move_policy(&(struct snapshot_codec){out}, (struct policy_data *)data);
+    char magic[sizeof FORMAT + 8];
+    snprintf(magic, sizeof magic, FORMAT "%d", FORMAT_NUMBER);
+    wire_put_text(out, magic);
+    move_policy(&(struct snapshot_codec){FORMAT_NUMBER, out}, (struct policy_data *)data);
 }
 
 int policy_snapshot(const struct policy *policy, struct buffer *out)
@@ -241,13 +246,11 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     const char *copy = data ? arena_copy(&data->arena, bytes, length) : NULL;
     if (!copy)
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
-    struct snapshot_codec codec = {NULL, {copy, length}, &data->arena};
+    struct snapshot_codec codec = {.in = {copy, length}, .arena = &data->arena};
     const char *magic = wire_text(&codec.in);
     if (!text_starts_with(magic, FORMAT))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
-    codec.is_format_1 = strcmp(magic, FORMAT "1") == 0;
-    codec.is_format_2 = strcmp(magic, FORMAT "2") == 0;
-    if (!codec.is_format_1 && !codec.is_format_2 && strcmp(magic, MAGIC) != 0)
+    if (number_parse(magic + strlen(FORMAT), 10, FORMAT_NUMBER, &codec.format) < 0 || !codec.format)
         return error_set(err, EPROTONOSUPPORT,
                          "the policy's snapshot has format %.20s, which needs a newer sbxfs",
                          magic + strlen(FORMAT));
@@ -255,7 +258,7 @@ static int restore(struct policy_data *data, const void *bytes, size_t length, s
     const char *stamps = wire_bytes(&codec.in, &length);
     buffer_append(&data->stamps, stamps, length);
     /* The same files give another built-in policy now. */
-    if (codec.is_format_1 && data->public.builtin)
+    if (codec.format < FORMAT_NUMBER && data->public.builtin)
         stamps_make_stale(&data->stamps);
     if (policy_data_failed(data))
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");

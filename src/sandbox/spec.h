@@ -16,15 +16,16 @@ struct launch_spec {
     /* Set by plan_fill_spec(). */
     char *workspace; /* the state folder: the sandbox is killed when its daemon dies */
     char *session, *run;
-    char *view;                /* where the session's DAEMON_VIEW_SANDBOX is mounted */
-    char *home;                /* the host folder behind HOME; made if it is missing */
-    char *tmp;                 /* from tmpdir_create(); removed once the last process is gone */
-    struct launch_list mounts; /* the outermost mounts' workspace paths */
-    struct launch_list extras; /* where the sandbox has runs/RUN/extra/0, 1, ... */
-    struct launch_list system; /* more read-only host directories */
-    struct launch_list masked; /* host paths that no system directory may show */
-    struct launch_list pass;   /* more variables to take from the starter's environment */
-    uint64_t builtin;          /* 1 under the built-in policy, whose advice differs */
+    char *view;                 /* where the session's DAEMON_VIEW_SANDBOX is mounted */
+    char *home;                 /* the host folder behind HOME; made if it is missing */
+    char *tmp;                  /* from tmpdir_create(); removed once the last process is gone */
+    struct launch_list mounts;  /* the outermost mounts' workspace paths */
+    struct launch_list extras;  /* where the sandbox has runs/RUN/extra/0, 1, ... */
+    struct launch_list system;  /* more read-only host directories */
+    struct launch_list masked;  /* host paths that no system directory may show */
+    struct launch_list pass;    /* more variables to take from the starter's environment */
+    struct launch_list presets; /* their names; the supervisor adds what they give */
+    uint64_t builtin;           /* 1 under the built-in policy, whose advice differs */
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 

@@ -238,15 +238,15 @@ static void protect_future_modules(struct loader *loader, const char *dir)
     };
     struct policy_rule rule = {.note = "it is " WHAT, .level = VERDICT_READ, .bars_links = true};
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-        loader_add_rule(loader, rule, false, dir, patterns[i]);
+        loader_add_host_rule(loader, rule, false, dir, patterns[i]);
 }
 
 /* Branches of a known git directory may have any name. */
 static void allow_branches(struct loader *loader, const char *dir)
 {
     struct policy_rule rule = {.level = VERDICT_READ};
-    loader_add_rule(loader, rule, true, dir, "/refs/**");
-    loader_add_rule(loader, rule, true, dir, "/logs/**");
+    loader_add_host_rule(loader, rule, true, dir, "/refs/**");
+    loader_add_host_rule(loader, rule, true, dir, "/logs/**");
 }
 
 static void protect_directory(struct git_scan *scan, const char *dir, unsigned depth)

@@ -322,3 +322,22 @@ void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negate
     if (rule.pattern && !pattern_problem(rule.pattern))
         buffer_append(&loader->data->rules, &rule, sizeof rule);
 }
+
+void loader_add_host_rule(struct loader *loader, struct policy_rule rule, bool negated,
+                          const char *host_path, const char *rest)
+{
+    const struct policy *policy = &loader->data->public;
+    bool has_own_path = false;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *mount = &policy->mounts[i];
+        const char *below = mount->type == MOUNT_DIR ? path_below(host_path, mount->source) : NULL;
+        if (!below)
+            continue;
+        const char *shown = loader_join(loader, mount->path, below);
+        has_own_path |= strcmp(shown, host_path) == 0;
+        loader_add_rule(loader, rule, negated, shown, rest);
+    }
+    /* That is where --read and --write show it. */
+    if (policy->builtin && !has_own_path)
+        loader_add_rule(loader, rule, negated, host_path, rest);
+}

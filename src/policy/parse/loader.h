@@ -82,6 +82,9 @@ void loader_protect_links(struct loader *loader, const struct resolution *resolv
 /* Adds `rule` with the pattern "[!]PATH" + `rest`, in which only `rest` has wildcards. */
 void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negated, const char *path,
                      const char *rest);
+/* The same for a host path: it adds a rule for each place at which a mount shows that path. */
+void loader_add_host_rule(struct loader *loader, struct policy_rule rule, bool negated,
+                          const char *host_path, const char *rest);
 
 /* protect.c: protects the state folders and the credential files. */
 void protect_own_files(struct loader *loader);
