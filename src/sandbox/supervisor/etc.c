@@ -125,29 +125,12 @@ static void add_names(struct sandbox *box)
     add_text(box, "/etc/hosts", &text);
 }
 
-/*
- * The system's level is git's lowest, so a repository's own identity still wins. Git's distrust of
- * other users' repositories protects nothing in here, and would stop a profile's `user`.
- */
-static void add_git_config(struct sandbox *box)
-{
-    static const char path[] = "/etc/gitconfig";
-    struct buffer text = {0};
-    struct stat st;
-    if (is_public(box, path, &st) && file_read(AT_FDCWD, path, TEXT_MAX, &text) < 0)
-        buffer_free(&text);
-    buffer_puts(&text, "\n[safe]\n\tdirectory = *\n");
-    if (box->spec.workspace)
-        sandbox_git_identity(box, &text);
-    add_text(box, path, &text);
-}
-
 void sandbox_add_etc_files(struct sandbox *box)
 {
     sandbox_add(box, "--dir", "/etc", "--symlink", "../proc/self/mounts", "/etc/mtab");
     add_accounts(box);
     add_names(box);
-    add_git_config(box);
+    sandbox_add_git_config(box);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         add_file(box, files[i]);
 }

@@ -1,6 +1,7 @@
 /* The owner's name and address, from the part of git's configuration that a sandbox lacks. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -71,7 +72,7 @@ static void ask_git(const struct sandbox *box, struct git_identity *identity)
     }
 }
 
-void sandbox_git_identity(const struct sandbox *box, struct buffer *out)
+static void add_identity(const struct sandbox *box, struct buffer *out)
 {
     struct git_identity identity = {out};
     const char *only = getenv("GIT_CONFIG_GLOBAL"), *xdg = getenv("XDG_CONFIG_HOME");
@@ -86,4 +87,22 @@ void sandbox_git_identity(const struct sandbox *box, struct buffer *out)
     }
     if (identity.includes)
         ask_git(box, &identity);
+}
+
+/*
+ * The system's level is git's lowest, so a repository's own identity still wins. Git's distrust of
+ * other users' repositories protects nothing in here, and would stop a profile's `user`.
+ */
+void sandbox_add_git_config(struct sandbox *box)
+{
+    static const char path[] = "/etc/gitconfig";
+    autobuffer struct buffer text = {0};
+    struct stat st;
+    if (stat(path, &st) == 0 && st.st_mode & S_IROTH && !sandbox_masks(box, path) &&
+        file_read(AT_FDCWD, path, CONFIG_MAX, &text) < 0)
+        buffer_free(&text);
+    buffer_puts(&text, "\n[safe]\n\tdirectory = *\n");
+    if (box->spec.workspace)
+        add_identity(box, &text);
+    sandbox_add(box, "--perms", "0644", "--file", sandbox_pass_data(box, &text).text, path);
 }

@@ -56,8 +56,8 @@ must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
 /* etc.c: adds the files of /etc; adds its directories to the spec's `system` and `masked`. */
 void sandbox_add_etc_files(struct sandbox *box);
 void sandbox_find_etc_dirs(struct sandbox *box);
-/* git_identity.c: appends the owner's name and address, as git configuration. */
-void sandbox_git_identity(const struct sandbox *box, struct buffer *out);
+/* git_identity.c: adds git's settings. */
+void sandbox_add_git_config(struct sandbox *box);
 /* environment.c: fills `env`. */
 void sandbox_environment(struct sandbox *box, const char *cwd);
 /* filter.c: writes the seccomp program. */
