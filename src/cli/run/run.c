@@ -6,16 +6,13 @@
 
 #include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
+#include "cli/run/denials.h"
 #include "cli/run/settings.h"
 #include "sandbox/caller/foreground.h"
 #include "sandbox/caller/host_path.h"
 #include "sandbox/git_index.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
-
-enum {
-    DENIALS_SHOWN = 10
-};
 
 struct running {
     const struct arguments *args;
@@ -94,23 +91,6 @@ static int run_in_sandbox(struct running *self, struct error *err)
     return 0;
 }
 
-static void report_denials(const json_t *result, const char *session)
-{
-    const json_t *denials = json_object_get(result, "denials");
-    json_int_t more = json_get_integer(result, "more_denials");
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const char *action, *path, *reason;
-        if (i < DENIALS_SHOWN && json_unpack(json_array_get(denials, i), "{ss ss ss}", "action",
-                                             &action, "path", &path, "reason", &reason) == 0)
-            report("%s %s: %s", action, path, reason);
-        else
-            more++;
-    }
-    if (more > 0)
-        report("and %lld more denial%s; see sbxfs log --denied -s %s", more, more == 1 ? "" : "s",
-               session);
-}
-
 static void finish(struct running *self)
 {
     static const char *const reasons[] = {
@@ -130,7 +110,7 @@ static void finish(struct running *self)
     if (stopped)
         report("the command was stopped: %s", stopped);
     if (!arguments_get(self->args, "quiet"))
-        report_denials(result, client_run_plan(self->run)->session);
+        denials_report(result, client_run_plan(self->run)->session);
     if (json_get_string(result, "checkpoint_error"))
         report("no checkpoint was taken after the command: %s",
                json_get_string(result, "checkpoint_error"));
