@@ -1,7 +1,8 @@
 # One non-recursive build. Each folder lists its own files, and only those, in its Makemodule.am.
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_srcdir)/tests \
-	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' -DFUSE_USE_VERSION=314 \
+	-DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+	-DPKGDATADIR='"$(pkgdatadir)"' -DFUSE_USE_VERSION=314 \
 	$(FUSE_CFLAGS) $(SQLITE_CFLAGS) $(YAML_CFLAGS) $(JANSSON_CFLAGS) $(CRYPTO_CFLAGS) \
 	$(EVENT_CFLAGS) $(HTTPD_CFLAGS) $(CURL_CFLAGS) $(SECCOMP_CFLAGS) $(GIT2_CFLAGS) \
 	$(UTF8PROC_CFLAGS) $(NCURSES_CFLAGS)
@@ -25,6 +26,7 @@ dist_examples_DATA = examples/lend-tool.py examples/run-command.sh examples/run-
 policiesdir = $(pkgdatadir)/policy
 dist_policies_DATA = policy/ci.yaml policy/coding-agent.yaml policy/policy.schema.json \
 	policy/reviewer.yaml
+include policy/presets/Makemodule.am
 
 # Each archive may use only the ones to its right. A program takes from them just the objects
 # that it needs, and --as-needed then loads only the shared libraries that those call.

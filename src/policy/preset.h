@@ -1,0 +1,41 @@
+/* A preset: a named YAML file that says what a toolchain needs, or adds rules. */
+#pragma once
+
+#include "policy/arena.h"
+#include "policy/match/automaton.h"
+
+/* Everything in it lasts until preset_free(). */
+struct preset {
+    const char *name;
+    const char *file; /* absolute */
+    const char *summary;
+    bool is_shipped;                 /* and not the owner's own */
+    const struct policy_rule *rules; /* in LIST_GLOBAL, with the lines of `file` */
+    size_t rule_count;
+    struct policy_strings hosts;
+    /*
+     * The absolute host paths that its `hide` names, with ~ and variables replaced from this
+     * process's environment. They are normalized, and need not exist.
+     */
+    struct policy_strings hidden_files;
+    bool only_restricts; /* it has nothing but rules */
+};
+
+/* The absolute path of ~/.config/sbxfs, by XDG's rules; or NULL. The caller frees it. */
+char *settings_dir(void);
+
+/*
+ * The owner's preset of that name, else the shipped one. An error in the file is
+ * "FILE:LINE:COLUMN: message". For an unknown name it is ENOENT, and lists the known ones.
+ */
+struct preset *preset_load(const char *name, struct error *err);
+void preset_free(struct preset *preset); /* accepts NULL */
+
+/* The names of all presets, sorted. They belong to `arena`, whose `failed` tells of a failure. */
+struct policy_strings preset_names(struct arena *arena);
+
+static inline void cleanup_preset(struct preset **preset)
+{
+    preset_free(*preset);
+}
+#define autopreset AUTO(cleanup_preset)
