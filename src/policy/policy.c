@@ -1,5 +1,6 @@
 #include <pwd.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -25,7 +26,7 @@ struct policy_data *policy_data_new(void)
 bool policy_data_failed(const struct policy_data *data)
 {
     return data->arena.failed || data->rules.failed || data->protections.failed ||
-           data->stamps.failed;
+           data->settings.failed || data->stamps.failed;
 }
 
 void policy_add_default_profile(struct policy_data *data)
@@ -39,6 +40,15 @@ void policy_add_default_profile(struct policy_data *data)
     data->public.profiles = profile;
     data->public.profile_count = 1;
     data->public.boxes.profiles = (struct policy_strings){names, 1};
+}
+
+unsigned policy_new_list(const struct policy_data *data)
+{
+    size_t count;
+    unsigned list = LIST_ADDED;
+    for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
+        list = MAX(list, rule->list + 1);
+    return list;
 }
 
 struct policy *policy_ref(struct policy *policy)
@@ -55,6 +65,7 @@ void policy_unref(struct policy *policy)
     automaton_free(data->automaton);
     buffer_free(&data->rules);
     buffer_free(&data->protections);
+    buffer_free(&data->settings);
     buffer_free(&data->stamps);
     free(data->index_cache);
     arena_free(&data->arena);

@@ -34,6 +34,9 @@ struct policy_mount {
     bool draft;    /* a draft covers it */
     bool checked;  /* io: checked */
     bool uncached; /* cache: none */
+    bool
+        builtin; /* the built-in policy chose it, so it is served even if a rule matches its path */
+    bool protects_secrets, protects_git;
     unsigned line;
 };
 
@@ -103,7 +106,7 @@ struct policy_boxes {
     bool shared_only;
 };
 
-/* A hidden path that git's index names. Its paths are the same on the host and in the workspace. */
+/* A hidden path that git's index names. All three paths are workspace paths. */
 struct policy_placeholder {
     const char *path;
     bool is_dir; /* it leads to other placeholders */
@@ -123,8 +126,13 @@ struct policy {
     struct policy_strings system;
     struct policy_boxes boxes;
     bool audit_reads;
-    /* Only the built-in policy has these. They are sorted by path; see
-     * policy/builtin/placeholder.h. */
+    struct policy_strings presets; /* their names; their rules are among the policy's */
+    /* The config's `read` and `write`, which `sbxfs run` adds to the paths of its flags. */
+    const struct policy_mount *extras;
+    size_t extra_count;
+    const char
+        *config; /* the owner's config if it was looked for, even if it is missing; or NULL */
+    /* Sorted by path; see policy/builtin/placeholder.h. */
     const struct policy_placeholder *placeholders;
     size_t placeholder_count;
 };

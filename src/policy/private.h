@@ -18,12 +18,20 @@ struct protection {
 /* Whatever its level. */
 bool protection_covers(const struct protection *protection, const char *host_path);
 
+/* One value of a policy file or config, for `check --effective`. Rules and mounts are not here. */
+struct policy_setting {
+    const char *key, *value;
+    const char *file;
+    unsigned line;
+};
+
 struct policy_data {
     struct policy public;
     atomic_uint references;
     struct arena arena;
     struct buffer rules;       /* of struct policy_rule */
     struct buffer protections; /* of struct protection */
+    struct buffer settings;    /* of struct policy_setting; a snapshot has none */
     const char *given;         /* the file or directory that was asked for, made absolute */
     const char *state_root;
 
@@ -57,6 +65,8 @@ struct policy_data *policy_data_new(void);
 bool policy_data_failed(const struct policy_data *data);
 /* Gives it the one profile of a policy that names none. */
 void policy_add_default_profile(struct policy_data *data);
+/* A list that no rule is in yet. The limits on presets and projects keep it below LIST_MAX. */
+unsigned policy_new_list(const struct policy_data *data);
 void policy_sort_mounts(struct policy_mount *mounts, size_t count);
 /* NULL when out of memory. */
 const struct automaton *policy_automaton(struct policy_data *data);
@@ -67,6 +77,11 @@ must_check int policy_parse(struct loader *loader, const char *name, const char 
                             size_t length, struct error *err);
 /* The snapshot without the stamps: equal for two policies that mean the same. */
 void policy_encode(const struct policy_data *data, struct buffer *out);
+
+/* Only its rules, protections and placeholders: see policy/compose/overlay.h. */
+void policy_encode_overlay(const struct policy_data *data, struct buffer *out);
+must_check int policy_restore_overlay(struct policy_data *data, const void *bytes, size_t length,
+                                      struct error *err);
 
 /* $HOME, else the user's entry; NULL if neither is an absolute path. */
 const char *policy_home(void);

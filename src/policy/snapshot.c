@@ -20,6 +20,7 @@ struct snapshot_codec {
     struct buffer *out; /* NULL when reading */
     struct wire in;
     struct arena *arena;
+    bool is_builtin;
 };
 
 #define NUMBER(codec, field)                                                                       \
@@ -72,6 +73,13 @@ static void move_mount(struct snapshot_codec *codec, struct policy_mount *mount)
     NUMBER(codec, mount->checked);
     NUMBER(codec, mount->uncached);
     NUMBER(codec, mount->line);
+    if (codec->format >= 4) {
+        NUMBER(codec, mount->builtin);
+        NUMBER(codec, mount->protects_secrets);
+        NUMBER(codec, mount->protects_git);
+    } else {
+        mount->builtin = codec->is_builtin;
+    }
     codec->in.failed |=
         mount->access > ACCESS_WRITE || (mount->type == MOUNT_DIR && !mount->source);
 }
@@ -169,6 +177,10 @@ static void move_rule(struct snapshot_codec *codec, struct policy_rule *rule)
     NUMBER(codec, rule->scope);
     NUMBER(codec, rule->line);
     NUMBER(codec, rule->bars_links);
+    if (codec->format >= 4) {
+        NUMBER(codec, rule->showable);
+        move_optional(codec, &rule->origin);
+    }
 }
 
 static void move_protection(struct snapshot_codec *codec, struct protection *protection)
@@ -179,10 +191,24 @@ static void move_protection(struct snapshot_codec *codec, struct protection *pro
     move_optional(codec, &protection->prefix);
 }
 
+static void move_restrictions(struct snapshot_codec *codec, struct policy_data *data)
+{
+    size_t rule_count, protection_count;
+    const struct policy_rule *rules = policy_rules(data, &rule_count);
+    const struct protection *protections = policy_protections(data, &protection_count);
+    ARRAY(codec, rules, rule_count, move_rule);
+    ARRAY(codec, protections, protection_count, move_protection);
+    if (!codec->out && rules && protections) {
+        buffer_append(&data->rules, rules, rule_count * sizeof *rules);
+        buffer_append(&data->protections, protections, protection_count * sizeof *protections);
+    }
+}
+
 static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
 {
     struct policy *policy = &data->public;
     NUMBER(codec, policy->builtin);
+    codec->is_builtin = policy->builtin;
     move_text(codec, &policy->origin);
     ARRAY(codec, policy->mounts, policy->mount_count, move_mount);
     ARRAY(codec, policy->profiles, policy->profile_count, move_profile);
@@ -199,26 +225,41 @@ static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
         ARRAY(codec, policy->placeholders, policy->placeholder_count, move_placeholder);
     if (codec->format >= 3)
         move_draft_keys(codec, policy);
+    if (codec->format >= 4) {
+        move_strings(codec, &policy->presets);
+        ARRAY(codec, policy->extras, policy->extra_count, move_mount);
+        move_optional(codec, &policy->config);
+    }
     move_text(codec, &data->given);
     move_text(codec, &data->state_root);
-
-    size_t rule_count, protection_count;
-    const struct policy_rule *rules = policy_rules(data, &rule_count);
-    const struct protection *protections = policy_protections(data, &protection_count);
-    ARRAY(codec, rules, rule_count, move_rule);
-    ARRAY(codec, protections, protection_count, move_protection);
-    if (!codec->out && rules && protections) {
-        buffer_append(&data->rules, rules, rule_count * sizeof *rules);
-        buffer_append(&data->protections, protections, protection_count * sizeof *protections);
-    }
+    move_restrictions(codec, data);
 }
 
-void policy_encode(const struct policy_data *data, struct buffer *out)
+static void move_overlay(struct snapshot_codec *codec, struct policy_data *data)
+{
+    struct policy *policy = &data->public;
+    ARRAY(codec, policy->placeholders, policy->placeholder_count, move_placeholder);
+    move_restrictions(codec, data);
+}
+
+static struct snapshot_codec begin_writing(struct buffer *out)
 {
     char magic[sizeof FORMAT + 8];
     snprintf(magic, sizeof magic, FORMAT "%d", FORMAT_NUMBER);
     wire_put_text(out, magic);
-    move_policy(&(struct snapshot_codec){FORMAT_NUMBER, out}, (struct policy_data *)data);
+    return (struct snapshot_codec){FORMAT_NUMBER, out};
+}
+
+void policy_encode(const struct policy_data *data, struct buffer *out)
+{
+    struct snapshot_codec codec = begin_writing(out);
+    move_policy(&codec, (struct policy_data *)data);
+}
+
+void policy_encode_overlay(const struct policy_data *data, struct buffer *out)
+{
+    struct snapshot_codec codec = begin_writing(out);
+    move_overlay(&codec, (struct policy_data *)data);
 }
 
 int policy_snapshot(const struct policy *policy, struct buffer *out)
@@ -235,36 +276,65 @@ static bool rules_are_sound(const struct policy_data *data)
 {
     size_t count;
     for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
-        if (rule->list >= LIST_KINDS || rule->scope > data->public.profile_count ||
+        if (rule->list >= LIST_MAX || rule->scope > data->public.profile_count ||
             pattern_problem(rule->pattern))
             return false;
     return true;
 }
 
-static int restore(struct policy_data *data, const void *bytes, size_t length, struct error *err)
+static int begin_reading(struct snapshot_codec *codec, struct policy_data *data, const void *bytes,
+                         size_t length, struct error *err)
 {
     const char *copy = data ? arena_copy(&data->arena, bytes, length) : NULL;
     if (!copy)
         return error_system(err, ENOMEM, "cannot read the policy's snapshot");
-    struct snapshot_codec codec = {.in = {copy, length}, .arena = &data->arena};
-    const char *magic = wire_text(&codec.in);
+    *codec = (struct snapshot_codec){.in = {copy, length}, .arena = &data->arena};
+    const char *magic = wire_text(&codec->in);
     if (!text_starts_with(magic, FORMAT))
         return error_set(err, EPROTO, "the policy's snapshot is damaged");
-    if (number_parse(magic + strlen(FORMAT), 10, FORMAT_NUMBER, &codec.format) < 0 || !codec.format)
+    const char *number = magic + strlen(FORMAT);
+    if (number_parse(number, 10, FORMAT_NUMBER, &codec->format) < 0 || !codec->format)
         return error_set(err, EPROTONOSUPPORT,
                          "the policy's snapshot has format %.20s, which needs a newer sbxfs",
-                         magic + strlen(FORMAT));
+                         number);
+    return 0;
+}
+
+static int end_reading(const struct snapshot_codec *codec, const struct policy_data *data,
+                       struct error *err)
+{
+    if (policy_data_failed(data))
+        return error_system(err, ENOMEM, "cannot read the policy's snapshot");
+    if (codec->in.failed || codec->in.length || !rules_are_sound(data))
+        return error_set(err, EPROTO, "the policy's snapshot is damaged");
+    return 0;
+}
+
+static int restore(struct policy_data *data, const void *bytes, size_t length, struct error *err)
+{
+    struct snapshot_codec codec;
+    int result = begin_reading(&codec, data, bytes, length, err);
+    if (result < 0)
+        return result;
     move_policy(&codec, data);
     const char *stamps = wire_bytes(&codec.in, &length);
     buffer_append(&data->stamps, stamps, length);
-    /* The same files give another built-in policy now. */
-    if (codec.format < FORMAT_NUMBER && data->public.builtin)
+    /* The same files give another policy now. */
+    if (codec.format < FORMAT_NUMBER)
         stamps_make_stale(&data->stamps);
-    if (policy_data_failed(data))
-        return error_system(err, ENOMEM, "cannot read the policy's snapshot");
-    if (codec.in.failed || codec.in.length || !data->public.profile_count || !rules_are_sound(data))
-        return error_set(err, EPROTO, "the policy's snapshot is damaged");
-    return 0;
+    codec.in.failed |= !data->public.profile_count;
+    return end_reading(&codec, data, err);
+}
+
+int policy_restore_overlay(struct policy_data *data, const void *bytes, size_t length,
+                           struct error *err)
+{
+    struct snapshot_codec codec;
+    int result = begin_reading(&codec, data, bytes, length, err);
+    if (result < 0)
+        return result;
+    move_overlay(&codec, data);
+    return end_reading(&codec, data, err);
 }
 
 struct policy *policy_restore(const void *bytes, size_t length, struct error *err)

@@ -336,43 +336,41 @@ START_TEST(it_stays_current_through_commits_until_its_protections_change)
 }
 END_TEST
 
-START_TEST(a_snapshot_of_format_1_is_read_and_due_for_a_reload)
+/* Writes each character of `fields` as that digit's number, and "t" as the next text. */
+static void put_fields(struct buffer *out, const char *fields, const char *const *texts)
 {
-    shell(REPOSITORY("a") "true");
-    autobuffer struct buffer snapshot = {0}, old = {0}, mark = {0};
-    const struct policy *policy = use_builtin("a");
-    ck_assert_int_eq(policy_snapshot(policy, &snapshot), 0);
-    /* The formats differ in what comes just before these two fields. */
-    for (int i = 0; i < 3; i++)
-        wire_put_number(&mark, 0);
-    size_t count_size = mark.length;
-    wire_put_text(&mark, policy_data(policy)->given);
-    wire_put_text(&mark, policy_data(policy)->state_root);
-    const char *at = memmem(snapshot.data, snapshot.length, mark.data, mark.length);
-    ck_assert(at);
-    size_t before = (size_t)(at - snapshot.data);
-    wire_put_text(&old, "sbxfs policy snapshot 1");
-    buffer_append(&old, snapshot.data + old.length, before - old.length);
-    wire_put_text(&old, scratch("a/.git"));
-    wire_put_number(&old, 1);
-    wire_put_text(&old, scratch("a/.env"));
-    buffer_append(&old, at + count_size, snapshot.length - before - count_size);
+    for (; *fields; fields++)
+        if (*fields == 't')
+            wire_put_text(out, *texts++);
+        else
+            wire_put_number(out, (uint64_t)(*fields - '0'));
+}
+#define PUT(out, fields, ...) put_fields(out, fields, (const char *[]){__VA_ARGS__})
+
+START_TEST(a_snapshot_of_an_older_format_is_read_and_due_for_a_reload)
+{
+    static const char *const magic[] = {"sbxfs policy snapshot 1", "sbxfs policy snapshot 2",
+                                        "sbxfs policy snapshot 3"};
+    /* Tracked secrets; placeholders; placeholders and the profile's draft keys. */
+    static const char *const middle[] = {"t1t", "0", "000"};
+    const char *dir = scratch("");
+    autobuffer struct buffer old = {0};
+    PUT(&old, "t1t", magic[_i], dir);
+    PUT(&old, "1t0t0201000", dir, dir);                  /* a writable mount */
+    PUT(&old, "1t101t00000000000000000", "default", ""); /* a profile */
+    PUT(&old, "00111t00", "default");                    /* credentials to audit */
+    PUT(&old, middle[_i], ".git", ".env");
+    PUT(&old, "tt1tt500000t", dir, "", ".env", "", ""); /* a rule, and no stamps */
 
     struct error err;
     struct policy *restored = policy_restore(old.data, old.length, &err);
     ck_assert_msg(restored, "%s", err.message);
-    ck_assert(stamps_are_stale(&policy_data(restored)->stamps, false));
-    ck_assert(policy_is_current(restored));
-    policy_unref(restored);
-
-    /* Format 2 has the placeholders, and not the profile's two keys. */
-    buffer_truncate(&old, 0);
-    wire_put_text(&old, "sbxfs policy snapshot 2");
-    buffer_append(&old, snapshot.data + old.length, before - old.length);
-    wire_put_number(&old, 0);
-    buffer_append(&old, at + count_size, snapshot.length - before - count_size);
-    restored = policy_restore(old.data, old.length, &err);
-    ck_assert_msg(restored, "%s", err.message);
+    ck_assert_str_eq(restored->mounts[0].source, dir);
+    ck_assert(restored->mounts[0].builtin);
+    size_t count;
+    const struct policy_rule *rule = policy_rules(policy_data(restored), &count);
+    ck_assert(count == 1 && rule->level == VERDICT_HIDE && strcmp(rule->pattern, ".env") == 0);
+    ck_assert(!policy_is_current(restored));
     policy_unref(restored);
 }
 END_TEST
@@ -396,5 +394,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_damaged_git_directory_loosens_nothing, 0, ARRAY_SIZE(damages));
     tcase_add_test(tests, includes_without_end_fail_the_load);
     tcase_add_test(tests, it_stays_current_through_commits_until_its_protections_change);
-    tcase_add_test(tests, a_snapshot_of_format_1_is_read_and_due_for_a_reload);
+    tcase_add_loop_test(tests, a_snapshot_of_an_older_format_is_read_and_due_for_a_reload, 0, 3);
 }

@@ -141,7 +141,7 @@ static int search_begin(struct secret_search *search)
 {
     struct loader *loader = search->loader;
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
-        search->rules[i] = (struct policy_rule){secrets[i], SECRET, VERDICT_HIDE};
+        search->rules[i] = (struct policy_rule){secrets[i], SECRET, VERDICT_HIDE, .showable = true};
     buffer_append(&loader->data->rules, search->rules, sizeof search->rules);
     policy_protections(loader->data, &search->own_protections);
     if (!(search->automaton = automaton_new(search->rules, ARRAY_SIZE(secrets), 1))) {
@@ -211,7 +211,14 @@ char *policy_builtin_root(const char *cwd, struct error *err)
 static struct policy_mount mount_of(struct policy_data *data, const char *dir)
 {
     const char *path = arena_text(&data->arena, dir);
-    return (struct policy_mount){path, MOUNT_DIR, path, .access = ACCESS_WRITE, .draft = true};
+    return (struct policy_mount){path,
+                                 MOUNT_DIR,
+                                 path,
+                                 .access = ACCESS_WRITE,
+                                 .draft = true,
+                                 .builtin = true,
+                                 .protects_secrets = true,
+                                 .protects_git = true};
 }
 
 static int build(struct loader *loader, struct error *err)

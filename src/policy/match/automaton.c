@@ -1,6 +1,8 @@
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "policy/match/need.h"
 #include "policy/match/trie.h"
 
 void node_set_init(struct node_set *set)
@@ -132,21 +134,34 @@ static inline void consume(struct name_scan *scan, uint32_t node, const uint32_t
             reach(scan, child);
 }
 
-/* For each list and level, the last rule that matched, counted from 1. */
-typedef uint32_t last_rules[LIST_KINDS][VERDICT_WRITE + 1];
+/* For each list and level that has a match, the last rule that matched. */
+struct last_rules {
+    size_t count;
+    uint32_t indexes[LIST_MAX * (VERDICT_WRITE + 1)];
+};
+
+static void note_match(const struct automaton *automaton, struct last_rules *last, uint32_t index)
+{
+    const struct policy_rule *rule = &automaton->rules[index];
+    for (uint32_t *known = last->indexes; known < last->indexes + last->count; known++) {
+        const struct policy_rule *other = &automaton->rules[*known];
+        if (other->list == rule->list && other->level == rule->level) {
+            *known = MAX(*known, index);
+            return;
+        }
+    }
+    last->indexes[last->count++] = index;
+}
 
 /* Notes the rules that end at the nodes `ends`, and adds the patterns that go on to `below`. */
 static void finish(const struct automaton *automaton, const struct node_set *ends, unsigned flags,
-                   last_rules last, struct node_set *below)
+                   struct last_rules *last, struct node_set *below)
 {
     for (size_t i = 0; i < ends->count; i++) {
         const struct trie_node *node = &automaton->nodes[ends->items[i]];
-        for (uint32_t at = node->first_end; at; at = automaton->rule_ends[at - 1].next) {
-            const struct policy_rule *rule = &automaton->rules[at - 1];
-            if ((!automaton->rule_ends[at - 1].dir_only || (flags & JUDGE_DIR)) &&
-                at > last[rule->list][rule->level])
-                last[rule->list][rule->level] = at;
-        }
+        for (uint32_t at = node->first_end; at; at = automaton->rule_ends[at - 1].next)
+            if (!automaton->rule_ends[at - 1].dir_only || (flags & JUDGE_DIR))
+                note_match(automaton, last, at - 1);
         uint32_t slash = node->has_literals ? *trie_edge(automaton, ends->items[i], '/') : 0;
         if (slash)
             enter_directory(automaton, slash, below);
@@ -154,7 +169,8 @@ static void finish(const struct automaton *automaton, const struct node_set *end
 }
 
 static bool scan_name(const struct automaton *automaton, const uint32_t *from, size_t count,
-                      const char *name, unsigned flags, last_rules last, struct node_set *below)
+                      const char *name, unsigned flags, struct last_rules *last,
+                      struct node_set *below)
 {
     struct name_scan scan;
     scan.automaton = automaton;
@@ -189,34 +205,47 @@ static bool scan_name(const struct automaton *automaton, const uint32_t *from, s
     return !failed;
 }
 
-/* The rule of the strictest level at which a list's last match is not an exception ("!"). */
-static const struct policy_rule *strictest(const struct automaton *automaton, last_rules last)
+/* Of two equally strict rules, the one that --show cannot lift is the one to explain. */
+static bool decides_before(const struct policy_rule *a, const struct policy_rule *b)
 {
-    for (int level = VERDICT_HIDE; level < VERDICT_WRITE; level++)
-        for (int list = 0; list < LIST_KINDS; list++)
-            if (last[list][level] && !automaton->rule_ends[last[list][level] - 1].negated)
-                return &automaton->rules[last[list][level] - 1];
-    return NULL;
+    if (a->level != b->level)
+        return verdict_is_stricter(a->level, b->level);
+    return a->showable != b->showable ? b->showable : a->list < b->list;
+}
+
+/* The strictest of the lists' last matches that is not an exception ("!"). */
+static const struct policy_rule *strictest(const struct automaton *automaton,
+                                           const struct last_rules *last)
+{
+    const struct policy_rule *best = NULL;
+    for (size_t i = 0; i < last->count; i++) {
+        const struct policy_rule *rule = &automaton->rules[last->indexes[i]];
+        if (!automaton->rule_ends[last->indexes[i]].negated && rule->level != VERDICT_WRITE &&
+            (!best || decides_before(rule, best)))
+            best = rule;
+    }
+    return best;
 }
 
 int automaton_step(const struct automaton *automaton, const uint32_t *from, size_t count,
                    const char *name, unsigned flags, struct rule_match *match,
                    struct node_set *below)
 {
-    last_rules last = {0};
+    struct last_rules last;
+    last.count = 0;
     below->count = 0;
-    bool good = scan_name(automaton, from, count, name, flags, last, below);
+    bool good = scan_name(automaton, from, count, name, flags, &last, below);
     if (flags & JUDGE_FOLD) {
         autofree char *simple = malloc(strlen(name) + 1);
         good = good && simple;
         if (good && fold_simplify(name, simple))
-            good = scan_name(automaton, from, count, simple, flags, last, below);
+            good = scan_name(automaton, from, count, simple, flags, &last, below);
     }
     for (size_t i = 0; i < count; i++)
         if (automaton->nodes[from[i]].token == TOKEN_DIRECTORIES)
             add(below, from[i]);
 
-    *match = (struct rule_match){strictest(automaton, last)};
+    *match = (struct rule_match){strictest(automaton, &last)};
     for (size_t i = 0; i < below->count; i++)
         match->above_rule |= automaton->nodes[below->items[i]].above_rule;
     return good && !below->failed ? 0 : -ENOMEM;

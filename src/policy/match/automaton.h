@@ -8,22 +8,32 @@
 
 #include "policy/match/verdict.h"
 
-/* Within one list, the last rule that matches decides. Each level has one list of each kind. */
+/*
+ * Within one list and level, the last rule that matches decides. So an exception lifts no rule of
+ * another list.
+ */
 enum rule_list {
     LIST_GLOBAL,
     LIST_PROFILE,
-    LIST_FIXED, /* added by sbxfs, such as symlinks' targets; no exception lifts these */
-    LIST_KINDS,
+    LIST_FIXED, /* added by sbxfs, such as symlinks' targets; it has no exceptions */
+    LIST_ADDED, /* the first from policy_new_list(): each preset has one, for example */
+    LIST_MAX = 128,
 };
 
 struct policy_rule {
     const char *pattern;
     const char *note; /* said in explanations instead of the pattern, or NULL */
     enum verdict_level level;
-    enum rule_list list;
+    unsigned list;
     unsigned scope; /* 0 for every session; otherwise 1 plus the profile's index */
     unsigned line;
     bool bars_links; /* directories that its wildcards match are `above_rule` too */
+    bool showable;   /* it is a built-in secret rule, which --show and the key `show` lift */
+    /*
+     * The absolute path of the config or preset that has `line`, or the flag that gave the rule, as
+     * "--hide". NULL is the policy file or, if `line` is 0, sbxfs itself.
+     */
+    const char *origin;
 };
 
 /*

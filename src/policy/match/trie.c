@@ -91,6 +91,8 @@ static bool add_rule(struct compiler *compiler, uint32_t index)
 {
     struct automaton *automaton = compiler->automaton;
     const struct policy_rule *rule = &automaton->rules[index];
+    if (rule->list >= LIST_MAX)
+        return false;
     struct pattern_reader reader;
     pattern_open(&reader, rule->pattern);
     uint32_t node = trie_root(rule->scope), token;
