@@ -87,6 +87,41 @@ By default the command starts in the workspace path of the caller's working
 directory, or, if there is none, in the first mount that the session may use.
 *-C* chooses another directory, absolute or relative to that default.
 
+## Saving a --write file
+
+A program can write a *--write* file in place, or save it by renaming a new file
+over it:
+
+```
+$ echo old >~/tool.conf
+$ sbxfs run --write ~/tool.conf -- sed -i s/old/new/ ~/tool.conf
+$ cat ~/tool.conf
+new
+```
+
+The directory around the file is not the host's. It is the session's home, the
+run's _/tmp_, or elsewhere an empty directory that goes with the run. So
+temporary files, backups and locks stay private, and a lock there does not hold
+back a program on the host.
+
+When the rename returns, the host has the new content, and the log has a *write*.
+Only the content of a regular file is taken. The host's file is replaced in one
+step, and keeps its mode, owner and extended attributes. If the host does not
+allow that, for example because the file is another user's, the file is
+overwritten in place.
+
+If the command removes the file or renames it away, the name is free for the rest
+of the run, but the host keeps its file until the command makes a new one. If the
+command makes none, *run* says so.
+
+The daemon serves the whole home, or _/tmp_, of a run that has such a file in it.
+Files there are then as fast as those of a mount, and a Unix socket there does
+not connect to another run.
+
+A file can only be written in place if it is a mount of the policy, or a *--write*
+file that lies in a mount, in another *--read* or *--write* path, in a system
+directory, in _/dev/shm_, or directly in _/_ or _/run_.
+
 ## Mount points
 
 A mount, a system directory or a *--read* or *--write* path that lies in the home

@@ -28,6 +28,8 @@ enum admin_op {
     ADMIN_FORGET_CHANGES,
     ADMIN_DRAFT_ACTIVITY,
     ADMIN_THAW_CHANGED,
+    ADMIN_PUT_SAVE_DIR,
+    ADMIN_RECORD_ABSENT,
 };
 
 /* `fd` travels with the message unless it is negative. */

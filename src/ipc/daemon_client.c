@@ -148,6 +148,26 @@ int daemon_drop_run(struct daemon_client *client, uint64_t session, const char *
     return exchange(client, -1, err);
 }
 
+int daemon_put_save_dir(struct daemon_client *client, uint64_t session, const char *run,
+                        const char *path, const char *storage, struct error *err)
+{
+    struct buffer *out = begin(client, ADMIN_PUT_SAVE_DIR);
+    wire_put_number(out, session);
+    wire_put_text(out, run);
+    wire_put_text(out, path);
+    wire_put_text(out, storage);
+    return exchange(client, -1, err) ?: (int)wire_number(&client->result);
+}
+
+int daemon_record_absent(struct daemon_client *client, uint64_t session, const char *run,
+                         struct error *err)
+{
+    struct buffer *out = begin(client, ADMIN_RECORD_ABSENT);
+    wire_put_number(out, session);
+    wire_put_text(out, run);
+    return exchange(client, -1, err);
+}
+
 int daemon_sync(struct daemon_client *client, uint64_t session, struct error *err)
 {
     return call_with_id(client, ADMIN_SYNC, session, err);

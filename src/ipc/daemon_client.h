@@ -65,6 +65,7 @@ enum daemon_view {
      *   runs/RUN/control    that run's /.sbx
      *   runs/RUN/tmp        its `tmp` under the disk limit (only if the session has one)
      *   runs/RUN/extra/N    its Nth --read or --write path
+     *   runs/RUN/save/N     see daemon_put_save_dir()
      */
     DAEMON_VIEW_SANDBOX,
 };
@@ -114,6 +115,15 @@ must_check int daemon_put_run(struct daemon_client *client, const struct daemon_
                               struct error *err);
 must_check int daemon_drop_run(struct daemon_client *client, uint64_t session, const char *name,
                                struct error *err);
+/*
+ * Serves the host directory `storage`, which the run's sandbox has at `path`, with the run's
+ * --write files below `path` in their places. Returns its N in runs/RUN/save/N.
+ */
+must_check int daemon_put_save_dir(struct daemon_client *client, uint64_t session, const char *run,
+                                   const char *path, const char *storage, struct error *err);
+/* Records a denial for each of those files that the run has removed and not replaced. */
+int daemon_record_absent(struct daemon_client *client, uint64_t session, const char *run,
+                         struct error *err);
 
 /*
  * Returns once every change made on the host so far shows in the session (0: in all of them).

@@ -42,8 +42,12 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     launch_spec_add_all(spec, &spec->pass, profile->env_pass);
     launch_spec_add_all(spec, &spec->env, profile->env_set);
     launch_spec_add_all(spec, &spec->hosts, plan->network.hosts);
-    for (size_t i = 0; i < plan->extra_count; i++)
+    for (size_t i = 0; i < plan->extra_count; i++) {
         launch_spec_add(spec, &spec->extras, plan->extras[i].path);
+        if (plan->extras[i].access == ACCESS_WRITE)
+            launch_spec_add(spec, &spec->written, plan->extras[i].path);
+    }
+    spec->session_id = plan->session_id;
     spec->builtin = plan->policy->builtin;
     spec->uid = profile->user ? profile->uid : geteuid();
     spec->gid = profile->user ? profile->gid : getegid();

@@ -21,11 +21,13 @@ struct launch_spec {
     char *tmp;                  /* from tmpdir_create(); removed once the last process is gone */
     struct launch_list mounts;  /* the outermost mounts' workspace paths */
     struct launch_list extras;  /* where the sandbox has runs/RUN/extra/0, 1, ... */
+    struct launch_list written; /* those of them that are --write paths */
     struct launch_list system;  /* more read-only host directories */
     struct launch_list masked;  /* host paths that no system directory may show */
     struct launch_list pass;    /* more variables to take from the starter's environment */
     struct launch_list presets; /* their names; the supervisor adds what they give */
     uint64_t builtin;           /* 1 under the built-in policy, whose advice differs */
+    uint64_t session_id;
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 

@@ -162,3 +162,55 @@ void session_drop_run(struct session *session, const char *name)
     if (recount)
         quota_recount(session->disk);
 }
+
+static int add_save_dir(struct session *session, struct served_run *run, const char *path,
+                        const char *storage, struct error *err)
+{
+    size_t count = run->save_dir_count;
+    struct volume **dirs = reallocarray(run->save_dirs, count + 1, sizeof(struct volume *));
+    if (!dirs)
+        return error_set(err, ENOMEM, "out of memory");
+    run->save_dirs = dirs;
+    struct volume *dir = volume_new(&volume_save_dir, path, run->name, storage, false);
+    /* A file that is renamed while it is open must be able to follow its content to the host. */
+    if (dir)
+        dir->refuses_passthrough = true;
+    return session_open_volume(session, dir, &dirs[count], err) ?: (int)run->save_dir_count++;
+}
+
+int session_put_save_dir(struct session *session, const char *name, const char *path,
+                         const char *storage, struct error *err)
+{
+    struct served_run *run = find_run(session, name);
+    if (!run)
+        return error_set(err, ENOENT, "the daemon has no run %s", name);
+    for (size_t i = 0; i < run->save_dir_count; i++) {
+        const struct volume *dir = run->save_dirs[i];
+        if (strcmp(dir->path, path) == 0 && strcmp(dir->host_dir, storage) == 0 &&
+            volume_check(dir, NULL) == 0)
+            return (int)i;
+    }
+    int result = stalled_lock_session(session, err);
+    if (result < 0)
+        return result;
+    result = add_save_dir(session, run, path, storage, err);
+    session_unlock(session);
+    return result;
+}
+
+void session_record_absent(struct session *session, const char *name)
+{
+    const struct served_run *run = find_run(session, name);
+    for (size_t i = 0; run && i < run->extra_count; i++) {
+        const struct audit_event event = {
+            .kind = AUDIT_DENIED,
+            .run = run->name,
+            .action = "remove",
+            .path = run->extras[i]->path,
+            .detail = "not allowed: --write lets a file be replaced but not removed, so the host "
+                      "still has it; to allow that, name its directory with --write",
+        };
+        if (run->extras[i]->is_absent)
+            audit_add(&session->audit, &event);
+    }
+}

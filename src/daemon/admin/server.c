@@ -149,6 +149,32 @@ static int drop_run(struct admin_client *client, struct error *err UNUSED)
     return 0;
 }
 
+static int put_save_dir(struct admin_client *client, struct error *err)
+{
+    uint64_t id = wire_number(&client->in);
+    const char *run = wire_text(&client->in);
+    const char *path = wire_text(&client->in);
+    const char *storage = wire_text(&client->in);
+    if (client->in.failed)
+        return error_set(err, EPROTO, "cannot read the run's settings");
+    HOLD_REGISTRY();
+    struct session *session = session_find(id, err);
+    int number = session ? session_put_save_dir(session, run, path, storage, err) : -ENOENT;
+    if (number < 0)
+        return number;
+    wire_put_number(&client->result, (uint64_t)number);
+    return 0;
+}
+
+static int record_absent(struct admin_client *client, struct error *err UNUSED)
+{
+    HOLD_REGISTRY();
+    struct session *session = session_find(wire_number(&client->in), NULL);
+    if (session)
+        session_record_absent(session, wire_text(&client->in));
+    return 0;
+}
+
 /* With 0, all of them. A failure does not stop it. */
 static int each_session(uint64_t only, int (*act)(struct session *, struct error *),
                         struct error *err)
@@ -332,6 +358,8 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_READ_CHANGES] = read_changes,
     [ADMIN_FORGET_CHANGES] = forget_changes,
     [ADMIN_DRAFT_ACTIVITY] = draft_activity,
+    [ADMIN_PUT_SAVE_DIR] = put_save_dir,
+    [ADMIN_RECORD_ABSENT] = record_absent,
 };
 
 static int dispatch(struct admin_client *client, const struct buffer *request)

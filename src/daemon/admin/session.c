@@ -103,6 +103,9 @@ void run_free(struct served_run *run)
     for (size_t i = 0; i < run->extra_count; i++)
         volume_end(run->extras[i]);
     free(run->extras);
+    for (size_t i = 0; i < run->save_dir_count; i++)
+        volume_end(run->save_dirs[i]);
+    free(run->save_dirs);
     free(run->name);
     free(run);
 }

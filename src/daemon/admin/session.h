@@ -21,6 +21,8 @@ struct served_run {
     struct volume *inbox, *outbox, *tmp;
     struct volume **extras;
     size_t extra_count;
+    struct volume **save_dirs;
+    size_t save_dir_count;
     bool is_dropped; /* and still listed, because the session's lock was not to be had */
 };
 

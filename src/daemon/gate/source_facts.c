@@ -35,7 +35,7 @@ int gate_stat(const struct call *call, struct judged_path *judged, struct source
     if (judged_path_placeholder(judged))
         return placeholders_look(call, judged, st);
     const struct volume *volume = judged->volume;
-    int result = volume ? stat_in_source(judged, open, st) : -ENOENT;
+    int result = volume && !volume->is_absent ? stat_in_source(judged, open, st) : -ENOENT;
     if (!judged->view_path)
         return result;
     mode_t type = judged->is_top && volume && volume->leaf ? S_IFREG : S_IFDIR;

@@ -1,5 +1,6 @@
 #include "daemon/gate/view_tree.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +8,22 @@
 #include "base/path.h"
 
 typedef void end_fn(void *context, const char *view_path, struct volume *volume);
+
+static void visit_save_dir(const struct served_run *run, size_t number, end_fn *each, void *context)
+{
+    char view_path[NAME_LIMIT + 64 + PATH_MAX];
+    struct volume *dir = run->save_dirs[number];
+    size_t own = (size_t)sprintf(view_path, "/runs/%s/save/%zu", run->name, number);
+    each(context, view_path, dir);
+    for (size_t i = 0; i < run->extra_count; i++) {
+        struct volume *file = run->extras[i];
+        const char *rest = path_below(file->path, dir->path);
+        if (!file->leaf || file->access != ACCESS_WRITE || !rest || strlen(rest) >= PATH_MAX)
+            continue;
+        sprintf(view_path + own, "/%s", rest);
+        each(context, view_path, file);
+    }
+}
 
 static void visit_run(const struct served_run *run, end_fn *each, void *context)
 {
@@ -29,6 +46,8 @@ static void visit_run(const struct served_run *run, end_fn *each, void *context)
         snprintf(view_path, sizeof view_path, "/runs/%s/extra/%zu", run->name, i);
         each(context, view_path, run->extras[i]);
     }
+    for (size_t i = 0; i < run->save_dir_count; i++)
+        visit_save_dir(run, i, each, context);
 }
 
 /* Calls `each` for the ends of the view tree. Those in the workspace come without VIEW_FILES. */

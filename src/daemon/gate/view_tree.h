@@ -6,6 +6,7 @@
  *   /control/{inbox,outbox}/RUN        a bare mount's .sbx
  *   /runs/RUN/control/{inbox,outbox}/RUN
  *   /runs/RUN/{tmp,extra/N}
+ *   /runs/RUN/save/N/...               with the run's --write files in it
  *   /placeholders/...                  not in the tree, but shown in place of hidden files
  *
  * A path in it is called a view path. Every call needs the session's lock.

@@ -15,6 +15,7 @@ const struct volume_class volume_mount = {.by_policy = true, .is_shared = true};
 const struct volume_class volume_draft = {.by_policy = true, .copies_on_write = true};
 const struct volume_class volume_extra = {.by_policy = true, .is_shared = true};
 const struct volume_class volume_own = {.level = VERDICT_WRITE, .is_unaudited = true};
+const struct volume_class volume_save_dir = {.level = VERDICT_WRITE, .is_unaudited = true};
 const struct volume_class volume_inbox = {.level = VERDICT_READ};
 const struct volume_class volume_outbox = {.level = VERDICT_WRITE};
 

@@ -24,6 +24,8 @@ extern const struct volume_class volume_mount;
 extern const struct volume_class volume_draft; /* a mount under a draft */
 extern const struct volume_class volume_extra; /* a --read or --write path */
 extern const struct volume_class volume_own;   /* the home or /tmp */
+/* Like volume_own, with a run's --write files in it: see daemon/gate/save.h. */
+extern const struct volume_class volume_save_dir;
 extern const struct volume_class volume_inbox, volume_outbox;
 
 struct volume {
@@ -48,6 +50,7 @@ struct volume {
     struct quota *size;  /* its own limit, or NULL */
     struct quota *disk;  /* borrowed from the session, where its limit applies; or NULL */
     bool checked, uncached;
+    atomic_bool is_absent;           /* the run has removed this --write file; the host has not */
     atomic_bool may_pin;             /* a draft without a pin; for a first look, without the lock */
     atomic_bool refuses_passthrough; /* learned from the kernel */
     atomic_bool was_opened, is_remote; /* for daemon/admin/stalled.h, which cannot take the lock */
@@ -61,6 +64,11 @@ static inline bool volume_is_open(const struct volume *volume)
 static inline bool volume_copies_on_write(const struct volume *volume)
 {
     return volume && volume->class->copies_on_write;
+}
+
+static inline bool volume_is_save_dir(const struct volume *volume)
+{
+    return volume && volume->class == &volume_save_dir;
 }
 
 /* Copies the strings. `host_path` is a directory unless `is_file`. NULL is ENOMEM. */

@@ -116,6 +116,15 @@ double entry_show(const struct call *call, struct node *node, unsigned events, s
     return show(call, node, events, st);
 }
 
+/*
+ * No watch reports the host's making or removing a --write file. And a save copies, so the node
+ * that the kernel moves to the new name is not the file that is there.
+ */
+static bool may_hold_saved_file(const struct parent_dir *parent)
+{
+    return parent->judged.view_path && volume_is_save_dir(parent->judged.volume);
+}
+
 int entry_make(const struct call *call, const struct parent_dir *parent, const char *name,
                const struct judged_path *judged, const struct stat *st,
                struct fuse_entry_param *entry)
@@ -126,8 +135,9 @@ int entry_make(const struct call *call, const struct parent_dir *parent, const c
     if (!node)
         return -ENOMEM;
     node->lookups++;
-    enum trust trust =
-        judged_path_placeholder(judged) ? TRUST_NONE : trust_since(parent->node, parent->events);
+    bool is_unwatched =
+        judged_path_placeholder(judged) || (S_ISREG(st->st_mode) && may_hold_saved_file(parent));
+    enum trust trust = is_unwatched ? TRUST_NONE : trust_since(parent->node, parent->events);
     bool is_fixed =
         judged->view_path && (judged->is_control || strcmp(judged->view_path, VIEW_FILES) == 0);
     *entry = (struct fuse_entry_param){
@@ -204,7 +214,7 @@ void entry_record_reading(const struct call *call, struct node *node,
 
 double entry_missing(const struct call *call, const struct parent_dir *parent, const char *name)
 {
-    bool may_appear = placeholders_have(call, &parent->judged, name);
+    bool may_appear = placeholders_have(call, &parent->judged, name) || may_hold_saved_file(parent);
     HOLD_CONNECTION(call->connection);
     node_unname(call->connection, parent->node, name);
     parent->node->directory->has_negatives = true;

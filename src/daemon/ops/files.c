@@ -4,6 +4,7 @@
 
 #include "daemon/cache/notify.h"
 #include "daemon/gate/change.h"
+#include "daemon/gate/save.h"
 #include "daemon/inode/handle.h"
 #include "daemon/ops/locks.h"
 #include "daemon/ops/operations.h"
@@ -172,8 +173,11 @@ static int create(const struct call *call, fuse_ino_t dir, const char *name, mod
         return create_nameless(call, &parent, mode, info);
     if (result < 0)
         return result;
-    target.fd = gate_create(call, &parent.judged, name, source_flags(info->flags & ~O_TRUNC), mode,
-                            &target.judged, &target.file);
+    if (save_is_file(call, &parent.judged, name))
+        target.fd = save_create(call, &parent.judged, name, &target.judged, &target.file);
+    else
+        target.fd = gate_create(call, &parent.judged, name, source_flags(info->flags & ~O_TRUNC),
+                                mode, &target.judged, &target.file);
     if (target.fd == -EEXIST && !(info->flags & O_EXCL))
         return open_existing(call, &parent, name, info);
     if (target.fd < 0)

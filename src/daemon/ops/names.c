@@ -1,9 +1,12 @@
 /* Looking names up, and making, removing and renaming them. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/inotify.h>
 
 #include "daemon/admin/stalled.h"
 #include "daemon/gate/change.h"
+#include "daemon/gate/save.h"
+#include "daemon/inode/handle.h"
 #include "daemon/ops/operations.h"
 
 static int look_up(struct call *call, fuse_ino_t dir, const char *name)
@@ -109,7 +112,10 @@ static int remove_name(const struct call *call, fuse_ino_t dir, const char *name
     if (result < 0)
         return result;
     autoheld struct held_node gone = held_child(call->connection, parent.node, name);
-    if ((result = gate_remove(call, &parent.judged, name, is_dir)) < 0)
+    bool is_saved = !is_dir && save_is_file(call, &parent.judged, name);
+    result = is_saved ? save_remove(call, &parent.judged, name)
+                      : gate_remove(call, &parent.judged, name, is_dir);
+    if (result < 0)
         return result;
     connection_lock(call->connection);
     node_unname(call->connection, parent.node, name);
@@ -138,6 +144,36 @@ static void follow_rename(struct connection *connection, struct node *node, stru
     node->is_borrowed = false; /* a draft copies a file to move it */
 }
 
+/* The content is copied, so neither node has a name afterwards, and the kernel looks again. */
+static int rename_saved(const struct call *call, const struct parent_dir *from,
+                        const char *old_name, const struct parent_dir *to, const char *new_name,
+                        unsigned flags)
+{
+    struct connection *connection = call->connection;
+    autoheld struct held_node moved = held_child(connection, from->node, old_name);
+    autoheld struct held_node other = held_child(connection, to->node, new_name);
+    autojudged struct judged_path made = {0};
+    autoclose int fd =
+        save_rename(call, &from->judged, old_name, &to->judged, new_name, flags, &made);
+    if (fd < 0)
+        return fd;
+    if (moved.node)
+        handle_follow_save(connection, moved.node, made.volume, fd);
+    connection_lock(connection);
+    node_unname(connection, from->node, old_name);
+    node_unname(connection, to->node, new_name);
+    if (moved.node && !moved.node->names)
+        node_retire(connection, moved.node);
+    node_note_unlinked(other.node);
+    to->node->directory->has_negatives = true;
+    const struct notice notice = {to->node->dev, to->node->ino, IN_MOVED_TO, new_name};
+    connection_unlock(connection);
+    invalidate_post(connection, &notice);
+    entry_changed(call, from->node, old_name);
+    entry_changed(call, to->node, new_name);
+    return 0;
+}
+
 static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *old_name,
                        fuse_ino_t new_dir, const char *new_name, unsigned flags)
 {
@@ -146,6 +182,8 @@ static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *
     int result = parent_resolve(call, old_dir, &from) ?: parent_resolve(call, new_dir, &to);
     if (result < 0)
         return result;
+    if (save_is_file(call, &from.judged, old_name) || save_is_file(call, &to.judged, new_name))
+        return rename_saved(call, &from, old_name, &to, new_name, flags);
     autoheld struct held_node moved = held_child(connection, from.node, old_name);
     autoheld struct held_node other = held_child(connection, to.node, new_name);
     int moves_dir = gate_rename(call, &from.judged, old_name, &to.judged, new_name, flags);

@@ -21,6 +21,7 @@
 #include "sandbox/supervisor/bubblewrap.h"
 #include "sandbox/supervisor/ending.h"
 #include "sandbox/supervisor/privilege.h"
+#include "sandbox/supervisor/save_dirs.h"
 #include "sandbox/supervisor/streams.h"
 #include "sandbox/tmpdir.h"
 
@@ -310,6 +311,7 @@ static void finish(void)
     /* If only the launcher's own processes are left, the caller need not wait for them. */
     if (!self.empty || self.bwrap.cgroup)
         reap_all();
+    save_dirs_finish(&self.box);
     /* The others are the policy's, which the next run would only have to make again. */
     mount_points_close(steal_pointer(&self.box.home_points), self.box.spec.extras.count > 0);
     autoclose int innermost = -1;

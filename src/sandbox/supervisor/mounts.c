@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "sandbox/supervisor/sandbox.h"
+#include "sandbox/supervisor/save_dirs.h"
 
 static const char *const roots[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
 
@@ -27,6 +28,8 @@ struct bind {
     char *source;                /* as bubblewrap reaches it; for a mask, what is masked */
     char *host;                  /* as this process reaches it */
     struct mount_points *points; /* PRIVATE: of the directory behind it */
+    char *storage;               /* PRIVATE: that directory, until it is served for saves */
+    bool is_saved;               /* EXTRA: it shows in the bind that holds it, without a mount */
 };
 
 struct bind_list {
@@ -34,7 +37,6 @@ struct bind_list {
     struct bind *binds;
     size_t count;
     char *view;
-    struct mount_points *tmp_points;
 };
 
 static void tree_free(struct bind_list *tree)
@@ -43,13 +45,15 @@ static void tree_free(struct bind_list *tree)
         free(tree->binds[i].path);
         free(tree->binds[i].source);
         free(tree->binds[i].host);
+        free(tree->binds[i].storage);
+        if (tree->binds[i].points != tree->box->home_points)
+            mount_points_close(tree->binds[i].points, false);
     }
     free(tree->binds);
     free(tree->view);
-    mount_points_close(tree->tmp_points, false);
 }
 
-/* Takes over `source` and `host`. */
+/* Takes over `source`, `host`, and any `points` but the home's. */
 static void add(struct bind_list *tree, enum kind kind, const char *path, char *source, char *host,
                 struct mount_points *points)
 {
@@ -64,6 +68,8 @@ static void add(struct bind_list *tree, enum kind kind, const char *path, char *
     free(bind.path);
     free(source);
     free(host);
+    if (points != tree->box->home_points)
+        mount_points_close(points, false);
     tree->box->spec.failed = true;
 }
 
@@ -227,11 +233,14 @@ static int add_private(struct bind_list *tree, const char *path, const char *sto
                           box->switches ? box->spec.gid : (gid_t)-1, err);
     if (!points)
         return error_value(err->number);
-    *(is_home ? &box->home_points : &tree->tmp_points) = points;
-    if (box->spec.disk)
+    if (is_home)
+        box->home_points = points;
+    if (box->spec.disk && part)
         add_from_view(tree, PRIVATE, path, part, points);
     else
         add(tree, PRIVATE, path, sandbox_reach(box, storage), strdup(storage), points);
+    if (box->spec.failed || !(tree->binds[tree->count - 1].storage = strdup(storage)))
+        return error_system(err, ENOMEM, "cannot prepare the sandbox");
     return 0;
 }
 
@@ -274,8 +283,11 @@ static int prepare_mount_point(const struct bind *outer, const struct bind *bind
         return 0;
     if (outer->kind != PRIVATE)
         return check_mount_point(outer, bind, err);
-    int result = mount_points_make(outer->points, path_below(bind->path, outer->path),
-                                   is_directory(bind->host));
+    /* A file that is saved needs only its directory. */
+    autofree char *path = bind->is_saved ? path_parent(bind->path) : strdup(bind->path);
+    int result = path ? mount_points_make(outer->points, path_below(path, outer->path),
+                                          bind->is_saved || is_directory(bind->host))
+                      : -ENOMEM;
     return result < 0
                ? error_system(err, result, "cannot make room for %s in the sandbox", bind->path)
                : 0;
@@ -288,12 +300,70 @@ static int compare_binds(const void *left, const void *right)
     return strcmp(a->path, b->path) ?: (int)a->kind - (int)b->kind ?: strcmp(a->source, b->source);
 }
 
-static const struct bind *enclosing(const struct bind_list *tree, const struct bind *bind)
+static void sort_binds(struct bind_list *tree)
 {
-    for (const struct bind *outer = bind; outer-- > tree->binds;)
+    if (tree->count)
+        qsort(tree->binds, tree->count, sizeof *tree->binds, compare_binds);
+}
+
+static struct bind *enclosing(const struct bind_list *tree, struct bind *bind)
+{
+    for (struct bind *outer = bind; outer-- > tree->binds;)
         if (path_below(bind->path, outer->path))
             return outer;
     return NULL;
+}
+
+static bool is_written_file(const struct bind_list *tree, const struct bind *bind)
+{
+    for (char **path = tree->box->spec.written.items; path && *path; path++)
+        if (bind->kind == EXTRA && strcmp(*path, bind->path) == 0)
+            return !is_directory(bind->host);
+    return false;
+}
+
+/* Gives a --write file that lies in no bind a private directory. Returns 1 if it has made one. */
+static int add_save_dir(struct bind_list *tree, struct bind *file, struct error *err)
+{
+    if (enclosing(tree, file) || !is_written_file(tree, file))
+        return 0;
+    autofree char *dir = path_parent(file->path);
+    if (!dir)
+        return error_system(err, ENOMEM, "cannot prepare the sandbox");
+    if (reserved_clash(dir) || is_the_systems(dir))
+        return 0;
+    autofree char *storage = save_dirs_make_storage(tree->box, dir, err);
+    return storage ? add_private(tree, dir, storage, NULL, err) ?: 1 : error_value(err->number);
+}
+
+static int serve_for_saves(struct bind_list *tree, struct bind *dir, struct error *err)
+{
+    autofree char *storage = steal_pointer(&dir->storage);
+    if (!storage)
+        return 0;
+    autofree char *part = save_dirs_serve(tree->box, dir->path, storage, err);
+    if (!part)
+        return error_value(err->number);
+    free(dir->source);
+    dir->source = path_join(tree->view, part);
+    return 0;
+}
+
+/* Lets programs save the --write files by rename: see sandbox/supervisor/save_dirs.h. */
+static int prepare_saves(struct bind_list *tree, struct error *err)
+{
+    int result = 0;
+    for (size_t i = 0; i < tree->count && result >= 0; i++) {
+        if ((result = add_save_dir(tree, &tree->binds[i], err)) > 0)
+            sort_binds(tree);
+    }
+    for (size_t i = 0; i < tree->count && result >= 0; i++) {
+        struct bind *file = &tree->binds[i], *outer = enclosing(tree, file);
+        file->is_saved = outer && outer->kind == PRIVATE && is_written_file(tree, file);
+        if (file->is_saved)
+            result = serve_for_saves(tree, outer, err);
+    }
+    return result < 0 ? result : 0;
 }
 
 static int emit(struct bind_list *tree, struct error *err)
@@ -302,11 +372,13 @@ static int emit(struct bind_list *tree, struct error *err)
     struct launch_list masks = {0};
     int result = 0;
     for (size_t i = 0; i < tree->count && result == 0; i++) {
-        const struct bind *bind = &tree->binds[i], *outer = enclosing(tree, bind);
+        struct bind *bind = &tree->binds[i], *outer = enclosing(tree, bind);
         bool covered = i + 1 < tree->count && strcmp(bind->path, bind[1].path) == 0;
         if (bind->kind == MASK && outer && outer->kind > MASK)
             continue;
         result = prepare_mount_point(outer, bind, err);
+        if (bind->is_saved)
+            continue;
         if (bind->kind != MASK) {
             sandbox_add(box, bind->kind == SYSTEM ? "--ro-bind" : "--bind", bind->source,
                         bind->path);
@@ -348,9 +420,8 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
         result = add_session(&tree, err);
     if (result < 0)
         return result;
-    if (tree.count)
-        qsort(tree.binds, tree.count, sizeof *tree.binds, compare_binds);
-    result = emit(&tree, err);
+    sort_binds(&tree);
+    result = (box->spec.written.count ? prepare_saves(&tree, err) : 0) ?: emit(&tree, err);
     mount_points_sweep(box->home_points);
     /* These are in memory: a write there would seem to work, and be lost. */
     sandbox_add(box, "--remount-ro", "/dev", "--remount-ro", "/");

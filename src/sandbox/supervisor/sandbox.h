@@ -27,6 +27,7 @@ struct sandbox {
     char *user;
     char *home, *tmp;                 /* their paths in the sandbox */
     struct mount_points *home_points; /* or NULL */
+    bool has_save_dirs;
 };
 
 /* Adds bubblewrap options. A NULL among them counts as a failed allocation. */
