@@ -23,6 +23,7 @@ $ export SBXFS_POLICY=$PWD/policy.yaml
 $ sbxfs run -- sh -c 'echo "check: hello" >>Makefile'
 sh: 1: cannot create Makefile: Permission denied
 sbxfs: write /project/Makefile: not allowed without approval: run `sbxfs request /project/Makefile`, ...
+sbxfs: hint: the owner answers in sbxfs watch, ...
 $ sbxfs pending
 ID    SESSION  STATE      AGE  TIMES  ACTION   PATH
 1     default  pending   ...s      1  write    /project/Makefile

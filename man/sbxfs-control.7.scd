@@ -274,7 +274,15 @@ A command that fails still gives a reply with *ok* true. Its result has:
 
 *denials*
 	The accesses that the policy refused: up to 100 objects with *action*,
-	*path*, *reason* and *count*. *more_denials* counts the rest.
+	*path*, *reason*, *count* and usually *hint*, which says what to do. Each
+	reason is among them, however many denials the others have. *more_denials*
+	counts the rest.
+
+*denial_summary*
+	Present if there are more than ten denials. It has *denials* and *more_denials*
+	of its own, grouped as in *sbxfs-sandbox*(7). An object that stands for a group
+	has one example as its *path*, the group's *count*, and the *directory* that
+	holds it all, which is empty for hosts.
 
 *checkpoint_error*
 	Present if the command changed a pinned draft, and no checkpoint could be

@@ -39,9 +39,11 @@ policy.yaml: valid
 $ sbxfs why -p policy.yaml /project/.env
 read /project/.env: not allowed: hidden by the rule ".env*"
 .../policy.yaml:...: hide: [".env*", "!.env.example"]
+hint: remove ".env*" from `hide` on line 7 of the policy
 $ sbxfs why -p policy.yaml --profile reviewer --write hello.c
 write /project/hello.c: not allowed: session reviewer may only read /project
 .../policy.yaml:...: allow: {/project: read, /scratch: write}
+hint: put "/project": write under `allow` in profile reviewer
 ```
 
 # SYNTAX
@@ -210,7 +212,8 @@ access further. The kinds of rule are, from strict to lenient:
 
 *hide*
 	The name is not listed, and using it gives ENOENT. Creating it gives EACCES,
-	whether or not it exists. The session is never told of it.
+	and the same denial, whether or not it exists. The session is never told that
+	the file is there.
 
 *deny*
 	The name is listed with its true size, times and mode. Opening, entering or
@@ -339,8 +342,10 @@ nested repository. Use *--draft* to see that before it reaches your files.
 ```
 $ sbxfs why .env
 read .../hello/.env: not allowed: hidden: the built-in policy keeps secrets from sessions
+hint: add --show .../hello/.env, or list it under `show` in ~/.config/sbxfs/config.yaml
 $ sbxfs why --write .git/hooks/pre-commit
 write .../pre-commit: not allowed: what makes the host's git run code is protected (read-only)
+hint: no flag or key lifts this; do it outside the sandbox
 ```
 
 ## Secrets that git tracks

@@ -14,10 +14,10 @@ view of the workspace, the system's programs, and nothing else of the host.
 $ sbxfs run -- touch .git/hooks/pre-commit
 touch: cannot touch '.git/hooks/pre-commit': Permission denied
 sbxfs: create .../hello/.git/hooks/pre-commit: ...
+sbxfs: hint: no flag or key lifts this; do it outside the sandbox
 ```
 
-When the command ends, *run* explains each distinct denial on standard error:
-ten at most, then a count. *-q* turns that off. A hidden path is never named.
+When the command ends, *run* explains what was refused; see *DENIALS*.
 
 The options of *run* are in *sbxfs*(1), and profiles in *sbxfs-policy*(5). If a
 sandbox does not start, run *sbxfs doctor*.
@@ -382,6 +382,33 @@ denial, which is also in *sbxfs log*.
 
 The proxy does not look inside a tunnel. A listed host that relays, stores
 uploads or shares its servers with other sites is a way out for data.
+
+# DENIALS
+
+When the command ends, *run* lists its denials on standard error, unless *-q* is
+given. A hint follows them. It names the flag or key that lifts the denial, or
+says that none does. The same hint is in *sbxfs why*, in the log, in
+_/.sbx/denials_ and in the replies of *exec* and *mcp*. A hint has _PATH_ in place
+of a name that is very long or has control characters.
+
+If there are more than ten distinct denials, they are grouped. Four or more paths
+with the same action and reason take one line, if they or their directories have
+the same name. Every reason gets a line, however many denials the others have.
+*sbxfs log --denied* has them all.
+
+```
+sbxfs: create /src/a/__pycache__ and others in /src (122 times): not allowed: ...
+```
+
+Looking up a hidden name is never reported. Creating one is, in words that are the
+same whether or not the hidden file exists:
+
+```
+$ sbxfs run -- touch .env.local
+touch: cannot touch '.env.local': Permission denied
+sbxfs: create .../.env.local: not allowed: sessions cannot use this name, ...
+sbxfs: hint: use another name, or add --show .../.env.local, ...
+```
 
 # EXIT STATUS
 

@@ -82,6 +82,10 @@ session, which is removed after the run unless its draft holds changes. With non
 of these options, the command uses the session that has the same name as the
 profile. A profile's keys *draft* and *pin* act as *--draft* and *--pin*.
 
+A mistyped name makes a new session. If that session has no draft while others do,
+and standard error is a terminal, *run* says so before it starts the command, and
+names the draft with the nearest name.
+
 A new session gets the profile given with *--profile*, else the profile that has
 the same name as the session, else *default*. If the policy has no such profile,
 the error lists the policy's profiles.
@@ -95,6 +99,7 @@ $ sbxfs run -s notes --allow "$PWD/README.md" -- \\
 $ sbxfs run -s notes -- cat hello.c
 cat: hello.c: Permission denied
 sbxfs: read .../hello.c: not allowed: ...
+sbxfs: hint: start a new session that also has --allow .../hello.c=read
 $ sbxfs run -s notes --draft -- true
 sbxfs: ...notes...
 $ sbxfs close notes
@@ -188,8 +193,8 @@ See *sbxfs-policy*(5).
 
 *sbxfs why* [*-s* _SESSION_] [*--profile* _NAME_] [*--write*] _PATH_
 	Says whether the session may read a path, or with *--write* change it, and
-	shows the line of the policy that decides. Exits with 0 if the access is
-	allowed, and with 1 if not.
+	shows the line of the policy that decides. A refusal has a *hint* on how to lift
+	it. Exits with 0 if the access is allowed, and with 1 if not.
 
 *sbxfs learn* _SESSION_
 	Prints the narrowest profile that covers what the session did.

@@ -11,7 +11,8 @@ enum event_type {
      * From the daemon, with no answer. EVENT_AUDIT has `session`, `pid` (the calling thread, if
      * known), `flags` (an audit_kind), `size` (how many times), `offset` (ms since 1970), `name`
      * (the action: "read", "write", "create", "remove", "rename", ...), `path` and `data` (a
-     * denial's reason, or a rename's or link's new path). `run` is set for a run's own mounts.
+     * denial's reason, or a rename's or link's new path). A NUL and a hint may follow a reason.
+     * `run` is set for a run's own mounts.
      * `ancestors` lists a denied thread's process and its ancestors, to tell whose run it was.
      */
     EVENT_AUDIT,

@@ -5,6 +5,7 @@
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "ipc/denial.h"
 #include "ipc/inside.h"
 #include "mcp/mcp.h"
 
@@ -56,6 +57,13 @@ static json_t *exec_request(const struct mcp_call *call)
     return request;
 }
 
+static void show_denial(void *text, const char *line)
+{
+    autofree char *escaped = text_escape(line);
+    if (escaped)
+        buffer_printf(text, "[%s]\n", escaped);
+}
+
 static int call_run(struct mcp_call *call, struct error *err)
 {
     autojson json_t *request = exec_request(call);
@@ -68,13 +76,9 @@ static int call_run(struct mcp_call *call, struct error *err)
     const json_t *result = json_object_get(error ? error : reply, error ? "details" : "result");
     show_output(&call->text, result, "stdout");
     show_output(&call->text, result, "stderr");
-    const json_t *denials = json_object_get(result, "denials");
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const char *action, *path, *why;
-        if (json_unpack(json_array_get(denials, i), "{s:s,s:s,s:s}", "action", &action, "path",
-                        &path, "reason", &why) == 0)
-            buffer_printf(&call->text, "[%s %s: %s]\n", action, path, why);
-    }
+    json_int_t more = denial_print_all(result, show_denial, &call->text);
+    if (more > 0)
+        buffer_printf(&call->text, "[and %lld more; the tool explain lists them]\n", more);
 
     json_int_t code = json_get_integer(result, "exit_code");
     const char *reason = json_get_string(result, "reason");

@@ -7,6 +7,7 @@
 #include "sidecar/session/view.h"
 #include "sidecar/write_queue.h"
 #include <fcntl.h>
+#include <string.h>
 #include <utlist.h>
 
 enum {
@@ -80,6 +81,7 @@ static void take_record(struct session *session, const struct event_frame *frame
     };
     if (frame->flags >= ARRAY_SIZE(kinds))
         return;
+    size_t detail_length = strlen(frame->data);
     struct audit_record record = {
         .run = frame->run,
         .kind = kinds[frame->flags],
@@ -89,6 +91,7 @@ static void take_record(struct session *session, const struct event_frame *frame
         .action = *frame->name ? frame->name : "dropped",
         .path = frame->path,
         .detail = frame->data,
+        .hint = detail_length < frame->data_length ? frame->data + detail_length + 1 : NULL,
     };
     session_record_for(session, job_of_record(session, frame), &record);
 }

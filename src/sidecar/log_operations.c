@@ -54,6 +54,8 @@ static json_t *describe(const struct audit_record *record)
                                                      : "reason";
         json_object_set_new(item, key, json_text(record->detail));
     }
+    if (*record->hint)
+        json_object_set_new(item, "hint", json_text(record->hint));
     return item;
 }
 

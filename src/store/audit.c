@@ -23,6 +23,7 @@ static const char *const schema[] = {
     " detail TEXT NOT NULL);"
     /* Changes and reads are the bulk, and cost no index entry. */
     "CREATE INDEX notable ON records (session) WHERE kind > 1",
+    "ALTER TABLE records ADD COLUMN hint TEXT NOT NULL DEFAULT ''",
 };
 
 struct queued_record {
@@ -58,7 +59,7 @@ static uint64_t used_by(const struct account *account)
 static struct queued_record *entry_new(struct account *account, const struct audit_record *record)
 {
     struct audit_record copy = *record;
-    const char **texts[] = {&copy.run, &copy.action, &copy.path, &copy.detail};
+    const char **texts[] = {&copy.run, &copy.action, &copy.path, &copy.detail, &copy.hint};
     size_t length = 0;
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         length += (*texts[i] ? strlen(*texts[i]) : 0) + 1;
@@ -93,10 +94,11 @@ static int count_repeat(struct audit *audit, const struct queued_record *entry, 
 static int insert(struct audit *audit, const struct queued_record *entry, struct error *err)
 {
     const struct audit_record *record = &entry->record;
-    int result = store_run(
-        audit->store, err, "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        "itdiiidttt", record->session, record->run, (int)record->kind, record->time_ms,
-        entry->last_ms, record->count, record->pid, record->action, record->path, record->detail);
+    int result = store_run(audit->store, err,
+                           "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                           "itdiiidtttt", record->session, record->run, (int)record->kind,
+                           record->time_ms, entry->last_ms, record->count, record->pid,
+                           record->action, record->path, record->detail, record->hint);
     if (result < 0)
         return result;
     if (entry->hash)

@@ -34,6 +34,7 @@ struct audit_record {
     const char *action; /* "read", "write", "rename", "connect", "exec", ... */
     const char *path;
     const char *detail; /* a denial's reason, or a rename's or link's new path */
+    const char *hint;   /* what to do about a denial */
     bool passes_limit;  /* not stored; for what the owner did, which no session may crowd out */
 };
 

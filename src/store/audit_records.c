@@ -10,7 +10,7 @@ enum {
 };
 
 #define SELECT_RECORDS                                                                             \
-    "SELECT r.id, session, name, run, kind, time, count, pid, action, path, detail, last"          \
+    "SELECT r.id, session, name, run, kind, time, count, pid, action, path, detail, hint, last"    \
     " FROM records r CROSS JOIN sessions s ON s.id = session"                                      \
     " WHERE (?1 = 0 OR session = ?1) AND (?2 IS NULL OR name = ?2) AND (?3 IS NULL OR run = ?3)"   \
     " AND (?4 >> kind) & 1 AND last >= ?5 AND r.id > ?6"
@@ -51,6 +51,7 @@ int audit_each(struct audit *audit, const struct audit_filter *filter,
             .action = store_text(rows, 8),
             .path = store_text(rows, 9),
             .detail = store_text(rows, 10),
+            .hint = store_text(rows, 11),
         };
         if ((result = each(context, &record)) != 0)
             break;

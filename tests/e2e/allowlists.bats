@@ -310,7 +310,7 @@ hidden_files_are_out_of_reach() {
     refused 'not empty' 'rm -r a/holder' 'rmdir a/holder'
     refused 'Permission denied' 'touch a/.env' 'touch a/deep/.env' 'mkdir a/.env'
     as agent 'mkdir a/plain && touch a/plain/file && rm -r a/plain'
-    lacks "$(as agent 'cat .sbx/denials')" .env
+    lacks "$(as agent 'cat .sbx/denials')" holder/
 }
 
 @test "a directory that holds hidden files cannot be removed, and they survive" {

@@ -199,7 +199,7 @@ every_command_works() {
     sbxfs stop
     for _ in {1..10}; do
         sqlite3 "$folder/audit.db" "INSERT INTO records SELECT NULL, id, '', 0, 0, 0, 1, 0, 'write',
-            printf('%200d', value), '' FROM sessions, generate_series(1, 4000) WHERE name = 'noisy'"
+            printf('%200d', value), '', '' FROM sessions, generate_series(1, 4000) WHERE name = 'noisy'"
     done
     sbxfs sessions
     top_up bytes

@@ -57,7 +57,8 @@ logged() { grep -qF -- "$1" followed; }
     mount_at mnt session=s,allow=/a:/b=read
     mount_at other session=t
     for _ in {1..20}; do mkdir mnt/b/new 2>/dev/null || true; done
-    run -1 touch mnt/a/.env
+    touch a/.env
+    run -1 cat mnt/a/.env
     equals "$(records 'select(.kind == "denied") | [.path, .count]')" '["/b/new",20]'
     contains "$(cat mnt/.sbx/denials)" "(20 times)"
     lacks "$(cat mnt/.sbx/denials)" .env

@@ -259,7 +259,7 @@ END
     is_gone 'sleep 9005'
 }
 
-@test "each distinct denial is explained, ten at most, and a hidden path never" {
+@test "denials are explained, many in one line, and a hidden path never" {
     mkdir a b
     echo secret | tee b/secret.txt >a/.env
     policy <<'END'
@@ -273,14 +273,15 @@ END
     script='cat /b/secret.txt /b/secret.txt /a/.env 2>/dev/null || true'
     run -0 --separate-stderr inside -s agent "$script"
     equals "$output" ""
-    equals "$stderr" "sbxfs: read /b/secret.txt: not allowed: session agent may not use mount /b"
+    equals "$stderr" "sbxfs: read /b/secret.txt: not allowed: session agent may not use mount /b
+sbxfs: hint: put \"/b/secret.txt\": read under \`allow\` in profile agent"
     run -0 inside -s agent -q "$script"
     equals "$output" ""
     run -0 inside -s agent 'for i in $(seq 13); do cat /b/$i 2>/dev/null || true; done'
-    equals "${#lines[@]}" 11
-    contains "${lines[10]}" "and 3 more denials"
+    equals "${#lines[@]}" 2
+    contains "${lines[0]}" "read /b/1 and others in /b (13 times): not allowed"
     run -0 inside -s agent 'cat "/b/$(printf "x\033[2J\nsbxfs: forged")" 2>/dev/null || true'
-    equals "${#lines[@]}" 1
+    equals "${#lines[@]}" 2
     lacks "$output" $'\033'
 }
 

@@ -1,23 +1,16 @@
 #include "cli/run/denials.h"
 
 #include "base/error.h"
+#include "ipc/denial.h"
 
-enum {
-    DENIALS_SHOWN = 10
-};
+static void print_line(void *context UNUSED, const char *line)
+{
+    report("%s", line);
+}
 
 void denials_report(const json_t *result, const char *session)
 {
-    const json_t *denials = json_object_get(result, "denials");
-    json_int_t more = json_get_integer(result, "more_denials");
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const char *action, *path, *reason;
-        if (i < DENIALS_SHOWN && json_unpack(json_array_get(denials, i), "{ss ss ss}", "action",
-                                             &action, "path", &path, "reason", &reason) == 0)
-            report("%s %s: %s", action, path, reason);
-        else
-            more++;
-    }
+    json_int_t more = denial_print_all(result, print_line, NULL);
     if (more > 0)
         report("and %lld more denial%s; see sbxfs log --denied -s %s", more, more == 1 ? "" : "s",
                session);

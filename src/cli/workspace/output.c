@@ -97,6 +97,8 @@ bool output_record(const json_t *record)
         put_access(&raw, record);
     if (json_get_integer(record, "count") > 1)
         buffer_printf(&raw, " (%lld times)", json_get_integer(record, "count"));
+    if (json_object_get(record, "hint"))
+        buffer_printf(&raw, "; hint: %s", output_text(record, "hint"));
     autofree char *safe = raw.failed ? NULL : text_escape(raw.data);
     if (safe)
         puts(safe);

@@ -50,6 +50,9 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
     uint64_t key = is_refusal ? key_of(event) : 0;
     if (is_refusal && count_repeat(queue, key))
         return;
+    autobuffer struct buffer data = {0};
+    if (event->detail && event->hint)
+        buffer_printf(&data, "%s%c%s", event->detail, '\0', event->hint);
     struct event_frame frame = {
         .type = EVENT_AUDIT,
         .session = queue->session,
@@ -60,8 +63,8 @@ void audit_add(struct audit_queue *queue, const struct audit_event *event)
         .run = event->run,
         .name = event->action,
         .path = event->path,
-        .data = event->detail,
-        .data_length = event->detail ? strlen(event->detail) : 0,
+        .data = data.length ? data.data : event->detail,
+        .data_length = data.length ?: strlen(event->detail ?: ""),
     };
     if (is_refusal)
         frame.ancestor_count = process_parents(event->pid, frame.ancestors, EVENT_ANCESTORS_MAX);

@@ -20,7 +20,7 @@ struct audit_queue {
 struct audit_event {
     enum audit_kind kind;
     pid_t pid;
-    const char *run, *action, *path, *detail; /* each may be NULL */
+    const char *run, *action, *path, *detail, *hint; /* each may be NULL */
 };
 
 struct audit_reader {

@@ -1,6 +1,8 @@
 /* The checks on a change that go beyond one verdict. */
+#include <string.h>
 #include <sys/xattr.h>
 
+#include "base/text.h"
 #include "daemon/gate/internal.h"
 
 pthread_rwlock_t *change_lock_names(const struct volume *volume, bool alone)
@@ -64,6 +66,8 @@ int change_new_name(const struct call *call, const struct judged_path *dir, cons
         ?: gate_source(call, judged, NEED_WRITE, action, source);
     if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.immovable)))
         result = change_check_movable(call, judged, action);
+    if (result == -ENOENT && strcmp(action, "rename") != 0)
+        gate_record_hidden_name(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
 }
 
@@ -98,15 +102,27 @@ int change_check_charge(const struct call *call, const struct judged_path *judge
                         const char *action)
 {
     int result = charge_check(charge, change);
-    return result < 0 ? gate_refuse(call, judged, result, action, charge->reason) : 0;
+    if (result == 0)
+        return 0;
+    const struct volume *volume = judged->volume;
+    const char *key = charge->exceeded == volume->disk ? "`disk` under the profile's `limits`"
+                      : volume->class == &volume_outbox
+                          ? "`file-size`, `run-size` or `run-files` under the profile's `limits`"
+                          : "the mount's `size`";
+    autofree char *hint = text_format(
+        "store less, or raise %s in %s", key,
+        call->session->rules->policy->builtin ? "a policy file (sbxfs init)" : "the policy");
+    return gate_refuse_with_hint(call, judged, result, action, charge->reason, hint);
 }
 
 int change_check_descriptors(const struct call *call, const struct judged_path *judged)
 {
     if (session_may_open_more(call->session))
         return 0;
-    return gate_refuse(call, judged, ENFILE, "open",
-                       "too many open files: the session has used its share of the daemon's");
+    return gate_refuse_with_hint(
+        call, judged, ENFILE, "open",
+        "too many open files: the session has used its share of the daemon's",
+        "close some files, or raise `ulimit -Hn` and restart the workspace with sbxfs stop");
 }
 
 /* The kernel does this at each write(2), but not for writes through a mapping. */

@@ -29,6 +29,7 @@ int charge_check(struct charge *charge, const struct quota_change *change)
         int result = quota_check(charge->quotas[i], change, cause, sizeof cause);
         if (result < 0) {
             snprintf(charge->reason, sizeof charge->reason, "over quota: %s", cause);
+            charge->exceeded = charge->quotas[i];
             return result;
         }
     }

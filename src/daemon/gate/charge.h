@@ -6,7 +6,8 @@
 struct charge {
     struct quota *quotas[2];
     size_t count;
-    char reason[192]; /* why charge_check() refused */
+    char reason[192];             /* why charge_check() refused */
+    const struct quota *exceeded; /* and which of the quotas did */
 };
 
 /* `volume` may be NULL. `count` is 0 if nothing limits it, and then the other calls are free. */

@@ -16,7 +16,9 @@ int gate_check(const struct call *call, const struct judged_path *judged, enum n
     /* A draft is frozen only while none of its files is open for writing. */
     if (need == NEED_WRITE && !judged->is_open && volume_copies_on_write(judged->volume) &&
         call->session->frozen)
-        return gate_refuse(call, judged, EBUSY, action, "the draft is being applied or discarded");
+        return gate_refuse_with_hint(call, judged, EBUSY, action,
+                                     "the draft is being applied or discarded",
+                                     "try again when that has ended");
     return 0;
 }
 

@@ -90,6 +90,12 @@ must_check int gate_statfs(const struct volume *volume, struct statvfs *space);
 /* A change or a read that took place. `to` is a rename's or link's new name, or NULL. */
 void gate_record(const struct call *call, const struct judged_path *judged, enum audit_kind kind,
                  const char *action, const struct judged_path *to);
-/* A refusal that no verdict explains. Returns -`number`. */
+/* Tells the session why it cannot create `judged`. Call it whether or not the file exists. */
+void gate_record_hidden_name(const struct call *call, const struct judged_path *judged,
+                             const char *action);
+/* A refusal that no verdict explains, and what to do (or NULL). Returns -`number`. */
+int gate_refuse_with_hint(const struct call *call, const struct judged_path *judged, int number,
+                          const char *action, const char *reason, const char *hint);
+/* The same where no setting would lift it. */
 int gate_refuse(const struct call *call, const struct judged_path *judged, int number,
                 const char *action, const char *reason);

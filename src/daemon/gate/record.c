@@ -4,7 +4,7 @@
 #include "daemon/gate/internal.h"
 
 static void record(const struct call *call, const struct judged_path *judged, enum audit_kind kind,
-                   const char *action, const char *name, const char *detail)
+                   const char *action, const char *name, const char *detail, const char *hint)
 {
     const struct audit_event event = {
         .kind = kind,
@@ -13,6 +13,7 @@ static void record(const struct call *call, const struct judged_path *judged, en
         .action = action,
         .path = name,
         .detail = detail,
+        .hint = hint,
     };
     audit_add(&call->session->audit, &event);
 }
@@ -24,41 +25,62 @@ void gate_record(const struct call *call, const struct judged_path *judged, enum
         return;
     autofree char *name = judged_path_name(judged);
     autofree char *new_name = to ? judged_path_name(to) : NULL;
-    record(call, judged, kind, action, name, new_name);
+    record(call, judged, kind, action, name, new_name, NULL);
+}
+
+int gate_refuse_with_hint(const struct call *call, const struct judged_path *judged, int number,
+                          const char *action, const char *reason, const char *hint)
+{
+    autofree char *name = action ? judged_path_name(judged) : NULL;
+    if (action)
+        record(call, judged, AUDIT_DENIED, action, name, reason, hint);
+    return error_value(number);
 }
 
 int gate_refuse(const struct call *call, const struct judged_path *judged, int number,
                 const char *action, const char *reason)
 {
-    autofree char *name = action ? judged_path_name(judged) : NULL;
-    if (action)
-        record(call, judged, AUDIT_DENIED, action, name, reason);
-    return error_value(number);
+    return gate_refuse_with_hint(call, judged, number, action, reason, HINT_NONE);
+}
+
+void gate_record_hidden_name(const struct call *call, const struct judged_path *judged,
+                             const char *action)
+{
+    struct judge *judge = session_judge_for(call->session, judged->volume);
+    autofree char *name = judged_path_name(judged);
+    if (!judge || !name)
+        return;
+    struct explanation why;
+    judge_explain_hidden_name(judge, judged->origin ?: name, judged_path_flags(judged), &why);
+    record(call, judged, AUDIT_DENIED, action, name, why.reason, why.hint);
 }
 
 void gate_record_verdict(const struct call *call, const struct judged_path *judged, enum need need,
                          const char *action)
 {
     if (judged->is_open) {
-        gate_refuse(call, judged, EACCES, action,
-                    "not allowed: the policy has changed since the file was opened");
+        gate_refuse_with_hint(call, judged, EACCES, action,
+                              "not allowed: the policy has changed since the file was opened",
+                              "open the file again");
         return;
     }
     const struct volume *volume = judged->volume;
     struct judge *judge = session_judge_for(call->session, volume);
     /* An approval has to name the path that the rule is about. */
     autofree char *name = judged->origin ? strdup(judged->origin) : judged_path_name(judged);
-    struct explanation why = {.reason = "not allowed: the session's profile is gone"};
+    struct explanation why = {.reason = "not allowed: the session's profile is gone",
+                              .hint = "put it back under `profiles` in the policy"};
     if (volume && volume->class == &volume_inbox)
-        strcpy(why.reason, "not allowed: an inbox is read-only");
-    else if (judged_path_placeholder(judged))
-        strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
-                           "also those that git tracks");
+        why = (struct explanation){.reason = "not allowed: an inbox is read-only",
+                                   .hint = "no flag or key lifts this; work on a copy in $TMPDIR"};
     else if (judge && name)
         judge_explain(judge, name, judged_path_flags(judged), need == NEED_WRITE, &why);
+    if (judged_path_placeholder(judged))
+        strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
+                           "also those that git tracks");
     enum verdict_level level = judged->verdict.level;
     enum audit_kind kind = level == VERDICT_HIDE  ? AUDIT_HIDDEN
                            : level == VERDICT_ASK ? AUDIT_ASKED
                                                   : AUDIT_DENIED;
-    record(call, judged, kind, action, name, why.reason);
+    record(call, judged, kind, action, name, why.reason, why.hint);
 }

@@ -140,9 +140,11 @@ static void explain_wal(fuse_req_t req, const struct handle *handle)
 {
     const struct call call = {req, handle->connection, handle->connection->session};
     const struct judged_path judged = handle_path(handle);
-    gate_refuse(&call, &judged, EAGAIN, "lock",
-                "the database is in use elsewhere, and this mount cannot share one in WAL mode; "
-                "close it there, or use journal_mode=DELETE");
+    gate_refuse_with_hint(
+        &call, &judged, EAGAIN, "lock",
+        "the database is in use elsewhere, and this mount cannot share one in WAL mode; "
+        "close it there, or use journal_mode=DELETE",
+        NULL);
 }
 
 static int try_lock(const struct lock_attempt *attempt)

@@ -2,7 +2,7 @@
 
 #include "base/shell.h"
 #include "base/text.h"
-#include "policy/match/judge.h"
+#include "policy/match/hint.h"
 #include "policy/match/need.h"
 
 #define REFUSED "not allowed: "
@@ -116,4 +116,24 @@ void judge_explain(struct judge *judge, const char *path, unsigned flags, bool w
         explain_read_access(judge, grants, out);
     else
         explain_restriction(&walk, path, out);
+
+    autobuffer struct buffer hint = {0};
+    if (!walk.failed && !verdict_allows(level, write ? NEED_WRITE : NEED_READ))
+        hint_for_walk(judge, &walk, path, write, &hint);
+    snprintf(out->hint, sizeof out->hint, "%s", hint.data ?: "");
+}
+
+void judge_explain_hidden_name(struct judge *judge, const char *path, unsigned flags,
+                               struct explanation *out)
+{
+    /* A name that is hidden as a directory is refused for any file, so its type must not matter. */
+    struct path_walk walk;
+    judge_walk(judge, path, flags | JUDGE_DIR, &walk);
+    if (verdict_allows(walk.verdict.level, NEED_STAT))
+        judge_walk(judge, path, flags & ~JUDGE_DIR, &walk);
+    out->verdict = walk.verdict;
+    say(out, 0, REFUSED "sessions cannot use this name, whether or not such a file exists");
+    autobuffer struct buffer hint = {0};
+    hint_for_hidden_name(judge, &walk, path, &hint);
+    snprintf(out->hint, sizeof out->hint, "%s", hint.data ?: "");
 }

@@ -201,7 +201,10 @@ void judge_walk(struct judge *judge, const char *path, unsigned flags, struct pa
     while (name && verdict_allows(walk->verdict.level, NEED_READ)) {
         char *next = strtok_r(NULL, "/", &rest);
         struct node_set *below = from == even.items ? &odd : &even;
+        enum verdict_level before = walk->inherited.restriction;
         advance(judge, walk, from, count, name, next ? flags | JUDGE_DIR : flags, below);
+        if (walk->inherited.restriction != before)
+            walk->restricted_length = (size_t)(name - copy) + strlen(name);
         node_set_sort(below);
         from = below->items;
         count = below->count;

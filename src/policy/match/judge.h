@@ -18,7 +18,8 @@ struct path_walk {
     /* The cause of the restriction. At most one of the two is set. */
     const struct policy_rule *rule;
     const struct protection *protection;
-    bool failed; /* out of memory */
+    size_t restricted_length; /* of the part of the path that it is about; from judge_walk() */
+    bool failed;              /* out of memory */
 };
 
 struct judge {

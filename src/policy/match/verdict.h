@@ -83,12 +83,23 @@ must_check int judge_step(struct judge *judge, const struct judge_state *dir, co
 /* The same for a whole workspace path. Nothing below a denied or hidden directory is reachable. */
 struct verdict judge_path(struct judge *judge, const char *path, unsigned flags);
 
+/* Parts of hints. */
+#define HINT_CONFIG "~/.config/sbxfs/config.yaml"
+#define HINT_NONE "no flag or key lifts this; do it outside the sandbox"
+
 struct explanation {
     struct verdict verdict;
     char reason[1024]; /* "not allowed: session agent may not use mount /b"; names no host path */
     unsigned line;     /* of the policy; 0 if no line decided */
+    char hint[1024];   /* what to do about a refusal: "add --read /data, or ..."; else "" */
 };
 
 /* Why reading (or, with `write`, changing) `path` is allowed or refused. */
 void judge_explain(struct judge *judge, const char *path, unsigned flags, bool write,
                    struct explanation *out);
+/*
+ * Why a session cannot create the hidden `path`, in words that it may read: they follow from the
+ * path and the policy, and quote no rule.
+ */
+void judge_explain_hidden_name(struct judge *judge, const char *path, unsigned flags,
+                               struct explanation *out);

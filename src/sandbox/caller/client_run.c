@@ -142,7 +142,9 @@ const struct plan *client_run_plan(const struct client_run *run)
 
 const char *client_run_notice(const struct client_run *run)
 {
-    return json_get_string(run->answer, "notice");
+    const char *for_person = json_get_string(run->answer, "terminal_notice");
+    return for_person && isatty(STDERR_FILENO) ? for_person
+                                               : json_get_string(run->answer, "notice");
 }
 
 void client_run_started(struct client_run *run, int pidfd)

@@ -42,7 +42,7 @@ void client_run_record_connect(struct client_run *run, const char *target, const
  * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",
  * "timeout" or "failed". With `lingers` (--keep-children) the run stays open until the pidfd's
  * process ends. The result, or NULL, is the caller's:
- *     {"denials":[{"action","path","reason","count"}],"more_denials":N,"stopped","draft"}
+ *     {"denials","more_denials","denial_summary","stopped","draft"}
  * `stopped` is why the sidecar killed the sandbox, or null. `draft`, if it is there, names a fresh
  * session that stays because its draft is not empty.
  */

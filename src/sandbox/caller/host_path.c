@@ -168,7 +168,8 @@ static int check_rules(const struct plan *plan, const struct daemon_extra *extra
     judge_free(judge);
     if (verdict_allows(explanation.verdict.level, NEED_READ))
         return 0;
-    return error_set(err, EACCES, "%s %s: %s", flag_of(extra), path, explanation.reason);
+    return error_set(err, EACCES, "%s %s: %s; %s", flag_of(extra), path, explanation.reason,
+                     explanation.hint);
 }
 
 int host_path_check_rules(const struct plan *plan, struct error *err)

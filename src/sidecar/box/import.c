@@ -51,6 +51,7 @@ static int refuse_download(struct import_task *self, const struct fetch_report *
             .action = "fetch",
             .path = report->host,
             .detail = report->message,
+            .hint = "add the host, and its address if that is private, to `network` in the profile",
         };
         session_record(task->run->session, &record);
     }

@@ -75,13 +75,13 @@ static int add_line(void *context, const struct audit_record *record)
         return 0;
     }
     autofree char *raw = text_format("%s %s: %s", record->action, record->path, record->detail);
-    autofree char *line = raw ? text_escape(raw) : NULL;
-    if (!line)
+    autofree char *line = raw ? text_escape(raw) : NULL, *hint = text_escape(record->hint);
+    if (!line || !hint)
         return -ENOMEM;
     buffer_puts(content, line);
     if (record->count > 1)
         buffer_printf(content, " (%" PRIu64 " times)", record->count);
-    buffer_puts(content, "\n");
+    buffer_printf(content, "%s%s\n", *hint ? "; hint: " : "", hint);
     return 0;
 }
 

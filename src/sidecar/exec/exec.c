@@ -70,6 +70,7 @@ static void on_finished(void *context, json_t *report)
     json_t *more = json_object_get(report, "more_denials");
     if (json_integer_value(more) > 0)
         json_object_set(result, "more_denials", more);
+    json_object_set(result, "denial_summary", json_object_get(report, "denial_summary"));
     json_object_set(result, "checkpoint_error", json_object_get(report, "checkpoint_error"));
     struct error err = exec->failure;
     if (err.number)

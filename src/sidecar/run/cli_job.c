@@ -177,9 +177,9 @@ static void find_process(struct cli_job *cli, enum cli_process process)
     }
 }
 
-static int add_denial(void *job, const struct audit_record *record)
+static int add_denial(void *denials, const struct audit_record *record)
 {
-    job_add_denial(job, record);
+    denials_add(denials, record);
     return 0;
 }
 
@@ -211,7 +211,7 @@ static int take_over(struct run *run, json_t *record, struct error *err)
                                   .kinds = LOG_BIT(LOG_DENIED) | LOG_BIT(LOG_ASKED),
                                   .limit = 1000,
                                   .latest = true};
-    return audit_each(sidecar.audit, &filter, add_denial, job, err);
+    return audit_each(sidecar.audit, &filter, add_denial, job->denials, err);
 }
 
 /* Finishes what the last sidecar left. The other groups must have started, for their hooks. */

@@ -22,6 +22,7 @@ struct cli_job {
     struct event *stop_timer; /* set once the job was told to stop */
     json_t *record;           /* stored in the column runs.held */
     uint64_t namespace;
+    bool made_session; /* its -s named one that did not exist */
     bool finishing;
     struct cli_job *prev, *next;
 };

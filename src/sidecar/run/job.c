@@ -15,7 +15,6 @@
 #include "sidecar/worker.h"
 
 enum {
-    DENIALS_MAX = 100,
     HISTORY_ARGV_BYTES = 8192,
 };
 
@@ -34,23 +33,6 @@ struct job *job_by_ancestors(const struct session *session, const int *pids, siz
             if (pids[i] > 0 && (job->ancestors[0] == pids[i] || job->ancestors[1] == pids[i]))
                 return job;
     return NULL;
-}
-
-void job_add_denial(struct job *job, const struct audit_record *record)
-{
-    autofree char *key = text_format("%s %s\n%s", record->action, record->path, record->detail);
-    json_t *count = json_object_get(json_object_get(job->denials, key), "count");
-    if (count) {
-        json_integer_set(count, json_integer_value(count) + (json_int_t)record->count);
-        return;
-    }
-    if (json_object_size(job->denials) >= DENIALS_MAX ||
-        json_object_set_new_nocheck(job->denials, key,
-                                    json_pack("{so so so sI}", "action", json_text(record->action),
-                                              "path", json_text(record->path), "reason",
-                                              json_text(record->detail), "count",
-                                              (json_int_t)record->count)) < 0)
-        job->more_denials++;
 }
 
 void job_deny(struct job *job, const char *action, const char *target, const char *reason)
@@ -117,7 +99,7 @@ void job_end(struct job *job)
     free((void *)job->plan.allow);
     grant_free(&job->grant);
     json_decref(job->command);
-    json_decref(job->denials);
+    denials_free(job->denials);
     free(job->view);
     free(job->first_path);
     free(job->notice);
@@ -138,13 +120,10 @@ static void record_command(struct job *job, enum log_kind kind, const char *acti
 
 static json_t *report_of(const struct job *job)
 {
-    json_t *denials = json_array();
-    const char *key;
-    json_t *denial;
-    json_object_foreach (job->denials, key, denial)
-        json_array_append(denials, denial);
-    return json_pack("{so sI ss*}", "denials", denials, "more_denials",
-                     (json_int_t)job->more_denials, "checkpoint_error", job->unsaved);
+    json_t *report = denials_describe(job->denials);
+    if (job->unsaved)
+        json_object_set_new(report, "checkpoint_error", json_text(job->unsaved));
+    return report;
 }
 
 static void deliver(void *context)
@@ -201,12 +180,12 @@ static json_t *shorten(json_t *argv)
 struct job *job_adopt(const struct job_options *options, int64_t began_ms, struct error *err)
 {
     struct job *job = calloc(1, sizeof *job);
-    json_t *denials = json_object();
+    struct denials *denials = denials_new();
     json_t *command = json_pack("{ss ss* so sI}", "run", options->run->name, "id", options->id,
                                 "argv", shorten(options->argv), "time_ms", (json_int_t)began_ms);
     if (!job || !denials || !command) {
         free(job);
-        json_decref(denials);
+        denials_free(denials);
         json_decref(command);
         out_of_memory(err);
         return NULL;

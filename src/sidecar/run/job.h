@@ -3,6 +3,7 @@
 
 #include "ipc/grant.h"
 #include "sandbox/plan.h"
+#include "sidecar/run/denials.h"
 #include "sidecar/run/run.h"
 
 struct job_options {
@@ -34,8 +35,7 @@ struct job {
     json_t *command; /* {"argv", "id"}: the start of its line of history */
     int64_t began_ms;
     pid_t ancestors[2]; /* of all the command's processes: their denials are this job's */
-    json_t *denials;    /* by their text, in the order of their first time */
-    uint64_t more_denials;
+    struct denials *denials;
 
     bool from_cli;  /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
     bool foreign;   /* it is in another mount namespace */
@@ -74,8 +74,7 @@ void job_connected(struct job *job, const char *target);
 /*
  * Records how it ended ("exited", "signaled", "timeout", "aborted", "output_limit", "failed") and
  * frees the job. `done`, which may be NULL or be called before this returns, gets (borrowed)
- *     {"denials":[{"action","path","reason","count"}],"more_denials":N}
- * with "checkpoint_error" if there was one, or NULL when out of memory. Hidden paths are not in it.
+ * denials_describe() with "checkpoint_error" if there was one, or NULL when out of memory.
  */
 void job_finish(struct job *job, int exit_code, const char *reason,
                 void (*done)(void *context, json_t *report), void *context);
@@ -87,6 +86,5 @@ void job_stop(struct job *job, const char *why);
 void jobs_stop(struct session *session, const struct run *only, const char *why);
 /* The job that one of these processes belongs to, or NULL. */
 struct job *job_by_ancestors(const struct session *session, const int *pids, size_t count);
-void job_add_denial(struct job *job, const struct audit_record *record);
 /* Unlists and frees it. job_finish() does that too, unless the job is `from_cli`. */
 void job_end(struct job *job);

@@ -6,6 +6,22 @@
 #include "sidecar/session/close.h"
 #include "sidecar/session/view.h"
 
+/* A name that is one letter off a draft's makes a session whose changes reach the real files. */
+static char *warn_of_typo(const struct session *made)
+{
+    const struct session *nearest = NULL;
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        if (each->draft && !each->closing && !*each->client &&
+            (!nearest ||
+             text_distance(made->name, each->name) <= text_distance(made->name, nearest->name)))
+            nearest = each;
+    if (!nearest || made->draft)
+        return NULL;
+    return text_format("session %s is new and has no draft, so it writes to the real files; did "
+                       "you mean the draft %s?",
+                       made->name, nearest->name);
+}
+
 static void on_ready(void *context, const struct error *err)
 {
     struct cli_job *cli = context;
@@ -22,13 +38,15 @@ static void on_ready(void *context, const struct error *err)
     if (cli->caller)
         cli_job_note_process(cli, PROCESS_CLI, cli->caller->pid);
     cli_job_save(cli);
-    request_reply(request, json_pack("{ss sI ss ss sI ss? so sO? so}", "session",
-                                     job->session->name, "session_id", (json_int_t)job->session->id,
-                                     "profile", job->session->profile, "run", job->run->name,
-                                     "run_id", (json_int_t)job->run->id, "view",
-                                     view_name(job->session, cli->namespace), "first",
-                                     grant_encode_path(job->plan.first_mount), "allow",
-                                     job->session->allow, "notice", json_text(job->notice)));
+    autofree char *warning = cli->made_session ? warn_of_typo(job->session) : NULL;
+    request_reply(request,
+                  json_pack("{ss sI ss ss sI ss? so sO? so ss*}", "session", job->session->name,
+                            "session_id", (json_int_t)job->session->id, "profile",
+                            job->session->profile, "run", job->run->name, "run_id",
+                            (json_int_t)job->run->id, "view",
+                            view_name(job->session, cli->namespace), "first",
+                            grant_encode_path(job->plan.first_mount), "allow", job->session->allow,
+                            "notice", json_text(job->notice), "terminal_notice", warning));
     cli_job_end_if_unused(cli);
 }
 
@@ -42,7 +60,8 @@ static int turn_on_learning(struct session *session, struct error *err)
     return result < 0 ? result : session_register(session, err);
 }
 
-static int begin_job(struct request *request, struct session *session, struct error *err)
+static int begin_job(struct request *request, struct session *session, bool is_new,
+                     struct error *err)
 {
     if (request_bool(request, "learn") && turn_on_learning(session, err) < 0)
         return -EIO;
@@ -62,6 +81,7 @@ static int begin_job(struct request *request, struct session *session, struct er
     }
     cli->caller = request->caller;
     cli->request = request;
+    cli->made_session = is_new;
     cli->record = json_object();
     cli->namespace = (uint64_t)request_integer(request, "namespace", 0);
     job->from_cli = job->run->from_cli = true;
@@ -73,10 +93,12 @@ static int begin_job(struct request *request, struct session *session, struct er
 
 static int handle_begin(struct request *request, struct error *err)
 {
+    const char *name = request_string(request, "session");
+    bool is_new = name && !session_by_name(name);
     struct session *session = session_open_requested(request, true, err);
     if (!session)
         return -EINVAL;
-    int result = begin_job(request, session_ref(session), err);
+    int result = begin_job(request, session_ref(session), is_new, err);
     session_close_if_unused(session);
     session_unref(session);
     return result;

@@ -320,14 +320,14 @@ void session_record_for(struct session *session, struct job *job, const struct a
     full.time_ms = record->time_ms ? record->time_ms : clock_wall_ms();
     full.count = record->count ? record->count : 1;
     full.run = job ? job->run->name : record->run;
-    const char **texts[] = {&full.run, &full.action, &full.path, &full.detail};
+    const char **texts[] = {&full.run, &full.action, &full.path, &full.detail, &full.hint};
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         *texts[i] = *texts[i] ? *texts[i] : "";
     audit_add(sidecar.audit, &full, session_audit_limit(session));
     if (full.kind == LOG_DENIED || full.kind == LOG_ASKED)
         for (struct job *each = session->jobs; each; each = each->next)
             if (job ? each == job : strcmp(each->run->name, full.run) == 0)
-                job_add_denial(each, &full);
+                denials_add(each->denials, &full);
     OP_GROUPS_NOTIFY(recorded, session, &full);
 }
 
