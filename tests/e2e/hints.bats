@@ -140,7 +140,7 @@ creations() {
         echo secret >.env
         mkdir .ssh
         equals "$(creations present)" "$absent"
-        for action in create link; do
+        for action in create link rename; do
             contains "$absent" "sbxfs: $action $DIR/.env: not allowed: sessions cannot use this name"
         done
         lacks "$absent" "read $DIR"

@@ -1,5 +1,4 @@
 /* The checks on a change that go beyond one verdict. */
-#include <string.h>
 #include <sys/xattr.h>
 
 #include "base/text.h"
@@ -66,7 +65,7 @@ int change_new_name(const struct call *call, const struct judged_path *dir, cons
         ?: gate_source(call, judged, NEED_WRITE, action, source);
     if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.immovable)))
         result = change_check_movable(call, judged, action);
-    if (result == -ENOENT && strcmp(action, "rename") != 0)
+    if (result == -ENOENT)
         gate_record_hidden_name(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
 }

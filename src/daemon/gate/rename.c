@@ -165,8 +165,10 @@ int gate_rename(const struct call *call, const struct judged_path *old_dir, cons
     autoend struct end from = {old_dir, old_name}, to = {new_dir, new_name};
     int result = examine(call, &from);
     /* A hidden name is refused alike, whether or not it exists. */
-    if (result == 0 && (result = examine(call, &to)) == -ENOENT)
+    if (result == 0 && (result = examine(call, &to)) == -ENOENT) {
+        gate_record_hidden_name(call, &to.now, "rename");
         result = -EACCES;
+    }
     if (result < 0 || !from.exists || (exchanges && !to.exists))
         return result ?: -ENOENT;
     struct source *source = NULL;
