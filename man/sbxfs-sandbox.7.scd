@@ -39,11 +39,7 @@ sandbox does not start, run *sbxfs doctor*.
 |  _/usr_, _/bin_, _/sbin_, _/lib\*_
 :  The host's, read-only, as are the policy's *system* directories.
 |  _/etc_
-:  Accounts without passwords, the loader's cache, the time zone, certificate
-   authorities, alternatives, git's system settings, and the settings of a few
-   shells and toolchains. The settings of package managers are left out, because
-   they may hold tokens. So is every file here or in _/usr/local/etc_ that is not
-   readable by all.
+:  The settings that programs need, without the host's secrets. See below.
 |  _/proc_, _/dev_
 :  The sandbox's own processes, the harmless devices, and a private _/dev/shm_.
 |  _/run/sbxfs_
@@ -86,6 +82,34 @@ hello
 By default the command starts in the workspace path of the caller's working
 directory, or, if there is none, in the first mount that the session may use.
 *-C* chooses another directory, absolute or relative to that default.
+
+## Settings in /etc
+
+Even a file in _/etc_ that everyone can read may hold a token or a password. So a
+sandbox gets only two kinds of files from there, both read-only.
+
+The first kind is a package's settings as the package shipped them, which are as
+public as its files in _/usr_. A file counts if it still has the checksum that
+*dpkg*(1) recorded. A file that somebody has edited or added is missing. Also
+left out are the settings of package managers, _environment_, _default_,
+_profile.d_, _opt_, and the files for booting and logging in. These settings are
+links into _/run/sbxfs/etc_, a copy that sbxfs makes again after *dpkg* has run.
+A host without *dpkg*, or whose state directory is on a nearly full disk, has
+none of them.
+
+The second kind is a fixed list, edited or not: accounts without passwords, the
+loader's cache, the time zone, certificate authorities, alternatives, fonts, XML
+catalogs, and the settings of a few shells and toolchains. TeX and Ghostscript
+also get their directories in _/var/lib_.
+
+A file that not everyone can read is always left out, in _/usr/local/etc_ too.
+
+To add a file or a directory as it is on the host, use *--read*, or *system* in a
+policy:
+
+```
+sbxfs run --read /etc/chromium/policies -- npm test
+```
 
 ## Saving a --write file
 

@@ -46,14 +46,15 @@ has_no_privilege() {
 has_only_its_files() {
     equals "$(confined 'ls -A /' | grep -vxE 'lib(32|64|x32)' | xargs)" \
         ".sbx a bin dev etc lib proc run sbin tmp usr var"
-    equals "$(confined 'find /var /run -mindepth 1 -prune; ls -A "$HOME/.."' | xargs)" \
+    equals "$(confined 'find /var /run -mindepth 1 ! -path /var/lib -prune -print; ls -A "$HOME/.."' |
+        grep -vxE '/var/lib/(texmf|ghostscript)' | xargs)" \
         "/var/tmp /run/sbxfs home"
     for dir in / /etc /usr /usr/bin /dev /run /run/sbxfs /var/tmp "$T"; do
         run -1 confined "touch $dir/new"
     done
     confined 'for dir in /a /tmp /dev/shm "$HOME"; do touch $dir/new; rm $dir/new; done'
     run -1 confined 'chmod 755 /run/sbxfs/sbxfs-init || chmod 755 /run/sbxfs/bin/sbxfs'
-    equals "$(confined 'find /etc -name "*shadow*" -o -name "ssh*" -o -name private -o ! -type l ! -perm -o=r')" ""
+    equals "$(confined 'find /etc -name "*shadow*" -o -name "ssh_host*" -o -name private -o ! -type l ! -perm -o=r')" ""
     equals "$(confined 'cut -d : -f 2 /etc/passwd /etc/group | sort -u')" x
     confined 'getent hosts localhost && whoami && awk "BEGIN { exit }" && echo >/dev/stdout' | cat
 }

@@ -94,7 +94,7 @@ was_synced() { grep -F "<$1>" "$T/trace" | grep -q 'f.*sync('; }
     equals "$(sbxfs ctl "$COUNTED")" "$first"
     contains "$(sbxfs log)" /a/logged
     equals "$(cat a/count)" ran
-    equals "$(find "$T/server" -name '*-shm')" ""
+    equals "$(find "$T/server" -name '*.db-shm')" ""
 }
 
 @test "state moves between a local and a network file system" {

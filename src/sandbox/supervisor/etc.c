@@ -1,8 +1,10 @@
 /*
- * The sandbox's /etc. It holds only what is listed here and readable by everyone on the host.
- * Files are copied, which costs less than a mount each.
+ * The sandbox's /etc. It holds what is listed here and readable by everyone on the host, and the
+ * settings of packages as they were shipped (sandbox/supervisor/etc_copy.h). Listed files are
+ * copied, which costs less than a mount each.
  */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <string.h>
@@ -12,7 +14,10 @@
 #include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "sandbox/supervisor/etc_copy.h"
 #include "sandbox/supervisor/sandbox.h"
+
+#define INSIDE_DEFAULTS INSIDE_DIR "/etc"
 
 enum {
     TEXT_MAX = 16 << 20
@@ -32,6 +37,19 @@ static const char *const directories[] = {
     "ssl/certs", "ca-certificates/extracted", "pki/ca-trust", "pki/tls/certs", "crypto-policies",
     /* Programs that do not start without their settings */
     "groff", "fonts", "java", "java-*", "maven/logging", "gnucobol", "R", "php", "mono", "texmf"};
+
+/* What packages generate from their files in /usr, and reach through links from there. */
+static const char *const generated[] = {"/var/lib/texmf", "/var/lib/ghostscript"};
+
+/* Left out even as they were shipped. Each also stands for all that lies below it. */
+static const char *const left_out[] = {
+    /* A site's own package may ship a token in these. */
+    "apt", "dpkg", "pip.conf", "npmrc", "gemrc", "maven/settings.xml", "conda", "docker",
+    "containers", "environment", "environment.d", "default", "profile.d", "opt", "sbxfs",
+    /* For booting, logging in and running services, which no sandbox does. */
+    "init.d", "systemd", "cron*", "logrotate*", "logcheck", "pam*", "security", "selinux", "sudo*",
+    "apparmor*", "polkit-1", "kernel", "grub.d", "initramfs-tools", "modprobe.d", "udev", "sysctl*",
+    "network", "NetworkManager", "dhcp", "ppp", "skel", "update-motd.d", "issue*", "*user.conf"};
 
 static void add_text(struct sandbox *box, const char *path, struct buffer *text)
 {
@@ -64,6 +82,30 @@ static void mask_private_files(struct sandbox *box, const char *dir)
     }
 }
 
+static bool matches_any(const char *name, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wanted_default(const char *name)
+{
+    return !path_below(name, "alternatives") &&
+           !matches_any(name, left_out, ARRAY_SIZE(left_out)) &&
+           !matches_any(name, directories, ARRAY_SIZE(directories));
+}
+
+/* Whether the packages' settings have this file as it is now, so that a link to that will do. */
+static bool is_default(const struct sandbox *box, const char *name, const struct stat *st)
+{
+    autofree char *path = box->etc_copy ? path_join(box->etc_copy, name) : NULL;
+    struct stat copy;
+    return path && lstat(path, &copy) == 0 && copy.st_size == st->st_size &&
+           copy.st_mtime > st->st_ctime + 1;
+}
+
 static void add_file(struct sandbox *box, const char *name)
 {
     char path[64], target[PATH_MAX] = "";
@@ -77,6 +119,8 @@ static void add_file(struct sandbox *box, const char *name)
         sandbox_add(box, "--symlink", target, path);
         return;
     }
+    if (!is_link && is_default(box, name, &st))
+        return;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
         sandbox_add(box, "--perms", "0644", "--file", sandbox_pass(box, fd).text, path);
@@ -128,6 +172,8 @@ static void add_names(struct sandbox *box)
 void sandbox_add_etc_files(struct sandbox *box)
 {
     sandbox_add(box, "--dir", "/etc", "--symlink", "../proc/self/mounts", "/etc/mtab");
+    if (box->spec.workspace)
+        box->etc_copy = etc_copy_get(box, is_wanted_default);
     add_accounts(box);
     add_names(box);
     sandbox_add_git_config(box);
@@ -149,6 +195,9 @@ void sandbox_find_etc_dirs(struct sandbox *box)
     /* It holds only symlinks, and too many to look through. */
     add_directory(box, "/etc/alternatives");
     mask_private_files(box, "/usr/local/etc");
+    for (size_t i = 0; i < ARRAY_SIZE(generated); i++)
+        if (add_directory(box, generated[i]))
+            mask_private_files(box, generated[i]);
     for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
         char pattern[64];
         snprintf(pattern, sizeof pattern, "/etc/%s", directories[i]);
@@ -159,4 +208,46 @@ void sandbox_find_etc_dirs(struct sandbox *box)
                 mask_private_files(box, found.gl_pathv[j]);
         globfree(&found);
     }
+}
+
+/* One link stands for a whole directory, unless something else is to be put into that. */
+static void link_defaults(struct sandbox *box, const struct launch_list *taken, int copy,
+                          const char *dir)
+{
+    autodir struct dir listing = dir_open(copy, path_below(dir, "/etc"));
+    EACH_DIR_ENTRY (entry, &listing) {
+        autofree char *path = path_join(dir, entry->d_name);
+        bool is_taken = !path, holds_taken = false;
+        for (size_t i = 0; !is_taken && i < taken->count; i++) {
+            const char *rest = path_below(taken->items[i], path);
+            holds_taken |= rest != NULL;
+            is_taken = rest && !*rest;
+        }
+        if (is_taken)
+            continue;
+        if (holds_taken) {
+            sandbox_add(box, "--chmod", "0755", path);
+            link_defaults(box, taken, copy, path);
+            continue;
+        }
+        autofree char *target = text_format(INSIDE_DIR "%s", path);
+        sandbox_add(box, "--symlink", target, path);
+    }
+}
+
+void sandbox_add_etc_defaults(struct sandbox *box)
+{
+    const char *path = box->etc_copy;
+    autoclose int copy = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (copy < 0)
+        return;
+    /* The last word of each of bubblewrap's options is the path that it makes. */
+    struct launch_list taken = {0};
+    for (char **word = box->options.items; *word; word++)
+        if (text_starts_with(*word, "/etc/") && (!word[1] || text_starts_with(word[1], "--")))
+            launch_spec_add(&box->spec, &taken, *word);
+    autofree char *source = sandbox_reach(box, path);
+    sandbox_add(box, "--ro-bind", source, INSIDE_DEFAULTS);
+    link_defaults(box, &taken, copy, "/etc");
+    launch_list_clear(&taken);
 }

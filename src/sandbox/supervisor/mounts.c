@@ -396,6 +396,14 @@ static int emit(struct bind_list *tree, struct error *err)
     return result;
 }
 
+static bool covers_etc(const struct bind_list *tree)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (path_below("/etc", tree->binds[i].path))
+            return true;
+    return false;
+}
+
 static void add_kernel_dirs(struct sandbox *box)
 {
     sandbox_add(box, "--proc", "/proc", "--dev", "/dev");
@@ -423,6 +431,8 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
     sort_binds(&tree);
     result = (box->spec.written.count ? prepare_saves(&tree, err) : 0) ?: emit(&tree, err);
     mount_points_sweep(box->home_points);
+    if (result == 0 && !covers_etc(&tree))
+        sandbox_add_etc_defaults(box);
     /* These are in memory: a write there would seem to work, and be lost. */
     sandbox_add(box, "--remount-ro", "/dev", "--remount-ro", "/");
     return result;

@@ -28,6 +28,7 @@ struct sandbox {
     char *home, *tmp;                 /* their paths in the sandbox */
     struct mount_points *home_points; /* or NULL */
     bool has_save_dirs;
+    char *etc_copy; /* from etc_copy_get(), or NULL */
 };
 
 /* Adds bubblewrap options. A NULL among them counts as a failed allocation. */
@@ -57,6 +58,8 @@ must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
 /* etc.c: adds the files of /etc; adds its directories to the spec's `system` and `masked`. */
 void sandbox_add_etc_files(struct sandbox *box);
 void sandbox_find_etc_dirs(struct sandbox *box);
+/* After all other mounts: adds the packages' settings wherever /etc has nothing else. */
+void sandbox_add_etc_defaults(struct sandbox *box);
 /* git_identity.c: adds git's settings. */
 void sandbox_add_git_config(struct sandbox *box);
 /* environment.c: fills `env`. */
