@@ -11,7 +11,8 @@ A policy is one YAML file. It names the *mounts* that make up a workspace, the
 
 A command takes the policy from *-p*, else from *$SBXFS_POLICY*, else it uses
 *THE BUILT-IN POLICY*. No file is picked up just because it lies in the current
-directory, so a cloned repository cannot choose its own sandbox.
+directory, so a cloned repository cannot choose its own sandbox. To add a few
+settings to the built-in policy, you need no policy file; see *sbxfs-config*(5).
 
 *sbxfs init* prints a policy to start from. Examples for a coding agent, a
 reviewer and a CI job are installed in _PREFIX/share/sbxfs/policy_, with
@@ -21,11 +22,10 @@ _policy.schema.json_ for editors.
 # policy.yaml
 version: 1
 mounts:
-  /project: {source: ., access: write}
+  /project: {source: ., access: write, protect: [secrets, git]}
   /scratch: {type: memory, size: 256M, access: write}
 rules:
-  hide: [".env*", "!.env.example"]
-  read-only: [/project/.git/hooks, /project/.git/config*]
+  hide: ["*.pem", "!public.pem"]
 profiles:
   default: {}
   reviewer:
@@ -36,9 +36,9 @@ profiles:
 ```
 $ sbxfs check policy.yaml
 policy.yaml: valid
-$ sbxfs why -p policy.yaml /project/.env
-read /project/.env: not allowed: hidden by the rule ".env*"
-.../policy.yaml:...: hide: [".env*", "!.env.example"]
+$ sbxfs why -p policy.yaml /project/key.pem
+read /project/key.pem: not allowed: hidden by the rule "*.pem"
+.../policy.yaml:...: hide: ["*.pem", "!public.pem"]
 hint: remove ".env*" from `hide` on line 7 of the policy
 $ sbxfs why -p policy.yaml --profile reviewer --write hello.c
 write /project/hello.c: not allowed: session reviewer may only read /project
@@ -61,13 +61,23 @@ _time_ is seconds, or numbers with *ms*, *s*, *m*, *h* or *d*, as in *1h30m*. A
 _name_ is 1 to 64 of *A-Z a-z 0-9 . \_ -*, and starts with neither *.* nor *-*.
 A leading *~* in a path or pattern is the owner's home directory.
 
-The top level has these keys. Only *mounts* is required.
+The top level has these keys. It needs *mounts*, unless it extends *builtin*.
 
 *version*
 	1.
 
 *mounts*, *rules*, *profiles*
 	See their sections.
+
+*extends*: [*builtin*, _preset_, ...]
+	*builtin* brings the mount and rules of *THE BUILT-IN POLICY*, for the worktree
+	or directory that the policy file lies in, and the rules of your config. So
+	_{extends: builtin, rules: {hide: "\*.pem"}}_ is the built-in policy plus one
+	pattern. A preset holds for every profile; see *sbxfs-presets*(7).
+
+*show*: [_pattern_, ...]
+	Files to show although a built-in secret rule or the preset *secrets* hides
+	them. It lifts no other rule.
 
 *system*: [_path_, ...]
 	More host directories that sandboxes get read-only at their own paths, such
@@ -103,6 +113,13 @@ covers a path serves it.
 
 *access*: *read* | *write*
 	The most access that any session gets. The default is *read*.
+
+*protect*: [*secrets*, *git*]
+	Gives the mount protections of *THE BUILT-IN POLICY*. *secrets* hides the usual
+	names of secrets in it. *git* protects what makes the host's git run code, for
+	the repository that the source is or lies in, with its submodules. With either,
+	a tracked file that a top-level rule hides gets a placeholder. Give both to every
+	mount that holds a repository.
 
 *size*: _size_
 	How much a memory or private mount may hold.
@@ -230,7 +247,8 @@ A copy is a read and a write. A rename, exchange or hard link needs write access
 at both ends, and a directory cannot be renamed if that would change the access
 to anything below it.
 
-Whatever the rules say, the policy file is read-only, and credential files, the
+Whatever the rules say, the policy file, your config and your presets are read-only,
+and credential files, the
 state directory and names that start with _.sbxfs-apply-_ are hidden. These
 files, each source, and the directories and symlinks that lead to them cannot be
 moved or replaced.
@@ -279,6 +297,7 @@ separate characters.
 Rules match paths, so they do not cover the same content at another path. *sbxfs
 check* looks through the sources, and warns of:
 
+- a writable repository in which a session can make the host's git run code
 - a hidden or denied file that git tracks, because _.git_ holds its content too
 - a hard link to a protected file from a less protected name
 - a source that a second mount exposes again
@@ -289,8 +308,7 @@ A warning leaves the exit code 0, unless *--strict* is given.
 
 Nor does a rule cover an editor's backup, or the temporary file that a program on
 the host renames to a protected name. A session that is running at that moment
-can open the temporary file. Add patterns for such names, as _config\*_ does for
-_config.lock_.
+can open the temporary file. Add patterns for such names.
 
 # THE BUILT-IN POLICY
 
@@ -352,7 +370,9 @@ hint: no flag or key lifts this; do it outside the sandbox
 
 If a tracked file were hidden, git would consider it deleted, and *git commit -a*
 would commit the deletion. So a tracked secret, and each hidden directory that
-leads to it, is shown as a placeholder. Opening or changing a placeholder gives
+leads to it, is shown as a placeholder to a session that may read git's index.
+The same holds for a tracked file that your config, *--hide* or a preset hides, up
+to 10,000 placeholders. Opening or changing a placeholder gives
 EACCES, and a directory above a placeholder cannot be renamed. The committed
 content stays readable through git.
 
@@ -409,10 +429,8 @@ directory's files if:
 reached. Rules, *draft*, *pin*, *user*, *env*, *credentials*, *limits* and
 *network: host* carry over. No path gets more access than the session had.
 
-Under the built-in policy the output is a whole policy, with rules for the paths
-that the built-in policy protects at that moment. Secrets that git's index names
-get *deny* rules, so they show their true size. A session can add names to the
-index, so check those rules.
+Under the built-in policy the output is a whole policy, whose mounts have
+*protect*, and which has the presets and rules of your config.
 
 Record work from a clean start, since a build that has nothing to do reads
 little. If a lasting file gets a new name each time, allow its directory by hand.
@@ -420,9 +438,9 @@ little. If a lasting file gets a new name each time, allow its directory by hand
 # LIMITS
 
 A policy may have 4 MiB and 32 levels of nesting, with aliases counted as written
-out. It may have 10,000 patterns, 256 mounts, 256 system directories, 1,024
+out. It may have 10,000 patterns, 256 mounts, 256 system directories, 32 presets, 1,024
 profiles, 1,024 credentials, and 10,000 entries in one *allow*.
 
 # SEE ALSO
 
-*sbxfs*(1), *sbxfs-files*(7), *sbxfs-sandbox*(7), *mount.fuse.sbxfs*(8)
+*sbxfs*(1), *sbxfs-config*(5), *sbxfs-files*(7), *sbxfs-sandbox*(7), *mount.fuse.sbxfs*(8)

@@ -140,6 +140,16 @@ and the pager appear only on a terminal.
 		Implies *--draft*, and lays the draft over a snapshot of the sources, so
 		that the host's later changes do not show in it.
 
+	*--with* _PRESET_
+		Adds a toolchain, or more rules; see *sbxfs-presets*(7).
+
+	*--hide* _PATTERN_, *--show* _PATTERN_
+		*--hide* hides more files. *--show* lifts a built-in secret rule.
+
+	*--save*
+		Makes the session remember this run's flags. For these three and the
+		config, see *sbxfs-config*(5).
+
 	*--read* _PATH_, *--write* _PATH_
 		Adds a host file or directory at its own path, for this run. These
 		options work only under the built-in policy.
@@ -173,7 +183,8 @@ and the pager appear only on a terminal.
 	*-q*, *--quiet*
 		Lists no denials, and shows no progress.
 
-	*--allow*, *--read*, *--write*, *--net*, *--env* and *--in* may be repeated.
+	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*, *--env*
+	and *--in* may be repeated.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
@@ -187,9 +198,11 @@ See *sbxfs-policy*(5).
 *sbxfs init*
 	Prints a commented policy to start from.
 
-*sbxfs check* [*--strict*] _POLICY_
+*sbxfs check* [*--strict*] [*--effective*] _POLICY_
 	Validates a policy, and warns of what its rules cannot protect. With
-	*--strict* a warning is a failure.
+	*--strict* a warning is a failure. For a directory it checks the built-in
+	policy with your config. *--effective* prints everything in force, and where
+	each line came from; _POLICY_ may then be left out.
 
 *sbxfs why* [*-s* _SESSION_] [*--profile* _NAME_] [*--write*] _PATH_
 	Says whether the session may read a path, or with *--write* change it, and
@@ -350,8 +363,8 @@ See *sbxfs-control*(7).
 
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
-	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--read*,
-	*--write*, *--net* and *-C* as *run* does.
+	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--with*,
+	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net* and *-C* as *run* does.
 
 # OTHER MACHINES
 
@@ -419,6 +432,9 @@ if it was not found.
 
 # FILES
 
+Your config and presets lie in _$XDG_CONFIG_HOME/sbxfs_, by default
+_~/.config/sbxfs_; see *sbxfs-config*(5).
+
 The state directory is *$SBXFS_STATE_DIR*, else _/var/lib/sbxfs_ for root, else
 _$XDG_STATE_HOME/sbxfs_, else _~/.local/state/sbxfs_. It must belong to the
 caller, and nobody else may write to it. It has a subdirectory for each
@@ -469,7 +485,8 @@ faster, since the sessions' homes and _/tmp_ lie in the state directory.
 
 # SEE ALSO
 
-*sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-files*(7), *sbxfs-drafts*(7),
+*sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-files*(7),
+*sbxfs-drafts*(7),
 *sbxfs-approvals*(7), *sbxfs-control*(7), *sbxfs-boxes*(7), *sbxfs-protocol*(7),
 *mount.fuse.sbxfs*(8)
 

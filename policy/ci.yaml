@@ -7,11 +7,10 @@
 version: 1
 
 mounts:
-  /src: {source: ., access: write}
+  /src: {source: ., access: write, protect: [secrets, git]}
   /scratch: {type: memory, size: 512M, access: write}
 
 rules:
-  hide: [.env, .netrc, .git-credentials]
   # A checkout step may leave its token in .git/config; later steps run git here on the host.
   deny: [/src/.git/]
 

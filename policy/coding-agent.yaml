@@ -4,30 +4,17 @@
 #   sbxfs diff -p coding-agent.yaml task
 version: 1
 
+# Add the presets for the project's toolchains, such as node or python; see `sbxfs presets`.
+extends: [secrets]
+
 mounts:
-  /project: {source: ., access: write}
+  # `protect` hides .env and the like, and keeps the agent from making your git run its code.
+  /project: {source: ., access: write, protect: [secrets, git]}
   # The agent's home is private to its session. To share a login with the host, mount it.
   # With draft: false a refreshed token is kept even if the draft is discarded.
   # ~/.agent: {source: ~/.agent, access: write, draft: false}
 
 rules:
-  hide:
-    - .env
-    - .env.*
-    - "!.env.example"
-    - .ssh/
-    - .aws/
-    - .netrc
-    - .git-credentials
-    - "*.tfstate"
-    # Installed packages ship such names as test data.
-    - "!node_modules/**"
-    - "!site-packages/**"
-  # Your own git would run what these name. Add core.hooksPath if the project sets it.
-  read-only:
-    - /project/.git/hooks
-    - /project/.git/config*
-    - /project/.git/commondir
   # These run elsewhere with more power. The agent asks, and you answer in `sbxfs watch`.
   ask:
     - /project/.github/workflows/

@@ -4,18 +4,10 @@
 version: 1
 
 mounts:
-  /project: {source: .}  # read-only
+  /project: {source: ., protect: [secrets, git]}  # read-only
   /notes: {type: private, size: 64M, access: write}  # lasts until `sbxfs close`
 
 rules:
-  hide:
-    - .env
-    - .env.*
-    - "!.env.example"
-    - .ssh/
-    - .aws/
-    - .netrc
-    - .git-credentials
   # The reviewer sees that these exist, and cannot open them.
   deny:
     - "*.pem"

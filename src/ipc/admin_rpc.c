@@ -52,6 +52,7 @@ void admin_rpc_put_session(struct buffer *out, const struct daemon_session *sess
     wire_put_number(out, session->narrowed);
     wire_put_number(out, session->draft);
     wire_put_number(out, session->audit_reads);
+    wire_put_bytes(out, session->overlay, session->overlay_length);
     wire_put_number(out, session->allow_count);
     for (size_t i = 0; i < session->allow_count; i++) {
         wire_put_text(out, session->allow[i].path);
@@ -70,6 +71,7 @@ struct daemon_session admin_rpc_get_session(struct wire *in)
     session.narrowed = wire_number(in);
     session.draft = wire_number(in);
     session.audit_reads = wire_number(in);
+    session.overlay = wire_bytes(in, &session.overlay_length);
     session.allow_count = wire_count(in);
     struct policy_allow *allow = calloc(session.allow_count + 1, sizeof *allow);
     for (size_t i = 0; allow && i < session.allow_count; i++) {

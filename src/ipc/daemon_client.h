@@ -39,13 +39,15 @@ struct daemon_session {
     size_t allow_count;
     struct policy_strings approved;
     bool draft;
-    bool audit_reads; /* besides the policy's own setting */
+    bool audit_reads;    /* besides the policy's own setting */
+    const char *overlay; /* see policy/compose/overlay.h */
+    size_t overlay_length;
 };
 
 /*
- * Makes a session known, or brings it up to date: only `approved` and `audit_reads` may change.
- * It opens the sources, so call it before mounting. The daemon makes the session's private, draft
- * and memory folders.
+ * Makes a session known, or brings it up to date: only `approved`, `audit_reads` and `overlay` may
+ * change. It opens the sources, so call it before mounting. The daemon makes the session's private,
+ * draft and memory folders.
  */
 must_check int daemon_put_session(struct daemon_client *client,
                                   const struct daemon_session *session, struct error *err);

@@ -42,7 +42,8 @@ json_t *grant_encode(const struct grant *grant)
     json_t *network = listed               ? json_incref(hosts)
                       : grant->has_network ? json_boolean(grant->network.mode == NETWORK_HOST)
                                            : json_null();
-    return json_pack("{sO so so}", "extras", extras, "network", network, "tmp",
+    return json_pack("{sO so so so}", "extras", extras, "network", network, "presets",
+                     json_text_array(grant->presets.items, grant->presets.count), "tmp",
                      grant_encode_path(grant->tmp));
 }
 
@@ -74,20 +75,25 @@ static bool decode_extras(struct grant *grant, const json_t *list)
     return extras != NULL;
 }
 
+static bool decode_strings(struct grant *grant, const json_t *list, struct policy_strings *out)
+{
+    const char **items = calloc(json_array_size(list) + 1, sizeof(char *));
+    out->items = items;
+    for (size_t i = 0; items && i < json_array_size(list); i++) {
+        if (!(items[i] = keep(grant, json_string_value(json_array_get(list, i)))))
+            return false;
+        out->count++;
+    }
+    return items != NULL;
+}
+
 static bool decode_network(struct grant *grant, const json_t *network)
 {
     grant->has_network = network && !json_is_null(network);
     grant->network.mode = json_is_array(network)  ? NETWORK_LIST
                           : json_is_true(network) ? NETWORK_HOST
                                                   : NETWORK_NONE;
-    const char **hosts = calloc(json_array_size(network) + 1, sizeof(char *));
-    grant->network.hosts.items = hosts;
-    for (size_t i = 0; hosts && i < json_array_size(network); i++) {
-        if (!(hosts[i] = keep(grant, json_string_value(json_array_get(network, i)))))
-            return false;
-        grant->network.hosts.count++;
-    }
-    return hosts != NULL;
+    return decode_strings(grant, network, &grant->network.hosts);
 }
 
 int grant_decode(struct grant *grant, const json_t *json, struct error *err)
@@ -96,6 +102,7 @@ int grant_decode(struct grant *grant, const json_t *json, struct error *err)
     bool has_tmp = json_is_string(json_object_get(json, "tmp"));
     if (!decode_extras(grant, json_object_get(json, "extras")) ||
         !decode_network(grant, json_object_get(json, "network")) ||
+        !decode_strings(grant, json_object_get(json, "presets"), &grant->presets) ||
         (has_tmp && !(grant->tmp = keep_path(grant, json, "tmp"))))
         return error_code(err, "invalid_request", "cannot read the run's paths and network");
     return 0;
@@ -105,6 +112,7 @@ void grant_free(struct grant *grant)
 {
     free((void *)grant->extras);
     free((void *)grant->network.hosts.items);
+    free((void *)grant->presets.items);
     json_decref(grant->strings);
     *grant = (struct grant){0};
 }

@@ -9,6 +9,7 @@ struct grant {
     size_t extra_count;
     bool has_network;
     struct policy_network network;
+    struct policy_strings presets;
     const char *tmp; /* or NULL */
     json_t *strings; /* what the members of a decoded grant point into */
 };

@@ -1,6 +1,8 @@
 #include "ipc/session_judge.h"
 
+#include "base/base64.h"
 #include "base/text.h"
+#include "policy/compose/overlay.h"
 
 static int read_narrowed(json_t *allow, struct allow_list *narrowed, struct error *err)
 {
@@ -13,6 +15,15 @@ static int read_narrowed(json_t *allow, struct allow_list *narrowed, struct erro
             return result;
     }
     return 0;
+}
+
+struct policy *session_policy_new(struct policy *policy, const json_t *overlay, struct error *err)
+{
+    autobuffer struct buffer bytes = {0};
+    if (json_is_string(overlay) &&
+        base64_decode(&bytes, json_string_value(overlay), json_string_length(overlay), err) < 0)
+        return NULL;
+    return overlay_apply(policy, bytes.data, bytes.length, err);
 }
 
 struct judge *session_judge_new(struct policy *policy, const char *session, const char *profile,
@@ -37,5 +48,7 @@ struct judge *session_judge_new(struct policy *policy, const char *session, cons
         .allow_count = narrowed->count,
         .approved = {paths, count},
     };
-    return judge_new(policy, &settings, err);
+    autopolicy struct policy *own =
+        session_policy_new(policy, json_object_get(stored, "overlay"), err);
+    return own ? judge_new(own, &settings, err) : NULL;
 }

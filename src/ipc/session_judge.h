@@ -12,3 +12,5 @@
 struct judge *session_judge_new(struct policy *policy, const char *session, const char *profile,
                                 const json_t *stored, struct allow_list *narrowed,
                                 struct error *err);
+/* The policy with the overlay that a JSON string has in base64; any other value is no overlay. */
+struct policy *session_policy_new(struct policy *policy, const json_t *overlay, struct error *err);

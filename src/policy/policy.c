@@ -1,11 +1,14 @@
+#include <limits.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/builtin/repositories.h"
 #include "policy/parse/document.h"
 #include "policy/parse/loader.h"
+#include "policy/parse/pattern.h"
 
 enum {
     DEFAULT_BOXES = 64,
@@ -42,6 +45,25 @@ void policy_add_default_profile(struct policy_data *data)
     data->public.boxes.profiles = (struct policy_strings){names, 1};
 }
 
+bool policy_strings_have(struct policy_strings strings, const char *text)
+{
+    for (size_t i = 0; i < strings.count; i++)
+        if (strcmp(strings.items[i], text) == 0)
+            return true;
+    return false;
+}
+
+void policy_strings_append(struct arena *arena, struct policy_strings *strings,
+                           struct policy_strings more)
+{
+    size_t count = strings->count + more.count;
+    const char **items = arena_array(arena, count, sizeof *items);
+    for (size_t i = 0; items && i < count; i++)
+        items[i] = i < strings->count ? strings->items[i] : more.items[i - strings->count];
+    if (items)
+        *strings = (struct policy_strings){items, count};
+}
+
 unsigned policy_new_list(const struct policy_data *data)
 {
     size_t count;
@@ -49,6 +71,23 @@ unsigned policy_new_list(const struct policy_data *data)
     for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
         list = MAX(list, rule->list + 1);
     return list;
+}
+
+const char *rule_problem(const char *pattern, unsigned list)
+{
+    if (list != LIST_SHOWN)
+        return pattern_problem(pattern);
+    if (*pattern == '!')
+        return "what is shown takes no exception; hide that with a rule of your own";
+    return strlen(pattern) + 1 < PATH_MAX ? pattern_problem(pattern) : "it is longer than any path";
+}
+
+void policy_add_rule(struct policy_data *data, struct policy_rule rule, const char *pattern)
+{
+    rule.pattern =
+        arena_take(&data->arena, text_format("%s%s", rule.list == LIST_SHOWN ? "!" : "", pattern));
+    if (rule.pattern)
+        buffer_append(&data->rules, &rule, sizeof rule);
 }
 
 struct policy *policy_ref(struct policy *policy)
@@ -98,11 +137,12 @@ static int load(struct loader *loader, const char *file, struct error *err)
         &data->arena, loader_protect(loader, data->given, VERDICT_READ, "the policy file"));
     if (!data->public.origin)
         return -ENOMEM;
+    protect_own_files(loader);
     if ((result = policy_parse(loader, file, text.data, text.length, err)) < 0)
         return result;
-    protect_own_files(loader);
-    protect_link_targets(loader);
-    return 0;
+    protect_credentials(loader);
+    protect_link_targets(loader, 0);
+    return repositories_protect(loader, err);
 }
 
 struct policy *policy_load(const char *file, const char *state_root, struct error *err)

@@ -9,6 +9,7 @@
 enum {
     POLICY_MOUNT_MAX = 256,
     POLICY_PATTERN_MAX = 10000,
+    POLICY_PRESET_MAX = 32,
     POLICY_ALLOW_MAX = 10000, /* entries of one allowlist */
 };
 
@@ -34,8 +35,7 @@ struct policy_mount {
     bool draft;    /* a draft covers it */
     bool checked;  /* io: checked */
     bool uncached; /* cache: none */
-    bool
-        builtin; /* the built-in policy chose it, so it is served even if a rule matches its path */
+    bool builtin;  /* the built-in policy chose it, so no rule can hide it as a whole */
     bool protects_secrets, protects_git;
     unsigned line;
 };
@@ -50,6 +50,8 @@ struct policy_strings {
     const char *const *items;
     size_t count;
 };
+
+bool policy_strings_have(struct policy_strings strings, const char *text);
 
 struct policy_credential {
     const char *name;
@@ -130,8 +132,7 @@ struct policy {
     /* The config's `read` and `write`, which `sbxfs run` adds to the paths of its flags. */
     const struct policy_mount *extras;
     size_t extra_count;
-    const char
-        *config; /* the owner's config if it was looked for, even if it is missing; or NULL */
+    const char *config; /* where the owner's config was looked for; or NULL */
     /* Sorted by path; see policy/builtin/placeholder.h. */
     const struct policy_placeholder *placeholders;
     size_t placeholder_count;
@@ -161,6 +162,11 @@ struct policy *policy_restore(const void *data, size_t length, struct error *err
 
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */
+static inline void cleanup_policy(struct policy **policy)
+{
+    policy_unref(*policy);
+}
+#define autopolicy AUTO(cleanup_policy)
 
 const struct policy_profile *policy_find_profile(const struct policy *policy, const char *name);
 /*

@@ -59,6 +59,10 @@ static inline const struct protection *policy_protections(const struct policy_da
     return (const void *)data->protections.data;
 }
 
+/* Makes `strings` a new array, with the same texts and those of `more`. */
+void policy_strings_append(struct arena *arena, struct policy_strings *strings,
+                           struct policy_strings more);
+
 /* An empty policy with its defaults set, or NULL. */
 struct policy_data *policy_data_new(void);
 /* Whether an allocation failed while it was filled. */
@@ -67,6 +71,10 @@ bool policy_data_failed(const struct policy_data *data);
 void policy_add_default_profile(struct policy_data *data);
 /* A list that no rule is in yet. The limits on presets and projects keep it below LIST_MAX. */
 unsigned policy_new_list(const struct policy_data *data);
+/* What is wrong with a pattern that the owner has given for `list`; or NULL. */
+const char *rule_problem(const char *pattern, unsigned list);
+/* Adds `rule` with a copy of such a pattern. */
+void policy_add_rule(struct policy_data *data, struct policy_rule rule, const char *pattern);
 void policy_sort_mounts(struct policy_mount *mounts, size_t count);
 /* NULL when out of memory. */
 const struct automaton *policy_automaton(struct policy_data *data);
@@ -78,7 +86,10 @@ must_check int policy_parse(struct loader *loader, const char *name, const char 
 /* The snapshot without the stamps: equal for two policies that mean the same. */
 void policy_encode(const struct policy_data *data, struct buffer *out);
 
-/* Only its rules, protections and placeholders: see policy/compose/overlay.h. */
+/*
+ * Only its rules, protections and placeholders: see policy/compose/overlay.h. Restoring adds the
+ * first two to those of `data`, and replaces its placeholders.
+ */
 void policy_encode_overlay(const struct policy_data *data, struct buffer *out);
 must_check int policy_restore_overlay(struct policy_data *data, const void *bytes, size_t length,
                                       struct error *err);

@@ -23,8 +23,7 @@ static char *shown_at(const struct policy *policy, const char *host)
     return best ? mount_shows(best, host) : NULL;
 }
 
-/* A relative path is one of the host, and so is an absolute one that lies in a source only. */
-static char *workspace_path(const struct policy *policy, const char *given)
+char *policy_workspace_path(const struct policy *policy, const char *given)
 {
     autofree char *joined = path_absolute(given);
     autofree char *path = joined ? path_normalize(joined) : NULL;
@@ -64,7 +63,7 @@ static void judge_one(struct loader *loader, struct judge *judge, const char *pa
 int policy_why(struct judge *judge, const char *given, bool write, struct why_answer *answer,
                struct error *err)
 {
-    *answer = (struct why_answer){workspace_path(&judge->policy->public, given)};
+    *answer = (struct why_answer){policy_workspace_path(&judge->policy->public, given)};
     if (!answer->path)
         return error_system(err, errno, "cannot find %s", given);
     bool is_dir = text_ends_with(given, "/");

@@ -16,3 +16,9 @@ struct why_answer {
  */
 must_check int policy_why(struct judge *judge, const char *given, bool write,
                           struct why_answer *answer, struct error *err);
+
+/*
+ * The workspace path that the owner means, for the caller to free; or NULL, with errno. A relative
+ * path is one of the host, and so is an absolute one that lies in a source only.
+ */
+char *policy_workspace_path(const struct policy *policy, const char *given);

@@ -28,6 +28,12 @@ static void fill_paths(struct launch_spec *spec, const struct policy *policy, co
         launch_spec_add(spec, &spec->masked, policy->credentials[i].file);
 }
 
+static void add_once(struct launch_spec *spec, struct launch_list *list, const char *text)
+{
+    if (!policy_strings_have(launch_list_strings(list), text))
+        launch_spec_add(spec, list, text);
+}
+
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
 {
     const struct policy_profile *profile = plan->profile;
@@ -42,6 +48,13 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     launch_spec_add_all(spec, &spec->pass, profile->env_pass);
     launch_spec_add_all(spec, &spec->env, profile->env_set);
     launch_spec_add_all(spec, &spec->hosts, plan->network.hosts);
+    /* The hosts of --net add to those of the owner's config. */
+    bool adds_hosts = plan->policy->builtin && plan->network.mode == NETWORK_LIST;
+    for (size_t i = 0; adds_hosts && i < profile->network.hosts.count; i++)
+        add_once(spec, &spec->hosts, profile->network.hosts.items[i]);
+    launch_spec_add_all(spec, &spec->presets, plan->policy->presets);
+    for (size_t i = 0; i < plan->presets.count; i++)
+        add_once(spec, &spec->presets, plan->presets.items[i]);
     for (size_t i = 0; i < plan->extra_count; i++) {
         launch_spec_add(spec, &spec->extras, plan->extras[i].path);
         if (plan->extras[i].access == ACCESS_WRITE)

@@ -23,6 +23,7 @@ struct plan {
     const struct daemon_extra *extras; /* the Nth is VIEW/runs/RUN/extra/N */
     size_t extra_count;
     struct policy_network network; /* the run's own, else the profile's */
+    struct policy_strings presets; /* the run's, besides the policy's */
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
 

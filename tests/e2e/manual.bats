@@ -18,6 +18,7 @@ follow() {
 
 @test "the examples of sbxfs(1) work" { follow man/sbxfs.1.scd; }
 @test "the examples of sbxfs-policy(5) work" { follow man/sbxfs-policy.5.scd; }
+@test "the examples of sbxfs-config(5) work" { follow man/sbxfs-config.5.scd; }
 @test "the examples of sbxfs-files(7) work" { follow man/sbxfs-files.7.scd; }
 @test "the examples of sbxfs-sandbox(7) work" { follow man/sbxfs-sandbox.7.scd; }
 @test "the examples of sbxfs-control(7) work" { follow man/sbxfs-control.7.scd; }

@@ -23,7 +23,7 @@ YAML
     run -0 sbxfs check --strict policy.yaml
     equals "$output" "policy.yaml: valid"
     run -1 sbxfs why -p policy.yaml .env
-    sed -E -i 's/^  # (\/|deny|ask)/  \1/; s/^# (system|profiles|  +[a-z]+:)/\1/' policy.yaml
+    sed -E -i 's/^  # (\/|hide|read-only|deny|ask)/  \1/; s/^# (extends|system|profiles|  +[a-z]+:)/\1/' policy.yaml
     sed -i 's|/srv/data|/usr/share|; s|/opt/toolchain|/usr|' policy.yaml
     run -0 sbxfs check --strict policy.yaml
     run -1 sbxfs why -p policy.yaml --profile reviewer --write /project/x
@@ -54,6 +54,7 @@ YAML
     mkdir a/secrets
     touch a/.env a/.env.test a/.env.example a/secrets/key
     git -C a init -q
+    sed -i 's/source: a, access: write/source: a/' policy.yaml
     run -0 sbxfs check --strict policy.yaml
     git -C a add .env.test .env.example secrets
     run -0 --separate-stderr sbxfs check policy.yaml

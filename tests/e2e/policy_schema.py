@@ -17,10 +17,12 @@ FULL = {
     "version": 1,
     "mounts": {
         "/a": {"type": "dir", "source": ".", "access": "write", "draft": False, "io": "checked",
-               "cache": "none"},
+               "cache": "none", "protect": ["secrets", "git"]},
         "~/m": {"type": "memory", "size": "1.5G"},
     },
     "rules": dict(RULES),
+    "extends": ["secrets"],
+    "show": [".env.test"],
     "system": ["/usr"],
     "credentials": {"c": {"file": "token", "env": "TOKEN"}},
     "profiles": {
@@ -72,7 +74,7 @@ def walk(schema, value, path):
         schema = SCHEMA["$defs"][schema["$ref"].split("/")[-1]]
     yield schema, value, path
     if isinstance(value, dict):
-        schema = schema.get("anyOf", [schema])[0]
+        schema = schema if "properties" in schema else schema.get("anyOf", [schema])[0]
         for key, item in value.items():
             inner = schema.get("properties", {}).get(key) or schema["additionalProperties"]
             yield from walk(inner, item, (*path, key))
@@ -105,6 +107,7 @@ for path, good, bad in [
     (("version",), [1], [0, 2]),
     (("mounts", "/b"), [{"type": "private"}, {"source": "."}], [{}, ".", {"source": ".", "size": 1},
         {"type": "memory", "source": "."}, {"type": "memory", "draft": True}]),
+    (("mounts", "/a", "protect"), ["git", [], None], ["gits", ["secrets", "all"]]),
     (("mounts", "b"), [], [{"source": "."}]),
     (("mounts", "~/m", "size"), [1, "64k", "256MiB"], [0, "-1", "1X", "G"]),
     (("credentials", "d"), [], [{"file": "f"}, {"file": "f", "env": "1A"}]),
@@ -116,6 +119,8 @@ for path, good, bad in [
 ]:
     for value in good + bad:
         agree(changed(path, value), value in good, f"{value!r} as {path}")
+agree({"extends": ["builtin"]}, True, "the built-in policy alone")
+agree({"extends": ["secrets"]}, False, "a preset alone")
 agree({}, False, "an empty policy")
 agree({"mounts": {}, "profiles": {}}, False, "empty profiles")
 for file in sys.argv[3:]:

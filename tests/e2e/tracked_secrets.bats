@@ -126,19 +126,16 @@ work_in_each_kind() {
     equals "$(inside --read sub 'ls -A sub; git status --porcelain')" id_rsa
 }
 
-@test "a learned policy denies the tracked secrets, and hides the others" {
+@test "a learned policy hides the secrets, and git finds the tracked ones unchanged" {
     make_clone plain
     echo other | tee .env >.aws/credentials
     inside -s job --learn 'touch new; rm new; git status'
     sbxfs learn job >"$T/learned.yaml"
-    for path in "${SECRETS[@]}"; do
-        run -1 sbxfs why -p "$T/learned.yaml" "$path"
-        lacks "$output" hidden
-    done
-    for path in .env .aws/credentials; do
+    for path in "${SECRETS[@]}" .env .aws/credentials; do
         run -1 sbxfs why -p "$T/learned.yaml" "$path"
         contains "$output" hidden
     done
+    equals "$(inside -p "$T/learned.yaml" 'git status --porcelain')" ""
 }
 
 @test "an index with a wrong checksum is left as it is, and the run says so" {

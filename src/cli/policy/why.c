@@ -10,14 +10,17 @@
 static void print_json(const struct session_view *view, const struct why_answer *answer, bool write)
 {
     const struct explanation *explanation = &answer->explanation;
-    autojson json_t *object = json_pack(
-        "{so so ss ss ss sb ss so so so so}", "path", json_text(answer->path), "target",
-        json_text(answer->target), "session", view->session, "profile", view->profile->name,
-        "access", write ? "write" : "read", "allowed", answer->allowed, "verdict",
-        rule_level_name(explanation->verdict.level), "reason", json_text(explanation->reason),
-        "policy", json_text(view->policy->builtin ? NULL : view->policy->origin), "line",
-        explanation->line ? json_integer(explanation->line) : json_null(), "hint",
-        json_text(*explanation->hint ? explanation->hint : NULL));
+    autojson json_t *object =
+        json_pack("{so so ss ss ss sb ss so so so so}", "path", json_text(answer->path), "target",
+                  json_text(answer->target), "session", view->session, "profile",
+                  view->profile->name, "access", write ? "write" : "read", "allowed",
+                  answer->allowed, "verdict", rule_level_name(explanation->verdict.level), "reason",
+                  json_text(explanation->reason), "policy",
+                  json_text(explanation->file
+                                ?: view->policy->builtin ? NULL
+                                                         : view->policy->origin),
+                  "line", explanation->line ? json_integer(explanation->line) : json_null(), "hint",
+                  json_text(*explanation->hint ? explanation->hint : NULL));
     output_json(object);
 }
 
@@ -44,7 +47,8 @@ static void print_text(const struct session_view *view, const struct why_answer 
                 answer->target ? " -> " : "", answer->target ? answer->target : "",
                 answer->explanation.reason);
     if (answer->explanation.line)
-        print_policy_line(view->policy->origin, answer->explanation.line);
+        print_policy_line(answer->explanation.file ?: view->policy->origin,
+                          answer->explanation.line);
     if (*answer->explanation.hint)
         output_line("hint: %s", answer->explanation.hint);
 }

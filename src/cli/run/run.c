@@ -7,6 +7,7 @@
 #include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
 #include "cli/run/denials.h"
+#include "cli/run/saved.h"
 #include "cli/run/settings.h"
 #include "sandbox/caller/foreground.h"
 #include "sandbox/caller/host_path.h"
@@ -47,25 +48,57 @@ static void show_checkpoint_progress(uint64_t waited_ms)
     progress_show("taking a checkpoint: %.1f s", (double)waited_ms / 1000);
 }
 
+static int check_links(const struct running *self, bool quiet, struct error *err)
+{
+    const struct grant *grant = &self->settings.options.grant;
+    return host_path_check_links(grant->extras, grant->extra_count, self->workspace.origin, quiet,
+                                 err);
+}
+
+/* Only the workspace knows the default flags, and most runs have none. So it starts with a guess.
+ */
+static int open_run(struct running *self, struct error *err)
+{
+    bool quiet = arguments_get(self->args, "quiet");
+    for (int tries = 0; tries < 4; tries++) {
+        struct client_run_options *options = &self->settings.options;
+        options->grant.tmp = self->tmp;
+        options->progress = quiet ? NULL : show_pin_progress;
+        options->checkpoint_progress = quiet ? NULL : show_checkpoint_progress;
+        autojson json_t *defaults = NULL;
+        self->run = client_run_begin(self->client, options, &defaults, err);
+        progress_clear();
+        if (!defaults)
+            return self->run ? 0 : -EIO;
+        run_settings_free(&self->settings);
+        if (run_settings_read(&self->settings, self->args, defaults, &self->workspace, err) < 0 ||
+            check_links(self, true, err) < 0)
+            return -EIO;
+    }
+    return error_set(err, EAGAIN, "the session's saved flags keep changing");
+}
+
 static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
-    const struct client_run_options *options = &self->settings.options;
-    if (host_path_check_links(options->grant.extras, options->grant.extra_count,
-                              self->workspace.origin, arguments_get(args, "quiet"), err) < 0 ||
-        !(self->trip = roundtrip_prepare(args, err)) ||
+    bool quiet = arguments_get(args, "quiet");
+    if (check_links(self, quiet, err) < 0 || !(self->trip = roundtrip_prepare(args, err)) ||
         !(self->client = client_open(&self->workspace, err)) ||
-        (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0)
+        (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0 ||
+        open_run(self, err) < 0)
         return -EIO;
-    self->settings.options.grant.tmp = self->tmp;
-    self->settings.options.progress = arguments_get(args, "quiet") ? NULL : show_pin_progress;
-    self->settings.options.checkpoint_progress =
-        arguments_get(args, "quiet") ? NULL : show_checkpoint_progress;
-    self->run = client_run_begin(self->client, options, err);
-    progress_clear();
-    if (self->run && client_run_notice(self->run) && !arguments_get(args, "quiet"))
+    const struct client_run_options *options = &self->settings.options;
+    const struct plan *plan = client_run_plan(self->run);
+    if (client_run_notice(self->run) && !quiet)
         report("%s", client_run_notice(self->run));
-    return self->run ? 0 : -EIO;
+    if (options->save)
+        saved_report(args, options->save, plan->session);
+    bool is_fresh = options->allow.count || options->draft || options->pin || plan->profile->draft;
+    if (!quiet && !options->session && !is_fresh && strcmp(plan->session, plan->profile->name) != 0)
+        report("session %s is in use with other rules, so this command has a fresh one, with an "
+               "empty home",
+               plan->profile->name);
+    return 0;
 }
 
 static int run_in_sandbox(struct running *self, struct error *err)
@@ -74,7 +107,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
     git_index_prepare(plan);
     autospec struct launch_spec spec = {0};
     if (host_path_check_rules(plan, err) < 0 ||
-        run_settings_apply(&self->settings, self->args, plan, &spec, err) < 0 ||
+        run_settings_apply(&self->settings, plan, &spec, err) < 0 ||
         roundtrip_import(self->trip, plan, err) < 0 ||
         foreground_run(&spec, self->run, &self->ending, err) < 0)
         return -EIO;
@@ -134,8 +167,9 @@ static int run_main(const struct arguments *args)
         return EXIT_LAUNCH_FAILED;
     }
     struct error err;
+    autojson json_t *none = json_array();
     int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err)
-                     ?: run_settings_read(&self.settings, args, self.workspace.builtin, &err);
+                     ?: run_settings_read(&self.settings, args, none, &self.workspace, &err);
     if (result < 0 && strcmp(err.code, "invalid_request") == 0)
         return command_usage_error(args, "%s", err.message);
     if (result < 0 || begin(&self, &err) < 0 || run_in_sandbox(&self, &err) < 0) {
@@ -166,7 +200,8 @@ const struct command run_command = {
     .name = "run",
     .operands = "[--] [COMMAND [ARG]...]",
     .summary = "run a command, or a shell, in a sandbox",
-    .details = "--allow, --read, --write, --net, --env and --in may be repeated.\n"
+    .details = "--allow, --with, --hide, --show, --read, --write, --net, --env and --in may be\n"
+               "repeated. sbxfs-config(5) tells how to set them for every run.\n"
                "It exits with the command's code, 128+N on signal N, 124 on timeout, 125 if sbxfs\n"
                "failed, 126 if the command cannot be run, and 127 if it is not found.\n"
                "See sbxfs-sandbox(7).",

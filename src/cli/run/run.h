@@ -14,6 +14,10 @@ extern const struct command run_command, doctor_command;
     {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"}, \
     {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"}, \
     {"pin", 0, NULL, "lay the draft over a snapshot, which only sbxfs update moves"}, \
+    {"with", 0, "PRESET", "add a toolchain, or more rules; see sbxfs presets"}, \
+    {"hide", 0, "PATTERN", "also hide the files that match"}, \
+    {"show", 0, "PATTERN", "show these files although a built-in secret rule hides them"}, \
+    {"save", 0, NULL, "make the session remember these flags, in place of earlier ones"}, \
     {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"}, \
     {"write", 0, "PATH", "also show this host path, writable (built-in policy)"}, \
     {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"}, \

@@ -5,6 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
+#include "cli/run/rules.h"
+#include "cli/run/saved.h"
+#include "policy/compose/config.h"
 #include "policy/credential.h"
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
@@ -19,8 +22,9 @@ static char *resolve_from(const char *dir, const char *path)
     return joined ? path_normalize(joined) : NULL;
 }
 
+/* Sets *absolute to the path, which lasts as long as the settings. */
 static int add_extra(struct run_settings *settings, const struct given_flag *given,
-                     struct error *err)
+                     const char **absolute, struct error *err)
 {
     const char *flag = given->flag->name;
     autofree char *cwd = getcwd(NULL, 0);
@@ -43,10 +47,12 @@ static int add_extra(struct run_settings *settings, const struct given_flag *giv
         launch_spec_add(own, &own->extras, path);
         launch_spec_add(own, &settings->sources, source);
     }
-    if (!own->failed)
-        settings->extras[at] =
-            (struct daemon_extra){own->extras.items[at], settings->sources.items[at],
-                                  strcmp(flag, "write") == 0 ? ACCESS_WRITE : ACCESS_READ};
+    if (own->failed)
+        return 0;
+    *absolute = own->extras.items[at];
+    settings->extras[at] =
+        (struct daemon_extra){own->extras.items[at], settings->sources.items[at],
+                              strcmp(flag, "write") == 0 ? ACCESS_WRITE : ACCESS_READ};
     return 0;
 }
 
@@ -79,19 +85,46 @@ static int add_variable(struct launch_spec *own, const char *value, struct error
     return 0;
 }
 
-static int read_flag(struct run_settings *settings, const struct given_flag *given, bool builtin,
-                     struct error *err)
+/* Sets *resolved to the pattern as the rule has it, which lasts as long as the settings. */
+static int add_pattern(struct run_settings *settings, const struct given_flag *given,
+                       const struct workspace *workspace, const char **resolved, struct error *err)
 {
-    const char *flag = given->flag->name, *value = given->value;
+    const char *flag = given->flag->name;
+    struct launch_list *list = strcmp(flag, "hide") == 0 ? &settings->hide : &settings->show;
+    autofree char *pattern = run_rules_resolve(workspace, flag, given->value, err);
+    if (!pattern)
+        return error_value(err->number);
+    launch_spec_add(&settings->own, list, pattern);
+    if (!settings->own.failed)
+        *resolved = list->items[list->count - 1];
+    return 0;
+}
+
+/* What a policy file has in place of a flag that widens it; or NULL. */
+static const char *policy_key_for(const char *flag, const char *value)
+{
+    if (strcmp(flag, "read") == 0 || strcmp(flag, "write") == 0)
+        return "add a mount";
+    if (strcmp(flag, "net") == 0 && strcasecmp(value, "none") != 0)
+        return "set the profile's `network`";
+    return strcmp(flag, "show") == 0 ? "add it to `show`" : NULL;
+}
+
+/* Sets *lasting to the value in a form that means the same in any directory. */
+static int read_flag(struct run_settings *settings, const struct given_flag *given,
+                     const struct workspace *workspace, const char **lasting, struct error *err)
+{
+    const char *flag = given->flag->name, *value = *lasting = given->value;
     struct launch_spec *own = &settings->own;
-    bool is_extra = strcmp(flag, "read") == 0 || strcmp(flag, "write") == 0;
-    bool is_net = strcmp(flag, "net") == 0;
-    if (!builtin && (is_extra || (is_net && strcasecmp(value, "none") != 0)))
+    const char *instead = workspace->builtin ? NULL : policy_key_for(flag, value);
+    if (instead)
         return usage_error(err, "--%s %s cannot widen a policy file; %s there instead", flag, value,
-                           is_net ? "set the profile's `network`" : "add a mount");
-    if (is_extra)
-        return add_extra(settings, given, err);
-    if (is_net)
+                           instead);
+    if (strcmp(flag, "read") == 0 || strcmp(flag, "write") == 0)
+        return add_extra(settings, given, lasting, err);
+    if (strcmp(flag, "hide") == 0 || strcmp(flag, "show") == 0)
+        return add_pattern(settings, given, workspace, lasting, err);
+    if (strcmp(flag, "net") == 0)
         return add_network(settings, value, err);
     if (strcmp(flag, "env") == 0)
         return add_variable(own, value, err);
@@ -99,6 +132,30 @@ static int read_flag(struct run_settings *settings, const struct given_flag *giv
         return usage_error(err, "--timeout %s: expected a time such as 90s, 10m or 1h30m", value);
     if (strcmp(flag, "allow") == 0)
         launch_spec_add(own, &settings->allow, value);
+    if (strcmp(flag, "with") == 0)
+        launch_spec_add(own, &own->presets, value);
+    return 0;
+}
+
+/* The first `default_count` flags are not the caller's own. */
+static int read_flags(struct run_settings *settings, size_t default_count,
+                      const struct workspace *workspace, struct error *err)
+{
+    const struct arguments *args = &settings->args;
+    json_t *save = settings->options.save = arguments_get(args, "save") ? json_array() : NULL;
+    settings->own.failed |= arguments_get(args, "save") && !save;
+    for (size_t i = 0; i < args->flag_count && !settings->own.failed; i++) {
+        const char *lasting;
+        int result = read_flag(settings, &args->flags[i], workspace, &lasting, err);
+        if (result < 0 && i < default_count)
+            return error_set(err, err->number,
+                             "%s (the session has saved that flag; --save replaces its flags)",
+                             err->message);
+        if (result == 0 && save && i >= default_count)
+            result = saved_add(save, args->flags[i].flag->name, lasting, err);
+        if (result < 0)
+            return result;
+    }
     return 0;
 }
 
@@ -111,16 +168,18 @@ static const char *default_shell(void)
                                                                                   : "/bin/sh";
 }
 
-int run_settings_read(struct run_settings *settings, const struct arguments *args, bool builtin,
-                      struct error *err)
+int run_settings_read(struct run_settings *settings, const struct arguments *given,
+                      json_t *defaults, const struct workspace *workspace, struct error *err)
 {
     struct launch_spec *own = &settings->own;
+    const struct arguments *args = &settings->args;
+    settings->options.defaults = json_incref(defaults);
+    int result = saved_merge(given, defaults, &settings->args, err);
+    if (result < 0)
+        return result;
     own->failed = !(settings->extras = calloc(args->flag_count + 1, sizeof *settings->extras));
-    for (size_t i = 0; i < args->flag_count && !own->failed; i++) {
-        int result = read_flag(settings, &args->flags[i], builtin, err);
-        if (result < 0)
-            return result;
-    }
+    if ((result = read_flags(settings, args->flag_count - given->flag_count, workspace, err)) < 0)
+        return result;
     for (int i = 0; i < args->operand_count; i++)
         launch_spec_add(own, &own->argv, args->operands[i]);
     if (args->operand_count == 0)
@@ -138,8 +197,20 @@ int run_settings_read(struct run_settings *settings, const struct arguments *arg
     options->learn = arguments_get(args, "learn");
     options->grant.extras = settings->extras;
     options->grant.extra_count = own->extras.count;
+    options->grant.presets = launch_list_strings(&own->presets);
     options->argv = own->argv.items;
-    return 0;
+    autofree const char **served = calloc(2 * own->extras.count + 1, sizeof *served);
+    if (!served)
+        return error_system(err, ENOMEM, "cannot read the command line");
+    for (size_t i = 0; i < own->extras.count; i++) {
+        served[2 * i] = settings->extras[i].path;
+        served[2 * i + 1] = settings->extras[i].source;
+    }
+    const struct overlay_flags flags = {options->grant.presets,
+                                        launch_list_strings(&settings->hide),
+                                        launch_list_strings(&settings->show),
+                                        {served, 2 * own->extras.count}};
+    return run_rules_make(workspace, &flags, &options->rules, err);
 }
 
 /* The host directory `cwd` as the session has it, through the closest source; else NULL. */
@@ -180,9 +251,28 @@ static void choose_directory(const struct plan *plan, const char *given, struct 
     launch_spec_set(spec, &spec->cwd, chosen ?: usual);
 }
 
-int run_settings_apply(const struct run_settings *settings, const struct arguments *args,
-                       const struct plan *plan, struct launch_spec *spec, struct error *err)
+/* The workspace reads the config that the command which started it had. */
+static int check_config(const struct policy *policy, struct error *err)
 {
+    autofree char *own = config_path();
+    if (!policy->config || !own || strcmp(own, policy->config) == 0)
+        return 0;
+    autofree char *real_own = realpath(own, NULL), *real = realpath(policy->config, NULL);
+    if (strcmp(real_own ?: "", real ?: "") == 0)
+        return 0;
+    return error_set(
+        err, EBUSY,
+        "the workspace was started with the config %s, and yours is %s; run sbxfs stop "
+        "first",
+        policy->config, own);
+}
+
+int run_settings_apply(const struct run_settings *settings, const struct plan *plan,
+                       struct launch_spec *spec, struct error *err)
+{
+    const struct arguments *args = &settings->args;
+    if (check_config(plan->policy, err) < 0)
+        return -EBUSY;
     const struct launch_spec *own = &settings->own;
     plan_fill_spec(plan, spec);
     for (size_t i = 0; i < plan->profile->credentials.count; i++) {
@@ -209,5 +299,12 @@ void run_settings_free(struct run_settings *settings)
     launch_spec_free(&settings->own);
     launch_list_clear(&settings->allow);
     launch_list_clear(&settings->sources);
+    launch_list_clear(&settings->hide);
+    launch_list_clear(&settings->show);
     free(settings->extras);
+    free(settings->args.flags);
+    json_decref(settings->options.defaults);
+    json_decref(settings->options.rules);
+    json_decref(settings->options.save);
+    *settings = (struct run_settings){0};
 }

@@ -7,16 +7,17 @@
 /* Starts as `= {0}`. */
 struct run_settings {
     struct client_run_options options; /* all but `grant.tmp`; it points into the rest */
-    struct launch_spec own;            /* holds only argv, env, hosts, extras and timeout_ms */
-    struct launch_list allow, sources;
+    struct arguments args;             /* the default flags, and then the command line's */
+    struct launch_spec own; /* holds only argv, env, hosts, extras, presets and timeout_ms */
+    struct launch_list allow, sources, hide, show;
     struct daemon_extra *extras;
 };
 
-/* A usage error has the code "invalid_request". */
-must_check int run_settings_read(struct run_settings *settings, const struct arguments *args,
-                                 bool builtin, struct error *err);
+/* `defaults` are as in client_run_begin(). A usage error has the code "invalid_request". */
+must_check int run_settings_read(struct run_settings *settings, const struct arguments *given,
+                                 json_t *defaults, const struct workspace *workspace,
+                                 struct error *err);
 /* Makes the whole spec, credentials and working directory included. */
-must_check int run_settings_apply(const struct run_settings *settings, const struct arguments *args,
-                                  const struct plan *plan, struct launch_spec *spec,
-                                  struct error *err);
+must_check int run_settings_apply(const struct run_settings *settings, const struct plan *plan,
+                                  struct launch_spec *spec, struct error *err);
 void run_settings_free(struct run_settings *settings);

@@ -57,6 +57,10 @@ static void add_notes(struct buffer *notes, const json_t *item)
         buffer_printf(notes, "%s%s%s", separator, path, reads ? "=read" : "");
         separator = ":";
     }
+    const json_t *saved = json_object_get(item, "saved");
+    for (size_t i = 0; i < json_array_size(saved); i++)
+        buffer_printf(notes, "%s%s",
+                      i ? " " : "  saved: ", json_string_value(json_array_get(saved, i)));
 }
 
 static void print_table(const json_t *items)

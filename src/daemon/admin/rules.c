@@ -10,6 +10,7 @@
 #include "daemon/gate/revoke.h"
 #include "ipc/admin_rpc.h"
 #include "ipc/layout.h"
+#include "policy/compose/overlay.h"
 
 static struct policy *current_policy;
 
@@ -149,12 +150,16 @@ static int plan_extras(struct new_rules *plan, struct error *err)
     return result;
 }
 
-static int make_plan(struct new_rules *plan, struct policy *policy, const char *definition,
+static int make_plan(struct new_rules *plan, struct policy *shared, const char *definition,
                      size_t length, struct error *err)
 {
     struct wire in = {definition, length, false};
     autosettings struct daemon_session settings = admin_rpc_get_session(&in);
     buffer_append(&plan->definition, definition, length);
+    autopolicy struct policy *policy =
+        overlay_apply(shared, settings.overlay, settings.overlay_length, err);
+    if (!policy)
+        return -EINVAL;
     struct rules *rules = plan->rules = calloc(1, sizeof *rules);
     if (rules) {
         rules->policy = policy_ref(policy);

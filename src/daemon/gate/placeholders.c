@@ -90,6 +90,11 @@ struct git_dir {
     const char *path;
 };
 
+static bool may_read(const struct rules *rules, const char *path)
+{
+    return rules->judge && verdict_allows(judge_path(rules->judge, path, 0).level, NEED_READ);
+}
+
 /* As the session would: from its draft, and only if it may read the file. */
 static int open_in_git_dir(void *context, const char *name)
 {
@@ -100,8 +105,7 @@ static int open_in_git_dir(void *context, const char *name)
         return -ENOMEM;
     const struct policy_mount *mount = policy_find_mount(rules->policy, path);
     struct source *source = mount ? rules->volumes[mount - rules->policy->mounts]->source : NULL;
-    if (!source || !rules->judge ||
-        !verdict_allows(judge_path(rules->judge, path, 0).level, NEED_READ))
+    if (!source || !may_read(rules, path))
         return -ENOENT;
     struct source_file file;
     autoclose int located =
@@ -122,6 +126,10 @@ int placeholders_look(const struct call *call, const struct judged_path *judged,
     if (!found->is_dir)
         return placeholder_stat(rules->policy, found, open_in_git_dir,
                                 &(struct git_dir){rules, found->git_dir}, st);
+    /* Only a session that may read the index knows of the name already. */
+    autofree char *index = path_join(found->git_dir, "index");
+    if (!index || !may_read(rules, index))
+        return index ? -ENOENT : -ENOMEM;
     view_tree_stat(call->session, judged->view_path, S_IFDIR | 0555, st);
     return 0;
 }

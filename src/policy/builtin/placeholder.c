@@ -26,6 +26,7 @@ void placeholder_set(struct policy_data *data, struct buffer *placeholders)
     struct policy_placeholder *items = (void *)placeholders->data;
     size_t count = placeholders->length / sizeof *items, kept = 0;
     data->arena.failed |= placeholders->failed;
+    data->public.placeholder_count = 0;
     struct policy_placeholder *copy = count ? arena_array(&data->arena, count, sizeof *copy) : NULL;
     if (!copy)
         return;

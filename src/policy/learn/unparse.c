@@ -25,15 +25,28 @@ static bool add_pattern(json_t *rules, enum verdict_level level, const char *pat
     return json_array_append_new(json_object_get(rules, key), json_text(pattern)) == 0;
 }
 
+static bool is_owners(const struct policy *policy, const struct policy_rule *rule)
+{
+    return rule->list == LIST_PROFILE ||
+           (rule->list >= LIST_ADDED && rule->origin &&
+            (*rule->origin == '-' || strcmp(rule->origin, policy->config ?: "") == 0));
+}
+
+/* Several lists become one. An exception stays only if it cannot lift a rule of another. */
 static json_t *rules_of(const struct policy *policy, unsigned scope)
 {
     autojson json_t *rules = json_object();
     size_t count;
-    for (const struct policy_rule *rule = policy_rules(policy_data(policy), &count); count--;
-         rule++)
-        if (rule->scope == scope && rule->list != LIST_FIXED &&
+    const struct policy_rule *all = policy_rules(policy_data(policy), &count);
+    const struct policy_rule *first = NULL;
+    for (const struct policy_rule *rule = all; rule < all + count; rule++) {
+        if (rule->scope != scope || !is_owners(policy, rule))
+            continue;
+        first = first ?: rule;
+        if ((*rule->pattern != '!' || rule->list == first->list) &&
             !add_pattern(rules, rule->level, rule->pattern))
             return NULL;
+    }
     return json_incref(rules);
 }
 
@@ -97,57 +110,25 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
     return good ? json_incref(object) : NULL;
 }
 
-static bool add_protection(json_t *rules, const struct protection *protection)
-{
-    autobuffer struct buffer pattern = {0};
-    pattern_quote(&pattern, protection->path);
-    if (pattern.failed)
-        return false;
-    const json_t *known = json_object_get(rules, rule_level_name(protection->level));
-    for (size_t i = 0; i < json_array_size(known); i++)
-        if (strcmp(json_string_value(json_array_get(known, i)), pattern.data) == 0)
-            return true;
-    return add_pattern(rules, protection->level, pattern.data);
-}
-
-static bool add_path(json_t *rules, enum verdict_level level, const char *before, const char *path,
-                     const char *after)
-{
-    autobuffer struct buffer pattern = {0};
-    buffer_puts(&pattern, before);
-    pattern_quote(&pattern, path);
-    buffer_puts(&pattern, after);
-    return !pattern.failed && add_pattern(rules, level, pattern.data);
-}
-
-/* A policy file has no placeholders. Denying the file also keeps git from taking it for deleted. */
-static bool add_placeholder(json_t *rules, const struct policy_placeholder *placeholder)
-{
-    const char *path = placeholder->path;
-    return placeholder->is_dir ? add_path(rules, VERDICT_HIDE, "!", path, "/") &&
-                                     add_path(rules, VERDICT_HIDE, "", path, "/**")
-                               : add_path(rules, VERDICT_HIDE, "!", path, "") &&
-                                     add_path(rules, VERDICT_DENY, "", path, "");
-}
-
 json_t *unparse_builtin(const struct policy *policy)
 {
-    autojson json_t *mounts = json_object(), *rules = rules_of(policy, 0);
+    autojson json_t *document = json_object(), *mounts = json_object(), *shown = json_array();
     bool good = true;
     for (size_t i = 0; good && i < policy->mount_count; i++) {
         autofree char *path = text_escape(policy->mounts[i].path);
-        good = path && put(mounts, path, json_pack("{ss ss}", "source", path, "access", "write"));
+        good = path && put(mounts, path,
+                           json_pack("{ss ss s[ss]}", "source", path, "access", "write", "protect",
+                                     "secrets", "git"));
     }
-    for (size_t i = 0; good && i < policy->placeholder_count; i++)
-        good = add_placeholder(rules, &policy->placeholders[i]);
-    /* Its mounts lie at their host paths. Hidden places are protected under any policy. */
     size_t count;
-    for (const struct protection *protection = policy_protections(policy_data(policy), &count);
-         count--; protection++)
-        if (good && protection->level == VERDICT_READ &&
-            policy_find_mount(policy, protection->path))
-            good = add_protection(rules, protection);
-    return good ? json_pack("{sO sO}", "mounts", mounts, "rules", rules) : NULL;
+    for (const struct policy_rule *rule = policy_rules(policy_data(policy), &count); count--;
+         rule++)
+        if (rule->list == LIST_SHOWN)
+            good &= json_array_append_new(shown, json_text(rule->pattern + 1)) == 0;
+    good = good && put(document, "extends", strings_of(policy->presets)) &&
+           put(document, "mounts", json_incref(mounts)) &&
+           put(document, "rules", rules_of(policy, 0)) && put(document, "show", json_incref(shown));
+    return good ? json_incref(document) : NULL;
 }
 
 /* Whether no reader of YAML could take it for a number, a truth value or nothing. */

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "policy/builtin/git.h"
+#include "policy/builtin/placeholder.h"
 #include "policy/lint/lint.h"
 #include "policy/match/judge.h"
 #include "policy/match/need.h"
@@ -91,6 +92,8 @@ static void scan_repository(struct source_scan *scan, const char *worktree)
     struct policy *scratch = loader_end(&loader, result, &err);
     if (!scratch)
         lint_warn(scan->lint, scan->mount->line, "cannot tell what git tracks: %s", err.message);
+    else
+        lint_git(scan->lint, scan->mount, worktree, scratch);
     policy_unref(scratch);
     scan->worktree = NULL;
 }
@@ -126,15 +129,15 @@ static void judge_tracked(struct profile_scan *scan, const struct aliased_file *
                           const struct path_walk *walk)
 {
     enum verdict_level level = walk->inherited.restriction;
-    unsigned line = walk->rule ? walk->rule->line : 0;
+    unsigned line = lint_line(scan->lint, walk->rule);
+    bool is_missing = level == VERDICT_HIDE && !placeholder_find(scan->lint->policy, file->path);
     if (verdict_allows(level, NEED_READ))
         return;
     if (*file->objects &&
         verdict_allows(judge_path(scan->judge, file->objects, JUDGE_DIR).level, NEED_CONTENT))
         lint_warn(scan->lint, line,
                   "%s is %s, but git tracks it: a session can read it from the repository%s",
-                  file->path, adjective(level),
-                  level == VERDICT_HIDE ? ", and git takes it for deleted" : "");
+                  file->path, adjective(level), is_missing ? ", and git takes it for deleted" : "");
     else if (level == VERDICT_HIDE)
         lint_warn(scan->lint, line,
                   "%s is hidden, but git tracks it: it is in every copy of the repository",
@@ -158,7 +161,7 @@ static void judge_link(struct profile_scan *scan, const struct aliased_file *nam
     if (verdict_is_stricter(walk->inherited.restriction, file->strict_level)) {
         file->strict = name->path;
         file->strict_level = walk->inherited.restriction;
-        file->line = walk->rule ? walk->rule->line : 0;
+        file->line = lint_line(scan->lint, walk->rule);
     }
     if (verdict_is_stricter(file->loose_level, walk->verdict.level)) {
         file->loose = name->path;

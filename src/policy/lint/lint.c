@@ -14,6 +14,12 @@ void lint_warn(struct lint *lint, unsigned line, const char *format, ...)
         !message || json_object_set_new(lint->warnings, message, json_integer(line)) < 0;
 }
 
+unsigned lint_line(const struct lint *lint, const struct policy_rule *rule)
+{
+    const char *file = lint->policy->builtin ? lint->policy->config : NULL;
+    return rule && strcmp(rule->origin ?: "", file ?: "") == 0 ? rule->line : 0;
+}
+
 /* `inner` shows a part of `outer` again, unless it lies just where `outer` has that part. */
 static void check_exposure(struct lint *lint, const struct policy_mount *outer,
                            const struct policy_mount *inner)
@@ -46,7 +52,8 @@ static void check_rules(struct lint *lint)
     size_t count;
     const struct policy_rule *rule = policy_rules(policy_data(lint->policy), &count);
     for (; count--; rule++) {
-        if (rule->list == LIST_FIXED || rule->pattern[*rule->pattern == '!'] != '/')
+        if (rule->list == LIST_FIXED || !lint_line(lint, rule) ||
+            rule->pattern[*rule->pattern == '!'] != '/')
             continue;
         autobuffer struct buffer path = {0};
         pattern_literal_start(rule->pattern, &path);

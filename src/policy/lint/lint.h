@@ -15,5 +15,15 @@ struct lint {
 };
 
 void lint_warn(struct lint *lint, unsigned line, const char *format, ...) printf_like(3, 4);
-/* Warns of protected files that a session can reach through git or a hard link. */
+/*
+ * Warns of protected files that a session can reach through git or a hard link, and of
+ * repositories in which it can leave code for the host's git.
+ */
 void lint_files(struct lint *lint);
+/* The last of that. `needed` has the protections that the repository at `worktree` should have. */
+void lint_git(struct lint *lint, const struct policy_mount *mount, const char *worktree,
+              const struct policy *needed);
+/* The line of the policy file, or under the built-in policy of the config, that has `rule`; or 0.
+ */
+struct policy_rule;
+unsigned lint_line(const struct lint *lint, const struct policy_rule *rule);

@@ -217,11 +217,15 @@ static bool decides_before(const struct policy_rule *a, const struct policy_rule
 static const struct policy_rule *strictest(const struct automaton *automaton,
                                            const struct last_rules *last)
 {
+    bool is_shown = false;
+    for (size_t i = 0; i < last->count; i++)
+        is_shown |= automaton->rules[last->indexes[i]].list == LIST_SHOWN;
     const struct policy_rule *best = NULL;
     for (size_t i = 0; i < last->count; i++) {
         const struct policy_rule *rule = &automaton->rules[last->indexes[i]];
-        if (!automaton->rule_ends[last->indexes[i]].negated && rule->level != VERDICT_WRITE &&
-            (!best || decides_before(rule, best)))
+        bool is_lifted =
+            automaton->rule_ends[last->indexes[i]].negated || (is_shown && rule->showable);
+        if (!is_lifted && (!best || decides_before(rule, best)))
             best = rule;
     }
     return best;

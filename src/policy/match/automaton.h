@@ -15,8 +15,11 @@
 enum rule_list {
     LIST_GLOBAL,
     LIST_PROFILE,
-    LIST_FIXED, /* added by sbxfs, such as symlinks' targets; it has no exceptions */
-    LIST_ADDED, /* the first from policy_new_list(): each preset has one, for example */
+    LIST_FIXED,   /* added by sbxfs, such as symlinks' targets; it has no exceptions */
+    LIST_SECRETS, /* the built-in policy's */
+    LIST_GIT,     /* added by sbxfs for git's files */
+    LIST_SHOWN,   /* exceptions to every rule that is `showable` */
+    LIST_ADDED,   /* the first from policy_new_list(): each preset has one, for example */
     LIST_MAX = 128,
 };
 

@@ -11,6 +11,7 @@ printf_like(3, 4) static void say(struct explanation *out, unsigned line, const 
 {
     text_print_rest(out->reason, format);
     out->line = line;
+    out->file = NULL;
 }
 
 static void explain_no_access(struct judge *judge, const struct grants *grants, const char *path,
@@ -70,6 +71,8 @@ static void explain_restriction(const struct path_walk *walk, const char *path,
         say(out, rule->line, REFUSED "%s: %s", effect, rule->note);
     else
         say(out, rule->line, REFUSED "%s by the rule \"%s\"", effect, rule->pattern);
+    if (rule && rule->line)
+        out->file = rule->origin;
 }
 
 static void explain_allowed(const struct judge *judge, const struct path_walk *walk, bool write,
@@ -82,7 +85,8 @@ static void explain_allowed(const struct judge *judge, const struct path_walk *w
         say(out, line, "it can be changed, but not removed, renamed or replaced: that protects %s",
             inherited->known->immovable_for);
     else if (write && inherited->restriction == VERDICT_ASK)
-        say(out, walk->rule->line, "allowed: the owner approved it for session %s", judge->session);
+        say(out, walk->rule->origin ? 0 : walk->rule->line,
+            "allowed: the owner approved it for session %s", judge->session);
     else
         say(out, line, "allowed: session %s may %s mount %s", judge->session,
             write ? "write to" : "read", grants->mount->path);

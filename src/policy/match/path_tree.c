@@ -140,7 +140,7 @@ static void add_mount(struct tree_builder *builder, const struct policy_data *da
 {
     /* The built-in policy serves the directory that its user chose, even if a rule matches it. */
     struct known_path above = {.immovable_for = "a mount", .above_rule = true};
-    above.ignores_rules = data->public.builtin && !is_extra;
+    above.ignores_rules = mount->builtin && !is_extra;
     struct known_path *known = add(builder, mount->path, &above);
     if (!known)
         return;

@@ -91,6 +91,7 @@ struct explanation {
     struct verdict verdict;
     char reason[1024]; /* "not allowed: session agent may not use mount /b"; names no host path */
     unsigned line;     /* of the policy; 0 if no line decided */
+    const char *file;  /* the config or preset that has `line` instead, or NULL; the judge's */
     char hint[1024];   /* what to do about a refusal: "add --read /data, or ..."; else "" */
 };
 

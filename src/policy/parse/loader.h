@@ -15,6 +15,7 @@ struct loader {
     const char *unreadable_dir; /* fails the load: see loader_refused() */
     const char *failed_path;    /* fails the load, as it may be a symlink that needs protection */
     int failed_error;
+    size_t preset_count;
     /*
      * While this is set, a path of which it says true counts as missing. A session can make links
      * and settings that lead to a hidden file, and could learn about it from what is then
@@ -86,7 +87,8 @@ void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negate
 void loader_add_host_rule(struct loader *loader, struct policy_rule rule, bool negated,
                           const char *host_path, const char *rest);
 
-/* protect.c: protects the state folders and the credential files. */
+/* protect.c: protects the state folders and the owner's settings; the credential files. */
 void protect_own_files(struct loader *loader);
-/* protect.c: adds rules for what the rules so far reach through symlinks, and protects those. */
-void protect_link_targets(struct loader *loader);
+void protect_credentials(struct loader *loader);
+/* protect.c: adds rules for what the rules from the `first` on reach through symlinks. */
+void protect_link_targets(struct loader *loader, size_t first);

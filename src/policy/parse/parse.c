@@ -1,24 +1,17 @@
 /* The top level of a policy file: everything but rules and profiles. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/path.h"
+#include "policy/builtin/builtin.h"
+#include "policy/builtin/secrets.h"
+#include "policy/compose/config.h"
+#include "policy/compose/presets.h"
 #include "policy/parse/reader.h"
 
 enum {
-    FORMAT_VERSION = 1,
     CREDENTIAL_MAX = 1024,
 };
-
-static int read_version(struct yaml_reader *reader, const struct yaml *value)
-{
-    uint64_t version;
-    int result = read_count(reader, value, &version);
-    if (result == 0 && version != FORMAT_VERSION)
-        return reader_fail(reader, value,
-                           "version %s needs a newer sbxfs; this one reads version %d", value->text,
-                           FORMAT_VERSION);
-    return result;
-}
 
 static int read_type(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
@@ -42,24 +35,6 @@ static int read_switch(struct yaml_reader *reader, const struct yaml *value, voi
     return index;
 }
 
-/* Resolves a path that must exist. It is immovable, so no session can replace it by a symlink. */
-static int find_on_host(struct yaml_reader *reader, const struct yaml *at, const char *path,
-                        const char *what, struct resolution *resolved)
-{
-    struct stat st;
-    loader_resolve(reader->loader, path, false, resolved);
-    if (reader->loader->failed_path)
-        return -ETIMEDOUT;
-    /* stat(2) would wait for a stalled source, so it is asked only for the cause of a failure. */
-    if (resolved->type != S_IFDIR && resolved->type != S_IFREG && stat(path, &st) < 0)
-        return reader_fail(reader, at, "cannot use %s: %s", resolved->end, strerror(errno));
-    const char *state = reader->data->state_root;
-    if (*state && path_below(resolved->end, loader_real_path(reader->loader, state)))
-        return reader_fail(reader, at, "cannot use %s: it is part of sbxfs's state", resolved->end);
-    loader_protect(reader->loader, path, VERDICT_WRITE, what);
-    return 0;
-}
-
 static int read_source(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_mount *mount = field;
@@ -67,7 +42,7 @@ static int read_source(struct yaml_reader *reader, const struct yaml *value, voi
     if (mount->type != MOUNT_DIR)
         return reader_fail(reader, value, "a memory or private mount has no source");
     int result = read_host_path(reader, value, &mount->source)
-                     ?: find_on_host(reader, value, mount->source, "a source", &resolved);
+                     ?: reader_find_on_host(reader, value, mount->source, "a source", &resolved);
     if (result < 0)
         return result;
     if (resolved.type != S_IFDIR && resolved.type != S_IFREG)
@@ -78,6 +53,24 @@ static int read_source(struct yaml_reader *reader, const struct yaml *value, voi
     return mount->source ? 0 : -ENOMEM;
 }
 
+static int read_protect(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    struct policy_mount *mount = field;
+    const struct yaml *const *items;
+    size_t count;
+    int result = read_items(reader, &value, &items, &count);
+    for (size_t i = 0; i < count && result >= 0; i++) {
+        result = read_word(reader, items[i], (const char *const[]){"secrets", "git", NULL});
+        mount->protects_secrets |= result == 0;
+        mount->protects_git |= result == 1;
+    }
+    if (result >= 0 && count && mount->type != MOUNT_DIR)
+        return reader_fail(reader, value, "only a mount that has a source has anything to protect");
+    if (mount->protects_secrets)
+        secrets_add_rules(reader->loader, LIST_SECRETS, mount->path);
+    return result;
+}
+
 static const struct yaml_key mount_keys[] = {
     {"type", read_type, offsetof(struct policy_mount, type)},
     {"source", read_source, 0},
@@ -86,6 +79,7 @@ static const struct yaml_key mount_keys[] = {
     {"draft", read_bool, offsetof(struct policy_mount, draft)},
     {"io", read_switch, offsetof(struct policy_mount, checked), .words = {"direct", "checked"}},
     {"cache", read_switch, offsetof(struct policy_mount, uncached), .words = {"auto", "none"}},
+    {"protect", read_protect, 0},
     {NULL},
 };
 
@@ -172,7 +166,7 @@ static int read_system_path(struct yaml_reader *reader, const struct yaml *value
     const char **path = field;
     struct resolution resolved = {.end = ""};
     int result = read_host_path(reader, value, path)
-                     ?: find_on_host(reader, value, *path, "a system directory", &resolved);
+                     ?: reader_find_on_host(reader, value, *path, "a system directory", &resolved);
     if (result < 0)
         return result;
     if (strcmp(resolved.end, "/") == 0)
@@ -237,10 +231,45 @@ static const struct yaml_key audit_keys[] = {
     {NULL},
 };
 
+static int extend_builtin(struct yaml_reader *reader, const struct yaml *at)
+{
+    struct loader *loader = reader->loader;
+    const char *top = builtin_find_top(loader, loader_parent(loader, reader->data->public.origin));
+    struct error cause;
+    if (builtin_add(loader, top, &cause) < 0)
+        return reader_fail(reader, at, "builtin mounts the project around this file: %s",
+                           cause.message);
+    loader_protect(loader, top, VERDICT_WRITE, "a source");
+    return config_add(loader, top, reader->err);
+}
+
+static int read_extends(struct yaml_reader *reader, const struct yaml *value, void *field UNUSED)
+{
+    const struct yaml *const *items;
+    size_t count;
+    bool has_builtin = false;
+    int result = read_items(reader, &value, &items, &count);
+    for (size_t i = 0; i < count && result == 0; i++) {
+        const char *name;
+        struct error cause;
+        if ((result = read_name(reader, items[i], &name)) < 0)
+            return result;
+        if (strcasecmp(name, "builtin") == 0) {
+            result = has_builtin ? 0 : extend_builtin(reader, items[i]);
+            has_builtin = true;
+        } else if (presets_add(reader->loader, name, false, &cause) < 0) {
+            return reader_fail(reader, items[i], "%s", cause.message);
+        }
+    }
+    return result;
+}
+
 static const struct yaml_key policy_keys[] = {
     {"version"},
     {"mounts", read_mounts, 0},
+    {"extends", read_extends, 0},
     {"rules", read_rules, 0},
+    {"show", read_shown, 0},
     {"system", read_system, offsetof(struct policy, system)},
     {"credentials", read_credentials, 0},
     {"profiles", read_profiles, 0},
@@ -251,16 +280,16 @@ static const struct yaml_key policy_keys[] = {
 
 static int read_policy(struct yaml_reader *reader, const struct yaml *root)
 {
-    /* A newer policy is told so, and not that its new keys are unknown. */
-    const struct yaml *version = reader_find(root, "version");
-    reader->key = "version";
-    int result = version ? read_version(reader, version) : 0;
+    int result = reader_check_version(reader, root);
     reader->key = "a policy";
     policy_add_default_profile(reader->data);
     result = result ?: read_keys(reader, root, policy_keys, &reader->data->public);
-    if (result == 0 && !reader_find(root, "mounts"))
+    if (result == 0 && !reader_find(root, "mounts") && !reader->data->public.mount_count)
         return reader_fail(reader, root,
-                           "a policy needs mounts; `sbxfs init` prints one to start from");
+                           "a policy needs mounts, or extends: [builtin]; `sbxfs init` prints one "
+                           "to start from");
+    if (result == 0)
+        settings_record(reader, root);
     return result;
 }
 

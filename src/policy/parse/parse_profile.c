@@ -15,38 +15,45 @@ enum {
 };
 
 static int read_pattern(struct yaml_reader *reader, const struct yaml *value,
-                        enum verdict_level level)
+                        struct policy_rule rule)
 {
     const char *pattern;
     int result = read_expanded(reader, value, true, &pattern);
     if (result < 0)
         return result;
-    const char *problem = pattern_problem(pattern);
+    const char *problem = rule_problem(pattern, rule.list);
     if (problem)
         return reader_fail(reader, value, "bad pattern \"%.200s\": %s", value->text, problem);
     if (++reader->patterns > POLICY_PATTERN_MAX)
         return reader_fail(reader, value, "more than %d patterns", POLICY_PATTERN_MAX);
-    struct policy_rule rule = {
-        .pattern = arena_text(&reader->data->arena, pattern),
-        .level = level,
-        .list = reader->scope ? LIST_PROFILE : LIST_GLOBAL,
-        .scope = reader->scope,
-        .line = value->line,
-    };
-    if (!rule.pattern)
-        return -ENOMEM;
-    buffer_append(&reader->data->rules, &rule, sizeof rule);
-    return 0;
+    rule.line = value->line;
+    rule.origin = reader->origin;
+    policy_add_rule(reader->data, rule, pattern);
+    return reader->data->arena.failed ? -ENOMEM : 0;
 }
 
-static int read_patterns(struct yaml_reader *reader, const struct yaml *value, void *field)
+static int read_list(struct yaml_reader *reader, const struct yaml *value, struct policy_rule model)
 {
     const struct yaml *const *items;
     size_t count;
     int result = read_items(reader, &value, &items, &count);
     for (size_t i = 0; i < count && result == 0; i++)
-        result = read_pattern(reader, items[i], *(enum verdict_level *)field);
+        result = read_pattern(reader, items[i], model);
     return result;
+}
+
+static int read_patterns(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    return read_list(reader, value,
+                     (struct policy_rule){.level = *(enum verdict_level *)field,
+                                          .list = reader->scope ? LIST_PROFILE : reader->list,
+                                          .scope = reader->scope});
+}
+
+int read_shown(struct yaml_reader *reader, const struct yaml *value, void *field UNUSED)
+{
+    return read_list(reader, value,
+                     (struct policy_rule){.level = VERDICT_HIDE, .list = LIST_SHOWN});
 }
 
 struct levels {
@@ -149,7 +156,7 @@ static int read_settings(struct yaml_reader *reader, const struct yaml *value, v
     return settings ? result : -ENOMEM;
 }
 
-static const struct yaml_key env_keys[] = {
+const struct yaml_key env_keys[] = {
     {"pass", read_string_list, offsetof(struct policy_profile, env_pass), read_variable},
     {"set", read_settings, offsetof(struct policy_profile, env_set)},
     {NULL},
@@ -168,7 +175,7 @@ static int read_host(struct yaml_reader *reader, const struct yaml *value, void 
     return result;
 }
 
-static int read_network(struct yaml_reader *reader, const struct yaml *value, void *field)
+int read_network(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct policy_network *network = field;
     /* A bare word is a mode; anything else here is far more likely a slip than a host. */

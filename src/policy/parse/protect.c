@@ -1,11 +1,15 @@
 /* What a policy protects beyond the rules that its author wrote. */
 #include <string.h>
 
+#include "base/dir.h"
 #include "base/path.h"
+#include "policy/compose/config.h"
 #include "policy/parse/loader.h"
 #include "policy/parse/pattern.h"
+#include "policy/preset.h"
 
 #define STATE "the state of sbxfs"
+#define SETTINGS "the owner's set-up of sbxfs"
 
 static void protect_state(struct loader *loader)
 {
@@ -26,14 +30,43 @@ static void protect_state(struct loader *loader)
     buffer_append(&data->protections, &memory, sizeof memory);
 }
 
+/* A file of them may be a symlink into a project, such as the owner's repository of dotfiles. */
+static void protect_settings(struct loader *loader, const char *dir)
+{
+    loader_protect(loader, loader_join(loader, dir, CONFIG_NAME), VERDICT_READ, SETTINGS);
+    const char *presets =
+        loader_protect(loader, loader_join(loader, dir, "presets"), VERDICT_READ, SETTINGS);
+    if (loader_type(loader, presets) != S_IFDIR)
+        return;
+    loader_watch(loader, presets);
+    autodir struct dir entries = dir_open_sorted(AT_FDCWD, presets);
+    loader->arena.failed |= entries.error == -ENOMEM;
+    EACH_DIR_ENTRY (entry, &entries) {
+        const char *path = loader_join(loader, presets, entry->d_name);
+        if (loader_type(loader, path) == S_IFLNK)
+            loader_protect(loader, path, VERDICT_READ, SETTINGS);
+    }
+}
+
 void protect_own_files(struct loader *loader)
 {
-    const struct policy *policy = &loader->data->public;
     struct policy_rule staging = {".sbxfs-apply-*",
                                   "`sbxfs apply` keeps files there while it works", VERDICT_HIDE,
                                   LIST_FIXED};
     buffer_append(&loader->data->rules, &staging, sizeof staging);
     protect_state(loader);
+    autofree char *chosen = settings_dir();
+    const char *home = policy_home();
+    const char *usual = home ? loader_join(loader, home, ".config/sbxfs") : NULL;
+    if (chosen)
+        protect_settings(loader, chosen);
+    if (usual && !(chosen && strcmp(chosen, usual) == 0))
+        protect_settings(loader, usual);
+}
+
+void protect_credentials(struct loader *loader)
+{
+    const struct policy *policy = &loader->data->public;
     for (size_t i = 0; i < policy->credential_count; i++)
         loader_protect(loader, policy->credentials[i].file, VERDICT_HIDE, "a credential");
 }
@@ -43,6 +76,7 @@ static void cover(struct loader *loader, const struct policy_rule *rule, const c
 {
     struct policy_rule target = *rule;
     target.list = LIST_FIXED;
+    target.showable = false;
     target.note = arena_text(
         &loader->data->arena,
         loader_format(loader, "the rule \"%s\" leads here through a symlink", rule->pattern));
@@ -78,13 +112,13 @@ static void follow_rule(struct loader *loader, const struct policy_rule *rule, c
     }
 }
 
-void protect_link_targets(struct loader *loader)
+void protect_link_targets(struct loader *loader, size_t first)
 {
     size_t count, grown;
     policy_rules(loader->data, &count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = first; i < count; i++) {
         struct policy_rule rule = policy_rules(loader->data, &grown)[i];
-        if (*rule.pattern != '/')
+        if (*rule.pattern != '/' || rule.list == LIST_SECRETS)
             continue;
         autobuffer struct buffer path = {0};
         const char *rest = pattern_literal_start(rule.pattern, &path);

@@ -10,6 +10,10 @@
 #include "base/text.h"
 #include "policy/parse/pattern.h"
 
+enum {
+    FORMAT_VERSION = 1
+};
+
 static const char *name_at(const void *items, size_t index, size_t size)
 {
     return *(const char *const *)(const void *)((const char *)items + index * size);
@@ -202,6 +206,19 @@ int read_count(struct yaml_reader *reader, const struct yaml *value, void *field
     return read_quantity(reader, value, parse_count, "a whole number", field);
 }
 
+int reader_check_version(struct yaml_reader *reader, const struct yaml *root)
+{
+    const struct yaml *value = reader_find(root, "version");
+    uint64_t version = FORMAT_VERSION;
+    reader->key = "version";
+    int result = value ? read_count(reader, value, &version) : 0;
+    if (result == 0 && version != FORMAT_VERSION)
+        return reader_fail(reader, value,
+                           "version %s needs a newer sbxfs; this one reads version %d", value->text,
+                           FORMAT_VERSION);
+    return result;
+}
+
 int read_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     if (!text_is_name(value->text))
@@ -274,4 +291,22 @@ int read_host_path(struct yaml_reader *reader, const struct yaml *value, void *f
     if (result < 0 || !dir)
         return result ?: -ENOMEM;
     return keep(reader, loader_join(reader->loader, dir, path), field);
+}
+
+int reader_find_on_host(struct yaml_reader *reader, const struct yaml *at, const char *path,
+                        const char *what, struct resolution *resolved)
+{
+    struct stat st;
+    loader_resolve(reader->loader, path, false, resolved);
+    if (reader->loader->failed_path)
+        return -ETIMEDOUT;
+    /* stat(2) would wait for a stalled source, so it is asked only for the cause of a failure. */
+    if (resolved->type != S_IFDIR && resolved->type != S_IFREG && stat(path, &st) < 0)
+        return reader_fail(reader, at, "cannot use %s: %s", resolved->end, strerror(errno));
+    const char *state = reader->data->state_root;
+    if (*state && path_below(resolved->end, loader_real_path(reader->loader, state)))
+        return reader_fail(reader, at, "cannot use %s: it is part of sbxfs's state", resolved->end);
+    if (what)
+        loader_protect(reader->loader, path, VERDICT_WRITE, what);
+    return 0;
 }

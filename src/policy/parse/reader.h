@@ -13,7 +13,8 @@ struct yaml_reader {
     /* The rest is for a policy. Without it, only read_keys() and reader_find() may be used. */
     struct loader *loader;
     struct policy_data *data;
-    unsigned scope; /* of the rules being read */
+    unsigned scope, list; /* of the rules being read; a profile's have LIST_PROFILE */
+    const char *origin;   /* the same; it must belong to the policy */
     size_t patterns;
 };
 
@@ -35,6 +36,8 @@ struct yaml_key {
 /* Reads a mapping's values in the table's order, so that a later key can rely on an earlier one. */
 must_check int read_keys(struct yaml_reader *reader, const struct yaml *map,
                          const struct yaml_key *keys, void *target);
+/* Call it first, so that a newer file is told so, and not that its new keys are unknown. */
+must_check int reader_check_version(struct yaml_reader *reader, const struct yaml *root);
 /* The value of a key in any letter case, or NULL. */
 const struct yaml *reader_find(const struct yaml *map, const char *name);
 /* Each accepts a null as empty. read_items() also takes one text as a list of one. */
@@ -65,5 +68,19 @@ value_reader read_size, read_duration, read_count; /* uint64_t, above 0 */
 value_reader read_text, read_name, read_variable, read_workspace_path, read_host_path;
 
 value_reader read_rules;                   /* no field */
+value_reader read_shown;                   /* no field; it adds rules to LIST_SHOWN */
+value_reader read_network;                 /* struct policy_network */
+extern const struct yaml_key env_keys[];   /* for struct policy_profile */
 value_reader read_profiles;                /* struct policy */
 extern const struct yaml_key limit_keys[]; /* for struct policy_limits */
+
+/*
+ * Resolves a host path that must exist. Unless `what` is NULL it becomes immovable, so that no
+ * session can replace it by a symlink.
+ */
+must_check int reader_find_on_host(struct yaml_reader *reader, const struct yaml *at,
+                                   const char *path, const char *what, struct resolution *resolved);
+
+/* policy/compose/settings.c: adds the values in `map` to the policy's `settings`; drops a key's. */
+void settings_record(struct yaml_reader *reader, const struct yaml *map);
+void settings_forget(struct policy_data *data, const char *key);

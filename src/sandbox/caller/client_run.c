@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ipc/mounts.h"
+#include "ipc/session_judge.h"
 
 struct client_run {
     void (*checkpoint_progress)(uint64_t waited_ms);
@@ -22,7 +23,8 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
     json_t *allow = options->allow.count
                         ? json_text_array(options->allow.items, options->allow.count)
                         : json_null();
-    return json_pack("{ss so so so so so* sb sO so sI}", "op", "run.begin", "session",
+    return json_pack("{ss sO sO* sO* so so so so so* sb sO so sI}", "op", "run.begin", "defaults",
+                     options->defaults, "rules", options->rules, "save", options->save, "session",
                      json_text(options->session), "profile", json_text(options->profile), "allow",
                      allow, "draft", options->draft ? json_true() : json_null(), "pin",
                      options->pin ? json_true() : NULL, "learn", options->learn, "grant", grant,
@@ -75,10 +77,12 @@ static int find_view(struct client_run *run, struct error *err)
     return -EIO;
 }
 
-static int fill_plan(struct client_run *run, struct error *err)
+static int fill_plan(struct client_run *run, const json_t *rules, struct error *err)
 {
     const struct workspace *workspace = client_workspace(run->client);
-    struct policy *policy = workspace_restore_policy(workspace, err);
+    autopolicy struct policy *shared = workspace_restore_policy(workspace, err);
+    struct policy *policy =
+        shared ? session_policy_new(shared, json_object_get(rules, "overlay"), err) : NULL;
     if (!policy)
         return -EIO;
     const char *name = json_get_string(run->answer, "profile");
@@ -95,6 +99,7 @@ static int fill_plan(struct client_run *run, struct error *err)
         .first_mount = run->first_mount,
         .extras = run->grant.extras,
         .extra_count = run->grant.extra_count,
+        .presets = run->grant.presets,
         .tmp = run->grant.tmp,
     };
     if (!profile)
@@ -115,7 +120,7 @@ static int show_progress(void *context, const json_t *event, struct error *err U
 }
 
 struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
-                                    struct error *err)
+                                    json_t **defaults, struct error *err)
 {
     autojson json_t *grant = grant_encode(&options->grant);
     struct client_run *run = grant ? calloc(1, sizeof *run) : NULL;
@@ -129,7 +134,8 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
     if (grant_decode(&run->grant, grant, err) == 0 &&
         (run->answer =
              client_call_afresh_with(client, begin_request(options, grant), &events, err)) &&
-        fill_plan(run, err) == 0 && find_view(run, err) == 0)
+        !(*defaults = json_incref(json_object_get(run->answer, "defaults"))) &&
+        fill_plan(run, options->rules, err) == 0 && find_view(run, err) == 0)
         return run;
     client_run_free(run);
     return NULL;

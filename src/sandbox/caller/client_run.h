@@ -11,6 +11,10 @@ struct client_run_options {
     struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
     bool draft, pin;
     bool learn;
+    /* See sidecar/session/flags.h. */
+    json_t *defaults; /* the flags that the rest takes in, besides the caller's own */
+    json_t *rules;    /* or NULL */
+    json_t *save;     /* the flags for --save, or NULL */
     /* If set, it is called while a long pin copies files. */
     void (*progress)(uint64_t done, uint64_t total);
     void (*checkpoint_progress)(uint64_t waited_ms); /* the same for one after the command */
@@ -20,9 +24,13 @@ struct client_run_options {
 
 struct client_run;
 
-/* Chooses the session, opens a run in it and has its mount ready in this mount namespace. */
+/*
+ * Chooses the session, opens a run in it and has its mount ready in this mount namespace. If the
+ * run has other default flags than `options` took in, it only sets *defaults, which the caller
+ * releases, and returns NULL.
+ */
 struct client_run *client_run_begin(struct client *client, const struct client_run_options *options,
-                                    struct error *err);
+                                    json_t **defaults, struct error *err);
 /* It lasts as long as the run. */
 const struct plan *client_run_plan(const struct client_run *run);
 /* A line about the session's draft that the owner should read, or NULL. */

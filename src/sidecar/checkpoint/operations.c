@@ -51,8 +51,8 @@ static int handle_fork(struct request *request, struct error *err)
                           "session %s exists already; choose another name, or close it first",
                           name);
     autofree char *folder = layout_session(sidecar.workspace.dir, model->id, LAYOUT_FORK);
-    const struct session_choice choice = {name, model->profile, model->allow, true,
-                                          .folder = folder};
+    const struct session_choice choice = {name, model->profile, model->allow,
+                                          true, .model = model, .folder = folder};
     if (!folder)
         return out_of_memory(err);
     if (!request_bool(request, "dry_run") && !session_open(request->caller, &choice, err))

@@ -216,12 +216,10 @@ static struct saving *obtain_saving(struct session *session)
 /* `settings.job` is the one that the checkpoint is named after, or NULL. */
 static int add_task(struct session *session, struct task settings, const char *name)
 {
-    autojson json_t *request =
-        json_pack("{s{sI ss ss sO?} ss ss* sO* sb}", "session", "id", (json_int_t)session->id,
-                  "session", session->name, "profile", session->profile, "allow", session->allow,
-                  "when", settings.when, "name", name, "command",
-                  settings.job ? json_object_get(settings.job->command, "argv") : NULL, "is_unused",
-                  is_unused(session));
+    autojson json_t *request = json_pack(
+        "{so ss ss* sO* sb}", "session", session_identify(session), "when", settings.when, "name",
+        name, "command", settings.job ? json_object_get(settings.job->command, "argv") : NULL,
+        "is_unused", is_unused(session));
     autofree char *text = json_dumps(request, JSON_COMPACT);
     autofree struct task *task = text ? malloc(sizeof *task) : NULL;
     struct saving *saving = task ? obtain_saving(session) : NULL;

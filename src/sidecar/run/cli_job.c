@@ -5,6 +5,7 @@
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/flags.h"
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -229,6 +230,7 @@ static void recover(evutil_socket_t fd UNUSED, short what UNUSED, void *context 
     }
     for (struct session *session = session_next(NULL), *next; session; session = next) {
         next = session_next(session);
+        session_restore_rules(session);
         if (session->closing)
             session_close(session, true, NULL, NULL);
         else

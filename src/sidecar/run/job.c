@@ -10,6 +10,7 @@
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/flags.h"
 #include "sidecar/session/pins.h"
 #include "sidecar/session/view.h"
 #include "sidecar/worker.h"
@@ -88,6 +89,7 @@ void job_end(struct job *job)
     run->jobs--;
     if (run->jobs > 0 && !has_live_job(run, true))
         jobs_stop(session, run, "the command that started it has ended");
+    session_restore_rules(session);
     run_remove_if_unused(run);
     views_start_idle_timer(session);
     if (job->view)
@@ -242,6 +244,7 @@ static int fill_plan(struct job *job, struct error *err)
         .extras = job->grant.extras,
         .extra_count = job->grant.extra_count,
         .network = job->grant.has_network ? job->grant.network : profile->network,
+        .presets = job->grant.presets,
         .tmp = job->grant.tmp,
     };
     return plan_set_allow(&job->plan, session->allow) < 0 ? out_of_memory(err) : 0;

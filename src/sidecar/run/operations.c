@@ -4,6 +4,7 @@
 #include "sidecar/process.h"
 #include "sidecar/run/cli_job.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/flags.h"
 #include "sidecar/session/view.h"
 
 /* A name that is one letter off a draft's makes a session whose changes reach the real files. */
@@ -91,14 +92,38 @@ static int begin_job(struct request *request, struct session *session, bool is_n
     return 0;
 }
 
+/* The command cannot share its session with one that has other rules. */
+static struct session *open_apart(struct request *request, const struct session *busy,
+                                  struct error *err)
+{
+    if (!request_string(request, "session") && !request_get(request, "save"))
+        return session_open_fresh(request, err);
+    error_code(err, "session_conflict",
+               "session %s is in use with other rules from --hide, --show or --with; give the same "
+               "flags, wait until its commands and mounts have ended, or choose another session",
+               busy->name);
+    return NULL;
+}
+
 static int handle_begin(struct request *request, struct error *err)
 {
-    const char *name = request_string(request, "session");
-    bool is_new = name && !session_by_name(name);
-    struct session *session = session_open_requested(request, true, err);
+    json_t *rules = request_get(request, "rules"), *save = request_get(request, "save");
+    const struct session *known = session_peek_requested(request);
+    autojson json_t *defaults = session_default_flags(save ? NULL : known);
+    if (!json_equal(defaults, request_get(request, "defaults"))) {
+        request_reply(request, json_pack("{sO}", "defaults", defaults));
+        return 0;
+    }
+    bool is_apart = known && session_has_other_rules(known, rules);
+    struct session *session =
+        is_apart ? open_apart(request, known, err) : session_open_requested(request, true, err);
     if (!session)
         return -EINVAL;
-    int result = begin_job(request, session_ref(session), is_new, err);
+    session_ref(session);
+    int result =
+        session_set_rules(session, rules, save, err)
+            ?: begin_job(request, session, !known && request_string(request, "session"), err);
+    session_restore_rules(session);
     session_close_if_unused(session);
     session_unref(session);
     return result;
@@ -197,6 +222,9 @@ static const struct field begin_fields[] = {
     {"draft", FIELD_BOOL},
     {"pin", FIELD_BOOL},
     {"learn", FIELD_BOOL},
+    {"defaults", FIELD_STRINGS, true},
+    {"save", FIELD_STRINGS},
+    {"rules", FIELD_OBJECT},
     {"grant", FIELD_OBJECT, true},
     {"argv", FIELD_STRINGS, true},
     {"namespace", FIELD_INTEGER, true},

@@ -194,7 +194,7 @@ struct session *session_open(const struct caller *caller, const struct session_c
     choice.draft |= profile->draft;
 
     /* Sessions named like profiles are the owner's: a client that names none gets a new one. */
-    bool special = choice.draft || choice.allow;
+    bool special = choice.draft || choice.allow || choice.is_fresh;
     bool anonymous = !choice.name && (special || choice.prefix || caller->kind == CALLER_HUB);
     if (!choice.name && !anonymous && (session = session_by_name(choice.profile)))
         return reopen(caller, session, &choice, err);
@@ -203,6 +203,10 @@ struct session *session_open(const struct caller *caller, const struct session_c
                                .draft = choice.draft,
                                .wants_pin = profile->pin,
                                .transient = anonymous && special && choice.transient};
+    if (choice.model) {
+        settings.saved_flags = choice.model->saved_flags;
+        settings.rules = settings.saved_rules = choice.model->saved_rules;
+    }
     memcpy(settings.client, caller->client, sizeof settings.client);
     snprintf(settings.profile, sizeof settings.profile, "%s", choice.profile);
     snprintf(settings.name, sizeof settings.name, "%s", choice.name ? choice.name : choice.profile);
@@ -222,6 +226,26 @@ struct session *session_open(const struct caller *caller, const struct session_c
         return NULL;
     }
     return session;
+}
+
+const struct session *session_peek_requested(const struct request *request)
+{
+    const char *name = request_string(request, "session");
+    if (name)
+        return session_by_name(name);
+    const struct policy_profile *profile =
+        policy_find_profile(sidecar.policy, request_string(request, "profile") ?: "default");
+    const json_t *allow = request_get(request, "allow");
+    bool is_fresh = !profile || profile->draft || (allow && !json_is_null(allow)) ||
+                    request_bool(request, "draft") || request_bool(request, "pin");
+    return is_fresh ? NULL : session_by_name(profile->name);
+}
+
+struct session *session_open_fresh(const struct request *request, struct error *err)
+{
+    const struct session_choice choice = {
+        .profile = request_string(request, "profile"), .transient = true, .is_fresh = true};
+    return session_open(request->caller, &choice, err);
 }
 
 struct session *session_open_requested(const struct request *request, bool transient,

@@ -5,6 +5,7 @@
 #include "sidecar/approval/questions.h"
 #include "sidecar/run/job.h"
 #include "sidecar/session/close.h"
+#include "sidecar/session/flags.h"
 #include "sidecar/session/pins.h"
 #include "sidecar/session/view.h"
 #include "sidecar/worker.h"
@@ -94,10 +95,10 @@ static json_t *owner_fields(const struct session *session)
 {
     struct policy_strings paths = questions_approved(session);
     json_t *approved = json_text_array(paths.items, paths.count);
-    return json_pack("{sI ss? sI sb so}", "id", (json_int_t)session->id, "client",
+    return json_pack("{sI ss? sI sb so sO*}", "id", (json_int_t)session->id, "client",
                      *session->client ? session->client : NULL, "mounts",
                      (json_int_t)views_count_bare(session), "learning", session->audit_reads,
-                     "approved", approved);
+                     "approved", approved, "saved", session->saved_flags);
 }
 
 static json_t *list_item(const struct caller *caller, const struct session *session)
@@ -136,6 +137,8 @@ static int handle_list(struct request *request, struct error *err)
         if (only ? each == only
                  : caller->kind == CALLER_OWNER || strcmp(each->client, caller->client) == 0)
             json_array_append_new(items, list_item(caller, each));
+    if (only && caller->kind == CALLER_OWNER && session_overlay(only))
+        json_object_set(json_array_get(items, 0), "overlay", session_overlay(only));
     request_reply(request, json_pack("{so}", "items", items));
     return 0;
 }

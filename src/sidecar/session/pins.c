@@ -66,9 +66,7 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 
 static int write_session(const struct session *session)
 {
-    autojson json_t *item =
-        json_pack("{sI ss ss sO?}", "id", (json_int_t)session->id, "session", session->name,
-                  "profile", session->profile, "allow", session->allow);
+    autojson json_t *item = session_identify(session);
     autofree char *text = json_dumps(item, JSON_COMPACT);
     return text ? file_in_memory(&(struct buffer){text, strlen(text)}) : -ENOMEM;
 }

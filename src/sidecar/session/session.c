@@ -4,13 +4,17 @@
 
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "ipc/layout.h"
+#include "ipc/session_judge.h"
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
 #include "sidecar/approval/questions.h"
+#include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"
+#include "sidecar/session/flags.h"
 #include "sidecar/worker.h"
 
 static const char *const schema[] = {
@@ -18,6 +22,9 @@ static const char *const schema[] = {
     " profile TEXT NOT NULL, client TEXT NOT NULL, allow TEXT, draft INTEGER NOT NULL,"
     " fresh INTEGER NOT NULL, audit_reads INTEGER NOT NULL, closing INTEGER NOT NULL,"
     " created INTEGER NOT NULL)",
+    "ALTER TABLE sessions ADD COLUMN saved_flags TEXT;"
+    "ALTER TABLE sessions ADD COLUMN saved_rules TEXT;"
+    "ALTER TABLE sessions ADD COLUMN rules TEXT",
 };
 
 static struct session *by_name, *by_id;
@@ -35,6 +42,9 @@ void session_unref(struct session *session)
     if (session->idle_timer)
         event_free(session->idle_timer);
     json_decref(session->allow);
+    json_decref(session->saved_flags);
+    json_decref(session->saved_rules);
+    json_decref(session->rules);
     free(session->first_path);
     free(session);
 }
@@ -71,6 +81,9 @@ static struct session *add(const struct session *settings)
     *session = *settings;
     session->references = 1;
     json_incref(session->allow);
+    json_incref(session->saved_flags);
+    json_incref(session->saved_rules);
+    json_incref(session->rules);
     HASH_ADD_STR(by_name, name, session);
     if (session->hh.tbl) {
         HASH_ADD(by_id, by_id, id, sizeof session->id, session);
@@ -104,10 +117,12 @@ void session_forget(struct session *session)
 static int insert_row(struct session *session, struct error *err)
 {
     for (;;) {
-        int result = store_run(
-            sidecar.store, err, "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?)",
-            "tttjddi", session->name, session->profile, session->client, session->allow,
-            session->draft, session->transient, session->created_ms);
+        int result =
+            store_run(sidecar.store, err,
+                      "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?)",
+                      "tttjddijjj", session->name, session->profile, session->client,
+                      session->allow, session->draft, session->transient, session->created_ms,
+                      session->saved_flags, session->saved_rules, session->rules);
         if (result < 0)
             return result;
         session->id = (uint64_t)store_last_id(sidecar.store);
@@ -147,9 +162,10 @@ struct session *session_create(const struct session *settings, struct error *err
 int session_save(const struct session *session, struct error *err)
 {
     return store_run(sidecar.store, err,
-                     "UPDATE sessions SET fresh = ?, audit_reads = ?, closing = ? WHERE id = ?",
-                     "dddi", session->transient, session->audit_reads, session->closing,
-                     session->id);
+                     "UPDATE sessions SET fresh = ?, audit_reads = ?, closing = ?, saved_flags = ?,"
+                     " saved_rules = ?, rules = ? WHERE id = ?",
+                     "dddjjji", session->transient, session->audit_reads, session->closing,
+                     session->saved_flags, session->saved_rules, session->rules, session->id);
 }
 
 int sessions_schema_version(void)
@@ -165,9 +181,14 @@ int sessions_load(struct error *err)
     autorows sqlite3_stmt *rows =
         store_query(sidecar.store, err, "SELECT * FROM sessions ORDER BY id", "");
     while ((more = store_next(rows, err)) > 0) {
-        autojson json_t *allow = store_json(rows, 4);
+        autojson json_t *allow = store_json(rows, 4), *saved_flags = store_json(rows, 10);
+        autojson json_t *saved_rules = store_json(rows, 11), *rules = store_json(rows, 12);
         struct session settings = {.id = (uint64_t)sqlite3_column_int64(rows, 0),
                                    .allow = allow,
+                                   .saved_flags = saved_flags,
+                                   .saved_rules = saved_rules,
+                                   /* Commands outlive a sidecar, and no daemon. */
+                                   .rules = lifetime.takeover ? rules : saved_rules,
                                    .draft = sqlite3_column_int(rows, 5),
                                    .transient = sqlite3_column_int(rows, 6),
                                    .audit_reads = sqlite3_column_int(rows, 7),
@@ -181,6 +202,8 @@ int sessions_load(struct error *err)
         settings.wants_pin = settings.draft && profile && profile->pin;
         if (*store_text(rows, 4) && !json_is_object(allow))
             return error_set(err, EIO, "cannot read the allowlist of session %s", settings.name);
+        if ((*store_text(rows, 11) && !saved_rules) || (*store_text(rows, 12) && !rules))
+            return error_set(err, EIO, "cannot read the rules of session %s", settings.name);
         if (!add(&settings))
             return out_of_memory(err);
     }
@@ -227,7 +250,16 @@ struct judge *session_judge(const struct session *session, struct error *err)
                                       .allow = description.allow,
                                       .allow_count = description.allow_count,
                                       .approved = description.approved};
-    return judge_new(sidecar.policy, &settings, err);
+    autopolicy struct policy *policy =
+        session_policy_new(sidecar.policy, session_overlay(session), err);
+    return policy ? judge_new(policy, &settings, err) : NULL;
+}
+
+json_t *session_identify(const struct session *session)
+{
+    return json_pack("{sI ss ss sO? sO*}", "id", (json_int_t)session->id, "session", session->name,
+                     "profile", session->profile, "allow", session->allow, "overlay",
+                     session_overlay(session));
 }
 
 static int make_home(const struct session *session, const struct policy_profile *profile,
@@ -251,8 +283,18 @@ int session_register(struct session *session, struct error *err)
     if (result < 0 || (result = describe(session, &description, err)) < 0)
         return result;
     autofree void *allow = (void *)description.allow;
-    if ((result = daemon_put_session(sidecar.daemon, &description, err)) < 0 || session->registered)
+    const json_t *encoded = session_overlay(session);
+    autobuffer struct buffer overlay = {0};
+    if (encoded && (result = base64_decode(&overlay, json_string_value(encoded),
+                                           json_string_length(encoded), err)) < 0)
         return result;
+    description.overlay = overlay.data;
+    description.overlay_length = overlay.length;
+    if ((result = daemon_put_session(sidecar.daemon, &description, err)) < 0)
+        return result;
+    session->is_outdated = false;
+    if (session->registered)
+        return 0;
     session->registered = true;
     for (struct run *run = session->runs; run && result >= 0; run = run->session_next)
         result = run->closing ? 0 : run_register(run, err);
@@ -263,7 +305,7 @@ int session_register(struct session *session, struct error *err)
 /* Telling the daemon of a session only when it is used keeps a start short however many exist. */
 int session_ensure_registered(struct session *session, struct error *err)
 {
-    return session->registered ? 0 : session_register(session, err);
+    return session->registered && !session->is_outdated ? 0 : session_register(session, err);
 }
 
 static bool is_usable(struct judge *judge, const char *path)

@@ -17,6 +17,9 @@ struct session {
     char profile[NAME_LIMIT + 1];
     char client[CLIENT_LIMIT + 1]; /* the hub's client that it belongs to; "" for the owner */
     json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
+    /* See flags.h. Each may be NULL. */
+    json_t *saved_flags, *saved_rules;
+    json_t *rules; /* those in force: a running command's, else the saved ones */
     bool draft;
     bool transient; /* closed after its last run or mount if its draft is empty; column `fresh` */
     bool wants_pin; /* `pin` was asked for, and is not done yet; see pins.h */
@@ -38,6 +41,7 @@ struct session {
     unsigned view_users;     /* see session_acquire_view() */
     unsigned pending_mounts; /* between mount.begin and mount.attach */
     bool registered;         /* with the daemon */
+    bool is_outdated;        /* there, since the daemon could not be told of a change */
     struct view *views;
     struct event *idle_timer;
     struct waiter *mounting; /* for its view in this mount namespace */
@@ -68,8 +72,10 @@ struct session_choice {
     const char *profile; /* NULL: the one named like the session, else "default" */
     json_t *allow;       /* ["PATH[=read|write]"] or {PATH: ACCESS}; NULL if not narrowed */
     bool draft;
-    bool refuses_draft; /* the request says "draft": false */
-    bool transient;     /* a session that is made for `allow` or `draft` is `transient` */
+    bool refuses_draft;          /* the request says "draft": false */
+    bool transient;              /* a session that is made for `allow` or `draft` is `transient` */
+    bool is_fresh;               /* it is made as if for `allow` or `draft` */
+    const struct session *model; /* if set, a session that is made gets its saved flags */
     /* Without `name`: always make a new session, named PREFIX-RANDOM. For boxes. */
     const char *prefix;
     const char *folder; /* if set, a session that is made takes this over as its own */
@@ -78,6 +84,10 @@ struct session_choice {
 /* Opens or makes a session by the rules of sbxfs(1), "Choosing the session". */
 struct session *session_open(const struct caller *caller, const struct session_choice *choice,
                              struct error *err);
+/* The existing session that session_open_requested() would give; or NULL. It checks nothing. */
+const struct session *session_peek_requested(const struct request *request);
+/* Makes a transient session in place of the one that such a request means. */
+struct session *session_open_fresh(const struct request *request, struct error *err);
 /* session_open() with the request's `session`, `profile`, `allow`, `draft` and `pin`. */
 struct session *session_open_requested(const struct request *request, bool transient,
                                        struct error *err);
@@ -88,6 +98,8 @@ const struct policy_profile *session_profile(const struct session *session, stru
 struct judge *session_judge(const struct session *session, struct error *err);
 /* Sends the daemon its current settings and approvals. */
 must_check int session_register(struct session *session, struct error *err);
+/* What another program needs to judge for it: see ipc/session_judge.h. */
+json_t *session_identify(const struct session *session);
 /* What .sbx/session holds: name, profile, draft, allowlist and limits. */
 json_t *session_describe(const struct session *session);
 

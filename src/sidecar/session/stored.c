@@ -29,12 +29,14 @@ static int add_approved(struct store *store, json_t *item, struct error *err)
 static json_t *describe(sqlite3_stmt *row)
 {
     const char *client = store_text(row, 3);
-    return json_pack("{ss ss ss so? sb si si sI sI ss? si sb s[]}", "session", store_text(row, 1),
-                     "state", "stopped", "profile", store_text(row, 2), "allow", store_json(row, 4),
-                     "draft", sqlite3_column_int(row, 5), "jobs", 0, "runs", 0, "created_ms",
-                     (json_int_t)sqlite3_column_int64(row, 7), "id",
+    json_t *saved = sqlite3_column_count(row) > 10 ? store_json(row, 10) : NULL;
+    return json_pack("{ss ss ss so? sb si si sI sI ss? si sb s[] so*}", "session",
+                     store_text(row, 1), "state", "stopped", "profile", store_text(row, 2), "allow",
+                     store_json(row, 4), "draft", sqlite3_column_int(row, 5), "jobs", 0, "runs", 0,
+                     "created_ms", (json_int_t)sqlite3_column_int64(row, 9), "id",
                      (json_int_t)sqlite3_column_int64(row, 0), "client", *client ? client : NULL,
-                     "mounts", 0, "learning", sqlite3_column_int(row, 6), "approved");
+                     "mounts", 0, "learning", sqlite3_column_int(row, 7), "approved", "saved",
+                     saved);
 }
 
 static int read_items(struct store *store, json_t *items, struct error *err)
@@ -48,10 +50,7 @@ static int read_items(struct store *store, json_t *items, struct error *err)
     if (has_questions < 0)
         return has_questions;
     autorows sqlite3_stmt *rows =
-        store_query(store, err,
-                    "SELECT id, name, profile, client, allow, draft, audit_reads, created"
-                    " FROM sessions WHERE NOT closing ORDER BY id",
-                    "");
+        store_query(store, err, "SELECT * FROM sessions WHERE NOT closing ORDER BY id", "");
     while ((more = store_next(rows, err)) > 0) {
         json_t *item = describe(rows);
         if (json_array_append_new(items, item) < 0)

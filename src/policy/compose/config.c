@@ -1,0 +1,237 @@
+#include "policy/compose/config.h"
+
+#include <string.h>
+
+#include "base/path.h"
+#include "policy/compose/presets.h"
+#include "policy/parse/reader.h"
+#include "policy/preset.h"
+
+enum {
+    PROJECT_MAX = 1024,
+    APPLYING_MAX = 32, /* of the projects, those that hold one directory */
+};
+
+/* The top level of the config, or one of its projects. */
+struct config_section {
+    const char *dir; /* the project's, or NULL */
+    bool applies;    /* any other is only checked */
+    bool widens;     /* it applies, and to the built-in policy itself */
+    struct policy_profile profile;
+};
+
+static int read_each(struct yaml_reader *reader, const struct yaml *value, void *section)
+{
+    const struct yaml *const *items;
+    size_t count;
+    value_reader *read_item = reader->row->read_item;
+    int result = read_items(reader, &value, &items, &count);
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = read_item(reader, items[i], section);
+    return result;
+}
+
+static int read_preset(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const struct config_section *section = field;
+    const char *name;
+    struct error cause;
+    int result = read_name(reader, value, &name);
+    if (result == 0 && section->applies &&
+        presets_add(reader->loader, name, !section->widens, &cause) < 0)
+        return reader_fail(reader, value, "%s", cause.message);
+    return result;
+}
+
+static int add_extra(struct yaml_reader *reader, const struct yaml *at, const char *path)
+{
+    struct policy *policy = &reader->data->public;
+    struct arena *arena = &reader->data->arena;
+    struct resolution resolved;
+    int result = reader_find_on_host(reader, at, path, NULL, &resolved);
+    if (result < 0)
+        return result;
+    if (resolved.type != S_IFDIR && resolved.type != S_IFREG)
+        return reader_fail(reader, at, "%s is neither a directory nor a regular file",
+                           resolved.end);
+    if (strcmp(resolved.end, "/") == 0)
+        return reader_fail(reader, at, "name the directories that commands need, and not /");
+    if (policy->extra_count == POLICY_MOUNT_MAX)
+        return reader_fail(reader, at, "more than %d paths to read or write", POLICY_MOUNT_MAX);
+    struct policy_mount *extras = (struct policy_mount *)policy->extras
+                                      ?: arena_array(arena, POLICY_MOUNT_MAX, sizeof *extras);
+    if (!(policy->extras = extras))
+        return -ENOMEM;
+    extras[policy->extra_count++] = (struct policy_mount){
+        .path = arena_take(arena, path_normalize(path)),
+        .source = arena_text(arena, resolved.end),
+        .source_is_file = resolved.type == S_IFREG,
+        .access = strcmp(reader->key, "write") == 0 ? ACCESS_WRITE : ACCESS_READ,
+        .line = at->line,
+    };
+    return arena->failed ? -ENOMEM : 0;
+}
+
+static int read_extra(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const struct config_section *section = field;
+    const char *path;
+    int result = read_expanded(reader, value, false, &path);
+    if (result < 0)
+        return result;
+    if (*path != '/' && !section->dir)
+        return reader_fail(reader, value,
+                           "\"%.200s\" is relative; outside `projects`, start a path with / or ~/",
+                           path);
+    return section->widens
+               ? add_extra(reader, value, loader_join(reader->loader, section->dir, path))
+               : 0;
+}
+
+/* Reads with `read`, and drops the rules that this adds unless `keeps`. */
+static int try_rules(struct yaml_reader *reader, const struct yaml *value, value_reader *read,
+                     bool keeps)
+{
+    size_t length = reader->data->rules.length, patterns = reader->patterns;
+    int result = read(reader, value, NULL);
+    if (!keeps) {
+        buffer_truncate(&reader->data->rules, length);
+        reader->patterns = patterns;
+    }
+    return result;
+}
+
+static int read_section_rules(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const struct config_section *section = field;
+    reader->list = policy_new_list(reader->data);
+    return try_rules(reader, value, read_rules, section->applies);
+}
+
+static int read_section_shown(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const struct config_section *section = field;
+    return try_rules(reader, value, read_shown, section->widens);
+}
+
+#define SECTION_KEYS                                                                               \
+    {"with", read_each, 0, read_preset}, {"rules", read_section_rules, 0},                         \
+        {"show", read_section_shown, 0}, {"read", read_each, 0, read_extra},                       \
+        {"write", read_each, 0, read_extra},                                                       \
+        {"network", read_network, offsetof(struct config_section, profile.network)},               \
+    {                                                                                              \
+        "env", read_mapping, offsetof(struct config_section, profile), .keys = env_keys            \
+    }
+
+static const struct yaml_key project_keys[] = {SECTION_KEYS, {NULL}};
+static const struct yaml_key top_keys[] = {{"version"}, SECTION_KEYS, {"projects"}, {NULL}};
+
+/* A list of hosts adds to an earlier list. Any other network replaces the earlier one. */
+static void merge_profile(struct policy_data *data, const struct policy_profile *from,
+                          bool has_network)
+{
+    struct policy_profile *to = (struct policy_profile *)data->public.profiles;
+    policy_strings_append(&data->arena, &to->env_pass, from->env_pass);
+    policy_strings_append(&data->arena, &to->env_set, from->env_set);
+    if (to->network.mode == NETWORK_LIST && from->network.mode == NETWORK_LIST) {
+        policy_strings_append(&data->arena, &to->network.hosts, from->network.hosts);
+    } else if (has_network) {
+        to->network = from->network;
+        settings_forget(data, "network");
+    }
+}
+
+static int read_section(struct yaml_reader *reader, const struct yaml *value,
+                        const struct yaml_key *keys, struct config_section section)
+{
+    section.widens = section.applies && reader->data->public.builtin;
+    int result = read_keys(reader, value, keys, &section);
+    if (result < 0 || !section.widens)
+        return result;
+    merge_profile(reader->data, &section.profile, reader_find(value, "network"));
+    settings_record(reader, value);
+    return 0;
+}
+
+struct applying_project {
+    const struct yaml *value;
+    const char *dir;
+};
+
+static int outermost_first(const void *a, const void *b)
+{
+    const struct applying_project *left = a, *right = b;
+    return strcmp(left->dir, right->dir) ?: (int)left->value->line - (int)right->value->line;
+}
+
+static int read_projects(struct yaml_reader *reader, const struct yaml *map, const char *root)
+{
+    struct applying_project applying[APPLYING_MAX];
+    size_t count = 0;
+    reader->key = "projects";
+    int result = read_map(reader, map);
+    if (result == 0 && map->count / 2 > PROJECT_MAX)
+        return reader_fail(reader, map, "more than %d projects", PROJECT_MAX);
+    for (size_t i = 0; i < map->count && result == 0; i += 2) {
+        const struct yaml *key = map->items[i], *value = map->items[i + 1];
+        const char *dir;
+        reader->key = "a project";
+        if ((result = read_expanded(reader, key, false, &dir)) < 0)
+            return result;
+        if (*dir != '/')
+            return reader_fail(reader, key,
+                               "\"%.200s\" is no project's path: start it with / or ~/", dir);
+        dir = loader_real_path(reader->loader, dir);
+        if (!path_below(root, dir))
+            result = read_section(reader, value, project_keys, (struct config_section){dir});
+        else if (count < APPLYING_MAX)
+            applying[count++] = (struct applying_project){value, dir};
+        else
+            return reader_fail(reader, key, "more than %d projects hold %s", APPLYING_MAX, root);
+    }
+    qsort(applying, count, sizeof *applying, outermost_first);
+    for (size_t i = 0; i < count && result == 0; i++) {
+        reader->key = "a project";
+        result = read_section(reader, applying[i].value, project_keys,
+                              (struct config_section){applying[i].dir, true});
+    }
+    return result;
+}
+
+static int read_config(struct yaml_reader *reader, const char *root)
+{
+    const struct yaml *top = reader->document.root, *projects = reader_find(top, "projects");
+    int result = reader_check_version(reader, top);
+    reader->key = "the config";
+    result =
+        result ?: read_section(reader, top, top_keys, (struct config_section){.applies = true});
+    return result ?: projects ? read_projects(reader, projects, root) : 0;
+}
+
+char *config_path(void)
+{
+    autofree char *dir = settings_dir();
+    return dir ? path_join(dir, CONFIG_NAME) : NULL;
+}
+
+int config_add(struct loader *loader, const char *root, struct error *err)
+{
+    struct policy_data *data = loader->data;
+    char *path = config_path();
+    const char *file = data->public.config = path ? arena_take(&data->arena, path) : NULL;
+    /* A symlink that leads nowhere is an error: the rules that it should give would be missing. */
+    if (!file || !loader_type(loader, file))
+        return 0;
+    autobuffer struct buffer text = {0};
+    int result = loader_read(loader, file, DOCUMENT_SIZE_MAX, &text);
+    if (result == -ESPIPE)
+        return error_set(err, EINVAL, "cannot read the config %s: it is not a regular file", file);
+    if (result < 0 && result != -EFBIG)
+        return error_system(err, result, "cannot read the config %s", file);
+    struct yaml_reader reader = {.err = err, .loader = loader, .data = data, .origin = file};
+    result = document_parse(&reader.document, file, text.data, text.length, err)
+                 ?: read_config(&reader, root);
+    document_free(&reader.document);
+    loader->arena.failed |= result == -ENOMEM;
+    return result;
+}
