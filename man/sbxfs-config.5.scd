@@ -35,13 +35,9 @@ $ touch key.pem
 $ sbxfs run -- ls .env key.pem
 ls: cannot access 'key.pem': No such file or directory
 .env
-$ sbxfs check --effective
-mount ... # built-in
-with ... secrets ... # .../config.yaml:1
-...
-rules.hide ... *.pem ... # .../config.yaml:2
-...
-.../config.yaml: valid
+$ sbxfs check --effective | grep -e pem -e ^network | tr -s ' '
+network api.example.com # .../.config/sbxfs/config.yaml:5
+rules.hide *.pem # .../.config/sbxfs/config.yaml:2
 $ rm ~/.config/sbxfs/config.yaml key.pem
 ```
 
