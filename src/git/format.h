@@ -6,10 +6,25 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
+
 /* `section` and `key` are in lower case; `section` is without its subsection. */
 typedef void git_setting_fn(void *context, const char *section, const char *key, const char *value);
 /* Calls `each` for every setting that has a value. It reads on past what git would reject. */
 int git_config_each(const char *text, size_t length, git_setting_fn *each, void *context);
+
+/* One setting in full. `section` and `key` are in lower case. */
+struct git_entry {
+    const char *section;
+    const char *subsection; /* or NULL */
+    const char *key;
+    const char *value; /* NULL for a key that stands alone, which means true */
+};
+typedef void git_entry_fn(void *context, const struct git_entry *entry);
+/* Like git_config_each(), for every setting. An entry lasts only for the call. */
+int git_config_entries(const char *text, size_t length, git_entry_fn *each, void *context);
+/* Appends the entry with a section header of its own. */
+void git_config_append(struct buffer *out, const struct git_entry *entry);
 
 enum {
     GIT_MODE_SUBMODULE = 0160000,

@@ -107,6 +107,8 @@ static _Noreturn void run_command(const char *cwd, char **argv)
     umask((mode_t)config.umask);
     make_dir("XDG_RUNTIME_DIR");
     make_dir("XDG_CACHE_HOME");
+    if (config.has_git)
+        init_git_settings(config.has_own_gitconfig);
     if (chdir(cwd) < 0) {
         send_report(INIT_NO_CWD, errno, "", -1);
         _exit(EXIT_LAUNCH_FAILED);

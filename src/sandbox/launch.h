@@ -67,6 +67,12 @@ enum launch_outcome {
     LAUNCH_FAILED,      /* the sandbox could not be built, or lost its daemon: see `message` */
 };
 
+/* Which of the owner's git settings could not apply, as escaped lines that end in a newline. */
+struct git_notes {
+    char always[1024];
+    char on_commit[1024]; /* these matter only if git stores something */
+};
+
 struct launch_event {
     enum launch_event_type type;
     enum launch_outcome outcome;
@@ -77,6 +83,7 @@ struct launch_event {
     char authority[320];
     /* Raw, not yet escaped. With any outcome it may name a limit that was hit, or lost output. */
     char message[2048];
+    struct git_notes git;
 };
 
 /* Becomes readable when launch_next() has something. It stays the launch's. */

@@ -34,6 +34,26 @@ static void add_once(struct launch_spec *spec, struct launch_list *list, const c
         launch_spec_add(spec, list, text);
 }
 
+static void add_source(struct launch_spec *spec, const char *source, const char *path,
+                       enum access access)
+{
+    launch_spec_add(spec, &spec->sources, source);
+    launch_spec_add(spec, &spec->source_paths, path);
+    if (access == ACCESS_WRITE)
+        launch_spec_add(spec, &spec->writable, source);
+}
+
+static void fill_sources(struct launch_spec *spec, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->policy->mount_count; i++) {
+        const struct policy_mount *mount = &plan->policy->mounts[i];
+        if (mount->type == MOUNT_DIR)
+            add_source(spec, mount->source, mount->path, mount->access);
+    }
+    for (size_t i = 0; i < plan->extra_count; i++)
+        add_source(spec, plan->extras[i].source, plan->extras[i].path, plan->extras[i].access);
+}
+
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
 {
     const struct policy_profile *profile = plan->profile;
@@ -45,6 +65,7 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     spec->home = layout_session(plan->workspace, plan->session_id, "home");
     spec->failed |= !spec->home;
     fill_paths(spec, plan->policy, plan->workspace);
+    fill_sources(spec, plan);
     launch_spec_add_all(spec, &spec->pass, profile->env_pass);
     launch_spec_add_all(spec, &spec->env, profile->env_set);
     launch_spec_add_all(spec, &spec->hosts, plan->network.hosts);

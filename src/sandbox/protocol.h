@@ -9,6 +9,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The descriptors that sbxfs-sandbox starts with. */
@@ -45,8 +46,10 @@ struct init_config {
     int umask;
     int on_demand;
     int keep_children;
-    int proxied;        /* it listens on proxy_address() */
-    uint64_t processes; /* for RLIMIT_NPROC, or 0 */
+    int proxied;           /* it listens on proxy_address() */
+    int has_git;           /* there is an INSIDE_GIT_CONFIG */
+    int has_own_gitconfig; /* ~/.gitconfig is the session's private file */
+    uint64_t processes;    /* for RLIMIT_NPROC, or 0 */
 };
 
 /* From sbxfs-init. */
@@ -78,6 +81,12 @@ enum {
 #define INSIDE_DIR "/run/sbxfs"
 #define INSIDE_INIT INSIDE_DIR "/sbxfs-init"
 #define INSIDE_BIN INSIDE_DIR "/bin"
+#define INSIDE_GIT INSIDE_DIR "/git"
+#define INSIDE_GIT_CONFIG INSIDE_GIT "/personal" /* the owner's settings */
+#define INSIDE_GIT_FALLBACK INSIDE_GIT "/all"    /* the system's, and then those */
+
+/* Makes the command's git read INSIDE_GIT_CONFIG. It may change the environment. */
+void init_git_settings(bool has_own_gitconfig);
 
 static inline struct sockaddr_in proxy_address(void)
 {

@@ -27,7 +27,8 @@ static const struct field {
     FIELD(LIST, env),        FIELD(NUMBER, timeout_ms), FIELD(LIST, extras),
     FIELD(LIST, argv),       FIELD(TEXT, cwd),          FIELD(NUMBER, keep_children),
     FIELD(NUMBER, keep_tmp), FIELD(NUMBER, umask),      FIELD(LIST, lent),
-    FIELD(LIST, presets),    FIELD(LIST, written),      FIELD(NUMBER, session_id),
+    FIELD(LIST, presets),    FIELD(LIST, sources),      FIELD(LIST, source_paths),
+    FIELD(LIST, writable),   FIELD(LIST, written),      FIELD(NUMBER, session_id),
 };
 
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text)

@@ -28,6 +28,9 @@ struct launch_spec {
     struct launch_list presets; /* their names; the supervisor adds what they give */
     uint64_t builtin;           /* 1 under the built-in policy, whose advice differs */
     uint64_t session_id;
+    /* The host's real paths of the directory mounts and then of the extras, and the sandbox's. */
+    struct launch_list sources, source_paths;
+    struct launch_list writable; /* those of `sources` that a session may write */
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 

@@ -131,9 +131,9 @@ XDG_RUNTIME_DIR=/tmp/.runtime"
 
 @test "git's author carries over, through includes too, and a repository's own wins" {
     make_repository
-    printf '[includeIf "gitdir:%s/"]\npath = work.inc\n[alias]\nx = secret\n' "$PWD" >>~/.gitconfig
+    printf '[includeIf "gitdir:%s/"]\npath = work.inc\n[github]\ntoken = secret\n' "$PWD" >>~/.gitconfig
     printf '[user]\nname = "A \\"B\\" #1"\n' >~/work.inc
-    equals "$(inside 'git config user.name; git config user.email; ! git config alias.x')" \
+    equals "$(inside 'git config user.name; git config user.email; git config github.token || true')" \
         $'A "B" #1\ntest@example.invalid'
     git config user.name Local
     equals "$(inside 'git config user.name')" Local

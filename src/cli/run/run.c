@@ -4,9 +4,11 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "cli/box/progress.h"
 #include "cli/box/roundtrip.h"
 #include "cli/run/denials.h"
+#include "cli/run/git_notes.h"
 #include "cli/run/saved.h"
 #include "cli/run/settings.h"
 #include "sandbox/caller/foreground.h"
@@ -24,6 +26,7 @@ struct running {
     struct client_run *run;
     char *tmp;
     int tmp_lock;
+    int64_t began_ms;
     struct launch_event ending;
 };
 
@@ -105,6 +108,9 @@ static int run_in_sandbox(struct running *self, struct error *err)
 {
     const struct plan *plan = client_run_plan(self->run);
     git_index_prepare(plan);
+    if (!arguments_get(self->args, "quiet"))
+        git_notes_report_missing(plan);
+    self->began_ms = clock_wall_ms();
     autospec struct launch_spec spec = {0};
     if (host_path_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, plan, &spec, err) < 0 ||
@@ -144,6 +150,8 @@ static void finish(struct running *self)
         report("the command was stopped: %s", stopped);
     if (!arguments_get(self->args, "quiet"))
         denials_report(result, client_run_plan(self->run)->session);
+    if (!arguments_get(self->args, "quiet"))
+        git_notes_report(self->client, client_run_plan(self->run), self->began_ms, ending);
     if (json_get_string(result, "checkpoint_error"))
         report("no checkpoint was taken after the command: %s",
                json_get_string(result, "checkpoint_error"));

@@ -33,12 +33,12 @@ struct core_worktree {
     const char *worktree;
 };
 
-static void take_core_worktree(void *context, const char *section, const char *key,
-                               const char *value)
+static void take_core_worktree(void *context, const struct git_entry *entry)
 {
     struct core_worktree *setting = context;
-    if (*value && strcmp(section, "core") == 0 && strcmp(key, "worktree") == 0)
-        setting->worktree = loader_format(setting->loader, "%s", value);
+    if (entry->value && *entry->value && !entry->subsection &&
+        strcmp(entry->section, "core") == 0 && strcmp(entry->key, "worktree") == 0)
+        setting->worktree = loader_format(setting->loader, "%s", entry->value);
 }
 
 static void read_core_worktree(struct core_worktree *setting, const char *dir, const char *name)
@@ -47,7 +47,7 @@ static void read_core_worktree(struct core_worktree *setting, const char *dir, c
     autobuffer struct buffer text = {0};
     if (loader_read(loader, loader_join(loader, dir, name), GIT_CONFIG_SIZE_MAX, &text) == 0)
         loader->arena.failed |=
-            git_config_each(text.data, text.length, take_core_worktree, setting) < 0;
+            git_config_entries(text.data, text.length, take_core_worktree, setting) < 0;
 }
 
 static bool resolves_to(struct loader *loader, const char *path, const char *real)

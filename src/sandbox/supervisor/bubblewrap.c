@@ -84,11 +84,22 @@ static void put_list(struct buffer *out, const struct launch_list *list)
         wire_put_text(out, list->items[i]);
 }
 
+/* With --read or --write, ~/.gitconfig is the host's, which sbxfs must not change. */
+static bool has_own_gitconfig(const struct sandbox *box)
+{
+    autofree char *path = path_join(box->home, ".gitconfig");
+    for (size_t i = 0; path && i < box->spec.source_paths.count; i++)
+        if (strcmp(path, box->spec.source_paths.items[i]) == 0)
+            return false;
+    return path && strcmp(sandbox_getenv(box, "HOME") ?: "", box->home) == 0;
+}
+
 /* The command's environment goes in this file, so that it can affect no process before it. */
-static struct fd_number pass_config(struct sandbox *box, const struct init_config *config)
+static struct fd_number pass_config(struct sandbox *box, struct init_config *config)
 {
     const char *cwd = box->spec.cwd ?: box->home;
-    sandbox_environment(box, cwd);
+    config->has_git = box->spec.workspace != NULL;
+    config->has_own_gitconfig = has_own_gitconfig(box);
     autobuffer struct buffer text = {0};
     wire_put_bytes(&text, config, sizeof *config);
     wire_put_text(&text, cwd);
@@ -181,6 +192,7 @@ static int prepare(struct sandbox *box, struct init_config *config, struct bubbl
     if ((result = streams_prepare(box, config, err) ?: add_limits(box, config, bwrap, err)) < 0)
         return result;
     add_namespaces(box);
+    sandbox_environment(box, box->spec.cwd ?: box->home);
     sandbox_add_etc_files(box);
     start->config_fd = pass_config(box, config);
     return check_memory(box, err);

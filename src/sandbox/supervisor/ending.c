@@ -11,8 +11,8 @@ bool ending_decide(struct command_ending *ending, enum launch_outcome outcome, i
         return false;
     ending->decided = true;
     struct launch_event *event = &ending->event;
-    *event =
-        (struct launch_event){.type = LAUNCH_ENDED, .outcome = outcome, .exit_code = exit_code};
+    *event = (struct launch_event){
+        .type = LAUNCH_ENDED, .outcome = outcome, .exit_code = exit_code, .git = event->git};
     if (outcome == LAUNCH_SIGNALED || outcome == LAUNCH_KILLED)
         event->signal = exit_code - EXIT_SIGNAL_BASE;
     snprintf(event->message, sizeof event->message, "%s", message);

@@ -19,7 +19,7 @@ static const char *const always_passed[] = {
     "GIT_COMMITTER_EMAIL",
 };
 
-static char **find(struct sandbox *box, const char *entry)
+static char **find(const struct sandbox *box, const char *entry)
 {
     size_t length = strcspn(entry, "=");
     for (size_t i = 0; i < box->env.count; i++)
@@ -39,6 +39,17 @@ printf_like(2, 3) static void set(struct sandbox *box, const char *format, ...)
     } else {
         launch_spec_add(&box->spec, &box->env, entry);
     }
+}
+
+const char *sandbox_getenv(const struct sandbox *box, const char *name)
+{
+    char **entry = find(box, name);
+    return entry ? *entry + strlen(name) + 1 : NULL;
+}
+
+void sandbox_setenv(struct sandbox *box, const char *entry)
+{
+    set(box, "%s", entry);
 }
 
 static void inherit(struct sandbox *box, const char *const *patterns, size_t count)

@@ -350,6 +350,7 @@ int main(int argc, char **argv)
         fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
     else if (start(&err) < 0)
         fail(err.message);
+    self.ending.event.git = self.box.git_notes;
     watch();
     finish();
     /* Threads may still be waiting on a stream. */

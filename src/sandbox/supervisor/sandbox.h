@@ -1,6 +1,7 @@
 /* A sandbox while sbxfs-sandbox works out what bubblewrap is to build. */
 #pragma once
 
+#include "sandbox/launch.h"
 #include "sandbox/protocol.h"
 #include "sandbox/spec.h"
 #include "sandbox/supervisor/mount_points.h"
@@ -27,6 +28,7 @@ struct sandbox {
     char *user;
     char *home, *tmp;                 /* their paths in the sandbox */
     struct mount_points *home_points; /* or NULL */
+    struct git_notes git_notes;
     bool has_save_dirs;
     char *etc_copy; /* from etc_copy_get(), or NULL */
 };
@@ -60,10 +62,12 @@ void sandbox_add_etc_files(struct sandbox *box);
 void sandbox_find_etc_dirs(struct sandbox *box);
 /* After all other mounts: adds the packages' settings wherever /etc has nothing else. */
 void sandbox_add_etc_defaults(struct sandbox *box);
-/* git_identity.c: adds git's settings. */
+/* git_config.c: adds git's settings, once `env` is filled, and writes `git_notes`. */
 void sandbox_add_git_config(struct sandbox *box);
 /* environment.c: fills `env`. */
 void sandbox_environment(struct sandbox *box, const char *cwd);
+const char *sandbox_getenv(const struct sandbox *box, const char *name);
+void sandbox_setenv(struct sandbox *box, const char *entry); /* NAME=VALUE */
 /* filter.c: writes the seccomp program. */
 must_check int sandbox_write_filter(int fd, struct error *err);
 /* advice.c: why the command did not start, and what to do. Returns the exit code. */

@@ -1,0 +1,133 @@
+sbxfs-git(7)
+
+# NAME
+
+sbxfs-git - how git behaves in a sandbox
+
+# YOUR SETTINGS
+
+Git in a sandbox has your settings, other than those that hold a credential.
+Each command gets them as they are when it starts.
+
+```
+$ git config --global alias.last 'log -1 --format=%s'
+$ git config --global github.token made-up
+$ mkdir -p ~/.config/git && echo scratch.md >~/.config/git/ignore
+$ sbxfs run -- git config alias.last
+log -1 --format=%s
+$ sbxfs run -- git check-ignore scratch.md
+scratch.md
+$ sbxfs run -- git config github.token || echo none
+none
+```
+
+They come from where git finds them: _/etc/gitconfig_, _~/.config/git_,
+_~/.gitconfig_ and the files that those include. *XDG_CONFIG_HOME*,
+*GIT_CONFIG_SYSTEM*, *GIT_CONFIG_NOSYSTEM*, *GIT_CONFIG_GLOBAL* and
+*GIT_CONFIG_COUNT* count too. For *exec*, the variables are those of the command
+that started the workspace. A profile's *user* gets the settings of whoever runs
+sbxfs, not its own.
+
+Their order is as outside, so a repository's own setting wins over your files.
+A *gitdir* condition goes by where a repository is on the host, also when a
+policy mounts it at another path. An include whose *gitdir* matches nothing in
+the mounts is left out. The job can read what other conditions include, such as
+a second email address, even where they do not hold.
+
+The session's own _~/.gitconfig_ starts by including your settings, so they reach
+any git, whatever its prefix. *git config --global* writes to that file. What it
+sets wins over your settings, and lasts as long as the session. To read with
+*--global*, add *--includes*. If the file is a symlink or comes from *--read*, or
+the job has another *HOME* or a *GIT_CONFIG_GLOBAL*, sbxfs passes your settings
+through *GIT_CONFIG_SYSTEM* instead.
+
+## What is left out
+
+- *credential*, *sendemail*, *imap*, *gpg*, *core.sshCommand*, *core.askPass*,
+  and the headers, cookies and client keys of *http*.
+- Any setting that looks as if it holds a credential: a URL with a password, a
+  word such as _token_ with a value, or a long random string. Such an alias says
+  so when it is used. This is a guess, and a password that looks like a plain
+  word in an alias gets through.
+- Sections that are not git's own, except for values that are true or false.
+  Those of Git LFS, delta, diff-so-fancy, git-absorb and git-flow are kept.
+- A pager, editor or diff program that the sandbox lacks. Git uses its default.
+- *core.fsmonitor*, *trace2*, and the lists of your other repositories.
+- A proxy, unless the sandbox has the host's network.
+- In a sandbox with a network but no SSH agent, an *insteadOf* that turns HTTP
+  into SSH.
+
+From a system file that everyone can read, only what looks like a credential is
+left out. A repository's own _.git/config_ is shown as it is.
+
+## Files that settings name
+
+The sandbox gets a copy of your ignore list, attributes, commit template and the
+like, of up to 1 MiB each and 32 in all. A file that lies in a mount or a *--read*
+path is not copied: git reads it there, under the policy.
+
+If a session can write one of your config files, as when the project holds your
+dotfiles, that file cannot bring in others from outside the sandbox. Only a name
+and an address are taken from those. *sbxfs run* names each one; pass it with
+*--read*.
+
+## What cannot apply
+
+*sbxfs run* tells you of these after a command that made a commit or moved a
+branch, or that used git's index and failed. It says nothing with *-q*, and
+neither do *exec* and *mcp*. Under a policy file, use a mount or *system* in place
+of *--read*.
+
+Signing
+	The sandbox has none of your keys, so commits and tags are not signed. To sign
+	them afterwards, use *git rebase --force-rebase* _BASE_ on the host. If the
+	repository's own config asks for a signature, the commit fails.
+
+Hooks
+	Hooks in a *core.hooksPath* outside the sandbox do not run, and as outside,
+	neither do those in _.git/hooks_. Pass the directory with *--read*.
+
+Filters
+	A filter from your settings is always *required*. If it fails, as when the
+	sandbox lacks its program, git fails too and does not store the raw content.
+	Pass the program with *--read*. A filter that the repository's own config
+	defines is required only if it says so.
+
+	Git LFS tries to install its hooks in a repository that lacks them, which is
+	denied. Run *git lfs install* there on the host; your own pushes need them too.
+
+Merge drivers
+	One whose program the sandbox lacks reports a conflict.
+
+# REPOSITORIES WITH PARTS ELSEWHERE
+
+A job can write a _.git_ file or a list of alternates, and so can whoever made an
+archive. So neither decides by itself what sbxfs mounts. *sbxfs run* says what is
+missing before it starts the command.
+
+After *--separate-git-dir*, have the git directory name its worktree. The built-in
+policy then mounts it, protects its hooks and config, and includes it in a draft,
+as it does for a linked worktree.
+
+```
+$ git clone -q --separate-git-dir ~/apart.git . ~/apart && cd ~/apart
+$ git config core.worktree "$PWD"
+$ sbxfs run -- git status --short --branch
+## ...
+```
+
+After *git clone --shared* or *--reference*, pass the lender's _objects_ directory
+with *--read*. The job can then read all of the lender's history. *sbxfs update*
+cannot use borrowed objects. To stop borrowing, run *git repack -a -d* and remove
+_.git/objects/info/alternates_.
+
+```
+$ git clone -q --shared ~/hello ~/borrower && cd ~/borrower
+$ sbxfs run --read ~/hello/.git/objects -- git status --short --branch
+## ...
+```
+
+# SEE ALSO
+
+*sbxfs*(1), *sbxfs-sandbox*(7), *sbxfs-policy*(5), *sbxfs-drafts*(7),
+*git-config*(1)
