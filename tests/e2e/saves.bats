@@ -37,7 +37,7 @@ names_beside() { find "${file%/*}" -mindepth 1 -maxdepth 1 -printf '%f\n' | sort
             equals "$(names_beside)" "$names"
         done
         $caller sbxfs stop
-        SBXFS_STATE_DIR=$T/state-of-nobody
+        export SBXFS_STATE_DIR=$T/state-of-nobody
         give_to_user
         chown -R nobody:nogroup /tmp/saves.$$
     done

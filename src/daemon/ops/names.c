@@ -180,7 +180,7 @@ static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *
     struct connection *connection = call->connection;
     autoparent struct parent_dir from = {0}, to = {0};
     int result = parent_resolve(call, old_dir, &from) ?: parent_resolve(call, new_dir, &to);
-    if (result < 0)
+    if (result != 0)
         return result;
     if (save_is_file(call, &from.judged, old_name) || save_is_file(call, &to.judged, new_name))
         return rename_saved(call, &from, old_name, &to, new_name, flags);
