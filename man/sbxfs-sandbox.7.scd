@@ -92,8 +92,9 @@ The first kind is a package's settings as the package shipped them, which are as
 public as its files in _/usr_. A file counts if it still has the checksum that
 *dpkg*(1) recorded. A file that somebody has edited or added is missing. Also
 left out are the settings of package managers, _environment_, _default_,
-_profile.d_, _opt_, and the files for booting and logging in. These settings are
-links into _/run/sbxfs/etc_, a copy that sbxfs makes again after *dpkg* has run.
+_profile.d_, _opt_, and the files for booting and administering the host. These
+settings are links into _/run/sbxfs/etc_, a copy that sbxfs makes again after
+*dpkg* has run.
 A host without *dpkg*, or whose state directory is on a nearly full disk, has
 none of them.
 
@@ -102,7 +103,7 @@ loader's cache, the time zone, certificate authorities, alternatives, fonts, XML
 catalogs, and the settings of a few shells and toolchains. TeX and Ghostscript
 also get their directories in _/var/lib_.
 
-A file that not everyone can read is always left out, in _/usr/local/etc_ too.
+A file in _/etc_ or _/usr/local/etc_ that not everyone can read is always left out.
 
 To add a file or a directory as it is on the host, use *--read*, or *system* in a
 policy:

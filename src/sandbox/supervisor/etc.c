@@ -49,7 +49,10 @@ static const char *const left_out[] = {
     /* For booting, logging in and running services, which no sandbox does. */
     "init.d", "systemd", "cron*", "logrotate*", "logcheck", "pam*", "security", "selinux", "sudo*",
     "apparmor*", "polkit-1", "kernel", "grub.d", "initramfs-tools", "modprobe.d", "udev", "sysctl*",
-    "network", "NetworkManager", "dhcp", "ppp", "skel", "update-motd.d", "issue*", "*user.conf"};
+    "network", "NetworkManager", "dhcp", "ppp", "skel", "update-motd.d", "issue*", "*user.conf",
+    /* For administering the host. Each name that stays costs every start a link. */
+    "debconf.conf", "ucf.conf", "PackageKit", "appstream.conf", "e2scrub.conf", "fuse.conf",
+    "libaudit.conf", "sensors*", "bindresvport.blacklist", "ca-certificates", "ethertypes"};
 
 static void add_text(struct sandbox *box, const char *path, struct buffer *text)
 {
@@ -196,8 +199,7 @@ void sandbox_find_etc_dirs(struct sandbox *box)
     add_directory(box, "/etc/alternatives");
     mask_private_files(box, "/usr/local/etc");
     for (size_t i = 0; i < ARRAY_SIZE(generated); i++)
-        if (add_directory(box, generated[i]))
-            mask_private_files(box, generated[i]);
+        add_directory(box, generated[i]);
     for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
         char pattern[64];
         snprintf(pattern, sizeof pattern, "/etc/%s", directories[i]);
