@@ -39,7 +39,7 @@ policy.yaml: valid
 $ sbxfs why -p policy.yaml /project/key.pem
 read /project/key.pem: not allowed: hidden by the rule "*.pem"
 .../policy.yaml:...: hide: ["*.pem", "!public.pem"]
-hint: remove "*.pem" from `hide` on line 7 of the policy
+hint: remove that rule from `hide` on line 7 of the policy
 $ sbxfs why -p policy.yaml --profile reviewer --write hello.c
 write /project/hello.c: not allowed: session reviewer may only read /project
 .../policy.yaml:...: allow: {/project: read, /scratch: write}

@@ -380,12 +380,13 @@ DNS and no UDP.
 
 ```
 $ sbxfs run --net example.org -- curl -s http://example.com/
-sbxfs: example.com:80: not allowed: the network list does not have this host
+sbxfs: example.com:80: not allowed: the network list does not have this host; ...
 sbxfs: connect example.com:80: not allowed: the network list does not have this host
+sbxfs: hint: add --net example.com:80, or list it under `network` in ...
 ```
 
-The first line is the body of the proxy's answer, status 403. The second is the
-denial, which is also in *sbxfs log*.
+The first line is the body of the proxy's answer, status 403. The others are
+the denial, which is also in *sbxfs log*.
 
 - An entry is _NAME_, _\*.NAME_ (every name below it), an IPv4 address or
   _[IPv6]_. Without _:PORT_ it admits every port.
@@ -434,6 +435,20 @@ touch: cannot touch '.env.local': Permission denied
 sbxfs: create .../.env.local: not allowed: sessions cannot use this name, ...
 sbxfs: hint: use another name, or add --show .../.env.local, ...
 ```
+
+The kernel refuses three things without telling sbxfs. If the command fails, sbxfs
+looks for signs of them, and reports those as denials too:
+
+- A connection without a network, or past the proxy, shows as a failed lookup in
+  the output, or for an IPv4 address in the counters of the sandbox's network.
+- A write outside the mounts shows as "Read-only file system" in the output.
+- A sandbox that could not be built shows as the message of *bwrap*(1), which Codex
+  uses, of Chromium or of *unshare*(1). Switch that sandbox off: for a browser with
+  *--no-sandbox*, and for Codex with *--sandbox danger-full-access*.
+
+sbxfs reads only the last 8 KiB of each output, and knows only the English messages.
+It does not read a pipe or socket that *run* hands to the command. Then it goes by
+the counters, and by whether the command itself is one of those programs.
 
 # EXIT STATUS
 

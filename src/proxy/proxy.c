@@ -12,8 +12,10 @@
 #include <strings.h>
 
 #include "base/json.h"
+#include "base/shell.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "policy/match/verdict.h"
 #include "proxy/dial.h"
 #include "proxy/request.h"
 
@@ -26,6 +28,7 @@ enum {
 
 static struct {
     const struct policy_network *network;
+    bool builtin;
     proxy_report_fn *report;
     sem_t free_slots;
     pthread_mutex_t lock;
@@ -38,7 +41,7 @@ static void note_admitted(const char *authority)
     if (!json_object_get(proxy.admitted, authority) &&
         json_object_size(proxy.admitted) < ADMITTED_MAX &&
         json_object_set_new(proxy.admitted, authority, json_true()) == 0)
-        proxy.report(authority, NULL);
+        proxy.report(authority, NULL, NULL);
     pthread_mutex_unlock(&proxy.lock);
 }
 
@@ -185,6 +188,25 @@ static int connect_to_host(const struct proxy_request *request, const struct pro
     return request->tunnel ? await_tunnel(down, err) : 0;
 }
 
+/* The caller frees it. */
+static char *hint_for(const struct proxy_request *request, const struct proxy_route *route)
+{
+    bool is_v6 = strchr(route->unlisted, ':');
+    autofree char *address = text_format("%s%s%s:%u", is_v6 ? "[" : "", route->unlisted,
+                                         is_v6 ? "]" : "", request->to.port);
+    const char *entry = *route->unlisted && address ? address : request->authority;
+    autobuffer struct buffer hint = {0};
+    buffer_puts(&hint, *route->unlisted ? "if the session may reach that address, add " : "add ");
+    if (proxy.builtin) {
+        buffer_puts(&hint, "--net ");
+        shell_quote(&hint, entry);
+        buffer_puts(&hint, ", or list it under `network` in " HINT_CONFIG);
+    } else {
+        buffer_printf(&hint, "\"%s\" to `network` in the profile", entry);
+    }
+    return buffer_steal(&hint);
+}
+
 static void forward(const struct proxy_request *request, struct flow *up)
 {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
@@ -194,8 +216,10 @@ static void forward(const struct proxy_request *request, struct flow *up)
     int result = route_find(proxy.network, request->to.host, request->to.port, request->tunnel,
                             &route, &err);
     if (result == -EACCES) {
-        proxy.report(request->authority, err.message);
-        refuse(client, "403 Forbidden", request->authority, err.message);
+        autofree char *hint = hint_for(request, &route);
+        autofree char *text = hint ? text_format("%s; hint: %s", err.message, hint) : NULL;
+        proxy.report(request->authority, err.message, hint);
+        refuse(client, "403 Forbidden", request->authority, text ?: err.message);
         return;
     }
     note_admitted(request->authority);
@@ -235,10 +259,11 @@ static void *serve_client(void *context)
     return NULL;
 }
 
-_Noreturn void proxy_serve(int listener, const struct policy_network *network,
+_Noreturn void proxy_serve(int listener, const struct policy_network *network, bool builtin,
                            proxy_report_fn *report_host)
 {
     proxy.network = network;
+    proxy.builtin = builtin;
     proxy.report = report_host;
     proxy.admitted = json_object();
     sem_init(&proxy.free_slots, 0, CLIENTS_MAX);

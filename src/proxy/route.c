@@ -153,6 +153,7 @@ static int keep_allowed(const struct policy_network *network, const char *host, 
     /* An upstream proxy picks an address by itself, so there all of them must be allowed. */
     if (route->count && !(route->upstream && *refused.text))
         return 0;
+    memcpy(route->unlisted, refused.text, sizeof route->unlisted);
     return error_set(err, EACCES,
                      "not allowed: %s is at %s, a loopback, private or link-local address that "
                      "the network list does not have",

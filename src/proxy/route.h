@@ -21,6 +21,7 @@ struct proxy_route {
     /* Otherwise connect to one of these, which have been checked, and never look the name up. */
     union route_address addresses[ROUTE_ADDRESSES_MAX];
     size_t count;
+    char unlisted[INET6_ADDRSTRLEN]; /* the address for which route_find() refused, if any */
 };
 
 /*

@@ -180,6 +180,8 @@ static void reap(void)
         if (ending >= 0 && !config.keep_children)
             break;
     }
+    if (ending > 0 && init_lacked_route())
+        send_report(INIT_NO_ROUTE, 0, "", -1);
     if (ending >= 0 && (pid < 0 || !config.keep_children))
         finish(ending);
     if (ending >= 0) {

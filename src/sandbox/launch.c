@@ -173,6 +173,7 @@ bool launch_next(struct launch *launch, struct launch_event *event)
                                        .message = "the sandbox's supervisor was killed"};
     event->authority[sizeof event->authority - 1] = event->message[sizeof event->message - 1] =
         '\0';
+    event->hint[sizeof event->hint - 1] = '\0';
     launch->ended = event->type == LAUNCH_ENDED;
     return true;
 }

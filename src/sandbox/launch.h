@@ -80,11 +80,19 @@ struct launch_event {
     int signal;
     bool children_remain; /* `keep_children` has left some running */
     bool bad_cwd;         /* LAUNCH_FAILED because `cwd` cannot be entered */
+    unsigned symptoms;    /* LAUNCH_ENDED: those of sandbox/symptom.h that the supervisor saw */
     char authority[320];
+    char hint[512]; /* LAUNCH_REFUSED: how to admit it */
     /* Raw, not yet escaped. With any outcome it may name a limit that was hit, or lost output. */
     char message[2048];
     struct git_notes git;
 };
+
+/* Whether the command of a LAUNCH_ENDED started, and then did not succeed. */
+static inline bool launch_command_failed(const struct launch_event *ending)
+{
+    return ending->exit_code != 0 && ending->outcome <= LAUNCH_TIMED_OUT;
+}
 
 /* Becomes readable when launch_next() has something. It stays the launch's. */
 int launch_fd(const struct launch *launch);

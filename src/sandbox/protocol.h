@@ -61,6 +61,7 @@ struct init_report {
         INIT_NO_EXEC, /* `value` is an errno value. `text` names a missing interpreter, if any. */
         INIT_STOPPED, /* `value` is the signal */
         INIT_WANTS_TERMINAL,
+        INIT_NO_ROUTE,    /* the command has failed, and init_lacked_route() */
         INIT_ENDED,       /* `value` is the wait status, and no other process is left */
         INIT_ENDED_FIRST, /* the same, but children remain */
     } type;
@@ -87,6 +88,9 @@ enum {
 
 /* Makes the command's git read INSIDE_GIT_CONFIG. It may change the environment. */
 void init_git_settings(bool has_own_gitconfig);
+
+/* Whether anything in this network namespace has tried to reach a host that it cannot. */
+bool init_lacked_route(void);
 
 static inline struct sockaddr_in proxy_address(void)
 {

@@ -91,6 +91,44 @@ ODD='it'\''s "$(touch pwned)" \*=[x]'
     [[ -e $T/$ODD/new && ! -e pwned ]]
 }
 
+@test "the hint for a built-in secret shows that file and no other, as a flag or as a key" {
+    mkdir -p "$ODD/.ssh"
+    echo key | tee "$ODD/.ssh/id_rsa" .env.tracked >.env.other
+    echo example >.env.example
+    git init -q . && git add .env.tracked
+    run -1 sbxfs run cp .env.example .env
+    [[ ! -e .env ]]
+    pasted "$(advised 'use another name, or add \(.*\), or list it under `show` .*')" \
+        'cp .env.example .env; ! test -e .env.other'
+    equals "$(<.env)" example
+    run -1 sbxfs run cat .env.tracked
+    equals "$(pasted "$(advised 'add \(.*\), or list .*')" 'cat .env.tracked')" key
+    run -1 sbxfs why "$ODD/.ssh/id_rsa"
+    equals "$(pasted "$(advised 'add \(.*\), or list .*')" 'cat it*/.ssh/id_rsa')" key
+
+    mounts='mounts: {/p: {source: ., protect: [secrets]}}'
+    policy <<<"$mounts"
+    run -1 sbxfs why "$ODD/.ssh/id_rsa"
+    policy <<<"$mounts"$'\n'"show: [$(advised 'add \(.*\) to `show` in the policy')]"
+    equals "$(inside 'cat it*/.ssh/id_rsa; ! test -e .env')" key
+    [[ ! -e pwned ]]
+}
+
+@test "a hint says where a rule of the config or of a preset is, and names no file of the owner's" {
+    mkdir -p ~/.config/sbxfs/presets
+    printf 'with: [mine]\nrules: {deny: ["*.pem"]}\n' >~/.config/sbxfs/config.yaml
+    echo 'rules: {read-only: ["*.lock"]}' >~/.config/sbxfs/presets/mine.yaml
+    touch a.pem
+    run -1 inside 'cat a.pem || touch a.lock'
+    contains "$output" 'hint: remove "*.pem" from `deny` on line 2 of ~/.config/sbxfs/config.yaml'
+    contains "$output" 'hint: remove "*.lock" from `read-only` on line 1 of the preset mine'
+    lacks "$output" "$HOME"
+    rm ~/.config/sbxfs/config.yaml
+    inside 'cat a.pem && touch a.lock'
+    run -1 sbxfs run --hide '*.key' touch a.key
+    contains "$output" "hint: use another name, or a session without that --hide"
+}
+
 @test "what nothing lifts says so" {
     make_repository
     run -1 sbxfs run touch .git/hooks/pre-commit
@@ -186,4 +224,49 @@ to the real files; did you mean the draft feature?"$'\nran'
         equals "$(on_terminal "$flags")" ran
     done
     equals "$(sbxfs run -s piped echo ran 2>&1)" ran
+}
+
+# A pipe goes to the command itself, so sbxfs reads only what goes to a file or a terminal.
+logged() {
+    local status=0
+    "$@" >"$T/log" 2>&1 || status=$?
+    cat "$T/log"
+    return $status
+}
+
+@test "a program that fails to build its own sandbox is told so, wherever its output goes" {
+    told='not allowed: a program cannot build a sandbox of its own inside this one'
+    give_to_user
+    sbxfs() { as_user sbxfs "$@"; }
+    run -1 logged inside 'bwrap --ro-bind / / true; echo built'
+    contains "$output" "sbxfs: start bwrap: $told"
+    contains "${lines[-1]}" 'hint: no flag or key lifts this; switch off the sandbox'
+    run -1 as_user env SHELL=/bin/sh script -qec 'sbxfs run sh -c "unshare -U true"' /dev/null </dev/null
+    contains "$output" "sbxfs: enter a namespace: $told"
+    run -1 sbxfs run unshare -U true
+    contains "$output" "$told"
+    contains "$(mcp_script 'seq 99999; bwrap --ro-bind / / true')" "[start bwrap: $told]"
+}
+
+@test "a refused probe is not reported if the command succeeds, nor is an unrelated failure" {
+    probes='unshare -U true; touch /probe; curl -sS http://registry.invalid'
+    run -0 logged sbxfs run sh -c "$probes; true"
+    contains "$output" "unshare failed"
+    lacks "$output" sbxfs:
+    equals "$(exec_script "$probes; true" | jq -c .denials)" '[]'
+    equals "$(exec_script "$probes; false" | jq -c '[.denials[].action]')" '["enter","write","connect"]'
+    run -1 logged inside 'getent hosts localhost >/dev/null; false'
+    equals "$output" ""
+    run -1 logged sbxfs run unshare --no-such-flag
+    lacks "$output" sbxfs:
+}
+
+@test "a write outside the mounts is explained" {
+    run -1 logged sbxfs run mkdir "$T/out"
+    contains "$output" "sbxfs: write outside the mounts: "
+    [[ ! -e $T/out ]]
+    mkdir "$T/out"
+    DIR=$(advised 'add \(.*\), or list it .*')
+    pasted "${DIR/DIR/$T/out}" "touch $T/out/file"
+    [[ -e $T/out/file ]]
 }

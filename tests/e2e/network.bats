@@ -62,6 +62,32 @@ get() {
     contains "$(sbxfs run cat /.sbx/denials)" other.test:80
 }
 
+@test "each hint about the network works when pasted" {
+    hinted() { sed -n "s/^sbxfs: hint: .*add \\(.*\\)$1.*/\\1/p" <<<"$output"; }
+    run -6 sh -c 'sbxfs run curl -sS http://unresolved.test/hello 2>log'
+    output=$(<log)
+    contains "$output" "connect outside the sandbox: not allowed: the session has no network"
+    contains "$output" "hint: add --net HOST"
+    run -1 sh -c 'sbxfs run --net host sh -c "echo Could not resolve host; false" >log 2>&1'
+    lacks "$(<log)" sbxfs:
+    run -7 get 203.0.113.7 --noproxy '*' http://203.0.113.7/hello
+    contains "$output" 'hint: make the program use $https_proxy'
+    flags='--net registry.test'
+    for _ in name address; do
+        run -22 eval "sbxfs run $flags curl -sf http://private.test/hello"
+        flags+=" $(hinted ', or list')"
+    done
+    equals "$(cat "$REQUESTS")" ""
+    equals "$(eval "sbxfs run $flags curl -sf http://private.test/hello")" hello
+
+    policy_with_profile 'network: [registry.test]'
+    run -22 sbxfs run curl -sf http://other.test/hello
+    policy_with_profile "network: [registry.test, $(hinted ' to `network`')]"
+    equals "$(sbxfs run curl -sf http://other.test/hello)" hello
+    run -7 sbxfs run --net none curl -sf http://203.0.113.7/hello
+    contains "$output" "hint: leave out --net none"
+}
+
 @test "a profile's list holds for run and exec" {
     policy_with_profile 'network: [registry.test], exec: true'
     script='curl -s http://registry.test/hello; curl -s -o /dev/null http://other.test/hello'

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "base/shell.h"
 #include "base/text.h"
 #include "policy/match/need.h"
@@ -115,7 +116,8 @@ static void hint_grants(const struct judge *judge, const char *path, bool write,
         autofree char *entry =
             text_format("%s=%s", entry_path(grants.narrowed, path), access_name(wanted));
         begin_step(out);
-        buffer_puts(out, "start a new session that also has --allow ");
+        bool replaces = entry_path(grants.narrowed, path) != path;
+        buffer_printf(out, "start a new session %s --allow ", replaces ? "with" : "that also has");
         put_shell(out, entry);
     }
 }
@@ -147,24 +149,36 @@ static void hint_show(const struct judge *judge, const struct path_walk *walk, c
                 builtin ? ", or list it under `show` in " HINT_CONFIG : " to `show` in the policy");
 }
 
-static void hint_rule(const struct policy_rule *rule, struct buffer *out)
+static bool is_from_flag(const struct policy_rule *rule)
+{
+    return rule->origin && *rule->origin == '-';
+}
+
+static void hint_rule(const struct policy *policy, const struct policy_rule *rule,
+                      struct buffer *out)
 {
     const char *level = rule_level_name(rule->level);
     begin_step(out);
-    if (rule->origin && *rule->origin == '-') {
-        buffer_printf(out, "use a session without %s ", rule->origin);
-        put_shell(out, rule->pattern);
+    if (is_from_flag(rule)) {
+        buffer_printf(out, "use a session without that %s", rule->origin);
         return;
     }
     buffer_puts(out, "remove ");
-    if (rule->list == LIST_FIXED)
+    /* A session reads this for a placeholder, and a pattern could give other hidden names away. */
+    if (rule->list == LIST_FIXED || rule->level == VERDICT_HIDE)
         buffer_puts(out, "that rule");
     else
         put_yaml(out, rule->pattern);
-    buffer_printf(out, " from `%s` on line %u of %s", level, rule->line,
-                  !rule->origin                                        ? "the policy"
-                  : text_ends_with(rule->origin, "/sbxfs/config.yaml") ? HINT_CONFIG
-                                                                       : "its preset");
+    buffer_printf(out, " from `%s` on line %u of ", level, rule->line);
+    if (!rule->origin) {
+        buffer_puts(out, "the policy");
+    } else if (policy->config && strcmp(rule->origin, policy->config) == 0) {
+        buffer_puts(out, HINT_CONFIG);
+    } else {
+        const char *file = path_name(rule->origin);
+        buffer_printf(out, "the preset %.*s", (int)((strrchr(file, '.') ?: strchr(file, 0)) - file),
+                      file);
+    }
 }
 
 void hint_for_walk(const struct judge *judge, const struct path_walk *walk, const char *path,
@@ -182,7 +196,7 @@ void hint_for_walk(const struct judge *judge, const struct path_walk *walk, cons
     if (restricted && rule->showable)
         hint_show(judge, walk, path, out);
     else if (restricted)
-        hint_rule(rule, out);
+        hint_rule(&judge->policy->public, rule, out);
     else if (asks && !out->length)
         buffer_puts(out, "the owner answers in sbxfs watch, or takes the path out of `ask`");
 }
@@ -195,6 +209,10 @@ void hint_for_hidden_name(const struct judge *judge, const struct path_walk *wal
         autobuffer struct buffer show = {0};
         hint_show(judge, walk, path, &show);
         buffer_printf(out, ", or %s", show.data ?: "");
+        return;
+    }
+    if (walk->rule && is_from_flag(walk->rule)) {
+        buffer_printf(out, ", or a session without that %s", walk->rule->origin);
         return;
     }
     buffer_puts(out, "; to see the `hide` rule and how to lift it, the owner runs: sbxfs why ");

@@ -159,11 +159,12 @@ void client_run_started(struct client_run *run, int pidfd)
     json_decref(call(run, "run.started", json_object(), &pidfd, &err));
 }
 
-void client_run_record_connect(struct client_run *run, const char *target, const char *refusal)
+void client_run_record(struct client_run *run, const struct sandbox_denial *denial)
 {
     struct error err;
-    json_t *fields = json_pack("{ss so so}", "action", "connect", "target", json_text(target),
-                               "reason", json_text(refusal));
+    json_t *fields =
+        json_pack("{ss so so so}", "action", denial->action, "target", json_text(denial->target),
+                  "reason", json_text(denial->reason), "hint", json_text(denial->hint));
     json_decref(call(run, "run.record", fields, NULL, &err));
 }
 

@@ -3,7 +3,7 @@
 
 #include "ipc/client.h"
 #include "ipc/grant.h"
-#include "sandbox/plan.h"
+#include "sandbox/symptom.h"
 
 struct client_run_options {
     const char *session;         /* -s, or NULL */
@@ -41,10 +41,10 @@ const char *client_run_notice(const struct client_run *run);
  */
 void client_run_started(struct client_run *run, int pidfd);
 /*
- * Records that the proxy refused a HOST:PORT. With a NULL `refusal` it admitted it, which is
- * recorded if the session's reads are audited.
+ * Records a refusal that did not come from the daemon. Without a `reason`, the proxy admitted
+ * `target`, which is recorded if the session's reads are audited.
  */
-void client_run_record_connect(struct client_run *run, const char *target, const char *refusal);
+void client_run_record(struct client_run *run, const struct sandbox_denial *denial);
 
 /*
  * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",

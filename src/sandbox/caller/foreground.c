@@ -78,12 +78,18 @@ static void follow_stop(struct foreground *self)
         raise(SIGCONT);
 }
 
+static void record(void *run, const struct sandbox_denial *denial)
+{
+    client_run_record(run, denial);
+}
+
 static void on_event(struct foreground *self, const struct launch_event *event)
 {
     if (event->type == LAUNCH_CONNECTED) {
-        client_run_record_connect(self->run, event->authority, NULL);
+        client_run_record(self->run, &(struct sandbox_denial){"connect", event->authority});
     } else if (event->type == LAUNCH_REFUSED) {
-        client_run_record_connect(self->run, event->authority, event->message);
+        client_run_record(self->run, &(struct sandbox_denial){"connect", event->authority,
+                                                              event->message, event->hint});
     } else if (event->type == LAUNCH_STOPPED) {
         follow_stop(self);
     } else if (event->type == LAUNCH_WANTS_TERMINAL && self->terminal.outer >= 0) {
@@ -133,6 +139,9 @@ int foreground_run(const struct launch_spec *spec, struct client_run *run,
     }
     int result = self.launch ? 0 : error_value(err->number);
     terminal_close(&self.terminal);
+    if (self.launch && launch_command_failed(ending))
+        symptoms_explain(ending->symptoms | symptoms_in_output(&self.terminal.shown),
+                         client_run_plan(run), record, run);
     launch_free(self.launch);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return result;

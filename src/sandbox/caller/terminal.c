@@ -112,6 +112,7 @@ static bool show_output(struct terminal *terminal)
         return false;
     struct termios modes;
     size_t length = (size_t)got;
+    output_tail_add(&terminal->shown, text, length);
     if (tcgetattr(terminal->outer, &modes) == 0 && modes.c_oflag & OPOST && modes.c_oflag & ONLCR)
         length = drop_returns(text, length);
     for (size_t done = 0; done < length;) {

@@ -9,6 +9,7 @@
 #include <termios.h>
 
 #include "sandbox/launch.h"
+#include "sandbox/symptom.h"
 
 struct terminal {
     int outer;  /* the caller's; -1 if it has none, and then every call does nothing */
@@ -17,6 +18,7 @@ struct terminal {
     struct termios saved, applied;
     char typed[4096]; /* not yet taken by the private terminal */
     size_t typed_length;
+    struct output_tail shown;
 };
 
 /* Looks at the standard streams, and fills in `io`, which then points into `terminal`. */

@@ -37,13 +37,16 @@ void ending_note_limits(struct command_ending *ending, const struct cgroup *cgro
                        "a new process was refused at the profile's `processes` limit");
 }
 
-static void deliver(struct launch_event event, int caller)
+static void deliver(const struct command_ending *ending, int caller)
 {
+    struct launch_event event = ending->event;
     struct error err;
     if (streams_flush(&err) < 0) {
         append_message(&event, err.message);
         event.exit_code = event.exit_code ?: EXIT_LAUNCH_FAILED;
     }
+    if (launch_command_failed(&event))
+        event.symptoms = ending->symptoms | streams_symptoms();
     if (caller >= 0)
         send(caller, &event, sizeof event, MSG_NOSIGNAL);
     close_fd(&caller);
@@ -53,13 +56,13 @@ void ending_report(struct command_ending *ending, int caller)
 {
     if (ending->reporting)
         pthread_join(ending->reporter, NULL);
-    deliver(ending->event, caller);
+    deliver(ending, caller);
 }
 
 static void *deliver_on_thread(void *context)
 {
     const struct command_ending *ending = context;
-    deliver(ending->event, ending->caller);
+    deliver(ending, ending->caller);
     return NULL;
 }
 
@@ -69,5 +72,5 @@ void ending_report_early(struct command_ending *ending, int caller)
     ending->caller = caller;
     ending->reporting = pthread_create(&ending->reporter, NULL, deliver_on_thread, ending) == 0;
     if (!ending->reporting)
-        deliver(ending->event, caller);
+        deliver(ending, caller);
 }

@@ -9,6 +9,7 @@
 /* Starts as `= {0}`. */
 struct command_ending {
     struct launch_event event;
+    unsigned symptoms; /* for `event`, besides those in the output */
     bool decided;
     bool reporting; /* `reporter` has the event and `caller` */
     pthread_t reporter;

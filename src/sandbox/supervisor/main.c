@@ -23,6 +23,7 @@
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/save_dirs.h"
 #include "sandbox/supervisor/streams.h"
+#include "sandbox/symptom.h"
 #include "sandbox/tmpdir.h"
 
 enum {
@@ -71,11 +72,12 @@ static void kill_sandbox(void)
     self.over = true;
 }
 
-static void report_host(const char *authority, const char *refusal)
+static void report_host(const char *authority, const char *refusal, const char *hint)
 {
     struct launch_event event = {.type = refusal ? LAUNCH_REFUSED : LAUNCH_CONNECTED};
     snprintf(event.authority, sizeof event.authority, "%s", authority);
     snprintf(event.message, sizeof event.message, "%s", refusal ? refusal : "");
+    snprintf(event.hint, sizeof event.hint, "%s", hint ? hint : "");
     send(self.control, &event, sizeof event, MSG_NOSIGNAL);
 }
 
@@ -92,7 +94,7 @@ static int start_proxy(int listener, struct error *err)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         getppid() != parent)
         _exit(EXIT_LAUNCH_FAILED);
-    proxy_serve(first, &network, report_host);
+    proxy_serve(first, &network, self.box.spec.builtin, report_host);
 }
 
 static void on_ready(pid_t init, int listener)
@@ -140,6 +142,8 @@ static void on_report(const struct init_report *report, pid_t sender, int fd)
     } else if (report->type == INIT_NO_EXEC) {
         int code = sandbox_explain_exec(&self.box, report, err.message, sizeof err.message);
         ending_decide(&self.ending, LAUNCH_NOT_STARTED, code, err.message);
+    } else if (report->type == INIT_NO_ROUTE) {
+        self.ending.symptoms |= 1U << SYMPTOM_NO_ROUTE;
     } else if (report->type == INIT_STOPPED) {
         tell_caller(&(struct launch_event){.type = LAUNCH_STOPPED, .signal = report->value});
     } else if (report->type == INIT_WANTS_TERMINAL) {

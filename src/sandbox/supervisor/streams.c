@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "sandbox/symptom.h"
 
 enum {
     PAUSE_MIN_NS = 10 * 1000,
@@ -32,6 +33,9 @@ static struct copy {
     bool stopped;
     pthread_mutex_t lock;
 } copies[3];
+
+static struct output_tail tails[3]; /* each under the lock of its copy */
+static unsigned unseen_symptoms;
 
 static const char *const names[] = {"input", "output", "error output"};
 
@@ -145,6 +149,8 @@ static int prepare(struct sandbox *box, struct init_config *config, int stream, 
         fd = dup3(config->streams[1], fd, O_CLOEXEC);
     else if (!is_terminal && !can_hand_over(box, stream, fd))
         fd = add_copy(stream, fd);
+    else if (stream == STDERR_FILENO && !is_terminal && box->for_owner)
+        unseen_symptoms = symptoms_of_command(&box->spec.argv);
     /* Otherwise another user could not open /dev/stdout. */
     if (fd < 0 || (box->switches && fchown(fd, box->spec.uid, -1) < 0))
         return error_system(err, errno, "cannot pass on the standard %s", names[stream]);
@@ -193,6 +199,8 @@ static ssize_t move(struct copy *copy)
     ssize_t got = read(copy->from, data, copy->inward ? PIPE_BUF : sizeof data);
     if (got <= 0)
         return got < 0 ? -errno : 0;
+    if (!copy->inward)
+        output_tail_add(&tails[copy - copies], data, (size_t)got);
     int result = (copy->inward ? file_write_all : write_out)(copy->to, data, (size_t)got);
     if (result < 0)
         copy->error = result;
@@ -269,4 +277,17 @@ int streams_flush(struct error *err)
         pthread_mutex_unlock(&copy->lock);
     }
     return result;
+}
+
+unsigned streams_symptoms(void)
+{
+    unsigned symptoms = unseen_symptoms;
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        if (!copies[i].used)
+            continue;
+        pthread_mutex_lock(&copies[i].lock);
+        symptoms |= symptoms_in_output(&tails[i]);
+        pthread_mutex_unlock(&copies[i].lock);
+    }
+    return symptoms;
 }

@@ -17,3 +17,5 @@ must_check int streams_start(struct error *err);
  * if any output was lost.
  */
 must_check int streams_flush(struct error *err);
+/* The symptoms in what was copied, or those of the command itself if its errors were not. */
+unsigned streams_symptoms(void);

@@ -99,6 +99,19 @@ void exec_stop(struct exec *exec, const char *reason, const char *code, const ch
         launch_kill(exec->launch);
 }
 
+static void deny(void *job, const struct sandbox_denial *denial)
+{
+    job_deny(job, denial);
+}
+
+static void explain_failure(struct exec *exec)
+{
+    unsigned symptoms = exec->ending.symptoms;
+    for (int i = STREAM_OUT; i < STREAM_COUNT; i++)
+        symptoms |= symptoms_in_output(&exec->endpoints[i].tail);
+    symptoms_explain(symptoms, &exec->job->plan, deny, exec->job);
+}
+
 void exec_complete(struct exec *exec)
 {
     static const char *const reasons[] = {
@@ -111,6 +124,8 @@ void exec_complete(struct exec *exec)
     exec->exit_code = exec->ending.exit_code;
     if (!exec->shares_tmp && exec->ending.outcome != LAUNCH_FAILED)
         free(steal_pointer(&exec->tmp));
+    if (exec->job && launch_command_failed(&exec->ending))
+        explain_failure(exec);
     finish(exec);
 }
 
@@ -131,7 +146,8 @@ static void on_launch_event(evutil_socket_t fd UNUSED, short what UNUSED, void *
     struct launch_event event;
     while (launch_next(exec->launch, &event)) {
         if (event.type == LAUNCH_REFUSED)
-            job_deny(exec->job, "connect", event.authority, event.message);
+            job_deny(exec->job, &(struct sandbox_denial){"connect", event.authority, event.message,
+                                                         event.hint});
         if (event.type == LAUNCH_CONNECTED)
             job_connected(exec->job, event.authority);
         if (event.type == LAUNCH_ENDED) {

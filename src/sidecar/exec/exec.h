@@ -34,6 +34,7 @@ struct exec_endpoint {
     struct event *event;
     uint64_t cap, total; /* outputs; no cap is UINT64_MAX */
     struct mask mask;
+    struct output_tail tail; /* outputs */
 };
 
 /* The named credentials. */

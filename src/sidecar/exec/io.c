@@ -96,6 +96,7 @@ static bool read_output(struct exec *exec, int which)
     }
     size_t length = MIN((size_t)got, endpoint->cap - endpoint->total);
     endpoint->total += length;
+    output_tail_add(&endpoint->tail, block, length);
     if (endpoint->mask.count > 0)
         pass_masked(exec, which, block, length);
     else

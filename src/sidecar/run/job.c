@@ -36,10 +36,13 @@ struct job *job_by_ancestors(const struct session *session, const int *pids, siz
     return NULL;
 }
 
-void job_deny(struct job *job, const char *action, const char *target, const char *reason)
+void job_deny(struct job *job, const struct sandbox_denial *denial)
 {
-    struct audit_record record = {
-        .kind = LOG_DENIED, .action = action, .path = target, .detail = reason};
+    struct audit_record record = {.kind = LOG_DENIED,
+                                  .action = denial->action,
+                                  .path = denial->target,
+                                  .detail = denial->reason,
+                                  .hint = denial->hint};
     session_record_for(job->session, job, &record);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ipc/grant.h"
-#include "sandbox/plan.h"
+#include "sandbox/symptom.h"
 #include "sidecar/run/denials.h"
 #include "sidecar/run/run.h"
 
@@ -66,8 +66,8 @@ static inline bool job_is_live(const struct job *job)
 struct job *job_begin(const struct job_options *options, struct error *err);
 /* Whether `sbxfs run` has a command in it. */
 bool run_has_cli_job(const struct run *run);
-/* Records a denial that did not come from the daemon: ("connect", "example.org:443", why). */
-void job_deny(struct job *job, const char *action, const char *target, const char *reason);
+/* Records a denial that did not come from the daemon. */
+void job_deny(struct job *job, const struct sandbox_denial *denial);
 /* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
 void job_connected(struct job *job, const char *target);
 

@@ -161,7 +161,8 @@ static int handle_record(struct request *request, struct error *err)
     const char *reason = request_string(request, "reason");
     const char *target = request_string(request, "target");
     if (reason)
-        job_deny(cli->job, request_string(request, "action"), target, reason);
+        job_deny(cli->job, &(struct sandbox_denial){request_string(request, "action"), target,
+                                                    reason, request_string(request, "hint")});
     else
         job_connected(cli->job, target);
     request_complete(request, NULL);
@@ -234,11 +235,8 @@ static const struct field mount_fields[] = {
     {"run", FIELD_NAME, true}, {"view", FIELD_NAME, true}, {NULL}};
 static const struct field started_fields[] = {{"run", FIELD_NAME, true}, {NULL}};
 static const struct field record_fields[] = {
-    {"run", FIELD_NAME, true},
-    {"action", FIELD_STRING, true},
-    {"target", FIELD_STRING, true},
-    {"reason", FIELD_STRING},
-    {NULL},
+    {"run", FIELD_NAME, true}, {"action", FIELD_STRING, true}, {"target", FIELD_STRING, true},
+    {"reason", FIELD_STRING},  {"hint", FIELD_STRING},         {NULL},
 };
 static const struct field finish_fields[] = {
     {"run", FIELD_NAME, true},
