@@ -39,7 +39,8 @@ any git, whatever its prefix. *git config --global* writes to that file. What it
 sets wins over your settings, and lasts as long as the session. To read with
 *--global*, add *--includes*. If the file is a symlink or comes from *--read*, or
 the job has another *HOME* or a *GIT_CONFIG_GLOBAL*, sbxfs passes your settings
-through *GIT_CONFIG_SYSTEM* instead.
+through *GIT_CONFIG_SYSTEM* instead. With *--env GIT_CONFIG_GLOBAL=/dev/null*, git
+uses only your name and address.
 
 ## What is left out
 
@@ -118,8 +119,8 @@ $ sbxfs run -- git status --short --branch
 
 After *git clone --shared* or *--reference*, pass the lender's _objects_ directory
 with *--read*. The job can then read all of the lender's history. *sbxfs update*
-cannot use borrowed objects. To stop borrowing, run *git repack -a -d* and remove
-_.git/objects/info/alternates_.
+cannot use borrowed objects until *git repack -a -d* has copied them. Once you have
+also removed _.git/objects/info/alternates_, the flag is no longer needed.
 
 ```
 $ git clone -q --shared ~/hello ~/borrower && cd ~/borrower

@@ -44,6 +44,9 @@ static bool add_include(int home)
 void init_git_settings(bool has_own_gitconfig)
 {
     autoclose int home = open(getenv("HOME") ?: "", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!has_own_gitconfig || getenv("GIT_CONFIG_GLOBAL") || !add_include(home))
+    const char *global = getenv("GIT_CONFIG_GLOBAL");
+    if (global && strcmp(global, "/dev/null") == 0)
+        return;
+    if (!has_own_gitconfig || global || !add_include(home))
         setenv("GIT_CONFIG_SYSTEM", INSIDE_GIT_FALLBACK, 0);
 }

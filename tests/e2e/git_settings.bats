@@ -19,7 +19,7 @@ settings() { cat >>~/.gitconfig; }
     echo 'From the template' >~/template
     printf '\xef\xbb\xbf[Alias]\r\nstaged = diff --cached --name-only\r\n[pull]\r\nrebase\r\n' \
         >~/.config/git/config
-    git config --global commit.template '~/template'
+    printf '[commit]\ntemplate = ~/template\n' | settings
     touch private
     for draft in --draft --quiet; do
         flags=("$draft")
@@ -148,6 +148,7 @@ END
     git config --global alias.who 'config user.name'
     cp ~/.gitconfig "$T/before"
     equals "$(sbxfs run --env HOME="$PWD" git who)" Test
+    run -1 sbxfs run --env GIT_CONFIG_GLOBAL=/dev/null git config alias.who
     equals "$(sbxfs run --write ~/.gitconfig git who)" Test
     cmp ~/.gitconfig "$T/before"
     [[ ! -e .gitconfig ]]
@@ -256,4 +257,11 @@ END
     contains "$(sbxfs diff s)" +more
     sbxfs apply --branch work s
     equals "$(git log --format=%s work | xargs)" "two one"
+    sed -i '$d' .git/objects/info/alternates
+    git commit -q --allow-empty -m host
+    run -1 sbxfs update s
+    contains "$output" "first copy them: git repack -a -d"
+    git repack -qad
+    sbxfs update s
+    equals "$(sbxfs run -s s "${flags[@]}" git log --format=%s | xargs)" "two host one"
 }

@@ -7,6 +7,9 @@
 #include "draft/review/repository.h"
 #include "draft/update/internal.h"
 
+#define BORROWS                                                                                    \
+    "; update cannot use the objects that it borrows, so first copy them: git repack -a -d"
+
 enum {
     COMPARED_SIZE_MAX = 64 << 20,
 };
@@ -34,8 +37,9 @@ static int each_record(struct update *update, record_fn *act, const char *verb, 
         if ((in.failed = !repo || !is_plain_path(record.path)))
             break;
         if (record.kind == REPLAY_FAILURE)
-            return error_set(err, EIO, "cannot %s %s/%s: %s", verb,
-                             repo->dir->overlay->manifest.host_dir, repo->dir->path, record.data);
+            return error_set(err, EIO, "cannot %s %s/%s: %s%s", verb,
+                             repo->dir->overlay->manifest.host_dir, repo->dir->path, record.data,
+                             repo->borrows ? BORROWS : "");
         int result = act(update, repo, &record);
         if (result < 0)
             return change_fail(repo->dir, result, verb, err);

@@ -25,6 +25,7 @@ struct update_repo {
     struct update_layer *layer;
     const struct change *dir;
     uint64_t flags; /* for REPLAY_REPOSITORY */
+    bool borrows;   /* the host's has a list of alternates */
     struct update_worktree *worktrees;
     size_t worktree_count;
     struct buffer pinned; /* records of REPLAY_PINNED for the next request */

@@ -109,6 +109,7 @@ static int add_main_worktree(struct update_repo *repo)
         return -ENOMEM;
     if (strcmp(path_name(dir), ".git") == 0)
         repo->worktrees->top = path_parent(dir);
+    repo->borrows = has(repo, REPLAY_HOST, "", "objects/info/alternates");
     autobuffer struct buffer config = {0};
     read_hosts(repo, "", "config", &config);
     return config.length ? git_config_each(config.data, config.length, note_setting, repo) : 0;

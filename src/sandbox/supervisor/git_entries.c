@@ -90,7 +90,8 @@ static bool check_command(const struct config_file *file, const struct git_entry
     if (advice)
         NOTE(file->all->box, on_commit, "git's %s %s %s, which lacks its program; %s",
              entry->section, name, effect, advice);
-    return !missing;
+    /* What a session writes must not tell it which files the host has. */
+    return !missing || file->is_writable;
 }
 
 /*
@@ -133,7 +134,7 @@ static bool is_wanted(const struct config_file *file, const struct git_entry *en
         return !text_has_word(file->all->required.data ?: "", entry->subsection);
     if (file->is_system)
         return true;
-    if (treatment == GIT_VIEWER && entry->value) {
+    if (treatment == GIT_VIEWER && entry->value && !file->is_writable) {
         autofree char *missing = host_file_missing_program(box, entry->value);
         return !missing;
     }

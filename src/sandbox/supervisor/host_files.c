@@ -91,7 +91,14 @@ static int read_regular(int fd, size_t limit, struct buffer *out)
 
 int host_file_read_unchecked(const char *path, size_t limit, struct buffer *out)
 {
-    autoclose int fd = open(path, READ_FLAGS);
+    /* Merely opening a device can have an effect. */
+    autoclose int place = open(path, O_PATH | O_CLOEXEC);
+    struct stat st;
+    if (place < 0 || fstat(place, &st) < 0)
+        return -errno;
+    if (!S_ISREG(st.st_mode))
+        return -EINVAL;
+    autoclose int fd = open(file_fd_path(place).text, READ_FLAGS);
     return fd < 0 ? -errno : read_regular(fd, limit, out);
 }
 

@@ -21,7 +21,7 @@ void host_file_free(struct host_file *file);
  */
 must_check int host_file_read(const struct sandbox *box, const struct host_file *file, size_t limit,
                               struct buffer *out);
-/* The same for whatever `path` leads to, with no such care. It does not wait for a pipe. */
+/* The same for whatever `path` leads to, with no such care. It opens no pipe or device. */
 must_check int host_file_read_unchecked(const char *path, size_t limit, struct buffer *out);
 
 /* Whether the sandbox has the host's absolute `path` under that same path. */
