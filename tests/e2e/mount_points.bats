@@ -11,7 +11,7 @@ setup() {
 }
 teardown() { sandbox_teardown; }
 
-list_home='cd; find . -mindepth 1 ! -name .cache | sort | xargs'
+list_home='cd; find . -mindepth 1 ! -name .cache ! -name .gitconfig | sort | xargs'
 stored_home() { (HOME=$(echo "$SBXFS_STATE_DIR"/*/sessions/*/home) && eval "$list_home"); }
 
 # usage: start_waiting NAME [RUN-OPTION]... SCRIPT   The script runs once `finish NAME` is called.
