@@ -181,7 +181,7 @@ and the pager appear only on a terminal.
 		run* have ended.
 
 	*-q*, *--quiet*
-		Lists no denials, and shows no progress.
+		Lists no denials, and shows no progress and no warnings.
 
 	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*, *--env*
 	and *--in* may be repeated.
@@ -211,6 +211,10 @@ See *sbxfs-policy*(5).
 
 *sbxfs learn* _SESSION_
 	Prints the narrowest profile that covers what the session did.
+
+*sbxfs presets* [_NAME_]
+	Lists the presets, or prints one and what it finds on this machine; see
+	*sbxfs-presets*(7).
 
 # THE WORKSPACE
 
@@ -486,7 +490,7 @@ faster, since the sessions' homes and _/tmp_ lie in the state directory.
 # SEE ALSO
 
 *sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-files*(7),
-*sbxfs-drafts*(7), *sbxfs-git*(7),
+*sbxfs-drafts*(7), *sbxfs-git*(7), *sbxfs-presets*(7),
 *sbxfs-approvals*(7), *sbxfs-control*(7), *sbxfs-boxes*(7), *sbxfs-protocol*(7),
 *mount.fuse.sbxfs*(8)
 

@@ -5,7 +5,7 @@
 const struct command_group command_groups[] = {
     {"Run", (const struct command *const[]){&run_command, &doctor_command, NULL}},
     {"Policy", (const struct command *const[]){&init_command, &check_command, &why_command,
-                                               &learn_command, NULL}},
+                                               &learn_command, &presets_command, NULL}},
     {"Workspace", workspace_commands},
     {"Drafts", draft_commands},
     {"Approvals and live policy", approval_commands},

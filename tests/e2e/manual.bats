@@ -22,6 +22,7 @@ follow() {
 @test "the examples of sbxfs-files(7) work" { follow man/sbxfs-files.7.scd; }
 @test "the examples of sbxfs-sandbox(7) work" { follow man/sbxfs-sandbox.7.scd; }
 @test "the examples of sbxfs-git(7) work" { follow man/sbxfs-git.7.scd; }
+@test "the examples of sbxfs-presets(7) work" { follow man/sbxfs-presets.7.scd; }
 @test "the examples of sbxfs-control(7) work" { follow man/sbxfs-control.7.scd; }
 @test "the examples of sbxfs-boxes(7) work" { follow man/sbxfs-boxes.7.scd; }
 @test "the examples of sbxfs-drafts(7) work" { follow man/sbxfs-drafts.7.scd; }

@@ -16,6 +16,7 @@
 #include "sandbox/git_index.h"
 #include "sandbox/protocol.h"
 #include "sandbox/tmpdir.h"
+#include "sandbox/toolchain.h"
 
 struct running {
     const struct arguments *args;
@@ -114,8 +115,11 @@ static int run_in_sandbox(struct running *self, struct error *err)
     autospec struct launch_spec spec = {0};
     if (host_path_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, plan, &spec, err) < 0 ||
-        roundtrip_import(self->trip, plan, err) < 0 ||
-        foreground_run(&spec, self->run, &self->ending, err) < 0)
+        roundtrip_import(self->trip, plan, err) < 0)
+        return -EIO;
+    if (!arguments_get(self->args, "quiet"))
+        toolchain_warn(&spec);
+    if (foreground_run(&spec, self->run, &self->ending, err) < 0)
         return -EIO;
     close_fd(&self->tmp_lock);
     if (self->ending.outcome == LAUNCH_TIMED_OUT)

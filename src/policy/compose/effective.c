@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "policy/parse/allow.h"
-#include "policy/preset.h"
+#include "policy/preset/resolve.h"
 #include "policy/private.h"
 
 #define BUILT_IN "built-in"
@@ -84,6 +84,33 @@ static void add_protections(struct listing *listing)
     }
 }
 
+/* What the presets give on this machine. Their hidden files are among the protections. */
+static void add_presets(struct listing *listing)
+{
+    const struct policy *policy = listing->policy;
+    const char *untrusted[POLICY_MOUNT_MAX + 1];
+    size_t count = 0;
+    if (*policy_data(policy)->state_root)
+        untrusted[count++] = policy_data(policy)->state_root;
+    for (size_t i = 0; i < policy->mount_count; i++)
+        if (policy->mounts[i].source)
+            untrusted[count++] = policy->mounts[i].source;
+    struct error err;
+    autoitems struct preset_items found = {0};
+    if (preset_resolve(policy->presets, (struct policy_strings){untrusted, count}, &found, &err) <
+        0) {
+        add(listing, "preset.error", err.message, NULL, 0);
+        return;
+    }
+    for (size_t i = 0; i < found.count; i++) {
+        const struct preset_item *item = &found.items[i];
+        autofree char *key = text_format("preset.%s", preset_item_kind_name(item->kind));
+        autofree char *value = preset_item_describe(item);
+        if (item->kind != PRESET_HIDE)
+            add(listing, key, value, item->file, item->line);
+    }
+}
+
 json_t *policy_effective(const struct policy *policy)
 {
     const struct policy_data *data = policy_data(policy);
@@ -102,6 +129,7 @@ json_t *policy_effective(const struct policy *policy)
     size_t count;
     for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
         add_rule(&listing, rule);
+    add_presets(&listing);
     add_protections(&listing);
     for (size_t i = 0; i < policy->placeholder_count; i++)
         if (!policy->placeholders[i].is_dir)

@@ -1,4 +1,4 @@
-/* The command's environment: a few of the starter's variables, the profile's, and the run's. */
+/* The command's environment: some of the starter's variables, the presets', profile's and run's. */
 #include <fnmatch.h>
 #include <string.h>
 
@@ -104,10 +104,23 @@ static void name_run(struct sandbox *box)
     set(box, "SBXFS_OUTBOX=/.sbx/outbox/%s", box->spec.run);
 }
 
+static void add_from_presets(struct sandbox *box)
+{
+    bool has_proxy = box->spec.network == NETWORK_LIST;
+    for (size_t i = 0; i < box->presets.count; i++) {
+        const struct preset_item *item = &box->presets.items[i];
+        if (item->kind == PRESET_SET || (item->kind == PRESET_SET_WITH_PROXY && has_proxy))
+            set(box, "%s=%s", item->text, item->detail);
+        else if (item->kind == PRESET_PASS)
+            inherit(box, &item->text, 1);
+    }
+}
+
 void sandbox_environment(struct sandbox *box, const char *cwd)
 {
     struct launch_spec *spec = &box->spec;
     inherit(box, always_passed, ARRAY_SIZE(always_passed));
+    add_from_presets(box);
     inherit(box, (const char *const *)spec->pass.items, spec->pass.count);
     const char *path = getenv("PATH");
     set(box, "PATH=" INSIDE_BIN ":%s", path && *path ? path : DEFAULT_PATH);

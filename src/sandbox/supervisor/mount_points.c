@@ -24,13 +24,24 @@
 static const char RECORDS[] = "../mount-points.1";
 static const char TAKEN[] = ".taken"; /* among the records: a file that is about to be removed */
 
+struct held_record {
+    int fd;
+    char name[32];
+};
+
 struct mount_points {
     int dir;
     int records; /* -1 if none are kept; locked while the home or a record changes */
     uid_t uid;
     gid_t gid;
-    int *held; /* the records that this run has locked */
+    struct held_record *held; /* the records that this run has locked */
     size_t held_count;
+};
+
+/* What is to be at a path. */
+struct wanted {
+    mode_t type;
+    const char *target; /* of a symlink */
 };
 
 struct file_identity {
@@ -51,7 +62,7 @@ static struct file_identity identify(int dir, const char *name)
     bool is_dir = S_ISDIR(st.stx_mode);
     if (is_dir)
         st.stx_mtime = (struct statx_timestamp){0};
-    if (is_dir || (S_ISREG(st.stx_mode) && st.stx_size == 0))
+    if (is_dir || S_ISLNK(st.stx_mode) || (S_ISREG(st.stx_mode) && st.stx_size == 0))
         snprintf(identity.text, sizeof identity.text, "%c %llu %lld.%u %lld.%u", is_dir ? 'd' : 'f',
                  st.stx_ino, st.stx_btime.tv_sec, st.stx_btime.tv_nsec, st.stx_mtime.tv_sec,
                  st.stx_mtime.tv_nsec);
@@ -120,14 +131,24 @@ static int release(const struct mount_points *points, const char *record)
 /* Takes a shared lock on a record. The descriptor that it returns stays with `points`. */
 static int hold(struct mount_points *points, const char *record, int flags)
 {
-    int *held = reallocarray(points->held, points->held_count + 1, sizeof *held);
+    struct held_record *held = reallocarray(points->held, points->held_count + 1, sizeof *held);
     if (!held)
         return -ENOMEM;
     points->held = held;
     autoclose int fd = openat(points->records, record, O_RDWR | O_CLOEXEC | flags, 0600);
     if (fd < 0 || flock(fd, LOCK_SH) < 0)
         return -errno;
-    return held[points->held_count++] = steal_fd(&fd);
+    held += points->held_count++;
+    snprintf(held->name, sizeof held->name, "%s", record);
+    return held->fd = steal_fd(&fd);
+}
+
+static bool is_held(const struct mount_points *points, const char *record)
+{
+    for (size_t i = 0; i < points->held_count; i++)
+        if (strcmp(points->held[i].name, record) == 0)
+            return true;
+    return false;
 }
 
 static int append(int record, const char *text)
@@ -135,8 +156,24 @@ static int append(int record, const char *text)
     return record < 0 ? 0 : file_write_all(record, text, strlen(text) + 1);
 }
 
+static int make_entry(int parent, const char *name, struct wanted wanted)
+{
+    if (wanted.type == S_IFLNK)
+        return symlinkat(wanted.target, parent, name);
+    return wanted.type == S_IFDIR ? mkdirat(parent, name, 0755)
+                                  : mknodat(parent, name, S_IFREG | 0600, 0);
+}
+
+static bool fits(int parent, const char *name, const struct stat *st, struct wanted wanted)
+{
+    char target[PATH_MAX] = "";
+    return (st->st_mode & S_IFMT) == wanted.type &&
+           (wanted.type != S_IFLNK || (readlinkat(parent, name, target, sizeof target - 1) > 0 &&
+                                       strcmp(target, wanted.target) == 0));
+}
+
 /* `record` is NULL if none are kept. `obstacle` is what the session has there, or NULL. */
-static int create(struct mount_points *points, int parent, const char *path, bool directory,
+static int create(struct mount_points *points, int parent, const char *path, struct wanted wanted,
                   const char *record, const struct stat *obstacle)
 {
     const char *name = path_name(path);
@@ -149,7 +186,7 @@ static int create(struct mount_points *points, int parent, const char *path, boo
         return result;
     if (obstacle && renameat(parent, name, parent, aside) < 0 && errno != ENOENT)
         return -errno;
-    if ((directory ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0600, 0)) < 0)
+    if (make_entry(parent, name, wanted) < 0)
         return errno == EEXIST ? append(fd, "the session's") : -errno;
     if (points->uid != (uid_t)-1 &&
         fchownat(parent, name, points->uid, points->gid, AT_SYMLINK_NOFOLLOW) < 0)
@@ -159,32 +196,31 @@ static int create(struct mount_points *points, int parent, const char *path, boo
 
 /* Provides the last component of `path`, which lies in `parent`. */
 static int provide(struct mount_points *points, int parent, const char *path, unsigned depth,
-                   bool directory)
+                   struct wanted wanted)
 {
     const char *name = path_name(path);
     char text[32];
     snprintf(text, sizeof text, "%04u-%016" PRIx64, depth, hash_stable(path, strlen(path)));
     const char *record = points->records < 0 ? NULL : text;
-    mode_t type = directory ? S_IFDIR : S_IFREG;
     struct stat st;
     bool exists = fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
-    if (record && (!exists || (st.st_mode & S_IFMT) != type)) {
+    if (record && (!exists || !fits(parent, name, &st, wanted))) {
         /* An earlier mount point of the other type must not be taken for the session's own. */
         int result = release(points, record);
         if (result < 0 && exists)
             return result;
         exists = fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
     }
-    if (!exists || (st.st_mode & S_IFMT) != type)
-        return create(points, parent, path, directory, record, exists ? &st : NULL);
-    if (directory && ~st.st_mode & S_IRWXU &&
+    if (!exists || !fits(parent, name, &st, wanted))
+        return create(points, parent, path, wanted, record, exists ? &st : NULL);
+    if (wanted.type == S_IFDIR && ~st.st_mode & S_IRWXU &&
         fchmodat(parent, name, st.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
-    int fd = record ? hold(points, record, 0) : -ENOENT;
+    int fd = record && !is_held(points, record) ? hold(points, record, 0) : -ENOENT;
     return fd < 0 && fd != -ENOENT ? fd : 0;
 }
 
-int mount_points_make(struct mount_points *points, const char *path, bool directory)
+static int provide_path(struct mount_points *points, const char *path, struct wanted last)
 {
     autoclose int dir = fcntl(points->dir, F_DUPFD_CLOEXEC, 0);
     unsigned depth = 0;
@@ -192,12 +228,23 @@ int mount_points_make(struct mount_points *points, const char *path, bool direct
         end = strchrnul(end + 1, '/');
         autofree char *part = strndup(path, (size_t)(end - path));
         autoclose int parent = steal_fd(&dir);
-        int result = part ? provide(points, parent, part, depth++, directory || *end) : -ENOMEM;
+        struct wanted wanted = *end ? (struct wanted){S_IFDIR} : last;
+        int result = part ? provide(points, parent, part, depth++, wanted) : -ENOMEM;
         if (result < 0)
             return result;
         dir = openat(parent, path_name(part), O_PATH | O_NOFOLLOW | O_CLOEXEC);
     }
     return dir < 0 ? -errno : 0;
+}
+
+int mount_points_make(struct mount_points *points, const char *path, bool directory)
+{
+    return provide_path(points, path, (struct wanted){directory ? S_IFDIR : S_IFREG});
+}
+
+int mount_points_link(struct mount_points *points, const char *path, const char *target)
+{
+    return provide_path(points, path, (struct wanted){S_IFLNK, target});
 }
 
 static int lock_records(struct mount_points *points)
@@ -239,7 +286,7 @@ void mount_points_close(struct mount_points *points, bool sweep)
     if (!points)
         return;
     while (points->held_count)
-        close(points->held[--points->held_count]);
+        close(points->held[--points->held_count].fd);
     if (sweep && points->records >= 0 && flock(points->records, LOCK_EX) == 0)
         mount_points_sweep(points);
     close_fd(&points->records);

@@ -26,6 +26,8 @@ struct mount_points *mount_points_open(const char *dir, bool lasting, uid_t uid,
  * type that the session has there is renamed until the mount point goes. Returns a negative errno.
  */
 must_check int mount_points_make(struct mount_points *points, const char *path, bool directory);
+/* The same for a symlink to `target`, which needs no mount. */
+must_check int mount_points_link(struct mount_points *points, const char *path, const char *target);
 /* Removes those that no run uses, unless the session has changed them. Accepts NULL. */
 void mount_points_sweep(struct mount_points *points);
 /* Gives up this run's own, and with `sweep` removes them too. Accepts NULL. */

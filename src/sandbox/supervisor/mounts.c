@@ -15,6 +15,7 @@ static const char *const roots[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "
 
 /* At one path, a later kind lies over an earlier one. */
 enum kind {
+    LINK, /* no mount, but a symlink to `source` */
     SYSTEM,
     MASK,
     PRIVATE, /* the home and temporary directories, whose content the session chooses */
@@ -80,12 +81,9 @@ static void add_from_view(struct bind_list *tree, enum kind kind, const char *pa
         part ? path_join(tree->box->spec.view, part) : NULL, points);
 }
 
-static void add_system(struct bind_list *tree, const char *path)
+static void add_masks(struct bind_list *tree, const char *path, const char *real)
 {
     const struct launch_list *masked = &tree->box->spec.masked;
-    autofree char *real = realpath(path, NULL);
-    /* One that is gone is left to bubblewrap, which names it. */
-    add(tree, SYSTEM, path, strdup(real ?: path), strdup(real ?: path), NULL);
     for (size_t i = 0; real && i < masked->count; i++) {
         const char *rest = path_below(masked->items[i], real);
         if (!rest || access(masked->items[i], F_OK) < 0)
@@ -93,6 +91,14 @@ static void add_system(struct bind_list *tree, const char *path)
         autofree char *inside = path_join(path, rest);
         add(tree, MASK, inside, strdup(masked->items[i]), strdup(masked->items[i]), NULL);
     }
+}
+
+static void add_system(struct bind_list *tree, const char *path)
+{
+    autofree char *real = realpath(path, NULL);
+    /* One that is gone is left to bubblewrap, which names it. */
+    add(tree, SYSTEM, path, strdup(real ?: path), strdup(real ?: path), NULL);
+    add_masks(tree, path, real);
 }
 
 /* What sbxfs adds must not hide what was asked for, nor need a mount point in a source. */
@@ -253,6 +259,39 @@ static int add_session(struct bind_list *tree, struct error *err)
     return add_workspace(tree, err) ?: add_private(tree, box->home, box->spec.home, "home", err) ?: add_private(tree, box->tmp, box->spec.tmp, part, err) ?: add_program(box, "sbxfs", INSIDE_BIN "/sbxfs", err);
 }
 
+/* Whether one of the first `count` binds gives the path already, or keeps a preset from it. */
+static bool is_occupied(const struct bind_list *tree, size_t count, const struct preset_item *item)
+{
+    for (const struct bind *bind = tree->binds; bind < tree->binds + count; bind++) {
+        bool is_private = bind->kind == PRIVATE;
+        bool is_under_home =
+            path_below(tree->box->home, bind->path) && path_below(item->text, tree->box->home);
+        if (path_below(item->text, bind->path) && !is_private && !is_under_home)
+            return true;
+        if (path_below(bind->path, item->text) && (is_private || item->kind == PRESET_LINK))
+            return true;
+    }
+    return reserved_clash(item->text);
+}
+
+static void add_presets(struct bind_list *tree)
+{
+    const struct preset_items *presets = &tree->box->presets;
+    size_t others = tree->count;
+    for (size_t i = 0; i < presets->count; i++) {
+        const struct preset_item *item = &presets->items[i];
+        if (item->kind > PRESET_LINK || is_occupied(tree, others, item))
+            continue;
+        if (item->kind == PRESET_LINK) {
+            add(tree, LINK, item->text, strdup(item->detail), strdup(item->text), NULL);
+            continue;
+        }
+        add(tree, SYSTEM, item->text, sandbox_reach(tree->box, item->detail), strdup(item->detail),
+            NULL);
+        add_masks(tree, item->text, item->detail);
+    }
+}
+
 static bool is_directory(const char *path)
 {
     struct stat st;
@@ -366,6 +405,21 @@ static int prepare_saves(struct bind_list *tree, struct error *err)
     return result < 0 ? result : 0;
 }
 
+static int make_link(struct sandbox *box, const struct bind *outer, const struct bind *link,
+                     struct error *err)
+{
+    if (!outer) {
+        sandbox_add(box, "--symlink", link->source, link->path);
+        return 0;
+    }
+    int result =
+        mount_points_link(outer->points, path_below(link->path, outer->path), link->source);
+    /* If it is busy, another run of the session still has the link that the host had before. */
+    return result < 0 && result != -EBUSY
+               ? error_system(err, result, "cannot make room for %s in the sandbox", link->path)
+               : 0;
+}
+
 static int emit(struct bind_list *tree, struct error *err)
 {
     struct sandbox *box = tree->box;
@@ -376,6 +430,10 @@ static int emit(struct bind_list *tree, struct error *err)
         bool covered = i + 1 < tree->count && strcmp(bind->path, bind[1].path) == 0;
         if (bind->kind == MASK && outer && outer->kind > MASK)
             continue;
+        if (bind->kind == LINK) {
+            result = make_link(box, outer, bind, err);
+            continue;
+        }
         result = prepare_mount_point(outer, bind, err);
         if (bind->is_saved)
             continue;
@@ -428,6 +486,7 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
         result = add_session(&tree, err);
     if (result < 0)
         return result;
+    add_presets(&tree);
     sort_binds(&tree);
     result = (box->spec.written.count ? prepare_saves(&tree, err) : 0) ?: emit(&tree, err);
     mount_points_sweep(box->home_points);

@@ -38,10 +38,9 @@ static int stage_one(int source, size_t number)
 /* The state folder is closed to other users, so what the sandbox needs of it is bound elsewhere. */
 static int stage(const struct launch_list *paths, struct error *err)
 {
-    int sources[8];
+    autofree int *sources = calloc(paths->count + 1, sizeof *sources);
     for (size_t i = 0; i < paths->count; i++)
-        if (i == ARRAY_SIZE(sources) ||
-            (sources[i] = open(paths->items[i], O_PATH | O_CLOEXEC)) < 0)
+        if (!sources || (sources[i] = open(paths->items[i], O_PATH | O_CLOEXEC)) < 0)
             return error_system(err, errno, "cannot open %s", paths->items[i]);
     if (mount("tmpfs", STAGING_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
         return error_system(err, errno, "cannot mount a private " STAGING_DIR);

@@ -1,6 +1,7 @@
 /* A sandbox while sbxfs-sandbox works out what bubblewrap is to build. */
 #pragma once
 
+#include "policy/preset/resolve.h"
 #include "sandbox/launch.h"
 #include "sandbox/protocol.h"
 #include "sandbox/spec.h"
@@ -20,6 +21,7 @@ struct sandbox {
     int passed[SANDBOX_PASSED_MAX];
     size_t passed_count;
     struct launch_list staged; /* see sandbox_reach() */
+    struct preset_items presets;
 
     bool terminal_on_demand, private_input, for_owner; /* the flags in sandbox/protocol.h */
 
@@ -54,6 +56,8 @@ char *sandbox_reach(struct sandbox *box, const char *path);
 /* Whether the real path `path` is, or lies in, something that the sandbox must not see. */
 bool sandbox_masks(const struct sandbox *box, const char *path);
 
+/* presets.c: fills `presets`, and adds their hidden files and hosts to the spec. */
+must_check int sandbox_use_presets(struct sandbox *box, struct error *err);
 /* mounts.c: chooses `home` and `tmp`; adds all of the file tree but the files of /etc. */
 void sandbox_choose_private_paths(struct sandbox *box);
 must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);
