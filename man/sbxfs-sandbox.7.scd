@@ -230,9 +230,8 @@ started the workspace.
 |  *SBXFS_SESSION*, *SBXFS_RUN*, *SBXFS_INBOX*, *SBXFS_OUTBOX*
 :  The names of the session and the run, and the run's two directories.
 
-The user name and email address in the caller's git settings also apply in the
-sandbox, unless the repository sets its own. No other personal git setting
-applies.
+The caller's git settings also apply in the sandbox, other than credentials; see
+*sbxfs-git*(7).
 
 # PROCESSES
 
