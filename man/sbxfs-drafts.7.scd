@@ -259,7 +259,9 @@ the draft's, because the file _.git_ names that by its path.
 *diff* and *apply* leave the following out, and say so. These files stay in the
 draft.
 
-- Every *.git*, at any depth. It is never applied; see *BRANCHES*.
+- Every *.git*, at any depth. It is never applied; see *BRANCHES*. Each setting
+  that the session has changed in git's config is named; see *sbxfs-git*(7).
+- A submodule that only the draft has cloned, unless a _PATH_ names it.
 - New files that the source's git ignores, unless a _PATH_ names such a file or
   an ignored directory. The host's ignore files decide, not the draft's.
 - A new directory that ignores itself, such as _.pytest_cache_, unless a _PATH_

@@ -100,6 +100,95 @@ Filters
 Merge drivers
 	One whose program the sandbox lacks reports a conflict.
 
+# THE REPOSITORY'S CONFIG
+
+Your own git reads _.git/config_, and many of its settings name a program to run.
+So under the built-in policy or *protect: [git]*, a job can change that file only
+through git, and only in the keys below. Tracking, renaming, copying and deleting
+branches work, and so do *git push -u* and *git remote add*.
+
+```
+$ sbxfs run -- git remote add fork https://example.org/fork.git
+$ git remote get-url fork
+https://example.org/fork.git
+$ sbxfs run -- git config core.fsmonitor ./watch || echo refused
+...
+refused
+```
+
+*branch.*_NAME_*.remote*, *pushRemote*
+	The name of a remote, or a dot.
+
+*branch.*_NAME_*.merge*, *rebase*, *description*
+	A ref; true, false or *merges*; and a short text. Any other key of a branch can
+	be removed, or go along when the branch is renamed or copied.
+
+*remote.*_NAME_*.url*
+	One https or ssh address, for a name that none of git's settings uses for a
+	remote: not yours, the system's, an included file's, or a file in _.git/remotes_
+	or _.git/branches_.
+
+*remote.*_NAME_*.fetch*, *tagOpt*
+	A further refspec that fetches a branch, or all, to the same name under that
+	remote; and *--no-tags*.
+
+*submodule.*_NAME_*.url*, *update*, *active*
+	The first two only if they are not set, and *update* to no command.
+
+*lfs.repositoryformatversion*
+	0, which Git LFS sets when it first runs.
+
+Anything else is refused whole, with a denial that names the key. No flag lifts
+that: run the command outside the sandbox. For one command, *git -c* works, and
+*git config --global* sets a key for the session. A *read-only*, *ask* or *deny*
+rule of your own on the config refuses every change.
+
+Without a draft, a remote cannot be changed, renamed or removed, even by the job
+that added it. You may have begun to use it, and git takes a name that is no
+remote for a directory, whose hooks a push runs. By the time that *git remote
+remove* is refused, it has dropped the remote-tracking branches and the upstreams.
+
+Git saves the config by renaming _config.lock_ over it. sbxfs checks that step,
+and installs its own copy of what it has checked. It also refuses a config of more
+than 1 MiB, and a new line that is not short and plain: a comment, or a branch
+with a bracket or quote in its name. A _config.worktree_, an included file and a
+config that is a symlink stay read-only. A session can remove only a lock that it
+has made since its workspace started; remove any other on the host.
+
+## Submodules
+
+*git submodule init*, *update --init* and *add* work, also for nested submodules.
+The address may be https, ssh, http or git. A repository on this machine must be
+one that *--read* or a read-only mount shows, because your push would run its
+hooks.
+
+While git clones a submodule, it may also set what it found out about the file
+system, and the first remote. The submodule's _.git_ may lead only to a directory
+in _.git/modules_, and *core.worktree* only back again. That directory gets git's
+sample hooks and no others. From then on the submodule is protected like one that
+you cloned.
+
+So *git submodule deinit*, *absorbgitdirs*, and *git mv* or *git rm* of a submodule
+have to run outside, and so does *sync* when an address has changed. No job can
+clone a submodule whose name has the part _hooks_, or any submodule while your own
+settings have a relative *core.hooksPath*. In a submodule, no part of a branch's
+name can be _objects_ or _commondir_.
+
+## In a draft
+
+A draft has its own config, with the same checks, except that the job can change,
+rename and remove the remotes that your config lacks. That config is never
+applied. *diff*, *review* and *apply* name the settings that they leave out, so
+that you can set those that you want.
+
+Once the job has changed the config, your later changes to it reach the draft with
+*sbxfs update*. That merges the two by keys. It is a conflict if both changed one
+key, or if the job could not have made the result from your config, as when its
+branch tracks a remote that you have removed.
+
+*diff* and *apply* leave out the files of a submodule that only the draft has
+cloned, unless a _PATH_ names it. They would keep your git from cloning it.
+
 # REPOSITORIES WITH PARTS ELSEWHERE
 
 A job can write a _.git_ file or a list of alternates, and so can whoever made an

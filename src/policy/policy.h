@@ -116,6 +116,13 @@ struct policy_placeholder {
     size_t hash_size;
 };
 
+/* The name of a remote in one of git's files that no session can change. */
+struct policy_git_remote {
+    const char *git_dir; /* on the host; NULL for every repository */
+    const char *name;
+    bool is_defined; /* it certainly has an address */
+};
+
 struct policy {
     bool builtin;
     const char *origin; /* the real path of the file, or of the built-in policy's directory */
@@ -136,6 +143,8 @@ struct policy {
     /* Sorted by path; see policy/builtin/placeholder.h. */
     const struct policy_placeholder *placeholders;
     size_t placeholder_count;
+    const struct policy_git_remote *git_remotes;
+    size_t git_remote_count;
 };
 
 /*

@@ -13,6 +13,7 @@ struct protection {
     enum verdict_level level; /* of it and all below it; VERDICT_WRITE only makes it immovable */
     const char *what;         /* for explanations: "the policy file" */
     const char *prefix; /* if not NULL, `level` is only for the names in it that start like this */
+    enum guard guard;   /* only at VERDICT_READ */
 };
 
 /* Whatever its level. */

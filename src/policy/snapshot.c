@@ -140,6 +140,13 @@ static void move_placeholder(struct snapshot_codec *codec, struct policy_placeho
     codec->in.failed |= placeholder->hash_size > GIT_HASH_MAX;
 }
 
+static void move_git_remote(struct snapshot_codec *codec, struct policy_git_remote *remote)
+{
+    move_optional(codec, &remote->git_dir);
+    move_text(codec, &remote->name);
+    NUMBER(codec, remote->is_defined);
+}
+
 /* Format 1 had a git directory and its tracked secrets here. Its rules deny those. */
 static void skip_tracked_secrets(struct snapshot_codec *codec)
 {
@@ -179,6 +186,7 @@ static void move_rule(struct snapshot_codec *codec, struct policy_rule *rule)
     NUMBER(codec, rule->bars_links);
     if (codec->format >= 4) {
         NUMBER(codec, rule->showable);
+        NUMBER(codec, rule->guard);
         move_optional(codec, &rule->origin);
     }
 }
@@ -189,6 +197,8 @@ static void move_protection(struct snapshot_codec *codec, struct protection *pro
     move_level(codec, &protection->level);
     move_text(codec, &protection->what);
     move_optional(codec, &protection->prefix);
+    if (codec->format >= 4)
+        NUMBER(codec, protection->guard);
 }
 
 static void move_restrictions(struct snapshot_codec *codec, struct policy_data *data)
@@ -227,6 +237,7 @@ static void move_policy(struct snapshot_codec *codec, struct policy_data *data)
         move_draft_keys(codec, policy);
     if (codec->format >= 4) {
         move_strings(codec, &policy->presets);
+        ARRAY(codec, policy->git_remotes, policy->git_remote_count, move_git_remote);
         ARRAY(codec, policy->extras, policy->extra_count, move_mount);
         move_optional(codec, &policy->config);
     }

@@ -13,6 +13,7 @@
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/untaken.h"
 #include "draft/review/draft_session.h"
+#include "draft/review/git_config.h"
 #include "draft/review/show/entry.h"
 #include "draft/review/undo/keep.h"
 
@@ -158,6 +159,7 @@ static void report_rest(const struct new_branches *plan, const struct review *re
     if (any_untaken)
         untaken_report_all(&plan->gitdirs,
                            "left out: the commits of other refs; to take them, run");
+    config_changes_report(review);
 }
 
 static int create(const struct draft_session *session, const struct branch *branch,

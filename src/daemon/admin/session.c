@@ -66,6 +66,7 @@ struct session *session_new(const struct daemon_session *settings)
         .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .pin_question = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
         .pin_lock = PTHREAD_MUTEX_INITIALIZER,
+        .config_locks = {PTHREAD_MUTEX_INITIALIZER},
         .volumes_lock = PTHREAD_MUTEX_INITIALIZER,
         .disk = dir ? quota_get(dir) : NULL,
         .audit.session = settings->id,
@@ -165,6 +166,10 @@ void session_unref(struct session *session)
     quota_put(session->disk);
     audit_take(&session->audit, NULL);
     buffer_free(&session->definition);
+    struct buffer *locks = &session->config_locks.fds;
+    for (size_t i = 0; i < locks->length / sizeof(int); i++)
+        close(((int *)(void *)locks->data)[i]);
+    buffer_free(locks);
     pthread_rwlock_destroy(&session->lock);
     free(session->name);
     free(session);

@@ -46,6 +46,12 @@ struct pin_question {
     atomic_bool has_merged; /* until a request has taken the pins */
 };
 
+/* The files named config.lock that it has made; see daemon/gate/guard_config.c. */
+struct config_locks {
+    pthread_mutex_t mutex; /* taken after the lock on names, and before a quota's */
+    struct buffer fds;     /* of int. While one is open, no other file gets its inode number. */
+};
+
 struct session {
     struct session *next;
     atomic_uint references;
@@ -67,6 +73,8 @@ struct session {
     atomic_uint freezes; /* whose thaw has not finished */
     struct pin_question pin_question;
     pthread_mutex_t pin_lock; /* taken before any other by the request that takes new pins */
+
+    struct config_locks config_locks;
 
     dev_t first_device; /* its inode numbers are shown unchanged */
     atomic_uint connections;

@@ -53,21 +53,33 @@ static int check_symlink(const struct call *call, const struct judged_path *dir,
     return 0;
 }
 
-int change_new_name(const struct call *call, const struct judged_path *dir, const char *name,
-                    mode_t mode, const char *action, struct judged_path *judged,
-                    struct source **source)
+int change_judge_new_name(const struct call *call, const struct judged_path *dir, const char *name,
+                          mode_t mode, const char *action, struct judged_path *judged)
 {
     int result = gate_child(call, dir, name, judged);
     if (result == 0 && !S_ISDIR(mode))
         result =
             (S_ISLNK(mode) ? check_symlink : check_not_hidden)(call, dir, name, action, judged);
-    result = result ?: gate_judge(call, dir, name, S_ISDIR(mode), judged)
-        ?: gate_source(call, judged, NEED_WRITE, action, source);
+    return result ?: gate_judge(call, dir, name, S_ISDIR(mode), judged);
+}
+
+int change_admit_new_name(const struct call *call, int judging, mode_t mode, const char *action,
+                          const struct judged_path *judged, struct source **source)
+{
+    int result = judging ?: gate_source(call, judged, NEED_WRITE, action, source);
     if (result == 0 && (judged->view_path || (!S_ISDIR(mode) && judged->verdict.immovable)))
         result = change_check_movable(call, judged, action);
     if (result == -ENOENT)
         gate_record_hidden_name(call, judged, action);
     return result == -ENOENT ? -EACCES : result;
+}
+
+int change_new_name(const struct call *call, const struct judged_path *dir, const char *name,
+                    mode_t mode, const char *action, struct judged_path *judged,
+                    struct source **source)
+{
+    int judging = change_judge_new_name(call, dir, name, mode, action, judged);
+    return change_admit_new_name(call, judging, mode, action, judged, source);
 }
 
 int change_check_movable(const struct call *call, const struct judged_path *judged,
@@ -81,6 +93,40 @@ int change_check_movable(const struct call *call, const struct judged_path *judg
         return gate_refuse(call, judged, EACCES, action,
                            "not allowed: it is or holds a protected path, so it cannot be moved, "
                            "replaced or removed");
+    return 0;
+}
+
+static int stop_at_first(void *context UNUSED, const struct gate_entry *entry UNUSED)
+{
+    return 1;
+}
+
+static bool has_entries(const struct call *call, const struct judged_path *dir)
+{
+    struct source_dir *open = NULL;
+    bool has_any = gate_open_dir(call, dir, &open) == 0 &&
+                   gate_list(call, dir, open, stop_at_first, NULL) == 1;
+    gate_close_dir(open);
+    return has_any;
+}
+
+int change_remove_name(const struct call *call, const struct judged_path *gone, bool is_dir)
+{
+    struct source *source = NULL;
+    int result = gate_source(call, gone, NEED_WRITE, "remove", &source);
+    /* git tries rmdir on each directory above what it removes, .git too. That needs no record. */
+    if (result == 0 && is_dir && gone->verdict.immovable && !gone->view_path &&
+        has_entries(call, gone))
+        return -ENOTEMPTY;
+    if (result < 0 || !source || (result = change_check_movable(call, gone, "remove")) < 0)
+        return error_value(result);
+    autocharge struct charge charge = charge_begin(gone->volume);
+    struct stat real;
+    const struct quota_change refund = gate_refund(&charge, source, gone->path, &real);
+    if ((result = source->ops->remove(source, gone->path, is_dir)) < 0)
+        return result;
+    charge_apply(&charge, &refund);
+    gate_record(call, gone, AUDIT_CHANGE, "remove", NULL);
     return 0;
 }
 

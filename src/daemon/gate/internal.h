@@ -33,6 +33,16 @@ void change_unlock_names(pthread_rwlock_t **lock);
 must_check int change_new_name(const struct call *call, const struct judged_path *dir,
                                const char *name, mode_t mode, const char *action,
                                struct judged_path *judged, struct source **source);
+/* Its two steps. `judging` is what the first has returned. */
+must_check int change_judge_new_name(const struct call *call, const struct judged_path *dir,
+                                     const char *name, mode_t mode, const char *action,
+                                     struct judged_path *judged);
+must_check int change_admit_new_name(const struct call *call, int judging, mode_t mode,
+                                     const char *action, const struct judged_path *judged,
+                                     struct source **source);
+/* gate_remove(), for what has been judged. */
+must_check int change_remove_name(const struct call *call, const struct judged_path *gone,
+                                  bool is_dir);
 /* Refuses to remove, move or replace what rules or mounts depend on. */
 must_check int change_check_movable(const struct call *call, const struct judged_path *judged,
                                     const char *action);

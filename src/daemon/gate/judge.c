@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "daemon/gate/guard.h"
 #include "daemon/gate/internal.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
@@ -101,6 +102,7 @@ int gate_judge_name(const struct call *call, const struct judged_path *dir, cons
     if (result < 0)
         child->verdict.level = VERDICT_HIDE;
     child->verdict.immovable |= child->view_path != NULL;
+    new_modules_judge(child);
     return result;
 }
 
@@ -126,6 +128,8 @@ int gate_judge_origin(const struct call *call, struct judged_path *judged)
         return -ENOMEM;
     struct verdict verdict = judge_path(judge, origin, judged_path_flags(judged));
     judged->verdict.immovable |= verdict.immovable;
+    if (verdict.guard != judged->verdict.guard)
+        judged->verdict.guard = GUARD_NONE;
     if (verdict_is_stricter(verdict.level, judged->verdict.level)) {
         judged->verdict.level = verdict.level;
         judged->origin = steal_pointer(&origin);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "daemon/gate/guard.h"
 #include "daemon/gate/internal.h"
 
 /* Under allow_other, a new file belongs to the user who made it, if the daemon can see to that. */
@@ -39,7 +40,8 @@ int gate_make(const struct call *call, const struct judged_path *dir, const char
 {
     autojudged struct judged_path made = {0};
     struct source *source = NULL;
-    int result = change_new_name(call, dir, name, mode, "create", &made, &source);
+    mode_t judged_as = target && guard_is_trial_symlink(call, dir, name, target) ? S_IFREG : mode;
+    int result = change_new_name(call, dir, name, judged_as, "create", &made, &source);
     if (result < 0 || !source || (result = change_check_mode(call, &made, mode, "create")) < 0)
         return error_value(result);
     autonames pthread_rwlock_t *names = change_lock_names(made.volume, false);
@@ -64,14 +66,12 @@ static int copy_judged(const struct judged_path *from, struct judged_path *to)
     return to->path && !to->view_path == !from->view_path ? 0 : -ENOMEM;
 }
 
-int gate_create(const struct call *call, const struct judged_path *dir, const char *name, int flags,
-                mode_t mode, struct judged_path *made, struct source_file *file)
+static int create_judged(const struct call *call, const struct judged_path *dir, const char *name,
+                         int flags, mode_t mode, const struct judged_path *made,
+                         struct source_file *file)
 {
-    struct source *source;
-    int result = name ? change_new_name(call, dir, name, S_IFREG, "create", made, &source)
-                      : copy_judged(dir, made);
-    if (result < 0 || (result = change_check_mode(call, made, S_IFREG | mode, "create")) < 0 ||
-        (result = change_check_descriptors(call, made)) < 0)
+    int result = change_check_mode(call, made, S_IFREG | mode, "create");
+    if (result < 0 || (result = change_check_descriptors(call, made)) < 0)
         return result;
     autonames pthread_rwlock_t *names = change_lock_names(made->volume, false);
     autocharge struct charge charge = charge_begin(made->volume);
@@ -91,6 +91,23 @@ int gate_create(const struct call *call, const struct judged_path *dir, const ch
     else if (fchown(fd, call->uid, call->gid) < 0)
         return -errno;
     return gate_describe(made->volume, fd, file) ?: steal_fd(&fd);
+}
+
+int gate_create(const struct call *call, const struct judged_path *dir, const char *name, int flags,
+                mode_t mode, struct judged_path *made, struct source_file *file)
+{
+    if (!name)
+        return copy_judged(dir, made) ?: create_judged(call, dir, NULL, flags, mode, made, file);
+    struct source *source;
+    int result = change_judge_new_name(call, dir, name, S_IFREG, "create", made);
+    if (result == 0 && made->verdict.guard)
+        guard_admit_creation(made, flags);
+    if ((result = change_admit_new_name(call, result, S_IFREG, "create", made, &source)) < 0)
+        return result;
+    autoclose int fd = create_judged(call, dir, name, flags, mode, made, file);
+    if (fd >= 0 && made->verdict.guard && (result = guard_note_creation(call, made, fd)) < 0)
+        return result;
+    return steal_fd(&fd);
 }
 
 int gate_link(const struct call *call, const struct judged_path *old, int fd, mode_t mode,
@@ -121,39 +138,12 @@ int gate_link(const struct call *call, const struct judged_path *old, int fd, mo
     return 0;
 }
 
-static int stop_at_first(void *context UNUSED, const struct gate_entry *entry UNUSED)
-{
-    return 1;
-}
-
-static bool has_entries(const struct call *call, const struct judged_path *dir)
-{
-    struct source_dir *open = NULL;
-    bool has_any = gate_open_dir(call, dir, &open) == 0 &&
-                   gate_list(call, dir, open, stop_at_first, NULL) == 1;
-    gate_close_dir(open);
-    return has_any;
-}
-
 int gate_remove(const struct call *call, const struct judged_path *dir, const char *name,
                 bool is_dir)
 {
     autojudged struct judged_path gone = {0};
-    struct source *source = NULL;
     int result = gate_child(call, dir, name, &gone) ?: gate_judge(call, dir, name, is_dir, &gone);
-    result = result ?: gate_source(call, &gone, NEED_WRITE, "remove", &source);
-    /* git tries rmdir on each directory above what it removes, .git too. That needs no record. */
-    if (result == 0 && is_dir && gone.verdict.immovable && !gone.view_path &&
-        has_entries(call, &gone))
-        return -ENOTEMPTY;
-    if (result < 0 || !source || (result = change_check_movable(call, &gone, "remove")) < 0)
-        return error_value(result);
-    autocharge struct charge charge = charge_begin(gone.volume);
-    struct stat real;
-    const struct quota_change refund = gate_refund(&charge, source, gone.path, &real);
-    if ((result = source->ops->remove(source, gone.path, is_dir)) < 0)
+    if (result < 0)
         return result;
-    charge_apply(&charge, &refund);
-    gate_record(call, &gone, AUDIT_CHANGE, "remove", NULL);
-    return 0;
+    return gone.verdict.guard ? guard_remove(call, &gone) : change_remove_name(call, &gone, is_dir);
 }

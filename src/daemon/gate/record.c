@@ -75,6 +75,10 @@ void gate_record_verdict(const struct call *call, const struct judged_path *judg
                                    .hint = "no flag or key lifts this; work on a copy in $TMPDIR"};
     else if (judge && name)
         judge_explain(judge, name, judged_path_flags(judged), need == NEED_WRITE, &why);
+    /* Only daemon/gate/new_modules.c knows more than the judge. */
+    if (judged->verdict.level == VERDICT_READ && why.verdict.level == VERDICT_WRITE)
+        why = (struct explanation){.reason = "not allowed: a submodule's .git is protected",
+                                   .hint = HINT_NONE};
     if (judged_path_placeholder(judged))
         strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
                            "also those that git tracks");

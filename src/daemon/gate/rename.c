@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "daemon/gate/guard.h"
 #include "daemon/gate/internal.h"
 #include "daemon/gate/placeholders.h"
 
@@ -105,6 +106,10 @@ static int check_contents(const struct call *call, struct source *source, const 
     if (S_ISDIR(from->st.st_mode) && placeholders_lie_below(call, &from->now))
         return gate_refuse(call, &from->now, EACCES, "rename",
                            "not allowed: git tracks a secret in this directory");
+    /* Its core.worktree would lead elsewhere, and its lock could take the place of the host's. */
+    if (S_ISDIR(from->st.st_mode) && guard_may_hold_modules(call, from->dir, &from->now))
+        return gate_refuse(call, &from->now, EACCES, "rename",
+                           "not allowed: a submodule's git directory may be here or below");
     if (!S_ISDIR(from->st.st_mode) || from->now.state == to->then.state)
         return 0;
     int result = compare_trees(call, source, &from->now, &to->then);
@@ -114,15 +119,28 @@ static int check_contents(const struct call *call, struct source *source, const 
                        "not allowed: the rules for something in this directory would change");
 }
 
-static int examine(const struct call *call, struct end *end)
+/* Judges what is there, if anything is. */
+static int find(const struct call *call, struct end *end)
 {
     int result = gate_child(call, end->dir, end->name, &end->now);
     if (result < 0 || (result = gate_stat(call, &end->now, NULL, &end->st)) < 0)
         return result == -ENOENT ? 0 : result;
     end->exists = true;
-    result = gate_judge(call, end->dir, end->name, S_ISDIR(end->st.st_mode), &end->now);
-    return result ?: gate_check(call, &end->now, NEED_WRITE, "rename")
-               ?: change_check_movable(call, &end->now, "rename");
+    return gate_judge(call, end->dir, end->name, S_ISDIR(end->st.st_mode), &end->now);
+}
+
+static int check_leaving(const struct call *call, const struct end *end)
+{
+    return !end->exists ? 0
+                        : gate_check(call, &end->now, NEED_WRITE, "rename")
+                              ?: change_check_movable(call, &end->now, "rename");
+}
+
+static int install_config(const struct call *call, struct end *from, struct end *to)
+{
+    return gate_child(call, to->dir, to->name, &to->then)
+               ?: gate_judge(call, to->dir, to->name, false, &to->then)
+               ?: guard_install(call, &from->now, &to->then);
 }
 
 static int admit(const struct call *call, const struct end *from, struct end *to,
@@ -163,9 +181,12 @@ int gate_rename(const struct call *call, const struct judged_path *old_dir, cons
     bool exchanges = flags & RENAME_EXCHANGE;
     autonames pthread_rwlock_t *names = change_lock_names(old_dir->volume, true);
     autoend struct end from = {old_dir, old_name}, to = {new_dir, new_name};
-    int result = examine(call, &from);
+    int result = find(call, &from);
+    if (result == 0 && from.now.verdict.guard == GUARD_CONFIG_LOCK && !flags)
+        return install_config(call, &from, &to);
+    result = result ?: check_leaving(call, &from);
     /* A hidden name is refused alike, whether or not it exists. */
-    if (result == 0 && (result = examine(call, &to)) == -ENOENT) {
+    if (result == 0 && (result = find(call, &to) ?: check_leaving(call, &to)) == -ENOENT) {
         gate_record_hidden_name(call, &to.now, "rename");
         result = -EACCES;
     }

@@ -1,5 +1,6 @@
 #include "daemon/gate/revoke.h"
 
+#include "daemon/gate/guard.h"
 #include "daemon/gate/view_tree.h"
 #include "daemon/inode/entry.h"
 #include "daemon/inode/handle.h"
@@ -90,6 +91,16 @@ static enum verdict_level level_of_handle(const struct call *call, const struct 
     return handle->node->level = verdict_stricter(level, handle->node->level);
 }
 
+/* Such a handle has more access than its verdict, for as long as the guard stays. */
+static bool keeps_guard(const struct call *call, const struct handle *handle)
+{
+    struct judge *judge = session_judge_for(call->session, handle->volume);
+    const struct judged_path judged = handle_path(handle);
+    autofree char *name = judged_path_name(&judged);
+    return judge && name && volume_is_open(handle->volume) &&
+           judge_path(judge, name, 0).guard == handle->guard;
+}
+
 static struct daemon_holder holder_of(const struct call *call, const struct node *node,
                                       const char *path)
 {
@@ -148,6 +159,9 @@ static void revoke_in_handles(const struct call *call, struct buffer *holders)
 {
     struct connection *connection = call->connection;
     for (struct handle *handle = connection->handles; handle; handle = handle->next) {
+        if (handle->guard && keeps_guard(call, handle))
+            continue;
+        handle->guard = GUARD_NONE;
         enum verdict_level level = level_of_handle(call, handle);
         handle->level = level;
         if (verdict_allows(level, handle->writes ? NEED_WRITE : NEED_CONTENT))
@@ -166,6 +180,7 @@ void revoke_access(struct session *session, struct buffer *holders)
     bool expires = rules->audit_reads;
     for (size_t i = 0; i < rules->policy->mount_count; i++)
         expires |= rules->volumes[i]->uncached;
+    new_modules_forget_known(session);
     autoconnections struct connections list = connection_list(session);
     /* Going on would use judges that are about to be freed. A dead daemon refuses everything. */
     if (list.failed)

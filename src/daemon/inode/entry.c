@@ -135,8 +135,10 @@ int entry_make(const struct call *call, const struct parent_dir *parent, const c
     if (!node)
         return -ENOMEM;
     node->lookups++;
-    bool is_unwatched =
-        judged_path_placeholder(judged) || (S_ISREG(st->st_mode) && may_hold_saved_file(parent));
+    /* The node that a rename takes from config.lock to config is not the file that is there. */
+    bool is_unwatched = judged_path_placeholder(judged) ||
+                        judged->verdict.guard == GUARD_CONFIG_LOCK ||
+                        (S_ISREG(st->st_mode) && may_hold_saved_file(parent));
     enum trust trust = is_unwatched ? TRUST_NONE : trust_since(parent->node, parent->events);
     bool is_fixed =
         judged->view_path && (judged->is_control || strcmp(judged->view_path, VIEW_FILES) == 0);

@@ -31,7 +31,8 @@ static bool wants_passthrough(const struct handle *handle, const struct stat *st
 {
     const struct volume *volume = handle->volume;
     if (!handle->connection->passthrough || volume->refuses_passthrough || volume->leaf ||
-        must_see_io(volume) || handle->is_borrowed || handle->opened->cached_count > 0)
+        must_see_io(volume) || handle->is_borrowed || handle->guard ||
+        handle->opened->cached_count > 0)
         return false;
     return handle->writes || handle->is_wal_index || volume->uncached ||
            st->st_size > CACHED_READ_MAX;
@@ -101,7 +102,7 @@ static int add_to_node(struct handle *handle, const struct stat *st, struct open
 {
     struct node *node = handle->node;
     HOLD_CONNECTION(handle->connection);
-    if (node->opened && node->opened->backing_id && must_see_io(handle->volume))
+    if (node->opened && node->opened->backing_id && (must_see_io(handle->volume) || handle->guard))
         return -EBUSY; /* a reload has limited the mount, and the kernel cannot mix the modes */
     bool is_first = !node->opened;
     if (is_first) {
@@ -188,6 +189,7 @@ int handle_open(const struct call *call, struct node *node, struct node_file *ta
         .is_wal_index = text_ends_with(target->judged.path, "-shm"),
         .is_borrowed = target->file.borrowed,
         .level = target->judged.verdict.level,
+        .guard = (info->flags & O_ACCMODE) != O_RDONLY ? target->judged.verdict.guard : GUARD_NONE,
     };
     session_count_descriptors(call->session, 1);
     call->session->draft_writers += handle->writes && volume_copies_on_write(handle->volume);

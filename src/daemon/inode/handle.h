@@ -36,6 +36,7 @@ struct handle {
     atomic_bool is_borrowed; /* see struct source_file */
     atomic_bool has_flock;
     _Atomic uint8_t level; /* the verdict, which a reload can change */
+    _Atomic uint8_t guard; /* that has let it be opened for writing; see daemon/gate/guard.h */
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);

@@ -352,6 +352,12 @@ struct node *node_enter(struct connection *connection, struct node *dir, const c
     return node;
 }
 
+bool node_may_have_guard(struct connection *connection, const struct node *node)
+{
+    HOLD_CONNECTION(connection);
+    return node->level == VERDICT_READ;
+}
+
 void held_release(struct held_node *held)
 {
     if (!held->node)

@@ -110,6 +110,9 @@ struct node *node_hold(struct node *node); /* accepts NULL */
 void node_release(struct connection *connection, struct node *node);
 void node_forget(struct connection *connection, struct node *node, uint64_t lookups);
 
+/* By its last verdict, which spares other files a second one. Takes the lock itself. */
+bool node_may_have_guard(struct connection *connection, const struct node *node);
+
 /* A hold that ends with the scope, outside the connection's lock. */
 struct held_node {
     struct connection *connection;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "daemon/cache/trust.h"
 #include "daemon/gate/change.h"
+#include "daemon/gate/guard.h"
 #include "daemon/gate/view_tree.h"
 #include "daemon/inode/handle.h"
 #include "daemon/ops/operations.h"
@@ -143,6 +144,18 @@ static const char *action_of(int which)
                                                              : "touch";
 }
 
+static int open_to_change(const struct call *call, struct node *node, const struct stat *wanted,
+                          int which, int flags, struct node_file *target)
+{
+    if (which == FUSE_SET_ATTR_MODE && node_may_have_guard(call->connection, node) &&
+        resolve_node(call, node, &target->judged) == 0 &&
+        (target->fd = guard_open_for_trial_mode(call, &target->judged, wanted->st_mode,
+                                                &target->file)) != -EPERM)
+        return target->fd < 0 ? target->fd : 0;
+    target->fd = -1;
+    return resolve_open(call, node, call->need, action_of(which), flags, target);
+}
+
 static int change_by_name(const struct call *call, struct node *node, const struct stat *wanted,
                           int which, struct node_file *target)
 {
@@ -154,8 +167,10 @@ static int change_by_name(const struct call *call, struct node *node, const stru
     bool is_new = target->fd >= 0 && resolve_node(call, node, &target->judged) == 0;
     if (!is_new)
         close_fd(&target->fd);
+    else
+        guard_admit_new_lock(&target->judged);
     int result = is_new ? gate_check(call, &target->judged, call->need, action)
-                        : resolve_open(call, node, call->need, action, flags, target);
+                        : open_to_change(call, node, wanted, which, flags, target);
     if (result == 0 && target->fd < 0)
         result =
             gate_refuse(call, &target->judged, EACCES, action, "not allowed: no mount is there");

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include "daemon/gate/change.h"
+#include "daemon/gate/guard.h"
 #include "daemon/inode/handle.h"
 #include "daemon/kernel/patch.h"
 #include "daemon/kernel/protocol.h"
@@ -95,11 +96,25 @@ static void reply_written(const struct call *call, ssize_t result)
         call_fail(call, (int)result);
 }
 
+static void write_pointer(fuse_req_t req, const struct handle *handle, const char *data,
+                          size_t size)
+{
+    autocall struct call call = call_begin(req);
+    const struct judged_path judged = handle_path(handle);
+    int result = handle->guard ? guard_write_pointer(&call, &judged, handle->fd, data, size)
+                               : error_value(handle_check(&call, handle, call.need));
+    reply_written(&call, result ?: (ssize_t)size);
+}
+
 void op_write(fuse_req_t req, fuse_ino_t id UNUSED, const char *data, size_t size, off_t offset,
               struct fuse_file_info *info)
 {
-    const struct call call = begin(req);
     const struct handle *handle = handle_of(info);
+    if (handle->guard == GUARD_POINTER) {
+        write_pointer(req, handle, data, size);
+        return;
+    }
+    const struct call call = begin(req);
     /* Only the source knows where the file ends while others append too. */
     bool appends = (info->flags & O_APPEND) && !info->writepage;
     struct growth growth;

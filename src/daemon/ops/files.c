@@ -4,6 +4,7 @@
 
 #include "daemon/cache/notify.h"
 #include "daemon/gate/change.h"
+#include "daemon/gate/guard.h"
 #include "daemon/gate/save.h"
 #include "daemon/inode/handle.h"
 #include "daemon/ops/locks.h"
@@ -80,11 +81,28 @@ static void correct_attributes(const struct call *call, struct node *node, const
         notify_attributes(call->connection->fd, node_id(call->connection, node));
 }
 
+/* Git writes a new submodule's .git file twice. -EPERM for any other open. */
+static int reopen_pointer(const struct call *call, struct node *node, struct fuse_file_info *info)
+{
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
+    if ((info->flags & (O_ACCMODE | O_TRUNC)) != (O_WRONLY | O_TRUNC) ||
+        !node_may_have_guard(call->connection, node) ||
+        resolve_node(call, node, &target.judged) < 0 || !target.judged.verdict.guard)
+        return -EPERM;
+    int result = change_check_descriptors(call, &target.judged);
+    if (result < 0 || (target.fd = guard_reopen_pointer(call, &target.judged, &target.file)) < 0)
+        return result ?: target.fd;
+    return handle_open(call, node, &target, false, info);
+}
+
 static int open_node(const struct call *call, struct node *node, struct fuse_file_info *info)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     uint32_t changes = call->session->draft ? draft_changes(call->connection) : 0;
-    int result = open_past_leases(call, node, info->flags, &target);
+    int result = reopen_pointer(call, node, info);
+    if (result != -EPERM)
+        return result;
+    result = open_past_leases(call, node, info->flags, &target);
     if (result < 0 || (result = change_check_descriptors(call, &target.judged)) < 0)
         return result;
     if (!(info->flags & O_TRUNC))
@@ -176,8 +194,9 @@ static int create(const struct call *call, fuse_ino_t dir, const char *name, mod
     if (save_is_file(call, &parent.judged, name))
         target.fd = save_create(call, &parent.judged, name, &target.judged, &target.file);
     else
-        target.fd = gate_create(call, &parent.judged, name, source_flags(info->flags & ~O_TRUNC),
-                                mode, &target.judged, &target.file);
+        target.fd = gate_create(call, &parent.judged, name,
+                                source_flags(info->flags & ~O_TRUNC) | (info->flags & O_EXCL), mode,
+                                &target.judged, &target.file);
     if (target.fd == -EEXIST && !(info->flags & O_EXCL))
         return open_existing(call, &parent, name, info);
     if (target.fd < 0)

@@ -128,6 +128,7 @@ static int classify(struct review *review, struct error *err)
         for (struct repository *each = review->repositories; each && !result; each = each->next)
             mark_ignored(overlay, each);
         self_ignored_mark(overlay);
+        cloned_modules_mark(overlay);
         spread_ignored(overlay);
         EACH_CHANGE (change, overlay) {
             if (change->fate == FATE_UNCHOSEN &&

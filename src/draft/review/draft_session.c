@@ -5,6 +5,7 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
+#include "draft/review/git_config.h"
 #include "draft/review/progress.h"
 #include "draft/review/undo/keep.h"
 #include "draft/update/update.h"
@@ -282,12 +283,17 @@ static bool is_left_out(const struct change *change, enum fate fate)
 
 static bool is_ignored(const struct change *change)
 {
-    return is_left_out(change, FATE_IGNORED) && !change->is_self_ignored;
+    return is_left_out(change, FATE_IGNORED) && !change->is_self_ignored && !change->is_cloned;
 }
 
 static bool is_self_ignored(const struct change *change)
 {
-    return is_left_out(change, FATE_IGNORED) && change->is_self_ignored;
+    return is_left_out(change, FATE_IGNORED) && change->is_self_ignored && !change->is_cloned;
+}
+
+static bool is_cloned(const struct change *change)
+{
+    return change && change->fate == FATE_IGNORED && change->asked && change->is_cloned;
 }
 
 static bool is_special(const struct change *change)
@@ -331,6 +337,10 @@ void draft_session_report_left_out(const struct draft_session *session)
     bool is_own = !review->folder && !review->is_compared;
     if (git && !(is_own && untaken_report(review, "left out: .git; to take its commits, run")))
         report("left out: .git");
+    if (git && is_own)
+        config_changes_report(review);
+    report_each(review, is_cloned,
+                "as submodules that only the draft has cloned (name one to take its files)");
     report_each(review, is_ignored, "as git ignores them (name one to take it)");
     report_each(review, is_self_ignored, "as they ignore themselves (name one to take it)");
     report_each(review, is_special, "as FIFOs and sockets");

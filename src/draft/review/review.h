@@ -65,6 +65,7 @@ struct change {
     enum fate fate;
     bool ignored;         /* by the source's git; known for new files and for directories */
     bool is_self_ignored; /* it is, or lies in, a new directory that ignores itself */
+    bool is_cloned;       /* the same for a submodule that only the draft has cloned */
     bool holds_ignored, holds_other;
     bool asked;                    /* it lies under a path that was named, or none was */
     struct repository *repository; /* the host's innermost one that holds the path, or NULL */
@@ -200,6 +201,11 @@ char *review_locate(const struct review *review, const char *path);
 
 /* Gives FATE_IGNORED to each new directory whose own .gitignore ignores all, and to its content. */
 void self_ignored_mark(struct overlay *overlay);
+
+/* cloned_modules.c */
+
+/* Gives FATE_IGNORED to the files of each submodule that only the draft has cloned. */
+void cloned_modules_mark(struct overlay *overlay);
 
 /* merge.c */
 

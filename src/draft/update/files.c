@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/path.h"
+#include "draft/review/git_config.h"
 #include "draft/snapshot/snapshot.h"
 #include "draft/update/internal.h"
 
@@ -159,8 +160,26 @@ static bool would_disclose(const struct update *update, const struct update_laye
     return !(host->mode & (profile->gid == host->gid ? S_IRGRP : S_IROTH));
 }
 
+/* Merged by lines, a key could land in another section, or a remote get two addresses. */
+static bool needs_merge_by_keys(const struct update *update, const struct update_layer *layer,
+                                const struct change *change)
+{
+    if (!(change->conflict || change->is_merged) || !config_change_is_known(change))
+        return false;
+    autofree char *shown = path_join(layer->overlay->manifest.mount_path, change->path);
+    return !shown || judge_path(update->pinner->judge, shown, 0).guard;
+}
+
 static int conclude(struct update *update, const struct update_layer *layer, struct change *change)
 {
+    struct error why;
+    int merged = needs_merge_by_keys(update, layer, change)
+                     ? config_change_merge(change, update->pinner->policy, &why)
+                     : 0;
+    if (merged == -EEXIST)
+        conflicts_add(update, layer, change->path, "%s", why.message);
+    if (merged < 0)
+        return merged == -EEXIST ? 0 : merged;
     int settled = change->conflict ? settle_git_file(update, change) : 0;
     if (settled < 0)
         return settled;

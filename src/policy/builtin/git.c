@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "git/config_check.h"
 #include "git/format.h"
 #include "git/settings.h"
 
@@ -37,14 +38,18 @@ struct git_scan {
     struct visit *visited;
     size_t steps;
     struct buffer shared_paths; /* of struct setting_path, from the settings outside a repository */
+    struct buffer remotes;      /* of struct policy_git_remote */
+    bool clones_modules;        /* a session may clone a submodule */
 };
 
 /* What a config file and its includes say. Conditions are not weighed: every include counts. */
 struct config_scan {
     struct git_scan *scan;
     struct loader *loader;
+    const char *git_dir; /* the one with the objects; NULL for the settings outside a repository */
     const char *file;
     unsigned depth;
+    bool is_conditional; /* git may leave this file out */
     struct buffer paths; /* of struct setting_path */
     const char *worktree;
     bool sha256;
@@ -70,6 +75,40 @@ static bool is_first_visit(struct git_scan *scan, const char *kind, const char *
 static const char *protect(struct loader *loader, const char *dir, const char *name)
 {
     return loader_protect(loader, loader_join(loader, dir, name), VERDICT_READ, WHAT);
+}
+
+/* Gives a guard to the protection that was added last, if that is the one of `path`. */
+static void guard_last(struct loader *loader, const char *path, enum guard guard)
+{
+    size_t count;
+    struct protection *all = (struct protection *)policy_protections(loader->data, &count);
+    if (count && all[count - 1].level == VERDICT_READ && strcmp(all[count - 1].path, path) == 0)
+        all[count - 1].guard = guard;
+}
+
+static void add_remote(struct git_scan *scan, const char *git_dir, const char *name,
+                       bool is_defined)
+{
+    struct loader *loader = scan->loader;
+    struct arena *arena = &loader->data->arena;
+    const char *key = loader_format(loader, "%d %s/%s", is_defined, git_dir ?: "", name);
+    if (!is_first_visit(scan, "remote", key))
+        return;
+    const struct policy_git_remote remote = {git_dir ? arena_text(arena, git_dir) : NULL,
+                                             arena_text(arena, name), is_defined};
+    buffer_append(&scan->remotes, &remote, sizeof remote);
+}
+
+static void take_remote(void *context, const struct git_entry *entry)
+{
+    struct config_scan *config = context;
+    const struct gitconfig_entry same = {entry->section, entry->key, entry->subsection,
+                                         entry->value};
+    enum git_remote_use use;
+    const char *name = gitconfig_entry_remote(&same, &use);
+    if (name)
+        add_remote(config->scan, config->git_dir, name,
+                   use == GIT_REMOTE_DEFINED && !config->is_conditional);
 }
 
 static void read_config(struct config_scan *config, const char *file);
@@ -107,12 +146,15 @@ static void take_setting(void *context, const char *section, const char *key, co
     struct config_scan *config = context;
     if (!*value || config->scan->steps > STEPS_MAX)
         return;
+    bool was_conditional = config->is_conditional;
+    config->is_conditional |= strcmp(section, "includeif") == 0;
     if (strcmp(section, "core") == 0 && strcmp(key, "worktree") == 0)
         config->worktree = loader_format(config->loader, "%s", value);
     else if (strcmp(section, "extensions") == 0 && strcmp(key, "objectformat") == 0)
         config->sha256 = strcmp(value, "sha256") == 0;
     else if (git_setting_paths(section, key, value, take_path, config) < 0)
         config->loader->arena.failed = true;
+    config->is_conditional = was_conditional;
 }
 
 static void read_config(struct config_scan *config, const char *file)
@@ -120,19 +162,37 @@ static void read_config(struct config_scan *config, const char *file)
     autobuffer struct buffer text = {0};
     if (!count_step(config->scan))
         return;
+    struct loader *loader = config->loader;
+    bool is_own = config->git_dir && config->depth == 0 &&
+                  strcmp(file, loader_join(loader, config->git_dir, "config")) == 0;
+    const char *real = protect(loader, "/", file);
+    bool is_guarded = is_own && strcmp(real, file) == 0;
+    guard_last(loader, real, is_guarded ? GUARD_CONFIG : GUARD_NONE);
     /* The host's git writes a new config as the lock, and a session must not hold that open. */
-    protect(config->loader, "/",
-            loader_format(config->loader, "%s.lock", protect(config->loader, "/", file)));
+    const char *lock = loader_format(loader, "%s.lock", real);
+    protect(loader, "/", lock);
+    guard_last(loader, lock, is_guarded ? GUARD_CONFIG_LOCK : GUARD_NONE);
     if (loader_read(config->loader, file, GIT_CONFIG_SIZE_MAX, &text) < 0)
         return;
     config->scan->steps += text.length >> 12;
     const char *outer = config->file;
     config->file = file;
     config->depth++;
-    if (git_config_each(text.data, text.length, take_setting, config) < 0 || config->paths.failed)
+    if (git_config_each(text.data, text.length, take_setting, config) < 0 ||
+        (!is_own && git_config_entries(text.data, text.length, take_remote, config) < 0) ||
+        config->paths.failed)
         config->loader->arena.failed = true;
     config->depth--;
     config->file = outer;
+}
+
+/* Only one of a repository's worktrees reads a config.worktree. */
+static void read_own_config(struct config_scan *config, const char *dir, const char *common)
+{
+    config->git_dir = common;
+    read_config(config, loader_join(config->loader, common, "config"));
+    config->is_conditional = true;
+    read_config(config, loader_join(config->loader, dir, "config.worktree"));
 }
 
 /* Visits the entries of `dir` that have the type `type` by their real paths, in a fixed order. */
@@ -212,41 +272,93 @@ static void protect_named_paths(struct git_scan *scan, const struct git_dirs *re
     }
 }
 
+static void protect_module(struct git_scan *scan, const char *path, unsigned depth);
+
+/* A session can put a config above a submodule's git directory, which must not hide that. */
+static void protect_module_in_module(struct git_scan *scan, const char *path, unsigned depth)
+{
+    if (!text_has_word("branches hooks info lfs logs modules objects refs reftable rr-cache "
+                       "worktrees",
+                       path_name(path)))
+        protect_module(scan, path, depth);
+}
+
 /* A submodule's name may have slashes, so its git directory may lie at any depth. */
 static void protect_module(struct git_scan *scan, const char *path, unsigned depth)
 {
     struct loader *loader = scan->loader;
-    if (loader_type(loader, loader_join(loader, path, "config")) == S_IFREG)
+    bool has_config = loader_type(loader, loader_join(loader, path, "config")) == S_IFREG;
+    if (has_config)
         protect_directory(scan, path, depth);
-    else if (depth < NESTING_MAX)
-        each_entry(scan, path, S_IFDIR, depth + 1, protect_module);
+    if (depth < NESTING_MAX)
+        each_entry(scan, path, S_IFDIR, depth + 1,
+                   has_config ? protect_module_in_module : protect_module);
+}
+
+static void add_rule(struct loader *loader, const char *dir, const char *start, const char *pattern,
+                     enum guard guard)
+{
+    bool negated = *pattern == '!';
+    struct policy_rule rule = {.note = "it is " WHAT,
+                               .level = VERDICT_READ,
+                               .list = LIST_GIT,
+                               .bars_links = !negated,
+                               .guard = guard};
+    loader_add_host_rule(loader, rule, negated, dir,
+                         loader_format(loader, "%s%s", start, pattern + negated));
 }
 
 /* Also those that do not exist yet: `git submodule update` takes over a directory that it finds. */
-static void protect_future_modules(struct loader *loader, const char *dir)
+static void protect_future_modules(struct git_scan *scan, const char *dir)
 {
-    static const char *const patterns[] = {
-        "/modules/**/config",
-        "/modules/**/config.*",
-        "/modules/**/hooks",
-        "/modules/**/commondir",
-        "/worktrees/*/config.*",
-        "/worktrees/*/modules/**/config",
-        "/worktrees/*/modules/**/config.*",
-        "/worktrees/*/modules/**/hooks",
-        "/worktrees/*/modules/**/commondir",
+    static const char *const places[] = {"/modules/**/", "/worktrees/*/modules/**/"};
+    /* The last that matches decides. A directory may be a part of a submodule's name. */
+    static const struct {
+        const char *pattern;
+        enum guard guard;
+    } files[] = {
+        {"config.*"},
+        {"config", GUARD_MODULE_CONFIG},
+        {"config.lock", GUARD_CONFIG_LOCK},
+        {"branches/*"},
+        {"remotes/*"},
+        {"!*/"},
+        {"hooks/*"},
+        {"!hooks/*.sample"}, /* git copies these from its template, and never runs them */
+        {"commondir"},
     };
-    struct policy_rule rule = {.note = "it is " WHAT, .level = VERDICT_READ, .bars_links = true};
-    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-        loader_add_host_rule(loader, rule, false, dir, patterns[i]);
+    add_rule(scan->loader, dir, "/worktrees/*/", "config.*", GUARD_NONE);
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        for (size_t j = 0; j < ARRAY_SIZE(files); j++)
+            add_rule(scan->loader, dir, places[i], files[j].pattern,
+                     scan->clones_modules ? files[j].guard : GUARD_NONE);
 }
 
-/* Branches of a known git directory may have any name. */
+/* Branches of a known git directory may have any name but those that make another one. */
 static void allow_branches(struct loader *loader, const char *dir)
 {
-    struct policy_rule rule = {.level = VERDICT_READ};
-    loader_add_host_rule(loader, rule, true, dir, "/refs/**");
-    loader_add_host_rule(loader, rule, true, dir, "/logs/**");
+    static const char *const places[] = {"/refs/", "/logs/"};
+    static const char *const patterns[] = {"!**", "**/objects", "**/commondir"};
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        for (size_t j = 0; j < ARRAY_SIZE(patterns); j++)
+            add_rule(loader, dir, places[i], patterns[j], GUARD_NONE);
+}
+
+static void take_old_remote(struct git_scan *scan, const char *path, unsigned depth UNUSED)
+{
+    protect(scan->loader, "/", path);
+    add_remote(scan, NULL, path_name(path), false);
+}
+
+/* Each file in these directories is a remote, from before the config had any. */
+static void protect_old_remotes(struct git_scan *scan, const char *dir)
+{
+    static const char *const names[] = {"remotes", "branches"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const char *real = protect(scan->loader, dir, names[i]);
+        each_entry(scan, real, S_IFREG, 0, take_old_remote);
+        each_entry(scan, real, S_IFLNK, 0, take_old_remote);
+    }
 }
 
 static void protect_directory(struct git_scan *scan, const char *dir, unsigned depth)
@@ -257,8 +369,7 @@ static void protect_directory(struct git_scan *scan, const char *dir, unsigned d
     protect(loader, dir, "commondir");
     const char *common = git_common_dir(loader, dir), *worktree = NULL;
     struct config_scan config = {scan, loader};
-    read_config(&config, loader_join(loader, common, "config"));
-    read_config(&config, loader_join(loader, dir, "config.worktree"));
+    read_own_config(&config, dir, common);
     buffer_free(&config.paths);
 
     if (strcmp(common, dir) != 0) {
@@ -269,6 +380,7 @@ static void protect_directory(struct git_scan *scan, const char *dir, unsigned d
     } else {
         worktree = config.worktree ? loader_join(loader, dir, config.worktree) : NULL;
         protect_hooks(scan, dir, "hooks");
+        protect_old_remotes(scan, dir);
         if (strstr(dir, "/modules/"))
             allow_branches(loader, dir);
         each_entry(scan, loader_join(loader, dir, "worktrees"), S_IFDIR, depth + 1,
@@ -328,8 +440,16 @@ static void protect_worktree(struct git_scan *scan, const char *worktree, unsign
     if (loader_type(loader, worktree) != S_IFDIR)
         return;
     bool is_dir = loader_type(loader, loader_real_path(loader, dot_git)) == S_IFDIR;
+    bool is_found = git_find(loader, worktree, &repository);
+    struct config_scan config = {scan, loader};
+    if (is_found)
+        read_own_config(&config, repository.dir, repository.common);
     loader_protect(loader, dot_git, is_dir ? VERDICT_WRITE : VERDICT_READ, WHAT);
-    if (!git_find(loader, worktree, &repository))
+    /* Git sets core.worktree when it has cloned a submodule. */
+    if (depth > 0 && scan->clones_modules &&
+        (!is_found || (!config.worktree && strcmp(repository.dir, repository.common) == 0)))
+        guard_last(loader, dot_git, GUARD_POINTER);
+    if (!is_found)
         return;
     if (!is_dir) {
         const char *named = git_read_pointer(loader, worktree, ".git", "gitdir: ");
@@ -339,10 +459,6 @@ static void protect_worktree(struct git_scan *scan, const char *worktree, unsign
     if (!loader_type(loader, loader_join(loader, worktree, "HEAD")))
         protect(loader, worktree, "HEAD");
     protect_directory(scan, repository.dir, depth);
-
-    struct config_scan config = {scan, loader};
-    read_config(&config, loader_join(loader, repository.common, "config"));
-    read_config(&config, loader_join(loader, repository.dir, "config.worktree"));
     protect_named_paths(scan, &repository, &config.paths, depth);
     protect_named_paths(scan, &repository, &scan->shared_paths, depth);
     buffer_free(&config.paths);
@@ -383,17 +499,45 @@ static void protect_absolute_paths(struct git_scan *scan)
             protect_code(scan, "/", &items[i]);
 }
 
+/* Such a path would lead to hooks among the files of a submodule that a session has chosen. */
+static bool has_relative_hooks(const struct git_scan *scan)
+{
+    const struct setting_path *items = (const void *)scan->shared_paths.data;
+    for (size_t i = 0; i < scan->shared_paths.length / sizeof *items; i++)
+        if (*items[i].path != '/' && items[i].kind == GIT_PATH_HOOKS)
+            return true;
+    return false;
+}
+
+static void store_remotes(struct git_scan *scan)
+{
+    struct policy_data *data = scan->loader->data;
+    struct policy *policy = &data->public;
+    buffer_append(&scan->remotes, policy->git_remotes,
+                  policy->git_remote_count * sizeof *policy->git_remotes);
+    size_t count = scan->remotes.length / sizeof *policy->git_remotes;
+    void *all = count ? arena_array(&data->arena, count, sizeof *policy->git_remotes) : NULL;
+    if (all) {
+        policy->git_remotes = memcpy(all, scan->remotes.data, scan->remotes.length);
+        policy->git_remote_count = count;
+    }
+    data->arena.failed |= scan->remotes.failed;
+    buffer_free(&scan->remotes);
+}
+
 int git_protect(struct loader *loader, const char *top, const struct git_dirs *repository,
                 git_tracked_fn *each, void *context, struct error *err)
 {
     struct git_scan scan = {loader, top, each, context};
     read_shared_config(&scan);
+    scan.clones_modules = !has_relative_hooks(&scan);
     if (repository) {
-        protect_future_modules(loader, repository->common);
+        protect_future_modules(&scan, repository->common);
         protect_worktree(&scan, top, 0);
     } else {
         protect_absolute_paths(&scan);
     }
+    store_remotes(&scan);
     HASH_CLEAR(hh, scan.visited);
     buffer_free(&scan.shared_paths);
     if (scan.steps > STEPS_MAX)

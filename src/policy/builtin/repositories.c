@@ -158,12 +158,6 @@ static int scan_mount(struct tracked_search *search, const struct policy_mount *
         buffer_truncate(&data->rules, rules_length);
         buffer_truncate(&data->protections, protections_length);
     }
-    /* The owner's exceptions must not lift these rules, nor theirs the owner's. */
-    for (size_t at = rules_length; at < data->rules.length; at += sizeof(struct policy_rule)) {
-        struct policy_rule *rule = (void *)(data->rules.data + at);
-        if (rule->list == LIST_GLOBAL)
-            rule->list = LIST_GIT;
-    }
     return result;
 }
 

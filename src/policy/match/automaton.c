@@ -225,7 +225,7 @@ static const struct policy_rule *strictest(const struct automaton *automaton,
         const struct policy_rule *rule = &automaton->rules[last->indexes[i]];
         bool is_lifted =
             automaton->rule_ends[last->indexes[i]].negated || (is_shown && rule->showable);
-        if (!is_lifted && (!best || decides_before(rule, best)))
+        if (!is_lifted && !rule->guard && (!best || decides_before(rule, best)))
             best = rule;
     }
     return best;
@@ -250,6 +250,9 @@ int automaton_step(const struct automaton *automaton, const uint32_t *from, size
             add(below, from[i]);
 
     *match = (struct rule_match){strictest(automaton, &last)};
+    for (size_t i = 0; i < last.count; i++)
+        if (automaton->rules[last.indexes[i]].guard)
+            match->guarding = &automaton->rules[last.indexes[i]];
     for (size_t i = 0; i < below->count; i++)
         match->above_rule |= automaton->nodes[below->items[i]].above_rule;
     return good && !below->failed ? 0 : -ENOMEM;

@@ -30,8 +30,9 @@ struct policy_rule {
     unsigned list;
     unsigned scope; /* 0 for every session; otherwise 1 plus the profile's index */
     unsigned line;
-    bool bars_links; /* directories that its wildcards match are `above_rule` too */
-    bool showable;   /* it is a built-in secret rule, which --show and the key `show` lift */
+    bool bars_links;  /* directories that its wildcards match are `above_rule` too */
+    enum guard guard; /* only at VERDICT_READ */
+    bool showable;    /* it is a built-in secret rule, which --show and the key `show` lift */
     /*
      * The absolute path of the config or preset that has `line`, or the flag that gave the rule, as
      * "--hide". NULL is the policy file or, if `line` is 0, sbxfs itself.
@@ -68,6 +69,7 @@ void automaton_start(const struct automaton *automaton, unsigned scope, struct n
 struct rule_match {
     const struct policy_rule *rule; /* the strictest that covers the name, or NULL */
     bool above_rule;
+    const struct policy_rule *guarding; /* one with a guard, which `rule` never is; or NULL */
 };
 
 /*

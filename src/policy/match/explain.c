@@ -63,7 +63,13 @@ static void explain_restriction(const struct path_walk *walk, const char *path,
         [VERDICT_READ] = "read-only", [VERDICT_DENY] = "denied", [VERDICT_HIDE] = "hidden"};
     const struct policy_rule *rule = walk->rule;
     const char *effect = effects[walk->inherited.restriction];
-    if (!rule)
+    if (walk->verdict.guard == GUARD_POINTER)
+        say(out, 0, REFUSED "only `git submodule update` can write a submodule's .git");
+    else if (walk->verdict.guard)
+        say(out, 0,
+            REFUSED "git's config is protected: only git can change it, and only the keys that "
+                    "sbxfs-git(7) lists");
+    else if (!rule)
         say(out, 0, REFUSED "%s is protected (%s)", walk->protection->what, effect);
     else if (rule->level == VERDICT_ASK)
         explain_ask(rule, path, out);

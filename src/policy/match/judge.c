@@ -1,6 +1,7 @@
 #include "policy/match/judge.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -134,6 +135,18 @@ static enum verdict_level level_of(const struct inherited *inherited, unsigned f
     return lifted ? level : verdict_stricter(level, inherited->restriction);
 }
 
+/* Makes the name read-only. Its guard counts only if nothing else keeps a session from writing. */
+static void apply_guards(struct path_walk *walk, const struct policy_rule *rule,
+                         const struct protection *protection, unsigned flags)
+{
+    bool is_mount = walk->inherited.known && walk->inherited.known->mount;
+    if (walk->verdict.level == VERDICT_WRITE && !(flags & JUDGE_DIR) && !is_mount)
+        walk->verdict.guard = MAX(rule ? rule->guard : 0, protection ? protection->guard : 0);
+    restrict_walk(walk, NULL, protection);
+    restrict_walk(walk, rule, NULL);
+    walk->verdict.level = level_of(&walk->inherited, flags);
+}
+
 /*
  * Judges `name` in the directory that `walk` has reached. Every verdict is made here. `from` has
  * the directory's automaton nodes, and `below` gets those of `name`.
@@ -150,13 +163,17 @@ static void advance(const struct judge *judge, struct path_walk *walk, const uin
     if (walk->inherited.known)
         enter_known_path(walk, name, flags);
     const struct known_path *known = walk->inherited.known;
-    if (!known || !known->ignores_rules)
+    bool has_rules = !known || !known->ignores_rules;
+    if (has_rules)
         restrict_walk(walk, match.rule, NULL);
     walk->verdict = (struct verdict){
         .level = level_of(&walk->inherited, flags),
         .immovable = known && known->immovable_for,
         .above_rule = match.above_rule || (known && known->above_rule),
     };
+    if (match.guarding || (known && known->guarding))
+        apply_guards(walk, has_rules ? match.guarding : NULL, known ? known->guarding : NULL,
+                     flags);
 }
 
 int judge_step(struct judge *judge, const struct judge_state *dir, const char *name, unsigned flags,

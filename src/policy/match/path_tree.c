@@ -110,6 +110,8 @@ static void add_protection(struct tree_builder *builder, const char *path,
     known->immovable_for = protection->what;
     if (protection->prefix)
         known->prefix_protection = protection;
+    else if (protection->guard)
+        known->guarding = protection;
     else if (!known->protection || verdict_is_stricter(protection->level, known->protection->level))
         known->protection = protection;
 }

@@ -15,6 +15,7 @@ struct known_path {
     const struct policy_allow *allow;           /* the profile's entry for this path */
     const struct policy_allow *narrowed;        /* the entry from --allow */
     const struct protection *protection;        /* the strictest one of exactly this path */
+    const struct protection *guarding;          /* one with a guard, which the above never is */
     const struct protection *prefix_protection; /* for the names in it with a certain prefix */
     const char *immovable_for;                  /* why it cannot be removed or renamed, or NULL */
     bool approved;

@@ -20,6 +20,18 @@ enum verdict_level {
 /* The word for a level, which is also its key under `rules`: "hide". */
 const char *rule_level_name(enum verdict_level level);
 
+/*
+ * Why a file is read-only, if that is the only reason and git has to change it all the same. The
+ * daemon then lets git's own steps pass, after a check. Of two guards, the later one holds.
+ */
+enum guard {
+    GUARD_NONE,
+    GUARD_CONFIG,
+    GUARD_MODULE_CONFIG, /* a submodule's, which may be new */
+    GUARD_CONFIG_LOCK,
+    GUARD_POINTER, /* the .git file of a submodule that has not been cloned */
+};
+
 struct verdict {
     enum verdict_level level;
     /* It cannot be removed, renamed or replaced, whatever the level: .git, or a directory above
@@ -27,13 +39,14 @@ struct verdict {
     bool immovable;
     /* A rule spells out a path through this name, so a symlink here would redirect that path. */
     bool above_rule;
+    uint8_t guard; /* an enum guard */
 };
 
 /* Whether a file may be carried along by a directory's rename, given the verdicts at both paths. */
 static inline bool verdict_survives_move(struct verdict before, struct verdict after, bool is_link)
 {
-    return before.level == after.level && !before.immovable && !after.immovable &&
-           !(is_link && after.above_rule);
+    return before.level == after.level && !before.immovable && !after.immovable && !before.guard &&
+           !after.guard && !(is_link && after.above_rule);
 }
 
 struct judge_settings {

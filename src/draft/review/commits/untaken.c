@@ -100,6 +100,43 @@ static int ask_what_host_reaches(const struct repository *host, struct suspects 
     return result;
 }
 
+/* A submodule that the session has cloned. What its remote has is not lost with the draft. */
+static bool is_cloned(const struct gitdir *gitdir)
+{
+    const char *common = !gitdir->host && gitdir->around ? gitdir->around->common : NULL;
+    const char *rest = common ? path_below(gitdir->path, common) : NULL;
+    return rest && strstr(rest - 1, "/modules/");
+}
+
+static void exclude_remotes(const struct gitdir *gitdir, struct buffer *revisions)
+{
+    EACH_REF (ref, gitdir->refs) {
+        if (*ref->id.hex && text_starts_with(ref->name, "refs/remotes/"))
+            buffer_printf(revisions, "^%s\n", ref->id.hex);
+    }
+}
+
+static int ask_what_remotes_reach(struct gitdir *gitdir, struct suspects *list, struct error *err)
+{
+    int result =
+        scratch_make(gitdir, err) ?: peel((struct git_call){.scratch = gitdir->scratch}, list, err);
+    autobuffer struct buffer revisions = {0}, unreached = {0};
+    EACH_SUSPECT (suspect, list) {
+        if (suspect->kind == KIND_COMMIT)
+            buffer_printf(&revisions, "%s\n", suspect->id.hex);
+    }
+    exclude_remotes(gitdir, &revisions);
+    struct git_call call = {.scratch = gitdir->scratch,
+                            .input = &revisions,
+                            .output = &unreached,
+                            .must_succeed = true};
+    result = result ?: GIT(call, err, "rev-list", "--stdin");
+    EACH_SUSPECT (suspect, list)
+        suspect->is_untaken = suspect->kind != KIND_COMMIT ||
+                              (unreached.length && strstr(unreached.data, suspect->id.hex));
+    return result;
+}
+
 /* `overlay` may be NULL, for all of them. */
 static int examine(struct gitdir *gitdir, const struct overlay *overlay, struct suspects *list,
                    struct error *err)
@@ -112,6 +149,8 @@ static int examine(struct gitdir *gitdir, const struct overlay *overlay, struct 
     }
     if (!list->count)
         return 0;
+    if (is_cloned(gitdir))
+        return ask_what_remotes_reach(gitdir, list, err);
     /* A repository that the session made may be a clone of the one around it. */
     struct git_call on_host = {gitdir->host ?: gitdir->around};
     int result = on_host.repository ? peel(on_host, list, err) : 0;
@@ -170,6 +209,8 @@ static int count_in(struct gitdir *gitdir, size_t *count, struct error *err)
     }
     if (result < 0 || (!revisions.length && !revisions.failed))
         return result;
+    if (is_cloned(gitdir))
+        exclude_remotes(gitdir, &revisions);
     const struct repository *host = gitdir->host ?: gitdir->around;
     result = scratch_make(gitdir, err) ?: host ? exclude_hosts(host, &revisions, err) : 0;
     /* A repository that the session made need not have the commits of the one around it. */
