@@ -208,6 +208,12 @@ END
     flags=(--read ~/bin/upper)
     equals "$(inside 'git add a.up; rm a.up; git checkout -q a.up; cat a.up; git config core.pager')" \
         $'TEXT\nupper'
+    install -D /bin/true ~/.cargo/bin/cargo
+    install -D /bin/cat ~/.cargo/bin/delta
+    git config --global core.pager delta
+    PATH=~/.cargo/bin:$PATH
+    run -1 sbxfs run git config core.pager
+    equals "$(sbxfs run --with rust git config core.pager)" delta
 }
 
 @test "Git LFS stores pointers and restores content without a denial" {

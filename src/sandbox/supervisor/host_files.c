@@ -134,6 +134,12 @@ static bool is_in_place(const struct sandbox *box, const char *path)
     bool shown = is_below_any(path, &spec->system);
     for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
         shown |= path_below(path, roots[i]) != NULL;
+    for (size_t i = 0; i < box->presets.count; i++) {
+        const struct preset_item *item = &box->presets.items[i];
+        shown |= (item->kind == PRESET_SHOW || item->kind == PRESET_LINK) &&
+                 path_below(path, item->text);
+        shown |= item->kind == PRESET_SHOW && path_below(path, item->detail);
+    }
     return shown || is_below_any(path, &spec->source_paths);
 }
 
