@@ -180,7 +180,7 @@ network. A policy with *profiles* has only those that it names.
 *network*: *none* | *host* | [_host_[:_port_], ...]
 	The default is *none*. A list gives the sandbox a proxy that admits those
 	hosts. _\*.example.com_ matches every name below _example.com_, but not that
-	name itself. See *sbxfs-sandbox*(7).
+	name itself. See *sbxfs-network*(7).
 
 *credentials*: [_name_, ...]
 	*run* gets all of these, and *exec* those that its request names.

@@ -489,7 +489,8 @@ faster, since the sessions' homes and _/tmp_ lie in the state directory.
 
 # SEE ALSO
 
-*sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-files*(7),
+*sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-network*(7),
+*sbxfs-files*(7),
 *sbxfs-drafts*(7), *sbxfs-git*(7), *sbxfs-presets*(7),
 *sbxfs-approvals*(7), *sbxfs-control*(7), *sbxfs-boxes*(7), *sbxfs-protocol*(7),
 *mount.fuse.sbxfs*(8)

@@ -49,14 +49,19 @@ static char **read_list(struct wire *in)
     return list;
 }
 
-static int listen_for_proxy(void)
+/* The command must find its ports open. A signal that comes meanwhile is kept for it. */
+static void await_network(sigset_t *signals)
 {
-    struct sockaddr_in address = proxy_address();
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        fail("open the proxy's port");
-    return fd;
+    autoclose int namespace = open("/proc/self/ns/net", O_RDONLY);
+    if (namespace < 0)
+        fail("open the network namespace");
+    send_report(INIT_READY, 0, "", namespace);
+    for (struct control control;; sigaddset(signals, control.signal)) {
+        if (read(config.socket, &control, sizeof control) != sizeof control)
+            _exit(EXIT_LAUNCH_FAILED);
+        if (control.type == CONTROL_START)
+            return;
+    }
 }
 
 /* What the first line of the script `path` names, or "" if it is no script. */
@@ -255,11 +260,17 @@ int main(int argc, char **argv)
         fail("close inherited descriptors");
     if (setsid() < 0 || (config.terminal >= 0 && ioctl(config.terminal, TIOCSCTTY, 0) < 0))
         fail("take the terminal");
-    int listener = config.proxied ? listen_for_proxy() : -1;
-    send_report(INIT_READY, 0, "", listener);
-    close_fd(&listener);
+    sigset_t early;
+    sigemptyset(&early);
+    if (config.is_served)
+        await_network(&early);
+    else
+        send_report(INIT_READY, 0, "", -1);
 
     close_fd(&source);
     start_command(cwd, arguments);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(&early, signal) > 0)
+            kill(command, signal);
     serve();
 }

@@ -31,6 +31,7 @@ struct control {
         CONTROL_SIGNAL_COMMAND,
         CONTROL_SIGNAL_GROUP,
         CONTROL_SIGNAL_ALL,
+        CONTROL_START, /* the network is served */
     } type;
     int signal;
 };
@@ -46,7 +47,7 @@ struct init_config {
     int umask;
     int on_demand;
     int keep_children;
-    int proxied;           /* it listens on proxy_address() */
+    int is_served;         /* it sends its network namespace, and waits for CONTROL_START */
     int has_git;           /* there is an INSIDE_GIT_CONFIG */
     int has_own_gitconfig; /* ~/.gitconfig is the session's private file */
     uint64_t processes;    /* for RLIMIT_NPROC, or 0 */
@@ -55,7 +56,7 @@ struct init_config {
 /* From sbxfs-init. */
 struct init_report {
     enum {
-        INIT_READY,   /* with the proxy's listener attached, if there is to be one */
+        INIT_READY,   /* with the network namespace attached, if that is to be served */
         INIT_FAILED,  /* `text` says at what, and `value` is an errno value */
         INIT_NO_CWD,  /* `value` is an errno value */
         INIT_NO_EXEC, /* `value` is an errno value. `text` names a missing interpreter, if any. */

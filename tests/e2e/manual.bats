@@ -21,6 +21,7 @@ follow() {
 @test "the examples of sbxfs-config(5) work" { follow man/sbxfs-config.5.scd; }
 @test "the examples of sbxfs-files(7) work" { follow man/sbxfs-files.7.scd; }
 @test "the examples of sbxfs-sandbox(7) work" { follow man/sbxfs-sandbox.7.scd; }
+@test "the examples of sbxfs-network(7) work" { follow man/sbxfs-network.7.scd; }
 @test "the examples of sbxfs-git(7) work" { follow man/sbxfs-git.7.scd; }
 @test "the examples of sbxfs-presets(7) work" { follow man/sbxfs-presets.7.scd; }
 @test "the examples of sbxfs-control(7) work" { follow man/sbxfs-control.7.scd; }

@@ -11,6 +11,7 @@
 #include "base/program.h"
 #include "base/spawn.h"
 #include "base/wire.h"
+#include "sandbox/supervisor/network.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
 
@@ -232,7 +233,7 @@ int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error
     struct init_config config = {.umask = (int)box->spec.umask,
                                  .on_demand = box->terminal_on_demand,
                                  .keep_children = box->spec.keep_children != 0,
-                                 .proxied = box->spec.network == NETWORK_LIST};
+                                 .is_served = network_is_served(box)};
     int result = prepare(box, &config, bwrap, &start, err);
     /*
      * The mounts are worked out while bubblewrap loads, unless they have to be staged before; and

@@ -17,9 +17,9 @@
 #include "base/file.h"
 #include "base/socket.h"
 #include "ipc/layout.h"
-#include "proxy/proxy.h"
 #include "sandbox/supervisor/bubblewrap.h"
 #include "sandbox/supervisor/ending.h"
+#include "sandbox/supervisor/network.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/save_dirs.h"
 #include "sandbox/supervisor/streams.h"
@@ -28,7 +28,6 @@
 
 enum {
     GRACE_MS = 1000, /* between a timeout's SIGTERM and its SIGKILL */
-    NOBODY = 65534,
 };
 
 static struct {
@@ -36,13 +35,14 @@ static struct {
     struct bubblewrap bwrap;
     int control, daemon, signals, tmp_lock;
     int init; /* a pidfd, once it has reported */
-    pid_t proxy;
+    struct sandbox_network network;
     int64_t deadline;
     bool ready; /* the sandbox stands */
     bool over;  /* whatever is left of the sandbox is to be killed */
     bool empty; /* only sbxfs-init is left */
     struct command_ending ending;
 } self = {.bwrap = {.init = -1, .messages = -1},
+          .network = SANDBOX_NETWORK_INIT,
           .control = SUPERVISOR_CONTROL,
           .daemon = -1,
           .signals = -1,
@@ -72,39 +72,17 @@ static void kill_sandbox(void)
     self.over = true;
 }
 
-static void report_host(const char *authority, const char *refusal, const char *hint)
-{
-    struct launch_event event = {.type = refusal ? LAUNCH_REFUSED : LAUNCH_CONNECTED};
-    snprintf(event.authority, sizeof event.authority, "%s", authority);
-    snprintf(event.message, sizeof event.message, "%s", refusal ? refusal : "");
-    snprintf(event.hint, sizeof event.hint, "%s", hint ? hint : "");
-    send(self.control, &event, sizeof event, MSG_NOSIGNAL);
-}
-
-/* The proxy reads what the command sends, so it is a process of its own, and never root's. */
-static int start_proxy(int listener, struct error *err)
-{
-    pid_t parent = getpid();
-    if ((self.proxy = fork()) != 0)
-        return self.proxy < 0 ? error_system(err, errno, "cannot start the proxy") : 0;
-    struct policy_network network = {NETWORK_LIST, launch_list_strings(&self.box.spec.hosts)};
-    int first = SUPERVISOR_CONTROL + 1;
-    if (dup2(listener, first) < 0 || close_range(first + 1, ~0U, 0) < 0 ||
-        (geteuid() == 0 && privilege_become(NOBODY, NOBODY, err) < 0) ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        getppid() != parent)
-        _exit(EXIT_LAUNCH_FAILED);
-    proxy_serve(first, &network, self.box.spec.builtin, report_host);
-}
-
-static void on_ready(pid_t init, int listener)
+static void on_ready(pid_t init, int namespace)
 {
     struct error err;
     self.ready = true;
     self.init = (int)syscall(SYS_pidfd_open, init, 0);
-    bool proxied = self.box.spec.network == NETWORK_LIST;
-    if ((proxied && start_proxy(listener, &err) < 0) || streams_start(&err) < 0)
+    bool is_served = network_is_served(&self.box);
+    if ((is_served && network_start(&self.network, &self.box, namespace, &err) < 0) ||
+        streams_start(&err) < 0)
         fail(err.message);
+    else if (is_served)
+        tell_init(&(struct control){CONTROL_START});
     if (geteuid() == 0 && self.bwrap.pid)
         privilege_release_mounts(self.bwrap.pid);
 }
@@ -213,10 +191,9 @@ static void read_signal(void)
     for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
         if (pid == self.bwrap.pid)
             on_bubblewrap_ended();
-        if (pid == self.proxy) {
-            self.proxy = 0;
-            fail("the sandbox's network proxy has died");
-        }
+        const char *loss = network_child_ended(&self.network, pid);
+        if (loss)
+            fail(loss);
     }
 }
 
@@ -310,8 +287,7 @@ static void finish(void)
     close_fd(&self.bwrap.init);
     if (self.bwrap.pid)
         kill(-self.bwrap.pid, SIGKILL);
-    if (self.proxy > 0)
-        kill(self.proxy, SIGKILL);
+    network_stop(&self.network);
     /* If only the launcher's own processes are left, the caller need not wait for them. */
     if (!self.empty || self.bwrap.cgroup)
         reap_all();
