@@ -33,7 +33,7 @@ END
 
 ODD='it'\''s "$(touch pwned)" \*=[x]'
 
-@test "a hint is the same after run, in exec, mcp, why, the log and the session's denials" {
+@test "a hint is the same after run, in exec, mcp, why, watch, the log and the session's denials" {
     two_mounts 'access: read' ''
     hint='set `access: write` on mount /b in the policy'
     run -1 sbxfs run touch /b/new
@@ -46,6 +46,11 @@ ODD='it'\''s "$(touch pwned)" \*=[x]'
     equals "$(sbxfs why --json --write /b/new | jq -r .hint)" "$hint"
     equals "$(sbxfs why --json /b/new | jq .hint)" null
     contains "$(sbxfs run cat /.sbx/denials)" "; hint: $hint"
+    sbxfs watch </dev/null >watched 3>&- &
+    started+=($!)
+    is_watched() { ! sbxfs run -q touch /b/new$RANDOM 2>/dev/null && grep -qF "; hint: $hint" watched; }
+    wait_for is_watched
+    kill $! && { wait $! || true; }
     sbxfs stop
     contains "$(sbxfs log --denied)" "; hint: $hint"
     equals "$(sbxfs log --denied --json | jq -r .hint | sort -u)" "$hint"

@@ -72,13 +72,13 @@ get() {
     lacks "$(<log)" sbxfs:
     run -7 get 203.0.113.7 --noproxy '*' http://203.0.113.7/hello
     contains "$output" 'hint: make the program use $https_proxy'
-    flags='--net registry.test'
+    pasted='--net registry.test'
     for _ in name address; do
-        run -22 eval "sbxfs run $flags curl -sf http://private.test/hello"
-        flags+=" $(hinted ', or list')"
+        run -22 eval "sbxfs run $pasted curl -sf http://private.test/hello"
+        pasted+=" $(hinted ', or list')"
     done
     equals "$(cat "$REQUESTS")" ""
-    equals "$(eval "sbxfs run $flags curl -sf http://private.test/hello")" hello
+    equals "$(eval "sbxfs run $pasted curl -sf http://private.test/hello")" hello
 
     policy_with_profile 'network: [registry.test]'
     run -22 sbxfs run curl -sf http://other.test/hello
