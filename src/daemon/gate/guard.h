@@ -21,7 +21,7 @@ must_check int guard_install(const struct call *call, struct judged_path *lock,
 
 /* guard_module.c: git clones a submodule into .git/modules, and points a .git file at that. */
 
-/* Whether this is the symlink, or the chmod, with which git tries out a new git directory. */
+/* Whether this is the symlink, or the chmod, with which git tries out a git directory. */
 bool guard_is_trial_symlink(const struct call *call, const struct judged_path *dir,
                             const char *name, const char *target);
 /* Returns a descriptor for that chmod; -EPERM, with no record, for any other. */

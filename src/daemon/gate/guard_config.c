@@ -216,7 +216,7 @@ int guard_install(const struct call *call, struct judged_path *lock, struct judg
     if (!is_lock_of(lock, config))
         return error_value(gate_check(call, lock, NEED_WRITE, "rename"));
     /* Such as under a rule of the owner's. */
-    if (config->verdict.guard != GUARD_CONFIG && config->verdict.guard != GUARD_MODULE_CONFIG) {
+    if (!guard_is_config(config)) {
         gate_record_verdict(call, config, NEED_WRITE, "write");
         return -EACCES;
     }

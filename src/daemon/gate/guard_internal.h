@@ -11,6 +11,11 @@ static inline void guard_lift(struct judged_path *judged)
     judged->verdict.immovable = false;
 }
 
+static inline bool guard_is_config(const struct judged_path *judged)
+{
+    return judged->verdict.guard == GUARD_CONFIG || judged->verdict.guard == GUARD_MODULE_CONFIG;
+}
+
 /* guard_files.c */
 
 /* The caller frees it. */
