@@ -169,11 +169,10 @@ sample hooks and no others. From then on the submodule is protected like one tha
 you cloned.
 
 So *git submodule deinit*, *absorbgitdirs*, and *git mv* or *git rm* of a submodule
-have to run outside, and so does *sync* when an address has changed, and removing a
-worktree that has submodules. No job can
-clone a submodule whose name has the part _hooks_, or any submodule while your own
-settings have a relative *core.hooksPath*. In a submodule, no part of a branch's
-name can be _objects_ or _commondir_.
+have to run outside. So do *sync* when an address has changed, and the removal of a
+worktree that has submodules. No job can clone a submodule whose name has the part
+_hooks_, or any submodule while your own settings have a relative *core.hooksPath*.
+In a submodule, no part of a branch's name can be _objects_ or _commondir_.
 
 ## In a draft
 

@@ -335,13 +335,15 @@ they exist yet:
 
 - hooks and what they link to, *core.hooksPath* and *init.templateDir*
 - _config_, _config.worktree_, every included file, and _commondir_
+- the remotes in _.git/remotes_ and _.git/branches_
 - the programs and scripts that settings name, such as *hook.*_NAME_*.command*,
   *core.fsmonitor*, filters, diff and merge drivers, credential helpers, editors,
   pagers and aliases
 
 The same holds in submodules and worktrees, and for a path that a setting marks
 with *:(optional)*. _.git_ cannot be moved or replaced, and no _HEAD_ can be made
-beside it. Committing, branching and rebasing work; *git config* does not.
+beside it. Committing, branching and rebasing work. Git can also change a few
+harmless keys of _config_, and clone submodules; see *sbxfs-git*(7).
 
 In a setting that is a shell command, sbxfs protects each program that is given
 by a path, and the script that a common interpreter is given, as in *./lint* or

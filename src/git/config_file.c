@@ -246,7 +246,8 @@ struct gitconfig_values gitconfig_find(const struct gitconfig *config,
                                        const struct gitconfig_entry *name)
 {
     size_t first = count_before(config, name, false), end = count_before(config, name, true);
-    return (struct gitconfig_values){end > first ? config->sorted + first : NULL, end - first};
+    return end > first ? (struct gitconfig_values){config->sorted + first, end - first}
+                       : (struct gitconfig_values){0};
 }
 
 const char *gitconfig_get(const struct gitconfig *config, const char *section,

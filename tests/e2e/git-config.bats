@@ -235,6 +235,17 @@ rm .git/config.lock"
     equals "$(cat .git/config.lock)" host
 }
 
+@test "a write of the config outlasts a reload of the policy" {
+    inside 'set -C; exec 3>.git/config.lock; : >ready; until [[ -e go ]]; do sleep 0.02; done
+        cat .git/config >&3; printf "[branch \"b\"]\nrebase = true\n" >&3
+        mv .git/config.lock .git/config' 3>&- &
+    wait_for test -e ready
+    git config --global core.hooksPath "$PWD/hooks"
+    run -1 inside 'mkdir hooks'
+    touch go && wait $!
+    equals "$(git config branch.b.rebase)" true
+}
+
 @test "update merges the config by keys, and a rewind takes that back" {
     flags=(--draft --pin -s task)
     inside 'git config branch.main.rebase true; git switch -q theirs; git switch -q main'

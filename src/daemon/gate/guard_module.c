@@ -32,8 +32,8 @@ bool guard_is_trial_symlink(const struct call *call, const struct judged_path *d
 int guard_open_for_trial_mode(const struct call *call, struct judged_path *judged, mode_t mode,
                               struct source_file *file)
 {
-    if (!guard_is_config(judged) ||
-        gate_stat(call, judged, NULL, &file->st) < 0 || ((file->st.st_mode ^ mode) & 07677))
+    if (!guard_is_config(judged) || gate_stat(call, judged, NULL, &file->st) < 0 ||
+        ((file->st.st_mode ^ mode) & 07677))
         return -EPERM;
     guard_lift(judged);
     return gate_open(call, judged, NEED_WRITE, "chmod", O_PATH, 0, file);
