@@ -68,6 +68,8 @@ enum network_mode {
 struct policy_network {
     enum network_mode mode;
     struct policy_strings hosts; /* NETWORK_LIST: HOST[:PORT] entries */
+    bool asks;                   /* NETWORK_LIST: any other host becomes a question */
+    struct policy_strings quiet; /* entries for hosts that are refused without a word */
 };
 
 /* 0 means that the profile sets none. */

@@ -62,6 +62,43 @@ struct route_text route_address_text(const union route_address *address)
     return out;
 }
 
+static const char *scope_of(const union route_address *address)
+{
+    static const struct {
+        struct address_range range;
+        const char *scope;
+    } named[] = {
+        {{"127.0.0.0", 8}, "loopback"},
+        {{"0.0.0.0", 8}, "loopback"},
+        {{"::", 127}, "loopback"},
+        {{"::ffff:127.0.0.0", 104}, "loopback"},
+        {{"::ffff:0.0.0.0", 104}, "loopback"},
+        {{"169.254.0.0", 16}, "link-local"},
+        {{"fe80::", 10}, "link-local"},
+        {{"::ffff:169.254.0.0", 112}, "link-local"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(named); i++)
+        if (in_range(address->any.sa_family, bytes_of(address), &named[i].range))
+            return named[i].scope;
+    return route_is_public(address) ? NULL : "private";
+}
+
+const char *route_scope(const char *address)
+{
+    union route_address parsed = {.v6.sin6_family = strchr(address, ':') ? AF_INET6 : AF_INET};
+    bool is_valid = inet_pton(parsed.any.sa_family, address, (void *)bytes_of(&parsed)) == 1;
+    return is_valid ? scope_of(&parsed) : NULL;
+}
+
+bool route_allows(const struct policy_network *network, const char *host, uint16_t port,
+                  const union route_address *address)
+{
+    const char *scope = scope_of(address);
+    return network_admits(network, host, port) &&
+           (!scope || (strcmp(host, "localhost") == 0 && strcmp(scope, "loopback") == 0) ||
+            network_admits(network, route_address_text(address).text, port));
+}
+
 static bool range_covers(char *entry, const char *host)
 {
     unsigned char bytes[16];
@@ -112,7 +149,9 @@ static const char *variable(const char *lower, const char *upper)
 static const char *upstream_for(const char *host, uint16_t port, bool tunnel)
 {
     const char *exempt = variable("no_proxy", "NO_PROXY");
-    if (exempt && route_is_exempt(exempt, host, port))
+    /* To a proxy, loopback would mean its own machine. */
+    if ((exempt && route_is_exempt(exempt, host, port)) || strcmp(host, "localhost") == 0 ||
+        strcmp(route_scope(host) ?: "", "loopback") == 0)
         return NULL;
     const char *proxy =
         tunnel ? variable("https_proxy", "HTTPS_PROXY") : variable("http_proxy", "HTTP_PROXY");
@@ -144,11 +183,10 @@ static int keep_allowed(const struct policy_network *network, const char *host, 
     route->count = 0;
     for (size_t i = 0; i < found; i++) {
         union route_address address = route->addresses[i];
-        struct route_text text = route_address_text(&address);
-        if (route_is_public(&address) || network_admits(network, text.text, port))
+        if (route_allows(network, host, port, &address))
             route->addresses[route->count++] = address;
-        else
-            refused = text;
+        else if (!*refused.text)
+            refused = route_address_text(&address);
     }
     /* An upstream proxy picks an address by itself, so there all of them must be allowed. */
     if (route->count && !(route->upstream && *refused.text))
