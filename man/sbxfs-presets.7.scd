@@ -59,7 +59,8 @@ sbxfs: node is /usr/bin/node in the sandbox, but /home/me/.nvm/versions/node/v22
 
 It warns of a toolchain if the command line names one of its programs. It warns of
 every toolchain if the command may start anything: a shell without *-c*, a build
-tool such as *make*, or a program that is not one of the system's own.
+tool such as *make*, or a program that is not one of the system's own. If the command
+exits with 127, *run* likewise names the toolchains that the sandbox lacks altogether.
 
 # SHIPPED PRESETS
 
@@ -67,11 +68,12 @@ tool such as *make*, or a program that is not one of the system's own.
 :< *Tried*
 :< *Covered, but not tried*
 |  *node*
-:  Node.js 26 in the directories of nvm, fnm and mise, npm 11, pnpm 10, Yarn 1.22,
-   Bun 1.5
+:  Node.js 26 in the directories of nvm, fnm 1.38 and mise 2026.4, npm 11, pnpm 10,
+   Yarn 1.22, Bun 1.5
 :  Volta, asdf, Corepack, Yarn 2 and later, _nvm.sh_ itself
 |  *python*
-:  Python 3.11 from pyenv with pip and venv, uv 0.12, conda
+:  Python 3.11 from pyenv 2.6 with pip and venv, uv 0.12, conda 26 with
+   Python 3.15
 :  Interpreters that uv downloads, pipx, Poetry, mamba, asdf, mise
 |  *rust*
 :  Rust 1.95 from rustup 1.29
@@ -83,7 +85,8 @@ tool such as *make*, or a program that is not one of the system's own.
 :  OpenJDK 21, Maven 3.9 and Gradle 9.3 in SDKMAN's directories
 :  The wrappers of Maven and Gradle, asdf, mise
 |  *browser*
-:  Debian's Chromium, alone and in the caches of Playwright and Puppeteer
+:  Debian's Chromium 156, alone and in the caches of Playwright 1.66 and
+   Puppeteer 26
 :  The builds that those two download, Google Chrome, Firefox, WebKit
 
 Each tool that was tried built and tested a small project, as an ordinary user with

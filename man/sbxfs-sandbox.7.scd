@@ -68,7 +68,9 @@ Such a path is refused if it leads through a symlink in the project or in a
 user's other symlinks, and says where they lead.
 
 A program that is installed elsewhere than in a system directory has to be
-added:
+added. A preset does that for a common toolchain; see *sbxfs-presets*(7). For any
+other program, *run* says which paths to add, and leaves out those beside it that
+may hold a token:
 
 ```
 $ install -D /bin/echo ~/kit/bin/greet
@@ -214,7 +216,7 @@ started the workspace.
 :[ *Value*
 |  *TERM*, *COLORTERM*, *LANG*, *LC_\**, *TZ*, the name and address in
    *GIT_AUTHOR_\** and *GIT_COMMITTER_\**, the profile's *env.pass*
-:  The caller's.
+:  The caller's. A preset adds its own, which *env.pass* overrides.
 |  *PATH*
 :  The caller's, after _/run/sbxfs/bin_.
 |  *USER*, *HOME*, *PWD*, *XDG_CACHE_HOME*
@@ -434,4 +436,4 @@ the counters, and by whether the command itself is one of those programs.
 # SEE ALSO
 
 *sbxfs*(1), *sbxfs-policy*(5), *sbxfs-files*(7), *sbxfs-control*(7),
-*sbxfs-drafts*(7), *sbxfs-network*(7), *bwrap*(1)
+*sbxfs-drafts*(7), *sbxfs-network*(7), *sbxfs-presets*(7), *bwrap*(1)

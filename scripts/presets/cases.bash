@@ -11,6 +11,7 @@ needs() {
     [[ ! -e $TOOLS/$1.installed ]] || return 0
     echo "Installing $1"
     "install_$1"
+    chown -hR nobody:nogroup "$home"
     touch "$TOOLS/$1.installed"
 }
 
@@ -164,7 +165,7 @@ case_pyenv() {
     python -m venv .venv
     job '.venv/bin/pip install --no-index ./*.whl && .venv/bin/python -m unittest test_app'
     job 'pip install --no-index ./*.whl && python -m unittest test_app && echo ok >result'
-    cached ~/.local/lib
+    cached "$(python -m site --user-site || true)/twice.py"
     tokens ~/.pypirc ~/.config/pip/pip.conf "$(pyenv prefix)/pip.conf"
 }
 
@@ -262,7 +263,8 @@ java_project() {
     same 'java -version'
     # Debian's Maven repository is served on an address that the sandbox reaches by its proxy only.
     /usr/bin/python3 -m http.server -b "$repository_address" -d /usr/share/maven-repo 8080 &
-    trap "kill $!; sbxfs stop >/dev/null 2>&1 || true" EXIT
+    server=$!
+    trap 'kill "$server"; sbxfs stop >/dev/null 2>&1 || true' EXIT
     until (: <>"/dev/tcp/$repository_address/8080") 2>/dev/null; do sleep 0.1; done
     repository=http://$repository_address:8080
 }

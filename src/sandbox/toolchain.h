@@ -23,3 +23,8 @@ void toolchain_advise(const struct launch_spec *spec, const char *preset, struct
  * gives. It reads no preset if all of the PATH is in the system's directories.
  */
 void toolchain_warn(const struct launch_spec *spec);
+/*
+ * The same for each that the sandbox lacks altogether. Call it when the command has exited with
+ * 127, as a shell or env(1) does for a program that it cannot find.
+ */
+void toolchain_report_missing(const struct launch_spec *spec);

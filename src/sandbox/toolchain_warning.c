@@ -1,4 +1,4 @@
-/* The warning that a sandbox has another node, python or the like than its caller. */
+/* Tells the owner that a sandbox has another node, python or the like than they do, or none. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,6 +11,7 @@
 
 struct comparison {
     const struct launch_spec *spec;
+    bool seeks_missing;
     struct launch_spec own;   /* keeps the lists below */
     struct launch_list dirs;  /* the absolute entries of the PATH */
     struct launch_list words; /* of the command line */
@@ -71,17 +72,22 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-/* A program that the sandbox lacks altogether fails loudly, and needs no warning. */
 static bool warn_of(struct comparison *self, const struct preset *preset, const char *name)
 {
     autofree char *outside = find(self, name, false);
     autofree char *inside = outside ? find(self, name, true) : NULL;
-    if (!inside || is_same_file(inside, outside) || self->own.failed)
+    bool differs =
+        self->seeks_missing ? outside && !inside : inside && !is_same_file(inside, outside);
+    if (!differs || self->own.failed)
         return false;
     autobuffer struct buffer advice = {0};
     toolchain_advise(self->spec, preset->name, &advice);
-    report("%s is %s in the sandbox, but %s on your PATH: %s", name, inside, outside,
-           advice.data ?: "");
+    if (inside)
+        report("%s is %s in the sandbox, but %s on your PATH: %s", name, inside, outside,
+               advice.data ?: "");
+    else
+        report("the sandbox has no %s; the host has it at %s: %s", name, outside,
+               advice.data ?: "");
     return true;
 }
 
@@ -123,6 +129,8 @@ static void read_command(struct comparison *self)
         WORDS_MAX = 256
     };
     char **argv = self->spec->argv.items;
+    if (!argv || !*argv)
+        return;
     bool has_script = false;
     for (char **argument = argv; *argument; argument++) {
         has_script |= (*argument)[0] == '-' && (*argument)[1] != '-' && strchr(*argument, 'c');
@@ -158,10 +166,10 @@ static bool read_path(struct comparison *self)
     return has_other;
 }
 
-void toolchain_warn(const struct launch_spec *spec)
+static void compare_all(const struct launch_spec *spec, bool seeks_missing)
 {
-    AUTO(comparison_free) struct comparison self = {spec};
-    if (!spec->argv.count || !read_path(&self))
+    AUTO(comparison_free) struct comparison self = {spec, seeks_missing};
+    if (!read_path(&self))
         return;
     read_command(&self);
     AUTO(arena_free) struct arena arena = {0};
@@ -173,4 +181,14 @@ void toolchain_warn(const struct launch_spec *spec)
         if (preset)
             compare(&self, preset);
     }
+}
+
+void toolchain_warn(const struct launch_spec *spec)
+{
+    compare_all(spec, false);
+}
+
+void toolchain_report_missing(const struct launch_spec *spec)
+{
+    compare_all(spec, true);
 }

@@ -45,6 +45,13 @@ main_job() {
         share/{bash-completion/completions/sbxfs,zsh/*/_sbxfs,fish/vendor_completions.d/sbxfs.fish}
 }
 
+@test "the installed programs find the presets under their own prefix" {
+    install -D /bin/true ~/.cargo/bin/cargo
+    equals "$("$prefix/bin/sbxfs" presets rust --json | jq -r .file)" \
+        "$prefix/share/sbxfs/policy/presets/rust.yaml"
+    "$prefix/bin/sbxfs" run --with rust ~/.cargo/bin/cargo
+}
+
 @test "each program is position-independent with read-only relocations, and none is set-id" {
     for program in "$prefix"/{bin,libexec/sbxfs}/*; do
         equals "$(stat -c %a "$program")" 755

@@ -256,6 +256,22 @@ END
     done
 }
 
+@test "the preset is named when a shell or a script's first line misses its program" {
+    tool ~/.cargo/bin/cargo true
+    PATH=~/.cargo/bin:$PATH
+    printf '#!/usr/bin/env cargo\n' >script && chmod +x script
+    advice="sbxfs: the sandbox has no cargo; the host has it at $HOME/.cargo/bin/cargo: add --with rust"
+    run -127 inside 'cargo build'
+    equals "${lines[-1]}" "$advice"
+    run -127 sbxfs run ./script
+    equals "${lines[-1]}" "$advice"
+    sbxfs run --with rust ./script
+    run -127 inside 'no-such-program'
+    lacks "$output" sbxfs:
+    run -127 inside -q 'cargo build'
+    lacks "$output" sbxfs:
+}
+
 @test "run warns when the command may get another python than the caller's" {
     install_python ~/.pyenv/versions/3.12
     tool ./script true
@@ -291,8 +307,8 @@ END
 @test "presets lists the shipped ones and the owner's, which come first" {
     equals "$(sbxfs presets | cut -d ' ' -f 1 | xargs)" "browser go java node python rust secrets"
     tool ~/.cargo/bin/cargo
-    sbxfs presets rust >copy
-    own_preset copy <copy
+    sbxfs presets rust >printed
+    own_preset copy <printed
     equals "$(sbxfs presets copy --json | jq -c '[.shipped, (.items[] | select(.kind == "show") | .text)]')" \
         "[false,\"$HOME/.cargo/bin\"]"
     printf '\357\273\277Summary: "Mine \\e[2J"\r\n\r\npaths:\r\n  - ~/.cargo\r\n' | own_preset rust

@@ -126,6 +126,9 @@ static int run_in_sandbox(struct running *self, struct error *err)
         report("the command was stopped at its timeout of %g s", (double)spec.timeout_ms / 1000);
     if (*self->ending.message)
         report("%s", self->ending.message);
+    if (self->ending.outcome == LAUNCH_EXITED && self->ending.exit_code == EXIT_NOT_FOUND &&
+        !arguments_get(self->args, "quiet"))
+        toolchain_report_missing(&spec);
     /* The command's own failure says more than this one. */
     if (roundtrip_export(self->trip, plan, err) < 0) {
         report("%s", err->message);
