@@ -11,9 +11,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
         libssl-dev libutf8proc-dev libxxhash-dev libyaml-dev uthash-dev bubblewrap fuse3 git
     )
     test_packages=(
-        acl attr bash-completion bats bindfs ca-certificates check curl e2fsprogs fish git-lfs
-        inotify-tools iproute2 jq libcap2-bin man-db openssl procps python3 python3-jsonschema
-        python3-pip python3-venv python3-yaml rclone rsync sqlite3 strace tmux util-linux zsh
+        acl attr bash-completion bats bindfs ca-certificates check curl dropbear-bin e2fsprogs fish
+        git-lfs inotify-tools iproute2 jq libcap2-bin man-db openssh-client openssl procps python3
+        python3-jsonschema python3-pip python3-venv python3-yaml rclone rsync sqlite3 strace tmux
+        util-linux zsh
     )
     clang_packages=(clang libclang-rt-dev llvm)
     lint_packages=(clang-format clang-tidy mypy shellcheck)

@@ -42,7 +42,9 @@ json_t *grant_encode(const struct grant *grant)
     json_t *network = listed               ? json_incref(hosts)
                       : grant->has_network ? json_boolean(grant->network.mode == NETWORK_HOST)
                                            : json_null();
-    return json_pack("{sO so so so}", "extras", extras, "network", network, "presets",
+    return json_pack("{sO so so so so}", "extras", extras, "publish",
+                     json_text_array(grant->publish.items, grant->publish.count), "network",
+                     network, "presets",
                      json_text_array(grant->presets.items, grant->presets.count), "tmp",
                      grant_encode_path(grant->tmp));
 }
@@ -103,6 +105,7 @@ int grant_decode(struct grant *grant, const json_t *json, struct error *err)
     if (!decode_extras(grant, json_object_get(json, "extras")) ||
         !decode_network(grant, json_object_get(json, "network")) ||
         !decode_strings(grant, json_object_get(json, "presets"), &grant->presets) ||
+        !decode_strings(grant, json_object_get(json, "publish"), &grant->publish) ||
         (has_tmp && !(grant->tmp = keep_path(grant, json, "tmp"))))
         return error_code(err, "invalid_request", "cannot read the run's paths and network");
     return 0;
@@ -113,6 +116,7 @@ void grant_free(struct grant *grant)
     free((void *)grant->extras);
     free((void *)grant->network.hosts.items);
     free((void *)grant->presets.items);
+    free((void *)grant->publish.items);
     json_decref(grant->strings);
     *grant = (struct grant){0};
 }

@@ -10,6 +10,7 @@ struct grant {
     bool has_network;
     struct policy_network network;
     struct policy_strings presets;
+    struct policy_strings publish;
     const char *tmp; /* or NULL */
     json_t *strings; /* what the members of a decoded grant point into */
 };

@@ -98,6 +98,7 @@ struct policy_profile {
     struct policy_strings env_pass;
     struct policy_strings env_set; /* NAME=VALUE */
     struct policy_network network;
+    struct policy_strings publish; /* [HOSTPORT:]PORT */
     struct policy_strings credentials;
     struct policy_limits limits;
     unsigned line;

@@ -121,6 +121,8 @@ static void move_profile(struct snapshot_codec *codec, struct policy_profile *pr
     move_strings(codec, &profile->credentials);
     move_limits(codec, &profile->limits);
     NUMBER(codec, profile->line);
+    if (codec->format >= 4)
+        move_strings(codec, &profile->publish);
 }
 
 static void move_credential(struct snapshot_codec *codec, struct policy_credential *credential)

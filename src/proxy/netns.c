@@ -1,6 +1,7 @@
 #include "proxy/netns.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <linux/nsfs.h>
 #include <linux/rtnetlink.h>
 #include <pthread.h>
@@ -111,8 +112,12 @@ static int open_listener(const union route_address *address)
 static int open_socket(enum netns_socket type, const union route_address *address)
 {
     int family = address->any.sa_family;
-    if ((family != AF_INET && family != AF_INET6) || type > NETNS_RAW)
+    if ((family != AF_INET && family != AF_INET6) || type > NETNS_PORT_SETTING)
         return -EINVAL;
+    if (type == NETNS_PORT_SETTING) {
+        int fd = open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY);
+        return fd < 0 ? -errno : fd;
+    }
     if (type == NETNS_LISTENER)
         return open_listener(address);
     autoclose int fd = type == NETNS_RAW      ? socket(family, SOCK_RAW, IPPROTO_TCP)

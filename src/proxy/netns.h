@@ -12,6 +12,8 @@ enum netns_socket {
     NETNS_DATAGRAM, /* UDP, bound */
     NETNS_CLIENT,   /* TCP, of the address's family, and not yet connected */
     NETNS_RAW,      /* gets a copy of each TCP packet of the address's family */
+    /* No socket: the kernel's setting of the lowest port that needs no capability, to write to. */
+    NETNS_PORT_SETTING,
 };
 
 /* Joins `namespace`, and answers on `link`, a SOCK_SEQPACKET, until its other end is closed. */

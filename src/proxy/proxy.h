@@ -1,12 +1,30 @@
-/* The HTTP and CONNECT proxy that is the only way out of a sandbox with a network list. */
+/*
+ * The process that is the only way out of a sandbox with a network list, and the only way in to
+ * its published ports. It serves an HTTP proxy, a resolver, and a listener for each listed port.
+ */
 #pragma once
 
-#include "policy/policy.h"
+#include "proxy/route.h"
 
-/* Told, on any thread, of each refusal, and with two NULLs of a host's first admission. */
-typedef void proxy_report_fn(const char *authority, const char *refusal, const char *hint);
+/* A listener of the host, and the sandbox's port to which its clients are led. */
+struct proxy_published {
+    int listener;
+    uint16_t port;
+};
 
-/* Serves the clients of `listener`, each on a thread, for as long as the process lives. Its hints
- * differ under the `builtin` policy. */
-_Noreturn void proxy_serve(int listener, const struct policy_network *network, bool builtin,
-                           proxy_report_fn *report_host);
+struct proxy_settings {
+    int sockets;   /* the link of proxy/netns.h */
+    uint16_t port; /* of the HTTP proxy; 0 if there is no list, and only ports are published */
+    const struct proxy_published *published;
+    size_t published_count;
+    /* Told, on any thread, of each refusal, and with two NULLs of a host's first admission. */
+    route_report_fn *report;
+};
+
+/* Opens the sandbox's ports, for the list of route_follow(). The settings must last. */
+must_check int proxy_open(const struct proxy_settings *settings, struct error *err);
+/*
+ * Serves each client on a thread, until `ending` becomes readable. It returns when the refusals
+ * so far have been reported, and what the sandbox has sent has been delivered.
+ */
+void proxy_serve(int ending);

@@ -16,7 +16,12 @@ struct proxy_request {
     const char *path; /* in head->target; not for a tunnel */
 };
 
-/* `request` starts as `= {0}`, and the caller frees its head on failure too. */
+/* Sets the host, which must be valid and have no brackets. */
+void proxy_request_aim(struct proxy_request *request, const char *host, uint16_t port);
+/*
+ * `request` starts as `= {0}`, and the caller frees its head on failure too. If it has been aimed,
+ * the text is a request to that host itself, with a path for its target.
+ */
 must_check int proxy_request_parse(struct proxy_request *request, const char *text, size_t length,
                                    struct error *err);
 /*

@@ -73,6 +73,9 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     bool adds_hosts = plan->policy->builtin && plan->network.mode == NETWORK_LIST;
     for (size_t i = 0; adds_hosts && i < profile->network.hosts.count; i++)
         add_once(spec, &spec->hosts, profile->network.hosts.items[i]);
+    if (plan->run)
+        launch_spec_add_all(spec, &spec->publish, profile->publish);
+    launch_spec_add_all(spec, &spec->publish, plan->publish);
     launch_spec_add_all(spec, &spec->presets, plan->policy->presets);
     for (size_t i = 0; i < plan->presets.count; i++)
         add_once(spec, &spec->presets, plan->presets.items[i]);

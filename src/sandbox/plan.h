@@ -24,6 +24,7 @@ struct plan {
     size_t extra_count;
     struct policy_network network; /* the run's own, else the profile's */
     struct policy_strings presets; /* the run's, besides the policy's */
+    struct policy_strings publish; /* the run's, besides the profile's */
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
 

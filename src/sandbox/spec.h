@@ -37,16 +37,18 @@ struct launch_spec {
     /* Set by plan_fill_spec() too, and then the caller's to change. */
     uint64_t network; /* an enum network_mode */
     struct launch_list hosts;
-    struct launch_list env; /* NAME=VALUE, credentials included; the last of a name wins */
-    uint64_t timeout_ms;    /* 0 for none */
-    uint64_t umask;         /* 022: the sidecar's own is stricter than a command expects */
+    struct launch_list publish; /* [HOSTPORT:]PORT */
+    struct launch_list env;     /* NAME=VALUE, credentials included; the last of a name wins */
+    uint64_t timeout_ms;        /* 0 for none */
+    uint64_t umask;             /* 022: the sidecar's own is stricter than a command expects */
 
     /* The caller's. */
     struct launch_list argv;
     struct launch_list lent; /* sbxfs's own files and folders, read-only under their own paths */
     char *cwd;               /* in the sandbox; NULL is HOME */
     uint64_t keep_children;
-    uint64_t keep_tmp; /* other commands share `tmp`, so it is left to a later sweep */
+    uint64_t leaves_ports; /* to the commands of its `exec` requests; they only have to be free */
+    uint64_t keep_tmp;     /* other commands share `tmp`, so it is left to a later sweep */
 
     bool failed; /* an allocation failed; launch_start() and launch_spec_encode() then refuse */
 };

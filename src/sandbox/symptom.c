@@ -85,10 +85,11 @@ static struct sandbox_denial no_route(const struct plan *plan)
     bool builtin = plan->policy->builtin;
     if (plan->network.mode == NETWORK_LIST)
         return (struct sandbox_denial){
-            "connect", "past the proxy",
-            "probably refused: only the HTTP proxy leads out of the sandbox",
-            builtin ? "make the program use $https_proxy, or use --net host"
-                    : "make the program use $https_proxy, or set `network: host` in the profile"};
+            "connect", "an unlisted address",
+            "probably refused: only TCP to a listed name or address leads out of the sandbox",
+            builtin ? "use the host's name, or add --net ADDRESS:PORT; UDP needs --net host"
+                    : "use the host's name, or add ADDRESS:PORT to `network` in the profile; UDP "
+                      "needs `network: host`"};
     return (struct sandbox_denial){
         "connect", "outside the sandbox", "not allowed: the session has no network",
         plan->profile->network.mode != NETWORK_NONE ? "leave out --net none"

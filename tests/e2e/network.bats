@@ -27,6 +27,8 @@ setup() {
     : >"$REQUESTS"
 }
 
+teardown() { sandbox_teardown; }
+
 # usage: get LIST URL   Prints the body, or fails.
 get() {
     local entry flags=()
@@ -42,10 +44,11 @@ get() {
     equals "$(get host http://registry.test/hello)" hello
 }
 
-@test "curl reaches a listed host by HTTP and HTTPS, and only through the proxy" {
-    equals "$(get registry.test http://registry.test/hello https://registry.test/hello | xargs)" \
-        "hello hello"
-    run -7 get 203.0.113.7 --noproxy '*' http://203.0.113.7/hello
+@test "curl reaches a listed host by HTTP and HTTPS, with the proxy and without" {
+    for bypass in '' '*'; do
+        equals "$(get registry.test --noproxy "$bypass" http{,s}://registry.test/hello | xargs)" \
+            "hello hello"
+    done
 }
 
 @test "a host or port that is not listed is refused, recorded and explained" {
@@ -70,8 +73,8 @@ get() {
     contains "$output" "hint: add --net HOST"
     run -1 sh -c 'sbxfs run --net host sh -c "echo Could not resolve host; false" >log 2>&1'
     lacks "$(<log)" sbxfs:
-    run -7 get 203.0.113.7 --noproxy '*' http://203.0.113.7/hello
-    contains "$output" 'hint: make the program use $https_proxy'
+    run -7 get registry.test --noproxy '*' http://203.0.113.7/hello
+    contains "$output" "hint: use the host's name, or add --net ADDRESS:PORT"
     pasted='--net registry.test'
     for _ in name address; do
         run -22 eval "sbxfs run $pasted curl -sf http://private.test/hello"
@@ -109,6 +112,180 @@ get() {
 @test "loopback is the sandbox's own, unless the list names the host's" {
     run -7 get registry.test http://127.0.0.1/hello
     equals "$(get 127.0.0.1:80 http://127.0.0.1/hello)" hello
+    equals "$(get 127.0.0.1 http://127.0.0.1:8080/hello)" hello
+}
+
+@test "a listed loopback port is the host's for every client, and the others stay the job's own" {
+    echo own >hello
+    give_to_user
+    # The listed port is the host's own, which an upstream proxy does not have.
+    run -0 as_user env http_proxy=127.0.0.1:3128 https_proxy=127.0.0.1:3128 \
+        sbxfs run --net localhost:8080 bash -ec "$OWN_SERVER"'
+        serve 9000
+        curl -sS http://{localhost,127.0.0.1,[::1]}:8080/hello http://localhost:9000/hello
+        curl -sS --noproxy "" http://127.0.0.1:8080/hello
+        curl -s http://localhost:7000/ || echo $?'
+    equals "$(xargs <<<"$output")" "hello hello hello own hello 7"
+}
+
+@test "without the proxy a client reaches listed names, wildcards and addresses, as any user" {
+    give_to_user
+    cat >clients <<'END'
+curl -sS --noproxy '*' --cacert ca https://registry.test/hello http://API.registry.test.:8080/hello \
+    http://203.0.113.7:8080/hello http://10.7.7.7/hello
+curl -sS --noproxy '' "http://$(getent hosts registry.test | cut -d ' ' -f 1)/hello"
+grep -c '^Cap.*0000000000000000$' /proc/self/status
+END
+    hosts=(--net={registry.test,'*.registry.test:8080',203.0.113.7:8080,10.7.7.7})
+    equals "$(as_user sbxfs run "${hosts[@]}" bash clients | xargs)" "hello hello hello hello hello 5"
+    as_user sbxfs stop
+    chown -hR root: "$T"
+    equals "$(sbxfs run "${hosts[@]}" bash clients | xargs)" "hello hello hello hello hello 5"
+}
+
+@test "a listed IPv6 address is reached without the proxy" {
+    ip address add 2001:db8::7 dev lo nodad
+    echo six >hello
+    python3 -m http.server -b 2001:db8::7 9006 >/dev/null 2>&1 3>&- &
+    started+=($!)
+    wait_for curl -sf 'http://[2001:db8::7]:9006/hello'
+    equals "$(get '[2001:db8::7]:9006' --noproxy '*' 'http://[2001:db8::7]:9006/hello')" six
+    run -7 get '[2001:db8::8]:9006' --noproxy '*' 'http://[2001:db8::7]:9006/hello'
+}
+
+@test "without the proxy each refusal is recorded and explained, though the command succeeds" {
+    run -0 inside --net registry.test:8080 --net private.test --net 10.7.7.7:81 '
+        for url in other.test registry.test registry.test:7000 private.test 10.7.7.7:8080 \
+            10.7.7.7:81; do ! curl -s --noproxy "*" http://$url/hello || exit; done'
+    contains "$output" $'connect other.test: not allowed: the network list does not have this host\n'
+    contains "$output" "hint: add --net other.test,"
+    for entry in registry.test:80 registry.test:7000 10.7.7.7:8080; do
+        contains "$output" "connect $entry: not allowed"
+        contains "$output" "hint: add --net $entry,"
+    done
+    contains "$output" "private.test is at 10.7.7.7"
+    contains "$output" "connect 10.7.7.7:81: cannot connect: Connection refused"
+    equals "$(cat "$REQUESTS")" ""
+    contains "$(sbxfs log --denied)" registry.test:7000
+}
+
+@test "an entry without a port opens an unusual one after the first attempt, and says so" {
+    run -0 inside --net registry.test 'curl -s --noproxy "*" --retry 20 --retry-connrefused \
+        --retry-delay 1 http://registry.test:8080/hello'
+    equals "${lines[0]}" hello
+    contains "$output" "to open it from the start, add --net registry.test:8080"
+}
+
+@test "no name lookup leaves the sandbox" {
+    echo 'nameserver 203.0.113.7' >"$T/resolv.conf"
+    cat >lookups.js <<'END'
+const dns = require("dns").promises, outside = new dns.Resolver({timeout: 200, tries: 1})
+outside.setServers(["203.0.113.7"])
+const show = lookup => lookup.then(found => `${found.address ?? found}`.slice(0, 4), e => e.code)
+Promise.all([dns.lookup("a.registry.test"), dns.resolve4("b.registry.test"), dns.lookup("c.test"),
+    dns.resolve4("d.test"), dns.resolveTxt("e.registry.test"), dns.resolveTxt("f.test"),
+    outside.resolve4("g.test").catch(() => "none")].map(show)).then(all => console.log(...all))
+END
+    run -0 --separate-stderr unshare -m sh -ec 'mount --bind "$0" /etc/resolv.conf
+        sbxfs run --net "*.registry.test" --net 203.0.113.7 node lookups.js
+        RES_OPTIONS="timeout:1 attempts:1" getent hosts from-host.test || sbxfs stop >&2' "$T/resolv.conf"
+    equals "$output" "127. 127. ENOTFOUND ENOTFOUND ENODATA ENOTFOUND none"
+    for name in c d f; do contains "$stderr" "connect $name.test: not allowed"; done
+    contains "$(cat "$REQUESTS")" from-host
+    equals "$(grep -vc from-host "$REQUESTS")" 0
+}
+
+@test "more names than the resolver remembers leave the newest reachable, and lead to no other" {
+    run -0 --separate-stderr sbxfs run --net '*.registry.test' bash -ec '
+        first=$(getent hosts first.registry.test | cut -d " " -f 1)
+        getent hosts n{1..520}.registry.test | cut -d " " -f 1 | sort -u | grep -cvxF "$first"
+        curl -s --noproxy "*" "http://$first/hello" || echo $?
+        curl -s --noproxy "*" http://api.registry.test/hello'
+    equals "$(xargs <<<"$output")" "520 7 hello"
+}
+
+@test "a job's own server can have a listed port, and a clash is explained" {
+    echo own >hello
+    run -0 --separate-stderr sbxfs run --net registry.test:8080 --net other.test:9000 bash -ec \
+        "$OWN_SERVER"'
+        serve 8080
+        curl -sS http://{localhost,registry.test}:8080/hello
+        curl -s --noproxy "*" http://registry.test:8080/hello || echo $?
+        getent hosts other.test >/dev/null
+        serve 9000 127.0.0.1
+        curl -sS http://localhost:9000/hello'
+    equals "$(xargs <<<"$output")" "own hello 6 own"
+    contains "$stderr" "registry.test:8080: cannot open this host's port in the sandbox: Address already"
+    contains "$stderr" "hint: give the sandbox's own server another port"
+}
+
+@test "exec and mcp reach listed hosts without the proxy, and get the denials" {
+    script='curl -s --noproxy "*" http://registry.test/hello http://other.test/hello'
+    run -0 mcp_run "$script" --net registry.test
+    contains "$output" hello
+    contains "$output" "add --net other.test"
+    policy_with_profile 'network: [registry.test], exec: true, user: nobody'
+    equals "$(sbxfs ctl "$(jq -nc --arg s "$script" '{op: "exec", argv: ["sh", "-c", $s]}')" |
+        jq -j '.result | .stdout, .denials[].path')" $'hello\nother.test'
+}
+
+@test "a download that is cut off fails, after the data that came before" {
+    for way in --noproxy=registry.test --proxytunnel --no-proxytunnel; do
+        # shellcheck disable=SC2086 # a flag, and perhaps its value
+        run -56 --separate-stderr get registry.test:7000 ${way/=/ } http://registry.test:7000/cut
+        equals "$output" half
+    done
+}
+
+@test "a host gets all that a command sent before it exited, and a reset as a reset" {
+    sbxfs run --net registry.test:7000 bash -c 'head -c 3000000 /dev/zero >/dev/tcp/registry.test/7000'
+    wait_for grep -qx '7000 3000000 bytes, end' "$REQUESTS"
+    sbxfs run --net registry.test:7000 python3 -Sc 'import socket, struct
+client = socket.create_connection(("registry.test", 7000))
+client.sendall(b"half")
+client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))'
+    wait_for grep -qx '7000 4 bytes, reset' "$REQUESTS"
+}
+
+@test "the headers that Connection names do not reach the host" {
+    get registry.test -H 'Connection: X-Hop, content-length' -H 'x-hop: 1' -H 'X-Kept: 1' -d body \
+        http://registry.test/echo | grep -qx body
+    contains "$(cat "$REQUESTS")" X-Kept
+    equals "$(grep -ci x-hop "$REQUESTS")" 0
+}
+
+@test "Node's fetch reaches a listed host and no other" {
+    run -0 sbxfs run --net registry.test --env NODE_USE_ENV_PROXY=0 --env NODE_EXTRA_CA_CERTS=ca node -e '
+        const get = url => fetch(url).then(reply => reply.text(), error => error.cause.code)
+        Promise.all([get("https://registry.test/hello"), get("http://other.test/hello")])
+            .then(all => console.log(all.join("")))'
+    equals "${lines[*]:0:2}" "hello ENOTFOUND"
+    contains "$output" "connect other.test: not allowed"
+    equals "$(wc -l <"$REQUESTS")" 1
+}
+
+@test "git clones over ssh from a listed host and no other" {
+    mkdir -p -m 700 "$T/account" "$T/account/.ssh" "$T/origin"
+    (cd "$T/origin" && make_repository)
+    ssh-keygen -q -t ed25519 -N '' -f identity
+    cp identity.pub "$T/account/.ssh/authorized_keys"
+    echo "root:x:0:0::$T/account:/bin/sh" >"$T/passwd"
+    dropbearkey -t ed25519 -f "$T/host-key" >/dev/null 2>&1
+    unshare -m sh -c 'mount --bind "$0/passwd" /etc/passwd &&
+        exec dropbear -FEs -p 203.0.113.7:22 -r "$0/host-key" -P "$0/pid"' "$T" 2>"$T/log" 3>&- &
+    started+=($!)
+    wait_for grep -q 'Not backgrounding' "$T/log"
+    clone() {
+        sbxfs run --net "$1" git clone -q "root@$2:$T/origin" repo \
+            -c core.sshCommand='ssh -i identity -o StrictHostKeyChecking=accept-new'
+    }
+    run -128 clone registry.test other.test
+    contains "$output" "connect other.test: not allowed"
+    run -128 clone registry.test:443 registry.test
+    contains "$output" "connect registry.test:22: not allowed"
+    lacks "$(cat "$T/log")" "Child connection"
+    clone registry.test registry.test
+    equals "$(cat repo/file)" one
 }
 
 @test "neither a Host header nor a second request on a connection leads to another host" {
@@ -157,6 +334,9 @@ END
     contains "$(sbxfs run --net registry.test curl -s -X TRACE http://registry.test/)" "TRACE is not"
     equals "$(no_proxy=example.org,.test get registry.test http://registry.test/hello)" hello
     equals "$(grep -c ^3128 "$REQUESTS")" 2
+    equals "$(get registry.test --noproxy '*' -H 'Host: other.test' http://registry.test/a)" "from upstream"
+    contains "$(cat "$REQUESTS")" "3128 GET http://registry.test:80/a HTTP/1.1|Host: registry.test|"
+    equals "$(get unresolved.test --noproxy '*' https://unresolved.test/hello)" hello
     lacks "$(sbxfs run --net registry.test env)" p%40ss
     HTTPS_PROXY=127.0.0.1:3128 run -56 get registry.test https://registry.test/hello
     http_proxy=socks5://me:secret@127.0.0.1:3128 run -22 get registry.test http://registry.test/hello

@@ -21,5 +21,6 @@ extern const struct command run_command, doctor_command;
     {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"}, \
     {"write", 0, "PATH", "also show this host path, writable (built-in policy)"}, \
     {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"}, \
+    {"publish", 0, "[HOSTPORT:]PORT", "let the host's loopback reach this port of the sandbox"}, \
     {"directory", 'C', "DIR", "start in this directory of the sandbox"}
 /* clang-format on */

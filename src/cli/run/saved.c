@@ -5,7 +5,7 @@
 
 #include "base/shell.h"
 
-#define REMEMBERED "with hide show read write net env timeout"
+#define REMEMBERED "with hide show read write net publish env timeout"
 
 static bool is_mode(const char *network)
 {

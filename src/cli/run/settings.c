@@ -74,6 +74,15 @@ static int add_network(struct run_settings *settings, const char *value, struct 
     return 0;
 }
 
+static int add_port(struct launch_spec *own, const char *value, struct error *err)
+{
+    struct port_pair pair;
+    if (port_pair_parse(value, &pair, err) < 0)
+        return usage_error(err, "--publish: %s", err->message);
+    launch_spec_add(own, &own->publish, value);
+    return 0;
+}
+
 static int add_variable(struct launch_spec *own, const char *value, struct error *err)
 {
     if (!*value || *value == '=')
@@ -107,6 +116,8 @@ static const char *policy_key_for(const char *flag, const char *value)
         return "add a mount";
     if (strcmp(flag, "net") == 0 && strcasecmp(value, "none") != 0)
         return "set the profile's `network`";
+    if (strcmp(flag, "publish") == 0)
+        return "add it to the profile's `publish`";
     return strcmp(flag, "show") == 0 ? "add it to `show`" : NULL;
 }
 
@@ -126,6 +137,8 @@ static int read_flag(struct run_settings *settings, const struct given_flag *giv
         return add_pattern(settings, given, workspace, lasting, err);
     if (strcmp(flag, "net") == 0)
         return add_network(settings, value, err);
+    if (strcmp(flag, "publish") == 0)
+        return add_port(own, value, err);
     if (strcmp(flag, "env") == 0)
         return add_variable(own, value, err);
     if (strcmp(flag, "timeout") == 0 && text_parse_duration(value, &own->timeout_ms) < 0)
@@ -198,6 +211,7 @@ int run_settings_read(struct run_settings *settings, const struct arguments *giv
     options->grant.extras = settings->extras;
     options->grant.extra_count = own->extras.count;
     options->grant.presets = launch_list_strings(&own->presets);
+    options->grant.publish = launch_list_strings(&own->publish);
     options->argv = own->argv.items;
     autofree const char **served = calloc(2 * own->extras.count + 1, sizeof *served);
     if (!served)
@@ -290,6 +304,8 @@ int run_settings_apply(const struct run_settings *settings, const struct plan *p
     spec->umask = umask(0);
     umask((mode_t)spec->umask);
     spec->keep_children = arguments_get(args, "keep-children") != NULL;
+    spec->leaves_ports = own->argv.count == 2 && strcmp(own->argv.items[0], "sbxfs") == 0 &&
+                         strcmp(own->argv.items[1], "mcp") == 0;
     choose_directory(plan, arguments_get(args, "directory"), spec);
     return 0;
 }

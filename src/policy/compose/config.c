@@ -118,6 +118,8 @@ static int read_section_shown(struct yaml_reader *reader, const struct yaml *val
     {"with", read_each, 0, read_preset}, {"rules", read_section_rules, 0},                         \
         {"show", read_section_shown, 0}, {"read", read_each, 0, read_extra},                       \
         {"write", read_each, 0, read_extra},                                                       \
+        {"publish", read_string_list, offsetof(struct config_section, profile.publish),            \
+         read_port_pair},                                                                          \
         {"network", read_network, offsetof(struct config_section, profile.network)},               \
     {                                                                                              \
         "env", read_mapping, offsetof(struct config_section, profile), .keys = env_keys            \
@@ -133,6 +135,7 @@ static void merge_profile(struct policy_data *data, const struct policy_profile 
     struct policy_profile *to = (struct policy_profile *)data->public.profiles;
     policy_strings_append(&data->arena, &to->env_pass, from->env_pass);
     policy_strings_append(&data->arena, &to->env_set, from->env_set);
+    policy_strings_append(&data->arena, &to->publish, from->publish);
     if (to->network.mode == NETWORK_LIST && from->network.mode == NETWORK_LIST) {
         policy_strings_append(&data->arena, &to->network.hosts, from->network.hosts);
     } else if (has_network) {

@@ -105,6 +105,7 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
         (!profile->draft || put(object, profile->pin ? "pin" : "draft", json_true())) &&
         (!profile->user || put(object, "user", json_text(profile->user))) &&
         put(object, "env", env_of(profile)) &&
+        put(object, "publish", strings_of(profile->publish)) &&
         put(object, "credentials", strings_of(profile->credentials)) &&
         put(object, "limits", limits_of(&profile->limits));
     return good ? json_incref(object) : NULL;

@@ -104,3 +104,18 @@ bool network_admits(const struct policy_network *network, const char *host, uint
     }
     return network->mode == NETWORK_HOST;
 }
+
+int port_pair_parse(const char *text, struct port_pair *out, struct error *err)
+{
+    const char *colon = strchr(text, ':');
+    autofree char *first = strndup(text, strcspn(text, ":"));
+    uint64_t host, inside;
+    if (!first || number_parse(first, 10, UINT16_MAX, &host) < 0 ||
+        number_parse(colon ? colon + 1 : text, 10, UINT16_MAX, &inside) < 0 || !host || !inside)
+        return error_set(err, EINVAL,
+                         "bad port \"%s\": expected PORT or HOSTPORT:PORT, each from 1 to 65535; "
+                         "the address is always the host's loopback",
+                         text);
+    *out = (struct port_pair){(uint16_t)host, (uint16_t)inside};
+    return 0;
+}

@@ -17,3 +17,13 @@ bool host_pattern_matches(const struct host_pattern *pattern, const char *host, 
 
 /* Whether the mode is `host`, or an entry matches. It resolves no name. */
 bool network_admits(const struct policy_network *network, const char *host, uint16_t port);
+
+enum {
+    PUBLISH_MAX = 64
+};
+
+/* A published port: [HOSTPORT:]PORT. */
+struct port_pair {
+    uint16_t host, inside;
+};
+must_check int port_pair_parse(const char *text, struct port_pair *out, struct error *err);

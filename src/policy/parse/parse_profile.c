@@ -189,6 +189,16 @@ int read_network(struct yaml_reader *reader, const struct yaml *value, void *fie
     return result;
 }
 
+int read_port_pair(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    struct port_pair pair;
+    struct error cause;
+    int result = read_text(reader, value, field);
+    if (result == 0 && port_pair_parse(value->text, &pair, &cause) < 0)
+        return reader_fail(reader, value, "%s", cause.message);
+    return result;
+}
+
 static int read_credential_name(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct policy *policy = &reader->data->public;
@@ -218,6 +228,7 @@ static const struct yaml_key profile_keys[] = {
     {"user", read_user, 0},
     {"env", read_mapping, 0, .keys = env_keys},
     {"network", read_network, offsetof(struct policy_profile, network)},
+    {"publish", read_string_list, offsetof(struct policy_profile, publish), read_port_pair},
     {"credentials", read_string_list, offsetof(struct policy_profile, credentials),
      read_credential_name},
     {"limits", read_mapping, offsetof(struct policy_profile, limits), .keys = limit_keys},

@@ -69,6 +69,7 @@ value_reader read_text, read_name, read_variable, read_workspace_path, read_host
 
 value_reader read_rules;                   /* no field */
 value_reader read_shown;                   /* no field; it adds rules to LIST_SHOWN */
+value_reader read_port_pair;               /* const char * */
 value_reader read_network;                 /* struct policy_network */
 extern const struct yaml_key env_keys[];   /* for struct policy_profile */
 value_reader read_profiles;                /* struct policy */

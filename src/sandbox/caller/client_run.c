@@ -100,6 +100,7 @@ static int fill_plan(struct client_run *run, const json_t *rules, struct error *
         .extras = run->grant.extras,
         .extra_count = run->grant.extra_count,
         .presets = run->grant.presets,
+        .publish = run->grant.publish,
         .tmp = run->grant.tmp,
     };
     if (!profile)

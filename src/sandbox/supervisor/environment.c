@@ -62,18 +62,18 @@ static void inherit(struct sandbox *box, const char *const *patterns, size_t cou
     }
 }
 
-static bool is_listed(const struct launch_spec *spec, const char *host)
+static bool lists_every_port(const struct launch_spec *spec, const char *host)
 {
     for (size_t i = 0; i < spec->hosts.count; i++) {
         struct host_pattern pattern;
-        if (host_pattern_parse(spec->hosts.items[i], &pattern, NULL) == 0 &&
-            host_pattern_matches(&pattern, host, pattern.port))
+        if (host_pattern_parse(spec->hosts.items[i], &pattern, NULL) == 0 && !pattern.port &&
+            host_pattern_matches(&pattern, host, 0))
             return true;
     }
     return false;
 }
 
-/* Loopback means the sandbox's own, unless the list names it: then it means the host's. */
+/* A listed port of the host's loopback has a listener. Only the proxy can stand for them all. */
 static void name_proxy(struct sandbox *box)
 {
     static const char *const variables[] = {"http_proxy",  "HTTP_PROXY", "https_proxy",
@@ -83,7 +83,7 @@ static void name_proxy(struct sandbox *box)
         set(box, "%s=http://127.0.0.1:%d", variables[i], PROXY_PORT);
     autobuffer struct buffer own = {0};
     for (size_t i = 0; i < ARRAY_SIZE(loopback); i++)
-        if (!is_listed(&box->spec, loopback[i]))
+        if (!lists_every_port(&box->spec, loopback[i]))
             buffer_printf(&own, "%s%s", own.length ? "," : "", loopback[i]);
     set(box, "no_proxy=%s", own.data ?: "");
     set(box, "NO_PROXY=%s", own.data ?: "");

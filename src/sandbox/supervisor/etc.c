@@ -158,8 +158,9 @@ static void add_accounts(struct sandbox *box)
 static void add_names(struct sandbox *box)
 {
     struct buffer text = {0};
-    bool shared = box->spec.network == NETWORK_HOST;
-    buffer_printf(&text, "passwd: files\ngroup: files\nhosts: files%s\n", shared ? " dns" : "");
+    bool shared = box->spec.network == NETWORK_HOST, listed = box->spec.network == NETWORK_LIST;
+    buffer_printf(&text, "passwd: files\ngroup: files\nhosts: files%s\n",
+                  shared || listed ? " dns" : "");
     add_text(box, "/etc/nsswitch.conf", &text);
     if (shared) {
         add_file(box, "hosts");
@@ -170,6 +171,11 @@ static void add_names(struct sandbox *box)
     uname(&host);
     buffer_printf(&text, "127.0.0.1 localhost %s\n::1 localhost\n", host.nodename);
     add_text(box, "/etc/hosts", &text);
+    if (!listed)
+        return;
+    /* Without a search list, resolvers would also try each name in the host's own domain. */
+    buffer_puts(&text, "nameserver 127.0.0.1\nsearch .\n");
+    add_text(box, "/etc/resolv.conf", &text);
 }
 
 void sandbox_add_etc_files(struct sandbox *box)

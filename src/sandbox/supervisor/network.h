@@ -4,18 +4,23 @@
  */
 #pragma once
 
-#include "sandbox/supervisor/sandbox.h"
+#include "sandbox/supervisor/publish.h"
 
 /* Start from SANDBOX_NETWORK_INIT. */
 struct sandbox_network {
     pid_t opener, proxy;
     int sockets; /* the link of proxy/netns.h, until the proxy has it */
+    int proxy_link;
+    struct published_ports published;
 };
 #define SANDBOX_NETWORK_INIT                                                                       \
     {                                                                                              \
-        .sockets = -1                                                                              \
+        .sockets = -1, .proxy_link = -1                                                            \
     }
 
+/* Before the sandbox is built: takes the host's ports that are to be published. */
+must_check int network_prepare(struct sandbox_network *network, struct sandbox *box,
+                               struct error *err);
 /* Whether sbxfs-init is to send its network namespace, and wait for network_start(). */
 bool network_is_served(const struct sandbox *box);
 /* Call it before there are threads. `namespace` stays the caller's. */
@@ -35,5 +40,6 @@ pid_t network_fork(const int *fds, size_t count);
 
 /* To be told of each child that has ended. Returns why the sandbox cannot go on, or NULL. */
 const char *network_child_ended(struct sandbox_network *network, pid_t pid);
-/* Kills the processes, and leaves them to be reaped. */
+/* Gives the proxy a moment to deliver what it has, kills the processes, and leaves them to be
+ * reaped. */
 void network_stop(struct sandbox_network *network);

@@ -248,6 +248,7 @@ static int fill_plan(struct job *job, struct error *err)
         .extra_count = job->grant.extra_count,
         .network = job->grant.has_network ? job->grant.network : profile->network,
         .presets = job->grant.presets,
+        .publish = job->grant.publish,
         .tmp = job->grant.tmp,
     };
     return plan_set_allow(&job->plan, session->allow) < 0 ? out_of_memory(err) : 0;

@@ -65,3 +65,25 @@ work_in_memory() {
     mount -t tmpfs -o mode=755 tmpfs "$T/work"
     cd "$T/work" || return
 }
+
+# For bash in a sandbox: `serve PORT [ADDRESS]` serves the file ./hello, and returns once it listens.
+# shellcheck disable=SC2034 # the tests use it
+OWN_SERVER='serve() { read -r < <(python3 -S /dev/fd/4 "$@" 4<<END
+import socket, sys
+host = (sys.argv + ["0.0.0.0"])[2]
+server = socket.create_server((host, int(sys.argv[1])), family=10 if ":" in host else 2)
+print(flush=True)
+while client := server.accept()[0]:
+    client.recv(4096)
+    client.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + open("hello", "rb").read())
+    client.close()
+END
+); }
+'
+
+# Prints what the tool `run` says. usage: mcp_run SCRIPT [MCP-OPTION]...
+mcp_run() {
+    jq -nc --arg s "$1" '{jsonrpc: "2.0", id: 1, method: "tools/call",
+        params: {name: "run", arguments: {command: $s}}}' | sbxfs mcp "${@:2}" |
+        jq -r '.result.content[0].text'
+}

@@ -1,15 +1,23 @@
 """usage: servers.py DIRECTORY CERTIFICATE KEY
 
-Serves DIRECTORY on ports 80 and 443, and is an upstream proxy for those on port 3128. It logs each
-request's head to stdout, after a first line "ready".
+Serves DIRECTORY on ports 80, 8080 and 443, and is an upstream proxy on port 3128. It logs each
+request's head and each query to port 53 to stdout, after a first line "ready". On port 7000 it
+logs what a client sends and how that ends, but answers a client that says "cut" with a reset.
 """
 
 import functools
 import http.server
 import socket
+import socketserver
 import ssl
+import struct
 import sys
 import threading
+
+
+def log(line):
+    sys.stdout.write(f"{line}\n")
+    sys.stdout.flush()
 
 
 class Files(http.server.SimpleHTTPRequestHandler):
@@ -17,8 +25,7 @@ class Files(http.server.SimpleHTTPRequestHandler):
 
     def log_message(self, *_):
         headers = "|".join(f"{name}: {value}" for name, value in self.headers.items())
-        sys.stdout.write(f"{self.server.server_port} {self.requestline}|{headers}\n")
-        sys.stdout.flush()
+        log(f"{self.server.server_port} {self.requestline}|{headers}")
 
     def reply(self, status, body=b""):
         self.send_response(status)
@@ -56,14 +63,37 @@ class Server(http.server.ThreadingHTTPServer):
     request_queue_size = 512
 
 
+class Endings(socketserver.BaseRequestHandler):
+    def handle(self):
+        received, ending = b"", "end"
+        try:
+            while b"cut" not in received and (data := self.request.recv(65536)):
+                received += data
+        except ConnectionResetError:
+            ending = "reset"
+        if b"cut" in received:
+            self.request.sendall(b"HTTP/1.0 200 OK\r\n\r\nhalf")
+            self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.request.close()
+        else:
+            log(f"7000 {len(received)} bytes, {ending}")
+
+
+class Queries(socketserver.BaseRequestHandler):
+    def handle(self):
+        log(f"53 {self.request[0]!r}")
+
+
 def main(directory, certificate, key):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    for port, handler in ((80, Files), (443, Files), (3128, Upstream)):
+    for port, handler in ((80, Files), (8080, Files), (443, Files), (3128, Upstream)):
         server = Server(("", port), functools.partial(handler, directory=directory))
         if port == 443:
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever).start()
+    for other in Server(("", 7000), Endings), socketserver.UDPServer(("", 53), Queries):
+        threading.Thread(target=other.serve_forever).start()
     print("ready", flush=True)
 
 
