@@ -64,6 +64,9 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 	As in a profile. A list adds to an earlier list, and so do the hosts of *--net*.
 	Any other value replaces the earlier one.
 
+*publish*: [[_hostport_:]_port_, ...]
+	As in a profile. It adds to an earlier list, and so does *--publish*.
+
 *env*
 	*pass* and *set*, as in a profile.
 
@@ -109,7 +112,8 @@ refused, and a run without *-s* gets a fresh session.
 ## Saving flags
 
 *--save* makes the session remember this run's *--with*, *--hide*, *--show*,
-*--read*, *--write*, *--net*, *--timeout* and *--env* _NAME_, in place of what it
+*--read*, *--write*, *--net*, *--publish*, *--timeout* and *--env* _NAME_,
+in place of what it
 remembered before. Each later *run* or *mcp* of the session gets them before its
 own flags. The saved rules also hold for *exec* and mounts, and a fork inherits
 the flags. *sbxfs sessions* lists them.

@@ -10,10 +10,11 @@ With *none*, the default, the sandbox has only a loopback of its own. With
 *host* it shares the host's network, and so reaches the host's local services
 and abstract Unix sockets.
 
-With a list of hosts the sandbox has its own loopback, with an HTTP proxy at
-127.0.0.1:61080 that takes plain requests and CONNECT. Programs that honour the
-usual variables work unchanged: curl, git, pip and npm among them. There is no
-DNS and no UDP.
+With a list of hosts the sandbox has its own loopback, and any TCP client can
+reach those hosts and no others. Programs that honour the usual variables, such
+as curl, git, pip and npm, use an HTTP proxy at 127.0.0.1:61080, which takes
+plain requests and CONNECT. Others, such as ssh and Java, connect as they would
+anywhere; see PROGRAMS THAT IGNORE THE PROXY. No UDP leaves the sandbox.
 
 ```
 $ sbxfs run --net example.org -- curl -s http://example.com/
@@ -30,8 +31,6 @@ the denial, which is also in *sbxfs log*.
 - The proxy resolves the name, checks the addresses, and connects to one that it
   has checked. A loopback, private, link-local or multicast address is refused
   unless the list has that address too.
-- _localhost_, _127.0.0.1_ and _::1_ mean the sandbox's own loopback. If the list
-  has one of these names, that name means the host's loopback instead.
 - If the caller has *http_proxy*, *https_proxy* or *all_proxy*, admitted requests
   go through that upstream proxy, except those that *no_proxy* covers. It must be
   an _http://_ proxy, and its password does not enter the sandbox. The upstream
@@ -40,11 +39,81 @@ the denial, which is also in *sbxfs log*.
   not know. The upstream proxy must honour *Connection: close*, and must not
   quote a request's headers in its error pages. A plain TRACE request is refused,
   because it asks to have its headers quoted.
-- A request's line and headers may take 64 KiB. The proxy serves 256 connections
-  at once, and further ones wait.
+- A request's line and headers may take 64 KiB. The proxy serves 1024 connections
+  at once, and further ones wait. It does not pass on the headers that
+  *Connection* names.
+- A reset is passed on as a reset, after the data that came before it. When the
+  last process of the sandbox has ended, what it sent is delivered for up to two
+  more seconds.
 
 The proxy does not look inside a tunnel. A listed host that relays, stores
 uploads or shares its servers with other sites is a way out for data.
+
+# PROGRAMS THAT IGNORE THE PROXY
+
+A sandbox with a list has a name server at 127.0.0.1, which asks no other. It
+gives each listed name an address in 127.128.0.0/10. A connection to that address
+is checked and made like a CONNECT to the name, and only then is the name looked
+up outside. Any other name does not exist, and its lookup is a denial:
+
+```
+$ sbxfs run --net example.org -- sh -c 'getent hosts example.com || echo unknown'
+unknown
+sbxfs: connect example.com: not allowed: the network list does not have this host
+sbxfs: hint: add --net example.com, or list it under `network` in ...
+```
+
+- An entry without a port opens 22, 80 and 443. The first connection to another
+  port is refused and opens that port, so give the port in the entry.
+- A listed IP address is reached at that address, on the same ports. Any other
+  address is unreachable. For those, sbxfs can only tell that a command which
+  failed has tried one.
+- A connection is accepted before it is checked. If it is refused, or the host
+  cannot be reached, the client gets a reset, and a denial gives the cause.
+- Through an upstream proxy, port 80 must carry HTTP. Other ports use CONNECT and
+  *https_proxy*.
+- Names have only IPv4 addresses: there are no SRV, TXT or MX records. The name
+  server remembers the 512 names that were used last.
+
+# LOOPBACK
+
+_localhost_, _127.0.0.1_ and _::1_ are the sandbox's own. *--net localhost:5432*
+puts the host's port 5432 at that same port inside, for every client, and leaves
+the other ports to the job's own servers. _127.0.0.1:5432_ does so for IPv4 alone.
+
+A loopback entry without a port gives away every port of the host's loopback:
+programs that honour the proxy variables then reach the host under that name, and
+not the job's own servers.
+
+A server that listens on every address cannot share its port with a listed
+address, or with a listed name that has been looked up. If the server came first,
+a denial says so, and only the proxy leads to that port of the host. Otherwise
+the server gets "Address already in use". A server on 127.0.0.1 has no such
+clash. No command can listen on a port below 1024 unless a port that low is
+published.
+
+# PUBLISHING A PORT
+
+```
+sbxfs run --publish 3000 --publish 8080:80 -- npm run dev
+```
+
+*--publish* [_HOSTPORT_:]_PORT_, or the key *publish* of a profile or the config,
+lets the host reach a TCP server in the sandbox. sbxfs listens on the host's
+127.0.0.1 and ::1, and on no other address. The server may listen on 127.0.0.1,
+::1 or every address. Until it does, a client gets a reset. A sandbox can publish
+64 ports, and needs no network list for it.
+
+If the host's port is taken, *run* and *mcp* fail before the command starts. Each
+command of *exec*, or of the MCP tool *run*, has a sandbox of its own, and has the
+port if that is free when it starts. Otherwise it runs without, and gets a denial
+that says so.
+
+With the host's network a server is on the host already, at whatever address it
+chooses, and _HOSTPORT_ cannot differ from _PORT_.
+
+Every user of the host can connect to a published port. A page that the job
+serves runs in your browser as _localhost_, and can send requests to any host.
 
 # SEE ALSO
 

@@ -178,9 +178,13 @@ network. A policy with *profiles* has only those that it names.
 	variables fixed values.
 
 *network*: *none* | *host* | [_host_[:_port_], ...]
-	The default is *none*. A list gives the sandbox a proxy that admits those
+	The default is *none*. A list lets the sandbox reach only those
 	hosts. _\*.example.com_ matches every name below _example.com_, but not that
 	name itself. See *sbxfs-network*(7).
+
+*publish*: [[_hostport_:]_port_, ...]
+	Ports of the sandbox that the host can reach on its loopback. See
+	*sbxfs-network*(7).
 
 *credentials*: [_name_, ...]
 	*run* gets all of these, and *exec* those that its request names.

@@ -403,8 +403,8 @@ sbxfs: hint: use another name, or add --show .../.env.local, ...
 The kernel refuses three things without telling sbxfs. If the command fails, sbxfs
 looks for signs of them, and reports those as denials too:
 
-- A connection without a network, or past the proxy, shows as a failed lookup in
-  the output, or for an IPv4 address in the counters of the sandbox's network.
+- A connection without a network shows as a failed lookup in the output. One to
+  an unlisted IPv4 address shows in the counters of the sandbox's network.
 - A write outside the mounts shows as "Read-only file system" in the output.
 - A sandbox that could not be built shows as the message of *bwrap*(1), which Codex
   uses, of Chromium or of *unshare*(1). Switch that sandbox off: for a browser with

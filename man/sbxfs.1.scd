@@ -155,9 +155,14 @@ and the pager appear only on a terminal.
 		options work only under the built-in policy.
 
 	*--net* *none*|*host*|_HOST_[:_PORT_]
-		Gives the command no network (the default), the host's network, or a
-		proxy that admits only the named hosts. With a policy file, only *none*
+		Gives the command no network (the default), the host's network, or only
+		the named hosts; see *sbxfs-network*(7). With a policy file, only *none*
 		is accepted.
+
+	*--publish* [_HOSTPORT_:]_PORT_
+		Lets the host reach a server at _PORT_ in the sandbox, at _HOSTPORT_ (or
+		the same port) of the host's loopback. A policy file has the key
+		*publish* instead.
 
 	*--env* _NAME_[=_VALUE_]
 		Passes on or sets a variable. Few of the caller's variables reach the
@@ -183,8 +188,8 @@ and the pager appear only on a terminal.
 	*-q*, *--quiet*
 		Lists no denials, and shows no progress and no warnings.
 
-	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*, *--env*
-	and *--in* may be repeated.
+	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*,
+	*--publish*, *--env* and *--in* may be repeated.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
@@ -368,7 +373,8 @@ See *sbxfs-control*(7).
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
 	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--with*,
-	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net* and *-C* as *run* does.
+	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--publish* and *-C*
+	as *run* does.
 
 # OTHER MACHINES
 
