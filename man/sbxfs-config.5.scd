@@ -49,7 +49,10 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 
 *rules*
 	*hide*, *deny*, *read-only* and *ask*, as in a policy. The flag *--hide* adds to
-	the first. A pattern that starts with _/_ or _~/_ is a whole host path.
+	the first. A pattern that starts with _/_ or _~/_ is a whole host path, and only
+	such a pattern can match the project's directory itself. Rules hold in the project
+	and in the paths of *read* and *write*, but not in the system's directories or in
+	a preset's toolchain.
 
 *show*: [_pattern_, ...]
 	Files to show although the built-in policy or the preset *secrets* hides them.

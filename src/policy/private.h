@@ -16,6 +16,9 @@ struct protection {
     enum guard guard;   /* only at VERDICT_READ */
 };
 
+/* The `what` of each protection that the built-in policy or `protect: [git]` adds for git. */
+#define PROTECTION_GIT "what makes the host's git run code"
+
 /* Whatever its level. */
 bool protection_covers(const struct protection *protection, const char *host_path);
 

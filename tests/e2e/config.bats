@@ -133,8 +133,8 @@ YAML
     equals "$(readable .env /other/.env notes.txt)" "/other/.env notes.txt"
     inside 'echo more >>notes.txt; git commit -qam more'
     equals "$(git show --format= --name-status)" $'M\tnotes.txt'
-    run ! inside 'mkdir -p .git/modules/new/hooks'
-    [[ ! -e .git/modules/new/hooks ]]
+    run ! inside 'install -D /dev/null .git/modules/new/hooks/pre-commit'
+    [[ ! -e .git/modules/new/hooks/pre-commit ]]
 }
 
 @test "what git's config names stays protected if a rule hides that config" {
@@ -224,4 +224,45 @@ YAML
     run -0 sbxfs check --effective
     [[ $output =~ rules.hide\ +\*.pem\ +#\ $CONFIG:5 ]]
     [[ ! -e $SBXFS_STATE_DIR ]]
+}
+
+@test "a rule holds in a --read path that is a symlink, also by the real path" {
+    mkdir -p "$T/data/sub" && touch "$T/data/"{open,private,sub/a.key} && ln -s data "$T/link"
+    config <<<"rules: {hide: [$T/data/private, $T/**/data/*/*.key]}"
+    equals "$(readable --read="$T/link" "$T/link/"{open,private,sub/a.key})" "$T/link/open"
+    config <<<"read: [$T/link]"
+    contains "$(sbxfs run true 2>&1)" "$T/link leads to $T/data"
+}
+
+@test "a job cannot end the protection of the repository around its mount" {
+    mkdir -p sub/hooks && git config core.hooksPath sub/hooks
+    policy <<<'mounts: {/p: {source: sub, access: write, protect: git}}'
+    run inside 'mkdir .git'
+    run ! inside 'touch hooks/pre-commit'
+    inside 'touch other'
+    [[ ! -e sub/hooks/pre-commit ]]
+}
+
+@test "under a policy file, a refusal by protect names that key" {
+    policy <<<'mounts: {/p: {source: ., access: write, protect: git}}'
+    for path in .git/hooks/pre-commit .git/modules/new/commondir; do
+        run -1 sbxfs run install -D /dev/null "$path"
+        contains "${lines[-1]}" 'take `git` out of `protect` on mount /p'
+    done
+    run -1 sbxfs run touch policy.yaml
+    contains "${lines[-1]}" "no flag or key lifts this"
+    policy <<<'extends: builtin'
+    run -1 sbxfs run touch .git/hooks/pre-commit
+    contains "${lines[-1]}" "no flag or key lifts this"
+}
+
+@test "a rule that spells out the project's own path holds, and one for its name does not" {
+    config <<<'rules: {hide: [work]}'
+    inside 'echo more >>notes.txt'
+    config <<<"rules: {read-only: [$PWD]}"
+    run ! inside 'echo lost >notes.txt'
+    equals "$(inside 'cat notes.txt')" $'notes\nmore'
+    config <<<"rules: {hide: [$PWD/]}"
+    run ! inside "cat $PWD/notes.txt"
+    lacks "$output" more
 }

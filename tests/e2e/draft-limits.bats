@@ -22,6 +22,17 @@ stored_kib() { du -sk "$SBXFS_STATE_DIR"/*/sessions | cut -f 1; }
     (($(stored_kib) < 5000))
 }
 
+@test "a copy that exceeds the disk limit is a denial, with a hint" {
+    limit_disk
+    truncate -s 64M large
+    for command in 'echo >>large' 'mv large moved'; do
+        run -1 "${user[@]}" sbxfs run -s s --draft -C /w -- bash -c "$command"
+        contains "$output" "/w/large: over quota: the draft has to copy the whole file"
+        contains "$output" 'raise `disk`'
+    done
+    job 'echo >small; mv small moved'
+}
+
 @test "removing a host's hard link frees none of the copy that its names shared" {
     limit_disk
     for i in 1 2 3; do echo one >"a$i" && ln "a$i" "b$i"; done

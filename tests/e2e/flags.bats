@@ -189,3 +189,30 @@ exec_in() {
 JSON
     contains "$output" 'env\n[stderr]\ncat: key.pem: No such file'
 }
+
+@test "a pattern may start with ~, and name what the config or the saved flags bring" {
+    mkdir "$HOME/data" .aws && touch "$HOME/data/"{open,a.key} .aws/config
+    local files=("$HOME/data/"{open,a.key})
+    equals "$(readable --read="$HOME/data" --hide='~/data/*.key' "${files[@]}")" "${files[0]}"
+    inside -s job --read "$HOME/data" --show .aws/ --save true
+    equals "$(readable --session=job --hide="${files[1]}" "${files[@]}")" "${files[0]}"
+    inside -s job --show .aws/config true
+    config <<<'read: [~/data]'
+    equals "$(readable --hide="${files[1]}" "${files[@]}")" "${files[0]}"
+}
+
+@test "the saved rules of exec follow a preset that has changed, from the next run on" {
+    mkdir -p "${CONFIG%/*}/presets"
+    echo 'rules: {hide: [notes.txt]}' >"${CONFIG%/*}/presets/mine.yaml"
+    inside -s job --with mine --save true
+    echo 'rules: {hide: [key.pem]}' >"${CONFIG%/*}/presets/mine.yaml"
+    inside -s job true
+    equals "$(exec_in job 'cat key.pem notes.txt')" notes
+}
+
+@test "the denial of a tracked file that a flag hides does not blame the built-in policy" {
+    run -1 sbxfs run --hide notes.txt cat notes.txt
+    contains "$output" "a rule hides it"
+    contains "$output" "without that --hide"
+    lacks "$output" built-in
+}

@@ -49,7 +49,7 @@ builds_and_commits() {
 
 @test "a timeout asks the command to end, then kills its whole tree" {
     run -124 inside --timeout 200ms 'trap "" TERM; setsid sleep 9001 & sleep 9001'
-    contains "$output" "timeout of 0.2 s"
+    contains "$output" "timeout of 0.2 s; give a longer --timeout"
     is_gone 'sleep 9001'
     policy_with_profile 'limits: {timeout: 100ms}'
     # Without a timeout, a command outlasts one that started later and was stopped.

@@ -30,6 +30,18 @@ char *run_rules_resolve(const struct workspace *workspace, const char *flag, con
         pattern_quote(&text, dir[1] ? dir : "");
         buffer_puts(&text, "/");
     }
+    bool negated = *pattern == '!';
+    if (text_starts_with(pattern + negated, "~/")) {
+        const char *given = getenv("HOME");
+        autofree char *home = given && *given == '/' ? path_normalize(given) : NULL;
+        if (!home) {
+            error_fill(err, EINVAL, "", "--%s %s: HOME is not an absolute path", flag, pattern);
+            return NULL;
+        }
+        buffer_puts(&text, negated ? "!" : "");
+        pattern_quote(&text, home[1] ? home : "");
+        rest = pattern + negated + 1;
+    }
     buffer_puts(&text, rest);
     char *result = buffer_steal(&text);
     if (!result)
@@ -116,7 +128,10 @@ int run_rules_make(const struct workspace *workspace, const struct overlay_flags
         return result;
     base64_encode(&encoded, overlay.data, overlay.length);
     if (!encoded.failed)
-        *rules =
-            json_pack("{so ss}", "id", json_sprintf("%016" PRIx64, id), "overlay", encoded.data);
+        *rules = json_pack("{so ss s{so so so}}", "id", json_sprintf("%016" PRIx64, id), "overlay",
+                           encoded.data, "flags", "with",
+                           json_text_array(flags->presets.items, flags->presets.count), "hide",
+                           json_text_array(flags->hide.items, flags->hide.count), "show",
+                           json_text_array(flags->show.items, flags->show.count));
     return *rules ? 0 : error_system(err, ENOMEM, "cannot read the command line");
 }

@@ -29,6 +29,7 @@ struct running {
     int tmp_lock;
     int64_t began_ms;
     struct launch_event ending;
+    bool has_usage_error;
 };
 
 static void running_free(struct running *self)
@@ -59,8 +60,26 @@ static int check_links(const struct running *self, bool quiet, struct error *err
                                  err);
 }
 
-/* Only the workspace knows the default flags, and most runs have none. So it starts with a guess.
- */
+static int read_settings(struct running *self, json_t *defaults, struct error *err)
+{
+    run_settings_free(&self->settings);
+    int result = run_settings_read(&self->settings, self->args, defaults, &self->workspace, err);
+    self->has_usage_error = result < 0 && strcmp(err->code, "invalid_request") == 0;
+    return result;
+}
+
+/* Only the workspace knows the default flags, and most runs have none. So this guesses that. */
+static int guess_settings(struct running *self, struct error *err)
+{
+    autojson json_t *none = json_array();
+    int result = read_settings(self, none, err);
+    if (result == 0 || !self->settings.options.argv)
+        return result;
+    /* A pattern may need a default flag. No session has this one, so the workspace names them. */
+    self->has_usage_error = false;
+    return json_array_append_new(none, json_string("--")) < 0 ? result : 0;
+}
+
 static int open_run(struct running *self, struct error *err)
 {
     bool quiet = arguments_get(self->args, "quiet");
@@ -74,9 +93,7 @@ static int open_run(struct running *self, struct error *err)
         progress_clear();
         if (!defaults)
             return self->run ? 0 : -EIO;
-        run_settings_free(&self->settings);
-        if (run_settings_read(&self->settings, self->args, defaults, &self->workspace, err) < 0 ||
-            check_links(self, true, err) < 0)
+        if (read_settings(self, defaults, err) < 0 || check_links(self, true, err) < 0)
             return -EIO;
     }
     return error_set(err, EAGAIN, "the session's saved flags keep changing");
@@ -86,10 +103,10 @@ static int begin(struct running *self, struct error *err)
 {
     const struct arguments *args = self->args;
     bool quiet = arguments_get(args, "quiet");
-    if (check_links(self, quiet, err) < 0 || !(self->trip = roundtrip_prepare(args, err)) ||
+    if (check_links(self, true, err) < 0 || !(self->trip = roundtrip_prepare(args, err)) ||
         !(self->client = client_open(&self->workspace, err)) ||
         (self->tmp_lock = tmpdir_create(self->workspace.dir, &self->tmp, err)) < 0 ||
-        open_run(self, err) < 0)
+        open_run(self, err) < 0 || (!quiet && check_links(self, false, err) < 0))
         return -EIO;
     const struct client_run_options *options = &self->settings.options;
     const struct plan *plan = client_run_plan(self->run);
@@ -123,7 +140,10 @@ static int run_in_sandbox(struct running *self, struct error *err)
         return -EIO;
     close_fd(&self->tmp_lock);
     if (self->ending.outcome == LAUNCH_TIMED_OUT)
-        report("the command was stopped at its timeout of %g s", (double)spec.timeout_ms / 1000);
+        report("the command was stopped at its timeout of %g s; %s", (double)spec.timeout_ms / 1000,
+               arguments_get(&self->settings.args, "timeout")
+                   ? "give a longer --timeout, or 0 for none"
+                   : "give --timeout, or raise limits.timeout in its profile");
     if (*self->ending.message)
         report("%s", self->ending.message);
     if (self->ending.outcome == LAUNCH_EXITED && self->ending.exit_code == EXIT_NOT_FOUND &&
@@ -182,15 +202,16 @@ static int run_main(const struct arguments *args)
         return EXIT_LAUNCH_FAILED;
     }
     struct error err;
-    autojson json_t *none = json_array();
-    int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err)
-                     ?: run_settings_read(&self.settings, args, none, &self.workspace, &err);
-    if (result < 0 && strcmp(err.code, "invalid_request") == 0)
-        return command_usage_error(args, "%s", err.message);
-    if (result < 0 || begin(&self, &err) < 0 || run_in_sandbox(&self, &err) < 0) {
-        report("%s", err.message);
+    int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err);
+    self.has_usage_error = result < 0 && strcmp(err.code, "invalid_request") == 0;
+    if (result < 0 || guess_settings(&self, &err) < 0 || begin(&self, &err) < 0 ||
+        run_in_sandbox(&self, &err) < 0) {
         self.ending =
             (struct launch_event){.outcome = LAUNCH_FAILED, .exit_code = EXIT_LAUNCH_FAILED};
+        if (self.has_usage_error)
+            self.ending.exit_code = command_usage_error(args, "%s", err.message);
+        else
+            report("%s", err.message);
         if (self.tmp)
             tmpdir_remove(self.tmp);
     }

@@ -13,7 +13,11 @@ struct run_settings {
     struct daemon_extra *extras;
 };
 
-/* `defaults` are as in client_run_begin(). A usage error has the code "invalid_request". */
+/*
+ * `defaults` are as in client_run_begin(), and become `options.defaults`. A usage error has the
+ * code "invalid_request". If only the rules are at fault, `options` has all else, and else no
+ * `argv`.
+ */
 must_check int run_settings_read(struct run_settings *settings, const struct arguments *given,
                                  json_t *defaults, const struct workspace *workspace,
                                  struct error *err);

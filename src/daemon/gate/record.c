@@ -79,9 +79,13 @@ void gate_record_verdict(const struct call *call, const struct judged_path *judg
     if (judged->verdict.level == VERDICT_READ && why.verdict.level == VERDICT_WRITE)
         why = (struct explanation){.reason = "not allowed: a submodule's .git is protected",
                                    .hint = HINT_NONE};
+    /* A rule's pattern could give other hidden names away. */
     if (judged_path_placeholder(judged))
-        strcpy(why.reason, "not allowed: denied: the built-in policy keeps secrets from sessions, "
-                           "also those that git tracks");
+        strcpy(why.reason, why.is_builtin_secret
+                               ? "not allowed: denied: the built-in policy keeps secrets from "
+                                 "sessions, also those that git tracks"
+                               : "not allowed: denied: a rule hides it, and only its name shows, "
+                                 "because git tracks it");
     enum verdict_level level = judged->verdict.level;
     enum audit_kind kind = level == VERDICT_HIDE  ? AUDIT_HIDDEN
                            : level == VERDICT_ASK ? AUDIT_ASKED

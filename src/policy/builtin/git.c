@@ -11,7 +11,7 @@
 #include "git/format.h"
 #include "git/settings.h"
 
-#define WHAT "what makes the host's git run code"
+#define WHAT PROTECTION_GIT
 
 enum {
     INCLUDE_DEPTH_MAX = 10, /* git's own limit */

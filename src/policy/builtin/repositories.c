@@ -154,6 +154,10 @@ static int scan_mount(struct tracked_search *search, const struct policy_mount *
     struct git_dirs repository;
     bool has_git = git_find(loader, top, &repository);
     int result = git_protect(loader, top, has_git ? &repository : NULL, take_tracked, search, err);
+    /* With a .git of its own, the source would lose the protections of the repository around it. */
+    if (has_git && !mount->source_is_file && strcmp(top, mount->source) != 0)
+        loader_protect(loader, loader_join(loader, mount->source, ".git"), VERDICT_READ,
+                       PROTECTION_GIT);
     if (!protects) {
         buffer_truncate(&data->rules, rules_length);
         buffer_truncate(&data->protections, protections_length);

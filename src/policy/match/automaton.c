@@ -40,6 +40,12 @@ static inline void add(struct node_set *set, uint32_t node)
         set->items[set->count++] = node;
 }
 
+void node_set_add_all(struct node_set *set, const struct node_set *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        add(set, more->items[i]);
+}
+
 static int compare_nodes(const void *a, const void *b)
 {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;

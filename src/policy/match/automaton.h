@@ -53,6 +53,7 @@ struct node_set {
 
 void node_set_init(struct node_set *set);
 void node_set_free(struct node_set *set);
+void node_set_add_all(struct node_set *set, const struct node_set *more);
 /* Puts the nodes in order, each once, so that equal sets are equal arrays. */
 void node_set_sort(struct node_set *set);
 #define autonodes AUTO(node_set_free)

@@ -104,6 +104,7 @@ void judge_explain(struct judge *judge, const char *path, unsigned flags, bool w
     struct path_walk walk;
     judge_walk(judge, path, flags, &walk);
     out->verdict = walk.verdict;
+    out->is_builtin_secret = walk.rule && walk.rule->list == LIST_SECRETS;
     enum verdict_level level = walk.verdict.level;
     const struct known_path *known = walk.inherited.known;
     const struct grants *grants = &walk.inherited.grants;

@@ -181,6 +181,26 @@ static void hint_rule(const struct policy *policy, const struct policy_rule *rul
     }
 }
 
+/* The mount whose `protect: [git]` has restricted the walk; or NULL. */
+static const struct policy_mount *protecting_mount(const struct policy *policy,
+                                                   const struct path_walk *walk, const char *path)
+{
+    bool is_git = walk->rule
+                      ? walk->rule->list == LIST_GIT
+                      : walk->protection && strcmp(walk->protection->what, PROTECTION_GIT) == 0;
+    const struct policy_mount *mount = is_git ? policy_find_mount(policy, path) : NULL;
+    if (!mount || !mount->protects_git || !mount->source)
+        return NULL;
+    /* What `extends: builtin` protects stays so in every mount. */
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *each = &policy->mounts[i];
+        if (each->builtin &&
+            (path_below(each->source, mount->source) || path_below(mount->source, each->source)))
+            return NULL;
+    }
+    return mount;
+}
+
 void hint_for_walk(const struct judge *judge, const struct path_walk *walk, const char *path,
                    bool write, struct buffer *out)
 {
@@ -189,7 +209,14 @@ void hint_for_walk(const struct judge *judge, const struct path_walk *walk, cons
     bool asks = restriction == VERDICT_ASK;
     bool restricted = !asks && !verdict_allows(restriction, write ? NEED_WRITE : NEED_READ);
     if (restricted && (!rule || (!rule->line && !rule->origin && !rule->showable))) {
-        buffer_puts(out, HINT_NONE);
+        const struct policy_mount *mount = protecting_mount(&judge->policy->public, walk, path);
+        if (mount)
+            buffer_printf(out,
+                          "do it outside the sandbox, or take `git` out of `protect` on mount %s, "
+                          "which lets a job make your git run its code",
+                          mount->path);
+        else
+            buffer_puts(out, HINT_NONE);
         return;
     }
     hint_grants(judge, path, write, out);

@@ -147,6 +147,13 @@ static void apply_guards(struct path_walk *walk, const struct policy_rule *rule,
     walk->verdict.level = level_of(&walk->inherited, flags);
 }
 
+/* The built-in policy serves a project of any name, unless the owner has spelt out its path. */
+static bool holds_at(const struct known_path *known, const struct policy_rule *rule)
+{
+    return rule && (!known || !known->ignores_rules ||
+                    (*rule->pattern == '/' && (rule->line || rule->origin)));
+}
+
 /*
  * Judges `name` in the directory that `walk` has reached. Every verdict is made here. `from` has
  * the directory's automaton nodes, and `below` gets those of `name`.
@@ -155,16 +162,20 @@ static void advance(const struct judge *judge, struct path_walk *walk, const uin
                     size_t count, const char *name, unsigned flags, struct node_set *below)
 {
     struct rule_match match;
-    if (automaton_step(judge->automaton, from, count, name, flags, &match, below) < 0) {
+    int result = automaton_step(judge->automaton, from, count, name, flags, &match, below);
+    if (result == 0 && walk->inherited.known)
+        enter_known_path(walk, name, flags);
+    const struct known_path *known = walk->inherited.known;
+    if (known && known->mount) {
+        node_set_add_all(below, &judge->source_nodes);
+        restrict_walk(walk, judge->source_rule, NULL);
+    }
+    if (result < 0 || below->failed) {
         walk->failed = true;
         walk->verdict = (struct verdict){VERDICT_HIDE, true, true};
         return;
     }
-    if (walk->inherited.known)
-        enter_known_path(walk, name, flags);
-    const struct known_path *known = walk->inherited.known;
-    bool has_rules = !known || !known->ignores_rules;
-    if (has_rules)
+    if (holds_at(known, match.rule))
         restrict_walk(walk, match.rule, NULL);
     walk->verdict = (struct verdict){
         .level = level_of(&walk->inherited, flags),
@@ -172,8 +183,8 @@ static void advance(const struct judge *judge, struct path_walk *walk, const uin
         .above_rule = match.above_rule || (known && known->above_rule),
     };
     if (match.guarding || (known && known->guarding))
-        apply_guards(walk, has_rules ? match.guarding : NULL, known ? known->guarding : NULL,
-                     flags);
+        apply_guards(walk, holds_at(known, match.guarding) ? match.guarding : NULL,
+                     known ? known->guarding : NULL, flags);
 }
 
 int judge_step(struct judge *judge, const struct judge_state *dir, const char *name, unsigned flags,
@@ -241,6 +252,33 @@ const struct judge_state *judge_root(struct judge *judge)
     return judge->root;
 }
 
+/* Matches the rules along the real path of `extra`, so that they hold under its other name too. */
+static bool match_source(struct judge *judge, const struct policy_mount *extra,
+                         const struct node_set *start)
+{
+    autofree char *copy = strdup(extra->source);
+    struct node_set *nodes = &judge->source_nodes;
+    node_set_add_all(nodes, start);
+    char *rest, *name = copy ? strtok_r(copy, "/", &rest) : NULL;
+    while (name) {
+        char *next = strtok_r(NULL, "/", &rest);
+        autonodes struct node_set below;
+        node_set_init(&below);
+        struct rule_match match;
+        if (automaton_step(judge->automaton, nodes->items, nodes->count, name,
+                           next || !extra->source_is_file ? JUDGE_DIR : 0, &match, &below) < 0)
+            return false;
+        if (match.rule && (!judge->source_rule ||
+                           verdict_is_stricter(match.rule->level, judge->source_rule->level)))
+            judge->source_rule = match.rule;
+        node_set_sort(&below);
+        nodes->count = 0;
+        node_set_add_all(nodes, &below);
+        name = next;
+    }
+    return copy && !nodes->failed;
+}
+
 static bool compile(struct judge *judge, const struct judge_settings *settings)
 {
     judge->session =
@@ -254,6 +292,10 @@ static bool compile(struct judge *judge, const struct judge_settings *settings)
     node_set_init(&nodes);
     automaton_start(judge->automaton, 1 + (judge->profile - judge->policy->public.profiles),
                     &nodes);
+    const struct policy_mount *extra = settings->extra;
+    if (extra && extra->source && strcmp(extra->source, extra->path) != 0 &&
+        !match_source(judge, extra, &nodes))
+        return false;
     struct inherited inherited = {.known = judge->tree, .restriction = VERDICT_WRITE};
     grants_enter(&inherited.grants, judge->tree);
     judge->root = new_state(judge, &inherited, &nodes);
@@ -271,6 +313,7 @@ struct judge *judge_new(struct policy *policy, const struct judge_settings *sett
     if (judge) {
         judge->policy = policy_data(policy_ref(policy));
         judge->profile = profile;
+        node_set_init(&judge->source_nodes);
     }
     if (judge && compile(judge, settings))
         return judge;
@@ -284,6 +327,7 @@ void judge_free(struct judge *judge)
     if (!judge)
         return;
     free_states(judge->root);
+    node_set_free(&judge->source_nodes);
     arena_free(&judge->arena);
     policy_unref(&judge->policy->public);
     free(judge);

@@ -28,6 +28,9 @@ struct judge {
     const struct policy_profile *profile;
     const char *session;
     const struct known_path *tree;
+    /* For a --read or --write path that is a symlink: what the rules say of its real path. */
+    const struct policy_rule *source_rule;
+    struct node_set source_nodes;
     struct arena arena;
     struct judge_state *root; /* also the root of the hash trie in which states are interned */
     atomic_size_t state_bytes;

@@ -106,6 +106,7 @@ struct explanation {
     unsigned line;     /* of the policy; 0 if no line decided */
     const char *file;  /* the config or preset that has `line` instead, or NULL; the judge's */
     char hint[1024];   /* what to do about a refusal: "add --read /data, or ..."; else "" */
+    bool is_builtin_secret; /* one of the built-in policy's rules for secrets has decided */
 };
 
 /* Why reading (or, with `write`, changing) `path` is allowed or refused. */

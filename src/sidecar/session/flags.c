@@ -39,6 +39,24 @@ bool session_has_other_rules(const struct session *session, const json_t *rules)
     return is_in_use && !mean_the_same(session->rules, rules);
 }
 
+static const json_t *flags_of(const json_t *rules)
+{
+    return json_object_get(rules, "flags");
+}
+
+int session_check_joinable(const struct session *session, struct error *err)
+{
+    const json_t *saved = json_object_get(flags_of(session->saved_rules), "show");
+    const json_t *shown = json_object_get(flags_of(session->rules), "show");
+    /* A run's own patterns come after the saved ones. */
+    if (json_array_size(shown) <= json_array_size(saved))
+        return 0;
+    return error_code(err, "session_conflict",
+                      "session %s is running a command with --show, which holds for no other "
+                      "command or mount; wait until it has ended, or give it --save too",
+                      session->name);
+}
+
 static void replace(json_t **field, json_t *value)
 {
     json_incref(value);
@@ -56,8 +74,8 @@ int session_set_rules(struct session *session, json_t *rules, json_t *flags, str
     autojson json_t *old_saved = json_incref(session->saved_rules);
     bool was_transient = session->transient;
     replace(&session->rules, rules);
-    /* Saved rules follow what git tracks, as of the last run. */
-    if (flags || mean_the_same(session->saved_rules, rules))
+    /* Saved rules follow what git tracks and what presets say, as of the last run. */
+    if (flags || are_equal(flags_of(session->saved_rules), flags_of(rules)))
         replace(&session->saved_rules, rules);
     if (flags) {
         replace(&session->saved_flags, json_array_size(flags) ? flags : NULL);

@@ -1,7 +1,7 @@
 /*
  * What a session keeps of the flags of `sbxfs run`. Flags are an array of "--NAME=VALUE", which
- * only `sbxfs run` reads. Rules are {"id", "overlay"}, with an overlay (policy/compose/overlay.h)
- * in base64.
+ * only `sbxfs run` reads. Rules are {"id", "overlay", "flags"}, with an overlay
+ * (policy/compose/overlay.h) in base64, and the arrays "with", "hide" and "show" that made it.
  *
  * All of a session's commands share its view and the kernel's caches, and so its rules. A run's own
  * rules therefore hold for the whole session until its last command has ended.
@@ -19,6 +19,8 @@ json_t *session_overlay(const struct session *session);
 /* Whether a command or a mount of the session is under other rules than these, which may be NULL.
  */
 bool session_has_other_rules(const struct session *session, const json_t *rules);
+/* Refuses a mount, or an exec from outside the run, while a --show holds that is not saved. */
+must_check int session_check_joinable(const struct session *session, struct error *err);
 /*
  * Puts a run's rules in force, which may be NULL. With `flags`, it saves those and the rules in
  * place of the earlier ones. A failure changes nothing.

@@ -200,7 +200,7 @@ static int handle_mount_begin(struct request *request, struct error *err)
 {
     autofree struct pending_mount *mount = malloc(sizeof *mount);
     struct session *session = mount ? session_open_requested(request, true, err) : NULL;
-    if (!session)
+    if (!session || session_check_joinable(session, err) < 0)
         return mount ? -EINVAL : out_of_memory(err);
     *mount = (struct pending_mount){request->caller, session_ref(session), pending_mounts};
     pending_mounts = steal_pointer(&mount);
