@@ -30,7 +30,7 @@ include policy/presets/Makemodule.am
 
 # Each archive may use only the ones to its right. A program takes from them just the objects
 # that it needs, and --as-needed then loads only the shared libraries that those call.
-archives = libmcp.a librunner.a libhub.a libsidecar.a libdraft.a libsandbox.a libproxy.a \
+archives = libvia.a libmcp.a librunner.a libhub.a libsidecar.a libdraft.a libsandbox.a libproxy.a \
 	libhttp.a libipc.a libstore.a libpolicy.a libgit.a libbase.a
 noinst_LIBRARIES = $(archives)
 LDADD = $(archives) $(FUSE_LIBS) $(SQLITE_LIBS) $(YAML_LIBS) $(JANSSON_LIBS) $(GIT2_LIBS) \
@@ -52,6 +52,7 @@ include src/sidecar/Makemodule.am
 include src/hub/Makemodule.am
 include src/runner/Makemodule.am
 include src/mcp/Makemodule.am
+include src/via/Makemodule.am
 include src/cli/Makemodule.am
 include mount-helpers/Makemodule.am
 include systemd/Makemodule.am

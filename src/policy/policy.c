@@ -140,7 +140,6 @@ static int load(struct loader *loader, const char *file, struct error *err)
     protect_own_files(loader);
     if ((result = policy_parse(loader, file, text.data, text.length, err)) < 0)
         return result;
-    protect_credentials(loader);
     protect_link_targets(loader, 0);
     return repositories_protect(loader, err);
 }

@@ -53,10 +53,19 @@ struct policy_strings {
 
 bool policy_strings_have(struct policy_strings strings, const char *text);
 
+/* How a credential is used without entering the sandbox. All three are set, or none. */
+struct policy_via {
+    const char *url;
+    const char *header; /* NAME: TEXT, with {} for the value */
+    const char *url_env;
+};
+
 struct policy_credential {
     const char *name;
-    const char *file; /* absolute */
+    const char *file;     /* absolute; NULL with `from_env` */
+    const char *from_env; /* or NULL */
     const char *env;
+    struct policy_via via;
 };
 
 enum network_mode {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/arena.h"
+#include "policy/credential.h"
 #include "policy/match/automaton.h"
 
 #define PRESET_WILDCARDS "*?["
@@ -34,6 +35,7 @@ struct preset {
      * process's environment. They are normalized, and need not exist.
      */
     struct policy_strings hidden_files;
+    struct credential_list credentials;
     bool only_restricts; /* it has nothing but rules */
 
     /* The keys of the file. policy/preset/resolve.h tells what they give on this machine. */

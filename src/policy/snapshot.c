@@ -128,8 +128,17 @@ static void move_profile(struct snapshot_codec *codec, struct policy_profile *pr
 static void move_credential(struct snapshot_codec *codec, struct policy_credential *credential)
 {
     move_text(codec, &credential->name);
-    move_text(codec, &credential->file);
+    move_optional(codec, &credential->file);
     move_text(codec, &credential->env);
+    if (codec->format >= 4) {
+        move_optional(codec, &credential->from_env);
+        move_optional(codec, &credential->via.url);
+        move_optional(codec, &credential->via.header);
+        move_optional(codec, &credential->via.url_env);
+    }
+    codec->in.failed |=
+        !credential->file == !credential->from_env ||
+        (credential->via.url && !(credential->via.header && credential->via.url_env));
 }
 
 static void move_placeholder(struct snapshot_codec *codec, struct policy_placeholder *placeholder)

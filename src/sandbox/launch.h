@@ -49,6 +49,7 @@ int launch_take_terminal(struct launch *launch);
 enum launch_event_type {
     LAUNCH_CONNECTED,      /* the proxy admitted `authority`, a HOST:PORT; once for each */
     LAUNCH_REFUSED,        /* the proxy refused `authority` for the reason `message` */
+    LAUNCH_REQUESTED,      /* sbxfs-via got a request for the path `message`; `hint` has the rest */
     LAUNCH_STOPPED,        /* the command was stopped by `signal` */
     LAUNCH_WANTS_TERMINAL, /* it used the terminal, and is now in its foreground */
     /*

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "ipc/layout.h"
 #include "policy/parse/allow.h"
+#include "sandbox/credentials.h"
 
 static void fill_paths(struct launch_spec *spec, const struct policy *policy, const char *workspace)
 {
@@ -25,7 +26,7 @@ static void fill_paths(struct launch_spec *spec, const struct policy *policy, co
     launch_spec_add(spec, &spec->masked, memory);
     launch_spec_add(spec, &spec->masked, policy->origin);
     for (size_t i = 0; i < policy->credential_count; i++)
-        launch_spec_add(spec, &spec->masked, policy->credentials[i].file);
+        launch_spec_withhold_credential(spec, &policy->credentials[i]);
 }
 
 static void add_once(struct launch_spec *spec, struct launch_list *list, const char *text)

@@ -28,7 +28,7 @@ struct plan {
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
 
-/* Reads no file. Credentials are left to the caller, who adds them to `env`. */
+/* Reads no file. Credentials are left to the caller, who has sandbox/credentials.h. */
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);
 
 /* The entries of a session's {PATH: ACCESS}, into which they point. The caller frees the array. */

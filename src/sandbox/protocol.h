@@ -25,6 +25,17 @@ enum {
 #define SUPERVISOR_FOR_OWNER "--for-owner"
 #define SUPERVISOR_PRIVATE_INPUT "--private-input" /* nothing else reads the input pipe */
 
+/* The descriptors that sbxfs-via starts with. */
+enum {
+    VIA_EVENTS = SUPERVISOR_CONTROL, /* struct launch_event out */
+    VIA_LISTENER,
+    /*
+     * A file of base/wire.h fields: the credential's name, url, header and value, the placeholder,
+     * whether requests need that, and the supervisor's process id.
+     */
+    VIA_SETTINGS,
+};
+
 /* From the caller or the supervisor, for sbxfs-init. */
 struct control {
     enum {
@@ -76,7 +87,8 @@ enum {
     EXIT_NOT_EXECUTABLE = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL_BASE = 128,
-    PROXY_PORT = 61080, /* above the ports that the kernel hands out */
+    PROXY_PORT = 61080,     /* above the ports that the kernel hands out */
+    VIA_FIRST_PORT = 61100, /* and the next ones, for each further credential with `via` */
 };
 
 /* Where sbxfs keeps its own things in a sandbox. */

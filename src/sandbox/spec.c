@@ -37,6 +37,7 @@ static const struct field {
     FIELD(NUMBER, network),
     FIELD(LIST, hosts),
     FIELD(LIST, env),
+    FIELD(LIST, credentials),
     FIELD(NUMBER, timeout_ms),
     FIELD(LIST, extras),
     FIELD(LIST, argv),

@@ -42,6 +42,8 @@ struct launch_spec {
     uint64_t timeout_ms;        /* 0 for none */
     uint64_t umask;             /* 022: the sidecar's own is stricter than a command expects */
 
+    struct launch_list credentials; /* see sandbox/credentials.h */
+
     /* The caller's. */
     struct launch_list argv;
     struct launch_list lent; /* sbxfs's own files and folders, read-only under their own paths */

@@ -6,7 +6,7 @@ wrong_includes() {
     grep -rE '^#include "[a-z]+/' "$1" | sed "s|^$1/||" | awk -F '[/:"]' '
         BEGIN {
             count = split("base git policy,store ipc http proxy sandbox,draft " \
-                "daemon,keeper,sidecar,hub,runner,mcp cli", layers, " ")
+                "daemon,keeper,sidecar,hub,runner,mcp,via cli", layers, " ")
             for (rank = 1; rank <= count; rank++)
                 for (i = split(layers[rank], modules, ","); i > 0; i--)
                     ranks[modules[i]] = rank

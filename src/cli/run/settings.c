@@ -8,10 +8,10 @@
 #include "cli/run/rules.h"
 #include "cli/run/saved.h"
 #include "policy/compose/config.h"
-#include "policy/credential.h"
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
 #include "policy/parse/network.h"
+#include "sandbox/credentials.h"
 
 #define usage_error(err, ...) error_code(err, "invalid_request", __VA_ARGS__)
 
@@ -289,14 +289,8 @@ int run_settings_apply(const struct run_settings *settings, const struct plan *p
         return -EBUSY;
     const struct launch_spec *own = &settings->own;
     plan_fill_spec(plan, spec);
-    for (size_t i = 0; i < plan->profile->credentials.count; i++) {
-        const struct policy_credential *credential =
-            credential_find(plan->policy, plan->profile, plan->profile->credentials.items[i], err);
-        autofree char *value = credential ? credential_read(credential, err) : NULL;
-        if (!value)
-            return error_value(err->number);
-        launch_spec_printf(spec, &spec->env, "%s=%s", credential->env, value);
-    }
+    if (launch_spec_read_credentials(spec, plan, err) < 0)
+        return error_value(err->number);
     launch_spec_add_all(spec, &spec->env, launch_list_strings(&own->env));
     launch_spec_add_all(spec, &spec->argv, launch_list_strings(&own->argv));
     if (arguments_get(args, "timeout"))

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "policy/compose/presets.h"
+#include "policy/parse/credentials.h"
 #include "policy/parse/reader.h"
 #include "policy/preset.h"
 
@@ -114,10 +115,24 @@ static int read_section_shown(struct yaml_reader *reader, const struct yaml *val
     return try_rules(reader, value, read_shown, section->widens);
 }
 
+/* The file of another project's credential is hidden too: --read may reach it. */
+static int read_section_credentials(struct yaml_reader *reader, const struct yaml *value,
+                                    void *field)
+{
+    const struct config_section *section = field;
+    struct credential_list list;
+    int result = read_credentials(reader, value, &list);
+    if (result == 0 && section->widens)
+        credentials_add(reader->loader, list, true);
+    else if (result == 0)
+        credentials_protect(reader->loader, list);
+    return result;
+}
+
 #define SECTION_KEYS                                                                               \
     {"with", read_each, 0, read_preset}, {"rules", read_section_rules, 0},                         \
         {"show", read_section_shown, 0}, {"read", read_each, 0, read_extra},                       \
-        {"write", read_each, 0, read_extra},                                                       \
+        {"write", read_each, 0, read_extra}, {"credentials", read_section_credentials, 0},         \
         {"publish", read_string_list, offsetof(struct config_section, profile.publish),            \
          read_port_pair},                                                                          \
         {"network", read_network, offsetof(struct config_section, profile.network)},               \

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/parse/credentials.h"
 #include "policy/preset.h"
 
 static bool has_rules_of(const struct policy_data *data, const char *file)
@@ -44,7 +45,10 @@ int presets_add(struct loader *loader, const char *name, bool only_restrictions,
     for (size_t i = 0; i < preset->hidden_files.count; i++)
         loader_protect(loader, preset->hidden_files.items[i], VERDICT_HIDE,
                        "a file that a preset hides");
-    if (!only_restrictions) {
+    if (only_restrictions) {
+        credentials_protect(loader, preset->credentials);
+    } else {
+        credentials_add(loader, preset->credentials, true);
         const char *copy = arena_text(&data->arena, name);
         policy_strings_append(&data->arena, names, (struct policy_strings){&copy, 1});
     }

@@ -5,7 +5,8 @@
 
 /*
  * Adds a preset's rules, and hides the files that it names. Unless `only_restrictions`, it also
- * lists the preset among the policy's. One that is there already changes nothing.
+ * lists the preset among the policy's, and adds its credentials. One that is there already changes
+ * nothing.
  */
 must_check int presets_add(struct loader *loader, const char *name, bool only_restrictions,
                            struct error *err);

@@ -111,6 +111,22 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
     return good ? json_incref(object) : NULL;
 }
 
+static json_t *credentials_of(const struct policy *policy)
+{
+    autojson json_t *all = json_object();
+    for (size_t i = 0; i < policy->credential_count; i++) {
+        const struct policy_credential *each = &policy->credentials[i];
+        autojson json_t *one = json_pack("{so ss}", each->file ? "file" : "from-env",
+                                         json_text(each->file ?: each->from_env), "env", each->env);
+        if ((each->via.url && !put(one, "via",
+                                   json_pack("{ss ss ss}", "url", each->via.url, "header",
+                                             each->via.header, "url-env", each->via.url_env))) ||
+            !put(all, each->name, json_incref(one)))
+            return NULL;
+    }
+    return json_incref(all);
+}
+
 json_t *unparse_builtin(const struct policy *policy)
 {
     autojson json_t *document = json_object(), *mounts = json_object(), *shown = json_array();
@@ -128,7 +144,9 @@ json_t *unparse_builtin(const struct policy *policy)
             good &= json_array_append_new(shown, json_text(rule->pattern + 1)) == 0;
     good = good && put(document, "extends", strings_of(policy->presets)) &&
            put(document, "mounts", json_incref(mounts)) &&
-           put(document, "rules", rules_of(policy, 0)) && put(document, "show", json_incref(shown));
+           put(document, "rules", rules_of(policy, 0)) &&
+           put(document, "show", json_incref(shown)) &&
+           put(document, "credentials", credentials_of(policy));
     return good ? json_incref(document) : NULL;
 }
 

@@ -71,7 +71,10 @@ static void check_credentials(struct lint *lint)
 {
     for (size_t i = 0; i < lint->policy->credential_count; i++) {
         const struct policy_credential *credential = &lint->policy->credentials[i];
-        if (access(credential->file, R_OK) < 0)
+        if (credential->from_env && !getenv(credential->from_env))
+            lint_warn(lint, 0, "credential %s: the variable %s is not set", credential->name,
+                      credential->from_env);
+        if (credential->file && access(credential->file, R_OK) < 0)
             lint_warn(lint, 0, "credential %s: cannot read %s: %s", credential->name,
                       credential->file, strerror(errno));
     }

@@ -87,8 +87,7 @@ void loader_add_rule(struct loader *loader, struct policy_rule rule, bool negate
 void loader_add_host_rule(struct loader *loader, struct policy_rule rule, bool negated,
                           const char *host_path, const char *rest);
 
-/* protect.c: protects the state folders and the owner's settings; the credential files. */
+/* protect.c: protects the state folders and the owner's settings. */
 void protect_own_files(struct loader *loader);
-void protect_credentials(struct loader *loader);
 /* protect.c: adds rules for what the rules from the `first` on reach through symlinks. */
 void protect_link_targets(struct loader *loader, size_t first);

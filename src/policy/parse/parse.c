@@ -7,11 +7,8 @@
 #include "policy/builtin/secrets.h"
 #include "policy/compose/config.h"
 #include "policy/compose/presets.h"
+#include "policy/parse/credentials.h"
 #include "policy/parse/reader.h"
-
-enum {
-    CREDENTIAL_MAX = 1024,
-};
 
 static int read_type(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
@@ -182,32 +179,13 @@ static int read_system(struct yaml_reader *reader, const struct yaml *value, voi
     return read_strings(reader, value, read_system_path, field);
 }
 
-static const struct yaml_key credential_keys[] = {
-    {"file", read_host_path, offsetof(struct policy_credential, file)},
-    {"env", read_variable, offsetof(struct policy_credential, env)},
-    {NULL},
-};
-
-static int read_credentials(struct yaml_reader *reader, const struct yaml *value, void *field)
+static int read_own_credentials(struct yaml_reader *reader, const struct yaml *value,
+                                void *field UNUSED)
 {
-    struct policy *policy = field;
-    size_t count = value->count / 2;
-    int result = read_map(reader, value);
-    if (result == 0 && count > CREDENTIAL_MAX)
-        return reader_fail(reader, value, "more than %d credentials", CREDENTIAL_MAX);
-    struct policy_credential *all = arena_array(&reader->data->arena, count, sizeof *all);
-    if (!all)
-        return -ENOMEM;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        const struct yaml *key = value->items[2 * i];
-        reader->key = "a credential";
-        result = read_name(reader, key, &all[i].name)
-                     ?: read_keys(reader, value->items[2 * i + 1], credential_keys, &all[i]);
-        if (result == 0 && (!all[i].file || !all[i].env))
-            return reader_fail(reader, key, "credential %s needs both file and env", all[i].name);
-    }
-    policy->credentials = all;
-    policy->credential_count = count;
+    struct credential_list list;
+    int result = read_credentials(reader, value, &list);
+    if (result == 0)
+        credentials_add(reader->loader, list, false);
     return result;
 }
 
@@ -271,7 +249,7 @@ static const struct yaml_key policy_keys[] = {
     {"rules", read_rules, 0},
     {"show", read_shown, 0},
     {"system", read_system, offsetof(struct policy, system)},
-    {"credentials", read_credentials, 0},
+    {"credentials", read_own_credentials, 0},
     {"profiles", read_profiles, 0},
     {"boxes", read_mapping, offsetof(struct policy, boxes), .keys = box_keys},
     {"audit", read_mapping, 0, .keys = audit_keys},

@@ -64,13 +64,6 @@ void protect_own_files(struct loader *loader)
         protect_settings(loader, usual);
 }
 
-void protect_credentials(struct loader *loader)
-{
-    const struct policy *policy = &loader->data->public;
-    for (size_t i = 0; i < policy->credential_count; i++)
-        loader_protect(loader, policy->credentials[i].file, VERDICT_HIDE, "a credential");
-}
-
 static void cover(struct loader *loader, const struct policy_rule *rule, const char *path,
                   const char *rest)
 {

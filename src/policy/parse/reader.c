@@ -287,7 +287,7 @@ int read_host_path(struct yaml_reader *reader, const struct yaml *value, void *f
 {
     const char *path;
     int result = read_path(reader, value, &path);
-    autofree char *dir = path_parent(reader->data->public.origin);
+    autofree char *dir = path_parent(reader->origin ?: reader->data->public.origin ?: reader->data->given);
     if (result < 0 || !dir)
         return result ?: -ENOMEM;
     return keep(reader, loader_join(reader->loader, dir, path), field);

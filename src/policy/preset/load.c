@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/parse/credentials.h"
 #include "policy/parse/network.h"
 #include "policy/parse/reader.h"
 #include "policy/preset.h"
@@ -178,6 +179,7 @@ static const struct yaml_key preset_keys[] = {
     {"hide", read_list, offsetof(struct preset, hide), read_absolute},
     {"env", read_mapping, 0, .keys = variable_keys},
     {"hosts", read_list, offsetof(struct preset, host_list), read_host},
+    {"credentials", read_credentials, offsetof(struct preset, credentials)},
     {"rules", read_rules, 0},
     {NULL},
 };
@@ -204,7 +206,7 @@ static bool only_restricts(const struct preset *preset)
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         if (lists[i]->count)
             return false;
-    return true;
+    return preset->credentials.count == 0;
 }
 
 static int read_preset(struct yaml_reader *reader, struct preset *preset)

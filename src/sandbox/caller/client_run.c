@@ -4,6 +4,7 @@
 
 #include "ipc/mounts.h"
 #include "ipc/session_judge.h"
+#include "sandbox/credentials.h"
 
 struct client_run {
     void (*checkpoint_progress)(uint64_t waited_ms);
@@ -167,6 +168,23 @@ void client_run_record(struct client_run *run, const struct sandbox_denial *deni
         json_pack("{ss so so so}", "action", denial->action, "target", json_text(denial->target),
                   "reason", json_text(denial->reason), "hint", json_text(denial->hint));
     json_decref(call(run, "run.record", fields, NULL, &err));
+}
+
+void client_run_record_request(struct client_run *run, const char *path, const char *detail)
+{
+    struct error err;
+    json_t *fields = json_pack("{so so}", "path", json_text(path), "detail", json_text(detail));
+    json_decref(call(run, "run.requested", fields, NULL, &err));
+}
+
+int client_run_share_credentials(struct client_run *run, const struct launch_list *list,
+                                 struct error *err)
+{
+    if (list->count == 0)
+        return 0;
+    json_t *fields = json_pack("{so}", "credentials", launch_credentials_encode(list, true));
+    autojson json_t *result = call(run, "run.credentials", fields, NULL, err);
+    return result ? 0 : -EIO;
 }
 
 /*

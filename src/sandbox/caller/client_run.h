@@ -45,6 +45,11 @@ void client_run_started(struct client_run *run, int pidfd);
  * `target`, which is recorded if the session's reads are audited.
  */
 void client_run_record(struct client_run *run, const struct sandbox_denial *denial);
+/* Records a LAUNCH_REQUESTED. */
+void client_run_record_request(struct client_run *run, const char *path, const char *detail);
+/* Tells the sidecar the `credentials` of the command's spec, before the command starts. */
+must_check int client_run_share_credentials(struct client_run *run, const struct launch_list *list,
+                                            struct error *err);
 
 /*
  * Records the end, reconnecting if the sidecar was restarted. `reason` is "exited", "signaled",

@@ -90,6 +90,8 @@ static void on_event(struct foreground *self, const struct launch_event *event)
     } else if (event->type == LAUNCH_REFUSED) {
         client_run_record(self->run, &(struct sandbox_denial){"connect", event->authority,
                                                               event->message, event->hint});
+    } else if (event->type == LAUNCH_REQUESTED) {
+        client_run_record_request(self->run, event->message, event->hint);
     } else if (event->type == LAUNCH_STOPPED) {
         follow_stop(self);
     } else if (event->type == LAUNCH_WANTS_TERMINAL && self->terminal.outer >= 0) {
@@ -121,6 +123,8 @@ static void wait_for_end(struct foreground *self, struct launch_event *event)
 int foreground_run(const struct launch_spec *spec, struct client_run *run,
                    struct launch_event *ending, struct error *err)
 {
+    if (client_run_share_credentials(run, &spec->credentials, err) < 0)
+        return -EIO;
     sigset_t chosen, before;
     choose_signals(&chosen);
     autoclose int signals = signalfd(-1, &chosen, SFD_CLOEXEC | SFD_NONBLOCK);

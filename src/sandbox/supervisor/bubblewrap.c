@@ -14,6 +14,7 @@
 #include "sandbox/supervisor/network.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
+#include "sandbox/supervisor/via.h"
 
 /* What is needed only while bubblewrap starts. */
 struct bubblewrap_startup {
@@ -194,6 +195,8 @@ static int prepare(struct sandbox *box, struct init_config *config, struct bubbl
         return result;
     add_namespaces(box);
     sandbox_environment(box, box->spec.cwd ?: box->home);
+    if ((result = via_prepare(box, err)) < 0)
+        return result;
     sandbox_add_etc_files(box);
     start->config_fd = pass_config(box, config);
     return check_memory(box, err);

@@ -23,6 +23,7 @@
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/save_dirs.h"
 #include "sandbox/supervisor/streams.h"
+#include "sandbox/supervisor/via.h"
 #include "sandbox/symptom.h"
 #include "sandbox/tmpdir.h"
 
@@ -191,7 +192,7 @@ static void read_signal(void)
     for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
         if (pid == self.bwrap.pid)
             on_bubblewrap_ended();
-        const char *loss = network_child_ended(&self.network, pid);
+        const char *loss = network_child_ended(&self.network, pid) ?: via_child_ended(pid);
         if (loss)
             fail(loss);
     }
@@ -288,6 +289,7 @@ static void finish(void)
     if (self.bwrap.pid)
         kill(-self.bwrap.pid, SIGKILL);
     network_stop(&self.network);
+    via_stop();
     /* If only the launcher's own processes are left, the caller need not wait for them. */
     if (!self.empty || self.bwrap.cgroup)
         reap_all();

@@ -7,6 +7,7 @@
 #include "base/socket.h"
 #include "proxy/netns.h"
 #include "sandbox/supervisor/privilege.h"
+#include "sandbox/supervisor/via.h"
 
 enum {
     NOBODY = 65534,
@@ -15,7 +16,7 @@ enum {
 
 bool network_is_served(const struct sandbox *box)
 {
-    return box->spec.network == NETWORK_LIST || box->spec.publish.count;
+    return box->spec.network == NETWORK_LIST || box->spec.publish.count || via_needs_ports(box);
 }
 
 /* Closes every descriptor from `first` on, but for `kept`. */
@@ -146,7 +147,7 @@ static int start_proxy(struct sandbox_network *network, const struct sandbox *bo
 int network_start(struct sandbox_network *network, const struct sandbox *box, int namespace,
                   struct error *err)
 {
-    int result = start_opener(network, namespace, err);
+    int result = start_opener(network, namespace, err) ?: via_start(network, box, err);
     if (result == 0 && (box->spec.network == NETWORK_LIST || network->published.count))
         result = publish_allow_low_ports(&network->published, network->sockets, err)
                      ?: start_proxy(network, box, err);

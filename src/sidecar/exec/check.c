@@ -2,7 +2,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "policy/credential.h"
 #include "sidecar/exec/exec.h"
 
 #define invalid(err, ...) error_code(err, "exec_invalid", __VA_ARGS__)
@@ -193,16 +192,5 @@ int exec_check(struct exec *exec, struct error *err)
 
 int exec_check_again(struct exec *exec, const struct plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < exec->secrets.count; i++) {
-        const struct policy_credential *old = exec->secrets.credentials[i];
-        const struct policy_credential *now =
-            credential_find(plan->policy, plan->profile, old->name, err);
-        if (!now)
-            return error_value(err->number);
-        if (strcmp(now->file, old->file) != 0 || strcmp(now->env, old->env) != 0)
-            return error_code(err, "session_not_ready",
-                              "the policy has just changed credential %s; send the request again",
-                              old->name);
-    }
-    return check_profile(exec, plan->profile, err);
+    return exec_secrets_check_again(exec, plan, err) ?: check_profile(exec, plan->profile, err);
 }

@@ -25,8 +25,7 @@ static void exec_free(struct exec *exec)
     if (exec->tmp)
         worker_submit(sweep, NULL, NULL);
     free(exec->tmp);
-    launch_list_clear(&exec->secrets.values);
-    free(exec->secrets.credentials);
+    exec_secrets_free(&exec->secrets);
     policy_unref(exec->policy);
     run_unref(exec->run);
     session_unref(exec->session);
@@ -150,6 +149,8 @@ static void on_launch_event(evutil_socket_t fd UNUSED, short what UNUSED, void *
                                                          event.hint});
         if (event.type == LAUNCH_CONNECTED)
             job_connected(exec->job, event.authority);
+        if (event.type == LAUNCH_REQUESTED)
+            job_requested(exec->job, event.message, event.hint);
         if (event.type == LAUNCH_ENDED) {
             on_ended(exec, &event);
             return;
@@ -185,8 +186,6 @@ static void describe_command(const struct exec *exec, const struct plan *plan,
     json_t *value;
     json_object_foreach (request_get(exec->request, "env"), name, value)
         add_variable(spec, name, json_string_value(value));
-    for (size_t i = 0; i < exec->secrets.count; i++)
-        add_variable(spec, exec->secrets.credentials[i]->env, exec->secrets.values.items[i]);
     spec->timeout_ms = exec->timeout_ms;
     spec->keep_tmp = exec->shares_tmp;
 }
@@ -215,6 +214,8 @@ static int launch(struct exec *exec, struct error *err)
     autospec struct launch_spec spec = {0};
     plan_fill_spec(plan, &spec);
     describe_command(exec, plan, &spec);
+    if ((result = exec_secrets_give(exec, &spec, err)) < 0)
+        return result;
     int way = exec->tty ? LAUNCH_TERMINAL : LAUNCH_PIPE;
     struct launch_io io = {{way, way, way}, exec->tty, exec->columns, exec->rows};
     struct launch *started = launch_start(&spec, &io, err);

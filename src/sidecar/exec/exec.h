@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "sandbox/credentials.h"
 #include "sandbox/launch.h"
 #include "sidecar/exec/mask.h"
 #include "sidecar/exec/streams.h"
@@ -37,11 +38,19 @@ struct exec_endpoint {
     struct output_tail tail; /* outputs */
 };
 
-/* The named credentials. */
+/* It points into the exec's policy or its run. */
+struct exec_secret {
+    struct policy_credential credential;
+    const char *known; /* its value, unless that has to be read */
+    bool from_policy;
+    char *value; /* from exec_secrets_read() */
+};
+
+/* The named credentials, and for a nested exec its run's that have `via`. */
 struct exec_secrets {
-    const struct policy_credential **credentials;
+    struct exec_secret *chosen;
     size_t count;
-    struct launch_list values; /* one for each, and then other spellings of them to mask */
+    struct launch_list masked; /* each spelling of the values that the command gets */
     struct error failure;
 };
 
@@ -102,6 +111,11 @@ must_check int exec_secrets_choose(struct exec *exec, const struct policy_profil
                                    struct error *err);
 /* Reading may block, so this is work for worker_submit(). */
 void exec_secrets_read(void *exec);
+must_check int exec_secrets_check_again(const struct exec *exec, const struct plan *plan,
+                                        struct error *err);
+must_check int exec_secrets_give(const struct exec *exec, struct launch_spec *spec,
+                                 struct error *err);
+void exec_secrets_free(struct exec_secrets *secrets);
 
 must_check int exec_io_prepare(struct exec *exec, struct error *err);
 must_check int exec_io_start(struct exec *exec);

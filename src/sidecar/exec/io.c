@@ -275,7 +275,7 @@ int exec_io_start(struct exec *exec)
     for (int i = 0; i < STREAM_COUNT; i++)
         endpoints[i].fd = fds[i];
     for (int i = 0; i < (exec->tty ? STREAM_ERR : STREAM_COUNT); i++) {
-        endpoints[i].mask = (struct mask){exec->secrets.values.items, exec->secrets.values.count};
+        endpoints[i].mask = (struct mask){exec->secrets.masked.items, exec->secrets.masked.count};
         if (endpoints[i].fd >= 0)
             endpoints[i].event = event_new(sidecar.loop, endpoints[i].fd,
                                            EV_PERSIST | (i == STREAM_IN ? EV_WRITE : EV_READ),

@@ -24,33 +24,92 @@ static bool run_has(const struct run *run, const char *name)
     return run_has_cli_job(run);
 }
 
+/* What `sbxfs run` gave its command under that name; without a value if it gave nothing. */
+static struct launch_credential given_to_run(const struct exec *exec, const char *name)
+{
+    const struct launch_list *list = exec->nested ? &exec->run->credentials : NULL;
+    for (size_t i = list ? launch_credential_count(list) : 0; i-- > 0;) {
+        const struct launch_credential each = launch_credential_at(list, i);
+        if (each.value && strcmp(each.credential.name, name) == 0)
+            return each;
+    }
+    return (struct launch_credential){0};
+}
+
+static void add(struct exec_secrets *secrets, struct exec_secret secret)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (strcmp(secrets->chosen[i].credential.name, secret.credential.name) == 0)
+            return;
+    secrets->chosen[secrets->count++] = secret;
+}
+
+static bool policy_defines(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->credential_count; i++)
+        if (strcmp(policy->credentials[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 static int choose(struct exec *exec, const struct policy_profile *profile, const char *name,
                   struct error *err)
 {
-    struct exec_secrets *secrets = &exec->secrets;
+    const struct launch_credential given = given_to_run(exec, name);
+    if (given.value && (given.credential.via.url || !policy_defines(exec->policy, name))) {
+        add(&exec->secrets, (struct exec_secret){given.credential, given.value});
+        return 0;
+    }
     const struct policy_credential *credential = credential_find(exec->policy, profile, name, err);
     if (!credential)
         return error_value(err->number);
     if (exec->nested && !run_has(exec->run, name))
         return error_code(err, "credential_forbidden", "run %s was not given the credential %s",
                           exec->run->name, name);
-    for (size_t i = 0; i < secrets->count; i++)
-        if (secrets->credentials[i] == credential)
-            return 0;
-    secrets->credentials[secrets->count++] = credential;
+    /* A file is read at each use. A variable is that of the run's caller, not the sidecar's. */
+    bool is_known =
+        given.value && credential->from_env && credential_equal(credential, &given.credential);
+    add(&exec->secrets, (struct exec_secret){*credential, is_known ? given.value : NULL, true});
     return 0;
 }
 
 int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile, struct error *err)
 {
-    exec->secrets.credentials = calloc(profile->credentials.count + 1, sizeof(void *));
-    if (!exec->secrets.credentials)
+    const struct launch_list *given = exec->nested ? &exec->run->credentials : NULL;
+    size_t given_count = given ? launch_credential_count(given) : 0;
+    exec->secrets.chosen =
+        calloc(profile->credentials.count + given_count + 1, sizeof *exec->secrets.chosen);
+    if (!exec->secrets.chosen)
         return out_of_memory(err);
+    /* These show the exec no value, and the run can use them anyway. */
+    for (size_t i = 0; i < given_count; i++) {
+        const struct launch_credential each = launch_credential_at(given, i);
+        if (each.value && each.credential.via.url && !launch_credential_is_replaced(given, i))
+            add(&exec->secrets, (struct exec_secret){each.credential, each.value});
+    }
     int result = 0;
     const json_t *names = request_get(exec->request, "credentials");
     for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
         result = choose(exec, profile, json_string_value(json_array_get(names, i)), err);
     return result;
+}
+
+int exec_secrets_check_again(const struct exec *exec, const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < exec->secrets.count; i++) {
+        const struct policy_credential *old = &exec->secrets.chosen[i].credential;
+        if (!exec->secrets.chosen[i].from_policy)
+            continue;
+        const struct policy_credential *now =
+            credential_find(plan->policy, plan->profile, old->name, err);
+        if (!now)
+            return error_value(err->number);
+        if (!credential_equal(now, old))
+            return error_code(err, "session_not_ready",
+                              "the policy has just changed credential %s; send the request again",
+                              old->name);
+    }
+    return 0;
 }
 
 /* A value of several lines as a terminal shows it. */
@@ -62,26 +121,52 @@ static char *with_carriage_returns(const char *value)
     return buffer_steal(&shown);
 }
 
+static int read_secret(struct exec_secrets *secrets, struct exec_secret *secret)
+{
+    secret->value = secret->known ? strdup(secret->known)
+                                  : credential_read(&secret->credential, &secrets->failure);
+    if (!secret->value)
+        return -EIO;
+    /* To mask a key that the command lacks would only tell it when it has guessed a part. */
+    if (secret->credential.via.url)
+        return 0;
+    struct launch_spec spec = {0};
+    launch_spec_add(&spec, &secrets->masked, secret->value);
+    if (strchr(secret->value, '\n')) {
+        autofree char *shown = with_carriage_returns(secret->value);
+        launch_spec_add(&spec, &secrets->masked, shown);
+    }
+    return spec.failed ? -ENOMEM : 0;
+}
+
 void exec_secrets_read(void *exec)
 {
     struct exec_secrets *secrets = &((struct exec *)exec)->secrets;
-    struct launch_list *values = &secrets->values;
-    values->items = calloc(2 * secrets->count + 1, sizeof(char *));
     error_fill_system(&secrets->failure, ENOMEM, "cannot read the credentials");
-    for (size_t i = 0; i < secrets->count; i++) {
-        char *value =
-            values->items ? credential_read(secrets->credentials[i], &secrets->failure) : NULL;
-        if (!value)
+    for (size_t i = 0; i < secrets->count; i++)
+        if (read_secret(secrets, &secrets->chosen[i]) < 0)
             return;
-        values->items[values->count++] = value;
-    }
-    for (size_t i = 0; i < secrets->count; i++) {
-        if (!strchr(values->items[i], '\n'))
-            continue;
-        char *shown = with_carriage_returns(values->items[i]);
-        if (!shown)
-            return;
-        values->items[values->count++] = shown;
-    }
     secrets->failure.number = 0;
+}
+
+int exec_secrets_give(const struct exec *exec, struct launch_spec *spec, struct error *err)
+{
+    const struct launch_list *given = &exec->run->credentials;
+    for (size_t i = 0; i < launch_credential_count(given); i++) {
+        const struct launch_credential each = launch_credential_at(given, i);
+        launch_spec_withhold_credential(spec, &each.credential);
+    }
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < exec->secrets.count; i++)
+        result = launch_spec_add_credential(spec, &exec->secrets.chosen[i].credential,
+                                            exec->secrets.chosen[i].value, err);
+    return result;
+}
+
+void exec_secrets_free(struct exec_secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        free(secrets->chosen[i].value);
+    free(secrets->chosen);
+    launch_list_clear(&secrets->masked);
 }

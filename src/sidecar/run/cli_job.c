@@ -1,6 +1,7 @@
 
 #include "sidecar/run/cli_job.h"
 
+#include "sandbox/credentials.h"
 #include "sidecar/checkpoint/saving.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
@@ -201,6 +202,8 @@ static int take_over(struct run *run, json_t *record, struct error *err)
     job->from_cli = job->is_ready = run->from_cli = true;
     job->finished = json_get_bool(record, "concluded");
     run->grant = json_incref(json_object_get(record, "grant"));
+    if (launch_credentials_decode(&run->credentials, json_object_get(record, "credentials")) < 0)
+        return out_of_memory(err);
     /* Under a new daemon the sandbox has lost its files, and has ended or is about to. */
     if (!lifetime.takeover)
         return 0;

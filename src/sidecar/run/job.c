@@ -53,6 +53,13 @@ void job_connected(struct job *job, const char *target)
         session_record_for(job->session, job, &record);
 }
 
+void job_requested(struct job *job, const char *path, const char *detail)
+{
+    struct audit_record record = {
+        .kind = LOG_NOTE, .action = "http", .path = path, .detail = detail};
+    session_record_for(job->session, job, &record);
+}
+
 void job_stop(struct job *job, const char *why)
 {
     if (job->stopped)

@@ -70,6 +70,8 @@ bool run_has_cli_job(const struct run *run);
 void job_deny(struct job *job, const struct sandbox_denial *denial);
 /* Records that the proxy admitted a HOST:PORT, if the session's reads are audited. */
 void job_connected(struct job *job, const char *target);
+/* Records a LAUNCH_REQUESTED. */
+void job_requested(struct job *job, const char *path, const char *detail);
 
 /*
  * Records how it ended ("exited", "signaled", "timeout", "aborted", "output_limit", "failed") and

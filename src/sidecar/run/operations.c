@@ -1,5 +1,6 @@
 /* The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. */
 #include "ipc/mounts.h"
+#include "sandbox/credentials.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
 #include "sidecar/run/cli_job.h"
@@ -169,6 +170,31 @@ static int handle_record(struct request *request, struct error *err)
     return 0;
 }
 
+static int handle_requested(struct request *request, struct error *err)
+{
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli)
+        return -EINVAL;
+    job_requested(cli->job, request_string(request, "path"), request_string(request, "detail"));
+    request_complete(request, NULL);
+    return 0;
+}
+
+/* A later sidecar has no values, but still knows what to keep out of the run's execs. */
+static int handle_credentials(struct request *request, struct error *err)
+{
+    struct cli_job *cli = cli_job_find(request, err);
+    if (!cli)
+        return -EINVAL;
+    struct launch_list *list = &cli->job->run->credentials;
+    if (!list->count && launch_credentials_decode(list, request_get(request, "credentials")) < 0)
+        return out_of_memory(err);
+    json_object_set_new(cli->record, "credentials", launch_credentials_encode(list, false));
+    cli_job_save(cli);
+    request_complete(request, NULL);
+    return 0;
+}
+
 static void after_close(void *context, const struct error *err)
 {
     struct request *request = context;
@@ -238,6 +264,10 @@ static const struct field record_fields[] = {
     {"run", FIELD_NAME, true}, {"action", FIELD_STRING, true}, {"target", FIELD_STRING, true},
     {"reason", FIELD_STRING},  {"hint", FIELD_STRING},         {NULL},
 };
+static const struct field requested_fields[] = {
+    {"run", FIELD_NAME, true}, {"path", FIELD_STRING}, {"detail", FIELD_STRING}, {NULL}};
+static const struct field credentials_fields[] = {
+    {"run", FIELD_NAME, true}, {"credentials", FIELD_STRINGS, true}, {NULL}};
 static const struct field finish_fields[] = {
     {"run", FIELD_NAME, true},
     {"exit_code", FIELD_INTEGER, true},
@@ -252,6 +282,8 @@ static const struct operation operations[] = {
     {"run.mount", CALLER_OWNER, mount_fields, handle_mount, OPERATION_INTERNAL},
     {"run.started", CALLER_OWNER, started_fields, handle_started, OPERATION_INTERNAL},
     {"run.record", CALLER_OWNER, record_fields, handle_record, OPERATION_INTERNAL},
+    {"run.requested", CALLER_OWNER, requested_fields, handle_requested, OPERATION_INTERNAL},
+    {"run.credentials", CALLER_OWNER, credentials_fields, handle_credentials, OPERATION_INTERNAL},
     {"run.finish", CALLER_OWNER, finish_fields, handle_finish, OPERATION_INTERNAL},
     {NULL},
 };

@@ -53,6 +53,7 @@ void run_unref(struct run *run)
         return;
     session_unref(run->session);
     json_decref(run->grant);
+    launch_list_clear(&run->credentials);
     free(run);
 }
 

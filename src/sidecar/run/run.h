@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "sandbox/spec.h"
 #include "sidecar/session/session.h"
 
 struct run {
@@ -15,6 +16,8 @@ struct run {
     bool from_cli; /* made by `sbxfs run`, which may have given it more than its session has */
     bool closing;
     unsigned jobs;
+    /* Those of `sbxfs run`, as in sandbox/credentials.h. Set once; the values are never stored. */
+    struct launch_list credentials;
 
     /* The rest is private. */
     unsigned references;
