@@ -340,6 +340,11 @@ lists (see *sbxfs-policy*(5)). From inside a run it can name only the credential
 that the run was given. A credential's file is read for each exec, and its
 content becomes a variable of the command.
 
+An exec from inside a run of *sbxfs run* or *sbxfs mcp* also gets that run's
+credentials with *via*, without naming them. It never sees their values. The
+sidecar holds those only in memory: if it is restarted during the run, later execs
+get only what they name and the policy defines.
+
 sbxfs writes the value to no log, journal or command line, and replaces it with
 *\*\*\** in both outputs. That guards against accidents only: the command can
 encode the value, or write it to a file or into a file's name.

@@ -115,6 +115,58 @@ chooses, and _HOSTPORT_ cannot differ from _PORT_.
 Every user of the host can connect to a published port. A page that the job
 serves runs in your browser as _localhost_, and can send requests to any host.
 
+# KEYS THAT STAY OUTSIDE
+
+A credential with *via* lets a command use an HTTP API without having its key:
+
+```
+$ mkdir -p ~/.config/sbxfs
+$ cat >~/.config/sbxfs/config.yaml <<'END'
+> credentials:
+>   model:
+>     from-env: MODEL_API_KEY
+>     env: MODEL_API_KEY
+>     via:
+>       url: https://api.example.com/v1
+>       header: "authorization: Bearer {}"
+>       url-env: MODEL_BASE_URL
+> END
+$ MODEL_API_KEY=sk-0123456789 sbxfs run -- printenv MODEL_API_KEY MODEL_BASE_URL
+sbxfs-...-the-key-stays-outside
+http://127.0.0.1:61100/v1
+$ rm ~/.config/sbxfs/config.yaml
+```
+
+A process outside the sandbox, *sbxfs-via*, takes the requests to that address.
+It sends them to the *url*, the upstream, with the key in the *header*. This works
+with any network, and the upstream need not be listed. With *host*, other users can
+reach the address too, so a request is refused unless one of its headers holds the
+placeholder.
+
+- The *url* must start with _https://_, unless its host is _localhost_ or a
+  loopback address. The key must be one line of ASCII text.
+- A request's path must lie below that of the *url*, and have no _._ or _.._ in it,
+  however encoded. TRACE and CONNECT are refused. A redirect goes to the command as
+  it is, and is not followed.
+- Headers that hold the placeholder are dropped. So are those that name another
+  host, path or method, and *Range*, *Accept-Encoding* and *Upgrade*. There is no
+  WebSocket and no HTTP/2.
+- Bodies stream both ways, and a reply that is cut off looks cut off. A compressed
+  reply is unpacked. Wherever a reply quotes the whole key, as it is or escaped for
+  JSON or a URL, the command gets asterisks.
+- The upstream's certificate is verified. The caller's *SSL_CERT_FILE*,
+  *CURL_CA_BUNDLE*, *REQUESTS_CA_BUNDLE*, *NODE_EXTRA_CA_CERTS* and *SSL_CERT_DIR*
+  name authorities, and *https_proxy*, *all_proxy* and *no_proxy* apply. For an
+  *exec*, these are the variables of the command that started the workspace.
+- *env.pass* and *--env* do not pass on the caller's *from-env* or *env* variable.
+  In any other variable, the placeholder takes the key's place.
+- A key of fewer than 8 bytes is neither masked in replies nor looked for in other
+  variables, since it would be found in ordinary text.
+- *sbxfs log* shows the method, path and status of each request, as the action
+  _http_, and why one was refused or failed. It does not show the query.
+- A command can have 16 such credentials. Each serves 256 connections at once, and
+  a request's line and headers may take 64 KiB.
+
 # SEE ALSO
 
 *sbxfs*(1), *sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7)

@@ -83,9 +83,24 @@ The top level has these keys. It needs *mounts*, unless it extends *builtin*.
 	More host directories that sandboxes get read-only at their own paths, such
 	as a toolchain. Rules do not apply to them.
 
-*credentials*: {_name_: {*file*: _path_, *env*: _variable_}, ...}
-	Secrets for profiles. The file is read each time a command starts, and its
-	content becomes the variable's value.
+*credentials*: {_name_: {_key_: _value_, ...}, ...}
+	Secrets for profiles, which are read each time a command starts. Each has these
+	keys:
+
+	*file*: _path_, or *from-env*: _variable_
+		Where the value is. The file is hidden from every session. The variable is
+		that of the caller of *run*; for any other *exec*, it is that of the command
+		which started the workspace. Without a value, the command does not start.
+
+	*env*: _variable_
+		The command's variable that gets the value, or with *via* a placeholder.
+
+	*via*: {*url*: _url_, *header*: _header_, *url-env*: _variable_}
+		Keeps the value outside the sandbox. *url-env* gets an address in the sandbox.
+		Requests to it go to *url* with *header*, in which _{}_ stands for the value.
+		See *KEYS THAT STAY OUTSIDE* in *sbxfs-network*(7).
+
+	A credential takes the place of a preset's that has the same name.
 
 *boxes*
 	At most *max* boxes (default 64) may be active at once. A box stops after it
@@ -436,7 +451,7 @@ reached. Rules, *draft*, *pin*, *user*, *env*, *credentials*, *limits* and
 *network: host* carry over. No path gets more access than the session had.
 
 Under the built-in policy the output is a whole policy, whose mounts have
-*protect*, and which has the presets and rules of your config.
+*protect*, and which has the presets, rules and credentials of your config.
 
 Record work from a clean start, since a build that has nothing to do reads
 little. If a lasting file gets a new name each time, allow its directory by hand.

@@ -193,6 +193,10 @@ entries.
 *hosts*
 	Entries for the network list.
 
+*credentials*
+	As in *sbxfs-policy*(5). A run with the preset gets all of them. If a policy file
+	extends the preset and has *profiles*, each profile gets those that it lists.
+
 *rules*
 	As in *sbxfs-policy*(5). They hold in the workspace, and not in what a preset
 	shows.

@@ -111,6 +111,11 @@ for path, good, bad in [
     (("mounts", "b"), [], [{"source": "."}]),
     (("mounts", "~/m", "size"), [1, "64k", "256MiB"], [0, "-1", "1X", "G"]),
     (("credentials", "d"), [], [{"file": "f"}, {"file": "f", "env": "1A"}]),
+    (("credentials", "e"), [{"from-env": "A", "env": "A"}], [
+        {"env": "A"}, {"file": "f", "from-env": "A", "env": "A"}]),
+    (("credentials", "c", "via"), [{"url": "https://a.b/v1", "header": "k: {}", "url-env": "U"}], [
+        {"url": "https://a.b"}, {"url": "a.b", "header": "k: {}", "url-env": "U"},
+        {"url": "https://a.b", "header": "k", "url-env": "U"}]),
     (("profiles", "r"), [None, {}, {"allow": None}, {"allow": "/a"}], [{"allow": ["a"]}]),
     (("profiles", ".r"), [], [{}]),
     (("profiles", "p", "network"), ["none", "a.example", []], ["any", ["host"], ["http://a.b"]]),
