@@ -24,7 +24,7 @@ everyday='
     git remote add fork https://example.invalid/a%20b/fork.git
     git remote add --no-tags -t main mine git@example.invalid:me/project.git
     git config lfs.repositoryformatversion 0
-    git init -q
+    git init -q --template=
     git config --local --list | sort'
 
 # The same commands outside the sandbox, in a copy.
