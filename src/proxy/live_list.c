@@ -1,7 +1,10 @@
 /* The second half of route.h: the list that the sidecar keeps up to date, and what it refuses. */
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <utlist.h>
 
 #include "base/shell.h"
@@ -24,14 +27,33 @@ struct route_hold {
 };
 
 static struct {
-    int dir;
+    int dir, changes;
     struct policy_strings fixed;
     bool builtin;
     route_report_fn *report_cut;
     pthread_mutex_t lock; /* for the rest */
     struct route_hold *holds;
     bool is_watching;
-} live = {.dir = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+} live = {.dir = -1, .changes = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* Unlike inotify, F_NOTIFY has no limit for a user. The directory stays open for it. */
+static int watch_directory(int dir)
+{
+    sigset_t notice;
+    sigemptyset(&notice);
+    sigaddset(&notice, SIGIO);
+    autoclose int watched = openat(dir, ".", O_RDONLY | O_CLOEXEC);
+    if (watched < 0 || sigprocmask(SIG_BLOCK, &notice, NULL) < 0 ||
+        fcntl(watched, F_NOTIFY, DN_RENAME | DN_MULTISHOT) < 0)
+        return -1;
+    watched = -1;
+    return signalfd(-1, &notice, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int route_list_changes(void)
+{
+    return live.changes;
+}
 
 void route_follow(const char *tmp, struct policy_strings hosts, bool builtin,
                   route_report_fn *report_cut)
@@ -39,6 +61,7 @@ void route_follow(const char *tmp, struct policy_strings hosts, bool builtin,
     live.dir = tmp ? host_list_open(tmp) : -ENOENT;
     if (live.dir == -ENOENT)
         live.fixed = hosts;
+    live.changes = live.dir < 0 ? -1 : watch_directory(live.dir);
     live.builtin = builtin;
     live.report_cut = report_cut;
 }

@@ -3,20 +3,22 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 
 #include "base/clock.h"
 #include "proxy/internal.h"
 #include "proxy/netns.h"
 
 enum {
-    CLIENTS_MAX = 1024, /* more wait in the listeners' queues */
-    LIST_CHECK_MS = 250,
+    CLIENTS_MAX = 1024,   /* more wait in the listeners' queues */
+    LIST_CHECK_MS = 1000, /* for ports that were taken, and changes that came without notice */
     SHORTAGE_MS = 100,
 };
 
 enum {
     WATCH_ENDING,
     WATCH_FINISHED,
+    WATCH_LIST,
     WATCH_RESOLVER,
     WATCH_CLOSED_PORTS,
     WATCH_LISTENERS,
@@ -107,6 +109,7 @@ static bool serve_once(int wait_ms)
     static struct pollfd fds[WATCH_LISTENERS + LISTENERS_MAX];
     fds[WATCH_ENDING] = (struct pollfd){proxy.ending, POLLIN};
     fds[WATCH_FINISHED] = (struct pollfd){proxy.finished, POLLIN};
+    fds[WATCH_LIST] = (struct pollfd){route_list_changes(), POLLIN};
     fds[WATCH_RESOLVER] = (struct pollfd){proxy.resolver, POLLIN};
     fds[WATCH_CLOSED_PORTS] = (struct pollfd){proxy.closed_ports, POLLIN};
     size_t count;
@@ -123,6 +126,10 @@ static bool serve_once(int wait_ms)
             accept_client(&listeners[i]);
     if (fds[WATCH_FINISHED].revents)
         count_finished();
+    struct signalfd_siginfo notice;
+    if (fds[WATCH_LIST].revents && read(fds[WATCH_LIST].fd, &notice, sizeof notice) > 0 &&
+        proxy_settings->port)
+        listeners_follow_list();
     if (fds[WATCH_RESOLVER].revents)
         resolver_answer(proxy.resolver);
     if (fds[WATCH_CLOSED_PORTS].revents)

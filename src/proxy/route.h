@@ -64,6 +64,8 @@ typedef void route_report_fn(const char *target, const char *reason, const char 
  */
 void route_follow(const char *tmp, struct policy_strings hosts, bool builtin,
                   route_report_fn *report_cut);
+/* A signalfd that is readable once the list has been replaced; -1 if the kernel cannot tell. */
+int route_list_changes(void);
 /* The list as it is now, for one query or connection: `autohostlist struct host_list l = {0}`. */
 void route_read_list(struct host_list *list);
 

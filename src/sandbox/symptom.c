@@ -23,13 +23,13 @@ static const struct {
     {SYMPTOM_NAMESPACE, "cannot clone: Operation not permitted"},
     {SYMPTOM_READ_ONLY, "Read-only file system"},
     {SYMPTOM_READ_ONLY, "read-only file system"},
-    {SYMPTOM_NO_ROUTE, "Could not resolve host"},
-    {SYMPTOM_NO_ROUTE, "Name or service not known"},
-    {SYMPTOM_NO_ROUTE, "Temporary failure in name resolution"},
-    {SYMPTOM_NO_ROUTE, "getaddrinfo ENOTFOUND"},
-    {SYMPTOM_NO_ROUTE, "getaddrinfo EAI_AGAIN"},
-    {SYMPTOM_NO_ROUTE, "dial tcp: lookup "},
-    {SYMPTOM_NO_ROUTE, "UnknownHostException"},
+    {SYMPTOM_NO_NAME, "Could not resolve host"},
+    {SYMPTOM_NO_NAME, "Name or service not known"},
+    {SYMPTOM_NO_NAME, "Temporary failure in name resolution"},
+    {SYMPTOM_NO_NAME, "getaddrinfo ENOTFOUND"},
+    {SYMPTOM_NO_NAME, "getaddrinfo EAI_AGAIN"},
+    {SYMPTOM_NO_NAME, "dial tcp: lookup "},
+    {SYMPTOM_NO_NAME, "UnknownHostException"},
     {SYMPTOM_NO_ROUTE, "Network is unreachable"},
 };
 
@@ -128,6 +128,10 @@ void symptoms_explain(unsigned symptoms, const struct plan *plan,
                       void (*record)(void *context, const struct sandbox_denial *denial),
                       void *context)
 {
+    /* With a list, the resolver has reported the name itself. */
+    if (plan->network.mode == NETWORK_NONE && symptoms & 1U << SYMPTOM_NO_NAME)
+        symptoms |= 1U << SYMPTOM_NO_ROUTE;
+    symptoms &= ~(1U << SYMPTOM_NO_NAME);
     if (plan->network.mode == NETWORK_HOST)
         symptoms &= ~(1U << SYMPTOM_NO_ROUTE);
     for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {

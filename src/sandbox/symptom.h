@@ -17,6 +17,7 @@ enum symptom {
     SYMPTOM_NAMESPACE, /* of any other program */
     SYMPTOM_READ_ONLY,
     SYMPTOM_NO_ROUTE,
+    SYMPTOM_NO_NAME, /* a failed lookup */
     SYMPTOM_COUNT,
 };
 

@@ -169,6 +169,14 @@ END
     contains "$(sbxfs log --denied)" registry.test:7000
 }
 
+@test "root without CAP_NET_RAW has the same network, and a closed port goes unexplained" {
+    run -7 setpriv --bounding-set -net_raw sbxfs run --net registry.test:80 \
+        curl -s --noproxy '*' http://registry.test{,:443,:7000}/hello
+    equals "${lines[0]}" hello
+    contains "$output" registry.test:443
+    lacks "$output" registry.test:7000
+}
+
 @test "an entry without a port opens an unusual one after the first attempt, and says so" {
     run -0 inside --net registry.test 'curl -s --noproxy "*" --retry 20 --retry-connrefused \
         --retry-delay 1 http://registry.test:8080/hello'
@@ -281,6 +289,7 @@ client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))'
     }
     run -128 clone registry.test other.test
     contains "$output" "connect other.test: not allowed"
+    lacks "$output" "an unlisted address"
     run -128 clone registry.test:443 registry.test
     contains "$output" "connect registry.test:22: not allowed"
     lacks "$(cat "$T/log")" "Child connection"
