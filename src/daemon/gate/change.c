@@ -142,40 +142,14 @@ int change_check_mode(const struct call *call, const struct judged_path *judged,
     return 0;
 }
 
-static int refuse_over_quota(const struct call *call, const struct judged_path *judged,
-                             const struct quota *exceeded, int number, const char *action,
-                             const char *reason)
-{
-    const struct volume *volume = judged->volume;
-    const char *key = exceeded == volume->disk ? "`disk` under the profile's `limits`"
-                      : volume->class == &volume_outbox
-                          ? "`file-size`, `run-size` or `run-files` under the profile's `limits`"
-                          : "the mount's `size`";
-    autofree char *hint = text_format(
-        "store less, or raise %s in %s", key,
-        call->session->rules->policy->builtin ? "a policy file (sbxfs init)" : "the policy");
-    return gate_refuse_with_hint(call, judged, number, action, reason, hint);
-}
-
 int change_check_charge(const struct call *call, const struct judged_path *judged,
                         struct charge *charge, const struct quota_change *change,
                         const char *action)
 {
     int result = charge_check(charge, change);
-    return result == 0
-               ? 0
-               : refuse_over_quota(call, judged, charge->exceeded, result, action, charge->reason);
-}
-
-int change_explain_copy(const struct call *call, const struct judged_path *judged, int result,
-                        const char *action)
-{
-    const struct volume *volume = judged->volume;
-    if (result != -EDQUOT || !volume_copies_on_write(volume) || !quota_is_active(volume->disk))
-        return result;
-    return refuse_over_quota(
-        call, judged, volume->disk, result, action,
-        "over quota: the draft has to copy the whole file, and has no room for it");
+    return result == 0 ? 0
+                       : gate_refuse_over_quota(call, judged, charge->exceeded, result, action,
+                                                charge->reason);
 }
 
 int change_check_descriptors(const struct call *call, const struct judged_path *judged)

@@ -35,9 +35,6 @@ must_check int change_check_mode(const struct call *call, const struct judged_pa
 must_check int change_check_charge(const struct call *call, const struct judged_path *judged,
                                    struct charge *charge, const struct quota_change *change,
                                    const char *action);
-/* Returns `result`, a source's answer. Records a denial if a draft had no room for its copy. */
-must_check int change_explain_copy(const struct call *call, const struct judged_path *judged,
-                                   int result, const char *action);
 /* Refuses a session that has had its share of the daemon's descriptors. */
 must_check int change_check_descriptors(const struct call *call, const struct judged_path *judged);
 /* Before a file's content can be written: takes away its set-id bits and capabilities. */

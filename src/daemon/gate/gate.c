@@ -65,7 +65,7 @@ int gate_open(const struct call *call, const struct judged_path *judged, enum ne
     bool may_copy = need == NEED_WRITE && volume_copies_on_write(judged->volume);
     autocharge struct charge charge = charge_begin(may_copy ? judged->volume : NULL);
     int fd = source->ops->open(source, judged->path, flags, mode, need == NEED_WRITE, file);
-    return may_copy ? change_explain_copy(call, judged, fd, action) : fd;
+    return may_copy ? gate_explain_copy(call, judged, fd, action) : fd;
 }
 
 int gate_open_dir(const struct call *call, const struct judged_path *dir, struct source_dir **open)

@@ -14,6 +14,13 @@ must_check int gate_source(const struct call *call, const struct judged_path *ju
 /* record.c: records that the verdict refuses `need`, and why. */
 void gate_record_verdict(const struct call *call, const struct judged_path *judged, enum need need,
                          const char *action);
+/* record.c: a denial with the key that raises the quota `exceeded`. Returns -`number`. */
+int gate_refuse_over_quota(const struct call *call, const struct judged_path *judged,
+                           const struct quota *exceeded, int number, const char *action,
+                           const char *reason);
+/* Returns `result`, a source's answer. Records a denial if a draft had no room for its copy. */
+must_check int gate_explain_copy(const struct call *call, const struct judged_path *judged,
+                                 int result, const char *action);
 
 /* source_facts.c: what removing the file gives back, if `charge` counts any. It points to `st`. */
 struct quota_change gate_refund(const struct charge *charge, struct source *source,

@@ -1,6 +1,7 @@
 /* The gate's records for the audit log, with the reasons for its refusals. */
 #include <string.h>
 
+#include "base/text.h"
 #include "daemon/gate/internal.h"
 
 static void record(const struct call *call, const struct judged_path *judged, enum audit_kind kind,
@@ -41,6 +42,32 @@ int gate_refuse(const struct call *call, const struct judged_path *judged, int n
                 const char *action, const char *reason)
 {
     return gate_refuse_with_hint(call, judged, number, action, reason, HINT_NONE);
+}
+
+int gate_refuse_over_quota(const struct call *call, const struct judged_path *judged,
+                           const struct quota *exceeded, int number, const char *action,
+                           const char *reason)
+{
+    const struct volume *volume = judged->volume;
+    const char *key = exceeded == volume->disk ? "`disk` under the profile's `limits`"
+                      : volume->class == &volume_outbox
+                          ? "`file-size`, `run-size` or `run-files` under the profile's `limits`"
+                          : "the mount's `size`";
+    autofree char *hint = text_format(
+        "store less, or raise %s in %s", key,
+        call->session->rules->policy->builtin ? "a policy file (sbxfs init)" : "the policy");
+    return gate_refuse_with_hint(call, judged, number, action, reason, hint);
+}
+
+int gate_explain_copy(const struct call *call, const struct judged_path *judged, int result,
+                      const char *action)
+{
+    const struct volume *volume = judged->volume;
+    if (result != -EDQUOT || !volume_copies_on_write(volume) || !quota_is_active(volume->disk))
+        return result;
+    return gate_refuse_over_quota(
+        call, judged, volume->disk, result, action,
+        "over quota: the draft has to copy the whole file, and has no room for it");
 }
 
 void gate_record_hidden_name(const struct call *call, const struct judged_path *judged,

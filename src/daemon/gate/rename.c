@@ -169,7 +169,7 @@ static int move(const struct call *call, struct source *source, const struct end
     result = source->ops->rename(source, from->now.path, to->now.path, flags);
     if (result == 0)
         charge_apply(&charge, &refund);
-    return change_explain_copy(call, &from->now, result, "rename");
+    return gate_explain_copy(call, &from->now, result, "rename");
 }
 
 int gate_rename(const struct call *call, const struct judged_path *old_dir, const char *old_name,

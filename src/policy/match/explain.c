@@ -90,7 +90,7 @@ static void explain_allowed(const struct judge *judge, const struct path_walk *w
     if (write && walk->verdict.immovable)
         say(out, line, "it can be changed, but not removed, renamed or replaced: that protects %s",
             inherited->known->immovable_for);
-    else if (write && inherited->restriction == VERDICT_ASK)
+    else if (write && walk->rule && inherited->restriction == VERDICT_ASK)
         say(out, walk->rule->origin ? 0 : walk->rule->line,
             "allowed: the owner approved it for session %s", judge->session);
     else
