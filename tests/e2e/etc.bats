@@ -14,6 +14,8 @@ setup() {
 }
 teardown() {
     umount -l /etc /var/lib
+    mount -o remount,bind,exec /run
+    rm -rf /run/sbxfs-etc.1
     sandbox_teardown
 }
 
@@ -69,10 +71,25 @@ files_with() { echo "grep -Rls $1 /etc/tool* /etc/apt /run/sbxfs/etc | sed 's,.*
     touch go
     wait "$job"
     equals "$(cat seen)" shipped
-    wait_for sh -c 'for copy in "$0"/*/etc.1/*; do flock -n "$copy" true || exit; done' "$SBXFS_STATE_DIR"
+    wait_for sh -c 'for copy in /run/sbxfs-etc.1/*; do flock -n "$copy" true || exit; done'
     ship tool/third.conf
     inside 'test -e /etc/tool/third.conf'
-    equals "$(find "$SBXFS_STATE_DIR"/*/etc.1 -name main.conf | wc -l)" 1
+    equals "$(find /run/sbxfs-etc.1 -name main.conf | wc -l)" 1
+}
+
+@test "root's workspaces share one copy, unless another user could change it or nothing runs there" {
+    chmod 755 /etc/tool/main.conf
+    look='test -x /etc/tool/main.conf; stat -Lc %d:%i /etc/tool/main.conf'
+    shared=$(inside "$look")
+    mkdir "$T/second"
+    cd "$T/second"
+    equals "$(inside "$look")" "$shared"
+    chown nobody /run/sbxfs-etc.1
+    own=$(inside "$look")
+    [[ $own != "$shared" ]]
+    chown root /run/sbxfs-etc.1
+    mount -o remount,bind,noexec /run
+    equals "$(inside "$look")" "$own"
 }
 
 @test "a file that sandboxes always get follows the host's edits" {
@@ -104,6 +121,7 @@ END
     inside 'test -e /etc/tool/main.conf'
     mkdir "$T/small"
     mount -t tmpfs -o size=48m,mode=700 tmpfs "$T/small"
+    mount -o remount,bind,noexec /run
     SBXFS_STATE_DIR=$T/small inside 'test ! -e /etc/tool'
     rm /var/lib/dpkg/status
     inside 'test ! -e /etc/tool; test -e /etc/passwd'

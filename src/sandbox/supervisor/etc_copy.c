@@ -20,6 +20,7 @@
 #define DPKG_STATUS "/var/lib/dpkg/status"
 #define UCF_HASHES "/var/lib/ucf/hashfile"
 #define FOLDER "etc.1" /* the number is the version of the rules below */
+#define SHARED_FOLDER "/run/sbxfs-" FOLDER
 #define UNFINISHED "new"
 
 enum {
@@ -246,6 +247,11 @@ static void make(struct copy *copy, int folder, const char *name)
     umask(mask);
 }
 
+static bool touches_etc(const char *path)
+{
+    return path_below(path, "/etc") || path_below("/etc", path);
+}
+
 /* A copy is named after all that it depends on. It is never synced, so that includes the boot. */
 static char *current_name(const struct sandbox *box)
 {
@@ -257,25 +263,45 @@ static char *current_name(const struct sandbox *box)
     buffer_printf(&facts, "%ju %jd.%ld", (uintmax_t)st.st_ino, (intmax_t)st.st_ctim.tv_sec,
                   st.st_ctim.tv_nsec);
     for (char **path = box->spec.masked.items; path && *path; path++)
-        if (path_below(*path, "/etc") || path_below("/etc", *path))
+        if (touches_etc(*path))
             buffer_printf(&facts, "\n%s", *path);
     return facts.failed ? NULL : text_format("%016" PRIx64, hash_stable(facts.data, facts.length));
 }
 
-char *etc_copy_get(const struct sandbox *box, bool (*is_wanted)(const char *name))
+/* A workspace that masks a part of /etc needs another copy, which would keep displacing theirs. */
+static bool may_share(const struct sandbox *box)
 {
-    autofree char *name = current_name(box);
-    autofree char *path = name ? path_join(box->spec.workspace, FOLDER) : NULL;
-    if (!path || (mkdir(path, 0700) < 0 && errno != EEXIST))
+    for (char **path = box->spec.masked.items; path && *path; path++)
+        if (touches_etc(*path))
+            return false;
+    struct statvfs run;
+    return geteuid() == 0 && !sandbox_masks(box, SHARED_FOLDER) && statvfs("/run", &run) == 0 &&
+           !(run.f_flag & ST_NOEXEC);
+}
+
+static char *get_from(const char *path, const char *name, struct copy copy)
+{
+    if (mkdir(path, 0700) < 0 && errno != EEXIST)
         return NULL;
-    autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 || flock(folder, LOCK_EX) < 0)
+    autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat st;
+    if (folder < 0 || fstat(folder, &st) < 0 || st.st_uid != geteuid() ||
+        st.st_mode & (S_IWGRP | S_IWOTH) || flock(folder, LOCK_EX) < 0)
         return NULL;
     if (faccessat(folder, name, F_OK, 0) < 0)
-        make(&(struct copy){box, is_wanted}, folder, name);
+        make(&copy, folder, name);
     autoclose int held = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (held < 0 || flock(held, LOCK_SH) < 0)
         return NULL;
     held = -1; /* it stays open, and so locked */
     return path_join(path, name);
+}
+
+char *etc_copy_get(const struct sandbox *box, bool (*is_wanted)(const char *name))
+{
+    const struct copy copy = {box, is_wanted};
+    autofree char *name = current_name(box);
+    char *shared = name && may_share(box) ? get_from(SHARED_FOLDER, name, copy) : NULL;
+    autofree char *own = name && !shared ? path_join(box->spec.workspace, FOLDER) : NULL;
+    return own ? get_from(own, name, copy) : shared;
 }

@@ -3,7 +3,8 @@
  * What a package has shipped is as public as its files in /usr, while a password or a token is
  * always something that was added. dpkg's checksums tell the two apart.
  *
- * The copy lies in the workspace's state folder, and is made again after dpkg has run.
+ * The copy lies in the workspace's state folder, and is made again after dpkg has run. Root's
+ * workspaces share one in /run instead, if programs can run from there.
  */
 #pragma once
 
