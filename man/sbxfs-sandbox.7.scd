@@ -96,9 +96,9 @@ public as its files in _/usr_. A file counts if it still has the checksum that
 left out are the settings of package managers, _environment_, _default_,
 _profile.d_, _opt_, and the files for booting and administering the host. These
 settings are links into _/run/sbxfs/etc_, a copy that sbxfs makes again after
-*dpkg* has run.
-A host without *dpkg*, or whose state directory is on a nearly full disk, has
-none of them.
+*dpkg* has run. Each workspace has its own, but root's share one in
+_/run/sbxfs-etc.1_ on the host, unless _/run_ is mounted *noexec*. A host without
+*dpkg*, or without room for the copy, has none of these settings.
 
 The second kind is a fixed list, edited or not: accounts without passwords, the
 loader's cache, the time zone, certificate authorities, alternatives, fonts, XML
@@ -135,15 +135,16 @@ When the rename returns, the host has the new content, and the log has a *write*
 Only the content of a regular file is taken. The host's file is replaced in one
 step, and keeps its mode, owner and extended attributes. If the host does not
 allow that, for example because the file is another user's, the file is
-overwritten in place.
+overwritten in place. If the new file is for its owner alone, as a login often
+is, the host's file becomes so too, unless it is another user's.
 
 If the command removes the file or renames it away, the name is free for the rest
 of the run, but the host keeps its file until the command makes a new one. If the
 command makes none, *run* says so.
 
 The daemon serves the whole home, or _/tmp_, of a run that has such a file in it.
-Files there are then as fast as those of a mount, and a Unix socket there does
-not connect to another run.
+Files there are then as fast as those of a mount, and cannot be made setuid or
+setgid. A Unix socket there does not connect to another run.
 
 A file can only be written in place if it is a mount of the policy, or a *--write*
 file that lies in a mount, in another *--read* or *--write* path, in a system

@@ -68,6 +68,24 @@ names_beside() { find "${file%/*}" -mindepth 1 -maxdepth 1 -printf '%f\n' | sort
     equals "$(cat "$file")" three
 }
 
+@test "descriptors that are open during the rename all follow the file" {
+    run -0 saving 'echo one >"$f.tmp"; exec 3<"$f.tmp" 4>>"$f.tmp"; mv "$f.tmp" "$f"
+        echo two >&4; python3 -c "import os; os.fchmod(4, 0o640)"; cat <&3'
+    equals "$(xargs <<<"$output") $(stat -c %a "$file")" "one two 640"
+}
+
+@test "what a program saves for its owner alone is not left readable by others" {
+    save='umask 077; echo token >$f.tmp; mv $f.tmp $f'
+    saving "$save"
+    equals "$(stat -c %a "$file") $(cat "$file")" "600 token"
+    sbxfs stop
+    give_to_user
+    chmod 755 "$file"
+    chmod 555 "$T/srv"
+    SBXFS_STATE_DIR=$T/state-of-nobody as_user sbxfs run --write "$file" --env "f=$file" sh -ec "$save"
+    equals "$(stat -c %a "$file")" 700
+}
+
 @test "only the content of a regular file replaces the host's" {
     for make in 'ln -s other' mkfifo mkdir; do
         run -1 saving "$make \$f.tmp; mv -T \$f.tmp \$f"

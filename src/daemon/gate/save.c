@@ -43,12 +43,20 @@ static int copy_xattrs(int old, int fd)
     return 0;
 }
 
-static int copy_attributes(int old, int fd)
+/* A program that saves for the owner alone may be storing a login. No mode is ever widened. */
+static mode_t saved_mode(mode_t old, int content)
+{
+    struct stat st;
+    bool is_private = content >= 0 && fstat(content, &st) == 0 && !(st.st_mode & ~S_IRWXU & 0777);
+    return old & (is_private ? S_IRWXU : ACCESSPERMS);
+}
+
+static int copy_attributes(int old, int content, int fd)
 {
     struct stat st;
     if (fstat(old, &st) < 0 || fchown(fd, st.st_uid, st.st_gid) < 0)
         return -errno;
-    return copy_xattrs(old, fd) ?: fchmod(fd, st.st_mode & ACCESSPERMS) < 0 ? -errno : 0;
+    return copy_xattrs(old, fd) ?: fchmod(fd, saved_mode(st.st_mode, content)) < 0 ? -errno : 0;
 }
 
 /*
@@ -70,7 +78,7 @@ static int replace(struct source *source, const char *path, int old, int content
         fd = source->ops->open(source, name, O_RDWR | O_CREAT | O_EXCL, 0600, true, &file);
     if (fd < 0)
         return fd;
-    int result = old < 0 ? 0 : copy_attributes(old, fd);
+    int result = old < 0 ? 0 : copy_attributes(old, content, fd);
     if (result == 0 && content >= 0 && (result = file_copy(content, fd)) == 0 && fsync(fd) < 0)
         result = -errno;
     if (result == 0 && !has_name)
@@ -100,6 +108,10 @@ static int overwrite(const struct call *call, const struct judged_path *target, 
     if (result < 0)
         return result;
     if (size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, size) < 0 && errno != EOPNOTSUPP)
+        return -errno;
+    /* The mode of another user's file is not the daemon's to change. */
+    mode_t mode = saved_mode(file.st.st_mode, content);
+    if (mode != (file.st.st_mode & ACCESSPERMS) && fchmod(fd, mode) < 0 && errno != EPERM)
         return -errno;
     if (size > 0 && lseek(content, 0, SEEK_SET) < 0)
         return -errno;

@@ -1,8 +1,8 @@
 /*
  * Saving a --write file by rename. The file hangs in a save directory (volume_save_dir), which is
  * the session's own, so the names that a program makes beside it never reach the host. A rename
- * over the file copies the content, and nothing else, to the host. A rename or removal of the file
- * only makes it absent for the run: the host keeps its file until there is a new one.
+ * over the file copies the content to the host, and at most makes the host's file private. A rename
+ * or removal only makes the file absent for the run: the host keeps it until there is a new one.
  *
  * The rules of daemon/gate/gate.h hold here too.
  */

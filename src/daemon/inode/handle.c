@@ -299,9 +299,9 @@ void handle_follow_save(struct connection *connection, struct node *node, struct
     HOLD_CONNECTION(connection);
     struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
     for (; handle; handle = handle->sibling_next) {
-        if (!handle->writes || dup3(fd, handle->fd, O_CLOEXEC) < 0)
+        if (dup3(fd, handle->fd, O_CLOEXEC) < 0)
             continue;
-        /* So that a reload judges it as the copy. The node keeps the old volume for any reader. */
+        /* So that a reload judges it as the copy. */
         volume_unref(handle->volume);
         handle->volume = volume_ref(volume);
     }

@@ -63,6 +63,6 @@ must_check int handle_lend_new(struct connection *connection, const struct node 
                                mode_t *mode);
 /* A draft has copied the node to `fd`: those who read the host's file now read the copy. */
 void handle_follow_copy(struct connection *connection, struct node *node, int fd);
-/* A rename has copied the node to `fd`, in `volume`: those who write it now write the copy. */
+/* A rename has copied the node to `fd`, in `volume`: those who have it open now use the copy. */
 void handle_follow_save(struct connection *connection, struct node *node, struct volume *volume,
                         int fd);
