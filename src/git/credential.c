@@ -34,14 +34,16 @@ static bool names_secret(const char *key)
 /* USER:PASSWORD@HOST, with or without a scheme, or a token in place of the user. */
 static bool has_login(const char *text)
 {
+    /* No shell reads a bare address, so a quote or a dollar sign is part of its password. */
+    bool is_command = strpbrk(text, " \t");
     for (const char *at = text; (at = strchr(at, '@')); at++) {
         const char *start = at;
-        while (start > text && !strchr("/ \t\"'", start[-1]))
+        while (start > text && !strchr(is_command ? "/ \t\"'" : "/", start[-1]))
             start--;
         const char *colon = memchr(start, ':', (size_t)(at - start));
         bool in_url = start - text >= 3 && strncmp(start - 3, "://", 3) == 0;
         /* Not a refspec such as HEAD:@{u}, nor a password that a variable supplies. */
-        if (colon && colon[1] != '$' &&
+        if (colon && !(is_command && colon[1] == '$') &&
             (in_url || (colon > start && isalnum((unsigned char)at[1]))))
             return true;
         if (in_url && at - start > LOGIN_MAX && !memchr(start, '$', (size_t)(at - start)))

@@ -25,6 +25,9 @@ static bool add_include(int home)
             ? errno != ENOENT
             : fstat(old, &st) < 0 || !S_ISREG(st.st_mode) || file_read_all(old, 1 << 20, &text) < 0)
         return false;
+    /* An empty one may be another run's mount point, which a rename would take from it. */
+    if (old >= 0 && !text.length)
+        return false;
     if (text.length && strstr(text.data, INSIDE_GIT_CONFIG))
         return true;
     if (text.length && strncmp(text.data, byte_order_mark, strlen(byte_order_mark)) == 0)
@@ -33,7 +36,10 @@ static bool add_include(int home)
         openat(home, LOCK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, st.st_mode & 0777);
     if (fd < 0)
         return false;
-    bool done = file_write_all(fd, include, strlen(include)) == 0 &&
+    /* Another run may have written it before the lock was taken. */
+    struct stat now = {0};
+    fstatat(home, NAME, &now, AT_SYMLINK_NOFOLLOW);
+    bool done = now.st_ino == st.st_ino && file_write_all(fd, include, strlen(include)) == 0 &&
                 file_write_all(fd, text.data, text.length) == 0 &&
                 renameat(home, LOCK, home, NAME) == 0;
     if (!done)

@@ -47,6 +47,10 @@ insteadOf = a:
 insteadOf = b:
 [url "https://example.invalid/"]
 insteadOf = c:
+[url "https://me:$LEAK@example.invalid/"]
+insteadOf = d:
+[remote "quote"]
+url = https://me:it'sLEAK@example.invalid/
 [sendemail]
 smtpPass = LEAK
 [github]
@@ -181,6 +185,28 @@ END
     policy <<<"{mounts: {/project: {source: ., access: write}, $T/outside.inc: {source: $T/outside.inc}}}"
     sed -i /.env/d ~/.gitconfig
     equals "$(sbxfs run git config alias.x)" LEAK
+}
+
+@test "settings that a job wrote cannot swell without limit outside the sandbox" {
+    git config --global include.path "$PWD/shared.inc"
+    policy <<<'{mounts: {/project: {source: ., access: write}}}'
+    inside 'printf "[color \"%020000d\"]\n" 0 | tr 0 - >shared.inc; yes a | head -n 1000 >>shared.inc'
+    run -0 --separate-stderr inside 'cat /run/sbxfs/git/* | wc -c; git config user.name'
+    ((lines[0] < 200000))
+    equals "${lines[1]}" Test
+    # shellcheck disable=SC2154 # run sets it
+    contains "$stderr" "goes without the rest of $PWD/shared.inc"
+}
+
+@test "a run keeps its --read ~/.gitconfig when another run of the session starts" {
+    # shellcheck disable=SC2016 # for the shell in the sandbox
+    sbxfs run -s s --read ~/.gitconfig sh -c \
+        ': >started; until [ -e go ]; do sleep 0.02; done; cat ~/.gitconfig >seen' 3>&- &
+    wait_for test -e started
+    equals "$(sbxfs run -s s git config user.name)" Test
+    touch go
+    wait $!
+    cmp seen ~/.gitconfig
 }
 
 @test "run says that commits are unsigned and hooks did not run, only after a commit" {

@@ -8,7 +8,36 @@
 enum {
     READS_MAX = 256,
     DEPTH_MAX = 10, /* git's own limit */
+    WRITABLE_SIZE_MAX = 128 << 10,
+    ENTRY_OVERHEAD = 16, /* brackets, quotes and spaces */
 };
+
+struct bounded_file {
+    struct config_file *file;
+    size_t size;
+};
+
+/*
+ * Each entry is written with its section's name, so a small file can swell to any size. This
+ * process is under none of the session's limits.
+ */
+static void take_bounded(void *context, const struct git_entry *entry)
+{
+    struct bounded_file *bounded = context;
+    const struct config_file *file = bounded->file;
+    if (bounded->size > WRITABLE_SIZE_MAX)
+        return;
+    if (file->is_writable)
+        bounded->size += strlen(entry->section) + strlen(entry->subsection ?: "") +
+                         strlen(entry->key) + strlen(entry->value ?: "") + ENTRY_OVERHEAD;
+    if (bounded->size <= WRITABLE_SIZE_MAX)
+        git_take_entry(bounded->file, entry);
+    else
+        NOTE(file->all->box, always,
+             "git in the sandbox goes without the rest of %s: settings that a session can change "
+             "are limited to 128 KiB a file",
+             file->path);
+}
 
 void git_read_config(struct config_file file, const char *path)
 {
@@ -43,7 +72,8 @@ void git_read_config(struct config_file file, const char *path)
     }
     file.path = path;
     file.is_writable |= found.is_writable;
-    box->spec.failed |= git_config_entries(text.data, text.length, git_take_entry, &file) < 0;
+    struct bounded_file bounded = {&file};
+    box->spec.failed |= git_config_entries(text.data, text.length, take_bounded, &bounded) < 0;
 }
 
 /* As for an include, a relative path starts at the file that has it. */
