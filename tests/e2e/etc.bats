@@ -46,7 +46,7 @@ files_with() { echo "grep -Rls $1 /etc/tool* /etc/apt /run/sbxfs/etc | sed 's,.*
         run ! $caller sbxfs run sh -c 'echo changed >/etc/tool/main.conf'
         contains "$output" "Read-only file system"
         $caller sbxfs stop
-        SBXFS_STATE_DIR=$T/state-of-nobody
+        export SBXFS_STATE_DIR=$T/state-of-nobody
         chown nobody "$T" "$T/home" "$T/work"
     done
 }
