@@ -266,3 +266,37 @@ YAML
     run ! inside "cat $PWD/notes.txt"
     lacks "$output" more
 }
+
+@test "a rule of the config holds for its host path, through symlinks and in any mount" {
+    ln -s "$T" "$HOME/src"
+    config <<<'{rules: {hide: [~/src/work/*.pem, "!~/src/work/open.pem"]}, show: [~/src/work/.env]}'
+    echo open >open.pem
+    equals "$(readable .env key.pem open.pem)" ".env open.pem"
+    run -0 sbxfs check --strict .
+    policy <<<'{extends: builtin, mounts: {/p: {source: .}, /top: {source: ..}}}'
+    equals "$(readable key.pem /p/key.pem /top/work/key.pem /p/open.pem)" /p/open.pem
+}
+
+@test "a job cannot take another project's settings by a symlink" {
+    mkdir sub other
+    config <<<"projects: {$PWD/sub: {show: [.env]}, $PWD/new/sub: {show: [.env]}}"
+    run ! inside 'rmdir sub'
+    run ! inside 'ln -s other new'
+    inside 'rmdir other; touch sub/file; mkdir -p new/sub'
+    equals "$(readable .env notes.txt)" notes.txt
+    rm -r sub && ln -s . sub
+    run -125 inside 'cat .env'
+    contains "$output" "$PWD/sub is a symlink in this project"
+}
+
+@test "the rules of a project hold in its directory when a project around it is served" {
+    mkdir -p sub/deep && touch sub/{a.pem,open.pem,deep/b.pem,.env}
+    config <<<"projects: {$PWD/sub: {rules: {hide: ['*.pem', '!open.pem']}, show: [.env]}}"
+    equals "$(readable key.pem sub/{a.pem,open.pem,deep/b.pem,.env})" "key.pem sub/open.pem"
+}
+
+@test "a config with the ending .yml is not silently ignored" {
+    mkdir -p "${CONFIG%/*}" && echo 'rules: {hide: [key.pem]}' >"${CONFIG%.*}.yml"
+    run -125 inside 'cat key.pem'
+    contains "$output" "rename it to config.yaml"
+}

@@ -216,3 +216,18 @@ JSON
     contains "$output" "without that --hide"
     lacks "$output" built-in
 }
+
+@test "a run's --show reaches no exec or mount from outside the run" {
+    mkdir "$T/mnt"
+    start_waiting --show .env
+    run sbxfs ctl '{"op": "exec", "argv": ["cat", ".env"]}'
+    equals "$(jq -r .error.code <<<"$output")" session_conflict
+    run ! mount.fuse.sbxfs "$PWD" "$T/mnt"
+    contains "$output" "--show"
+    end_waiting
+    equals "$(exec_in default 'cat .env key.pem')" key
+    inside --show .env --save true
+    start_waiting --hide key.pem
+    equals "$(exec_in default 'cat .env key.pem')" env
+    end_waiting
+}

@@ -5,12 +5,13 @@
 #include "base/path.h"
 #include "policy/compose/presets.h"
 #include "policy/parse/credentials.h"
+#include "policy/parse/pattern.h"
 #include "policy/parse/reader.h"
 #include "policy/preset.h"
 
 enum {
     PROJECT_MAX = 1024,
-    APPLYING_MAX = 32, /* of the projects, those that hold one directory */
+    APPLYING_MAX = 32, /* of the projects, those that count for one directory */
 };
 
 /* The top level of the config, or one of its projects. */
@@ -18,6 +19,7 @@ struct config_section {
     const char *dir; /* the project's, or NULL */
     bool applies;    /* any other is only checked */
     bool widens;     /* it applies, and to the built-in policy itself */
+    bool is_inner;   /* it lies in the project that is served, so its rules hold in `dir` */
     struct policy_profile profile;
 };
 
@@ -102,11 +104,36 @@ static int try_rules(struct yaml_reader *reader, const struct yaml *value, value
     return result;
 }
 
+/* Makes the rules from the byte `start` on that can match at any depth match only in `dir`. */
+static int anchor_rules(struct policy_data *data, size_t start, const char *dir)
+{
+    for (size_t at = start; at < data->rules.length; at += sizeof(struct policy_rule)) {
+        struct policy_rule *rule = (void *)(data->rules.data + at);
+        bool negated = *rule->pattern == '!';
+        if (rule->pattern[negated] == '/')
+            continue;
+        struct buffer pattern = {0};
+        buffer_puts(&pattern, negated ? "!" : "");
+        pattern_quote(&pattern, dir);
+        buffer_printf(&pattern, "/**/%s", rule->pattern + negated);
+        const char *anchored = arena_take(&data->arena, buffer_steal(&pattern));
+        if (!anchored)
+            return -ENOMEM;
+        /* One that has become too long stays as it is. */
+        if (!pattern_problem(anchored))
+            rule->pattern = anchored;
+    }
+    return 0;
+}
+
 static int read_section_rules(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     const struct config_section *section = field;
     reader->list = policy_new_list(reader->data);
-    return try_rules(reader, value, read_rules, section->applies);
+    size_t start = reader->data->rules.length;
+    int result = try_rules(reader, value, read_rules, section->applies || section->is_inner);
+    return result == 0 && section->is_inner ? anchor_rules(reader->data, start, section->dir)
+                                            : result;
 }
 
 static int read_section_shown(struct yaml_reader *reader, const struct yaml *value, void *field)
@@ -174,12 +201,36 @@ static int read_section(struct yaml_reader *reader, const struct yaml *value,
 struct applying_project {
     const struct yaml *value;
     const char *dir;
+    bool is_inner;
 };
 
 static int outermost_first(const void *a, const void *b)
 {
     const struct applying_project *left = a, *right = b;
     return strcmp(left->dir, right->dir) ?: (int)left->value->line - (int)right->value->line;
+}
+
+/* Sets *dir to the real path. A job that could point it at its own project would get its keys. */
+static int read_project_dir(struct yaml_reader *reader, const struct yaml *key, const char *root,
+                            const char **dir)
+{
+    reader->key = "a project";
+    int result = read_expanded(reader, key, false, dir);
+    if (result < 0)
+        return result;
+    if (**dir != '/')
+        return reader_fail(reader, key, "\"%.200s\" is no project's path: start it with / or ~/",
+                           *dir);
+    struct resolution resolved;
+    loader_resolve(reader->loader, *dir, false, &resolved);
+    for (size_t i = 0; i < resolved.link_count; i++)
+        if (path_below(resolved.links[i], root) && path_below(root, resolved.end))
+            return reader_fail(reader, key,
+                               "%s is a symlink in this project, which cannot choose its own "
+                               "settings; remove the link, or give the real path",
+                               resolved.links[i]);
+    *dir = loader_protect(reader->loader, *dir, VERDICT_WRITE, "a project of the owner's config");
+    return 0;
 }
 
 static int read_projects(struct yaml_reader *reader, const struct yaml *map, const char *root)
@@ -193,25 +244,23 @@ static int read_projects(struct yaml_reader *reader, const struct yaml *map, con
     for (size_t i = 0; i < map->count && result == 0; i += 2) {
         const struct yaml *key = map->items[i], *value = map->items[i + 1];
         const char *dir;
-        reader->key = "a project";
-        if ((result = read_expanded(reader, key, false, &dir)) < 0)
+        if ((result = read_project_dir(reader, key, root, &dir)) < 0)
             return result;
-        if (*dir != '/')
-            return reader_fail(reader, key,
-                               "\"%.200s\" is no project's path: start it with / or ~/", dir);
-        dir = loader_real_path(reader->loader, dir);
-        if (!path_below(root, dir))
+        bool holds = path_below(root, dir);
+        if (!holds && !(path_below(dir, root) && reader_find(value, "rules")))
             result = read_section(reader, value, project_keys, (struct config_section){dir});
         else if (count < APPLYING_MAX)
-            applying[count++] = (struct applying_project){value, dir};
+            applying[count++] = (struct applying_project){value, dir, !holds};
         else
-            return reader_fail(reader, key, "more than %d projects hold %s", APPLYING_MAX, root);
+            return reader_fail(reader, key, "more than %d projects hold %s or have rules in it",
+                               APPLYING_MAX, root);
     }
     qsort(applying, count, sizeof *applying, outermost_first);
     for (size_t i = 0; i < count && result == 0; i++) {
         reader->key = "a project";
         result = read_section(reader, applying[i].value, project_keys,
-                              (struct config_section){applying[i].dir, true});
+                              (struct config_section){applying[i].dir, !applying[i].is_inner,
+                                                      .is_inner = applying[i].is_inner});
     }
     return result;
 }
@@ -237,9 +286,15 @@ int config_add(struct loader *loader, const char *root, struct error *err)
     struct policy_data *data = loader->data;
     char *path = config_path();
     const char *file = data->public.config = path ? arena_take(&data->arena, path) : NULL;
-    /* A symlink that leads nowhere is an error: the rules that it should give would be missing. */
-    if (!file || !loader_type(loader, file))
+    if (!file)
         return 0;
+    /* A symlink that leads nowhere is an error: the rules that it should give would be missing. */
+    if (!loader_type(loader, file)) {
+        const char *misnamed = loader_join(loader, loader_parent(loader, file), "config.yml");
+        return loader_type(loader, misnamed)
+                   ? error_set(err, EINVAL, "%s is not read; rename it to " CONFIG_NAME, misnamed)
+                   : 0;
+    }
     autobuffer struct buffer text = {0};
     int result = loader_read(loader, file, DOCUMENT_SIZE_MAX, &text);
     if (result == -ESPIPE)

@@ -58,7 +58,8 @@ static void check_rules(struct lint *lint)
         autobuffer struct buffer path = {0};
         pattern_literal_start(rule->pattern, &path);
         lint->failed |= path.failed;
-        if (path.length &&
+        /* The config serves other projects too, and --read paths. */
+        if (path.length && !(rule->origin && access(path.data, F_OK) == 0) &&
             allow_check(lint->policy, &(struct policy_allow){path.data}, 1, NULL) < 0)
             lint_warn(lint, rule->line,
                       "the rule \"%s\" matches nothing, as %s is in no mount; a pattern that "

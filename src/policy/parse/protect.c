@@ -3,6 +3,7 @@
 
 #include "base/dir.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "policy/compose/config.h"
 #include "policy/parse/loader.h"
 #include "policy/parse/pattern.h"
@@ -105,8 +106,71 @@ static void follow_rule(struct loader *loader, const struct policy_rule *rule, c
     }
 }
 
+/* No session can have made a link that lies in the home directory itself, or above it. */
+static bool has_only_home_links(struct loader *loader, const struct resolution *resolved)
+{
+    const char *home = policy_home() ? loader_real_path(loader, policy_home()) : "/";
+    for (size_t i = 0; i < resolved->link_count; i++)
+        if (!path_below(home, loader_parent(loader, resolved->links[i])))
+            return false;
+    return true;
+}
+
+/* Repeats a rule that names the host path `path` for each other path at which sessions have it. */
+static void repeat_host_rule(struct loader *loader, const struct policy_rule *rule,
+                             const char *path, const char *rest)
+{
+    const struct policy *policy = &loader->data->public;
+    const struct policy_mount *own = policy_find_mount(policy, path);
+    bool negated = *rule->pattern == '!';
+    struct resolution resolved = {.end = path};
+    /* follow_rule() has the links in a mount. */
+    if (!own)
+        loader_resolve(loader, path, false, &resolved);
+    if (negated && !has_only_home_links(loader, &resolved))
+        return;
+    loader_protect_links(loader, &resolved, "a path that a rule names");
+    const char *real = resolved.end;
+    if (strcmp(real, path) != 0)
+        loader_add_rule(loader, *rule, negated, real, rest);
+    bool is_recursive = strlen(rest) <= 1 || text_starts_with(rest, "/**/");
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        const struct policy_mount *mount = &policy->mounts[i];
+        if (mount->type != MOUNT_DIR || strcmp(mount->path, mount->source) == 0)
+            continue;
+        autofree char *shown = mount_shows(mount, real);
+        loader->arena.failed |= !shown && path_below(real, mount->source);
+        if (shown || (is_recursive && path_below(mount->source, real)))
+            loader_add_rule(loader, *rule, negated, shown ?: mount->path, rest);
+    }
+}
+
+/* The config and presets name host paths. Each copy follows its rule, as the last match decides. */
+static void repeat_host_rules(struct loader *loader, size_t first)
+{
+    struct buffer *rules = &loader->data->rules;
+    size_t start = first * sizeof(struct policy_rule);
+    autobuffer struct buffer given = {0};
+    if (rules->length > start)
+        buffer_append(&given, rules->data + start, rules->length - start);
+    loader->arena.failed |= given.failed;
+    buffer_truncate(rules, start);
+    const struct policy_rule *rule = (const void *)given.data;
+    for (size_t count = given.length / sizeof *rule; count--; rule++) {
+        buffer_append(rules, rule, sizeof *rule);
+        if (!rule->origin || *rule->origin != '/' || rule->pattern[*rule->pattern == '!'] != '/')
+            continue;
+        autobuffer struct buffer path = {0};
+        const char *rest = pattern_literal_start(rule->pattern, &path);
+        loader->arena.failed |= path.failed;
+        if (path.length)
+            repeat_host_rule(loader, rule, path.data, rest);
+    }
+}
+
 void protect_link_targets(struct loader *loader, size_t first)
 {
+    repeat_host_rules(loader, first);
     size_t count, grown;
     policy_rules(loader->data, &count);
     for (size_t i = first; i < count; i++) {

@@ -8,6 +8,7 @@
 #include "sandbox/tmpdir.h"
 #include "sidecar/box/boxes.h"
 #include "sidecar/reload/reload.h"
+#include "sidecar/session/flags.h"
 #include "sidecar/worker.h"
 
 struct exec *execs;
@@ -261,6 +262,11 @@ static void begin_job(void *context)
     struct error err = exec->secrets.failure;
     if (exec->reason) {
         finish(exec);
+        return;
+    }
+    bool joins = !exec->run || !run_has_cli_job(exec->run);
+    if (!err.number && joins && session_check_joinable(exec->session, &err) < 0) {
+        refuse(exec, &err);
         return;
     }
     if (!err.number && !exec->nested)
