@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import socket
 import ssl
 import threading
 import time
@@ -37,7 +38,6 @@ print(*(statistics.median(times) for times in zip(*rounds[1:])), *rounds[0])
 
 class Events(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
 
     def log_message(self, *_: object) -> None:
         pass
@@ -60,6 +60,7 @@ def start_upstream(key: Path) -> int:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("certificate", key)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Events)
+    server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server.server_port
@@ -82,6 +83,7 @@ profiles: {{default: {{network: host, credentials: [model]}}}}
         direct, ours, first_direct, first = map(float, run(command).split())
         name = f"first byte of a streamed reply, {row} connection"
         note = f"{ours:.2f} ms against {direct:.2f} ms"
+        note += "; sbxfs keeps its own to the upstream" * (row == "new")
         yield Figure(name, ours - direct, "ms later than direct", at_most=5, note=note)
         if row == "new":
             name = "the same for a run's first request"

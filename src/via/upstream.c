@@ -88,6 +88,10 @@ static bool set_transport(CURL *curl, const struct upstream *upstream)
     struct curl_blob blob = {upstream->authorities.data, upstream->authorities.length,
                              CURL_BLOB_NOCOPY};
     const char *dir = getenv("SSL_CERT_DIR");
+    /* Where the system's authorities are in a directory too, that spares parsing them all. */
+    const char *system_dir = curl_version_info(CURLVERSION_NOW)->capath;
+    if (!(dir && *dir) && system_dir && access(system_dir, X_OK) == 0)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
     return !curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
            !curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) &&
            (!blob.len || (!curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob) &&
