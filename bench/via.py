@@ -68,6 +68,9 @@ def start_upstream(key: Path) -> int:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     port = start_upstream(bench.work / "key")
+    for name in "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS":
+        os.environ.pop(name, None)
+    os.environ["no_proxy"] = "*"
     os.environ.update(REAL_KEY="sk-0123456789abcdef", SSL_CERT_FILE=str(bench.work / "certificate"))
     bench.policy(f"""
 mounts: {{/work: {{source: .}}}}

@@ -31,9 +31,11 @@ static int add_authorities(struct buffer *all, const char *path)
         return 0;
     autobuffer struct buffer text = {0};
     int result = file_read(AT_FDCWD, path, AUTHORITIES_MAX, &text);
-    if (result == 0 && text.length)
-        buffer_printf(all, "%s\n",
-                      text.data + (text_starts_with(text.data, "\xef\xbb\xbf") ? 3 : 0));
+    const char *pem = text.data ?: "";
+    pem += text_starts_with(pem, "\xef\xbb\xbf") ? 3 : 0;
+    /* The variables often name one large file, which each new connection has to parse. */
+    if (result == 0 && *pem && !(all->length && memmem(all->data, all->length, pem, strlen(pem))))
+        buffer_printf(all, "%s\n", pem);
     return all->failed ? -ENOMEM : result;
 }
 

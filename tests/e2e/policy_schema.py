@@ -24,12 +24,16 @@ FULL = {
     "extends": ["secrets"],
     "show": [".env.test"],
     "system": ["/usr"],
-    "credentials": {"c": {"file": "token", "env": "TOKEN"}},
+    "credentials": {
+        "c": {"file": "token", "env": "TOKEN"},
+        "v": {"from-env": "KEY", "env": "KEY",
+              "via": {"url": "https://a.example", "header": "key: {}", "url-env": "API"}},
+    },
     "profiles": {
         "p": {
             "allow": {"/a": "read"}, "rules": dict(RULES), "exec": True, "user": "nobody",
             "env": {"pass": ["CI"], "set": {"N": 1}}, "credentials": ["c"],
-            "draft": True, "pin": False,
+            "draft": True, "pin": False, "publish": ["8080:80"],
             "network": ["example.org", "*.example.com:443", "[::1]:80"],
             "limits": {"timeout": "1h30m", "memory": "2G", "processes": 9, "disk": 4096,
                        "output": "1M", "file-size": "1M", "run-files": 2, "run-size": "2M",

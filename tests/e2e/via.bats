@@ -205,6 +205,13 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
     use https://api.test/v1
     chmod 600 "$T/ca"
     equals "$(SSL_CERT_FILE='' NODE_EXTRA_CA_CERTS=$T/ca inside "$get")" hello
+
+    mkdir -m 755 "$T/system"
+    install -m 644 "$T/ca" "$T/system/$(openssl x509 -hash -noout -in "$T/ca").0"
+    mount --bind "$T/system" /etc/ssl/certs
+    SSL_CERT_FILE='' run inside "$get"
+    umount /etc/ssl/certs
+    equals "$output" hello
 }
 
 @test "the caller's proxy carries TLS, and never a key in plain HTTP" {
@@ -240,6 +247,7 @@ END
     lacks "$output" another-callers-key
     contains "$(tail -n 1 "$REQUESTS")" "Bearer another-callers-key"
     equals "$(logged | grep -c '/v1/hello GET 200')" 2
+    contains "$(sbxfs log)" "GET 200, credential model"
 }
 
 @test "a preset's credential reaches the commands of mcp, and its file is hidden" {
@@ -254,6 +262,8 @@ END
     equals "$(keyed_requests)" 1
     run -0 inside 'echo "${API-none}"'
     equals "$output" none
+    config 'with: [model]'
+    contains "$(sbxfs check --effective)" "model: $PWD/model-key as API_KEY, via https://api.test/v1"
 }
 
 @test "a project's credential replaces the config's, and other projects get only its file hidden" {
@@ -267,6 +277,9 @@ END
     run -0 sbxfs check --effective
     contains "$output" credentials.model.via.url
     lacks "$output" UNSET
+    inside -s learner --learn true
+    sbxfs learn learner >"$T/learned.yaml"
+    contains "$(sbxfs check --effective "$T/learned.yaml")" credentials.model.via.url
 }
 
 @test "a credential that cannot work is refused with its cause, and no message has the key" {

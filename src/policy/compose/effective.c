@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/parse/allow.h"
 #include "policy/preset/resolve.h"
 #include "policy/private.h"
@@ -111,6 +112,23 @@ static void add_presets(struct listing *listing)
     }
 }
 
+/* Those that the settings do not show. */
+static void add_preset_credentials(struct listing *listing, const char *name)
+{
+    const struct policy *policy = listing->policy;
+    struct error ignored;
+    autopreset struct preset *preset = preset_load(name, &ignored);
+    for (size_t i = 0; preset && i < preset->credentials.count; i++) {
+        const struct policy_credential *each = &preset->credentials.items[i];
+        autofree char *value = text_format("%s: %s%s as %s%s%s", each->name, each->file ? "" : "$",
+                                           each->file ?: each->from_env, each->env,
+                                           each->via.url ? ", via " : "", each->via.url ?: "");
+        for (size_t j = 0; j < policy->credential_count; j++)
+            if (credential_equal(each, &policy->credentials[j]))
+                add(listing, "preset.credential", value, preset->file, 0);
+    }
+}
+
 json_t *policy_effective(const struct policy *policy)
 {
     const struct policy_data *data = policy_data(policy);
@@ -130,6 +148,8 @@ json_t *policy_effective(const struct policy *policy)
     for (const struct policy_rule *rule = policy_rules(data, &count); count--; rule++)
         add_rule(&listing, rule);
     add_presets(&listing);
+    for (size_t i = 0; i < policy->presets.count; i++)
+        add_preset_credentials(&listing, policy->presets.items[i]);
     add_protections(&listing);
     for (size_t i = 0; i < policy->placeholder_count; i++)
         if (!policy->placeholders[i].is_dir)
