@@ -270,9 +270,9 @@ YAML
 @test "a rule of the config holds for its host path, through symlinks and in any mount" {
     ln -s "$T" "$HOME/src"
     config <<<'{rules: {hide: [~/src/work/*.pem, "!~/src/work/open.pem"]}, show: [~/src/work/.env]}'
+    run -0 sbxfs check --strict .
     echo open >open.pem
     equals "$(readable .env key.pem open.pem)" ".env open.pem"
-    run -0 sbxfs check --strict .
     policy <<<'{extends: builtin, mounts: {/p: {source: .}, /top: {source: ..}}}'
     equals "$(readable key.pem /p/key.pem /top/work/key.pem /p/open.pem)" /p/open.pem
 }

@@ -1,4 +1,5 @@
 /* The gate's records for the audit log, with the reasons for its refusals. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -108,11 +109,12 @@ void gate_record_verdict(const struct call *call, const struct judged_path *judg
                                    .hint = HINT_NONE};
     /* A rule's pattern could give other hidden names away. */
     if (judged_path_placeholder(judged))
-        strcpy(why.reason, why.is_builtin_secret
-                               ? "not allowed: denied: the built-in policy keeps secrets from "
-                                 "sessions, also those that git tracks"
-                               : "not allowed: denied: a rule hides it, and only its name shows, "
-                                 "because git tracks it");
+        snprintf(why.reason, sizeof why.reason, "%s",
+                 why.is_builtin_secret
+                     ? "not allowed: denied: the built-in policy keeps secrets from "
+                       "sessions, also those that git tracks"
+                     : "not allowed: denied: a rule hides it, and only its name shows, "
+                       "because git tracks it");
     enum verdict_level level = judged->verdict.level;
     enum audit_kind kind = level == VERDICT_HIDE  ? AUDIT_HIDDEN
                            : level == VERDICT_ASK ? AUDIT_ASKED

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "policy/parse/allow.h"
 #include "policy/parse/pattern.h"
 #include "policy/private.h"
@@ -46,6 +47,13 @@ static void check_sources(struct lint *lint)
     }
 }
 
+/* Whether it exists, or else a directory for it other than the root. */
+static bool is_host_path(const char *path)
+{
+    autofree char *dir = path_parent(path);
+    return access(path, F_OK) == 0 || (dir && dir[1] && access(dir, F_OK) == 0);
+}
+
 /* A common mistake, because in gitignore, a leading slash means the top of the project. */
 static void check_rules(struct lint *lint)
 {
@@ -59,7 +67,7 @@ static void check_rules(struct lint *lint)
         pattern_literal_start(rule->pattern, &path);
         lint->failed |= path.failed;
         /* The config serves other projects too, and --read paths. */
-        if (path.length && !(rule->origin && access(path.data, F_OK) == 0) &&
+        if (path.length && !(rule->origin && is_host_path(path.data)) &&
             allow_check(lint->policy, &(struct policy_allow){path.data}, 1, NULL) < 0)
             lint_warn(lint, rule->line,
                       "the rule \"%s\" matches nothing, as %s is in no mount; a pattern that "
