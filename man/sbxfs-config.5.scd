@@ -67,6 +67,13 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 	As in a profile. A list adds to an earlier list, and so do the hosts of *--net*.
 	Any other value replaces the earlier one.
 
+*ask-net*, *ssh-agent*: true | false
+	As in a profile. A later value replaces an earlier one, and a later *network*
+	that is no list turns *ask-net* off.
+
+*quiet-hosts*: [_host_[:_port_], ...], *sockets*: [_path_, ...]
+	As in a profile. Each adds to an earlier list.
+
 *publish*: [[_hostport_:]_port_, ...]
 	As in a profile. It adds to an earlier list, and so does *--publish*.
 
@@ -115,8 +122,8 @@ refused, and a run without *-s* gets a fresh session.
 ## Saving flags
 
 *--save* makes the session remember this run's *--with*, *--hide*, *--show*,
-*--read*, *--write*, *--net*, *--publish*, *--timeout* and *--env* _NAME_,
-in place of what it
+*--read*, *--write*, *--net*, *--ask-net*, *--socket*, *--ssh-agent*,
+*--publish*, *--timeout* and *--env* _NAME_, in place of what it
 remembered before. Each later *run* or *mcp* of the session gets them before its
 own flags. The saved rules also hold for *exec* and mounts, and a fork inherits
 the flags. *sbxfs sessions* lists them.

@@ -45,7 +45,8 @@ uses only your name and address.
 ## What is left out
 
 - *credential*, *sendemail*, *imap*, *gpg*, *core.sshCommand*, *core.askPass*,
-  and the headers, cookies and client keys of *http*.
+  and the headers, cookies and client keys of *http*. With *--ssh-agent*, the
+  settings for SSH signatures are kept.
 - Any setting that looks as if it holds a credential: a URL with a password, a
   word such as _token_ with a value, or a long random string. Such an alias says
   so when it is used. This is a guess, and a password that looks like a plain
@@ -80,9 +81,10 @@ neither do *exec* and *mcp*. Under a policy file, use a mount or *system* in pla
 of *--read*.
 
 Signing
-	The sandbox has none of your keys, so commits and tags are not signed. To sign
-	them afterwards, use *git rebase --force-rebase* _BASE_ on the host. If the
-	repository's own config asks for a signature, the commit fails.
+	The sandbox has none of your keys, so commits and tags are not signed, other
+	than through an SSH agent as described below. To sign them afterwards, use
+	*git rebase --force-rebase* _BASE_ on the host. If the repository's own config
+	asks for a signature that cannot be made, the commit fails.
 
 Hooks
 	Hooks in a *core.hooksPath* outside the sandbox do not run, and as outside,
@@ -188,6 +190,18 @@ branch tracks a remote that you have removed.
 
 *diff* and *apply* leave out the files of a submodule that only the draft has
 cloned, unless a _PATH_ names it. They would keep your git from cloning it.
+
+# SSH AND SIGNATURES
+
+With *--ssh-agent* and a listed host, git fetches and pushes over SSH with your
+agent's keys; see *sbxfs-network*(7).
+
+If your *gpg.format* is *ssh*, git then also signs as your settings say. The
+sandbox gets the public key of *user.signingKey*, from the _.pub_ file beside it if
+the setting names a private key, and the keys in *gpg.ssh.allowedSignersFile*. The
+agent must hold the key. *gpg.ssh.program* is left out, so *ssh-keygen* signs. In
+a repository's own config, write the key as *key::*_KEY_, since a file that it
+names is not copied.
 
 # REPOSITORIES WITH PARTS ELSEWHERE
 

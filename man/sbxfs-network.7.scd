@@ -24,7 +24,9 @@ sbxfs: hint: add --net example.com:80, or list it under `network` in ...
 ```
 
 The first line is the body of the proxy's answer, status 403. The others are
-the denial, which is also in *sbxfs log*.
+the denial, which is also in *sbxfs log*. With *--ask-net* it is also a question
+that you can approve while the command runs, and a reload changes a running
+sandbox's list; see *sbxfs-approvals*(7).
 
 - An entry is _NAME_, _\*.NAME_ (every name below it), an IPv4 address or
   _[IPv6]_. Without _:PORT_ it admits every port.
@@ -166,6 +168,56 @@ placeholder.
   _http_, and why one was refused or failed. It does not show the query.
 - A command can have 16 such credentials. Each serves 256 connections at once, and
   a request's line and headers may take 64 KiB.
+
+# UNIX SOCKETS
+
+*--socket* _PATH_, or the key *sockets* of a profile or the config, gives the
+sandbox one Unix socket of the host, at the same path. It needs no network. The
+job can do all that the server lets you do: Docker's socket, for one, makes it
+root on the host.
+
+- The server must be listening when the command starts. If it makes a new socket
+  later, the sandbox still has the old one.
+- A socket in a mount, a *--read* or *--write* path or the state directory is
+  refused, and so is a path through a symlink that a session can change. So are
+  the sockets of any workspace, and a socket with a second hard link.
+- The socket's permissions apply to a profile's *user*.
+
+# THE SSH AGENT
+
+```
+sbxfs run --ssh-agent --net github.com:22 -- git push
+```
+
+*--ssh-agent*, or *ssh-agent: true* in a profile or the config, passes the socket
+that your *SSH_AUTH_SOCK* names, and sets that variable. If there is no agent, the
+flag is an error, but with the key the command runs without one. The job can log
+in and sign with every key in the agent, but cannot read a key. To limit that, use
+an agent with one key, or *ssh-add -c* or *-h*.
+
+The sandbox also gets the hosts and public keys of your _~/.ssh/known_hosts_ and
+the system's list, as _/etc/ssh/ssh_known_hosts_. It does not get your
+_~/.ssh/config_; pass that with *--read* if you use its aliases. For signed
+commits, see *sbxfs-git*(7).
+
+# CERTIFICATE AUTHORITIES
+
+Every sandbox has the system's authorities. It also gets those that these
+variables of the caller name: *SSL_CERT_FILE*, *SSL_CERT_DIR*, *NIX_SSL_CERT_FILE*,
+*GRPC_DEFAULT_SSL_ROOTS_FILE_PATH*, *CURL_CA_BUNDLE*, *GIT_SSL_CAINFO*,
+*GIT_SSL_CAPATH*, *NODE_EXTRA_CA_CERTS*, *DENO_CERT*, *REQUESTS_CA_BUNDLE*,
+*AWS_CA_BUNDLE*, *CODEX_CA_CERTIFICATE*, *PIP_CERT*, *npm_config_cafile* in either
+case, *CARGO_HTTP_CAINFO*, *BUNDLE_SSL_CA_CERT*, *COMPOSER_CAFILE* and
+*HEX_CACERTS_PATH*.
+
+Inside, each names a copy that holds the PEM certificates and nothing else, of up
+to 4 MiB. A file in a mount is read as the session would read it, and through no
+symlink that a session can change. A directory in a mount is not copied. *run*
+names a file that it could not use, unless that is missing. A value from *--env*
+or *env.set* stays as it is.
+
+An *exec* from inside a run has the agent and the authorities of that run's
+caller. Any other has those of the command that started the workspace.
 
 # SEE ALSO
 

@@ -197,6 +197,23 @@ network. A policy with *profiles* has only those that it names.
 	hosts. _\*.example.com_ matches every name below _example.com_, but not that
 	name itself. See *sbxfs-network*(7).
 
+*ask-net*: true | false
+	With true, commands have a list even if it is empty, and any other host becomes
+	a question; see *sbxfs-approvals*(7). It cannot go with *network: host*. The
+	default is false.
+
+*quiet-hosts*: [_host_[:_port_], ...]
+	Hosts that are refused without a question, and are not among the denials that
+	are listed after a command.
+
+*sockets*: [_path_, ...]
+	Unix sockets of the host that commands can connect to. A path starts with _/_
+	or _~/_. See *sbxfs-network*(7).
+
+*ssh-agent*: true | false
+	Whether commands can use the caller's SSH agent, if there is one. The default
+	is false.
+
 *publish*: [[_hostport_:]_port_, ...]
 	Ports of the sandbox that the host can reach on its loopback. See
 	*sbxfs-network*(7).

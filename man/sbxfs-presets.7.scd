@@ -193,6 +193,9 @@ entries.
 *hosts*
 	Entries for the network list.
 
+*quiet-hosts*
+	Hosts that are refused without a question; see *sbxfs-approvals*(7).
+
 *credentials*
 	As in *sbxfs-policy*(5). A run with the preset gets all of them. If a policy file
 	extends the preset and has *profiles*, each profile gets those that it lists.

@@ -159,6 +159,15 @@ and the pager appear only on a terminal.
 		the named hosts; see *sbxfs-network*(7). With a policy file, only *none*
 		is accepted.
 
+	*--ask-net*
+		Makes each host that is not listed a question for you; see
+		*sbxfs-approvals*(7).
+
+	*--socket* _PATH_, *--ssh-agent*
+		Lets the command connect to one Unix socket of the host, or to your SSH
+		agent; see *sbxfs-network*(7). A policy file has the keys *ask-net*,
+		*sockets* and *ssh-agent* in place of these three options.
+
 	*--publish* [_HOSTPORT_:]_PORT_
 		Lets the host reach a server at _PORT_ in the sandbox, at _HOSTPORT_ (or
 		the same port) of the host's loopback. A policy file has the key
@@ -189,7 +198,7 @@ and the pager appear only on a terminal.
 		Lists no denials, and shows no progress and no warnings.
 
 	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*,
-	*--publish*, *--env* and *--in* may be repeated.
+	*--socket*, *--publish*, *--env* and *--in* may be repeated.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
@@ -340,10 +349,10 @@ See *sbxfs-approvals*(7).
 	*log*. Press *y* or *n* to answer a question.
 
 *sbxfs pending* [*-s* _SESSION_] [*--all*]
-	Lists the questions that *ask* rules have raised.
+	Lists the questions that *ask* rules and *--ask-net* have raised.
 
 *sbxfs approve* _ID_...
-	Lets the session change the path that it asked about.
+	Gives the session the path or host that it asked about.
 
 *sbxfs reject* _ID_...
 	Refuses a question, or takes an approval back.
@@ -353,7 +362,7 @@ See *sbxfs-approvals*(7).
 
 # INSIDE A SESSION
 
-*sbxfs request* _PATH_
+*sbxfs request* _PATH_ | *--net* _HOST_[:_PORT_]
 	Asks to change a path under an *ask* rule, and waits for the answer.
 
 *sbxfs put* [*--name* _NAME_] _FILE_...
@@ -373,8 +382,8 @@ See *sbxfs-control*(7).
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
 	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--with*,
-	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--publish* and *-C*
-	as *run* does.
+	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--ask-net*,
+	*--socket*, *--ssh-agent*, *--publish* and *-C* as *run* does.
 
 # OTHER MACHINES
 

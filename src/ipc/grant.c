@@ -23,6 +23,15 @@ char *grant_decode_path(const json_t *json)
     return buffer_steal(&bytes);
 }
 
+static json_t *encode_paths(struct policy_strings paths)
+{
+    autojson json_t *list = json_array();
+    for (size_t i = 0; i < paths.count; i++)
+        if (json_array_append_new(list, grant_encode_path(paths.items[i])) < 0)
+            return NULL;
+    return json_incref(list);
+}
+
 json_t *grant_encode(const struct grant *grant)
 {
     autojson json_t *extras = json_array(), *hosts = json_array();
@@ -42,11 +51,13 @@ json_t *grant_encode(const struct grant *grant)
     json_t *network = listed               ? json_incref(hosts)
                       : grant->has_network ? json_boolean(grant->network.mode == NETWORK_HOST)
                                            : json_null();
-    return json_pack("{sO so so so so}", "extras", extras, "publish",
-                     json_text_array(grant->publish.items, grant->publish.count), "network",
-                     network, "presets",
-                     json_text_array(grant->presets.items, grant->presets.count), "tmp",
-                     grant_encode_path(grant->tmp));
+    return json_pack(
+        "{sO sb so sb so so so so so}", "extras", extras, "ask_net", grant->network.asks, "sockets",
+        encode_paths(grant->sockets), "ssh_agent", grant->ssh_agent, "variables",
+        grant->has_variables ? encode_paths(grant->variables) : json_null(), "publish",
+        json_text_array(grant->publish.items, grant->publish.count), "network", network, "presets",
+        json_text_array(grant->presets.items, grant->presets.count), "tmp",
+        grant_encode_path(grant->tmp));
 }
 
 /* Returns a copy of `text` that lasts as long as the grant. */
@@ -89,6 +100,18 @@ static bool decode_strings(struct grant *grant, const json_t *list, struct polic
     return items != NULL;
 }
 
+static bool decode_paths(struct grant *grant, const json_t *list, struct policy_strings *out)
+{
+    if (!decode_strings(grant, list, out))
+        return false;
+    for (const char **item = (const char **)out->items; *item; item++) {
+        autofree char *path = grant_decode_path(json_array_get(list, (size_t)(item - out->items)));
+        if (!(*item = keep(grant, path)))
+            return false;
+    }
+    return true;
+}
+
 static bool decode_network(struct grant *grant, const json_t *network)
 {
     grant->has_network = network && !json_is_null(network);
@@ -100,12 +123,17 @@ static bool decode_network(struct grant *grant, const json_t *network)
 
 int grant_decode(struct grant *grant, const json_t *json, struct error *err)
 {
-    *grant = (struct grant){.strings = json_array()};
+    *grant = (struct grant){.strings = json_array(),
+                            .network.asks = json_get_bool(json, "ask_net"),
+                            .ssh_agent = json_get_bool(json, "ssh_agent"),
+                            .has_variables = json_is_array(json_object_get(json, "variables"))};
     bool has_tmp = json_is_string(json_object_get(json, "tmp"));
     if (!decode_extras(grant, json_object_get(json, "extras")) ||
         !decode_network(grant, json_object_get(json, "network")) ||
         !decode_strings(grant, json_object_get(json, "presets"), &grant->presets) ||
         !decode_strings(grant, json_object_get(json, "publish"), &grant->publish) ||
+        !decode_paths(grant, json_object_get(json, "sockets"), &grant->sockets) ||
+        !decode_paths(grant, json_object_get(json, "variables"), &grant->variables) ||
         (has_tmp && !(grant->tmp = keep_path(grant, json, "tmp"))))
         return error_code(err, "invalid_request", "cannot read the run's paths and network");
     return 0;
@@ -117,6 +145,8 @@ void grant_free(struct grant *grant)
     free((void *)grant->network.hosts.items);
     free((void *)grant->presets.items);
     free((void *)grant->publish.items);
+    free((void *)grant->sockets.items);
+    free((void *)grant->variables.items);
     json_decref(grant->strings);
     *grant = (struct grant){0};
 }

@@ -11,8 +11,12 @@ struct grant {
     struct policy_network network;
     struct policy_strings presets;
     struct policy_strings publish;
-    const char *tmp; /* or NULL */
-    json_t *strings; /* what the members of a decoded grant point into */
+    struct policy_strings sockets;
+    bool ssh_agent;
+    bool has_variables;              /* it has a caller other than the sidecar */
+    struct policy_strings variables; /* see sandbox/caller_variables.h */
+    const char *tmp;                 /* or NULL */
+    json_t *strings;                 /* what the members of a decoded grant point into */
 };
 
 json_t *grant_encode(const struct grant *grant);

@@ -44,6 +44,7 @@ int host_list_write(const char *tmp, const struct host_list *list)
     wire_put_number(&bytes, list->network.mode);
     wire_put_number(&bytes, list->network.asks);
     put_strings(&bytes, list->network.hosts);
+    put_strings(&bytes, list->network.addresses);
     put_strings(&bytes, list->network.quiet);
     put_strings(&bytes, list->rejected);
     if (!bytes.failed && file_read(AT_FDCWD, path, SIZE_LIMIT, &before) == 0 &&
@@ -80,6 +81,7 @@ void host_list_read(int dir, struct host_list *list)
     list->network.mode = (enum network_mode)wire_number(&in);
     list->network.asks = wire_number(&in);
     take_strings(&in, &list->network.hosts);
+    take_strings(&in, &list->network.addresses);
     take_strings(&in, &list->network.quiet);
     take_strings(&in, &list->rejected);
     if (in.failed)
@@ -89,6 +91,7 @@ void host_list_read(int dir, struct host_list *list)
 void host_list_free(struct host_list *list)
 {
     free((void *)list->network.hosts.items);
+    free((void *)list->network.addresses.items);
     free((void *)list->network.quiet.items);
     free((void *)list->rejected.items);
     buffer_free(&list->bytes);
@@ -127,6 +130,17 @@ struct host_text host_request_text(const struct host_request *request)
     return out;
 }
 
+bool host_list_has_address(const struct policy_network *network, const char *host, uint16_t port,
+                           const char *address)
+{
+    struct host_request each;
+    for (size_t i = 0; i < network->addresses.count; i++)
+        if (host_request_parse(network->addresses.items[i], &each) &&
+            host_pattern_matches(&each.to, host, port) && strcmp(each.address, address) == 0)
+            return true;
+    return network_admits(network, address, port);
+}
+
 /* A name that is only looked up is quiet if any of its ports is. */
 static bool is_quiet(struct policy_strings quiet, const struct host_pattern *to)
 {
@@ -154,7 +168,8 @@ enum host_verdict host_list_judge(const struct host_list *list, const struct hos
 {
     const struct policy_network *network = &list->network;
     if (network_admits(network, request->to.host, request->to.port) &&
-        (!*request->address || network_admits(network, request->address, request->to.port)))
+        (!*request->address ||
+         host_list_has_address(network, request->to.host, request->to.port, request->address)))
         return HOST_ADMITTED;
     if (is_quiet(network->quiet, &request->to))
         return HOST_QUIET;

@@ -41,6 +41,10 @@ struct host_text host_request_text(const struct host_request *request);
 /* The entry of a network list for a name or an address. Port 0 is any. */
 struct host_text host_entry(const char *host, uint16_t port);
 
+/* Whether the list has the address itself, or the owner has approved `host` at it. */
+bool host_list_has_address(const struct policy_network *network, const char *host, uint16_t port,
+                           const char *address);
+
 enum host_verdict {
     HOST_UNLISTED,
     HOST_QUIET,    /* refused, and neither asked about nor listed after the command */

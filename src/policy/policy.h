@@ -79,6 +79,9 @@ struct policy_network {
     struct policy_strings hosts; /* NETWORK_LIST: HOST[:PORT] entries */
     bool asks;                   /* NETWORK_LIST: any other host becomes a question */
     struct policy_strings quiet; /* entries for hosts that are refused without a word */
+    /* Only in the list of a run (ipc/host_list.h): each "NAME[:PORT] at ADDRESS" that is approved.
+     */
+    struct policy_strings addresses;
 };
 
 /* 0 means that the profile sets none. */
@@ -108,6 +111,8 @@ struct policy_profile {
     struct policy_strings env_set; /* NAME=VALUE */
     struct policy_network network;
     struct policy_strings publish; /* [HOSTPORT:]PORT */
+    struct policy_strings sockets; /* absolute and normalized */
+    bool ssh_agent;
     struct policy_strings credentials;
     struct policy_limits limits;
     unsigned line;

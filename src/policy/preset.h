@@ -29,7 +29,7 @@ struct preset {
     bool is_shipped;                 /* and not the owner's own */
     const struct policy_rule *rules; /* in LIST_GLOBAL, with the lines of `file` */
     size_t rule_count;
-    struct policy_strings hosts;
+    struct policy_strings hosts, quiet_hosts;
     /*
      * The absolute host paths that its `hide` names, with ~ and variables replaced from this
      * process's environment. They are normalized, and need not exist.

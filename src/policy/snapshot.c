@@ -121,8 +121,13 @@ static void move_profile(struct snapshot_codec *codec, struct policy_profile *pr
     move_strings(codec, &profile->credentials);
     move_limits(codec, &profile->limits);
     NUMBER(codec, profile->line);
-    if (codec->format >= 4)
+    if (codec->format >= 4) {
         move_strings(codec, &profile->publish);
+        NUMBER(codec, profile->network.asks);
+        move_strings(codec, &profile->network.quiet);
+        move_strings(codec, &profile->sockets);
+        NUMBER(codec, profile->ssh_agent);
+    }
 }
 
 static void move_credential(struct snapshot_codec *codec, struct policy_credential *credential)

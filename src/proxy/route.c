@@ -96,7 +96,7 @@ bool route_allows(const struct policy_network *network, const char *host, uint16
     const char *scope = scope_of(address);
     return network_admits(network, host, port) &&
            (!scope || (strcmp(host, "localhost") == 0 && strcmp(scope, "loopback") == 0) ||
-            network_admits(network, route_address_text(address).text, port));
+            host_list_has_address(network, host, port, route_address_text(address).text));
 }
 
 static bool range_covers(char *entry, const char *host)

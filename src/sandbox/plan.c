@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "ipc/layout.h"
 #include "policy/parse/allow.h"
+#include "sandbox/caller_variables.h"
 #include "sandbox/credentials.h"
 
 static void fill_paths(struct launch_spec *spec, const struct policy *policy, const char *workspace)
@@ -55,6 +56,22 @@ static void fill_sources(struct launch_spec *spec, const struct plan *plan)
         add_source(spec, plan->extras[i].source, plan->extras[i].path, plan->extras[i].access);
 }
 
+static void fill_sockets_and_variables(struct launch_spec *spec, const struct plan *plan)
+{
+    const struct grant *grant = plan->grant;
+    for (size_t i = 0; i < plan->profile->sockets.count; i++)
+        add_once(spec, &spec->sockets, plan->profile->sockets.items[i]);
+    for (size_t i = 0; i < grant->sockets.count; i++)
+        add_once(spec, &spec->sockets, grant->sockets.items[i]);
+    spec->ssh_agent = grant->ssh_agent           ? SSH_AGENT_REQUIRED
+                      : plan->profile->ssh_agent ? SSH_AGENT_IF_ANY
+                                                 : SSH_AGENT_NONE;
+    if (grant->has_variables)
+        launch_spec_add_all(spec, &spec->caller_variables, grant->variables);
+    else
+        caller_variables_collect(spec, &spec->caller_variables);
+}
+
 void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
 {
     const struct policy_profile *profile = plan->profile;
@@ -67,6 +84,8 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     spec->failed |= !spec->home;
     fill_paths(spec, plan->policy, plan->workspace);
     fill_sources(spec, plan);
+    if (plan->grant)
+        fill_sockets_and_variables(spec, plan);
     launch_spec_add_all(spec, &spec->pass, profile->env_pass);
     launch_spec_add_all(spec, &spec->env, profile->env_set);
     launch_spec_add_all(spec, &spec->hosts, plan->network.hosts);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "ipc/daemon_client.h"
+#include "ipc/grant.h"
 #include "sandbox/spec.h"
 
 struct plan {
@@ -25,6 +25,7 @@ struct plan {
     struct policy_network network; /* the run's own, else the profile's */
     struct policy_strings presets; /* the run's, besides the policy's */
     struct policy_strings publish; /* the run's, besides the profile's */
+    const struct grant *grant;     /* the run's sockets and its caller's variables; or NULL */
     const char *tmp; /* the run's temporary directory on the host; NULL if none was given */
 };
 

@@ -53,6 +53,9 @@ static const struct field {
     FIELD(LIST, written),
     FIELD(NUMBER, session_id),
     FIELD(LIST, publish),
+    FIELD(LIST, sockets),
+    FIELD(NUMBER, ssh_agent),
+    FIELD(LIST, caller_variables),
     FIELD(NUMBER, leaves_ports),
 };
 

@@ -11,6 +11,12 @@ struct launch_list {
     size_t count;
 };
 
+enum ssh_agent_use {
+    SSH_AGENT_NONE,
+    SSH_AGENT_IF_ANY,
+    SSH_AGENT_REQUIRED,
+};
+
 /* Every string is the spec's own. Start from `= {0}`, and end with launch_spec_free(). */
 struct launch_spec {
     /* Set by plan_fill_spec(). */
@@ -31,6 +37,9 @@ struct launch_spec {
     /* The host's real paths of the directory mounts and then of the extras, and the sandbox's. */
     struct launch_list sources, source_paths;
     struct launch_list writable; /* those of `sources` that a session may write */
+    struct launch_list sockets;  /* absolute paths, the same on the host and in the sandbox */
+    uint64_t ssh_agent;          /* an enum ssh_agent_use */
+    struct launch_list caller_variables; /* see sandbox/caller_variables.h */
     uint64_t uid, gid;
     uint64_t memory, processes, disk; /* 0 for no limit */
 

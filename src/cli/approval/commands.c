@@ -19,6 +19,27 @@ bool approval_refuse_inside(const struct arguments *args)
     return true;
 }
 
+char *approval_subject(const json_t *question)
+{
+    const char *host = json_get_string(question, "host"),
+               *scope = json_get_string(question, "scope");
+    const char *address = json_get_string(question, "address");
+    struct buffer text = {0};
+    buffer_puts(&text, output_text(question, "path"));
+    if (host && !json_get_integer(question, "port"))
+        buffer_puts(&text, " on any port");
+    if (host && scope && address && strcmp(address, host) != 0)
+        buffer_printf(&text, ", at the %s address %s", scope, address);
+    else if (host && scope)
+        buffer_printf(&text, ", a %s address", scope);
+    return buffer_steal(&text);
+}
+
+const char *approval_verb(const json_t *question)
+{
+    return json_object_get(question, "host") ? "connect to" : "change";
+}
+
 json_t *approval_answer(struct client *client, json_int_t question, bool approve, struct error *err)
 {
     const char *operation = approve ? "approval.approve" : "approval.reject";
@@ -63,8 +84,9 @@ static void print_questions(const json_t *items)
         printf("%-5lld %-*s  %-8s  ", json_get_integer(item, "question"), width,
                output_text(item, "session"), output_text(item, "state"));
         print_age(json_get_integer(item, "asked_ms"));
+        autofree char *subject = approval_subject(item);
         output_line("  %5lld  %-8s %s", json_get_integer(item, "count"),
-                    output_text(item, "action"), output_text(item, "path"));
+                    output_text(item, "action"), subject ?: "?");
     }
 }
 
@@ -102,8 +124,9 @@ static int answer_one(struct client *client, const char *id, bool approve)
     autojson json_t *question = approval_answer(client, parse_id(id), approve, &err);
     if (!question)
         return command_fail(&err);
-    output_line("session %s may %s change %s", output_text(question, "session"),
-                approve ? "now" : "not", output_text(question, "path"));
+    autofree char *subject = approval_subject(question);
+    output_line("session %s may %s %s %s", output_text(question, "session"),
+                approve ? "now" : "not", approval_verb(question), subject ?: "?");
     fflush(stdout);
     holders_report(json_object_get(question, "holders"));
     return 0;
@@ -128,7 +151,7 @@ static const struct command pending_command = {
     .name = "pending",
     .summary = "list the questions that wait for an answer",
     .details = "A change under an `ask` rule is refused, and becomes a question for the owner.\n"
-               "See sbxfs-approvals(7).",
+               "So does an unlisted host under --ask-net. See sbxfs-approvals(7).",
     .flags = (const struct flag[]){FLAG_POLICY,
                                    {"session", 's', "SESSION", "only this session's"},
                                    {"all", 0, NULL, "also those that have been answered"},
@@ -140,7 +163,7 @@ static const struct command pending_command = {
 static const struct command approve_command = {
     .name = "approve",
     .operands = "ID...",
-    .summary = "let a session change the path that it asked about",
+    .summary = "give a session the path or host that it asked about",
     .details = "This holds until the session is closed, and covers all that is below a directory.",
     .flags = (const struct flag[]){FLAG_POLICY, {NULL}},
     .min_operands = 1,
@@ -152,7 +175,7 @@ static const struct command reject_command = {
     .name = "reject",
     .operands = "ID...",
     .summary = "refuse a question, or take an approval back",
-    .details = "The session cannot ask about that path again, but `sbxfs approve` still works.",
+    .details = "The session cannot ask about it again, but `sbxfs approve` still works.",
     .flags = (const struct flag[]){FLAG_POLICY, {NULL}},
     .min_operands = 1,
     .max_operands = -1,

@@ -1,10 +1,11 @@
-/* sbxfs request: a session asks the owner for a path, and waits. */
+/* sbxfs request: a session asks the owner for a path or a host, and waits. */
 #include <string.h>
 
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "cli/approval/approval.h"
 #include "ipc/inside.h"
+#include "policy/parse/network.h"
 
 enum {
     /* A question outlasts the sidecar, whose successor takes a moment to start. */
@@ -75,10 +76,13 @@ static char *locate(const char *given, char **control, struct error *err)
     return NULL;
 }
 
-static json_t *ask(const char *path, struct error *err)
+/* `field` is "path" or "host". */
+static json_t *ask(const char *field, const char *path, struct error *err)
 {
+    if (isatty(STDERR_FILENO))
+        report("asking the owner, who answers with `sbxfs watch` or `sbxfs approve`");
     for (int attempt = 1;; attempt++) {
-        autojson json_t *request = json_pack("{ss ss}", "op", "approval.request", "path", path);
+        autojson json_t *request = json_pack("{ss ss}", "op", "approval.request", field, path);
         if (!request) {
             error_set(err, EILSEQ, "%s is not UTF-8; request the directory above it", path);
             return NULL;
@@ -90,8 +94,36 @@ static json_t *ask(const char *path, struct error *err)
     }
 }
 
+static int request_host(const struct arguments *args, const char *host)
+{
+    struct error err;
+    struct host_pattern pattern;
+    if (host_pattern_parse(host, &pattern, &err) < 0)
+        return command_usage_error(args, "--net: %s", err.message);
+    if (!inside_sandbox()) {
+        report("request --net works inside a sandbox");
+        return EXIT_REFUSED;
+    }
+    autojson json_t *result = ask("host", host, &err);
+    if (!result)
+        return command_fail(&err);
+    if (!json_get_bool(result, "approved")) {
+        report("the owner rejected connections to %s", host);
+        return EXIT_REFUSED;
+    }
+    output_line("this session may connect to %s", host);
+    return 0;
+}
+
 static int request_main(const struct arguments *args)
 {
+    size_t cursor = 0, count = (size_t)args->operand_count;
+    while (arguments_next(args, "net", &cursor))
+        count++;
+    if (count != 1)
+        return command_usage_error(args, "give one PATH, or one --net HOST[:PORT]");
+    if (arguments_get(args, "net"))
+        return request_host(args, arguments_get(args, "net"));
     if (!*args->operands[0])
         return command_usage_error(args, "PATH is empty");
     struct error err;
@@ -101,9 +133,7 @@ static int request_main(const struct arguments *args)
         return command_fail(&err);
     if (control)
         inside_use_control(control);
-    if (isatty(STDERR_FILENO))
-        report("asking the owner, who answers with `sbxfs watch` or `sbxfs approve`");
-    autojson json_t *result = ask(path, &err);
+    autojson json_t *result = ask("path", path, &err);
     if (!result)
         return command_fail(&err);
     if (!json_get_bool(result, "approved")) {
@@ -117,12 +147,13 @@ static int request_main(const struct arguments *args)
 
 const struct command request_command = {
     .name = "request",
-    .operands = "PATH",
-    .summary = "inside a session: ask to change a path, and wait for the answer",
+    .operands = "[PATH]",
+    .summary = "inside a session: ask for a path or a host, and wait for the answer",
     .details =
         "Exits with 0 once the session may change PATH, and with 1 if it may not. Asking for\n"
         "a directory covers all that is below it. See sbxfs-approvals(7).",
-    .min_operands = 1,
+    .flags = (const struct flag[]){{"net", 0, "HOST[:PORT]", "ask to connect to this host instead"},
+                                   {NULL}},
     .max_operands = 1,
     .main = request_main,
 };

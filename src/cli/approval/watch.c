@@ -70,11 +70,15 @@ static void release_terminal(struct watch_state *watch)
 
 static void print_question(struct watch_state *watch, const json_t *question)
 {
-    autofree char *safe = text_escape(output_text(question, "path"));
+    autofree char *subject = approval_subject(question);
+    autofree char *safe = subject ? text_escape(subject) : NULL;
     clear_prompt(watch);
-    printf("%squestion %lld: may session %s change %s (%s)?%s\n", watch->colour ? "\033[1;33m" : "",
-           id_of(question), output_text(question, "session"), safe ? safe : "?",
-           output_text(question, "action"), watch->colour ? "\033[m" : "");
+    printf("%squestion %lld: may session %s %s %s", watch->colour ? "\033[1;33m" : "",
+           id_of(question), output_text(question, "session"), approval_verb(question),
+           safe ? safe : "?");
+    if (!json_object_get(question, "host"))
+        printf(" (%s)", output_text(question, "action"));
+    printf("?%s\n", watch->colour ? "\033[m" : "");
 }
 
 /* The prompt has to fit one line. A path that does not is never cut: it was printed in full. */
@@ -83,10 +87,12 @@ static void show_prompt(struct watch_state *watch)
     const json_t *question = json_array_get(watch->questions, 0);
     if (!watch->interactive || (watch->prompting && id_of(question) == watch->asking))
         return;
-    autofree char *safe = text_escape(output_text(question, "path"));
+    autofree char *subject = approval_subject(question);
+    autofree char *safe = subject ? text_escape(subject) : NULL;
     autofree char *full =
-        text_format("[%lld] Let %s change %s and all below it? [y/n] ", id_of(question),
-                    output_text(question, "session"), safe ? safe : "?");
+        text_format("[%lld] Let %s %s %s%s? [y/n] ", id_of(question),
+                    output_text(question, "session"), approval_verb(question), safe ? safe : "?",
+                    json_object_get(question, "host") ? "" : " and all below it");
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     bool fits = full && strlen(full) < (size.ws_col ? size.ws_col : 80);

@@ -21,6 +21,9 @@ extern const struct command run_command, doctor_command;
     {"read", 0, "PATH", "also show this host path, read-only (built-in policy)"}, \
     {"write", 0, "PATH", "also show this host path, writable (built-in policy)"}, \
     {"net", 0, "none|host|HOST[:PORT]", "no network, the host's, or only these hosts"}, \
+    {"ask-net", 0, NULL, "make each host that is not listed a question for the owner"}, \
     {"publish", 0, "[HOSTPORT:]PORT", "let the host's loopback reach this port of the sandbox"}, \
+    {"socket", 0, "PATH", "let the command connect to this Unix socket of the host"}, \
+    {"ssh-agent", 0, NULL, "let the command use the keys of your SSH agent"}, \
     {"directory", 'C', "DIR", "start in this directory of the sandbox"}
 /* clang-format on */

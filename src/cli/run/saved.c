@@ -5,7 +5,8 @@
 
 #include "base/shell.h"
 
-#define REMEMBERED "with hide show read write net publish env timeout"
+#define REMEMBERED "with hide show read write net publish socket env timeout"
+#define REMEMBERED_SWITCHES "ask-net ssh-agent"
 
 static bool is_mode(const char *network)
 {
@@ -15,11 +16,11 @@ static bool is_mode(const char *network)
 static int parse(const struct arguments *args, const char *word, struct given_flag *out,
                  struct error *err)
 {
-    const char *value = word && text_starts_with(word, "--") ? strchr(word, '=') : NULL;
+    const char *value = word && text_starts_with(word, "--") ? strchrnul(word, '=') : NULL;
     for (const struct flag *flag = args->command->flags; value && flag->name; flag++) {
         if (strlen(flag->name) == (size_t)(value - word) - 2 &&
             text_starts_with(word + 2, flag->name)) {
-            *out = (struct given_flag){flag, value + 1};
+            *out = (struct given_flag){flag, *value ? value + 1 : value};
             return 0;
         }
     }
@@ -36,14 +37,14 @@ int saved_merge(const struct arguments *args, const json_t *defaults, struct arg
     merged->flags = calloc(json_array_size(defaults) + args->flag_count + 1, sizeof *merged->flags);
     if (!merged->flags)
         return error_system(err, ENOMEM, "cannot read the command line");
-    const char *network = arguments_get(args, "net");
+    const char *network = arguments_get(args, "net") ?: arguments_get(args, "ask-net");
     for (size_t i = 0; i < json_array_size(defaults); i++) {
         struct given_flag each;
         int result = parse(args, json_string_value(json_array_get(defaults, i)), &each, err);
         if (result < 0)
             return result;
         /* Hosts add to saved hosts. Any other network replaces the saved one. */
-        if (!network || strcmp(each.flag->name, "net") != 0 ||
+        if (!network || !text_has_word("net ask-net", each.flag->name) ||
             !(is_mode(network) || is_mode(each.value)))
             merged->flags[merged->flag_count++] = each;
     }
@@ -59,11 +60,13 @@ static bool may_hold_secret(const char *name, const char *value)
 
 int saved_add(json_t *saved, const char *name, const char *value, struct error *err)
 {
-    if (!text_has_word(REMEMBERED, name) || may_hold_secret(name, value))
+    bool is_switch = text_has_word(REMEMBERED_SWITCHES, name);
+    if (!(is_switch || text_has_word(REMEMBERED, name)) || may_hold_secret(name, value))
         return 0;
     if (!text_is_utf8(value, strlen(value)))
         return error_code(err, "invalid_request", "--save: --%s %s is not UTF-8", name, value);
-    if (json_array_append_new(saved, json_sprintf("--%s=%s", name, value)) < 0)
+    if (json_array_append_new(saved, json_sprintf("--%s%s%s", name, is_switch ? "" : "=", value)) <
+        0)
         return error_system(err, ENOMEM, "cannot read the command line");
     return 0;
 }

@@ -11,6 +11,7 @@
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
 #include "policy/parse/network.h"
+#include "sandbox/caller_variables.h"
 #include "sandbox/credentials.h"
 
 #define usage_error(err, ...) error_code(err, "invalid_request", __VA_ARGS__)
@@ -56,16 +57,25 @@ static int add_extra(struct run_settings *settings, const struct given_flag *giv
     return 0;
 }
 
+static int set_network_mode(struct grant *grant, enum network_mode mode, struct error *err)
+{
+    if (grant->has_network && grant->network.mode != mode)
+        return usage_error(err, grant->network.asks
+                                    ? "--ask-net goes with hosts, and not with --net none or host"
+                                    : "--net takes none, or host, or hosts, but not a mixture");
+    grant->network.mode = mode;
+    grant->has_network = true;
+    return 0;
+}
+
 static int add_network(struct run_settings *settings, const char *value, struct error *err)
 {
     enum network_mode mode = strcasecmp(value, "none") == 0   ? NETWORK_NONE
                              : strcasecmp(value, "host") == 0 ? NETWORK_HOST
                                                               : NETWORK_LIST;
-    struct grant *grant = &settings->options.grant;
-    if (grant->has_network && grant->network.mode != mode)
-        return usage_error(err, "--net takes none, or host, or hosts, but not a mixture");
-    grant->network.mode = mode;
-    grant->has_network = true;
+    int result = set_network_mode(&settings->options.grant, mode, err);
+    if (result < 0)
+        return result;
     struct host_pattern pattern;
     if (mode == NETWORK_LIST && host_pattern_parse(value, &pattern, err) < 0)
         return usage_error(err, "--net: %s", err->message);
@@ -80,6 +90,22 @@ static int add_port(struct launch_spec *own, const char *value, struct error *er
     if (port_pair_parse(value, &pair, err) < 0)
         return usage_error(err, "--publish: %s", err->message);
     launch_spec_add(own, &own->publish, value);
+    return 0;
+}
+
+/* Sets *absolute as add_extra() does. The supervisor checks the socket, each time anew. */
+static int add_socket(struct launch_spec *own, const char *value, const char **absolute,
+                      struct error *err)
+{
+    if (!*value)
+        return usage_error(err, "--socket needs a path");
+    autofree char *cwd = getcwd(NULL, 0);
+    autofree char *path = resolve_from(cwd, value);
+    if (!path)
+        return error_system(err, errno, "--socket %s", value);
+    launch_spec_add(own, &own->sockets, path);
+    if (!own->failed)
+        *absolute = own->sockets.items[own->sockets.count - 1];
     return 0;
 }
 
@@ -116,6 +142,12 @@ static const char *policy_key_for(const char *flag, const char *value)
         return "add a mount";
     if (strcmp(flag, "net") == 0 && strcasecmp(value, "none") != 0)
         return "set the profile's `network`";
+    if (strcmp(flag, "ask-net") == 0)
+        return "set the profile's `ask-net`";
+    if (strcmp(flag, "socket") == 0)
+        return "add it to the profile's `sockets`";
+    if (strcmp(flag, "ssh-agent") == 0)
+        return "set the profile's `ssh-agent`";
     if (strcmp(flag, "publish") == 0)
         return "add it to the profile's `publish`";
     return strcmp(flag, "show") == 0 ? "add it to `show`" : NULL;
@@ -129,8 +161,8 @@ static int read_flag(struct run_settings *settings, const struct given_flag *giv
     struct launch_spec *own = &settings->own;
     const char *instead = workspace->builtin ? NULL : policy_key_for(flag, value);
     if (instead)
-        return usage_error(err, "--%s %s cannot widen a policy file; %s there instead", flag, value,
-                           instead);
+        return usage_error(err, "--%s%s%s cannot widen a policy file; %s there instead", flag,
+                           *value ? " " : "", value, instead);
     if (strcmp(flag, "read") == 0 || strcmp(flag, "write") == 0)
         return add_extra(settings, given, lasting, err);
     if (strcmp(flag, "hide") == 0 || strcmp(flag, "show") == 0)
@@ -139,6 +171,12 @@ static int read_flag(struct run_settings *settings, const struct given_flag *giv
         return add_network(settings, value, err);
     if (strcmp(flag, "publish") == 0)
         return add_port(own, value, err);
+    if (strcmp(flag, "ask-net") == 0) {
+        settings->options.grant.network.asks = true;
+        return set_network_mode(&settings->options.grant, NETWORK_LIST, err);
+    }
+    if (strcmp(flag, "socket") == 0)
+        return add_socket(own, value, lasting, err);
     if (strcmp(flag, "env") == 0)
         return add_variable(own, value, err);
     if (strcmp(flag, "timeout") == 0 && text_parse_duration(value, &own->timeout_ms) < 0)
@@ -197,6 +235,7 @@ int run_settings_read(struct run_settings *settings, const struct arguments *giv
         launch_spec_add(own, &own->argv, args->operands[i]);
     if (args->operand_count == 0)
         launch_spec_add(own, &own->argv, default_shell());
+    caller_variables_collect(own, &own->caller_variables);
     if (own->failed)
         return error_system(err, ENOMEM, "cannot read the command line");
 
@@ -212,6 +251,10 @@ int run_settings_read(struct run_settings *settings, const struct arguments *giv
     options->grant.extra_count = own->extras.count;
     options->grant.presets = launch_list_strings(&own->presets);
     options->grant.publish = launch_list_strings(&own->publish);
+    options->grant.sockets = launch_list_strings(&own->sockets);
+    options->grant.ssh_agent = arguments_get(args, "ssh-agent");
+    options->grant.has_variables = true;
+    options->grant.variables = launch_list_strings(&own->caller_variables);
     options->argv = own->argv.items;
     autofree const char **served = calloc(2 * own->extras.count + 1, sizeof *served);
     if (!served)

@@ -160,6 +160,11 @@ static int read_section_credentials(struct yaml_reader *reader, const struct yam
     {"with", read_each, 0, read_preset}, {"rules", read_section_rules, 0},                         \
         {"show", read_section_shown, 0}, {"read", read_each, 0, read_extra},                       \
         {"write", read_each, 0, read_extra}, {"credentials", read_section_credentials, 0},         \
+        {"ask-net", read_bool, offsetof(struct config_section, profile.network.asks)},             \
+        {"quiet-hosts", read_quiet_hosts, offsetof(struct config_section, profile.network.quiet)}, \
+        {"sockets", read_string_list, offsetof(struct config_section, profile.sockets),            \
+         read_socket},                                                                             \
+        {"ssh-agent", read_bool, offsetof(struct config_section, profile.ssh_agent)},              \
         {"publish", read_string_list, offsetof(struct config_section, profile.publish),            \
          read_port_pair},                                                                          \
         {"network", read_network, offsetof(struct config_section, profile.network)},               \
@@ -170,19 +175,37 @@ static int read_section_credentials(struct yaml_reader *reader, const struct yam
 static const struct yaml_key project_keys[] = {SECTION_KEYS, {NULL}};
 static const struct yaml_key top_keys[] = {{"version"}, SECTION_KEYS, {"projects"}, {NULL}};
 
-/* A list of hosts adds to an earlier list. Any other network replaces the earlier one. */
+/* A list of hosts adds to an earlier list. Any other network replaces that, and its `ask-net`. */
+static void merge_network(struct policy_data *data, struct policy_network *to,
+                          const struct policy_network *from, const struct yaml *map)
+{
+    bool is_replaced = reader_find(map, "network") && from->mode != NETWORK_LIST;
+    policy_strings_append(&data->arena, &to->quiet, from->quiet);
+    if (is_replaced || (from->mode == NETWORK_LIST && to->mode != NETWORK_LIST)) {
+        *to = (struct policy_network){from->mode, .quiet = to->quiet};
+        settings_forget(data, "network");
+    }
+    policy_strings_append(&data->arena, &to->hosts, from->hosts);
+    if (is_replaced || reader_find(map, "ask-net")) {
+        to->asks = from->asks;
+        settings_forget(data, "ask-net");
+    }
+    if (to->mode == NETWORK_LIST && !to->asks && !to->hosts.count)
+        to->mode = NETWORK_NONE;
+}
+
 static void merge_profile(struct policy_data *data, const struct policy_profile *from,
-                          bool has_network)
+                          const struct yaml *map)
 {
     struct policy_profile *to = (struct policy_profile *)data->public.profiles;
     policy_strings_append(&data->arena, &to->env_pass, from->env_pass);
     policy_strings_append(&data->arena, &to->env_set, from->env_set);
     policy_strings_append(&data->arena, &to->publish, from->publish);
-    if (to->network.mode == NETWORK_LIST && from->network.mode == NETWORK_LIST) {
-        policy_strings_append(&data->arena, &to->network.hosts, from->network.hosts);
-    } else if (has_network) {
-        to->network = from->network;
-        settings_forget(data, "network");
+    policy_strings_append(&data->arena, &to->sockets, from->sockets);
+    merge_network(data, &to->network, &from->network, map);
+    if (reader_find(map, "ssh-agent")) {
+        to->ssh_agent = from->ssh_agent;
+        settings_forget(data, "ssh-agent");
     }
 }
 
@@ -190,10 +213,11 @@ static int read_section(struct yaml_reader *reader, const struct yaml *value,
                         const struct yaml_key *keys, struct config_section section)
 {
     section.widens = section.applies && reader->data->public.builtin;
-    int result = read_keys(reader, value, keys, &section);
+    int result = read_keys(reader, value, keys, &section)
+                     ?: reader_apply_ask_net(reader, value, &section.profile.network);
     if (result < 0 || !section.widens)
         return result;
-    merge_profile(reader->data, &section.profile, reader_find(value, "network"));
+    merge_profile(reader->data, &section.profile, value);
     settings_record(reader, value);
     return 0;
 }

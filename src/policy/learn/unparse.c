@@ -106,6 +106,9 @@ json_t *unparse_profile(const struct policy *policy, const struct policy_profile
         (!profile->user || put(object, "user", json_text(profile->user))) &&
         put(object, "env", env_of(profile)) &&
         put(object, "publish", strings_of(profile->publish)) &&
+        put(object, "quiet-hosts", strings_of(profile->network.quiet)) &&
+        put(object, "sockets", strings_of(profile->sockets)) &&
+        (!profile->ssh_agent || put(object, "ssh-agent", json_true())) &&
         put(object, "credentials", strings_of(profile->credentials)) &&
         put(object, "limits", limits_of(&profile->limits));
     return good ? json_incref(object) : NULL;

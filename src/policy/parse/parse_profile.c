@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/number.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/parse/allow.h"
 #include "policy/parse/network.h"
@@ -189,6 +190,35 @@ int read_network(struct yaml_reader *reader, const struct yaml *value, void *fie
     return result;
 }
 
+int read_quiet_hosts(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    return read_strings(reader, value, read_host, field);
+}
+
+int reader_apply_ask_net(struct yaml_reader *reader, const struct yaml *map,
+                         struct policy_network *network)
+{
+    if (network->asks && network->mode == NETWORK_HOST)
+        return reader_fail(reader, reader_find(map, "ask-net"),
+                           "ask-net needs a list of hosts or no `network`, and not network: host");
+    if (network->asks)
+        network->mode = NETWORK_LIST;
+    return 0;
+}
+
+int read_socket(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const char *path;
+    int result = read_expanded(reader, value, false, &path);
+    if (result < 0)
+        return result;
+    if (*path != '/')
+        return reader_fail(reader, value,
+                           "\"%.200s\" is relative; start a socket's path with / or ~/", path);
+    *(const char **)field = arena_take(&reader->data->arena, path_normalize(path));
+    return reader->data->arena.failed ? -ENOMEM : 0;
+}
+
 int read_port_pair(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     struct port_pair pair;
@@ -228,6 +258,10 @@ static const struct yaml_key profile_keys[] = {
     {"user", read_user, 0},
     {"env", read_mapping, 0, .keys = env_keys},
     {"network", read_network, offsetof(struct policy_profile, network)},
+    {"ask-net", read_bool, offsetof(struct policy_profile, network.asks)},
+    {"quiet-hosts", read_quiet_hosts, offsetof(struct policy_profile, network.quiet)},
+    {"sockets", read_string_list, offsetof(struct policy_profile, sockets), read_socket},
+    {"ssh-agent", read_bool, offsetof(struct policy_profile, ssh_agent)},
     {"publish", read_string_list, offsetof(struct policy_profile, publish), read_port_pair},
     {"credentials", read_string_list, offsetof(struct policy_profile, credentials),
      read_credential_name},
@@ -238,7 +272,8 @@ static const struct yaml_key profile_keys[] = {
 static int read_profile(struct yaml_reader *reader, const struct yaml *value,
                         struct policy_profile *profile)
 {
-    int result = read_keys(reader, value, profile_keys, profile);
+    int result = read_keys(reader, value, profile_keys, profile)
+                     ?: reader_apply_ask_net(reader, value, &profile->network);
     if (result < 0 || !profile->pin)
         return result;
     const struct yaml *draft = reader_find(value, "draft");

@@ -70,6 +70,8 @@ value_reader read_text, read_name, read_variable, read_workspace_path, read_host
 value_reader read_rules;                   /* no field */
 value_reader read_shown;                   /* no field; it adds rules to LIST_SHOWN */
 value_reader read_port_pair;               /* const char * */
+value_reader read_socket;                  /* const char * */
+value_reader read_quiet_hosts;             /* struct policy_strings */
 value_reader read_network;                 /* struct policy_network */
 extern const struct yaml_key env_keys[];   /* for struct policy_profile */
 value_reader read_profiles;                /* struct policy */
@@ -85,3 +87,7 @@ must_check int reader_find_on_host(struct yaml_reader *reader, const struct yaml
 /* policy/compose/settings.c: adds the values in `map` to the policy's `settings`; drops a key's. */
 void settings_record(struct yaml_reader *reader, const struct yaml *map);
 void settings_forget(struct policy_data *data, const char *key);
+
+/* Once `map` has been read into `network`: with `ask-net` it is a list, even if that is empty. */
+must_check int reader_apply_ask_net(struct yaml_reader *reader, const struct yaml *map,
+                                    struct policy_network *network);

@@ -179,6 +179,7 @@ static const struct yaml_key preset_keys[] = {
     {"hide", read_list, offsetof(struct preset, hide), read_absolute},
     {"env", read_mapping, 0, .keys = variable_keys},
     {"hosts", read_list, offsetof(struct preset, host_list), read_host},
+    {"quiet-hosts", read_quiet_hosts, offsetof(struct preset, quiet_hosts)},
     {"credentials", read_credentials, offsetof(struct preset, credentials)},
     {"rules", read_rules, 0},
     {NULL},

@@ -102,6 +102,7 @@ static int fill_plan(struct client_run *run, const json_t *rules, struct error *
         .extra_count = run->grant.extra_count,
         .presets = run->grant.presets,
         .publish = run->grant.publish,
+        .grant = &run->grant,
         .tmp = run->grant.tmp,
     };
     if (!profile)

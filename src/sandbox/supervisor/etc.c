@@ -185,6 +185,7 @@ void sandbox_add_etc_files(struct sandbox *box)
         box->etc_copy = etc_copy_get(box, is_wanted_default);
     add_accounts(box);
     add_names(box);
+    sandbox_add_authorities(box);
     sandbox_add_git_config(box);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         add_file(box, files[i]);

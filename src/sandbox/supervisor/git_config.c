@@ -20,15 +20,6 @@ enum {
     VARIABLES_MAX = 1000,
 };
 
-void git_note(char *notes, size_t size, const char *format, ...)
-{
-    autofree char *text = text_format_rest(format);
-    autofree char *line = text ? text_escape(text) : NULL;
-    size_t used = strlen(notes);
-    if (line && !strstr(notes, line) && used + 2 < size)
-        snprintf(notes + used, size - used, "%s\n", line);
-}
-
 void git_put(struct buffer *out, const char *section, const char *subsection, const char *key,
              const char *value)
 {
@@ -54,13 +45,9 @@ void git_note_unusable(const struct config_file *file, const char *path, int res
     autofree char *advice =
         result == -EFBIG || result == -EXDEV ? host_file_advice(file->all->box, path) : NULL;
     const char *why = result == -EXDEV    ? "settings that a session can change name it"
-                      : result == -EPERM  ? "it may hold a secret"
                       : result == -EFBIG  ? "it is larger than 1 MiB"
                       : result == -EMFILE ? "your settings name too many files"
-                      : result == -EINVAL ? "it is not a regular file"
-                      : result == -ELOOP  ? "a symlink in the way cannot be followed safely"
-                      : result == -EACCES ? "the session may not read it"
-                                          : strerror(-result);
+                                          : host_file_problem(result);
     NOTE(file->all->box, always, "git in the sandbox goes without %s: %s%s%s", path, why,
          advice ? "; if the job may see it, " : "", advice ?: "");
 }
@@ -149,6 +136,7 @@ static void add_variables(struct translation *all)
         read_variables((struct config_file){all, &text});
     if (!text.length && !text.failed)
         return;
+    git_end_signing(all, &text);
     add_file(box, INSIDE_GIT "/environment", &text);
     sandbox_setenv(box, "GIT_CONFIG_COUNT=1");
     sandbox_setenv(box, "GIT_CONFIG_KEY_0=include.path");
@@ -162,14 +150,9 @@ static void add_personal(struct translation *all)
     /* A git from another prefix does not read /etc/gitconfig. */
     git_put(&text, "safe", NULL, "directory", "*");
     read_personal(file);
+    git_end_signing(all, &text);
     add_file(all->box, INSIDE_GIT_CONFIG, &text);
     add_variables(all);
-    if (all->signs_commits || all->signs_tags)
-        NOTE(all->box, on_commit,
-             "git does not sign %s in the sandbox, which has none of your keys; see sbxfs-git(7)",
-             !all->signs_tags      ? "commits"
-             : !all->signs_commits ? "tags"
-                                   : "commits or tags");
 }
 
 static void add_system_attributes(struct sandbox *box)

@@ -115,15 +115,6 @@ static void take_filter(const struct config_file *file, const struct git_entry *
     }
 }
 
-static void take_signing(const struct config_file *file, const struct git_entry *entry)
-{
-    bool *signs =
-        strcmp(entry->section, "tag") == 0 ? &file->all->signs_tags : &file->all->signs_commits;
-    *signs = git_is_true(entry->value) || (*signs && file->is_conditional);
-    if (!git_is_true(entry->value))
-        git_config_append(file->out, entry);
-}
-
 /* Whether a setting that needs no change is of any use in the sandbox. */
 static bool is_wanted(const struct config_file *file, const struct git_entry *entry,
                       enum git_treatment treatment)
@@ -195,10 +186,9 @@ void git_take_entry(void *context, const struct git_entry *entry)
             git_take_include(file, entry);
     } else if (file->only_identity ||
                (entry->subsection &&
-                git_holds_credential(&(struct git_entry){"", entry->subsection, ""}))) {
+                git_holds_credential(&(struct git_entry){"", entry->subsection, ""})) ||
+               git_take_signing(file, entry, treatment)) {
         return;
-    } else if (treatment == GIT_SIGNING && !file->is_system) {
-        take_signing(file, entry);
     } else if (!(entry->value && take_special(file, entry, treatment)) &&
                !git_holds_credential(entry) && is_wanted(file, entry, treatment)) {
         git_config_append(file->out, entry);

@@ -8,6 +8,14 @@ enum {
     FILE_SIZE_MAX = 1 << 20
 };
 
+/* What the settings so far say about signatures. */
+struct git_signing {
+    bool commits, tags;
+    bool uses_ssh;
+    bool names_key, has_key; /* user.signingKey is set, and has led to a public key */
+    bool has_key_command;
+};
+
 /* What all levels share. */
 struct translation {
     struct sandbox *box;
@@ -15,7 +23,7 @@ struct translation {
     struct buffer identity;           /* the part that holds in the whole workspace */
     struct buffer smudging, required; /* names of filters */
     bool has_ignore, has_attributes;
-    bool signs_commits, signs_tags;
+    struct git_signing signing;
 };
 
 /* One config file while it is read. */
@@ -43,8 +51,7 @@ static inline bool is_absent(int result)
 
 /* Adds a line to `notes`, which is a member of struct git_notes, unless that has it. */
 #define NOTE(box, notes, ...)                                                                      \
-    git_note((box)->git_notes.notes, sizeof(box)->git_notes.notes, __VA_ARGS__)
-void git_note(char *notes, size_t size, const char *format, ...) printf_like(3, 4);
+    sandbox_add_note((box)->git_notes.notes, sizeof(box)->git_notes.notes, __VA_ARGS__)
 /* Notes that git goes without the host's `path`, for the reason `result`, a negative errno. */
 void git_note_unusable(const struct config_file *file, const char *path, int result);
 void git_put(struct buffer *out, const char *section, const char *subsection, const char *key,
@@ -58,6 +65,14 @@ must_check int git_add_copy(struct translation *all, const struct buffer *text,
 /* Translates the file at the absolute `path`. `file` is the one that names it. */
 void git_read_config(struct config_file file, const char *path);
 void git_take_include(const struct config_file *file, const struct git_entry *entry);
+
+/* git_signing.c */
+
+/* Returns whether the setting is about signatures, and has been dealt with. */
+bool git_take_signing(const struct config_file *file, const struct git_entry *entry,
+                      enum git_treatment treatment);
+/* At the end of a level: if git is to sign and cannot, it notes that and turns signing off. */
+void git_end_signing(struct translation *all, struct buffer *out);
 
 /* git_entries.c */
 

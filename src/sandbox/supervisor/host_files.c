@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/shell.h"
 #include "git/programs.h"
@@ -73,6 +74,36 @@ int host_file_find(const struct sandbox *box, const char *path, struct host_file
     return 0;
 }
 
+static int distrust_mount(void *context, const struct mount_entry *entry)
+{
+    struct launch_spec *spec = context;
+    if (strcmp(entry->type, SBXFS_MOUNT_TYPE) == 0)
+        launch_spec_add(spec, &spec->writable, entry->point);
+    return 0;
+}
+
+/* It lasts as long as the process, which builds one sandbox. */
+static const struct launch_spec *untrusted_places(const struct launch_spec *spec)
+{
+    static struct launch_spec found;
+    if (found.writable.count || found.failed)
+        return &found;
+    autofree char *state = spec->workspace ? path_parent(spec->workspace) : NULL;
+    launch_spec_add(&found, &found.writable, state);
+    launch_spec_add_all(&found, &found.writable, launch_list_strings(&spec->writable));
+    if (mountinfo_each(distrust_mount, &found) < 0)
+        found.failed = true;
+    return &found;
+}
+
+int host_file_find_warily(const struct sandbox *box, const char *path, struct host_file *file)
+{
+    const struct launch_spec *untrusted = untrusted_places(&box->spec);
+    struct sandbox wary = *box;
+    wary.spec.writable = untrusted->writable;
+    return untrusted->failed ? -ENOMEM : host_file_find(&wary, path, file);
+}
+
 void host_file_free(struct host_file *file)
 {
     free(file->real);
@@ -125,6 +156,15 @@ int host_file_read(const struct sandbox *box, const struct host_file *file, size
         return -errno;
     autoclose int fd = file_open_beneath(top, below, READ_FLAGS, 0, 0);
     return fd == -ENOENT && file->inside ? -EACCES : fd < 0 ? fd : read_regular(fd, limit, out);
+}
+
+const char *host_file_problem(int result)
+{
+    return result == -EPERM    ? "it may hold a secret"
+           : result == -EINVAL ? "it is not a regular file"
+           : result == -ELOOP  ? "a symlink in the way cannot be followed safely"
+           : result == -EACCES ? "the session may not read it"
+                               : strerror(-result);
 }
 
 static bool is_in_place(const struct sandbox *box, const char *path)

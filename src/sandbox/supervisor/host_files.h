@@ -12,6 +12,9 @@ struct host_file {
 
 /* `path` is absolute. It fails if that leads neither to a file nor into a writable source. */
 must_check int host_file_find(const struct sandbox *box, const char *path, struct host_file *file);
+/* The same, but it also follows no symlink in sbxfs's state or mounts, whichever session's. */
+must_check int host_file_find_warily(const struct sandbox *box, const char *path,
+                                     struct host_file *file);
 void host_file_free(struct host_file *file);
 #define autohostfile AUTO(host_file_free)
 
@@ -23,6 +26,9 @@ must_check int host_file_read(const struct sandbox *box, const struct host_file 
                               struct buffer *out);
 /* The same for whatever `path` leads to, with no such care. It opens no pipe or device. */
 must_check int host_file_read_unchecked(const char *path, size_t limit, struct buffer *out);
+
+/* What such a failure means, as the end of a sentence. */
+const char *host_file_problem(int result);
 
 /* Whether the sandbox has the host's absolute `path` under that same path. */
 bool host_file_is_shown(const struct sandbox *box, const char *path);

@@ -271,7 +271,7 @@ static int start(struct error *err)
     if (spec->workspace &&
         (self.daemon = socket_connect(spec->workspace, LAYOUT_DAEMON_SOCKET)) < 0)
         return error_system(err, self.daemon, "cannot reach the workspace's daemon");
-    return sandbox_use_presets(&self.box, err) ?: network_prepare(&self.network, &self.box, err) ?: bubblewrap_start(&self.box, &self.bwrap, err);
+    return sandbox_use_presets(&self.box, err) ?: sandbox_find_sockets(&self.box, err) ?: network_prepare(&self.network, &self.box, err) ?: bubblewrap_start(&self.box, &self.bwrap, err);
 }
 
 /* The kernel lets a namespace's process 1 be reaped only when all the others are gone. */

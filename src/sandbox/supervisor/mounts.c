@@ -482,6 +482,11 @@ int sandbox_add_mounts(struct sandbox *box, struct error *err)
     int result = add_system_dirs(&tree, err) ?: add_program(box, "sbxfs-init", INSIDE_INIT, err);
     for (char **path = box->spec.lent.items; path && *path; path++)
         add(&tree, SYSTEM, *path, sandbox_reach(box, *path), strdup(*path), NULL);
+    for (size_t i = 0; i < box->socket_paths.count && !box->spec.failed; i++) {
+        const char *source = box->socket_sources.items[i];
+        add(&tree, SYSTEM, box->socket_paths.items[i], sandbox_reach(box, source), strdup(source),
+            NULL);
+    }
     if (result == 0 && box->spec.workspace)
         result = add_session(&tree, err);
     if (result < 0)

@@ -44,3 +44,12 @@ bool sandbox_masks(const struct sandbox *box, const char *path)
             return true;
     return false;
 }
+
+void sandbox_add_note(char *notes, size_t size, const char *format, ...)
+{
+    autofree char *text = text_format_rest(format);
+    autofree char *line = text ? text_escape(text) : NULL;
+    size_t used = strlen(notes);
+    if (line && !strstr(notes, line) && used + 2 < size)
+        snprintf(notes + used, size - used, "%s\n", line);
+}

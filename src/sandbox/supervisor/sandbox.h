@@ -31,6 +31,8 @@ struct sandbox {
     char *home, *tmp;                 /* their paths in the sandbox */
     struct mount_points *home_points; /* or NULL */
     struct git_notes git_notes;
+    struct launch_list socket_sources, socket_paths; /* on the host, and in the sandbox */
+    bool has_ssh_agent;
     bool has_save_dirs;
     char *etc_copy; /* from etc_copy_get(), or NULL */
 };
@@ -58,6 +60,16 @@ bool sandbox_masks(const struct sandbox *box, const char *path);
 
 /* presets.c: fills `presets`, and adds their hidden files and hosts to the spec. */
 must_check int sandbox_use_presets(struct sandbox *box, struct error *err);
+/* Adds a line to `notes`, which is a member of struct git_notes, unless that has it. */
+void sandbox_add_note(char *notes, size_t size, const char *format, ...) printf_like(3, 4);
+/* The owner is told after the command. */
+#define sandbox_note(box, ...)                                                                     \
+    sandbox_add_note((box)->git_notes.always, sizeof(box)->git_notes.always, __VA_ARGS__)
+
+/* sockets.c: checks the spec's sockets and the SSH agent's, before anything else is worked out. */
+must_check int sandbox_find_sockets(struct sandbox *box, struct error *err);
+/* authorities.c: adds the caller's certificate authorities, once `env` is filled. */
+void sandbox_add_authorities(struct sandbox *box);
 /* mounts.c: chooses `home` and `tmp`; adds all of the file tree but the files of /etc. */
 void sandbox_choose_private_paths(struct sandbox *box);
 must_check int sandbox_add_mounts(struct sandbox *box, struct error *err);

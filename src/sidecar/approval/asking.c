@@ -8,6 +8,8 @@
 #include "base/path.h"
 #include "policy/match/need.h"
 #include "policy/match/verdict.h"
+#include "sidecar/approval/host_lists.h"
+#include "sidecar/approval/hosts.h"
 
 /* For each session. A tool that tries many names leaves room for the question that matters. */
 enum {
@@ -77,13 +79,21 @@ void asking_recorded(struct session *session, const struct audit_record *record)
     if (record->kind != LOG_ASKED || session->closing ||
         question_approved_above(session, record->path))
         return;
-    struct question *question = question_about(session, record->path);
+    struct host_request wanted;
+    struct host_text host;
+    const char *path = record->path;
+    if (*path != '/' && host_request_parse(path, &wanted)) {
+        hosts_add_known_address(&wanted);
+        host = host_request_text(&wanted);
+        path = host.text;
+    }
+    struct question *question = question_about(session, path);
     struct error err;
     if (question)
         question_repeat(question, record->count);
     else if (questions_pending(session) >= ATTEMPTED_MAX)
         return;
-    else if (question_add(session, record->path, record->action, record->count, &err))
+    else if (question_add(session, path, record->action, record->count, &err))
         tell_followers();
     else
         report("%s", err.message);
@@ -96,6 +106,14 @@ static int refuse_path(const char *path, struct error *err)
                       "%.1024s cannot be approved: the policy does not let the session change it, "
                       "with or without asking",
                       path);
+}
+
+static int refuse_host(const char *host, enum host_verdict verdict, struct error *err)
+{
+    return error_code(err, "op_forbidden", "%s cannot be approved: %s", host,
+                      verdict == HOST_QUIET
+                          ? "`quiet-hosts` has it"
+                          : "only a sandbox with --ask-net or `ask-net` can ask for a host");
 }
 
 static void reply(struct request *request, const char *path, bool approved,
@@ -133,7 +151,8 @@ static struct question *raise_question(struct request *request, const char *path
                            session->name, PENDING_MAX);
         return NULL;
     }
-    struct question *question = question_add(session, path, "request", 1, err);
+    const char *action = *path == '/' ? "request" : "connect";
+    struct question *question = question_add(session, path, action, 1, err);
     if (!question)
         return NULL;
     session_record(session,
@@ -142,10 +161,52 @@ static struct question *raise_question(struct request *request, const char *path
     return question;
 }
 
+/* Raises the question about `path`, unless that is given. */
+static int await_answer(struct request *request, struct question *question, const char *path,
+                        struct error *err)
+{
+    if (question)
+        question_repeat(question, 1);
+    else if (!(question = raise_question(request, path, err)))
+        return error_value(err->number);
+    limit_waiters(request->caller->session);
+    start_waiting(request, question);
+    return 0;
+}
+
+static int request_host(struct request *request, const char *given, struct error *err)
+{
+    struct session *session = request->caller->session;
+    struct host_request wanted = {0};
+    if (host_pattern_parse(given, &wanted.to, err) < 0)
+        return error_code(err, "invalid_request", "%s", err->message);
+    if (wanted.to.subdomains)
+        return error_code(err, "invalid_request", "ask for one host, and not for all of %s", given);
+    struct host_text entry = host_request_text(&wanted);
+    hosts_add_known_address(&wanted);
+    const struct run *run = run_in_session(session, request->caller->run);
+    enum host_verdict verdict = run ? host_lists_judge(run, &wanted) : HOST_UNLISTED;
+    if (verdict == HOST_UNLISTED || verdict == HOST_QUIET)
+        return refuse_host(entry.text, verdict, err);
+    struct question *question = hosts_find_question(session, &wanted);
+    /* An admitted name may still wait for its address. */
+    struct host_request asked;
+    if (question && question_host(question, &asked))
+        verdict = host_lists_judge(run, &asked);
+    if (verdict == HOST_ASK && (!question || question->state == QUESTION_PENDING))
+        return await_answer(request, question, host_request_text(&wanted).text, err);
+    reply(request, entry.text, verdict == HOST_ADMITTED, question);
+    return 0;
+}
+
 int asking_request(struct request *request, struct error *err)
 {
     struct session *session = request->caller->session;
-    const char *given = request_string(request, "path");
+    const char *given = request_string(request, "path"), *host = request_string(request, "host");
+    if (!given == !host)
+        return error_code(err, "invalid_request", "give either \"path\" or \"host\"");
+    if (host)
+        return request_host(request, host, err);
     if (*given != '/' || strlen(given) >= PATH_MAX)
         return error_code(err, "invalid_request",
                           "\"path\" must be an absolute path in the workspace, of under %d bytes",
@@ -171,28 +232,58 @@ int asking_request(struct request *request, struct error *err)
         reply(request, path, level == VERDICT_WRITE, question);
         return 0;
     }
-    if (question)
-        question_repeat(question, 1);
-    else if (!(question = raise_question(request, path, err)))
-        return error_value(err->number);
-    limit_waiters(session);
-    start_waiting(request, question);
-    return 0;
+    return await_answer(request, question, path, err);
 }
 
-static void reply_to_all(const struct question *question, enum verdict_level level)
+/* With a `refusal`, the requests fail. */
+static void reply_to_all(const struct question *question, const char *path, bool approved,
+                         const struct error *refusal)
 {
-    struct error err;
-    refuse_path(question->path, &err);
     struct request *each, *next;
     DL_FOREACH_SAFE2 (waiters, each, next, queue_next) {
         if (each->context != question)
             continue;
-        if (verdict_is_stricter(level, VERDICT_ASK))
-            request_refuse(stop_waiting(each), &err);
+        if (refusal)
+            request_refuse(stop_waiting(each), refusal);
         else
-            reply(stop_waiting(each), question->path, level == VERDICT_WRITE, question);
+            reply(stop_waiting(each), path, approved, question);
     }
+}
+
+/* These two return whether the question needs no answer any more. */
+static bool review_path(const struct question *question, struct judge *judge)
+{
+    enum verdict_level level = judge ? level_of(judge, question->path) : VERDICT_DENY;
+    if (question->state == QUESTION_PENDING && level == VERDICT_ASK)
+        return false;
+    struct error err;
+    refuse_path(question->path, &err);
+    reply_to_all(question, question->path, level == VERDICT_WRITE,
+                 verdict_is_stricter(level, VERDICT_ASK) ? &err : NULL);
+    return true;
+}
+
+static bool is_awaited(const struct question *question)
+{
+    const struct request *each = waiters;
+    while (each && each->context != question)
+        each = each->queue_next;
+    return each;
+}
+
+static bool review_host(const struct question *question, const struct host_request *asked)
+{
+    if (question->state != QUESTION_PENDING && !is_awaited(question))
+        return true;
+    enum host_verdict verdict = host_lists_judge_session(question->session, asked);
+    if (question->state == QUESTION_PENDING && verdict == HOST_ASK)
+        return false;
+    struct host_text entry = host_entry(asked->to.host, asked->to.port);
+    struct error err;
+    refuse_host(entry.text, verdict, &err);
+    reply_to_all(question, entry.text, verdict == HOST_ADMITTED,
+                 verdict == HOST_UNLISTED || verdict == HOST_QUIET ? &err : NULL);
+    return true;
 }
 
 void asking_review(struct session *session)
@@ -204,11 +295,10 @@ void asking_review(struct session *session)
     struct judge *judge = session_judge(session, &err);
     for (struct question *each = session->questions.first, *next; each; each = next) {
         next = each->next;
-        enum verdict_level level = judge ? level_of(judge, each->path) : VERDICT_DENY;
-        if (each->state == QUESTION_PENDING && level == VERDICT_ASK)
-            continue;
-        reply_to_all(each, level);
-        if (judge && each->state == QUESTION_PENDING)
+        struct host_request asked;
+        bool is_over =
+            question_host(each, &asked) ? review_host(each, &asked) : review_path(each, judge);
+        if (is_over && judge && each->state == QUESTION_PENDING)
             question_drop(each);
     }
     judge_free(judge);

@@ -1,5 +1,7 @@
 /* The operations on approvals, and the handlers of those that are the owner's. */
 #include "sidecar/approval/asking.h"
+#include "sidecar/approval/host_lists.h"
+#include "sidecar/approval/hosts.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/worker.h"
 
@@ -83,6 +85,50 @@ static void after_sync(void *context)
         finish_answer(answer, NULL, answer->status < 0 ? &answer->err : NULL);
 }
 
+static int answer_path(struct question *question, enum question_state state, struct error *err)
+{
+    struct session *session = question->session;
+    const struct question *above = question_approved_above(session, question->path);
+    if (above && state == QUESTION_REJECTED)
+        return error_code(err, "invalid_request",
+                          "it lies in %.1024s, which is approved; reject question %lld first",
+                          above->path, (json_int_t)above->id);
+    enum question_state before = question->state;
+    int result = question_set_state(question, state, err);
+    if (result < 0)
+        return result;
+    /* A session whose profile is gone is refused everything, so the daemon need not hear of it. */
+    bool must_tell = state == QUESTION_APPROVED ||
+                     (before == QUESTION_APPROVED && session_profile(session, NULL));
+    if (!must_tell || session_register(session, err) >= 0)
+        return 0;
+    struct error second;
+    if (question_set_state(question, before, &second) < 0)
+        report("%s", second.message);
+    return error_value(err->number);
+}
+
+static int answer_host(struct question *question, enum question_state state, struct error *err)
+{
+    const struct question *wider = hosts_approved_wider(question);
+    if (wider && state == QUESTION_REJECTED)
+        return error_code(err, "invalid_request", "%s is approved; reject question %lld first",
+                          wider->path, (json_int_t)wider->id);
+    if (state == QUESTION_APPROVED && !host_lists_take_answers(question->session))
+        return error_code(err, "op_forbidden",
+                          "the session's profile has no `ask-net`, so no host can be approved");
+    int result = state == QUESTION_REJECTED ? hosts_reject_narrower(question, err) : 0;
+    result = result ?: question_set_state(question, state, err);
+    struct error cause;
+    if (host_lists_update(question->session, &cause) < 0 && result == 0) {
+        asking_review(question->session);
+        return error_set(err, cause.number,
+                         "the answer holds, but a running sandbox has lost hosts: %s",
+                         cause.message);
+    }
+    return result;
+}
+
 static int handle_answer(struct request *request, struct error *err)
 {
     bool approves = strcmp(request->operation->name, "approval.approve") == 0;
@@ -93,27 +139,14 @@ static int handle_answer(struct request *request, struct error *err)
     if (!session || session->closing)
         return error_code(err, "invalid_request",
                           "there is no question %lld; `sbxfs pending` lists the open ones", id);
-    const struct question *above = question_approved_above(session, question->path);
-    if (above && state == QUESTION_REJECTED)
-        return error_code(err, "invalid_request",
-                          "it lies in %.1024s, which is approved; reject question %lld first",
-                          above->path, (json_int_t)above->id);
     autofree struct pending_answer *answer = calloc(1, sizeof *answer);
     if (!answer)
         return error_system(err, ENOMEM, "cannot take the answer");
     enum question_state before = question->state;
-    int result = question_set_state(question, state, err);
+    bool is_path = *question->path == '/';
+    int result = is_path ? answer_path(question, state, err) : answer_host(question, state, err);
     if (result < 0)
         return result;
-    /* A session whose profile is gone is refused everything, so the daemon need not hear of it. */
-    bool must_tell = state == QUESTION_APPROVED ||
-                     (before == QUESTION_APPROVED && session_profile(session, NULL));
-    if (must_tell && session_register(session, err) < 0) {
-        struct error second;
-        if (question_set_state(question, before, &second) < 0)
-            report("%s", second.message);
-        return error_value(err->number);
-    }
     const struct audit_record note = {
         .kind = LOG_NOTE,
         .action = state == QUESTION_APPROVED ? "approve" : "reject",
@@ -122,7 +155,7 @@ static int handle_answer(struct request *request, struct error *err)
     session_record(session, &note);
     answer->request = request;
     answer->result = question_describe(question);
-    answer->taken_back = before == QUESTION_APPROVED && state != before;
+    answer->taken_back = is_path && before == QUESTION_APPROVED && state != before;
     asking_review(session);
     worker_submit(make_durable, after_sync, steal_pointer(&answer));
     return 0;
@@ -130,11 +163,33 @@ static int handle_answer(struct request *request, struct error *err)
 
 static void on_policy_reloaded(void)
 {
-    for (struct session *each = session_next(NULL); each; each = session_next(each))
+    struct error err;
+    for (struct session *each = session_next(NULL); each; each = session_next(each)) {
+        if (host_lists_update(each, &err) < 0)
+            report("%s", err.message);
         asking_review(each);
+    }
 }
 
-static const struct field request_fields[] = {{"path", FIELD_STRING, true}, {NULL}};
+/* The last sidecar may have died between storing an answer and passing it on. */
+static void catch_up(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
+{
+    struct error err;
+    for (struct session *each = session_next(NULL); each; each = session_next(each))
+        if (host_lists_update(each, &err) < 0)
+            report("%s", err.message);
+}
+
+static int start(struct error *err)
+{
+    int result = questions_load(err);
+    if (result >= 0 && event_base_once(sidecar.loop, -1, EV_TIMEOUT, catch_up, NULL, NULL) < 0)
+        return out_of_memory(err);
+    return result;
+}
+
+static const struct field request_fields[] = {
+    {"path", FIELD_STRING}, {"host", FIELD_STRING}, {NULL}};
 static const struct field list_fields[] = {{"session", FIELD_NAME}, {"all", FIELD_BOOL}, {NULL}};
 static const struct field answer_fields[] = {{"question", FIELD_INTEGER, true}, {NULL}};
 
@@ -150,7 +205,7 @@ static const struct operation operations[] = {
 const struct op_group approval_op_group = {
     .operations = operations,
     .features = (const char *const[]){"approvals", NULL},
-    .start = questions_load,
+    .start = start,
     .stop = questions_save_counts,
     .session_closed = asking_session_closed,
     .policy_reloaded = on_policy_reloaded,

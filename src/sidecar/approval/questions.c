@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "proxy/route.h"
 
 static const char *const schema[] = {
     "CREATE TABLE questions ("
@@ -88,6 +89,11 @@ void questions_save_counts(void)
             save(each, NULL);
 }
 
+bool question_host(const struct question *question, struct host_request *request)
+{
+    return *question->path != '/' && host_request_parse(question->path, request);
+}
+
 struct question *question_by_id(int64_t id)
 {
     for (struct session *session = session_next(NULL); session; session = session_next(session))
@@ -108,7 +114,8 @@ struct question *question_about(const struct session *session, const char *path)
 const struct question *question_approved_above(const struct session *session, const char *path)
 {
     for (const struct question *each = session->questions.first; each; each = each->next) {
-        const char *rest = each->state == QUESTION_APPROVED ? path_below(path, each->path) : NULL;
+        bool is_approved = each->state == QUESTION_APPROVED && *each->path == '/' && *path == '/';
+        const char *rest = is_approved ? path_below(path, each->path) : NULL;
         if (rest && *rest)
             return each;
     }
@@ -128,7 +135,7 @@ struct policy_strings questions_approved(const struct session *session)
     const struct question_list *list = &session->questions;
     size_t count = 0;
     for (const struct question *each = list->first; each; each = each->next)
-        if (each->state == QUESTION_APPROVED)
+        if (each->state == QUESTION_APPROVED && *each->path == '/')
             list->approved[count++] = each->path;
     return (struct policy_strings){list->approved, count};
 }
@@ -183,6 +190,16 @@ void questions_drop_session(struct session *session)
     session->questions = (struct question_list){0};
 }
 
+static json_t *describe_host(const struct host_request *request)
+{
+    const char *host = request->to.host;
+    const char *address = request->to.is_address ? host : request->address;
+    const char *scope = strcmp(host, "localhost") == 0 ? "loopback" : route_scope(address);
+    return json_pack("{ss ss so ss? ss?}", "path", host_entry(host, request->to.port).text, "host",
+                     host, "port", request->to.port ? json_integer(request->to.port) : json_null(),
+                     "address", *address ? address : NULL, "scope", scope);
+}
+
 json_t *question_describe(const struct question *question)
 {
     static const char *const states[] = {
@@ -190,8 +207,14 @@ json_t *question_describe(const struct question *question)
         [QUESTION_APPROVED] = "approved",
         [QUESTION_REJECTED] = "rejected",
     };
-    return json_pack("{sI ss so so sI sI ss}", "question", (json_int_t)question->id, "session",
-                     question->session->name, "path", json_text(question->path), "action",
-                     json_text(question->action), "count", (json_int_t)question->count, "asked_ms",
-                     (json_int_t)question->asked_ms, "state", states[question->state]);
+    autojson json_t *item =
+        json_pack("{sI ss so so sI sI ss}", "question", (json_int_t)question->id, "session",
+                  question->session->name, "path", json_text(question->path), "action",
+                  json_text(question->action), "count", (json_int_t)question->count, "asked_ms",
+                  (json_int_t)question->asked_ms, "state", states[question->state]);
+    struct host_request request;
+    if (question_host(question, &request) &&
+        json_object_update_new(item, describe_host(&request)) < 0)
+        return NULL;
+    return json_incref(item);
 }

@@ -1,9 +1,11 @@
 /*
- * The questions that `ask` rules raise, and the owner's answers. A session has at most one question
- * about a path, and keeps it until it closes. All of them are in memory and in the store.
+ * The questions that `ask` rules and `ask-net` raise, and the owner's answers. A session has at
+ * most one question about a path or a host, and keeps it until it closes. All of them are in memory
+ * and in the store.
  */
 #pragma once
 
+#include "ipc/host_list.h"
 #include "sidecar/session/session.h"
 
 /* These numbers are stored. */
@@ -21,11 +23,14 @@ struct question {
     uint64_t count;  /* how often it was asked */
     int64_t asked_ms;
     struct question *prev, *next; /* in its session, oldest first */
-    char path[];                  /* in the workspace; any bytes */
+    char path[]; /* in the workspace, of any bytes; or without a leading slash, a host_request */
 };
 
 must_check int questions_load(struct error *err);
 void questions_save_counts(void);
+
+/* Whether it is about a host; then this fills `request`. */
+bool question_host(const struct question *question, struct host_request *request);
 
 struct question *question_by_id(int64_t id);
 struct question *question_about(const struct session *session, const char *path);
@@ -44,5 +49,5 @@ must_check int question_set_state(struct question *question, enum question_state
 void question_drop(struct question *question);
 void questions_drop_session(struct session *session);
 
-/* id, session, path, action, count, asked_ms and state. */
+/* As an item of approval.list in sbxfs-approvals(7). */
 json_t *question_describe(const struct question *question);

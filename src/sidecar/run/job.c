@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "sidecar/approval/host_lists.h"
 #include "sidecar/checkpoint/saving.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/lifetime.h"
@@ -38,12 +39,17 @@ struct job *job_by_ancestors(const struct session *session, const int *pids, siz
 
 void job_deny(struct job *job, const struct sandbox_denial *denial)
 {
-    struct audit_record record = {.kind = LOG_DENIED,
+    struct host_request wanted;
+    bool is_host =
+        strcmp(denial->action, "connect") == 0 && host_request_parse(denial->target, &wanted);
+    enum host_verdict verdict = is_host ? host_lists_judge(job->run, &wanted) : HOST_UNLISTED;
+    struct audit_record record = {.kind = verdict == HOST_ASK ? LOG_ASKED : LOG_DENIED,
                                   .action = denial->action,
                                   .path = denial->target,
                                   .detail = denial->reason,
                                   .hint = denial->hint};
-    session_record_for(job->session, job, &record);
+    /* A record without a job is in the log, but among no command's denials. */
+    session_record_for(job->session, verdict == HOST_QUIET ? NULL : job, &record);
 }
 
 void job_connected(struct job *job, const char *target)
@@ -256,6 +262,7 @@ static int fill_plan(struct job *job, struct error *err)
         .network = job->grant.has_network ? job->grant.network : profile->network,
         .presets = job->grant.presets,
         .publish = job->grant.publish,
+        .grant = &job->grant,
         .tmp = job->grant.tmp,
     };
     return plan_set_allow(&job->plan, session->allow) < 0 ? out_of_memory(err) : 0;
@@ -273,7 +280,7 @@ static void become_ready(void *context)
 {
     struct job *job = context;
     struct error *err = &job->failure;
-    if (check_stopped(job, err) < 0 || fill_plan(job, err) < 0) {
+    if (check_stopped(job, err) < 0 || fill_plan(job, err) < 0 || host_lists_begin(job, err) < 0) {
         fail_to_start(job, err);
         return;
     }
