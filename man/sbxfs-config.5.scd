@@ -57,6 +57,7 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 *show*: [_pattern_, ...]
 	Files to show although the built-in policy or the preset *secrets* hides them.
 	It lifts no other rule. To reach into a hidden directory, show the directory.
+	A path here follows no symlink but those in or above the home directory itself.
 	The flag is *--show*.
 
 *read*, *write*: [_path_, ...]
@@ -83,7 +84,8 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 *projects*: {_directory_: {_key_: _value_, ...}, ...}
 	Each of the keys above but *version*, for the projects in and below that
 	directory. An outer directory comes before an inner one. A linked worktree
-	counts by its own path.
+	counts by its own path. For a directory inside the project, only its *rules*
+	count, and only in that directory. No session can move or remove these directories.
 
 An exception (*!*_pattern_) holds only in the list that has it. So a project
 cannot lift a rule of the top level, and none of your lists can lift a built-in
@@ -117,7 +119,9 @@ through git. See *Secrets that git tracks* in *sbxfs-policy*(5).
 All commands and mounts of a session have the same rules at any moment. So a
 run's rules hold for its whole session, *exec* included, until the session's last
 command has ended. If the session is in use with other rules, a run with *-s* is
-refused, and a run without *-s* gets a fresh session.
+refused, and a run without *-s* gets a fresh session. While a *--show* holds that
+is not saved, a new mount of the session is refused, and so is an *exec* from
+outside the run.
 
 ## Saving flags
 
@@ -151,7 +155,7 @@ objects with *key*, *value*, *from* and *line*.
 # LIMITS
 
 The config has the limits of a policy. It may have 1,024 projects, of which 32 may
-hold the same directory. A project may have 32 presets, and 256 paths under *read*
+hold the same directory or have rules inside it. A project may have 32 presets, and 256 paths under *read*
 and *write*.
 
 # SEE ALSO
