@@ -83,8 +83,8 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
 }
 
 @test "the process that holds the key is not root's, cannot be traced, and ends with the sandbox" {
-    start_inside 'curl -sS "$API/hello" >done; sleep 7101'
-    wait_for test -s done
+    start_inside 'curl -sS "$API/hello" >reply; sleep 7101'
+    wait_for test -s reply
     pid=$(pgrep -x sbxfs-via)
     equals "$(ps -o user=,group= -p "$pid" | xargs)" "nobody nogroup"
     run -1 as_user cat "/proc/$pid/environ"
@@ -166,6 +166,7 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
     [[ $(<two) == "HTTP/1.1 200"*"hiHTTP/1.1 200"*hello ]]
     equals "$(requests .peer | sort -u | wc -l)" 1
     equals "$(keyed_requests)" 8
+    equals "$(inside 'curl -sS -H Expect: -T large -o /dev/null -w "%{http_code}" "$API/early"')" 413
 }
 
 @test "events and uploads flow as they come, and requests run side by side" {
@@ -248,6 +249,20 @@ END
     contains "$(tail -n 1 "$REQUESTS")" "Bearer another-callers-key"
     equals "$(logged | grep -c '/v1/hello GET 200')" 2
     contains "$(sbxfs log)" "GET 200, credential model"
+}
+
+@test "a restart of the sidecar leaves a run its key, and gives its execs none" {
+    config "credentials: $(credential https://api.test/v1)" 'env: {pass: [REAL_KEY]}'
+    start_inside 'touch ready; until test -e go; do sleep 0.02; done; curl -sS "$API/hello" >reply
+        sbxfs ctl "{\"op\":\"exec\",\"argv\":[\"env\"]}" >variables'
+    wait_for test -e ready
+    kill -9 "$(pgrep -x sbxfs-sidecar)"
+    wait_for sbxfs sessions
+    touch go
+    ends_with 0 "$job"
+    equals "$(<reply) $(logged)" "hello /v1/hello GET 200, credential model"
+    contains "$(<variables)" SBXFS_RUN=
+    lacks "$(<variables)" "$KEY"
 }
 
 @test "a preset's credential reaches the commands of mcp, and its file is hidden" {

@@ -39,7 +39,7 @@ static struct launch_credential given_to_run(const struct exec *exec, const char
 static void add(struct exec_secrets *secrets, struct exec_secret secret)
 {
     for (size_t i = 0; i < secrets->count; i++)
-        if (strcmp(secrets->chosen[i].credential.name, secret.credential.name) == 0)
+        if (credential_equal(&secrets->chosen[i].credential, &secret.credential))
             return;
     secrets->chosen[secrets->count++] = secret;
 }

@@ -71,6 +71,10 @@ class Api(http.server.BaseHTTPRequestHandler):
     def on_echo(self):
         self.reply(200, b"".join(self.pieces()))
 
+    def on_early(self):
+        self.reply(413, b"too large\n")
+        list(self.pieces())
+
     def on_duplex(self):
         self.stream(self.pieces())
         self.wfile.write(b"0\r\n\r\n")
