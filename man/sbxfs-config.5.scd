@@ -81,6 +81,11 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 *env*
 	*pass* and *set*, as in a profile.
 
+*credentials*
+	As in a policy. *run* and *mcp* get all of them. A project's credential takes the
+	place of an earlier one with the same name, and a relative *file* starts at the
+	config's directory. The files of all projects' credentials are hidden.
+
 *projects*: {_directory_: {_key_: _value_, ...}, ...}
 	Each of the keys above but *version*, for the projects in and below that
 	directory. An outer directory comes before an inner one. A linked worktree
@@ -92,7 +97,8 @@ cannot lift a rule of the top level, and none of your lists can lift a built-in
 rule.
 
 A policy file is not widened by the config. If it extends *builtin*, it gets the
-config's *rules* and what the config's presets hide, and nothing else.
+config's *rules*, and hides the files that the config's presets and credentials
+name. It gets nothing else.
 
 A running workspace keeps to the config of the command that started it. If you
 change *XDG_CONFIG_HOME* so that another config applies, *run* asks you to stop
