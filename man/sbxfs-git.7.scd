@@ -37,10 +37,10 @@ a second email address, even where they do not hold.
 The session's own _~/.gitconfig_ starts by including your settings, so they reach
 any git, whatever its prefix. *git config --global* writes to that file. What it
 sets wins over your settings, and lasts as long as the session. To read with
-*--global*, add *--includes*. If the file is a symlink or comes from *--read*, or
-the job has another *HOME* or a *GIT_CONFIG_GLOBAL*, sbxfs passes your settings
-through *GIT_CONFIG_SYSTEM* instead. With *--env GIT_CONFIG_GLOBAL=/dev/null*, git
-uses only your name and address.
+*--global*, add *--includes*. If the file is empty, is a symlink or comes from
+*--read*, or the job has another *HOME* or a *GIT_CONFIG_GLOBAL*, sbxfs passes your
+settings through *GIT_CONFIG_SYSTEM* instead. With
+*--env GIT_CONFIG_GLOBAL=/dev/null*, git uses only your name and address.
 
 ## What is left out
 
@@ -66,12 +66,14 @@ left out. A repository's own _.git/config_ is shown as it is.
 
 The sandbox gets a copy of your ignore list, attributes, commit template and the
 like, of up to 1 MiB each and 32 in all. A file that lies in a mount or a *--read*
-path is not copied: git reads it there, under the policy.
+path is not copied: git reads it there, under the policy. Nor is a file copied
+through a symlink that lies in another repository, since a job there may have made
+it. A symlink that leads into a repository is fine, and so is a home that is one.
 
 If a session can write one of your config files, as when the project holds your
 dotfiles, that file cannot bring in others from outside the sandbox. Only a name
 and an address are taken from those. *sbxfs run* names each one; pass it with
-*--read*.
+*--read*. Git gets only the first 128 KiB of settings from such a config file.
 
 ## What cannot apply
 

@@ -187,6 +187,21 @@ END
     equals "$(sbxfs run git config alias.x)" LEAK
 }
 
+@test "a symlink that a job left in one project brings no file into another" {
+    echo LEAK >"$T/outside"
+    echo kept >ignore
+    ln -s "$PWD/ignore" ~/ignore
+    git config --global core.excludesFile ~/ignore
+    git init -q ~
+    git init -q "$T/second"
+    equals "$(cd "$T/second" && inside 'git check-ignore kept')" kept
+    inside "ln -sf $T/outside ignore"
+    cd "$T/second"
+    run -0 inside 'cat /run/sbxfs/git/*'
+    lacks "$output" LEAK
+    contains "$output" "goes without $HOME/ignore: a symlink in the way"
+}
+
 @test "settings that a job wrote cannot swell without limit outside the sandbox" {
     git config --global include.path "$PWD/shared.inc"
     policy <<<'{mounts: {/project: {source: ., access: write}}}'

@@ -26,7 +26,8 @@ static int copy_file(const struct config_file *file, const struct host_file *fou
                      struct copy_path *copy)
 {
     autobuffer struct buffer text = {0};
-    int result = file->is_writable ? -EXDEV
+    int result = file->is_writable         ? -EXDEV
+                 : found->has_project_link ? -ELOOP
                  : is_key_store(found->real)
                      ? -EPERM
                      : host_file_read(file->all->box, found, FILE_SIZE_MAX, &text);

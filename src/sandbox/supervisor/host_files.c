@@ -25,6 +25,20 @@ static bool is_below_any(const char *path, const struct launch_list *dirs)
     return false;
 }
 
+/* Whether the real directory `dir` is in a repository, other than one that holds the whole home. */
+static bool is_in_project(const char *dir)
+{
+    autofree char *home = realpath(getenv("HOME") ?: "/", NULL);
+    autofree char *at = strdup(dir);
+    while (at && *at && !path_below(home ?: "/", at)) {
+        autofree char *git = path_join(at, ".git");
+        if (!git || lstat(git, &(struct stat){0}) == 0)
+            return true;
+        *strrchr(at, '/') = '\0';
+    }
+    return !at;
+}
+
 /* Like realpath(), from the real directory `from`, but it looks at nothing in a writable source. */
 static int walk(const struct sandbox *box, const char *from, const char *rest, int links,
                 struct host_file *file)
@@ -47,6 +61,7 @@ static int walk(const struct sandbox *box, const char *from, const char *rest, i
                 return -errno;
             continue;
         }
+        file->has_project_link |= is_in_project(dir);
         autofree char *next = text_format("%s%s", target, rest);
         return !next                ? -ENOMEM
                : links == LINKS_MAX ? -ELOOP
@@ -127,8 +142,9 @@ int host_file_read_unchecked(const char *path, size_t limit, struct buffer *out)
     struct stat st;
     if (place < 0 || fstat(place, &st) < 0)
         return -errno;
-    if (!S_ISREG(st.st_mode))
-        return -EINVAL;
+    /* Files in /proc have no size, and reading one can have an effect too. */
+    if (!S_ISREG(st.st_mode) || st.st_size == 0)
+        return S_ISREG(st.st_mode) ? 0 : -EINVAL;
     autoclose int fd = open(file_fd_path(place).text, READ_FLAGS);
     return fd < 0 ? -errno : read_regular(fd, limit, out);
 }

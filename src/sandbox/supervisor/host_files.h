@@ -4,10 +4,11 @@
 #include "sandbox/supervisor/sandbox.h"
 
 struct host_file {
-    char *real;       /* without symlinks, as far as no session can have chosen them */
-    char *inside;     /* where the sandbox has it, if it lies in a source; else NULL */
-    size_t source;    /* with `inside`, its index in the spec's `sources` */
-    bool is_writable; /* a session may have written it, or made it a symlink */
+    char *real;            /* without symlinks, as far as no session can have chosen them */
+    char *inside;          /* where the sandbox has it, if it lies in a source; else NULL */
+    size_t source;         /* with `inside`, its index in the spec's `sources` */
+    bool is_writable;      /* a session may have written it, or made it a symlink */
+    bool has_project_link; /* a symlink on the way is one that another workspace may have made */
 };
 
 /* `path` is absolute. It fails if that leads neither to a file nor into a writable source. */
