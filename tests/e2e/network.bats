@@ -128,6 +128,20 @@ get() {
     equals "$(xargs <<<"$output")" "hello hello hello own hello 7"
 }
 
+@test "a reload opens and closes the ports of a running sandbox" {
+    policy_with_profile 'network: ["localhost:8080"]'
+    start_inside -q 'try() { curl -s --noproxy "*" "http://$1/hello" || echo $?; }
+        try localhost:8080 >before; try localhost >>before; touch ready
+        until [ -e changed ]; do sleep .05; done
+        for host in localhost:8080 localhost 10.7.7.7:8080 registry.test; do try $host; done >after'
+    wait_for test -e a/ready
+    policy_with_profile 'network: ["localhost:80", "10.7.7.7:8080", registry.test]'
+    sbxfs reload
+    touch a/changed
+    wait "$job"
+    equals "$(cat a/before a/after | xargs)" "hello 7 7 hello hello hello"
+}
+
 @test "without the proxy a client reaches listed names, wildcards and addresses, as any user" {
     give_to_user
     cat >clients <<'END'
@@ -273,7 +287,7 @@ client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))'
 }
 
 @test "git clones over ssh from a listed host and no other" {
-    mkdir -p -m 700 "$T/account" "$T/account/.ssh" "$T/origin"
+    mkdir -m 700 "$T/account" "$T/account/.ssh" "$T/origin"
     (cd "$T/origin" && make_repository)
     ssh-keygen -q -t ed25519 -N '' -f identity
     cp identity.pub "$T/account/.ssh/authorized_keys"

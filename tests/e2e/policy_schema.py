@@ -123,6 +123,7 @@ for path, good, bad in [
     (("profiles", "r"), [None, {}, {"allow": None}, {"allow": "/a"}], [{"allow": ["a"]}]),
     (("profiles", ".r"), [], [{}]),
     (("profiles", "p", "network"), ["none", "a.example", []], ["any", ["host"], ["http://a.b"]]),
+    (("profiles", "p", "publish"), [80, "1:2", []], [0, 65536, "0.0.0.0:1:2", ["web"]]),
     (("boxes", "idle"), [0.5, "250ms", "2 days"], [0, "soon"]),
     (("boxes", "max"), [1], [0, 1.5, 2**31]),
 ]:

@@ -88,6 +88,9 @@ server.accept()[0].sendall(open("body", "rb").read())'
     finish
     sbxfs check --effective | grep 'publish.*3000.*config.yaml'
 
+    policy_with_profile 'publish: [web]'
+    run ! sbxfs check
+    contains "$output" 'bad port "web"'
     policy_with_profile 'publish: "4002:3000", exec: true'
     mv hello servers a
     cd a
@@ -96,10 +99,6 @@ server.accept()[0].sendall(open("body", "rb").read())'
     start sbxfs ctl '{"op": "exec", "argv": ["bash", "-e", "servers", "3000"]}'
     equals "$(fetch localhost:4002)" inside
     finish
-    cd ..
-    policy_with_profile 'publish: [web]'
-    run ! sbxfs check
-    contains "$output" 'bad port "web"'
 }
 
 @test "under mcp the first command gets the port, and one beside it runs and is told" {
