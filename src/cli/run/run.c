@@ -236,8 +236,9 @@ const struct command run_command = {
     .name = "run",
     .operands = "[--] [COMMAND [ARG]...]",
     .summary = "run a command, or a shell, in a sandbox",
-    .details = "--allow, --with, --hide, --show, --read, --write, --net, --env and --in may be\n"
-               "repeated. sbxfs-config(5) tells how to set them for every run.\n"
+    .details = "--allow, --with, --hide, --show, --read, --write, --net, --publish, --socket,\n"
+               "--env and --in may be repeated. sbxfs-config(5) tells how to set them for\n"
+               "every run.\n"
                "It exits with the command's code, 128+N on signal N, 124 on timeout, 125 if sbxfs\n"
                "failed, 126 if the command cannot be run, and 127 if it is not found.\n"
                "See sbxfs-sandbox(7).",
