@@ -188,6 +188,7 @@ static const char *check_worktree(struct config_check *check, const struct gitco
 
 enum permission {
     MAY_CHANGE,
+    MAY_SWITCH, /* to one value, as `git remote remove` leaves a key that has two */
     MAY_APPEND, /* its old values stay */
     MAY_SET,    /* once, to one value */
     MAY_CLONE,  /* to one value, in a submodule that is being cloned */
@@ -203,8 +204,8 @@ static const struct allowed_key {
     const char *words; /* its values, or NULL for any */
     const char *(*check)(struct config_check *check, const struct gitconfig_entry *entry);
 } allowed_keys[] = {
-    {"branch", true, "remote", MAY_CHANGE, NULL, check_remote_name},
-    {"branch", true, "pushremote", MAY_CHANGE, NULL, check_remote_name},
+    {"branch", true, "remote", MAY_SWITCH, NULL, check_remote_name},
+    {"branch", true, "pushremote", MAY_SWITCH, NULL, check_remote_name},
     {"branch", true, "merge", MAY_CHANGE, NULL, check_ref},
     {"branch", true, "rebase", MAY_CHANGE, BOOLEAN " merges"},
     {"branch", true, "description", MAY_CHANGE},
@@ -275,7 +276,8 @@ static const char *find_problem(struct config_check *check, const struct gitconf
     const struct allowed_key *row = find_allowed(check, change->name);
     if (!row)
         return "it is not among the keys that a session may change";
-    bool is_single = row->permission == MAY_SET || row->permission == MAY_CLONE;
+    bool is_single =
+        row->permission == MAY_SWITCH || row->permission == MAY_SET || row->permission == MAY_CLONE;
     if (is_single && change->after.count > 1)
         return "a session may give it only one value";
     if ((row->permission == MAY_SET || row->permission == MAY_APPEND) &&
@@ -337,6 +339,21 @@ static int check_odd_lines(const struct config_check *check)
                              new[i].length > 80 ? 80 : (int)new[i].length, new[i].start);
     }
     return 0;
+}
+
+static bool is_overridden(const void *context, const struct gitconfig_entry *entry)
+{
+    const struct config_check *check = context;
+    const struct allowed_key *row = find_allowed(check, entry);
+    if (!row || row->permission != MAY_SWITCH)
+        return false;
+    struct gitconfig_values values = gitconfig_find(check->after, entry);
+    return entry != values.items[values.count - 1];
+}
+
+int gitconfig_drop_overridden(const struct gitconfig *config, struct buffer *out)
+{
+    return gitconfig_filter(config, is_overridden, &(struct config_check){.after = config}, out);
 }
 
 int gitconfig_check(const struct gitconfig *before, const struct gitconfig *after,

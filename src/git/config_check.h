@@ -29,6 +29,12 @@ struct gitconfig_place {
     void *context;
 };
 
+/*
+ * Appends the text of `config` with only the last remote of each branch, which is the one that git
+ * uses. `git branch -M` leaves two, and the check allows one.
+ */
+must_check int gitconfig_drop_overridden(const struct gitconfig *config, struct buffer *out);
+
 /* 0, or -EACCES with a message that names the key. */
 must_check int gitconfig_check(const struct gitconfig *before, const struct gitconfig *after,
                                const struct gitconfig_place *place, struct error *err);

@@ -66,7 +66,8 @@ static bool read_header(struct config_parser *in)
     const char *start = in->at++;
     char *name = in->out;
     copy_in_lower_case(in, NAME_CHARACTERS ".");
-    in->is_odd |= memchr(name, '.', (size_t)(in->out - name)) != NULL;
+    size_t length = (size_t)(in->out - name);
+    in->is_odd |= memchr(name, '.', length) || memcmp(name, start + 1, length) != 0;
     if (in->out == name || ((*in->at == ' ' || *in->at == '\t') && !read_subsection(in)) ||
         !take(in, "]"))
         return false;
@@ -180,10 +181,9 @@ static int read_lines(struct config_parser *in, struct gitconfig *config, struct
     for (const char *at = text; at < text + config->text.length; at++)
         if ((unsigned char)*at < ' ' && *at != '\t' && *at != '\n' && *at != '\r')
             return refuse_line(text, at, err);
-    take(in, BOM);
     while (*in->at) {
         struct gitconfig_span line = {in->at};
-        in->is_odd = false;
+        in->is_odd = in->at == text && take(in, BOM);
         /* The limit on a header keeps the work of comparing names in proportion to the file. */
         if (!read_line(in) || in->next.header.length > PLAIN_LINE_MAX)
             return refuse_line(text, line.start, err);

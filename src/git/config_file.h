@@ -37,7 +37,8 @@ struct gitconfig {
     const struct gitconfig_entry **sorted; /* by name, and then in the file's order */
     /*
      * Of struct gitconfig_span: the lines that git would not have written, such as comments. Git
-     * renames and removes a section by lines, without its parser, and can misread these.
+     * renames and removes a section by lines, without its parser, and can misread these. It also
+     * overlooks a header that has capitals in its section, or comes after a BOM.
      */
     struct buffer odd_lines;
     char *strings;
@@ -79,6 +80,11 @@ int gitconfig_compare(const struct gitconfig *before, const struct gitconfig *af
 /* Whether both give the key `name` the same values. */
 bool gitconfig_agree(const struct gitconfig *a, const struct gitconfig *b,
                      const struct gitconfig_entry *name);
+
+/* Appends the text of `config` without the entries for which `drops` is true. */
+must_check int gitconfig_filter(const struct gitconfig *config,
+                                bool (*drops)(const void *context, const struct gitconfig_entry *),
+                                const void *context, struct buffer *out);
 
 /*
  * Appends the text of `ours`, with each key changed as `theirs` has changed it since `base`.

@@ -31,18 +31,27 @@ static int mark_change(void *context, const struct gitconfig_change *change)
     return 0;
 }
 
-static void put_ours(const struct config_merge *merge, struct buffer *out)
+int gitconfig_filter(const struct gitconfig *config,
+                     bool (*drops)(const void *context, const struct gitconfig_entry *),
+                     const void *context, struct buffer *out)
 {
-    const char *start = merge->ours->text.start ?: "", *at = start;
-    for (size_t i = 0; i < merge->ours->count; i++) {
-        struct gitconfig_span text = merge->ours->entries[i].text;
-        if (!(merge->marks[i] & DROP_OURS))
+    const char *at = config->text.start ?: "";
+    for (size_t i = 0; i < config->count; i++) {
+        struct gitconfig_span text = config->entries[i].text;
+        if (!drops(context, &config->entries[i]))
             continue;
         buffer_append(out, at, (size_t)(text.start - at));
         at = text.start + text.length;
         at += *at == '\n' && text.start[-1] == '\n';
     }
     buffer_puts(out, at);
+    return out->failed ? -ENOMEM : 0;
+}
+
+static bool is_dropped(const void *context, const struct gitconfig_entry *ours)
+{
+    const struct config_merge *merge = context;
+    return merge->marks[ours - merge->ours->entries] & DROP_OURS;
 }
 
 static void put_theirs(const struct config_merge *merge, struct buffer *out)
@@ -71,7 +80,7 @@ int gitconfig_merge(const struct gitconfig *base, const struct gitconfig *ours,
     int result = gitconfig_compare(base, theirs, mark_change, &merge);
     if (result < 0)
         return result;
-    put_ours(&merge, out);
-    put_theirs(&merge, out);
+    if (gitconfig_filter(ours, is_dropped, &merge, out) == 0)
+        put_theirs(&merge, out);
     return out->failed ? error_set(err, ENOMEM, "out of memory") : 0;
 }

@@ -173,6 +173,16 @@ git config branch.main.remote included
 git config branch.main.remote global'
 }
 
+@test "when the owner removes a job's remote, no branch is left to take its name for a path" {
+    inside 'git remote add fork https://example.invalid/fork; git switch -q theirs
+        git config branch.theirs.remote fork; git branch -M main
+        git config --add branch.main.pushRemote fork; git config --add branch.main.pushRemote fork'
+    equals "$(git config --get-all branch.main.remote | wc -l)" 1
+    equals "$(git config --get-all branch.main.pushRemote)" fork
+    git remote remove fork
+    lacks "$(cat .git/config)" fork
+}
+
 @test "a draft can change, rename and remove only the remotes that it has added" {
     flags=(--draft -s task)
     run -0 inside 'git remote add a https://example.invalid/a; git remote rename a b

@@ -3,14 +3,22 @@
 load common
 load git-config
 
-setup() {
-    common_setup
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    local -x HOME=$PWD
+    printf '[user]\nname = Test\nemail = test@example.invalid\n' >.gitconfig
     git config --global protocol.file.allow always
     repository remotes/inner && repository remotes/library && repository remotes/top
     git -C remotes/library submodule -q add ../inner deps/inner
     git -C remotes/library commit -qm inner
     git -C remotes/top submodule -q add ../library libs/m
     git -C remotes/top commit -qm library
+}
+
+setup() {
+    common_setup
+    cp "$BATS_FILE_TMPDIR/.gitconfig" "$HOME"
+    cp -r "$BATS_FILE_TMPDIR/remotes" .
     git clone -q remotes/top project
     cd project || return
     flags=(--read "$T/work/remotes")
@@ -141,6 +149,38 @@ SH
     equals "$(cat plain/.git)$(ls -A libs/m)" "gitdir: ../.git/modules/x"
     run -1 inside 'mkdir -p .git/modules/x/refs/y/objects'
     inside 'mkdir -p .git/modules/x/refs/y/hooks'
+}
+
+@test "a path that the job has staged as a submodule brings no protected file under a checkout" {
+    mkdir -p tools/hooks empty && git config core.hooksPath tools/hooks
+    inside 'mkdir -p .git/modules/later/hooks .git/worktrees
+        ln -s .git a; ln -s .git/modules/later/hooks b; ln -s .git/worktrees c
+        printf "160000 $(git rev-parse HEAD)\t%s\n" a b c tools empty | git update-index --index-info'
+    run -0 succeeding 'mkdir .git/modules/x' < <(
+        for tree in .git .git/modules/later/hooks .git/worktrees tools empty; do
+            echo "echo gitdir: $PWD/.git/modules/x >$tree/.git &&" \
+                "git config -f .git/modules/x/config core.worktree ../../../$tree"
+        done
+    )
+    equals "${#lines[@]} $(git config -f .git/modules/x/config core.worktree)" "1 ../../../empty"
+}
+
+@test "no git directory can wait among the branches of a later one" {
+    git submodule -q add ../inner deps/remotes && git submodule -q add ../inner deps/logs
+    run -0 succeeding <<'SH'
+mkdir -p .git/modules/x/refs/y/objects
+mkdir -p .git/modules/x/logs/objects
+mkdir -p .git/modules/x/objects
+git -C deps/remotes commit -qm job --allow-empty
+git -C deps/logs commit -qm job --allow-empty
+git -C deps/remotes config core.fsmonitor x
+echo x >.git/modules/deps/remotes/config
+echo x >.git/modules/deps/logs/commondir
+echo x >.git/modules/deps/logs/hooks/post-checkout
+SH
+    equals "$output" "mkdir -p .git/modules/x/objects
+git -C deps/remotes commit -qm job --allow-empty
+git -C deps/logs commit -qm job --allow-empty"
 }
 
 @test "a submodule on this machine must be one that the job cannot write" {

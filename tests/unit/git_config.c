@@ -14,7 +14,8 @@
 static const struct {
     const char *before, *after, *refusal;
 } changes[] = {
-    {"\xef\xbb\xbf[Core]\r\nA=b ;c\r\n", "\xef\xbb\xbf[core]\r\nA=b ;c\r\n[lfs]\n", NULL},
+    {"\xef\xbb\xbf[Core]\r\nA=b ;c\r\n", "\xef\xbb\xbf[Core]\r\nA=b ;c\r\n[lfs]\n", NULL},
+    {"[Core]\nA=b\n", "[core]\na = b\n", NULL},
     {"[a]\nb = x\ty\n", "[a]\nb = \"x\ty\"\n", "a.b"},
     {"[a]\nb\n", "[a]\nb =\n", "a.b"},
     {"[a]\nb = 1\nb = 2\n", "[a]\nb = 2\nb = 1\n", "a.b"},
@@ -55,6 +56,10 @@ static const struct {
     {"", "[branch \"b\"]\ndescription = \\\n[branch \"a\"] [core] fsmonitor = x\n", "plain lines"},
     {"", "[branch \"a\"] [branch \"b\"]\n", "plain lines"},
     {"", "[branch.a]\n", "plain lines"},
+    /* Renaming or removing the remote would leave a branch with a name that is no remote's. */
+    {"", "[Remote \"n\"]\nurl = h:p\n", "plain lines"},
+    {"", "\xef\xbb\xbf[remote \"n\"]\nurl = h:p\n", "plain lines"},
+    {ORIGIN, ORIGIN "[branch \"a\"]\nremote = origin\nremote = origin\n", "only one value"},
     {"", "# a comment\n", "plain lines"},
     {"", "a = b\n", "line 1"},
     {"", "[a]\nb = \"c\n", "line 2"},

@@ -183,6 +183,19 @@ static bool read_hosts(const struct judged_path *config, struct stored_config *s
     return is_read;
 }
 
+static int read_lock(struct source *source, const char *path, struct stored_config *stored,
+                     struct error *err)
+{
+    autostored struct stored_config written = {0};
+    int result = stored_config_read(source, path, &written, err);
+    if (result < 0 || !written.st.st_mode)
+        return result ?: -ENOENT;
+    stored->st = written.st;
+    if (gitconfig_drop_overridden(&written.config, &stored->text) < 0)
+        return error_set(err, ENOMEM, "out of memory");
+    return gitconfig_parse(&stored->text, &stored->config, err);
+}
+
 static int check(struct config_write *write, const struct judged_path *lock,
                  const struct judged_path *config, struct stored_config *before,
                  struct stored_config *after, struct error *err)
@@ -190,7 +203,7 @@ static int check(struct config_write *write, const struct judged_path *lock,
     struct source *source = config->volume->source;
     if (stored_config_read(source, config->path, before, err) < 0)
         return error_set(err, EACCES, "git's config cannot be checked: %s", err->message);
-    if (stored_config_read(source, lock->path, after, err) < 0 || !after->st.st_mode)
+    if (read_lock(source, lock->path, after, err) < 0)
         return error_set(err, EACCES, "the new config cannot be checked: %s", err->message);
     autostored struct stored_config host = {0};
     bool has_host = volume_copies_on_write(config->volume) && read_hosts(config, &host);

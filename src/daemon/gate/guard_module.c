@@ -194,6 +194,42 @@ static struct judged_path locate_pointer(const struct call *call, struct volume 
     return guard_locate(call->session, near, path, false);
 }
 
+/* Without memory it is. */
+static bool is_module_config(const struct call *call, struct volume *near, const char *dir,
+                             const char *name)
+{
+    autofree char *path = path_join(dir, name);
+    autojudged struct judged_path config = guard_locate(call->session, near, path, false);
+    return !path || config.verdict.guard == GUARD_MODULE_CONFIG;
+}
+
+/* Whether a checkout in `worktree` could write into a git directory, also one that is not there. */
+static bool overlaps_git_dirs(const struct call *call, struct volume *near, const char *worktree)
+{
+    autofree char *dir = strdup(worktree);
+    for (; dir && *dir; *strrchr(dir, '/') = '\0')
+        if (is_module_config(call, near, dir, "config"))
+            return true;
+    return !dir || is_module_config(call, near, worktree, "modules/config") ||
+           is_module_config(call, near, worktree, "any/modules/config");
+}
+
+static int stop_at_other(void *context UNUSED, const char *name, unsigned char type UNUSED,
+                         ino_t ino UNUSED)
+{
+    return strcmp(name, ".git") != 0;
+}
+
+static bool holds_only_pointer(const struct judged_path *dir)
+{
+    struct source *source = dir->volume->source;
+    struct source_dir *open = NULL;
+    bool is_alone = source->ops->dir_open(source, dir->path, &open) == 0 &&
+                    open->ops->dir_list(open, stop_at_other, NULL) == 0;
+    gate_close_dir(open);
+    return is_alone;
+}
+
 bool guard_is_own_worktree(const struct call *call, struct volume *near, const char *git_dir,
                            const char *value)
 {
@@ -206,9 +242,13 @@ bool guard_is_own_worktree(const struct call *call, struct volume *near, const c
         !judged_path_allows(&pointer, NEED_CONTENT) ||
         guard_read(pointer.volume->source, pointer.path, &text, &st) < 0)
         return false;
-    /* A place that the session chose must hold nothing that a checkout may not overwrite. */
-    if (judged_path_allows(&pointer, NEED_WRITE) &&
-        (dir.verdict.immovable || dir.verdict.above_rule))
+    /*
+     * It must hold nothing that a checkout may not overwrite. That the index names it proves
+     * nothing, since the session can write that too.
+     */
+    if (overlaps_git_dirs(call, near, worktree) ||
+        ((dir.verdict.immovable || dir.verdict.above_rule) &&
+         (judged_path_allows(&pointer, NEED_WRITE) || !holds_only_pointer(&dir))))
         return false;
     autofree char *target = pointer_target(call, pointer.volume, worktree, &text);
     return target && strcmp(target, git_dir) == 0;

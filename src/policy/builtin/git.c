@@ -326,6 +326,9 @@ static void protect_future_modules(struct git_scan *scan, const char *dir)
         {"hooks/*"},
         {"!hooks/*.sample"}, /* git copies these from its template, and never runs them */
         {"commondir"},
+        /* No git directory may wait where allow_branches() will lift the rules. */
+        {"refs/**/objects"},
+        {"logs/**/objects"},
     };
     add_rule(scan->loader, dir, "/worktrees/*/", "config.*", GUARD_NONE);
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
@@ -342,6 +345,21 @@ static void allow_branches(struct loader *loader, const char *dir)
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         for (size_t j = 0; j < ARRAY_SIZE(patterns); j++)
             add_rule(loader, dir, places[i], patterns[j], GUARD_NONE);
+}
+
+/*
+ * The rules take a part of a name, as in "vendor/remotes" or "logs", for a part of a git directory.
+ * So they keep a session from making the config or the objects of such a one: the host has.
+ */
+static void allow_misread_name(struct loader *loader, const char *dir, const char *name)
+{
+    bool is_misread = text_has_word("branches logs refs remotes", path_name(dir)) ||
+                      strstr(name, "/logs/") || strstr(name, "/refs/");
+    if (!is_misread || loader_type(loader, loader_join(loader, dir, "config")) != S_IFREG ||
+        loader_type(loader, loader_join(loader, dir, "objects")) != S_IFDIR)
+        return;
+    add_rule(loader, dir, "/", "!*", GUARD_NONE);
+    add_rule(loader, dir, "/lfs/", "!objects", GUARD_NONE);
 }
 
 static void take_old_remote(struct git_scan *scan, const char *path, unsigned depth UNUSED)
@@ -381,8 +399,11 @@ static void protect_directory(struct git_scan *scan, const char *dir, unsigned d
         worktree = config.worktree ? loader_join(loader, dir, config.worktree) : NULL;
         protect_hooks(scan, dir, "hooks");
         protect_old_remotes(scan, dir);
-        if (strstr(dir, "/modules/"))
+        const char *name = strstr(dir, "/modules/");
+        if (name) {
             allow_branches(loader, dir);
+            allow_misread_name(loader, dir, name);
+        }
         each_entry(scan, loader_join(loader, dir, "worktrees"), S_IFDIR, depth + 1,
                    protect_directory);
     }
