@@ -121,7 +121,8 @@ refused
 ```
 
 *branch.*_NAME_*.remote*, *pushRemote*
-	The name of a remote, or a dot.
+	The name of a remote, or a dot. Of several values only the last is kept, which
+	is the one that git uses.
 
 *branch.*_NAME_*.merge*, *rebase*, *description*
 	A ref; true, false or *merges*; and a short text. Any other key of a branch can
@@ -163,8 +164,8 @@ has made since its workspace started; remove any other on the host.
 
 *git submodule init*, *update --init* and *add* work, also for nested submodules.
 The address may be https, ssh, http or git. A repository on this machine must be
-one that *--read* or a read-only mount shows, because your push would run its
-hooks.
+one that *--read* or a read-only mount shows, with no symlink on the way from
+there, because your push would run its hooks.
 
 While git clones a submodule, it may also set what it found out about the file
 system, and the first remote. The submodule's _.git_ may lead only to a directory
@@ -175,7 +176,8 @@ you cloned.
 So *git submodule deinit*, *absorbgitdirs*, and *git mv* or *git rm* of a submodule
 have to run outside. So do *sync* when an address has changed, and the removal of a
 worktree that has submodules. No job can clone a submodule whose name has the part
-_hooks_, or any submodule while your own settings have a relative *core.hooksPath*.
+_hooks_, _logs_ or _refs_ or ends in the part _branches_ or _remotes_, or any
+submodule while your own settings have a relative *core.hooksPath*.
 In a submodule, no part of a branch's name can be _objects_ or _commondir_.
 
 ## In a draft

@@ -188,6 +188,13 @@ git -C deps/logs commit -qm job --allow-empty"
     run ! inside "$update"
     contains "$output" "submodule.libs/m.url: a repository on this machine has to be one that --read"
     run -1 git config submodule.libs/m.url
+    ln -s ../project ../remotes/link && ln -s ../project ../remotes/bare.git && ln -s work "$T/alias"
+    flags=(--read "$T/work/remotes" --read "$T/alias")
+    run -0 succeeding < <(
+        printf "git config submodule.x.url $T/%s\n" work/remotes/{link,link/job,bare} \
+            alias/project/job alias/remotes/inner
+    )
+    equals "$output" "git config submodule.x.url $T/alias/remotes/inner"
 }
 
 @test "no submodule is cloned while the owner's settings take hooks from each worktree" {

@@ -138,41 +138,72 @@ static bool is_own_worktree(void *context, const char *value)
     return guard_is_own_worktree(write->call, write->volume, write->git_dir, value);
 }
 
-struct repository_access {
-    const char *path, *with_suffix; /* git also tries PATH.git */
-    bool can_read, can_write;
-};
-
-static void weigh_volume(const struct session *session, const struct volume *volume,
-                         enum access access, struct repository_access *found)
+/* The session's mounts, and then its --read and --write paths. NULL after the last. */
+static struct volume *volume_at(const struct session *session, size_t index, enum access *access)
 {
-    struct judge *judge = session_judge_for(session, volume);
-    if (access != ACCESS_WRITE) {
-        found->can_read |=
-            judge && path_below(found->path, volume->path) &&
-            verdict_allows(judge_path(judge, found->path, JUDGE_DIR).level, NEED_CONTENT);
-        return;
+    const struct rules *rules = session->rules;
+    if (index < rules->policy->mount_count) {
+        *access = rules->policy->mounts[index].access;
+        return rules->volumes[index];
     }
-    autofree char *top = path_join(volume->host_dir, volume->leaf ?: "");
-    found->can_write |= !top || path_below(found->path, top) || path_below(top, found->path) ||
-                        path_below(top, found->with_suffix);
+    index -= rules->policy->mount_count;
+    for (const struct served_run *run = session->runs; run; run = run->next) {
+        if (index < run->extra_count) {
+            *access = run->extras[index]->access;
+            return run->extras[index];
+        }
+        index -= run->extra_count;
+    }
+    return NULL;
+}
+
+static bool can_write_near(const struct session *session, const char *host_path)
+{
+    enum access access;
+    const struct volume *volume;
+    bool can = !host_path;
+    for (size_t i = 0; !can && (volume = volume_at(session, i, &access)); i++) {
+        if (access != ACCESS_WRITE)
+            continue;
+        autofree char *top = path_join(volume->host_dir, volume->leaf ?: "");
+        can = !top || path_below(host_path, top) || path_below(top, host_path);
+    }
+    return can;
+}
+
+/* Whether `path` in `volume` leads to the session's files, or through a symlink to anywhere. */
+static bool may_be_sessions(const struct session *session, const struct volume *volume,
+                            const char *path)
+{
+    const char *rest = path_below(path, volume->path);
+    if (!rest)
+        return can_write_near(session, path);
+    struct stat st;
+    autoclose int fd = source_open(volume->source, rest, O_PATH, &st);
+    autofree char *real = path_join(volume->host_dir, rest);
+    return (fd < 0 ? fd != -ENOENT : S_ISLNK(st.st_mode)) || can_write_near(session, path) ||
+           can_write_near(session, real);
 }
 
 /* A push to a repository on this machine runs that repository's hooks. */
 static bool is_read_only(void *context, const char *path)
 {
     const struct session *session = ((const struct config_write *)context)->call->session;
-    autofree char *with_suffix = text_format("%s.git", path);
+    autofree char *with_suffix = text_format("%s.git", path); /* git tries that too */
     if (!with_suffix || path_below(path, "/proc") || path_below(path, "/dev"))
         return false;
-    struct repository_access found = {path, with_suffix};
-    const struct rules *rules = session->rules;
-    for (size_t i = 0; i < rules->policy->mount_count; i++)
-        weigh_volume(session, rules->volumes[i], rules->policy->mounts[i].access, &found);
-    for (const struct served_run *run = session->runs; run; run = run->next)
-        for (size_t i = 0; i < run->extra_count; i++)
-            weigh_volume(session, run->extras[i], run->extras[i]->access, &found);
-    return found.can_read && !found.can_write;
+    enum access access;
+    const struct volume *volume;
+    for (size_t i = 0; (volume = volume_at(session, i, &access)); i++) {
+        struct judge *judge = session_judge_for(session, volume);
+        if (access != ACCESS_WRITE && judge && volume_is_open(volume) && !volume->leaf &&
+            path_below(path, volume->path) &&
+            verdict_allows(judge_path(judge, path, JUDGE_DIR).level, NEED_CONTENT) &&
+            !may_be_sessions(session, volume, path) &&
+            !may_be_sessions(session, volume, with_suffix))
+            return true;
+    }
+    return false;
 }
 
 static bool read_hosts(const struct judged_path *config, struct stored_config *stored)
