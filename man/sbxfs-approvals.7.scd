@@ -121,6 +121,7 @@ that its address is private, link-local or loopback if the job gave an address, 
 if _/etc/hosts_ has the name. Approving such a question allows that name at that
 one address. If a name that is approved or listed turns out to be at another such
 address, the connection is refused, and a second question names the address.
+Behind an upstream proxy this check is weaker; see *sbxfs-network*(7).
 
 *quiet-hosts*, in a profile, the config or a preset, lists hosts that are refused
 without a question, such as those for telemetry. Their denials are in the log, but

@@ -225,6 +225,9 @@ started the workspace.
 |  *http_proxy*, *https_proxy*, *all_proxy*, *no_proxy*, the same in capitals,
    *NODE_USE_ENV_PROXY*
 :  With a network list, the sandbox's proxy.
+|  *SSL_CERT_FILE* and the like, *SSH_AUTH_SOCK*
+:  The sandbox's paths for the caller's certificate authorities and, with
+   *--ssh-agent*, agent; see *sbxfs-network*(7).
 |  the profile's *env.set* and credentials, then *--env*
 :  As given.
 |  *TMPDIR*, *XDG_RUNTIME_DIR*

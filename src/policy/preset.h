@@ -39,7 +39,7 @@ struct preset {
     bool only_restricts; /* it has nothing but rules */
 
     /* The keys of the file. policy/preset/resolve.h tells what they give on this machine. */
-    struct preset_list programs, paths, hide, host_list, env_pass;
+    struct preset_list programs, paths, hide, host_list, quiet_list, env_pass;
     struct preset_list env_set, env_proxy; /* NAME=VALUE */
     struct preset_installation installation;
 };

@@ -130,6 +130,10 @@ tell() {
     sbxfs approve 2
     equals "$(get --ask-net loopback.test)" hello
     run -22 sbxfs run --ask-net curl -sf --noproxy '' http://127.0.0.1/
+    start_inside --ask-net 'sbxfs request --net localhost:80; curl -s http://localhost/ >got'
+    sbxfs approve 3
+    ends_with 0 $job
+    equals "$(cat got)" hello
 }
 
 @test "questions about hosts are bounded, and only a valid name becomes one" {
@@ -155,13 +159,14 @@ END
     mkdir -p ~/.config/sbxfs/presets
     echo 'quiet-hosts: ["*.tracker.test:443"]' >~/.config/sbxfs/presets/calm.yaml
     printf 'ask-net: true\nquiet-hosts: [telemetry.test]\n' >~/.config/sbxfs/config.yaml
-    run -0 inside --with calm 'curl -s -o /dev/null http://telemetry.test/
-        curl -s https://a.tracker.test/ || getent hosts b.tracker.test || true'
-    equals "$output" ""
+    run -6 inside --with calm 'curl -s -o /dev/null http://telemetry.test/
+        curl -s https://a.tracker.test/ || curl -sS --noproxy "*" https://b.tracker.test/'
+    equals "$output" "curl: (6) Could not resolve host: b.tracker.test"
     has_questions ""
     equals "$(cat "$REQUESTS")" ""
     contains "$(sbxfs log --denied)" a.tracker.test:443
-    contains "$(sbxfs check --effective)" quiet-hosts
+    echo 'with: [calm]' >>~/.config/sbxfs/config.yaml
+    equals "$(sbxfs check --effective | grep -c 'quiet-host\|^network')" 2
     equals "$(get --net telemetry.test telemetry.test)" hello
     run -22 get one.test
     has_questions one.test:80

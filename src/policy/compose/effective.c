@@ -142,6 +142,8 @@ json_t *policy_effective(const struct policy *policy)
         has_network |= text_ends_with(settings[i].key, "network");
         add(&listing, settings[i].key, settings[i].value, settings[i].file, settings[i].line);
     }
+    for (size_t i = 0; i < policy->profile_count; i++)
+        has_network |= policy->profiles[i].network.asks;
     if (!has_network)
         add(&listing, "network", "none", NULL, 0);
     size_t count;

@@ -179,7 +179,7 @@ static const struct yaml_key preset_keys[] = {
     {"hide", read_list, offsetof(struct preset, hide), read_absolute},
     {"env", read_mapping, 0, .keys = variable_keys},
     {"hosts", read_list, offsetof(struct preset, host_list), read_host},
-    {"quiet-hosts", read_quiet_hosts, offsetof(struct preset, quiet_hosts)},
+    {"quiet-hosts", read_list, offsetof(struct preset, quiet_list), read_host},
     {"credentials", read_credentials, offsetof(struct preset, credentials)},
     {"rules", read_rules, 0},
     {NULL},
@@ -226,6 +226,8 @@ static int read_preset(struct yaml_reader *reader, struct preset *preset)
         return reader_fail(reader, installation, "installation needs places, or programs to find");
     preset->rules = policy_rules(reader->data, &preset->rule_count);
     preset->hosts = (struct policy_strings){preset->host_list.items, preset->host_list.count};
+    preset->quiet_hosts =
+        (struct policy_strings){preset->quiet_list.items, preset->quiet_list.count};
     preset->hidden_files = expand_all(&reader->data->arena, &preset->hide);
     preset->only_restricts = only_restricts(preset);
     return 0;

@@ -14,7 +14,7 @@ const char *preset_item_kind_name(enum preset_item_kind kind)
     static const char *const names[] = {
         [PRESET_SHOW] = "show", [PRESET_LINK] = "link", [PRESET_HIDE] = "hide",
         [PRESET_SKIP] = "skip", [PRESET_SET] = "set",   [PRESET_SET_WITH_PROXY] = "set-with-proxy",
-        [PRESET_PASS] = "pass", [PRESET_HOST] = "host",
+        [PRESET_PASS] = "pass", [PRESET_HOST] = "host", [PRESET_QUIET_HOST] = "quiet-host",
     };
     return names[kind];
 }
@@ -86,6 +86,7 @@ static int add_preset(struct preset_search *search, const char *name, struct err
     add_variables(search, PRESET_SET_WITH_PROXY, &preset->env_proxy);
     add_names(search, PRESET_PASS, &preset->env_pass);
     add_names(search, PRESET_HOST, &preset->host_list);
+    add_names(search, PRESET_QUIET_HOST, &preset->quiet_list);
     search->preset = NULL;
     return 0;
 }

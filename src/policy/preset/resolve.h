@@ -19,6 +19,7 @@ enum preset_item_kind {
     PRESET_SKIP,           /* a path that is not shown, for the reason `detail` */
     PRESET_SET,            /* the variable `text` has the value `detail` */
     PRESET_SET_WITH_PROXY, /* the same, if the sandbox has a network list */
+    PRESET_QUIET_HOST,     /* one for `quiet-hosts` */
     PRESET_PASS,           /* the variable `text` has the caller's value */
     PRESET_HOST,           /* an entry for the network list */
 };

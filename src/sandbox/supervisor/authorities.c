@@ -68,6 +68,16 @@ static bool is_the_systems(const struct sandbox *box, const struct host_file *fi
     return false;
 }
 
+/* Whoever may have chosen one of the system's files has gained nothing, so that is tried first. */
+static int find_file(const struct sandbox *box, const char *path, struct host_file *file)
+{
+    if (host_file_find(box, path, file) == 0 && is_the_systems(box, file))
+        return 0;
+    host_file_free(file);
+    *file = (struct host_file){0};
+    return host_file_find_warily(box, path, file);
+}
+
 /* OpenSSL finds a certificate by such a name, and then reads all of that file. */
 static bool is_hash_name(const char *name)
 {
@@ -85,7 +95,7 @@ static int read_directory(struct authorities *all, const char *real, const char 
         autofree char *link = path_join(copy, entry->d_name);
         autohostfile struct host_file file = {0};
         autobuffer struct buffer found = {0};
-        if (!path || !link || host_file_find_warily(all->box, path, &file) < 0 ||
+        if (!path || !link || find_file(all->box, path, &file) < 0 ||
             read_certificates(all->box, &file, &found) < 0)
             continue;
         bool is_shown = is_the_systems(all->box, &file);
@@ -104,7 +114,7 @@ static int give(struct authorities *all, const char *path, char **given)
 {
     struct sandbox *box = all->box;
     autohostfile struct host_file file = {0};
-    int result = *path == '/' ? host_file_find_warily(box, path, &file) : -EBADF;
+    int result = *path == '/' ? find_file(box, path, &file) : -EBADF;
     if (result < 0)
         return result;
     struct stat st;
