@@ -102,7 +102,7 @@ sbxfs: hint: the owner answers in sbxfs watch, ...
 $ sbxfs pending
 ID    SESSION  STATE      AGE  TIMES  ACTION   PATH
 2     default  pending   ...s      1  connect  example.com:443
-3     default  pending   ...s      1  connect  example.org on any port
+3     default  pending   ...s    ...  connect  example.org on any port
 $ sbxfs approve 2
 session default may now connect to example.com:443
 ```

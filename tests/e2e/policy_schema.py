@@ -34,6 +34,8 @@ FULL = {
             "allow": {"/a": "read"}, "rules": dict(RULES), "exec": True, "user": "nobody",
             "env": {"pass": ["CI"], "set": {"N": 1}}, "credentials": ["c"],
             "draft": True, "pin": False, "publish": ["8080:80"],
+            "ask-net": False, "quiet-hosts": ["*.example.net"], "sockets": ["~/s"],
+            "ssh-agent": True,
             "network": ["example.org", "*.example.com:443", "[::1]:80"],
             "limits": {"timeout": "1h30m", "memory": "2G", "processes": 9, "disk": 4096,
                        "output": "1M", "file-size": "1M", "run-files": 2, "run-size": "2M",
@@ -124,6 +126,9 @@ for path, good, bad in [
     (("profiles", ".r"), [], [{}]),
     (("profiles", "p", "network"), ["none", "a.example", []], ["any", ["host"], ["http://a.b"]]),
     (("profiles", "p", "publish"), [80, "1:2", []], [0, 65536, "0.0.0.0:1:2", ["web"]]),
+    (("profiles", "p", "quiet-hosts"), ["a.example:443", [], None], [["http://a.b"]]),
+    (("profiles", "p", "sockets"), ["/run/s", [], None], ["s", ["./s"]]),
+    (("profiles", "p", "ask-net"), [True], ["maybe"]),
     (("boxes", "idle"), [0.5, "250ms", "2 days"], [0, "soon"]),
     (("boxes", "max"), [1], [0, 1.5, 2**31]),
 ]:
