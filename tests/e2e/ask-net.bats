@@ -73,12 +73,12 @@ tell() {
     start_inside --ask-net 'sbxfs request --net ONE.test.:80; curl -s http://one.test/ >got'
     wait_for grep -q "question 1: may session default connect to one.test:80?" "$T/watched"
     sbxfs approve 1
-    ends_with 0 $job
+    ends_with 0 "$job"
     equals "$(cat got)" hello
     start_inside --ask-net 'sbxfs request --net two.test'
     wait_for has_questions two.test
     sbxfs reject 2
-    ends_with 1 $job
+    ends_with 1 "$job"
     run -1 inside --ask-net 'sbxfs request --net two.test:443'
     contains "$output" "the owner rejected"
     run -1 inside --net one.test 'sbxfs request --net three.test'
@@ -87,6 +87,17 @@ tell() {
     contains "$output" "ask for one host"
     run -2 inside --ask-net "sbxfs request --net 'a.test at 127.0.0.1'"
     has_questions ""
+}
+
+@test "a refusal is a question even if the sandbox is gone before it is recorded" {
+    start_inside --ask-net 'touch began; until test -e go; do sleep 0.02; done; curl -s one.test'
+    wait_for test -e began
+    kill -STOP "$job"
+    touch go
+    wait_for has_temporary_dirs 0
+    kill -CONT "$job"
+    ends_with 0 "$job"
+    has_questions one.test:80
 }
 
 @test "a name that is only looked up is a question about every port" {
@@ -113,7 +124,7 @@ tell() {
     start_inside --ask-net 'sbxfs request --net 10.7.7.7:80'
     equals "$(sbxfs approve 3)" \
         "session default may now connect to secret.dns.test:80, at the private address 10.7.7.7"
-    ends_with 0 $job
+    ends_with 0 "$job"
     equals "$(get --ask-net secret.dns.test)" hello
     run -22 get --ask-net 10.7.7.7
     sbxfs reject 1
@@ -132,7 +143,7 @@ tell() {
     run -22 sbxfs run --ask-net curl -sf --noproxy '' http://127.0.0.1/
     start_inside --ask-net 'sbxfs request --net localhost:80; curl -s http://localhost/ >got'
     sbxfs approve 3
-    ends_with 0 $job
+    ends_with 0 "$job"
     equals "$(cat got)" hello
 }
 

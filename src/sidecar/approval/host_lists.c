@@ -126,6 +126,15 @@ int host_lists_update(const struct session *session, struct error *err)
     return result;
 }
 
+static enum host_verdict judge_composed(const struct session *session, const struct grant *grant,
+                                        const struct host_request *request)
+{
+    AUTO(composed_free) struct composed_list composed = {0};
+    struct error ignored;
+    compose(&composed, session, grant, &ignored);
+    return host_list_judge(&composed.list, request);
+}
+
 enum host_verdict host_lists_judge(const struct run *run, const struct host_request *request)
 {
     AUTO(grant_free) struct grant grant = {0};
@@ -133,7 +142,10 @@ enum host_verdict host_lists_judge(const struct run *run, const struct host_requ
     autohostlist struct host_list list = {0};
     if (dir >= 0)
         host_list_read(dir, &list);
-    return host_list_judge(&list, request);
+    if (list.network.mode != NETWORK_NONE)
+        return host_list_judge(&list, request);
+    /* The last refusals of a sandbox may arrive after its list has been removed. */
+    return judge_composed(run->session, &grant, request);
 }
 
 enum host_verdict host_lists_judge_session(const struct session *session,
@@ -141,8 +153,5 @@ enum host_verdict host_lists_judge_session(const struct session *session,
 {
     const struct grant grant = {.has_network = sidecar.policy->builtin,
                                 .network = {.mode = NETWORK_LIST, .asks = sidecar.policy->builtin}};
-    AUTO(composed_free) struct composed_list composed = {0};
-    struct error ignored;
-    compose(&composed, session, &grant, &ignored);
-    return host_list_judge(&composed.list, request);
+    return judge_composed(session, &grant, request);
 }

@@ -12,7 +12,7 @@ must_check int host_lists_begin(const struct job *job, struct error *err);
 /* After an answer or a reload. A list that cannot be written admits nothing. */
 must_check int host_lists_update(const struct session *session, struct error *err);
 
-/* By the list that the run's proxies have now. Without one, every host is HOST_UNLISTED. */
+/* By the run's network as it is now. The run must be bound to a session. */
 enum host_verdict host_lists_judge(const struct run *run, const struct host_request *request);
 /* By what every run of the session would have, with --ask-net where that flag may be given. */
 enum host_verdict host_lists_judge_session(const struct session *session,
