@@ -104,7 +104,8 @@ sbxfs run --publish 3000 --publish 8080:80 -- npm run dev
 lets the host reach a TCP server in the sandbox. sbxfs listens on the host's
 127.0.0.1 and ::1, and on no other address. The server may listen on 127.0.0.1,
 ::1 or every address. Until it does, a client gets a reset. A sandbox can publish
-64 ports, and needs no network list for it.
+64 ports, and needs no network list for it. It cannot publish the port of its proxy
+or of a credential.
 
 If the host's port is taken, *run* and *mcp* fail before the command starts. Each
 command of *exec*, or of the MCP tool *run*, has a sandbox of its own, and has the
@@ -155,7 +156,9 @@ placeholder.
   WebSocket and no HTTP/2.
 - Bodies stream both ways, and a reply that is cut off looks cut off. A compressed
   reply is unpacked. Wherever a reply quotes the whole key, as it is or escaped for
-  JSON or a URL, the command gets asterisks.
+  JSON or a URL, the command gets asterisks. A word that starts like the key waits
+  for its end, so a job that has its own text echoed can learn the key's first three
+  characters, its length, and any unusual punctuation in it.
 - The upstream's certificate is verified. The caller's *SSL_CERT_FILE*,
   *CURL_CA_BUNDLE*, *REQUESTS_CA_BUNDLE*, *NODE_EXTRA_CA_CERTS* and *SSL_CERT_DIR*
   name authorities, and *https_proxy*, *all_proxy* and *no_proxy* apply. For an
@@ -165,7 +168,9 @@ placeholder.
 - A key of fewer than 8 bytes is neither masked in replies nor looked for in other
   variables, since it would be found in ordinary text.
 - *sbxfs log* shows the method, path and status of each request, as the action
-  _http_, and why one was refused or failed. It does not show the query.
+  _http_, and why one was refused or failed. It does not show the query, the
+  middle of a path of over 2 KiB, or the requests that the processes of
+  *--keep-children* make after *run* has returned.
 - A command can have 16 such credentials. Each serves 256 connections at once, and
   a request's line and headers may take 64 KiB.
 

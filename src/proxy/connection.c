@@ -205,10 +205,14 @@ static void serve_direct_client(struct relay *relay, struct proxy_request *reque
     /* Few upstream proxies take a CONNECT to the port of plain HTTP. */
     request->tunnel = request->to.port != HTTP_PORT;
     int result = admit(request, &route, &err);
-    bool is_refused = result == -EACCES;
     request->tunnel |= !route.upstream;
-    if (result == 0 && !request->tunnel && read_request(relay, request) < 0)
-        return;
+    if (result == 0 && !request->tunnel) {
+        if (read_request(relay, request) < 0)
+            return;
+        /* The client can take its time, and the list may have lost the host meanwhile. */
+        result = admit(request, &route, &err);
+    }
+    bool is_refused = result == -EACCES;
     if (result == 0 && (result = connect_to_host(request, &route, relay, &err)) == 0) {
         relay_to_host(request, &route, relay);
         return;

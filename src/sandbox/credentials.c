@@ -57,6 +57,15 @@ void launch_spec_withhold_credential(struct launch_spec *spec,
         put(spec, credential, NULL);
 }
 
+size_t launch_credential_trim(const char **value)
+{
+    *value += strspn(*value, " \t\r\n");
+    size_t length = strlen(*value);
+    while (length && strchr(" \t\r\n", (*value)[length - 1]))
+        length--;
+    return length;
+}
+
 /* A server drops the blanks around a header's value, and would quote the key without them. */
 static int add_with_via(struct launch_spec *spec, const struct policy_credential *credential,
                         const char *value, struct error *err)
@@ -64,10 +73,7 @@ static int add_with_via(struct launch_spec *spec, const struct policy_credential
     const struct policy_via *via = &credential->via;
     if (credential_check_url(via->url, err) < 0 || credential_check_header(via->header, err) < 0)
         return error_set(err, EINVAL, "credential %s: %s", credential->name, err->message);
-    value += strspn(value, " \t\r\n");
-    size_t length = strlen(value);
-    while (length && strchr(" \t\r\n", value[length - 1]))
-        length--;
+    size_t length = launch_credential_trim(&value);
     bool fits = length > 0;
     for (size_t i = 0; i < length; i++)
         fits &= value[i] >= ' ' && value[i] <= '~';

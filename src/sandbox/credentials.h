@@ -29,6 +29,8 @@ static inline size_t launch_credential_count(const struct launch_list *list)
 struct launch_credential launch_credential_at(const struct launch_list *list, size_t index);
 /* Whether a later one with a value has its name or a variable of it, and so takes its place. */
 bool launch_credential_is_replaced(const struct launch_list *list, size_t index);
+/* Finds the key of `via` in a value: moves past the blanks before it, and returns its length. */
+size_t launch_credential_trim(const char **value);
 
 /*
  * Copies both. Without `via`, the value goes into the command's environment. With it, this fails

@@ -6,6 +6,10 @@
 
 #include "policy/credential.h"
 
+enum {
+    COMPARED_MAX = 3 /* bytes of the key; a job can find these out, and they are mostly a brand */
+};
+
 int via_mask_init(struct via_mask *mask, const char *key)
 {
     if (strlen(key) < CREDENTIAL_MASKED_MIN)
@@ -50,20 +54,20 @@ void via_mask_apply(const struct via_mask *mask, struct buffer *text)
     }
 }
 
-static bool begins_key(const struct via_mask *mask, const char *text, size_t length)
+static bool may_begin_key(const struct via_mask *mask, const char *text, size_t length)
 {
     for (size_t i = 0; i < mask->count; i++)
-        if (strncmp(mask->spellings[i], text, length) == 0)
+        if (strncmp(mask->spellings[i], text, MIN(length, COMPARED_MAX)) == 0)
             return true;
     return false;
 }
 
-size_t via_mask_undecided(const struct via_mask *mask, const struct buffer *text, bool exact)
+size_t via_mask_undecided(const struct via_mask *mask, const struct buffer *text, bool paused)
 {
     size_t length = 0, limit = MIN(text->length, mask->longest);
     while (length < limit && mask->in_key[(unsigned char)text->data[text->length - length - 1]])
         length++;
-    while (exact && length && !begins_key(mask, text->data + text->length - length, length))
+    while (paused && length && !may_begin_key(mask, text->data + text->length - length, length))
         length--;
     return length;
 }

@@ -19,8 +19,8 @@ void via_mask_free(struct via_mask *mask);
 
 void via_mask_apply(const struct via_mask *mask, struct buffer *text);
 /*
- * How many bytes at the end of `text` have to wait for what follows. With `exact`, that is only a
- * beginning of the key. Otherwise it is the whole last word: a job that has its own bytes echoed
- * could else see from the cuts whether it has guessed such a beginning.
+ * How many bytes at the end of `text` have to wait for what follows: the last word, or if the
+ * upstream has `paused`, that word from where it starts like the key. Only the key's first bytes
+ * count, since a job that has its guesses echoed could else read the key from what is held back.
  */
-size_t via_mask_undecided(const struct via_mask *mask, const struct buffer *text, bool exact);
+size_t via_mask_undecided(const struct via_mask *mask, const struct buffer *text, bool paused);

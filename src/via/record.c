@@ -10,6 +10,17 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct via_record *open_records;
 
+/* A long path keeps both of its ends, so that padding cannot push its last name out of the log. */
+static void put_path(struct launch_event *event, const char *path, size_t length)
+{
+    const int half = (int)(sizeof event->message - sizeof " ... ") / 2;
+    if (length < sizeof event->message)
+        snprintf(event->message, sizeof event->message, "%.*s", (int)length, path);
+    else
+        snprintf(event->message, sizeof event->message, "%.*s ... %.*s", half, path, half,
+                 path + length - half);
+}
+
 /* Nothing of a stranger's request is recorded, so that all of them count up one record. */
 static void send_record(const struct via_record *record, int status, const char *why)
 {
@@ -19,8 +30,7 @@ static void send_record(const struct via_record *record, int status, const char 
     if (status)
         snprintf(outcome, sizeof outcome, "%d", status);
     if (request->is_authorized)
-        snprintf(event.message, sizeof event.message, "%.*s", (int)request->path_length,
-                 request->head->target);
+        put_path(&event, request->head->target, request->path_length);
     snprintf(event.hint, sizeof event.hint, "%.32s %s, credential %s%s%.350s",
              request->is_authorized ? request->head->method : "-", outcome, record->credential,
              why ? ": " : "", why ?: "");

@@ -22,7 +22,7 @@ struct http_head *via_reply_parse(const struct via_mask *mask, struct buffer *te
 must_check bool via_reply_start(struct via_reply *reply, const struct http_head *head,
                                 bool keep_alive);
 must_check bool via_reply_write(struct via_reply *reply, const char *data, size_t length);
-/* The upstream has paused: sends all that is held but a beginning of the key. */
+/* The upstream has paused: sends all that is held, up to where the key may begin. */
 must_check bool via_reply_flush(struct via_reply *reply);
 must_check bool via_reply_end(struct via_reply *reply);
 /* A whole reply of sbxfs's own, after which the connection ends. */

@@ -211,6 +211,8 @@ static int take_line(struct via_body *body, const char *line)
 
 static void scan(struct via_body *body, const char *data, size_t length)
 {
+    body->is_like_json |= !body->has_begun && (*data == '{' || *data == '[');
+    body->has_begun = true;
     body->has_line_break |= memchr(data, '\n', length) || memchr(data, '\r', length);
     for (size_t i = 0; i < length && body->matched < strlen(VERSION_START); i++) {
         int byte = toupper((unsigned char)data[i]);
@@ -218,9 +220,11 @@ static void scan(struct via_body *body, const char *data, size_t length)
     }
 }
 
+/* Even a few letters would change the next method. No method starts the way that JSON does. */
 bool via_body_may_hold_request(const struct via_body *body)
 {
-    return body->has_line_break && body->matched == strlen(VERSION_START);
+    return (body->has_begun && !body->is_like_json) ||
+           (body->has_line_break && body->matched == strlen(VERSION_START));
 }
 
 ssize_t via_body_read(struct via_body *body, struct buffer *in, char *out, size_t size)

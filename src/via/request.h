@@ -29,6 +29,7 @@ struct via_body {
     uint64_t left;  /* of the body or the chunk */
     size_t matched; /* how much of "HTTP/" it has had */
     bool has_line_break;
+    bool has_begun, is_like_json;
 };
 
 struct via_request {
@@ -56,8 +57,8 @@ bool via_request_passes(const struct via_request *request, const struct via_rule
  */
 must_check ssize_t via_body_read(struct via_body *body, struct buffer *in, char *out, size_t size);
 /*
- * Whether the body so far could pass for a request. An upstream that ignores the body would take it
- * for one, and the next request on that connection, with the key, for the rest of it.
+ * Whether the body so far could pass for the start of a request. An upstream that ignores the body
+ * would take it for that, and the next request on that connection, with the key, for the rest.
  */
 bool via_body_may_hold_request(const struct via_body *body);
 

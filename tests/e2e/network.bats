@@ -367,6 +367,23 @@ END
     lacks "$output" secret
 }
 
+@test "a request that waits on an open connection is checked again before the host's proxy gets it" {
+    export http_proxy=http://127.0.0.1:3128
+    policy_with_profile 'network: [registry.test]'
+    sbxfs run -q bash -c 'exec 4<>/dev/tcp/registry.test/80
+        curl -s --noproxy "*" http://registry.test/early >early
+        until [ -e changed ]; do sleep .05; done
+        printf "GET /late HTTP/1.0\r\n\r\n" >&4; cat <&4 >late; touch ended' 3>&- &
+    started+=($!)
+    wait_for test -s a/early
+    policy_with_profile 'network: [other.test]'
+    sbxfs reload
+    touch a/changed
+    wait_for test -e a/ended
+    equals "$(cat a/early a/late)" "from upstream"
+    lacks "$(cat "$REQUESTS")" /late
+}
+
 @test "git clones through the proxy, for an ordinary user too" {
     mkdir origin
     (cd origin && make_repository && git clone -q --bare . "$SITE/repo.git")

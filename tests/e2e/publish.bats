@@ -68,6 +68,7 @@ server.accept()[0].sendall(open("body", "rb").read())'
     refused 125 "cannot publish port 3000 at the host's port 3000: Address already in use" --publish 3000
     refused 125 "both port 1 and port 2 as 3001" --publish 3001:1 --publish 3001:2
     refused 125 "puts the host's own port 3001 there" --publish 3001 --net localhost:3001
+    refused 125 "sbxfs itself listens there" --publish 3001:61080 --net example.test
     refused 125 "a server is at its own port" --publish 3001:3002 --net host
     refused 125 "more than 64 ports" --publish={4000..4064}
     for bad in 0 65536 0.0.0.0:3001:3001 3001: http; do

@@ -134,12 +134,17 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
     equals "$(requests | xargs)" "GET /v1/@scope%2fname/..a/hello HTTP/1.1 GET /v1/redirect HTTP/1.1"
     equals "$(head -n 1 "$REQUESTS" | jq -r '.headers | sort | join("|")')" \
         "accept-encoding: identity|authorization: Bearer $KEY|host: api.test"
+    inside 'curl -sS "$API/$(printf %03000d 0)/hello"'
+    [[ $(logged) == *"/v1/000"*"0 ... 0"*"0/hello GET 200"* ]]
 }
 
 @test "a body that the upstream ignores cannot borrow the key of the next request" {
     inside 'printf "GET /admin HTTP/1.1\r\nX: " | curl -sS --data-binary @- "$API/hello"; curl -sS "$API/hello"'
     equals "$(grep -F "$KEY" "$REQUESTS" | jq -r .line | xargs)" \
         "POST /v1/hello HTTP/1.1 GET /v1/hello HTTP/1.1"
+    : >"$REQUESTS"
+    inside 'curl -sS -d TRA "$API/hello"; curl -sS -X CE "$API/hello"'
+    equals "$(requests | xargs)" "POST /v1/hello HTTP/1.1 CE /v1/hello HTTP/1.1"
 }
 
 @test "a key that the upstream quotes is masked in headers and bodies, cut in two or compressed" {
@@ -154,6 +159,11 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
     contains "$output" "status 18"
 }
 
+@test "what is held back of an echo does not tell a right guess at the key from a wrong one" {
+    run -0 inside 'for guess in sk-real/k sk-real/x sk-x other; do curl -s -d "<$guess" "$API/unfinished" || true; done'
+    equals "$output" "<<<<other"
+}
+
 @test "large and chunked bodies, Expect, HEAD and several requests on one connection pass" {
     head -c 6M /dev/urandom >large
     inside 'curl -sSv -H "Expect: 100-continue" -T large "$API/echo" 2>trace | cmp - large
@@ -164,8 +174,10 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
         curl -sS -d "" -w "%{num_connects}" "$API/echo" "$API/echo" | grep -qx 10
         ./raw "POST /v1/echo HTTP/1.1\nTransfer-Encoding: chunked\n\n2;a=b\nhi\n0\nA: b\n\nGET /v1/hello HTTP/1.0\n\n" >two'
     [[ $(<two) == "HTTP/1.1 200"*"hiHTTP/1.1 200"*hello ]]
-    equals "$(requests .peer | sort -u | wc -l)" 1
     equals "$(keyed_requests)" 8
+    : >"$REQUESTS"
+    inside 'curl -sS "$API/hello"; curl -sS -d {} "$API/echo" "$API/echo"'
+    equals "$(requests .peer | uniq -c | awk '{print $1}')" 3
     equals "$(inside 'curl -sS -H Expect: -T large -o /dev/null -w "%{http_code}" "$API/early"')" 413
 }
 
@@ -231,14 +243,16 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
 mounts: {/a: {source: ./a, access: write}}
 credentials: $(credential https://api.test/v1)
 profiles:
-  default: {exec: true, credentials: [model], env: {pass: [REAL_KEY]}}
+  default: {exec: true, credentials: [model], env: {pass: [REAL_KEY, COPY]}}
 END
+    export REAL_KEY=$KEY$'\n' COPY="Bearer $KEY"
     script='"argv":["sh","-c","env; curl -sS $API/hello"]'
     run -0 sbxfs ctl "{\"op\":\"exec\",$script,\"credentials\":[\"model\"]}"
     contains "$output" 'hello\n'
     lacks "$output" "$KEY"
     run -0 sbxfs ctl "{\"op\":\"exec\",$script}"
     lacks "$output" API
+    contains "$output" "COPY=Bearer sbxfs-"
     lacks "$output" "$KEY"
     equals "$(keyed_requests)" 1
 
@@ -306,6 +320,8 @@ END
     REAL_KEY=$'two\nlines' refused "must be one line"
     REAL_KEY='' refused "the variable REAL_KEY of credential model: it is empty"
     (unset REAL_KEY && refused "it is not set")
+    run -125 inside --publish 3000:61100 true
+    contains "$output" "cannot publish port 61100: sbxfs itself listens there"
     use http://api.test && refused "unless its host is a loopback address"
     use "https://me:$KEY@api.test" && refused "no user name or password"
     use https://api.test/v1/.. && refused "no . or .."

@@ -16,7 +16,8 @@ enum {
 
 bool network_is_served(const struct sandbox *box)
 {
-    return box->spec.network == NETWORK_LIST || box->spec.publish.count || via_needs_ports(box);
+    return box->spec.network == NETWORK_LIST || box->spec.publish.count ||
+           via_port_count(&box->spec);
 }
 
 /* Closes every descriptor from `first` on, but for `kept`. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proxy/netns.h"
+#include "sandbox/supervisor/via.h"
 
 static int listen_at(const char *loopback, uint16_t port)
 {
@@ -41,6 +42,13 @@ static bool is_hosts_port(const struct launch_spec *spec, uint16_t port)
     return false;
 }
 
+/* Through one of these, every user of the host would have the sandbox's keys or its hosts. */
+static bool is_sbxfs_port(const struct launch_spec *spec, uint16_t port)
+{
+    return (port == PROXY_PORT && spec->network == NETWORK_LIST) ||
+           (port >= VIA_FIRST_PORT && port < VIA_FIRST_PORT + via_port_count(spec));
+}
+
 static int check_pair(const struct launch_spec *spec, struct port_pair pair, struct error *err)
 {
     if (spec->network == NETWORK_HOST && pair.host != pair.inside)
@@ -48,6 +56,9 @@ static int check_pair(const struct launch_spec *spec, struct port_pair pair, str
                          "cannot publish port %u as %u: with the host's network, a server is at "
                          "its own port",
                          pair.inside, pair.host);
+    if (is_sbxfs_port(spec, pair.inside))
+        return error_set(err, EINVAL, "cannot publish port %u: sbxfs itself listens there",
+                         pair.inside);
     if (is_hosts_port(spec, pair.inside))
         return error_set(err, EINVAL,
                          "cannot publish port %u: the network list puts the host's own port %u "

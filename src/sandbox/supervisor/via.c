@@ -11,6 +11,8 @@
 #include "policy/credential.h"
 #include "sandbox/credentials.h"
 
+#define UNSERVED_PLACEHOLDER "sbxfs" CREDENTIAL_PLACEHOLDER_END
+
 enum {
     STOP_MS = 1000
 };
@@ -29,12 +31,12 @@ static bool is_served(const struct launch_list *list, size_t index)
     return each.value && each.credential.via.url && !launch_credential_is_replaced(list, index);
 }
 
-bool via_needs_ports(const struct sandbox *box)
+size_t via_port_count(const struct launch_spec *spec)
 {
-    for (size_t i = 0; i < launch_credential_count(&box->spec.credentials); i++)
-        if (is_served(&box->spec.credentials, i))
-            return box->spec.network != NETWORK_HOST;
-    return false;
+    size_t count = 0;
+    for (size_t i = 0; i < launch_credential_count(&spec->credentials); i++)
+        count += is_served(&spec->credentials, i);
+    return spec->network == NETWORK_HOST ? 0 : count;
 }
 
 /* The key goes in a file, because arguments and environments show in process lists. */
@@ -123,6 +125,17 @@ static void replace_key(struct sandbox *box, const char *key, const char *placeh
     }
 }
 
+/* The starter may have a key that this command does not get, or another than the one it gets. */
+static void replace_starters_key(struct sandbox *box, const char *name)
+{
+    const char *value = getenv(name) ?: "";
+    size_t length = launch_credential_trim(&value);
+    autofree char *key = strndup(value, length);
+    box->spec.failed |= !key;
+    if (key)
+        replace_key(box, key, UNSERVED_PLACEHOLDER);
+}
+
 /* A proxy would take the address for its own. Programs differ in which spelling they read. */
 static void bypass_proxies(struct sandbox *box)
 {
@@ -166,6 +179,18 @@ static bool is_given_plainly(const struct launch_list *list, const char *name)
     return false;
 }
 
+/* Whether the command has a plain credential that is in that variable, or comes from it. */
+static bool is_read_plainly(const struct launch_list *list, const char *name)
+{
+    for (size_t i = 0; i < launch_credential_count(list); i++) {
+        const struct launch_credential each = launch_credential_at(list, i);
+        if (each.value && !each.credential.via.url &&
+            strcmp(each.credential.from_env ?: "", name) == 0)
+            return true;
+    }
+    return is_given_plainly(list, name);
+}
+
 int via_prepare(struct sandbox *box, struct error *err)
 {
     const struct launch_list *list = &box->spec.credentials;
@@ -182,7 +207,10 @@ int via_prepare(struct sandbox *box, struct error *err)
     for (size_t i = 0; i < launch_credential_count(list); i++) {
         const struct launch_credential each = launch_credential_at(list, i);
         if (each.value && each.credential.via.url && !is_served(list, i))
-            replace_key(box, each.value, "sbxfs" CREDENTIAL_PLACEHOLDER_END);
+            replace_key(box, each.value, UNSERVED_PLACEHOLDER);
+        const char *from_env = each.credential.via.url ? each.credential.from_env : NULL;
+        if (from_env && !is_read_plainly(list, from_env))
+            replace_starters_key(box, from_env);
     }
     for (const struct via *via = vias; via < vias + via_count; via++) {
         const struct policy_credential *credential = &via->given.credential;

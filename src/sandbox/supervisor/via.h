@@ -3,8 +3,8 @@
 
 #include "sandbox/supervisor/network.h"
 
-/* Whether any needs a port in the sandbox's own network namespace. */
-bool via_needs_ports(const struct sandbox *box);
+/* How many ports they take in the sandbox's own network namespace, from VIA_FIRST_PORT on. */
+size_t via_port_count(const struct launch_spec *spec);
 /*
  * Takes the keys out of the filled `env`, and puts placeholders and addresses in. With the host's
  * network it also starts the processes; else via_start() does, as a step of network_start().

@@ -105,6 +105,10 @@ class Api(http.server.BaseHTTPRequestHandler):
         self.close_connection = True
         self.stream([b"half\n"])
 
+    def on_unfinished(self):
+        self.close_connection = True
+        self.stream(self.pieces())
+
     def on_short(self):
         self.close_connection = True
         self.start(200, Content_Length=100)
