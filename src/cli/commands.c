@@ -3,7 +3,7 @@
 #include "cli/run/run.h"
 
 const struct command_group command_groups[] = {
-    {"Run", (const struct command *const[]){&run_command, &doctor_command, NULL}},
+    {"Run", (const struct command *const[]){&run_command, &agent_command, &doctor_command, NULL}},
     {"Policy", (const struct command *const[]){&init_command, &check_command, &why_command,
                                                &learn_command, &presets_command, NULL}},
     {"Workspace", workspace_commands},

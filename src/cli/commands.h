@@ -4,7 +4,7 @@
 #include "base/command.h"
 
 extern const struct command init_command, check_command, why_command, learn_command, ctl_command;
-extern const struct command presets_command;
+extern const struct command presets_command, agent_command;
 
 extern const struct command *const workspace_commands[];
 extern const struct command *const draft_commands[];

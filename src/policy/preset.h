@@ -42,6 +42,7 @@ struct preset {
     struct preset_list programs, paths, hide, host_list, quiet_list, env_pass;
     struct preset_list env_set, env_proxy; /* NAME=VALUE */
     struct preset_installation installation;
+    const struct agent_preset *agent; /* or NULL; see policy/preset/agent.h */
 };
 
 /* The absolute path of ~/.config/sbxfs, by XDG's rules; or NULL. The caller frees it. */

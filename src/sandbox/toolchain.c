@@ -46,7 +46,7 @@ char *toolchain_find_preset(const struct launch_spec *spec, const char *program)
         for (size_t i = 0; i < names.count; i++) {
             autopreset struct preset *preset = load_unused(spec, names.items[i]);
             if (preset && preset_has_program(preset, path_name(program)) == listed &&
-                would_show(spec, preset->name, program))
+                (listed || !preset->agent) && would_show(spec, preset->name, program))
                 return strdup(preset->name);
         }
     return NULL;

@@ -102,7 +102,7 @@ static void compare(struct comparison *self, const struct preset *preset)
             return;
         is_likely = true;
     }
-    if (is_likely && preset->programs.count)
+    if (is_likely && preset->programs.count && !preset->agent)
         warn_of(self, preset, preset->programs.items[0]);
 }
 

@@ -24,6 +24,7 @@ follow() {
 @test "the examples of sbxfs-network(7) work" { follow man/sbxfs-network.7.scd; }
 @test "the examples of sbxfs-git(7) work" { follow man/sbxfs-git.7.scd; }
 @test "the examples of sbxfs-presets(7) work" { follow man/sbxfs-presets.7.scd; }
+@test "the examples of sbxfs-agents(7) work" { follow man/sbxfs-agents.7.scd; }
 @test "the examples of sbxfs-control(7) work" { follow man/sbxfs-control.7.scd; }
 @test "the examples of sbxfs-boxes(7) work" { follow man/sbxfs-boxes.7.scd; }
 @test "the examples of sbxfs-drafts(7) work" { follow man/sbxfs-drafts.7.scd; }

@@ -305,7 +305,8 @@ END
 }
 
 @test "presets lists the shipped ones and the owner's, which come first" {
-    equals "$(sbxfs presets | cut -d ' ' -f 1 | xargs)" "browser go java node python rust secrets"
+    equals "$(sbxfs presets | cut -d ' ' -f 1 | xargs)" \
+        "agent-settings aider browser claude codex gemini go java node opencode python rust secrets"
     tool ~/.cargo/bin/cargo
     sbxfs presets rust >printed
     own_preset copy <printed

@@ -9,6 +9,7 @@
 #include "cli/box/roundtrip.h"
 #include "cli/run/denials.h"
 #include "cli/run/git_notes.h"
+#include "cli/run/hooks.h"
 #include "cli/run/saved.h"
 #include "cli/run/settings.h"
 #include "sandbox/caller/foreground.h"
@@ -20,6 +21,7 @@
 
 struct running {
     const struct arguments *args;
+    const struct run_hooks *hooks; /* or NULL */
     struct workspace workspace;
     struct run_settings settings;
     struct roundtrip *trip;
@@ -63,7 +65,10 @@ static int check_links(const struct running *self, bool quiet, struct error *err
 static int read_settings(struct running *self, json_t *defaults, struct error *err)
 {
     run_settings_free(&self->settings);
-    int result = run_settings_read(&self->settings, self->args, defaults, &self->workspace, err);
+    int result =
+        self->hooks
+            ? self->hooks->read_settings(self->hooks->context, &self->settings, defaults, err)
+            : run_settings_read(&self->settings, self->args, defaults, &self->workspace, err);
     self->has_usage_error = result < 0 && strcmp(err->code, "invalid_request") == 0;
     return result;
 }
@@ -132,6 +137,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
     autospec struct launch_spec spec = {0};
     if (host_path_check_rules(plan, err) < 0 ||
         run_settings_apply(&self->settings, plan, &spec, err) < 0 ||
+        (self->hooks && self->hooks->prepare(self->hooks->context, plan, &spec, err) < 0) ||
         roundtrip_import(self->trip, plan, err) < 0)
         return -EIO;
     if (!arguments_get(self->args, "quiet"))
@@ -187,7 +193,7 @@ static void finish(struct running *self)
                draft, draft);
 }
 
-static int run_main(const struct arguments *args)
+int run_with_hooks(const struct arguments *args, const struct run_hooks *hooks)
 {
     /* A standard stream that is closed would otherwise become one of this process's own files. */
     for (int fd = 0; fd < 3; fd++)
@@ -196,7 +202,7 @@ static int run_main(const struct arguments *args)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 
-    AUTO(running_free) struct running self = {.args = args, .tmp_lock = -1};
+    AUTO(running_free) struct running self = {.args = args, .hooks = hooks, .tmp_lock = -1};
     if (access(INSIDE_INIT, F_OK) == 0) {
         report("this is a sandbox already, and they do not nest; run the command directly");
         return EXIT_LAUNCH_FAILED;
@@ -204,6 +210,8 @@ static int run_main(const struct arguments *args)
     struct error err;
     int result = workspace_locate(&self.workspace, arguments_get(args, "policy"), NULL, &err);
     self.has_usage_error = result < 0 && strcmp(err.code, "invalid_request") == 0;
+    if (result == 0 && hooks)
+        result = hooks->begin(hooks->context, &self.workspace, &err);
     if (result < 0 || guess_settings(&self, &err) < 0 || begin(&self, &err) < 0 ||
         run_in_sandbox(&self, &err) < 0) {
         self.ending =
@@ -217,20 +225,18 @@ static int run_main(const struct arguments *args)
     }
     if (self.run)
         finish(&self);
+    if (self.run && hooks) {
+        client_run_free(steal_pointer(&self.run));
+        client_close(steal_pointer(&self.client));
+        hooks->end(hooks->context);
+    }
     return self.ending.exit_code;
 }
 
-static const struct flag flags[] = {
-    SESSION_FLAGS,
-    {"env", 0, "NAME[=VALUE]", "pass on or set an environment variable"},
-    {"timeout", 0, "TIME", "stop the command after this long, such as 90s or 10m; 0 for never"},
-    {"in", 0, "FILE", "copy this file to $SBXFS_INBOX"},
-    {"out", 0, "DIR", "deliver the files of $SBXFS_OUTBOX to this directory"},
-    {"learn", 0, NULL, "record what the session reads, for sbxfs learn"},
-    {"keep-children", 0, NULL, "let the command's children outlive it and the caller"},
-    {"quiet", 'q', NULL, "do not list denials or show progress"},
-    {NULL},
-};
+static int run_main(const struct arguments *args)
+{
+    return run_with_hooks(args, NULL);
+}
 
 const struct command run_command = {
     .name = "run",
@@ -242,7 +248,7 @@ const struct command run_command = {
                "It exits with the command's code, 128+N on signal N, 124 on timeout, 125 if sbxfs\n"
                "failed, 126 if the command cannot be run, and 127 if it is not found.\n"
                "See sbxfs-sandbox(7).",
-    .flags = flags,
+    .flags = (const struct flag[]){RUN_FLAGS, {NULL}},
     .max_operands = -1,
     .operands_end_flags = true,
     .main = run_main,

@@ -202,7 +202,7 @@ static int read_flags(struct run_settings *settings, size_t default_count,
             return error_set(err, err->number,
                              "%s (the session has saved that flag; --save replaces its flags)",
                              err->message);
-        if (result == 0 && save && i >= default_count)
+        if (result == 0 && save && i >= default_count + settings->implied_count)
             result = saved_add(save, args->flags[i].flag->name, lasting, err);
         if (result < 0)
             return result;

@@ -11,6 +11,7 @@ struct run_settings {
     struct launch_spec own; /* holds only argv, env, hosts, extras, presets and timeout_ms */
     struct launch_list allow, sources, hide, show;
     struct daemon_extra *extras;
+    size_t implied_count; /* set it first: so many of the given flags are not for --save */
 };
 
 /*

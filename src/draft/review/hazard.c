@@ -17,7 +17,8 @@ static const struct {
      ".buildkite/*|.woodpecker*|.drone.yml|Jenkinsfile|azure-pipelines.yml)"},
     {"run by editors or agents",
      "@(.vscode/*|.idea/*|.zed/*|.devcontainer*|.dir-locals.el|.exrc|.vimrc|.nvim.lua|.claude/*|"
-     ".cursor/*|.codex/*|.gemini/*|.mcp.json|.gdbinit|.lldbinit)"},
+     ".cursor/*|.codex/*|.gemini/*|.mcp.json|.agents/*|.opencode/*|opencode.json?(c)|"
+     ".aider*.yml|.claude|.codex|.gemini|.agents|.opencode|.gdbinit|.lldbinit)"},
     {"run by shells",
      "@(.envrc|.bashrc|.bash_profile|.profile|.zshrc|.zshenv|?(.)mise.toml|.tool-versions|"
      "bin/activate*)"},

@@ -10,6 +10,7 @@
 #include "policy/parse/network.h"
 #include "policy/parse/reader.h"
 #include "policy/preset.h"
+#include "policy/preset/agent.h"
 #include "policy/preset/files.h"
 
 enum {
@@ -182,6 +183,7 @@ static const struct yaml_key preset_keys[] = {
     {"quiet-hosts", read_list, offsetof(struct preset, quiet_list), read_host},
     {"credentials", read_credentials, offsetof(struct preset, credentials)},
     {"rules", read_rules, 0},
+    {"agent", read_agent, offsetof(struct preset, agent)},
     {NULL},
 };
 
@@ -224,6 +226,9 @@ static int read_preset(struct yaml_reader *reader, struct preset *preset)
         return reader_fail(reader, installation, "installation needs paths, as in [bin, lib]");
     if (installation && !preset->installation.places.count && !preset->programs.count)
         return reader_fail(reader, installation, "installation needs places, or programs to find");
+    const struct yaml *agent = reader_find(root, "agent");
+    if (agent && (!preset->programs.count || strpbrk(preset->programs.items[0], PRESET_WILDCARDS)))
+        return reader_fail(reader, agent, "an agent needs programs, the first without wildcards");
     preset->rules = policy_rules(reader->data, &preset->rule_count);
     preset->hosts = (struct policy_strings){preset->host_list.items, preset->host_list.count};
     preset->quiet_hosts =
