@@ -117,6 +117,10 @@ files and servers, so the lists of hosts were not tried against the registries.
 	as _.envrc_, _.npmrc_, _.pypirc_, _.kube_ and Terraform's state, except inside
 	_node_modules_ and _site-packages_.
 
+*claude*, *codex*, *gemini*, *opencode*, *aider*, *agent-settings*
+	These are for *sbxfs agent*; see *sbxfs-agents*(7). Under *run*, an agent's preset
+	gives its program, variables and hosts, but no key, login or settings.
+
 # WRITING A PRESET
 
 Your own preset is the file _~/.config/sbxfs/presets/NAME.yaml_, or the same below
@@ -203,6 +207,9 @@ entries.
 *rules*
 	As in *sbxfs-policy*(5). They hold in the workspace, and not in what a preset
 	shows.
+
+*agent*
+	Makes it an agent for *sbxfs agent*; see *sbxfs-agents*(7).
 
 ## What a preset never shows
 

@@ -8,6 +8,8 @@ sbxfs - give a half-trusted job its own policed view of a workspace
 
 *sbxfs run* [_OPTION_]... [*--*] [_COMMAND_ [_ARG_]...]
 
+*sbxfs agent* _NAME_ [_OPTION_]... [*--* _ARGUMENT_...]
+
 *sbxfs* _SUBCOMMAND_ [_OPTION_]... [_ARGUMENT_]...
 
 *sbxfs* *--help* | *--version*
@@ -199,6 +201,11 @@ and the pager appear only on a terminal.
 
 	*--allow*, *--with*, *--hide*, *--show*, *--read*, *--write*, *--net*,
 	*--socket*, *--publish*, *--env* and *--in* may be repeated.
+
+*sbxfs agent* _NAME_ [*--direct*] [_OPTION_]... [*--* _ARGUMENT_...]
+	Runs a coding agent, such as *claude* or *codex*, in a pinned draft and with its
+	key outside the sandbox; see *sbxfs-agents*(7). It takes the options of *run*.
+	With *--direct*, the agent works on the real files.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
@@ -504,7 +511,7 @@ faster, since the sessions' homes and _/tmp_ lie in the state directory.
 
 # SEE ALSO
 
-*sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-network*(7),
+*sbxfs-agents*(7), *sbxfs-config*(5), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-network*(7),
 *sbxfs-files*(7),
 *sbxfs-drafts*(7), *sbxfs-git*(7), *sbxfs-presets*(7),
 *sbxfs-approvals*(7), *sbxfs-control*(7), *sbxfs-boxes*(7), *sbxfs-protocol*(7),
