@@ -216,7 +216,7 @@ sbxfs: the session has its own copy of your settings
 }
 sbxfs-...-the-key-stays-outside
  notes | 1 + (new)
- 1 file changed, 1 insertion(+)
+ 1 file changed, 1 insertion(+), 0 deletions(-)
 sbxfs: to choose what to keep: sbxfs review task
 sbxfs: to go on: sbxfs agent kit -s task
 ```

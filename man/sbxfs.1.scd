@@ -204,8 +204,11 @@ and the pager appear only on a terminal.
 
 *sbxfs agent* _NAME_ [*--direct*] [_OPTION_]... [*--* _ARGUMENT_...]
 	Runs a coding agent, such as *claude* or *codex*, in a pinned draft and with its
-	key outside the sandbox; see *sbxfs-agents*(7). It takes the options of *run*.
-	With *--direct*, the agent works on the real files.
+	key outside the sandbox; see *sbxfs-agents*(7). With *--direct*, the agent works
+	on the real files. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*,
+	*--with*, *--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--ask-net*,
+	*--socket*, *--ssh-agent*, *--publish*, *-C*, *--env*, *--timeout*, *--in*, *--out*,
+	*--learn*, *--keep-children* and *-q* as *run* does.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is

@@ -200,6 +200,18 @@ END
     contains "$output" "and no network"
 }
 
+@test "an agent that npm installed under nvm is found with its runtime, though neither is on the PATH" {
+    rm ~/.local/bin/gemini
+    for version in v9 v10; do
+        prefix=~/.nvm/versions/node/$version
+        write $prefix/lib/node_modules/@google/gemini-cli/bundle/main <<<'#!/usr/bin/env nodejs-kit'
+        write $prefix/bin/nodejs-kit <<<$'#!/bin/sh\necho '$version
+        ln -s ../lib/node_modules/@google/gemini-cli/bundle/main $prefix/bin/gemini
+        chmod +x $prefix/bin/*
+    done
+    equals "$(sbxfs agent gemini -q)" v10
+}
+
 @test "--direct changes the real files, but not the project's settings for agents" {
     write .claude/settings.json <<<{}
     run -0 agent claude --direct -s real 'echo two >file

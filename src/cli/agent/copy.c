@@ -196,6 +196,11 @@ static void change_field(struct agent *self, const struct agent_change *change, 
     const char *path = agent_session_path(self, change->file);
     autojson json_t *top = agent_home_read_json(self, path);
     autojson json_t *value = json_loads(change->json, JSON_DECODE_ANY, NULL);
+    if (!value) {
+        report("%s: the value for %s is not JSON; write a text as '\"text\"'", self->preset->file,
+               change->field);
+        return;
+    }
     autofree char *keys = strdup(change->field);
     json_t *object = keys ? top : NULL;
     char *last = keys;

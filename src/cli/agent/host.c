@@ -1,5 +1,5 @@
 /* What an agent needs of the host: its program, its settings' places, and toolchains. */
-#include <glob.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/dir.h"
@@ -91,18 +91,21 @@ const char *agent_trust(struct agent *self, const char *host_path, mode_t *type)
     return may_be_written(self, resolved.end) ? NULL : resolved.end;
 }
 
-/* Of several versions of a runtime, it takes the newest that has the program. */
-static const char *find_in_place(struct agent *self, const char *place, const char *name)
+/* The program that `pattern` matches below `dir`. Of several versions, it takes the newest. */
+static const char *find_below(struct agent *self, const char *dir, const char *pattern)
 {
-    glob_t found;
-    const char *best = NULL;
-    if (glob(normalized(self, in_home(self, place), name), 0, NULL, &found) != 0)
-        return NULL;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        if (access(found.gl_pathv[i], X_OK) == 0 &&
-            (!best || strverscmp(found.gl_pathv[i], best) > 0))
-            best = loader_format(&self->loader, "%s", found.gl_pathv[i]);
-    globfree(&found);
+    size_t length = strcspn(pattern, "/");
+    const char *name = loader_format(&self->loader, "%.*s", (int)length, pattern), *best = NULL;
+    autodir struct dir listing = dir_open(AT_FDCWD, dir);
+    EACH_DIR_ENTRY (entry, &listing) {
+        if (fnmatch(name, entry->d_name, FNM_PERIOD) != 0)
+            continue;
+        const char *path = normalized(self, dir, entry->d_name);
+        if (pattern[length])
+            path = find_below(self, path, pattern + length + 1);
+        if (path && access(path, X_OK) == 0 && (!best || strverscmp(path, best) > 0))
+            best = path;
+    }
     return best;
 }
 
@@ -115,7 +118,9 @@ int agent_find_program(struct agent *self, struct error *err)
         return 0;
     }
     for (size_t i = 0; i < self->how->places.count && !self->program; i++)
-        self->program = find_in_place(self, self->how->places.items[i], name);
+        self->program =
+            find_below(self, policy_home(),
+                       loader_format(&self->loader, "%s/%s", self->how->places.items[i] + 2, name));
     if (!self->program)
         return error_set(err, ENOENT,
                          "%s is not on your PATH; install it outside the sandbox first", name);

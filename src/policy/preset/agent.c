@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/path.h"
 #include "policy/credential.h"
 
@@ -71,21 +70,12 @@ static int read_sources(struct yaml_reader *reader, const struct yaml *value, vo
     return READ_ARRAY(reader, value, read_source, (struct agent_sources *)field);
 }
 
-static int read_json(struct yaml_reader *reader, const struct yaml *value, void *field)
-{
-    int result = read_text(reader, value, field);
-    autojson json_t *json = json_loads(value->text, JSON_DECODE_ANY, NULL);
-    if (result == 0 && !json)
-        return reader_fail(reader, value, "%s must be JSON, as in '\"text\"'", reader->key);
-    return result;
-}
-
 static int read_change(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     static const struct yaml_key keys[] = {
         {"file", read_home_path, offsetof(struct agent_change, file)},
         {"field", read_text, offsetof(struct agent_change, field)},
-        {"json", read_json, offsetof(struct agent_change, json)},
+        {"json", read_text, offsetof(struct agent_change, json)},
         {NULL},
     };
     struct agent_change *change = field;
