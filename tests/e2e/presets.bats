@@ -313,7 +313,7 @@ END
     equals "$(sbxfs presets copy --json | jq -c '[.shipped, (.items[] | select(.kind == "show") | .text)]')" \
         "[false,\"$HOME/.cargo/bin\"]"
     printf '\357\273\277Summary: "Mine \\e[2J"\r\n\r\npaths:\r\n  - ~/.cargo\r\n' | own_preset rust
-    contains "$(sbxfs presets)" 'rust     Mine \x1b[2J (your own)'
+    contains "$(sbxfs presets)" 'rust            Mine \x1b[2J (your own)'
     equals "$(sbxfs presets rust | tail -n 1)" "#   show $HOME/.cargo"
     equals "$(sbxfs presets --json | jq -r '.presets[] | select(.shipped | not) | .name' | xargs)" "copy rust"
     equals "$(sbxfs presets secrets --json | jq -r '.rules[0] | .kind + " " + .pattern')" "hide .envrc"
@@ -351,7 +351,7 @@ preset.host example.org kit.yaml:2"
     run -1 sbxfs presets
     contains "$output" "secrets "
     run -1 sbxfs presets ../presets/rust
-    contains "$output" "the presets are bad, browser, go,"
+    contains "$output" "the presets are agent-settings, aider, bad, browser,"
 
     mkdir -p ~/many/{1..401}
     own_preset bad <<<'paths: [~/many/*]'
