@@ -119,7 +119,8 @@ static bool report_draft(struct agent *self, const json_t *item, bool *has_files
     if (!*has_files && json_get_integer(counts, "commits") == 0)
         return false;
     /* It also tells how to take the commits. */
-    autofree char *pager = getenv("PAGER") ? strdup(getenv("PAGER")) : NULL;
+    const char *given = getenv("PAGER");
+    autofree char *pager = given ? strdup(given) : NULL;
     setenv("PAGER", "", 1);
     run_sbxfs(self, "diff", "--stat", STDERR_FILENO);
     (void)(pager ? setenv("PAGER", pager, 1) : unsetenv("PAGER"));

@@ -12,7 +12,9 @@ bool agent_home_has(int home, const char *path)
 {
     const char *rest = strchr(path, '/');
     autofree char *pattern = strndup(path, strcspn(path, "/"));
-    autodir struct dir dir = dir_open(home, pattern ? "" : NULL);
+    if (!pattern)
+        return false;
+    autodir struct dir dir = dir_open(home, "");
     EACH_DIR_ENTRY (entry, &dir) {
         if (strcmp(pattern, entry->d_name) != 0 && fnmatch(pattern, entry->d_name, 0) != 0)
             continue;
