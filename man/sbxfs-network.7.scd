@@ -148,6 +148,10 @@ placeholder.
 
 - The *url* must start with _https://_, unless its host is _localhost_ or a
   loopback address. The key must be one line of ASCII text.
+- In plain HTTP, whoever listens at the *url* gets the key. While your server is
+  down that could be the job, if it has the host's network or that port is
+  published. With the host's network such a *url* must give an address, since
+  _localhost_ has a second one at which the job could listen.
 - A request's path must lie below that of the *url*, and have no _._ or _.._ in it,
   however encoded. TRACE and CONNECT are refused. A redirect goes to the command as
   it is, and is not followed.

@@ -109,6 +109,14 @@ logged() { sbxfs log --json | jq -r '.. | objects | select(.action == "http") | 
     run -1 grep -F "$placeholder" "$REQUESTS"
 }
 
+@test "on the host's network, a key in plain HTTP goes to an address and not to localhost" {
+    use http://LocalHost/v1
+    run -125 inside --net host true
+    contains "$output" "could listen at localhost and get the key"
+    use http://127.0.0.1/v1
+    equals "$(inside --net host 'curl -sS -H "Authorization: $API_KEY" "$API/hello"')" hello
+}
+
 @test "a job cannot steer the key to another host or path, or have the request mirrored" {
     run -0 inside '
         for target in https://other.test/v1/hello //other.test/v1/hello @other.test/v1 /v10 / /v1/../admin \

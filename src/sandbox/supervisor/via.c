@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/random.h>
 
 #include "base/file.h"
@@ -67,6 +68,14 @@ static int spawn(struct via *via, const struct sandbox *box, int listener, struc
 
 static int start_on_host(struct via *via, const struct sandbox *box, struct error *err)
 {
+    /* The name has two addresses, and most servers take only one of them. */
+    static const char by_name[] = "http://localhost";
+    if (strncasecmp(via->given.credential.via.url, by_name, strlen(by_name)) == 0)
+        return error_set(err, EINVAL,
+                         "credential %s: with the host's network, the command could listen at "
+                         "localhost and get the key; put the server's address in the url, "
+                         "127.0.0.1 or [::1]",
+                         via->given.credential.name);
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     autoclose int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
