@@ -23,7 +23,7 @@ ways = [
 ]
 def first_byte(way):
     start = time.perf_counter()
-    way.request("POST", "/v1/stream", b" " * 1000, {"x-api-key": os.environ["API_KEY"]})
+    way.request("POST", "/v1/stream", b"{}".ljust(1000), {"x-api-key": os.environ["API_KEY"]})
     reply = way.getresponse()
     assert reply.read(1) == b"d"
     took = time.perf_counter() - start

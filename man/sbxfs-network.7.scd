@@ -163,6 +163,8 @@ placeholder.
   JSON or a URL, the command gets asterisks. A word that starts like the key waits
   for its end, so a job that has its own text echoed can learn the key's first three
   characters, its length, and any unusual punctuation in it.
+- The connection to the upstream is not used again after a request whose body is
+  not JSON, since an upstream that ignored the body would join it to the next one.
 - The upstream's certificate is verified. The caller's *SSL_CERT_FILE*,
   *CURL_CA_BUNDLE*, *REQUESTS_CA_BUNDLE*, *NODE_EXTRA_CA_CERTS* and *SSL_CERT_DIR*
   name authorities, and *https_proxy*, *all_proxy* and *no_proxy* apply. For an
