@@ -21,7 +21,7 @@ profiles:
   default: {exec: true, allow: [/a, /own]}
   small: {exec: true, allow: [/a], limits: {file-size: 1000, run-size: 2500, run-files: 4}}
   listed: {allow: [/a], network: [127.0.0.1], limits: {file-size: 1000}}
-  named: {allow: [/a], network: [localhost]}
+  named: {allow: [/a], network: [inner.test]}
   open: {allow: [/a], network: host}
 $1
 YAML

@@ -131,8 +131,10 @@ serve() {
 
 @test "a listed name that leads to a private address, and a redirect off the list, are refused" {
     serve
-    open_run named named '{"url":"http://localhost:8080/private"}'
-    refused "$(importing '' named)" op_forbidden
+    echo '127.0.0.1 localhost inner.test' >/run/hosts
+    mount --bind /run/hosts /etc/hosts
+    open_run named named '{"url":"http://inner.test:8080/private"}'
+    refused "$(importing '' named)" op_forbidden loopback
     open_run r listed "{\"url\":\"$SERVER/to/http://localhost:8080/private\"},
         {\"url\":\"$SERVER/to/file://$PWD/b/secret.txt\"}, {\"url\":\"$SERVER/to//file\"}"
     refused "$(importing '"attachment-0"')" op_forbidden localhost
