@@ -47,15 +47,36 @@ static bool lies_in_folding_directory(const char *host)
     return false;
 }
 
+/* The deepest of the config's `read` and `write` paths that lies over `path` in a sandbox; or NULL.
+ */
+static const struct policy_mount *find_extra(const struct policy *policy, const char *path)
+{
+    const struct policy_mount *mount = policy_find_mount(policy, path), *best = NULL;
+    for (size_t i = 0; i < policy->extra_count; i++) {
+        const struct policy_mount *extra = &policy->extras[i], *other = best ?: mount;
+        if (path_below(path, extra->path) && (!other || path_below(extra->path, other->path)))
+            best = extra;
+    }
+    return best;
+}
+
 static void judge_one(struct loader *loader, struct judge *judge, const char *path, bool is_dir,
                       bool write, struct why_answer *answer)
 {
-    const char *host = loader_host_path(loader, path);
-    const struct policy_mount *mount = policy_find_mount(&loader->data->public, path);
+    const struct policy_mount *extra = find_extra(&loader->data->public, path);
+    const struct policy_mount *mount = extra ?: policy_find_mount(&loader->data->public, path);
+    const char *host = extra ? loader_join(loader, extra->source, path_below(path, extra->path))
+                             : loader_host_path(loader, path);
     is_dir |= !mount || (host ? loader_type(loader, host) == S_IFDIR : !strcmp(path, mount->path));
     unsigned flags =
         (is_dir ? JUDGE_DIR : 0) | (host && lies_in_folding_directory(host) ? JUDGE_FOLD : 0);
-    judge_explain(judge, path, flags, write, &answer->explanation);
+    const struct judge_settings who = {judge->session, judge->profile->name, .extra = extra};
+    struct judge *own = extra ? judge_new(&loader->data->public, &who, NULL) : NULL;
+    loader->arena.failed |= extra && !own;
+    judge_explain(own ?: judge, path, flags, write, &answer->explanation);
+    judge_free(own);
+    if (extra && answer->explanation.line && !answer->explanation.file)
+        answer->explanation.file = loader->data->public.config;
     answer->allowed =
         verdict_allows(answer->explanation.verdict.level, write ? NEED_WRITE : NEED_READ);
 }

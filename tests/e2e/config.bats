@@ -38,6 +38,11 @@ YAML
     equals "$(cat "$T/out/file")" out
     run ! inside "touch $T/data/new"
     [[ ! -e $T/data/new ]]
+    run -0 sbxfs why ../data/file
+    contains "$output" "$CONFIG:3:"
+    run -1 sbxfs why --write ../data/file
+    run -1 sbxfs why ../data/.ssh/
+    run -0 sbxfs why --write ../out/file
     cd "$T/other"
     equals "$(inside 'echo $WHERE')" outer
     equals "$(readable .env "$T/data/file")" ""

@@ -84,9 +84,8 @@ START_TEST(a_later_merge_adds_just_the_undecided_hunks)
         hunks_put_host(&texts, &hunks, true, &later);
         ck_assert_int_eq(hunks_carry_out(&texts, &hunks, &next), 0);
         ck_assert_str_eq(text_of(&next.of[TEXT_HOST]), text_of(&now));
-        ck_assert_int_eq(text_merge(&next.of[TEXT_BASE], &next.of[TEXT_HOST], &next.of[TEXT_DRAFT],
-                                    MERGE_MARKERS, &merged),
-                         1);
+        ck_assert_int_eq(
+            text_merge(&next.of[TEXT_BASE], &next.of[TEXT_HOST], &next.of[TEXT_DRAFT], &merged), 1);
         ck_assert_str_eq(text_of(&merged), text_of(&later));
         rebased +=
             !drops && strcmp(text_of(&next.of[TEXT_DRAFT]), text_of(&texts.of[TEXT_DRAFT])) != 0;

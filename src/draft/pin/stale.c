@@ -112,7 +112,7 @@ static bool merge_file(const struct folders *folders, uint64_t key, struct sourc
     bool is_unchanged = file.origin.mode == file.now.mode && file.base.length == file.host.length &&
                         memcmp(file.base.data, file.host.data, file.base.length) == 0;
     if (is_unchanged || strlen(file.base.data) != file.base.length || !read_copy(&file) ||
-        text_merge(&file.base, &file.host, &file.draft, MERGE_MARKERS, &file.merged) <= 0)
+        text_merge(&file.base, &file.host, &file.draft, &file.merged) <= 0)
         return false;
     bool is_merged = write_merged(&file) && exchange(&file);
     unlinkat(folders->top, MERGED, 0);

@@ -49,7 +49,7 @@ static int merge_text(struct change *change, const struct side *base, const stru
             return conflict(change, "both changed it, and it is not text");
     }
     autobuffer struct buffer text = {0};
-    int clean = text_merge(&first, &second, &third, MERGE_MARKERS, &text);
+    int clean = text_merge(&first, &second, &third, &text);
     if (clean < 0)
         return clean;
     if (!clean && !change->overlay->with_markers)

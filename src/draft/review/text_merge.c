@@ -10,16 +10,11 @@ static git_merge_file_input input_of(const struct buffer *text)
 }
 
 int text_merge(const struct buffer *base, const struct buffer *host, const struct buffer *draft,
-               enum merge_style style, struct buffer *out)
+               struct buffer *out)
 {
-    static const git_merge_file_favor_t favors[] = {
-        [MERGE_MARKERS] = GIT_MERGE_FILE_FAVOR_NORMAL,
-        [MERGE_HOST_WINS] = GIT_MERGE_FILE_FAVOR_OURS,
-        [MERGE_DRAFT_WINS] = GIT_MERGE_FILE_FAVOR_THEIRS,
-    };
     git_merge_file_input inputs[] = {input_of(base), input_of(host), input_of(draft)};
     git_merge_file_options options = {GIT_MERGE_FILE_OPTIONS_VERSION, .our_label = "host",
-                                      .their_label = "draft", .favor = favors[style]};
+                                      .their_label = "draft"};
     repository_need_library();
     git_merge_file_result outcome;
     if (git_merge_file(&outcome, &inputs[0], &inputs[1], &inputs[2], &options) < 0)

@@ -59,13 +59,6 @@ int pin_write(int dir, const char *name, const struct pin *pin)
     return format_replace_file(dir, name, &text);
 }
 
-int pin_copy(int from, int to)
-{
-    PIN(pin);
-    int result = pin_read(from, FORMAT_PIN, &pin);
-    return result == -ENOENT ? 0 : result ?: pin_write(to, FORMAT_PIN, &pin);
-}
-
 int pin_fail(int number, const char *host_dir, struct error *err)
 {
     if (number == -EPROTO)

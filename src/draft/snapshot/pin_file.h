@@ -19,7 +19,5 @@ void pin_free(struct pin *pin);
 must_check int pin_read(int dir, const char *name, struct pin *pin);
 /* Replaces the file in one step. */
 must_check int pin_write(int dir, const char *name, const struct pin *pin);
-/* Gives the folder `to` the pin of `from`, if that has one. */
-must_check int pin_copy(int from, int to);
 /* Fills `err` for a failure to read the pin or the snapshot of `host_dir`, and returns `number`. */
 int pin_fail(int number, const char *host_dir, struct error *err);

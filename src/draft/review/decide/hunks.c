@@ -193,8 +193,8 @@ static int merges_as_shown(const struct texts *texts, const struct buffer *hunks
 {
     autobuffer struct buffer shown = {0}, merged = {0};
     hunks_put_host(texts, hunks, true, &shown);
-    int clean = text_merge(&next->of[TEXT_BASE], &next->of[TEXT_HOST], &next->of[TEXT_DRAFT],
-                           MERGE_MARKERS, &merged);
+    int clean =
+        text_merge(&next->of[TEXT_BASE], &next->of[TEXT_HOST], &next->of[TEXT_DRAFT], &merged);
     bool has_conflict = false;
     EACH_HUNK (hunk, hunks)
         has_conflict |= hunk->kind == HUNK_CONFLICT && hunk->decision == DECISION_NONE;

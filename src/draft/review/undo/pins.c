@@ -52,7 +52,7 @@ static int keep_merge(struct change *change, const struct roots *later)
     struct side seen;
     result = side_read(&change->base, &base) ?: side_read(&change->host, &host)
         ?: side_read(&change->draft, &draft) ?: side_below(&seen, later, change->path);
-    if (result < 0 || (result = text_merge(&base, &host, &draft, MERGE_MARKERS, &merged)) <= 0)
+    if (result < 0 || (result = text_merge(&base, &host, &draft, &merged)) <= 0)
         return result;
     const struct side applied = {SIDE_MEMORY, .data = merged.data, .mode = change->draft.mode,
                                  .size = merged.length};
