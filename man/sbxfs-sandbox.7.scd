@@ -224,7 +224,9 @@ started the workspace.
 :  The sandbox's. The cache is _$HOME/.cache_, and lasts as long as the session.
 |  *http_proxy*, *https_proxy*, *all_proxy*, *no_proxy*, the same in capitals,
    *NODE_USE_ENV_PROXY*
-:  With a network list, the sandbox's proxy.
+:  With a network list, the sandbox's proxy. Node's variable makes Node 22 print a
+   warning, so it is left out if each entry is a name with port 80 or 443, or a
+   preset's name without a port.
 |  *SSL_CERT_FILE* and the like, *SSH_AUTH_SOCK*
 :  The sandbox's paths for the caller's certificate authorities and, with
    *--ssh-agent*, agent; see *sbxfs-network*(7).

@@ -73,6 +73,30 @@ static bool lists_every_port(const struct launch_spec *spec, const char *host)
     return false;
 }
 
+static bool is_from_preset(const struct sandbox *box, const char *entry)
+{
+    for (size_t i = 0; i < box->presets.count; i++)
+        if (box->presets.items[i].kind == PRESET_HOST &&
+            strcmp(box->presets.items[i].text, entry) == 0)
+            return true;
+    return false;
+}
+
+/* Whether the name server's way reaches all of the list. A preset's names serve only the web. */
+static bool lists_only_web_ports(const struct sandbox *box)
+{
+    for (size_t i = 0; i < box->spec.hosts.count; i++) {
+        const char *entry = box->spec.hosts.items[i];
+        struct host_pattern pattern;
+        if (host_pattern_parse(entry, &pattern, NULL) < 0 || pattern.is_address ||
+            strcmp(pattern.host, "localhost") == 0 ||
+            (pattern.port ? pattern.port != 80 && pattern.port != 443
+                          : !is_from_preset(box, entry)))
+            return false;
+    }
+    return true;
+}
+
 /* A listed port of the host's loopback has a listener. Only the proxy can stand for them all. */
 static void name_proxy(struct sandbox *box)
 {
@@ -87,7 +111,9 @@ static void name_proxy(struct sandbox *box)
             buffer_printf(&own, "%s%s", own.length ? "," : "", loopback[i]);
     set(box, "no_proxy=%s", own.data ?: "");
     set(box, "NO_PROXY=%s", own.data ?: "");
-    set(box, "NODE_USE_ENV_PROXY=1");
+    /* With this, each process of Node 22 prints a warning. */
+    if (!lists_only_web_ports(box))
+        set(box, "NODE_USE_ENV_PROXY=1");
 }
 
 static void name_run(struct sandbox *box)
