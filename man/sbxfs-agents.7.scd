@@ -127,19 +127,23 @@ and Vertex AI, are not covered. Of a Codex provider, only the URL and the key co
 
 *The token of a subscription is inside the sandbox.* The agent needs it, so every
 command that the agent runs can read it, and can send it to a listed host. A job can
-also spoil the login, or replace it with that of another account. sbxfs says at each
+also spoil the login, or replace it with that of another account. The agent on the
+host would then use that account, and any settings that its organization hands out,
+which can include hooks. sbxfs says at each
 start that the login is inside, even with *-q*. To keep the token of a Claude
 subscription outside, make one with *claude setup-token*, and put it in
 *CLAUDE_CODE_OAUTH_TOKEN*.
 
 If sbxfs finds a key, it does not share the login. To use the login then, unset the
-key's variable. Otherwise the login's file is a *--write* path, so a token that is
+key's variable. Nor is a file shared that holds a key beside the login.
+Otherwise the login's file is a *--write* path, so a token that is
 refreshed inside or outside holds for both. Claude Code keeps the tokens of MCP
 servers in that file too.
 
 OpenCode's file also holds keys, and can make OpenCode load settings. So a session
 gets a copy of only its logins, with or without a key. Their refreshed tokens, and
-nothing else, go back when the agent ends, unless sbxfs is killed.
+nothing else, go back when the agent ends, unless sbxfs is killed. If the host's
+tokens have changed meanwhile, they stay.
 
 A first login that you make inside stays in that session. Choose a method that shows
 a code, as the sandbox has no browser. To have a login in every session, make it
@@ -159,6 +163,8 @@ leaves out:
   token's, such as those of MCP servers; sbxfs names the first few
 - _.git_ and _.env\*_ in a directory
 - what leads through a symlink into the project, or to where else a job can write
+- what a symlink in another repository, such as a skill's, leads to outside that
+  repository, unless the agent's own directory is in it
 
 A secret that looks like a plain word gets through, as does one in a script or in
 instructions. One entry of *settings* can have 10,000 files and 32 MiB. If an entry
@@ -238,7 +244,8 @@ file, with dots between them.
 
 *history*, *resume*
 	Paths, with or without wildcards, that show that a session has a conversation; and
-	the arguments that go on with it.
+	the arguments that go on with it. Without *history*, no session in which the agent
+	has run is closed as unused.
 
 *keys*
 	A list of mappings. Of those with the same *env* or *url-env*, the first that is

@@ -106,6 +106,19 @@ int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
     return errno != ENOENT || renameat(from_dir, from, to_dir, to) < 0 ? -errno : 0;
 }
 
+size_t file_project_length(const char *real)
+{
+    autofree char *home = realpath(getenv("HOME") ?: "/", NULL);
+    autofree char *at = strdup(real);
+    while (at && *at && !path_below(home ?: "/", at)) {
+        autofree char *git = path_join(at, ".git");
+        if (!git || lstat(git, &(struct stat){0}) == 0)
+            return strlen(at);
+        *strrchr(at, '/') = '\0';
+    }
+    return at ? 0 : strlen(real);
+}
+
 void file_raise_limit(void)
 {
     struct rlimit limit;

@@ -26,6 +26,12 @@ enum rename_fallback {
 int file_rename_new(int from_dir, const char *from, int to_dir, const char *to,
                     enum rename_fallback fallback);
 
+/*
+ * How much of a real path names the nearest repository that it is in. 0 if there is none, or if
+ * that holds the whole home.
+ */
+size_t file_project_length(const char *real);
+
 /* Lets this process open as many files as its hard limit allows. */
 void file_raise_limit(void);
 

@@ -152,6 +152,36 @@ END
     contains "$output" "lies where a job can write"
 }
 
+@test "the symlinks of a skill's repository are followed only within it" {
+    write ~/.ssh/id <<<private && write ~/skill/text <<<public && write ~/skill/.env <<<private
+    git init -q ~/skill && git init -q ~/.claude && mkdir ~/.claude/skills
+    ln -s ~/skill ~/.claude/skills/one
+    ln -s text ~/skill/inner && ln -s ../.ssh ~/skill/outer && ln -s .env ~/skill/hidden
+    run -0 --separate-stderr agent claude 'cd ~/.claude/skills/one; grep -r "" *'
+    equals "$output" $'inner:public\ntext:public'
+    contains "$stderr" "outer is not copied: a repository's symlink leads to $HOME/.ssh"
+}
+
+@test "a shared login neither brings a key in nor chooses a variable as the key" {
+    write ~/.codex/auth.json <<<{}
+    agent codex 'echo "{\"OPENAI_API_KEY\": \"\${OTHER}\"}" >~/.codex/auth.json'
+    OTHER=$KEY run -0 agent codex 'grep OTHER ~/.codex/auth.json'
+    lacks "$output" "the key from"
+    echo "{\"OPENAI_API_KEY\": \"$KEY\"}" >~/.codex/auth.json
+    printf 'model_provider = "a"\nmodel_providers.a.base_url = "http://localhost:1"\n' >~/.codex/config.toml
+    run -0 --separate-stderr agent codex "$FIND_KEY"
+    equals "$output" ""
+    contains "$stderr" "is not shared: the file also holds a key"
+}
+
+@test "a job's settings file neither grows nor holds up the next start" {
+    agent gemini -s job 'python3 -Sc "print(\"{\\\"a\\\":\", \"[\" * 999, \"]\" * 999, \"}\")" >~/.gemini/settings.json'
+    agent gemini -s job 'cd ~/.gemini; grep -q privacy settings.json; test $(wc -c <settings.json) -lt 9999
+        yes "/*" | head -c 2000000 >settings.json'
+    run -0 agent gemini -s job true
+    contains "$output" "which should be a JSON file"
+}
+
 @test "a login is shared, said to be inside, and keeps a refreshed token; a first one stays in its session" {
     run -0 agent claude 'mkdir -p ~/.claude; echo first >~/.claude/.credentials.json'
     contains "$output" "the login that was made inside stays in session $(sessions)"
@@ -173,6 +203,18 @@ END
     equals "$(jq -c . $login)" '{"a":{"type":"oauth","access":"new"},"b":{"key":"'$KEY'"}}'
 }
 
+@test "a session that ends late does not replace a newer login with its own token" {
+    login=~/.local/share/opencode/auth.json
+    write $login <<<'{"a": {"access": "old"}, "b": {"access": "old"}}'
+    agent opencode --direct "sed -i s/old/early/g $login; touch ready
+        until test -e go; do sleep 0.05; done" 3>&- &
+    started+=("$!")
+    wait_for test -e ready
+    agent opencode "sed -i '0,/old/s//late/' $login"
+    touch go && wait "${started[-1]}"
+    equals "$(jq -c . $login)" '{"a":{"access":"late"},"b":{"access":"early"}}'
+}
+
 @test "-s resumes the draft and the conversation, and a session in which nothing happened is closed" {
     run -3 agent claude 'git status -s; exit 3'
     contains "$output" "nothing has changed, so session claude-"
@@ -185,6 +227,9 @@ END
     lacks "$output" --continue
     run -125 agent claude -s fresh --direct true
     contains "$output" "session fresh has a draft"
+    write ~/.config/sbxfs/presets/kit.yaml <<<'{programs: [claude], agent: {places: [~/.local/bin]}}'
+    agent kit 'echo talk >~/talk'
+    contains "$(sessions)" kit-
 }
 
 @test "the project's files choose toolchains, and an unlisted host is a question unless it is telemetry" {
@@ -198,6 +243,14 @@ END
     lacks "$output$(sbxfs pending)" statsig
     run -0 agent claude --net none true
     contains "$output" "and no network"
+}
+
+@test "Node is told of the proxy, which it warns about, only if the list needs that" {
+    run -0 agent claude -q --net a.example:443 'test -n "$https_proxy"; echo ${NODE_USE_ENV_PROXY-no}'
+    equals "$output" no
+    for entry in a.example a.example:8080; do
+        equals "$(agent claude -q --net $entry 'echo $NODE_USE_ENV_PROXY')" 1
+    done
 }
 
 @test "an agent that npm installed under nvm is found with its runtime, though neither is on the PATH" {

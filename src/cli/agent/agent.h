@@ -67,6 +67,8 @@ must_check int agent_find_keys(struct agent *self, struct error *err);
 must_check int agent_give_keys(struct agent *self, const struct plan *plan,
                                struct launch_spec *spec, struct error *err);
 bool agent_uses_key(const struct agent *self, const struct agent_key *key);
+/* Whether the data has one of `secrets` in it. */
+bool agent_holds_key(const struct agent *self, const char *data, size_t length);
 
 /* home.c: the session's home, whose content a job has chosen. No call follows a symlink there. */
 

@@ -44,7 +44,8 @@ struct copier {
     regex_t signs[SIGN_COUNT];
     size_t sign_count;
     const struct agent_setting *setting;
-    size_t files, bytes; /* of this setting */
+    const char *setting_dir; /* the real directory in which the agent looks for it */
+    size_t files, bytes;     /* of this setting */
     size_t copied;
     struct buffer left_out;
     size_t left_out_count;
@@ -69,14 +70,6 @@ static void leave_out(struct copier *self, const char *what)
     buffer_puts(&self->left_out, self->left_out.length ? ", " : "");
     for (const char *at = what; *at; at++)
         buffer_append(&self->left_out, *at == *FIELD_STEP ? "." : at, 1);
-}
-
-static bool holds_key(const struct agent *agent, const char *data, size_t length)
-{
-    for (size_t i = 0; length && i < agent->secrets.count; i++)
-        if (memmem(data, length, agent->secrets.items[i], strlen(agent->secrets.items[i])))
-            return true;
-    return false;
 }
 
 /* A pattern matches a field and all below it. One that cannot be made matches as `otherwise`. */
@@ -111,7 +104,8 @@ static bool keeps(void *context, const char *name, const char *value)
     /* The agent would prefer that URL to the address of the process that holds the key. */
     for (size_t i = 0; i < agent->key_count; i++)
         is_kept &= !agent->keys[i].url || strcmp(agent->keys[i].url, value) != 0;
-    if (!is_kept || holds_key(agent, value, strlen(value)) || holds_key(agent, name, strlen(name)))
+    if (!is_kept || agent_holds_key(agent, value, strlen(value)) ||
+        agent_holds_key(agent, name, strlen(name)))
         return false;
     if (shows(self, HARMLESS_VALUE, value) ||
         !(shows(self, SECRET_VALUE, value) ||
@@ -132,7 +126,7 @@ static int copy_file(struct copier *self, const char *from, const char *to, bool
     if (has_fields && (result = fields_filter(from, &content, keeps, self, &filtered, err)) < 0)
         return result;
     const struct buffer *copy = has_fields ? &filtered : &content;
-    if (holds_key(self->agent, copy->data, copy->length)) {
+    if (agent_holds_key(self->agent, copy->data, copy->length)) {
         leave_out(self, from);
         return 0;
     }
@@ -140,6 +134,38 @@ static int copy_file(struct copier *self, const char *from, const char *to, bool
     self->copied += result == 0;
     return result == 0 || result == -EEXIST ? 0
                                             : error_system(err, result, "cannot write ~/%s", to);
+}
+
+static bool is_private(const char *name)
+{
+    return text_starts_with(name, ".env") || strcmp(name, ".git") == 0 ||
+           text_starts_with(name, ".git/");
+}
+
+/*
+ * A repository's author, or a job in it, may have made its symlinks, so they must stay in it. The
+ * exception is the one that holds the agent's directory, whose files can run code anyway.
+ */
+static bool leaves_repository(struct copier *self, const char *path)
+{
+    struct loader *loader = &self->agent->loader;
+    struct resolution resolved;
+    loader_resolve(loader, path, false, &resolved);
+    for (size_t i = 0; i < resolved.link_count; i++) {
+        const char *dir = loader_parent(loader, resolved.links[i]);
+        const char *top = loader_format(loader, "%.*s", (int)file_project_length(dir), dir);
+        if (!*top || path_below(self->setting_dir, top))
+            continue;
+        const char *rest = path_below(resolved.end, top);
+        if (!rest)
+            return true;
+        for (; *rest; rest += *rest == '/') {
+            if (is_private(rest))
+                return true;
+            rest = strchrnul(rest, '/');
+        }
+    }
+    return false;
 }
 
 /* The owner's symlinks are followed, as the agent would follow them. */
@@ -154,6 +180,10 @@ static int copy_path(struct copier *self, const char *from, const char *to, int 
         report("%s is not copied: it leads to where a job can write", from);
         return 0;
     }
+    if (leaves_repository(self, from)) {
+        report("%s is not copied: a repository's symlink leads to %s", from, real);
+        return 0;
+    }
     if (++self->files > FILES_MAX || depth > DEPTH_MAX)
         return error_set(err, E2BIG, "it has more than %d files or %d levels", FILES_MAX,
                          DEPTH_MAX);
@@ -164,7 +194,7 @@ static int copy_path(struct copier *self, const char *from, const char *to, int 
     autodir struct dir dir = dir_open(AT_FDCWD, real);
     EACH_DIR_ENTRY (entry, &dir) {
         const char *name = entry->d_name;
-        if (strcmp(name, ".git") == 0 || text_starts_with(name, ".env"))
+        if (is_private(name))
             continue;
         autofree char *next_from = path_join(from, name), *next_to = path_join(to, name);
         int result = next_from && next_to ? copy_path(self, next_from, next_to, depth + 1, err)
@@ -183,7 +213,10 @@ static void copy_setting(struct copier *self, const struct agent_setting *settin
     autoclose int existing = file_open_beneath(agent->home, to, O_PATH, 0, 0);
     if (existing >= 0)
         return;
+    struct resolution dir;
+    loader_resolve(&agent->loader, loader_parent(&agent->loader, from), false, &dir);
     self->setting = setting;
+    self->setting_dir = dir.end;
     self->files = self->bytes = 0;
     struct error err;
     if (copy_path(self, from, to, 0, &err) < 0)

@@ -129,6 +129,13 @@ static bool report_draft(struct agent *self, const json_t *item, bool *has_files
     return true;
 }
 
+/* Without `history`, the preset does not tell where a conversation would be. */
+static bool may_have_history(struct agent *self)
+{
+    return (self->has_begun && !self->how->history.count) ||
+           (self->home >= 0 && agent_has_history(self, self->home));
+}
+
 /* The sidecar refuses if the draft holds anything, such as ignored files. */
 static bool close_unused(struct agent *self, struct client *client)
 {
@@ -155,7 +162,7 @@ void agent_end(struct agent *self)
                                                            : report_draft(self, item, &has_files));
     if (!has_changes && !has_login && !arguments_get(self->args, "session") &&
         !arguments_get(self->args, "save") && !arguments_get(self->args, "keep-children") &&
-        !(self->home >= 0 && agent_has_history(self, self->home)) && close_unused(self, client)) {
+        !may_have_history(self) && close_unused(self, client)) {
         if (self->has_begun)
             agent_say(self, "nothing has changed, so session %s is closed", self->session);
         return;

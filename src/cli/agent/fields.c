@@ -62,6 +62,8 @@ static void make_plain_json(char *at)
     for (char *comma = NULL; *at;) {
         if (text_starts_with(at, "//") || text_starts_with(at, "/*")) {
             char *close = at[1] == '*' ? strstr(at + 2, "*/") : NULL;
+            if (at[1] == '*' && !close)
+                return;
             for (char *end = close ? close + 2 : strchrnul(at, '\n'); at < end; at++)
                 *at = *at == '\n' ? '\n' : ' ';
             continue;

@@ -11,7 +11,9 @@
 #define FIELD_STEP "\n" /* a key may have dots in it */
 
 enum {
-    FIELDS_SIZE_MAX = 32 << 20
+    FIELDS_SIZE_MAX = 32 << 20,
+    /* For a file that a job can write. Parsed, JSON can take a hundred times its size. */
+    FIELDS_JOB_SIZE_MAX = 2 << 20,
 };
 
 /*

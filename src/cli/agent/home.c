@@ -82,14 +82,15 @@ json_t *agent_home_read_json(struct agent *self, const char *path)
     autobuffer struct buffer content = {0};
     struct stat st;
     if (fd != -ENOENT && (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) ||
-                          file_read_all(fd, FIELDS_SIZE_MAX, &content) < 0))
+                          file_read_all(fd, FIELDS_JOB_SIZE_MAX, &content) < 0))
         return NULL;
     return fields_parse_json(path, &content, NULL);
 }
 
 int agent_home_write_json(struct agent *self, const char *path, const json_t *json)
 {
-    autofree char *text = json_dumps(json, JSON_INDENT(2));
+    /* Indented, a job's deeply nested lists would fill the disk. */
+    autofree char *text = json_dumps(json, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
     return agent_home_write(self, path, &(struct buffer){text, strlen(text)}, 0600, true);

@@ -73,7 +73,10 @@ static int read_source(struct agent *self, const struct agent_source *source, co
     if (type != S_IFREG)
         return 0;
     autobuffer struct buffer content = {0};
-    int result = file_read(AT_FDCWD, path, FIELDS_SIZE_MAX, &content);
+    /* An earlier job may have written the login, which must not choose among the variables. */
+    bool is_login = self->how->login && strcmp(source->file, self->how->login) == 0;
+    int result =
+        file_read(AT_FDCWD, path, is_login ? FIELDS_JOB_SIZE_MAX : FIELDS_SIZE_MAX, &content);
     if (result < 0)
         return error_system(err, result, "cannot read %s", path);
     if ((result = read_field(self, path, &content, source->field, value, err)) < 0 || !*value)
@@ -84,7 +87,9 @@ static int read_source(struct agent *self, const struct agent_source *source, co
                          "%s lies where a job can write, so its field %s cannot say which key goes "
                          "where; move the file or remove the field",
                          path, source->field);
-    *value = source->is_indirect ? read_variable_of_caller(*value) : follow_reference(self, *value);
+    const char *meant =
+        source->is_indirect ? read_variable_of_caller(*value) : follow_reference(self, *value);
+    *value = is_login && meant != *value ? NULL : meant;
     return 0;
 }
 
@@ -191,6 +196,14 @@ bool agent_uses_key(const struct agent *self, const struct agent_key *key)
 {
     for (size_t i = 0; i < self->key_count; i++)
         if (self->keys[i].key == key)
+            return true;
+    return false;
+}
+
+bool agent_holds_key(const struct agent *self, const char *data, size_t length)
+{
+    for (size_t i = 0; length && i < self->secrets.count; i++)
+        if (memmem(data, length, self->secrets.items[i], strlen(self->secrets.items[i])))
             return true;
     return false;
 }

@@ -5,11 +5,19 @@
  */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "cli/agent/agent.h"
 #include "cli/agent/fields.h"
+
+static bool may_hold_key(const struct agent *self, const char *path)
+{
+    autobuffer struct buffer content = {0};
+    return self->secrets.count && (file_read(AT_FDCWD, path, FIELDS_JOB_SIZE_MAX, &content) < 0 ||
+                                   agent_holds_key(self, content.data, content.length));
+}
 
 void agent_find_login(struct agent *self)
 {
@@ -25,9 +33,11 @@ void agent_find_login(struct agent *self)
     if (!self->workspace->builtin)
         problem = "that would widen the policy file";
     else if (!real)
-        problem = "it leads to where a job can write";
+        problem = "it lies where a job can read and write it anyway";
     else if (!is_lent && !text_ends_with(path, agent_session_path(self, login)))
         problem = "it lies outside your home directory";
+    else if (!is_lent && may_hold_key(self, path))
+        problem = "the file also holds a key";
     if (problem)
         report("the login in %s is not shared: %s", path, problem);
     else
@@ -87,23 +97,40 @@ int agent_lend_login(struct agent *self, struct error *err)
     return result;
 }
 
-/* Only a field that the session has changed counts, as the host may have refreshed it too. */
-static bool take_fields(const struct agent *self, json_t *host, const json_t *lent,
-                        const json_t *now)
+/* The entry that was lent, with the fields that the session has refreshed. */
+static json_t *refreshed(const struct agent *self, json_t *lent, const json_t *now)
 {
-    bool has_changed = false;
+    json_t *entry = json_copy(lent);
     for (size_t i = 0; i < self->how->login_fields.count; i++) {
         const char *field = self->how->login_fields.items[i];
         json_t *before = json_object_get(lent, field), *after = json_object_get(now, field);
-        if (before && after && json_typeof(before) == json_typeof(after) &&
-            !json_equal(before, after) && is_login(self, host))
-            has_changed |= json_object_set(host, field, after) == 0;
+        if (before && after && json_typeof(before) == json_typeof(after) && !json_is_array(after) &&
+            !json_is_object(after))
+            json_object_set(entry, field, after);
     }
-    return has_changed;
+    return entry;
+}
+
+/* If the host's tokens are not those that were lent, a later login or refresh has made them. */
+static bool take_entry(const struct agent *self, json_t *host, json_t *lent, const json_t *now)
+{
+    autojson json_t *theirs = refreshed(self, lent, host);
+    autojson json_t *ours = refreshed(self, lent, now);
+    if (!is_login(self, host) || !json_equal(theirs, lent) || !ours || json_equal(ours, lent))
+        return false;
+    for (size_t i = 0; i < self->how->login_fields.count; i++) {
+        const char *field = self->how->login_fields.items[i];
+        json_object_set(host, field, json_object_get(ours, field));
+    }
+    return true;
 }
 
 static int take_back(struct agent *self, json_t *own, struct error *err)
 {
+    /* Sessions end at the same moment when their terminal closes. */
+    autoclose int lock = open(loader_parent(&self->loader, self->login), O_RDONLY | O_CLOEXEC);
+    if (lock >= 0)
+        flock(lock, LOCK_EX);
     autojson json_t *host = read_host_login(self, err);
     if (!host)
         return -EIO;
@@ -112,7 +139,7 @@ static int take_back(struct agent *self, json_t *own, struct error *err)
     json_t *lent;
     json_object_foreach (self->lent, name, lent) {
         has_changed |=
-            take_fields(self, json_object_get(host, name), lent, json_object_get(own, name));
+            take_entry(self, json_object_get(host, name), lent, json_object_get(own, name));
         json_object_del(own, name);
     }
     if (!has_changed)

@@ -25,20 +25,6 @@ static bool is_below_any(const char *path, const struct launch_list *dirs)
     return false;
 }
 
-/* Whether the real directory `dir` is in a repository, other than one that holds the whole home. */
-static bool is_in_project(const char *dir)
-{
-    autofree char *home = realpath(getenv("HOME") ?: "/", NULL);
-    autofree char *at = strdup(dir);
-    while (at && *at && !path_below(home ?: "/", at)) {
-        autofree char *git = path_join(at, ".git");
-        if (!git || lstat(git, &(struct stat){0}) == 0)
-            return true;
-        *strrchr(at, '/') = '\0';
-    }
-    return !at;
-}
-
 /* Like realpath(), from the real directory `from`, but it looks at nothing in a writable source. */
 static int walk(const struct sandbox *box, const char *from, const char *rest, int links,
                 struct host_file *file)
@@ -61,7 +47,7 @@ static int walk(const struct sandbox *box, const char *from, const char *rest, i
                 return -errno;
             continue;
         }
-        file->has_project_link |= is_in_project(dir);
+        file->has_project_link |= file_project_length(dir) > 0;
         autofree char *next = text_format("%s%s", target, rest);
         return !next                ? -ENOMEM
                : links == LINKS_MAX ? -ELOOP
