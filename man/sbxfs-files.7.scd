@@ -190,8 +190,8 @@ when an NFS or FUSE server stops. Until it answers again:
 - A changed policy cannot be applied while a call waits for the source, so after
   a change to the policy every new command fails and names the source.
 - A policy cannot be loaded, as when the workspace starts, if it has a source or
-  a credential below the root of the stalled file system, or a rule that names a
-  path there.
+  a credential below the root of the stalled file system, a rule that names a
+  path there, or *protect* on a mount there.
 
 # ENVIRONMENT
 

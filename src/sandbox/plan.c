@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "ipc/layout.h"
+#include "policy/match/verdict.h"
 #include "policy/parse/allow.h"
 #include "sandbox/caller_variables.h"
 #include "sandbox/credentials.h"
@@ -134,4 +135,14 @@ int plan_set_allow(struct plan *plan, json_t *allow)
     plan->narrowed = json_is_object(allow);
     plan->allow_count = json_object_size(allow);
     return (plan->allow = plan_decode_allow(allow)) ? 0 : -ENOMEM;
+}
+
+struct judge *plan_judge(const struct plan *plan)
+{
+    const struct judge_settings who = {.session = plan->session,
+                                       .profile = plan->profile->name,
+                                       .narrowed = plan->narrowed,
+                                       .allow = plan->allow,
+                                       .allow_count = plan->allow_count};
+    return judge_new(plan->policy, &who, NULL);
 }

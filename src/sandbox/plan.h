@@ -36,3 +36,5 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec);
 struct policy_allow *plan_decode_allow(json_t *allow);
 /* Sets the allowlist from such an object, or from NULL. Whoever made the plan frees `allow`. */
 must_check int plan_set_allow(struct plan *plan, json_t *allow);
+/* The session's verdicts, without its approvals; or NULL. The caller frees it with judge_free(). */
+struct judge *plan_judge(const struct plan *plan);

@@ -22,6 +22,8 @@ profiles: {default: {allow: [/a]}, user: {}}
 YAML
 }
 
+# A policy is loaded again at each command for as long as a file behind it has only just changed.
+is_settled() { [[ -z $(find "$SBXFS_POLICY" real -newerct '-0.1 seconds') ]]; }
 has_stopped() { ! grep -L 'State:.T' /proc/"$server"/task/*/status | grep -q .; }
 stall() { kill -STOP "$server" && wait_for has_stopped; }
 recover() { kill -CONT "$server"; }
@@ -148,6 +150,7 @@ is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
 
 @test "a source below a stalled mount's root holds up no session, but keeps a policy from loading" {
     sources ./slow/sub
+    wait_for is_settled
     sbxfs run -- true
     stall
     equals "$(bounded sbxfs run -- cat /a/file)" one
@@ -157,6 +160,17 @@ is_waiting() { (($(pgrep -cxr D,S "$1") >= ${2:-1})); }
     contains "$output" "cannot load the policy: $PWD/slow/sub does not answer"
     recover
     equals "$(sbxfs run -s user -- cat /slow/file)" two
+}
+
+@test "a stalled repository that the policy protects holds up no other session" {
+    git init -q real
+    sources './slow, protect: [secrets, git]'
+    wait_for is_settled
+    sbxfs run -- true
+    stall
+    equals "$(bounded sbxfs run -- cat /a/file)" one
+    run -1 bounded sbxfs reload
+    contains "$output" "does not answer"
 }
 
 @test "an ordinary user's command that waits for a stalled source can be killed, and exec names it" {

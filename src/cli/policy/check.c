@@ -119,7 +119,7 @@ static int check_main(const struct arguments *args)
     autofree char *name = text_escape(file);
     if (!warnings || !name || (lists && !effective)) {
         error_fill_system(&err, ENOMEM, "cannot check %s", file);
-        return fail(file, &err, as_json);
+        return fail("", &err, as_json);
     }
     if (as_json) {
         print_json(NULL, warnings, effective);

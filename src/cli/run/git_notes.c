@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/shell.h"
+#include "policy/match/need.h"
 
 enum {
     POINTER_SIZE_MAX = 8192,
@@ -114,13 +115,17 @@ static void report_git_dir(const struct plan *plan, const char *source)
 
 void git_notes_report_missing(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->policy->mount_count; i++) {
+    struct judge *judge = plan_judge(plan);
+    for (size_t i = 0; judge && i < plan->policy->mount_count; i++) {
         const struct policy_mount *mount = &plan->policy->mounts[i];
-        if (mount->type == MOUNT_DIR) {
+        /* Any other source may have stalled, and must not hold this session up. */
+        if (mount->type == MOUNT_DIR &&
+            verdict_allows(judge_path(judge, mount->path, JUDGE_DIR).level, NEED_READ)) {
             report_git_dir(plan, mount->source);
             report_lenders(plan, mount->source);
         }
     }
+    judge_free(judge);
 }
 
 struct git_use {

@@ -273,13 +273,7 @@ int run_settings_read(struct run_settings *settings, const struct arguments *giv
 /* The host directory `cwd` as the session has it, through the closest source; else NULL. */
 static char *map_directory(const struct plan *plan, const char *cwd)
 {
-    struct error ignored;
-    struct judge_settings who = {.session = plan->session,
-                                 .profile = plan->profile->name,
-                                 .narrowed = plan->narrowed,
-                                 .allow = plan->allow,
-                                 .allow_count = plan->allow_count};
-    struct judge *judge = judge_new(plan->policy, &who, &ignored);
+    struct judge *judge = plan_judge(plan);
     char *best = NULL;
     size_t longest = 0;
     for (size_t i = 0; judge && i < plan->policy->mount_count; i++) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/stall.h"
 #include "base/text.h"
 #include "policy/builtin/builtin.h"
 #include "policy/builtin/git.h"
@@ -149,6 +150,9 @@ static int scan_mount(struct tracked_search *search, const struct policy_mount *
 {
     struct loader *loader = search->loader;
     struct policy_data *data = loader->data;
+    if (stall_probe(mount->source) == -ETIMEDOUT)
+        return error_set(err, ETIMEDOUT, "cannot load the policy: %s does not answer",
+                         mount->source);
     size_t rules_length = data->rules.length, protections_length = data->protections.length;
     const char *top = top_of(loader, mount);
     struct git_dirs repository;

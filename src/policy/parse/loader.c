@@ -76,6 +76,8 @@ bool stamps_are_stale(const struct buffer *stamps, bool skip_stalled)
                 continue;
             return true;
         }
+        if (kind == STAMP_CONTENT && skip_stalled && stall_probe(path) == -ETIMEDOUT)
+            continue;
         if (stamp != (kind == STAMP_TYPE ? type_stamp(type, target) : content_stamp(path)))
             return true;
     }

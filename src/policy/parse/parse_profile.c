@@ -139,7 +139,7 @@ static int read_user(struct yaml_reader *reader, const struct yaml *value, void 
     return 0;
 }
 
-static int read_settings(struct yaml_reader *reader, const struct yaml *value, void *field)
+int read_assignments(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
     size_t count = value->count / 2;
     int result = read_map(reader, value);
@@ -159,7 +159,7 @@ static int read_settings(struct yaml_reader *reader, const struct yaml *value, v
 
 const struct yaml_key env_keys[] = {
     {"pass", read_string_list, offsetof(struct policy_profile, env_pass), read_variable},
-    {"set", read_settings, offsetof(struct policy_profile, env_set)},
+    {"set", read_assignments, offsetof(struct policy_profile, env_set)},
     {NULL},
 };
 

@@ -68,6 +68,7 @@ value_reader read_size, read_duration, read_count; /* uint64_t, above 0 */
 value_reader read_text, read_name, read_variable, read_workspace_path, read_host_path;
 
 value_reader read_rules;                   /* no field */
+value_reader read_assignments;             /* struct policy_strings of NAME=VALUE, from a mapping */
 value_reader read_shown;                   /* no field; it adds rules to LIST_SHOWN */
 value_reader read_port_pair;               /* const char * */
 value_reader read_socket;                  /* const char * */

@@ -138,21 +138,10 @@ static int read_list(struct yaml_reader *reader, const struct yaml *value, void 
 
 static int read_variables(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
-    size_t count = value->count / 2;
-    int result = read_map(reader, value) ?: check_count(reader, value, count);
-    const char **entries = arena_array(&reader->data->arena, count, sizeof *entries);
-    if (result < 0 || !entries)
-        return result ?: -ENOMEM;
-    for (size_t i = 0; i < count; i++) {
-        const struct yaml *text = value->items[2 * i + 1];
-        const char *name;
-        if ((result = read_variable(reader, value->items[2 * i], &name)) < 0)
-            return result;
-        if (text->type != YAML_TEXT)
-            return reader_fail(reader, text, "the value of %.200s must be text", name);
-        entries[i] = arena_take(&reader->data->arena, text_format("%s=%s", name, text->text));
-    }
-    return set_list(reader, (struct policy_strings){entries, count}, value->items, 2, field);
+    struct policy_strings entries = {0};
+    int result = check_count(reader, value, value->type == YAML_MAP ? value->count / 2 : 0)
+                     ?: read_assignments(reader, value, &entries);
+    return result ?: set_list(reader, entries, value->items, 2, field);
 }
 
 static const struct yaml_key installation_keys[] = {
