@@ -45,7 +45,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int result = policy_parse(&loader, "fuzz", (const char *)data, size, &err);
     if (result == 0) {
         protect_own_files(&loader);
-        protect_credentials(&loader);
         protect_link_targets(&loader, 0);
     }
     struct policy *policy = loader_end(&loader, result, &err);
