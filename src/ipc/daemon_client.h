@@ -76,6 +76,12 @@ enum daemon_attach_flags {
     DAEMON_ATTACH_SHARED = 1,
     /* Each directory shows DAEMON_FOREIGN_UID as its owner, so git trusts no repository there. */
     DAEMON_ATTACH_NO_GIT = 2,
+    /*
+     * For `io: cached`, with DAEMON_VIEW_SANDBOX: the kernel opens files without asking, and keeps
+     * their locks to itself. Such a connection has no control directory, and changes only drafts
+     * and private mounts.
+     */
+    DAEMON_ATTACH_CACHED = 4,
 };
 
 enum {
