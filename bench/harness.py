@@ -47,6 +47,7 @@ class Figure:
     at_least: float | None = None
     note: str = ""
     column: str = ""
+    grid: str = ""  # the heading of a further grid, if the figure belongs in one
 
     def target(self) -> str:
         if self.at_most is not None:
@@ -170,14 +171,22 @@ class Bench:
         return path
 
 
+def _baseline(text: str) -> str:
+    name, _, directory = text.rpartition("=")
+    if not Path(directory, "sbxfs").is_file():
+        raise argparse.ArgumentTypeError(f"{directory} has no sbxfs")
+    return f"{name}={Path(directory).resolve()}"
+
+
 def common_options(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     here = Path.cwd() if Path("config.status").exists() else SOURCE / "build"
     add = parser.add_argument
     add("--build", type=Path, default=here, help="the build directory (default: . or build)")
+    add("--baseline", type=_baseline, metavar="[NAME=]BUILD", help="compare with this build too")
     add("--data", type=Path, help="keep prepared files here, and reuse them")
     add("--rows", help="only these rows, with commas between them")
-    add("--subjects", help="only these file systems, with commas between them")
+    add("--subjects", help="only these columns, with commas between them")
     add("--runs", type=int, help="repeat each measurement this often")
     add("--small", action="store_true", help="check that all works, with sizes too small to time")
     add("--json", type=Path, help="write the results to this file")
@@ -207,6 +216,8 @@ def _isolate(options: argparse.Namespace) -> int:
 def _enter(options: argparse.Namespace, top: Path) -> Bench:
     run(["ip", "link", "set", "lo", "up"])
     run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"])
+    os.umask(0o022)
+    top.chmod(0o755)  # for the suites that work as an ordinary user
     build = options.build = options.build.resolve()
     data = options.data if options.data and not options.small else top / "data"
     bench = Bench(top / "work", data.resolve(), options)

@@ -3,6 +3,7 @@
 import html
 import math
 import re
+import textwrap
 from collections.abc import Iterable
 
 from harness import Figure
@@ -17,6 +18,16 @@ COLOURS = {
     "fuse-overlayfs": "#8a9199",
 }
 PEERS = ["bindfs", "mergerfs", "fuse-overlayfs"]
+HEADLINE_ROWS = {
+    "status": "git status", "rg": "ripgrep", "switch": "git switch", "clone": "git clone",
+    "untar": "untar", "npm-ci": "npm ci", "python-import": "Python import", "tsc": "tsc",
+}
+HEADLINE_COLUMNS = {
+    "user": "`sbxfs run`",
+    "draft": "with `--draft`",
+    "cached": "with `--draft --io cached`",
+    "overlayfs": "kernel overlayfs, with no policy",
+}
 
 
 def markdown(head: list[str], align: str, rows: Iterable[list[str]]) -> str:
@@ -24,24 +35,48 @@ def markdown(head: list[str], align: str, rows: Iterable[list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [head, rule, *rows])
 
 
-def grid_of(figures: list[Figure]) -> Grid:
+def grid_of(figures: list[Figure], heading: str = "") -> Grid:
     grid: Grid = {}
     for figure in figures:
-        if figure.column:
+        if figure.column and figure.grid == heading:
             grid.setdefault(figure.name, {})[figure.column] = figure
     return grid
 
 
-def grid_table(figures: list[Figure]) -> str:
-    grid = grid_of(figures)
-    columns = list(dict.fromkeys(figure.column for figure in figures if figure.column))
+def targets_of(cells: dict[str, Figure]) -> str:
+    """The row's first target, and then those of the columns that have another."""
+    columns: dict[str, list[str]] = {}
+    for column, figure in cells.items():
+        if figure.target():
+            columns.setdefault(figure.target(), []).append(column)
+    named = [f"{', '.join(names)} {target}" for target, names in columns.items()]
+    return "; ".join([*columns][:1] + named[1:])
+
+
+def grid_table(grid: Grid, heading: str) -> str:
+    widest_first = sorted(grid.values(), key=len, reverse=True)
+    columns = list(dict.fromkeys(column for cells in widest_first for column in cells))
     rows = [
         [name]
         + [cells[column].number() if column in cells else "" for column in columns]
-        + [" ".join(filter(None, map(Figure.target, cells.values())))]
+        + [targets_of(cells)]
         for name, cells in grid.items()
     ]
-    return markdown(["Workload", *columns, "Target"], "l" + "r" * len(columns) + "l", rows)
+    return markdown([heading, *columns, "Target"], "l" + "r" * len(columns) + "l", rows)
+
+
+def headline(figures: list[Figure], machine: str) -> str:
+    """The README's table, from the suite `sandbox`."""
+    grid = grid_of(figures)
+    names = [name for name in HEADLINE_ROWS if name in grid]
+    rows = [
+        [label] + [grid[name][column].number() for name in names]
+        for column, label in HEADLINE_COLUMNS.items()
+        if all(column in grid[name] for name in names)
+    ]
+    table = markdown(["", *(HEADLINE_ROWS[name] for name in names)], "l" + "r" * len(names), rows)
+    sentence = f"Time divided by the time without a sandbox, for an ordinary user, on {machine}:"
+    return f"{textwrap.fill(sentence, 100)}\n\n{table}"
 
 
 def comparisons(grid: Grid) -> list[Figure]:
@@ -74,7 +109,8 @@ def tables(figures: list[Figure]) -> str:
         for figure in figures + comparisons(grid)
         if not figure.column
     ]
-    parts = [grid_table(figures)] if grid else []
+    headings = dict.fromkeys(figure.grid for figure in figures if figure.column)
+    parts = [grid_table(grid_of(figures, name), name or "Workload") for name in headings]
     if rows:
         parts.append(markdown(["Measure", "Result", "Target", "Notes"], "lrll", rows))
     return "\n".join(parts)

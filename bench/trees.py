@@ -1,12 +1,10 @@
 """The files and policies that the suites measure with."""
 
 import os
-import tarfile
 from pathlib import Path
 
 from harness import Bench, run
 
-HEADERS = 5000
 LONG_AGO = (1e9, 1e9)  # git reads a file again if it is as new as the index
 
 
@@ -33,35 +31,10 @@ def make_large_repository(bench: Bench, top: Path) -> None:
     commit(top)
 
 
-def make_project(bench: Bench, top: Path) -> None:
-    """A repository of system headers, their tarball, 8 C files and a file of 128 MiB."""
-    include = Path("/usr/include")
-    headers = sorted(
-        path for path in include.rglob("*")
-        if path.is_file() and not path.is_symlink() and path.stat().st_size < 200_000
-    )
-    with tarfile.open(top / "tree.tar", "w", format=tarfile.GNU_FORMAT) as tar:
-        for path in headers[:: 2 if len(headers) >= 2 * HEADERS else 1][: bench.size(HEADERS)]:
-            tar.add(path, path.relative_to(include))
-    (top / "tree").mkdir()
-    run(["tar", "-xf", "../tree.tar"], cwd=top / "tree")
-    commit(top / "tree")
-
-    (top / "c").mkdir()
-    for unit in range(bench.size(8)):
-        lines = [f"#include <{name}.h>" for name in ("stdio", "stdlib", "pthread")]
-        lines += [f'int f{unit}_{n}(int x) {{ return printf("%d", x * {n}); }}' for n in range(60)]
-        (top / f"c/unit{unit}.c").write_text("\n".join(lines) + "\n")
-    (top / "c/Makefile").write_text(
-        "CFLAGS = -O1 -I../tree\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n"
-    )
-    (top / "big").write_bytes(os.urandom(1 << 20) * bench.size(128))
-
-
 def policy_text(source: Path, patterns: int = 100) -> str:
     """Mounts `source` at /w. The patterns come close to the trees' names, and match none."""
     shapes = [
-        "secret-{}.h", "*.h{}x", "file-{}-*", "/w/project/tree/linux/private{}/key",
+        "secret-{}.h", "*.h{}x", "file-{}-*", "/w/headers/linux/private{}/key",
         "/w/large/d{}/*/id_[rd]sa", "*_{}_*.p[e]m", "**/cache{}/**/*.t?p", "lib*{}*.key",
     ]
     lists: dict[str, list[str]] = {"hide": [], "deny": [], "read-only": []}
