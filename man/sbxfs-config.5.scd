@@ -64,6 +64,10 @@ $ rm ~/.config/sbxfs/config.yaml key.pem
 	Host paths that *run* and *mcp* add as with *--read* and *--write*. They must
 	exist. Under *projects*, a relative path starts at the project's directory.
 
+*io*: *direct* | *cached*
+	As on a mount of a policy, for the project. So *cached* holds for every draft. A
+	later value replaces an earlier one, and so does the flag *--io*.
+
 *network*: *none* | *host* | [_host_[:_port_], ...]
 	As in a profile. A list adds to an earlier list, and so do the hosts of *--net*.
 	Any other value replaces the earlier one.
@@ -133,7 +137,7 @@ outside the run.
 
 *--save* makes the session remember this run's *--with*, *--hide*, *--show*,
 *--read*, *--write*, *--net*, *--ask-net*, *--socket*, *--ssh-agent*,
-*--publish*, *--timeout* and *--env* _NAME_, in place of what it
+*--publish*, *--io*, *--timeout* and *--env* _NAME_, in place of what it
 remembered before. Each later *run* or *mcp* of the session gets them before its
 own flags. The saved rules also hold for *exec* and mounts, and a fork inherits
 the flags. *sbxfs sessions* lists them.

@@ -143,10 +143,17 @@ covers a path serves it.
 	With false, changes reach the source even in a session that has a draft. See
 	*sbxfs-drafts*(7).
 
-*io*: *direct* | *checked*
+*io*: *direct* | *checked* | *cached*
 	With *direct* (the default) the kernel may read and write an open file without
 	the daemon. With *checked* every read and write passes the daemon. That is
 	slower, and lets *sbxfs reload* revoke an open file.
+
+	With *cached*, a sandbox opens the mount's files without the daemon, and reads
+	them from the kernel's cache. On a writable *dir* mount it takes effect only in a
+	session that has a draft. It cannot go with *cache: none*, with a memory mount,
+	or with a writable mount that has *draft: false*. Set it on the outermost of
+	nested mounts. *sbxfs check* warns where it has no effect. See *Cached I/O* in
+	*sbxfs-sandbox*(7).
 
 *cache*: *auto* | *none*
 	With *none* the kernel caches nothing. Use it for a source whose changes

@@ -8,7 +8,9 @@ sbxfs-presets - give a sandbox a toolchain, without its tokens
 
 A sandbox has the system's programs, but none from your home directory. A preset
 finds a toolchain wherever it is installed and shows it read-only, at its own
-path. It leaves out the files in which the toolchain keeps tokens.
+path. It leaves out the files in which the toolchain keeps tokens. These paths are
+bound straight from the host, past the daemon, so they are as fast as outside the
+sandbox and need no *io: cached*.
 
 ```
 $ install -D /bin/echo ~/.cargo/bin/cargo

@@ -150,6 +150,48 @@ A file can only be written in place if it is a mount of the policy, or a *--writ
 file that lies in a mount, in another *--read* or *--write* path, in a system
 directory, in _/dev/shm_, or directly in _/_ or _/run_.
 
+## Cached I/O
+
+With cached I/O the kernel opens files without asking the daemon, so reading a file
+again is about as fast as outside the sandbox. The rules still hold, but a refusal
+comes at the first read or write and not at the open. *sbxfs-files*(7) lists all that
+differs.
+
+```
+$ sbxfs run --draft --io cached -- grep -c . Makefile
+...
+$ sbxfs run --io cached -- true || echo refused
+sbxfs: --io cached is for drafts and read-only mounts, but .../hello is writable and the session has no draft; add --draft, or use --io direct
+refused
+```
+
+*--io cached* asks for it on every mount that can have it, and on *--read* paths.
+Without the flag, *run* and *exec* use it for the mounts that have *io: cached* in the
+policy or the config. *--io direct* turns it off.
+
+A mount can have it if it is read-only, private or covered by the session's draft,
+and has neither *io: checked* nor *cache: none*. Nested mounts have it together or
+not at all. The home and temporary directories and *--write* paths never have it. The
+system's directories and the toolchains of presets come straight from the host, and
+do not need it.
+
+A session gets direct I/O in its place in these cases, and says so if *--io cached*
+was given:
+
+- Its reads are recorded, by *--learn* or by the policy's *audit*.
+- It has a bare mount, such as that of *sbxfs open*.
+- *run* is in another mount namespace than the command that started the workspace.
+
+Commands that run in one session at the same time must see each other's file locks.
+So the first of them chooses, and the others follow it until none is left. One that
+asked for the other kind says so. While the choice is cached I/O, a run with *--learn*
+or from another mount namespace is refused. A new bare mount is allowed, with a
+warning: it shares no locks with those commands, and it makes them slower.
+
+A reload stops the commands with cached I/O if it turns on the audit of reads, or
+gives one of their cached mounts *io: checked* or *cache: none*. If it makes a cached
+mount writable outside a draft, only later commands can write there.
+
 ## Mount points
 
 A mount, a system directory or a *--read* or *--write* path that lies in the home

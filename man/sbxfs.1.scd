@@ -152,6 +152,12 @@ and the pager appear only on a terminal.
 		Makes the session remember this run's flags. For these three and the
 		config, see *sbxfs-config*(5).
 
+	*--io* *direct*|*cached*
+		With *cached*, the command opens the files of a draft or a read-only mount
+		without asking the daemon, which is much faster. *direct* turns that off
+		where a policy, the config or a saved flag asks for it. See *Cached I/O* in
+		*sbxfs-sandbox*(7).
+
 	*--read* _PATH_, *--write* _PATH_
 		Adds a host file or directory at its own path, for this run. These
 		options work only under the built-in policy.
@@ -206,9 +212,9 @@ and the pager appear only on a terminal.
 	Runs a coding agent, such as *claude* or *codex*, in a pinned draft and with its
 	key outside the sandbox; see *sbxfs-agents*(7). With *--direct*, the agent works
 	on the real files. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*,
-	*--with*, *--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--ask-net*,
-	*--socket*, *--ssh-agent*, *--publish*, *-C*, *--env*, *--timeout*, *--in*, *--out*,
-	*--learn*, *--keep-children* and *-q* as *run* does.
+	*--io*, *--with*, *--hide*, *--show*, *--save*, *--read*, *--write*, *--net*,
+	*--ask-net*, *--socket*, *--ssh-agent*, *--publish*, *-C*, *--env*, *--timeout*,
+	*--in*, *--out*, *--learn*, *--keep-children* and *-q* as *run* does.
 
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
@@ -391,8 +397,8 @@ See *sbxfs-control*(7).
 
 *sbxfs mcp* [_OPTION_]...
 	Serves one session over the Model Context Protocol, on standard input and
-	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--with*,
-	*--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--ask-net*,
+	output. It takes *-s*, *--profile*, *--allow*, *--draft*, *--pin*, *--io*,
+	*--with*, *--hide*, *--show*, *--save*, *--read*, *--write*, *--net*, *--ask-net*,
 	*--socket*, *--ssh-agent*, *--publish* and *-C* as *run* does.
 
 # OTHER MACHINES

@@ -158,6 +158,10 @@ static int mount_session(struct client *client, const struct mount_arguments *ar
     bool has_draft = args->options.draft || json_get_bool(begun, "draft");
     if (has_draft && !args->options.session && !args->verbose)
         report("the draft is session %s", session);
+    if (json_get_bool(begun, "cached"))
+        report("session %s is running a command with cached I/O, which is slower from now on, and "
+               "shares no file locks with this mount",
+               session);
     announce(args, "mounted", session);
     return 0;
 }

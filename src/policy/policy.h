@@ -34,6 +34,8 @@ struct policy_mount {
     uint64_t size; /* bytes; 0 for no limit */
     bool draft;    /* a draft covers it */
     bool checked;  /* io: checked */
+    bool cached;   /* io: cached; see policy/io.h */
+    bool direct;   /* io: direct, and not merely by default */
     bool uncached; /* cache: none */
     bool builtin;  /* the built-in policy chose it, so no rule can hide it as a whole */
     bool protects_secrets, protects_git;

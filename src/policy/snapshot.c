@@ -12,7 +12,7 @@
 /* A workspace keeps its snapshot on disk. Any change to the fields below needs a new number. */
 #define FORMAT "sbxfs policy snapshot "
 enum {
-    FORMAT_NUMBER = 4
+    FORMAT_NUMBER = 5
 };
 
 struct snapshot_codec {
@@ -79,6 +79,10 @@ static void move_mount(struct snapshot_codec *codec, struct policy_mount *mount)
         NUMBER(codec, mount->protects_git);
     } else {
         mount->builtin = codec->is_builtin;
+    }
+    if (codec->format >= 5) {
+        NUMBER(codec, mount->cached);
+        NUMBER(codec, mount->direct);
     }
     codec->in.failed |=
         mount->access > ACCESS_WRITE || (mount->type == MOUNT_DIR && !mount->source);

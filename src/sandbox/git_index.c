@@ -186,25 +186,32 @@ static enum access access_to(const struct plan *plan, const char *path)
     return !plan->narrowed ? ACCESS_WRITE : deepest ? deepest->access : ACCESS_NONE;
 }
 
-static bool stat_in_view(int files, const char *path, struct stat *st)
+/* A worktree and its git directory may be two mounts, and so be in two views. */
+static int open_in_view(const struct plan *plan, const char *path, int flags)
 {
-    autoclose int fd = file_open_beneath(files, path + 1, O_PATH, 0, 0);
+    autoclose int files = views_open_files(plan->views, path);
+    return files < 0 ? files : file_open_beneath(files, path + 1, flags, 0, 0);
+}
+
+static bool stat_in_view(const struct plan *plan, const char *path, struct stat *st)
+{
+    autoclose int fd = open_in_view(plan, path, O_PATH);
     return fd >= 0 && fstat(fd, st) == 0;
 }
 
 /* The view shows what the index says of each file, so the usual run need not read the index. */
-static bool needs_rewrite(const struct plan *plan, int files, const struct policy_placeholder *at)
+static bool needs_rewrite(const struct plan *plan, const struct policy_placeholder *at)
 {
     const char *git_dir = at->git_dir;
     autofree char *path = path_join(git_dir, "index");
     struct stat index, st;
     if (!path || access_to(plan, git_dir) != ACCESS_WRITE ||
-        access_to(plan, path) != ACCESS_WRITE || !stat_in_view(files, path, &index) ||
+        access_to(plan, path) != ACCESS_WRITE || !stat_in_view(plan, path, &index) ||
         index.st_uid != geteuid())
         return false;
     for (; at < plan->policy->placeholders + plan->policy->placeholder_count; at++)
         if (!at->is_dir && strcmp(at->git_dir, git_dir) == 0 &&
-            access_to(plan, at->path) != ACCESS_NONE && stat_in_view(files, at->path, &st) &&
+            access_to(plan, at->path) != ACCESS_NONE && stat_in_view(plan, at->path, &st) &&
             would_be_read(st.st_mtime, st.st_uid, st.st_gid, &index))
             return true;
     return false;
@@ -221,15 +228,12 @@ static bool is_first_of_its_index(const struct policy *policy, size_t nth)
 void git_index_prepare(const struct plan *plan)
 {
     const struct policy *policy = plan->policy;
-    autofree char *path = policy->placeholder_count ? path_join(plan->view, "files") : NULL;
-    autoclose int files = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    for (size_t i = 0; files >= 0 && i < policy->placeholder_count; i++) {
+    for (size_t i = 0; i < policy->placeholder_count; i++) {
         const struct policy_placeholder *first = &policy->placeholders[i];
-        if (!is_first_of_its_index(policy, i) || !needs_rewrite(plan, files, first))
+        if (!is_first_of_its_index(policy, i) || !needs_rewrite(plan, first))
             continue;
         struct error err;
-        autoclose int dir =
-            file_open_beneath(files, first->git_dir + 1, O_PATH | O_DIRECTORY, 0, 0);
+        autoclose int dir = open_in_view(plan, first->git_dir, O_PATH | O_DIRECTORY);
         AUTO(rewrite_free) struct rewrite rewrite = {policy, first, dir, .err = &err};
         if (dir >= 0 && rewrite_index(&rewrite) < 0)
             report("git may fail on tracked secrets, since %s/index cannot be prepared: %s",

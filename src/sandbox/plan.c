@@ -57,6 +57,19 @@ static void fill_sources(struct launch_spec *spec, const struct plan *plan)
         add_source(spec, plan->extras[i].source, plan->extras[i].path, plan->extras[i].access);
 }
 
+static void fill_views(struct launch_spec *spec, const struct plan *plan)
+{
+    const json_t *parts = plan->views->cached_parts;
+    launch_spec_set(spec, &spec->view, plan->views->plain);
+    launch_spec_set(spec, &spec->cached_view, plan->views->cached);
+    for (size_t i = 0; i < spec->mounts.count; i++)
+        if (views_cover(parts, spec->mounts.items[i]))
+            launch_spec_printf(spec, &spec->cached, "files%s", spec->mounts.items[i]);
+    for (size_t i = 0; json_get_bool(parts, "read_paths") && i < plan->extra_count; i++)
+        if (plan->extras[i].access != ACCESS_WRITE)
+            launch_spec_printf(spec, &spec->cached, "runs/%s/extra/%zu", plan->run, i);
+}
+
 static void fill_sockets_and_variables(struct launch_spec *spec, const struct plan *plan)
 {
     const struct grant *grant = plan->grant;
@@ -79,12 +92,13 @@ void plan_fill_spec(const struct plan *plan, struct launch_spec *spec)
     launch_spec_set(spec, &spec->workspace, plan->workspace);
     launch_spec_set(spec, &spec->session, plan->session);
     launch_spec_set(spec, &spec->run, plan->run);
-    launch_spec_set(spec, &spec->view, plan->view);
     launch_spec_set(spec, &spec->tmp, plan->tmp);
     spec->home = layout_session(plan->workspace, plan->session_id, "home");
     spec->failed |= !spec->home;
     fill_paths(spec, plan->policy, plan->workspace);
     fill_sources(spec, plan);
+    if (plan->views)
+        fill_views(spec, plan);
     if (plan->grant)
         fill_sockets_and_variables(spec, plan);
     launch_spec_add_all(spec, &spec->pass, profile->env_pass);

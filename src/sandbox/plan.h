@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "ipc/grant.h"
 #include "sandbox/spec.h"
+#include "sandbox/views.h"
 
 struct plan {
     struct policy *policy;
@@ -13,9 +14,8 @@ struct plan {
     const char *session;
     const char *run;
     uint64_t run_id;
-    /* Where the session's DAEMON_VIEW_SANDBOX is mounted. It has allow_other if root mounted it. */
-    const char *view;
-    const char *first_mount; /* the first workspace path that the session may use, or NULL */
+    const struct views *views; /* NULL for a sandbox without the session's files */
+    const char *first_mount;   /* the first workspace path that the session may use, or NULL */
     /* The session's own allowlist, as in judge_settings. */
     bool narrowed;
     const struct policy_allow *allow;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/path.h"
+
 enum field_type {
     TEXT,
     LIST,
@@ -57,7 +59,17 @@ static const struct field {
     FIELD(NUMBER, ssh_agent),
     FIELD(LIST, caller_variables),
     FIELD(NUMBER, leaves_ports),
+    FIELD(TEXT, cached_view),
+    FIELD(LIST, cached),
 };
+
+bool launch_spec_is_cached(const struct launch_spec *spec, const char *part)
+{
+    for (size_t i = 0; i < spec->cached.count; i++)
+        if (path_below(part, spec->cached.items[i]))
+            return true;
+    return false;
+}
 
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text)
 {

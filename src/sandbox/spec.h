@@ -23,6 +23,8 @@ struct launch_spec {
     char *workspace; /* the state folder: the sandbox is killed when its daemon dies */
     char *session, *run;
     char *view;                 /* where the session's DAEMON_VIEW_SANDBOX is mounted */
+    char *cached_view;          /* the same with DAEMON_ATTACH_CACHED, or NULL */
+    struct launch_list cached;  /* the paths in a view that must be reached through that one */
     char *home;                 /* the host folder behind HOME; made if it is missing */
     char *tmp;                  /* from tmpdir_create(); removed once the last process is gone */
     struct launch_list mounts;  /* the outermost mounts' workspace paths */
@@ -68,6 +70,9 @@ static inline struct policy_strings launch_list_strings(const struct launch_list
 {
     return (struct policy_strings){(const char *const *)list->items, list->count};
 }
+
+/* Whether `part`, a path in a view, must be reached through `cached_view`. */
+bool launch_spec_is_cached(const struct launch_spec *spec, const char *part);
 
 /* These copy the text, and set spec->failed if they cannot. */
 void launch_spec_add(struct launch_spec *spec, struct launch_list *list, const char *text);

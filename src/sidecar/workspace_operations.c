@@ -53,16 +53,18 @@ static json_t *describe_daemon(const struct daemon_status *status)
 
 static json_t *describe_workspace(void)
 {
-    json_int_t jobs = 0;
+    json_int_t jobs = 0, cached_jobs = 0;
     for (struct session *each = session_next(NULL); each; each = session_next(each))
-        for (const struct job *job = each->jobs; job; job = job->next)
+        for (const struct job *job = each->jobs; job; job = job->next) {
             jobs += job_is_live(job);
-    return json_pack("{so sb so so sI sI s{si} s{si} so}", "policy",
+            cached_jobs += job_is_live(job) && each->cached_parts;
+        }
+    return json_pack("{so sb so so sI sI sI s{si} s{si} so}", "policy",
                      json_text(sidecar.workspace.origin), "builtin", sidecar.workspace.builtin,
                      "policy_changed", latest ? json_boolean(latest->policy_changed) : json_null(),
                      "state", json_text(sidecar.workspace.dir), "sessions",
-                     (json_int_t)session_count(), "jobs", jobs, "keeper", "pid", (int)getppid(),
-                     "sidecar", "pid", (int)getpid(), "daemon",
+                     (json_int_t)session_count(), "jobs", jobs, "cached_jobs", cached_jobs,
+                     "keeper", "pid", (int)getppid(), "sidecar", "pid", (int)getpid(), "daemon",
                      latest ? describe_daemon(&latest->status) : json_null());
 }
 

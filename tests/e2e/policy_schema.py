@@ -113,6 +113,11 @@ for path, good, bad in [
     (("version",), [1], [0, 2]),
     (("mounts", "/b"), [{"type": "private"}, {"source": "."}], [{}, ".", {"source": ".", "size": 1},
         {"type": "memory", "source": "."}, {"type": "memory", "draft": True}]),
+    (("mounts", "/c"), [{"source": ".", "io": "cached", "access": "write"},
+        {"source": ".", "io": "cached", "draft": False},
+        {"type": "private", "io": "cached", "access": "write"}], [
+        {"source": ".", "io": "cached", "cache": "none"}, {"type": "memory", "io": "cached"},
+        {"source": ".", "io": "cached", "access": "write", "draft": False}]),
     (("mounts", "/a", "protect"), ["git", [], None], ["gits", ["secrets", "all"]]),
     (("mounts", "b"), [], [{"source": "."}]),
     (("mounts", "~/m", "size"), [1, "64k", "256MiB"], [0, "-1", "1X", "G"]),

@@ -213,10 +213,10 @@ START_TEST(a_snapshot_that_is_cut_short_or_newer_is_refused)
         ck_assert(!policy_restore(snapshot.data, length, &err));
         expect_text(err.message, "damaged");
     }
-    wire_put_text(&newer, "sbxfs policy snapshot 5");
+    wire_put_text(&newer, "sbxfs policy snapshot 6");
     buffer_append(&newer, snapshot.data + newer.length, snapshot.length - newer.length);
     ck_assert(!policy_restore(newer.data, newer.length, &err));
-    expect_text(err.message, "format 5, which needs a newer sbxfs");
+    expect_text(err.message, "format 6, which needs a newer sbxfs");
 }
 END_TEST
 

@@ -117,6 +117,8 @@ static int begin(struct running *self, struct error *err)
     const struct plan *plan = client_run_plan(self->run);
     if (client_run_notice(self->run) && !quiet)
         report("%s", client_run_notice(self->run));
+    if (client_run_io_notice(self->run) && !quiet)
+        report("%s", client_run_io_notice(self->run));
     if (options->save)
         saved_report(args, options->save, plan->session);
     bool is_fresh = options->allow.count || options->draft || options->pin || plan->profile->draft;

@@ -14,6 +14,7 @@ extern const struct command run_command, doctor_command;
     {"allow", 0, "PATH[=read|write]", "narrow a new session to these workspace paths"}, \
     {"draft", 0, NULL, "keep changes in a draft, and leave the sources as they are"}, \
     {"pin", 0, NULL, "lay the draft over a snapshot, which only sbxfs update moves"}, \
+    {"io", 0, "direct|cached", "cached opens the files of a draft or read-only mount faster"}, \
     {"with", 0, "PRESET", "add a toolchain, or more rules; see sbxfs presets"}, \
     {"hide", 0, "PATTERN", "also hide the files that match"}, \
     {"show", 0, "PATTERN", "show these files although a built-in secret rule hides them"}, \

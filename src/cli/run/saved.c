@@ -5,7 +5,7 @@
 
 #include "base/shell.h"
 
-#define REMEMBERED "with hide show read write net publish socket env timeout"
+#define REMEMBERED "with hide show read write net publish socket env timeout io"
 #define REMEMBERED_SWITCHES "ask-net ssh-agent"
 
 static bool is_mode(const char *network)

@@ -120,6 +120,16 @@ static int add_variable(struct launch_spec *own, const char *value, struct error
     return 0;
 }
 
+static int set_io(struct client_run_options *options, const char *value, struct error *err)
+{
+    if (strcasecmp(value, "checked") == 0)
+        return usage_error(err, "--io checked is no flag; set io: checked on a mount of a policy");
+    if (strcasecmp(value, "direct") != 0 && strcasecmp(value, "cached") != 0)
+        return usage_error(err, "--io %s: expected direct or cached", value);
+    options->io = strcasecmp(value, "cached") == 0 ? IO_CACHED : IO_DIRECT;
+    return 0;
+}
+
 /* Sets *resolved to the pattern as the rule has it, which lasts as long as the settings. */
 static int add_pattern(struct run_settings *settings, const struct given_flag *given,
                        const struct workspace *workspace, const char **resolved, struct error *err)
@@ -179,6 +189,8 @@ static int read_flag(struct run_settings *settings, const struct given_flag *giv
         return add_socket(own, value, lasting, err);
     if (strcmp(flag, "env") == 0)
         return add_variable(own, value, err);
+    if (strcmp(flag, "io") == 0)
+        return set_io(&settings->options, value, err);
     if (strcmp(flag, "timeout") == 0 && text_parse_duration(value, &own->timeout_ms) < 0)
         return usage_error(err, "--timeout %s: expected a time such as 90s, 10m or 1h30m", value);
     if (strcmp(flag, "allow") == 0)

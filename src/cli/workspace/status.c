@@ -44,6 +44,9 @@ static void print_status(const json_t *status)
                 output_text(status, "cause"));
     output_line("sessions:  %lld, with %lld commands running", json_get_integer(status, "sessions"),
                 json_get_integer(status, "jobs"));
+    if (json_get_integer(status, "cached_jobs") > 0)
+        output_line("io:        cached for %lld of those commands",
+                    json_get_integer(status, "cached_jobs"));
     if (json_is_integer(json_object_get(status, "remaining")))
         output_line("boxes:     room for %lld of %lld", json_get_integer(status, "remaining"),
                     json_get_integer(status, "limit"));

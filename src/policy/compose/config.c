@@ -156,6 +156,23 @@ static int read_section_credentials(struct yaml_reader *reader, const struct yam
     return result;
 }
 
+/* The built-in policy's mounts are there by now. */
+static int read_io(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    const struct config_section *section = field;
+    int index = read_word(reader, value, (const char *const[]){"direct", "cached", NULL});
+    if (index < 0 || !section->widens)
+        return index;
+    const struct policy *policy = &reader->data->public;
+    for (size_t i = 0; i < policy->mount_count; i++) {
+        struct policy_mount *mount = (struct policy_mount *)&policy->mounts[i];
+        mount->direct = index == 0;
+        mount->cached = index == 1;
+    }
+    settings_forget(reader->data, "io");
+    return 0;
+}
+
 #define SECTION_KEYS                                                                               \
     {"with", read_each, 0, read_preset}, {"rules", read_section_rules, 0},                         \
         {"show", read_section_shown, 0}, {"read", read_each, 0, read_extra},                       \
@@ -167,6 +184,7 @@ static int read_section_credentials(struct yaml_reader *reader, const struct yam
         {"ssh-agent", read_bool, offsetof(struct config_section, profile.ssh_agent)},              \
         {"publish", read_string_list, offsetof(struct config_section, profile.publish),            \
          read_port_pair},                                                                          \
+        {"io", read_io, 0},                                                                        \
         {"network", read_network, offsetof(struct config_section, profile.network)},               \
     {                                                                                              \
         "env", read_mapping, offsetof(struct config_section, profile), .keys = env_keys            \

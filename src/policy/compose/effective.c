@@ -42,7 +42,11 @@ static void add_mount(struct listing *listing, const struct policy_mount *mount)
     if (mount->size)
         buffer_printf(&text, ", size: %" PRIu64, mount->size);
     buffer_printf(&text, "%s%s%s", mount->source && !mount->draft ? ", draft: false" : "",
-                  mount->checked ? ", io: checked" : "", mount->uncached ? ", cache: none" : "");
+                  mount->checked  ? ", io: checked"
+                  : mount->cached ? ", io: cached"
+                  : mount->direct ? ", io: direct"
+                                  : "",
+                  mount->uncached ? ", cache: none" : "");
     if (mount->protects_secrets || mount->protects_git)
         buffer_printf(&text, ", protect: [%s]",
                       !mount->protects_git      ? "secrets"

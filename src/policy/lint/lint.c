@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "policy/io.h"
 #include "policy/parse/allow.h"
 #include "policy/parse/pattern.h"
 #include "policy/private.h"
@@ -89,6 +90,35 @@ static void check_credentials(struct lint *lint)
     }
 }
 
+static bool has_only_drafts(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->profile_count; i++)
+        if (!policy->profiles[i].draft)
+            return false;
+    return true;
+}
+
+static void check_cached(struct lint *lint, const struct policy_mount *mount)
+{
+    const struct policy *policy = lint->policy;
+    const struct policy_mount *outer = io_outermost(policy, mount);
+    const struct policy_mount *obstacle = io_find_obstacle(policy, outer, true);
+    if (policy->audit_reads)
+        lint_warn(lint, mount->line, "io: cached on %s has no effect, as audit.reads is on",
+                  mount->path);
+    else if (!outer->cached)
+        lint_warn(lint, mount->line,
+                  "io: cached on %s has no effect, as it lies in %s; set it on that mount",
+                  mount->path, outer->path);
+    else if (obstacle)
+        lint_warn(lint, mount->line, "io: cached on %s has no effect, as %s %s", mount->path,
+                  obstacle->path, io_describe_obstacle(obstacle));
+    else if (!has_only_drafts(policy) && (obstacle = io_find_obstacle(policy, outer, false)))
+        lint_warn(lint, mount->line,
+                  "io: cached on %s takes effect only in sessions with a draft, as %s is writable",
+                  mount->path, obstacle == mount ? "it" : obstacle->path);
+}
+
 json_t *policy_lint(struct policy *policy)
 {
     autojson json_t *warnings = json_object();
@@ -96,6 +126,10 @@ json_t *policy_lint(struct policy *policy)
     check_sources(&lint);
     check_rules(&lint);
     check_credentials(&lint);
+    /* The config's `io` is meant for drafts, since the built-in policy has no other use for it. */
+    for (size_t i = 0; i < policy->mount_count && !policy->builtin; i++)
+        if (policy->mounts[i].cached)
+            check_cached(&lint, &policy->mounts[i]);
     lint_files(&lint);
     return lint.failed ? NULL : json_incref(warnings);
 }

@@ -7,6 +7,7 @@
 #include "policy/builtin/secrets.h"
 #include "policy/compose/config.h"
 #include "policy/compose/presets.h"
+#include "policy/io.h"
 #include "policy/parse/credentials.h"
 #include "policy/parse/reader.h"
 
@@ -21,6 +22,17 @@ static int read_access(struct yaml_reader *reader, const struct yaml *value, voi
 {
     int index = read_word(reader, value, (const char *const[]){"read", "write", NULL});
     *(enum access *)field = index == 1 ? ACCESS_WRITE : ACCESS_READ;
+    return index;
+}
+
+static int read_io(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    struct policy_mount *mount = field;
+    int index =
+        read_word(reader, value, (const char *const[]){"direct", "checked", "cached", NULL});
+    mount->direct = index == 0;
+    mount->checked = index == 1;
+    mount->cached = index == 2;
     return index;
 }
 
@@ -74,11 +86,21 @@ static const struct yaml_key mount_keys[] = {
     {"access", read_access, offsetof(struct policy_mount, access)},
     {"size", read_size, offsetof(struct policy_mount, size)},
     {"draft", read_bool, offsetof(struct policy_mount, draft)},
-    {"io", read_switch, offsetof(struct policy_mount, checked), .words = {"direct", "checked"}},
+    {"io", read_io, 0},
     {"cache", read_switch, offsetof(struct policy_mount, uncached), .words = {"auto", "none"}},
     {"protect", read_protect, 0},
     {NULL},
 };
+
+static int check_cached(struct yaml_reader *reader, const struct yaml *at,
+                        const struct policy_mount *mount)
+{
+    const struct policy alone = {.mounts = mount, .mount_count = 1};
+    if (mount->type != MOUNT_MEMORY && !io_find_obstacle(&alone, mount, true))
+        return 0;
+    return reader_fail(reader, at, "mount %s cannot have io: cached, since it %s", mount->path,
+                       io_describe_obstacle(mount));
+}
 
 static int read_mount(struct yaml_reader *reader, const struct yaml *key, const struct yaml *value,
                       struct policy_mount *mount)
@@ -107,7 +129,7 @@ static int read_mount(struct yaml_reader *reader, const struct yaml *key, const 
     if (mount->type != MOUNT_DIR && draft && mount->draft)
         return reader_fail(reader, draft, "a draft covers only mounts that have a source");
     mount->draft &= mount->type == MOUNT_DIR;
-    return 0;
+    return mount->cached ? check_cached(reader, reader_find(value, "io"), mount) : 0;
 }
 
 static int check_overlap(struct yaml_reader *reader, const struct yaml *at,

@@ -12,7 +12,8 @@ struct client_run {
     json_t *answer; /* to run.begin; the plan's names point into it */
     json_t *report; /* sent ahead of the reply to run.finish, if that has to wait */
     struct grant grant;
-    char *view, *first_mount;
+    struct views views;
+    char *first_mount;
     struct plan plan;
 };
 
@@ -24,13 +25,14 @@ static json_t *begin_request(const struct client_run_options *options, json_t *g
     json_t *allow = options->allow.count
                         ? json_text_array(options->allow.items, options->allow.count)
                         : json_null();
-    return json_pack("{ss sO sO* sO* so so so so so* sb sO so sI}", "op", "run.begin", "defaults",
-                     options->defaults, "rules", options->rules, "save", options->save, "session",
-                     json_text(options->session), "profile", json_text(options->profile), "allow",
-                     allow, "draft", options->draft ? json_true() : json_null(), "pin",
-                     options->pin ? json_true() : NULL, "learn", options->learn, "grant", grant,
-                     "argv", json_text_array((const char *const *)options->argv, count),
-                     "namespace", (json_int_t)mounts_namespace());
+    return json_pack("{ss sO sO* sO* so so so so so* sb ss* sO so sI}", "op", "run.begin",
+                     "defaults", options->defaults, "rules", options->rules, "save", options->save,
+                     "session", json_text(options->session), "profile", json_text(options->profile),
+                     "allow", allow, "draft", options->draft ? json_true() : json_null(), "pin",
+                     options->pin ? json_true() : NULL, "learn", options->learn, "io",
+                     io_request_name(options->io), "grant", grant, "argv",
+                     json_text_array((const char *const *)options->argv, count), "namespace",
+                     (json_int_t)mounts_namespace());
 }
 
 static int take_event(void *context, const json_t *event, struct error *err UNUSED)
@@ -63,18 +65,20 @@ static int find_view(struct client_run *run, struct error *err)
     const struct workspace *workspace = client_workspace(run->client);
     const char *mounted = json_get_string(run->answer, "view");
     const char *name = mounted ? mounted : run->plan.run;
-    if (!(run->plan.view = run->view = mounts_view_dir(workspace->dir, name)))
+    run->plan.views = &run->views;
+    if (views_fill(&run->views, workspace->dir, name, json_get_string(run->answer, "cached_view"),
+                   json_object_get(run->answer, "cached_parts")) < 0)
         return error_system(err, ENOMEM, "cannot prepare the run");
     if (mounted)
         return 0;
-    autoclose int fd = mounts_make_view(run->view, workspace->origin, err);
+    autoclose int fd = mounts_make_view(run->views.plain, workspace->origin, err);
     if (fd < 0)
         return fd;
     autojson json_t *result = call(run, "run.mount", json_pack("{ss}", "view", name), &fd, err);
     if (result)
         return 0;
     close_fd(&fd);
-    mounts_remove_view(run->view);
+    mounts_remove_view(run->views.plain);
     return -EIO;
 }
 
@@ -156,6 +160,11 @@ const char *client_run_notice(const struct client_run *run)
                                                : json_get_string(run->answer, "notice");
 }
 
+const char *client_run_io_notice(const struct client_run *run)
+{
+    return json_get_string(run->answer, "io_notice");
+}
+
 void client_run_started(struct client_run *run, int pidfd)
 {
     struct error err;
@@ -222,7 +231,7 @@ void client_run_free(struct client_run *run)
     grant_free(&run->grant);
     json_decref(run->answer);
     json_decref(run->report);
-    free(run->view);
+    views_clear(&run->views);
     free(run->first_mount);
     free(run);
 }

@@ -3,6 +3,7 @@
 
 #include "ipc/client.h"
 #include "ipc/grant.h"
+#include "policy/io.h"
 #include "sandbox/symptom.h"
 
 struct client_run_options {
@@ -11,6 +12,7 @@ struct client_run_options {
     struct policy_strings allow; /* each --allow, as typed: PATH[=read|write] */
     bool draft, pin;
     bool learn;
+    enum io_request io;
     /* See sidecar/session/flags.h. */
     json_t *defaults; /* the flags that the rest takes in, besides the caller's own */
     json_t *rules;    /* or NULL */
@@ -35,6 +37,8 @@ struct client_run *client_run_begin(struct client *client, const struct client_r
 const struct plan *client_run_plan(const struct client_run *run);
 /* A line about the session's draft that the owner should read, or NULL. */
 const char *client_run_notice(const struct client_run *run);
+/* A line that says why the command does not get the I/O that it asked for, or NULL. */
+const char *client_run_io_notice(const struct client_run *run);
 /*
  * `pidfd`, which stays the caller's, is the sandbox's supervisor. The sidecar sends it SIGTERM for
  * `close`, `stop` and the like, and keeps the run open while it lives, even if this process dies.

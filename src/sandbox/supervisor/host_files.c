@@ -153,8 +153,12 @@ int host_file_read(const struct sandbox *box, const struct host_file *file, size
     if (file->inside && lstat(file->real, &(struct stat){0}) < 0)
         return -errno;
     autofree char *below = file->inside ? path_in_view(&box->spec, file) : strdup(file->real + 1);
-    autoclose int top = open(file->inside ? box->spec.view : "/", O_PATH | O_CLOEXEC);
-    if (!below || top < 0)
+    if (!below)
+        return -ENOMEM;
+    const char *view =
+        launch_spec_is_cached(&box->spec, below) ? box->spec.cached_view : box->spec.view;
+    autoclose int top = open(file->inside ? view : "/", O_PATH | O_CLOEXEC);
+    if (top < 0)
         return -errno;
     autoclose int fd = file_open_beneath(top, below, READ_FLAGS, 0, 0);
     return fd == -ENOENT && file->inside ? -EACCES : fd < 0 ? fd : read_regular(fd, limit, out);

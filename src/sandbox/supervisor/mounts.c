@@ -37,7 +37,7 @@ struct bind_list {
     struct sandbox *box;
     struct bind *binds;
     size_t count;
-    char *view;
+    char *view, *cached_view; /* as bubblewrap reaches them */
 };
 
 static void tree_free(struct bind_list *tree)
@@ -52,6 +52,7 @@ static void tree_free(struct bind_list *tree)
     }
     free(tree->binds);
     free(tree->view);
+    free(tree->cached_view);
 }
 
 /* Takes over `source`, `host`, and any `points` but the home's. */
@@ -77,8 +78,10 @@ static void add(struct bind_list *tree, enum kind kind, const char *path, char *
 static void add_from_view(struct bind_list *tree, enum kind kind, const char *path,
                           const char *part, struct mount_points *points)
 {
-    add(tree, kind, path, part ? path_join(tree->view, part) : NULL,
-        part ? path_join(tree->box->spec.view, part) : NULL, points);
+    const struct launch_spec *spec = &tree->box->spec;
+    bool is_cached = part && launch_spec_is_cached(spec, part);
+    add(tree, kind, path, part ? path_join(is_cached ? tree->cached_view : tree->view, part) : NULL,
+        part ? path_join(is_cached ? spec->cached_view : spec->view, part) : NULL, points);
 }
 
 static void add_masks(struct bind_list *tree, const char *path, const char *real)
@@ -254,7 +257,8 @@ static int add_session(struct bind_list *tree, struct error *err)
 {
     struct sandbox *box = tree->box;
     autofree char *part = text_format("runs/%s/tmp", box->spec.run);
-    if (!(tree->view = sandbox_reach(box, box->spec.view)))
+    if (!(tree->view = sandbox_reach(box, box->spec.view)) ||
+        (box->spec.cached_view && !(tree->cached_view = sandbox_reach(box, box->spec.cached_view))))
         return error_system(err, ENOMEM, "cannot prepare the sandbox");
     return add_workspace(tree, err) ?: add_private(tree, box->home, box->spec.home, "home", err) ?: add_private(tree, box->tmp, box->spec.tmp, part, err) ?: add_program(box, "sbxfs", INSIDE_BIN "/sbxfs", err);
 }

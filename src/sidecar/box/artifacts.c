@@ -13,18 +13,17 @@ struct artifact_task {
     json_t *paths;
     char *outbox;
     bool in_workspace;
-    char *view; /* the session's, once it is acquired */
+    struct views views; /* the session's, once they are acquired */
 };
 
 static void clear(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
-    if (self->view)
-        session_release_view(task->run->session);
+    if (self->views.plain)
+        session_release_views(task->run->session, &self->views);
     json_decref(self->roots);
     json_decref(self->paths);
     free(self->outbox);
-    free(self->view);
 }
 
 /* A copy, because a worker reads it while the caller's may be replaced. */
@@ -60,15 +59,12 @@ static int export_files(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
     struct error *err = &task->refusal.error;
-    autofree char *files = self->view ? path_join(self->view, "files") : NULL;
-    if (self->view && !files)
-        return error_system(err, ENOMEM, "cannot export");
-    if (files) {
+    if (self->in_workspace) {
         struct daemon_client *daemon = worker_daemon(err);
         if (!daemon || daemon_sync(daemon, task->run->session->id, err) < 0)
             return error_value(err->number);
     }
-    const struct export_options options = {self->outbox, files, self->paths, task->quota};
+    const struct export_options options = {self->outbox, &self->views, self->paths, task->quota};
     size_t before = task->store->artifact_count;
     autojson json_t *skipped = NULL;
     /* Artifacts last only if their run does, and the outbox is emptied once they are stored. */
@@ -88,10 +84,9 @@ static int export_files(struct box_task *task)
     return 0;
 }
 
-static void on_view(void *context, char *view, const struct error *err)
+static void on_views(void *context, const struct error *err)
 {
     struct artifact_task *self = context;
-    self->view = view;
     if (!err) {
         box_task_work(&self->task);
         return;
@@ -106,7 +101,7 @@ static void begin_export(struct box_task *task)
 {
     struct artifact_task *self = (struct artifact_task *)task;
     if (self->in_workspace)
-        session_acquire_view(task->run->session, on_view, self);
+        session_acquire_views(task->run->session, &self->views, on_views, self);
     else
         box_task_work(task);
 }

@@ -226,9 +226,7 @@ int outbox_export(struct run_store *store, const struct export_options *options,
     autoclose int outbox = open(options->outbox, flags);
     if (outbox < 0)
         return error_system(&refusal->error, errno, "cannot open the run's outbox");
-    autoclose int files = options->files ? open(options->files, flags) : -1;
-    if (options->files && files < 0)
-        return error_system(&refusal->error, errno, "cannot open the session's files");
+    autoclose int plain = -1, cached = -1;
     struct exporter exporter = {
         .store = store,
         .quota = &options->quota,
@@ -242,7 +240,13 @@ int outbox_export(struct run_store *store, const struct export_options *options,
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(options->paths); i++) {
         const char *path = json_string_value(json_array_get(options->paths, i));
-        result = selection_add(&exporter.selection, *path == '/' ? files : outbox, path, refusal);
+        int *root = *path != '/'                                      ? &outbox
+                    : views_cover(options->views->cached_parts, path) ? &cached
+                                                                      : &plain;
+        if (*root < 0 && (*root = views_open_files(options->views, path)) < 0)
+            result = error_system(&refusal->error, *root, "cannot open the session's files");
+        else
+            result = selection_add(&exporter.selection, *root, path, refusal);
     }
     if (result == 0 && exporter.selection.count) {
         selection_finish(&exporter.selection);

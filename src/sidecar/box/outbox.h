@@ -1,12 +1,13 @@
 /* Exporting: snapshots of a session's files become a run's artifacts. It waits for the disk. */
 #pragma once
 
+#include "sandbox/views.h"
 #include "sidecar/box/run_store.h"
 
 struct export_options {
-    const char *outbox; /* the host directory */
-    const char *files;  /* the workspace's "/" as the session sees it; NULL if no path is there */
-    json_t *paths;      /* normalized: relative to the outbox, or absolute in the workspace */
+    const char *outbox;        /* the host directory */
+    const struct views *views; /* the session's; empty if no path is in the workspace */
+    json_t *paths; /* normalized: relative to the outbox, or absolute in the workspace */
     struct box_quota quota;
 };
 

@@ -199,7 +199,7 @@ static int take_over(struct run *run, json_t *record, struct error *err)
     struct job *job = cli->job = job_adopt(&options, json_get_integer(record, "time"), err);
     if (!job)
         return -ENOMEM;
-    job->from_cli = job->is_ready = run->from_cli = true;
+    job->from_cli = job->is_ready = job->follows_io = run->from_cli = true;
     job->finished = json_get_bool(record, "concluded");
     run->grant = json_incref(json_object_get(record, "grant"));
     if (launch_credentials_decode(&run->credentials, json_object_get(record, "credentials")) < 0)

@@ -10,6 +10,7 @@
 #include "sidecar/daemon_events.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
+#include "sidecar/session/cached.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/flags.h"
 #include "sidecar/session/pins.h"
@@ -108,8 +109,7 @@ void job_end(struct job *job)
     session_restore_rules(session);
     run_remove_if_unused(run);
     views_start_idle_timer(session);
-    if (job->view)
-        session_release_view(session);
+    session_release_views(session, &job->views);
     session_close_if_unused(session);
     lifetime_touch();
 
@@ -118,7 +118,7 @@ void job_end(struct job *job)
     grant_free(&job->grant);
     json_decref(job->command);
     denials_free(job->denials);
-    free(job->view);
+    free(job->io_notice);
     free(job->first_path);
     free(job->notice);
     free(job->unsaved);
@@ -255,7 +255,7 @@ static int fill_plan(struct job *job, struct error *err)
         .session = session->name,
         .run = job->run->name,
         .run_id = job->run->id,
-        .view = job->view,
+        .views = &job->views,
         .first_mount = job->first_path,
         .extras = job->grant.extras,
         .extra_count = job->grant.extra_count,
@@ -308,10 +308,9 @@ static void after_pins(void *context, const char *notice, const struct error *pr
         worker_submit(sync_session, after_sync, job);
 }
 
-static void after_view(void *context, char *view, const struct error *problem)
+static void after_views(void *context, const struct error *problem)
 {
     struct job *job = context;
-    job->view = view;
     job->plan.session_id = job->session->id;
     if (problem)
         fail_to_start(job, problem);
@@ -329,12 +328,12 @@ static void after_reload(void *context, json_t *holders UNUSED, const struct err
     else if (check_stopped(job, &err) < 0 || !session_profile(session, &err) ||
              audit_check(sidecar.audit, session->id, session->name, session_audit_limit(session),
                          &err) < 0 ||
-             run_register(job->run, &err) < 0)
+             run_register(job->run, &err) < 0 || cached_choose(job, &err) < 0)
         fail_to_start(job, &err);
     else if (job->foreign)
-        after_view(job, NULL, NULL);
+        after_views(job, NULL);
     else
-        session_acquire_view(session, after_view, job);
+        session_acquire_views(session, &job->views, after_views, job);
 }
 
 static void prepare(evutil_socket_t fd UNUSED, short what UNUSED, void *context)

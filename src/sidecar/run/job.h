@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ipc/grant.h"
+#include "policy/io.h"
 #include "sandbox/symptom.h"
 #include "sidecar/run/denials.h"
 #include "sidecar/run/run.h"
@@ -17,6 +18,7 @@ struct job_options {
      */
     const char *tmp;
     bool nested; /* asked for from inside the run: it is stopped when the run's other jobs end */
+    enum io_request io;
     struct request *request; /* if set, it is told of the progress of a pin until `ready` */
     void *context;
     /*
@@ -37,9 +39,10 @@ struct job {
     pid_t ancestors[2]; /* of all the command's processes: their denials are this job's */
     struct denials *denials;
 
-    bool from_cli;  /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
-    bool foreign;   /* it is in another mount namespace */
-    bool wants_pin; /* as its session did when it began */
+    bool from_cli;   /* see cli_job.h; the CLI has checked the policy, and may mount for itself */
+    bool foreign;    /* it is in another mount namespace */
+    bool wants_pin;  /* as its session did when it began */
+    bool follows_io; /* it has its session's `cached_parts`, which therefore stay while it lives */
     bool is_ready, finished;
     bool lingers;             /* it has finished, and left processes behind */
     struct request *finisher; /* if set, it is told of a long checkpoint until `done` */
@@ -47,9 +50,11 @@ struct job {
     const char *stopped;      /* why, once it was told to */
     struct plan plan;
     struct grant grant;
-    char *view, *first_path;
-    char *notice;                                /* for the owner, about its draft; or NULL */
-    struct error failure;                        /* the worker's */
+    struct views views;
+    char *first_path;
+    char *io_notice;      /* for the owner: why it has other I/O than it asked for; or NULL */
+    char *notice;         /* for the owner, about its draft; or NULL */
+    struct error failure; /* the worker's */
     void (*done)(void *context, json_t *report); /* from job_finish() */
     void *done_context;
 

@@ -1,9 +1,11 @@
 /* The operations behind `sbxfs run` (client_run.h), which launches its sandbox itself. */
+#include "base/path.h"
 #include "ipc/mounts.h"
 #include "sandbox/credentials.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/process.h"
 #include "sidecar/run/cli_job.h"
+#include "sidecar/session/cached.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/flags.h"
 #include "sidecar/session/view.h"
@@ -41,14 +43,17 @@ static void on_ready(void *context, const struct error *err)
         cli_job_note_process(cli, PROCESS_CLI, cli->caller->pid);
     cli_job_save(cli);
     autofree char *warning = cli->made_session ? warn_of_typo(job->session) : NULL;
+    json_t *cached_parts = job->views.cached_parts;
     request_reply(request,
-                  json_pack("{ss sI ss ss sI ss? so sO? so ss*}", "session", job->session->name,
-                            "session_id", (json_int_t)job->session->id, "profile",
-                            job->session->profile, "run", job->run->name, "run_id",
+                  json_pack("{ss sI ss ss sI ss? ss* sO* so sO? so so ss*}", "session",
+                            job->session->name, "session_id", (json_int_t)job->session->id,
+                            "profile", job->session->profile, "run", job->run->name, "run_id",
                             (json_int_t)job->run->id, "view",
-                            view_name(job->session, cli->namespace), "first",
-                            grant_encode_path(job->plan.first_mount), "allow", job->session->allow,
-                            "notice", json_text(job->notice), "terminal_notice", warning));
+                            view_name(job->session, cli->namespace, false), "cached_view",
+                            cached_parts ? path_name(job->views.cached) : NULL, "cached_parts",
+                            cached_parts, "first", grant_encode_path(job->plan.first_mount),
+                            "allow", job->session->allow, "notice", json_text(job->notice),
+                            "io_notice", json_text(job->io_notice), "terminal_notice", warning));
     cli_job_end_if_unused(cli);
 }
 
@@ -63,7 +68,7 @@ static int turn_on_learning(struct session *session, struct error *err)
 }
 
 static int begin_job(struct request *request, struct session *session, bool is_new,
-                     struct error *err)
+                     enum io_request io, struct error *err)
 {
     if (request_bool(request, "learn") && turn_on_learning(session, err) < 0)
         return -EIO;
@@ -72,6 +77,7 @@ static int begin_job(struct request *request, struct session *session, bool is_n
         return out_of_memory(err);
     struct job_options options = {.session = session,
                                   .argv = request_get(request, "argv"),
+                                  .io = io,
                                   .request = request,
                                   .context = cli,
                                   .ready = on_ready,
@@ -116,6 +122,11 @@ static int handle_begin(struct request *request, struct error *err)
         return 0;
     }
     bool is_apart = known && session_has_other_rules(known, rules);
+    enum io_request io;
+    if (io_request_parse(request_string(request, "io"), &io) < 0)
+        return error_code(err, "invalid_request", "\"io\" has an unknown value");
+    if (cached_check_run(request, io, is_apart ? NULL : known, err) < 0)
+        return -EINVAL;
     struct session *session =
         is_apart ? open_apart(request, known, err) : session_open_requested(request, true, err);
     if (!session)
@@ -123,7 +134,7 @@ static int handle_begin(struct request *request, struct error *err)
     session_ref(session);
     int result =
         session_set_rules(session, rules, save, err)
-            ?: begin_job(request, session, !known && request_string(request, "session"), err);
+            ?: begin_job(request, session, !known && request_string(request, "session"), io, err);
     session_restore_rules(session);
     session_close_if_unused(session);
     session_unref(session);
@@ -249,6 +260,7 @@ static const struct field begin_fields[] = {
     {"draft", FIELD_BOOL},
     {"pin", FIELD_BOOL},
     {"learn", FIELD_BOOL},
+    {"io", FIELD_NAME},
     {"defaults", FIELD_STRINGS, true},
     {"save", FIELD_STRINGS},
     {"rules", FIELD_OBJECT},

@@ -4,6 +4,7 @@
 #include "ipc/mounts.h"
 #include "sidecar/approval/questions.h"
 #include "sidecar/run/job.h"
+#include "sidecar/session/cached.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/flags.h"
 #include "sidecar/session/pins.h"
@@ -209,8 +210,9 @@ static int handle_mount_begin(struct request *request, struct error *err)
                                                       session_audit_limit(session), err) < 0)
         return -EINVAL;
     reply_after_sync(request, session->id,
-                     json_pack("{ss sb sI}", "session", session->name, "draft", session->draft,
-                               "namespace", (json_int_t)mounts_namespace()));
+                     json_pack("{ss sb sI sb}", "session", session->name, "draft", session->draft,
+                               "namespace", (json_int_t)mounts_namespace(), "cached",
+                               cached_is_in_use(session)));
     return 0;
 }
 
@@ -243,6 +245,11 @@ static int handle_sync(struct request *request, struct error *err UNUSED)
 static void on_policy_reloaded(void)
 {
     struct error err;
+    /* A session whose commands are stopped may close at once. */
+    for (struct session *each = session_next(NULL), *next; each; each = next) {
+        next = session_next(each);
+        cached_follow_policy(each);
+    }
     for (struct session *each = session_next(NULL); each; each = session_next(each)) {
         each->knows_first_path = false;
         if (!each->registered || each->closing || !session_profile(each, NULL))
@@ -255,7 +262,11 @@ static void on_policy_reloaded(void)
 
 static int start(struct error *err)
 {
-    return sessions_load(err) ?: views_load(err);
+    int result = sessions_load(err) ?: views_load(err);
+    /* The policy may have changed while the workspace was stopped. */
+    for (struct session *each = session_next(NULL); each && result == 0; each = session_next(each))
+        cached_follow_policy(each);
+    return result;
 }
 
 static const struct field open_fields[] = {

@@ -25,6 +25,7 @@ static const char *const schema[] = {
     "ALTER TABLE sessions ADD COLUMN saved_flags TEXT;"
     "ALTER TABLE sessions ADD COLUMN saved_rules TEXT;"
     "ALTER TABLE sessions ADD COLUMN rules TEXT",
+    "ALTER TABLE sessions ADD COLUMN cached_parts TEXT",
 };
 
 static struct session *by_name, *by_id;
@@ -45,6 +46,7 @@ void session_unref(struct session *session)
     json_decref(session->saved_flags);
     json_decref(session->saved_rules);
     json_decref(session->rules);
+    json_decref(session->cached_parts);
     free(session->first_path);
     free(session);
 }
@@ -84,6 +86,7 @@ static struct session *add(const struct session *settings)
     json_incref(session->saved_flags);
     json_incref(session->saved_rules);
     json_incref(session->rules);
+    json_incref(session->cached_parts);
     HASH_ADD_STR(by_name, name, session);
     if (session->hh.tbl) {
         HASH_ADD(by_id, by_id, id, sizeof session->id, session);
@@ -117,12 +120,12 @@ void session_forget(struct session *session)
 static int insert_row(struct session *session, struct error *err)
 {
     for (;;) {
-        int result =
-            store_run(sidecar.store, err,
-                      "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?)",
-                      "tttjddijjj", session->name, session->profile, session->client,
-                      session->allow, session->draft, session->transient, session->created_ms,
-                      session->saved_flags, session->saved_rules, session->rules);
+        int result = store_run(
+            sidecar.store, err,
+            "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?, NULL)",
+            "tttjddijjj", session->name, session->profile, session->client, session->allow,
+            session->draft, session->transient, session->created_ms, session->saved_flags,
+            session->saved_rules, session->rules);
         if (result < 0)
             return result;
         session->id = (uint64_t)store_last_id(sidecar.store);
@@ -163,9 +166,10 @@ int session_save(const struct session *session, struct error *err)
 {
     return store_run(sidecar.store, err,
                      "UPDATE sessions SET fresh = ?, audit_reads = ?, closing = ?, saved_flags = ?,"
-                     " saved_rules = ?, rules = ? WHERE id = ?",
-                     "dddjjji", session->transient, session->audit_reads, session->closing,
-                     session->saved_flags, session->saved_rules, session->rules, session->id);
+                     " saved_rules = ?, rules = ?, cached_parts = ? WHERE id = ?",
+                     "dddjjjji", session->transient, session->audit_reads, session->closing,
+                     session->saved_flags, session->saved_rules, session->rules,
+                     session->cached_parts, session->id);
 }
 
 int sessions_schema_version(void)
@@ -183,12 +187,14 @@ int sessions_load(struct error *err)
     while ((more = store_next(rows, err)) > 0) {
         autojson json_t *allow = store_json(rows, 4), *saved_flags = store_json(rows, 10);
         autojson json_t *saved_rules = store_json(rows, 11), *rules = store_json(rows, 12);
+        autojson json_t *cached_parts = store_json(rows, 13);
         struct session settings = {.id = (uint64_t)sqlite3_column_int64(rows, 0),
                                    .allow = allow,
                                    .saved_flags = saved_flags,
                                    .saved_rules = saved_rules,
                                    /* Commands outlive a sidecar, and no daemon. */
                                    .rules = lifetime.takeover ? rules : saved_rules,
+                                   .cached_parts = cached_parts,
                                    .draft = sqlite3_column_int(rows, 5),
                                    .transient = sqlite3_column_int(rows, 6),
                                    .audit_reads = sqlite3_column_int(rows, 7),

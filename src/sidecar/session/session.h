@@ -19,7 +19,8 @@ struct session {
     json_t *allow;                 /* {PATH: "read" or "write"} if it was narrowed; else NULL */
     /* See flags.h. Each may be NULL. */
     json_t *saved_flags, *saved_rules;
-    json_t *rules; /* those in force: a running command's, else the saved ones */
+    json_t *rules;        /* those in force: a running command's, else the saved ones */
+    json_t *cached_parts; /* as in sandbox/views.h, or NULL; see cached.h */
     bool draft;
     bool transient; /* closed after its last run or mount if its draft is empty; column `fresh` */
     bool wants_pin; /* `pin` was asked for, and is not done yet; see pins.h */
@@ -38,13 +39,14 @@ struct session {
 
     /* The rest is private. */
     unsigned references;
-    unsigned view_users;     /* see session_acquire_view() */
+    unsigned view_users;     /* see session_acquire_views() */
     unsigned pending_mounts; /* between mount.begin and mount.attach */
     bool registered;         /* with the daemon */
     bool is_outdated;        /* there, since the daemon could not be told of a change */
+    bool has_outdated_views; /* `cached_parts` has changed since they were mounted */
     struct view *views;
     struct event *idle_timer;
-    struct waiter *mounting; /* for its view in this mount namespace */
+    struct waiter *mounting; /* for a view in this mount namespace */
     struct closing *close;
     char *first_path;
     bool knows_first_path;

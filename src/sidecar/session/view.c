@@ -6,7 +6,6 @@
 #include "ipc/mounts.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/session/close.h"
-#include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 
 enum {
@@ -16,11 +15,13 @@ enum {
 static const char *const schema[] = {
     "CREATE TABLE views (connection INTEGER PRIMARY KEY, namespace INTEGER NOT NULL,"
     " name TEXT NOT NULL)",
+    "ALTER TABLE views ADD COLUMN cached INTEGER NOT NULL DEFAULT 0",
 };
 
 struct view {
     uint64_t connection, namespace;
     char name[NAME_LIMIT + 1]; /* "" for a bare mount */
+    bool cached;
     struct view *next;
 };
 
@@ -28,13 +29,15 @@ struct mounting {
     struct session *session;
     char name[NAME_LIMIT + 1];
     char *dir;
+    bool cached;
     int fd;
     struct error err;
 };
 
 struct view_waiter {
     struct session *session;
-    void (*done)(void *context, char *view, const struct error *err);
+    struct views *views;
+    outcome_fn *done;
     void *context;
 };
 
@@ -43,10 +46,10 @@ static char *view_dir(const char *name)
     return mounts_view_dir(sidecar.workspace.dir, name);
 }
 
-const char *view_name(const struct session *session, uint64_t namespace)
+const char *view_name(const struct session *session, uint64_t namespace, bool cached)
 {
     for (const struct view *view = session->views; view; view = view->next)
-        if (view->name[0] && view->namespace == namespace)
+        if (view->name[0] && view->namespace == namespace && view->cached == cached)
             return view->name;
     return NULL;
 }
@@ -89,6 +92,14 @@ void views_drop(struct session *session, bool bare_too)
     }
 }
 
+void views_drop_outdated(struct session *session)
+{
+    if (!session->has_outdated_views || session->view_users || session->mounting)
+        return;
+    views_drop(session, false);
+    session->has_outdated_views = false;
+}
+
 void view_detached(struct session *session, uint64_t connection)
 {
     struct view *view;
@@ -122,11 +133,12 @@ void views_start_idle_timer(struct session *session)
         evtimer_add(session->idle_timer, &(struct timeval){.tv_sec = IDLE_SECONDS});
 }
 
-static struct view *view_new(uint64_t namespace, const char *name)
+static struct view *view_new(uint64_t namespace, const char *name, bool cached)
 {
     struct view *view = calloc(1, sizeof *view);
     if (view) {
         view->namespace = namespace;
+        view->cached = cached;
         snprintf(view->name, sizeof view->name, "%s", name);
     }
     return view;
@@ -138,15 +150,16 @@ int view_attach(struct session *session, const char *name, uint64_t namespace, u
     enum daemon_view kind = name                        ? DAEMON_VIEW_SANDBOX
                             : sidecar.workspace.builtin ? DAEMON_VIEW_ORIGIN
                                                         : DAEMON_VIEW_WORKSPACE;
-    autofree struct view *view = view_new(namespace, name ? name : "");
+    autofree struct view *view =
+        view_new(namespace, name ? name : "", flags & DAEMON_ATTACH_CACHED);
     int result = view ? session_ensure_registered(session, err) : out_of_memory(err);
     if (result < 0 || (result = daemon_attach(sidecar.daemon, session->id, kind, flags, fd,
                                               &view->connection, err)) < 0)
         return result;
     /* Without its row a view only costs the next sidecar a new mount. */
     if (name)
-        STORE_OR_REPORT("REPLACE INTO views VALUES (?, ?, ?)", "iit", view->connection, namespace,
-                        name);
+        STORE_OR_REPORT("REPLACE INTO views VALUES (?, ?, ?, ?)", "iitd", view->connection,
+                        namespace, name, view->cached);
     view->next = session->views;
     session->views = steal_pointer(&view);
     return 0;
@@ -162,8 +175,9 @@ static void after_mounting(void *context)
 {
     autofree struct mounting *mounting = context;
     struct session *session = mounting->session;
+    unsigned flags = mounting->cached ? DAEMON_ATTACH_CACHED : 0;
     int result = mounting->fd < 0 ? mounting->fd
-                                  : view_attach(session, mounting->name, mounts_namespace(), 0,
+                                  : view_attach(session, mounting->name, mounts_namespace(), flags,
                                                 mounting->fd, &mounting->err);
     close_fd(&mounting->fd);
     if (result < 0)
@@ -175,7 +189,7 @@ static void after_mounting(void *context)
     session_unref(session);
 }
 
-static void start_mounting(struct session *session)
+static void start_mounting(struct session *session, bool cached)
 {
     struct mounting *mounting = calloc(1, sizeof *mounting);
     if (mounting)
@@ -187,31 +201,55 @@ static void start_mounting(struct session *session)
         waiters_finish(&session->mounting, &err);
         return;
     }
+    mounting->cached = cached;
     mounting->session = session_ref(session);
     worker_submit(mount_view, after_mounting, mounting);
 }
 
-static void give_view(void *context, const struct error *err)
+static void give_views(void *context, const struct error *err);
+
+/* Views are mounted one at a time, and what the session needs may change meanwhile. */
+static bool wait_for_missing(struct view_waiter *waiter)
 {
-    autofree struct view_waiter *waiter = context;
-    const char *name = err ? NULL : view_name(waiter->session, mounts_namespace());
-    autofree char *dir = name ? view_dir(name) : NULL;
-    struct error problem;
-    if (!err && waiter->session->closing) {
-        error_code(&problem, "session_not_ready", "session %s is closing", waiter->session->name);
-        err = &problem;
-    } else if (!err && !dir) {
-        out_of_memory(&problem);
-        err = &problem;
-    }
-    if (!err)
-        session_ref(waiter->session)->view_users++;
-    waiter->done(waiter->context, err ? NULL : steal_pointer(&dir), err);
+    struct session *session = waiter->session;
+    bool has_plain = view_name(session, mounts_namespace(), false);
+    if (has_plain && (!session->cached_parts || view_name(session, mounts_namespace(), true)))
+        return false;
+    bool first = !session->mounting;
+    if (waiters_add(&session->mounting, give_views, waiter) && first)
+        start_mounting(session, has_plain);
+    return true;
 }
 
-void session_acquire_view(struct session *session,
-                          void (*done)(void *context, char *view, const struct error *err),
-                          void *context)
+static int fill_views(struct session *session, struct views *views, struct error *err)
+{
+    if (session->closing)
+        return error_code(err, "session_not_ready", "session %s is closing", session->name);
+    uint64_t namespace = mounts_namespace();
+    const char *cached = session->cached_parts ? view_name(session, namespace, true) : NULL;
+    if (views_fill(views, sidecar.workspace.dir, view_name(session, namespace, false), cached,
+                   session->cached_parts) < 0) {
+        views_clear(views);
+        return out_of_memory(err);
+    }
+    session_ref(session)->view_users++;
+    return 0;
+}
+
+static void give_views(void *context, const struct error *err)
+{
+    struct view_waiter *waiter = context;
+    if (!err && !waiter->session->closing && wait_for_missing(waiter))
+        return;
+    struct error problem;
+    if (!err && fill_views(waiter->session, waiter->views, &problem) < 0)
+        err = &problem;
+    waiter->done(waiter->context, err);
+    free(waiter);
+}
+
+void session_acquire_views(struct session *session, struct views *views, outcome_fn *done,
+                           void *context)
 {
     struct error err;
     struct view_waiter *waiter = malloc(sizeof *waiter);
@@ -219,19 +257,18 @@ void session_acquire_view(struct session *session,
         if (!waiter)
             out_of_memory(&err);
         free(waiter);
-        done(context, NULL, &err);
+        done(context, &err);
         return;
     }
-    *waiter = (struct view_waiter){session, done, context};
-    bool first = !session->mounting;
-    if (session->closing || view_name(session, mounts_namespace()))
-        give_view(waiter, NULL);
-    else if (waiters_add(&session->mounting, give_view, waiter) && first)
-        start_mounting(session);
+    *waiter = (struct view_waiter){session, views, done, context};
+    give_views(waiter, NULL);
 }
 
-void session_release_view(struct session *session)
+void session_release_views(struct session *session, struct views *views)
 {
+    if (!views->plain)
+        return;
+    views_clear(views);
     session->view_users--;
     views_start_idle_timer(session);
     session_close_if_unused(session);
@@ -241,17 +278,17 @@ void session_release_view(struct session *session)
 static int adopt(const struct daemon_connection_status *status, struct error *err)
 {
     struct session *session = session_by_id(status->session);
-    autorows sqlite3_stmt *rows =
-        store_query(sidecar.store, err, "SELECT namespace, name FROM views WHERE connection = ?",
-                    "i", status->connection);
+    autorows sqlite3_stmt *rows = store_query(
+        sidecar.store, err, "SELECT namespace, name, cached FROM views WHERE connection = ?", "i",
+        status->connection);
     int stored = store_next(rows, err);
     if (stored < 0)
         return stored;
     if (!session || (status->view == DAEMON_VIEW_SANDBOX && !stored))
         return daemon_detach(sidecar.daemon, status->connection, err);
-    struct view *view = stored
-                            ? view_new((uint64_t)sqlite3_column_int64(rows, 0), store_text(rows, 1))
-                            : view_new(0, "");
+    struct view *view = stored ? view_new((uint64_t)sqlite3_column_int64(rows, 0),
+                                          store_text(rows, 1), sqlite3_column_int(rows, 2))
+                               : view_new(0, "", false);
     if (!view)
         return out_of_memory(err);
     view->connection = status->connection;
