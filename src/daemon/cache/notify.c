@@ -29,6 +29,12 @@ int notify_attributes(int device, uint64_t node)
     return write(device, &message, sizeof message) < 0 ? -errno : 0;
 }
 
+int notify_listing(int device, uint64_t dir)
+{
+    const struct about_inode message = about_inode(dir, 0);
+    return write(device, &message, sizeof message) < 0 ? -errno : 0;
+}
+
 int notify_store(int device, uint64_t node, const void *data, size_t length)
 {
     struct {

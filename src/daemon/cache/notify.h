@@ -5,6 +5,8 @@
 
 /* This one never waits. -ENOENT if the kernel does not know the node, or not yet. */
 int notify_attributes(int device, uint64_t node);
+/* Drops a listing. It does not wait if the current request has the directory locked for itself. */
+int notify_listing(int device, uint64_t dir);
 /* Fills the page cache from the file's start. It would wait for a read of the node in flight. */
 must_check int notify_store(int device, uint64_t node, const void *data, size_t length);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "daemon/cache/notify.h"
 #include "daemon/cache/trust.h"
@@ -14,6 +15,7 @@
 
 enum {
     LOOKS_PER_TURN = 256, /* then a rename that waits for the session's lock has its turn */
+    IN_FLIGHT_MS = 100,   /* for so long, a part of a listing may be on its way into the cache */
     APPEARS = IN_CREATE | IN_MOVED_TO,
     EXPIRE = IN_ONLYDIR, /* among a notice's bits: whatever is found */
 };
@@ -40,6 +42,18 @@ static void force_entry(struct revalidation *revalidation, const struct node *di
                          false);
 }
 
+/* With the connection's lock. */
+static void drop_listing(struct revalidation *revalidation, const struct node *dir)
+{
+    int64_t listed = dir->directory->listed_ms;
+    dir->directory->listed_ms = 0;
+    dir->directory->changes++;
+    if (listed)
+        notify_put_content(clock_monotonic_ms() - listed < IN_FLIGHT_MS ? &revalidation->names
+                                                                        : &revalidation->contents,
+                           node_id(revalidation->connection, dir));
+}
+
 static void check_self(struct revalidation *revalidation)
 {
     struct node *dir = revalidation->held.node;
@@ -47,7 +61,7 @@ static void check_self(struct revalidation *revalidation)
     bool is_there = revalidation->resolved == 0 &&
                     gate_stat(&revalidation->call, &revalidation->parent.judged, NULL, &st) == 0;
     connection_lock(revalidation->connection);
-    dir->directory->changes++;
+    drop_listing(revalidation, dir);
     bool is_as_told = is_there && dir->told == node_stamp(&st);
     connection_unlock(revalidation->connection);
     if (!is_as_told)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "daemon/cache/notify.h"
 #include "daemon/cache/trust.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
@@ -135,6 +136,9 @@ int entry_make(const struct call *call, const struct parent_dir *parent, const c
     if (!node)
         return -ENOMEM;
     node->lookups++;
+    /* A passage leads past something that is denied. */
+    connection->has_refused_dir |=
+        node->is_dir && judged->volume && !judged_path_allows(judged, NEED_CONTENT);
     /* The node that a rename takes from config.lock to config is not the file that is there. */
     bool is_unwatched = judged_path_placeholder(judged) ||
                         judged->verdict.guard == GUARD_CONFIG_LOCK ||
@@ -224,6 +228,16 @@ double entry_missing(const struct call *call, const struct parent_dir *parent, c
         parent->judged.volume ? trust_since(parent->node, parent->events) : TRUST_NONE;
     /* Where case folds, making a name ends the absence of its other spellings. */
     return parent->judged.folds || may_appear ? 0 : seconds(call->connection, trust);
+}
+
+void entry_permissions_changed(const struct call *call, struct node *dir)
+{
+    connection_lock(call->connection);
+    bool was_listed = dir->directory->listed_ms;
+    dir->directory->listed_ms = 0;
+    connection_unlock(call->connection);
+    if (was_listed)
+        notify_listing(call->connection->fd, node_id(call->connection, dir));
 }
 
 void entry_changed(const struct call *call, struct node *dir, const char *name)

@@ -43,5 +43,8 @@ unsigned entry_events(const struct call *call, const struct node *node);
 double entry_show(const struct call *call, struct node *node, unsigned events, struct stat *st);
 ino_t entry_shown_ino(const struct session *session, dev_t dev, ino_t ino);
 
+/* Drops the kernel's listing, which it would go on showing. Only in a request that changes `dir`.
+ */
+void entry_permissions_changed(const struct call *call, struct node *dir);
 /* After a change to `name` ("" for the directory itself), which no watch reports in a draft. */
 void entry_changed(const struct call *call, struct node *dir, const char *name);

@@ -31,7 +31,9 @@ struct node_directory {
     uint64_t number;     /* the connection's `directories_made`, counting this one */
     uint32_t generation; /* the two above hold while this is the connection's */
     uint32_t changes;    /* counts what may have outdated a listing */
-    uint32_t listed;     /* `changes` when the kernel last dropped its listing */
+    uint32_t readings;   /* counts the listings that have started from its first name */
+    off_t end;           /* the offset after its last name, if the latest has got there; else 0 */
+    int64_t listed_ms;   /* when the kernel last got a part of its listing; 0 if that is dropped */
     enum trust trust;
     bool is_prepared; /* `trust` and `folds` are known */
     bool folds;

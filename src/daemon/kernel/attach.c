@@ -47,8 +47,7 @@ static void destroy(struct connection *connection)
         locks_release(handle);
         handle_close(handle);
     }
-    while (connection->listings)
-        listing_free(connection, connection->listings);
+    listing_free_all(connection);
     node_free_all(connection);
     invalidate_free(&connection->invalidations.work);
     if (connection->fuse)

@@ -36,8 +36,11 @@ struct connection {
     uint32_t draft_changes;
     uint64_t directories_made; /* counts the nodes of directories */
     struct handle *handles;
-    bool has_mapped; /* some node may have `may_be_mapped` */
-    struct listing *listings;
+    bool has_mapped;          /* some node may have `may_be_mapped` */
+    struct listing *listings; /* that wait for their readers, oldest first */
+    unsigned listing_count;
+    unsigned relistings;             /* opens of directories whose listing the kernel had */
+    bool has_refused_dir;            /* it has met a directory that cannot be listed */
     struct pending_request *pending; /* daemon/admin/stalled.h */
     unsigned abandoned_count;
     struct buffer deferred_forgets; /* of struct fuse_forget_data, while that count is not 0 */

@@ -178,6 +178,8 @@ static int change_by_name(const struct call *call, struct node *node, const stru
         return result;
     if (!is_new)
         gate_record(call, &target->judged, AUDIT_CHANGE, action, NULL);
+    if (node->is_dir && (which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)))
+        entry_permissions_changed(call, node);
     if (node->is_dir)
         entry_changed(call, node, "");
     return gate_describe(target->judged.volume, target->fd, &target->file);

@@ -34,7 +34,9 @@ struct control_query {
     struct node *node; /* the kernel keeps it known while the request lasts */
     struct fuse_file_info info;
     struct stat st;
-    size_t size;
+    struct listing *listing;
+    size_t size, page_size;
+    off_t offset;
     bool is_fixed;
     char text[]; /* a view path, or the view tree's names */
 };
@@ -159,9 +161,18 @@ static int check_access(const struct call *call, const struct node *node, int ma
     return (unsigned)mask & ~(mode_of(call, node) >> 6) & 7 ? -EACCES : 0;
 }
 
+static int reply_names(fuse_req_t req, struct node *dir, struct listing **listing, size_t size,
+                       off_t offset)
+{
+    struct connection *connection = fuse_req_userdata(req);
+    const struct call call = {req, connection, connection->session};
+    return listing_reply(&call, &(struct parent_dir){dir}, listing, size, offset, NULL);
+}
+
 static void answer_list(struct sidecar_query *relayed, const struct event_frame *frame)
 {
     struct control_query *query = (struct control_query *)relayed;
+    autolisting struct listing *listing = query->listing;
     if (!is_granted(relayed, frame))
         return;
     autobuffer struct buffer names = {0};
@@ -170,28 +181,29 @@ static void answer_list(struct sidecar_query *relayed, const struct event_frame 
         buffer_puts(&names, query->text + at);
         buffer_append(&names, "/", 2);
     }
-    struct listing *listing = names.failed ? NULL : listing_new(relayed->connection);
-    query->info.fh = (uintptr_t)listing;
-    if (listing && listing_take_names(listing, names.data, names.length) == 0) {
-        fuse_reply_open(relayed->req, &query->info);
-        return;
-    }
-    if (listing)
-        listing_free(relayed->connection, listing);
-    fuse_reply_err(relayed->req, ENOMEM);
+    int result = names.failed ? -ENOMEM : listing_take_names(listing, names.data, names.length);
+    call_fail(
+        &(struct call){.req = relayed->req},
+        result
+            ?: reply_names(relayed->req, query->node, &listing, query->page_size, query->offset));
 }
 
-static int open_directory(const struct call *call, struct node *node,
-                          const struct fuse_file_info *info)
+static int read_directory(const struct call *call, struct node *node, size_t size, off_t offset)
 {
     int result = check_access(call, node, R_OK);
     if (result < 0)
         return result;
+    autolisting struct listing *listing = listing_get(call->connection, node, offset);
+    if (!listing || listing->is_taken)
+        return listing ? reply_names(call->req, node, &listing, size, offset) : -ENOMEM;
     autobuffer struct buffer own = {0};
     view_tree_list(call->session, node->view_path, &own);
     struct control_query *query = new_query(call->req, answer_list, own.data, own.length);
     if (query) {
-        query->info = *info;
+        query->node = node;
+        query->listing = steal_pointer(&listing);
+        query->page_size = size;
+        query->offset = offset;
         ask_about(query, node->view_path, (struct event_frame){EVENT_LIST});
     }
     return 0;
@@ -436,20 +448,20 @@ static void control_access(fuse_req_t req, fuse_ino_t id, int mask)
 static void control_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
-    call_fail(&call, open_directory(&call, node_of(call.connection, id), info));
-}
-
-static int read_directory(const struct call *call, fuse_ino_t id, struct listing *listing,
-                          off_t offset, struct page *page)
-{
-    const struct parent_dir parent = {node_of(call->connection, id)};
-    return listing_fill(call, &parent, listing, offset, page, NULL);
+    int result = check_access(&call, node_of(call.connection, id), R_OK);
+    if (result == 0)
+        fuse_reply_open(req, info);
+    call_fail(&call, result);
 }
 
 static void control_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
-                                struct fuse_file_info *info)
+                                struct fuse_file_info *info UNUSED)
 {
-    listing_reply(req, id, size, offset, listing_of(info), read_directory);
+    struct node *node = node_of(fuse_req_userdata(req), id);
+    if (listing_reply_if_over(req, node, offset))
+        return;
+    autocall struct call call = call_begin(req);
+    call_fail(&call, read_directory(&call, node, size, offset));
 }
 
 static void control_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)

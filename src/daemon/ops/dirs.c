@@ -7,13 +7,9 @@
 #include "daemon/ops/listing.h"
 #include "daemon/ops/operations.h"
 
-/* Whether the kernel's copy of the listing is still right, by all that the watch has reported. */
-static bool is_unchanged(const struct call *call, const struct node *node)
-{
-    HOLD_CONNECTION(call->connection);
-    const struct node_directory *dir = node->directory;
-    return dir->trust == TRUST_WATCHED && dir->listed == dir->changes;
-}
+enum {
+    RELISTINGS = 64
+};
 
 static int check_readable(const struct call *call, struct node *node)
 {
@@ -30,30 +26,46 @@ static int open_directory(const struct call *call, struct node *node, struct fus
     int result = trust_resolve_dir(call, node, &judged);
     if (result < 0 || (result = gate_check(call, &judged, call->need, "list")) < 0)
         return result;
-    info->keep_cache = is_unchanged(call, node);
+    connection_lock(call->connection);
+    info->cache_readdir = node->directory->trust == TRUST_WATCHED;
+    info->keep_cache = info->cache_readdir && node->directory->listed_ms;
+    call->connection->relistings += info->keep_cache;
+    connection_unlock(call->connection);
     if (!info->keep_cache && (result = check_readable(call, node)) < 0)
         return result;
-    struct listing *listing = listing_new(call->connection);
-    if (!listing)
-        return -ENOMEM;
     entry_record_reading(call, node, &judged, READING_LIST);
-    connection_lock(call->connection);
-    if (!info->keep_cache)
-        node->directory->listed = node->directory->changes;
-    info->cache_readdir = node->directory->trust == TRUST_WATCHED;
-    connection_unlock(call->connection);
-    info->fh = (uintptr_t)listing;
     fuse_reply_open(call->req, info);
     return 0;
+}
+
+/*
+ * After ENOSYS the kernel opens every directory by itself, for as long as the connection lasts, and
+ * only listing one can be refused. That is for a connection whose programs walk its tree again and
+ * again, and have found nothing there to be refused.
+ */
+static bool can_do_without_opens(const struct call *call)
+{
+    connection_lock(call->connection);
+    bool can = call->connection->relistings >= RELISTINGS && !call->connection->has_refused_dir;
+    connection_unlock(call->connection);
+    const struct rules *rules = call->session->rules;
+    for (size_t i = 0; can && i < rules->policy->mount_count; i++)
+        can = rules_may_use(rules, rules->volumes[i]);
+    return can;
 }
 
 void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
+    if (can_do_without_opens(&call)) {
+        fuse_reply_err(req, ENOSYS);
+        return;
+    }
     struct node *node = node_of(call.connection, id);
     int result = open_directory(&call, node, info);
     connection_lock(call.connection);
     bool is_removed = result == -ESTALE && node->is_unlinked;
+    call.connection->has_refused_dir |= result == -EACCES;
     connection_unlock(call.connection);
     call_fail(&call, is_removed ? -ENOENT : result);
 }
@@ -94,44 +106,31 @@ static int describe(const struct call *call, const struct parent_dir *parent, co
     return result < 0 ? result : judged_path_allows(&judged, NEED_STAT);
 }
 
-static uint32_t changes_of(const struct call *call, const struct node *dir)
-{
-    HOLD_CONNECTION(call->connection);
-    return dir->directory->changes;
-}
-
-static int read_directory(const struct call *call, fuse_ino_t id, struct listing *listing,
-                          off_t offset, struct page *page)
+static int read_directory(const struct call *call, fuse_ino_t id, size_t size, off_t offset)
 {
     autoparent struct parent_dir parent = {0};
     int result =
         parent_resolve(call, id, &parent) ?: gate_check(call, &parent.judged, call->need, "list");
     if (result < 0 || (result = gate_open_dir(call, &parent.judged, &parent.open)) < 0)
         return result == -ESTALE ? -ENOENT : result;
-    if (offset == 0 || !listing->is_taken) {
-        listing->changes = changes_of(call, parent.node);
-        if ((result = listing_take(call, listing, &parent)) < 0)
-            return result;
-    }
-    result = listing_fill(call, &parent, listing, offset, page, describe);
-    listing_rest(call->session, listing, listing->end != 0);
-    /* The kernel caches what it gets here, even from an outdated snapshot. */
-    HOLD_CONNECTION(call->connection);
-    struct node_directory *dir = parent.node->directory;
-    if (listing->changes != dir->changes)
-        dir->listed = dir->changes - 1;
-    return result;
+    autolisting struct listing *listing = listing_get(call->connection, parent.node, offset);
+    if (!listing || (!listing->is_taken && (result = listing_take(call, listing, &parent)) < 0))
+        return result ?: -ENOMEM;
+    entry_record_reading(call, parent.node, &parent.judged, READING_LIST);
+    return listing_reply(call, &parent, &listing, size, offset, describe);
 }
 
 void op_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *info)
+                    struct fuse_file_info *info UNUSED)
 {
-    listing_reply(req, id, size, offset, listing_of(info), read_directory);
+    if (listing_reply_if_over(req, node_of(fuse_req_userdata(req), id), offset))
+        return;
+    autocall struct call call = call_begin(req);
+    call_fail(&call, read_directory(&call, id, size, offset));
 }
 
-void op_releasedir(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info)
+void op_releasedir(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info UNUSED)
 {
-    listing_free(fuse_req_userdata(req), listing_of(info));
     fuse_reply_err(req, 0);
 }
 

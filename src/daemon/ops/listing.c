@@ -4,48 +4,106 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
 
 enum {
-    SESSION_BYTES_MAX = 512 << 20
+    /* Past either, a reader that comes back costs a new snapshot. */
+    KEPT_MAX = 64,
+    SESSION_BYTES_MAX = 512 << 20,
 };
 
-struct listing *listing_new(struct connection *connection)
+/* The reply to one request to read a directory. */
+struct page {
+    char *data;
+    size_t size, used;
+    off_t end; /* the offset after the last name, if that is in it; else 0 */
+};
+
+void listing_free(struct listing **listing)
 {
-    struct listing *listing = calloc(1, sizeof *listing);
-    HOLD_CONNECTION(connection);
-    if (listing)
-        DL_APPEND(connection->listings, listing);
+    if (!*listing)
+        return;
+    buffer_free(&(*listing)->items);
+    buffer_free(&(*listing)->names);
+    free(steal_pointer(listing));
+}
+
+static size_t bytes_of(const struct listing *listing)
+{
+    return listing->items.capacity + listing->names.capacity;
+}
+
+/* With the connection's lock. */
+static struct listing *take_out(struct connection *connection, struct listing *listing)
+{
+    DL_DELETE(connection->listings, listing);
+    connection->listing_count--;
+    connection->session->listing_bytes -= bytes_of(listing);
     return listing;
 }
 
-void listing_free(struct connection *connection, struct listing *listing)
+/* With the connection's lock. */
+static struct listing *find_kept(struct connection *connection, const struct node *dir)
 {
-    listing_rest(connection->session, listing, true);
+    struct listing *listing;
+    DL_SEARCH_SCALAR(connection->listings, listing, dir, dir->directory->number);
+    return listing ? take_out(connection, listing) : NULL;
+}
+
+/* With the connection's lock. */
+static void free_kept(struct connection *connection, const struct node *dir)
+{
+    for (struct listing *listing; (listing = find_kept(connection, dir));)
+        listing_free(&listing);
+}
+
+void listing_free_all(struct connection *connection)
+{
+    while (connection->listings)
+        listing_free(&(struct listing *){take_out(connection, connection->listings)});
+}
+
+struct listing *listing_get(struct connection *connection, struct node *dir, off_t offset)
+{
+    struct node_directory *directory = dir->directory;
     HOLD_CONNECTION(connection);
-    DL_DELETE(connection->listings, listing);
-    free(listing);
-}
-
-struct listing *listing_of(const struct fuse_file_info *info)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel returns what opendir gave it */
-    return (struct listing *)(uintptr_t)info->fh;
-}
-
-void listing_rest(struct session *session, struct listing *listing, bool done)
-{
-    size_t bytes = listing->items.capacity + listing->names.capacity;
-    session->listing_bytes -= listing->charged;
-    if (done || session->listing_bytes + bytes > SESSION_BYTES_MAX) {
-        buffer_free(&listing->items);
-        buffer_free(&listing->names);
-        listing->is_taken = false;
-        bytes = 0;
+    directory->listed_ms = clock_monotonic_ms();
+    if (offset == 0) {
+        free_kept(connection, dir);
+        directory->readings++;
+        directory->end = 0;
     }
-    session->listing_bytes += listing->charged = bytes;
+    struct listing *listing = find_kept(connection, dir);
+    if (!listing && (listing = malloc(sizeof *listing)))
+        *listing =
+            (struct listing){.dir = directory->number, directory->readings, directory->changes};
+    return listing;
+}
+
+/* After a page. Returns whether the directory has changed since the snapshot. */
+static bool put_back(struct connection *connection, struct node *dir, struct listing **listing,
+                     off_t end)
+{
+    struct node_directory *directory = dir->directory;
+    HOLD_CONNECTION(connection);
+    directory->listed_ms = clock_monotonic_ms();
+    bool is_outdated = (*listing)->changes != directory->changes;
+    if ((*listing)->readings != directory->readings)
+        return is_outdated;
+    if (end) {
+        directory->end = end;
+        free_kept(connection, dir);
+    } else if (connection->session->listing_bytes + bytes_of(*listing) <= SESSION_BYTES_MAX) {
+        connection->session->listing_bytes += bytes_of(*listing);
+        DL_APPEND(connection->listings, *listing);
+        *listing = NULL;
+        if (++connection->listing_count > KEPT_MAX)
+            listing_free(&(struct listing *){take_out(connection, connection->listings)});
+    }
+    return is_outdated;
 }
 
 static size_t listing_count(const struct listing *listing)
@@ -84,7 +142,6 @@ static void assign_offsets(struct listing *listing)
     for (off_t last = LISTING_FIRST_OFFSET; rising < count && items[rising].next_position > last;)
         last = items[rising++].next_position;
     listing->is_taken = true;
-    listing->end = 0;
     if (rising == count)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -157,7 +214,6 @@ static int take_entry(void *context, const struct gate_entry *entry)
 
 int listing_take(const struct call *call, struct listing *listing, const struct parent_dir *parent)
 {
-    listing_rest(call->session, listing, true);
     struct taking taking = {listing};
     if (parent->judged.view_path)
         view_tree_list(call->session, parent->judged.view_path, &taking.covered);
@@ -213,8 +269,9 @@ static void put_dots(const struct call *call, const struct node *dir, off_t offs
     }
 }
 
-int listing_fill(const struct call *call, const struct parent_dir *parent, struct listing *listing,
-                 off_t offset, struct page *page, listing_describe_fn *describe)
+static int fill(const struct call *call, const struct parent_dir *parent,
+                const struct listing *listing, off_t offset, struct page *page,
+                listing_describe_fn *describe)
 {
     put_dots(call, parent->node, offset, page);
     size_t count = listing_count(listing), at = listing_seek(listing, offset);
@@ -232,24 +289,54 @@ int listing_fill(const struct call *call, const struct parent_dir *parent, struc
         if (shown)
             put(call, page, name, &entry, reached = item->next_position);
     }
-    listing->end = reached;
+    page->end = reached;
     return 0;
 }
 
-void listing_reply(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
-                   struct listing *listing, listing_read_fn *read_page)
+/*
+ * The kernel starts to use its copy of a listing once an empty reply has ended it. Where no watch
+ * would tell when to drop that, a reply too short for a name ends the listing just as well.
+ */
+static void reply_end(fuse_req_t req, const struct node *dir)
 {
-    if (offset != 0 && offset == listing->end) {
-        fuse_reply_buf(req, NULL, 0);
-        return;
-    }
-    autocall struct call call = call_begin(req);
+    static const uint64_t nothing;
+    struct connection *connection = connection_lock(fuse_req_userdata(req));
+    bool may_keep = dir->directory->trust == TRUST_WATCHED;
+    dir->directory->listed_ms = clock_monotonic_ms();
+    connection_unlock(connection);
+    fuse_reply_buf(req, (const char *)&nothing, may_keep ? 0 : sizeof nothing);
+}
+
+bool listing_reply_if_over(fuse_req_t req, struct node *dir, off_t offset)
+{
+    struct connection *connection = connection_lock(fuse_req_userdata(req));
+    bool is_over = offset != 0 && offset == dir->directory->end;
+    connection_unlock(connection);
+    if (is_over)
+        reply_end(req, dir);
+    return is_over;
+}
+
+int listing_reply(const struct call *call, const struct parent_dir *parent,
+                  struct listing **listing, size_t size, off_t offset,
+                  listing_describe_fn *describe)
+{
     autofree char *data = malloc(size);
-    struct page page = {data, size, 0};
+    struct page page = {data, size};
     int result = offset < 0 ? -EINVAL
-                 : data     ? read_page(&call, id, listing, offset, &page)
+                 : data     ? fill(call, parent, *listing, offset, &page, describe)
                             : -ENOMEM;
-    if (result == 0)
-        fuse_reply_buf(req, data, page.used);
-    call_fail(&call, result);
+    if (result < 0)
+        return result;
+    connection_lock(call->connection);
+    const struct notice notice = {parent->node->dev, parent->node->ino, 0, ""};
+    connection_unlock(call->connection);
+    /* The kernel keeps what it gets here, even if it has just been told to drop the listing. */
+    if (put_back(call->connection, parent->node, listing, page.end) && describe)
+        invalidate_post(call->connection, &notice);
+    if (page.used)
+        fuse_reply_buf(call->req, data, page.used);
+    else
+        reply_end(call->req, parent->node);
+    return 0;
 }

@@ -147,6 +147,8 @@ static int set_attribute(const struct call *call, fuse_ino_t id, const char *nam
     /* An ACL changes the mode. */
     if (is_acl)
         notify_attributes(call->connection->fd, id);
+    if (is_acl && node->is_dir)
+        entry_permissions_changed(call, node);
     return 0;
 }
 
