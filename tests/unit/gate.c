@@ -61,7 +61,7 @@ static int ask(enum need most, struct verdict verdict, enum need need)
     struct volume volume = {.class = &volume_mount, .source = &source};
     struct source *given = NULL;
     lock_order_take(LOCK_SESSION);
-    int result = gate_source(&(struct call){.most = most},
+    int result = gate_source(&(struct call){.connection = &(struct connection){0}, .most = most},
                              &(struct judged_path){.volume = &volume, .verdict = verdict}, need,
                              NULL, &given);
     lock_order_release(LOCK_SESSION);

@@ -89,6 +89,7 @@ static struct volume *describe_mount(const struct session *session,
     if (!volume)
         return NULL;
     volume->is_stored = mount->type != MOUNT_DIR;
+    volume->is_private = mount->type == MOUNT_PRIVATE;
     volume->size = volume->is_stored ? quota_get(host) : NULL;
     volume->disk = mount->type != MOUNT_MEMORY ? session->disk : NULL;
     volume->workspace = workspace;

@@ -85,14 +85,15 @@ static int attach(struct admin_client *client, struct error *err)
         return error_set(err, EBADF, "the daemon did not get a descriptor of /dev/fuse");
     session_lock_registry();
     struct session *session = session_find(id, err);
-    /* A draft's files have no watch, so one connection alone could keep them for long. */
-    bool has_sibling = session && session->draft && session->connections > 0;
     struct connection *connection =
         session ? attach_connection(session, view, flags, steal_fd(&client->received_fd), err)
                 : NULL;
     session_unlock_registry();
     if (!connection)
         return -EINVAL;
+    /* Sandboxes may bind the draft from another view, so theirs count from the first use. */
+    bool has_sibling =
+        session->draft && view != DAEMON_VIEW_SANDBOX && connection_meet_draft(connection);
     if (has_sibling)
         invalidate_session(session, SWEEP_CHECK | SWEEP_EXPIRE);
     wire_put_number(&client->result, connection->id);

@@ -76,11 +76,11 @@ struct session {
 
     struct config_locks config_locks;
 
-    dev_t first_device; /* its inode numbers are shown unchanged */
-    atomic_uint connections;
-    atomic_uint descriptors;   /* held for its open files */
-    atomic_uint draft_writers; /* files of its draft that are open for writing */
-    atomic_uint queries;       /* that wait for the sidecar */
+    dev_t first_device;            /* its inode numbers are shown unchanged */
+    atomic_uint draft_connections; /* see connection_meet_draft() */
+    atomic_uint descriptors;       /* held for its open files */
+    atomic_uint draft_writers;     /* files of its draft that are open for writing */
+    atomic_uint queries;           /* that wait for the sidecar */
     atomic_size_t query_bytes, listing_bytes;
     struct audit_queue audit;
 };

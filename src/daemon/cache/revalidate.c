@@ -154,9 +154,13 @@ static bool check_file(struct revalidation *revalidation, struct node *node, uin
     bool is_written =
         (mask & IN_MODIFY) || ((mask & (IN_CLOSE_WRITE | APPEARS)) && node->cached != stamp);
     if (S_ISREG(st->st_mode) && is_written) {
-        node->cached = 0;
         const struct open_inode *opened = node->opened;
-        if (opened && opened->cached_readers > 0 && opened->wal_guard < 0)
+        /* Otherwise the next open drops them. */
+        bool has_pages_in_use = revalidation->connection->is_cached
+                                    ? node->cached != 0
+                                    : opened && opened->cached_readers > 0 && opened->wal_guard < 0;
+        node->cached = 0;
+        if (has_pages_in_use)
             notify_put_content(&revalidation->contents, node_id(revalidation->connection, node));
     }
     if (S_ISLNK(st->st_mode) && (mask & EXPIRE))
@@ -189,6 +193,8 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
                                    volume_copies_on_write(judged.volume);
     if (is_gone && node_child(connection, dir, name) == node)
         node_unname(connection, dir, name);
+    /* Whoever has it open can then go on reading its pages, though no handle leads to it. */
+    is_stale &= !(is_gone && connection->is_cached && S_ISREG(node->mode) && !node->names);
     connection_unlock(connection);
     if (!is_same || (mask & EXPIRE))
         drop_entry(revalidation, dir, name);

@@ -7,7 +7,7 @@
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/watch.h"
 #include "daemon/gate/view_tree.h"
-#include "daemon/kernel/connection.h"
+#include "daemon/inode/kept.h"
 #include "draft/format.h"
 
 enum {
@@ -122,6 +122,7 @@ int sync_freeze(struct session *session, struct error *err)
     for (int64_t deadline = clock_monotonic_ms() + RELEASE_MS;; thread_sleep_us(5000)) {
         if (stalled_lock_session(session, err) < 0)
             return -ETIMEDOUT;
+        kept_close_all(session);
         bool was_frozen = session->frozen, is_written = session->draft_writers > 0;
         session->frozen |= !is_written;
         session->freezes += !was_frozen && !is_written;

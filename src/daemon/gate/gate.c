@@ -13,6 +13,13 @@ int gate_check(const struct call *call, const struct judged_path *judged, enum n
             gate_record_verdict(call, judged, need, action);
         return judged->is_open || judged_path_allows(judged, NEED_STAT) ? -EACCES : -ENOENT;
     }
+    /* Such a connection's locks would not hold against the others who use the source. */
+    if (need == NEED_WRITE && judged->volume && call->connection->is_cached &&
+        !volume_copies_on_write(judged->volume) && !judged->volume->is_private)
+        return gate_refuse_with_hint(
+            call, judged, EACCES, action,
+            "not allowed: the mount was read-only when the command started",
+            "start the command again");
     /* A draft is frozen only while none of its files is open for writing. */
     if (need == NEED_WRITE && !judged->is_open && volume_copies_on_write(judged->volume) &&
         call->session->frozen)

@@ -80,7 +80,7 @@ int gate_judge_name(const struct call *call, const struct judged_path *dir, cons
     child->in_folding_dir = dir && dir->folds;
     child->state = NULL;
     child->verdict = (struct verdict){VERDICT_HIDE};
-    if (placeholders_judge(call, child))
+    if ((child->is_control && call->connection->is_cached) || placeholders_judge(call, child))
         return 0;
     const char *path = child->view_path ? view_path_in_workspace(child->view_path) : NULL;
     bool has_state = dir && dir->state;

@@ -39,6 +39,7 @@ static const struct operation_need needs[] = {
     /* On an open file. Each is checked again, because a reload can change the verdict. */
     [FUSE_READ] = {NEED_READ, HANDLER(read)},
     [FUSE_LSEEK] = {NEED_READ, HANDLER(lseek)},
+    [FUSE_FSYNC] = {NEED_READ, HANDLER(fsync)},
     [FUSE_WRITE] = {NEED_WRITE, HANDLER(write)},
     [FUSE_FALLOCATE] = {NEED_WRITE, HANDLER(fallocate)},
     /* Of the destination. The other file must be readable. */
@@ -54,7 +55,6 @@ static const struct operation_need needs[] = {
     [FUSE_BATCH_FORGET] = {NEED_NOTHING, HANDLER(forget_multi)},
     [FUSE_STATFS] = {NEED_NOTHING, HANDLER(statfs)},
     [FUSE_POLL] = {NEED_NOTHING, HANDLER(poll)},
-    [FUSE_FSYNC] = {NEED_NOTHING, HANDLER(fsync)},
     [FUSE_FLUSH] = {NEED_NOTHING, HANDLER(flush)},
     [FUSE_RELEASE] = {NEED_NOTHING, HANDLER(release)},
     [FUSE_RELEASEDIR] = {NEED_NOTHING, HANDLER(releasedir)},

@@ -175,7 +175,8 @@ static bool adopt_successor(const struct call *call, struct node *node, const st
 {
     HOLD_CONNECTION(call->connection);
     if (!S_ISREG(node->mode) || !S_ISREG(st->st_mode) || node->opened || !node->names ||
-        node->names->next || node_by_inode(call->connection, st->st_dev, st->st_ino, NULL))
+        (call->connection->is_cached && node->cached) || node->names->next ||
+        node_by_inode(call->connection, st->st_dev, st->st_ino, NULL))
         return false;
     node_adopt(call->connection, node, st);
     return true;

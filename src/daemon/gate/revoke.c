@@ -48,6 +48,19 @@ static void revoke_in_file(const struct call *call, struct node *node, struct bu
         buffer_append(split, &(struct node *){node_hold(node)}, sizeof(struct node *));
 }
 
+/* Pages that the kernel hands out without a request: see daemon/cache/pages.h. */
+static bool has_pages(const struct call *call, const struct node *node)
+{
+    return call->connection->is_cached && S_ISREG(node->mode) && node->cached;
+}
+
+/* A file that the host has moved could be under any rule. An unlinked one has a handle. */
+static bool may_keep_pages(const struct node *node)
+{
+    return node->is_unlinked ? node->opened != NULL
+                             : has_path(node) && verdict_allows(node->level, NEED_CONTENT);
+}
+
 static void revoke_in_nodes(const struct call *call)
 {
     struct connection *connection = call->connection;
@@ -62,8 +75,10 @@ static void revoke_in_nodes(const struct call *call)
     for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         if (!node->is_dir && node->names &&
-            (node->names->next || node->opened || node->passed_reads))
+            (node->names->next || node->opened || node->passed_reads || has_pages(call, node)))
             revoke_in_file(call, node, &split);
+        if (has_pages(call, node) && !may_keep_pages(node))
+            invalidate_content(connection, node_id(connection, node), NULL);
     }
     for (size_t i = 0; i < split.length / sizeof(struct node *); i++) {
         struct node *node = ((struct node **)split.data)[i];

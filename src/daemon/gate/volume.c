@@ -120,6 +120,7 @@ int volume_open(struct volume *volume, const struct identity *user, struct error
     volume->ino = st.st_ino;
     volume->traits = traits_of(root);
     volume->was_opened = true;
+    volume->openings++;
     volume->is_remote = volume->traits.remote;
     const struct draft_options draft = {
         .dir = volume->draft_dir,

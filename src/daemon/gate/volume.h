@@ -38,6 +38,7 @@ struct volume {
     char *draft_dir;
     const char *workspace; /* the state folder, if it has a draft; borrowed */
     bool is_stored;        /* sbxfs made host_dir */
+    bool is_private;       /* and for this session alone */
 
     /* For the gate alone. NULL while the session may not use the mount, and after its end. */
     struct source *source;
@@ -50,6 +51,7 @@ struct volume {
     struct quota *size;  /* its own limit, or NULL */
     struct quota *disk;  /* borrowed from the session, where its limit applies; or NULL */
     bool checked, uncached;
+    atomic_uint openings;            /* counts volume_open() */
     atomic_bool is_absent;           /* the run has removed this --write file; the host has not */
     atomic_bool may_pin;             /* a draft without a pin; for a first look, without the lock */
     atomic_bool refuses_passthrough; /* learned from the kernel */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "daemon/cache/notify.h"
+#include "daemon/cache/pages.h"
 #include "daemon/cache/trust.h"
 #include "daemon/gate/placeholders.h"
 #include "daemon/gate/view_tree.h"
@@ -18,10 +19,18 @@ enum {
     DEVICE_TAGS = 4096,
 };
 
+/* The others have kept the draft's files for long, as if they were alone. */
+static void meet_draft(const struct call *call, const struct volume *volume)
+{
+    if (call->req && volume_copies_on_write(volume) && connection_meet_draft(call->connection))
+        invalidate_session(call->session, SWEEP_CHECK | SWEEP_EXPIRE);
+}
+
 int parent_resolve(const struct call *call, fuse_ino_t id, struct parent_dir *parent)
 {
     parent->node = node_of(call->connection, id);
     int result = trust_resolve_dir(call, parent->node, &parent->judged);
+    meet_draft(call, parent->judged.volume);
     if (result == 0)
         parent->events = parent->node->directory->watcher.events;
     return result;
@@ -68,8 +77,8 @@ static enum trust trust_attributes(const struct call *call, const struct node *n
         return TRUST_NONE;
     enum trust trust = trust_since(dir, events);
     /* Another link may be in a directory that nobody watches. A draft's files have no watch. */
-    bool has_other_ways =
-        st->st_nlink > 1 || (volume_copies_on_write(volume) && call->session->connections > 1);
+    bool has_other_ways = st->st_nlink > 1 ||
+                          (volume_copies_on_write(volume) && call->session->draft_connections > 1);
     return trust == TRUST_WATCHED && !node->is_dir && has_other_ways ? TRUST_BRIEF : trust;
 }
 
@@ -96,6 +105,8 @@ static double show(const struct call *call, struct node *node, unsigned events, 
     /* No later command can reach a file without a name, so a sync need not wait for this. */
     if (!node->names && !node->is_dir)
         timeout = BRIEF_MS / 1000.0;
+    if (!pages_are_current(call->connection, node, st))
+        timeout = 0;
     node->told = node_stamp(st);
     node->mode = (uint16_t)st->st_mode;
     st->st_ino = entry_shown_ino(call->session, st->st_dev, st->st_ino);
@@ -131,6 +142,8 @@ int entry_make(const struct call *call, const struct parent_dir *parent, const c
                struct fuse_entry_param *entry)
 {
     struct connection *connection = call->connection;
+    if (!S_ISDIR(st->st_mode))
+        meet_draft(call, judged->volume);
     HOLD_CONNECTION(connection);
     struct node *node = node_enter(connection, parent->node, name, judged, st);
     if (!node)
@@ -244,7 +257,7 @@ void entry_changed(const struct call *call, struct node *dir, const char *name)
 {
     connection_lock(call->connection);
     dir->directory->changes++;
-    bool tells = volume_copies_on_write(dir->volume) && call->session->connections > 1;
+    bool tells = volume_copies_on_write(dir->volume) && call->session->draft_connections > 1;
     const struct notice notice = {dir->dev, dir->ino, IN_CREATE | IN_DELETE | IN_ATTRIB, name};
     connection_unlock(call->connection);
     if (gate_was_rearranged(dir->volume))

@@ -85,6 +85,14 @@ static struct open_mode choose_mode(struct handle *handle, const struct stat *st
     return mode;
 }
 
+/* Only the creator of a file gets an answer to its open. */
+static struct open_mode count_kept(struct handle *handle)
+{
+    handle->opened->cached_count++;
+    handle->opened->cached_readers += handle->reads;
+    return (struct open_mode){handle->reads ? 0 : FOPEN_DIRECT_IO};
+}
+
 /*
  * Whoever opens a small file is about to read it. Sending it along saves the request for that, and
  * the one for the access time that the kernel would make later.
@@ -111,10 +119,11 @@ static int add_to_node(struct handle *handle, const struct stat *st, struct open
         *node->opened = (struct open_inode){.mutex = PTHREAD_MUTEX_INITIALIZER, .wal_guard = -1};
     }
     handle->opened = node_hold(node)->opened;
-    *mode = choose_mode(handle, st);
+    *mode = handle->connection->is_cached ? count_kept(handle) : choose_mode(handle, st);
     DL_APPEND(handle->connection->handles, handle);
     DL_APPEND2(handle->opened->handles, handle, sibling_prev, sibling_next);
     bool starts_empty =
+        !handle->connection->is_cached &&
         !(mode->flags & (FOPEN_KEEP_CACHE | FOPEN_DIRECT_IO | KERNEL_OPEN_PASSTHROUGH));
     return is_first && starts_empty && !handle->writes && !handle->volume->traits.remote &&
            st->st_size > 0 && st->st_size <= SENT_MAX && node->told == node_stamp(st) &&
@@ -133,7 +142,8 @@ static int join_node(struct handle *handle, const struct stat *st)
     else if (send_content(handle, (size_t)st->st_size))
         mode.flags |= FOPEN_KEEP_CACHE;
     pthread_mutex_unlock(&handle->opened->mutex);
-    patch_open_reply(mode);
+    if (handle->is_new || !handle->connection->is_cached)
+        patch_open_reply(mode);
     return 0;
 }
 
@@ -183,13 +193,19 @@ int handle_open(const struct call *call, struct node *node, struct node_file *ta
         .path = strdup(target->judged.path),
         .fd = steal_fd(&target->fd),
         .opener = call->pid,
-        .reads = (info->flags & O_ACCMODE) != O_WRONLY,
+        .reads = (info->flags & O_ACCMODE) != O_WRONLY && !(info->flags & O_PATH),
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
         .is_new = is_new,
         .is_wal_index = text_ends_with(target->judged.path, "-shm"),
         .is_borrowed = target->file.borrowed,
         .level = target->judged.verdict.level,
         .guard = (info->flags & O_ACCMODE) != O_RDONLY ? target->judged.verdict.guard : GUARD_NONE,
+        .users = 1,
+        .volume_openings = target->judged.volume->openings,
+        .shown_ino = target->file.st.st_ino,
+        .mode = is_new && (~target->file.st.st_mode & (S_IRUSR | S_IWUSR))
+                    ? 0
+                    : (uint16_t)target->file.st.st_mode,
     };
     session_count_descriptors(call->session, 1);
     call->session->draft_writers += handle->writes && volume_copies_on_write(handle->volume);
@@ -269,13 +285,16 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
     return fd < 0 ? -errno : fd;
 }
 
-int handle_lend_new(struct connection *connection, const struct node *node, mode_t *mode)
+int handle_lend_new(const struct call *call, const struct node *node, mode_t *mode)
 {
-    HOLD_CONNECTION(connection);
-    if (node->is_dir || !node->opened || !node->opened->handles->is_new || !node->names)
+    HOLD_CONNECTION(call->connection);
+    const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    /* A handle that is only kept says nothing of who has the file open. */
+    if (!handle || !handle->is_new || !node->names ||
+        (call->connection->is_cached && handle->opener != call->pid))
         return -1;
     *mode = node->mode;
-    return fcntl(node->opened->handles->fd, F_DUPFD_CLOEXEC, 0);
+    return fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void handle_follow_copy(struct connection *connection, struct node *node, int fd)

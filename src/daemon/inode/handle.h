@@ -26,7 +26,7 @@ struct handle {
     struct volume *volume;
     char *path; /* by which it was opened */
     int fd;
-    pid_t opener;
+    _Atomic pid_t opener;
     ino_t real_ino;
     bool reads, writes;
     bool is_new; /* its open made the file */
@@ -37,11 +37,21 @@ struct handle {
     atomic_bool has_flock;
     _Atomic uint8_t level; /* the verdict, which a reload can change */
     _Atomic uint8_t guard; /* that has let it be opened for writing; see daemon/gate/guard.h */
+
+    /* For daemon/inode/kept.h, under the connection's lock. */
+    struct handle *kept_prev, *kept_next;
+    unsigned users, volume_openings;
+    ino_t shown_ino;
+    uint16_t mode; /* that allowed the open; 0 if that did not ask the mode */
+    bool is_closing;
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);
 
-/* Takes over target->fd, and fills in the reply to the current request. */
+/*
+ * Takes over target->fd, and fills in the reply to the current request. With O_PATH among the
+ * flags, the handle neither reads nor writes.
+ */
 must_check int handle_open(const struct call *call, struct node *node, struct node_file *target,
                            bool is_new, struct fuse_file_info *info);
 /* Its locks must have been released. */
@@ -59,8 +69,7 @@ struct judged_path handle_path(const struct handle *handle);
 must_check int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
                            struct judged_path *judged, struct source_file *file);
 /* A new descriptor for a file that its maker still has open, and its mode; else -1. */
-must_check int handle_lend_new(struct connection *connection, const struct node *node,
-                               mode_t *mode);
+must_check int handle_lend_new(const struct call *call, const struct node *node, mode_t *mode);
 /* A draft has copied the node to `fd`: those who read the host's file now read the copy. */
 void handle_follow_copy(struct connection *connection, struct node *node, int fd);
 /* A rename has copied the node to `fd`, in `volume`: those who have it open now use the copy. */

@@ -269,7 +269,10 @@ void node_adopt(struct connection *connection, struct node *node, const struct s
     hash_table_remove(&connection->inodes, &node->link);
     node->dev = st->st_dev;
     node->ino = st->st_ino;
-    node->cached = 0;
+    /* Where no open will drop the old file's pages, the next look at its attributes has to. */
+    node->has_stale_pages |= connection->is_cached && node->cached;
+    if (!connection->is_cached)
+        node->cached = 0;
     hash_table_add(&connection->inodes, &node->link);
 }
 

@@ -64,6 +64,7 @@ struct node {
     bool passed_reads : 1, passed_writes : 1;
     bool may_be_mapped : 1; /* `passed_writes`, until no process is left that could map it */
     bool had_path : 1;      /* at the last reload, by one of its names; see daemon/gate/revoke.c */
+    bool has_own_change : 1, has_stale_pages : 1; /* see daemon/cache/pages.c */
     bool is_top : 1;
     bool is_borrowed : 1; /* a draft has not copied it */
     bool is_retired : 1;  /* its inode number may be another file's by now */

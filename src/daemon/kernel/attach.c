@@ -79,6 +79,7 @@ struct connection *attach_connection(struct session *session, enum daemon_view v
         .view = view,
         .shared = flags & DAEMON_ATTACH_SHARED,
         .no_git = flags & DAEMON_ATTACH_NO_GIT,
+        .is_cached = flags & DAEMON_ATTACH_CACHED,
         .fd = fd,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .generation = 1,

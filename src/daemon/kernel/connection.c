@@ -24,7 +24,6 @@ void connection_enlist(struct connection *connection)
     connection_ref(connection);
     LL_PREPEND(listed, connection);
     listed_count++;
-    connection->session->connections++;
 }
 
 void connection_unlist(struct connection *connection)
@@ -33,8 +32,15 @@ void connection_unlist(struct connection *connection)
     if (listed)
         LL_DELETE(listed, connection);
     listed_count--;
-    connection->session->connections--;
+    /* A request that is still under way must not count it again. */
+    connection->session->draft_connections -= atomic_exchange(&connection->knows_draft, true);
     connection->references--;
+}
+
+bool connection_meet_draft(struct connection *connection)
+{
+    return !connection->knows_draft && !atomic_exchange(&connection->knows_draft, true) &&
+           connection->session->draft_connections++ > 0;
 }
 
 struct connections connection_list(const struct session *session)

@@ -15,8 +15,9 @@ struct connection {
     uint64_t id;
     struct session *session;
     enum daemon_view view;
-    bool shared; /* with other users, whose permissions the kernel checks */
-    bool no_git; /* see DAEMON_ATTACH_NO_GIT */
+    bool shared;    /* with other users, whose permissions the kernel checks */
+    bool no_git;    /* see DAEMON_ATTACH_NO_GIT */
+    bool is_cached; /* see DAEMON_ATTACH_CACHED */
     int fd;
     struct fuse_session *fuse;
     atomic_bool passthrough;
@@ -24,6 +25,7 @@ struct connection {
     atomic_bool expires_entries;   /* the kernel can expire an entry without removing it */
     atomic_bool ending;            /* every request is refused */
     atomic_bool has_ended;
+    atomic_bool knows_draft;   /* it is among the session's `draft_connections` */
     atomic_uint stuck_threads; /* that wait for a stalled source */
     _Atomic uint64_t requests;
     _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
@@ -36,6 +38,8 @@ struct connection {
     uint32_t draft_changes;
     uint64_t directories_made; /* counts the nodes of directories */
     struct handle *handles;
+    struct handle *kept; /* daemon/inode/kept.h: those that nobody uses, oldest first */
+    unsigned kept_count;
     bool has_mapped;          /* some node may have `may_be_mapped` */
     struct listing *listings; /* that wait for their readers, oldest first */
     unsigned listing_count;
@@ -77,6 +81,12 @@ void connection_unref(struct connection *connection);
 void connection_enlist(struct connection *connection);
 /* Takes it out of connection_list(), once. The caller has a reference. */
 void connection_unlist(struct connection *connection);
+
+/*
+ * Before the kernel learns anything about a draft's files. No watch reports what another connection
+ * does to those, so this returns true if one of the session's already knows them.
+ */
+bool connection_meet_draft(struct connection *connection);
 
 /* Counted references to connections, given back by scope. */
 struct connections {

@@ -16,6 +16,10 @@
      FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS | FUSE_HANDLE_KILLPRIV_V2 | KERNEL_INIT_EXT |            \
      KERNEL_DIRECT_IO_ALLOW_MMAP)
 
+/* These need a request for each open or close. */
+#define FEATURES_OF_OPENS                                                                          \
+    (FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS | FUSE_ATOMIC_O_TRUNC | KERNEL_PASSTHROUGH)
+
 static _Thread_local struct {
     char *bytes;
     uint64_t unique;
@@ -56,6 +60,8 @@ static void choose_features(struct connection *connection, const char *body, siz
     uint64_t offered = in.flags | (in.flags & KERNEL_INIT_EXT ? (uint64_t)in.flags2 << 32 : 0);
     bool may_pass = identity_is_admin() && !is_switched_on("SBXFS_NO_PASSTHROUGH");
     current.features = offered & (FEATURES | (may_pass ? KERNEL_PASSTHROUGH : 0));
+    if (connection->is_cached)
+        current.features &= ~(uint64_t)FEATURES_OF_OPENS;
     connection->passthrough = current.features & KERNEL_PASSTHROUGH;
     connection->maps_direct_files = current.features & KERNEL_DIRECT_IO_ALLOW_MMAP;
     /* The first kernels that could do this did not offer the flag, which came later. */

@@ -17,7 +17,8 @@ enum {
 };
 
 /* Stores the nodes that the request changes, or changes a name in, and returns their count. */
-static size_t find_changed(const char *request, size_t length, uint64_t nodes[2])
+static size_t find_changed(const struct connection *connection, const char *request, size_t length,
+                           uint64_t nodes[2])
 {
     const struct fuse_in_header *header = (const void *)request;
     const void *body = header + 1;
@@ -35,7 +36,10 @@ static size_t find_changed(const char *request, size_t length, uint64_t nodes[2]
         nodes[1] = ((const struct fuse_rename_in *)body)->newdir;
         return 2;
     case FUSE_WRITE:
-        return 0;
+        return connection->is_cached; /* elsewhere its open has waited */
+    case FUSE_COPY_FILE_RANGE:
+        nodes[0] = ((const struct fuse_copy_file_range_in *)body)->nodeid_out;
+        return 1;
     default:
         return needs_of(header->opcode)->need == NEED_WRITE;
     }
@@ -134,7 +138,8 @@ static int ask(struct connection *connection, const char *mount_path, pid_t pid,
 int pin_wait(struct connection *connection, const char *request, size_t length)
 {
     uint64_t nodes[2];
-    size_t count = connection->session->draft ? find_changed(request, length, nodes) : 0;
+    size_t count =
+        connection->session->draft ? find_changed(connection, request, length, nodes) : 0;
     pid_t pid = (pid_t)((const struct fuse_in_header *)request)->pid;
     for (int tries = 0, result = 0;;) {
         autofree char *mount_path = find_unpinned(connection, nodes, count);

@@ -48,7 +48,7 @@ void request_serve(struct connection *connection, char *request, size_t length)
                                  &(struct fuse_buf){.size = length, .mem = request});
     /* The kernel will not release a file that it never heard of. */
     struct fuse_file_info lost = {.fh = patch_end()};
-    if (lost.fh)
+    if (lost.fh && !connection->is_cached)
         handle_close(handle_of(&lost));
     call_declare(NULL);
     stalled_end_request(connection, &pending);

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "daemon/cache/pages.h"
 #include "daemon/cache/trust.h"
 #include "daemon/gate/change.h"
 #include "daemon/gate/guard.h"
@@ -39,7 +40,7 @@ static int describe_handle(const struct handle *handle, struct source_file *file
 }
 
 static int get_attributes(const struct call *call, struct node *node,
-                          const struct fuse_file_info *info)
+                          const struct fuse_file_info *info, struct stat *st, double *timeout)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     /* It starts the directory's watch. Whatever fails here fails again below. */
@@ -48,20 +49,41 @@ static int get_attributes(const struct call *call, struct node *node,
     unsigned events = entry_events(call, node);
     int result = info && !handle_of(info)->is_borrowed
                      ? describe_handle(handle_of(info), &target.file)
-                     : resolve_open(call, node, call->need, NULL, O_PATH, &target);
+                     : resolve_open(call, node, NEED_STAT, NULL, O_PATH, &target);
     if (result == -ESTALE)
         result = describe_unlinked(call, node, &target.file.st);
-    return result < 0 ? result : reply_attributes(call, node, events, &target.file.st);
+    *st = target.file.st;
+    *timeout = result < 0 ? 0 : entry_show(call, node, events, st);
+    return result;
+}
+
+static void answer_getattr(fuse_req_t req, fuse_ino_t id, const struct fuse_file_info *info,
+                           bool may_wait)
+{
+    struct call call = call_begin(req);
+    struct node *node = node_of(call.connection, id);
+    struct stat st;
+    double timeout;
+    int result = get_attributes(&call, node, node->is_dir ? NULL : info, &st, &timeout);
+    call_end(&call);
+    if (may_wait)
+        pages_drop_if_stale(call.connection, node);
+    if (result == 0)
+        fuse_reply_attr(req, &st, timeout);
+    call_fail(&call, result);
+}
+
+void attrs_reply(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+    answer_getattr(req, id, info, false);
 }
 
 void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    autocall struct call call = call_begin(req);
-    struct node *node = node_of(call.connection, id);
-    call_fail(&call, get_attributes(&call, node, node->is_dir ? NULL : info));
+    answer_getattr(req, id, info, true);
 }
 
-static int set_mode(int fd, mode_t mode)
+int attrs_set_mode(int fd, mode_t mode)
 {
     if (FCHMODAT2 >= 0 && syscall(FCHMODAT2, fd, "", mode, AT_EMPTY_PATH) == 0)
         return 0;
@@ -73,11 +95,11 @@ static int set_directory_mode(const struct call *call, const struct node_file *t
 {
     const struct identity *user = &call->session->rules->user;
     if (user->uid != 0 || !(mode & S_ISGID))
-        return set_mode(target->fd, mode);
+        return attrs_set_mode(target->fd, mode);
     struct identity member = *user;
     member.gid = target->file.st.st_gid;
     identity_assume(&member);
-    int result = set_mode(target->fd, mode);
+    int result = attrs_set_mode(target->fd, mode);
     identity_assume(user);
     return result;
 }
@@ -103,7 +125,7 @@ static int apply_attributes(const struct call *call, struct node_file *target,
             type == S_IFLNK ? -EOPNOTSUPP : change_check_mode(call, &target->judged, mode, "chmod");
         if (result == 0)
             result = type == S_IFDIR ? set_directory_mode(call, target, mode & 07777)
-                                     : set_mode(fd, mode & 07777);
+                                     : attrs_set_mode(fd, mode & 07777);
         if (result < 0)
             return result;
     }
@@ -163,7 +185,7 @@ static int change_by_name(const struct call *call, struct node *node, const stru
     int flags = which & FUSE_SET_ATTR_SIZE ? O_WRONLY | O_NONBLOCK : O_PATH;
     /* tar and cp finish each new file so. It needs no path, and is recorded as the creation. */
     if (flags == O_PATH)
-        target->fd = handle_lend_new(call->connection, node, &target->file.st.st_mode);
+        target->fd = handle_lend_new(call, node, &target->file.st.st_mode);
     bool is_new = target->fd >= 0 && resolve_node(call, node, &target->judged) == 0;
     if (!is_new)
         close_fd(&target->fd);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "daemon/cache/pages.h"
 #include "daemon/gate/change.h"
 #include "daemon/gate/guard.h"
 #include "daemon/inode/handle.h"
@@ -125,6 +126,8 @@ void op_write(fuse_req_t req, fuse_ino_t id UNUSED, const char *data, size_t siz
         (result = pwritev2(handle->fd, &part, 1, offset, appends ? RWF_APPEND : 0)) < 0)
         result = -errno;
     end_growth(handle, &growth, is_allowed);
+    if (result < 0 && info->writepage)
+        pages_note_failed_write(call.connection, handle->node);
     reply_written(&call, result);
 }
 

@@ -2,10 +2,12 @@
  * There are two kinds of node: files, which lie in a source, and those of the control directory,
  * which the sidecar serves. This is the only place that tells them apart. Operations that are not
  * routed always go to the handlers of files, and the gate refuses them where there is no source.
+ * On a connection that `is_cached`, some pass through daemon/ops/cached.h on their way.
  */
 #include "daemon/ops/dispatch.h"
 
 #include "daemon/kernel/protocol.h"
+#include "daemon/ops/cached.h"
 #include "daemon/ops/control_dir.h"
 #include "daemon/ops/operations.h"
 
@@ -14,12 +16,19 @@ static bool is_control(fuse_req_t req, fuse_ino_t id)
     return node_of(fuse_req_userdata(req), id)->is_control;
 }
 
+static bool is_cached(fuse_req_t req)
+{
+    return ((const struct connection *)fuse_req_userdata(req))->is_cached;
+}
+
 #define EXPAND(...) __VA_ARGS__
 /* Defines route_NAME(), which passes its arguments on to the implementation for the node. */
 #define ROUTE(name, parameters, ...)                                                               \
     static void route_##name(fuse_req_t req, fuse_ino_t id, EXPAND parameters)                     \
     {                                                                                              \
-        (is_control(req, id) ? control_operations.name : op_##name)(req, id, __VA_ARGS__);         \
+        (is_control(req, id)                        ? control_operations.name                      \
+         : is_cached(req) && cached_operations.name ? cached_operations.name                       \
+                                                    : op_##name)(req, id, __VA_ARGS__);            \
     }
 
 typedef struct fuse_file_info file_info;
@@ -54,6 +63,8 @@ static void route_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from
 {
     if (is_control(req, from_id) || is_control(req, to_id))
         fuse_reply_err(req, EXDEV);
+    else if (is_cached(req))
+        cached_copy_file_range(req, from_id, from_offset, from, to_id, to_offset, to, length);
     else
         op_copy_file_range(req, from, from_offset, to, to_offset, length);
 }

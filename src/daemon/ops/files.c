@@ -6,7 +6,7 @@
 #include "daemon/gate/change.h"
 #include "daemon/gate/guard.h"
 #include "daemon/gate/save.h"
-#include "daemon/inode/handle.h"
+#include "daemon/inode/kept.h"
 #include "daemon/ops/locks.h"
 #include "daemon/ops/operations.h"
 
@@ -31,7 +31,7 @@ static bool changes_file(int flags)
 static int open_past_leases(const struct call *call, struct node *node, int flags,
                             struct node_file *target)
 {
-    enum need need = changes_file(flags) ? NEED_WRITE : call->need;
+    enum need need = changes_file(flags) ? NEED_WRITE : NEED_READ;
     const char *action = need == NEED_WRITE ? "write" : "read";
     int result;
     for (int tries = 0; (result = resolve_open(call, node, need, action, source_flags(flags),
@@ -95,7 +95,7 @@ static int reopen_pointer(const struct call *call, struct node *node, struct fus
     return handle_open(call, node, &target, false, info);
 }
 
-static int open_node(const struct call *call, struct node *node, struct fuse_file_info *info)
+int files_open(const struct call *call, struct node *node, struct fuse_file_info *info)
 {
     autonodefile struct node_file target = NODE_FILE_INITIALIZER;
     uint32_t changes = call->session->draft ? draft_changes(call->connection) : 0;
@@ -105,7 +105,8 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
     result = open_past_leases(call, node, info->flags, &target);
     if (result < 0 || (result = change_check_descriptors(call, &target.judged)) < 0)
         return result;
-    if (!(info->flags & O_TRUNC))
+    /* In a read, this would keep the kernel from believing that the file has become shorter. */
+    if (!(info->flags & O_TRUNC) && !call->connection->is_cached)
         correct_attributes(call, node, &target.file.st);
     if (changes_file(info->flags))
         result = prepare_to_write(call, node, info->flags, &target);
@@ -121,7 +122,7 @@ static int open_node(const struct call *call, struct node *node, struct fuse_fil
 void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
-    int result = open_node(&call, node_of(call.connection, id), info);
+    int result = files_open(&call, node_of(call.connection, id), info);
     if (result == 0)
         fuse_reply_open(req, info);
     call_fail(&call, result);
@@ -129,8 +130,12 @@ void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 /* Sends the entry if `result` says that its file is open. Returns `result`. */
 static int reply_created(const struct call *call, int result, const struct fuse_entry_param *entry,
-                         const struct fuse_file_info *info)
+                         struct fuse_file_info *info)
 {
+    autokept struct handle *handle =
+        result == 0 && call->connection->is_cached ? handle_of(info) : NULL;
+    if (handle)
+        info->fh = handle->is_new ? KEPT_CREATOR : 0;
     if (result == 0)
         fuse_reply_create(call->req, entry, info);
     else
@@ -175,7 +180,7 @@ static int open_existing(const struct call *call, const struct parent_dir *paren
         return result == -ENOENT ? -ESTALE : result;
     struct node *node = node_of(call->connection, entry.ino);
     /* Only a new lookup makes the kernel follow a symlink, or check another user's permission. */
-    result = S_ISREG(entry.attr.st_mode) && !call->connection->shared ? open_node(call, node, info)
+    result = S_ISREG(entry.attr.st_mode) && !call->connection->shared ? files_open(call, node, info)
                                                                       : -ESTALE;
     entry.attr_timeout = 0;
     return reply_created(call, result, &entry, info);

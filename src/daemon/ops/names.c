@@ -6,7 +6,7 @@
 #include "daemon/admin/stalled.h"
 #include "daemon/gate/change.h"
 #include "daemon/gate/save.h"
-#include "daemon/inode/handle.h"
+#include "daemon/inode/kept.h"
 #include "daemon/ops/operations.h"
 
 static int look_up(struct call *call, fuse_ino_t dir, const char *name)
@@ -32,9 +32,22 @@ void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
     call_fail(&call, look_up(&call, dir, name));
 }
 
+static void forget_and_close(struct connection *connection, const struct fuse_forget_data *item)
+{
+    connection_lock(connection);
+    struct node *node = node_hold(node_of(connection, item->ino));
+    connection_unlock(connection);
+    stalled_forget(connection, item, 1);
+    kept_close_forgotten(connection, node);
+}
+
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items)
 {
-    stalled_forget(fuse_req_userdata(req), items, count);
+    struct connection *connection = fuse_req_userdata(req);
+    for (size_t i = 0; connection->is_cached && i < count; i++)
+        forget_and_close(connection, &items[i]);
+    if (!connection->is_cached)
+        stalled_forget(connection, items, count);
     fuse_reply_none(req);
 }
 
@@ -112,6 +125,9 @@ static int remove_name(const struct call *call, fuse_ino_t dir, const char *name
     if (result < 0)
         return result;
     autoheld struct held_node gone = held_child(call->connection, parent.node, name);
+    autokept struct handle *held_open = NULL;
+    if ((result = kept_hold_file(call, gone.node, &held_open)) < 0)
+        return result;
     bool is_saved = !is_dir && save_is_file(call, &parent.judged, name);
     result = is_saved ? save_remove(call, &parent.judged, name)
                       : gate_remove(call, &parent.judged, name, is_dir);
@@ -186,7 +202,9 @@ static int rename_name(const struct call *call, fuse_ino_t old_dir, const char *
         return rename_saved(call, &from, old_name, &to, new_name, flags);
     autoheld struct held_node moved = held_child(connection, from.node, old_name);
     autoheld struct held_node other = held_child(connection, to.node, new_name);
-    int moves_dir = gate_rename(call, &from.judged, old_name, &to.judged, new_name, flags);
+    autokept struct handle *held_open = NULL;
+    int moves_dir = kept_hold_file(call, other.node, &held_open)
+                        ?: gate_rename(call, &from.judged, old_name, &to.judged, new_name, flags);
     if (moves_dir < 0)
         return moves_dir;
     connection_lock(connection);

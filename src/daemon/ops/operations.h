@@ -24,6 +24,11 @@ void op_access(fuse_req_t req, fuse_ino_t id, int mask);
 void op_readlink(fuse_req_t req, fuse_ino_t id);
 void op_statfs(fuse_req_t req, fuse_ino_t id);
 
+/* Answers with the attributes of an open file, after the request has changed it. */
+void attrs_reply(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
+/* fchmod() that takes an O_PATH descriptor too. */
+must_check int attrs_set_mode(int fd, mode_t mode);
+
 /* xattr.c */
 void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
 void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size);
@@ -45,6 +50,8 @@ void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
                struct fuse_file_info *info);
 void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
 void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info);
+/* What op_open() does before it answers. The handle is left in `info`. */
+must_check int files_open(const struct call *call, struct node *node, struct fuse_file_info *info);
 
 /* data.c */
 void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *info);

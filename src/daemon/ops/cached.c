@@ -1,0 +1,186 @@
+#include "daemon/ops/cached.h"
+
+#include <fcntl.h>
+
+#include "daemon/cache/pages.h"
+#include "daemon/inode/kept.h"
+#include "daemon/ops/operations.h"
+
+static struct node *node_for(fuse_req_t req, fuse_ino_t id)
+{
+    return node_of(fuse_req_userdata(req), id);
+}
+
+/* Each process that writes gets the record that its open would have made. */
+static void record_writer(fuse_req_t req, struct handle *handle)
+{
+    pid_t pid = fuse_req_ctx(req)->pid;
+    if (!pid || atomic_exchange(&handle->opener, pid) == pid)
+        return;
+    autocall struct call call = call_begin(req);
+    autojudged struct judged_path judged = {0};
+    if (resolve_node(&call, handle->node, &judged) == 0)
+        gate_record(&call, &judged, AUDIT_CHANGE, "write", NULL);
+}
+
+/*
+ * Whoever creates a file may write it whatever its mode, as git does with its objects. If that
+ * handle has been closed, the mode gives way for a moment. No other request can see that.
+ */
+static int open_for_creator(fuse_req_t req, struct node *node, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin_alone(req);
+    autonodefile struct node_file target = NODE_FILE_INITIALIZER;
+    int result = resolve_open(&call, node, NEED_WRITE, NULL, O_PATH, &target);
+    mode_t mode = target.file.st.st_mode & 0777;
+    if (result < 0 || target.fd < 0 || attrs_set_mode(target.fd, mode | S_IRUSR | S_IWUSR) < 0)
+        return -EACCES;
+    result = files_open(&call, node, info);
+    int restored = attrs_set_mode(target.fd, mode);
+    if (result < 0)
+        return result;
+    struct handle *handle = handle_of(info);
+    connection_lock(call.connection);
+    handle->mode = 0;
+    connection_unlock(call.connection);
+    if (restored < 0)
+        kept_return(&handle);
+    return restored;
+}
+
+static int open_anew(fuse_req_t req, struct node *node, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin(req);
+    return files_open(&call, node, info);
+}
+
+/* Puts a handle for open(2)'s `flags` into `info`, and returns it. NULL after answering. */
+static struct handle *obtain(fuse_req_t req, fuse_ino_t id, int flags, struct fuse_file_info *info)
+{
+    struct connection *connection = fuse_req_userdata(req);
+    struct node *node = node_for(req, id);
+    bool has_created = info->fh == KEPT_CREATOR, writes = flags != O_RDONLY;
+    struct handle *handle =
+        flags & O_TRUNC ? NULL
+                        : kept_find(connection, node, writes ? NEED_WRITE : NEED_READ, has_created);
+    if (handle && writes)
+        record_writer(req, handle);
+    struct fuse_file_info opened = {.flags = flags, .fh = (uintptr_t)handle};
+    int result = handle ? 0 : open_anew(req, node, &opened);
+    if (result == -EACCES && has_created && writes)
+        result = open_for_creator(req, node, &opened);
+    if (result < 0 && info->writepage)
+        pages_note_failed_write(connection, node);
+    call_fail(&(struct call){.req = req}, result);
+    info->fh = opened.fh;
+    return result < 0 ? NULL : handle_of(info);
+}
+
+static void cached_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                        struct fuse_file_info *info)
+{
+    pages_note_read(fuse_req_userdata(req), node_for(req, id));
+    autokept struct handle *handle = obtain(req, id, O_RDONLY, info);
+    if (handle)
+        op_read(req, id, size, offset, info);
+}
+
+static void cached_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                         struct fuse_file_info *info)
+{
+    bool is_direct = info->fh == KEPT_CREATOR && (info->flags & O_ACCMODE) == O_WRONLY;
+    pages_note_change(fuse_req_userdata(req), node_for(req, id), !is_direct);
+    autokept struct handle *handle = obtain(req, id, O_WRONLY, info);
+    if (handle)
+        op_write(req, id, data, size, offset, info);
+}
+
+static void cached_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
+{
+    autokept struct handle *handle =
+        kept_find(fuse_req_userdata(req), node_for(req, id), NEED_WRITE, true);
+    if (handle)
+        info->fh = (uintptr_t)handle;
+    if (handle || (handle = obtain(req, id, O_RDONLY, info)))
+        op_fsync(req, id, only_data, info);
+}
+
+static void cached_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
+                             struct fuse_file_info *info)
+{
+    pages_note_change(fuse_req_userdata(req), node_for(req, id), false);
+    autokept struct handle *handle = obtain(req, id, O_WRONLY, info);
+    if (handle)
+        op_fallocate(req, id, mode, offset, length, info);
+}
+
+static void cached_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
+                         struct fuse_file_info *info)
+{
+    autokept struct handle *handle =
+        kept_find(fuse_req_userdata(req), node_for(req, id), NEED_WRITE, info->fh == KEPT_CREATOR);
+    if (handle)
+        info->fh = (uintptr_t)handle;
+    if (handle || (handle = obtain(req, id, O_RDONLY, info)))
+        op_lseek(req, id, offset, whence, info);
+}
+
+void cached_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_offset,
+                            struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
+                            struct fuse_file_info *to, size_t length)
+{
+    pages_note_change(fuse_req_userdata(req), node_for(req, to_id), false);
+    autokept struct handle *reader = obtain(req, from_id, O_RDONLY, from);
+    autokept struct handle *writer = reader ? obtain(req, to_id, O_WRONLY, to) : NULL;
+    if (writer)
+        op_copy_file_range(req, from, from_offset, to, to_offset, length);
+}
+
+static void cached_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info UNUSED)
+{
+    op_getattr(req, id, NULL);
+}
+
+static void cached_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int which,
+                           struct fuse_file_info *info)
+{
+    pages_note_change(fuse_req_userdata(req), node_for(req, id), false);
+    /* O_TRUNC comes without a file, like truncate(2), but sets the time, like ftruncate(2). */
+    bool is_open = !info && (which & FUSE_SET_ATTR_MTIME_NOW) && wanted->st_size == 0;
+    if (!(which & FUSE_SET_ATTR_SIZE) || !(info || is_open)) {
+        op_setattr(req, id, wanted, which, NULL);
+        return;
+    }
+    struct fuse_file_info file = {.fh = info ? info->fh : 0};
+    autokept struct handle *handle = obtain(req, id, O_WRONLY | (is_open ? O_TRUNC : 0), &file);
+    if (handle && is_open)
+        attrs_reply(req, id, &file);
+    else if (handle)
+        op_setattr(req, id, wanted, which, &file);
+}
+
+/* After this answer, the kernel never asks again. */
+static void decline(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info UNUSED)
+{
+    fuse_reply_err(req, ENOSYS);
+}
+
+/* It comes only for a file that was created before the first open. */
+static void cached_release(fuse_req_t req, fuse_ino_t id UNUSED, struct fuse_file_info *info UNUSED)
+{
+    fuse_reply_err(req, 0);
+}
+
+const struct fuse_lowlevel_ops cached_operations = {
+    .getattr = cached_getattr,
+    .setattr = cached_setattr,
+    .opendir = decline,
+    .open = decline,
+    .read = cached_read,
+    .write = cached_write,
+    .flush = decline,
+    .release = cached_release,
+    .fsync = cached_fsync,
+    .fallocate = cached_fallocate,
+    .lseek = cached_lseek,
+};
