@@ -76,6 +76,8 @@ struct source_ops {
     bool (*has_moved_directory)(struct source *);
     /* Whether, since the last call, a change has made a host directory show in an older one. */
     bool (*was_rearranged)(struct source *);
+    /* False if no change by the host can show in the directory `path`, or below it. */
+    bool (*follows_host)(struct source *, const char *path);
 };
 
 /* source_ops.open() for looking or reading. `st` may be NULL. */

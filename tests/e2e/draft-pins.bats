@@ -93,6 +93,40 @@ start() {
     equals "$(changes)" ""
 }
 
+@test "a pinned draft watches only the directories that lead to live names, and caches the others" {
+    printf '*.log\ncache/\n' >.gitignore
+    mkdir -p plain/{1..20} deep/er/cache
+    echo old | tee plain/{1..20}/file deep/er/{file,a.log,cache/file} >/dev/null
+    start
+    mount_draft
+    count() { sbxfs status --json | jq ".daemon.$1"; }
+    in_draft 'grep -r --exclude-dir=.git -c . >/dev/null; mv plain/1 plain/moved'
+    (($(count watches) > 20))
+    in_draft 'git tag pinned; find . >/dev/null'
+    equals "$(count watches) $(count unwatched)" "4 0"
+
+    stat ../mnt/plain/*/file >/dev/null
+    before=$(count requests)
+    sleep 0.1 # longer than what is not watched is cached
+    stat ../mnt/plain/{moved,{2..20}}/file >/dev/null
+    (($(count requests) - before < 10))
+
+    shows() { [[ $(cat "../mnt/$1") == "$2" ]]; }
+    echo new | tee deep/er/{a.log,cache/file} >/dev/null
+    wait_for shows deep/er/a.log new
+    wait_for shows deep/er/cache/file new
+    mv deep away
+    wait_for test ! -e ../mnt/deep/er/a.log
+    mv away deep
+    wait_for shows deep/er/a.log new
+
+    echo old >plain/2/b.log
+    in_draft 'cat plain/2/b.log'
+    equals "$(count watches)" 6
+    rm plain/2/b.log
+    wait_for test ! -e ../mnt/plain/2/b.log
+}
+
 @test "a snapshot shows the source's attributes, so git reads no file again" {
     ln -s host.txt link
     echo one >first

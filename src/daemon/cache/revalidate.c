@@ -241,10 +241,14 @@ static void check_directory(struct revalidation *revalidation, unsigned sweep)
     struct judged_path *judged = &revalidation->parent.judged;
     connection_lock(revalidation->connection);
     bool has_negatives = dir->directory->has_negatives;
+    bool needed_no_watch = dir->directory->is_prepared && !dir->directory->follows_host;
     connection_unlock(revalidation->connection);
     /* Its watch may have ended unnoticed, or its mount may have other settings now. */
     if (revalidation->resolved == 0 && judged_path_allows(judged, NEED_STAT))
         revalidation->resolved = trust_prepare(&revalidation->call, dir, judged);
+    /* With a new pin, a live name may have been looked up after the inventory, and not watched. */
+    revalidation->is_rearranged |=
+        needed_no_watch && revalidation->resolved == 0 && gate_follows_host(judged);
     if (has_negatives)
         drop_negatives(revalidation);
     if (sweep & SWEEP_EXPIRE)

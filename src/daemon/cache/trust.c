@@ -6,7 +6,7 @@
 #include "daemon/gate/view_tree.h"
 
 static int watch_source(const struct call *call, struct node *dir, struct judged_path *judged,
-                        enum trust *trust)
+                        bool follows_host, enum trust *trust)
 {
     const struct volume *volume = judged->volume;
     struct source_file file = {0};
@@ -26,8 +26,12 @@ static int watch_source(const struct call *call, struct node *dir, struct judged
     struct traits traits = host.st_dev == volume->dev ? volume->traits : traits_of(fd);
     judged->folds = traits.folds || (traits.may_fold && traits_dir_folds(fd)) ||
                     (volume_copies_on_write(volume) && !judged->is_top && judged->in_folding_dir);
+    if (!follows_host)
+        watch_remove(&dir->directory->watcher);
     if (volume->uncached)
         *trust = TRUST_NONE;
+    else if (!follows_host && !judged->folds)
+        *trust = TRUST_WATCHED;
     else if (traits.remote)
         *trust = TRUST_REMOTE;
     else if (!judged->folds && watch_add(&dir->directory->watcher, fd, &file.st) == 0)
@@ -42,8 +46,9 @@ int trust_prepare(const struct call *call, struct node *dir, struct judged_path 
     /* Runs come and go without a notice. The rest of the view tree changes only at a reload. */
     bool lasts = judged->view_path && view_path_in_workspace(judged->view_path);
     enum trust trust = lasts ? TRUST_WATCHED : TRUST_NONE;
+    bool follows_host = gate_follows_host(judged);
     if (volume_is_open(judged->volume)) {
-        int result = watch_source(call, dir, judged, &trust);
+        int result = watch_source(call, dir, judged, follows_host, &trust);
         if (result < 0)
             return result;
     }
@@ -53,6 +58,7 @@ int trust_prepare(const struct call *call, struct node *dir, struct judged_path 
         trust = MIN(trust, parent->directory->trust);
     dir->directory->trust = trust;
     dir->directory->folds = judged->folds;
+    dir->directory->follows_host = follows_host;
     dir->directory->is_prepared = true;
     return 0;
 }

@@ -77,6 +77,8 @@ must_check int gate_stat(const struct call *call, struct judged_path *judged,
 must_check int gate_describe(const struct volume *volume, int fd, struct source_file *file);
 /* Replaces *fd, the directory at `dir`, by the host's that shows there; see open_host_dir(). */
 void gate_find_host_dir(const struct judged_path *dir, int *fd);
+/* Whether a change by the host can show in or below that directory; see follows_host(). */
+bool gate_follows_host(const struct judged_path *dir);
 /* Whether the session may neither see nor change this attribute. Accepts a NULL volume. */
 bool gate_reserves_xattr(const struct volume *volume, const char *name);
 /* See the source_ops of these names. They accept a NULL volume. */

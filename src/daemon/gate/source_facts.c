@@ -66,6 +66,12 @@ void gate_find_host_dir(const struct judged_path *dir, int *fd)
     *fd = source->ops->open_host_dir(source, dir->path);
 }
 
+bool gate_follows_host(const struct judged_path *dir)
+{
+    struct source *source = source_of(dir->volume);
+    return source && (!source->ops->follows_host || source->ops->follows_host(source, dir->path));
+}
+
 bool gate_reserves_xattr(const struct volume *volume, const char *name)
 {
     const struct source *source = source_of(volume);

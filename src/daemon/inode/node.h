@@ -35,8 +35,9 @@ struct node_directory {
     off_t end;           /* the offset after its last name, if the latest has got there; else 0 */
     int64_t listed_ms;   /* when the kernel last got a part of its listing; 0 if that is dropped */
     enum trust trust;
-    bool is_prepared; /* `trust` and `folds` are known */
+    bool is_prepared; /* `trust` and the next two are known */
     bool folds;
+    bool follows_host;  /* else it needs no watch */
     bool has_negatives; /* the kernel may remember that names are missing */
     bool is_outdated;   /* with all below it; only while daemon/cache/revalidate.c lists those */
     struct watcher watcher;

@@ -277,5 +277,6 @@ int listing_list(struct source_dir *dir, source_entry_fn *each, void *context);
 int listing_stat(struct source_dir *dir, const char *name, struct source_file *file);
 void listing_close(struct source_dir *dir);
 int listing_open_host_dir(struct source *source, const char *path);
+bool listing_follows_host(struct source *source, const char *path);
 /* Under the lock: 0 if the directory shows no name, else -ENOTEMPTY. */
 must_check int listing_check_empty(struct layer *layer, const struct lookup *found);

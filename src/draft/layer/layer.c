@@ -246,6 +246,7 @@ const struct source_ops layer_ops = {
     .path_before_move = lookup_path_before_move,
     .has_moved_directory = layer_has_moved_directory,
     .was_rearranged = layer_was_rearranged,
+    .follows_host = listing_follows_host,
 };
 
 static int clear(const struct layer *layer)

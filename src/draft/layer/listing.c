@@ -108,6 +108,21 @@ int listing_open_host_dir(struct source *source, const char *path)
     return only < 0 ? only : steal_fd(&only);
 }
 
+bool listing_follows_host(struct source *source, const char *path)
+{
+    struct layer *layer = (struct layer *)source;
+    struct source *host = layer->host;
+    if (!host->ops->follows_host)
+        return true;
+    HOLD_LAYER(layer, false);
+    LOOKUP(found);
+    struct shown shown = {0};
+    bool follows = find_directory(layer, path, &found) < 0 || shown_at(layer, &found, &shown) < 0;
+    for (size_t i = 0; !follows && i < shown.count; i++)
+        follows = host->ops->follows_host(host, shown.paths[i]);
+    return follows;
+}
+
 struct name {
     UT_hash_handle hh;
     ino_t ino;

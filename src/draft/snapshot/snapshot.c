@@ -16,6 +16,12 @@ enum {
     DEV_RENUMBERED = 0xfffffe02,
 };
 
+/* An open hash table. */
+struct key_set {
+    uint64_t *slots;
+    size_t size;
+};
+
 struct snapshot {
     struct source source;
     struct source *host;
@@ -26,10 +32,11 @@ struct snapshot {
     dev_t host_dev;
     blksize_t block_size;
 
-    /* An open hash table of the stored files' inodes. It is filled when it is first needed. */
-    pthread_mutex_t inodes_lock;
-    uint64_t *_Atomic inodes;
-    size_t inode_slots;
+    /* The index, which is made when it is first needed. */
+    pthread_mutex_t index_lock;
+    atomic_bool has_index;
+    struct key_set inodes;    /* of the stored files */
+    struct key_set near_live; /* the listings that have a live name, or lead to one */
 };
 
 struct snapshot_dir {
@@ -71,55 +78,84 @@ static struct source_file describe(const struct snapshot *snapshot, const struct
     }};
 }
 
-static uint64_t inode_key(uint64_t dev, uint64_t ino)
+static uint64_t key_of(uint64_t high, uint64_t low)
 {
-    return (ino ^ dev << 32) * 0x9e3779b97f4a7c15 | 1;
+    return (low ^ high << 32) * 0x9e3779b97f4a7c15 | 1;
 }
 
-static uint64_t *inode_slot(uint64_t *table, size_t slots, uint64_t key)
+static uint64_t *key_slot(const struct key_set *set, uint64_t key)
 {
-    size_t at = (key >> 16) % slots;
-    while (table[at] && table[at] != key)
-        at = (at + 1) % slots;
-    return &table[at];
+    size_t at = (key >> 16) % set->size;
+    while (set->slots[at] && set->slots[at] != key)
+        at = (at + 1) % set->size;
+    return &set->slots[at];
 }
 
-static void load_inodes(struct snapshot *snapshot)
+static bool key_set_fill(struct key_set *set, const struct buffer *keys)
 {
-    HOLD(&snapshot->inodes_lock);
-    if (snapshot->inodes)
-        return;
-    autobuffer struct buffer queue = {0}, keys = {0};
-    buffer_append(&queue, &snapshot->root->listing, sizeof(struct batch_ref));
-    for (size_t at = 0; at < queue.length; at += sizeof(struct batch_ref)) {
-        const struct stored_listing *listing;
-        if (batches_listing(&snapshot->batches, *(struct batch_ref *)(queue.data + at), &listing) <
-            0)
-            continue;
-        for (const struct stored_file *file = listing->files;
-             file < listing->files + listing->count; file++) {
-            uint64_t key = inode_key(device_of(snapshot, file), file->ino);
-            if (!(file->flags & STORED_LIVE))
-                buffer_append(&keys, &key, sizeof key);
-            if (stored_is_dir(file))
-                buffer_append(&queue, &file->listing, sizeof file->listing);
-        }
+    size_t count = keys->length / sizeof(uint64_t);
+    free(set->slots);
+    set->size = 2 * count + 1;
+    set->slots = keys->failed ? NULL : calloc(set->size, sizeof *set->slots);
+    for (const uint64_t *key = (uint64_t *)keys->data; set->slots && count > 0; count--, key++)
+        *key_slot(set, *key) = *key;
+    return set->slots != NULL;
+}
+
+struct queued_dir {
+    struct batch_ref listing;
+    size_t parent; /* its place in the queue; the root is its own */
+    bool is_near_live;
+};
+
+static void note_live(struct queued_dir *queue, size_t at, struct buffer *keys)
+{
+    for (; !queue[at].is_near_live; at = queue[at].parent) {
+        queue[at].is_near_live = true;
+        uint64_t key = key_of(queue[at].listing.batch, queue[at].listing.number);
+        buffer_append(keys, &key, sizeof key);
     }
-    size_t count = keys.length / sizeof(uint64_t), slots = 2 * count + 1;
-    uint64_t *table = queue.failed || keys.failed ? NULL : calloc(slots, sizeof *table);
-    for (const uint64_t *key = (uint64_t *)keys.data; table && count > 0; count--, key++)
-        *inode_slot(table, slots, *key) = *key;
-    snapshot->inode_slots = slots;
-    snapshot->inodes = table;
+}
+
+/* False for want of memory. */
+static bool load_index(struct snapshot *snapshot)
+{
+    if (snapshot->has_index)
+        return true;
+    HOLD(&snapshot->index_lock);
+    if (snapshot->has_index)
+        return true;
+    autobuffer struct buffer queue = {0}, inodes = {0}, near_live = {0};
+    struct queued_dir next = {snapshot->root->listing};
+    buffer_append(&queue, &next, sizeof next);
+    for (size_t at = 0; at < queue.length / sizeof next; at++) {
+        const struct stored_listing *listing;
+        struct batch_ref ref = ((struct queued_dir *)queue.data)[at].listing;
+        bool is_read = batches_listing(&snapshot->batches, ref, &listing) == 0, has_live = !is_read;
+        for (size_t i = 0; is_read && i < listing->count; i++) {
+            const struct stored_file *file = &listing->files[i];
+            uint64_t key = key_of(device_of(snapshot, file), file->ino);
+            if (file->flags & STORED_LIVE)
+                has_live = true;
+            else
+                buffer_append(&inodes, &key, sizeof key);
+            next = (struct queued_dir){file->listing, at};
+            if (stored_is_dir(file))
+                buffer_append(&queue, &next, sizeof next);
+        }
+        if (has_live)
+            note_live((struct queued_dir *)queue.data, at, &near_live);
+    }
+    snapshot->has_index = !queue.failed && key_set_fill(&snapshot->inodes, &inodes) &&
+                          key_set_fill(&snapshot->near_live, &near_live);
+    return snapshot->has_index;
 }
 
 bool snapshot_has_inode(struct source *source, const struct stat *st)
 {
     struct snapshot *snapshot = snapshot_of(source);
-    if (snapshot && !snapshot->inodes)
-        load_inodes(snapshot);
-    return snapshot && snapshot->inodes &&
-           *inode_slot(snapshot->inodes, snapshot->inode_slots, inode_key(st->st_dev, st->st_ino));
+    return snapshot && load_index(snapshot) &&
+           *key_slot(&snapshot->inodes, key_of(st->st_dev, st->st_ino));
 }
 
 void snapshot_keep_apart(struct source *source, struct stat *st)
@@ -216,7 +252,6 @@ static int snapshot_open_file(struct source *source, const char *path, int flags
     return open_copy(snapshot, stored, flags);
 }
 
-/* Its watch tells of the live names, and of the directories that lead to them. */
 static int snapshot_open_host_dir(struct source *source, const char *path)
 {
     struct snapshot *snapshot = (struct snapshot *)source;
@@ -227,6 +262,20 @@ static int snapshot_open_host_dir(struct source *source, const char *path)
         return result ?: -ENOTDIR;
     int fd = snapshot->host->ops->open_host_dir(snapshot->host, path);
     return !is_live && content_is_gone(fd) ? -ENODATA : fd;
+}
+
+/* The host can also rename or replace a directory on the way to a live name. */
+static bool snapshot_follows_host(struct source *source, const char *path)
+{
+    struct snapshot *snapshot = (struct snapshot *)source;
+    const struct stored_file *stored;
+    int result = find(snapshot, path, &stored);
+    if (result < 0)
+        return !content_is_gone(result);
+    if (!stored_is_dir(stored))
+        return stored->flags & STORED_LIVE;
+    return !load_index(snapshot) ||
+           *key_slot(&snapshot->near_live, key_of(stored->listing.batch, stored->listing.number));
 }
 
 static int open_host_side(struct snapshot_dir *dir)
@@ -305,7 +354,8 @@ static void snapshot_free(struct source *source)
     struct snapshot *snapshot = (struct snapshot *)source;
     source_free(snapshot->host);
     batches_close(&snapshot->batches);
-    free(snapshot->inodes);
+    free(snapshot->inodes.slots);
+    free(snapshot->near_live.slots);
     free(snapshot);
 }
 
@@ -318,6 +368,7 @@ static const struct source_ops snapshot_ops = {
     .dir_close = snapshot_dir_close,
     .free = snapshot_free,
     .sync = snapshot_sync,
+    .follows_host = snapshot_follows_host,
 };
 
 struct source *snapshot_open(const char *workspace, const struct pin *pin, struct source *host)
@@ -331,7 +382,7 @@ struct source *snapshot_open(const char *workspace, const struct pin *pin, struc
                                   host,
                                   {.dir = -1},
                                   .batch = pin->root.batch,
-                                  .inodes_lock = PTHREAD_MUTEX_INITIALIZER};
+                                  .index_lock = PTHREAD_MUTEX_INITIALIZER};
     struct stat st = {0};
     autoclose int root = source_open(host, "", O_PATH, &st);
     snapshot->host_dev = st.st_dev;
