@@ -60,6 +60,8 @@ struct source_ops {
 
     /* The rest is for a source that is more than a host directory. Each may be NULL. */
 
+    /* What open() with O_PATH would say of the file, where that is cheaper without a descriptor. */
+    int (*stat)(struct source *, const char *path, struct source_file *file);
     /* fstat() as the session sees it, for a descriptor from open() that is not borrowed. */
     int (*describe)(struct source *, int fd, struct source_file *file);
     /* Puts its own records on the disk, as a part of any fsync() by the session. */

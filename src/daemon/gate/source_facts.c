@@ -19,6 +19,8 @@ static int stat_in_source(struct judged_path *judged, struct source_dir *open, s
     int result = -ESTALE;
     if (source && open && !judged->is_top) {
         result = open->ops->dir_stat(open, path_name(judged->path), &file);
+    } else if (source && source->ops->stat) {
+        result = source->ops->stat(source, judged->path, &file);
     } else if (source) {
         autoclose int fd = source->ops->open(source, judged->path, O_PATH, 0, false, &file);
         result = MIN(fd, 0);

@@ -66,8 +66,8 @@ static int make_quickly(struct layer *layer, const char *path, const struct maki
     if (S_ISDIR(what->mode) && found.host_path &&
         lookup_directory_record(layer, found.host_path, &record) != 0)
         return -EAGAIN;
-    autoclose int host =
-        found.host_path ? source_open(layer->host, found.host_path, O_PATH, NULL) : -ENOENT;
+    struct stat st;
+    int host = found.host_path ? lookup_stat_host(layer, found.host_path, &st) : -ENOENT;
     result = host == -ENOENT ? make_in_tree(layer, path, what) : -EAGAIN;
     layer->additions += result >= 0;
     return result == -EEXIST ? -EAGAIN : result;
@@ -153,9 +153,8 @@ static int remove_quickly(struct layer *layer, const char *path)
     if (result < 0 || !found.parent_is_made)
         return result < 0 ? result : -EAGAIN;
     autoclose int parent = content_open_parent(layer->folders.tree, path);
-    autoclose int host =
-        found.host_path ? source_open(layer->host, found.host_path, O_PATH, NULL) : -ENOENT;
     struct stat st;
+    int host = found.host_path ? lookup_stat_host(layer, found.host_path, &st) : -ENOENT;
     if (parent < 0 || host != -ENOENT ||
         fstatat(parent, path_name(path), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
         format_is_whiteout(st.st_mode))

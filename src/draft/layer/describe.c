@@ -97,8 +97,7 @@ void describe_shown(struct layer *layer, const char *path, struct stat *st)
         return;
     for (size_t i = shown.origin ? 1 : 0; i < shown.count; i++) {
         struct stat host;
-        autoclose int fd = source_open(layer->host, shown.paths[i], O_PATH | O_DIRECTORY, &host);
-        if (fd < 0)
+        if (lookup_stat_host(layer, shown.paths[i], &host) < 0 || !S_ISDIR(host.st_mode))
             continue;
         merge_times(st, &host);
         /* 1 says that subdirectories are not counted. */
@@ -124,11 +123,11 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
         return result;
     const struct origin *origin = &known->origin;
     struct stat host;
-    autoclose int host_fd = source_open(layer->host, origin->path, O_PATH, &host);
+    int looked = lookup_stat_host(layer, origin->path, &host);
     dev_t dev = origin->dev ? origin->dev : layer->host_dev;
     /* Once the host lets go of its file, that number may be given to any other. */
-    bool is_there = host_fd >= 0 && host.st_ino == origin->ino && host.st_dev == dev;
-    if (origin->ino && (is_there || host_fd == -EACCES)) {
+    bool is_there = looked == 0 && host.st_ino == origin->ino && host.st_dev == dev;
+    if (origin->ino && (is_there || looked == -EACCES)) {
         st->st_dev = dev;
         st->st_ino = origin->ino;
     }
@@ -138,7 +137,7 @@ int describe_copy(struct layer *layer, int fd, const char *name, struct stat *st
         st->st_mode = (st->st_mode & ~S_IRWXU) | (origin->mode & S_IRWXU);
     }
     if (S_ISDIR(st->st_mode)) {
-        if (host_fd >= 0 && S_ISDIR(host.st_mode)) {
+        if (looked == 0 && S_ISDIR(host.st_mode)) {
             st->st_nlink = count_directory(layer, fd, name, known, st->st_nlink, &host);
             if (time_ns(host.st_mtim) != origin->mtime_ns)
                 merge_times(st, &host);

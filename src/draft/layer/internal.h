@@ -145,7 +145,7 @@ struct lookup {
         FOUND_TREE,
         FOUND_HOST
     } kind;
-    int fd; /* O_PATH */
+    int fd; /* O_PATH; see lookup_stat() */
     struct stat st;
 };
 
@@ -156,6 +156,10 @@ must_check int lookup_locate(struct layer *layer, const char *path, struct looku
 must_check int lookup_open(struct layer *layer, struct lookup *found); /* once it is located */
 /* Both of those. */
 must_check int lookup_find(struct layer *layer, const char *path, struct lookup *found);
+/* The same, but a snapshot's file gets a descriptor only if it has other names. */
+must_check int lookup_stat(struct layer *layer, const char *path, struct lookup *found);
+/* Of the host's `path`. It needs no lock. */
+must_check int lookup_stat_host(struct layer *layer, const char *path, struct stat *st);
 static inline bool lookup_exists(const struct lookup *found)
 {
     return found->kind == FOUND_TREE || found->kind == FOUND_HOST;

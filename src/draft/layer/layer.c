@@ -124,18 +124,34 @@ static int check_access(const struct lookup *found, int flags)
     return allowed || errno == EROFS ? 0 : -errno;
 }
 
-/* Reading an untouched file is the common case: straight to the host. -EAGAIN if it is not that. */
-static int borrow(struct layer *layer, const char *path, int flags, struct source_file *file)
+/*
+ * Opens a regular file of the tree in one step. -ENOENT if the tree has nothing there, and -EAGAIN
+ * for all else. Under the lock, an open must not wait for a FIFO or a lease.
+ */
+static int open_in_tree(struct layer *layer, const char *path, int flags, struct source_file *file)
+{
+    bool may_wait = !(flags & O_NONBLOCK);
+    autoclose int fd =
+        file_open_beneath(layer->folders.tree, path, may_wait ? O_PATH : flags, 0, 0);
+    *file = (struct source_file){0};
+    if (fd < 0 || may_wait || fstat(fd, &file->st) < 0 || !S_ISREG(file->st.st_mode))
+        return fd == -ENOENT ? fd : -EAGAIN;
+    return describe_copy(layer, fd, "", &file->st) ?: steal_fd(&fd);
+}
+
+/* The common cases: a file of the tree, or reading an untouched one. Otherwise, -EAGAIN. */
+static int open_quickly(struct layer *layer, const char *path, int flags, bool change,
+                        struct source_file *file)
 {
     LOOKUP(found);
     {
         HOLD_LAYER(layer, false);
         int result = lookup_locate(layer, path, &found);
-        if (result < 0 || !found.host_path || found.parent_is_made)
-            return result < 0 ? result : -EAGAIN;
-        if (found.parent_in_tree &&
-            (found.fd = file_open_beneath(layer->folders.tree, path, O_PATH, 0, 0)) != -ENOENT)
-            return -EAGAIN;
+        if (result < 0)
+            return result;
+        result = found.parent_in_tree ? open_in_tree(layer, path, flags, file) : -ENOENT;
+        if (result != -ENOENT || change || !found.host_path)
+            return result != -ENOENT ? result : -EAGAIN;
     }
     autoclose int fd = source_open(layer->host, found.host_path, flags, &file->st);
     file->borrowed = true;
@@ -146,7 +162,7 @@ static int borrow(struct layer *layer, const char *path, int flags, struct sourc
 static int open_existing(struct layer *layer, const char *path, int flags, bool change,
                          bool with_data, struct source_file *file)
 {
-    int result = change || (flags & O_PATH) ? -EAGAIN : borrow(layer, path, flags, file);
+    int result = flags & O_PATH ? -EAGAIN : open_quickly(layer, path, flags, change, file);
     while (result == -EAGAIN) {
         LOOKUP(found);
         {
@@ -191,6 +207,14 @@ static int layer_open(struct source *source, const char *path, int flags, mode_t
     lookup_note_plain(layer, file->st.st_ino, true);
     snapshot_keep_apart(layer->host, &file->st);
     return steal_fd(&fd);
+}
+
+static int layer_stat(struct source *source, const char *path, struct source_file *file)
+{
+    struct layer *layer = (struct layer *)source;
+    LOOKUP(found);
+    HOLD_LAYER(layer, false);
+    return lookup_stat(layer, path, &found) ?: see(layer, &found, file);
 }
 
 static bool layer_reserves_xattr(const char *name)
@@ -242,6 +266,7 @@ const struct source_ops layer_ops = {
     .statfs = layer_statfs,
     .free = layer_free,
     .sync = sync_records,
+    .stat = layer_stat,
     .describe = describe_file,
     .path_before_move = lookup_path_before_move,
     .has_moved_directory = layer_has_moved_directory,

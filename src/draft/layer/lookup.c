@@ -207,10 +207,19 @@ static char *path_before_move(const struct known_dir *dir, const char *path)
     return content_join(dir->moved_from, rest + (*rest == '/'));
 }
 
+int lookup_stat_host(struct layer *layer, const char *path, struct stat *st)
+{
+    int result = snapshot_stat(layer->host, path, st);
+    if (result != -EREMOTE)
+        return result;
+    autoclose int fd = source_open(layer->host, path, O_PATH, st);
+    return fd < 0 ? fd : 0;
+}
+
 static bool host_lacks(struct layer *layer, const char *path)
 {
-    autoclose int fd = source_open(layer->host, path, O_PATH, NULL);
-    return content_is_gone(fd);
+    struct stat st;
+    return content_is_gone(lookup_stat_host(layer, path, &st));
 }
 
 int lookup_locate(struct layer *layer, const char *path, struct lookup *found)
@@ -292,7 +301,7 @@ static bool lacks_counterpart(struct layer *layer, const struct lookup *found)
     return content_is_gone(fd);
 }
 
-int lookup_open(struct layer *layer, struct lookup *found)
+static int look(struct layer *layer, struct lookup *found, bool needs_fd)
 {
     const char *path = found->path;
     int fd = !found->parent_in_tree ? -ENOENT
@@ -307,6 +316,12 @@ int lookup_open(struct layer *layer, struct lookup *found)
             return 0;
         return layer_fill(layer, fd) ?: fstat(fd, &found->st) < 0 ? -errno : 0;
     }
+    if (fd == -ENOENT && found->host_path && !needs_fd &&
+        snapshot_stat(layer->host, found->host_path, &found->st) == 0 &&
+        !has_other_names(&found->st)) {
+        found->kind = FOUND_HOST;
+        return 0;
+    }
     if (fd == -ENOENT && found->host_path)
         fd = source_open(layer->host, found->host_path, O_PATH, &found->st);
     if (fd < 0)
@@ -314,6 +329,16 @@ int lookup_open(struct layer *layer, struct lookup *found)
     found->fd = fd;
     found->kind = FOUND_HOST;
     return 0;
+}
+
+int lookup_open(struct layer *layer, struct lookup *found)
+{
+    return look(layer, found, true);
+}
+
+int lookup_stat(struct layer *layer, const char *path, struct lookup *found)
+{
+    return lookup_locate(layer, path, found) ?: look(layer, found, false);
 }
 
 bool lookup_covers_host(struct layer *layer, const struct lookup *found)

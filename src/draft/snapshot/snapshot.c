@@ -176,6 +176,17 @@ bool snapshot_is_live(struct source *source, const char *path)
     return !snapshot || (find(snapshot, path, &file) == 0 && (file->flags & STORED_LIVE));
 }
 
+int snapshot_stat(struct source *source, const char *path, struct stat *st)
+{
+    struct snapshot *snapshot = snapshot_of(source);
+    const struct stored_file *file = NULL;
+    int result = snapshot ? find(snapshot, path, &file) : 0;
+    if (result < 0 || !file || (file->flags & STORED_LIVE))
+        return result ?: -EREMOTE;
+    *st = describe(snapshot, file).st;
+    return 0;
+}
+
 int snapshot_stamp(struct source *source, const char *path, int fd, dev_t root_dev,
                    struct origin *origin)
 {

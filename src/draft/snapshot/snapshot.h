@@ -18,6 +18,8 @@ struct source *snapshot_open(const char *workspace, const struct pin *pin, struc
 /* origin_stamp() for the descriptor `fd` that `source` has given for `path`. */
 must_check int snapshot_stamp(struct source *source, const char *path, int fd, dev_t root_dev,
                               struct origin *origin);
+/* Makes no system call. -EREMOTE if the host's own file shows at `path`: open that instead. */
+must_check int snapshot_stat(struct source *source, const char *path, struct stat *st);
 /* Whether the host's own file shows at `path`. */
 bool snapshot_is_live(struct source *source, const char *path);
 /* Whether a stored file has the device and inode number of `st`. */
