@@ -1,5 +1,6 @@
 #include "base/file_copy.h"
 
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -45,6 +46,12 @@ int file_copy(int from, int to)
         at = end;
     }
     return ftruncate(to, st.st_size) < 0 ? -errno : 0;
+}
+
+bool file_can_reflink(int from, int dir)
+{
+    autoclose int trial = file_open_beneath(dir, "", O_WRONLY | O_TMPFILE, 0600, 0);
+    return trial >= 0 && ioctl(trial, FICLONE, from) == 0;
 }
 
 int64_t file_copy_stream(int from, int to, uint64_t limit, file_chunk_fn *each, void *context)

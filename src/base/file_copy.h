@@ -8,6 +8,8 @@
  * reflink where that works, else keeping holes. It leaves both offsets anywhere.
  */
 must_check int file_copy(int from, int to);
+/* Whether that would make a reflink, for a copy in the directory `dir`. False if it cannot tell. */
+bool file_can_reflink(int from, int dir);
 
 /* Sees each chunk before it is written. A negative result ends the copy, which returns it. */
 typedef int file_chunk_fn(void *context, const void *data, size_t length);

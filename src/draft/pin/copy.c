@@ -1,8 +1,11 @@
 /* Copying the files that no earlier snapshot has. The host may be changing them. */
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/param.h>
+#include <sys/uio.h>
 
 #include "base/clock.h"
+#include "base/file_copy.h"
 #include "base/parallel.h"
 #include "draft/content.h"
 #include "draft/pin/scan.h"
@@ -11,6 +14,7 @@ enum {
     TRIES_MAX = 3,
     TICK_NS = 20000000, /* the kernel's clock for files moves at least this often */
     COARSE_TICK_NS = 2000000000,
+    AHEAD_BYTES = 128 << 10, /* of each file; the kernel reads ahead within a longer one */
 };
 
 struct copying {
@@ -85,11 +89,40 @@ static int copy_file(const struct copying *copying, const struct pending_copy *i
     return 0;
 }
 
+/* Whether a copy of `fd` would wait for the disk. A reflink reads no content. */
+static bool is_cold(const struct copying *copying, int fd)
+{
+    char byte;
+    return preadv2(fd, &(struct iovec){&byte, 1}, 1, 0, RWF_NOWAIT) < 0 && errno == EAGAIN &&
+           !file_can_reflink(fd, copying->builder->batches->dir);
+}
+
+/* Starts the reads of a folder's files together, unless the first of them needs none. */
+static void read_ahead(const struct copying *copying, size_t first)
+{
+    bool is_first = true;
+    for (size_t i = first; i < MIN(first + BATCH_FOLDER_FILES, copying->count); i++) {
+        const struct pending_copy *item = &copying->items[i];
+        if (!item->file || item->is_object || !S_ISREG(item->file->stored.mode) ||
+            item->file->stored.size == 0)
+            continue;
+        autofree char *path = path_of(item);
+        autoclose int fd =
+            path ? source_open(copying->scan->host, path, O_RDONLY | O_NONBLOCK, NULL) : -1;
+        if (fd < 0 || (is_first && !is_cold(copying, fd)))
+            return;
+        is_first = false;
+        posix_fadvise(fd, 0, AHEAD_BYTES, POSIX_FADV_WILLNEED);
+    }
+}
+
 static int copy_nth(void *context, size_t index)
 {
     struct copying *copying = context;
     const struct pending_copy *item = &copying->items[index];
     struct new_file *file = item->file ?: item->dir->file;
+    if (index % BATCH_FOLDER_FILES == 0)
+        read_ahead(copying, index);
     if (file->stored.flags & STORED_LIVE)
         return 0;
     file->stored.copy = copying->first;
