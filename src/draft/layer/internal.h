@@ -32,7 +32,7 @@ struct known_origin {
 };
 
 enum {
-    PLAIN_SLOTS = 2048,
+    PLAIN_SLOTS = 65536,
     ABSENT_SLOTS = 256,
     UNSYNCED_SLOTS = 64,
 };
@@ -70,7 +70,8 @@ struct layer {
     bool held;
     atomic_bool changed, has_moved_directory, is_rearranged;
     _Atomic uint64_t serial;
-    _Atomic uint64_t plain[PLAIN_SLOTS]; /* inodes of the tree that are known to have no tag */
+    /* Inodes of the tree that are known to have no tag. Only the pages in use take memory. */
+    _Atomic uint64_t *plain;
 
     /* Hashes of directories that the tree lacks, salted with `additions` so that they go stale. */
     _Atomic uint64_t absent[ABSENT_SLOTS];

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -248,6 +249,7 @@ static void layer_free(struct source *source)
     pthread_mutex_destroy(&layer->tables);
     pthread_mutex_destroy(&layer->log.lock);
     buffer_free(&layer->log.records);
+    munmap((void *)layer->plain, PLAIN_SLOTS * sizeof *layer->plain);
     free(layer);
 }
 
@@ -361,13 +363,18 @@ struct source *draft_open(struct source *host, const struct draft_options *optio
                           struct error *err)
 {
     struct layer *layer = calloc(1, sizeof *layer);
-    if (!layer) {
+    void *plain = layer ? mmap(NULL, PLAIN_SLOTS * sizeof *layer->plain, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                        : MAP_FAILED;
+    if (plain == MAP_FAILED) {
+        free(layer);
         source_free(host);
         error_system(err, ENOMEM, "cannot open the draft in %s", options->dir);
         return NULL;
     }
     layer->source.ops = &layer_ops;
     layer->host = host;
+    layer->plain = plain;
     layer->folders = (struct folders){-1, -1, -1, -1, -1};
     layer->intent = -1;
     layer->is_root = geteuid() == 0;
