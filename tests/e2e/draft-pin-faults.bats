@@ -37,6 +37,29 @@ pin_with() {
     ((live > 0 && (pinned > 0 || stride > 1)))
 }
 
+@test "a pin reads ahead the files that are not cached, and no others" {
+    needs_kernel "loop devices" test -e /dev/loop-control
+    truncate -s 32M "$T/image"
+    mkfs.ext4 -q -b 4096 "$T/image"
+    mount --mkdir -o loop "$T/image" "$T/disk"
+    for cache in warm cold; do
+        mkdir "$T/disk/$cache"
+        cd "$T/disk/$cache"
+        export SBXFS_STATE_DIR=$T/$cache
+        seq 40 | split -l 1
+        sbxfs run -s s --draft true
+        if [[ $cache == cold ]]; then
+            sync -f .
+            for file in *; do dd if="$file" iflag=nocache count=0 status=none; done
+        fi
+        ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 pin_with strace -fo "$T/$cache.trace" -e fadvise64
+        rm ./*
+        equals "$(sbxfs run -s s -- sh -c 'cat *')" "$(seq 40)"
+        sbxfs stop
+    done
+    equals "$(grep -c WILLNEED "$T/warm.trace") $(grep -c WILLNEED "$T/cold.trace")" "0 40"
+}
+
 @test "on a full disk git's state does not change, the job is told why, and a later pin works" {
     mkdir "$T/small"
     mount -t tmpfs -o size=64m none "$T/small"

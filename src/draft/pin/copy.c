@@ -1,8 +1,8 @@
 /* Copying the files that no earlier snapshot has. The host may be changing them. */
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "base/file_copy.h"
@@ -92,9 +92,13 @@ static int copy_file(const struct copying *copying, const struct pending_copy *i
 /* Whether a copy of `fd` would wait for the disk. A reflink reads no content. */
 static bool is_cold(const struct copying *copying, int fd)
 {
-    char byte;
-    return preadv2(fd, &(struct iovec){&byte, 1}, 1, 0, RWF_NOWAIT) < 0 && errno == EAGAIN &&
-           !file_can_reflink(fd, copying->builder->batches->dir);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    unsigned char state;
+    bool is_cached = mincore(page, 1, &state) < 0 || (state & 1);
+    munmap(page, 1);
+    return !is_cached && !file_can_reflink(fd, copying->builder->batches->dir);
 }
 
 /* Starts the reads of a folder's files together, unless the first of them needs none. */
