@@ -17,7 +17,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
         util-linux zsh
     )
     clang_packages=(clang libclang-rt-dev llvm)
-    lint_packages=(clang-format clang-tidy mypy shellcheck)
+    lint_packages=(clang-format clang-tidy liburing-dev mypy shellcheck)
 }
 
 as_root() {
