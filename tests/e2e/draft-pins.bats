@@ -127,6 +127,22 @@ start() {
     wait_for test ! -e ../mnt/plain/2/b.log
 }
 
+@test "an edit in place and a new name are taken in where nothing is watched, also with cached I/O" {
+    start
+    look() { sbxfs run -s "$io" --draft --io "$io" -- sh -ec "$1; head -c 1 dir/file; ls dir" | xargs; }
+    for io in direct cached; do
+        printf 1 1<>dir/file
+        rm -f dir/new
+        equals "$(look 'git tag pinned')" 1file
+        wait_for is_settled
+        equals "$(look true)" 1file
+        touch -r dir/file "$T/time"
+        printf 2 1<>dir/file
+        touch -r "$T/time" dir/file dir/new
+        equals "$(look true)" "2file new"
+    done
+}
+
 @test "a snapshot shows the source's attributes, so git reads no file again" {
     ln -s host.txt link
     echo one >first
