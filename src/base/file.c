@@ -30,10 +30,12 @@ int file_read_all(int fd, size_t limit, struct buffer *out)
         CHUNK = 65536
     };
     for (size_t total = 0; total <= limit;) {
-        char *end = buffer_reserve(out, CHUNK);
+        /* Finding the end of a short file must not make the buffer grow, which copies all of it. */
+        size_t room = total > 0 && total < CHUNK ? CHUNK - total : CHUNK;
+        char *end = buffer_reserve(out, room);
         if (!end)
             return -ENOMEM;
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, end, CHUNK));
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, end, room));
         if (got <= 0)
             return got < 0 ? -errno : 0;
         end[got] = '\0';
