@@ -1,9 +1,16 @@
 #include "base/program.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/path.h"
 #include "base/text.h"
+
+char *program_own_dir(void)
+{
+    char path[PATH_MAX] = "";
+    return readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path_parent(path) : NULL;
+}
 
 char *program_find(const char *name, struct error *err)
 {
@@ -11,8 +18,7 @@ char *program_find(const char *name, struct error *err)
     static const char *const places[] = {
         ".", "../libexec/sbxfs", "../bin", "../../bin", PKGLIBEXECDIR, BINDIR,
     };
-    autofree char *self = realpath("/proc/self/exe", NULL);
-    autofree char *dir = self ? path_parent(self) : NULL;
+    autofree char *dir = program_own_dir();
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         bool relative = places[i][0] != '/';
         if (relative && !dir)

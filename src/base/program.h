@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+/* The directory of this process's program, which the caller frees; or NULL. */
+char *program_own_dir(void);
 /* The absolute path of the sbxfs program `name`, which the caller frees; or NULL. */
 char *program_find(const char *name, struct error *err);
 /* Replaces this process with that program, `argv` as it is. Returns only on failure. */

@@ -53,6 +53,8 @@ char *settings_dir(void);
  * "FILE:LINE:COLUMN: message". For an unknown name it is ENOENT, and lists the known ones.
  */
 struct preset *preset_load(const char *name, struct error *err);
+/* Quicker, as it reads only `programs`. It can succeed where preset_load() fails. */
+struct preset *preset_load_programs(const char *name, struct error *err);
 void preset_free(struct preset *preset); /* accepts NULL */
 
 /* Whether `name` matches one of its `programs`. */

@@ -72,14 +72,33 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static bool warn_of(struct comparison *self, const struct preset *preset, const char *name)
+static bool differs(struct comparison *self, const char *name)
 {
     autofree char *outside = find(self, name, false);
     autofree char *inside = outside ? find(self, name, true) : NULL;
-    bool differs =
-        self->seeks_missing ? outside && !inside : inside && !is_same_file(inside, outside);
-    if (!differs || self->own.failed)
-        return false;
+    return self->seeks_missing ? outside && !inside : inside && !is_same_file(inside, outside);
+}
+
+/* Its first program stands for the toolchain, since the others usually start that one. */
+static const char *find_difference(struct comparison *self, const struct preset *preset)
+{
+    bool is_likely = self->runs_anything;
+    for (size_t i = 0; i < self->words.count; i++) {
+        if (!preset_has_program(preset, self->words.items[i]))
+            continue;
+        if (differs(self, self->words.items[i]))
+            return self->words.items[i];
+        is_likely = true;
+    }
+    const char *first = preset->programs.count && !preset->agent ? preset->programs.items[0] : NULL;
+    return is_likely && first && differs(self, first) ? first : NULL;
+}
+
+static void warn_of(struct comparison *self, const struct preset *preset, const char *name)
+{
+    autofree char *outside = find(self, name, false), *inside = find(self, name, true);
+    if (!outside || self->own.failed)
+        return;
     autobuffer struct buffer advice = {0};
     toolchain_advise(self->spec, preset->name, &advice);
     if (inside)
@@ -88,22 +107,19 @@ static bool warn_of(struct comparison *self, const struct preset *preset, const 
     else
         report("the sandbox has no %s; the host has it at %s: %s", name, outside,
                advice.data ?: "");
-    return true;
 }
 
-/* Its first program stands for the toolchain, since the others usually start that one. */
-static void compare(struct comparison *self, const struct preset *preset)
+/* Every run gets here for every preset, so the whole file is read only if there may be news. */
+static void compare(struct comparison *self, const char *preset_name)
 {
-    bool is_likely = self->runs_anything;
-    for (size_t i = 0; i < self->words.count; i++) {
-        if (!preset_has_program(preset, self->words.items[i]))
-            continue;
-        if (warn_of(self, preset, self->words.items[i]))
-            return;
-        is_likely = true;
-    }
-    if (is_likely && preset->programs.count && !preset->agent)
-        warn_of(self, preset, preset->programs.items[0]);
+    struct error ignored;
+    autopreset struct preset *programs = preset_load_programs(preset_name, &ignored);
+    if (!programs || !find_difference(self, programs))
+        return;
+    autopreset struct preset *preset = preset_load(preset_name, &ignored);
+    const char *name = preset ? find_difference(self, preset) : NULL;
+    if (name)
+        warn_of(self, preset, name);
 }
 
 /* Whether it is one of the system's own commands, and no package's that is only linked there. */
@@ -174,13 +190,9 @@ static void compare_all(const struct launch_spec *spec, bool seeks_missing)
     read_command(&self);
     AUTO(arena_free) struct arena arena = {0};
     struct policy_strings names = preset_names(&arena);
-    for (size_t i = 0; i < names.count; i++) {
-        struct error ignored;
-        autopreset struct preset *preset =
-            has(&spec->presets, names.items[i]) ? NULL : preset_load(names.items[i], &ignored);
-        if (preset)
-            compare(&self, preset);
-    }
+    for (size_t i = 0; i < names.count; i++)
+        if (!has(&spec->presets, names.items[i]))
+            compare(&self, names.items[i]);
 }
 
 void toolchain_warn(const struct launch_spec *spec)

@@ -26,6 +26,8 @@ struct document_builder {
     struct error *err;
     const char *text;
     size_t length;
+    const char *last_key; /* or NULL */
+    bool has_stopped;     /* after that key's value */
     yaml_parser_t parser;
     yaml_event_t event;
     struct yaml_name *anchors;
@@ -167,6 +169,8 @@ static int read_tree(struct document_builder *builder, unsigned depth,
 static int read_items(struct document_builder *builder, unsigned depth, struct sized_yaml *tree)
 {
     autobuffer struct buffer items = {0}, pairs = {0};
+    const char *last_key = depth == 1 && tree->node.type == YAML_MAP ? builder->last_key : NULL;
+    bool is_last = false;
     int result;
     while ((result = advance(builder)) == 0 && builder->event.type != YAML_SEQUENCE_END_EVENT &&
            builder->event.type != YAML_MAPPING_END_EVENT) {
@@ -174,7 +178,11 @@ static int read_items(struct document_builder *builder, unsigned depth, struct s
         if ((result = read_tree(builder, depth, &item)) < 0 || !item)
             return error_value(result);
         tree->height = MAX(tree->height, item->height + 1);
+        bool is_key = items.length / sizeof(void *) % 2 == 0;
         buffer_append(&items, &item, sizeof(void *));
+        if ((builder->has_stopped = is_last))
+            break;
+        is_last = last_key && is_key && strcmp(item->node.text, last_key) == 0;
     }
     if (result == 0 && tree->node.type == YAML_MAP && !items.failed) {
         struct yaml_name *keys = NULL;
@@ -280,15 +288,17 @@ static int read_stream(struct document_builder *builder)
         if (builder->document->root != &nothing)
             return fail(builder, &at, "a second YAML document begins here; only one is read");
         builder->document->root = &tree->node;
+        if (builder->has_stopped)
+            break;
     }
     return result;
 }
 
-int document_parse(struct document *document, const char *name, const char *text, size_t length,
-                   struct error *err)
+int document_parse_until(struct document *document, const char *name, const char *text,
+                         size_t length, const char *last_key, struct error *err)
 {
     *document = (struct document){.name = name};
-    struct document_builder builder = {document, err, text ? text : "", length};
+    struct document_builder builder = {document, err, text ? text : "", length, last_key};
     struct yaml start = position_of((yaml_mark_t){0});
     if (length > DOCUMENT_SIZE_MAX)
         return fail(&builder, &start, "larger than %d MiB", DOCUMENT_SIZE_MAX >> 20);
@@ -300,6 +310,12 @@ int document_parse(struct document *document, const char *name, const char *text
     yaml_event_delete(&builder.event);
     yaml_parser_delete(&builder.parser);
     return result;
+}
+
+int document_parse(struct document *document, const char *name, const char *text, size_t length,
+                   struct error *err)
+{
+    return document_parse_until(document, name, text, length, NULL, err);
 }
 
 void document_free(struct document *document)

@@ -37,6 +37,9 @@ struct document {
 /* An empty file has a null root. Call document_free() on failure, too. */
 must_check int document_parse(struct document *document, const char *name, const char *text,
                               size_t length, struct error *err);
+/* The same, but it stops after the value of the top mapping's `last_key`, if there is one. */
+must_check int document_parse_until(struct document *document, const char *name, const char *text,
+                                    size_t length, const char *last_key, struct error *err);
 void document_free(struct document *document);
 
 /* Sets "NAME:LINE:COLUMN: message" and gives -EINVAL. Arguments may point into err->message. */

@@ -5,6 +5,7 @@
 
 #include "base/dir.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "policy/preset.h"
 #include "policy/private.h"
@@ -31,8 +32,7 @@ static char *own_dir(void)
 static char *shipped_dir(void)
 {
     static const char *const places[] = {".", "../share/sbxfs", "../../share/sbxfs"};
-    autofree char *self = realpath("/proc/self/exe", NULL);
-    autofree char *dir = self ? path_parent(self) : NULL;
+    autofree char *dir = program_own_dir();
     for (size_t i = 0; dir && i < ARRAY_SIZE(places); i++) {
         autofree char *path = text_format("%s/%s/policy/presets", dir, places[i]);
         if (path && access(path, F_OK) == 0)

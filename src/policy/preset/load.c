@@ -227,7 +227,17 @@ static int read_preset(struct yaml_reader *reader, struct preset *preset)
     return 0;
 }
 
-static int read_file(struct loader *loader, struct preset *preset, struct error *err)
+static int read_programs(struct yaml_reader *reader, struct preset *preset)
+{
+    static const struct yaml_key row = {"programs", .read_item = read_program};
+    const struct yaml *value = reader_find(reader->document.root, row.name);
+    reader->key = row.name;
+    reader->row = &row;
+    return value ? read_list(reader, value, &preset->programs) : 0;
+}
+
+static int read_file(struct loader *loader, struct preset *preset, bool only_programs,
+                     struct error *err)
 {
     autobuffer struct buffer text = {0};
     int result = loader_read(loader, preset->file, DOCUMENT_SIZE_MAX, &text);
@@ -237,14 +247,15 @@ static int read_file(struct loader *loader, struct preset *preset, struct error 
     if (result < 0 && result != -EFBIG)
         return error_system(err, result, "cannot read the preset %s", preset->file);
     struct yaml_reader reader = {.err = err, .loader = loader, .data = loader->data};
-    result = document_parse(&reader.document, preset->file, text.data, text.length, err)
-                 ?: read_preset(&reader, preset);
+    result = document_parse_until(&reader.document, preset->file, text.data, text.length,
+                                  only_programs ? "programs" : NULL, err)
+                 ?: (only_programs ? read_programs : read_preset)(&reader, preset);
     document_free(&reader.document);
     loader->arena.failed |= result == -ENOMEM;
     return result;
 }
 
-struct preset *preset_load(const char *name, struct error *err)
+static struct preset *load(const char *name, bool only_programs, struct error *err)
 {
     struct preset preset = {.summary = ""};
     autofree char *file = preset_find_file(name, &preset.is_shipped, err);
@@ -258,13 +269,23 @@ struct preset *preset_load(const char *name, struct error *err)
         preset.name = arena_text(arena, name);
         preset.file = loader.data->given;
         loaded = arena_array(arena, 1, sizeof *loaded);
-        result = read_file(&loader, &preset, err);
+        result = read_file(&loader, &preset, only_programs, err);
     }
     struct policy *memory = loader_end(&loader, result, err);
     if (!memory || !loaded)
         return NULL;
     *loaded = (struct loaded_preset){preset, memory};
     return &loaded->public;
+}
+
+struct preset *preset_load(const char *name, struct error *err)
+{
+    return load(name, false, err);
+}
+
+struct preset *preset_load_programs(const char *name, struct error *err)
+{
+    return load(name, true, err);
 }
 
 void preset_free(struct preset *preset)
