@@ -32,6 +32,34 @@ exec_in() {
     equals "$(cat key.pem)" key
 }
 
+@test "a run's --hide has ended for whatever uses the session next" {
+    mkdir "$T/mnt"
+    hides() { equals "$(readable --hide=key.pem key.pem notes.txt)" notes.txt; }
+    hides
+    hides
+    equals "$(exec_in default 'cat key.pem')" key
+    hides
+    equals "$(unshare --mount sbxfs run -- cat key.pem)" key
+    hides
+    kill -9 "$(sbxfs status --json | jq .sidecar.pid)"
+    wait_for sbxfs sync
+    equals "$(readable key.pem)" key.pem
+    hides
+    mount.fuse.sbxfs "$PWD" "$T/mnt"
+    equals "$(cat "$T/mnt/key.pem")" key
+    umount "$T/mnt"
+}
+
+@test "a mount that has joined a run loses its --hide when the run ends" {
+    mkdir "$T/mnt"
+    start_waiting --hide key.pem
+    mount.fuse.sbxfs "$PWD" "$T/mnt"
+    [[ ! -e $T/mnt/key.pem ]]
+    end_waiting
+    wait_for test -e "$T/mnt/key.pem"
+    umount "$T/mnt"
+}
+
 @test "the flags work for an ordinary user, with and without a draft" {
     give_to_user
     for draft in --quiet --draft --pin; do

@@ -211,8 +211,10 @@ int run_register(struct run *run, struct error *err)
 {
     if (!run->session || run->closing)
         return 0;
-    return run->session->registered ? put_run(run, run->session, err)
-                                    : session_register(run->session, err);
+    if (!run->session->registered)
+        return session_register(run->session, err);
+    int result = session_ensure_registered(run->session, err);
+    return result < 0 ? result : put_run(run, run->session, err);
 }
 
 int run_bind(struct run *run, struct session *session, struct error *err)

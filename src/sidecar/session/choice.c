@@ -139,7 +139,8 @@ static struct session *reopen(const struct caller *caller, struct session *sessi
         difference = "and belongs to a hub's client";
     if (!difference) {
         session->wants_pin |= profile && profile->pin;
-        return session_ensure_registered(session, err) < 0 ? NULL : session;
+        /* Outdated rules wait for a command or a mount, as a run may bring its own. */
+        return session->registered || session_register(session, err) >= 0 ? session : NULL;
     }
     error_code(err, "session_conflict",
                "session %s exists already %s; choose another name, or close it first",

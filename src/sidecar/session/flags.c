@@ -96,11 +96,14 @@ void session_restore_rules(struct session *session)
 {
     if (session->jobs || session->closing || are_equal(session->rules, session->saved_rules))
         return;
+    struct error err;
+    /* Each change has the daemon check all that the kernel has cached. The next run may undo it. */
+    bool can_wait = !session->pending_mounts && !views_count_bare(session) &&
+                    session_check_joinable(session, &err) == 0;
     replace(&session->rules, session->saved_rules);
     session->is_outdated = true;
-    struct error err;
     if (session_save(session, &err) < 0)
         report("%s", err.message);
-    if (!lifetime.stopping && session_register(session, &err) < 0)
+    if (!can_wait && !lifetime.stopping && session_register(session, &err) < 0)
         report("%s", err.message);
 }

@@ -27,5 +27,8 @@ must_check int session_check_joinable(const struct session *session, struct erro
  */
 must_check int session_set_rules(struct session *session, json_t *rules, json_t *flags,
                                  struct error *err);
-/* Returns to the saved rules, unless a command is still running. */
+/*
+ * Returns to the saved rules, unless a command is still running. If the run's rules only hid more,
+ * and the session has no bare mount, the daemon is told when the session is next used.
+ */
 void session_restore_rules(struct session *session);

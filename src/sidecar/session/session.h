@@ -42,7 +42,7 @@ struct session {
     unsigned view_users;     /* see session_acquire_views() */
     unsigned pending_mounts; /* between mount.begin and mount.attach */
     bool registered;         /* with the daemon */
-    bool is_outdated;        /* there, since the daemon could not be told of a change */
+    bool is_outdated;        /* there, since the daemon has not been told of a change */
     bool has_outdated_views; /* `cached_parts` has changed since they were mounted */
     struct view *views;
     struct event *idle_timer;
