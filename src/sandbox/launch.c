@@ -111,11 +111,13 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
     int child_fds[SUPERVISOR_FD_END];
     for (int i = 0; i < SUPERVISOR_FD_END; i++)
         child_fds[i] = SPAWN_NULL;
-    char *argv[5] = {program}, **flag = argv + 1;
+    char *argv[6] = {program}, **flag = argv + 1;
     if (io->terminal_on_demand)
         *flag++ = SUPERVISOR_ON_DEMAND;
     if (io->for_owner)
         *flag++ = SUPERVISOR_FOR_OWNER;
+    if (io->held)
+        *flag++ = SUPERVISOR_HELD;
     if (io->streams[STDIN_FILENO] == LAUNCH_PIPE)
         *flag = SUPERVISOR_PRIVATE_INPUT;
     int result = open_all(launch, spec, io, child_fds, err);
@@ -132,6 +134,14 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         return launch;
     launch_free(launch);
     return NULL;
+}
+
+void launch_release(struct launch *launch)
+{
+    const struct control control = {CONTROL_START};
+    /* Otherwise the supervisor would wait for ever. */
+    if (send(launch->control, &control, sizeof control, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        shutdown(launch->control, SHUT_WR);
 }
 
 int launch_take_pipe(struct launch *launch, int stream)

@@ -33,11 +33,16 @@ struct launch_io {
     bool terminal_on_demand;
     /* No session reads the messages, so they may tell what the host has outside the sandbox. */
     bool for_owner;
+    /* The sandbox is built, but nothing runs in it before launch_release(). */
+    bool held;
 };
 
 /* The spec is not needed afterwards. Most failures come later, as the outcome LAUNCH_FAILED. */
 struct launch *launch_start(const struct launch_spec *spec, const struct launch_io *io,
                             struct error *err);
+
+/* For a launch that is held, before any signal is sent to it. */
+void launch_release(struct launch *launch);
 
 /*
  * These hand over the caller's end of a LAUNCH_PIPE stream, or the terminal's master; else -1.

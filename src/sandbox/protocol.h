@@ -20,9 +20,10 @@ enum {
     SUPERVISOR_STREAMS,     /* the command's three */
     SUPERVISOR_FD_END = SUPERVISOR_STREAMS + 3,
 };
-/* Its flags. The first two are fields of struct launch_io. */
+/* Its flags. The first three are fields of struct launch_io. */
 #define SUPERVISOR_ON_DEMAND "--terminal-on-demand"
 #define SUPERVISOR_FOR_OWNER "--for-owner"
+#define SUPERVISOR_HELD "--held"
 #define SUPERVISOR_PRIVATE_INPUT "--private-input" /* nothing else reads the input pipe */
 
 /* The descriptors that sbxfs-via starts with. */
@@ -42,7 +43,7 @@ struct control {
         CONTROL_SIGNAL_COMMAND,
         CONTROL_SIGNAL_GROUP,
         CONTROL_SIGNAL_ALL,
-        CONTROL_START, /* the network is served */
+        CONTROL_START, /* the network is served; from the caller, launch_release() */
     } type;
     int signal;
 };

@@ -298,6 +298,37 @@ END
     equals "$(says python3 -V)" ""
 }
 
+@test "the warning finds programs anywhere in a preset, and passes over a broken one" {
+    tool ~/bin/tac
+    PATH=~/bin:$PATH
+    says() { sbxfs run tac 2>&1 </dev/null; }
+    own_preset mine <<<$'paths: [~/bin]\nsummary: programs\nprograms: ["ta[c]"]'
+    contains "$(says)" "add --with mine"
+    own_preset mine <<<$'programs: [tac]\nno-such-key: 1'
+    equals "$(says)" ""
+}
+
+@test "a command starts only once the warning is written, and not at all if run ends before" {
+    tool ~/.pyenv/shims/python3
+    PATH=~/.pyenv/shims:$PATH
+    mkfifo "$T/full"
+    exec 5<>"$T/full"
+    run ! dd if=/dev/zero of="$T/full" oflag=nonblock
+    start_blocked() {
+        sbxfs run sh -c 'touch ran # python3' 2>"$T/full" 3>&- 5>&- &
+        wait_for pgrep -x bwrap
+    }
+    is_gone() { ! pgrep -x sbxfs-sandbox; }
+    start_blocked
+    kill $!
+    wait_for is_gone
+    [[ ! -e ran ]]
+    start_blocked
+    head -c 16384 <&5 >/dev/null
+    wait $!
+    [[ -e ran ]]
+}
+
 @test "secrets hides more names, but none in installed packages" {
     plant ./{.envrc,.npmrc,a/.pypirc,.kube/config,b/prod.tfstate,node_modules/x/.npmrc,notes}
     equals "$(inside --with secrets 'grep -rl token . | sort | xargs')" "./node_modules/x/.npmrc ./notes"

@@ -142,9 +142,8 @@ static int run_in_sandbox(struct running *self, struct error *err)
         (self->hooks && self->hooks->prepare(self->hooks->context, plan, &spec, err) < 0) ||
         roundtrip_import(self->trip, plan, err) < 0)
         return -EIO;
-    if (!arguments_get(self->args, "quiet"))
-        toolchain_warn(&spec);
-    if (foreground_run(&spec, self->run, &self->ending, err) < 0)
+    if (foreground_run(&spec, self->run, arguments_get(self->args, "quiet") ? NULL : toolchain_warn,
+                       &self->ending, err) < 0)
         return -EIO;
     close_fd(&self->tmp_lock);
     if (self->ending.outcome == LAUNCH_TIMED_OUT)

@@ -121,7 +121,8 @@ static void wait_for_end(struct foreground *self, struct launch_event *event)
 }
 
 int foreground_run(const struct launch_spec *spec, struct client_run *run,
-                   struct launch_event *ending, struct error *err)
+                   void (*meanwhile)(const struct launch_spec *spec), struct launch_event *ending,
+                   struct error *err)
 {
     if (client_run_share_credentials(run, &spec->credentials, err) < 0)
         return -EIO;
@@ -130,12 +131,18 @@ int foreground_run(const struct launch_spec *spec, struct client_run *run,
     autoclose int signals = signalfd(-1, &chosen, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0)
         return error_system(err, errno, "cannot receive signals");
-    sigprocmask(SIG_BLOCK, &chosen, &before);
     struct foreground self = {.run = run, .signals = signals};
-    struct launch_io io = {.for_owner = true};
+    struct launch_io io = {.for_owner = true, .held = true};
     terminal_open(&self.terminal, &io);
-    if ((self.launch = launch_start(spec, &io, err))) {
+    /* Until the release, a signal acts on this process, whose end keeps the command from starting.
+     */
+    if ((self.launch = launch_start(spec, &io, err)) && meanwhile)
+        meanwhile(spec);
+    sigprocmask(SIG_BLOCK, &chosen, &before);
+    if (self.launch) {
         self.terminal.master = launch_take_terminal(self.launch);
+        terminal_resize(&self.terminal);
+        launch_release(self.launch);
         autoclose int pidfd = (int)syscall(SYS_pidfd_open, launch_pid(self.launch), 0);
         client_run_started(run, pidfd);
         wait_for_end(&self, ending);

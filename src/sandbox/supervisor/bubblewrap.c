@@ -202,6 +202,15 @@ static int prepare(struct sandbox *box, struct init_config *config, struct bubbl
     return check_memory(box, err);
 }
 
+static int await_release(struct error *err)
+{
+    struct control control;
+    if (recv(SUPERVISOR_CONTROL, &control, sizeof control, 0) != sizeof control ||
+        control.type != CONTROL_START)
+        return error_set(err, ECANCELED, "the command's caller did not let it start");
+    return 0;
+}
+
 /* If bubblewrap has ended already, its own message will say why. */
 static int send_options(struct sandbox *box, struct bubblewrap_startup *start, struct error *err)
 {
@@ -214,7 +223,7 @@ static int send_options(struct sandbox *box, struct bubblewrap_startup *start, s
     if (file_write_all(start->options, text.data, text.length) < 0)
         return 0;
     close_fd(&start->options);
-    int result = sandbox_write_filter(start->filter, err);
+    int result = (box->held ? await_release(err) : 0) ?: sandbox_write_filter(start->filter, err);
     return result == -EPIPE ? 0 : result;
 }
 

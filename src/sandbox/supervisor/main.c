@@ -324,6 +324,7 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         self.box.terminal_on_demand |= strcmp(argv[i], SUPERVISOR_ON_DEMAND) == 0;
         self.box.for_owner |= strcmp(argv[i], SUPERVISOR_FOR_OWNER) == 0;
+        self.box.held |= strcmp(argv[i], SUPERVISOR_HELD) == 0;
         self.box.private_input |= strcmp(argv[i], SUPERVISOR_PRIVATE_INPUT) == 0;
     }
     struct error err;

@@ -23,7 +23,7 @@ struct sandbox {
     struct launch_list staged; /* see sandbox_reach() */
     struct preset_items presets;
 
-    bool terminal_on_demand, private_input, for_owner; /* the flags in sandbox/protocol.h */
+    bool terminal_on_demand, private_input, for_owner, held; /* the flags in sandbox/protocol.h */
 
     bool as_root;  /* the command is to run as root, and so without a user namespace */
     bool switches; /* root is to become another user */
