@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import statistics
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -99,7 +100,8 @@ def longest_waits(disk: Disk, label: str, subject: Subject) -> Iterator[Figure]:
                     waits.append(probe(bench, place, delay))
                 disk.settle()
             native = probe(bench, (outside, user.native / "archive"), delay)
-            note = f"the worst of {len(waits)} trials; {native:.1f} ms in one native trial"
+            median = statistics.median(waits)
+            note = f"trials: {len(waits)}, median {median:.1f} ms; natively {native:.1f} ms"
             name = f"longest wait of a request, {load} load, {label}"
             yield Figure(name, max(waits), "ms", at_most=100, note=note)
 

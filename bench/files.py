@@ -13,14 +13,14 @@ ROWS = [
     "write-4k", "stat-100k", "status-100k", "cold-stat", "cold-status", "cold-grep",
     "cold-read-1M", "cold-stat-100k",
 ]
-# A variant runs the rows in which it can differ from plain sbxfs.
+# To save time, some leave out the rows in which they tell least.
 SUBJECTS: dict[str, Subject] = {
     "sbxfs": Mounted(targets=TARGETS, baseline_rows=""),
     "no-passthrough": Mounted(passthrough=False, rows="grep|untar|parallel|read|write"),
-    "draft": Mounted(options="draft"),
+    "draft": Mounted(options="draft", rows="^(?!build$|cold-stat-100k)"),
     "10k-patterns": Mounted(patterns=10_000, rows="^(cold-)?(stat|status|grep)$|untar"),
     **PEERS,
-    "overlayfs": Other(command=OVERLAYFS),
+    "overlayfs": Other(command=OVERLAYFS, rows="^(?!build)"),
 }
 
 

@@ -13,12 +13,13 @@ ROWS = [
     "stat", "status", "grep", "rg", "first-grep", "first-rg", "untar", "write-4k", "switch",
     "clone", "npm-ci", "python-import", "node-require", "tsc",
 ]
-QUICK = "stat|grep|rg|write"
 CACHED_TARGETS = USER_TARGETS | {"grep": 1.3, "rg": 1.3, "write-4k": 2.0}
 SUBJECTS: dict[str, Subject] = {
-    "root": Sandboxed(targets=TARGETS, baseline_rows=QUICK),
+    "root": Sandboxed(targets=TARGETS),
     "user": Sandboxed(user="nobody", targets=USER_TARGETS, baseline_rows=""),
-    "draft": Sandboxed(user="nobody", flags="--draft", targets=USER_TARGETS, baseline_rows=QUICK),
+    "draft": Sandboxed(
+        user="nobody", flags="--draft", targets=USER_TARGETS, baseline_rows="stat|rg|write"
+    ),
     "cached": Sandboxed(user="nobody", flags="--draft --io cached", targets=CACHED_TARGETS),
     "overlayfs": Other(user="nobody", command=OVERLAYFS),
 }

@@ -17,10 +17,10 @@ from harness import Bench, Figure, pids_of, run, wait_for
 from subjects import PEERS, Ours, Place, Subject
 from workloads import BASELINE_TARGETS, NO_SLOWER, ROWS, Row
 
-SECONDS_A_TURN = 0.15  # a turn has more pairs for as long as this
-SECONDS_A_SUBJECT = 0.8  # a row has more rounds, for its noisy subjects, for this times all
-SETTLED = 0.025  # the standard error, as a fraction, at which a figure needs no more pairs
-SLOW = 0.25  # a native run of more seconds than this serves all the subjects of a round
+SECONDS_A_TURN = 0.1  # a turn has more runs for as long as this
+SECONDS_A_SUBJECT = 0.6  # a row has more rounds, for its noisy subjects, for this times all
+SETTLED = 0.02  # the standard error, as a fraction, at which a figure needs no more runs
+SLOW, PAUSE = 0.1, 4  # after a native run of more seconds, native rests this many times as long
 AGAINST = "Against others"
 
 Load = Callable[[], contextlib.AbstractContextManager[object]]
@@ -28,16 +28,21 @@ Load = Callable[[], contextlib.AbstractContextManager[object]]
 
 @dataclasses.dataclass
 class Series:
-    """The pairs of one subject on one row."""
+    """The runs of one subject on one row."""
 
     subject: Subject
     fewest: int
     twin: "Series | None" = None  # for the baseline, the build under test, and the other way round
-    native: list[float] = dataclasses.field(default_factory=list)
     own: list[float] = dataclasses.field(default_factory=list)
+    native: list[float] = dataclasses.field(default_factory=list)  # shared by the user's subjects
+    beside: list[int] = dataclasses.field(default_factory=list)  # the native run before each own
 
     def ratios(self) -> list[float]:
-        return sorted(own / native for own, native in zip(self.own, self.native, strict=True))
+        """The five nearest native runs follow a drift, and are steadier than one."""
+        return sorted(
+            own / statistics.median(self.native[max(index - 2, 0) : index + 3])
+            for own, index in zip(self.own, self.beside, strict=True)
+        )
 
     def ratio(self) -> float:
         return statistics.median(self.ratios())
@@ -46,7 +51,8 @@ class Series:
         """The standard error of the median, as a fraction of it, from the median deviation."""
         if len(self.own) < 3:
             return math.inf
-        deviation = statistics.median(abs(math.log(x / self.ratio())) for x in self.ratios())
+        middle = self.ratio()
+        deviation = statistics.median(abs(math.log(x / middle)) for x in self.ratios())
         return 1.86 * deviation / math.sqrt(len(self.own))
 
     def is_due(self, has_time: bool) -> bool:
@@ -54,7 +60,7 @@ class Series:
 
     def note(self) -> str:
         ratios, took = self.ratios(), statistics.median(self.own) * 1e3
-        return f"{took:.1f} ms; {len(ratios)} pairs, {ratios[0]:.2f} to {ratios[-1]:.2f}"
+        return f"{took:.1f} ms; {len(ratios)} runs, {ratios[0]:.2f} to {ratios[-1]:.2f}"
 
 
 def drop_pages(path: Path) -> None:
@@ -73,7 +79,8 @@ class Match:
     def __init__(self, disk: Disk, timers: dict[str, Timer], row: Row) -> None:
         self.disk, self.timers, self.row = disk, timers, row
         self.expected: list[str] | None = None
-        self.slow_native: dict[str, float] = {}  # of this round, by user
+        self.native: dict[str, list[float]] = {user: [] for user in timers}
+        self.native_is_due = dict.fromkeys(timers, 0.0)
 
     def once(self, place: Place, backing: Path) -> float:
         (timer, directory), row = place, self.row
@@ -98,21 +105,24 @@ class Match:
             run(["sh", "-c", f"rm -rf {self.row.litter}"], cwd=project)
         self.disk.settle()
 
-    def native(self, user: str) -> float:
-        if user in self.slow_native:
-            return self.slow_native[user]
+    def run_native(self, user: str) -> None:
+        """Does nothing while native rests. A quick first run is only a warm-up."""
+        if time.monotonic() < self.native_is_due[user]:
+            return
         project = self.disk.users[user].native / self.row.project
         took = self.once((self.timers[user], project), project)
+        if not self.native[user] and took < 10 * SLOW:
+            took = self.once((self.timers[user], project), project)
+        self.native[user].append(took)
         if took > SLOW:
-            self.slow_native[user] = took
             self.clear(project)
-        return took
+            self.native_is_due[user] = time.monotonic() + PAUSE * took
 
     def take_turn(self, series: Series) -> None:
         row, user = self.row, series.subject.user
         source = self.disk.users[user].source / row.project
         warms_up = row.warm_up and not row.cold
-        # A warm-up is as dear as a pair, so it has to serve several.
+        # A warm-up is as dear as a run, so it has to serve several.
         fewest = min(3 if warms_up else 1, series.fewest)
         with series.subject.serve(self.disk, row.project, self.timers[user]) as place:
             if warms_up:
@@ -120,18 +130,18 @@ class Match:
                 # A draft that has pinned itself goes on writing its snapshot.
                 wait_for(lambda: not pids_of("sbxfs-review"))
             deadline = time.monotonic() + SECONDS_A_TURN * (series.fewest > 1 and not row.cold)
-            for pairs in itertools.count(1):
-                if warms_up:
-                    self.slow_native.clear()
-                series.native.append(self.native(user))
+            for runs in itertools.count(1):
+                self.run_native(user)
+                series.beside.append(len(series.native) - 1)
                 series.own.append(self.once(place, source))
-                if pairs >= fewest and time.monotonic() > deadline:
+                if runs >= fewest and time.monotonic() > deadline:
                     break
         self.clear(source)
 
     def play(self, field: list[Series], seconds: float) -> None:
         """Every other round has the reverse order, so that a steady drift cancels."""
-        self.native(field[0].subject.user)
+        for series in field:
+            series.native = self.native[series.subject.user]
         deadline = time.monotonic() + seconds
         for number in itertools.count():
             has_time = time.monotonic() < deadline
@@ -143,7 +153,6 @@ class Match:
                 break
             for series in reversed(due) if number % 2 else due:
                 self.take_turn(series)
-            self.slow_native.clear()
 
 
 def choose(given: str | None, known: list[str], what: str) -> list[str]:
@@ -169,9 +178,10 @@ def line_up(bench: Bench, name: str, subjects: dict[str, Subject]) -> dict[str, 
     for label, subject in subjects.items():
         if not runs_row(subject.rows):
             continue
-        pairs = ROWS[name].pairs
-        is_main = subject.targets or subject.baseline_rows is not None
-        series = field[label] = Series(subject, bench.runs(pairs if is_main else (pairs + 1) // 2))
+        runs = ROWS[name].runs
+        if name not in subject.targets and subject.baseline_rows != "":
+            runs = max(runs // 2, 2)
+        series = field[label] = Series(subject, bench.runs(runs))
         if baseline and isinstance(subject, Ours) and subject.baseline_rows is not None:
             if runs_row(subject.baseline_rows):
                 old = dataclasses.replace(subject, build=baseline[1], targets={})

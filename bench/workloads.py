@@ -36,7 +36,7 @@ class Row:
     warm_up: bool = True  # whether a new mount first gets a run that does not count
     cold: bool = False  # whether each run has a new mount
     reads: str = ""  # a path in the project that is first dropped from the source's page cache
-    pairs: int = 6  # the fewest for a subject that has targets
+    runs: int = 6  # the fewest; half for a subject with no target here and no baseline in every row
 
 
 # Not every peer keeps inode numbers, and git would then read each file again.
@@ -50,7 +50,7 @@ NPM_CI = "npm ci --offline --no-audit --no-fund --no-update-notifier --loglevel=
 
 
 def writing(project: str, command: str, check: str, finish: str, litter: str) -> Row:
-    return Row(project, command, check, finish, litter, warm_up=False, pairs=5)
+    return Row(project, command, check, finish, litter, warm_up=False, runs=5)
 
 
 ROWS = {
@@ -59,7 +59,7 @@ ROWS = {
     "grep": Row("headers", GREP),
     "rg": Row("headers", RIPGREP),
     "untar": writing("archive", "mkdir u && tar -xf tree.tar -C u", "cat u/last", "rm -r u", "u"),
-    "build": writing("c", "make -s unit0.o unit1.o", "ls *.o", "rm *.o", "*.o"),
+    "build": writing("c", "make -s unit0.o", "ls *.o", "rm *.o", "*.o"),
     "build-parallel": writing("c", "make -s -j4", "ls *.o", "rm *.o", "*.o"),
     "read-1M": Row("big", f"{READ}1M"),
     "read-4k": Row("big", f"{READ}4k"),
@@ -68,26 +68,26 @@ ROWS = {
     "switch": Row("branches", "git switch -q other", "cat BRANCH", "git switch -q main"),
     "clone": Row(
         "branches", "git clone -q --no-hardlinks . copy", "find copy -name '*.h' | wc -l",
-        litter="copy", warm_up=False, pairs=3,
+        litter="copy", warm_up=False, runs=3,
     ),
     # npm's cache starts empty each time, as in a new session.
     "npm-ci": Row(
         "npm", f'{NPM_CI} --cache "$HOME/npm" >/dev/null',
         'find node_modules -name "*.js" | wc -l && rm -r "$HOME/npm"',
-        litter="node_modules", warm_up=False, pairs=3,
+        litter="node_modules", warm_up=False, runs=3,
     ),
     "python-import": Row("python", "python3 -c 'import library; print(library.COUNT)'"),
     "node-require": Row("node", "node main.js"),
-    "tsc": Row("typescript", "node node_modules/typescript/bin/tsc --listFiles", pairs=3),
+    "tsc": Row("typescript", "node node_modules/typescript/bin/tsc --listFiles", runs=3),
     "stat-100k": Row("large", WALK),
     "status-100k": Row("large", STATUS),
     "first-grep": Row("headers", GREP, cold=True),
     "first-rg": Row("headers", RIPGREP, cold=True),
     "cold-stat": Row("headers", WALK, cold=True),
     "cold-status": Row("headers", STATUS, cold=True, reads=".git/index"),
-    "cold-grep": Row("headers", GREP, cold=True, reads=".", pairs=4),
+    "cold-grep": Row("headers", GREP, cold=True, reads=".", runs=4),
     "cold-read-1M": Row("big", f"{READ}1M", cold=True, reads="big"),
-    "cold-stat-100k": Row("large", WALK, cold=True, pairs=3),
+    "cold-stat-100k": Row("large", WALK, cold=True, runs=3),
 }
 
 # Time divided by native. A subject can have others in their place.
