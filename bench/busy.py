@@ -94,14 +94,16 @@ def longest_waits(disk: Disk, label: str, subject: Subject) -> Iterator[Figure]:
     disk.prepare(user, "archive")
     with user.timer() as outside:
         for load, delay, trials in ("steady", 0, 2), ("sudden", IDLE_SECONDS, 5):
-            waits = []
+            waits, native = [], []
             for _ in range(bench.runs(trials)):
                 with subject.serve(disk, "archive", outside) as place:
                     waits.append(probe(bench, place, delay))
                 disk.settle()
-            native = probe(bench, (outside, user.native / "archive"), delay)
-            median = statistics.median(waits)
-            note = f"trials: {len(waits)}, median {median:.1f} ms; natively {native:.1f} ms"
+                native.append(probe(bench, (outside, user.native / "archive"), delay))
+            note = (
+                f"trials: {len(waits)}, median {statistics.median(waits):.1f} ms; "
+                f"natively at worst {max(native):.1f} ms"
+            )
             name = f"longest wait of a request, {load} load, {label}"
             yield Figure(name, max(waits), "ms", at_most=100, note=note)
 
