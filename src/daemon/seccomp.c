@@ -103,6 +103,11 @@ static const struct argument_rule restricted[] = {
     {S(clone), CLONE_FLAGS_ARGUMENT, 0, ~NEW_NAMESPACES},
     {S(prctl), 0, PR_SET_NAME},
     {S(prlimit64), 0, 0}, /* of this process */
+    /* Of the calling thread. */
+    {S(sched_getscheduler), 0, 0},
+    {S(sched_setscheduler), 0, 0},
+    {S(sched_setattr), 0, 0},
+    {S(sched_setaffinity), 0, 0},
     /* For owner_reopen(). */
     {S(unshare), 0, CLONE_NEWUSER},
     {S(prctl), 0, PR_SET_DUMPABLE},

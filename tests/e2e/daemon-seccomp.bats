@@ -27,12 +27,13 @@ load files
     daemon-calls >free
     daemon-calls --filtered >filtered
     for who in first thread child; do
-        for call in execve ptrace mount socket-ipv4 ioctl-freeze clone-namespace; do
+        for call in execve ptrace mount socket-ipv4 ioctl-freeze clone-namespace \
+            {pin,policy,slice}-other; do
             contains "$(allowed "$who" <free)" "$call:"
             contains "$(refused "$who" <filtered)" "$call"
         done
-        equals "$(allowed "$who" <filtered)" \
-            'socket-unix:done ioctl-reflink:EBADF clone-thread:EINVAL prctl-name:EFAULT close:EBADF'
+        equals "$(allowed "$who" <filtered)" "$(echo socket-unix:done ioctl-reflink:EBADF \
+            clone-thread:EINVAL prctl-name:EFAULT {pin,policy,slice}-self:EINVAL close:EBADF)"
     done
 }
 
@@ -43,7 +44,7 @@ load files
 mounts: {/w: {source: ./src, access: write}}
 profiles: {default: {}, guest: {user: nobody}}
 YAML
-    mount.fuse.sbxfs policy.yaml direct
+    SBXFS_SAME_CPU=always mount.fuse.sbxfs policy.yaml direct
     pid=$(daemon pid)
     strace -f -Z -o trace -p "$pid" -p "$(pgrep -P "$pid")" 2>attached 3>&- &
     tracer=$!

@@ -11,6 +11,8 @@
 #include "daemon/admin/relay.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/invalidator.h"
+#include "daemon/kernel/follow.h"
+#include "daemon/kernel/idle_writer.h"
 #include "daemon/kernel/protocol.h"
 #include "daemon/kernel/request.h"
 #include "daemon/ops/control_dir.h"
@@ -38,6 +40,7 @@ struct connection_workers {
     bool is_removed;
     uint64_t requests_seen;
     atomic_int failures, rests;
+    struct follower *follower;
     UT_hash_handle hh;
 };
 
@@ -89,6 +92,7 @@ static struct connection_workers *find(uint64_t id)
 static void free_workers(struct connection_workers *workers)
 {
     connection_unref(workers->connection);
+    free(workers->follower);
     free(workers);
 }
 
@@ -155,7 +159,7 @@ static ssize_t linger(struct connection_workers *workers, char *buffer)
 {
     if (workers->threads - workers->busy > 1)
         return -EAGAIN;
-    ssize_t got = spin(workers, buffer);
+    ssize_t got = follow_is_pinned(workers->follower) ? -EAGAIN : spin(workers, buffer);
     if (got == -EAGAIN && idle > 0 &&
         poll(&(struct pollfd){workers->connection->fd, POLLIN, 0}, 1, LINGER_MS) > 0)
         got = receive(workers, buffer);
@@ -175,7 +179,8 @@ static void serve(struct connection_workers *workers, char *buffer)
 {
     struct connection *connection = workers->connection;
     for (unsigned waiting = 0;;) {
-        ssize_t got = receive(workers, buffer);
+        /* A caller on this thread's processor has not run since the last request. */
+        ssize_t got = follow_is_pinned(workers->follower) ? -EAGAIN : receive(workers, buffer);
         if (got == -EAGAIN) {
             waiting = 0;
             got = linger(workers, buffer);
@@ -189,7 +194,10 @@ static void serve(struct connection_workers *workers, char *buffer)
             return;
         }
         workers->busy++;
+        follow_begin_request(workers->follower, (const struct fuse_in_header *)buffer,
+                             workers->threads == 1 && idle > 0);
         request_serve(connection, buffer, (size_t)got);
+        follow_end_request();
         workers->busy--;
         if ((++waiting % TURN == 0 && !may_stay(workers)) || connection->ending)
             return;
@@ -205,6 +213,7 @@ static void *work(void *buffer)
         is_last = false;
         if (workers) {
             serve(workers, buffer);
+            follow_stop();
             leave(workers);
         } else if (count == 0) {
             HOLD(&lock);
@@ -218,7 +227,10 @@ static void *work(void *buffer)
     }
 }
 
-/* Gets help for a connection whose threads have all been in one request for a whole tick. */
+/*
+ * Gets help for a connection whose threads have all been in one request for a whole tick. A pinned
+ * thread counts as one of those, since its processor may have been taken from it.
+ */
 static void *monitor(void *context UNUSED)
 {
     pthread_mutex_lock(&lock);
@@ -228,12 +240,14 @@ static void *monitor(void *context UNUSED)
         for (int quiet = 0; quiet < QUIET_TICKS; quiet++) {
             pthread_mutex_unlock(&lock);
             thread_sleep_us(TICK_US);
+            idle_writer_rescue();
             pthread_mutex_lock(&lock);
             if (idle == 0)
                 add_thread();
             for (struct connection_workers *each = all_workers; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
-                if (requests == each->requests_seen && each->busy == each->threads)
+                if (requests == each->requests_seen &&
+                    each->busy + follow_is_pinned(each->follower) >= each->threads)
                     arm(each);
                 if (each->busy > 0)
                     stalled_wake();
@@ -255,6 +269,7 @@ int pool_start(struct error *err)
 {
     cpu_set_t set;
     processors = sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : 2;
+    follow_init(processors);
     events = epoll_create1(EPOLL_CLOEXEC);
     int result = events < 0 ? -errno : (thread_start("monitor", monitor, NULL) ?: stalled_start());
     HOLD(&lock);
@@ -268,13 +283,18 @@ int pool_start(struct error *err)
 static int add_workers(struct connection *connection)
 {
     struct connection_workers *workers = malloc(sizeof *workers);
-    if (!workers)
+    struct follower *follower = follow_new(connection->fd);
+    if (!workers || !follower) {
+        free(follower);
+        free(workers);
         return -ENOMEM;
+    }
     *workers = (struct connection_workers){
-        .id = connection->id, .connection = connection, .is_armed = true};
+        .id = connection->id, .connection = connection, .is_armed = true, .follower = follower};
     HOLD(&lock);
     HASH_ADD(hh, all_workers, id, sizeof workers->id, workers);
     if (!workers->hh.tbl) {
+        free(follower);
         free(workers);
         return -ENOMEM;
     }

@@ -1,0 +1,258 @@
+#include "daemon/kernel/follow.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "daemon/kernel/idle_writer.h"
+#include "daemon/thread.h"
+
+/* All but the times count requests for which a caller waits. */
+enum {
+    DELAY_STEP = 256, /* that each change of caller adds to the delay before one is followed */
+    DELAY_MAX = 2048,
+    CHECK_EVERY = 64, /* where the caller is */
+    CHECK_AFTER_MOVE = 2,
+    SAMPLE = 256,      /* are timed: a whole trial, and the end of the period before it */
+    PERIOD_MIN = 1024, /* between trials */
+    PERIOD_MAX = 16384,
+    GAP_MAX_NS = 200000, /* more of a pause says nothing about the cost of a request */
+    QUICK_NS = 10000000,
+    PROCESSOR_FIELD = 39, /* of /proc/N/stat */
+};
+
+struct follower {
+    int device;
+    atomic_bool is_taken;
+
+    pid_t caller;
+    unsigned delay;
+    int64_t request_at;
+
+    /* Periods of the way that was faster take turns with trials of the other. */
+    bool should_follow, is_trial;
+    unsigned period, requests_left;
+    int64_t cost, cost_before_trial;
+
+    atomic_int processor; /* to which the thread is pinned, or -1 */
+    int caller_stat;
+    unsigned until_check;
+    bool has_just_moved;
+    struct idle_writer *writer;
+};
+
+static enum {
+    WHEN_FASTER,
+    NEVER,
+    ALWAYS
+} when;
+
+static _Thread_local struct follower *taken;
+static _Thread_local bool is_request_counted;
+
+void follow_init(unsigned processors)
+{
+    const char *value = getenv("SBXFS_SAME_CPU") ?: "";
+    if (strcmp(value, "always") == 0)
+        when = ALWAYS;
+    else if (strcmp(value, "never") == 0 || processors == 1)
+        when = NEVER;
+}
+
+struct follower *follow_new(int device)
+{
+    struct follower *follower = malloc(sizeof *follower);
+    if (follower)
+        *follower = (struct follower){.device = device,
+                                      .period = PERIOD_MIN,
+                                      .requests_left = SAMPLE,
+                                      .processor = -1,
+                                      .caller_stat = -1};
+    return follower;
+}
+
+bool follow_is_pinned(const struct follower *follower)
+{
+    return follower->processor >= 0;
+}
+
+static void give_writer_back(struct follower *follower)
+{
+    if (follower->writer)
+        idle_writer_give_back(follower->writer);
+    follower->writer = NULL;
+}
+
+static void leave_caller(struct follower *follower)
+{
+    give_writer_back(follower);
+    thread_unpin();
+    if (follower->caller_stat >= 0)
+        close(follower->caller_stat);
+    follower->processor = follower->caller_stat = -1;
+    follower->until_check = 0;
+    follower->has_just_moved = false;
+}
+
+static void begin_phase(struct follower *follower, bool should_follow, bool is_trial)
+{
+    follower->should_follow = should_follow;
+    follower->is_trial = is_trial;
+    follower->requests_left = is_trial ? SAMPLE : follower->period;
+    follower->cost = 0;
+    if (!should_follow)
+        leave_caller(follower);
+}
+
+/* Each trial that fails makes the next one come later. */
+static void change_way(struct follower *follower)
+{
+    follower->period = follower->is_trial ? MIN(follower->period * 4, PERIOD_MAX) : PERIOD_MIN;
+    begin_phase(follower, !follower->should_follow, false);
+}
+
+static void end_phase(struct follower *follower)
+{
+    /* If the caller stays without the writer's help, no other processor is free to do better. */
+    bool is_unbeatable = follow_is_pinned(follower) && !follower->writer;
+    if (is_unbeatable || (follower->is_trial && follower->cost < follower->cost_before_trial)) {
+        follower->period = PERIOD_MIN;
+        begin_phase(follower, follower->should_follow, false);
+    } else if (follower->is_trial) {
+        change_way(follower);
+    } else {
+        follower->cost_before_trial = follower->cost;
+        begin_phase(follower, !follower->should_follow, true);
+    }
+}
+
+static void time_request(struct follower *follower, int64_t gap)
+{
+    if (follower->requests_left <= SAMPLE)
+        follower->cost += MIN(gap, GAP_MAX_NS);
+    if (follower->writer && idle_writer_was_late(follower->writer))
+        change_way(follower);
+    else if (--follower->requests_left == 0)
+        end_phase(follower);
+}
+
+/* Callers that work in parallel are best served from anywhere. Their delay never runs out. */
+static void change_caller(struct follower *follower, pid_t caller)
+{
+    leave_caller(follower);
+    follower->caller = caller;
+    follower->delay = MIN(follower->delay + DELAY_STEP, DELAY_MAX);
+}
+
+static bool has_waiting_caller(const struct fuse_in_header *header)
+{
+    switch (header->opcode) {
+    case FUSE_INIT:
+    case FUSE_DESTROY:
+    case FUSE_INTERRUPT:
+    case FUSE_FORGET:
+    case FUSE_BATCH_FORGET:
+    case FUSE_RELEASE:
+    case FUSE_RELEASEDIR:
+        return false;
+    default:
+        return header->pid != 0;
+    }
+}
+
+void follow_begin_request(struct follower *follower, const struct fuse_in_header *header,
+                          bool is_alone)
+{
+    if (!is_alone)
+        follow_stop();
+    else if (!taken && when != NEVER && !atomic_exchange(&follower->is_taken, true))
+        taken = follower;
+    if (!taken || !has_waiting_caller(header))
+        return;
+    if ((pid_t)header->pid != follower->caller)
+        change_caller(follower, (pid_t)header->pid);
+    int64_t previous = follower->request_at;
+    follower->request_at = clock_read_ns(CLOCK_MONOTONIC);
+    is_request_counted = when == ALWAYS || follower->delay == 0;
+    if (when == ALWAYS)
+        follower->should_follow = true;
+    else if (follower->delay == 0)
+        time_request(follower, follower->request_at - previous);
+    else
+        follower->delay--;
+}
+
+/*
+ * The kernel loses a reply if the connection has ended, which closes every handle, or if
+ * daemon/admin/stalled.c has answered the request, which it does only to a slow one.
+ */
+bool follow_take_reply(const struct iovec *parts, int count)
+{
+    return is_request_counted && taken->writer &&
+           clock_read_ns(CLOCK_MONOTONIC) - taken->request_at < QUICK_NS &&
+           idle_writer_post(taken->writer, parts, count);
+}
+
+/* The processor on which the caller runs or last ran, or -1. */
+static int locate_caller(struct follower *follower)
+{
+    char text[1024];
+    if (follower->caller_stat < 0) {
+        /* The process's own file would add up the times of all its threads. */
+        snprintf(text, sizeof text, "/proc/%d/task/%d/stat", follower->caller, follower->caller);
+        follower->caller_stat = open(text, O_RDONLY | O_CLOEXEC);
+    }
+    ssize_t length =
+        follower->caller_stat < 0 ? -1 : pread(follower->caller_stat, text, sizeof text - 1, 0);
+    text[MAX(length, 0)] = '\0';
+    /* The second field is a name that the caller chooses. */
+    const char *at = strrchr(text, ')');
+    for (int field = 2; at && field < PROCESSOR_FIELD; field++)
+        if ((at = strchr(at, ' ')))
+            at++;
+    uint64_t processor;
+    return at && number_scan(&at, 10, INT_MAX, &processor) == 0 ? (int)processor : -1;
+}
+
+/* False if that cannot be done. */
+static bool join_caller(struct follower *follower)
+{
+    int processor = locate_caller(follower);
+    if (processor < 0)
+        return false;
+    /* A caller that leaves as soon as it is joined has found an idle processor. */
+    bool needs_writer = follower->writer || follower->has_just_moved || when == ALWAYS;
+    follower->has_just_moved = processor != follower->processor;
+    follower->until_check = follower->has_just_moved ? CHECK_AFTER_MOVE : CHECK_EVERY;
+    if (!follower->has_just_moved)
+        return true;
+    give_writer_back(follower);
+    if (!thread_pin(processor))
+        return false;
+    follower->processor = processor;
+    if (needs_writer)
+        follower->writer = idle_writer_take(processor, follower->device);
+    return follower->writer || !needs_writer;
+}
+
+void follow_end_request(void)
+{
+    if (is_request_counted && taken->should_follow &&
+        (taken->until_check == 0 || --taken->until_check == 0) && !join_caller(taken))
+        change_way(taken);
+    is_request_counted = false;
+}
+
+void follow_stop(void)
+{
+    if (!taken)
+        return;
+    leave_caller(taken);
+    taken->delay = MAX(taken->delay, DELAY_STEP);
+    taken->is_taken = false;
+    taken = NULL;
+}
