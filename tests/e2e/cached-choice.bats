@@ -1,5 +1,4 @@
 # Which mounts a command gets with `io: cached`.
-# shellcheck disable=SC2016 # the scripts are for the shell in the sandbox
 load cached
 
 # usage: mounts [NAME=SETTINGS]...   A policy with ./NAME at /NAME, and then the lines of $more.
@@ -152,6 +151,7 @@ profiles: {default: {user: nobody}}' \
     run -125 unshare --mount sbxfs run -s s -- true
     contains "$output" 'another mount namespace cannot share'
     end_shell
+    # shellcheck disable=SC2034 # for sbx
     user=(unshare --mount)
     run -0 --separate-stderr io_of . -s s --io cached
     equals "$output" direct

@@ -1,5 +1,4 @@
 # What the tests of `io: cached` share. They start in a repository, under the built-in policy.
-# shellcheck disable=SC2016 # the scripts are for the shell in the sandbox
 load common
 load sandbox/common
 

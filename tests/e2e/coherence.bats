@@ -49,6 +49,7 @@ check_all_show_after_sync() {
     equals "$(view one/w)" "$(view src)"
 }
 
+# bats test_tags=cached
 @test "the host's edits, creations, renames and removals show by themselves" {
     fill
     mount_sessions
@@ -58,6 +59,7 @@ check_all_show_after_sync() {
     shows_by_name one/w
 }
 
+# bats test_tags=cached
 @test "another session's changes show by themselves, with passthrough and without" {
     for SBXFS_NO_PASSTHROUGH in 0 1; do
         export SBXFS_NO_PASSTHROUGH
@@ -70,16 +72,19 @@ check_all_show_after_sync() {
         echo 'while it is open' >&"$held"
         wait_for agrees one/w
         exec {held}>&-
+        ! is_cached || break
         umount one two && sbxfs stop && rm -r src
     done
 }
 
+# bats test_tags=cached
 @test "every change shows after sync" {
     fill
     mount_sessions
     check_all_show_after_sync src
 }
 
+# bats test_tags=cached
 @test "every change shows to a command that is started afterwards" {
     fill
     mount_sessions
@@ -94,6 +99,7 @@ check_all_show_after_sync() {
     done
 }
 
+# bats test_tags=cached
 @test "an unchanged tree is walked again without a lookup or a read" {
     mkdir -p src/dir
     for i in {1..200}; do echo "$i" >"src/dir/$i"; done
@@ -104,6 +110,7 @@ check_all_show_after_sync() {
     (($(daemon requests) - before < 20))
 }
 
+# bats test_tags=cached
 @test "changes show after the watch queue has overflowed" {
     fill
     mkdir src/noise
@@ -124,6 +131,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(view one/w)" "$(view src)"
 }
 
+# bats test_tags=cached
 @test "changes show when watches have run out" {
     fill
     SBXFS_MAX_WATCHES=0 mount_sessions
@@ -140,6 +148,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(view one/w)" "$(view src)"
 }
 
+# bats test_tags=cached
 @test "a reader that keeps a file open sees it rewritten and lengthened" {
     mkdir src
     echo old >src/file
@@ -156,6 +165,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(read_at_start) $(cat one/w/file)" "['new', 'and', 'longer'] other"
 }
 
+# bats test_tags=cached
 @test "a write through a link that lies outside the source shows" {
     mkdir src
     echo old >outside
@@ -167,6 +177,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(stat -c %s one/w/file) $(cat one/w/file)" '7 longer'
 }
 
+# bats test_tags=cached
 @test "a write through a mapping shows to the next open once the host has closed the file" {
     mkdir src
     echo old >src/file
@@ -177,6 +188,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     holds one/w/file new
 }
 
+# bats test_tags=cached
 @test "a process goes on in a directory that the host renames" {
     mkdir -p src/before
     echo text >src/before/file
@@ -186,6 +198,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     mv "$T/work/src/before" "$T/work/src/after"
     sbxfs sync
     echo more >>file
+    ! is_cached || sbxfs apply one
     holds "$T/work/src/after/file" $'text\nmore'
 }
 
@@ -204,11 +217,16 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     done
 }
 
+# bats test_tags=cached
 @test "two mounts of one draft show each other's changes" {
     fill
     mkdir one two
     policy <<<'mounts: {/w: {source: ./src, access: write}}'
-    mount.fuse.sbxfs policy.yaml one -o session=work,draft
+    if is_cached; then
+        link_cached_view one /w -s work
+    else
+        mount.fuse.sbxfs policy.yaml one -o session=work,draft
+    fi
     warm one/w
     mount.fuse.sbxfs policy.yaml two -o session=work
     warm one/w
@@ -247,6 +265,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(ls remote)" $'file\nnew'
 }
 
+# bats test_tags=cached
 @test "a source on overlayfs works without passthrough" {
     mkdir lower upper scratch src
     echo old >lower/file
@@ -254,6 +273,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     mount_sessions
     holds one/w/file old
     echo more >>one/w/file
+    ! is_cached || sbxfs apply one
     sbxfs sync
     equals "$(cat upper/file two/w/file)" $'old\nmore\nold\nmore'
 }
@@ -295,6 +315,7 @@ for i in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 2):
     equals "$(ls -d one/w/{0..3}-{0..399} 2>/dev/null)" ""
 }
 
+# bats test_tags=cached
 @test "a directory's old name goes when an earlier report has already found it under its new one" {
     mkdir -p src/{first,second}
     mount_sessions

@@ -98,6 +98,22 @@ policy() {
     export SBXFS_POLICY=$T/work/policy.yaml
 }
 
+# Whether tests/run has started the file as NAME.bats:cached.
+is_cached() { [[ ${TEST_IO:-} == cached ]]; }
+
+# usage: link_cached_view LINK MOUNT [RUN-OPTION]...
+# What a bare mount is to other tests: it makes LINK lead to the workspace's "/" in the cached view
+# of a session with a draft. The run that it starts keeps the session's I/O cached.
+link_cached_view() {
+    local device
+    # shellcheck disable=SC2154 # a test may set `user`
+    read -r device < <("${user[@]}" sbxfs run -q --draft --io cached -C / "${@:3}" -- \
+        sh -c 'stat -c %Hd:%Ld "$0" && exec sleep infinity' "$2" </dev/null 3>&-)
+    [[ ! -d $1 || -L $1 ]] || rmdir "$1"
+    ln -sfn "$(findmnt -rno MAJ:MIN,TARGET | sed -n "s/^$device //p")/files" "$1"
+    [[ $("${user[@]}" sbxfs status --json | jq .cached_jobs) != 0 ]]
+}
+
 contains() {
     [[ $1 == *"$2"* ]] && return
     printf 'expected to find: %s\nin: %s\n' "$2" "$1" >&2

@@ -9,6 +9,7 @@ setup() {
 mounts:
   /dir: {source: ./source, access: write}
   /checked: {source: ./source, access: write, io: checked}
+  /private: {type: private, access: write}
   /memory: {type: memory, size: 256M, access: write}
 YAML
     seed=${SEED:-1} steps=2500 user=()
@@ -49,6 +50,20 @@ check_draft() {
     mount_with session=review
     random_ops -n 500 plain mnt/dir
     same_trees before source
+}
+
+# usage: check_cached [RUN-OPTION]...
+check_cached() {
+    # There a mode that forbids an open is only met by a read or a write. It forbids root nothing.
+    local modes=(${user:+-m})
+    random_ops "${modes[@]}" -n 1500 plain source
+    cp -a source before
+    link_cached_view mnt /dir -s review "$@"
+    random_ops "${modes[@]}" -n "$steps" plain mnt/dir
+    same_trees before source
+    "${user[@]}" sbxfs stop
+    link_cached_view mnt /dir -s review
+    random_ops "${modes[@]}" -n 500 plain mnt/dir
 }
 
 @test "the comparison notices one changed byte, mode, link or attribute" {
@@ -108,4 +123,21 @@ check_draft() {
     seed=$((seed + 1000))
     as_ordinary_user
     check_draft pin
+}
+
+@test "a draft with cached I/O behaves like a directory, and leaves its source alone" {
+    seed=$((seed + 1100))
+    check_cached
+}
+
+@test "an ordinary user's pinned draft with cached I/O behaves like a directory" {
+    seed=$((seed + 1200))
+    as_ordinary_user
+    check_cached --pin
+}
+
+@test "a private mount with cached I/O behaves like a directory" {
+    seed=$((seed + 1300))
+    link_cached_view mnt /private -s review
+    random_ops -n "$steps" plain mnt/private
 }

@@ -1,11 +1,15 @@
 # What the tests of the daemon share: one source, and two sessions that have it at one/w and two/w.
 load common
 
-# usage: mount_sessions [MOUNT-SETTINGS]
+# usage: mount_sessions [MOUNT-SETTINGS]   With is_cached, session one has a draft.
 mount_sessions() {
     mkdir -p src one two
     policy <<<"mounts: {/w: {source: ./src, access: write${1:+, $1}}}"
-    mount.fuse.sbxfs policy.yaml one -o session=one
+    if is_cached; then
+        link_cached_view one /w -s one
+    else
+        mount.fuse.sbxfs policy.yaml one -o session=one
+    fi
     mount.fuse.sbxfs policy.yaml two -o session=two
 }
 

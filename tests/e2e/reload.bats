@@ -10,10 +10,12 @@ setup() {
 
 # usage: rules RULES [PROFILE]   /a passes every read and write through the daemon; /b need not.
 rules() {
+    local a=', io: checked' b=
+    ! is_cached || a=', io: cached' b=$a
     policy <<YAML
 mounts:
-  /a: {source: ./a, access: write, io: checked}
-  /b: {source: ./b, access: write}
+  /a: {source: ./a, access: write$a}
+  /b: {source: ./b, access: write$b}
 rules: $1
 profiles: {default: {}, agent: ${2:-{\}}}
 YAML
@@ -22,7 +24,12 @@ YAML
 listing() { (cd "$1" && echo *); }
 
 mount_agent() {
-    mount_session agent
+    if is_cached; then
+        mkdir "$T/mnt"
+        link_cached_view "$T/mnt/agent" /a -s agent
+    else
+        mount_session agent
+    fi
     A=$T/mnt/agent/a B=$T/mnt/agent/b
 }
 
@@ -34,6 +41,7 @@ hold() {
 
 has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthrough) == true ]]; }
 
+# bats test_tags=cached
 @test "new rules hold at once for names, listings and content that the kernel has cached" {
     mount_agent
     grep -r public "$A" "$B"
@@ -48,6 +56,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     equals "$(<"$A/other")" public
 }
 
+# bats test_tags=cached
 @test "a looser policy holds at once too, for names that were cached as missing" {
     rules '{hide: [file], deny: [dir/]}' '{allow: {/a: read}}'
     mount_agent
@@ -60,6 +69,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     echo new >"$A/file"
 }
 
+# bats test_tags=cached
 @test "files and directories that are open lose the access that the new policy takes away" {
     mount_agent
     cat "$A/file"
@@ -72,11 +82,15 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     run -1 cat inner
     run -2 ls
     echo still >&"$kept"
+    exec {writer}>&- {kept}>&-
+    ! is_cached || sbxfs apply agent
     equals "$(cat "$T"/work/a/{other,kept} | xargs)" "public still"
 }
 
+# bats test_tags=cached
 @test "a running sandbox is bound by the new policy, and goes on" {
     mkfifo go
+    ! is_cached || sbxfs run -s agent --draft -- true
     sbxfs run -q -s agent -- sh -c 'cat /a/file /b/file; read -r line; cat /a/file /b/file /a/other' \
         <go >out 2>/dev/null 3>&- &
     exec {go}>go
@@ -91,6 +105,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     equals "$(xargs <out)" "public public last"
 }
 
+# bats test_tags=cached
 @test "a bad policy changes nothing" {
     rules '{deny: [/a/file]}'
     mount_agent
@@ -122,6 +137,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     run -1 sbxfs reload
 }
 
+# bats test_tags=cached
 @test "a session whose profile is gone is refused everything, until it is back" {
     mount_agent
     cat "$A/file"
@@ -172,6 +188,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     wait_for sleepers_are 1
 }
 
+# bats test_tags=cached
 @test "a mapping without passthrough can no longer write the file, and then no longer read it" {
     export SBXFS_NO_PASSTHROUGH=1
     mount_agent
@@ -216,6 +233,7 @@ has_passthrough() { [[ $(sbxfs ctl '{"op":"status"}' | jq .result.daemon.passthr
     holds "$(sbxfs reload --json)" ".holders | map([.pids, .stopped]) == [[[$heir], false]]"
 }
 
+# bats test_tags=cached
 @test "reloads under load never open what both policies deny, nor refuse what both allow" {
     rules '{deny: [/a/file]}'
     mount_agent

@@ -8,10 +8,11 @@
 #include "random-ops.h"
 
 static const char usage[] =
-    "usage: random-ops [-s SEED] [-n STEPS] [-x PREFIX]... [-v] [-r] REFERENCE TESTED\n"
+    "usage: random-ops [-s SEED] [-n STEPS] [-x PREFIX]... [-m] [-v] [-r] REFERENCE TESTED\n"
     "Applies the same random steps to two equal directories, and compares results and trees.\n"
     "  -n 0  only compares the trees\n"
     "  -x    leaves out the operations whose names start with PREFIX\n"
+    "  -m    makes up no mode that keeps the owner from reading or writing\n"
     "  -v    prints every step\n"
     "  -r    reads such steps from stdin instead of making them up\n";
 
@@ -24,6 +25,7 @@ enum {
 static const struct operation *operations[MAX_OPERATIONS];
 static int weights[MAX_OPERATIONS];
 static size_t operation_count;
+static unsigned least_mode;
 
 static long below(long limit)
 {
@@ -94,7 +96,7 @@ static void make_up(const struct side *reference, struct step *step)
     step->other_handle = (int)below(HANDLES);
     step->offset = below(4) ? pick_size() : 0;
     step->length = pick_size();
-    step->mode = modes[below(below(4) ? 6 : ARRAY_SIZE(modes))];
+    step->mode = modes[below(below(4) ? 6 : ARRAY_SIZE(modes))] | least_mode;
 }
 
 static void print_step(const struct step *step)
@@ -207,11 +209,13 @@ int main(int argc, char **argv)
     gather(name_operations);
     gather(data_operations);
     struct options options = {.seed = 1, .steps = 1000};
-    for (int letter; (letter = getopt(argc, argv, "s:n:x:vr")) != -1;) {
+    for (int letter; (letter = getopt(argc, argv, "s:n:x:mvr")) != -1;) {
         if (letter == 's' || letter == 'n')
             *(letter == 's' ? &options.seed : &options.steps) = strtol(optarg, NULL, 10);
         else if (letter == 'v' || letter == 'r')
             *(letter == 'v' ? &options.verbose : &options.replay) = true;
+        else if (letter == 'm')
+            least_mode = S_IRUSR | S_IWUSR;
         else if (letter == 'x')
             leave_out(optarg);
         else
