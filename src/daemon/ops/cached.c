@@ -145,8 +145,8 @@ static void cached_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, i
                            struct fuse_file_info *info)
 {
     pages_note_change(fuse_req_userdata(req), node_for(req, id), false);
-    /* O_TRUNC comes without a file, like truncate(2), but sets the time, like ftruncate(2). */
-    bool is_open = !info && (which & FUSE_SET_ATTR_MTIME_NOW) && wanted->st_size == 0;
+    /* O_TRUNC comes without a file, and cannot be told from a truncate(2) to nothing. */
+    bool is_open = !info && wanted->st_size == 0 && !(which & FUSE_SET_ATTR_MODE);
     if (!(which & FUSE_SET_ATTR_SIZE) || !(info || is_open)) {
         op_setattr(req, id, wanted, which, NULL);
         return;
