@@ -1,5 +1,6 @@
 #include "ipc/holders.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -10,12 +11,27 @@
 #include "base/number.h"
 #include "base/text.h"
 
+/* A descriptor or a mapping. */
+struct use {
+    dev_t device;
+    uint64_t inode;
+    bool shared;              /* a mapping that is */
+    const char *written_path; /* if it can be written, and its device is `written_device` */
+};
+
 struct holder_search {
+    void (*take)(struct holder_search *search, const struct use *use);
     /* For each inode number that is sought, its descriptors or mappings, in the order of /proc. */
     json_t *uses;
     int pid;
     dev_t device;  /* the last one looked up in the mount table, */
     bool is_sbxfs; /* and the answer */
+
+    /* For holders_have_writer(). */
+    dev_t written_device;
+    bool (*counts)(const void *context, const char *path);
+    const void *context;
+    bool has_writer;
 };
 
 static json_t *uses_of(const json_t *uses, uint64_t inode)
@@ -24,9 +40,10 @@ static json_t *uses_of(const json_t *uses, uint64_t inode)
 }
 
 /* The host's own file has the same inode number, on another device. */
-static void add_use(struct holder_search *search, dev_t device, uint64_t inode, bool shared)
+static void add_use(struct holder_search *search, const struct use *use)
 {
-    json_t *list = uses_of(search->uses, inode);
+    dev_t device = use->device;
+    json_t *list = uses_of(search->uses, use->inode);
     if (!list || major(device) != 0)
         return;
     if (device != search->device)
@@ -34,18 +51,38 @@ static void add_use(struct holder_search *search, dev_t device, uint64_t inode, 
     search->device = device;
     json_array_append_new(list,
                           json_pack("{sI si sb sb}", "device", (json_int_t)device, "pid",
-                                    search->pid, "shared", shared, "sbxfs", search->is_sbxfs));
+                                    search->pid, "shared", use->shared, "sbxfs", search->is_sbxfs));
+}
+
+/* The link's own mode tells how the file was opened. */
+static bool is_for_writing(int dir, const char *name)
+{
+    struct stat link;
+    return fstatat(dir, name, &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IWUSR);
+}
+
+static void read_descriptor(struct holder_search *search, int dir, const char *name)
+{
+    /* Cached attributes are enough, and asking a file system that hangs would hang this too. */
+    struct statx st;
+    if (statx(dir, name, AT_STATX_DONT_SYNC, STATX_INO | STATX_TYPE, &st) < 0)
+        return;
+    struct use use = {makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino};
+    char path[PATH_MAX];
+    if (use.device == search->written_device && S_ISREG(st.stx_mode) && is_for_writing(dir, name)) {
+        ssize_t length = readlinkat(dir, name, path, sizeof path - 1);
+        path[length < 0 ? 0 : length] = '\0';
+        use.written_path = path;
+    }
+    search->take(search, &use);
 }
 
 static void read_descriptors(struct holder_search *search)
 {
     autofree char *path = text_format("/proc/%d/fd", search->pid);
     autodir struct dir descriptors = dir_open(AT_FDCWD, path);
-    struct statx st;
-    /* Cached attributes are enough, and asking a file system that hangs would hang this too. */
     EACH_DIR_ENTRY (entry, &descriptors)
-        if (statx(descriptors.fd, entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &st) == 0)
-            add_use(search, makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino, false);
+        read_descriptor(search, descriptors.fd, entry->d_name);
 }
 
 static void read_mappings(struct holder_search *search)
@@ -66,27 +103,36 @@ static void read_mappings(struct holder_search *search)
         const char *permissions = strsep(&line, " ");
         strsep(&line, " ");
         const char *at = line;
-        dev_t device = mountinfo_scan_device(&at, 16);
-        uint64_t inode;
-        if (device && number_after(at, " ", 10, &inode) == 0)
-            add_use(search, device, inode, strchr(permissions, 's'));
+        struct use use = {mountinfo_scan_device(&at, 16)};
+        if (!use.device || number_after(at, " ", 10, &use.inode) < 0)
+            continue;
+        use.shared = strchr(permissions, 's');
+        if (use.device == search->written_device && use.shared && strchr(permissions, 'w'))
+            use.written_path = strchrnul(at, '/');
+        search->take(search, &use);
     }
+}
+
+static void read_processes(struct holder_search *search,
+                           void (*read_process)(struct holder_search *))
+{
+    autodir struct dir processes = dir_open(AT_FDCWD, "/proc");
+    EACH_DIR_ENTRY (entry, &processes)
+        if ((search->pid = number_parse_int(entry->d_name)) > 0)
+            read_process(search);
 }
 
 /* Returns the `uses` of the inodes of `holders`. */
 static json_t *find_uses(const json_t *holders, void (*read_process)(struct holder_search *))
 {
-    struct holder_search search = {json_object()};
+    struct holder_search search = {add_use, json_object()};
     if (json_array_size(holders) == 0)
         return search.uses;
     for (size_t i = 0; i < json_array_size(holders); i++) {
         uint64_t inode = (uint64_t)json_get_integer(json_array_get(holders, i), "inode");
         json_object_setn_new_nocheck(search.uses, (char *)&inode, sizeof inode, json_array());
     }
-    autodir struct dir processes = dir_open(AT_FDCWD, "/proc");
-    EACH_DIR_ENTRY (entry, &processes)
-        if ((search.pid = number_parse_int(entry->d_name)) > 0)
-            read_process(&search);
+    read_processes(&search, read_process);
     return search.uses;
 }
 
@@ -152,4 +198,20 @@ void holders_add_pids(json_t *holders)
         if (!json_get_bool(holder, "stopped"))
             json_object_set_new(holder, "pids", choose_pids(list, json_get_integer(holder, "pid")));
     }
+}
+
+static void note_writer(struct holder_search *search, const struct use *use)
+{
+    search->has_writer |= use->written_path && search->counts(search->context, use->written_path);
+}
+
+bool holders_have_writer(dev_t device, bool (*counts)(const void *context, const char *path),
+                         const void *context)
+{
+    struct holder_search search = {note_writer, .written_device = device, .counts = counts,
+                                   .context = context};
+    read_processes(&search, read_descriptors);
+    if (!search.has_writer)
+        read_processes(&search, read_mappings);
+    return search.has_writer;
 }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/json.h"
 
 /*
@@ -15,3 +17,10 @@
 void holders_add_mappers(const json_t *candidates, json_t *holders);
 /* Adds `pids` to each holder outside a sandbox: the processes that have the file now. */
 void holders_add_pids(json_t *holders);
+
+/*
+ * Whether a process has a file of that device open for writing, or can write it through a mapping.
+ * A file counts only if `counts` accepts its path in that process's mount namespace.
+ */
+bool holders_have_writer(dev_t device, bool (*counts)(const void *context, const char *path),
+                         const void *context);

@@ -141,12 +141,34 @@ int draft_session_recover(const char *workspace, struct error *err)
     return 0;
 }
 
+/* -EBUSY if a command with cached I/O has a file open for writing, which the daemon cannot tell. */
+static int check_cached_writers(const struct draft_session *session, struct error *err)
+{
+    if (!json_get_bool(session->stored, "cached"))
+        return 0;
+    json_t *request =
+        json_pack("{ss ss}", "op", "draft.find_writer", "session", session->review.session);
+    autojson json_t *result = client_call_afresh(session->client, request, err);
+    return !result ? -EIO : json_get_bool(result, "found") ? -EBUSY : 0;
+}
+
+/* Freezing first would make a writer's calls fail. One may start before the freeze, though. */
+static int freeze_without_writers(struct draft_session *session, struct error *err)
+{
+    int64_t deadline = clock_monotonic_ms() + FREEZE_MS;
+    int result;
+    while ((result = check_cached_writers(session, err)) == -EBUSY &&
+           clock_monotonic_ms() < deadline)
+        usleep(20000);
+    return result ?: freeze_patiently(session->daemon, session->review.id, err) ?: check_cached_writers(session, err);
+}
+
 static int freeze(struct draft_session *session, struct error *err)
 {
     const struct review *review = &session->review;
     if (!(session->daemon = daemon_connect(review->workspace, err)))
         return -err->number;
-    int result = freeze_patiently(session->daemon, review->id, err);
+    int result = freeze_without_writers(session, err);
     if (result < 0)
         daemon_disconnect(steal_pointer(&session->daemon));
     if (result == -EBUSY)

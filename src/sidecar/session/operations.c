@@ -96,10 +96,11 @@ static json_t *owner_fields(const struct session *session)
 {
     struct policy_strings paths = questions_approved(session);
     json_t *approved = json_text_array(paths.items, paths.count);
-    return json_pack("{sI ss? sI sb so sO*}", "id", (json_int_t)session->id, "client",
+    return json_pack("{sI ss? sI sb so sO* so*}", "id", (json_int_t)session->id, "client",
                      *session->client ? session->client : NULL, "mounts",
                      (json_int_t)views_count_bare(session), "learning", session->audit_reads,
-                     "approved", approved, "saved", session->saved_flags);
+                     "approved", approved, "saved", session->saved_flags, "cached",
+                     cached_is_in_use(session) ? json_true() : NULL);
 }
 
 static json_t *list_item(const struct caller *caller, const struct session *session)
