@@ -44,6 +44,8 @@ bool pages_are_current(const struct connection *connection, struct node *node,
         return true;
     if (node->cached && node->has_own_change)
         node->cached = node_stamp(st);
+    node->is_resized = !node->has_own_change && node->told_size != (uint32_t)st->st_size;
+    node->told_size = (uint32_t)st->st_size;
     node->has_own_change = false;
     /* Only a read that comes here can be refused for the file's mode. */
     bool loses_readers = node->mode & ~st->st_mode & (S_IRUSR | S_IRGRP | S_IROTH);
@@ -56,7 +58,11 @@ void pages_drop_if_stale(struct connection *connection, struct node *node)
     if (!connection->is_cached)
         return;
     connection_lock(connection);
-    bool is_stale = node->has_stale_pages;
+    /*
+     * A notification makes the kernel ignore the size in the answer that is under way. A new size
+     * makes it drop the pages by itself, so the notification can wait for the next request.
+     */
+    bool is_stale = node->has_stale_pages && !node->is_resized;
     uint32_t cached = node->cached;
     /* A read from now on sets it again, whether or not its pages are dropped with the others. */
     if (is_stale)

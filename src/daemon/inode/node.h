@@ -57,6 +57,7 @@ struct node {
     ino_t ino;
     uint32_t holds;        /* by names in it, open files and work under way */
     uint32_t told, cached; /* stamps of the attributes and of the content that the kernel has */
+    uint32_t told_size;    /* its low bits, for daemon/cache/pages.c */
     uint16_t mode;
     uint8_t level;           /* the last verdict */
     uint8_t recorded;        /* a bit for each kind of reading that the audit log has */
@@ -65,7 +66,7 @@ struct node {
     bool passed_reads : 1, passed_writes : 1;
     bool may_be_mapped : 1; /* `passed_writes`, until no process is left that could map it */
     bool had_path : 1;      /* at the last reload, by one of its names; see daemon/gate/revoke.c */
-    bool has_own_change : 1, has_stale_pages : 1; /* see daemon/cache/pages.c */
+    bool has_own_change : 1, has_stale_pages : 1, is_resized : 1; /* see daemon/cache/pages.c */
     bool is_top : 1;
     bool is_borrowed : 1; /* a draft has not copied it */
     bool is_retired : 1;  /* its inode number may be another file's by now */
