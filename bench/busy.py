@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import turns
-from disk import Disk
+from disk import Disk, User
 from harness import Bench, Figure, main, wait_for
-from subjects import PEERS, Mounted, Place, Sandboxed, Subject
+from subjects import PEERS, Mounted, Sandboxed, Subject
 
 ROWS = ["stat", "status", "grep", "untar", "write-4k", "cold-stat", "wait"]
 SUBJECTS: dict[str, Subject] = {
@@ -21,6 +21,26 @@ SUBJECTS: dict[str, Subject] = {
 }
 CPU_GROUPS = Path("/sys/fs/cgroup/cpu")
 PROBE_SECONDS, IDLE_SECONDS = 0.7, 0.3
+# If a busy loop stands still for this many seconds, the host has paused a virtual processor.
+PAUSED = 0.05
+ATTEMPTS = 5
+
+# Keeps a processor busy after a delay. On SIGTERM it prints the longest that it stood still.
+LOOP = """
+import os, signal, sys, time
+os.sched_setaffinity(0, [int(sys.argv[1])])
+signals = []
+signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
+print(flush=True)
+longest, last = 0, time.perf_counter()
+begin = last + float(sys.argv[2])
+while not signals:
+    if last < begin:
+        time.sleep(0.02)
+    now = time.perf_counter()
+    longest, last = max(longest, now - last), now
+print(max(longest, time.perf_counter() - last))
+"""
 
 # Prints the seconds of the slowest call. Each makes a request that no cache can answer.
 PROBE = """
@@ -42,19 +62,22 @@ print(longest)
 
 
 @contextlib.contextmanager
-def busy_loops(delay: float = 0) -> Iterator[None]:
-    """One on each processor. They begin after `delay` seconds."""
-    loop = f"sleep {delay}; while :; do :; done"
+def busy_loops(delay: float = 0) -> Iterator[list[float]]:
+    """One on each processor. At the end, the list has the longest that each stood still."""
     loops = [
-        subprocess.Popen(["taskset", "--cpu-list", str(cpu), "sh", "-c", loop])
+        subprocess.Popen(["python3", "-ISc", LOOP, str(cpu), str(delay)], stdout=subprocess.PIPE)
         for cpu in os.sched_getaffinity(0)
     ]
+    pauses: list[float] = []
     try:
-        yield
+        for process in loops:
+            assert process.stdout
+            process.stdout.readline()
+        yield pauses
     finally:
         for process in loops:
-            process.kill()
-            process.wait()
+            process.terminate()
+        pauses += [float(process.communicate()[0]) for process in loops]
 
 
 @contextlib.contextmanager
@@ -80,32 +103,34 @@ def one_cpu_group() -> Iterator[None]:
             group.rmdir()
 
 
-def probe(bench: Bench, place: Place, delay: float) -> float:
-    timer, directory = place
-    scale = 0.1 if bench.options.small else 1
+def longest_wait(disk: Disk, subject: Subject | None, user: User, delay: float) -> float:
+    """Milliseconds, in one trial with a new daemon, or natively if there is no subject."""
+    scale = 0.1 if disk.bench.options.small else 1
     command = f"python3 -ISc {shlex.quote(PROBE)} {PROBE_SECONDS * scale}"
-    with busy_loops(delay * scale):
-        return float(timer.time(directory, command)[1]) * 1e3
+    for _ in range(ATTEMPTS):
+        with contextlib.ExitStack() as stack:
+            timer, directory = stack.enter_context(user.timer()), user.native / "archive"
+            if subject:
+                timer, directory = stack.enter_context(subject.serve(disk, "archive", timer))
+            pauses = stack.enter_context(busy_loops(delay * scale))
+            seconds = float(timer.time(directory, command)[1])
+        disk.settle()
+        if max(pauses) < PAUSED or seconds < PAUSED:
+            break
+    return seconds * 1e3
 
 
 def longest_waits(disk: Disk, label: str, subject: Subject) -> Iterator[Figure]:
-    """Each trial has a new daemon, which has seen no load yet."""
-    bench, user = disk.bench, disk.users[subject.user]
+    user = disk.users[subject.user]
     disk.prepare(user, "archive")
-    with user.timer() as outside:
-        for load, delay, trials in ("steady", 0, 2), ("sudden", IDLE_SECONDS, 5):
-            waits, native = [], []
-            for _ in range(bench.runs(trials)):
-                with subject.serve(disk, "archive", outside) as place:
-                    waits.append(probe(bench, place, delay))
-                disk.settle()
-                native.append(probe(bench, (outside, user.native / "archive"), delay))
-            note = (
-                f"trials: {len(waits)}, median {statistics.median(waits):.1f} ms; "
-                f"natively at worst {max(native):.1f} ms"
-            )
-            name = f"longest wait of a request, {load} load, {label}"
-            yield Figure(name, max(waits), "ms", at_most=100, note=note)
+    for load, delay, trials in ("steady", 0, 2), ("sudden", IDLE_SECONDS, 5):
+        waits = [longest_wait(disk, subject, user, delay) for _ in range(disk.bench.runs(trials))]
+        note = (
+            f"trials: {len(waits)}, median {statistics.median(waits):.1f} ms; "
+            f"{longest_wait(disk, None, user, delay):.1f} ms natively"
+        )
+        name = f"longest wait of a request, {load} load, {label}"
+        yield Figure(name, max(waits), "ms", at_most=100, note=note)
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
