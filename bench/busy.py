@@ -13,7 +13,7 @@ from disk import Disk, User
 from harness import Bench, Figure, main, wait_for
 from subjects import PEERS, Mounted, Sandboxed, Subject
 
-ROWS = ["stat", "status", "grep", "untar", "write-4k", "cold-stat", "wait"]
+ROWS = ["stat", "grep", "untar", "write-4k", "cold-stat", "wait"]
 SUBJECTS: dict[str, Subject] = {
     "sbxfs": Mounted(baseline_rows=""),
     "user": Sandboxed(user="nobody", baseline_rows=""),
