@@ -119,7 +119,8 @@ These stay *live*, which means that they show as the host has them now:
 - in a draft that git has pinned, other mounts that are no worktree or git
   directory
 
-The policy is checked for each access to a snapshot, as for any other file.
+The policy is checked for each access to a snapshot, as for any other file. The daemon
+needs an *inotify*(7) watch only for a directory that is live or leads to a live name.
 
 The first snapshot of a source copies its files, by reflink where that works.
 Git's objects are hard-linked where they can be. Later snapshots copy only the
