@@ -164,6 +164,13 @@ static bool has_waiting_caller(const struct fuse_in_header *header)
     }
 }
 
+/* Its reply is too long for the writer, and reading ahead gains from a second processor. */
+static bool is_long_read(const struct fuse_in_header *header)
+{
+    return header->opcode == FUSE_READ &&
+           ((const struct fuse_read_in *)(header + 1))->size > IDLE_WRITER_DATA_MAX;
+}
+
 void follow_begin_request(struct follower *follower, const struct fuse_in_header *header,
                           bool is_alone)
 {
@@ -175,6 +182,10 @@ void follow_begin_request(struct follower *follower, const struct fuse_in_header
         return;
     if ((pid_t)header->pid != follower->caller)
         change_caller(follower, (pid_t)header->pid);
+    if (is_long_read(header)) {
+        follower->until_check = 0; /* the reply may drive the caller away */
+        return;
+    }
     int64_t previous = follower->request_at;
     follower->request_at = clock_read_ns(CLOCK_MONOTONIC);
     is_request_counted = when == ALWAYS || follower->delay == 0;

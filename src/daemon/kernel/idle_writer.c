@@ -1,6 +1,7 @@
 #include "daemon/kernel/idle_writer.h"
 
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -13,7 +14,7 @@
 #include "daemon/thread.h"
 
 enum {
-    REPLY_MAX = (32 << 10) + 64, /* beside a longer one, a wake-up costs little */
+    REPLY_MAX = sizeof(struct fuse_out_header) + IDLE_WRITER_DATA_MAX,
     SLOTS = 2,
     LATE_NS = 1000000,
     SLICE_NS = 100000, /* the shortest that Linux grants */

@@ -13,6 +13,10 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
+enum {
+    IDLE_WRITER_DATA_MAX = 32 << 10 /* in a reply; beside more, a wake-up costs little */
+};
+
 struct idle_writer;
 
 /* Lends the processor's writer, for replies to `device`. NULL if it is in use or cannot work. */
