@@ -34,7 +34,7 @@ struct follower {
     int64_t request_at;
 
     /* Periods of the way that was faster take turns with trials of the other. */
-    bool should_follow, is_trial;
+    bool should_follow, is_trial, does_writer_pay;
     unsigned period, requests_left;
     int64_t cost, cost_before_trial;
 
@@ -50,12 +50,14 @@ static enum {
     NEVER,
     ALWAYS
 } when;
+static unsigned processor_count;
 
 static _Thread_local struct follower *taken;
 static _Thread_local bool is_request_counted;
 
 void follow_init(unsigned processors)
 {
+    processor_count = processors;
     const char *value = getenv("SBXFS_SAME_CPU") ?: "";
     if (strcmp(value, "always") == 0)
         when = ALWAYS;
@@ -80,6 +82,23 @@ bool follow_is_pinned(const struct follower *follower)
     return follower->processor >= 0;
 }
 
+/* The text is empty if the file cannot be read. */
+static void read_text(int fd, char *text, size_t size)
+{
+    ssize_t length = fd < 0 ? 0 : pread(fd, text, size - 1, 0);
+    text[MAX(length, 0)] = '\0';
+}
+
+/* The number after that many spaces, or -1. */
+static int number_in_field(const char *text, int spaces)
+{
+    for (; text && spaces > 0; spaces--)
+        if ((text = strchr(text, ' ')))
+            text++;
+    uint64_t number;
+    return text && number_scan(&text, 10, INT_MAX, &number) == 0 ? (int)number : -1;
+}
+
 static void give_writer_back(struct follower *follower)
 {
     if (follower->writer)
@@ -98,12 +117,13 @@ static void leave_caller(struct follower *follower)
     follower->has_just_moved = false;
 }
 
-static void begin_phase(struct follower *follower, bool should_follow, bool is_trial)
+static void begin_phase(struct follower *follower, bool should_follow, unsigned requests)
 {
     follower->should_follow = should_follow;
-    follower->is_trial = is_trial;
-    follower->requests_left = is_trial ? SAMPLE : follower->period;
+    follower->is_trial = requests == SAMPLE;
+    follower->requests_left = requests;
     follower->cost = 0;
+    follower->does_writer_pay &= should_follow || follower->is_trial;
     if (!should_follow)
         leave_caller(follower);
 }
@@ -111,22 +131,39 @@ static void begin_phase(struct follower *follower, bool should_follow, bool is_t
 /* Each trial that fails makes the next one come later. */
 static void change_way(struct follower *follower)
 {
-    follower->period = follower->is_trial ? MIN(follower->period * 4, PERIOD_MAX) : PERIOD_MIN;
-    begin_phase(follower, !follower->should_follow, false);
+    if (follower->is_trial)
+        follower->period = MIN(follower->period * 4, PERIOD_MAX);
+    begin_phase(follower, !follower->should_follow,
+                follower->is_trial ? follower->period : PERIOD_MIN);
+}
+
+/* The fourth field counts the threads that can run. Two of those are this one and its caller. */
+static bool is_machine_busy(void)
+{
+    char text[128];
+    autoclose int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    read_text(fd, text, sizeof text);
+    int running = number_in_field(text, 3);
+    return running < 0 || (unsigned)running > processor_count;
 }
 
 static void end_phase(struct follower *follower)
 {
-    /* If the caller stays without the writer's help, no other processor is free to do better. */
-    bool is_unbeatable = follow_is_pinned(follower) && !follower->writer;
-    if (is_unbeatable || (follower->is_trial && follower->cost < follower->cost_before_trial)) {
-        follower->period = PERIOD_MIN;
-        begin_phase(follower, follower->should_follow, false);
-    } else if (follower->is_trial) {
-        change_way(follower);
-    } else {
+    bool has_writer = follower->writer;
+    /* A sample is too short to show how long threads on two busy processors wait for each other. */
+    if (follow_is_pinned(follower) && !has_writer && is_machine_busy()) {
+        begin_phase(follower, true, PERIOD_MIN);
+    } else if (!follower->is_trial) {
         follower->cost_before_trial = follower->cost;
-        begin_phase(follower, !follower->should_follow, true);
+        begin_phase(follower, !follower->should_follow, SAMPLE);
+    } else if (follower->cost < follower->cost_before_trial) {
+        follower->does_writer_pay |= has_writer;
+        /* A caller that stays by itself on an idle machine soon stops doing so. */
+        if (has_writer || !follower->should_follow)
+            follower->period = PERIOD_MIN;
+        begin_phase(follower, follower->should_follow, PERIOD_MIN);
+    } else {
+        change_way(follower);
     }
 }
 
@@ -217,19 +254,12 @@ static int locate_caller(struct follower *follower)
         snprintf(text, sizeof text, "/proc/%d/task/%d/stat", follower->caller, follower->caller);
         follower->caller_stat = open(text, O_RDONLY | O_CLOEXEC);
     }
-    ssize_t length =
-        follower->caller_stat < 0 ? -1 : pread(follower->caller_stat, text, sizeof text - 1, 0);
-    text[MAX(length, 0)] = '\0';
+    read_text(follower->caller_stat, text, sizeof text);
     /* The second field is a name that the caller chooses. */
-    const char *at = strrchr(text, ')');
-    for (int field = 2; at && field < PROCESSOR_FIELD; field++)
-        if ((at = strchr(at, ' ')))
-            at++;
-    uint64_t processor;
-    return at && number_scan(&at, 10, INT_MAX, &processor) == 0 ? (int)processor : -1;
+    return number_in_field(strrchr(text, ')'), PROCESSOR_FIELD - 2);
 }
 
-/* False if that cannot be done. */
+/* False if that cannot be done, or would not pay. */
 static bool join_caller(struct follower *follower)
 {
     int processor = locate_caller(follower);
@@ -241,6 +271,8 @@ static bool join_caller(struct follower *follower)
     follower->until_check = follower->has_just_moved ? CHECK_AFTER_MOVE : CHECK_EVERY;
     if (!follower->has_just_moved)
         return true;
+    if (needs_writer && !follower->is_trial && !follower->does_writer_pay && when != ALWAYS)
+        return false;
     give_writer_back(follower);
     if (!thread_pin(processor))
         return false;
