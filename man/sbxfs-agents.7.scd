@@ -51,6 +51,13 @@ those, so add its own option, such as *--continue*.
 
 Sessions share no settings, history or databases, so many can run at once.
 
+## Speed
+
+The draft and *--read* paths have cached I/O, so that searches run at about their
+speed outside. A refusal then comes when a file is read or written, and not when it is
+opened; see *Cached I/O* in *sbxfs-sandbox*(7). *--io direct* turns that off, and so
+does *io: direct* in the config or on a mount of the policy.
+
 ## Toolchains
 
 A repository chooses among the shipped toolchains by the names of its files, and

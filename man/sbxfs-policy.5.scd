@@ -152,8 +152,8 @@ covers a path serves it.
 	them from the kernel's cache. On a writable *dir* mount it takes effect only in a
 	session that has a draft. It cannot go with *cache: none*, with a memory mount,
 	or with a writable mount that has *draft: false*. Set it on the outermost of
-	nested mounts. *sbxfs check* warns where it has no effect. See *Cached I/O* in
-	*sbxfs-sandbox*(7).
+	nested mounts. *sbxfs check* warns where it has no effect. For *sbxfs agent* it is
+	the default. See *Cached I/O* in *sbxfs-sandbox*(7).
 
 *cache*: *auto* | *none*
 	With *none* the kernel caches nothing. Use it for a source whose changes

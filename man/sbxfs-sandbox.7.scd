@@ -167,7 +167,8 @@ refused
 
 *--io cached* asks for it on every mount that can have it, and on *--read* paths.
 Without the flag, *run* and *exec* use it for the mounts that have *io: cached* in the
-policy or the config. *--io direct* turns it off.
+policy or the config, and *sbxfs agent* for each that does not have *io: direct*.
+*--io direct* turns it off.
 
 A mount can have it if it is read-only, private or covered by the session's draft,
 and has neither *io: checked* nor *cache: none*. Nested mounts have it together or

@@ -325,3 +325,13 @@ END
     contains "$output" "kit is not on your PATH"
     equals "$(sessions)" ""
 }
+
+@test "an agent's draft has cached I/O, unless a flag, the config or the policy says otherwise" {
+    io() { agent claude -q "$@" '[ $(stat -c %d .) = $(stat -c %d /.sbx) ] && echo direct || echo cached'; }
+    equals "$(io) $(io --io direct) $(io --direct) $(io --learn)" 'cached direct direct direct'
+    equals "$(io -s kept --io direct --save) $(io -s kept)" 'direct direct'
+    write ~/.config/sbxfs/config.yaml <<<'io: direct'
+    equals "$(io) $(io --io cached)" 'direct cached'
+    policy <<<'{extends: [claude], mounts: {/w: {source: ., access: write, io: checked}}}'
+    equals "$(io)" direct
+}

@@ -169,7 +169,11 @@ static int read_settings(void *context, struct run_settings *settings, json_t *d
     args.operands[args.operand_count++] = (char *)self->preset->programs.items[0];
     for (size_t i = 0; i < words.count; i++)
         args.operands[args.operand_count++] = (char *)words.items[i];
-    return run_settings_read(settings, &args, defaults, self->workspace, err);
+    int result = run_settings_read(settings, &args, defaults, self->workspace, err);
+    /* It is no implied flag, which would overrule a saved one, and fail where nothing is cached. */
+    if (!self->is_direct && settings->options.io == IO_BY_POLICY)
+        settings->options.io = IO_PREFER_CACHED;
+    return result;
 }
 
 static void report_start(struct agent *self, const struct plan *plan,
