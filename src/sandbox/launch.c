@@ -233,3 +233,10 @@ void launch_free(struct launch *launch)
         reap_later(launch->pid);
     free(launch);
 }
+
+void launch_abandon(struct launch *launch)
+{
+    if (launch)
+        launch->pid = 0;
+    launch_free(launch);
+}

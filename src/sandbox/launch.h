@@ -113,3 +113,5 @@ void launch_signal(struct launch *launch, int signal, bool group);
 void launch_kill(struct launch *launch);
 /* Before LAUNCH_ENDED, this is as if the caller had died. Accepts NULL. */
 void launch_free(struct launch *launch);
+/* The same for a process that launches only once: the supervisor stays a zombie until that ends. */
+void launch_abandon(struct launch *launch);

@@ -129,12 +129,16 @@ static int begin(struct running *self, struct error *err)
     return 0;
 }
 
+static void report_missing(const struct plan *plan, const struct launch_spec *spec)
+{
+    git_notes_report_missing(plan);
+    toolchain_warn(spec);
+}
+
 static int run_in_sandbox(struct running *self, struct error *err)
 {
     const struct plan *plan = client_run_plan(self->run);
     git_index_prepare(plan);
-    if (!arguments_get(self->args, "quiet"))
-        git_notes_report_missing(plan);
     self->began_ms = clock_wall_ms();
     autospec struct launch_spec spec = {0};
     if (host_path_check_rules(plan, err) < 0 ||
@@ -142,7 +146,7 @@ static int run_in_sandbox(struct running *self, struct error *err)
         (self->hooks && self->hooks->prepare(self->hooks->context, plan, &spec, err) < 0) ||
         roundtrip_import(self->trip, plan, err) < 0)
         return -EIO;
-    if (foreground_run(&spec, self->run, arguments_get(self->args, "quiet") ? NULL : toolchain_warn,
+    if (foreground_run(&spec, self->run, arguments_get(self->args, "quiet") ? NULL : report_missing,
                        &self->ending, err) < 0)
         return -EIO;
     close_fd(&self->tmp_lock);

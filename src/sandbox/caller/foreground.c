@@ -121,8 +121,8 @@ static void wait_for_end(struct foreground *self, struct launch_event *event)
 }
 
 int foreground_run(const struct launch_spec *spec, struct client_run *run,
-                   void (*meanwhile)(const struct launch_spec *spec), struct launch_event *ending,
-                   struct error *err)
+                   void (*meanwhile)(const struct plan *plan, const struct launch_spec *spec),
+                   struct launch_event *ending, struct error *err)
 {
     if (client_run_share_credentials(run, &spec->credentials, err) < 0)
         return -EIO;
@@ -137,7 +137,7 @@ int foreground_run(const struct launch_spec *spec, struct client_run *run,
     /* Until the release, a signal acts on this process, whose end keeps the command from starting.
      */
     if ((self.launch = launch_start(spec, &io, err)) && meanwhile)
-        meanwhile(spec);
+        meanwhile(client_run_plan(run), spec);
     sigprocmask(SIG_BLOCK, &chosen, &before);
     if (self.launch) {
         self.terminal.master = launch_take_terminal(self.launch);
@@ -153,7 +153,7 @@ int foreground_run(const struct launch_spec *spec, struct client_run *run,
     if (self.launch && launch_command_failed(ending))
         symptoms_explain(ending->symptoms | symptoms_in_output(&self.terminal.shown),
                          client_run_plan(run), record, run);
-    launch_free(self.launch);
+    launch_abandon(self.launch);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return result;
 }

@@ -9,5 +9,6 @@
  * which may be NULL, is called while the sandbox is built. The command starts only after it.
  */
 must_check int foreground_run(const struct launch_spec *spec, struct client_run *run,
-                              void (*meanwhile)(const struct launch_spec *spec),
+                              void (*meanwhile)(const struct plan *plan,
+                                                const struct launch_spec *spec),
                               struct launch_event *ending, struct error *err);
