@@ -21,13 +21,22 @@
 enum {
     LISTENER = 3,
     WORKSPACE_LOCK = 4, /* inherited, and only held */
+    DESCRIPTORS = 4096,
 };
+
+/* Once there are threads, the kernel waits many milliseconds each time that it doubles the table.
+ */
+static void grow_descriptor_table(void)
+{
+    autoclose int highest UNUSED = fcntl(LISTENER, F_DUPFD_CLOEXEC, DESCRIPTORS - 1);
+}
 
 /* Returns a descriptor that SIGTERM makes readable. */
 static int prepare_process(struct error *err)
 {
     umask(0);
     file_raise_limit();
+    grow_descriptor_table();
     /* Each thread's request buffer goes back to the system with it. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     /* A write past the caller's limit on file sizes must fail, not end every session. */

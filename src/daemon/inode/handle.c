@@ -193,6 +193,7 @@ int handle_open(const struct call *call, struct node *node, struct node_file *ta
         .path = strdup(target->judged.path),
         .fd = steal_fd(&target->fd),
         .opener = call->pid,
+        .size = target->file.st.st_size,
         .reads = (info->flags & O_ACCMODE) != O_WRONLY && !(info->flags & O_PATH),
         .writes = (info->flags & O_ACCMODE) != O_RDONLY,
         .is_new = is_new,

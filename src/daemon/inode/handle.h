@@ -28,6 +28,7 @@ struct handle {
     int fd;
     _Atomic pid_t opener;
     ino_t real_ino;
+    off_t size; /* when it was opened */
     bool reads, writes;
     bool is_new; /* its open made the file */
     bool is_passthrough;

@@ -26,12 +26,16 @@ static struct call begin(fuse_req_t req)
 }
 
 /* The kernel takes a short read for the end of the file. */
-static ssize_t read_fully(int fd, char *data, size_t size, off_t offset)
+static ssize_t read_fully(const struct handle *handle, char *data, size_t size, off_t offset)
 {
     size_t done = 0;
-    for (ssize_t got = 1; done < size && got > 0; done += (size_t)got)
-        if ((got = pread(fd, data + done, size - done, offset + (off_t)done)) < 0)
+    for (ssize_t got = 1; done < size && got > 0;) {
+        if ((got = pread(handle->fd, data + done, size - done, offset + (off_t)done)) < 0)
             return -errno;
+        done += (size_t)got;
+        if (offset + (off_t)done == handle->size && !handle->volume->traits.remote)
+            break;
+    }
     return (ssize_t)done;
 }
 
@@ -47,7 +51,7 @@ void op_read(fuse_req_t req, fuse_ino_t id UNUSED, size_t size, off_t offset,
         posix_fadvise(handle->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     if (result == 0 && size >= SPLICE_MIN && patch_splice_reply(req, handle->fd, size, offset))
         return;
-    result = result ?: read_fully(handle->fd, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
+    result = result ?: read_fully(handle, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
     if (result >= 0)
         fuse_reply_buf(req, data, (size_t)result);
     call_fail(&call, (int)result);
