@@ -458,9 +458,9 @@ if it was not found.
 
 *SBXFS_SAME_CPU*
 	Whether a workspace that this command starts serves a program's file requests
-	on the processor on which that program runs. By default it does so while that
-	is faster. With *never* the daemon changes no thread's affinity or scheduling
-	policy. *always* is for tests, and is very slow on a busy machine.
+	on the processor on which that program runs. By default it does so while no
+	processor is idle. With *never* the daemon changes no thread's affinity or
+	scheduling policy, and with *always* it does not look at the load.
 
 *SBXFS_HUB_URL*, *SBXFS_HUB_TOKEN*, *SBXFS_HUB_CA*
 	The URL, token and certificate authority with which *hub send* and *hub

@@ -106,7 +106,6 @@ static const struct argument_rule restricted[] = {
     /* Of the calling thread. */
     {S(sched_getscheduler), 0, 0},
     {S(sched_setscheduler), 0, 0},
-    {S(sched_setattr), 0, 0},
     {S(sched_setaffinity), 0, 0},
     /* For owner_reopen(). */
     {S(unshare), 0, CLONE_NEWUSER},

@@ -28,12 +28,12 @@ load files
     daemon-calls --filtered >filtered
     for who in first thread child; do
         for call in execve ptrace mount socket-ipv4 ioctl-freeze clone-namespace \
-            {pin,policy,slice}-other; do
+            {pin,policy}-other; do
             contains "$(allowed "$who" <free)" "$call:"
             contains "$(refused "$who" <filtered)" "$call"
         done
         equals "$(allowed "$who" <filtered)" "$(echo socket-unix:done ioctl-reflink:EBADF \
-            clone-thread:EINVAL prctl-name:EFAULT {pin,policy,slice}-self:EINVAL close:EBADF)"
+            clone-thread:EINVAL prctl-name:EFAULT {pin,policy}-self:EINVAL close:EBADF)"
     done
 }
 

@@ -1,4 +1,4 @@
-# Serving a caller on its own processor, and the idle threads that write the replies there.
+# Serving a caller on its own processor.
 load files
 
 # Makes a source and a policy, and sets `first` and `second` to two processors.
@@ -22,7 +22,7 @@ start() {
 threads() {
     python3 -Sc 'import os, sys
 pid, name = sys.argv[1:]
-names = {os.SCHED_OTHER: "other", os.SCHED_BATCH: "batch", os.SCHED_IDLE: "idle"}
+names = {os.SCHED_OTHER: "other", os.SCHED_BATCH: "batch"}
 for id in map(int, os.listdir(f"/proc/{pid}/task")):
     try:
         if open(f"/proc/{pid}/task/{id}/comm").read() == name + "\n":
@@ -55,16 +55,26 @@ end_trace() {
     rm attached
 }
 
-@test "a thread joins a busy caller on its processor, moves with it, and leaves when it is done" {
-    start
-    python3 -Sc 'import os
+# Starts a program, as `caller`, that makes requests without pause.
+# usage: start_caller [COMMAND-PREFIX...]
+start_caller() {
+    "$@" python3 -Sc 'import os
 while True:
-    os.close(os.open("one/w/file", os.O_RDONLY))' 3>&- &
+    os.statvfs("one/w")' 3>&- &
     caller=$!
+}
+
+@test "on a busy machine a thread joins a caller on its processor, moves with it, and leaves with it" {
+    start taskset -c "$(prepare && echo "$first,$second")"
+    for _ in 1 2; do
+        nice sh -c 'while [ ! -e stop ]; do :; done' 3>&- &
+    done
+    start_caller
     for processor in "$first" "$second"; do
         taskset -pc "$processor" "$caller"
         wait_for has_thread serve "batch $processor"
     done
+    touch stop
     kill "$caller"
     settings() { threads "$1" | cut -d' ' -f2- | sort -u; }
     is_unpinned() { [[ $(settings serve) == "$(settings monitor)" ]]; }
@@ -73,7 +83,7 @@ while True:
 
 @test "with SBXFS_SAME_CPU=never, or for a caller outside the daemon's processors, no thread moves" {
     count_moves() {
-        begin_trace -f -p "$pid" -e trace=sched_setaffinity,sched_setscheduler,sched_setattr
+        begin_trace -f -p "$pid" -e trace=sched_setaffinity,sched_setscheduler
         reads 1000 one/w/file taskset -c "$second"
         end_trace
         moves=$(grep -c sched_set trace || true)
@@ -91,55 +101,46 @@ while True:
     equals "$moves" 0
 }
 
-@test "files behave the same when an idle thread writes the replies" {
-    start env SBXFS_SAME_CPU=always SBXFS_NO_PASSTHROUGH=1
-    reads 20 one/w/file taskset -c "$first"
-    wait_for has_thread reply "idle $first"
-    rm one/w/file
-    random-ops -s 1 -n 100 plain one/w
-    # The writer has had a descriptor of the connection, which must not outlast the mount.
-    umount one
-    has_no_device() { ! readlink "/proc/$pid"/fd/* | grep -q /dev/fuse; }
-    wait_for has_no_device
-}
-
-@test "an ordinary user's daemon has idle threads write replies too" {
+@test "an ordinary user's daemon joins a caller too" {
     prepare
     give_to_user
-    reads 20 /w/file as_user env SBXFS_SAME_CPU=always sbxfs run -q -- taskset -c "$first"
+    as_user env SBXFS_SAME_CPU=always sbxfs run -q -- true
     pid=$(as_user sbxfs status --json | jq .daemon.pid)
-    wait_for has_thread reply "idle $first"
+    as_user sbxfs run -q -- taskset -c "$first" python3 -Sc 'import os
+while not os.path.exists("/w/stop"):
+    os.statvfs("/w")' 3>&- &
+    wait_for has_thread serve "batch $first"
+    touch src/stop
+    wait $!
     as_user sbxfs stop
 }
 
-@test "requests are answered while the idle thread cannot run, before or after it takes a reply" {
+@test "requests are answered while a pinned thread cannot run" {
     start env SBXFS_SAME_CPU=always
-    reads 20 one/w/file taskset -c "$first"
-    wait_for has_thread reply "idle $first"
-    writer=$(threads reply | awk -v wanted="$first" '$3 == wanted { print $1 }')
-    is_held() { reads 20 one/w/file timeout 20 taskset -c "$first" && grep -q "^$1(" trace; }
-    for call in sched_yield write; do
-        begin_trace -p "$writer" -e "trace=$call" -e "inject=$call:delay_enter=1000s"
-        wait_for is_held "$call"
-        reads 20 one/w/file timeout 20 taskset -c "$first"
-        echo "$call" >one/w/new
-        holds src/new "$call"
-        contains "$(grep State "/proc/$pid/task/$writer/status")" 'tracing stop'
-        end_trace
-    done
-    # The reply that it has held comes far too late now, and does no harm.
-    reads 20 one/w/file taskset -c "$first"
+    start_caller taskset -c "$first"
+    is_held() {
+        held=$(threads serve | awk '$2 == "batch" { print $1 }')
+        [[ $held ]] || return
+        begin_trace -p "$held" -e trace=poll -e inject=poll:delay_enter=1000s
+        wait_for grep -q '^poll(' trace
+        threads serve | grep -q "^$held batch" || { end_trace && false; }
+    }
+    wait_for is_held
+    reads 200 one/w/file timeout 20 taskset -c "$second"
+    contains "$(grep State "/proc/$pid/task/$held/status")" 'tracing stop'
+    end_trace
+    kill "$caller"
 }
 
 @test "files are served where the scheduling calls are refused, or a caller cannot be located" {
-    for call in sched_setaffinity sched_setscheduler sched_setattr pread64; do
+    for call in sched_setaffinity sched_setscheduler read; do
         start env SBXFS_SAME_CPU=always
         only=()
         python3 -Sc 'import os
 while not os.path.exists("stop"):
     os.statvfs("one/w") if os.path.exists("go") else os.sched_yield()' 3>&- &
         caller=$!
-        [[ $call != pread64 ]] || only=(-P "/proc/$caller/task/$caller/stat")
+        [[ $call != read ]] || only=(-P "/proc/$caller/task/$caller/stat")
         begin_trace -f -p "$pid" "${only[@]}" -e "trace=$call" -e "inject=$call:error=EPERM"
         touch go
         wait_for grep -q INJECTED trace

@@ -52,8 +52,6 @@ static void make_calls(const char *who)
         {"pin-self", SYS_sched_setaffinity, 0},
         {"policy-other", SYS_sched_setscheduler, -1},
         {"policy-self", SYS_sched_setscheduler, 0},
-        {"slice-other", SYS_sched_setattr, -1},
-        {"slice-self", SYS_sched_setattr, 0},
         {"close", SYS_close, -1},
     };
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {

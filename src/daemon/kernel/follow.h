@@ -1,37 +1,32 @@
 /*
- * Serving a busy caller on its own processor. Waking a thread on another processor can cost more
- * than all the rest of a request, and on a busy machine each side also waits for its turn there.
- *
- * So a thread that gets a long run of requests from one caller pins itself to that caller's
- * processor. Where no processor is idle, that is enough. Otherwise the replies have to go through
- * daemon/kernel/idle_writer.h, which costs a third context switch. Whether that pays depends on the
- * machine, and in a virtual one on the moment, so both ways are timed now and then.
- *
- * The thread keeps its normal share of the processor. Nothing here is called with a lock.
+ * Serving a caller on its own processor while the machine is busy. A thread that is woken on
+ * another processor would wait for its turn there, and so would the caller after the reply. So a
+ * thread that gets a long run of requests from one caller pins itself to that caller's processor,
+ * with its normal share of it. While a processor is idle this gains nothing: the reply wakes the
+ * caller there.
  */
 #pragma once
 
 #include <linux/fuse.h>
 #include <stdbool.h>
-#include <sys/uio.h>
+#include <sys/types.h>
 
-/* What has been learnt about one connection's callers. At most one thread uses it at a time. */
-struct follower;
+/* Belongs to one thread, for as long as that stays with one connection. It starts as all zeros. */
+struct follower {
+    pid_t caller;
+    unsigned requests; /* of that caller, since it was last looked for */
+    unsigned failures; /* each doubles the pause before the next attempt */
+    int processor;
+    bool is_pinned, has_just_moved;
+};
 
 /* Reads SBXFS_SAME_CPU. */
 void follow_init(unsigned processors);
-/* The device must outlive it. It is released with free(). */
-struct follower *follow_new(int device);
 
-/* Before each request. `is_alone` says that no other thread serves the connection. */
-void follow_begin_request(struct follower *follower, const struct fuse_in_header *header,
-                          bool is_alone);
-/* True if it has taken over the reply to that request. Such a reply is never lost by itself. */
-bool follow_take_reply(const struct iovec *parts, int count);
-/* After the request. This can wait for the caller's execve(2), and so for another request. */
-void follow_end_request(void);
-/* Before the thread leaves the connection. */
-void follow_stop(void);
-
-/* Whether a thread is pinned to the processor of the connection's caller. */
-bool follow_is_pinned(const struct follower *follower);
+/*
+ * After the reply to a request, with no lock. It can wait for the caller's execve(2), and so for
+ * another thread to serve a request.
+ */
+void follow_caller(struct follower *follower, const struct fuse_in_header *header);
+/* Unpins the thread. */
+void follow_stop(struct follower *follower);

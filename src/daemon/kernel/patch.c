@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "daemon/kernel/follow.h"
 #include "daemon/kernel/protocol.h"
 
 /*
@@ -90,13 +89,10 @@ static void complete_reply(struct iovec *body)
 static ssize_t write_reply(int fd, struct iovec *parts, int count, void *connection UNUSED)
 {
     const struct fuse_out_header *header = parts[0].iov_base;
-    bool is_current = current.unique && header->unique == current.unique;
-    if (is_current && count == 2 && header->error == 0)
+    if (count == 2 && header->unique == current.unique && current.unique && header->error == 0)
         complete_reply(&parts[1]);
-    if (is_current && follow_take_reply(parts, count))
-        return header->len;
     ssize_t written = writev(fd, parts, count);
-    if (written < 0 && errno == ENOENT && is_current)
+    if (written < 0 && errno == ENOENT && header->unique == current.unique)
         current.is_reply_lost = true;
     /* libfuse would log each reply to a connection that has ended. */
     if (written < 0 && errno == ENODEV)

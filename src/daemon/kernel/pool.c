@@ -12,7 +12,6 @@
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/invalidator.h"
 #include "daemon/kernel/follow.h"
-#include "daemon/kernel/idle_writer.h"
 #include "daemon/kernel/protocol.h"
 #include "daemon/kernel/request.h"
 #include "daemon/ops/control_dir.h"
@@ -36,11 +35,11 @@ struct connection_workers {
     uint64_t id;
     struct connection *connection;
     atomic_uint threads, busy; /* with it; and of those, inside a request */
+    atomic_uint pinned;        /* of the others, those that are tied to one processor */
     bool is_armed;             /* its next request wakes a thread */
     bool is_removed;
     uint64_t requests_seen;
     atomic_int failures, rests;
-    struct follower *follower;
     UT_hash_handle hh;
 };
 
@@ -92,7 +91,6 @@ static struct connection_workers *find(uint64_t id)
 static void free_workers(struct connection_workers *workers)
 {
     connection_unref(workers->connection);
-    free(workers->follower);
     free(workers);
 }
 
@@ -154,12 +152,15 @@ static ssize_t spin(struct connection_workers *workers, char *buffer)
     return got;
 }
 
-/* Waits a little for the next request, unless another thread does or others need this one. */
-static ssize_t linger(struct connection_workers *workers, char *buffer)
+/*
+ * Waits a little for the next request, unless another thread does or others need this one. Nobody
+ * relies on a pinned thread, since its processor may have been taken from it.
+ */
+static ssize_t linger(struct connection_workers *workers, char *buffer, bool is_pinned)
 {
-    if (workers->threads - workers->busy > 1)
+    if (workers->threads - workers->busy - (is_pinned ? 0 : workers->pinned) > 1)
         return -EAGAIN;
-    ssize_t got = follow_is_pinned(workers->follower) ? -EAGAIN : spin(workers, buffer);
+    ssize_t got = is_pinned ? -EAGAIN : spin(workers, buffer);
     if (got == -EAGAIN && idle > 0 &&
         poll(&(struct pollfd){workers->connection->fd, POLLIN, 0}, 1, LINGER_MS) > 0)
         got = receive(workers, buffer);
@@ -178,13 +179,16 @@ static bool may_stay(struct connection_workers *workers)
 static void serve(struct connection_workers *workers, char *buffer)
 {
     struct connection *connection = workers->connection;
+    AUTO(follow_stop) struct follower follower = {0};
     for (unsigned waiting = 0;;) {
+        workers->pinned += follower.is_pinned;
         /* A caller on this thread's processor has not run since the last request. */
-        ssize_t got = follow_is_pinned(workers->follower) ? -EAGAIN : receive(workers, buffer);
+        ssize_t got = follower.is_pinned ? -EAGAIN : receive(workers, buffer);
         if (got == -EAGAIN) {
             waiting = 0;
-            got = linger(workers, buffer);
+            got = linger(workers, buffer, follower.is_pinned);
         }
+        workers->pinned -= follower.is_pinned;
         if (got == -EAGAIN)
             return;
         if (got == -EINTR || got == -ENOENT)
@@ -194,10 +198,11 @@ static void serve(struct connection_workers *workers, char *buffer)
             return;
         }
         workers->busy++;
-        follow_begin_request(workers->follower, (const struct fuse_in_header *)buffer,
-                             workers->threads == 1 && idle > 0);
         request_serve(connection, buffer, (size_t)got);
-        follow_end_request();
+        if (workers->threads == 1 && idle > 0)
+            follow_caller(&follower, (const struct fuse_in_header *)buffer);
+        else
+            follow_stop(&follower);
         workers->busy--;
         if ((++waiting % TURN == 0 && !may_stay(workers)) || connection->ending)
             return;
@@ -213,7 +218,6 @@ static void *work(void *buffer)
         is_last = false;
         if (workers) {
             serve(workers, buffer);
-            follow_stop();
             leave(workers);
         } else if (count == 0) {
             HOLD(&lock);
@@ -227,10 +231,7 @@ static void *work(void *buffer)
     }
 }
 
-/*
- * Gets help for a connection whose threads have all been in one request for a whole tick. A pinned
- * thread counts as one of those, since its processor may have been taken from it.
- */
+/* Gets help for a connection whose threads have all been pinned or in one request for a tick. */
 static void *monitor(void *context UNUSED)
 {
     pthread_mutex_lock(&lock);
@@ -240,14 +241,12 @@ static void *monitor(void *context UNUSED)
         for (int quiet = 0; quiet < QUIET_TICKS; quiet++) {
             pthread_mutex_unlock(&lock);
             thread_sleep_us(TICK_US);
-            idle_writer_rescue();
             pthread_mutex_lock(&lock);
             if (idle == 0)
                 add_thread();
             for (struct connection_workers *each = all_workers; each; each = each->hh.next) {
                 uint64_t requests = each->connection->requests;
-                if (requests == each->requests_seen &&
-                    each->busy + follow_is_pinned(each->follower) >= each->threads)
+                if (requests == each->requests_seen && each->busy + each->pinned >= each->threads)
                     arm(each);
                 if (each->busy > 0)
                     stalled_wake();
@@ -283,18 +282,13 @@ int pool_start(struct error *err)
 static int add_workers(struct connection *connection)
 {
     struct connection_workers *workers = malloc(sizeof *workers);
-    struct follower *follower = follow_new(connection->fd);
-    if (!workers || !follower) {
-        free(follower);
-        free(workers);
+    if (!workers)
         return -ENOMEM;
-    }
     *workers = (struct connection_workers){
-        .id = connection->id, .connection = connection, .is_armed = true, .follower = follower};
+        .id = connection->id, .connection = connection, .is_armed = true};
     HOLD(&lock);
     HASH_ADD(hh, all_workers, id, sizeof workers->id, workers);
     if (!workers->hh.tbl) {
-        free(follower);
         free(workers);
         return -ENOMEM;
     }
