@@ -315,7 +315,7 @@ END
     exec 5<>"$T/full"
     run ! dd if=/dev/zero of="$T/full" oflag=nonblock
     start_blocked() {
-        sbxfs run sh -c 'touch ran # python3' 2>"$T/full" 3>&- 5>&- &
+        sbxfs run --timeout 2s sh -c 'touch ran # python3' 2>"$T/full" 3>&- 5>&- &
         wait_for pgrep -x bwrap
     }
     is_gone() { ! pgrep -x sbxfs-sandbox; }
@@ -324,6 +324,7 @@ END
     wait_for is_gone
     [[ ! -e ran ]]
     start_blocked
+    sleep 2.1 # which does not count towards the timeout
     head -c 16384 <&5 >/dev/null
     wait $!
     [[ -e ran ]]

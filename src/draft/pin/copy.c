@@ -111,9 +111,11 @@ static void read_ahead(const struct copying *copying, size_t first)
             item->file->stored.size == 0)
             continue;
         autofree char *path = path_of(item);
+        struct stat st;
         autoclose int fd =
-            path ? source_open(copying->scan->host, path, O_RDONLY | O_NONBLOCK, NULL) : -1;
-        if (fd < 0 || (is_first && !is_cold(copying, fd)))
+            path ? source_open(copying->scan->host, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, &st)
+                 : -1;
+        if (fd < 0 || !S_ISREG(st.st_mode) || (is_first && !is_cold(copying, fd)))
             return;
         is_first = false;
         posix_fadvise(fd, 0, AHEAD_BYTES, POSIX_FADV_WILLNEED);

@@ -256,8 +256,6 @@ static int start(struct error *err)
         return -EPROTO;
     if (!spec->argv.count)
         return error_set(err, EINVAL, "there is no command to run");
-    if (spec->timeout_ms)
-        self.deadline = clock_monotonic_ms() + (int64_t)spec->timeout_ms;
 
     sigset_t heard;
     sigemptyset(&heard);
@@ -333,6 +331,9 @@ int main(int argc, char **argv)
         fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
     else if (start(&err) < 0)
         fail(err.message);
+    else if (self.box.spec
+                 .timeout_ms) /* the time that the caller has held it back is not the command's */
+        self.deadline = clock_monotonic_ms() + (int64_t)self.box.spec.timeout_ms;
     self.ending.event.git = self.box.git_notes;
     watch();
     finish();
