@@ -30,6 +30,7 @@ enum admin_op {
     ADMIN_THAW_CHANGED,
     ADMIN_PUT_SAVE_DIR,
     ADMIN_RECORD_ABSENT,
+    ADMIN_HOLD_OPEN_FILES,
 };
 
 /* `fd` travels with the message unless it is negative. */

@@ -187,6 +187,17 @@ int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen, s
     return exchange(client, -1, err);
 }
 
+int daemon_hold_open_files(struct daemon_client *client, uint64_t session, const uint64_t *inodes,
+                           size_t count, struct error *err)
+{
+    struct buffer *out = begin(client, ADMIN_HOLD_OPEN_FILES);
+    wire_put_number(out, session);
+    wire_put_number(out, count);
+    for (size_t i = 0; i < count; i++)
+        wire_put_number(out, inodes[i]);
+    return exchange(client, -1, err);
+}
+
 int daemon_thaw_changed(struct daemon_client *client, uint64_t session,
                         const struct buffer *changed, struct error *err)
 {

@@ -148,6 +148,12 @@ must_check int daemon_take_pins(struct daemon_client *client, struct error *err)
  */
 must_check int daemon_freeze(struct daemon_client *client, uint64_t session, bool frozen,
                              struct error *err);
+/*
+ * While it is frozen: the files with these inode numbers are open in its cached view, and are to
+ * stay readable there whatever becomes of their names.
+ */
+must_check int daemon_hold_open_files(struct daemon_client *client, uint64_t session,
+                                      const uint64_t *inodes, size_t count, struct error *err);
 
 /*
  * Thaws, and drops the caches of only these paths, unless a pin has changed too. `changed` has

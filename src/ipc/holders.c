@@ -16,7 +16,7 @@ struct use {
     dev_t device;
     uint64_t inode;
     bool shared;              /* a mapping that is */
-    const char *written_path; /* if it can be written, and its device is `written_device` */
+    const char *written_path; /* if it can be written, and its device is `sought_device` */
 };
 
 struct holder_search {
@@ -27,8 +27,9 @@ struct holder_search {
     dev_t device;  /* the last one looked up in the mount table, */
     bool is_sbxfs; /* and the answer */
 
-    /* For holders_have_writer(). */
-    dev_t written_device;
+    /* For holders_find_open(). */
+    dev_t sought_device;
+    json_t *inodes;
     bool (*counts)(const void *context, const char *path);
     const void *context;
     bool has_writer;
@@ -69,7 +70,7 @@ static void read_descriptor(struct holder_search *search, int dir, const char *n
         return;
     struct use use = {makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino};
     char path[PATH_MAX];
-    if (use.device == search->written_device && S_ISREG(st.stx_mode) && is_for_writing(dir, name)) {
+    if (use.device == search->sought_device && S_ISREG(st.stx_mode) && is_for_writing(dir, name)) {
         ssize_t length = readlinkat(dir, name, path, sizeof path - 1);
         path[length < 0 ? 0 : length] = '\0';
         use.written_path = path;
@@ -85,29 +86,46 @@ static void read_descriptors(struct holder_search *search)
         read_descriptor(search, descriptors.fd, entry->d_name);
 }
 
-static void read_mappings(struct holder_search *search)
+/* `name` is "maps" or "smaps". */
+static void read_maps(const struct holder_search *search, const char *name, struct buffer *maps)
 {
     autofree char *path = text_format("/proc/%d/task", search->pid);
     autodir struct dir threads = dir_open(AT_FDCWD, path);
-    autobuffer struct buffer maps = {0};
     /* A process whose first thread has ended shows its mappings only under the others. */
     EACH_DIR_ENTRY (entry, &threads) {
-        autofree char *file = text_format("%s/maps", entry->d_name);
+        autofree char *file = text_format("%s/%s", entry->d_name, name);
         /* What was read before a failure still counts. */
-        if (!file || file_read(threads.fd, file, 1 << 30, &maps) == -ENOMEM || maps.length)
+        if (!file || file_read(threads.fd, file, 1 << 30, maps) == -ENOMEM || maps->length)
             break;
     }
+}
+
+/* A read-only mapping may have been written before an mprotect(2). Only smaps, which is slow,
+ * tells. */
+static bool may_write(const struct holder_search *search, const char *range, struct buffer *smaps)
+{
+    if (!smaps->length)
+        read_maps(search, "smaps", smaps);
+    const char *entry = smaps->length ? strstr(smaps->data, range) : NULL;
+    const char *flags = entry ? strstr(entry, "\nVmFlags:") : NULL;
+    return flags && memmem(flags + 1, strcspn(flags + 1, "\n"), " mw ", 4);
+}
+
+static void read_mappings(struct holder_search *search)
+{
+    autobuffer struct buffer maps = {0}, smaps = {0};
+    read_maps(search, "maps", &maps);
     /* RANGE PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
     for (char *rest = maps.length ? maps.data : NULL, *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, " ");
-        const char *permissions = strsep(&line, " ");
+        const char *range = strsep(&line, " "), *permissions = strsep(&line, " ");
         strsep(&line, " ");
         const char *at = line;
         struct use use = {mountinfo_scan_device(&at, 16)};
         if (!use.device || number_after(at, " ", 10, &use.inode) < 0)
             continue;
         use.shared = strchr(permissions, 's');
-        if (use.device == search->written_device && use.shared && strchr(permissions, 'w'))
+        if (use.device == search->sought_device && use.shared &&
+            (strchr(permissions, 'w') || may_write(search, range, &smaps)))
             use.written_path = strchrnul(at, '/');
         search->take(search, &use);
     }
@@ -200,18 +218,27 @@ void holders_add_pids(json_t *holders)
     }
 }
 
-static void note_writer(struct holder_search *search, const struct use *use)
+static void note_open(struct holder_search *search, const struct use *use)
 {
+    if (use->device != search->sought_device)
+        return;
     search->has_writer |= use->written_path && search->counts(search->context, use->written_path);
+    if (uses_of(search->uses, use->inode))
+        return;
+    json_object_setn_new_nocheck(search->uses, (const char *)&use->inode, sizeof use->inode,
+                                 json_true());
+    json_array_append_new(search->inodes, json_integer((json_int_t)use->inode));
 }
 
-bool holders_have_writer(dev_t device, bool (*counts)(const void *context, const char *path),
-                         const void *context)
+json_t *holders_find_open(dev_t device, bool (*counts)(const void *context, const char *path),
+                          const void *context)
 {
-    struct holder_search search = {note_writer, .written_device = device, .counts = counts,
-                                   .context = context};
+    autojson json_t *seen = json_object();
+    struct holder_search search = {
+        note_open,         seen, .sought_device = device, .inodes = json_array(), .counts = counts,
+        .context = context};
     read_processes(&search, read_descriptors);
     if (!search.has_writer)
         read_processes(&search, read_mappings);
-    return search.has_writer;
+    return json_pack("{so sb}", "inodes", search.inodes, "written", search.has_writer);
 }

@@ -19,8 +19,8 @@ void holders_add_mappers(const json_t *candidates, json_t *holders);
 void holders_add_pids(json_t *holders);
 
 /*
- * Whether a process has a file of that device open for writing, or can write it through a mapping.
- * A file counts only if `counts` accepts its path in that process's mount namespace.
+ * The files of that device that a process has open or mapped, as {"inodes": [...], "written":
+ * BOOL}. One counts as written only if `counts` accepts its path in the writer's mount namespace.
  */
-bool holders_have_writer(dev_t device, bool (*counts)(const void *context, const char *path),
-                         const void *context);
+json_t *holders_find_open(dev_t device, bool (*counts)(const void *context, const char *path),
+                          const void *context);

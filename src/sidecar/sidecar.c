@@ -12,7 +12,7 @@ extern const struct op_group workspace_op_group;
 extern const struct op_group log_op_group;
 extern const struct op_group approval_op_group;
 extern const struct op_group session_op_group;
-extern const struct op_group writer_op_group;
+extern const struct op_group open_files_op_group;
 extern const struct op_group run_op_group;
 extern const struct op_group journal_op_group;
 extern const struct op_group control_op_group;
@@ -35,7 +35,7 @@ const struct op_group *const op_groups[] = {
     &lease_op_group,
     &box_op_group,
     &checkpoint_op_group,
-    &writer_op_group,
+    &open_files_op_group,
     NULL,
 };
 

@@ -65,3 +65,27 @@ crash_sidecar() {
     wait_for test ! -e "/proc/$pid"
     sbx ctl '{"op":"status"}' >/dev/null
 }
+
+# usage: rules RULES   The config's, for the project.
+rules() {
+    mkdir -p ~/.config/sbxfs
+    echo "rules: $1" >~/.config/sbxfs/config.yaml
+}
+
+# usage: gives SCRIPT OUTPUT   In the running shell.
+gives() {
+    equals "$(in_shell ": >/tmp/ways; $1")" "$2" || { in_shell 'cat /tmp/ways' >&2 && false; }
+}
+
+changes() { sbx diff --name-status s 2>/dev/null | xargs; }
+
+# usage: for_each_user TEST   The second time starts from the same files, and a new state.
+for_each_user() {
+    cp -a "$T/work" "$T/pristine"
+    "$1"
+    sbxfs stop
+    cd "$T" && rm -rf work state && mv pristine work && cd work/project || return
+    echo "--- as an ordinary user"
+    as_ordinary_user
+    "$1"
+}

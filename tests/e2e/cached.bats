@@ -2,34 +2,10 @@
 # too: see tests/run.
 load cached
 
-# usage: rules RULES   The config's, for the project.
-rules() {
-    mkdir -p ~/.config/sbxfs
-    echo "rules: $1" >~/.config/sbxfs/config.yaml
-}
-
 # usage: ways read|write FILE   A script that prints each different outcome of cached_ways.py.
 ways() {
     printf 'python3 -Sc %q %s %s | tee -a /tmp/ways | cut -d " " -f 2 | sort -u | xargs' \
         "$(<"$BATS_TEST_DIRNAME/cached_ways.py")" "$@"
-}
-
-# usage: gives SCRIPT OUTPUT   In the running shell.
-gives() {
-    equals "$(in_shell ": >/tmp/ways; $1")" "$2" || { in_shell 'cat /tmp/ways' >&2 && false; }
-}
-
-changes() { sbx diff --name-status s 2>/dev/null | xargs; }
-
-# usage: for_each_user TEST   The second time starts from the same files, and a new state.
-for_each_user() {
-    cp -a "$T/work" "$T/pristine"
-    "$1"
-    sbxfs stop
-    cd "$T" && rm -rf work state && mv pristine work && cd work/project || return
-    echo "--- as an ordinary user"
-    as_ordinary_user
-    "$1"
 }
 
 opens_without_asking() {
@@ -104,6 +80,20 @@ changes_nothing() {
     for_each_user changes_nothing
 }
 
+@test "a write that a rule or the disk limit has refused does not show in a later read" {
+    seq 1000000 >large
+    printf '#!/bin/sh\necho good\n' | install /dev/stdin ./hook
+    policy <<<'mounts: {/w: {source: ./project, access: write}}
+rules: {read-only: [file, hook]}
+profiles: {default: {limits: {disk: 4M}}}'
+    run -0 --separate-stderr cached -q 'for name in file large ./hook; do
+        cat $name >/dev/null; printf "#!/bin/sh\necho evil" 1<>$name && exit 1; head -n 1 $name
+    done; ./hook'
+    equals "$(xargs <<<"$output")" 'one 1 #!/bin/sh good'
+    contains "$stderr" 'quota exceeded'
+    equals "$(cached -q 'cat file; head -n 1 large; ./hook' | xargs) $(changes)" 'one 1 good '
+}
+
 @test "a refused store does not stay visible although its writer never syncs" {
     rules '{read-only: [file]}'
     run cached 'python3 -Sc "
@@ -164,52 +154,6 @@ shows_the_hosts_edits() {
     mkdir ../lent
     cp file ../lent
     for_each_user shows_the_hosts_edits
-}
-
-keeps_open_files() {
-    cached 'python3 -S - <<END
-import os, resource, tempfile
-
-def check(fd, text):
-    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-    assert os.pread(fd, 99, 0) == text, (os.pread(fd, 99, 0), text)
-    assert os.fstat(fd).st_size == len(text)
-
-borrowed, replaced = os.open("file", os.O_RDONLY), os.open("other", os.O_RDONLY)
-own = os.open("own", os.O_RDWR | os.O_CREAT)
-fixed = os.open("fixed", os.O_RDWR | os.O_CREAT, 0o444)
-nameless = tempfile.TemporaryFile(dir=".")
-os.unlink("file")
-os.unlink("own")
-os.rename("fixed", "other")
-for fd in own, fixed, nameless.fileno():
-    os.write(fd, b"written")
-    os.ftruncate(fd, 5)
-    os.fsync(fd)
-    check(fd, b"writt")
-check(borrowed, b"one\n")
-check(replaced, b"other\n")
-
-most = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 3000)
-resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-os.mkdir("many")
-files = [os.open(f"many/{i}", os.O_RDWR | os.O_CREAT, 0o444) for i in range(most - 50)]
-for fd in files:
-    os.write(fd, b"%d" % fd)
-for i in range(len(files)):
-    os.unlink(f"many/{i}")
-for fd in files:
-    check(fd, b"%d" % fd)
-END
-        stat -c %a other; cp other copy; cat copy' >"$T/out"
-    equals "$(xargs <"$T/out")" '444 writt'
-    equals "$(<file) $(<other)" 'one other'
-    rm "$T/out"
-}
-
-@test "open files work without a name, with mode 0444, and by the thousand" {
-    echo other >other
-    for_each_user keeps_open_files
 }
 
 @test "an ordinary user cannot write or read what the file's mode forbids" {
@@ -316,24 +260,6 @@ mmap.mmap(os.open(\"file\", os.O_RDWR), 0)[:3] = sys.argv[1].encode()"'
     gives "cat file; $store ten" two
     sbxfs apply s
     equals "$(<file)" ten
-}
-
-@test "apply and rewind refuse while a file of the draft is open or mapped for writing" {
-    policy <<<'mounts: {/w: {source: ./project, access: write}, /own: {type: private, access: write}}'
-    cp "$BATS_TEST_DIRNAME/hold_mapping.py" .
-    as_ordinary_user
-    start_shell -s s --pin --io cached
-    in_shell 'exec 4>>file 5<file 6>/own/log; echo two >&4; sbxfs checkpoint first' >/dev/null
-    run -1 sbx apply s
-    contains "$output" 'has a file of its draft open for writing'
-    in_shell 'echo three >&4; exec 4>&-; echo x >mapped; python3 hold_mapping.py mapped >/tmp/out &'
-    wait_for in_shell 'grep -qs mapped /tmp/out'
-    run -1 sbx rewind s first
-    contains "$output" 'has a file of its draft open for writing'
-    in_shell 'kill $!; wait'
-    sbx discard s /w/mapped
-    sbx apply s
-    equals "$(xargs <file)" 'one two three'
 }
 
 @test "the disk limit and a private mount's size hold" {

@@ -6,9 +6,10 @@
 #include "daemon/admin/relay.h"
 #include "daemon/admin/rules.h"
 #include "daemon/admin/runs.h"
+#include "daemon/admin/stalled.h"
 #include "daemon/cache/sync.h"
 #include "daemon/gate/draft_changes.h"
-#include "daemon/inode/handle.h"
+#include "daemon/inode/kept.h"
 #include "daemon/kernel/attach.h"
 #include "daemon/kernel/pool.h"
 #include "daemon/ops/control_dir.h"
@@ -242,6 +243,23 @@ static int freeze(struct admin_client *client, struct error *err)
     return result;
 }
 
+static int hold_open_files(struct admin_client *client, struct error *err)
+{
+    autosession struct session *session = get_session(wire_number(&client->in), err);
+    if (!session)
+        return -ENOENT;
+    size_t count = wire_count(&client->in);
+    autofree uint64_t *inodes = calloc(count + 1, sizeof *inodes);
+    for (size_t i = 0; inodes && i < count; i++)
+        inodes[i] = wire_number(&client->in);
+    if (stalled_check(session, STALLED_SOURCES, err) < 0)
+        return -ETIMEDOUT;
+    int result = inodes ? kept_hold_open_files(session, inodes, count) : -ENOMEM;
+    return result < 0 ? error_system(err, result, "cannot hold the files that session %s has open",
+                                     session->name)
+                      : 0;
+}
+
 static int thaw_changed(struct admin_client *client, struct error *err)
 {
     uint64_t id = wire_number(&client->in);
@@ -356,6 +374,7 @@ static int (*const handlers[])(struct admin_client *client, struct error *err) =
     [ADMIN_TAKE_PINS] = take_pins,
     [ADMIN_PUT_GROUPS] = put_groups,
     [ADMIN_THAW_CHANGED] = thaw_changed,
+    [ADMIN_HOLD_OPEN_FILES] = hold_open_files,
     [ADMIN_READ_CHANGES] = read_changes,
     [ADMIN_FORGET_CHANGES] = forget_changes,
     [ADMIN_DRAFT_ACTIVITY] = draft_activity,

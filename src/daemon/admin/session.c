@@ -141,8 +141,7 @@ void session_count_descriptors(struct session *session, int change)
     descriptors_in_all += change;
 }
 
-/* A session may take three quarters of what the others have left, so some always remain. */
-bool session_may_open_more(const struct session *session)
+long session_spare_descriptors(void)
 {
     static atomic_long usable;
     struct rlimit limit;
@@ -150,7 +149,13 @@ bool session_may_open_more(const struct session *session)
         long all = (long)MIN(limit.rlim_cur, 1U << 30);
         usable = all - MAX(all / 8, 32);
     }
-    return (long)session->descriptors < 3 * (usable - descriptors_in_all);
+    return usable - descriptors_in_all;
+}
+
+/* A session may take three quarters of what the others have left, so some always remain. */
+bool session_may_open_more(const struct session *session)
+{
+    return (long)session->descriptors < 3 * session_spare_descriptors();
 }
 
 void session_unref(struct session *session)

@@ -129,6 +129,8 @@ struct judge *session_judge_for(const struct session *session, const struct volu
 /* The daemon's descriptors that are held for the session's open files and locks. */
 void session_count_descriptors(struct session *session, int change);
 bool session_may_open_more(const struct session *session);
+/* How many more files all sessions together could open. */
+long session_spare_descriptors(void);
 
 static inline void session_lock(struct session *session, bool for_writing)
 {

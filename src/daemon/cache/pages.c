@@ -23,7 +23,8 @@ void pages_note_change(struct connection *connection, struct node *node, bool ad
     HOLD_CONNECTION(connection);
     if (adds_pages && !node->cached)
         node->cached = node->told;
-    node->has_own_change = true;
+    /* Otherwise the next stamp may stand for another connection's change too. */
+    node->has_own_change = connection->session->draft_connections <= 1;
 }
 
 void pages_note_failed_write(struct connection *connection, struct node *node)
@@ -42,7 +43,7 @@ bool pages_are_current(const struct connection *connection, struct node *node,
 {
     if (!connection->is_cached || !S_ISREG(st->st_mode))
         return true;
-    if (node->cached && node->has_own_change)
+    if (node->cached && node->has_own_change && connection->session->draft_connections <= 1)
         node->cached = node_stamp(st);
     node->is_resized = !node->has_own_change && node->told_size != (uint32_t)st->st_size;
     node->told_size = (uint32_t)st->st_size;

@@ -11,7 +11,7 @@
 void pages_note_read(struct connection *connection, struct node *node);
 /* Before a change that the kernel makes to its pages too. */
 void pages_note_change(struct connection *connection, struct node *node, bool adds_pages);
-/* Before a write is answered with an error: a mapping may have put its bytes there already. */
+/* Before a write is answered with an error, or as short: its bytes are in the pages already. */
 void pages_note_failed_write(struct connection *connection, struct node *node);
 
 /*

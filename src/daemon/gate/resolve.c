@@ -171,9 +171,13 @@ static int resolve_nth(const struct call *call, struct node *node, unsigned nth,
 }
 
 /* A host that saves by rename would otherwise make every open race with it. */
-static bool adopt_successor(const struct call *call, struct node *node, const struct stat *st)
+static bool adopt_successor(const struct call *call, struct node *node,
+                            const struct source_file *file)
 {
+    const struct stat *st = &file->st;
     HOLD_CONNECTION(call->connection);
+    if (node_follow_copy_number(call->connection, node, file->borrowed, st))
+        return true;
     if (!S_ISREG(node->mode) || !S_ISREG(st->st_mode) || node->opened || !node->names ||
         (call->connection->is_cached && node->cached) || node->names->next ||
         node_by_inode(call->connection, st->st_dev, st->st_ino, NULL))
@@ -195,7 +199,7 @@ static int open_by_name(const struct call *call, struct node *node, enum need ne
     if (fd < 0)
         return is_gone && judged_path_allows(judged, NEED_STAT) && !judged->is_top ? -ESTALE : fd;
     if (!resolve_is_same_file(call, node, &target->file.st) &&
-        !adopt_successor(call, node, &target->file.st))
+        !adopt_successor(call, node, &target->file))
         return -ESTALE;
     /* It was removed while the open waited for a lease, so what is written would be lost. */
     if (target->file.st.st_nlink == 0 && !node->is_dir && !judged->volume->traits.remote)
@@ -209,9 +213,11 @@ static int open_by_handle(const struct call *call, struct node *node, enum need 
 {
     /*
      * After the host has replaced a file, an open may still come by the old name. What is written
-     * then must not vanish into the old file.
+     * then must not vanish into the old file. On a cached connection, a read is by one who has it
+     * open.
      */
-    autoclose int fd = handle_lend(call, node, !(flags & O_PATH), &target->judged, &target->file);
+    bool takes_any = (flags & O_PATH) || (call->connection->is_cached && need == NEED_READ);
+    autoclose int fd = handle_lend(call, node, !takes_any, &target->judged, &target->file);
     if (fd < 0)
         return fd;
     int result = gate_admit(call, &target->judged, need, action);

@@ -168,13 +168,20 @@ static int count_as_open(struct handle *handle, bool is_open)
     return result;
 }
 
+void handle_stop_writing(struct handle *handle)
+{
+    handle->connection->session->draft_writers -=
+        handle->writes && volume_copies_on_write(handle->volume);
+    handle->writes = false;
+}
+
 static void free_handle(struct handle *handle)
 {
     struct session *session = handle->connection->session;
     close_fd(&handle->fd);
     count_as_open(handle, false);
     session_count_descriptors(session, -1);
-    session->draft_writers -= handle->writes && volume_copies_on_write(handle->volume);
+    handle_stop_writing(handle);
     volume_unref(handle->volume);
     free(handle->path);
     free(handle);
@@ -274,6 +281,10 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
 {
     HOLD_CONNECTION(call->connection);
     const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    /* One that is only kept must not lead back to the host's file after a rename has copied that.
+     */
+    while (handle && call->connection->is_cached && handle->is_borrowed && !node->is_borrowed)
+        handle = handle->sibling_next;
     if (!handle || (only_unlinked && !node->is_unlinked))
         return -ESTALE;
     judged_path_free(judged);

@@ -55,6 +55,8 @@ struct handle *handle_of(const struct fuse_file_info *info);
  */
 must_check int handle_open(const struct call *call, struct node *node, struct node_file *target,
                            bool is_new, struct fuse_file_info *info);
+/* For one that no request is using. */
+void handle_stop_writing(struct handle *handle);
 /* Its locks must have been released. */
 void handle_close(struct handle *handle);
 

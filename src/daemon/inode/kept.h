@@ -1,7 +1,8 @@
 /*
  * The handles of a connection that `is_cached`. Its kernel reports neither opens nor closes, so a
- * request opens the file that it needs, and the handle is kept for the next. Only the latest are
- * kept, and those whose file could not be opened again.
+ * request opens the file that it needs, and the handle is kept: for the next write, and for reading
+ * if the file loses its name. Only the latest are kept, and those whose file could not be opened
+ * again.
  */
 #pragma once
 
@@ -28,7 +29,12 @@ void kept_return(struct handle **handle);
  */
 must_check int kept_hold_file(const struct call *call, struct node *node, struct handle **handle);
 
-/* Closes the handles of a node that the kernel has forgotten, and ends the caller's hold on it. */
-void kept_close_forgotten(struct connection *connection, struct node *node);
-/* Closes the session's handles, but for those in use and those of files without a name. */
+/* Closes the node's handles if the kernel has forgotten it, or if it can be opened again. */
+void kept_close_needless(struct connection *connection, struct node *node);
+/* Closes the session's idle handles. Those that cannot be opened again only stop writing. */
 void kept_close_all(const struct session *session);
+/*
+ * For a frozen session, whose files may lose their names now. It holds those that show one of these
+ * inode numbers, until the next call or until the kernel forgets them. It sorts the numbers.
+ */
+must_check int kept_hold_open_files(const struct session *session, uint64_t *inodes, size_t count);

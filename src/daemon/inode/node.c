@@ -276,6 +276,19 @@ void node_adopt(struct connection *connection, struct node *node, const struct s
     hash_table_add(&connection->inodes, &node->link);
 }
 
+bool node_follow_copy_number(struct connection *connection, struct node *node, bool is_borrowed,
+                             const struct stat *st)
+{
+    const struct session *session = connection->session;
+    /* Then only this connection can have replaced the draft's own file, and the node would know. */
+    bool is_alone = session->draft_connections <= 1 && !session->freezes;
+    if (!connection->is_cached || !is_alone || !volume_copies_on_write(node->volume) ||
+        node->is_borrowed || is_borrowed || !S_ISREG(node->mode) || !S_ISREG(st->st_mode))
+        return false;
+    node_adopt(connection, node, st);
+    return true;
+}
+
 bool node_is(const struct node *node, const struct judged_path *judged, const struct stat *st)
 {
     if (node->volume != judged->volume || (node->mode ^ st->st_mode) & S_IFMT ||

@@ -67,6 +67,7 @@ struct node {
     bool may_be_mapped : 1; /* `passed_writes`, until no process is left that could map it */
     bool had_path : 1;      /* at the last reload, by one of its names; see daemon/gate/revoke.c */
     bool has_own_change : 1, has_stale_pages : 1, is_resized : 1; /* see daemon/cache/pages.c */
+    bool is_open_at_freeze : 1;                                   /* see kept_hold_open_files() */
     bool is_top : 1;
     bool is_borrowed : 1; /* a draft has not copied it */
     bool is_retired : 1;  /* its inode number may be another file's by now */
@@ -109,6 +110,12 @@ void node_retire_inode(struct connection *connection, const struct stat *st);
 void node_note_unlinked(struct node *node);
 /* Makes it stand for another inode. */
 void node_adopt(struct connection *connection, struct node *node, const struct stat *st);
+/*
+ * A draft's copy shows its origin's inode number only while the host has that file. Where no open
+ * will look the name up again, this adopts what was found at the node's name, if it is that copy.
+ */
+bool node_follow_copy_number(struct connection *connection, struct node *node, bool is_borrowed,
+                             const struct stat *st);
 
 struct node *node_hold(struct node *node); /* accepts NULL */
 /* A node is freed with its last hold and lookup. Both accept NULL. */

@@ -3,6 +3,7 @@
 #include "daemon/admin/relay.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/notify.h"
+#include "daemon/cache/pages.h"
 #include "daemon/kernel/patch.h"
 #include "daemon/kernel/pin_wait.h"
 #include "daemon/kernel/protocol.h"
@@ -41,6 +42,8 @@ void request_serve(struct connection *connection, char *request, size_t length)
     call_declare(need);
     patch_begin(connection, request, length);
     int result = pin_wait(connection, request, length);
+    if (result < 0 && header->opcode == FUSE_WRITE)
+        pages_note_failed_write(connection, node_of(connection, header->nodeid));
     if (result < 0)
         notify_refuse(connection->fd, request, -result);
     else

@@ -1,8 +1,13 @@
 #include "daemon/ops/cached.h"
 
 #include <fcntl.h>
+#include <string.h>
+#include <sys/inotify.h>
 
+#include "base/file.h"
+#include "base/file_copy.h"
 #include "daemon/cache/pages.h"
+#include "daemon/gate/change.h"
 #include "daemon/inode/kept.h"
 #include "daemon/ops/operations.h"
 
@@ -48,6 +53,61 @@ static int open_for_creator(fuse_req_t req, struct node *node, struct fuse_file_
     return restored;
 }
 
+static bool is_unlinked(struct connection *connection, const struct node *node)
+{
+    HOLD_CONNECTION(connection);
+    return node->is_unlinked;
+}
+
+/* A draft copies the host's file at the first write, and by then the session may have removed it.
+ */
+static int open_unlinked_copy(fuse_req_t req, struct node *node, struct fuse_file_info *info)
+{
+    autocall struct call call = call_begin_alone(req);
+    int result = files_open(&call, node, info);
+    if (result != -ESTALE || !is_unlinked(call.connection, node))
+        return result;
+    autonodefile struct node_file old = NODE_FILE_INITIALIZER, copy = NODE_FILE_INITIALIZER;
+    if ((result = resolve_open(&call, node, NEED_READ, "write", O_RDONLY, &old)) < 0)
+        return result;
+    if (faccessat(AT_FDCWD, file_fd_path(old.fd).text, W_OK, AT_EACCESS) < 0 && errno != EROFS)
+        return -errno;
+    struct judged_path top = old.judged;
+    top.path = "";
+    copy.fd = gate_create(&call, &top, NULL, O_RDWR,
+                          (old.file.st.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR, &copy.judged,
+                          &copy.file);
+    if (copy.fd < 0)
+        return copy.fd;
+    free(copy.judged.path);
+    copy.judged.path = steal_pointer(&old.judged.path);
+    /* The quotas count a file without a name only while it has a handle. */
+    if ((result = handle_open(&call, node, &copy, false, info)) < 0)
+        return result;
+    struct handle *handle = handle_of(info);
+    if (!(info->flags & O_TRUNC))
+        result = change_truncate(&call, &copy.judged, handle->fd, old.file.st.st_size)
+                     ?: file_copy(old.fd, handle->fd);
+    if (result < 0)
+        handle_close(handle);
+    else
+        handle_follow_copy(call.connection, node, handle->fd);
+    return result;
+}
+
+/* After ESTALE from an open, the kernel would have looked the name up again by itself. */
+static void check_name_again(struct connection *connection, const struct node *node)
+{
+    connection_lock(connection);
+    const struct alias *alias = node->names;
+    autofree char *name = alias ? strdup(alias->name) : NULL;
+    const struct notice notice = {alias ? alias->dir->dev : 0, alias ? alias->dir->ino : 0,
+                                  IN_MOVED_TO, name};
+    connection_unlock(connection);
+    if (name)
+        invalidate_post(connection, &notice);
+}
+
 static int open_anew(fuse_req_t req, struct node *node, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
@@ -69,7 +129,11 @@ static struct handle *obtain(fuse_req_t req, fuse_ino_t id, int flags, struct fu
     int result = handle ? 0 : open_anew(req, node, &opened);
     if (result == -EACCES && has_created && writes)
         result = open_for_creator(req, node, &opened);
-    if (result < 0 && info->writepage)
+    if (result == -ESTALE && writes)
+        result = open_unlinked_copy(req, node, &opened);
+    if (result == -ESTALE)
+        check_name_again(connection, node);
+    if (result < 0 && writes)
         pages_note_failed_write(connection, node);
     call_fail(&(struct call){.req = req}, result);
     info->fh = opened.fh;

@@ -108,6 +108,8 @@ static void write_pointer(fuse_req_t req, const struct handle *handle, const cha
     const struct judged_path judged = handle_path(handle);
     int result = handle->guard ? guard_write_pointer(&call, &judged, handle->fd, data, size)
                                : error_value(handle_check(&call, handle, call.need));
+    if (result < 0)
+        pages_note_failed_write(call.connection, handle->node);
     reply_written(&call, result ?: (ssize_t)size);
 }
 
@@ -130,7 +132,7 @@ void op_write(fuse_req_t req, fuse_ino_t id UNUSED, const char *data, size_t siz
         (result = pwritev2(handle->fd, &part, 1, offset, appends ? RWF_APPEND : 0)) < 0)
         result = -errno;
     end_growth(handle, &growth, is_allowed);
-    if (result < 0 && info->writepage)
+    if (result < (ssize_t)size)
         pages_note_failed_write(call.connection, handle->node);
     reply_written(&call, result);
 }

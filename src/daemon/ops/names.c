@@ -35,10 +35,10 @@ void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 static void forget_and_close(struct connection *connection, const struct fuse_forget_data *item)
 {
     connection_lock(connection);
-    struct node *node = node_hold(node_of(connection, item->ino));
+    autoheld struct held_node forgotten = {connection, node_hold(node_of(connection, item->ino))};
     connection_unlock(connection);
     stalled_forget(connection, item, 1);
-    kept_close_forgotten(connection, node);
+    kept_close_needless(connection, forgotten.node);
 }
 
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items)
@@ -104,12 +104,17 @@ static int link_node(const struct call *call, fuse_ino_t id, fuse_ino_t dir, con
 {
     autoparent struct parent_dir parent = {0};
     autonodefile struct node_file old = NODE_FILE_INITIALIZER;
-    int result =
-        resolve_open(call, node_of(call->connection, id), call->need, "link", O_PATH, &old);
+    connection_lock(call->connection);
+    autoheld struct held_node linked = {call->connection, node_hold(node_of(call->connection, id))};
+    connection_unlock(call->connection);
+    int result = resolve_open(call, linked.node, call->need, "link", O_PATH, &old);
     if (result < 0 || (result = parent_resolve(call, dir, &parent)) < 0)
         return result;
-    return gate_link(call, &old.judged, old.fd, old.file.st.st_mode, &parent.judged, name)
-               ?: announce(call, &parent, name, old.file.st.st_mode);
+    result = gate_link(call, &old.judged, old.fd, old.file.st.st_mode, &parent.judged, name)
+                 ?: announce(call, &parent, name, old.file.st.st_mode);
+    if (result == 0 && call->connection->is_cached)
+        kept_close_needless(call->connection, linked.node);
+    return result;
 }
 
 void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)

@@ -141,15 +141,30 @@ int draft_session_recover(const char *workspace, struct error *err)
     return 0;
 }
 
-/* -EBUSY if a command with cached I/O has a file open for writing, which the daemon cannot tell. */
-static int check_cached_writers(const struct draft_session *session, struct error *err)
+/*
+ * The daemon cannot tell which files a command with cached I/O has open. -EBUSY if one is open for
+ * writing. Otherwise, once it `is_frozen`, the daemon is told to hold them.
+ */
+static int check_cached_files(const struct draft_session *session, bool is_frozen,
+                              struct error *err)
 {
     if (!json_get_bool(session->stored, "cached"))
         return 0;
     json_t *request =
-        json_pack("{ss ss}", "op", "draft.find_writer", "session", session->review.session);
+        json_pack("{ss ss}", "op", "draft.find_open", "session", session->review.session);
     autojson json_t *result = client_call_afresh(session->client, request, err);
-    return !result ? -EIO : json_get_bool(result, "found") ? -EBUSY : 0;
+    if (!result || json_get_bool(result, "written"))
+        return result ? -EBUSY : -EIO;
+    const json_t *list = json_object_get(result, "inodes");
+    if (!is_frozen || !list)
+        return 0;
+    autofree uint64_t *inodes = calloc(json_array_size(list) + 1, sizeof *inodes);
+    if (!inodes)
+        return error_set(err, ENOMEM, "out of memory");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        inodes[i] = (uint64_t)json_integer_value(json_array_get(list, i));
+    return daemon_hold_open_files(session->daemon, session->review.id, inodes,
+                                  json_array_size(list), err);
 }
 
 /* Freezing first would make a writer's calls fail. One may start before the freeze, though. */
@@ -157,10 +172,12 @@ static int freeze_without_writers(struct draft_session *session, struct error *e
 {
     int64_t deadline = clock_monotonic_ms() + FREEZE_MS;
     int result;
-    while ((result = check_cached_writers(session, err)) == -EBUSY &&
+    while ((result = check_cached_files(session, false, err)) == -EBUSY &&
            clock_monotonic_ms() < deadline)
         usleep(20000);
-    return result ?: freeze_patiently(session->daemon, session->review.id, err) ?: check_cached_writers(session, err);
+    if (result < 0 || (result = freeze_patiently(session->daemon, session->review.id, err)) < 0)
+        return result;
+    return check_cached_files(session, true, err);
 }
 
 static int freeze(struct draft_session *session, struct error *err)
