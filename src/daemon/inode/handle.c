@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "daemon/cache/notify.h"
+#include "daemon/cache/read_ahead.h"
 #include "daemon/kernel/patch.h"
 #include "daemon/kernel/protocol.h"
 
@@ -97,11 +98,14 @@ static struct open_mode count_kept(struct handle *handle)
  * Whoever opens a small file is about to read it. Sending it along saves the request for that, and
  * the one for the access time that the kernel would make later.
  */
-static bool send_content(const struct handle *handle, size_t size)
+static bool send_content(struct handle *handle, size_t size)
 {
     const struct connection *connection = handle->connection;
     autofree char *data = malloc(size + 1);
-    return data && pread(handle->fd, data, size + 1, 0) == (ssize_t)size &&
+    int64_t began = clock_read_ns(CLOCK_MONOTONIC);
+    bool is_whole = data && pread(handle->fd, data, size + 1, 0) == (ssize_t)size;
+    handle->has_waited = read_ahead_has_waited(began, size);
+    return is_whole &&
            notify_store(connection->fd, node_id(connection, handle->node), data, size) == 0;
 }
 

@@ -30,7 +30,8 @@ struct handle {
     ino_t real_ino;
     off_t size; /* when it was opened */
     bool reads, writes;
-    bool is_new; /* its open made the file */
+    bool is_new;     /* its open made the file */
+    bool has_waited; /* its open, for the disk */
     bool is_passthrough;
     bool is_wal_index;       /* SQLite's -shm file */
     bool is_counted[2];      /* as open, by the volume's two quotas */

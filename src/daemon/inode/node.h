@@ -32,6 +32,7 @@ struct node_directory {
     uint32_t generation; /* the two above hold while this is the connection's */
     uint32_t changes;    /* counts what may have outdated a listing */
     uint32_t readings;   /* counts the listings that have started from its first name */
+    uint32_t read_ahead; /* `readings` when its files were last read ahead */
     off_t end;           /* the offset after its last name, if the latest has got there; else 0 */
     int64_t listed_ms;   /* when the kernel last got a part of its listing; 0 if that is dropped */
     enum trust trust;

@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include "daemon/cache/pages.h"
+#include "daemon/cache/read_ahead.h"
 #include "daemon/gate/change.h"
 #include "daemon/gate/guard.h"
 #include "daemon/inode/handle.h"
@@ -51,7 +52,12 @@ void op_read(fuse_req_t req, fuse_ino_t id UNUSED, size_t size, off_t offset,
         posix_fadvise(handle->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     if (result == 0 && size >= SPLICE_MIN && patch_splice_reply(req, handle->fd, size, offset))
         return;
+    int64_t began = clock_read_ns(CLOCK_MONOTONIC);
     result = result ?: read_fully(handle, data, MIN(size, KERNEL_TRANSFER_MAX), offset);
+    if (result > 0 && offset == 0 && read_ahead_has_waited(began, (size_t)result)) {
+        autocall struct call locked = call_begin(req);
+        read_ahead_beside(&locked, handle->node);
+    }
     if (result >= 0)
         fuse_reply_buf(req, data, (size_t)result);
     call_fail(&call, (int)result);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/cache/notify.h"
+#include "daemon/cache/read_ahead.h"
 #include "daemon/gate/change.h"
 #include "daemon/gate/guard.h"
 #include "daemon/gate/save.h"
@@ -114,6 +115,8 @@ int files_open(const struct call *call, struct node *node, struct fuse_file_info
         return result;
     if (target.file.borrowed && changes != draft_changes(call->connection))
         catch_up_with_copy(call, node);
+    if (handle_of(info)->has_waited)
+        read_ahead_beside(call, node);
     if (handle_of(info)->reads)
         entry_record_reading(call, node, &target.judged, READING_CONTENT);
     return 0;
