@@ -68,6 +68,10 @@ The exceptions:
 	*getcwd*(3) fails until some process uses the directory's name again. New
 	rules still apply at once.
 
+When a program has listed a directory and one of its files has to come from the
+disk, the daemon reads the others ahead, if the session may read them. A program that
+watches the source on the host sees those opens.
+
 A file watcher inside a session sees that session's changes, but not the host's
 or another session's. *sbxfs-sandbox*(7) names the switches that make common
 tools poll.
@@ -82,6 +86,53 @@ checked*, for a mount of one file, for a file that a draft has not copied, or fo
 a source that is itself a stacked file system (overlayfs). Without passthrough,
 writes are slower and SQLite databases in WAL mode cannot be shared; see
 *LOCKS*. *sbxfs status* says whether passthrough is on.
+
+# CACHED I/O
+
+With cached I/O the kernel opens files by itself, and the daemon hears only of reads
+that miss the cache, and of changes. *sbxfs-sandbox*(7) says which mounts have it. The
+rules hold as they do elsewhere, and a reload takes cached content away. These things
+differ:
+
+*Refusals come later*
+	Opening a denied or read-only file succeeds, and the first read or write fails.
+	Through a mapping, a refused read is *SIGBUS*. A denied file can be locked, and an
+	empty one reads as empty. An open that does neither leaves no record in the audit
+	log. SQLite takes a read-only database for a writable one. A write to it then
+	fails with "disk I/O error" and leaves a *-journal* file, which has to be removed.
+
+*A refused store shows for a while*
+	A store through a shared mapping is judged when the kernel writes the page back,
+	at the latest when the file is unmapped. Until then the session sees it. A refused
+	store never reaches a file, and is then dropped from the cache. Only *msync*(2),
+	*fsync*(2) and the audit log report the refusal. A store is also refused while the
+	draft is being applied, discarded or rewound.
+
+*Permissions hold for each read and write*
+	So an open file stops working when its mode, or that of a directory above it, no
+	longer allows the access. Whoever has created a file can write it whatever its own
+	mode.
+
+*A draft copies a file at the first write*
+	Until then, the host's edits show through a descriptor that is open for writing.
+
+*The host can take an open file away*
+	If the host removes or replaces a file that the draft has not copied, reading what
+	is not cached may fail with *ESTALE*, and writing does. The tracked files of a
+	pinned draft are safe from that.
+
+*No open checks the source*
+	So the host's writes through a mapping may not show until it changes the file in
+	another way.
+
+*Locks hold only within the session*
+	There is no passthrough either. The commands of one session can share an SQLite
+	database in WAL mode.
+
+*Open files are found through /proc*
+	*apply*, *discard* and *rewind* look there for files that are open. They miss
+	those of a process that has made itself undumpable, unless root runs them. Such a
+	process may then get *ESTALE*.
 
 # LOCKS
 
@@ -120,7 +171,8 @@ directory readable, moved it or removed it.
 Each open file uses one of the daemon's descriptors. A session may use three
 quarters of the descriptors that other sessions are not using; beyond that,
 *open*(2) fails with *ENFILE*. The daemon raises its *RLIMIT_NOFILE* to the hard
-limit, and needs no descriptor for a file that is only cached.
+limit, and needs no descriptor for a file that is only cached. With cached I/O it keeps
+up to 256 of a session's latest files open, and those that are open without a name.
 
 # DIFFERENCES FROM A PLAIN DIRECTORY
 
@@ -147,6 +199,10 @@ From the way FUSE works:
   An open directory that has lost its read permission cannot be listed. With
   *allow_other* none of this applies, because the kernel checks modes too; that
   check ignores ACLs.
+- When a session lists the same directories again and again, and has met none that
+  is denied, the kernel is told to open directories by itself. With cached I/O it
+  always does. From then on a denied or unreadable directory can be opened, and
+  listing it fails with *EACCES*.
 - The umask applies even below a default ACL.
 - The daemon reaches a file by its path, or else through an open file. So a
   working directory or *O_PATH* descriptor gives *ESTALE* if the host has removed
@@ -202,6 +258,12 @@ The daemon takes these from the command that starts the workspace.
 
 *SBXFS_NO_EXPIRE_ONLY*
 	If 1, cached names are invalidated as on Linux before 6.2.
+
+*SBXFS_SAME_CPU*
+	Whether a program's requests are served on the processor on which it runs. By
+	default they are while no processor is idle. With *never* the daemon changes no
+	thread's affinity or scheduling policy, and with *always* it does not look at the
+	load.
 
 *SBXFS_MAX_WATCHES*
 	The most inotify watches that the daemon uses, so that some are left for

@@ -457,10 +457,8 @@ if it was not found.
 	passthrough; see *sbxfs-files*(7).
 
 *SBXFS_SAME_CPU*
-	Whether a workspace that this command starts serves a program's file requests
-	on the processor on which that program runs. By default it does so while no
-	processor is idle. With *never* the daemon changes no thread's affinity or
-	scheduling policy, and with *always* it does not look at the load.
+	If *never*, a workspace that this command starts does not move its threads to the
+	processors of their callers; see *sbxfs-files*(7).
 
 *SBXFS_HUB_URL*, *SBXFS_HUB_TOKEN*, *SBXFS_HUB_CA*
 	The URL, token and certificate authority with which *hub send* and *hub
