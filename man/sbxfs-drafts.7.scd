@@ -324,7 +324,9 @@ so *apply* changes nothing that the session sees.
 
 No symlink is followed, whoever made it. *apply* and *discard* refuse while the
 session has a file of the draft open for writing; while they run, the session's
-changes fail with *EBUSY*.
+changes fail with *EBUSY*. To a program that has a file open, a *discard* or *rewind*
+of that file can look like an edit in place, so do not take back a script or a program
+that is running.
 
 An *apply* takes effect whole or not at all. It first writes the new files under
 names that start with *.sbxfs-apply-*, which no session can see, and reads them

@@ -130,9 +130,10 @@ differ:
 	database in WAL mode.
 
 *Open files are found through /proc*
-	*apply*, *discard* and *rewind* look there for files that are open. They miss
-	those of a process that has made itself undumpable, unless root runs them. Such a
-	process may then get *ESTALE*.
+	*apply*, *discard* and *rewind* look there for open files when they begin. They
+	miss those that are opened later and, unless root runs them, those of a process that
+	has made itself undumpable. Such a descriptor then leads to whatever file has its
+	name afterwards, or gives *ESTALE*.
 
 # LOCKS
 

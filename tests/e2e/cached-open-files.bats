@@ -125,12 +125,19 @@ END'
 }
 
 @test "a copy stays open and readable when the host replaces the file that it came from" {
-    mkdir many
+    mkdir many ../bare
+    cp file other
     start_shell -s s --draft --io cached
-    in_shell 'exec 4>>file; echo two >&4; cat file; (cd many; seq 300 | xargs touch)' >/dev/null
-    echo host >new && mv new file
-    sbx sync
-    gives 'echo three >&4; xargs <file' 'one two three'
+    for name in file other; do
+        in_shell "exec 4>>$name; echo two >&4; cat $name; (cd many; seq 300 | xargs truncate -s 0)" >/dev/null
+        echo host >new && mv new "$name"
+        sbx sync
+        gives "echo three >&4; xargs <$name" 'one two three'
+        # The second time, another mount could have replaced the copy.
+        mountpoint -q ../bare || sbxfs open s ../bare
+        find ../bare >/dev/null
+    done
+    umount ../bare
     end_shell
 }
 
@@ -150,13 +157,14 @@ END'
     end_shell
 }
 
-@test "a profile's user cannot read a file again that the host has given to root" {
+@test "a profile's user cannot read a file again that the host has given to root, or locked away" {
     install -o nobody -m 600 file own
+    install -D file dir/file
     chmod 755 "$T" "$T/work"
     policy <<<'{mounts: {/w: {source: ./project, access: write}}, profiles: {default: {user: nobody}}}'
-    equals "$(cached 'cat /w/own')" one
-    chown root own && echo SECRET >own
-    run -1 cached 'cat /w/own'
+    equals "$(cached 'cat /w/own /w/dir/file' | xargs)" 'one one'
+    chown root own && chmod 700 dir && echo SECRET | tee own >dir/file
+    run -1 cached 'cat /w/own /w/dir/file'
     lacks "$output" SECRET
 }
 
@@ -177,6 +185,37 @@ outlives_the_draft() {
 
 @test "readers and running programs neither hold up an apply, a rewind or a discard, nor notice one" {
     for_each_user outlives_the_draft
+}
+
+@test "an edited file stays readable through several applies" {
+    start_shell -s s --pin --io cached
+    in_shell 'seq 300000 >file; exec 4<file'
+    for round in 1 2 3; do
+        sbx apply s
+        in_shell "stat -L /dev/fd/4 >new$round"
+    done
+    gives 'wc -l <&4' 300000
+    end_shell
+}
+
+@test "files that are opened during an apply can be read" {
+    cat >"$T/read.py" <<'END'
+import itertools, os, time
+for number in itertools.cycle(range(1, 301)):
+    with open(f"many/{number}", "rb", buffering=0) as file:
+        time.sleep(0.01)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        assert file.read() == b"%d\n" % number
+    if os.path.exists("/tmp/stop"):
+        break
+END
+    start_shell -s s --pin --io cached --read "$T/read.py"
+    in_shell "mkdir many; for i in {1..300}; do echo \$i >many/\$i; done
+        for _ in 1 2 3; do python3 -S $T/read.py >>/tmp/out 2>&1 & done"
+    sbx apply s
+    gives 'touch /tmp/stop; wait; cat /tmp/out' ''
+    equals "$(<many/300)" 300
+    end_shell
 }
 
 @test "apply refuses while a mapping that is read-only now may hold a store" {

@@ -21,9 +21,8 @@ static int start_read(void *context, const struct gate_entry *entry)
 {
     struct read_ahead *ahead = context;
     autojudged struct judged_path judged = {0};
-    if (!entry->name)
-        return 0;
-    if (entry->type == DT_REG && gate_child(ahead->call, ahead->dir, entry->name, &judged) == 0 &&
+    if (entry->name && entry->type == DT_REG &&
+        gate_child(ahead->call, ahead->dir, entry->name, &judged) == 0 &&
         gate_judge(ahead->call, ahead->dir, entry->name, false, &judged) == 0 &&
         !judged.view_path && judged_path_allows(&judged, NEED_CONTENT)) {
         struct source_file file;

@@ -183,8 +183,8 @@ static void check_name(struct revalidation *revalidation, const char *name, uint
     struct stat st = {0};
     int result = look(revalidation, name, &judged, &st);
     connection_lock(connection);
-    if (result == 0 && judged.volume == node->volume)
-        node_follow_copy_number(connection, node, judged.is_borrowed, &st);
+    if (result == 0 && judged.volume == node->volume && node_child(connection, dir, name) == node)
+        node_follow_draft(connection, node, judged.is_borrowed, &st);
     bool is_same = result == 0 && node_is(node, &judged, &st);
     bool is_stale = !is_same || check_file(revalidation, node, mask, &st);
     /* After any other failure it may well be there still. */

@@ -176,7 +176,7 @@ static bool adopt_successor(const struct call *call, struct node *node,
 {
     const struct stat *st = &file->st;
     HOLD_CONNECTION(call->connection);
-    if (node_follow_copy_number(call->connection, node, file->borrowed, st))
+    if (node_follow_draft(call->connection, node, file->borrowed, st))
         return true;
     if (!S_ISREG(node->mode) || !S_ISREG(st->st_mode) || node->opened || !node->names ||
         (call->connection->is_cached && node->cached) || node->names->next ||
@@ -209,14 +209,14 @@ static int open_by_name(const struct call *call, struct node *node, enum need ne
 }
 
 static int open_by_handle(const struct call *call, struct node *node, enum need need,
-                          const char *action, int flags, struct node_file *target)
+                          const char *action, int flags, bool is_barred, struct node_file *target)
 {
     /*
      * After the host has replaced a file, an open may still come by the old name. What is written
-     * then must not vanish into the old file. On a cached connection, a read is by one who has it
-     * open.
+     * then must not vanish into the old file. On a cached connection, a reader has it open already.
      */
-    bool takes_any = (flags & O_PATH) || (call->connection->is_cached && need == NEED_READ);
+    bool takes_any =
+        (flags & O_PATH) || (call->connection->is_cached && need == NEED_READ && !is_barred);
     autoclose int fd = handle_lend(call, node, !takes_any, &target->judged, &target->file);
     if (fd < 0)
         return fd;
@@ -241,7 +241,7 @@ int resolve_open(const struct call *call, struct node *node, enum need need, con
     for (unsigned nth = 0; result == -ESTALE; nth++) {
         result = resolve_nth(call, node, nth, &target->judged);
         if (result == -ENODATA) {
-            result = open_by_handle(call, node, need, action, flags, target);
+            result = open_by_handle(call, node, need, action, flags, is_barred, target);
             return result == -ESTALE && is_barred ? -EACCES : result;
         }
         if (result == 0)

@@ -209,6 +209,9 @@ static void mark_open(struct connection *connection, const uint64_t *inodes, siz
     for (struct hash_item *at = NULL; (at = hash_table_next(&connection->inodes, at));) {
         struct node *node = container_of(at, struct node, link);
         uint64_t inode = entry_shown_ino(connection->session, node->dev, node->ino);
+        /* One that an earlier freeze has left without a name may show another number by now. */
+        if (node->is_open_at_freeze && !node->names)
+            continue;
         node->is_open_at_freeze = S_ISREG(node->mode) &&
                                   bsearch(&inode, inodes, count, sizeof inode, by_number) &&
                                   buffer_reserve(open, sizeof(struct node *));

@@ -276,16 +276,20 @@ void node_adopt(struct connection *connection, struct node *node, const struct s
     hash_table_add(&connection->inodes, &node->link);
 }
 
-bool node_follow_copy_number(struct connection *connection, struct node *node, bool is_borrowed,
-                             const struct stat *st)
+bool node_follow_draft(struct connection *connection, struct node *node, bool is_borrowed,
+                       const struct stat *st)
 {
     const struct session *session = connection->session;
-    /* Then only this connection can have replaced the draft's own file, and the node would know. */
-    bool is_alone = session->draft_connections <= 1 && !session->freezes;
-    if (!connection->is_cached || !is_alone || !volume_copies_on_write(node->volume) ||
-        node->is_borrowed || is_borrowed || !S_ISREG(node->mode) || !S_ISREG(st->st_mode))
+    if (!connection->is_cached || !volume_copies_on_write(node->volume) || !node->names ||
+        !S_ISREG(node->mode) || !S_ISREG(st->st_mode))
+        return false;
+    /* Had this connection replaced the draft's own file, the node would have lost its name. */
+    bool is_same_copy = !node->is_borrowed && !is_borrowed &&
+                        (session->draft_connections <= 1 || node->copy_ino == (uint32_t)st->st_ino);
+    if (session->freezes ? node->is_open_at_freeze || node->names->next : !is_same_copy)
         return false;
     node_adopt(connection, node, st);
+    node->is_borrowed = is_borrowed;
     return true;
 }
 

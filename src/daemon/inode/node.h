@@ -59,6 +59,7 @@ struct node {
     uint32_t holds;        /* by names in it, open files and work under way */
     uint32_t told, cached; /* stamps of the attributes and of the content that the kernel has */
     uint32_t told_size;    /* its low bits, for daemon/cache/pages.c */
+    uint32_t copy_ino; /* the low bits of the real number of a draft's copy, if it was written */
     uint16_t mode;
     uint8_t level;           /* the last verdict */
     uint8_t recorded;        /* a bit for each kind of reading that the audit log has */
@@ -112,11 +113,13 @@ void node_note_unlinked(struct node *node);
 /* Makes it stand for another inode. */
 void node_adopt(struct connection *connection, struct node *node, const struct stat *st);
 /*
- * A draft's copy shows its origin's inode number only while the host has that file. Where no open
- * will look the name up again, this adopts what was found at the node's name, if it is that copy.
+ * On a cached connection, no open looks a name up again when its inode number has changed. So this
+ * adopts what was found at the node's name in two cases, and then returns true. It may be the same
+ * copy, which shows its origin's number only while the host has that file. Or the draft is being
+ * applied or rewound, and whoever has the node open has opened it since the freeze.
  */
-bool node_follow_copy_number(struct connection *connection, struct node *node, bool is_borrowed,
-                             const struct stat *st);
+bool node_follow_draft(struct connection *connection, struct node *node, bool is_borrowed,
+                       const struct stat *st);
 
 struct node *node_hold(struct node *node); /* accepts NULL */
 /* A node is freed with its last hold and lookup. Both accept NULL. */

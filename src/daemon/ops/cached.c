@@ -111,7 +111,13 @@ static void check_name_again(struct connection *connection, const struct node *n
 static int open_anew(fuse_req_t req, struct node *node, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin(req);
-    return files_open(&call, node, info);
+    int result = files_open(&call, node, info);
+    struct stat real;
+    if (result == 0 && handle_of(info)->writes && fstat(handle_of(info)->fd, &real) == 0) {
+        HOLD_CONNECTION(call.connection);
+        node->copy_ino = (uint32_t)real.st_ino;
+    }
+    return result;
 }
 
 /* Puts a handle for open(2)'s `flags` into `info`, and returns it. NULL after answering. */
