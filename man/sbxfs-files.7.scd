@@ -201,9 +201,9 @@ From the way FUSE works:
   *allow_other* none of this applies, because the kernel checks modes too; that
   check ignores ACLs.
 - When a session lists the same directories again and again, and has met none that
-  is denied, the kernel is told to open directories by itself. With cached I/O it
-  always does. From then on a denied or unreadable directory can be opened, and
-  listing it fails with *EACCES*.
+  is denied or unreadable, the kernel is told to open directories by itself. With
+  cached I/O it always does. From then on such a directory can be opened, and listing
+  it fails with *EACCES*.
 - The umask applies even below a default ACL.
 - The daemon reaches a file by its path, or else through an open file. So a
   working directory or *O_PATH* descriptor gives *ESTALE* if the host has removed

@@ -72,6 +72,16 @@ names() { find "$1" -mindepth 1 -maxdepth 1 -printf '%f\n' | sort | xargs; }
     opens one/w/public
 }
 
+@test "an ordinary user who has made an unreadable directory cannot open it after many walks" {
+    mkdir src
+    policy <<<'mounts: {/w: {source: ./src, access: write}}'
+    give_to_user
+    run -1 as_user sbxfs run -- bash -ec 'mkdir -p many/{1..40}; mkdir -m 0 closed
+        for _ in 1 2 3 4; do find many >/dev/null; done; exec 4<many; echo opened; exec 5<closed'
+    equals "${lines[0]}" opened
+    contains "$output" 'closed: Permission denied'
+}
+
 @test "a session that may not use a mount cannot open that, though it has never looked at it" {
     mkdir -p src other one
     policy <<<'mounts: {/w: {source: ./src}, /other: {source: ./other}}'

@@ -107,6 +107,9 @@ static double show(const struct call *call, struct node *node, unsigned events, 
         timeout = BRIEF_MS / 1000.0;
     if (!pages_are_current(call->connection, node, st))
         timeout = 0;
+    uid_t user = call->session->rules->user.uid;
+    call->connection->has_refused_dir |= S_ISDIR(st->st_mode) && user != 0 &&
+                                         !(st->st_mode & (st->st_uid == user ? S_IRUSR : S_IROTH));
     node->told = node_stamp(st);
     node->mode = (uint16_t)st->st_mode;
     st->st_ino = entry_shown_ino(call->session, st->st_dev, st->st_ino);

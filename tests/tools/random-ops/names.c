@@ -1,4 +1,5 @@
 /* Operations on names and on what they name. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,11 +40,25 @@ OPERATION(do_close)
     return 0;
 }
 
+/* Where the kernel opens directories by itself, an unreadable one is refused at its listing. */
+static bool is_listing_refused(int fd)
+{
+    char names[1024];
+    bool is_refused = getdents64(fd, names, sizeof names) < 0 && errno == EACCES;
+    lseek(fd, 0, SEEK_SET);
+    return is_refused;
+}
+
 static long keep_open(struct side *side, const struct step *step, int fd)
 {
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return -1;
+    if (S_ISDIR(status.st_mode) && is_listing_refused(fd)) {
+        close(fd);
+        errno = EACCES;
+        return -1;
+    }
     drop_handle(&side->handles[step->handle]);
     side->handles[step->handle] = (struct handle){.fd = fd, .ino = status.st_ino};
     return 0;
