@@ -114,7 +114,9 @@ differ:
 	mode.
 
 *A draft copies a file at the first write*
-	Until then, the host's edits show through a descriptor that is open for writing.
+	Until then, the host's edits show through a descriptor that is open for writing. If
+	the session removes the file before then, its attributes can no longer be changed.
+	Nor can it be written, if it has other hard links.
 
 *The host can take an open file away*
 	If the host removes or replaces a file that the draft has not copied, reading what

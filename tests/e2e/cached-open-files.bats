@@ -71,8 +71,10 @@ writes_after_unlink() {
     cached 'python3 -S - <<END
 import mmap, os
 fd = os.open("a", os.O_RDWR)
+number = os.fstat(fd).st_ino
 os.unlink("a")
 os.pwrite(fd, b"O", 0)
+assert os.fstat(fd).st_ino == number
 os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 assert os.pread(fd, 9, 0) == b"One\n"
 
@@ -93,6 +95,13 @@ END'
 @test "a file of the host can be written after the session has removed or replaced it" {
     tee a b c <file >/dev/null
     for_each_user writes_after_unlink
+}
+
+@test "such a write is refused if another hard link would miss it" {
+    ln file link
+    run -1 cached 'exec 4>>file; rm file; echo two >&4'
+    contains "$output" 'Stale file handle'
+    equals "$(cached 'echo two >>link; xargs <link') $(<link)" 'one two one'
 }
 
 @test "the copy for such a write needs the file's permission, and counts towards the disk limit" {

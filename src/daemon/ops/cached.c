@@ -70,6 +70,9 @@ static int open_unlinked_copy(fuse_req_t req, struct node *node, struct fuse_fil
     autonodefile struct node_file old = NODE_FILE_INITIALIZER, copy = NODE_FILE_INITIALIZER;
     if ((result = resolve_open(&call, node, NEED_READ, "write", O_RDONLY, &old)) < 0)
         return result;
+    /* Its other names would not lead to the copy. */
+    if (old.file.st.st_nlink > 1)
+        return -ESTALE;
     if (faccessat(AT_FDCWD, file_fd_path(old.fd).text, W_OK, AT_EACCESS) < 0 && errno != EROFS)
         return -errno;
     struct judged_path top = old.judged;
