@@ -26,6 +26,7 @@ for fd in own, fixed, nameless.fileno():
     check(fd, b"writt")
 check(borrowed, b"one\n")
 check(replaced, b"other\n")
+assert os.fstat(borrowed).st_nlink == os.fstat(replaced).st_nlink == 0
 
 most = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 3000)
 resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

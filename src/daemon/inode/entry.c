@@ -112,6 +112,8 @@ static double show(const struct call *call, struct node *node, unsigned events, 
                                          !(st->st_mode & (st->st_uid == user ? S_IRUSR : S_IROTH));
     node->told = node_stamp(st);
     node->mode = (uint16_t)st->st_mode;
+    /* The host still has the name that a draft has removed. */
+    st->st_nlink -= node->is_unlinked && node->is_borrowed && st->st_nlink > 0;
     /* A draft may have copied it since, and no name leads to that copy. */
     st->st_ino = node->is_unlinked ? entry_shown_ino(call->session, node->dev, node->ino)
                                    : entry_shown_ino(call->session, st->st_dev, st->st_ino);
