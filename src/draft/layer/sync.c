@@ -33,7 +33,7 @@ int sync_write_origin(struct layer *layer, const struct origin *origin, const vo
 static int sync_origins(struct layer *layer)
 {
     uint64_t keys[UNSYNCED_SLOTS];
-    HOLD(&layer->tables);
+    pthread_mutex_lock(&layer->tables);
     uint64_t first = layer->synced, end = layer->written;
     memcpy(keys, layer->unsynced, sizeof keys);
     pthread_mutex_unlock(&layer->tables);
@@ -45,7 +45,7 @@ static int sync_origins(struct layer *layer)
     for (uint64_t i = first; is_listed && result == 0 && i < end; i++)
         result = sync_name(base, origin_name(keys[i % UNSYNCED_SLOTS]).text, fsync);
     result = result ?: sync_name(base, "", is_listed ? fsync : syncfs);
-    pthread_mutex_lock(&layer->tables);
+    HOLD(&layer->tables);
     if (result == 0 && end > layer->synced)
         layer->synced = end;
     return result;
