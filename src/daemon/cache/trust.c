@@ -30,11 +30,10 @@ static int watch_source(const struct call *call, struct node *dir, struct judged
         watch_remove(&dir->directory->watcher);
     if (volume->uncached)
         *trust = TRUST_NONE;
-    else if (!follows_host && !judged->folds)
-        *trust = TRUST_WATCHED;
-    else if (traits.remote)
+    else if (traits.remote && (follows_host || judged->folds))
         *trust = TRUST_REMOTE;
-    else if (!judged->folds && watch_add(&dir->directory->watcher, fd, &file.st) == 0)
+    else if (!judged->folds &&
+             (!follows_host || watch_add(&dir->directory->watcher, fd, &file.st) == 0))
         *trust = TRUST_WATCHED;
     else
         *trust = TRUST_BRIEF;
