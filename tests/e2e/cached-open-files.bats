@@ -102,7 +102,7 @@ END'
     ln file link
     run -1 cached 'exec 4>>file; rm file; echo two >&4'
     contains "$output" 'Stale file handle'
-    equals "$(cached 'echo two >>link; xargs <link') $(<link)" 'one two one'
+    equals "$(cached 'echo two >>link; xargs <link') $(<./link)" 'one two one'
 }
 
 @test "the copy for such a write needs the file's permission, and counts towards the disk limit" {

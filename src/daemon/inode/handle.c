@@ -285,8 +285,7 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
 {
     HOLD_CONNECTION(call->connection);
     const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
-    /* One that is only kept must not lead back to the host's file after a rename has copied that.
-     */
+    /* A kept handle must not lead back to the host's file once a rename has copied that. */
     while (handle && call->connection->is_cached && handle->is_borrowed && !node->is_borrowed)
         handle = handle->sibling_next;
     if (!handle || (only_unlinked && !node->is_unlinked))

@@ -35,6 +35,7 @@ void kept_close_needless(struct connection *connection, struct node *node);
 void kept_close_all(const struct session *session);
 /*
  * For a frozen session, whose files may lose their names now. It holds those that show one of these
- * inode numbers, until the next call or until the kernel forgets them. It sorts the numbers.
+ * inode numbers, until the kernel forgets them or a later call finds them closed and with a name.
+ * It sorts the numbers.
  */
 must_check int kept_hold_open_files(const struct session *session, uint64_t *inodes, size_t count);

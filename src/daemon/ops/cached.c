@@ -59,8 +59,7 @@ static bool is_unlinked(struct connection *connection, const struct node *node)
     return node->is_unlinked;
 }
 
-/* A draft copies the host's file at the first write, and by then the session may have removed it.
- */
+/* A draft copies the host's file at the first write, which may come after its removal. */
 static int open_unlinked_copy(fuse_req_t req, struct node *node, struct fuse_file_info *info)
 {
     autocall struct call call = call_begin_alone(req);
