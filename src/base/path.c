@@ -7,7 +7,12 @@
 char *path_join(const char *dir, const char *name)
 {
     name += strspn(name, "/");
-    return text_format("%s%s%s", dir, !*name || text_ends_with(dir, "/") ? "" : "/", name);
+    /* The daemon does this twice for each name in a listing, where printf would show. */
+    const char *slash = !*name || text_ends_with(dir, "/") ? "" : "/";
+    char *path = malloc(strlen(dir) + strlen(name) + 2);
+    if (path)
+        stpcpy(stpcpy(stpcpy(path, dir), slash), name);
+    return path;
 }
 
 char *path_absolute(const char *path)
