@@ -23,6 +23,11 @@ struct handle *handle_of(const struct fuse_file_info *info)
     return (struct handle *)(uintptr_t)info->fh;
 }
 
+struct handle *handle_first(const struct node *node)
+{
+    return !node->is_dir && node->opened ? node->opened->handles : NULL;
+}
+
 static bool must_see_io(const struct volume *volume)
 {
     return volume->checked || quota_is_active(volume->size) || quota_is_active(volume->disk);
@@ -284,7 +289,7 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
                 struct judged_path *judged, struct source_file *file)
 {
     HOLD_CONNECTION(call->connection);
-    const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    const struct handle *handle = handle_first(node);
     /* A kept handle must not lead back to the host's file once a rename has copied that. */
     while (handle && call->connection->is_cached && handle->is_borrowed && !node->is_borrowed)
         handle = handle->sibling_next;
@@ -303,7 +308,7 @@ int handle_lend(const struct call *call, struct node *node, bool only_unlinked,
 int handle_lend_new(const struct call *call, const struct node *node, mode_t *mode)
 {
     HOLD_CONNECTION(call->connection);
-    const struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    const struct handle *handle = handle_first(node);
     /* A handle that is only kept says nothing of who has the file open. */
     if (!handle || !handle->is_new || !node->names ||
         (call->connection->is_cached && handle->opener != call->pid))
@@ -317,7 +322,7 @@ void handle_follow_copy(struct connection *connection, struct node *node, int fd
     HOLD_CONNECTION(connection);
     node->is_borrowed = false;
     connection->draft_changes++;
-    struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    struct handle *handle = handle_first(node);
     for (; handle; handle = handle->sibling_next) {
         if (!handle->is_borrowed)
             continue;
@@ -331,7 +336,7 @@ void handle_follow_save(struct connection *connection, struct node *node, struct
                         int fd)
 {
     HOLD_CONNECTION(connection);
-    struct handle *handle = !node->is_dir && node->opened ? node->opened->handles : NULL;
+    struct handle *handle = handle_first(node);
     for (; handle; handle = handle->sibling_next) {
         if (dup3(fd, handle->fd, O_CLOEXEC) < 0)
             continue;

@@ -49,6 +49,8 @@ struct handle {
 };
 
 struct handle *handle_of(const struct fuse_file_info *info);
+/* With the connection's lock: the oldest of a node's handles, or NULL. */
+struct handle *handle_first(const struct node *node);
 
 /*
  * Takes over target->fd, and fills in the reply to the current request. With O_PATH among the

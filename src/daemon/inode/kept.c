@@ -19,11 +19,6 @@ static bool cannot_be_reopened(const struct handle *handle)
     return handle->guard || handle->node->is_unlinked || handle->node->is_open_at_freeze;
 }
 
-static struct handle *handles_of(const struct node *node)
-{
-    return !node->is_dir && node->opened ? node->opened->handles : NULL;
-}
-
 static void leave_queue(struct handle *handle)
 {
     if (!handle->kept_prev)
@@ -78,7 +73,7 @@ struct handle *kept_find(struct connection *connection, struct node *node, enum 
 {
     HOLD_CONNECTION(connection);
     struct handle *found = NULL;
-    for (struct handle *each = handles_of(node); each; each = each->sibling_next)
+    for (struct handle *each = handle_first(node); each; each = each->sibling_next)
         if (is_good_for(each, need, has_created))
             found = each;
     if (found) {
@@ -100,7 +95,8 @@ static bool has_equal(const struct handle *handle)
 
 static void take_superseded(struct handle *latest, struct handle **closing)
 {
-    for (struct handle *each = handles_of(latest->node); each != latest; each = each->sibling_next)
+    for (struct handle *each = handle_first(latest->node); each != latest;
+         each = each->sibling_next)
         if (each->users == 0 && (is_outdated(each) || (latest->reads && !each->writes)))
             take_to_close(each, closing);
 }
@@ -164,7 +160,7 @@ void kept_close_needless(struct connection *connection, struct node *node)
 {
     struct handle *closing = NULL;
     connection_lock(connection);
-    for (struct handle *handle = handles_of(node); handle; handle = handle->sibling_next)
+    for (struct handle *handle = handle_first(node); handle; handle = handle->sibling_next)
         if (handle->users == 0 && (node->lookups == 0 || !cannot_be_reopened(handle)))
             take_to_close(handle, &closing);
     connection_unlock(connection);

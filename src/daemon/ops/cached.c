@@ -148,6 +148,18 @@ static struct handle *obtain(fuse_req_t req, fuse_ino_t id, int flags, struct fu
     return result < 0 ? NULL : handle_of(info);
 }
 
+/* For a request that any open file can make, also one that may not be read. */
+static struct handle *obtain_any(fuse_req_t req, fuse_ino_t id, bool has_created,
+                                 struct fuse_file_info *info)
+{
+    struct handle *writer =
+        kept_find(fuse_req_userdata(req), node_for(req, id), NEED_WRITE, has_created);
+    if (!writer)
+        return obtain(req, id, O_RDONLY, info);
+    info->fh = (uintptr_t)writer;
+    return writer;
+}
+
 static void cached_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                         struct fuse_file_info *info)
 {
@@ -169,11 +181,8 @@ static void cached_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t
 
 static void cached_fsync(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
-    autokept struct handle *handle =
-        kept_find(fuse_req_userdata(req), node_for(req, id), NEED_WRITE, true);
+    autokept struct handle *handle = obtain_any(req, id, true, info);
     if (handle)
-        info->fh = (uintptr_t)handle;
-    if (handle || (handle = obtain(req, id, O_RDONLY, info)))
         op_fsync(req, id, only_data, info);
 }
 
@@ -189,11 +198,8 @@ static void cached_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offs
 static void cached_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
                          struct fuse_file_info *info)
 {
-    autokept struct handle *handle =
-        kept_find(fuse_req_userdata(req), node_for(req, id), NEED_WRITE, info->fh == KEPT_CREATOR);
+    autokept struct handle *handle = obtain_any(req, id, info->fh == KEPT_CREATOR, info);
     if (handle)
-        info->fh = (uintptr_t)handle;
-    if (handle || (handle = obtain(req, id, O_RDONLY, info)))
         op_lseek(req, id, offset, whence, info);
 }
 

@@ -44,10 +44,12 @@ static void forget_and_close(struct connection *connection, const struct fuse_fo
 void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *items)
 {
     struct connection *connection = fuse_req_userdata(req);
-    for (size_t i = 0; connection->is_cached && i < count; i++)
-        forget_and_close(connection, &items[i]);
-    if (!connection->is_cached)
+    if (connection->is_cached) {
+        for (size_t i = 0; i < count; i++)
+            forget_and_close(connection, &items[i]);
+    } else {
         stalled_forget(connection, items, count);
+    }
     fuse_reply_none(req);
 }
 
