@@ -81,9 +81,9 @@ static struct queued_record *entry_new(struct account *account, const struct aud
 }
 
 /* Adds to the count of an equal recent row. Returns whether there was one. */
-static int count_repeat(struct audit *audit, const struct queued_record *entry, struct error *err)
+static int count_repeat(struct audit *audit, const struct queued_record *entry,
+                        const struct recent_row *slot, struct error *err)
 {
-    const struct written *slot = &audit->written[entry->hash % REPEAT_SLOTS];
     if (!entry->hash || slot->hash != entry->hash || entry->last_ms - slot->time_ms > REPEAT_MS)
         return 0;
     return store_run(audit->store, err,
@@ -91,7 +91,8 @@ static int count_repeat(struct audit *audit, const struct queued_record *entry, 
                      entry->record.count, entry->last_ms, slot->id);
 }
 
-static int insert(struct audit *audit, const struct queued_record *entry, struct error *err)
+static int insert(struct audit *audit, const struct queued_record *entry, struct recent_row *slot,
+                  struct error *err)
 {
     const struct audit_record *record = &entry->record;
     int result = store_run(audit->store, err,
@@ -102,8 +103,7 @@ static int insert(struct audit *audit, const struct queued_record *entry, struct
     if (result < 0)
         return result;
     if (entry->hash)
-        audit->written[entry->hash % REPEAT_SLOTS] =
-            (struct written){entry->hash, store_last_id(audit->store), record->time_ms};
+        *slot = (struct recent_row){entry->hash, store_last_id(audit->store), record->time_ms};
     entry->account->added += entry->size;
     entry->account->touched = true;
     return 0;
@@ -122,15 +122,16 @@ static struct queued_record *loss_entry(struct account *account, uint64_t count,
 
 static int write_entry(struct audit *audit, const struct queued_record *entry, struct error *err)
 {
-    int result = count_repeat(audit, entry, err);
+    struct recent_row *slot = &audit->written[entry->hash % REPEAT_SLOTS];
+    int result = count_repeat(audit, entry, slot, err);
     if (result != 0 || !entry->over_limit)
-        return result != 0 ? result : insert(audit, entry, err);
+        return result ?: insert(audit, entry, slot, err);
     autofree struct queued_record *loss =
         loss_entry(entry->account, entry->record.count, "the session's audit log is full");
     if (!loss)
         return error_system(err, ENOMEM, "cannot write the audit log");
-    result = count_repeat(audit, loss, err);
-    return result != 0 ? result : insert(audit, loss, err);
+    slot = &entry->account->full_row;
+    return count_repeat(audit, loss, slot, err) ?: insert(audit, loss, slot, err);
 }
 
 static int write_batch(struct audit *audit, const struct queued_record *batch, struct error *err)
@@ -194,6 +195,8 @@ static void finish_batch(struct audit *audit, struct queued_record *batch,
         if (!failure) {
             account->stored += account->added;
             account->queued -= entry->size;
+        } else {
+            account->full_row.hash = 0;
         }
         account->added = 0;
         account->touched = false;

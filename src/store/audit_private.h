@@ -9,6 +9,12 @@ enum {
     REPEAT_SLOTS = 4096
 };
 
+/* A row to whose count an equal record is added. */
+struct recent_row {
+    uint64_t hash;
+    int64_t id, time_ms;
+};
+
 struct account {
     uint64_t session;
     char name[NAME_LIMIT + 1];
@@ -17,6 +23,8 @@ struct account {
     /* Under `write_lock`: what the open transaction adds. */
     uint64_t added;
     bool touched;
+    /* Under `write_lock`. Not in the shared table, where other sessions' rows would displace it. */
+    struct recent_row full_row;
     UT_hash_handle hh;
 };
 
@@ -32,10 +40,7 @@ struct audit {
 
     pthread_mutex_t write_lock; /* taken before `queue_lock` */
     struct store *store;
-    struct written {
-        uint64_t hash;
-        int64_t id, time_ms;
-    } written[REPEAT_SLOTS];
+    struct recent_row written[REPEAT_SLOTS];
 };
 
 /* Under `queue_lock`. NULL if there is none, or none can be made. */

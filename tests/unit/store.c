@@ -242,6 +242,22 @@ START_TEST(a_flood_fills_only_its_own_session_and_every_loss_is_counted)
 }
 END_TEST
 
+/* Enough other records to displace every recent row that the sessions share. */
+START_TEST(another_sessions_records_do_not_make_a_full_log_grow)
+{
+    struct audit *audit = open_log();
+    for (int i = 0; i < 30000; i++) {
+        if (i % 3000 == 0)
+            add(audit, 1, LOG_CHANGE, i, 0);
+        add(audit, 2, LOG_CHANGE, i, PLENTY);
+    }
+    struct tally lost = tally_of(audit, 1, LOG_DROPPED);
+    ck_assert_uint_eq(lost.rows, 1);
+    ck_assert_uint_eq(lost.count, 10);
+    audit_close(audit);
+}
+END_TEST
+
 START_TEST(records_wait_while_they_cannot_be_written)
 {
     struct audit *audit = open_log();
@@ -294,6 +310,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_damaged_store_is_named);
     tcase_add_test(tests, repeats_are_counted_within_and_across_batches);
     tcase_add_test(tests, a_flood_fills_only_its_own_session_and_every_loss_is_counted);
+    tcase_add_test(tests, another_sessions_records_do_not_make_a_full_log_grow);
     tcase_add_test(tests, records_wait_while_they_cannot_be_written);
     tcase_add_test(tests, a_closed_sessions_records_go_after_thirty_days);
 }
