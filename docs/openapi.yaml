@@ -290,7 +290,10 @@ components:
         channel: {$ref: "#/components/schemas/Name"}
         op:
           enum: [status, profile.list, session.open, session.list, session.interrupt,
-                 session.close, exec, exec.stdin, exec.resize, exec.abort, box.acquire, run.open,
+                 session.close, exec, exec.stdin, exec.resize, exec.abort, exec.output, exec.wait,
+                 file.read, file.list, file.write, file.remove, draft.diff, draft.apply,
+                 draft.discard, draft.update, draft.undo, checkpoint.create, checkpoint.list,
+                 checkpoint.rewind, session.fork, box.acquire, run.open,
                  run.bind, run.close, inbox.import, outbox.export, artifact.take, channel.open,
                  channel.close, lease.create, lease.revoke, tool.result]
     Reply:

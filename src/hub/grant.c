@@ -2,6 +2,8 @@
 
 #include "hub/members.h"
 
+#include <string.h>
+
 bool members_has_grant(const struct hub_member *member, const char *list, const char *name)
 {
     return !member->grant || protocol_lists(json_object_get(member->grant, list), name);
@@ -86,11 +88,23 @@ static int check_credentials(const struct hub_client *client, const json_t *requ
     return 0;
 }
 
+static int check_apply(const struct hub_client *client, const json_t *request, struct error *err)
+{
+    const struct remote_operation *operation = protocol_operation(protocol_text(request, "op"));
+    if (!operation || strcmp(operation->feature ?: "", FEATURE_APPLY) != 0 ||
+        members_has_grant(&client->member, "features", FEATURE_APPLY))
+        return 0;
+    return error_code(err, "op_forbidden",
+                      "client %s may not use %s; the hub's owner allows it with "
+                      "sbxfs hub client --apply",
+                      client->member.name, operation->name);
+}
+
 int members_check_request(const struct hub_runner *runner, const struct hub_client *client,
                           const json_t *request, struct error *err)
 {
-    if (members_check_runner(runner, err) < 0 || check_features(runner, request, err) < 0 ||
-        check_credentials(client, request, err) < 0)
+    if (check_apply(client, request, err) < 0 || members_check_runner(runner, err) < 0 ||
+        check_features(runner, request, err) < 0 || check_credentials(client, request, err) < 0)
         return -EINVAL;
     const char *profile = protocol_text(request, "profile");
     autojson json_t *profiles = *profile ? members_allowed_profiles(runner, client) : NULL;

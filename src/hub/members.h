@@ -16,7 +16,8 @@ struct hub_client *members_find_client(const struct hub *hub, const char *name);
 struct hub_client *members_find_client_by_token(const struct hub *hub,
                                                 const struct sha256_digest *offered);
 
-/* Whether the member's grant has `name` in its `list`: "runners", "profiles" or "credentials". */
+/* Whether the grant has `name` in its `list`: "runners", "profiles", "credentials" or "features".
+ */
 bool members_has_grant(const struct hub_member *member, const char *list, const char *name);
 /* A new array: what the enrolment, the runner and the client's grant all allow. */
 json_t *members_allowed_profiles(const struct hub_runner *runner, const struct hub_client *client);

@@ -7,7 +7,8 @@ enum {
 };
 
 const char *const protocol_features[] = {
-    "exec", "stream", "credentials", "leases", "boxes", "artifacts", FEATURE_CONFINEMENT, NULL,
+    "exec",       "stream", "credentials", "leases",      "boxes", "artifacts", FEATURE_CONFINEMENT,
+    "background", "files",  "drafts",      FEATURE_APPLY, NULL,
 };
 
 const struct remote_operation protocol_operations[] = {
@@ -21,6 +22,21 @@ const struct remote_operation protocol_operations[] = {
     {"exec.stdin", OP_CHANNEL | OP_UNKEYED | OP_NAMES_EXEC, "stream"},
     {"exec.resize", OP_CHANNEL | OP_UNKEYED | OP_NAMES_EXEC, "stream"},
     {"exec.abort", OP_STOPS | OP_UNKEYED | OP_NAMES_EXEC},
+    {"exec.output", OP_UNKEYED | OP_NAMES_EXEC, "background"},
+    {"exec.wait", OP_UNKEYED | OP_NAMES_EXEC, "background"},
+    {"file.read", OP_UNKEYED, "files"},
+    {"file.list", OP_UNKEYED, "files"},
+    {"file.write", 0, "files"},
+    {"file.remove", 0, "files"},
+    {"draft.diff", OP_UNKEYED, "drafts"},
+    {"draft.apply", 0, FEATURE_APPLY},
+    {"draft.discard", 0, FEATURE_APPLY},
+    {"draft.update", 0, FEATURE_APPLY},
+    {"draft.undo", 0, FEATURE_APPLY},
+    {"checkpoint.create", 0, "drafts"},
+    {"checkpoint.list", OP_UNKEYED, "drafts"},
+    {"checkpoint.rewind", 0, "drafts"},
+    {"session.fork", 0, "drafts"},
     {"box.acquire", OP_ANYWHERE, "boxes"},
     {"run.open", 0, "boxes"},
     {"run.bind", 0, "boxes"},
@@ -56,6 +72,7 @@ struct protocol_needs protocol_needs_of(const json_t *request)
     return (struct protocol_needs){{
         operation ? operation->feature : NULL,
         json_get_bool(request, "stream") ? "stream" : NULL,
+        json_get_bool(request, "background") ? "background" : NULL,
         json_array_size(json_object_get(request, "credentials")) ? "credentials" : NULL,
     }};
 }

@@ -17,6 +17,9 @@ enum {
 
 /* The runner itself finds out about this feature. The sidecar reports the others. */
 #define FEATURE_CONFINEMENT "network-confinement"
+/* Changing real files, and the like. Both the runner's config and the client's grant must name it.
+ */
+#define FEATURE_APPLY "apply"
 /* Every feature that this version knows; NULL ends the list. */
 extern const char *const protocol_features[];
 
@@ -45,7 +48,7 @@ unsigned protocol_flags(const json_t *request);
 
 /* The features that a request needs, with NULL in the places left over. */
 struct protocol_needs {
-    const char *features[3];
+    const char *features[4];
 };
 struct protocol_needs protocol_needs_of(const json_t *request);
 

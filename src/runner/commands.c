@@ -134,11 +134,13 @@ static json_t *refusal_of(const struct runner_command *command)
     if (!protocol_operation(protocol_text(command->request, "op")))
         return protocol_failure("op_forbidden", "a hub's client has no such operation");
     struct protocol_needs needs = protocol_needs_of(command->request);
-    for (size_t i = 0; i < ARRAY_SIZE(needs.features); i++)
-        if (needs.features[i] &&
-            protocol_lists(command->runner->config->disable, needs.features[i]))
-            return protocol_failure("feature_disabled", "the runner's config disables %s",
-                                    needs.features[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(needs.features); i++) {
+        const char *feature = needs.features[i];
+        const char *why = feature ? runner_config_why_off(command->runner->config, feature) : NULL;
+        if (why)
+            return protocol_failure("feature_disabled", "the feature %s is off on the runner: %s",
+                                    feature, why);
+    }
     return NULL;
 }
 
@@ -171,10 +173,9 @@ static json_t *choose_socket(struct runner_command *command)
 {
     if (command->flags & OP_NAMES_EXEC) {
         const struct runner_command *exec = find_exec(command);
+        /* A background command has had its reply, so only the sidecar knows it. */
         if (!exec)
-            return protocol_failure("exec_invalid",
-                                    "\"exec\": no exec with the id \"%.64s\" is running",
-                                    protocol_text(command->request, "exec"));
+            return NULL;
         json_object_set_new(command->request, "exec", json_string(exec->id));
         command->channel = exec->channel;
     } else if (command->flags & OP_CHANNEL) {
@@ -197,12 +198,14 @@ static void start(struct runner_command *command, const json_t *profiles)
     /* An artifact.take may have to be sent again. Others can be 96 MiB, and are freed. */
     json_t *request = command->flags & OP_UPLOADS ? json_incref(command->request)
                                                   : steal_pointer(&command->request);
+    json_t *message =
+        commands_wrap_request(runner, command->client, allowed_profiles(runner, profiles), request);
+    if (command->is_exec && command->client_id[0])
+        json_object_set_new(json_object_get(message, "as"), "id", json_string(command->client_id));
     struct error err;
     if (sidecar_socket_submit(command->channel ? channels_socket(command->channel)
                                                : runner->sidecar,
-                              commands_wrap_request(runner, command->client,
-                                                    allowed_profiles(runner, profiles), request),
-                              &err) == 0)
+                              message, &err) == 0)
         command->in_sidecar = true;
     else
         commands_finish(

@@ -98,6 +98,7 @@ static const struct yaml_key keys[] = {
     {"profiles", read_list, offsetof(struct runner_config, profiles), read_id},
     {"artifact-roots", read_list, offsetof(struct runner_config, artifact_roots), read_root},
     {"disable", read_list, offsetof(struct runner_config, disable), read_feature},
+    {"apply", read_bool, offsetof(struct runner_config, apply)},
     {"version"},
     {NULL},
 };
@@ -166,10 +167,19 @@ void runner_config_clear(struct runner_config *config)
     for (const struct yaml_key *key = keys; key->read; key++) {
         if (key->read_item)
             json_decref(FIELD(json_t, config, key));
-        else
+        else if (key->read != read_bool)
             free(FIELD(char, config, key));
     }
     *config = (struct runner_config){0};
+}
+
+const char *runner_config_why_off(const struct runner_config *config, const char *feature)
+{
+    if (protocol_lists(config->disable, feature))
+        return "its config disables it";
+    if (strcmp(feature, FEATURE_APPLY) == 0 && !config->apply)
+        return "its config lacks \"apply: true\"";
+    return NULL;
 }
 
 char *runner_config_format(const struct runner_config *config)
@@ -179,6 +189,11 @@ char *runner_config_format(const struct runner_config *config)
                   "# For sbxfs runner; see sbxfs-protocol(7). The token is secret.\nversion: %d\n",
                   CONFIG_VERSION);
     for (const struct yaml_key *key = keys; key->read; key++) {
+        if (key->read == read_bool) {
+            if (*((const bool *)config + key->offset))
+                buffer_printf(&text, "%s: true\n", key->name);
+            continue;
+        }
         if (key->read_item ? !FIELD(json_t, config, key) : !FIELD(char, config, key))
             continue;
         /* JSON is YAML, and its quotes keep a name such as "null" a name. */

@@ -8,7 +8,11 @@ struct runner_config {
     char *url, *id, *token;
     char *ca, *policy; /* NULL if not given; relative paths are the file's */
     json_t *profiles, *artifact_roots, *disable; /* arrays of strings */
+    bool apply;
 };
+
+/* Why the config keeps this feature off, or NULL. */
+const char *runner_config_why_off(const struct runner_config *config, const char *feature);
 
 /* Refuses a file that others can read or write. Call runner_config_clear() on failure, too. */
 must_check int runner_config_load(struct runner_config *config, const char *file,

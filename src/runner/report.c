@@ -14,8 +14,9 @@ void report_request(struct runner_state *runner)
 /* Returns false with the cause in `err`. */
 static bool has_feature(const struct runner_state *runner, const char *name, struct error *err)
 {
-    if (protocol_lists(runner->config->disable, name))
-        return error_set(err, ENOTSUP, "its config disables it") >= 0;
+    const char *why_off = runner_config_why_off(runner->config, name);
+    if (why_off)
+        return error_set(err, ENOTSUP, "%s", why_off) >= 0;
     if (strcmp(name, FEATURE_CONFINEMENT) == 0)
         return sandbox_probe(err) == 0;
     error_set(err, ENOTSUP, "its workspace does not offer it");

@@ -304,6 +304,7 @@ void request_dispatch(struct caller *caller, json_t *body, int fd)
     }
     *request = (struct request){.caller = caller, .body = body, .fd = fd};
     request->id = request_string(request, "id");
+    memcpy(request->client_id, caller->client_id, sizeof request->client_id);
     DL_APPEND(caller->requests, request);
     int result = admit(request, &err);
     if (result == 0 && !request_get(request, "idempotency_key"))

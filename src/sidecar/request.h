@@ -34,9 +34,10 @@ struct caller {
     char client[CLIENT_LIMIT + 1];
     /* Hub: arrays of the profiles that it may use and of its artifact roots, as last sent. */
     json_t *profiles, *artifact_roots;
-    struct session *session;  /* CALLER_SESSION: a reference, which caller_close() drops */
-    char run[NAME_LIMIT + 1]; /* whose /.sbx it writes to; "" through a bare mount */
-    pid_t pid;                /* owner: the process that connected; 0 if unknown */
+    char client_id[NAME_LIMIT + 1]; /* hub: for the request that is being dispatched */
+    struct session *session;        /* CALLER_SESSION: a reference, which caller_close() drops */
+    char run[NAME_LIMIT + 1];       /* whose /.sbx it writes to; "" through a bare mount */
+    pid_t pid;                      /* owner: the process that connected; 0 if unknown */
     const struct transport *transport;
     void *context; /* for the transport's own use */
     struct request *requests;
@@ -109,7 +110,9 @@ struct request {
     const struct operation *operation;
     struct caller *caller; /* NULL once it has gone; replies and events are then dropped */
     json_t *body;
-    const char *id;  /* NULL if the owner left it out */
+    const char *id; /* NULL if the owner left it out */
+    /* Of an exec through a hub, where `id` is the hub's: the client's own id, or "". */
+    char client_id[NAME_LIMIT + 1];
     int fd;          /* a descriptor that came with it, closed at its end unless stolen; or -1 */
     json_t *details; /* a handler may set it before it refuses; released with the request */
 

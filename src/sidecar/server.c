@@ -101,6 +101,7 @@ static struct caller *unwrap(struct owner_socket *sock, json_t *envelope, struct
     static const struct field outer[] = {
         {"as", FIELD_OBJECT, true}, {"request", FIELD_OBJECT, true}, {NULL}};
     static const struct field inner[] = {{"client", FIELD_STRING, true},
+                                         {"id", FIELD_NAME},
                                          {"profiles", FIELD_STRINGS},
                                          {"artifact_roots", FIELD_STRINGS},
                                          {NULL}};
@@ -118,6 +119,7 @@ static struct caller *unwrap(struct owner_socket *sock, json_t *envelope, struct
         out_of_memory(err);
         return NULL;
     }
+    snprintf(caller->client_id, sizeof caller->client_id, "%s", json_get_string(as, "id") ?: "");
     replace(&caller->profiles, json_object_get(as, "profiles"));
     replace(&caller->artifact_roots, json_object_get(as, "artifact_roots"));
     return caller;

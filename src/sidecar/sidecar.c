@@ -19,6 +19,8 @@ extern const struct op_group control_op_group;
 extern const struct op_group exec_op_group;
 extern const struct op_group lease_op_group;
 extern const struct op_group box_op_group;
+extern const struct op_group file_op_group;
+extern const struct op_group draft_op_group;
 extern const struct op_group checkpoint_op_group;
 
 /* In the order in which they start. */
@@ -34,6 +36,8 @@ const struct op_group *const op_groups[] = {
     &exec_op_group,
     &lease_op_group,
     &box_op_group,
+    &file_op_group,
+    &draft_op_group,
     &checkpoint_op_group,
     &open_files_op_group,
     NULL,

@@ -6,6 +6,7 @@
 #include "cli/remote/remote.h"
 #include "http/client.h"
 #include "hub/store.h"
+#include "ipc/hub_protocol.h"
 #include "runner/config.h"
 
 struct member_state {
@@ -123,6 +124,7 @@ int remote_hub_enrol(const struct arguments *args)
                                          .id = args->operands[0],
                                          .token = token,
                                          .ca = (char *)arguments_get(args, "ca"),
+                                         .apply = arguments_get(args, "apply"),
                                          .profiles = json_object_get(grant, "profiles")};
     if (token_random(token, TOKEN_LENGTH, &err) < 0 ||
         enrol(&config, grant, file, arguments_get(args, "replace"), &err) < 0)
@@ -174,6 +176,8 @@ int remote_hub_client(const struct arguments *args)
         add_to_grant(args, grant, "profile", "profiles", true) ||
         add_to_grant(args, grant, "credential", "credentials", false))
         return EXIT_USAGE;
+    if (arguments_get(args, "apply"))
+        json_object_set_new(grant, "features", json_pack("[s]", FEATURE_APPLY));
     struct error err;
     if (grant_client(args->operands[0], grant, arguments_get(args, "new-token"), &err) < 0)
         return command_fail(&err);

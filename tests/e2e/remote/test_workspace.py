@@ -218,7 +218,7 @@ def test_a_credential_reaches_the_command_and_neither_the_hub_nor_a_log():
 
 def test_a_feature_that_the_config_disables_is_not_reported_and_opens_nothing():
     hub = Hub()
-    Runner(hub, disable=["boxes", "stream"])
+    Runner(hub, disable=["boxes", "stream", "background", "files", "drafts"])
     app = Client(hub)
     features = ["exec", "credentials", "leases", "artifacts", "network-confinement"]
     assert app.do("status")["features"] == app.runners()["r1"]["features"] == features

@@ -1,0 +1,3 @@
+#include "sidecar/request.h"
+
+const struct op_group draft_op_group = {0};

@@ -1,0 +1,3 @@
+#include "sidecar/request.h"
+
+const struct op_group file_op_group = {0};
