@@ -248,6 +248,10 @@ variable from the process that requested it.
 	profile's *limits.output*, or else 1 MiB. With *stream* there is no cap by
 	default.
 
+*truncate*
+	If true, a command that passes a cap is not killed, and the middle of that
+	output is left out. It cannot be combined with *stream*.
+
 *credentials*
 	Names of credentials; see below.
 
@@ -272,6 +276,13 @@ A command that fails still gives a reply with *ok* true. Its result has:
 	NUL, or is large and full of control characters comes as *stdout_base64* or
 	*stderr_base64* instead.
 
+*stdout_omitted*, *stdout_tail*, *stderr_omitted*, *stderr_tail*
+	Present if *truncate* has left something out. *stdout* is then the start of
+	the output and *stdout_tail* its end, each up to half of the cap, and
+	*stdout_omitted* counts the bytes between them. Text is cut between
+	characters, after credentials have been masked. A tail can also come as
+	*stdout_tail_base64* or *stderr_tail_base64*.
+
 *denials*
 	The accesses that the policy refused: up to 100 objects with *action*,
 	*path*, *reason*, *count* and usually *hint*, which says what to do. Each
@@ -288,9 +299,9 @@ A command that fails still gives a reply with *ok* true. Its result has:
 	Present if the command changed a pinned draft, and no checkpoint could be
 	taken after it. It says why.
 
-When the command ends, so do all processes that it started. Exceeding an output's
-cap kills them and gives the error *exec_output_limit*; an abort gives
-*exec_aborted*. Both errors carry the output so far in *details*.
+When the command ends, so do all processes that it started. Without *truncate*,
+exceeding an output's cap kills them and gives the error *exec_output_limit*. An
+abort gives *exec_aborted*. Both errors carry the output so far in *details*.
 
 ```
 $ sbxfs ctl '{"op":"exec","argv":["seq","-s","+","99"],"stdout_cap":5}' |

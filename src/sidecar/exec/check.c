@@ -90,6 +90,9 @@ static int check_shape(struct exec *exec, struct error *err)
     if (request_get(request, "stdin") && request_get(request, "stdin_base64"))
         return invalid(err, "give \"stdin\" or \"stdin_base64\", not both");
     exec->tty = request_bool(request, "tty");
+    exec->truncates = request_bool(request, "truncate");
+    if (exec->truncates && request_bool(request, "stream"))
+        return invalid(err, "give \"truncate\" or \"stream\", not both: a stream has no tail");
     if (request_bool(request, "stream"))
         exec->mode = request->caller->kind == CALLER_SESSION ? EXEC_FILES : EXEC_EVENTS;
     exec->columns = 80;
@@ -155,6 +158,7 @@ static int check_profile(struct exec *exec, const struct policy_profile *profile
             return invalid(err, "\"%s\" must be from 0 to %d (16 MiB)", field, EXEC_OUTPUT_MAX);
         bool capped = exec->mode == EXEC_CAPTURED || request_get(exec->request, field);
         exec->endpoints[i].cap = capped ? (uint64_t)cap : UINT64_MAX;
+        exec->endpoints[i].rest.cap = (size_t)cap / 2;
     }
     return 0;
 }

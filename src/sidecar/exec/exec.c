@@ -357,6 +357,7 @@ static const struct field exec_fields[] = {
     {"timeout_seconds", FIELD_NUMBER},
     {"stdout_cap", FIELD_INTEGER},
     {"stderr_cap", FIELD_INTEGER},
+    {"truncate", FIELD_BOOL},
     {"credentials", FIELD_STRINGS},
     {"stream", FIELD_BOOL},
     {"tty", FIELD_BOOL},

@@ -7,6 +7,7 @@
 #include "sandbox/credentials.h"
 #include "sandbox/launch.h"
 #include "sidecar/exec/mask.h"
+#include "sidecar/exec/output.h"
 #include "sidecar/exec/streams.h"
 #include "sidecar/run/job.h"
 
@@ -35,7 +36,8 @@ struct exec_endpoint {
     struct event *event;
     uint64_t cap, total; /* outputs; no cap is UINT64_MAX */
     struct mask mask;
-    struct output_tail tail; /* outputs */
+    struct output_tail tail;   /* outputs */
+    struct output_window rest; /* with `truncates`: what follows the first half of the cap */
 };
 
 /* It points into the exec's policy or its run. */
@@ -62,7 +64,7 @@ struct exec {
     char client[CLIENT_LIMIT + 1];
     bool nested; /* asked for from inside its run */
     enum exec_mode mode;
-    bool tty;
+    bool tty, truncates;
     unsigned short columns, rows;
     uint64_t timeout_ms;
 

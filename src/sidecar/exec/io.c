@@ -57,13 +57,31 @@ static void send_events(struct exec *exec, int which, const char *data, size_t l
     }
 }
 
+/* The data has been masked, so a cut cannot leave a part of a secret on either side. */
+static int keep_head_and_tail(struct exec *exec, int which, const char *data, size_t length)
+{
+    struct exec_endpoint *endpoint = &exec->endpoints[which];
+    size_t room = endpoint->cap - endpoint->rest.cap - streams_length(exec->streams, which);
+    size_t head = MIN(length, room);
+    if (head > 0 && evbuffer_add(exec->streams->queue[which], data, head) < 0)
+        return -ENOMEM;
+    return head < length ? output_window_add(&endpoint->rest, data + head, length - head) : 0;
+}
+
+static int keep(struct exec *exec, int which, const char *data, size_t length)
+{
+    if (exec->truncates)
+        return keep_head_and_tail(exec, which, data, length);
+    return evbuffer_add(exec->streams->queue[which], data, length);
+}
+
 static void pass_on(struct exec *exec, int which, const char *data, size_t length)
 {
     if (length == 0)
         return;
     if (exec->mode == EXEC_EVENTS)
         send_events(exec, which, data, length);
-    else if (evbuffer_add(exec->streams->queue[which], data, length) < 0)
+    else if (keep(exec, which, data, length) < 0)
         lose_output(exec);
 }
 
@@ -94,7 +112,8 @@ static bool read_output(struct exec *exec, int which)
         close_endpoint(endpoint);
         return false;
     }
-    size_t length = MIN((size_t)got, endpoint->cap - endpoint->total);
+    size_t length =
+        exec->truncates ? (size_t)got : MIN((size_t)got, endpoint->cap - endpoint->total);
     endpoint->total += length;
     output_tail_add(&endpoint->tail, block, length);
     if (endpoint->mask.count > 0)
@@ -325,43 +344,52 @@ void exec_io_free(struct exec *exec)
     for (int i = 0; i < STREAM_COUNT; i++) {
         close_endpoint(&exec->endpoints[i]);
         mask_free(&exec->endpoints[i].mask);
+        output_window_free(&exec->endpoints[i].rest);
     }
     if (exec->streams)
         exec->streams->command = (struct streams_side){0};
     streams_unref(exec->streams);
 }
 
-/*
- * Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
- */
-static bool is_fit_for_json(const char *data, size_t length)
+/* Bytes that are not text are cut exactly where the cap says. */
+static int put_truncated(json_t *result, const char *name, const char *head, size_t head_length,
+                         struct output_window *rest)
 {
-    size_t escaped = length;
-    for (size_t i = 0; i < length; i++) {
-        if (data[i] == '"' || data[i] == '\\' || data[i] == '\n' || data[i] == '\r' ||
-            data[i] == '\t')
-            escaped += 1;
-        else if ((unsigned char)data[i] < ' ')
-            escaped += 5;
-    }
-    return escaped <= 2 * length + EXEC_OUTPUT_DEFAULT && !memchr(data, '\0', length) &&
-           text_is_utf8(data, length);
+    const char *tail = output_window_data(rest);
+    if (!head || !tail)
+        return -ENOMEM;
+    size_t tail_length = output_window_length(rest);
+    size_t before = output_cut_at_end(head, head_length);
+    size_t after = output_cut_at_start(tail, tail_length);
+    if (!text_is_utf8(head, head_length - before))
+        before = 0;
+    if (!text_is_utf8(tail + after, tail_length - after))
+        after = 0;
+    char omitted_name[16], tail_name[16];
+    snprintf(omitted_name, sizeof omitted_name, "%s_omitted", name);
+    snprintf(tail_name, sizeof tail_name, "%s_tail", name);
+    uint64_t omitted = before + rest->dropped + after;
+    if (output_put(result, name, head, head_length - before) < 0 ||
+        json_object_set_new(result, omitted_name, json_integer((json_int_t)omitted)) < 0)
+        return -ENOMEM;
+    return output_put(result, tail_name, tail + after, tail_length - after);
+}
+
+static int put_captured(struct exec *exec, int which, json_t *result)
+{
+    struct evbuffer *queue = exec->streams->queue[which];
+    struct output_window *rest = &exec->endpoints[which].rest;
+    if (rest->bytes && !rest->dropped && evbuffer_add_buffer(queue, rest->bytes) < 0)
+        return -ENOMEM;
+    size_t length = evbuffer_get_length(queue);
+    const char *data = length ? (const char *)evbuffer_pullup(queue, -1) : "";
+    return rest->dropped ? put_truncated(result, stream_names[which], data, length, rest)
+                         : output_put(result, stream_names[which], data, length);
 }
 
 void exec_add_captured(struct exec *exec, json_t *result)
 {
-    for (int i = STREAM_OUT; i < STREAM_COUNT && exec->mode == EXEC_CAPTURED; i++) {
-        size_t length = streams_length(exec->streams, i);
-        const char *data = length ? (const char *)evbuffer_pullup(exec->streams->queue[i], -1) : "";
-        bool is_text = data && is_fit_for_json(data, length);
-        autobuffer struct buffer encoded = {0};
-        if (data && !is_text)
-            base64_encode(&encoded, data, length);
-        char field[16];
-        snprintf(field, sizeof field, "%s%s", stream_names[i], is_text ? "" : "_base64");
-        json_t *value = is_text ? json_stringn_nocheck(data, length)
-                                : json_stringn_nocheck(encoded.data, encoded.length);
-        if (json_object_set_new(result, field, value) < 0 && !exec->failure.number)
+    for (int i = STREAM_OUT; i < STREAM_COUNT && exec->mode == EXEC_CAPTURED; i++)
+        if (put_captured(exec, i, result) < 0 && !exec->failure.number)
             error_fill_system(&exec->failure, ENOMEM, "the command ran, but its output was lost");
-    }
 }

@@ -1,0 +1,97 @@
+#include "sidecar/exec/output.h"
+
+#include <string.h>
+
+#include "base/base64.h"
+
+enum {
+    CONTINUATION_MAX = 3,    /* the bytes of a character after its first */
+    ESCAPES_SLACK = 1 << 20, /* how much any text may grow in JSON */
+};
+
+size_t output_window_length(const struct output_window *window)
+{
+    return window->bytes ? evbuffer_get_length(window->bytes) : 0;
+}
+
+int output_window_add(struct output_window *window, const char *data, size_t length)
+{
+    if ((!window->bytes && !(window->bytes = evbuffer_new())) ||
+        evbuffer_add(window->bytes, data, length) < 0)
+        return -ENOMEM;
+    size_t held = output_window_length(window);
+    if (held > window->cap) {
+        evbuffer_drain(window->bytes, held - window->cap);
+        window->dropped += held - window->cap;
+    }
+    return 0;
+}
+
+const char *output_window_data(struct output_window *window)
+{
+    return output_window_length(window) ? (const char *)evbuffer_pullup(window->bytes, -1) : "";
+}
+
+void output_window_free(struct output_window *window)
+{
+    if (window->bytes)
+        evbuffer_free(steal_pointer(&window->bytes));
+}
+
+static bool is_continuation(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+size_t output_cut_at_start(const char *data, size_t length)
+{
+    size_t count = 0;
+    while (count < length && count < CONTINUATION_MAX && is_continuation(data[count]))
+        count++;
+    return count;
+}
+
+size_t output_cut_at_end(const char *data, size_t length)
+{
+    for (size_t count = 1; count <= length && count <= CONTINUATION_MAX; count++) {
+        unsigned char byte = (unsigned char)data[length - count];
+        if (is_continuation(data[length - count]))
+            continue;
+        size_t whole = byte > 0xf4 ? 1 : byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : byte >= 0xc2 ? 2 : 1;
+        return count < whole ? count : 0;
+    }
+    return 0;
+}
+
+/*
+ * Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
+ */
+static bool is_fit_for_json(const char *data, size_t length)
+{
+    size_t escaped = length;
+    for (size_t i = 0; i < length; i++) {
+        if (data[i] == '"' || data[i] == '\\' || data[i] == '\n' || data[i] == '\r' ||
+            data[i] == '\t')
+            escaped += 1;
+        else if ((unsigned char)data[i] < ' ')
+            escaped += 5;
+    }
+    return escaped <= 2 * length + ESCAPES_SLACK && !memchr(data, '\0', length) &&
+           text_is_utf8(data, length);
+}
+
+int output_put(json_t *object, const char *name, const char *data, size_t length)
+{
+    if (!data)
+        return -ENOMEM;
+    bool is_text = is_fit_for_json(data, length);
+    autobuffer struct buffer encoded = {0};
+    if (!is_text)
+        base64_encode(&encoded, data, length);
+    char field[32];
+    snprintf(field, sizeof field, "%s%s", name, is_text ? "" : "_base64");
+    json_t *value = is_text          ? json_stringn_nocheck(data, length)
+                    : encoded.failed ? NULL
+                                     : json_stringn_nocheck(encoded.data, encoded.length);
+    return json_object_set_new(object, field, value) < 0 ? -ENOMEM : 0;
+}

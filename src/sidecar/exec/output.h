@@ -1,0 +1,26 @@
+/* Keeping the end of a command's output, and putting output into a reply. */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "base/json.h"
+
+/* The last `cap` bytes of a stream. Start from `= {cap}`. */
+struct output_window {
+    size_t cap;
+    uint64_t dropped; /* how many came before those */
+    struct evbuffer *bytes;
+};
+
+must_check int output_window_add(struct output_window *window, const char *data, size_t length);
+size_t output_window_length(const struct output_window *window);
+/* Valid until the window changes. NULL is ENOMEM. */
+const char *output_window_data(struct output_window *window);
+void output_window_free(struct output_window *window);
+
+/* How many bytes at the start, or at the end, belong to a UTF-8 character that has been cut. */
+size_t output_cut_at_start(const char *data, size_t length);
+size_t output_cut_at_end(const char *data, size_t length);
+
+/* Sets the member `name` to the data as text, or else NAME_base64. A NULL `data` is -ENOMEM. */
+must_check int output_put(json_t *object, const char *name, const char *data, size_t length);
