@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "base/overwrite.h"
 #include "base/path.h"
 #include "ipc/inside.h"
 #include "mcp/mcp.h"
@@ -88,26 +88,15 @@ static int call_read(struct mcp_call *call, struct error *err)
     return 0;
 }
 
-static int write_at(int fd, const char *data, size_t from, size_t to)
-{
-    return lseek(fd, (off_t)from, SEEK_SET) < 0 ? -errno
-                                                : file_write_all(fd, data + from, to - from);
-}
-
-/*
- * In place, which keeps links and modes and needs no access to the directory. The part that needs
- * new space goes first, so that a full disk or quota leaves the old content.
- */
 static int overwrite(int fd, const char *path, const char *data, size_t length, struct error *err)
 {
-    struct stat st;
-    if (fstat(fd, &st) < 0)
-        return mcp_file_error(err, errno, "write", path);
-    size_t shared = MIN((size_t)st.st_size, length);
-    int result = write_at(fd, data, shared, length) ?: write_at(fd, data, 0, shared);
-    if (ftruncate(fd, result < 0 ? st.st_size : (off_t)length) < 0 && result == 0)
-        result = -errno;
-    return result < 0 ? mcp_file_error(err, result, "write", path) : 0;
+    bool is_mixed;
+    int result = file_overwrite(fd, 0, data, length, true, &is_mixed);
+    if (result >= 0)
+        return 0;
+    mcp_file_error(err, result, "write", path);
+    return error_set(err, result, "%s%s", err->message,
+                     is_mixed ? "\nA part of the new content was written." : "");
 }
 
 static int call_write(struct mcp_call *call, struct error *err)

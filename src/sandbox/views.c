@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/file.h"
 #include "base/path.h"
 #include "ipc/grant.h"
 #include "ipc/mounts.h"
@@ -41,4 +42,13 @@ int views_open_files(const struct views *views, const char *path)
         return -ENOMEM;
     int fd = open(files, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
+}
+
+/* No read reaches an empty file. */
+int views_check_readable(int fd, const struct stat *st)
+{
+    char byte;
+    if (st->st_size ? pread(fd, &byte, 1, 0) < 0 : access(file_fd_path(fd).text, R_OK) < 0)
+        return errno == EACCES ? -EACCES : 0;
+    return 0;
 }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/json.h"
 
 /* Starts as `= {0}`. A view has allow_other if root mounted it. */
@@ -28,3 +30,5 @@ void views_clear(struct views *views);
 bool views_cover(const json_t *parts, const char *path);
 /* Opens, with O_PATH, the workspace's "/" in the view that has the workspace path. */
 must_check int views_open_files(const struct views *views, const char *path);
+/* -EACCES for an open file that the session may not read, as a cached view has them; else 0. */
+must_check int views_check_readable(int fd, const struct stat *st);

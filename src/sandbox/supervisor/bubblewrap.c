@@ -41,10 +41,6 @@ static void find_user(struct sandbox *box)
     box->switches = spec->uid != geteuid();
     const struct passwd *account = getpwuid((uid_t)spec->uid);
     launch_spec_set(spec, &box->user, account ? account->pw_name : "user");
-    const char *home = getenv("HOME");
-    if (!home || *home != '/')
-        home = account ? account->pw_dir : NULL;
-    box->home = home ? path_normalize(home) : NULL;
 }
 
 /*

@@ -8,10 +8,9 @@
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/program.h"
+#include "sandbox/paths.h"
 #include "sandbox/supervisor/sandbox.h"
 #include "sandbox/supervisor/save_dirs.h"
-
-static const char *const roots[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
 
 /* At one path, a later kind lies over an earlier one. */
 enum kind {
@@ -104,17 +103,6 @@ static void add_system(struct bind_list *tree, const char *path)
     add_masks(tree, path, real);
 }
 
-/* What sbxfs adds must not hide what was asked for, nor need a mount point in a source. */
-static bool is_taken(const struct launch_spec *spec, const char *path)
-{
-    const struct launch_list *lists[] = {&spec->mounts, &spec->extras};
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            if (path_below(path, lists[i]->items[j]))
-                return true;
-    return false;
-}
-
 /* Binds are recursive, and would bring another session's bare mount along. */
 static int mask_mount(void *context, const struct mount_entry *entry)
 {
@@ -130,17 +118,17 @@ static int add_system_dirs(struct bind_list *tree, struct error *err)
     int result = mountinfo_each(mask_mount, box);
     if (result < 0)
         return error_system(err, result, "cannot read the mount table");
-    for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+    for (size_t i = 0; paths_system_dirs[i]; i++) {
         char target[PATH_MAX] = "";
-        if (readlink(roots[i], target, sizeof target - 1) > 0)
-            sandbox_add(box, "--symlink", target, roots[i]);
+        if (readlink(paths_system_dirs[i], target, sizeof target - 1) > 0)
+            sandbox_add(box, "--symlink", target, paths_system_dirs[i]);
         else if (errno == EINVAL)
-            add_system(tree, roots[i]);
+            add_system(tree, paths_system_dirs[i]);
     }
     size_t asked_for = box->spec.system.count;
     sandbox_find_etc_dirs(box);
     for (size_t i = 0; i < box->spec.system.count; i++)
-        if (i < asked_for || !is_taken(&box->spec, box->spec.system.items[i]))
+        if (i < asked_for || !paths_is_taken(&box->spec, box->spec.system.items[i]))
             add_system(tree, box->spec.system.items[i]);
     return 0;
 }
@@ -160,15 +148,6 @@ static int add_program(struct sandbox *box, const char *name, const char *path, 
     return 0;
 }
 
-static const char *reserved_clash(const char *path)
-{
-    static const char *const reserved[] = {"/proc", "/dev", "/.sbx", INSIDE_DIR};
-    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
-        if (path_below(path, reserved[i]) || path_below(reserved[i], path))
-            return reserved[i];
-    return NULL;
-}
-
 static int add_workspace(struct bind_list *tree, struct error *err)
 {
     const struct launch_spec *spec = &tree->box->spec;
@@ -182,7 +161,7 @@ static int add_workspace(struct bind_list *tree, struct error *err)
         add_from_view(tree, EXTRA, spec->extras.items[i], part, NULL);
     }
     for (size_t i = first; i < tree->count; i++) {
-        const char *path = tree->binds[i].path, *clash = reserved_clash(path);
+        const char *path = tree->binds[i].path, *clash = paths_find_reserved(path);
         if (clash && !path_below(path, "/dev/shm"))
             return error_set(err, EINVAL, "cannot put %s in the sandbox: it needs %s for itself",
                              path, clash);
@@ -192,25 +171,11 @@ static int add_workspace(struct bind_list *tree, struct error *err)
     return 0;
 }
 
-/* Service accounts have homes such as /bin and /usr/sbin. A person's may be /usr/home/NAME. */
-static bool is_the_systems(const char *path)
-{
-    bool inside = path_below(path, "/etc");
-    for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
-        inside |= path_below(path, roots[i]) != NULL;
-    struct stat st;
-    return inside && (!path_below(path, "/usr") || stat(path, &st) < 0 || st.st_uid == 0);
-}
-
 void sandbox_choose_private_paths(struct sandbox *box)
 {
     struct launch_spec *spec = &box->spec;
-    const char *home = box->home;
-    bool fits = home && !reserved_clash(home) && !is_taken(spec, home) &&
-                strcmp(home, "/tmp") != 0 && !is_the_systems(home);
-    if (!fits)
-        launch_spec_set(spec, &box->home, INSIDE_DIR "/home");
-    launch_spec_set(spec, &box->tmp, is_taken(spec, "/tmp") ? INSIDE_DIR "/tmp" : "/tmp");
+    spec->failed |= !(box->home = paths_choose_home(spec));
+    launch_spec_set(spec, &box->tmp, paths_is_taken(spec, "/tmp") ? INSIDE_DIR "/tmp" : "/tmp");
 }
 
 /* The session may have closed it to itself, and the profile may have a new user. */
@@ -275,7 +240,7 @@ static bool is_occupied(const struct bind_list *tree, size_t count, const struct
         if (path_below(bind->path, item->text) && (is_private || item->kind == PRESET_LINK))
             return true;
     }
-    return reserved_clash(item->text);
+    return paths_find_reserved(item->text);
 }
 
 static void add_presets(struct bind_list *tree)
@@ -373,7 +338,7 @@ static int add_save_dir(struct bind_list *tree, struct bind *file, struct error 
     autofree char *dir = path_parent(file->path);
     if (!dir)
         return error_system(err, ENOMEM, "cannot prepare the sandbox");
-    if (reserved_clash(dir) || is_the_systems(dir))
+    if (paths_find_reserved(dir) || paths_is_the_systems(dir))
         return 0;
     autofree char *storage = save_dirs_make_storage(tree->box, dir, err);
     return storage ? add_private(tree, dir, storage, NULL, err) ?: 1 : error_value(err->number);

@@ -17,13 +17,6 @@ enum {
     RELEASE_AFTER_MS = 20 /* most commands are over by then, and their namespace with them */
 };
 
-int privilege_become(uid_t uid, gid_t gid, struct error *err)
-{
-    if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
-        return error_system(err, errno, "cannot become user %u", (unsigned)uid);
-    return 0;
-}
-
 static int stage_one(int source, size_t number)
 {
     char path[64];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/supervisor/sandbox.h"
+#include "sandbox/user.h"
 
 /* In the process that is about to become bubblewrap. It gets a mount namespace of its own. */
 must_check int privilege_prepare(const struct sandbox *box, struct error *err);
@@ -10,5 +11,3 @@ must_check int privilege_prepare(const struct sandbox *box, struct error *err);
  * an unreaped child that has built its sandbox, and so cannot be in the host's namespace.
  */
 void privilege_release_mounts(pid_t bubblewrap);
-/* Becomes that user for good, with no other group. */
-must_check int privilege_become(uid_t uid, gid_t gid, struct error *err);

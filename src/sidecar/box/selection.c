@@ -8,6 +8,7 @@
 #include "base/dir.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "sandbox/views.h"
 #include "sidecar/box/names.h"
 
 enum {
@@ -211,16 +212,6 @@ void selection_free(struct selection *selection)
     json_decref(selection->skipped);
 }
 
-/* A cached view opens any file that it shows. Only a read refuses, and none reaches an empty file.
- */
-static int check_readable(int fd, const struct stat *st)
-{
-    char byte;
-    if (st->st_size ? pread(fd, &byte, 1, 0) < 0 : access(file_fd_path(fd).text, R_OK) < 0)
-        return errno == EACCES ? -EACCES : 0;
-    return 0;
-}
-
 int selection_open(struct selection *selection, const struct candidate *candidate, struct stat *st,
                    struct error *err)
 {
@@ -228,7 +219,7 @@ int selection_open(struct selection *selection, const struct candidate *candidat
     autoclose int fd =
         file_open_beneath(candidate->root, candidate->path, O_RDONLY | O_NONBLOCK, 0, 0);
     int failure = fd < 0 ? fd : fstat(fd, st) < 0 ? -errno : 0;
-    if (failure == 0 && S_ISREG(st->st_mode) && (failure = check_readable(fd, st)) == 0)
+    if (failure == 0 && S_ISREG(st->st_mode) && (failure = views_check_readable(fd, st)) == 0)
         return steal_fd(&fd);
     int result = leave_out(selection, candidate->origin, candidate->named, failure,
                            failure ? 0 : st->st_mode, err);

@@ -188,11 +188,16 @@ static void after_work(void *context)
     session_unref(session);
 }
 
-/* Whether no sandbox of the session has a process. One that has not started waits for this task. */
+static bool has_processes(const struct job *job)
+{
+    return job->is_ready && (!job->finished || job->lingers);
+}
+
+/* Whether no job of the session has a process. One that has not started waits for this task. */
 static bool is_unused(const struct session *session)
 {
     for (const struct job *job = session->jobs; job; job = job->next) {
-        if (job->is_ready && (!job->finished || job->lingers))
+        if (has_processes(job))
             return false;
     }
     return true;
@@ -279,16 +284,25 @@ static void add_for_job(struct job *job, const char *when, bool is_wanted, void 
     done(job);
 }
 
+static bool has_command(const struct session *session)
+{
+    for (const struct job *job = session->jobs; job; job = job->next)
+        if (job->options.kind == JOB_COMMAND && has_processes(job))
+            return true;
+    return false;
+}
+
 /* Beside another command, it would only catch that one halfway. */
 void saving_before_job(struct job *job, void (*done)(void *job))
 {
     bool must_wait = job->session->saving && job->session->saving->tasks;
-    add_for_job(job, WHEN_BEFORE, must_wait || is_unused(job->session), done);
+    bool is_wanted = job->options.kind != JOB_FILE_ACCESS && !has_command(job->session);
+    add_for_job(job, WHEN_BEFORE, must_wait || is_wanted, done);
 }
 
 void saving_after_job(struct job *job, void (*done)(void *job))
 {
-    add_for_job(job, WHEN_AFTER, true, done);
+    add_for_job(job, WHEN_AFTER, job->options.kind == JOB_COMMAND, done);
 }
 
 void saving_adopt_job(struct job *job)

@@ -129,6 +129,8 @@ void job_end(struct job *job)
 
 static void record_command(struct job *job, enum log_kind kind, const char *action)
 {
+    if (job->options.kind != JOB_COMMAND)
+        return;
     /* In ASCII, so that no argument can drive the terminal of whoever reads `history`. */
     autofree char *line = json_dumps(job->command, JSON_COMPACT | JSON_ENSURE_ASCII);
     struct audit_record record = {.kind = kind, .action = action, .detail = line};

@@ -7,7 +7,15 @@
 #include "sidecar/run/denials.h"
 #include "sidecar/run/run.h"
 
+/* A file request is a job too, but it is not in `history` and no checkpoint follows it. */
+enum job_kind {
+    JOB_COMMAND,
+    JOB_FILE_ACCESS,
+    JOB_FILE_REMOVAL, /* a checkpoint comes before it */
+};
+
 struct job_options {
+    enum job_kind kind;
     struct session *session;
     struct run *run; /* bound to the session; NULL makes a transient one */
     json_t *argv;    /* for the audit log and `history`; borrowed */
