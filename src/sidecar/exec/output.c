@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "base/base64.h"
+#include "base/json_bytes.h"
 
 enum {
-    CONTINUATION_MAX = 3,    /* the bytes of a character after its first */
-    ESCAPES_SLACK = 1 << 20, /* how much any text may grow in JSON */
+    CONTINUATION_MAX = 3, /* the bytes of a character after its first */
 };
 
 size_t output_window_length(const struct output_window *window)
@@ -63,35 +62,7 @@ size_t output_cut_at_end(const char *data, size_t length)
     return 0;
 }
 
-/*
- * Control bytes grow sixfold in JSON, so a large output that is full of them is not taken as text.
- */
-static bool is_fit_for_json(const char *data, size_t length)
-{
-    size_t escaped = length;
-    for (size_t i = 0; i < length; i++) {
-        if (data[i] == '"' || data[i] == '\\' || data[i] == '\n' || data[i] == '\r' ||
-            data[i] == '\t')
-            escaped += 1;
-        else if ((unsigned char)data[i] < ' ')
-            escaped += 5;
-    }
-    return escaped <= 2 * length + ESCAPES_SLACK && !memchr(data, '\0', length) &&
-           text_is_utf8(data, length);
-}
-
 int output_put(json_t *object, const char *name, const char *data, size_t length)
 {
-    if (!data)
-        return -ENOMEM;
-    bool is_text = is_fit_for_json(data, length);
-    autobuffer struct buffer encoded = {0};
-    if (!is_text)
-        base64_encode(&encoded, data, length);
-    char field[32];
-    snprintf(field, sizeof field, "%s%s", name, is_text ? "" : "_base64");
-    json_t *value = is_text          ? json_stringn_nocheck(data, length)
-                    : encoded.failed ? NULL
-                                     : json_stringn_nocheck(encoded.data, encoded.length);
-    return json_object_set_new(object, field, value) < 0 ? -ENOMEM : 0;
+    return data ? json_set_bytes(object, name, data, length) : -ENOMEM;
 }
