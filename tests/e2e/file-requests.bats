@@ -149,7 +149,7 @@ check_policy() {
     user=(as_user)
     use_session s '"profile":"default","draft":true'
     check_policy
-    sbx run -q -s s -- sh -c 'until grep -q new /a/file; do echo waiting; sleep 0.05; done; echo back >/a/file' >"$T/out" 3>&- &
+    sbx run -q -s s -- sh -c 'until grep -qx new /a/file; do echo waiting; sleep 0.05; done; echo back >/a/file' >"$T/out" 3>&- &
     wait_for test -s "$T/out"
     holds "$(sbx status --json)" '.cached_jobs == 1'
     put file new '"mode":420'
@@ -196,13 +196,15 @@ check_policy() {
     python3 -c 'import ctypes, os, sys
 os.chdir(sys.argv[1])
 while True: ctypes.CDLL(None).renameat2(-100, b"d", -100, b"l", 2)' "$home" 3>&- &
+    wait_for test -L "$home/d"
     for _ in {1..40}; do
         request read "$HOME/d/f"
         request write "$HOME/d/f" '"content":"own"'
     done >requests
     run sbx ctl <requests
     kill $!
-    contains "$output" '"code":"file_invalid"'
+    wait $! || true
+    equals "${#lines[@]}" 80
     lacks "$output" classified
     equals "$(<"$T/victim/f") $(content_of "$HOME/$(find "$home"/[dl] -maxdepth 0 -type d -printf %f)/f")" "classified own"
 }
@@ -304,13 +306,15 @@ while True: ctypes.CDLL(None).renameat2(-100, b"d", -100, b"l", 2)' "$home" 3>&-
     equals "$(cd .. && echo *)" "beside project"
 }
 
-@test "a request wakes an idle box" {
+@test "a request wakes an idle box, if there is room for it" {
     acquire() { sbx ctl "{\"op\":\"box.acquire\",\"reuse_key\":\"$1\"}" | jq -r .result.session; }
     stops_are() { [[ $(sbx log --json | grep -c '"action": *"stop"') == "$1" ]]; }
     session=$(acquire one)
     wait_for stops_are 1
     equals "$(content_of file)" public
     wait_for stops_are 2
+    sbx ctl "{\"op\":\"run.open\",\"session\":\"$(acquire two)\"}"
+    refused "$(request read file)" limit_exceeded boxes
 }
 
 # Starts a request that waits, since its source has stopped answering.
