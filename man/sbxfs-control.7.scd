@@ -99,8 +99,8 @@ event as one line. After a request with an *id*, the next is sent at once, so
 several can be under way. After a request without an *id*, the next is sent only
 when the reply has come. The command exits when the input has ended and every
 request is answered, with status 1 if any reply was an error. Execs and leases
-end with the *sbxfs ctl* that started them, except an exec that has an
-idempotency key and does not stream.
+end with the *sbxfs ctl* that started them, except a background command, and an
+exec that has an idempotency key and does not stream.
 
 Inside a sandbox, *sbxfs ctl* sends the requests as the session, through _/.sbx_.
 
@@ -139,6 +139,10 @@ Each request gets one reply, perhaps after some events:
 :  yes
 :  yes
 |  exec, exec.stdin, exec.resize, exec.abort
+:  yes
+:  yes
+:  yes
+|  exec.output, exec.wait
 :  yes
 :  yes
 :  yes
@@ -216,8 +220,8 @@ command sees every change that the host made before the request.
 
 An exec that is requested from inside a run joins that run. It has the same
 paths, network list, _/tmp_, inbox and outbox, and ends when the run ends. It has
-its own processes and its own loopback interface, and inherits no environment
-variable from the process that requested it.
+its own processes, does not share the loopback interface of the process that
+requested it, and inherits no environment variable from that process.
 
 *argv*
 	The program and its arguments. No shell is involved. Required.
@@ -241,7 +245,8 @@ variable from the process that requested it.
 
 *timeout_seconds*
 	How long the command may run. Both the default and the maximum are the
-	profile's *limits.timeout*, or 600 if the profile has none.
+	profile's *limits.timeout*. If the profile has none, they are 600, or 24 hours
+	for a background command.
 
 *stdout_cap*, *stderr_cap*
 	The most bytes that the command may write to each output. The default is the
@@ -257,6 +262,9 @@ variable from the process that requested it.
 
 *stream*
 	Passes input and output while the command runs; see below.
+
+*background*
+	Replies as soon as the command has started; see below.
 
 *tty*, *columns*, *rows*
 	Gives the command a terminal, of 80 by 24 unless set. Both outputs then
@@ -343,6 +351,63 @@ $ sbxfs ctl <<'END' | jq -j 'select(.event == "stdout").data | @base64d'
 > END
 HELLO
 ```
+
+## Background commands
+
+With *background*, the reply comes when the command has started, and has *session*,
+*run* and *exec*, a unique name for the command. The session's later execs reach a
+server that it starts at _localhost_; *sbxfs-network*(7) has the rule.
+
+```
+$ sbxfs ctl '{"id":"count","op":"exec","argv":["seq","-s","+","3"],"background":true}' |
+> jq -r .result.exec
+exec-...
+$ sbxfs ctl '{"op":"exec.wait","exec":"count"}' | jq .result.exit_code
+0
+$ sbxfs ctl '{"op":"exec.output","exec":"count"}' | jq -j .result.output
+1+2+3
+```
+
+The command outlives its caller's connection, keeps the workspace and its box from
+stopping as idle, and counts among the session's 16 execs. It is killed by its
+timeout, *exec.abort*, *session.interrupt*, *session.close*, *sbxfs stop*, the end of
+a run that it has joined, and a reload that removes its profile or that profile's
+*exec*.
+
+Its stdout and stderr are one output, of which the last 1 MiB is kept. No amount of
+output blocks or kills it, so *stream*, *truncate*, *stdout_cap* and *stderr_cap* are
+refused. Its input is only what *stdin* or *stdin_base64* gives.
+
+The field *exec* of the following operations takes the command's name. It also takes
+the id of the request that started the command, unless several known commands have
+that id. A session reaches only the commands that were asked for through the same
+control directory, a client its own on any connection, and the owner all.
+
+*exec.output*
+	Gives *exec*, *running*, and as *output* or *output_base64* all that is kept
+	from the byte *offset* on, which is 0 unless set. The result's *offset* is
+	where that data starts, and is greater than the request's if older output has
+	been dropped. *next_offset* is where to go on. Text is cut between characters.
+	If there is nothing new and the command runs, the reply waits for up to
+	*wait_seconds*, which is 0 unless set.
+
+*exec.wait*
+	Waits for the command's end for up to *timeout_seconds*, which is 600 unless
+	set, and gives *exec* and *running*. Once *running* is false, the result also
+	has the fields of an exec's result other than the outputs. *reason* can also be
+	"aborted" or "failed", and *message* then gives the cause. A program that is not
+	found shows here, with the *exit_code* 127.
+
+*exec.abort*
+	Kills the command, and does nothing if it has ended. Its ports are free once
+	*exec.wait* says that it no longer runs.
+
+The output and the end are kept for an hour after the end, for the last 32 commands
+of a session and the last 256 of the workspace. They are only in memory, and go when
+the session is closed, the workspace stops, even as idle, or the sidecar dies. The
+name then gives *exec_invalid*, and _history_ and *sbxfs log* still have the exit code
+of a command that had ended. A repeat with the same idempotency key gives the same
+name, and never starts the command again.
 
 ## Credentials
 
@@ -537,6 +602,8 @@ command. Calls that are under way when the input ends get five seconds to finish
 :  depth 32, 262,144 values
 |  in flight for a session
 :  64 requests, of which 16 execs
+|  waiting exec.output and exec.wait
+:  32 for a session, each for up to 24 hours
 |  argv
 :  1,024 arguments, each under 128 KiB, 1 MiB in all
 |  env
@@ -555,4 +622,4 @@ command. Calls that are under way when the input ends get five seconds to finish
 # SEE ALSO
 
 *sbxfs*(1), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-boxes*(7),
-*sbxfs-approvals*(7), *sbxfs-protocol*(7)
+*sbxfs-approvals*(7), *sbxfs-network*(7), *sbxfs-protocol*(7)

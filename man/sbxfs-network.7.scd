@@ -94,6 +94,45 @@ the server gets "Address already in use". A server on 127.0.0.1 has no such
 clash. No command can listen on a port below 1024 unless a port that low is
 published.
 
+# BACKGROUND COMMANDS SHARE A LOOPBACK
+
+While a background command of *exec* runs (see *sbxfs-control*(7)), each exec that
+starts in the same session with the same rights gets that command's loopback in place
+of its own. So one request can start a server, and the next can test it. The commands
+share all ports, for TCP and UDP, and abstract Unix sockets. While no background command
+runs, each exec has its own loopback.
+
+Two execs have the same rights if all of these are the same:
+
+- the kind of network, and the user that they run as
+- the hosts, *--ask-net*, *--with*, *--read* and *--write* of their runs
+- their published ports, Unix sockets and SSH agent
+- their credentials with *via*, and the keys in those
+
+So the execs of one *sbxfs mcp* or *sbxfs run* share a loopback, and so do a session's
+execs outside such runs. To reach a server that was given a credential with *via*, name
+the same credential. Other credentials make no difference. An exec with other rights
+gets a loopback of its own, as does every command of another session. The command of
+*sbxfs run* itself always has its own, and reaches a background server through an exec
+or a published port.
+
+Each command in a shared loopback has its own proxy, name server and addresses for
+*via*, and so gets its own denials. Only the first has them at the addresses that this
+page gives. The others use ports up to 61095 for the proxy and up to 61355 for *via*,
+and addresses up to 127.0.0.16 for the name server. The variables and _/etc/resolv.conf_
+say which.
+
+A published port, and the port of a listed address such as _localhost:5432_, exist only
+once. They are served for all by the sandbox that opened them first, and refusals there
+are that command's denials. When it ends, their connections are cut, and another of the
+sandboxes opens them within a second. A published port below 1024 on the host is not
+handed on. A command that fails is also told of an unreachable address that another tried
+while it ran.
+
+For an ordinary user, a background command needs a user namespace that _sbxfs-sandbox_
+makes. If the host lets only *bwrap*(1) make those, the command is refused unless its
+network is *host*.
+
 # PUBLISHING A PORT
 
 ```
@@ -110,7 +149,7 @@ or of a credential.
 If the host's port is taken, *run* and *mcp* fail before the command starts. Each
 command of *exec*, or of the MCP tool *run*, has a sandbox of its own, and has the
 port if that is free when it starts. Otherwise it runs without, and gets a denial
-that says so.
+that says so. Commands that share a loopback share its published ports.
 
 With the host's network a server is on the host already, at whatever address it
 chooses, and _HOSTPORT_ cannot differ from _PORT_.

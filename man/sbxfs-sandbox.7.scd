@@ -287,7 +287,8 @@ The caller's git settings also apply in the sandbox, other than credentials; see
 # PROCESSES
 
 The command has its own mount, process, IPC, host name and control group
-namespaces, and its own network namespace unless its network is *host*. It has no
+namespaces. It has its own network namespace too, unless its network is *host* or it
+shares that of a background command; see *sbxfs-network*(7). It has no
 capabilities, cannot gain any, and inherits no descriptor past 2. Its umask is
 the caller's under *run*, and 022 under *exec*. Sandboxes do not nest.
 
@@ -420,7 +421,8 @@ systemd-run --user --scope -p Delegate=yes -p MemoryMax=8G sbxfs run -- make
 # NETWORK
 
 By default the sandbox has only a loopback of its own. *sbxfs-network*(7) tells
-how to give it a list of hosts, or the host's network.
+how to give it a list of hosts, or the host's network, and which execs share the
+loopback of a background command.
 
 # DENIALS
 

@@ -43,6 +43,12 @@ must_check int listeners_open_name(const struct host_list *list, const char *nam
 void listeners_explain_closed(const union route_address *address);
 void listeners_close(void);
 
+/* published.c. These are for the main thread too. */
+void published_serve(const struct proxy_published *ports, size_t count);
+void published_take_awaited(void);
+/* Whether this port of the sandbox is published, or awaited. */
+bool published_has(uint16_t port);
+
 /* resolver.c and closed_ports.c: each opens a socket, and handles one packet if there is any. */
 must_check int resolver_open(struct error *err);
 bool resolver_answer(int fd);

@@ -58,14 +58,6 @@ static bool is_own_loopback(const union route_address *address)
     return netns_is_loopback(address) && !stand_in_covers(address);
 }
 
-static bool is_published(uint16_t port)
-{
-    for (size_t i = 0; i < proxy_settings->published_count; i++)
-        if (proxy_settings->published[i].port == port)
-            return true;
-    return false;
-}
-
 static void report_unopened(const char *host, uint16_t port, int cause)
 {
     struct error err;
@@ -93,13 +85,15 @@ static bool open_port(const struct host_list *list, union route_address address,
     }
     /* A published port that led back to the host could lead to itself. */
     int fd = listener_count == LISTENERS_MAX ? -EMFILE
-             : is_own_loopback(&address) && is_published(port)
+             : is_own_loopback(&address) && published_has(port)
                  ? -EADDRINUSE
                  : netns_open(proxy_settings->sockets, NETNS_LISTENER, &address);
     if (listener_count < LISTENERS_MAX)
         listeners_add((struct listener){LISTENER_HOST, address, fd});
+    bool another_serves =
+        fd == -EADDRINUSE && proxy_settings->slot_count > 1 && !stand_in_covers(&address);
     /* The kernel may have no IPv6. */
-    if (fd < 0 && is_new && is_listed && address.any.sa_family == AF_INET)
+    if (fd < 0 && !another_serves && is_new && is_listed && address.any.sa_family == AF_INET)
         report_unopened(host.text, port, fd);
     return fd >= 0 && is_listed;
 }

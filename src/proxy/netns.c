@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/file.h"
 #include "base/socket.h"
 
 enum {
@@ -42,8 +45,41 @@ bool netns_is_loopback(const union route_address *address)
                : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
+static int write_setting(const char *path, const char *text)
+{
+    autoclose int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
+}
+
+static int map_to_itself(const char *path, unsigned id)
+{
+    char line[32];
+    snprintf(line, sizeof line, "%u %u 1", id, id);
+    return write_setting(path, line);
+}
+
+int netns_create(void)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    if (unshare(CLONE_NEWNET | (uid == 0 ? 0 : CLONE_NEWUSER)) < 0)
+        return -errno;
+    int result = 0;
+    if (uid != 0)
+        result = write_setting("/proc/self/setgroups", "deny") ?: map_to_itself("/proc/self/uid_map", uid) ?: map_to_itself("/proc/self/gid_map", gid);
+    if (result < 0)
+        return result;
+    /* The kernel gives the interface its addresses when it comes up. */
+    autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
+        return -errno;
+    int namespace = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    return namespace < 0 ? -errno : namespace;
+}
+
 /* An ordinary user has every capability in a user namespace that it made, and may join it. */
-static int join(int namespace)
+int netns_join(int namespace)
 {
     if (geteuid() != 0) {
         autoclose int owner = ioctl(namespace, NS_GET_USERNS);
@@ -131,7 +167,7 @@ static int open_socket(enum netns_socket type, const union route_address *addres
 _Noreturn void netns_serve(int link, int namespace)
 {
     /* If it cannot join, it makes no socket at all: that would be one of the host's network. */
-    int joined = join(namespace);
+    int joined = netns_join(namespace);
     struct netns_request request;
     while (socket_receive(link, &request, sizeof request, NULL) == sizeof request) {
         int result = joined ?: open_socket(request.type, &request.address);

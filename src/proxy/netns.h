@@ -16,6 +16,15 @@ enum netns_socket {
     NETNS_PORT_SETTING,
 };
 
+/*
+ * Moves this process, which has one thread, to a new namespace with only a loopback, and returns
+ * its descriptor. For an ordinary user it belongs to a new user namespace. A sandbox's own user
+ * namespace is a child of that one, and so gives no capability over the network.
+ */
+must_check int netns_create(void);
+/* Moves this process, which has one thread. An ordinary user also enters its user namespace. */
+must_check int netns_join(int namespace);
+
 /* Joins `namespace`, and answers on `link`, a SOCK_SEQPACKET, until its other end is closed. */
 _Noreturn void netns_serve(int link, int namespace);
 /*

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "proxy/internal.h"
 #include "proxy/netns.h"
+#include "proxy/stand_in.h"
 
 enum {
     CLIENTS_MAX = 1024,   /* more wait in the listeners' queues */
@@ -47,12 +48,10 @@ int proxy_open(const struct proxy_settings *settings, struct error *err)
         return error_system(err, errno, "cannot start the proxy");
     if (settings->published_count >= LISTENERS_MAX)
         return error_set(err, E2BIG, "too many ports are published");
-    for (size_t i = 0; i < settings->published_count; i++)
-        listeners_add((struct listener){LISTENER_PUBLISHED,
-                                        netns_address("127.0.0.1", settings->published[i].port),
-                                        settings->published[i].listener});
+    published_serve(settings->published, settings->published_count);
     if (!settings->port)
         return 0;
+    stand_in_use_part(settings->slot, settings->slot_count);
     const union route_address address = netns_address("127.0.0.1", settings->port);
     int fd = netns_open(settings->sockets, NETNS_LISTENER, &address);
     if (fd < 0)
@@ -158,11 +157,13 @@ void proxy_serve(int ending)
     proxy.ending = ending;
     bool has_list = proxy_settings->port != 0;
     int64_t checked = clock_monotonic_ms();
-    while (serve_once(has_list ? LIST_CHECK_MS : -1)) {
-        if (has_list && clock_monotonic_ms() - checked >= LIST_CHECK_MS) {
+    while (serve_once(has_list || proxy_settings->awaited_count ? LIST_CHECK_MS : -1)) {
+        if (clock_monotonic_ms() - checked < LIST_CHECK_MS)
+            continue;
+        published_take_awaited();
+        if (has_list)
             listeners_follow_list();
-            checked = clock_monotonic_ms();
-        }
+        checked = clock_monotonic_ms();
     }
     finish();
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "policy/parse/network.h"
 #include "proxy/route.h"
 
 /* A listener of the host, and the sandbox's port to which its clients are led. */
@@ -12,11 +13,23 @@ struct proxy_published {
     uint16_t port;
 };
 
+/* Listens at the host's port, for IPv4 and any IPv6. Returns how many listeners that makes. */
+must_check int published_open(struct port_pair pair, struct proxy_published opened[2]);
+
 struct proxy_settings {
     int sockets;   /* the link of proxy/netns.h */
     uint16_t port; /* of the HTTP proxy; 0 if there is no list, and only ports are published */
+    struct in_addr resolver;
+    /*
+     * Up to `slot_count` proxies serve the namespace. Each has its own addresses for names. The
+     * port of a listed address is served by whichever opens it first, for as long as that one
+     * lasts.
+     */
+    unsigned slot, slot_count;
     const struct proxy_published *published;
     size_t published_count;
+    const struct port_pair *awaited; /* to be published once another proxy has let go of them */
+    size_t awaited_count;
     /* Told, on any thread, of each refusal, and with two NULLs of a host's first admission. */
     route_report_fn *report;
 };

@@ -12,7 +12,8 @@ enum {
 
 int resolver_open(struct error *err)
 {
-    const union route_address address = netns_address("127.0.0.1", DNS_PORT);
+    const union route_address address = {
+        .v4 = {AF_INET, htons(DNS_PORT), proxy_settings->resolver}};
     int fd = netns_open(proxy_settings->sockets, NETNS_DATAGRAM, &address);
     return fd < 0 ? error_system(err, fd, "cannot open the resolver's port in the sandbox") : fd;
 }

@@ -21,8 +21,14 @@ static struct {
         uint64_t used; /* by `clock`; 0 if it is free */
     } all[STAND_IN_MAX];
     uint64_t clock;
-    uint32_t assigned;
-} table = {PTHREAD_MUTEX_INITIALIZER};
+    uint32_t start, size, assigned;
+} table = {PTHREAD_MUTEX_INITIALIZER, .start = RANGE_START, .size = RANGE_SIZE};
+
+void stand_in_use_part(unsigned index, unsigned count)
+{
+    table.size = RANGE_SIZE / count;
+    table.start = RANGE_START + index * table.size;
+}
 
 static struct stand_in *find_address(in_addr_t address)
 {
@@ -35,7 +41,7 @@ static struct stand_in *find_address(in_addr_t address)
 static in_addr_t next_address(void)
 {
     for (;;) {
-        in_addr_t address = htonl(RANGE_START + table.assigned++ % RANGE_SIZE);
+        in_addr_t address = htonl(table.start + table.assigned++ % table.size);
         uint8_t last = (uint8_t)ntohl(address);
         if (last != 0 && last != UINT8_MAX && !find_address(address))
             return address;

@@ -10,6 +10,8 @@ enum {
     STAND_IN_MAX = 512
 };
 
+/* Before any is assigned: keeps to one of `count` equal parts of the range. */
+void stand_in_use_part(unsigned index, unsigned count);
 /*
  * The address for `name`, with port 0. To make room, the name that was used longest ago may be
  * forgotten: its address goes to `forgotten`, whose family is otherwise AF_UNSPEC.

@@ -23,6 +23,7 @@
 
 static struct init_config config = {.socket = -1};
 static pid_t command;
+static uint64_t unrouted_before; /* by other sandboxes in a shared network namespace */
 
 static void send_report(int type, int value, const char *text, int fd)
 {
@@ -118,6 +119,8 @@ static _Noreturn void run_command(const char *cwd, char **argv)
         send_report(INIT_NO_CWD, errno, "", -1);
         _exit(EXIT_LAUNCH_FAILED);
     }
+    if (config.reports_start)
+        send_report(INIT_STARTED, 0, "", -1);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -185,7 +188,7 @@ static void reap(void)
         if (ending >= 0 && !config.keep_children)
             break;
     }
-    if (ending > 0 && init_lacked_route())
+    if (ending > 0 && init_count_unrouted() > unrouted_before)
         send_report(INIT_NO_ROUTE, 0, "", -1);
     if (ending >= 0 && (pid < 0 || !config.keep_children))
         finish(ending);
@@ -268,6 +271,8 @@ int main(int argc, char **argv)
         send_report(INIT_READY, 0, "", -1);
 
     close_fd(&source);
+    if (config.shares_network)
+        unrouted_before = init_count_unrouted();
     start_command(cwd, arguments);
     for (int signal = 1; signal < NSIG; signal++)
         if (sigismember(&early, signal) > 0)

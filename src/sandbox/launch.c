@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/program.h"
+#include "base/socket.h"
 #include "base/spawn.h"
 #include "sandbox/protocol.h"
 
@@ -68,6 +69,8 @@ static int open_stream(struct launch *launch, int stream, int given, int *child_
         return 0;
     if (given == LAUNCH_TERMINAL)
         given = child_fds[SUPERVISOR_TERMINAL];
+    if (given == LAUNCH_STDOUT)
+        given = child_fds[SUPERVISOR_STREAMS + STDOUT_FILENO];
     if (given != LAUNCH_PIPE)
         return set_child_fd(child_fds, number, given);
     int ends[2];
@@ -90,6 +93,8 @@ static int open_all(struct launch *launch, const struct launch_spec *spec,
     if (result < 0)
         return error_system(err, result, "cannot open a pseudo-terminal");
     result = open_control(launch, child_fds) ?: write_spec(spec, child_fds);
+    if (result == 0 && spec->shares_network)
+        result = set_child_fd(child_fds, SUPERVISOR_NETWORK, io->network);
     for (int i = 0; i < 3 && result == 0; i++)
         result = open_stream(launch, i, io->streams[i], child_fds);
     return result < 0 ? error_system(err, result, "cannot prepare the sandbox") : 0;
@@ -134,6 +139,34 @@ struct launch *launch_start(const struct launch_spec *spec, const struct launch_
         return launch;
     launch_free(launch);
     return NULL;
+}
+
+int launch_make_network(struct error *err)
+{
+    autofree char *program = program_find("sbxfs-sandbox", err);
+    if (!program)
+        return error_value(err->number);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(err, errno, "cannot make a network namespace");
+    autoclose int link = ends[0];
+    pid_t pid = spawn_start(&(struct spawn){
+        (char *[]){program, SUPERVISOR_MAKE_NETWORK, NULL},
+        SPAWN_FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, ends[1]),
+        .detached = true,
+    });
+    close(ends[1]);
+    if (pid < 0)
+        return error_system(err, pid, "cannot start %s", program);
+    int result = -EPIPE;
+    autoclose int namespace = -1;
+    if (socket_receive(link, &result, sizeof result, &namespace) != sizeof result)
+        result = -EPIPE;
+    spawn_wait(pid, 0);
+    if (namespace < 0)
+        return error_system(err, result < 0 ? result : -EMFILE,
+                            "cannot make the network namespace of a background command");
+    return steal_fd(&namespace);
 }
 
 void launch_release(struct launch *launch)

@@ -20,6 +20,7 @@ enum {
     LAUNCH_NULL = -1,
     LAUNCH_PIPE = -2,
     LAUNCH_TERMINAL = -3, /* a private pseudo-terminal, the same for every stream that asks */
+    LAUNCH_STDOUT = -4,   /* for stderr: whatever stdout is */
 };
 
 struct termios;
@@ -35,7 +36,15 @@ struct launch_io {
     bool for_owner;
     /* The sandbox is built, but nothing runs in it before launch_release(). */
     bool held;
+    int network; /* from launch_make_network(), if the spec `shares_network`; it stays the caller's
+                  */
 };
+
+/*
+ * A network namespace that has only a loopback, as a descriptor. Unlike the other calls, this one
+ * waits for a process.
+ */
+must_check int launch_make_network(struct error *err);
 
 /* The spec is not needed afterwards. Most failures come later, as the outcome LAUNCH_FAILED. */
 struct launch *launch_start(const struct launch_spec *spec, const struct launch_io *io,
@@ -57,6 +66,7 @@ enum launch_event_type {
     LAUNCH_REQUESTED,      /* sbxfs-via got a request for the path `message`; `hint` has the rest */
     LAUNCH_STOPPED,        /* the command was stopped by `signal` */
     LAUNCH_WANTS_TERMINAL, /* it used the terminal, and is now in its foreground */
+    LAUNCH_STARTED,        /* with `reports_start`: only the execve(2) of the command is left */
     /*
      * Always the last. Without `keep_children`, every process and the temporary directory are gone
      * by now; output may still wait in the pipes or the terminal.

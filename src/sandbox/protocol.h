@@ -17,6 +17,7 @@ enum {
     SUPERVISOR_CONTROL = 3, /* struct control in, struct launch_event out */
     SUPERVISOR_SPEC,        /* a file that holds launch_spec_encode() */
     SUPERVISOR_TERMINAL,    /* the slave of the private terminal, or /dev/null */
+    SUPERVISOR_NETWORK,     /* the network namespace that it shares, or /dev/null */
     SUPERVISOR_STREAMS,     /* the command's three */
     SUPERVISOR_FD_END = SUPERVISOR_STREAMS + 3,
 };
@@ -25,6 +26,8 @@ enum {
 #define SUPERVISOR_FOR_OWNER "--for-owner"
 #define SUPERVISOR_HELD "--held"
 #define SUPERVISOR_PRIVATE_INPUT "--private-input" /* nothing else reads the input pipe */
+/* With this alone it builds no sandbox, and sends an int result with a namespace attached. */
+#define SUPERVISOR_MAKE_NETWORK "--make-network"
 
 /* The descriptors that sbxfs-via starts with. */
 enum {
@@ -59,7 +62,9 @@ struct init_config {
     int umask;
     int on_demand;
     int keep_children;
-    int is_served;         /* it sends its network namespace, and waits for CONTROL_START */
+    int is_served; /* it sends its network namespace, and waits for CONTROL_START */
+    int shares_network;
+    int reports_start;
     int has_git;           /* there is an INSIDE_GIT_CONFIG */
     int has_own_gitconfig; /* ~/.gitconfig is the session's private file */
     uint64_t processes;    /* for RLIMIT_NPROC, or 0 */
@@ -72,9 +77,10 @@ struct init_report {
         INIT_FAILED,  /* `text` says at what, and `value` is an errno value */
         INIT_NO_CWD,  /* `value` is an errno value */
         INIT_NO_EXEC, /* `value` is an errno value. `text` names a missing interpreter, if any. */
+        INIT_STARTED, /* with `reports_start` */
         INIT_STOPPED, /* `value` is the signal */
         INIT_WANTS_TERMINAL,
-        INIT_NO_ROUTE,    /* the command has failed, and init_lacked_route() */
+        INIT_NO_ROUTE,    /* the command has failed, and init_count_unrouted() has grown */
         INIT_ENDED,       /* `value` is the wait status, and no other process is left */
         INIT_ENDED_FIRST, /* the same, but children remain */
     } type;
@@ -88,7 +94,8 @@ enum {
     EXIT_NOT_EXECUTABLE = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL_BASE = 128,
-    PROXY_PORT = 61080,     /* above the ports that the kernel hands out */
+    /* Above the ports that the kernel hands out. Those of further network slots follow each. */
+    PROXY_PORT = 61080,
     VIA_FIRST_PORT = 61100, /* and the next ones, for each further credential with `via` */
 };
 
@@ -103,8 +110,8 @@ enum {
 /* Makes the command's git read INSIDE_GIT_CONFIG. It may change the environment. */
 void init_git_settings(bool has_own_gitconfig);
 
-/* Whether anything in this network namespace has tried to reach a host that it cannot. */
-bool init_lacked_route(void);
+/* How often anything in this network namespace has tried to reach a host that it cannot. */
+uint64_t init_count_unrouted(void);
 
 static inline struct sockaddr_in proxy_address(void)
 {

@@ -61,6 +61,9 @@ static const struct field {
     FIELD(NUMBER, leaves_ports),
     FIELD(TEXT, cached_view),
     FIELD(LIST, cached),
+    FIELD(NUMBER, reports_start),
+    FIELD(NUMBER, shares_network),
+    FIELD(NUMBER, network_slot),
 };
 
 bool launch_spec_is_cached(const struct launch_spec *spec, const char *part)

@@ -17,6 +17,16 @@ enum ssh_agent_use {
     SSH_AGENT_REQUIRED,
 };
 
+enum network_sharing {
+    NETWORK_UNSHARED,
+    NETWORK_FIRST, /* no other sandbox is in the namespace yet */
+    NETWORK_JOINED,
+};
+
+enum {
+    NETWORK_SLOTS = 16
+};
+
 /* Every string is the spec's own. Start from `= {0}`, and end with launch_spec_free(). */
 struct launch_spec {
     /* Set by plan_fill_spec(). */
@@ -60,8 +70,15 @@ struct launch_spec {
     struct launch_list lent; /* sbxfs's own files and folders, read-only under their own paths */
     char *cwd;               /* in the sandbox; NULL is HOME */
     uint64_t keep_children;
-    uint64_t leaves_ports; /* to the commands of its `exec` requests; they only have to be free */
-    uint64_t keep_tmp;     /* other commands share `tmp`, so it is left to a later sweep */
+    uint64_t leaves_ports;  /* to the commands of its `exec` requests; they only have to be free */
+    uint64_t keep_tmp;      /* other commands share `tmp`, so it is left to a later sweep */
+    uint64_t reports_start; /* there is to be a LAUNCH_STARTED */
+    /*
+     * An enum network_sharing. If set, the sandbox is in launch_io's `network` namespace. It still
+     * has its own proxy, resolver and sbxfs-via, at the addresses of `network_slot`, which is below
+     * NETWORK_SLOTS and which no other sandbox there has.
+     */
+    uint64_t shares_network, network_slot;
 
     bool failed; /* an allocation failed; launch_start() and launch_spec_encode() then refuse */
 };

@@ -11,6 +11,7 @@
 #include "base/program.h"
 #include "base/spawn.h"
 #include "base/wire.h"
+#include "proxy/netns.h"
 #include "sandbox/supervisor/network.h"
 #include "sandbox/supervisor/privilege.h"
 #include "sandbox/supervisor/streams.h"
@@ -53,7 +54,7 @@ static void add_namespaces(struct sandbox *box)
                 "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--chdir", "/");
     if (!box->as_root)
         sandbox_add(box, "--unshare-user", "--disable-userns");
-    if (box->spec.network != NETWORK_HOST)
+    if (box->spec.network != NETWORK_HOST && !box->spec.shares_network)
         sandbox_add(box, "--unshare-net");
 }
 
@@ -138,6 +139,9 @@ static int prepare_child(void *context, struct error *err)
     for (size_t i = 0; i < box->passed_count; i++)
         fcntl(box->passed[i], F_SETFD, 0);
     int result = start->bwrap->cgroup ? cgroup_join(start->bwrap->cgroup, err) : 0;
+    /* What an ordinary user gains by joining is lost at the execve(2) of bubblewrap. */
+    if (result == 0 && box->spec.shares_network && (result = netns_join(SUPERVISOR_NETWORK)) < 0)
+        return error_system(err, result, "cannot join the network of the background commands");
     return result == 0 && geteuid() == 0 ? privilege_prepare(box, err) : result;
 }
 
@@ -241,7 +245,9 @@ int bubblewrap_start(struct sandbox *box, struct bubblewrap *bwrap, struct error
     struct init_config config = {.umask = (int)box->spec.umask,
                                  .on_demand = box->terminal_on_demand,
                                  .keep_children = box->spec.keep_children != 0,
-                                 .is_served = network_is_served(box)};
+                                 .is_served = network_is_served(box),
+                                 .shares_network = box->spec.shares_network != NETWORK_UNSHARED,
+                                 .reports_start = box->spec.reports_start != 0};
     int result = prepare(box, &config, bwrap, &start, err);
     /*
      * The mounts are worked out while bubblewrap loads, unless they have to be staged before; and

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "policy/parse/network.h"
-#include "sandbox/supervisor/sandbox.h"
+#include "sandbox/supervisor/network.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -104,7 +104,7 @@ static void name_proxy(struct sandbox *box)
                                             "HTTPS_PROXY", "all_proxy",  "ALL_PROXY"};
     static const char *const loopback[] = {"localhost", "127.0.0.1", "::1"};
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-        set(box, "%s=http://127.0.0.1:%d", variables[i], PROXY_PORT);
+        set(box, "%s=http://127.0.0.1:%d", variables[i], network_proxy_port(box));
     autobuffer struct buffer own = {0};
     for (size_t i = 0; i < ARRAY_SIZE(loopback); i++)
         if (!lists_every_port(&box->spec, loopback[i]))

@@ -3,6 +3,7 @@
  * settings of packages as they were shipped (sandbox/supervisor/etc_copy.h). Listed files are
  * copied, which costs less than a mount each.
  */
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -15,6 +16,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "sandbox/supervisor/etc_copy.h"
+#include "sandbox/supervisor/network.h"
 #include "sandbox/supervisor/sandbox.h"
 
 #define INSIDE_DEFAULTS INSIDE_DIR "/etc"
@@ -174,7 +176,7 @@ static void add_names(struct sandbox *box)
     if (!listed)
         return;
     /* Without a search list, resolvers would also try each name in the host's own domain. */
-    buffer_puts(&text, "nameserver 127.0.0.1\nsearch .\n");
+    buffer_printf(&text, "nameserver %s\nsearch .\n", inet_ntoa(network_resolver(box)));
     add_text(box, "/etc/resolv.conf", &text);
 }
 

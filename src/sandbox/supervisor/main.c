@@ -123,6 +123,8 @@ static void on_report(const struct init_report *report, pid_t sender, int fd)
         ending_decide(&self.ending, LAUNCH_NOT_STARTED, code, err.message);
     } else if (report->type == INIT_NO_ROUTE) {
         self.ending.symptoms |= 1U << SYMPTOM_NO_ROUTE;
+    } else if (report->type == INIT_STARTED && self.box.spec.reports_start) {
+        tell_caller(&(struct launch_event){.type = LAUNCH_STARTED});
     } else if (report->type == INIT_STOPPED) {
         tell_caller(&(struct launch_event){.type = LAUNCH_STOPPED, .signal = report->value});
     } else if (report->type == INIT_WANTS_TERMINAL) {
@@ -319,6 +321,8 @@ int main(int argc, char **argv)
         report("sbxfs-sandbox is started by sbxfs, not by hand");
         return EXIT_LAUNCH_FAILED;
     }
+    if (argc == 2 && strcmp(argv[1], SUPERVISOR_MAKE_NETWORK) == 0)
+        _exit(network_send_new(SUPERVISOR_CONTROL) < 0 ? EXIT_LAUNCH_FAILED : 0);
     for (int i = 1; i < argc; i++) {
         self.box.terminal_on_demand |= strcmp(argv[i], SUPERVISOR_ON_DEMAND) == 0;
         self.box.for_owner |= strcmp(argv[i], SUPERVISOR_FOR_OWNER) == 0;

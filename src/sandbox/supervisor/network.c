@@ -20,6 +20,24 @@ bool network_is_served(const struct sandbox *box)
            via_port_count(&box->spec);
 }
 
+int network_send_new(int link)
+{
+    int result = netns_create();
+    autoclose int namespace = result < 0 ? -1 : result;
+    return socket_send(link, &result, sizeof result, namespace);
+}
+
+uint16_t network_proxy_port(const struct sandbox *box)
+{
+    return (uint16_t)(PROXY_PORT + box->spec.network_slot);
+}
+
+/* resolv.conf(5) cannot give a port. */
+struct in_addr network_resolver(const struct sandbox *box)
+{
+    return (struct in_addr){htonl(INADDR_LOOPBACK + (uint32_t)box->spec.network_slot)};
+}
+
 /* Closes every descriptor from `first` on, but for `kept`. */
 static int close_others(unsigned first, const int *kept, size_t count)
 {
@@ -107,9 +125,14 @@ static _Noreturn void run_proxy(const struct sandbox_network *network, const str
     const struct launch_spec *spec = &box->spec;
     const struct proxy_settings settings = {
         .sockets = network->sockets,
-        .port = spec->network == NETWORK_LIST ? PROXY_PORT : 0,
+        .port = spec->network == NETWORK_LIST ? network_proxy_port(box) : 0,
+        .resolver = network_resolver(box),
+        .slot = (unsigned)spec->network_slot,
+        .slot_count = spec->shares_network ? NETWORK_SLOTS : 1,
         .published = network->published.items,
         .published_count = network->published.count,
+        .awaited = network->published.awaited,
+        .awaited_count = network->published.awaited_count,
         .report = report_host,
     };
     route_follow(spec->tmp, launch_list_strings(&spec->hosts), spec->builtin, report_host);
@@ -149,7 +172,7 @@ int network_start(struct sandbox_network *network, const struct sandbox *box, in
                   struct error *err)
 {
     int result = start_opener(network, namespace, err) ?: via_start(network, box, err);
-    if (result == 0 && (box->spec.network == NETWORK_LIST || network->published.count))
+    if (result == 0 && (box->spec.network == NETWORK_LIST || box->spec.publish.count))
         result = publish_allow_low_ports(&network->published, network->sockets, err)
                      ?: start_proxy(network, box, err);
     publish_close(&network->published);

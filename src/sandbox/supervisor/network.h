@@ -18,6 +18,12 @@ struct sandbox_network {
         .sockets = -1, .proxy_link = -1                                                            \
     }
 
+/* The other end of launch_make_network(). This process is then fit for nothing else. */
+must_check int network_send_new(int link);
+/* Where the sandbox has its HTTP proxy and its resolver, if it has a network list. */
+uint16_t network_proxy_port(const struct sandbox *box);
+struct in_addr network_resolver(const struct sandbox *box);
+
 /* Before the sandbox is built: takes the host's ports that are to be published. */
 must_check int network_prepare(struct sandbox_network *network, struct sandbox *box,
                                struct error *err);

@@ -3,33 +3,8 @@
 #include <string.h>
 
 #include "proxy/netns.h"
+#include "sandbox/credentials.h"
 #include "sandbox/supervisor/via.h"
-
-static int listen_at(const char *loopback, uint16_t port)
-{
-    const union route_address address = netns_address(loopback, port);
-    autoclose int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &address.any, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
-        return -errno;
-    return steal_fd(&fd);
-}
-
-/* Both or neither, or else "localhost" would lead some clients to another server. */
-static int open_pair(struct published_ports *ports, struct port_pair pair)
-{
-    int result = listen_at("127.0.0.1", pair.host);
-    if (result < 0)
-        return result;
-    autoclose int v4 = result;
-    int v6 = listen_at("::1", pair.host);
-    if (v6 < 0 && v6 != -EAFNOSUPPORT && v6 != -EADDRNOTAVAIL)
-        return v6;
-    ports->items[ports->count++] = (struct proxy_published){steal_fd(&v4), pair.inside};
-    if (v6 >= 0)
-        ports->items[ports->count++] = (struct proxy_published){v6, pair.inside};
-    return 0;
-}
 
 static bool is_hosts_port(const struct launch_spec *spec, uint16_t port)
 {
@@ -45,8 +20,11 @@ static bool is_hosts_port(const struct launch_spec *spec, uint16_t port)
 /* Through one of these, every user of the host would have the sandbox's keys or its hosts. */
 static bool is_sbxfs_port(const struct launch_spec *spec, uint16_t port)
 {
-    return (port == PROXY_PORT && spec->network == NETWORK_LIST) ||
-           (port >= VIA_FIRST_PORT && port < VIA_FIRST_PORT + via_port_count(spec));
+    size_t slots = spec->shares_network ? NETWORK_SLOTS : 1;
+    bool is_proxy = port >= PROXY_PORT && port < PROXY_PORT + slots;
+    bool is_via = port >= VIA_FIRST_PORT && port < VIA_FIRST_PORT + slots * CREDENTIAL_VIA_MAX &&
+                  (size_t)(port - VIA_FIRST_PORT) % CREDENTIAL_VIA_MAX < via_port_count(spec);
+    return (is_proxy && spec->network == NETWORK_LIST) || is_via;
 }
 
 static int check_pair(const struct launch_spec *spec, struct port_pair pair, struct error *err)
@@ -96,13 +74,17 @@ int publish_open(struct published_ports *ports, struct sandbox *box, route_repor
     struct port_pair pairs[PUBLISH_MAX];
     int count = read_pairs(&box->spec, pairs, err);
     for (int i = 0; i < count && box->spec.network != NETWORK_HOST; i++) {
-        int result = open_pair(ports, pairs[i]);
-        if (result == -EADDRINUSE && !box->for_owner) {
+        int result = published_open(pairs[i], ports->items + ports->count);
+        if (result >= 0) {
+            ports->count += (size_t)result;
+        } else if (result == -EADDRINUSE && box->spec.shares_network == NETWORK_JOINED) {
+            ports->awaited[ports->awaited_count++] = pairs[i];
+        } else if (result == -EADDRINUSE && !box->for_owner) {
             char target[64];
             snprintf(target, sizeof target, "from the host's port %u", pairs[i].host);
             report_taken(target, "not published for this command: the port is taken",
                          "if this command is the server, end what has the port and start it again");
-        } else if (result < 0) {
+        } else {
             return error_set(err, result,
                              "cannot publish port %u at the host's port %u: %s; choose another, as "
                              "in HOSTPORT:%u",
@@ -111,7 +93,7 @@ int publish_open(struct published_ports *ports, struct sandbox *box, route_repor
     }
     if (box->spec.leaves_ports)
         publish_close(ports);
-    if (!ports->count)
+    if (!ports->count && !ports->awaited_count)
         launch_list_clear(&box->spec.publish);
     return count < 0 ? count : 0;
 }
@@ -121,6 +103,8 @@ int publish_allow_low_ports(const struct published_ports *ports, int link, struc
     uint16_t lowest = IPPORT_RESERVED;
     for (size_t i = 0; i < ports->count; i++)
         lowest = ports->items[i].port < lowest ? ports->items[i].port : lowest;
+    for (size_t i = 0; i < ports->awaited_count; i++)
+        lowest = ports->awaited[i].inside < lowest ? ports->awaited[i].inside : lowest;
     if (lowest == IPPORT_RESERVED)
         return 0;
     const union route_address any = netns_address("0.0.0.0", 0);

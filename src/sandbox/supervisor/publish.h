@@ -9,12 +9,15 @@
 struct published_ports {
     struct proxy_published items[2 * PUBLISH_MAX];
     size_t count;
+    struct port_pair awaited[PUBLISH_MAX]; /* see struct proxy_settings */
+    size_t awaited_count;
 };
 
 /*
  * Listens on the host's loopback, and empties the spec's `publish` if that leaves nothing to serve.
  * For the owner's command a port that is taken is an error. The commands of `exec` run side by
- * side, so there `report_taken` is told, and the command goes without the port.
+ * side, so there `report_taken` is told, and the command goes without the port. One that has
+ * joined a network leaves the port to the sandbox that came first, and awaits it.
  */
 must_check int publish_open(struct published_ports *ports, struct sandbox *box,
                             route_report_fn *report_taken, struct error *err);

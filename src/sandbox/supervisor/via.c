@@ -170,7 +170,8 @@ static int add(struct sandbox *box, struct launch_credential given, struct error
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_system(err, errno, "cannot make a placeholder");
     struct via *via = &vias[via_count];
-    *via = (struct via){given, .port = (uint16_t)(VIA_FIRST_PORT + via_count++)};
+    uint64_t first_port = VIA_FIRST_PORT + box->spec.network_slot * CREDENTIAL_VIA_MAX;
+    *via = (struct via){given, .port = (uint16_t)(first_port + via_count++)};
     snprintf(via->placeholder, sizeof via->placeholder,
              "sbxfs-%016" PRIx64 "%016" PRIx64 CREDENTIAL_PLACEHOLDER_END, random[0], random[1]);
     replace_key(box, given.value, via->placeholder);

@@ -3,7 +3,7 @@
 
 #include "sandbox/supervisor/network.h"
 
-/* How many ports they take in the sandbox's own network namespace, from VIA_FIRST_PORT on. */
+/* How many ports they take in the sandbox's network namespace, from the first of its slot on. */
 size_t via_port_count(const struct launch_spec *spec);
 /*
  * Takes the keys out of the filled `env`, and puts placeholders and addresses in. With the host's

@@ -76,6 +76,20 @@ int exec_check_size(const struct request *request, unsigned short *columns, unsi
     return 0;
 }
 
+static int check_background(const struct request *request, struct error *err)
+{
+    static const char *const fields[] = {"stream", "truncate", "stdout_cap", "stderr_cap"};
+    for (size_t i = 0; request_bool(request, "background") && i < ARRAY_SIZE(fields); i++) {
+        const json_t *value = request_get(request, fields[i]);
+        if (value && !json_is_false(value))
+            return invalid(err,
+                           "give \"background\" or \"%s\", not both: exec.output reads the last "
+                           "%d bytes (1 MiB) of a background command's output",
+                           fields[i], BACKGROUND_OUTPUT_BYTES);
+    }
+    return 0;
+}
+
 static int check_shape(struct exec *exec, struct error *err)
 {
     const struct request *request = exec->request;
@@ -140,7 +154,9 @@ static int check_profile(struct exec *exec, const struct policy_profile *profile
             "profile %s may not use exec; the policy would need \"exec: true\" for it",
             profile->name);
     const struct policy_limits *limits = &profile->limits;
-    uint64_t longest = limits->timeout_ms ? limits->timeout_ms : EXEC_TIMEOUT_SECONDS * 1000ULL;
+    uint64_t seconds = request_bool(exec->request, "background") ? BACKGROUND_TIMEOUT_SECONDS
+                                                                 : EXEC_TIMEOUT_SECONDS;
+    uint64_t longest = limits->timeout_ms ? limits->timeout_ms : seconds * 1000;
     const json_t *timeout = request_get(exec->request, "timeout_seconds");
     double wanted = timeout ? json_number_value(timeout) * 1000 : (double)longest;
     if (wanted <= 0 || wanted > (double)longest)
@@ -169,8 +185,8 @@ static int check_limits(struct exec *exec, struct error *err)
     unsigned running = 0;
     for (const struct exec *each = execs; each; each = each->next) {
         running += each->session == exec->session;
-        if (request->id && each->request->id && each->request->caller == request->caller &&
-            strcmp(each->request->id, request->id) == 0)
+        if (request->id && each->request && each->request->id &&
+            each->request->caller == request->caller && strcmp(each->request->id, request->id) == 0)
             return error_code(err, "invalid_request", "the exec with id \"%s\" is still running",
                               request->id);
     }
@@ -183,7 +199,7 @@ static int check_limits(struct exec *exec, struct error *err)
 
 int exec_check(struct exec *exec, struct error *err)
 {
-    int result = check_shape(exec, err) ?: find_target(exec, err);
+    int result = check_background(exec->request, err) ?: check_shape(exec, err) ?: find_target(exec, err);
     if (result < 0)
         return result;
     const struct policy_profile *profile = session_profile(exec->session, err);

@@ -22,6 +22,8 @@ static void exec_free(struct exec *exec)
 {
     exec_io_free(exec);
     launch_free(exec->launch);
+    loopback_leave(&exec->loopback);
+    json_decref(exec->credential_names);
     close_fd(&exec->tmp_lock);
     if (exec->tmp)
         worker_submit(sweep, NULL, NULL);
@@ -33,13 +35,22 @@ static void exec_free(struct exec *exec)
     free(exec);
 }
 
-/* Unlists and frees the exec, and returns its request for the caller to end. */
+/* Returns the request for the caller to end, or NULL if that has been done. */
+static struct request *take_request(struct exec *exec)
+{
+    struct request *request = steal_pointer(&exec->request);
+    if (request) {
+        request->on_cancel = request->on_drain = NULL;
+        request->context = NULL;
+    }
+    return request;
+}
+
+/* Unlists and frees the exec, and returns as take_request() does. */
 static struct request *remove_exec(struct exec *exec)
 {
-    struct request *request = exec->request;
+    struct request *request = take_request(exec);
     DL_DELETE(execs, exec);
-    request->on_cancel = request->on_drain = NULL;
-    request->context = NULL;
     exec_answer_stdin_waiters(exec);
     exec_free(exec);
     return request;
@@ -49,22 +60,33 @@ static struct request *remove_exec(struct exec *exec)
 static void refuse(struct exec *exec, const struct error *cause)
 {
     struct error err = *cause;
+    if (exec->background)
+        background_discard(exec->background, &err);
     request_refuse(remove_exec(exec), &err);
 }
 
-static void on_finished(void *context, json_t *report)
+static json_t *describe_place(const struct exec *exec)
 {
-    struct exec *exec = context;
-    if ((!exec->launch || exec->ending.bad_cwd) && strcmp(exec->reason, "aborted") != 0) {
-        refuse(exec, &exec->failure);
-        return;
-    }
-    json_t *result = json_pack("{s:s,s:s*}", "session", exec->session->name, "run",
-                               exec->run ? exec->run->name : NULL);
-    if (!exec->failure.number)
-        json_object_update_new(
-            result, json_pack("{s:i,s:s}", "exit_code", exec->exit_code, "reason", exec->reason));
-    exec_add_captured(exec, result);
+    return json_pack("{s:s,s:s*}", "session", exec->session->name, "run",
+                     exec->run ? exec->run->name : NULL);
+}
+
+static void reply_started(struct exec *exec)
+{
+    json_t *result = describe_place(exec);
+    if (json_object_set_new(result, "exec", json_string(exec->background->name)) < 0)
+        json_decref(steal_pointer(&result));
+    request_reply(take_request(exec), result);
+}
+
+static void add_status(const struct exec *exec, json_t *result)
+{
+    json_object_update_new(
+        result, json_pack("{s:i,s:s}", "exit_code", exec->exit_code, "reason", exec->reason));
+}
+
+static void add_report(json_t *report, json_t *result)
+{
     json_object_set_new(result, "denials",
                         json_incref(json_object_get(report, "denials")) ?: json_array());
     json_t *more = json_object_get(report, "more_denials");
@@ -72,6 +94,43 @@ static void on_finished(void *context, json_t *report)
         json_object_set(result, "more_denials", more);
     json_object_set(result, "denial_summary", json_object_get(report, "denial_summary"));
     json_object_set(result, "checkpoint_error", json_object_get(report, "checkpoint_error"));
+}
+
+static void end_background(struct exec *exec, json_t *report)
+{
+    struct background *background = exec->background;
+    struct error err = exec->failure;
+    json_t *result = describe_place(exec);
+    add_status(exec, result);
+    if (err.number)
+        json_object_set_new(result, "message", json_text(err.message));
+    add_report(report, result);
+    /* A short timeout can end it before it has said that it runs. */
+    if (exec->request && !err.number)
+        reply_started(exec);
+    struct request *request = remove_exec(exec);
+    if (request)
+        request_fail(request, &err, json_copy(result));
+    background_end(background, result);
+}
+
+static void on_finished(void *context, json_t *report)
+{
+    struct exec *exec = context;
+    if (exec->request && (!exec->launch || exec->ending.bad_cwd) &&
+        strcmp(exec->reason, "aborted") != 0) {
+        refuse(exec, &exec->failure);
+        return;
+    }
+    if (exec->background) {
+        end_background(exec, report);
+        return;
+    }
+    json_t *result = describe_place(exec);
+    if (!exec->failure.number)
+        add_status(exec, result);
+    exec_add_captured(exec, result);
+    add_report(report, result);
     struct error err = exec->failure;
     if (err.number)
         request_fail(remove_exec(exec), &err, result);
@@ -145,6 +204,8 @@ static void on_launch_event(evutil_socket_t fd UNUSED, short what UNUSED, void *
     struct exec *exec = context;
     struct launch_event event;
     while (launch_next(exec->launch, &event)) {
+        if (event.type == LAUNCH_STARTED && exec->background && exec->request && !exec->reason)
+            reply_started(exec);
         if (event.type == LAUNCH_REFUSED)
             job_deny(exec->job, &(struct sandbox_denial){"connect", event.authority, event.message,
                                                          event.hint});
@@ -189,6 +250,7 @@ static void describe_command(const struct exec *exec, const struct plan *plan,
         add_variable(spec, name, json_string_value(value));
     spec->timeout_ms = exec->timeout_ms;
     spec->keep_tmp = exec->shares_tmp;
+    spec->reports_start = exec->background != NULL;
 }
 
 /* The job may have brought a changed policy into force, and the run may have a /tmp already. */
@@ -219,6 +281,10 @@ static int launch(struct exec *exec, struct error *err)
         return result;
     int way = exec->tty ? LAUNCH_TERMINAL : LAUNCH_PIPE;
     struct launch_io io = {{way, way, way}, exec->tty, exec->columns, exec->rows};
+    if (exec->background && !exec->tty)
+        io.streams[STREAM_ERR] = LAUNCH_STDOUT;
+    if ((result = loopback_join(exec, &spec, &io, err)) < 0)
+        return result;
     struct launch *started = launch_start(&spec, &io, err);
     if (!started)
         return error_value(err->number);
@@ -286,6 +352,14 @@ static void begin_job(void *context)
         refuse(exec, &err);
 }
 
+static void prepare_on_worker(void *context)
+{
+    struct exec *exec = context;
+    exec_secrets_read(&exec->secrets);
+    if (exec->background)
+        loopback_make_spare(&exec->loopback);
+}
+
 static void on_cancel(struct request *request)
 {
     /* A keyed command runs on, so that its caller can come back for the reply. */
@@ -306,11 +380,16 @@ static int start_exec(struct request *request, struct error *err)
         return error_system(err, ENOMEM, "cannot start the exec");
     *exec = (struct exec){.request = request,
                           .caller_kind = request->caller->kind,
+                          .credential_names = json_incref(request_get(request, "credentials")),
+                          .loopback = {.spare = -1},
                           .tmp_lock = -1,
                           .exit_code = 125,
                           .endpoints = {{exec, -1}, {exec, -1}, {exec, -1}}};
     memcpy(exec->client, request->caller->client, sizeof exec->client);
     int result = exec_check(exec, err) ?: exec_io_prepare(exec, err) ?: boxes_wake(request, exec->session, err);
+    if (result == 0 && request_bool(request, "background") &&
+        !(exec->background = background_new(exec)))
+        result = out_of_memory(err);
     if (result < 0) {
         exec_free(exec);
         return result;
@@ -320,8 +399,8 @@ static int start_exec(struct request *request, struct error *err)
     request->context = exec;
     request->on_cancel = on_cancel;
     request->on_drain = on_drain;
-    if (exec->secrets.count > 0)
-        worker_submit(exec_secrets_read, begin_job, exec);
+    if (exec->secrets.count > 0 || exec->background)
+        worker_submit(prepare_on_worker, begin_job, exec);
     else
         begin_job(exec);
     return 0;
@@ -346,6 +425,18 @@ static void on_session_interrupted(struct session *session)
             on_stop(each, "its session was interrupted");
 }
 
+/* Other commands end soon by themselves, and their callers are waiting for them. */
+static void on_policy_reloaded(void)
+{
+    for (struct exec *each = execs; each; each = each->next) {
+        if (!each->background || !each->launch_event)
+            continue;
+        const struct policy_profile *profile = session_profile(each->session, NULL);
+        if (!profile || !profile->exec)
+            on_stop(each, profile ? "its profile may no longer use exec" : "its profile is gone");
+    }
+}
+
 static const struct field exec_fields[] = {
     {"session", FIELD_STRING},
     {"run", FIELD_STRING},
@@ -360,6 +451,7 @@ static const struct field exec_fields[] = {
     {"truncate", FIELD_BOOL},
     {"credentials", FIELD_STRINGS},
     {"stream", FIELD_BOOL},
+    {"background", FIELD_BOOL},
     {"tty", FIELD_BOOL},
     {"columns", FIELD_INTEGER},
     {"rows", FIELD_INTEGER},
@@ -380,11 +472,24 @@ static const struct operation operations[] = {
      exec_handle_running},
     {"exec.abort", CALLER_ANY, (const struct field[]){{"exec", FIELD_NAME, true}, {0}},
      exec_handle_running, OPERATION_UNCOUNTED},
+    {"exec.output", CALLER_ANY,
+     (const struct field[]){{"exec", FIELD_NAME, true},
+                            {"offset", FIELD_INTEGER},
+                            {"wait_seconds", FIELD_NUMBER},
+                            {0}},
+     background_handle_output},
+    {"exec.wait", CALLER_ANY,
+     (const struct field[]){{"exec", FIELD_NAME, true}, {"timeout_seconds", FIELD_NUMBER}, {0}},
+     background_handle_wait},
     {0},
 };
 
 const struct op_group exec_op_group = {
     .operations = operations,
-    .features = (const char *const[]){"exec", "stream", "credentials", NULL},
+    .features = (const char *const[]){"exec", "stream", "credentials", "background", NULL},
+    .stop = backgrounds_stop,
     .session_interrupted = on_session_interrupted,
+    .session_closed = backgrounds_session_closed,
+    .run_closed = backgrounds_run_closed,
+    .policy_reloaded = on_policy_reloaded,
 };

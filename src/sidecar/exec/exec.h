@@ -1,11 +1,14 @@
 /*
  * The exec operation. check.c validates a request, exec.c takes it from there to its reply,
  * io.c moves the command's bytes, and operations.c has the operations on a running one.
+ * A background command has its reply when it has started, and then reports to background.h.
  */
 #pragma once
 
 #include "sandbox/credentials.h"
 #include "sandbox/launch.h"
+#include "sidecar/exec/background.h"
+#include "sidecar/exec/loopback.h"
 #include "sidecar/exec/mask.h"
 #include "sidecar/exec/output.h"
 #include "sidecar/exec/streams.h"
@@ -57,7 +60,9 @@ struct exec_secrets {
 };
 
 struct exec {
-    struct request *request;
+    struct request *request;       /* NULL once a background command has started */
+    struct background *background; /* or NULL */
+    json_t *credential_names;      /* the request's */
     struct session *session;
     struct run *run;              /* NULL until there is a job, unless the request named one */
     enum caller_kind caller_kind; /* these two outlast the caller */
@@ -74,6 +79,7 @@ struct exec {
     int tmp_lock;
     bool shares_tmp; /* other commands of the run may use it, so the launcher leaves it */
     struct job *job;
+    struct exec_loopback loopback;
     struct launch *launch;
     struct event *launch_event;
     struct launch_event ending;
@@ -111,8 +117,8 @@ void exec_complete(struct exec *exec);
 
 must_check int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile,
                                    struct error *err);
-/* Reading may block, so this is work for worker_submit(). */
-void exec_secrets_read(void *exec);
+/* Reading may block, so this is for a worker. */
+void exec_secrets_read(struct exec_secrets *secrets);
 must_check int exec_secrets_check_again(const struct exec *exec, const struct plan *plan,
                                         struct error *err);
 must_check int exec_secrets_give(const struct exec *exec, struct launch_spec *spec,
@@ -131,5 +137,13 @@ void exec_io_free(struct exec *exec);
 /* Answers every exec.stdin that waits. */
 void exec_answer_stdin_waiters(struct exec *exec);
 
+/*
+ * An exec with a key starts a moment after it arrives. If `request` names one by its id, it is
+ * executed again after that, and this returns true.
+ */
+bool exec_wait_for_start(struct request *request);
+/* Fails with profile_forbidden for a client that has lost the session's profile. */
+must_check int exec_check_granted(const struct caller *caller, const struct session *session,
+                                  struct error *err);
 /* The handler of exec.stdin, exec.resize and exec.abort. */
 int exec_handle_running(struct request *request, struct error *err);

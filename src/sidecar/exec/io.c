@@ -70,6 +70,8 @@ static int keep_head_and_tail(struct exec *exec, int which, const char *data, si
 
 static int keep(struct exec *exec, int which, const char *data, size_t length)
 {
+    if (exec->background)
+        return background_add_output(exec->background, data, length);
     if (exec->truncates)
         return keep_head_and_tail(exec, which, data, length);
     return evbuffer_add(exec->streams->queue[which], data, length);
@@ -112,8 +114,8 @@ static bool read_output(struct exec *exec, int which)
         close_endpoint(endpoint);
         return false;
     }
-    size_t length =
-        exec->truncates ? (size_t)got : MIN((size_t)got, endpoint->cap - endpoint->total);
+    bool may_pass_cap = exec->truncates || exec->background;
+    size_t length = may_pass_cap ? (size_t)got : MIN((size_t)got, endpoint->cap - endpoint->total);
     endpoint->total += length;
     output_tail_add(&endpoint->tail, block, length);
     if (endpoint->mask.count > 0)
@@ -131,12 +133,12 @@ static bool read_output(struct exec *exec, int which)
 
 static bool has_room(const struct exec *exec, int which)
 {
-    const struct caller *caller = exec->request->caller;
-    if (exec->drain_timer)
+    if (exec->drain_timer || exec->mode == EXEC_CAPTURED)
         return true;
+    const struct caller *caller = exec->request->caller;
     if (exec->mode == EXEC_EVENTS)
         return !caller || caller_backlog(caller) < STREAM_WINDOW;
-    return exec->mode == EXEC_CAPTURED || streams_length(exec->streams, which) < STREAM_WINDOW;
+    return streams_length(exec->streams, which) < STREAM_WINDOW;
 }
 
 /* A terminal's input has no end but its EOF character, which first ends an unfinished line. */

@@ -18,40 +18,55 @@ static bool may_reach(const struct caller *caller, const struct exec *exec)
     return caller->kind == CALLER_OWNER;
 }
 
-static struct exec *find_exec(const struct request *request, struct error *err)
+int exec_check_granted(const struct caller *caller, const struct session *session,
+                       struct error *err)
+{
+    if (caller_may_use_profile(caller, session->profile))
+        return 0;
+    error_fill(err, EACCES, "profile_forbidden", "profile %s is not granted", session->profile);
+    return -EACCES;
+}
+
+/* Sets *found to NULL for a background command that has ended. */
+static int find_background(const struct request *request, struct exec **found, struct error *err)
+{
+    const struct background *background = background_find(request, err);
+    if (background)
+        *found = background->exec;
+    else if (err->number == ENOENT)
+        error_fill(err, ENOENT, "exec_invalid", "no exec with id \"%s\" is running",
+                   request_string(request, "exec"));
+    return background ? 0 : error_value(err->number);
+}
+
+/* A request that is still under way comes before a background command with the same id. */
+static int find_exec(const struct request *request, struct exec **found, struct error *err)
 {
     const char *id = request_string(request, "exec");
     const struct caller *caller = request->caller;
-    struct exec *found = NULL;
     unsigned count = 0;
     for (struct exec *each = execs; each; each = each->next) {
-        if (!each->request->id || strcmp(each->request->id, id) != 0)
+        if (!each->request || !each->request->id || strcmp(each->request->id, id) != 0)
             continue;
         bool own = each->request->caller == caller;
         if (own || may_reach(caller, each)) {
-            found = each;
+            *found = each;
             count = own ? 1 : count + 1;
         }
         if (own)
             break;
     }
     if (count == 0)
-        error_fill(err, ENOENT, "exec_invalid", "no exec with id \"%s\" is running", id);
-    else if (count > 1)
-        error_fill(
-            err, EINVAL, "exec_invalid",
+        return find_background(request, found, err);
+    if (count > 1)
+        return error_code(
+            err, "exec_invalid",
             "%u execs have the id \"%s\"; ask where it was started, or use session.interrupt",
             count, id);
-    else if (!caller_may_use_profile(caller, found->session->profile))
-        error_fill(err, EACCES, "profile_forbidden", "profile %s is not granted",
-                   found->session->profile);
-    else
-        return found;
-    return NULL;
+    return exec_check_granted(caller, (*found)->session, err);
 }
 
-/* An exec with a key starts a moment after it arrives. What is sent right behind it must wait. */
-static bool wait_for_start(struct request *request)
+bool exec_wait_for_start(struct request *request)
 {
     const struct request *target =
         caller_find_request(request->caller, request_string(request, "exec"));
@@ -123,16 +138,20 @@ static int resize(struct request *request, struct exec *exec, struct error *err)
 
 int exec_handle_running(struct request *request, struct error *err)
 {
-    if (wait_for_start(request))
+    if (exec_wait_for_start(request))
         return 0;
-    struct exec *exec = find_exec(request, err);
-    if (!exec)
-        return error_value(err->number);
+    struct exec *exec = NULL;
+    int result = find_exec(request, &exec, err);
+    if (result < 0)
+        return result;
+    if (!exec && strcmp(request->operation->name, "exec.abort") != 0)
+        return error_code(err, "exec_invalid", "the command has ended");
     if (strcmp(request->operation->name, "exec.stdin") == 0)
         return take_stdin(request, exec, err);
     if (strcmp(request->operation->name, "exec.resize") == 0)
         return resize(request, exec, err);
-    exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
+    if (exec)
+        exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
     request_reply(request, json_object());
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "sidecar/exec/output.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/json_bytes.h"
 
@@ -24,6 +25,15 @@ int output_window_add(struct output_window *window, const char *data, size_t len
         window->dropped += held - window->cap;
     }
     return 0;
+}
+
+size_t output_window_last(const struct output_window *window, char *last, size_t size)
+{
+    size_t held = output_window_length(window), length = MIN(held, size);
+    struct evbuffer_ptr start;
+    if (length == 0 || evbuffer_ptr_set(window->bytes, &start, held - length, EVBUFFER_PTR_SET) < 0)
+        return 0;
+    return evbuffer_copyout_from(window->bytes, &start, last, length) < 0 ? 0 : length;
 }
 
 const char *output_window_data(struct output_window *window)

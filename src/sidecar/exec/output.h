@@ -14,6 +14,8 @@ struct output_window {
 
 must_check int output_window_add(struct output_window *window, const char *data, size_t length);
 size_t output_window_length(const struct output_window *window);
+/* Copies the last bytes, as many as there are up to `size`, and returns how many. */
+size_t output_window_last(const struct output_window *window, char *last, size_t size);
 /* Valid until the window changes. NULL is ENOMEM. */
 const char *output_window_data(struct output_window *window);
 void output_window_free(struct output_window *window);

@@ -5,7 +5,7 @@
 
 static bool is_named_by(const struct exec *exec, const char *name)
 {
-    const json_t *names = request_get(exec->request, "credentials");
+    const json_t *names = exec->credential_names;
     for (size_t i = 0; i < json_array_size(names); i++)
         if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
             return true;
@@ -88,7 +88,7 @@ int exec_secrets_choose(struct exec *exec, const struct policy_profile *profile,
             add(&exec->secrets, (struct exec_secret){each.credential, each.value});
     }
     int result = 0;
-    const json_t *names = request_get(exec->request, "credentials");
+    const json_t *names = exec->credential_names;
     for (size_t i = 0; result == 0 && i < json_array_size(names); i++)
         result = choose(exec, profile, json_string_value(json_array_get(names, i)), err);
     return result;
@@ -139,9 +139,8 @@ static int read_secret(struct exec_secrets *secrets, struct exec_secret *secret)
     return spec.failed ? -ENOMEM : 0;
 }
 
-void exec_secrets_read(void *exec)
+void exec_secrets_read(struct exec_secrets *secrets)
 {
-    struct exec_secrets *secrets = &((struct exec *)exec)->secrets;
     error_fill_system(&secrets->failure, ENOMEM, "cannot read the credentials");
     for (size_t i = 0; i < secrets->count; i++)
         if (read_secret(secrets, &secrets->chosen[i]) < 0)
