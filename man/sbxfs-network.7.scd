@@ -113,8 +113,8 @@ So the execs of one *sbxfs mcp* or *sbxfs run* share a loopback, and so do a ses
 execs outside such runs. To reach a server that was given a credential with *via*, name
 the same credential. Other credentials make no difference. An exec with other rights
 gets a loopback of its own, as does every command of another session. The command of
-*sbxfs run* itself always has its own, and reaches a background server through an exec
-or a published port.
+*sbxfs run* itself always has its own, and reaches a background server only through an
+exec.
 
 Each command in a shared loopback has its own proxy, name server and addresses for
 *via*, and so gets its own denials. Only the first has them at the addresses that this
@@ -125,8 +125,8 @@ say which.
 A published port, and the port of a listed address such as _localhost:5432_, exist only
 once. They are served for all by the sandbox that opened them first, and refusals there
 are that command's denials. When it ends, their connections are cut, and another of the
-sandboxes opens them within a second. A published port below 1024 on the host is not
-handed on. A command that fails is also told of an unreachable address that another tried
+sandboxes opens them within a second. A host's port below 1024 is published only if it is
+free when a command starts. A command that fails is also told of an unreachable address that another tried
 while it ran.
 
 For an ordinary user, a background command needs a user namespace that _sbxfs-sandbox_
@@ -149,7 +149,8 @@ or of a credential.
 If the host's port is taken, *run* and *mcp* fail before the command starts. Each
 command of *exec*, or of the MCP tool *run*, has a sandbox of its own, and has the
 port if that is free when it starts. Otherwise it runs without, and gets a denial
-that says so. Commands that share a loopback share its published ports.
+that says so. A background command takes the port as soon as it is free, and the
+commands in its loopback share it.
 
 With the host's network a server is on the host already, at whatever address it
 chooses, and _HOSTPORT_ cannot differ from _PORT_.

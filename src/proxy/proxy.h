@@ -28,7 +28,7 @@ struct proxy_settings {
     unsigned slot, slot_count;
     const struct proxy_published *published;
     size_t published_count;
-    const struct port_pair *awaited; /* to be published once another proxy has let go of them */
+    const struct port_pair *awaited; /* to be published once the host's port is free */
     size_t awaited_count;
     /* Told, on any thread, of each refusal, and with two NULLs of a host's first admission. */
     route_report_fn *report;

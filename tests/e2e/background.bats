@@ -168,6 +168,24 @@ as_ordinary_user() {
     [[ -e a/finished ]]
 }
 
+@test "a background command keeps its box from idling out" {
+    echo 'boxes: {profiles: [agent], max: 1, idle: 1s}' >>policy.yaml
+    acquire='{"op":"box.acquire","reuse_key":"k","profile":"agent"}'
+    remaining_is() { [[ $(ctl '{"op":"status"}' | jq .result.remaining) == "$1" ]]; }
+    box=$(ctl "$acquire" | jq -re .result.session)
+    name=$(start 'sleep 1.3; echo later; sleep 4242' "\"session\":\"$box\"")
+    holds "$(on output "$name" '"wait_seconds":30')" '.output == "later\n"'
+    remaining_is 0
+    end "$name"
+    wait_for remaining_is 1
+}
+
+@test "a background command can have input and a terminal" {
+    name=$(start 'read word; echo $word $(stty size) >&2' '"tty":true,"rows":7,"stdin":"hi\n"')
+    holds "$(on wait "$name")" '.exit_code == 0'
+    holds "$(on output "$name")" '.output | endswith("hi 7 80\r\n")'
+}
+
 @test "a session reaches only the background commands of its own control directory" {
     mount_session agent
     name=$(ask "$(shell_exec 'echo private; sleep 4242' '"background":true')" | jq -re .result.exec)
@@ -223,7 +241,7 @@ as_ordinary_user() {
     for i in {1..16}; do
         shell_exec true "\"background\":true,\"id\":\"b$i\""
         about wait "b$i"
-    done | ctl
+    done | ctl >/dev/null
     refused "$(about wait "$first")" exec_invalid
 }
 
@@ -324,6 +342,26 @@ serves_list_and_keys() {
     holds "$(sbxfs ctl "$fetch")" '.result.exit_code == 7'
     touch finished
     wait "$job"
+}
+
+@test "under sbxfs mcp, a background server has the published port, and the next call reaches it" {
+    make_server
+    unset SBXFS_POLICY
+    cd a
+    shell_exec './serve 3000' '"background":true' >request
+    call() {
+        say "{\"jsonrpc\":\"2.0\",\"id\":$1,\"method\":\"tools/call\",\"params\":{\"name\":\"run\",\"arguments\":{\"command\":\"$2\"}}}"
+        heard "\"id\":$1,"
+    }
+    mkfifo "$T/said"
+    sbxfs mcp --publish 4000:3000 >"$T/heard" <"$T/said" 3>&- &
+    talker=$!
+    exec {mouth}>"$T/said"
+    contains "$(call 1 'sbxfs ctl <request')" exec-
+    contains "$(call 2 'curl -s --retry 9 --retry-all-errors localhost:3000 | tr 0 x')" 3xxx
+    wait_for answers localhost:4000 3000
+    end_talk
+    wait_for eval '! answers localhost:4000 3000'
 }
 
 @test "a command is not blamed for the addresses that another in its loopback has tried" {

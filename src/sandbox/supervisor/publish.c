@@ -68,6 +68,21 @@ static int read_pairs(const struct launch_spec *spec, struct port_pair *pairs, s
     return count;
 }
 
+static void go_without(struct published_ports *ports, const struct launch_spec *spec,
+                       struct port_pair pair, route_report_fn *report_taken)
+{
+    char target[64];
+    snprintf(target, sizeof target, "from the host's port %u", pair.host);
+    if (spec->shares_network)
+        ports->awaited[ports->awaited_count++] = pair;
+    if (spec->shares_network == NETWORK_FIRST)
+        report_taken(target, "not published at first: the port was taken",
+                     "end what has the port; this command gets it as soon as it is free");
+    else if (spec->shares_network == NETWORK_UNSHARED)
+        report_taken(target, "not published for this command: the port is taken",
+                     "if this command is the server, end what has the port and start it again");
+}
+
 int publish_open(struct published_ports *ports, struct sandbox *box, route_report_fn *report_taken,
                  struct error *err)
 {
@@ -77,13 +92,8 @@ int publish_open(struct published_ports *ports, struct sandbox *box, route_repor
         int result = published_open(pairs[i], ports->items + ports->count);
         if (result >= 0) {
             ports->count += (size_t)result;
-        } else if (result == -EADDRINUSE && box->spec.shares_network == NETWORK_JOINED) {
-            ports->awaited[ports->awaited_count++] = pairs[i];
         } else if (result == -EADDRINUSE && !box->for_owner) {
-            char target[64];
-            snprintf(target, sizeof target, "from the host's port %u", pairs[i].host);
-            report_taken(target, "not published for this command: the port is taken",
-                         "if this command is the server, end what has the port and start it again");
+            go_without(ports, &box->spec, pairs[i], report_taken);
         } else {
             return error_set(err, result,
                              "cannot publish port %u at the host's port %u: %s; choose another, as "

@@ -16,8 +16,8 @@ struct published_ports {
 /*
  * Listens on the host's loopback, and empties the spec's `publish` if that leaves nothing to serve.
  * For the owner's command a port that is taken is an error. The commands of `exec` run side by
- * side, so there `report_taken` is told, and the command goes without the port. One that has
- * joined a network leaves the port to the sandbox that came first, and awaits it.
+ * side, so there `report_taken` is told, and the command goes without the port. One that shares
+ * a network awaits the port, and only the first in that network tells.
  */
 must_check int publish_open(struct published_ports *ports, struct sandbox *box,
                             route_report_fn *report_taken, struct error *err);
