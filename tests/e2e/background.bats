@@ -1,6 +1,6 @@
 # Background commands, their shared loopback, and `truncate`. Every address here belongs to this
 # file's own network namespace.
-# shellcheck disable=SC2016 # the scripts are for the shell in the sandbox
+# shellcheck disable=SC2016,SC2034 # scripts are for the shell in the sandbox; say() uses $mouth
 load requests
 
 ctl() { "${user[@]}" sbxfs ctl "$@"; }

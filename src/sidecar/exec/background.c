@@ -288,19 +288,21 @@ int background_add_output(struct background *background, const char *data, size_
     return result;
 }
 
-/* Keeps the `kept` that ended last, of `session` or with NULL of all. */
+/* The first to have ended, of `session` or with NULL of all, if more than `kept` have. */
+static struct background *find_excess(const struct session *session, unsigned kept)
+{
+    struct background *oldest = NULL;
+    unsigned count = 0;
+    for (struct background *each = backgrounds; each; each = each->next)
+        if (!each->exec && (!session || each->session == session) && count++ == 0)
+            oldest = each;
+    return count > kept ? oldest : NULL;
+}
+
 static void forget_oldest(const struct session *session, unsigned kept)
 {
-    unsigned count = 0;
-    for (const struct background *each = backgrounds; each; each = each->next)
-        count += !each->exec && (!session || each->session == session);
-    for (struct background *each = backgrounds, *next; each && count > kept; each = next) {
-        next = each->next;
-        if (!each->exec && (!session || each->session == session)) {
-            forget(each);
-            count--;
-        }
-    }
+    for (struct background *oldest; (oldest = find_excess(session, kept));)
+        forget(oldest);
 }
 
 void background_end(struct background *background, json_t *result)

@@ -144,14 +144,15 @@ int exec_handle_running(struct request *request, struct error *err)
     int result = find_exec(request, &exec, err);
     if (result < 0)
         return result;
-    if (!exec && strcmp(request->operation->name, "exec.abort") != 0)
+    if (strcmp(request->operation->name, "exec.abort") == 0) {
+        if (exec)
+            exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
+        request_reply(request, json_object());
+        return 0;
+    }
+    if (!exec)
         return error_code(err, "exec_invalid", "the command has ended");
     if (strcmp(request->operation->name, "exec.stdin") == 0)
         return take_stdin(request, exec, err);
-    if (strcmp(request->operation->name, "exec.resize") == 0)
-        return resize(request, exec, err);
-    if (exec)
-        exec_stop(exec, "aborted", "exec_aborted", "the command was aborted by exec.abort");
-    request_reply(request, json_object());
-    return 0;
+    return resize(request, exec, err);
 }
