@@ -96,6 +96,36 @@ paths:
           content: {application/octet-stream: {}}
         default: {$ref: "#/components/responses/Refused"}
 
+  /api/runner/v1/{id}/join:
+    post:
+      operationId: join
+      summary: Enrol a runner under a name that is free
+      security: [join: []]
+      x-body-limit: 1024
+      parameters:
+        - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [token_sha256]
+              properties:
+                token_sha256:
+                  description: Of the token that the runner has made and stored.
+                  type: string
+                  pattern: "^[0-9a-f]{64}$"
+      responses:
+        "200":
+          description: The runner is enrolled with that token, now or by an earlier request.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [runner]
+                properties: {runner: {$ref: "#/components/schemas/Name"}}
+        default: {$ref: "#/components/responses/Refused"}
   /api/runner/v1/{id}/poll:
     parameters: &runner
       - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -244,7 +274,8 @@ paths:
 components:
   securitySchemes:
     client: {type: http, scheme: bearer, description: Printed by sbxfs hub client.}
-    runner: {type: http, scheme: bearer, description: Written by sbxfs hub enrol.}
+    runner: {type: http, scheme: bearer, description: Written by sbxfs hub enrol or by the runner.}
+    join: {type: http, scheme: bearer, description: The token in the hub's --join-token-file.}
   requestBodies:
     Events:
       required: true
@@ -330,7 +361,7 @@ components:
       additionalProperties: false
       properties:
         runner: {$ref: "#/components/schemas/Name"}
-        state: {enum: [online, offline, revoked, outdated]}
+        state: {enum: [online, draining, offline, revoked, outdated]}
         profiles: {$ref: "#/components/schemas/Names"}
         features: {$ref: "#/components/schemas/Names"}
         commands: {type: integer, description: Those without a reply yet.}
@@ -342,6 +373,7 @@ components:
         causes: {type: object, additionalProperties: {type: string}}
         profiles: {$ref: "#/components/schemas/Names"}
         confined: {$ref: "#/components/schemas/Names"}
+        draining: {type: boolean, description: The hub must admit no new work.}
     Command:
       type: object
       required: [id, client, channel, request]

@@ -103,28 +103,41 @@ $ kill $(jobs -p) 2>/dev/null; wait
 # COMMANDS
 
 The hub keeps its runners, clients and artifacts in the subdirectory _hub_ of the state directory.
-*enrol*, *client* and *revoke* work whether or not the hub is running. Their change is on the disk
+*enrol*, *client*, *revoke* and *remove* work whether or not the hub is running. Their change is on the disk
 when they return, and a running hub applies it before its next decision. After an upgrade from
-0.1.0, restart the hub before you use these three commands. Runners and clients share one set of
+0.1.0, restart the hub before you use these commands. Runners and clients share one set of
 names; _any_ and _owner_ are reserved.
 
 *sbxfs hub serve --listen* _HOST_:_PORT_ [*--cert* _FILE_ *--key* _FILE_]
 	Serves until SIGTERM or SIGINT. Without a certificate it takes only a loopback address, for
 	tests or behind a reverse proxy. Restart the hub to load a new certificate.
-	*--require-network-confinement* and *--timer* are described below.
+	*--require-network-confinement*, *--timer*, *--join-token-file*, *--join-profile*,
+	*--join-prefix* and *--join-limit* are described below.
+	Requests under way fail when the hub ends; see *At most once*.
 
 *sbxfs hub enrol* _NAME_ *--url* _URL_ *--profile* _P_... *-o* _FILE_
 	Adds a runner that may offer those profiles, and writes its config with mode 0600. *--ca* puts
 	the path of a private CA's certificate in the config. *--replace* gives an enrolled runner a new
-	token, and overwrites the file.
+	token, and overwrites the file. *--apply* puts _apply: true_ in the config.
 
-*sbxfs hub client* _NAME_ *--runner* _R_... *--profile* _P_... [*--credential* _C_]...
+*sbxfs hub client* _NAME_ *--runner* _R_... *--profile* _P_... [*--credential* _C_]... [*--apply*]
 	Adds a client, and prints its token, which cannot be shown again. The runners, profiles and
 	credentials that the client may use are its *grant*. For a client that exists, the command
-	replaces the grant; *--new-token* also replaces the token, and lifts a revocation.
+	replaces the grant; *--new-token* also replaces the token, and lifts a revocation. *--apply*
+	grants the feature *apply*.
+
+	_R_ is the name of an enrolled runner, or a pattern _PREFIX_\*, quoted for the shell. A pattern
+	stands for every runner whose name starts with _PREFIX_, including those that come later. A lone
+	\* stands for all.
 
 *sbxfs hub revoke* _NAME_
 	Revokes the access of a runner or a client. A revoked runner exits with 1.
+
+*sbxfs hub remove* _NAME_
+	Forgets a runner, revoked or not, and the reuse keys, session names and idempotency keys that
+	were placed on it. Its name is then free, and stays in the grants that have it. Artifacts that
+	the runner has uploaded stay until they expire. A runner that has the join token joins again, so
+	use *revoke* to shut one out.
 
 *sbxfs hub send* _RUNNER_|*any* _REQUEST_
 	Sends one request, which is read from standard input if _REQUEST_ is _-_. Prints a stream's
@@ -141,14 +154,25 @@ names; _any_ and _owner_ are reserved.
 	It keeps trying while the hub cannot be reached, and starts the workspace again after *sbxfs
 	stop*.
 
+*sbxfs runner -c* _CONFIG_ *--check* *live*|*ready*
+	Probes the runner that is running with this config; see *Probes*.
+
 ## The runner's config
 
-The config is a YAML file that must be accessible only to its owner. Relative paths start at the
-file's directory.
+The config is a YAML file. If it holds a *token*, it must be accessible only to its owner. Otherwise
+any mode will do that does not let every user write. Relative paths start at the file's directory.
 
-*url*, *id*, *token*
+*url*
 	Required. The URL is HTTPS, or HTTP to a loopback address. Certificates are always verified,
 	and redirects are never followed. HTTPS honours *https_proxy*.
+
+*token*, *join-token-file*
+	One of them is required: the token that *sbxfs hub enrol* wrote, or a file with the hub's join
+	token.
+
+*id*
+	The runner's name. With *token* it is required; with *join-token-file* the default is the host
+	name.
 
 *profiles*
 	Required: the profiles to offer.
@@ -167,6 +191,13 @@ file's directory.
 *disable*
 	Features to switch off.
 
+*apply*
+	With _true_, the runner offers the feature *apply*, which is otherwise off.
+
+*drain*
+	How long work under way may go on after SIGTERM or SIGINT, such as _90s_, and at most _24h_. The
+	default is 0. See *Draining*.
+
 *version*
 	The version of the config's format. Only 1 is accepted.
 
@@ -184,6 +215,77 @@ sudo -u sbxfs-hub sbxfs hub enrol NAME --url URL \\
 _sbxfs-runner@NAME.service_ reads _/etc/sbxfs/runners/NAME.yaml_, which must name a *policy*. It
 runs as root, so give the profiles a *user*, or set *User=* in a drop-in.
 
+# A POOL OF RUNNERS
+
+Runners that all have the same config, such as the pods of a Kubernetes StatefulSet, enrol
+themselves with a *join token*. The hub and each runner need a state directory that outlasts them;
+*SBXFS_STATE_DIR* names it.
+
+## Joining
+
+The hub is started with *--join-token-file* _FILE_ and one or more *--join-profile* _P_. With
+*--join-prefix* _PREFIX_, only names that start with _PREFIX_ may join. *--join-limit* _COUNT_ limits
+the runners that have joined and are not revoked; the default is 256. Clients are granted the pool
+by a pattern, such as *--runner* 'pool-\*'.
+
+The file holds one word of 32 to 1,024 ASCII characters, such as the output of *openssl rand -hex
+32*. Blanks and line ends around it are ignored. The file may be a symbolic link, and may have any
+mode. The hub reads it when it starts, and a runner each time it has to join.
+
+A runner whose config has *join-token-file* makes a token of its own. It writes that token to
+_runners/ID.json_ in its state directory, with mode 0600, before it asks to join, so a crash or a
+lost reply does no harm. From then on it uses only its own token. It joins again if the hub no longer
+knows it. Runners that share a state directory need different ids, even if their hubs differ.
+
+The join token can only add a runner under a name that is free. It cannot take over a name or lift a
+revocation, and it is not a client's or a runner's token. A runner that is refused says why, and
+exits with 1.
+
+- If a runner has lost its state directory, its name is still taken, and its sessions are gone. Run
+  *sbxfs hub remove* _NAME_ on the hub; the runner joins when it next starts. Do the same for a runner
+  that will not come back, since its reuse keys get *runner_offline* until then.
+- If the join token changes, or the hub is started without one, the runners that have joined stay.
+  After a leak, change the token, and revoke the runners that *sbxfs hub runners* should not list.
+- If *--join-profile* changes, every runner that has joined gets the new profiles when the hub
+  starts. *--join-prefix* and *--join-limit* apply to new runners only. Runners that *sbxfs hub enrol*
+  added are not affected.
+
+A workspace is known by the real path of its policy. In a mounted ConfigMap that path changes with
+every update and every new pod, so mount the policy with _subPath_, or copy it to a fixed path.
+
+## Probes
+
+The hub answers *GET /healthz*. For a runner, run *sbxfs runner -c* _CONFIG_ *--check* as the same
+user and with the same state directory. It exits with 0, or says why not and exits with 1. It starts
+nothing, and waits at most 5 seconds.
+
+*live*
+	The runner is running and answers. This does not depend on the hub. The runner does not answer
+	while it waits for its workspace to start.
+
+*ready*
+	The runner is in contact with the hub and with its workspace, and is not draining.
+
+## Draining
+
+If its config has *drain*, a runner that gets SIGTERM or SIGINT has the state *draining*, and *any*
+chooses it for nothing new. Commands under way go on, and their replies, events and uploads reach
+the hub. New work gets *runner_offline* and has not started, so it can be sent again later. These
+requests still work:
+
+- *exec.stdin*, *exec.resize*, *exec.output*, *exec.wait* and *tool.result*
+- *exec.abort*, *session.interrupt*, *session.close*, *run.close*, *channel.close* and *lease.revoke*
+- *status* and *session.list*
+
+The runner leaves and exits with 0 when no request is under way and no command runs in its
+workspace, in the background or not. It also does so when the time is over, or at a second signal;
+requests still under way then get *command_uncertain*.
+
+If a runner with *drain* started the workspace, it stops the workspace as *sbxfs stop* does before it
+exits, unless another process has replaced it. Sessions, drafts and boxes stay on the disk. Allow some 10 seconds for this beyond *drain*, in
+_terminationGracePeriodSeconds_ or in systemd's *TimeoutStopSec=*. Under systemd, also set
+*KillMode=mixed*, so that only the runner gets the signal.
+
 # FOR APPLICATIONS
 
 Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
@@ -194,7 +296,8 @@ Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
 
 *GET /api/v1/runners*
 	Lists the runners in the client's grant, each with its *state*, the *profiles* that this client
-	may use, *features*, and the number of *commands* under way.
+	may use, *features*, and the number of *commands* under way. The state is *online*, *draining*,
+	*offline*, *revoked* or *outdated*.
 
 *GET /api/v1/events*
 	Streams the client's events as server-sent events.
@@ -216,7 +319,8 @@ no longer in the policy after a restart, the session can only be listed and clos
 
 The runner asks the hub for *admission* just before it starts a command. If the client's grant has
 changed since the request came, the reply is *command_not_admitted* and the command never runs.
-Removing anything from a grant also closes the client's channels, and commands that had started get
+Removing anything from a grant, or narrowing a pattern, also closes the client's channels, and
+commands that had started get
 the reply *command_uncertain*. Those that do not stream keep running, and *session.interrupt* stops
 them.
 
@@ -231,9 +335,10 @@ sends a request that names a credential again in a new epoch.
 ## Choosing a runner
 
 With the ID *any*, *session.open* and *box.acquire* go to one of the online runners that offer the
-profile: the one with the fewest commands under way. The hub remembers that choice. A client's reuse
-key always leads to the same runner. So does a session's name until the session is closed, and an
-idempotency key for 7 days. If that runner is offline, the reply is *runner_offline*; the hub never
+profile: the one with the fewest commands under way, and among equals each in turn. The hub remembers
+that choice. A client's reuse key always leads to the same runner. So does a session's name, also one
+that *session.fork* made, until the session is closed, and an idempotency key for 7 days.
+If that runner is offline, the reply is *runner_offline*; the hub never
 moves work to another runner.
 
 These errors come before anything is sent to a runner:
@@ -245,14 +350,30 @@ These errors come before anything is sent to a runner:
 |  runner_disabled
 :  The runner was revoked.
 |  runner_offline
-:  The runner has left, or has been silent too long.
+:  The runner has left, is draining, or has been silent too long.
 |  runner_upgrade_required
 :  The runner does not know the protocol or the feature.
 |  feature_disabled
 :  The feature is off on that runner; the message says why.
 
-The features are *exec*, *stream*, *credentials*, *leases*, *boxes*, *artifacts* and
-*network-confinement*. A runner checks its features once in each poll period. It checks
+The features are *exec*, *stream*, *credentials*, *leases*, *boxes*, *artifacts*,
+*network-confinement*, and these four:
+
+*background*
+	*exec* with *background*, *exec.output* and *exec.wait*.
+
+*files*
+	*file.read*, *file.write*, *file.list* and *file.remove*.
+
+*drafts*
+	*draft.diff*, *checkpoint.create*, *checkpoint.list*, *checkpoint.rewind* and *session.fork*.
+
+*apply*
+	*draft.apply*, *draft.discard*, *draft.update* and *draft.undo*, which can change the real files
+	on the runner's machine. The runner's config must have _apply: true_, or the reply is
+	*feature_disabled*. The client must have been granted *--apply*, or the reply is *op_forbidden*.
+
+A runner checks its features once in each poll period. It checks
 *network-confinement* by starting a sandbox and trying the sandbox's network. If the hub has
 *--require-network-confinement*, a runner that fails this check gets only requests that stop work,
 and profiles with _network: host_ are not offered.
@@ -314,6 +435,10 @@ Every route is a POST under */api/runner/v1/*_ID_*/*, with the runner's token an
 *x-runner-protocol* (1), *x-runner-instance* (random for each process) and *x-runner-epoch*. Any
 message may be repeated.
 
+*join*
+	Takes the join token in place of the runner's, and needs none of the three headers. It enrols
+	the runner with the token whose SHA-256 is *token_sha256*.
+
 *poll*
 	A poll with *hello*, a report of features and profiles, ends the current epoch and starts the
 	next. It must name the current epoch; if it does not, the reply has status 409 and gives the
@@ -328,7 +453,8 @@ message may be repeated.
 	that each may use.
 
 *result*
-	Sends the replies to commands, and the runner's report if it has changed.
+	Sends the replies to commands, and the runner's report if it has changed. After a report with
+	*draining*, the hub admits no new work.
 
 *event*, *tool*
 	Send a channel's events, or one tool call, with the channel's next *sequence* number.
@@ -353,14 +479,14 @@ A refusal has an error reply as its body.
 |  401
 :  A client's token is wrong (*token_invalid*).
 |  403
-:  A runner's token is wrong, a runner sent the header *Origin*, the runner or client is revoked, or
-   an upload is not the caller's.
+:  A runner's token is wrong, a runner sent the header *Origin*, the runner or client is revoked, a
+   join is not allowed, or an upload is not the caller's.
 |  404, 405
 :  There is no such route or artifact (404), or the method is wrong (405).
 |  408
 :  The body came too slowly.
 |  409
-:  *epoch_stale*, *instance_replaced* or *upload_conflict*.
+:  *epoch_stale*, *instance_replaced*, *name_taken* or *upload_conflict*.
 |  410
 :  The channel or lease is closed, or is not the caller's.
 |  411, 413, 431
@@ -425,6 +551,9 @@ so other requests wait while it parses a body that it has accepted.
 # SECURITY
 
 Tokens are 32 random bytes. The hub stores their SHA-256 and compares in constant time.
+
+Whoever has the join token can add a runner, and so receive the new work of every client whose grant
+covers its name. Keep the token out of the paths that the policy shows.
 
 The hub sees every request, reply and artifact, and whoever controls it can do all that the runner's
 config and the policy allow. So keep *profiles* and *artifact-roots* narrow. Masking only prevents

@@ -423,8 +423,12 @@ See *sbxfs-control*(7).
 *sbxfs hub revoke* _NAME_
 	Revokes the access of a runner or an application.
 
-*sbxfs runner* *-c* _CONFIG_
-	Offers a workspace to a hub, by dialling out to it.
+*sbxfs hub remove* _NAME_
+	Forgets a runner, so that its name is free.
+
+*sbxfs runner* *-c* _CONFIG_ [*--check* *live*|*ready*]
+	Offers a workspace to a hub, by dialling out to it. With *--check*, it
+	probes the runner that is running.
 
 # SHELLS
 

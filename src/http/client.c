@@ -184,7 +184,7 @@ static bool add_header(struct http_transfer *transfer, const char *line)
 
 static bool add_headers(struct http_transfer *transfer, const struct http_request *request)
 {
-    const char *token = transfer->client->target.token;
+    const char *token = request->token ?: transfer->client->target.token;
     autofree char *bearer = token ? text_format("Authorization: Bearer %s", token) : NULL;
     const char *type = request->binary ? "Content-Type: application/octet-stream"
                                        : "Content-Type: application/json";

@@ -45,6 +45,7 @@ struct http_request {
     const char *path;
     const char *const *headers; /* "Name: value", up to a NULL; may be NULL */
     struct buffer *body;        /* emptied and posted; NULL for a GET */
+    const char *token;          /* in place of the target's; or NULL */
     bool binary;                /* the body is not JSON */
     int64_t timeout_ms;         /* how long nothing may move; 0 for ever */
     void *context;

@@ -4,9 +4,20 @@
 
 #include <string.h>
 
+bool members_list_covers(const json_t *list, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+        if (item && (text_ends_with(item, "*") ? strncmp(name, item, strlen(item) - 1)
+                                               : strcmp(name, item)) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool members_has_grant(const struct hub_member *member, const char *list, const char *name)
 {
-    return !member->grant || protocol_lists(json_object_get(member->grant, list), name);
+    return !member->grant || members_list_covers(json_object_get(member->grant, list), name);
 }
 
 json_t *members_allowed_profiles(const struct hub_runner *runner, const struct hub_client *client)
@@ -23,10 +34,17 @@ json_t *members_allowed_profiles(const struct hub_runner *runner, const struct h
     return profiles;
 }
 
+bool members_is_draining(const struct hub_runner *runner)
+{
+    return json_get_bool(runner->report, "draining");
+}
+
 const char *members_runner_state(const struct hub_runner *runner)
 {
     if (runner->member.revoked)
         return "revoked";
+    if (members_is_draining(runner))
+        return "draining";
     return runner->report ? "online" : runner->outdated ? "outdated" : "offline";
 }
 
@@ -113,5 +131,16 @@ int members_check_request(const struct hub_runner *runner, const struct hub_clie
                           "client %s may not use the profile %.64s on runner %s; "
                           "profile.list names those that it may",
                           client->member.name, profile, runner->member.name);
+    return 0;
+}
+
+int members_check_new_request(const struct hub_runner *runner, const struct hub_client *client,
+                              const json_t *request, struct error *err)
+{
+    if (members_check_request(runner, client, request, err) < 0)
+        return -EINVAL;
+    if (members_is_draining(runner) && !(protocol_flags(request) & (OP_STOPS | OP_SERVES)))
+        return error_code(err, "runner_offline", "runner %s is draining, and starts no new work",
+                          runner->member.name);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "hub/artifact.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
+#include "hub/join.h"
 #include "hub/members.h"
 #include "hub/placement.h"
 #include "hub/routes.h"
@@ -63,7 +64,8 @@ static int start(struct hub *hub, struct event_base *base, const char *dir, stru
     const struct hub_timers *timers = &hub->options.timers;
     hub->store = hub_store_open(dir, err);
     if (!hub->store || artifact_open_directory(hub, dir, err) < 0 ||
-        members_refresh(hub, err) < 0 || token_random(hub->boot, sizeof hub->boot - 1, err) < 0)
+        members_refresh(hub, err) < 0 || join_update_grants(hub, err) < 0 ||
+        token_random(hub->boot, sizeof hub->boot - 1, err) < 0)
         return -EIO;
     hub->server = http_server_new(base, &(struct http_settings){.tls = hub->options.tls,
                                                                 .head_ms = timers->head,

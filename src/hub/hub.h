@@ -16,6 +16,7 @@ enum {
     HUB_COMMANDS = 1024, /* for each runner: all commands */
     HUB_CHANNELS = 64,   /* for each runner */
     HUB_LEASES = 64,     /* for each runner */
+    HUB_JOINED = 256,    /* the default limit on runners that join */
     HUB_BAD_TOKENS = 20, /* from one peer in a minute */
 };
 
@@ -29,10 +30,19 @@ struct hub_timers {
         15000, 5000, 30000, 35000, 10000, 60000, 300000                                            \
     }
 
+/* Who may enrol itself as a runner. The pointers are borrowed. */
+struct hub_join {
+    struct sha256_digest token; /* empty if nobody may */
+    json_t *profiles;
+    const char *prefix; /* of the names */
+    unsigned limit;     /* on the runners that have joined and are not revoked */
+};
+
 struct hub_options {
     struct hub_timers timers;
     bool require_confinement;
     SSL_CTX *tls; /* borrowed; NULL for plain HTTP */
+    struct hub_join join;
 };
 
 /* What runners and clients share; the first field of both. One lasts as long as the hub. */
@@ -40,10 +50,12 @@ struct hub_member {
     struct hub *hub;
     char name[NAME_LIMIT + 1];
     bool revoked;
+    bool stored; /* the last reading of the store found it */
     struct sha256_digest token;
     json_t *grant; /* NULL for the owner, who has everything */
     struct http_account account;
     UT_hash_handle hh;
+    struct hub_member *next_removed;
 };
 
 struct hub_runner {
@@ -53,7 +65,7 @@ struct hub_runner {
     json_t *report; /* its features and profiles; NULL while it is offline */
     bool outdated;  /* it last spoke a version of the protocol that this hub does not */
     int64_t heard_ms;
-    uint64_t chosen; /* when `any` last picked it, on hub->sequence */
+    uint64_t chosen; /* when it last got a new session or box, on hub->sequence */
 
     struct exchange *poll;
     int64_t poll_ms;
@@ -79,8 +91,9 @@ struct hub {
     struct event *tick;
     int artifacts;                        /* the directory */
     struct hub_member *runners, *clients; /* tables by name; the owner is among the clients */
-    bool members_stale;                   /* the last reading of the members failed */
-    char boot[17]; /* random: no command of an earlier hub has one of our ids */
+    struct hub_member *removed; /* former runners, whose accounts connections may still use */
+    bool members_stale;         /* the store must be read again, as after a failed reading */
+    char boot[17];              /* random: no command of an earlier hub has one of our ids */
     uint64_t sequence;
     int64_t cleaned_ms;
     struct hub_counters counters;

@@ -1,6 +1,7 @@
 #include "hub/members.h"
 
 #include <string.h>
+#include <utlist.h>
 
 #include "hub/channel.h"
 #include "hub/epoch.h"
@@ -40,7 +41,8 @@ static int add(struct hub *hub, const struct member_record *record)
         calloc(1, record->is_runner ? sizeof(struct hub_runner) : sizeof(struct hub_client));
     if (!member)
         return -ENOMEM;
-    *member = (struct hub_member){.hub = hub, .revoked = record->revoked, .token = record->token};
+    *member = (struct hub_member){
+        .hub = hub, .stored = true, .revoked = record->revoked, .token = record->token};
     snprintf(member->name, sizeof member->name, "%s", record->name);
     HASH_ADD_STR(*table, name, member);
     if (!member->hh.tbl) {
@@ -62,8 +64,8 @@ static bool has_lost_anything(json_t *before, const json_t *after)
     json_t *list;
     json_object_foreach (before, key, list)
         for (size_t i = 0; i < json_array_size(list); i++)
-            if (!protocol_lists(json_object_get(after, key),
-                                json_string_value(json_array_get(list, i))))
+            if (!members_list_covers(json_object_get(after, key),
+                                     json_string_value(json_array_get(list, i))))
                 return true;
     return false;
 }
@@ -83,6 +85,7 @@ static int update(void *context, const struct member_record *record)
     struct hub_member *member = find(record->is_runner ? hub->runners : hub->clients, record->name);
     if (!member)
         return add(hub, record);
+    member->stored = true;
     bool token_changed =
         record->revoked != member->revoked || strcmp(record->token.hex, member->token.hex) != 0;
     if (!token_changed && json_equal(member->grant, record->grant))
@@ -102,23 +105,45 @@ static int update(void *context, const struct member_record *record)
     return 0;
 }
 
+static int read_members(struct hub *hub, struct error *err)
+{
+    HUB_EACH (struct hub_runner, runner, hub->runners)
+        runner->member.stored = false;
+    int result = hub_store_members(hub->store, NULL, update, hub, err);
+    if (result < 0)
+        return result;
+    struct hub_member *member, *next;
+    HASH_ITER (hh, hub->runners, member, next) {
+        if (member->stored)
+            continue;
+        epoch_go_offline((struct hub_runner *)member);
+        HASH_DEL(hub->runners, member);
+        LL_PREPEND2(hub->removed, member, next_removed);
+    }
+    return 0;
+}
+
 int members_refresh(struct hub *hub, struct error *err)
 {
     if (!hub->clients && add(hub, &(struct member_record){.name = HUB_OWNER}) < 0)
         return error_system(err, ENOMEM, "cannot read the hub's members");
     int result = hub_store_changed(hub->store, err);
     if (result > 0 || (result == 0 && hub->members_stale))
-        result = hub_store_members(hub->store, NULL, update, hub, err);
+        result = read_members(hub, err);
     hub->members_stale = result < 0;
     return result;
 }
 
+static void free_member(struct hub_member *member)
+{
+    json_decref(member->grant);
+    free(member);
+}
+
 static void free_table(struct hub_member **table)
 {
-    HASH_DRAIN (member, *table) {
-        json_decref(member->grant);
-        free(member);
-    }
+    HASH_DRAIN (member, *table)
+        free_member(member);
 }
 
 void members_free(struct hub *hub)
@@ -131,4 +156,7 @@ void members_free(struct hub *hub)
     }
     free_table(&hub->runners);
     free_table(&hub->clients);
+    struct hub_member *member, *next;
+    LL_FOREACH_SAFE2(hub->removed, member, next, next_removed)
+    free_member(member);
 }

@@ -16,6 +16,8 @@ struct hub_client *members_find_client(const struct hub *hub, const char *name);
 struct hub_client *members_find_client_by_token(const struct hub *hub,
                                                 const struct sha256_digest *offered);
 
+/* Whether a grant's list has the name or pattern, or a pattern "PREFIX*" that includes it. */
+bool members_list_covers(const json_t *list, const char *name);
 /* Whether the grant has `name` in its `list`: "runners", "profiles", "credentials" or "features".
  */
 bool members_has_grant(const struct hub_member *member, const char *list, const char *name);
@@ -28,5 +30,10 @@ must_check int members_check_runner(const struct hub_runner *runner, struct erro
 must_check int members_check_request(const struct hub_runner *runner,
                                      const struct hub_client *client, const json_t *request,
                                      struct error *err);
-/* "online", "offline", "revoked" or "outdated". */
+/* The same for a request that has never been admitted, which a draining runner may not take. */
+must_check int members_check_new_request(const struct hub_runner *runner,
+                                         const struct hub_client *client, const json_t *request,
+                                         struct error *err);
+bool members_is_draining(const struct hub_runner *runner);
+/* "online", "draining", "offline", "revoked" or "outdated". */
 const char *members_runner_state(const struct hub_runner *runner);

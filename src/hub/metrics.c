@@ -1,5 +1,6 @@
 /* The routes that need no token. They give totals only, never a name. */
 #include "hub/channel.h"
+#include "hub/members.h"
 #include "hub/routes.h"
 
 struct metric_sample {
@@ -10,7 +11,7 @@ struct metric_sample {
 };
 
 struct hub_gauges {
-    uint64_t online, offline, revoked, queued, running, channels;
+    uint64_t online, draining, offline, revoked, queued, running, channels;
 };
 
 void metrics_serve_health(const struct hub_call *call)
@@ -25,9 +26,10 @@ static struct hub_gauges read_gauges(const struct hub *hub)
 {
     struct hub_gauges gauges = {0};
     HUB_EACH (const struct hub_runner, runner, hub->runners) {
-        *(runner->member.revoked ? &gauges.revoked
-          : runner->report       ? &gauges.online
-                                 : &gauges.offline) += 1;
+        *(runner->member.revoked        ? &gauges.revoked
+          : members_is_draining(runner) ? &gauges.draining
+          : runner->report              ? &gauges.online
+                                        : &gauges.offline) += 1;
         for (const struct queued_command *command = runner->commands; command;
              command = command->next)
             *(command->admitted ? &gauges.running : &gauges.queued) += 1;
@@ -44,6 +46,7 @@ void metrics_serve(const struct hub_call *call)
     struct hub_gauges now = read_gauges(call->hub);
     const struct metric_sample samples[] = {
         {"runners", "Enrolled runners.", "{state=\"online\"}", now.online},
+        {"runners", NULL, "{state=\"draining\"}", now.draining},
         {"runners", NULL, "{state=\"offline\"}", now.offline},
         {"runners", NULL, "{state=\"revoked\"}", now.revoked},
         {"commands", "Commands without a reply yet.", "{state=\"queued\"}", now.queued},

@@ -28,7 +28,7 @@ static bool is_less_busy(const struct hub_runner *a, const struct hub_runner *b)
 static int check_candidate(const struct hub_call *call, const struct hub_runner *runner,
                            const json_t *request, struct error *err)
 {
-    if (members_check_request(runner, call->client, request, err) < 0)
+    if (members_check_new_request(runner, call->client, request, err) < 0)
         return -EINVAL;
     autojson json_t *profiles = members_allowed_profiles(runner, call->client);
     if (json_array_size(profiles) == 0)
@@ -97,21 +97,36 @@ struct hub_runner *placement_choose(const struct hub_call *call, const json_t *r
     return least_busy(call, request, err);
 }
 
+/* Returns 0 if the key has an earlier placement, which stands; else 1 or a failure. */
+static int record_key(const struct hub_call *call, const char *kind, const char *key,
+                      const struct hub_runner *runner, struct error *err)
+{
+    if (!*key)
+        return 1;
+    return store_run(call->hub->store->db, err,
+                     "INSERT OR IGNORE INTO placements VALUES (?, ?, ?, ?, ?)", "tttti",
+                     call->client->member.name, kind, token_digest(key).hex, runner->member.name,
+                     clock_wall_ms());
+}
+
 int placement_record(const struct hub_call *call, const json_t *request, struct hub_runner *runner,
                      struct error *err)
 {
+    if (strcmp(protocol_text(request, "op"), "session.fork") == 0)
+        return record_key(call, "session", protocol_text(request, "to"), runner, err);
     if (!(protocol_flags(request) & OP_ANYWHERE))
         return 0;
-    runner->chosen = ++call->hub->sequence;
+    bool is_new = true;
     for (size_t i = 0; i < ARRAY_SIZE(sticky_fields); i++) {
-        const char *key = protocol_text(request, sticky_fields[i]);
-        /* An earlier placement of the key stands. */
-        if (*key && store_run(call->hub->store->db, err,
-                              "INSERT OR IGNORE INTO placements VALUES (?, ?, ?, ?, ?)", "tttti",
-                              call->client->member.name, sticky_fields[i], token_digest(key).hex,
-                              runner->member.name, clock_wall_ms()) < 0)
-            return -EIO;
+        const char *kind = sticky_fields[i];
+        int result = record_key(call, kind, protocol_text(request, kind), runner, err);
+        if (result < 0)
+            return result;
+        is_new &= result > 0;
     }
+    /* Otherwise a box that is acquired often would keep new ones away from its runner. */
+    if (is_new)
+        runner->chosen = ++call->hub->sequence;
     return 0;
 }
 

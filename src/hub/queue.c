@@ -143,9 +143,12 @@ bool queue_deliver(struct hub_runner *runner, struct buffer *out)
 json_t *queue_admit(struct queued_command *command)
 {
     struct error err;
-    if (members_check_request(command->runner, command->client, command->request, &err) < 0) {
+    if ((command->admitted ? members_check_request : members_check_new_request)(
+            command->runner, command->client, command->request, &err) < 0) {
         if (command->admitted)
             queue_fail(command, "command_uncertain", "%s" MAY_HAVE_RUN, err.message);
+        else if (strcmp(err.code, "runner_offline") == 0)
+            queue_fail(command, err.code, "%s", err.message);
         else
             queue_fail(command, "command_not_admitted", "%s", err.message);
         return NULL;

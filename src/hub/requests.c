@@ -85,7 +85,7 @@ static int forward(struct incoming_request *incoming, struct error *err)
     bool creates_lease = strcmp(protocol_text(request, "op"), "lease.create") == 0;
     struct hub_channel *channel = NULL;
     if ((creates_lease && require(request, "lease", err) < 0) ||
-        members_check_request(runner, incoming->call->client, request, err) < 0 ||
+        members_check_new_request(runner, incoming->call->client, request, err) < 0 ||
         queue_check_room(runner, err) < 0 || choose_channel(incoming, &channel, err) < 0 ||
         (creates_lease && channel_add_lease(channel, request, err) < 0) ||
         placement_record(incoming->call, request, runner, err) < 0)
@@ -98,8 +98,8 @@ static int open_channel(struct incoming_request *incoming, struct error *err)
     const char *name = protocol_text(incoming->request, "channel");
     if (check_no_other_field(incoming->request, err) < 0 ||
         require(incoming->request, "channel", err) < 0 ||
-        members_check_request(incoming->runner, incoming->call->client, incoming->request, err) <
-            0 ||
+        members_check_new_request(incoming->runner, incoming->call->client, incoming->request,
+                                  err) < 0 ||
         !channel_open(incoming->runner, incoming->call->client, name, err))
         return -EINVAL;
     incoming->result = json_pack("{s:s}", "channel", name);

@@ -7,12 +7,14 @@
 #include "hub/artifact.h"
 #include "hub/epoch.h"
 #include "hub/events.h"
+#include "hub/join.h"
 #include "hub/members.h"
 #include "ipc/framing.h"
 
 #define RUNNER_PATH(last) PROTOCOL_RUNNER_PATH "{id}/" last
 
 enum {
+    JOIN_BODY = 1 << 10,
     SMALL_BODY = 64 << 10,
     BAD_TOKEN_WINDOW_MS = 60 * 1000,
 };
@@ -25,6 +27,7 @@ const struct hub_route hub_routes[] = {
      requests_serve},
     {"GET", "/api/v1/events", ROUTE_CLIENT, 0, events_serve},
     {"GET", PROTOCOL_ARTIFACT_PATH "{id}", ROUTE_CLIENT, 0, artifact_serve_download},
+    {"POST", RUNNER_PATH("join"), ROUTE_JOIN, JOIN_BODY, join_serve},
     {"POST", RUNNER_PATH("poll"), ROUTE_ANY_EPOCH, SMALL_BODY, epoch_serve_poll},
     {"POST", RUNNER_PATH("admit"), ROUTE_RUNNER, SMALL_BODY, reports_serve_admit},
     {"POST", RUNNER_PATH("result"), ROUTE_RUNNER, FRAMING_OWNER_LIMIT, reports_serve_result},
@@ -128,6 +131,8 @@ static bool authenticate_runner(struct hub_call *call, const struct hub_route *r
         return false;
     }
     struct sha256_digest offered = offered_token(call->exchange);
+    if (route->access == ROUTE_JOIN)
+        return token_matches(&offered, &call->hub->options.join.token) || refuse_token(call, 403);
     call->runner = members_find_runner(call->hub, call->id);
     if (!token_matches(&offered, call->runner ? &call->runner->member.token : &nobody) ||
         !call->runner)

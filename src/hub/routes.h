@@ -9,6 +9,7 @@ enum route_access {
     ROUTE_ANY_CLIENT, /* a revoked one too */
     ROUTE_RUNNER,     /* the one in the path, in its current epoch */
     ROUTE_ANY_EPOCH,  /* the same, but the handler checks the epoch */
+    ROUTE_JOIN,       /* whoever has the join token */
 };
 
 struct hub_route {

@@ -1,6 +1,7 @@
 #include "hub/store.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 
 #include "base/file.h"
@@ -81,6 +82,11 @@ void hub_store_close(struct hub_store *store)
     free(store);
 }
 
+bool hub_store_reserves(const char *name)
+{
+    return strcmp(name, HUB_ANY) == 0 || strcmp(name, HUB_OWNER) == 0;
+}
+
 int hub_store_changed(struct hub_store *store, struct error *err)
 {
     autorows sqlite3_stmt *rows = store_query(store->db, err, "PRAGMA data_version", "");
@@ -130,6 +136,14 @@ int hub_store_save(struct hub_store *store, const struct member_record *record, 
     return changed ? changed : error_set(err, EEXIST, "the name %s is taken", record->name);
 }
 
+int hub_store_add(struct hub_store *store, const struct member_record *record, struct error *err)
+{
+    return store_run(
+        store->db, err,
+        "INSERT INTO members (name, is_runner, token_sha256, granted) VALUES (?, ?, ?, ?)", "tdtj",
+        record->name, record->is_runner, record->token.hex, record->grant);
+}
+
 int hub_store_set_grant(struct hub_store *store, const char *name, const json_t *grant,
                         struct error *err)
 {
@@ -142,4 +156,17 @@ int hub_store_revoke(struct hub_store *store, const char *name, struct error *er
     int changed =
         store_run(store->db, err, "UPDATE members SET revoked = 1 WHERE name = ?", "t", name);
     return changed ? changed : error_set(err, ENOENT, "the hub has no runner or client %s", name);
+}
+
+int hub_store_remove_runner(struct hub_store *store, const char *name, struct error *err)
+{
+    if (store_begin(store->db, err) < 0)
+        return -EIO;
+    int result =
+        store_run(store->db, err, "DELETE FROM members WHERE name = ? AND is_runner", "t", name);
+    if (result == 0)
+        result = error_set(err, ENOENT, "the hub has no runner %s", name);
+    if (result > 0)
+        result = store_run(store->db, err, "DELETE FROM placements WHERE runner = ?", "t", name);
+    return store_finish(store->db, result, err);
 }

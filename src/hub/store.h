@@ -27,12 +27,19 @@ char *hub_store_locate(struct error *err);
 struct hub_store *hub_store_open(const char *dir, struct error *err);
 void hub_store_close(struct hub_store *store); /* accepts NULL */
 
+/* Whether no member may have this name. */
+bool hub_store_reserves(const char *name);
+
 /* A runner or a client. Strings and `grant` are borrowed. */
 struct member_record {
     const char *name;
     bool is_runner, revoked;
     struct sha256_digest token;
-    json_t *grant; /* {"profiles": [...]}; a client's has "runners" and "credentials" too */
+    /*
+     * {"profiles": [...]}. A runner that enrolled itself has "joined": true. A client has the lists
+     * "runners" and "credentials", and may have "features".
+     */
+    json_t *grant;
     const char *instance;
     int64_t epoch;
 };
@@ -46,8 +53,14 @@ must_check int hub_store_members(struct hub_store *store, const char *name,
 /* Adds a member or replaces its token and grant, and lifts a revocation. */
 must_check int hub_store_save(struct hub_store *store, const struct member_record *record,
                               struct error *err);
+/* Adds a member; -EEXIST if any has that name. */
+must_check int hub_store_add(struct hub_store *store, const struct member_record *record,
+                             struct error *err);
 /* Changes only the grant, so that a revocation at the same moment stands. */
 must_check int hub_store_set_grant(struct hub_store *store, const char *name, const json_t *grant,
                                    struct error *err);
 /* -ENOENT for an unknown name. */
 must_check int hub_store_revoke(struct hub_store *store, const char *name, struct error *err);
+/* Forgets a runner and the keys that were placed on it. -ENOENT for an unknown name. */
+must_check int hub_store_remove_runner(struct hub_store *store, const char *name,
+                                       struct error *err);

@@ -30,6 +30,7 @@ enum operation_flags {
     OP_ANYWHERE = 1 << 3,   /* the hub may choose the runner */
     OP_NAMES_EXEC = 1 << 4, /* its field "exec" is the id of another request */
     OP_UPLOADS = 1 << 5,    /* the items of its result go to the hub */
+    OP_SERVES = 1 << 6,     /* it serves running work, so a draining runner takes it */
 };
 
 /* How a request travels. What it may say and do is the sidecar's business. */

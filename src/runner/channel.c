@@ -218,6 +218,14 @@ struct runner_channel *channels_connect(struct runner_state *runner, int64_t num
     return steal_pointer(&channel);
 }
 
+bool channels_have_events(const struct runner_state *runner)
+{
+    const struct runner_channel *channel = runner->channels;
+    while (channel && !channel->events)
+        channel = channel->next;
+    return channel;
+}
+
 void channels_keep(struct runner_state *runner, json_t *numbers)
 {
     json_decref(runner->open_numbers);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/clock.h"
+
 enum {
     ADMISSIONS_AT_ONCE = 256
 };
@@ -17,6 +19,8 @@ struct runner_command *commands_find(const struct runner_state *runner, const ch
 
 void commands_remove(struct runner_command *command)
 {
+    if (!command->runner->connected)
+        command->runner->dropped_ms = clock_monotonic_ms();
     upload_cancel(command);
     DL_DELETE(command->runner->commands, command);
     json_decref(command->client);

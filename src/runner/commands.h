@@ -54,6 +54,8 @@ json_t *commands_wrap_request(const struct runner_state *runner, json_t *client,
 struct runner_channel *channels_connect(struct runner_state *runner, int64_t number, json_t *client,
                                         struct error *err);
 struct sidecar_socket *channels_socket(const struct runner_channel *channel);
+/* Whether any channel has events that the hub has yet to accept. */
+bool channels_have_events(const struct runner_state *runner);
 /* Closes every channel whose number is not in the array, which may be NULL. */
 void channels_keep(struct runner_state *runner, json_t *numbers);
 

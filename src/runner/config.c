@@ -1,6 +1,7 @@
 #include "runner/config.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,6 +15,7 @@
 enum {
     CONFIG_VERSION = 1,
     CONFIG_LIMIT = 64 << 10,
+    LONGEST_DRAIN_MS = 24 * 3600 * 1000,
 };
 
 /* Stores a copy of `text`. If that is NULL, the value breaks `rule`. No message quotes a value. */
@@ -72,6 +74,15 @@ static int read_feature(struct yaml_reader *reader, const struct yaml *value, vo
     return keep(reader, value, *name, rule.failed ? "out of memory" : rule.data, field);
 }
 
+static int read_drain(struct yaml_reader *reader, const struct yaml *value, void *field)
+{
+    uint64_t *time = field;
+    if (value->type != YAML_TEXT || text_parse_duration(value->text, time) < 0 ||
+        *time > LONGEST_DRAIN_MS)
+        return reader_fail(reader, value, "drain: expected a time from 0 to 24h, such as 90s");
+    return 0;
+}
+
 /* A list, or one value that stands for a list of one. */
 static int read_list(struct yaml_reader *reader, const struct yaml *value, void *field)
 {
@@ -93,17 +104,29 @@ static const struct yaml_key keys[] = {
     {"url", read_url, offsetof(struct runner_config, url)},
     {"id", read_id, offsetof(struct runner_config, id)},
     {"token", read_token, offsetof(struct runner_config, token)},
+    {"join-token-file", read_file_name, offsetof(struct runner_config, join_token_file)},
     {"ca", read_file_name, offsetof(struct runner_config, ca)},
     {"policy", read_file_name, offsetof(struct runner_config, policy)},
     {"profiles", read_list, offsetof(struct runner_config, profiles), read_id},
     {"artifact-roots", read_list, offsetof(struct runner_config, artifact_roots), read_root},
     {"disable", read_list, offsetof(struct runner_config, disable), read_feature},
     {"apply", read_bool, offsetof(struct runner_config, apply)},
+    {"drain", read_drain, offsetof(struct runner_config, drain_ms)},
     {"version"},
     {NULL},
 };
 
 #define FIELD(type, config, key) (*(__typeof__(type) **)((char *)(config) + (key)->offset))
+
+static int take_host_name(struct yaml_reader *reader, struct runner_config *config)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    if (gethostname(name, sizeof name) < 0 || !text_is_name(name))
+        return reader_fail(reader, reader->document.root,
+                           "\"id\" is missing, and the host name \"%s\" is not " NAME_RULE, name);
+    config->id = strdup(name);
+    return config->id ? 0 : reader_fail(reader, reader->document.root, "out of memory");
+}
 
 static int read_document(struct yaml_reader *reader, struct runner_config *config)
 {
@@ -119,9 +142,14 @@ static int read_document(struct yaml_reader *reader, struct runner_config *confi
             return reader_fail(reader, value, "%s has no value", key->name);
     if (read_keys(reader, root, keys, config) < 0)
         return -EINVAL;
+    if (config->token && config->join_token_file)
+        return reader_fail(reader, root, "give \"token\" or \"join-token-file\", not both");
+    if (config->join_token_file && !config->id && take_host_name(reader, config) < 0)
+        return -EINVAL;
+    if (!config->token && !config->join_token_file)
+        return reader_fail(reader, root, "\"token\" is missing, and so is \"join-token-file\"");
     const char *missing = !config->url        ? "url"
                           : !config->id       ? "id"
-                          : !config->token    ? "token"
                           : !config->profiles ? "profiles"
                                               : NULL;
     return missing ? reader_fail(reader, root, "\"%s\" is missing", missing) : 0;
@@ -148,10 +176,6 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
     int result = fd < 0 || fstat(fd, &st) < 0 ? -errno : file_read_all(fd, CONFIG_LIMIT, &text);
     if (result != 0)
         return error_system(err, result, "cannot read %s", file);
-    if (st.st_mode & (S_IRWXG | S_IRWXO))
-        return error_set(err, EACCES,
-                         "%s holds a token, and other users have access; run chmod 600 %s", file,
-                         file);
     struct yaml_reader reader = {.err = err, .has_secrets = true};
     result = document_parse(&reader.document, file, text.data, text.length, err);
     if (result == 0)
@@ -159,6 +183,13 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
     else
         hide_tokens(err->message + strnlen(err->message, strlen(file)));
     document_free(&reader.document);
+    if (config->token && (st.st_mode & (S_IRWXG | S_IRWXO)))
+        return error_set(err, EACCES,
+                         "%s holds a token, and other users have access; run chmod 600 %s", file,
+                         file);
+    /* Whoever can change the URL gets the tokens. */
+    if (result == 0 && (st.st_mode & S_IWOTH))
+        return error_set(err, EACCES, "every user can write to %s; run chmod o-w %s", file, file);
     return result;
 }
 
@@ -167,7 +198,7 @@ void runner_config_clear(struct runner_config *config)
     for (const struct yaml_key *key = keys; key->read; key++) {
         if (key->read_item)
             json_decref(FIELD(json_t, config, key));
-        else if (key->read != read_bool)
+        else if (key->read != read_bool && key->read != read_drain)
             free(FIELD(char, config, key));
     }
     *config = (struct runner_config){0};
@@ -192,6 +223,12 @@ char *runner_config_format(const struct runner_config *config)
         if (key->read == read_bool) {
             if (*((const bool *)config + key->offset))
                 buffer_printf(&text, "%s: true\n", key->name);
+            continue;
+        }
+        if (key->read == read_drain) {
+            if (config->drain_ms)
+                buffer_printf(&text, "%s: %llums\n", key->name,
+                              (unsigned long long)config->drain_ms);
             continue;
         }
         if (key->read_item ? !FIELD(json_t, config, key) : !FIELD(char, config, key))

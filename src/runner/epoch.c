@@ -50,6 +50,8 @@ static void on_old_epoch(struct runner_state *runner, const json_t *error)
     bool replaced = strcmp(protocol_text(error, "code"), "instance_replaced") == 0;
     const json_t *epoch = json_object_get(json_object_get(error, "details"), "epoch");
     if (replaced && runner->established) {
+        /* Its successor may be using the same workspace. */
+        runner->started_workspace = false;
         give_up(runner, protocol_text(error, "message"), "enrol each machine under its own name");
         return;
     }
@@ -62,6 +64,37 @@ static void on_old_epoch(struct runner_state *runner, const json_t *error)
         runner->backoff_ms = FIRST_BACKOFF_MS;
         runner_greet(runner);
     }
+}
+
+/* The hub has lost its store, or its owner has removed the runner. */
+static void on_unknown_token(struct runner_state *runner, const char *message)
+{
+    if (!runner->config->join_token_file) {
+        give_up(runner, message, "enrol it again with sbxfs hub enrol");
+        return;
+    }
+    runner->must_join = true;
+    runner_reset(runner, "the hub does not know this runner, which must join it");
+}
+
+static bool is_joining(const struct runner_post *post)
+{
+    return post->runner->must_join && post == &post->runner->poll;
+}
+
+static void on_join_refused(struct runner_state *runner, const char *code, const char *message)
+{
+    autofree char *remedy = text_format(
+        "if that runner was this one and has lost its state directory, run sbxfs hub remove %s on "
+        "the hub; otherwise give this one another id",
+        runner->config->id);
+    if (strcmp(code, "token_invalid") == 0)
+        give_up(runner, "the join token is wrong, or the hub takes none",
+                "compare join-token-file with the hub's --join-token-file");
+    else if (strcmp(code, "name_taken") == 0 && remedy)
+        give_up(runner, message, remedy);
+    else
+        give_up(runner, message, "it cannot join");
 }
 
 static bool concerns_the_message(const struct runner_post *post, int status, const char *code)
@@ -80,8 +113,14 @@ static void on_answer(void *context, const struct http_answer *answer)
     const char *code = protocol_text(error, "code"), *message = protocol_text(error, "message");
     if (!answer->status)
         runner_reset(runner, "cannot reach the hub: %s", answer->failure);
-    else if (!strcmp(code, "token_invalid") || !strcmp(code, "runner_disabled"))
-        give_up(runner, message, "enrol it again with sbxfs hub enrol");
+    else if (!strcmp(code, "runner_disabled"))
+        give_up(runner, message,
+                runner->config->token ? "enrol it again with sbxfs hub enrol"
+                                      : "sbxfs hub remove lets it join again");
+    else if (is_joining(post) && *code && (answer->status == 403 || answer->status == 409))
+        on_join_refused(runner, code, message);
+    else if (!strcmp(code, "token_invalid"))
+        on_unknown_token(runner, message);
     else if (!strcmp(code, "epoch_stale") || !strcmp(code, "instance_replaced"))
         on_old_epoch(runner, error);
     else if ((answer->status == 200 && body) || concerns_the_message(post, answer->status, code))
@@ -93,7 +132,9 @@ static void on_answer(void *context, const struct http_answer *answer)
                      *message ? message : "the answer is not a hub's", answer->status);
 }
 
-void runner_post(struct runner_post *post, const char *route, struct buffer *body, bool binary)
+/* A NULL `token` is the runner's own. */
+static void post_with(struct runner_post *post, const char *route, struct buffer *body, bool binary,
+                      const char *token)
 {
     struct runner_state *runner = post->runner;
     char path[512], version[32], instance[64], epoch[48];
@@ -106,11 +147,17 @@ void runner_post(struct runner_post *post, const char *route, struct buffer *bod
                                              (const char *[]){version, instance, epoch, NULL},
                                          .body = body,
                                          .binary = binary,
+                                         .token = token,
                                          .timeout_ms = runner->timeout_ms,
                                          .context = post,
                                          .done = on_answer};
     if (http_transfer_start(runner->http, &request, &post->transfer) < 0)
         loop_arm(runner->retry, FIRST_BACKOFF_MS);
+}
+
+void runner_post(struct runner_post *post, const char *route, struct buffer *body, bool binary)
+{
+    post_with(post, route, body, binary, NULL);
 }
 
 void runner_post_json(struct runner_post *post, const char *route, json_t *message)
@@ -128,7 +175,7 @@ static void on_polled(void *context, int status UNUSED, json_t *body)
         runner_reset(runner, "the hub answered a poll of another epoch");
         return;
     }
-    runner->backoff_ms = 0;
+    runner->backoff_ms = runner->dropped_ms = 0;
     channels_keep(runner, json_object_get(body, "channels"));
     commands_take(runner, json_object_get(body, "commands"));
     runner_post_json(&runner->poll, "poll",
@@ -158,9 +205,37 @@ static void on_greeted(void *context, int status UNUSED, json_t *body)
     runner_post_json(&runner->poll, "poll", json_pack("{s:i}", "version", -1));
 }
 
+static void on_joined(void *context, int status UNUSED, json_t *body UNUSED)
+{
+    struct runner_state *runner = context;
+    runner->must_join = false;
+    report("runner %s has joined %s", runner->config->id, runner->config->url);
+    runner_greet(runner);
+}
+
+/* The file is read each time, since a mounted secret can change while the runner runs. */
+static void join(struct runner_state *runner)
+{
+    struct error err;
+    autofree char *join_token = token_read_file(runner->config->join_token_file, &err);
+    if (!join_token) {
+        *runner->fatal = err;
+        event_base_loopbreak(runner->base);
+        return;
+    }
+    autobuffer struct buffer text = {0};
+    buffer_printf(&text, "{\"token_sha256\":\"%s\"}", token_digest(runner->token).hex);
+    runner->poll.answered = on_joined;
+    post_with(&runner->poll, "join", &text, false, join_token);
+}
+
 void runner_greet(struct runner_state *runner)
 {
     drop_epoch(runner);
+    if (runner->must_join) {
+        join(runner);
+        return;
+    }
     runner->report_unsent = false;
     runner->poll.answered = on_greeted;
     runner_post_json(&runner->poll, "poll", json_pack("{s:O}", "hello", runner->report));

@@ -30,6 +30,15 @@ struct runner_state {
     const struct workspace *workspace;
     struct event_base *base;
     struct http_client *http;
+    char token[TOKEN_LENGTH + 1];
+    bool must_join;         /* the hub does not know `token` */
+    bool started_workspace; /* known only if the config has `drain` */
+    struct event *probe;    /* the socket of --check */
+    struct drain_state {
+        struct event *timer; /* NULL unless it is draining */
+        int64_t deadline_ms;
+        bool asking; /* the sidecar has yet to say whether commands run */
+    } drain;
     struct sidecar_socket
         *sidecar; /* for all that does not belong to a channel; NULL if it is lost */
 
@@ -48,6 +57,7 @@ struct runner_state {
     bool report_unsent; /* it has changed since the hub heard it */
 
     struct runner_command *commands; /* oldest first */
+    int64_t dropped_ms; /* when one was last dropped for the hub to deliver again; 0 once it has */
     struct runner_post admission, results;
     struct runner_channel *channels;
     json_t *open_numbers; /* of the channels that the hub lists */
@@ -68,7 +78,7 @@ void runner_post_json(struct runner_post *post, const char *route, json_t *messa
 /* Ends the epoch, and arranges for the next. Every command, channel and post may be gone
  * afterwards. */
 void runner_reset(struct runner_state *runner, const char *format, ...) printf_like(2, 3);
-/* Starts an epoch with runner->report. */
+/* Starts an epoch with runner->report, after joining the hub if need be. */
 void runner_greet(struct runner_state *runner);
 /* Tells the hub that the runner is leaving, and waits a moment for that to get through. */
 void runner_leave(struct runner_state *runner);

@@ -43,8 +43,8 @@ static json_t *make_report(const struct runner_state *runner, const json_t *item
         if (json_is_array(network) || strcmp(protocol_text(item, "network"), "none") == 0)
             json_array_append_new(confined, json_string(name));
     }
-    return json_pack("{s:o,s:o,s:o,s:o}", "features", features, "causes", causes, "profiles",
-                     profiles, "confined", confined);
+    return json_pack("{s:o,s:o,s:o,s:o,s:b}", "features", features, "causes", causes, "profiles",
+                     profiles, "confined", confined, "draining", runner->drain.timer != NULL);
 }
 
 static void warn_of_missing_profiles(const struct runner_state *runner)

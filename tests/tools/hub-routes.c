@@ -5,7 +5,7 @@ int main(void)
 {
     static const char *const schemes[] = {
         [ROUTE_PUBLIC] = NULL,     [ROUTE_CLIENT] = "client",    [ROUTE_ANY_CLIENT] = "client",
-        [ROUTE_RUNNER] = "runner", [ROUTE_ANY_EPOCH] = "runner",
+        [ROUTE_RUNNER] = "runner", [ROUTE_ANY_EPOCH] = "runner", [ROUTE_JOIN] = "join",
     };
     json_t *routes = json_array(), *operations = json_array();
     for (const struct hub_route *route = hub_routes; route->method; route++)

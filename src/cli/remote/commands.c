@@ -23,6 +23,10 @@ static const struct command hub_serve = {
             {"key", 0, "FILE", "the certificate's key, as PEM"},
             {"require-network-confinement", 0, NULL,
              "start work only where its network is confined"},
+            {"join-token-file", 0, "FILE", "let runners that have this token enrol themselves"},
+            {"join-profile", 0, "NAME", "a profile that they may offer; may be repeated"},
+            {"join-prefix", 0, "PREFIX", "what their names must start with"},
+            {"join-limit", 0, "COUNT", "how many may join (default: 256)"},
             {"timer", 0, "NAME=TIME", "change a timer of the protocol; may be repeated"},
             {NULL},
         },
@@ -55,7 +59,7 @@ static const struct command hub_client = {
     .details = "For a client that exists, the options replace its grant and its token stays.",
     .flags =
         (const struct flag[]){
-            {"runner", 0, "NAME", "a runner that it may use; may be repeated"},
+            {"runner", 0, "NAME", "a runner that it may use, or PREFIX*; may be repeated"},
             {"profile", 0, "NAME", "a profile that it may use; may be repeated"},
             {"credential", 0, "NAME", "a credential that it may name; may be repeated"},
             {"apply", 0, NULL, "let it apply, discard, update and undo its drafts"},
@@ -97,6 +101,15 @@ static const struct command hub_revoke = {
     .main = exec_remote,
 };
 
+static const struct command hub_remove = {
+    .name = "hub remove",
+    .operands = "NAME",
+    .summary = "forget a runner and what was placed on it, so that its name is free",
+    .min_operands = 1,
+    .max_operands = 1,
+    .main = exec_remote,
+};
+
 static const struct command runner = {
     .name = "runner",
     .summary = "offer a workspace to a hub, dialling out to it",
@@ -105,11 +118,13 @@ static const struct command runner = {
             {"config", 'c', "CONFIG", "the file that sbxfs hub enrol wrote"},
             {"policy", 'p', "POLICY",
              "the policy (default: the config's, else $SBXFS_POLICY, else the built-in one)"},
+            {"check", 0, "live|ready", "ask the runner that is running with this config, and exit"},
             {NULL},
         },
     .main = exec_remote,
 };
 
 const struct command *const remote_commands[] = {
-    &hub_serve, &hub_enrol, &hub_client, &hub_runners, &hub_send, &hub_revoke, &runner, NULL,
+    &hub_serve,  &hub_enrol,  &hub_client, &hub_runners, &hub_send,
+    &hub_revoke, &hub_remove, &runner,     NULL,
 };

@@ -12,7 +12,7 @@ static const struct {
     {"hub serve", remote_hub_serve},     {"hub enrol", remote_hub_enrol},
     {"hub client", remote_hub_client},   {"hub revoke", remote_hub_revoke},
     {"hub runners", remote_hub_runners}, {"hub send", remote_hub_send},
-    {"runner", remote_runner},
+    {"hub remove", remote_hub_remove},   {"runner", remote_runner},
 };
 
 static int dispatch(int argc, char **argv)

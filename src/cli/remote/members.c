@@ -1,4 +1,4 @@
-/* sbxfs hub enrol, client and revoke. They edit the store, whether or not the hub is running. */
+/* sbxfs hub enrol, client, revoke and remove. They edit the store, even if no hub is running. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -46,24 +46,33 @@ static int find_member(struct hub_store *store, const char *name, bool is_runner
     return 0;
 }
 
+/* The start of a name, which may be empty, and a star. */
+static bool is_pattern(const char *text)
+{
+    autofree char *prefix = text_ends_with(text, "*") ? strndup(text, strlen(text) - 1) : NULL;
+    return prefix && (!*prefix || text_is_name(prefix));
+}
+
 /* These return an exit code. */
 static int check_name(const struct arguments *args, const char *name)
 {
     if (!text_is_name(name))
         return command_usage_error(args, "\"%s\" is not a name: " NAME_RULE, name);
-    if (strcmp(name, HUB_ANY) == 0 || strcmp(name, HUB_OWNER) == 0)
+    if (hub_store_reserves(name))
         return command_usage_error(args, "the name \"%s\" is reserved", name);
     return 0;
 }
 
-static int add_to_grant(const struct arguments *args, json_t *grant, const char *flag,
+int remote_add_to_grant(const struct arguments *args, json_t *grant, const char *flag,
                         const char *list, bool required)
 {
     autojson json_t *names = json_array();
     size_t cursor = 0;
     for (const char *name; (name = arguments_next(args, flag, &cursor));) {
-        if (!text_is_name(name))
-            return command_usage_error(args, "--%s \"%s\" is not a name: " NAME_RULE, flag, name);
+        bool takes_pattern = strcmp(list, "runners") == 0;
+        if (!text_is_name(name) && !(takes_pattern && is_pattern(name)))
+            return command_usage_error(args, "--%s \"%s\" is not a name%s: " NAME_RULE, flag, name,
+                                       takes_pattern ? " or PREFIX*" : "");
         json_array_append_new(names, json_string(name));
     }
     if (json_object_set(grant, list, names) < 0 || (required && json_array_size(names) == 0))
@@ -111,7 +120,7 @@ int remote_hub_enrol(const struct arguments *args)
     const char *url = arguments_get(args, "url"), *file = arguments_get(args, "output");
     autojson json_t *grant = json_object();
     if (check_name(args, args->operands[0]) ||
-        add_to_grant(args, grant, "profile", "profiles", true))
+        remote_add_to_grant(args, grant, "profile", "profiles", true))
         return EXIT_USAGE;
     if (!url || !file)
         return command_usage_error(args, "hub enrol needs --url URL and -o FILE");
@@ -139,7 +148,7 @@ static int check_runners(struct hub_store *store, const json_t *names, struct er
         struct member_state state;
         if (find_member(store, name, true, &state, err) < 0)
             return -EINVAL;
-        if (!state.exists)
+        if (!state.exists && !is_pattern(name))
             return error_set(err, ENOENT, "there is no runner %s; sbxfs hub enrol adds one", name);
     }
     return 0;
@@ -172,9 +181,9 @@ int remote_hub_client(const struct arguments *args)
 {
     autojson json_t *grant = json_object();
     if (check_name(args, args->operands[0]) ||
-        add_to_grant(args, grant, "runner", "runners", true) ||
-        add_to_grant(args, grant, "profile", "profiles", true) ||
-        add_to_grant(args, grant, "credential", "credentials", false))
+        remote_add_to_grant(args, grant, "runner", "runners", true) ||
+        remote_add_to_grant(args, grant, "profile", "profiles", true) ||
+        remote_add_to_grant(args, grant, "credential", "credentials", false))
         return EXIT_USAGE;
     if (arguments_get(args, "apply"))
         json_object_set_new(grant, "features", json_pack("[s]", FEATURE_APPLY));
@@ -189,4 +198,13 @@ int remote_hub_revoke(const struct arguments *args)
     struct error err;
     autostore struct hub_store *store = open_store(&err);
     return store && hub_store_revoke(store, args->operands[0], &err) >= 0 ? 0 : command_fail(&err);
+}
+
+int remote_hub_remove(const struct arguments *args)
+{
+    struct error err;
+    autostore struct hub_store *store = open_store(&err);
+    if (!store || hub_store_remove_runner(store, args->operands[0], &err) < 0)
+        return command_fail(&err);
+    return 0;
 }

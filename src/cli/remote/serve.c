@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/number.h"
 #include "base/socket.h"
 #include "cli/remote/remote.h"
 #include "http/listen.h"
@@ -56,6 +57,38 @@ static int read_options(const struct arguments *args, struct hub_options *option
     return 0;
 }
 
+/* `grant` comes to own the profiles. */
+static int read_join_options(const struct arguments *args, json_t *grant, struct hub_join *join)
+{
+    const char *limit = arguments_get(args, "join-limit");
+    const char *prefix = arguments_get(args, "join-prefix");
+    bool wanted = arguments_get(args, "join-token-file");
+    if (!wanted && (limit || prefix || arguments_get(args, "join-profile")))
+        return command_usage_error(args, "the options --join-* need --join-token-file FILE");
+    if (remote_add_to_grant(args, grant, "join-profile", "profiles", wanted) != 0)
+        return EXIT_USAGE;
+    if (prefix && *prefix && !text_is_name(prefix))
+        return command_usage_error(args, "--join-prefix must be the start of a name: " NAME_RULE);
+    int count = limit ? number_parse_int(limit) : HUB_JOINED;
+    if (count < 0)
+        return command_usage_error(args, "--join-limit must be a whole number");
+    *join = (struct hub_join){.profiles = json_object_get(grant, "profiles"),
+                              .prefix = prefix ?: "",
+                              .limit = (unsigned)count};
+    return 0;
+}
+
+/* Without the flag, `digest` stays empty. */
+static int read_token(const struct arguments *args, const char *flag, struct sha256_digest *digest,
+                      struct error *err)
+{
+    const char *file = arguments_get(args, flag);
+    if (!file)
+        return 0;
+    autofree char *token = token_read_file(file, err);
+    return token ? sha256_of(token, strlen(token), digest, err) : -EINVAL;
+}
+
 static int lock_folder(const char *dir, struct error *err)
 {
     int result = file_make_dirs(dir, 0700);
@@ -104,9 +137,13 @@ static int serve(const char *address, const struct hub_options *options, struct 
 int remote_hub_serve(const struct arguments *args)
 {
     struct hub_options options;
-    if (read_options(args, &options) != 0)
+    autojson json_t *join_grant = json_object();
+    if (read_options(args, &options) != 0 ||
+        read_join_options(args, join_grant, &options.join) != 0)
         return EXIT_USAGE;
     struct error err;
+    if (read_token(args, "join-token-file", &options.join.token, &err) < 0)
+        return command_fail(&err);
     const char *certificate = arguments_get(args, "cert");
     if (certificate && !(options.tls = listen_tls(certificate, arguments_get(args, "key"), &err)))
         return command_fail(&err);

@@ -6,6 +6,7 @@ import re
 import select
 import socket
 import subprocess
+from pathlib import Path
 
 import jsonschema
 import openapi
@@ -58,11 +59,14 @@ def test_the_openapi_file_has_exactly_the_routes_and_operations_of_the_hub():
 
 
 def test_each_route_refuses_a_wrong_token_or_an_oversized_body_before_the_body_comes():
-    hub, runner, app = start()
+    tokens = {"join": "j" * 32}
+    Path("join").write_text(tokens["join"])
+    hub = Hub("--join-token-file", "join", "--join-profile", "agent")
+    tokens |= {"runner": SimulatedRunner(hub).token, "client": Client(hub).token}
     fence = {"X-Runner-Protocol": "1", "X-Runner-Instance": "first", "X-Runner-Epoch": "1"}
     for (method, path), entry in openapi.OPERATIONS.items():
         limit = entry.get("x-body-limit", 0)
-        token = runner.token if entry["security"] == [{"runner": []}] else app.token
+        token = next((tokens[name] for way in entry["security"] for name in way), None)
         path = path.replace("{id}", "r1")
         answer = hub.call(path, b"", token, fence | {"Content-Length": limit + 1}, method)
         assert answer.refusal == (413, "limit_exceeded") and str(limit).encode() in answer.body
