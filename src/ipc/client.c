@@ -17,6 +17,7 @@ enum {
 struct client {
     struct workspace workspace;
     int fd;
+    bool never_starts;
     struct buffer input;
     size_t taken;    /* bytes of `input` that were parsed */
     size_t searched; /* bytes after those that hold no newline */
@@ -187,8 +188,8 @@ json_t *client_call_afresh_with(struct client *client, json_t *request,
     autojson json_t *owned = request;
     for (int attempt = 1;; attempt++) {
         json_t *result = client_call_with(client, json_incref(request), options, err);
-        bool ending = !result && (err->number == ECONNRESET || err->number == ESHUTDOWN);
-        if (!ending || attempt == ATTEMPTS || connect_to(client, true, err) < 0)
+        bool ending = !result && (err->number == ECONNRESET || (err->number == ESHUTDOWN && !client->never_starts));
+        if (!ending || attempt == ATTEMPTS || connect_to(client, !client->never_starts, err) < 0)
             return result;
     }
 }
@@ -235,6 +236,11 @@ struct client *client_open_policy(const char *policy, struct error *err)
     autoworkspace struct workspace workspace = {0};
     return workspace_locate(&workspace, policy, NULL, err) < 0 ? NULL
                                                                : client_open(&workspace, err);
+}
+
+void client_never_start(struct client *client)
+{
+    client->never_starts = true;
 }
 
 void client_close(struct client *client)

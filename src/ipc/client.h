@@ -22,6 +22,8 @@ struct client *client_open_running(const struct workspace *workspace, struct err
 struct client *client_open_policy(const char *policy, struct error *err);
 /* After a call has failed with ECONNRESET: connects to the next sidecar, if there is one. */
 must_check int client_reconnect(struct client *client, struct error *err);
+/* From now on, a call that finds the workspace stopped or stopping does not start it again. */
+void client_never_start(struct client *client);
 void client_close(struct client *client); /* accepts NULL */
 
 static inline void client_closep(struct client **client)

@@ -30,6 +30,16 @@ struct pin_report {
  */
 #define DRAFT_SAVE_COMMAND "save"
 
+/*
+ * `sbxfs-review request WORKSPACE-WORDS` carries out a request about a draft. It reads an object on
+ * stdin, with the "request" itself, "seconds" if its time is limited, and the fields of struct
+ * requester. It prints an object with "result", or with "code", "message", "details" and
+ * "had_effect". There, "log" has what a confined requester must not be told.
+ */
+#define DRAFT_REQUEST_COMMAND "request"
+/* It ends such a process, unless that has begun to change something. */
+#define DRAFT_GIVE_UP_SIGNAL SIGUSR1
+
 enum pin_mode {
     /* Layers that have pinned themselves take in the host's edits, unless its HEAD has moved. */
     PIN_FOLLOW,

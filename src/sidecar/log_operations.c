@@ -7,6 +7,7 @@
 #include "sidecar/daemon_events.h"
 #include "sidecar/session/session.h"
 #include "sidecar/worker.h"
+#include "sidecar/draft/tasks.h"
 
 enum {
     PAGE = 1000,
@@ -186,8 +187,10 @@ static int handle_clear(struct request *request, struct error *err)
 /* For what the owner's commands do without the sidecar. Each of `paths` gets its own record. */
 static int handle_note(struct request *request, struct error *err)
 {
-    struct session *session = session_for(request->caller, request_string(request, "session"), err);
-    if (!session)
+    const char *name = request_string(request, "session");
+    struct session *session = session_by_name(name);
+    /* A close waits for an apply that is under way, whose end belongs in the log. */
+    if (!draft_task_uses(session) && !(session = session_for(request->caller, name, err)))
         return -EINVAL;
     struct audit_record record = {.kind = LOG_NOTE,
                                   .action = request_string(request, "action"),

@@ -16,6 +16,8 @@
 #include "draft/review/git_config.h"
 #include "draft/review/show/entry.h"
 #include "draft/review/undo/keep.h"
+#include "cli/draft/actions.h"
+#include "draft/review/requester.h"
 
 struct new_branches {
     const char *name, *from;
@@ -38,10 +40,11 @@ static void plan_free(struct new_branches *plan)
 
 static void warn_of_reverts(const struct branch *branch)
 {
-    report("warning: the draft of session %s is not pinned, and HEAD in %s has moved since the "
+    autofree char *top = requester_path(branch->repository->top);
+    requester_note("warning: the draft of session %s is not pinned, and HEAD in %s has moved since the "
            "draft began; its commits may revert the host's, so before you merge the branch, "
            "read: git log -p HEAD..%s",
-           branch->gitdir->review->session, branch->repository->top, branch->name);
+           branch->gitdir->review->session, top ?: "", branch->name);
 }
 
 static int consider(struct new_branches *plan, struct repository *repository, struct error *err)
@@ -69,15 +72,30 @@ static int consider(struct new_branches *plan, struct repository *repository, st
                : 0;
 }
 
+/* A confined requester learns nothing of what is hidden, or lies behind a symlink of the host. */
+static bool may_name(struct review *review, const char *in_workspace, const char *dir)
+{
+    if (!requester.is_confined)
+        return true;
+    autofree char *real = realpath(dir, NULL);
+    struct judge *judge = review->find_judge(review, &(struct error){0});
+    return real && strcmp(real, dir) == 0 && judge &&
+           judge_path(judge, in_workspace, JUDGE_DIR).level >= VERDICT_PASSAGE;
+}
+
 static int consider_named(struct new_branches *plan, struct review *review, const char *path,
                           struct error *err)
 {
-    autofree char *normal = path_normalize(path);
-    autofree char *dir = *path == '/' && normal ? gitdir_from_workspace(review, normal) : NULL;
-    dir = dir ? dir : review_locate(review, path);
+    autofree char *in_workspace = review_workspace_path(review, path, err);
+    if (!in_workspace)
+        return -EINVAL;
+    autofree char *dir = *in_workspace ? gitdir_from_workspace(review, in_workspace) : NULL;
+    if (!dir && review_may_locate(path))
+        dir = review_locate(review, path);
     struct repository *repository = NULL;
-    if (!dir || repository_find(review, dir, &repository) < 0 || !repository)
-        return error_set(err, ENOENT, "%s is not in a git repository", path);
+    if (!dir || !may_name(review, in_workspace, dir) ||
+        repository_find(review, dir, &repository) < 0 || !repository)
+        return requester_refuse(err, ENOENT, "invalid_request", "%s is not in a git repository", path);
     return consider(plan, repository, err);
 }
 
@@ -148,14 +166,14 @@ static void report_rest(const struct new_branches *plan, const struct review *re
     EACH_OVERLAY (overlay, review) {
         size_t before = uncommitted;
         EACH_CHANGE (change, overlay)
-            uncommitted += change->fate == FATE_CHOSEN && change_is_real(change) != 0;
+            uncommitted += (change->fate == FATE_CHOSEN || (change->fate == FATE_UNCHOSEN && change->is_withheld)) && change_is_real(change) != 0;
         bool untaken = untaken_in(&plan->gitdirs, overlay);
         any_untaken |= untaken;
         if (uncommitted == before && !untaken)
             unlinkat(overlay->roots.folders.top, FORMAT_CHANGED, 0);
     }
     if (uncommitted)
-        report("left out: %zu uncommitted change%s", uncommitted, plural(uncommitted));
+        requester_note("left out: %zu uncommitted change%s", uncommitted, plural(uncommitted));
     if (any_untaken)
         untaken_report_all(&plan->gitdirs,
                            "left out: the commits of other refs; to take them, run");
@@ -188,12 +206,13 @@ static void keep_for_undo(const struct new_branches *plan, const struct review *
 
 static void announce(const struct new_branches *plan, const struct branch *branch)
 {
+    autofree char *path = requester_path(branch->repository->top);
     autofree char *top = text_escape(branch->repository->top);
     autofree char *name = text_escape(branch->name);
     if (plan->made)
         json_array_append_new(plan->made,
                               json_pack("{so so ss sI so*}", "repository",
-                                        json_text(branch->repository->top), "branch",
+                                        json_text(path), "branch",
                                         json_text(branch->name), "commit", branch->tip.hex,
                                         "commits", (json_int_t)branch->commits, "host_moved",
                                         branch->host_moved ? json_true() : NULL));
@@ -202,7 +221,7 @@ static void announce(const struct new_branches *plan, const struct branch *branc
                name ?: "", branch->commits, plural(branch->commits), top ?: "");
     fflush(stdout);
     if (branch->lfs_missing)
-        report("its commits point to %zu LFS object%s that neither the draft nor the host has; try "
+        requester_note("its commits point to %zu LFS object%s that neither the draft nor the host has; try "
                "git lfs fetch",
                branch->lfs_missing, plural(branch->lfs_missing));
 }
@@ -211,23 +230,21 @@ static int refuse(const struct new_branches *plan, const struct review *review, 
 {
     const char *session = review->session;
     if (untaken_report_all(&plan->gitdirs, "to take the draft's commits, run"))
-        return error_set(err, ENOENT, "no branch was made: the draft has no new commits at %s",
+        return requester_refuse(err, ENOENT, "invalid_request", "no branch was made: the draft has no new commits at %s",
                          plan->from);
-    return error_set(
-        err, ENOENT,
+    return requester_refuse(
+        err, ENOENT, "invalid_request",
         "the draft of session %s has no new commits at %s in a repository of the host; "
         "commit in the session, or take its files with: sbxfs apply %s",
         session, plan->from, session);
 }
 
-static int bring_in(struct draft_session *session, const struct arguments *args, struct error *err)
+static int bring_in(struct draft_session *session, const struct apply_options *options, json_t **object, struct error *err)
 {
     AUTO(plan_free)
-    struct new_branches plan = {arguments_get(args, "branch"),
-                                arguments_get(args, "from") ?: "HEAD",
-                                {.lock = -1},
-                                .is_dry_run = arguments_get(args, "dry-run")};
-    if (arguments_get(args, "json") && !(plan.made = json_array()))
+    struct new_branches plan = {options->branch, options->from ?: "HEAD", {.lock = -1},
+                                .is_dry_run = options->is_dry_run};
+    if (object && !(plan.made = json_array()))
         return error_system(err, ENOMEM, "cannot make the branch %s", plan.name);
     int result = find_branches(&plan, session, err);
     EACH_BRANCH (branch, &plan)
@@ -245,10 +262,10 @@ static int bring_in(struct draft_session *session, const struct arguments *args,
     }
     if (!made && record.dir && record_drop(record.dir) < 0)
         report("cannot remove the undo record %s", record.dir);
-    if (made && plan.made) {
-        autojson json_t *top = json_pack("{ss sb sO}", "session", session->review.session,
+    if (made && object) {
+        json_decref(*object);
+        *object = json_pack("{ss sb sO}", "session", session->review.session,
                                          "dry_run", plan.is_dry_run, "branches", plan.made);
-        output_print_json(stdout, top);
     }
     if (result < 0 || !made)
         return result ?: refuse(&plan, &session->review, err);
@@ -257,17 +274,12 @@ static int bring_in(struct draft_session *session, const struct arguments *args,
     return 0;
 }
 
-int branch_main(const struct arguments *args)
+int apply_commits(struct draft_session *session, const struct apply_options *options,
+                  json_t **object, struct error *err)
 {
-    DRAFT_SESSION(session);
-    struct error err;
-    if (draft_session_open(&session, arguments_get(args, "policy"), args->operands,
-                           !arguments_get(args, "dry-run"), &err) < 0)
-        return command_fail(&err);
-    int result = bring_in(&session, args, &err);
-    if (result == -EACCES && owner_override_modes())
-        result = bring_in(&session, args, &err);
-    return result < 0 ? command_fail(&err) : 0;
+    int result = bring_in(session, options, object, err);
+    return result == -EACCES && owner_override_modes() ? bring_in(session, options, object, err)
+                                                       : result;
 }
 
 int untaken_main(const struct arguments *args)

@@ -6,6 +6,7 @@
 #include "ipc/review_program.h"
 
 #define PATHS "A PATH is a file or directory, by its path on the host or in the workspace."
+#define FLAG_DIGEST {"digest", 0, "DIGEST", "refuse unless the draft is as this diff --json showed it"}
 
 int start_review(const struct arguments *args)
 {
@@ -74,6 +75,7 @@ const struct command apply_command = {
             {"markers", 0, NULL, "write conflict markers where both changed the same lines"},
             {"branch", 0, "NAME", "instead, bring the draft's commits in as this new branch"},
             {"from", 0, "REF", "with --branch, take this branch, tag or stash instead of HEAD"},
+            FLAG_DIGEST,
             FLAG_JSON,
             {0},
         },
@@ -87,7 +89,7 @@ const struct command discard_command = {
     .operands = "SESSION [PATH]...",
     .summary = "drop a draft's changes",
     .details = "Without a PATH it drops all of them, commits and ignored files too.\n" PATHS,
-    .flags = (const struct flag[]){FLAG_POLICY, FLAG_JSON, {0}},
+    .flags = (const struct flag[]){FLAG_POLICY, FLAG_DIGEST, FLAG_JSON, {0}},
     .min_operands = 1,
     .max_operands = -1,
     .main = start_review,

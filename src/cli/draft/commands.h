@@ -18,7 +18,6 @@ int diff_main(const struct arguments *args);
 int review_main(const struct arguments *args);
 int apply_main(const struct arguments *args);
 int discard_main(const struct arguments *args);
-int branch_main(const struct arguments *args);
 int open_main(const struct arguments *args);
 int gc_main(const struct arguments *args);
 int undo_main(const struct arguments *args);
@@ -26,3 +25,5 @@ int update_main(const struct arguments *args);
 int untaken_main(const struct arguments *args);
 /* `operands` end with NULL; see DRAFT_PIN_COMMAND. */
 int pin_main(char **operands);
+/* See DRAFT_REQUEST_COMMAND. */
+int request_main(char **workspace_words);

@@ -8,14 +8,25 @@
 #include "draft/owner.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/show/entry.h"
+#include "cli/draft/actions.h"
+#include "draft/review/requester.h"
+#include "base/base64.h"
+#include "base/path.h"
+#include "ipc/review_program.h"
+#include "store/reserve.h"
+
+enum {
+    READINGS_MAX = 3, /* of a draft whose files change meanwhile */
+    PATCH_MIB = 16,
+};
 
 typedef int printer_fn(const struct output *out, const struct overlay *overlay, struct error *err);
 
-static struct output open_output(bool for_programs)
+static struct output open_output(void)
 {
     struct output out = {stdout, isatty(STDOUT_FILENO)};
     const char *term = getenv("TERM"), *pager = getenv("PAGER"), *plain = getenv("NO_COLOR");
-    if (!out.terminal || for_programs || !term || strcmp(term, "dumb") == 0)
+    if (!out.terminal || !term || strcmp(term, "dumb") == 0)
         return out;
     out.colour = !plain || !*plain;
     if (pager && !*pager)
@@ -51,7 +62,8 @@ static int print_each(const struct output *out, const struct review *review, pri
     int result = 0;
     EACH_OVERLAY (overlay, review) {
         autobuffer struct buffer heading = {0};
-        output_quote(&heading, "", overlay->manifest.host_dir, false);
+        const struct manifest *manifest = &overlay->manifest;
+        output_quote(&heading, "", requester.is_confined ? manifest->mount_path : manifest->host_dir, false);
         if (result == 0 && sources > 1 && shows_any(overlay) && !heading.failed) {
             output_print(out, STYLE_WARNING, "# in %s", heading.data);
             fputc('\n', out->file);
@@ -102,30 +114,150 @@ static int view(struct draft_session *session, const char *checkpoint, struct ch
     return result;
 }
 
-static int open_drafts(const struct arguments *args, struct draft_session *session,
+static int open_drafts(const char *policy, char *const *operands,
+                       const struct diff_options *options, struct draft_session *session,
                        struct comparison *comparison, struct error *err)
 {
-    const char *checkpoint = checkpoint_split(args->operands[0]);
-    const char *against = arguments_get(args, "against");
-    int result =
-        draft_session_open(session, arguments_get(args, "policy"), args->operands, false, err)
-            ?: view(session, checkpoint, &comparison->views[0], err);
-    if (result < 0 || !against)
+    int result = draft_session_open(session, policy, operands, false, err)
+                     ?: view(session, options->checkpoint, &comparison->views[0], err);
+    if (result < 0 || !options->against)
         return result;
-    if (!(comparison->against = strdup(against)))
+    if (!(comparison->against = strdup(options->against)))
         return error_set(err, ENOMEM, "out of memory");
-    checkpoint = checkpoint_split(comparison->against);
+    const char *checkpoint = checkpoint_split(comparison->against);
     return draft_session_open_beside(&comparison->older, session, comparison->against, err)
                ?: view(&comparison->older, checkpoint, &comparison->views[1], err);
 }
 
-static int read_drafts(struct draft_session *session, struct comparison *comparison,
-                       struct error *err)
+static int read_once(struct draft_session *session, struct comparison *comparison,
+                     struct error *err)
 {
     session->review.is_only_shown = comparison->older.review.is_only_shown = true;
     return comparison->against
                ? review_against(&session->review, &comparison->older.review, session->paths, err)
                : draft_session_read(session, false, err);
+}
+
+static int read_drafts(struct draft_session *session, struct comparison *comparison,
+                       struct error *err)
+{
+    int result = read_once(session, comparison, err);
+    if ((result ?: check_readable(&session->review, NULL)) == -EACCES && owner_override_modes())
+        result = read_once(session, comparison, err);
+    return result;
+}
+
+static int add_patch(const struct review *review, json_t *object, struct error *err)
+{
+    /* One byte shows that the limit was passed, and the stream ends with a NUL. */
+    size_t limit = (size_t)PATCH_MIB << 20;
+    autofree char *patch = malloc(limit + 2);
+    FILE *file = patch ? fmemopen(patch, limit + 2, "w") : NULL;
+    if (!file)
+        return error_system(err, ENOMEM, "cannot make the patch");
+    int result = print_each(&(struct output){file}, review, patch_print, err);
+    size_t length = fflush(file) != 0 || ferror(file) ? SIZE_MAX : (size_t)ftell(file);
+    fclose(file);
+    if (result < 0)
+        return result;
+    if (length > limit)
+        return error_code(err, "limit_exceeded",
+                          "the patch has more than %d MiB; narrow \"paths\", or leave \"patch\" out",
+                          PATCH_MIB);
+    autobuffer struct buffer encoded = {0};
+    bool is_text = text_is_utf8(patch, length) && !memchr(patch, '\0', length);
+    if (!is_text)
+        base64_encode(&encoded, patch, length);
+    json_t *value = is_text ? json_stringn_nocheck(patch, length) : json_string(encoded.data);
+    return json_object_set_new(object, is_text ? "patch" : "patch_base64", value) < 0 || encoded.failed
+               ? error_system(err, ENOMEM, "cannot make the patch")
+               : 0;
+}
+
+static int describe(struct draft_session *session, struct comparison *comparison, bool with_patch,
+                    json_t **object, struct error *err)
+{
+    const struct review *review = &session->review;
+    int result = read_drafts(session, comparison, err);
+    if (result < 0)
+        return result;
+    autojson json_t *top = json_pack("{ss s[] ss?}", "session", review->session, "items", "digest",
+                                     session->digest ? session->digest->hex : NULL);
+    if (!top)
+        return error_system(err, ENOMEM, "cannot list the changes");
+    result = summary_list_json(review, json_object_get(top, "items"), err);
+    if (result == 0 && with_patch)
+        result = add_patch(review, top, err);
+    if (result == 0)
+        *object = json_incref(top);
+    return result;
+}
+
+static int describe_with_digest(struct draft_session *session, struct comparison *comparison,
+                                bool with_patch, json_t **object, struct error *err)
+{
+    struct sha256_digest digest;
+    session->digest = comparison->against ? NULL : &digest;
+    int result = -ESTALE;
+    for (int i = 0; i < READINGS_MAX && result == -ESTALE; i++)
+        result = describe(session, comparison, with_patch, object, err);
+    session->digest = NULL;
+    if (result != -ESTALE)
+        return result;
+    result = requester_refuse(err, EBUSY, "draft_busy",
+                              "session %s keeps changing its draft, so that has no digest",
+                              session->review.session);
+    if (requester_is_request())
+        return result;
+    report("%s", err->message);
+    return describe(session, comparison, with_patch, object, err);
+}
+
+static int show(struct draft_session *session, struct comparison *comparison, printer_fn *print,
+                struct error *err)
+{
+    int result = read_drafts(session, comparison, err);
+    /* A reader may take any time, and must not hold up an apply. */
+    close_fd(&session->lock);
+    if (result < 0)
+        return result;
+    struct output out = open_output();
+    result = print_each(&out, &session->review, print, err);
+    fflush(out.file);
+    if (out.file != stdout && pclose(out.file) == 127 << 8 && result == 0)
+        result = error_set(err, ENOENT, "cannot start the pager; check $PAGER");
+    return result;
+}
+
+int diff_action(const char *policy, char *const *operands, const struct diff_options *options,
+                json_t **object, struct error *err)
+{
+    DRAFT_SESSION(session);
+    AUTO(comparison_close) struct comparison comparison = {.older.lock = -1};
+    int result = open_drafts(policy, operands, options, &session, &comparison, err);
+    if (result < 0)
+        return result;
+    printer_fn *print = options->with_patch  ? patch_print
+                        : options->with_stat ? summary_print_stat
+                                             : summary_print_names;
+    result = object ? describe_with_digest(&session, &comparison, options->with_patch, object, err)
+                    : show(&session, &comparison, print, err);
+    close_fd(&session.lock);
+    if (result < 0)
+        return result;
+    if (options->with_patch)
+        patch_report_omissions(&session.review);
+    draft_session_report_left_out(&session);
+    draft_session_report_conflicts(&session);
+    return 0;
+}
+
+void diff_make_room(const struct workspace *workspace)
+{
+    autoloan struct reserve_loan loan = reserve_borrow(workspace->root);
+    autofree char *path = path_join(workspace->dir, DRAFT_LOCK);
+    if (path)
+        mknod(path, S_IFREG | 0600, 0);
 }
 
 int diff_main(const struct arguments *args)
@@ -134,31 +266,12 @@ int diff_main(const struct arguments *args)
     bool json = arguments_get(args, "json");
     if (stat + names + json > 1)
         return command_usage_error(args, "give only one of --stat, --name-status and --json");
-    DRAFT_SESSION(session);
+    const struct diff_options options = {checkpoint_split(args->operands[0]),
+                                         arguments_get(args, "against"), !stat && !names && !json,
+                                         stat};
+    autojson json_t *object = NULL;
     struct error err;
-    AUTO(comparison_close) struct comparison comparison = {.older.lock = -1};
-    if (open_drafts(args, &session, &comparison, &err) < 0)
-        return command_fail(&err);
-    const struct review *review = &session.review;
-    int result = read_drafts(&session, &comparison, &err);
-    if ((result ?: check_readable(review, NULL)) == -EACCES && owner_override_modes())
-        result = read_drafts(&session, &comparison, &err);
-    /* A reader may take any time, and must not hold up an apply. */
-    close_fd(&session.lock);
-    if (result < 0)
-        return command_fail(&err);
-
-    printer_fn *print = stat ? summary_print_stat : names ? summary_print_names : patch_print;
-    struct output out = open_output(json);
-    result = json ? summary_print_json(&out, review, &err) : print_each(&out, review, print, &err);
-    fflush(out.file);
-    if (out.file != stdout && pclose(out.file) == 127 << 8 && result == 0)
-        result = error_set(&err, ENOENT, "cannot start the pager; check $PAGER");
-    if (result < 0)
-        return command_fail(&err);
-    if (print == patch_print && !json)
-        patch_report_omissions(review);
-    draft_session_report_left_out(&session);
-    draft_session_report_conflicts(&session);
-    return 0;
+    int result = diff_action(arguments_get(args, "policy"), args->operands, &options,
+                             json ? &object : NULL, &err);
+    return action_finish(result, object, &err);
 }

@@ -1,6 +1,5 @@
 /* sbxfs-review: `sbxfs diff`, `apply` and `discard`, and `recover WORKSPACE` for any command. */
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/path.h"
 #include "cli/box/progress.h"
@@ -12,6 +11,7 @@
 #include "draft/review/progress.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
+#include "cli/draft/actions.h"
 
 static int recover(const char *workspace)
 {
@@ -56,19 +56,11 @@ static int shrink_with_room(const struct arguments *args)
     return args->command == &rewind_command ? rewind_main(args) : checkpoint_remove_main(args);
 }
 
-/* `diff` needs room only for the lock's file. It must not hold a loan while its pager is open. */
-static int make_lock_file(const struct arguments *args)
-{
-    autoloan struct reserve_loan loan = borrow_room();
-    autoworkspace struct workspace workspace = {0};
-    int result = workspace_locate(&workspace, arguments_get(args, "policy"), NULL, NULL);
-    autofree char *path = result == 0 ? path_join(workspace.dir, DRAFT_LOCK) : NULL;
-    return path && mknod(path, S_IFREG | 0600, 0) == 0 ? 0 : -1;
-}
-
 static int diff_with_room(const struct arguments *args)
 {
-    make_lock_file(args);
+    autoworkspace struct workspace workspace = {0};
+    if (workspace_locate(&workspace, arguments_get(args, "policy"), NULL, NULL) == 0)
+        diff_make_room(&workspace);
     return args->command == &review_command ? review_main(args) : diff_main(args);
 }
 
@@ -98,6 +90,8 @@ static int dispatch(int argc, char **argv)
         return pin_main(argv + 2);
     if (argc == 4 && strcmp(argv[1], DRAFT_SAVE_COMMAND) == 0)
         return save_main(argv[2], argv[3]);
+    if (argc == 2 + WORKSPACE_WORDS && strcmp(argv[1], DRAFT_REQUEST_COMMAND) == 0)
+        return request_main(argv + 2);
     for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
         if (command_match(table[i].command, argc, argv))
             return command_run(table[i].command, table[i].main, argc, argv, 2);

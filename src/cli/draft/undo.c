@@ -3,6 +3,8 @@
 
 #include "cli/draft/commands.h"
 #include "draft/review/show/entry.h"
+#include "cli/draft/actions.h"
+#include "draft/review/requester.h"
 
 enum {
     REFUSALS_SHOWN_MAX = 100
@@ -21,20 +23,21 @@ static void report_refusals(const json_t *refusals)
         report("and %zu more, which --json lists", count - REFUSALS_SHOWN_MAX);
 }
 
-static void print_json(const struct undo *undo, bool is_undone)
+static json_t *describe(const struct undo *undo, bool is_undone)
 {
     const struct record *record = &undo->record;
     json_t *branches = json_array();
-    EACH_ELEMENT (const struct made_branch, made, &record->branches)
+    EACH_ELEMENT (const struct made_branch, made, &record->branches) {
+        autofree char *path = requester_path(made->repository);
         json_array_append_new(
-            branches, json_pack("{so so so}", "repository", json_text(made->repository), "branch",
+            branches, json_pack("{so so so}", "repository", json_text(path), "branch",
                                 json_text(made->name), "commit", json_text(made->commit)));
-    autojson json_t *top = json_pack(
+    }
+    return json_pack(
         "{so ss? sb so? so so}", "session", json_text(undo->operands[0] ?: record->session),
         "command", record->session ? record_command(record) : NULL, "undone", is_undone, "changes",
         record->changes ? json_integer((json_int_t)record->changes) : NULL, "branches", branches,
         "conflicts", undo->refusals ? json_incref(undo->refusals) : json_array());
-    output_print_json(stdout, top);
 }
 
 static void print_undone(const struct undo *undo)
@@ -60,26 +63,35 @@ static void print_forgotten(const struct record *record)
         puts("dropped the damaged undo record");
 }
 
-int undo_main(const struct arguments *args)
+int undo_action(const char *policy, const char *into, bool forgets, json_t **object,
+                struct error *err)
 {
-    const char *policy = arguments_get(args, "policy"), *into = arguments_get(args, "into");
-    bool forgets = arguments_get(args, "forget"), json = arguments_get(args, "json");
-    if (forgets && into)
-        return command_usage_error(args, "give only one of --forget and --into");
     UNDO(undo);
-    struct error err;
-    int result = forgets ? undo_forget(&undo, policy, &err) : undo_last(&undo, policy, into, &err);
-    if (result == -ECANCELED)
+    int result = forgets ? undo_forget(&undo, policy, err) : undo_last(&undo, policy, into, err);
+    if (result == -ECANCELED && !requester_is_request())
         report_refusals(undo.refusals);
-    if (json && (result == 0 || result == -ECANCELED))
-        print_json(&undo, result == 0 && !forgets);
+    if (object && (result == 0 || result == -ECANCELED))
+        *object = describe(&undo, result == 0 && !forgets);
     else if (result == 0 && forgets)
         print_forgotten(&undo.record);
     else if (result == 0)
         print_undone(&undo);
     if (result == 0 && undo.needs_update)
-        report("the draft's snapshot may still have what was applied; to renew it, run: sbxfs "
-               "update %s",
-               undo.operands[0]);
-    return result < 0 ? command_fail(&err) : 0;
+        requester_note("the draft's snapshot may still have what was applied; to renew it, run: "
+                       "sbxfs update %s",
+                       undo.operands[0]);
+    return result;
+}
+
+int undo_main(const struct arguments *args)
+{
+    const char *into = arguments_get(args, "into");
+    bool forgets = arguments_get(args, "forget");
+    if (forgets && into)
+        return command_usage_error(args, "give only one of --forget and --into");
+    autojson json_t *object = NULL;
+    struct error err;
+    int result = undo_action(arguments_get(args, "policy"), into, forgets,
+                             arguments_get(args, "json") ? &object : NULL, &err);
+    return action_finish(result, object, &err);
 }

@@ -9,6 +9,9 @@
 #include "draft/review/show/entry.h"
 #include "git/replay/record.h"
 #include "sandbox/tool.h"
+#include "cli/draft/actions.h"
+#include "draft/review/requester.h"
+#include "draft/review/digest.h"
 
 enum {
     COPIES_PER_LINE = 256
@@ -37,17 +40,16 @@ static void show_copies(size_t done, size_t total)
     shown = done;
 }
 
-static void print_json(const char *session, const struct update_report *report, bool has_failed)
+static json_t *describe(const char *session, const struct update_report *report, bool has_failed)
 {
     bool is_done = !has_failed && report->outcome == UPDATE_DONE;
-    autojson json_t *top = json_pack("{ss sb sb sI sI sI so? sO}", "session", session, "pinned",
+    return json_pack("{ss sb sb sI sI sI so? sO}", "session", session, "pinned",
                                      report->outcome != UPDATE_NOT_PINNED, "updated", is_done,
                                      "merged", (json_int_t)(is_done ? report->merged : 0),
                                      "replayed", (json_int_t)(is_done ? report->replayed : 0),
                                      "dropped", (json_int_t)(is_done ? report->dropped : 0),
                                      "previous", is_done ? json_integer(report->checkpoint) : NULL,
                                      "conflicts", report->conflicts);
-    output_print_json(stdout, top);
 }
 
 static void print_outcome(const char *session, const struct update_report *report)
@@ -75,25 +77,33 @@ static void print_outcome(const char *session, const struct update_report *repor
            report->checkpoint);
 }
 
-int update_main(const struct arguments *args)
+int update_action(const char *policy, char *const *operands, const char *digest, json_t **object, struct error *err)
 {
     autojson json_t *conflicts = json_array();
     struct update_report outcome = {.conflicts = conflicts};
     const struct update_options options = {run_replay, show_step, show_copies};
     DRAFT_SESSION(session);
-    struct error err;
-    int result =
-        draft_session_open(&session, arguments_get(args, "policy"), args->operands, true, &err)
-            ?: update_draft(&session, &options, &outcome, &err);
+    int result = draft_session_open(&session, policy, operands, true, err)
+                     ?: digest_check(&session, digest, false, err);
+    result = result ?: update_draft(&session, &options, &outcome, err);
     progress_clear();
     for (size_t i = 0; i < json_array_size(conflicts); i++) {
         const json_t *item = json_array_get(conflicts, i);
-        report("conflict: %s: %s", json_get_string(item, "path") ?: "",
+        requester_note("conflict: %s: %s", json_get_string(item, "path") ?: "",
                json_get_string(item, "reason") ?: "");
     }
-    if (arguments_get(args, "json") && (result == 0 || result == -ECANCELED))
-        print_json(session.review.session, &outcome, result < 0);
+    if (object && (result == 0 || result == -ECANCELED))
+        *object = describe(session.review.session, &outcome, result < 0);
     else if (result == 0)
         print_outcome(session.review.session, &outcome);
-    return result < 0 ? command_fail(&err) : 0;
+    return result;
+}
+
+int update_main(const struct arguments *args)
+{
+    autojson json_t *object = NULL;
+    struct error err;
+    int result = update_action(arguments_get(args, "policy"), args->operands, NULL,
+                               arguments_get(args, "json") ? &object : NULL, &err);
+    return action_finish(result, object, &err);
 }

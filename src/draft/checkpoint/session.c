@@ -11,6 +11,7 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "ipc/layout.h"
+#include "draft/review/requester.h"
 
 int checkpoint_pin(const char *workspace, const json_t *stored, struct daemon_client *daemon,
                    struct error *err)
@@ -43,7 +44,7 @@ static json_t *find(const struct history *history, const struct draft_session *s
 {
     json_t *item = history_find(history, text);
     if (!item)
-        error_fill(err, ENOENT, "",
+        requester_refuse(err, ENOENT, "checkpoint_not_found",
                    "session %s has no checkpoint \"%.80s\"; see: sbxfs checkpoints %s",
                    session->review.session, text, session->review.session);
     return item;
@@ -170,9 +171,9 @@ static int call_fork(struct draft_session *session, const char *name, bool is_dr
                      struct error *err)
 {
     autojson json_t *result = client_call(session->client,
-                                          json_pack("{ss ss so sb}", "op", "fork.finish", "session",
-                                                    session->review.session, "to", json_text(name),
-                                                    "dry_run", is_dry_run),
+                                          json_pack("{ss ss sI so sb sb}", "op", "fork.finish", "session",
+ session->review.session, "model", (json_int_t)session->review.id, "to", json_text(name),
+ "dry_run", is_dry_run, "for_client", requester.client != NULL),
                                           err);
     return result ? json_get_bool(result, "has_disk_limit") : error_value(err->number);
 }

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "draft/review/repository.h"
+#include "draft/review/requester.h"
 
 static bool lies_in_a_source(const struct review *review, const char *path)
 {
@@ -21,6 +22,11 @@ static char *resolve_parents(const char *path)
         return steal_pointer(&parent);
     autofree char *real = realpath(parent, NULL) ?: resolve_parents(parent);
     return real ? path_join(real, path_name(path)) : NULL;
+}
+
+bool review_may_locate(const char *path)
+{
+    return requester_is_request() ? *path == '/' && !requester.is_confined : *path != '\0';
 }
 
 char *review_locate(const struct review *review, const char *path)
@@ -141,14 +147,18 @@ static int classify(struct review *review, struct error *err)
 }
 
 /* Chooses `top` and all below it, and says whether that held any change. */
-static bool choose_tree(struct change *top, bool named)
+static bool choose_tree(struct review *review, struct change *top, bool named, bool for_discard)
 {
     bool ignored_too = named && top->ignored, any = false;
     for (struct change *change = top; change; change = change->hh.next) {
         if (*top->path && !path_below(change->path, top->path))
             break;
-        any |= change_is_candidate(change);
         change->asked = true;
+        if (change->is_withheld && !for_discard)
+            continue;
+        any |= change_is_candidate(change) && !change->is_withheld;
+        /* join_renames() takes the new name of a renamed file in any case. */
+        review->takes_ignored |= change->fate == FATE_IGNORED && ignored_too && !change->from;
         if (change->fate == FATE_UNCHOSEN || (change->fate == FATE_IGNORED && ignored_too))
             change->fate = FATE_CHOSEN;
     }
@@ -156,37 +166,69 @@ static bool choose_tree(struct change *top, bool named)
 }
 
 /* 1 if there is a change at or below `path`, which is on the host or else in the workspace. */
-static int choose_below(struct review *review, const char *path, bool on_host)
+static int choose_below(struct review *review, const char *path, bool on_host, bool for_discard)
 {
     bool any = false;
     EACH_OVERLAY (overlay, review) {
         const char *dir = on_host ? overlay->manifest.host_dir : overlay->manifest.mount_path;
         const char *rest = path_below(dir, path) ? "" : path_below(path, dir);
         struct change *top = rest ? overlay_find(overlay, rest) : NULL;
+        if (top && top->is_withheld)
+            continue;
         if (top && top->parent && top->fate == FATE_GIT)
             return -EPERM;
-        any |= top && choose_tree(top, true);
+        any |= top && choose_tree(review, top, true, for_discard);
     }
     return any;
 }
 
-static int choose_path(struct review *review, const char *given, struct error *err)
+char *review_workspace_path(const struct review *review, const char *given, struct error *err)
 {
-    autofree char *in_workspace = path_normalize(given);
-    autofree char *on_host = review_locate(review, given);
-    if (!in_workspace || !on_host)
-        return error_system(err, errno, "cannot resolve %s", given);
-    int result = *given == '/' ? choose_below(review, in_workspace, false) : 0;
-    if (result == 0 && *given)
-        result = choose_below(review, on_host, true);
+    autofree char *normal = path_normalize(given);
+    const struct overlay *found = NULL;
+    EACH_OVERLAY (overlay, review) {
+        const struct change *change = normal && *given != '/' && requester_is_request()
+                                          ? overlay_find(overlay, normal + 1)
+                                          : NULL;
+        if (!change || change->is_withheld)
+            continue;
+        if (found) {
+            requester_refuse(err, EINVAL, "invalid_request",
+                             "both %s and %s have \"%s\"; give its whole path",
+                             found->manifest.mount_path, overlay->manifest.mount_path, given);
+            return NULL;
+        }
+        found = overlay;
+    }
+    char *path = found ? path_join(found->manifest.mount_path, normal + 1)
+                 : *given == '/' ? steal_pointer(&normal)
+                                 : strdup("");
+    if (!path)
+        error_fill_system(err, ENOMEM, "cannot resolve %s", given);
+    return path;
+}
+
+static int choose_path(struct review *review, const char *given, bool for_discard,
+                       struct error *err)
+{
+    autofree char *in_workspace = review_workspace_path(review, given, err);
+    if (!in_workspace)
+        return -EINVAL;
+    int result = *given && *in_workspace ? choose_below(review, in_workspace, false, for_discard) : 0;
+    if (result == 0 && review_may_locate(given)) {
+        autofree char *on_host = review_locate(review, given);
+        if (!on_host)
+            return error_system(err, errno, "cannot resolve %s", given);
+        result = choose_below(review, on_host, true, for_discard);
+    }
     if (result < 0)
-        return error_set(err, result,
+        return requester_refuse(err, result, "invalid_request",
                          "%s belongs to git, and is never shown or applied; to see how to take "
                          "the draft's commits, run: sbxfs diff --stat %s",
                          given, review->session);
     return result || review->is_compared
                ? 0
-               : error_set(err, ENOENT, "the draft of session %s has no change at \"%s\"",
+               : requester_refuse(err, ENOENT, "invalid_request", "the draft of session %s has no change at \"%s\"",
                            review->session, given);
 }
 
@@ -214,7 +256,7 @@ static int restore_parents(struct overlay *overlay, struct error *err)
             side_is_dir(&parent->draft) || !side_exists(&change->base))
             continue;
         if (side_exists(&parent->draft))
-            return error_set(err, ENOTDIR, "%s is no directory in the draft; discard it as well",
+            return requester_refuse(err, ENOTDIR, "invalid_request", "%s is no directory in the draft; discard it as well",
                              parent->path);
         parent->fate = FATE_CHOSEN;
     }
@@ -223,12 +265,12 @@ static int restore_parents(struct overlay *overlay, struct error *err)
 
 int review_choose(struct review *review, char *const *paths, bool for_discard, struct error *err)
 {
-    int result = for_discard ? 0 : classify(review, err);
+    int result = withheld_mark(review, err) ?: for_discard ? 0 : classify(review, err);
     for (char *const *path = paths; *path && result == 0; path++)
-        result = choose_path(review, *path, err);
+        result = choose_path(review, *path, for_discard, err);
     EACH_OVERLAY (overlay, review) {
         if (!*paths)
-            choose_tree(overlay->changes, false);
+            choose_tree(review, overlay->changes, false, for_discard);
         join_renames(overlay);
         if (for_discard)
             result = result ?: restore_parents(overlay, err);

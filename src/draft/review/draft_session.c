@@ -10,6 +10,8 @@
 #include "draft/review/undo/keep.h"
 #include "draft/update/update.h"
 #include "ipc/session_judge.h"
+#include "draft/review/requester.h"
+#include "draft/review/digest.h"
 
 enum {
     EXAMPLES_MAX = 3,
@@ -40,8 +42,10 @@ static int find_session(struct draft_session *session, const char *name, struct 
         return -err->number;
     const json_t *item = session->stored =
         json_incref(json_array_get(json_object_get(result, "items"), 0));
+    if (requester.session && requester.session != (uint64_t)json_get_integer(item, "id"))
+        return error_code(err, "session_not_found", "session %s was closed", name);
     if (!json_get_bool(item, "draft"))
-        return error_set(err, EINVAL,
+        return requester_refuse(err, EINVAL, "invalid_request",
                          "session %s has no draft: its changes go straight to the source; start "
                          "one with sbxfs run --draft",
                          name);
@@ -189,7 +193,7 @@ static int freeze(struct draft_session *session, struct error *err)
     if (result < 0)
         daemon_disconnect(steal_pointer(&session->daemon));
     if (result == -EBUSY)
-        return error_set(err, result,
+        return requester_refuse(err, result, "draft_busy",
                          "session %s has a file of its draft open for writing; let that program "
                          "finish or stop it, and try again",
                          review->session);
@@ -199,11 +203,17 @@ static int freeze(struct draft_session *session, struct error *err)
 
 int draft_session_lock(struct draft_session *session, const char *policy, struct error *err)
 {
-    if (!(session->client = client_open_policy(policy, err)))
+    session->client = requester_is_request() ? client_open_running(requester.workspace, err)
+                                             : client_open_policy(policy, err);
+    if (!session->client)
         return -err->number;
+    if (requester_is_request())
+        client_never_start(session->client);
     const char *workspace = session->review.workspace = client_workspace(session->client)->dir;
     if ((session->lock = journal_lock(workspace, err)) < 0)
         return session->lock;
+    if (requester.on_locked)
+        requester.on_locked();
     return draft_session_recover(workspace, err);
 }
 
@@ -268,6 +278,8 @@ int draft_session_read(struct draft_session *session, bool for_discard, struct e
 {
     struct review *review = &session->review;
     int result = review_read(review, session->paths, for_discard, err);
+    if (result == 0 && !for_discard && session->digest)
+        result = digest_compute(review, session->digest, err);
     if (result < 0 || for_discard || (result = review_resolve(review, err)) < 0)
         return result;
     EACH_OVERLAY (overlay, review)
@@ -288,7 +300,7 @@ static void report_change(const struct review *review, const struct change *chan
 {
     autobuffer struct buffer name = {0};
     put_name(&name, review, change);
-    report("conflict: %s: %s", name.failed ? change->path : name.data, why);
+    requester_note("conflict: %s: %s", name.failed ? change->path : name.data, why);
 }
 
 size_t draft_session_report_conflicts(const struct draft_session *session)
@@ -317,7 +329,7 @@ void draft_session_report_markers(const struct draft_session *session)
 
 static bool is_left_out(const struct change *change, enum fate fate)
 {
-    return change && change->fate == fate && change->asked && change_is_candidate(change);
+    return change && change->fate == fate && change->asked && !change->is_withheld && change_is_candidate(change);
 }
 
 static bool is_ignored(const struct change *change)
@@ -332,7 +344,7 @@ static bool is_self_ignored(const struct change *change)
 
 static bool is_cloned(const struct change *change)
 {
-    return change && change->fate == FATE_IGNORED && change->asked && change->is_cloned;
+    return change && change->fate == FATE_IGNORED && change->asked && !change->is_withheld && change->is_cloned;
 }
 
 static bool is_special(const struct change *change)
@@ -342,7 +354,7 @@ static bool is_special(const struct change *change)
 
 static bool is_left_behind(const struct change *change)
 {
-    return change && change->is_left_behind && change->parent->fate == FATE_CHOSEN;
+    return change && change->is_left_behind && !change->is_withheld && change->parent->fate == FATE_CHOSEN;
 }
 
 /* A directory stands for all that is in it. */
@@ -362,22 +374,28 @@ static void report_each(const struct review *review, bool (*applies)(const struc
     if (count > EXAMPLES_MAX)
         buffer_printf(&examples, " and %zu more", count - EXAMPLES_MAX);
     if (count && !examples.failed)
-        report("left out, %s: %s", why, examples.data);
+        requester_note("left out, %s: %s", why, examples.data);
 }
 
 void draft_session_report_left_out(const struct draft_session *session)
 {
     const struct review *review = &session->review;
-    bool git = false;
+    bool git = false, withheld = false;
     EACH_OVERLAY (overlay, review) {
-        EACH_CHANGE (change, overlay)
+        EACH_CHANGE (change, overlay) {
             git |= is_left_out(change, FATE_GIT);
+            withheld |= change->is_withheld && change->asked && change->fate == FATE_UNCHOSEN &&
+                        change_is_candidate(change);
+        }
     }
     bool is_own = !review->folder && !review->is_compared;
     if (git && !(is_own && untaken_report(review, "left out: .git; to take its commits, run")))
-        report("left out: .git");
+        requester_note("left out: .git");
     if (git && is_own)
         config_changes_report(review);
+    if (withheld)
+        requester_note("left out: changes to files that the session may not read; the workspace's "
+                       "owner can review them");
     report_each(review, is_cloned,
                 "as submodules that only the draft has cloned (name one to take its files)");
     report_each(review, is_ignored, "as git ignores them (name one to take it)");

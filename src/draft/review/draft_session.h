@@ -16,6 +16,7 @@ struct draft_session {
     json_t *stored;      /* its item of session.list */
     struct judge *judge; /* NULL until the review asks for it */
     struct review review;
+    struct sha256_digest *digest; /* if set, each draft_session_read() that resolves fills it */
     /* If set, the last step of each draft_session_read() that resolves. */
     int (*after_read)(struct draft_session *session, struct error *err);
     void *context; /* for that */
@@ -27,7 +28,7 @@ void draft_session_close(struct draft_session *session);
 #define DRAFT_SESSION(name) AUTO(draft_session_close) struct draft_session name = {.lock = -1}
 
 /*
- * `operands` are the session's name and then paths. It takes the lock. With `to_change`, the
+ * `operands` are the session's name and then paths. A request has no `policy`. It takes the lock. With `to_change`, the
  * session's programs cannot change the draft until draft_session_close().
  */
 must_check int draft_session_open(struct draft_session *session, const char *policy,

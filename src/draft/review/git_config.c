@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "draft/review/repository.h"
 #include "policy/builtin/git_facts.h"
+#include "draft/review/requester.h"
 
 enum {
     NAMED_MAX = 20
@@ -126,9 +127,10 @@ static void report_config(const struct change *change)
     gitconfig_compare(&base.config, &draft.config, name_setting, &left);
     if (left.count > NAMED_MAX)
         buffer_printf(&left.names, " and %zu more", left.count - NAMED_MAX);
+    autofree char *shown = dir ? requester_path(dir) : NULL;
     if (left.count)
-        report("left out, as settings in %s/config (set those that you want with git config): %s",
-               dir ?: ".git", left.names.data ?: "");
+        requester_note("left out, as settings in %s/config (set those that you want with git config): %s",
+               shown ?: ".git", left.names.data ?: "");
     buffer_free(&left.names);
 }
 

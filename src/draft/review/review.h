@@ -39,6 +39,7 @@ struct change {
     struct side host;   /* what the host has now */
     struct side below;  /* what the layer lies over: `host`, unless it is pinned */
     struct side result; /* what `apply` leaves there */
+    struct sha256_digest draft_hash; /* behind `draft`, after digest_compute() */
     const char *conflict;
     uint64_t staged_ino; /* of the file that `apply` has made for `result` */
     size_t step;         /* if it `acts`, its index in the journal of an `apply` */
@@ -66,6 +67,7 @@ struct change {
     bool ignored;         /* by the source's git; known for new files and for directories */
     bool is_self_ignored; /* it is, or lies in, a new directory that ignores itself */
     bool is_cloned;       /* the same for a submodule that only the draft has cloned */
+    bool is_withheld;     /* from a confined requester; see withheld.c */
     bool holds_ignored, holds_other;
     bool asked;                    /* it lies under a path that was named, or none was */
     struct repository *repository; /* the host's innermost one that holds the path, or NULL */
@@ -106,6 +108,7 @@ struct review {
     bool with_markers;    /* lines that conflict get markers, and are no conflict then */
     bool is_compared;     /* by review_against() */
     bool is_only_shown;   /* nobody will ask what lies in a directory that is left out */
+    bool takes_ignored;   /* a path has chosen what would otherwise be left out as ignored */
     bool leaves_deferred; /* the scan fills no deferred directory; for review_read() */
 };
 
@@ -145,6 +148,9 @@ must_check int overlay_add(struct overlay *overlay, const char *path, struct cha
 void overlay_sort(struct overlay *overlay);
 /* False for a path that came to nothing whatever its content: made and removed, or just passed. */
 bool change_is_candidate(const struct change *change);
+
+/* JUDGE_FOLD if that directory folds letter case; else 0. */
+unsigned scan_find_fold(struct source *source, const char *path);
 
 /* The change of the host path that the draft's file came from, or NULL. */
 struct change *change_source(const struct change *change);
@@ -194,8 +200,20 @@ static inline void change_unpair(struct change *to)
  */
 must_check int review_choose(struct review *review, char *const *paths, bool for_discard,
                              struct error *err);
+/*
+ * The normalized workspace path that `given` stands for. In a request, a relative one is as `diff`
+ * prints it. It is "" if there is none. The caller frees it.
+ */
+char *review_workspace_path(const struct review *review, const char *given, struct error *err);
+/* Whether `path` can be one of the host. A request has no working directory. */
+bool review_may_locate(const char *path);
 /* Where a path from the command line lies on the host. The caller frees it. */
 char *review_locate(const struct review *review, const char *path);
+
+/* withheld.c */
+
+/* Sets `is_withheld` for what the session may not read now, if the requester is confined. */
+must_check int withheld_mark(struct review *review, struct error *err);
 
 /* self_ignored.c */
 

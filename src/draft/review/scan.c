@@ -234,9 +234,9 @@ static int visit_moved_entry(void *context, const char *name, unsigned char type
     return enqueue(walk, change);
 }
 
-static unsigned find_fold(struct source *below, const char *path)
+unsigned scan_find_fold(struct source *source, const char *path)
 {
-    autoclose int fd = below->ops->open_host_dir(below, path);
+    autoclose int fd = source->ops->open_host_dir(source, path);
     struct traits traits = fd < 0 ? (struct traits){0} : traits_of(fd);
     return traits.folds || (traits.may_fold && traits_dir_folds(fd)) ? JUDGE_FOLD : 0;
 }
@@ -248,7 +248,7 @@ static int list_origin(struct walk *walk)
     int result = below->ops->dir_open(below, walk->dir->source, &dir);
     if (result < 0)
         return content_is_gone(result) ? 0 : result;
-    walk->fold = find_fold(below, walk->dir->source);
+    walk->fold = scan_find_fold(below, walk->dir->source);
     walk->judge = walk->judge ?: walk->review->find_judge(walk->review, walk->err);
     walk->has_failed = !walk->judge;
     result = walk->judge ? dir->ops->dir_list(dir, visit_moved_entry, walk) : -EINVAL;

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "draft/content.h"
+#include "draft/review/content_hash.h"
 
 enum {
     BLOCK = 1 << 16
@@ -85,7 +86,7 @@ static int read_record(const struct side *side, struct buffer *out)
     return origin.kept ? 0 : -EIO;
 }
 
-int side_read(const struct side *side, struct buffer *out)
+static int read_content(const struct side *side, struct buffer *out)
 {
     buffer_append(out, side->data ? side->data : "", side->data ? side->size : 0);
     if (out->failed)
@@ -100,6 +101,22 @@ int side_read(const struct side *side, struct buffer *out)
     /* A running session may still be writing, but cannot make this read without end. */
     return S_ISLNK(side->mode) ? content_read_link(fd, out)
                                : file_read_all(fd, 2 * side->size + BLOCK, out);
+}
+
+int side_read(const struct side *side, struct buffer *out)
+{
+    size_t start = out->length;
+    int result = read_content(side, out);
+    if (!side->hash)
+        return result;
+    if (result == -ENOENT || result == -EFBIG || (result == 0 && out->length - start < side->size))
+        return -ESTALE;
+    if (result < 0)
+        return result;
+    buffer_truncate(out, start + side->size);
+    struct sha256_digest hash;
+    return content_hash_of_bytes(out->data + start, side->size, &hash)
+               ?: strcmp(hash.hex, side->hash->hex) == 0 ? 0 : -ESTALE;
 }
 
 /* Where the next data is, at or after `at`. A session can make terabytes of holes at no cost. */
@@ -141,6 +158,28 @@ static bool is_on_disk(const struct side *side)
     return side->where == SIDE_TREE || side_is_borrowed(side);
 }
 
+int side_hash(const struct side *side, struct sha256_digest *hash)
+{
+    if (side->hash) {
+        *hash = *side->hash;
+        return 0;
+    }
+    if (S_ISREG(side->mode) && is_on_disk(side)) {
+        autoclose int fd = side_open(side, O_RDONLY);
+        return fd < 0 ? fd : content_hash_of_file(fd, side->size, hash);
+    }
+    autobuffer struct buffer content = {0};
+    return read_content(side, &content)
+               ?: content_hash_of_bytes(content.data, content.length, hash);
+}
+
+static int compare_hashes(const struct side *a, const struct side *b)
+{
+    struct sha256_digest one, other;
+    int result = side_hash(a, &one) ?: side_hash(b, &other);
+    return result ?: strcmp(one.hex, other.hex) == 0;
+}
+
 static int matches_checksum(const struct side *lost, const struct side *other)
 {
     if (!lost->checksum->is_known || !is_on_disk(other))
@@ -163,6 +202,8 @@ int side_same_content(const struct side *a, const struct side *b)
         return 0;
     if (a->where == SIDE_LOST || b->where == SIDE_LOST)
         return a->where == SIDE_LOST ? matches_checksum(a, b) : matches_checksum(b, a);
+    if (a->hash || b->hash)
+        return compare_hashes(a, b);
     if (S_ISREG(a->mode) && is_on_disk(a) && is_on_disk(b))
         return compare_files(a, b);
     autobuffer struct buffer one = {0}, other = {0};

@@ -1,6 +1,7 @@
 /* One version of a file, wherever it is stored. Failure is a negative errno value. */
 #pragma once
 
+#include "base/sha256.h"
 #include "base/source.h"
 #include "draft/format.h"
 
@@ -28,6 +29,8 @@ struct side {
     const char *path;                /* borrowed */
     char *data;                      /* SIDE_MEMORY; its change frees it */
     const struct checksum *checksum; /* SIDE_LOST; borrowed */
+    /* If set, the content is the first `size` bytes, and must have this hash; borrowed. */
+    const struct sha256_digest *hash;
     mode_t mode;
     uid_t uid;
     gid_t gid;
@@ -57,6 +60,8 @@ static inline bool side_is_borrowed(const struct side *side)
 must_check int side_open(const struct side *side, int flags);
 /* Appends a file's content or a symlink's target. */
 must_check int side_read(const struct side *side, struct buffer *out);
+/* As in content_hash.h, for a file or a symlink. */
+must_check int side_hash(const struct side *side, struct sha256_digest *hash);
 /* 1 or 0. Each looks at the type; only the second also at the permissions. */
 must_check int side_same_content(const struct side *a, const struct side *b);
 must_check int side_same(const struct side *a, const struct side *b);

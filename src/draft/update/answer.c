@@ -6,6 +6,7 @@
 #include "draft/content.h"
 #include "draft/review/repository.h"
 #include "draft/update/internal.h"
+#include "draft/review/requester.h"
 
 #define BORROWS                                                                                    \
     "; update cannot use the objects that it borrows, so first copy them: git repack -a -d"
@@ -99,8 +100,9 @@ static int take_conflict(struct update *update, struct update_repo *repo,
     autofree char *full = NULL;
     const char *path = NULL;
     const struct update_layer *layer = locate(update, repo, record, &full, &path);
+    autofree char *shown = full ? requester_path(full) : NULL;
     if (!layer || !is_settled(repo, layer, path, record->id))
-        conflicts_add(update, layer, layer ? path : full ?: record->path,
+        conflicts_add(update, layer, layer ? path : shown ?: record->path,
                       "%s conflicts with the host's commits", record->data);
     return 0;
 }

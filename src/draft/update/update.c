@@ -15,6 +15,7 @@
 #include "draft/update/internal.h"
 #include "ipc/layout.h"
 #include "ipc/review_program.h"
+#include "draft/review/requester.h"
 
 #define ACTION "update"
 #define MARK DRAFT_SCRATCH "/.update"
@@ -92,7 +93,7 @@ static int check_conflicts(const struct update *update, struct error *err)
 {
     return !json_array_size(update->report->conflicts)
                ? 0
-               : error_set(err, ECANCELED,
+               : requester_refuse(err, ECANCELED, "draft_conflict",
                            "nothing was updated; resolve that in session %s or on the host, and "
                            "try again",
                            update->review->session);

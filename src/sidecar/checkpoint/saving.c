@@ -20,10 +20,16 @@ enum {
     /* During a command, checkpoints take no more than one part in so many of the time. */
     TIME_SHARE = 10,
     ANSWER_MAX = 1 << 20,
+    /*
+     * A checkpoint that was asked for holds a worker while it waits for an apply, which may need
+     * a worker itself. So only this many are with the workers.
+     */
+    ASKED_AT_ONCE = 8,
 };
 
 struct task {
     struct task *next;
+    struct task *next_asked;
     struct saving *saving;
     const char *when;
     char *text; /* for DRAFT_SAVE_COMMAND */
@@ -48,6 +54,11 @@ struct saving {
     struct draft_activity seen, saved;
     int64_t changed_ms, written_ms, next_ms;
 };
+
+static struct {
+    unsigned running;
+    struct task *waiting;
+} asked;
 
 /* A log that is written all the time must not keep the other files from being saved. */
 static bool has_paused(struct saving *saving, const struct draft_activity *now)
@@ -167,6 +178,28 @@ static void free_if_unused(struct saving *saving)
     session_unref(session);
 }
 
+static void after_work(void *context);
+
+static void submit(struct task *task)
+{
+    if (task->request && asked.running >= ASKED_AT_ONCE) {
+        LL_APPEND2(asked.waiting, task, next_asked);
+        return;
+    }
+    asked.running += task->request != NULL;
+    worker_submit(work, after_work, task);
+}
+
+static void submit_next_asked(void)
+{
+    struct task *task = asked.waiting;
+    asked.running--;
+    if (!task)
+        return;
+    asked.waiting = task->next_asked;
+    submit(task);
+}
+
 static void after_work(void *context)
 {
     autofree struct task *task = context;
@@ -176,11 +209,13 @@ static void after_work(void *context)
         answer(session, task);
     else if (task->err.number)
         note_failure(saving, task);
+    if (task->request)
+        submit_next_asked();
     json_decref(task->checkpoint);
     free(task->text);
     saving->tasks = task->next;
     if (saving->tasks)
-        worker_submit(work, after_work, saving->tasks);
+        submit(saving->tasks);
     else
         free_if_unused(saving);
     if (task->done)
@@ -237,7 +272,7 @@ static int add_task(struct session *session, struct task settings, const char *n
     struct task *added = steal_pointer(&task);
     LL_APPEND(saving->tasks, added);
     if (saving->tasks == added)
-        worker_submit(work, after_work, added);
+        submit(added);
     return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "draft/review/commits/refs.h"
 #include "draft/review/commits/scratch.h"
+#include "draft/review/requester.h"
 
 enum {
     LINES_MAX = 20 /* a fetch can bring thousands of refs */
@@ -257,6 +258,13 @@ static void put_name(struct buffer *out, const struct gitdir *gitdir, const stru
     buffer_puts(out, ref->id.hex);
 }
 
+static void put_path(struct buffer *out, const char *host_path)
+{
+    autofree char *path = requester_path(host_path);
+    out->failed |= !path;
+    shell_quote(out, path ?: "");
+}
+
 /* Appends a command that gives the host a repository for one that the session made. */
 static const char *put_init(struct buffer *out, const struct gitdirs *all,
                             const struct gitdir *gitdir, const struct ref *ref)
@@ -269,7 +277,7 @@ static const char *put_init(struct buffer *out, const struct gitdirs *all,
     }
     buffer_printf(out, "git init %s%s", top ? "" : "--bare ",
                   strlen(ref->id.hex) == 64 ? "--object-format=sha256 " : "");
-    shell_quote(out, top ?: gitdir->path);
+    put_path(out, top ?: gitdir->path);
     buffer_puts(out, " && ");
     return top ?: gitdir->path;
 }
@@ -284,11 +292,11 @@ static void report_command(const struct gitdirs *all, const struct gitdir *gitdi
                      strcmp(gitdir->host->dir, gitdir->host->common) != 0;
     if (all->first->next || !gitdir->host || is_linked) {
         buffer_puts(&command, " ");
-        shell_quote(&command, top);
+        put_path(&command, top);
     }
     buffer_puts(&command, " --from ");
     put_name(&command, gitdir, ref);
-    report("%s: %s", intro, command.failed ? ref->name : command.data);
+    requester_note("%s: %s", intro, command.failed ? ref->name : command.data);
 }
 
 struct advice {
@@ -346,9 +354,9 @@ bool untaken_report_all(const struct gitdirs *all, const char *intro)
     LL_FOREACH (all->first, gitdir)
         advise(&advice, gitdir);
     if (advice.lines > LINES_MAX)
-        report("and %zu more refs, which are named once these are taken", advice.lines - LINES_MAX);
+        requester_note("and %zu more refs, which are named once these are taken", advice.lines - LINES_MAX);
     if (advice.has_dead_end)
-        report("until that is repaired or removed, only sbxfs close --force closes session %s",
+        requester_note("until that is repaired or removed, only sbxfs close --force closes session %s",
                all->first->review->session);
     return advice.commands > 0;
 }

@@ -62,5 +62,3 @@ must_check int summary_print_names(const struct output *out, const struct overla
                                    struct error *err);
 /* Appends an object for each change to the array `items`. */
 must_check int summary_list_json(const struct review *review, json_t *items, struct error *err);
-must_check int summary_print_json(const struct output *out, const struct review *review,
-                                  struct error *err);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "draft/review/repository.h"
 #include "draft/review/show/entry.h"
+#include "draft/review/requester.h"
 
 enum {
     CONTENT_MAX = 512 << 20, /* git apply takes no patch of 1 GiB */
@@ -175,7 +176,7 @@ static int put_head(struct buffer *head, const struct pair *pair, const char *ol
 static char *patch_path(const struct overlay *overlay, const char *path)
 {
     const struct repository *repository = overlay->repository;
-    const char *prefix = repository ? path_below(overlay->manifest.host_dir, repository->top) : "";
+    const char *prefix = repository && !requester.is_confined ? path_below(overlay->manifest.host_dir, repository->top) : "";
     return text_format("%s%s%s", prefix, *prefix ? "/" : "", path);
 }
 
@@ -244,16 +245,16 @@ void patch_report_omissions(const struct review *review)
                 continue;
             const char *path = *change->path ? change->path : ".";
             if (hazard_gives_away(change) && ++count <= OMISSIONS_MAX)
-                report("not in the patch: %s gets owner %u:%u", path, change->draft.uid,
+                requester_note("not in the patch: %s gets owner %u:%u", path, change->draft.uid,
                        change->draft.gid);
             if (!is_omitted(&entry) || ++count > OMISSIONS_MAX)
                 continue;
             if (side_is_blob(entry.new) && entry.old->size + entry.new->size > CONTENT_MAX)
-                report("not in the patch: %s is too large", path);
+                requester_note("not in the patch: %s is too large", path);
             else if (!side_exists(entry.new))
-                report("not in the patch: the empty directory %s goes", path);
+                requester_note("not in the patch: the empty directory %s goes", path);
             else
-                report("not in the patch: %s%s gets mode %o",
+                requester_note("not in the patch: %s%s gets mode %o",
                        !side_is_dir(entry.new)  ? ""
                        : side_is_dir(entry.old) ? "the directory "
                                                 : "the new directory ",
@@ -261,5 +262,5 @@ void patch_report_omissions(const struct review *review)
         }
     }
     if (count > OMISSIONS_MAX)
-        report("not in the patch: %zu more; --stat lists all", count - OMISSIONS_MAX);
+        requester_note("not in the patch: %zu more; --stat lists all", count - OMISSIONS_MAX);
 }

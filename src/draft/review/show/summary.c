@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/show/entry.h"
+#include "draft/review/requester.h"
 
 enum {
     NAME_WIDTH_MAX = 50,
@@ -132,8 +133,8 @@ static json_t *row_json(const struct row *row)
     const struct entry *entry = &row->entry;
     const struct change *change = entry->change;
     const struct manifest *manifest = &change->overlay->manifest;
-    return json_pack("{so so so so ss# so so sb sI sI ss? ss?}", "mount",
-                     json_text(manifest->mount_path), "source", json_text(manifest->host_dir),
+    return json_pack("{so so* so so ss# so so sb sI sI ss? ss?}", "mount",
+                     json_text(manifest->mount_path), "source", requester.is_confined ? NULL : json_text(manifest->host_dir),
                      "path", json_text(change->path), "from",
                      json_text(entry->is_rename ? entry->old_path : NULL), "status",
                      (char[]){entry_status(entry)}, 1, "old_mode", mode_json(entry->old),
@@ -158,14 +159,5 @@ int summary_list_json(const struct review *review, json_t *items, struct error *
             result = error_system(err, ENOMEM, "cannot list the changes");
     }
     buffer_free(&table.rows);
-    return result;
-}
-
-int summary_print_json(const struct output *out, const struct review *review, struct error *err)
-{
-    autojson json_t *top = json_pack("{ss s[]}", "session", review->session, "items");
-    int result = summary_list_json(review, json_object_get(top, "items"), err);
-    if (result == 0)
-        output_print_json(out->file, top);
     return result;
 }

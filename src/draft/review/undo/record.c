@@ -11,6 +11,7 @@
 #include "base/tree.h"
 #include "draft/content.h"
 #include "store/reserve.h"
+#include "draft/review/requester.h"
 
 #define MAGIC "sbxfs undo "
 #define FOLDER_NAME "%012" PRIu64 /* so that names sort as numbers do */
@@ -207,7 +208,7 @@ int record_load_last(struct record *record, const char *workspace, struct error 
         autofree char *dir = folder_path(workspace, entry->d_name);
         enum state state = state_of(dir);
         if (state == STATE_EXPIRED)
-            return error_set(err, ENOENT,
+            return requester_refuse(err, ENOENT, "nothing_to_undo",
                              "nothing to undo: the last apply or discard was more than %d days ago",
                              RECORD_DAYS);
         if (state == STATE_NONE || number_parse(entry->d_name, 10, INT64_MAX, &record->number) < 0)
@@ -217,7 +218,7 @@ int record_load_last(struct record *record, const char *workspace, struct error 
     }
     if (list.error && list.error != -ENOENT)
         return error_system(err, list.error, "cannot read the undo records in %s", workspace);
-    return error_set(err, ENOENT, "nothing to undo");
+    return requester_refuse(err, ENOENT, "nothing_to_undo", "nothing to undo");
 }
 
 int record_drop(const char *dir)

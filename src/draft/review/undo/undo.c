@@ -5,6 +5,7 @@
 #include "draft/review/audit_note.h"
 #include "draft/review/undo/internal.h"
 #include "draft/review/undo/keep.h"
+#include "draft/review/requester.h"
 
 void undo_close(struct undo *undo)
 {
@@ -16,7 +17,8 @@ void undo_close(struct undo *undo)
 
 int undo_refuse(json_t *refusals, const char *dir, const char *path, const char *why)
 {
-    json_t *item = json_pack("{so so so}", "source", json_text(dir), "path", json_text(path), "why",
+    autofree char *shown = requester_path(dir);
+    json_t *item = json_pack("{so so so}", requester.is_confined ? "mount" : "source", json_text(shown), "path", json_text(path), "why",
                              json_text(why));
     return json_array_append_new(refusals, item) < 0 ? -ENOMEM : 0;
 }
@@ -24,8 +26,8 @@ int undo_refuse(json_t *refusals, const char *dir, const char *path, const char 
 static int stop_if_refused(const struct undo *undo, const char *advice, struct error *err)
 {
     return json_array_size(undo->refusals)
-               ? error_set(
-                     err, ECANCELED,
+               ? requester_refuse(
+                     err, ECANCELED, "draft_conflict",
                      "nothing was undone; %s, or give up undoing this %s with: sbxfs undo --forget",
                      advice, record_command(&undo->record))
                : 0;
@@ -93,14 +95,14 @@ static int refuse_closed(const struct record *record, struct error *err)
 {
     const char *name = record->session;
     if (record->action == ACTION_BRANCH)
-        return error_set(
-            err, ESRCH,
+        return requester_refuse(
+            err, ESRCH, "session_not_found",
             "session %s was closed, so the branch %s is all that is left of its commits; to keep "
             "the branch and undo what came before, first run: sbxfs undo --forget",
             name,
             record->branches.length ? ((const struct made_branch *)record->branches.data)->name
                                     : "");
-    return error_set(err, ESRCH,
+    return requester_refuse(err, ESRCH, "session_not_found",
                      "session %s was closed since its %s; to undo that into a new draft, run: "
                      "sbxfs run -s %s --draft -- true && sbxfs undo --into %s",
                      name, record_command(record), name, name);
@@ -113,6 +115,9 @@ int undo_last(struct undo *undo, const char *policy, const char *into, struct er
     int result = lock_and_load(undo, policy, err);
     if (result < 0)
         return result;
+    if (requester.session && record->id != requester.session)
+        return error_code(err, "nothing_to_undo",
+                          "the workspace's last apply or discard was not for this session");
     if (!(undo->refusals = json_array()) || !(undo->operands[0] = strdup(into ?: record->session)))
         return error_system(err, ENOMEM, "cannot undo");
     bool is_branch = record->action == ACTION_BRANCH;
