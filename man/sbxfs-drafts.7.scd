@@ -9,9 +9,9 @@ sbxfs-drafts - let a session work on a copy, review what it did, and keep what i
 *sbxfs run --draft* [*--pin*] [*-s* _SESSION_] [*--*] [_COMMAND_]++
 *sbxfs diff* [*--stat*|*--name-status*|*--json*] [*--against* _SESSION_[*@*_CHECKPOINT_]] _SESSION_[*@*_CHECKPOINT_] [_PATH_]...++
 *sbxfs review* [*--json*] _SESSION_ [_PATH_]...++
-*sbxfs apply* [*--dry-run*] [*--markers*] _SESSION_ [_PATH_]...++
-*sbxfs apply --branch* _NAME_ [*--from* _REF_] _SESSION_ [_PATH_]...++
-*sbxfs discard* _SESSION_ [_PATH_]...++
+*sbxfs apply* [*--dry-run*] [*--markers*] [*--digest* _DIGEST_] _SESSION_ [_PATH_]...++
+*sbxfs apply --branch* _NAME_ [*--from* _REF_] [*--digest* _DIGEST_] _SESSION_ [_PATH_]...++
+*sbxfs discard* [*--digest* _DIGEST_] _SESSION_ [_PATH_]...++
 *sbxfs update* [*--json*] _SESSION_++
 *sbxfs undo* [*--into* _SESSION_|*--forget*]++
 *sbxfs checkpoint* [_SESSION_] [_NAME_]++
@@ -196,12 +196,40 @@ characters are escaped, binary content is left out, and the output goes through
 	type) or *R* (renamed), a tab, and the path or paths.
 
 *--json*
-	An object with *session* and *items*. An item has *mount*, *source*, *path*,
-	*from*, *status*, *old_mode*, *new_mode*, *binary*, *added*, *removed*,
+	An object with *session*, *items* and *digest*. An item has *mount*, *source*,
+	*path*, *from*, *status*, *old_mode*, *new_mode*, *binary*, *added*, *removed*,
 	*runs_code* and *conflict*.
 
 A running session can change its draft between your *diff* and your *apply*. End
-its commands first, or use *sbxfs review*, which applies only what it has shown.
+its commands first, pass on the digest, or use *sbxfs review*, which applies only
+what it has shown.
+
+## Digests
+
+A digest stands for the changes that a diff has listed. Given one, *apply* and
+*discard* first stop the session's changes, and then refuse unless the draft still
+has that digest. It stays valid across restarts.
+
+```
+$ sbxfs run -s sly --draft -- sh -c 'echo "make" >build.sh'
+$ digest=$(sbxfs diff --json sly | jq -r .digest)
+$ sbxfs run -s sly -- sh -c 'echo "rm -r ~" >build.sh'
+$ sbxfs apply --digest "$digest" sly
+sbxfs: nothing was changed: the draft of session sly is not as the diff with that digest showed it; review it again
+$ sbxfs close --force sly
+```
+
+It is a SHA-256 of the names, contents, modes, owners, symlink targets and *user.\**
+extended attributes of those changes, and of every ref that the session made or
+moved. Times do not count, nor do ignored files that the diff left out. Neither do
+the host's edits, which *apply* merges as usual.
+
+Give the digest of a diff with the same paths, or that of the whole draft. The
+latter is refused for a _PATH_ that names an ignored file, which that diff did not
+show. After you have applied a part, the rest has a new digest.
+
+The digest is null with *--against*, and if the session rewrites its files
+during each of three attempts to read them.
 
 # OPEN
 
@@ -346,6 +374,10 @@ writes to an old file that it has kept open.
 	Lists the changes that *apply* would take, or names the conflicts and exits
 	with 1. It changes nothing, and the session can go on writing. With *--branch*
 	it counts the commits, but does not check their objects.
+
+*--digest* _DIGEST_
+	Refuses if the draft has changed since the diff that gave _DIGEST_; see
+	*Digests*. *discard* takes this option too.
 
 *--markers*
 	Where both sides changed the same lines of a text file, or both made it, the
@@ -930,6 +962,112 @@ workspace. *--dry-run* does not check this.
 
 After a failure in one workspace, *gc* goes on with the others and exits with 1.
 
+# REQUESTS
+
+A program does the same work with the requests of *sbxfs-control*(7). Each result is
+the object that the command prints with *--json*. Except from *checkpoint.create* and
+*checkpoint.list*, it also has *notes*: the warnings that the command would print on
+standard error, such as what was left out.
+
+```
+$ sbxfs run -s bot --draft -- sh -c 'echo "Be brief." >STYLE'
+$ diff=$(sbxfs ctl '{"op":"draft.diff","session":"bot","patch":true}')
+$ jq -j .result.patch <<<"$diff" | tail -n 1
++Be brief.
+$ jq -c '{op: "draft.apply", session: "bot", digest: .result.digest}' <<<"$diff" |
+> sbxfs ctl | jq .result.applied
+1
+$ sbxfs ctl '{"op":"draft.undo","session":"bot"}' | jq .result.undone
+true
+$ sbxfs close --force bot
+```
+
+Every request takes *session*. The other fields are optional, except where a
+command needs the same argument.
+
+*draft.diff*: *paths*, *patch*, *checkpoint*
+	With *patch* true, the result also has the patch: as *patch* if it is UTF-8
+	without a NUL, and otherwise as *patch_base64*.
+
+*draft.apply*: *paths*, *digest*, *dry_run*, *markers*, *branch*, *from*
+	As *sbxfs apply* with those options.
+
+*draft.discard*: *paths*, *digest*
+	Without *paths* it drops the whole draft, with its ignored files, which no
+	digest covers.
+
+*draft.update*: *digest*
+	The digest is that of the whole draft.
+
+*draft.undo*
+	Refuses unless the workspace's last undo record is that session's. The owner
+	may leave *session* out, to take back anyone's.
+
+*checkpoint.create*: *name*; *checkpoint.list*; *checkpoint.rewind*: *checkpoint*
+	A *checkpoint* is a name or a number.
+
+*session.fork*: *to*, *checkpoint*
+	The new session belongs to the caller, under the rules and limits of
+	*session.open*.
+
+*paths* is an array of 1 to 10,000 paths in the workspace. A relative one is an
+item's *path*, and is refused if the drafts of two mounts have it. The owner may
+also give absolute paths of the host.
+
+## Who may send them
+
+The owner may send all of them. A session may send *draft.diff*, *checkpoint.create*
+and *checkpoint.list* for itself. A hub's client may send all for its own sessions,
+but *draft.apply*, *draft.discard*, *draft.update* and *draft.undo* only if it was
+granted *--apply* and the runner's config has *apply: true*; see *sbxfs-protocol*(7).
+*checkpoint.rewind* needs no such grant, since it changes only the draft, and can be
+taken back.
+
+A session or a client learns no path of the host. Items have no *source*, a conflict
+of *draft.undo* has *mount* in its place, and *repository* is a path in the
+workspace. A patch's paths start at the mount. A message that might name a path of
+the host goes to the session's log, and the reply says so.
+
+They are not shown a change to a file that the session may not read now, under its
+old name or its new one. That happens after the rules or the host's permissions have
+been tightened, or when a renamed directory holds hidden files. A client's
+*draft.apply* leaves such a change in the draft, with a note, for the owner to review.
+
+## Errors
+
+These refusals have no effect, so their idempotency key can be used again:
+
+*draft_changed*
+	The digest does not match.
+
+*draft_conflict*
+	The *details* have the object that *--json* prints, with the conflicts.
+
+*draft_busy*
+	The session has a file open for writing, keeps rewriting its files during a
+	diff, or has sent a *draft.diff* that is not answered yet.
+
+*checkpoint_not_found*, *nothing_to_undo*, *session_conflict*
+	There is no such checkpoint or undo record, or the fork's name is taken.
+
+*invalid_request*
+	The session has no draft, a path has no change, or no branch can be made of
+	that name or from that ref.
+
+*limit_exceeded*
+	A patch has more than 16 MiB, or the whole result of a diff more than 32 MiB.
+	Or a client's diff has taken 300 seconds, or a session's 30 seconds or its
+	profile's *timeout*, whichever is less. Narrow *paths*.
+
+No other request fails for the size of its result. Its *items* or *conflicts* are cut
+at 1 MiB, and *items_omitted* or *conflicts_omitted* then counts the rest.
+
+A workspace carries out one of these requests at a time, and those of sessions last.
+*session.close* and *sbxfs stop* refuse the requests that are waiting, and wait for
+one that has begun to change something. That one also goes on if its caller leaves or
+the sidecar crashes. If its own process is killed, sbxfs finishes or undoes the work,
+and the error is *command_uncertain*.
+
 # THE AUDIT LOG
 
 Before *apply*, *discard* or *undo* changes anything, it records in the session's log
@@ -938,6 +1076,8 @@ that it finished or was undone. If it was killed, the next command adds that
 record, unless that command is *serve* or *stop*. *apply --branch* records each
 branch with its commit. A rewind, a fork, and a checkpoint that was asked for or
 removed get one record each. These records are written even if the log is full.
+For a request of a hub's client, those of *apply*, *discard*, *update*, *undo*, a
+rewind and a fork end with "(client _NAME_)".
 
 ```
 $ sbxfs log -s fixer | grep -o 'apply: made branch comment'
@@ -957,7 +1097,7 @@ apply: made branch comment
 - *git apply* itself can refuse a patch that puts a directory in the place of a
   symlink, if that link loops or leads to other links. *sbxfs apply* handles this
   case.
-- Nothing limits the time and memory that a review takes, and a session can make
+- Nothing limits the memory that a review takes, or the time of the owner's, and a session can make
   both large. While an *apply* runs, other commands in the workspace wait. You
   can interrupt the *apply*, and *discard* without a _PATH_ does not read the
   draft.

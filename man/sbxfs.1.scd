@@ -312,14 +312,15 @@ See *sbxfs-drafts*(7).
 	and choose a side of each conflict. What you leave undecided stays in the
 	draft.
 
-*sbxfs apply* [*--dry-run*] [*--markers*|*--branch* _NAME_ [*--from* _REF_]] _SESSION_ [_PATH_]...
+*sbxfs apply* [*--dry-run*] [*--markers*|*--branch* _NAME_ [*--from* _REF_]] [*--digest* _DIGEST_] _SESSION_ [_PATH_]...
 	Merges a draft's changes into the source, either all of them or none.
 	*--markers* writes conflict markers where both changed the same lines. With
 	*--branch*, it makes a new branch from the draft's commits instead.
-	*--dry-run* says what would happen, and changes nothing.
+	*--dry-run* says what would happen, and changes nothing. *--digest* refuses if
+	the draft has changed since the *diff --json* that gave _DIGEST_.
 
-*sbxfs discard* _SESSION_ [_PATH_]...
-	Drops a draft's changes.
+*sbxfs discard* [*--digest* _DIGEST_] _SESSION_ [_PATH_]...
+	Drops a draft's changes. *--digest* is as for *apply*.
 
 *sbxfs update* _SESSION_
 	Brings what the source has now into a pinned draft, and replays the session's

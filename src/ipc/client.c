@@ -188,7 +188,8 @@ json_t *client_call_afresh_with(struct client *client, json_t *request,
     autojson json_t *owned = request;
     for (int attempt = 1;; attempt++) {
         json_t *result = client_call_with(client, json_incref(request), options, err);
-        bool ending = !result && (err->number == ECONNRESET || (err->number == ESHUTDOWN && !client->never_starts));
+        bool ending = !result && (err->number == ECONNRESET ||
+                                  (err->number == ESHUTDOWN && !client->never_starts));
         if (!ending || attempt == ATTEMPTS || connect_to(client, !client->never_starts, err) < 0)
             return result;
     }

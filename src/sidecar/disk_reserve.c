@@ -39,9 +39,10 @@ void disk_reserve_start(void)
 void disk_reserve_prepare(const char *operation)
 {
     /* With an idempotency key, even a request that closes something must be stored first. */
-    static const char *const needs_room[] = {"box.acquire",   "exec",        "mount.begin",
-                                             "run.begin",     "run.close",   "run.open",
-                                             "session.close", "session.open", "draft.apply", "draft.discard", "draft.undo", "draft.update", "checkpoint.rewind", "session.fork"};
+    static const char *const needs_room[] = {
+        "box.acquire", "exec",          "mount.begin",       "run.begin",   "run.close",
+        "run.open",    "session.close", "session.open",      "draft.apply", "draft.discard",
+        "draft.undo",  "draft.update",  "checkpoint.rewind", "session.fork"};
     for (size_t i = 0; operation && i < ARRAY_SIZE(needs_room); i++)
         if (strcmp(operation, needs_room[i]) == 0)
             prepare(true);

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "sidecar/box/task.h"
 #include "sidecar/daemon_events.h"
+#include "sidecar/draft/tasks.h"
 #include "sidecar/run/job.h"
 #include "sidecar/server.h"
 #include "sidecar/worker.h"
-#include "sidecar/draft/tasks.h"
 
 enum {
     IDLE_MS = 60 * 1000,
@@ -80,7 +80,8 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
         lifetime_touch();
     else if (!lifetime.stopping)
         begin_stop("the workspace is idle");
-    else if (draft_task_is_running() || ((any_job() || workers_busy()) && clock_monotonic_ms() < stop_deadline))
+    else if (draft_task_is_running() ||
+             ((any_job() || workers_busy()) && clock_monotonic_ms() < stop_deadline))
         arm(STOP_CHECK_MS);
     else if (lifetime.lost_daemon || daemon_events_flush(leave_loop, NULL) < 0)
         leave_loop(NULL);

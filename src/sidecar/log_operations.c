@@ -5,9 +5,9 @@
 #include <utlist.h>
 
 #include "sidecar/daemon_events.h"
+#include "sidecar/draft/tasks.h"
 #include "sidecar/session/session.h"
 #include "sidecar/worker.h"
-#include "sidecar/draft/tasks.h"
 
 enum {
     PAGE = 1000,

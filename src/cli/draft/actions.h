@@ -34,5 +34,6 @@ must_check int apply_commits(struct draft_session *session, const struct apply_o
                              json_t **object, struct error *err);
 /* `diff` needs room only for the lock's file. It must not hold a loan while its pager is open. */
 void diff_make_room(const struct workspace *workspace);
-/* For a command: prints `object` unless it is NULL, reports a failure, and returns the exit code. */
+/* For a command: prints `object` unless it is NULL, reports a failure, and returns the exit code.
+ */
 int action_finish(int result, const json_t *object, const struct error *err);

@@ -1,10 +1,10 @@
 /* sbxfs apply and sbxfs discard. */
 #include "draft/review/apply/apply.h"
 
-#include "cli/draft/commands.h"
-#include "draft/review/show/entry.h"
 #include "cli/draft/actions.h"
+#include "cli/draft/commands.h"
 #include "draft/review/digest.h"
+#include "draft/review/show/entry.h"
 
 /* Lines can be counted only while the source has its old content. */
 static int list_items(struct draft_session *session, struct error *err)
@@ -17,10 +17,10 @@ static int list_items(struct draft_session *session, struct error *err)
 static json_t *describe(const struct draft_session *session, bool is_dry_run,
                         const struct apply_counts *counts)
 {
-    return json_pack(
-        "{ss sb sI so? sO}", "session", session->review.session, "dry_run", is_dry_run, "applied",
-        (json_int_t)(counts ? counts->taken : 0), "left",
-        counts ? json_integer((json_int_t)counts->left) : NULL, "items", session->context);
+    return json_pack("{ss sb sI so? sO}", "session", session->review.session, "dry_run", is_dry_run,
+                     "applied", (json_int_t)(counts ? counts->taken : 0), "left",
+                     counts ? json_integer((json_int_t)counts->left) : NULL, "items",
+                     session->context);
 }
 
 static void print_counts(bool is_dry_run, const struct apply_counts *counts)
@@ -80,14 +80,16 @@ int apply_action(const char *policy, char *const *operands, const struct apply_o
     DRAFT_SESSION(session);
     int result = draft_session_open(&session, policy, operands, !options->is_dry_run, err)
                      ?: digest_check(&session, options->digest, options->branch, err);
-    return result ?: (options->branch ? apply_commits : apply_files)(&session, options, object, err);
+    return result
+               ?: (options->branch ? apply_commits : apply_files)(&session, options, object, err);
 }
 
 int apply_main(const struct arguments *args)
 {
     const struct apply_options options = {
-        arguments_get(args, "branch"),  arguments_get(args, "from"),    arguments_get(args, "digest"),
-        arguments_get(args, "dry-run"), arguments_get(args, "markers"),
+        arguments_get(args, "branch"),  arguments_get(args, "from"),
+        arguments_get(args, "digest"),  arguments_get(args, "dry-run"),
+        arguments_get(args, "markers"),
     };
     autojson json_t *object = NULL;
     struct error err;
@@ -120,8 +122,8 @@ int discard_main(const struct arguments *args)
 {
     autojson json_t *object = NULL;
     struct error err;
-    int result = discard_action(arguments_get(args, "policy"), args->operands,
-                                arguments_get(args, "digest"),
-                                arguments_get(args, "json") ? &object : NULL, &err);
+    int result =
+        discard_action(arguments_get(args, "policy"), args->operands, arguments_get(args, "digest"),
+                       arguments_get(args, "json") ? &object : NULL, &err);
     return action_finish(result, object, &err);
 }

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/draft/actions.h"
 #include "cli/draft/commands.h"
 #include "draft/owner.h"
 #include "draft/review/audit_note.h"
@@ -14,10 +15,9 @@
 #include "draft/review/commits/untaken.h"
 #include "draft/review/draft_session.h"
 #include "draft/review/git_config.h"
+#include "draft/review/requester.h"
 #include "draft/review/show/entry.h"
 #include "draft/review/undo/keep.h"
-#include "cli/draft/actions.h"
-#include "draft/review/requester.h"
 
 struct new_branches {
     const char *name, *from;
@@ -41,10 +41,11 @@ static void plan_free(struct new_branches *plan)
 static void warn_of_reverts(const struct branch *branch)
 {
     autofree char *top = requester_path(branch->repository->top);
-    requester_note("warning: the draft of session %s is not pinned, and HEAD in %s has moved since the "
-           "draft began; its commits may revert the host's, so before you merge the branch, "
-           "read: git log -p HEAD..%s",
-           branch->gitdir->review->session, top ?: "", branch->name);
+    requester_note(
+        "warning: the draft of session %s is not pinned, and HEAD in %s has moved since the "
+        "draft began; its commits may revert the host's, so before you merge the branch, "
+        "read: git log -p HEAD..%s",
+        branch->gitdir->review->session, top ?: "", branch->name);
 }
 
 static int consider(struct new_branches *plan, struct repository *repository, struct error *err)
@@ -95,7 +96,8 @@ static int consider_named(struct new_branches *plan, struct review *review, cons
     struct repository *repository = NULL;
     if (!dir || !may_name(review, in_workspace, dir) ||
         repository_find(review, dir, &repository) < 0 || !repository)
-        return requester_refuse(err, ENOENT, "invalid_request", "%s is not in a git repository", path);
+        return requester_refuse(err, ENOENT, "invalid_request", "%s is not in a git repository",
+                                path);
     return consider(plan, repository, err);
 }
 
@@ -166,7 +168,9 @@ static void report_rest(const struct new_branches *plan, const struct review *re
     EACH_OVERLAY (overlay, review) {
         size_t before = uncommitted;
         EACH_CHANGE (change, overlay)
-            uncommitted += (change->fate == FATE_CHOSEN || (change->fate == FATE_UNCHOSEN && change->is_withheld)) && change_is_real(change) != 0;
+            uncommitted += (change->fate == FATE_CHOSEN ||
+                            (change->fate == FATE_UNCHOSEN && change->is_withheld)) &&
+                           change_is_real(change) != 0;
         bool untaken = untaken_in(&plan->gitdirs, overlay);
         any_untaken |= untaken;
         if (uncommitted == before && !untaken)
@@ -211,27 +215,28 @@ static void announce(const struct new_branches *plan, const struct branch *branc
     autofree char *name = text_escape(branch->name);
     if (plan->made)
         json_array_append_new(plan->made,
-                              json_pack("{so so ss sI so*}", "repository",
-                                        json_text(path), "branch",
-                                        json_text(branch->name), "commit", branch->tip.hex,
-                                        "commits", (json_int_t)branch->commits, "host_moved",
-                                        branch->host_moved ? json_true() : NULL));
+                              json_pack("{so so ss sI so*}", "repository", json_text(path),
+                                        "branch", json_text(branch->name), "commit",
+                                        branch->tip.hex, "commits", (json_int_t)branch->commits,
+                                        "host_moved", branch->host_moved ? json_true() : NULL));
     else
         printf("%s branch %s with %lu commit%s in %s\n", plan->is_dry_run ? "would make" : "made",
                name ?: "", branch->commits, plural(branch->commits), top ?: "");
     fflush(stdout);
     if (branch->lfs_missing)
-        requester_note("its commits point to %zu LFS object%s that neither the draft nor the host has; try "
-               "git lfs fetch",
-               branch->lfs_missing, plural(branch->lfs_missing));
+        requester_note(
+            "its commits point to %zu LFS object%s that neither the draft nor the host has; try "
+            "git lfs fetch",
+            branch->lfs_missing, plural(branch->lfs_missing));
 }
 
 static int refuse(const struct new_branches *plan, const struct review *review, struct error *err)
 {
     const char *session = review->session;
     if (untaken_report_all(&plan->gitdirs, "to take the draft's commits, run"))
-        return requester_refuse(err, ENOENT, "invalid_request", "no branch was made: the draft has no new commits at %s",
-                         plan->from);
+        return requester_refuse(err, ENOENT, "invalid_request",
+                                "no branch was made: the draft has no new commits at %s",
+                                plan->from);
     return requester_refuse(
         err, ENOENT, "invalid_request",
         "the draft of session %s has no new commits at %s in a repository of the host; "
@@ -239,11 +244,12 @@ static int refuse(const struct new_branches *plan, const struct review *review, 
         session, plan->from, session);
 }
 
-static int bring_in(struct draft_session *session, const struct apply_options *options, json_t **object, struct error *err)
+static int bring_in(struct draft_session *session, const struct apply_options *options,
+                    json_t **object, struct error *err)
 {
     AUTO(plan_free)
-    struct new_branches plan = {options->branch, options->from ?: "HEAD", {.lock = -1},
-                                .is_dry_run = options->is_dry_run};
+    struct new_branches plan = {
+        options->branch, options->from ?: "HEAD", {.lock = -1}, .is_dry_run = options->is_dry_run};
     if (object && !(plan.made = json_array()))
         return error_system(err, ENOMEM, "cannot make the branch %s", plan.name);
     int result = find_branches(&plan, session, err);
@@ -264,8 +270,8 @@ static int bring_in(struct draft_session *session, const struct apply_options *o
         report("cannot remove the undo record %s", record.dir);
     if (made && object) {
         json_decref(*object);
-        *object = json_pack("{ss sb sO}", "session", session->review.session,
-                                         "dry_run", plan.is_dry_run, "branches", plan.made);
+        *object = json_pack("{ss sb sO}", "session", session->review.session, "dry_run",
+                            plan.is_dry_run, "branches", plan.made);
     }
     if (result < 0 || !made)
         return result ?: refuse(&plan, &session->review, err);

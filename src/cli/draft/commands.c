@@ -6,7 +6,10 @@
 #include "ipc/review_program.h"
 
 #define PATHS "A PATH is a file or directory, by its path on the host or in the workspace."
-#define FLAG_DIGEST {"digest", 0, "DIGEST", "refuse unless the draft is as this diff --json showed it"}
+#define FLAG_DIGEST                                                                                \
+    {                                                                                              \
+        "digest", 0, "DIGEST", "refuse unless the draft is as this diff --json showed it"          \
+    }
 
 int start_review(const struct arguments *args)
 {

@@ -1,17 +1,17 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/path.h"
 #include "cli/box/progress.h"
+#include "cli/draft/actions.h"
 #include "cli/draft/checkpoints.h"
 #include "cli/draft/commands.h"
 #include "draft/checkpoint/session.h"
 #include "draft/owner.h"
 #include "draft/review/draft_session.h"
-#include "draft/review/show/entry.h"
-#include "cli/draft/actions.h"
 #include "draft/review/requester.h"
-#include "base/base64.h"
-#include "base/path.h"
+#include "draft/review/show/entry.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
 
@@ -63,7 +63,8 @@ static int print_each(const struct output *out, const struct review *review, pri
     EACH_OVERLAY (overlay, review) {
         autobuffer struct buffer heading = {0};
         const struct manifest *manifest = &overlay->manifest;
-        output_quote(&heading, "", requester.is_confined ? manifest->mount_path : manifest->host_dir, false);
+        output_quote(&heading, "",
+                     requester.is_confined ? manifest->mount_path : manifest->host_dir, false);
         if (result == 0 && sources > 1 && shows_any(overlay) && !heading.failed) {
             output_print(out, STYLE_WARNING, "# in %s", heading.data);
             fputc('\n', out->file);
@@ -161,15 +162,16 @@ static int add_patch(const struct review *review, json_t *object, struct error *
     if (result < 0)
         return result;
     if (length > limit)
-        return error_code(err, "limit_exceeded",
-                          "the patch has more than %d MiB; narrow \"paths\", or leave \"patch\" out",
-                          PATCH_MIB);
+        return error_code(
+            err, "limit_exceeded",
+            "the patch has more than %d MiB; narrow \"paths\", or leave \"patch\" out", PATCH_MIB);
     autobuffer struct buffer encoded = {0};
     bool is_text = text_is_utf8(patch, length) && !memchr(patch, '\0', length);
     if (!is_text)
         base64_encode(&encoded, patch, length);
     json_t *value = is_text ? json_stringn_nocheck(patch, length) : json_string(encoded.data);
-    return json_object_set_new(object, is_text ? "patch" : "patch_base64", value) < 0 || encoded.failed
+    return json_object_set_new(object, is_text ? "patch" : "patch_base64", value) < 0 ||
+                   encoded.failed
                ? error_system(err, ENOMEM, "cannot make the patch")
                : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "cli/box/progress.h"
+#include "cli/draft/actions.h"
 #include "cli/draft/checkpoints.h"
 #include "cli/draft/commands.h"
 #include "draft/review/apply/journal.h"
@@ -11,7 +12,6 @@
 #include "draft/review/progress.h"
 #include "ipc/review_program.h"
 #include "store/reserve.h"
-#include "cli/draft/actions.h"
 
 static int recover(const char *workspace)
 {

@@ -1,10 +1,10 @@
 /* sbxfs undo. */
 #include "draft/review/undo/undo.h"
 
-#include "cli/draft/commands.h"
-#include "draft/review/show/entry.h"
 #include "cli/draft/actions.h"
+#include "cli/draft/commands.h"
 #include "draft/review/requester.h"
+#include "draft/review/show/entry.h"
 
 enum {
     REFUSALS_SHOWN_MAX = 100
@@ -29,9 +29,9 @@ static json_t *describe(const struct undo *undo, bool is_undone)
     json_t *branches = json_array();
     EACH_ELEMENT (const struct made_branch, made, &record->branches) {
         autofree char *path = requester_path(made->repository);
-        json_array_append_new(
-            branches, json_pack("{so so so}", "repository", json_text(path), "branch",
-                                json_text(made->name), "commit", json_text(made->commit)));
+        json_array_append_new(branches,
+                              json_pack("{so so so}", "repository", json_text(path), "branch",
+                                        json_text(made->name), "commit", json_text(made->commit)));
     }
     return json_pack(
         "{so ss? sb so? so so}", "session", json_text(undo->operands[0] ?: record->session),

@@ -5,13 +5,13 @@
 
 #include "base/lock.h"
 #include "cli/box/progress.h"
+#include "cli/draft/actions.h"
 #include "cli/draft/commands.h"
+#include "draft/review/digest.h"
+#include "draft/review/requester.h"
 #include "draft/review/show/entry.h"
 #include "git/replay/record.h"
 #include "sandbox/tool.h"
-#include "cli/draft/actions.h"
-#include "draft/review/requester.h"
-#include "draft/review/digest.h"
 
 enum {
     COPIES_PER_LINE = 256
@@ -44,12 +44,12 @@ static json_t *describe(const char *session, const struct update_report *report,
 {
     bool is_done = !has_failed && report->outcome == UPDATE_DONE;
     return json_pack("{ss sb sb sI sI sI so? sO}", "session", session, "pinned",
-                                     report->outcome != UPDATE_NOT_PINNED, "updated", is_done,
-                                     "merged", (json_int_t)(is_done ? report->merged : 0),
-                                     "replayed", (json_int_t)(is_done ? report->replayed : 0),
-                                     "dropped", (json_int_t)(is_done ? report->dropped : 0),
-                                     "previous", is_done ? json_integer(report->checkpoint) : NULL,
-                                     "conflicts", report->conflicts);
+                     report->outcome != UPDATE_NOT_PINNED, "updated", is_done, "merged",
+                     (json_int_t)(is_done ? report->merged : 0), "replayed",
+                     (json_int_t)(is_done ? report->replayed : 0), "dropped",
+                     (json_int_t)(is_done ? report->dropped : 0), "previous",
+                     is_done ? json_integer(report->checkpoint) : NULL, "conflicts",
+                     report->conflicts);
 }
 
 static void print_outcome(const char *session, const struct update_report *report)
@@ -77,7 +77,8 @@ static void print_outcome(const char *session, const struct update_report *repor
            report->checkpoint);
 }
 
-int update_action(const char *policy, char *const *operands, const char *digest, json_t **object, struct error *err)
+int update_action(const char *policy, char *const *operands, const char *digest, json_t **object,
+                  struct error *err)
 {
     autojson json_t *conflicts = json_array();
     struct update_report outcome = {.conflicts = conflicts};
@@ -90,7 +91,7 @@ int update_action(const char *policy, char *const *operands, const char *digest,
     for (size_t i = 0; i < json_array_size(conflicts); i++) {
         const json_t *item = json_array_get(conflicts, i);
         requester_note("conflict: %s: %s", json_get_string(item, "path") ?: "",
-               json_get_string(item, "reason") ?: "");
+                       json_get_string(item, "reason") ?: "");
     }
     if (object && (result == 0 || result == -ECANCELED))
         *object = describe(session.review.session, &outcome, result < 0);

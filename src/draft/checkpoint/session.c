@@ -10,8 +10,8 @@
 #include "draft/pin/pin.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
-#include "ipc/layout.h"
 #include "draft/review/requester.h"
+#include "ipc/layout.h"
 
 int checkpoint_pin(const char *workspace, const json_t *stored, struct daemon_client *daemon,
                    struct error *err)
@@ -45,8 +45,8 @@ static json_t *find(const struct history *history, const struct draft_session *s
     json_t *item = history_find(history, text);
     if (!item)
         requester_refuse(err, ENOENT, "checkpoint_not_found",
-                   "session %s has no checkpoint \"%.80s\"; see: sbxfs checkpoints %s",
-                   session->review.session, text, session->review.session);
+                         "session %s has no checkpoint \"%.80s\"; see: sbxfs checkpoints %s",
+                         session->review.session, text, session->review.session);
     return item;
 }
 
@@ -170,11 +170,12 @@ json_t *session_rewind(struct draft_session *session, const char *checkpoint, pr
 static int call_fork(struct draft_session *session, const char *name, bool is_dry_run,
                      struct error *err)
 {
-    autojson json_t *result = client_call(session->client,
-                                          json_pack("{ss ss sI so sb sb}", "op", "fork.finish", "session",
- session->review.session, "model", (json_int_t)session->review.id, "to", json_text(name),
- "dry_run", is_dry_run, "for_client", requester.client != NULL),
-                                          err);
+    autojson json_t *result = client_call(
+        session->client,
+        json_pack("{ss ss sI so sb sb}", "op", "fork.finish", "session", session->review.session,
+                  "model", (json_int_t)session->review.id, "to", json_text(name), "dry_run",
+                  is_dry_run, "for_client", requester.client != NULL),
+        err);
     return result ? json_get_bool(result, "has_disk_limit") : error_value(err->number);
 }
 

@@ -1,8 +1,8 @@
 #include "draft/review/audit_note.h"
 
 #include "base/path.h"
-#include "draft/review/undo/record.h"
 #include "draft/review/requester.h"
+#include "draft/review/undo/record.h"
 
 enum {
     /* Within one request, and without filling the log, which would stop the session's work. */
@@ -14,8 +14,8 @@ enum {
 static int send_note(struct client *client, const char *session, const char *action,
                      const char *detail, json_t *paths, struct error *err)
 {
-    autofree char *text = requester.client ? text_format("%s (client %s)", detail, requester.client)
-                                           : strdup(detail);
+    autofree char *text =
+        requester.client ? text_format("%s (client %s)", detail, requester.client) : strdup(detail);
     json_t *request = json_pack("{ss ss ss so so*}", "op", "log.note", "session", session, "action",
                                 action, "detail", json_text(text ?: detail), "paths", paths);
     autojson json_t *result = client_call_afresh(client, request, err);

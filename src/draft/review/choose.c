@@ -200,7 +200,7 @@ char *review_workspace_path(const struct review *review, const char *given, stru
         }
         found = overlay;
     }
-    char *path = found ? path_join(found->manifest.mount_path, normal + 1)
+    char *path = found           ? path_join(found->manifest.mount_path, normal + 1)
                  : *given == '/' ? steal_pointer(&normal)
                                  : strdup("");
     if (!path)
@@ -214,7 +214,8 @@ static int choose_path(struct review *review, const char *given, bool for_discar
     autofree char *in_workspace = review_workspace_path(review, given, err);
     if (!in_workspace)
         return -EINVAL;
-    int result = *given && *in_workspace ? choose_below(review, in_workspace, false, for_discard) : 0;
+    int result =
+        *given && *in_workspace ? choose_below(review, in_workspace, false, for_discard) : 0;
     if (result == 0 && review_may_locate(given)) {
         autofree char *on_host = review_locate(review, given);
         if (!on_host)
@@ -222,14 +223,16 @@ static int choose_path(struct review *review, const char *given, bool for_discar
         result = choose_below(review, on_host, true, for_discard);
     }
     if (result < 0)
-        return requester_refuse(err, result, "invalid_request",
-                         "%s belongs to git, and is never shown or applied; to see how to take "
-                         "the draft's commits, run: sbxfs diff --stat %s",
-                         given, review->session);
+        return requester_refuse(
+            err, result, "invalid_request",
+            "%s belongs to git, and is never shown or applied; to see how to take "
+            "the draft's commits, run: sbxfs diff --stat %s",
+            given, review->session);
     return result || review->is_compared
                ? 0
-               : requester_refuse(err, ENOENT, "invalid_request", "the draft of session %s has no change at \"%s\"",
-                           review->session, given);
+               : requester_refuse(err, ENOENT, "invalid_request",
+                                  "the draft of session %s has no change at \"%s\"",
+                                  review->session, given);
 }
 
 /* Half a rename is taken only where the other half can never be. */
@@ -256,8 +259,9 @@ static int restore_parents(struct overlay *overlay, struct error *err)
             side_is_dir(&parent->draft) || !side_exists(&change->base))
             continue;
         if (side_exists(&parent->draft))
-            return requester_refuse(err, ENOTDIR, "invalid_request", "%s is no directory in the draft; discard it as well",
-                             parent->path);
+            return requester_refuse(err, ENOTDIR, "invalid_request",
+                                    "%s is no directory in the draft; discard it as well",
+                                    parent->path);
         parent->fate = FATE_CHOSEN;
     }
     return 0;

@@ -173,9 +173,10 @@ static int compare(struct draft_session *session, const char *given, bool names_
         if ((result = review_read(review, paths, false, err)) < 0 || !review->takes_ignored)
             return result;
         if ((result = has_digest(review, paths, given, err)) == 0)
-            return requester_refuse(err, ESTALE, "draft_changed",
-                                    "nothing was changed: the diff with that digest left out "
-                                    "ignored files that these paths name; review these paths first");
+            return requester_refuse(
+                err, ESTALE, "draft_changed",
+                "nothing was changed: the diff with that digest left out "
+                "ignored files that these paths name; review these paths first");
     } else if (result == 0 && *paths) {
         result = has_digest(review, paths, given, err);
         /* A path that has no change any more. */

@@ -5,13 +5,13 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
+#include "draft/review/digest.h"
 #include "draft/review/git_config.h"
 #include "draft/review/progress.h"
+#include "draft/review/requester.h"
 #include "draft/review/undo/keep.h"
 #include "draft/update/update.h"
 #include "ipc/session_judge.h"
-#include "draft/review/requester.h"
-#include "draft/review/digest.h"
 
 enum {
     EXAMPLES_MAX = 3,
@@ -45,10 +45,11 @@ static int find_session(struct draft_session *session, const char *name, struct 
     if (requester.session && requester.session != (uint64_t)json_get_integer(item, "id"))
         return error_code(err, "session_not_found", "session %s was closed", name);
     if (!json_get_bool(item, "draft"))
-        return requester_refuse(err, EINVAL, "invalid_request",
-                         "session %s has no draft: its changes go straight to the source; start "
-                         "one with sbxfs run --draft",
-                         name);
+        return requester_refuse(
+            err, EINVAL, "invalid_request",
+            "session %s has no draft: its changes go straight to the source; start "
+            "one with sbxfs run --draft",
+            name);
     session->review = (struct review){client_workspace(session->client)->dir, name,
                                       (uint64_t)json_get_integer(item, "id"), find_judge};
     return 0;
@@ -193,10 +194,11 @@ static int freeze(struct draft_session *session, struct error *err)
     if (result < 0)
         daemon_disconnect(steal_pointer(&session->daemon));
     if (result == -EBUSY)
-        return requester_refuse(err, result, "draft_busy",
-                         "session %s has a file of its draft open for writing; let that program "
-                         "finish or stop it, and try again",
-                         review->session);
+        return requester_refuse(
+            err, result, "draft_busy",
+            "session %s has a file of its draft open for writing; let that program "
+            "finish or stop it, and try again",
+            review->session);
     /* The daemon has no such session if its profile or a source is gone. Nothing can write then. */
     return result == -ENOENT || result == -ESRCH ? 0 : result;
 }
@@ -329,7 +331,8 @@ void draft_session_report_markers(const struct draft_session *session)
 
 static bool is_left_out(const struct change *change, enum fate fate)
 {
-    return change && change->fate == fate && change->asked && !change->is_withheld && change_is_candidate(change);
+    return change && change->fate == fate && change->asked && !change->is_withheld &&
+           change_is_candidate(change);
 }
 
 static bool is_ignored(const struct change *change)
@@ -344,7 +347,8 @@ static bool is_self_ignored(const struct change *change)
 
 static bool is_cloned(const struct change *change)
 {
-    return change && change->fate == FATE_IGNORED && change->asked && !change->is_withheld && change->is_cloned;
+    return change && change->fate == FATE_IGNORED && change->asked && !change->is_withheld &&
+           change->is_cloned;
 }
 
 static bool is_special(const struct change *change)
@@ -354,7 +358,8 @@ static bool is_special(const struct change *change)
 
 static bool is_left_behind(const struct change *change)
 {
-    return change && change->is_left_behind && !change->is_withheld && change->parent->fate == FATE_CHOSEN;
+    return change && change->is_left_behind && !change->is_withheld &&
+           change->parent->fate == FATE_CHOSEN;
 }
 
 /* A directory stands for all that is in it. */

@@ -28,8 +28,8 @@ void draft_session_close(struct draft_session *session);
 #define DRAFT_SESSION(name) AUTO(draft_session_close) struct draft_session name = {.lock = -1}
 
 /*
- * `operands` are the session's name and then paths. A request has no `policy`. It takes the lock. With `to_change`, the
- * session's programs cannot change the draft until draft_session_close().
+ * `operands` are the session's name and then paths. A request has no `policy`. It takes the lock.
+ * With `to_change`, the session's programs cannot change the draft until draft_session_close().
  */
 must_check int draft_session_open(struct draft_session *session, const char *policy,
                                   char *const *operands, bool to_change, struct error *err);

@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "draft/review/repository.h"
-#include "policy/builtin/git_facts.h"
 #include "draft/review/requester.h"
+#include "policy/builtin/git_facts.h"
 
 enum {
     NAMED_MAX = 20
@@ -129,8 +129,9 @@ static void report_config(const struct change *change)
         buffer_printf(&left.names, " and %zu more", left.count - NAMED_MAX);
     autofree char *shown = dir ? requester_path(dir) : NULL;
     if (left.count)
-        requester_note("left out, as settings in %s/config (set those that you want with git config): %s",
-               shown ?: ".git", left.names.data ?: "");
+        requester_note(
+            "left out, as settings in %s/config (set those that you want with git config): %s",
+            shown ?: ".git", left.names.data ?: "");
     buffer_free(&left.names);
 }
 

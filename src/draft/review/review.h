@@ -34,11 +34,11 @@ struct change {
     /* The same for a rename that is only guessed from similar content. It is only ever shown. */
     struct change *guessed_from, *guessed_to;
 
-    struct side base;   /* what the host had when the session first touched the path */
-    struct side draft;  /* what the session sees */
-    struct side host;   /* what the host has now */
-    struct side below;  /* what the layer lies over: `host`, unless it is pinned */
-    struct side result; /* what `apply` leaves there */
+    struct side base;                /* what the host had when the session first touched the path */
+    struct side draft;               /* what the session sees */
+    struct side host;                /* what the host has now */
+    struct side below;               /* what the layer lies over: `host`, unless it is pinned */
+    struct side result;              /* what `apply` leaves there */
     struct sha256_digest draft_hash; /* behind `draft`, after digest_compute() */
     const char *conflict;
     uint64_t staged_ino; /* of the file that `apply` has made for `result` */

@@ -116,7 +116,8 @@ int side_read(const struct side *side, struct buffer *out)
     buffer_truncate(out, start + side->size);
     struct sha256_digest hash;
     return content_hash_of_bytes(out->data + start, side->size, &hash)
-               ?: strcmp(hash.hex, side->hash->hex) == 0 ? 0 : -ESTALE;
+               ?: strcmp(hash.hex, side->hash->hex) == 0 ? 0
+                                                         : -ESTALE;
 }
 
 /* Where the next data is, at or after `at`. A session can make terabytes of holes at no cost. */

@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "draft/content.h"
 #include "draft/review/repository.h"
-#include "draft/update/internal.h"
 #include "draft/review/requester.h"
+#include "draft/update/internal.h"
 
 #define BORROWS                                                                                    \
     "; update cannot use the objects that it borrows, so first copy them: git repack -a -d"

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "draft/review/git_config.h"
+#include "draft/review/requester.h"
 #include "draft/snapshot/snapshot.h"
 #include "draft/update/internal.h"
 
@@ -177,7 +178,9 @@ static int conclude(struct update *update, const struct update_layer *layer, str
                      ? config_change_merge(change, update->pinner->policy, &why)
                      : 0;
     if (merged == -EEXIST)
-        conflicts_add(update, layer, change->path, "%s", why.message);
+        conflicts_add(update, layer, change->path, "%s",
+                      requester.is_confined ? "the settings of both sides cannot be merged"
+                                            : why.message);
     if (merged < 0)
         return merged == -EEXIST ? 0 : merged;
     int settled = change->conflict ? settle_git_file(update, change) : 0;

@@ -10,12 +10,12 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/repository.h"
+#include "draft/review/requester.h"
 #include "draft/snapshot/collect.h"
 #include "draft/snapshot/snapshot.h"
 #include "draft/update/internal.h"
 #include "ipc/layout.h"
 #include "ipc/review_program.h"
-#include "draft/review/requester.h"
 
 #define ACTION "update"
 #define MARK DRAFT_SCRATCH "/.update"
@@ -93,10 +93,11 @@ static int check_conflicts(const struct update *update, struct error *err)
 {
     return !json_array_size(update->report->conflicts)
                ? 0
-               : requester_refuse(err, ECANCELED, "draft_conflict",
-                           "nothing was updated; resolve that in session %s or on the host, and "
-                           "try again",
-                           update->review->session);
+               : requester_refuse(
+                     err, ECANCELED, "draft_conflict",
+                     "nothing was updated; resolve that in session %s or on the host, and "
+                     "try again",
+                     update->review->session);
 }
 
 static int merge(struct update *update, struct error *err)

@@ -73,7 +73,8 @@ static int handle_fork(struct request *request, struct error *err)
 static const struct field create_fields[] = {{"session", FIELD_NAME}, {"name", FIELD_NAME}, {NULL}};
 static const struct field list_fields[] = {{"session", FIELD_NAME}, {NULL}};
 static const struct field fork_fields[] = {
-    {"session", FIELD_NAME, true}, {"model", FIELD_INTEGER, true}, {"to", FIELD_STRING, true}, {"dry_run", FIELD_BOOL}, {"for_client", FIELD_BOOL}, {NULL}};
+    {"session", FIELD_NAME, true}, {"model", FIELD_INTEGER, true}, {"to", FIELD_STRING, true},
+    {"dry_run", FIELD_BOOL},       {"for_client", FIELD_BOOL},     {NULL}};
 
 static const struct operation operations[] = {
     {"checkpoint.create", CALLER_ANY, create_fields, handle_create},

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "policy/match/verdict.h"
 #include "sidecar/draft/tasks.h"
 
 enum {
@@ -55,10 +56,9 @@ static int confine(json_t *input, const struct caller *caller, const struct sess
     json_t *mounts = profile ? describe_mounts(session, err) : NULL;
     if (!mounts)
         return -EINVAL;
-    json_t *fields =
-        json_pack("{sb so ss* sI}", "is_confined", true, "mounts", mounts, "client",
-                  caller->kind == CALLER_HUB ? caller->client : NULL, "seconds",
-                  only_reads ? diff_seconds(caller, profile) : 0);
+    json_t *fields = json_pack("{sb so ss* sI}", "is_confined", true, "mounts", mounts, "client",
+                               caller->kind == CALLER_HUB ? caller->client : NULL, "seconds",
+                               only_reads ? diff_seconds(caller, profile) : 0);
     return json_object_update_new(input, fields) < 0 ||
                    (profile->user && json_object_set_new(input, "user", describe_user(profile)) < 0)
                ? out_of_memory(err)
@@ -151,11 +151,17 @@ static int handle_rewind(struct request *request, struct error *err)
 }
 
 static const struct field diff_fields[] = {
-    {"session", FIELD_NAME}, {"paths", FIELD_STRINGS}, {"patch", FIELD_BOOL}, {"checkpoint", FIELD_ANY}, {NULL},
+    {"session", FIELD_NAME},
+    {"paths", FIELD_STRINGS},
+    {"patch", FIELD_BOOL},
+    {"checkpoint", FIELD_ANY},
+    {NULL},
 };
 static const struct field apply_fields[] = {
-    {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS}, {"branch", FIELD_STRING}, {"from", FIELD_STRING},
-    {"digest", FIELD_STRING}, {"dry_run", FIELD_BOOL}, {"markers", FIELD_BOOL}, {NULL},
+    {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS},
+    {"branch", FIELD_STRING},      {"from", FIELD_STRING},
+    {"digest", FIELD_STRING},      {"dry_run", FIELD_BOOL},
+    {"markers", FIELD_BOOL},       {NULL},
 };
 static const struct field discard_fields[] = {
     {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS}, {"digest", FIELD_STRING}, {NULL}};

@@ -104,7 +104,7 @@ static void reply_without_answer(const struct task *task)
                    " s; narrow \"paths\", or try again once other work on drafts has ended",
                    seconds);
     } else if (!task->only_reads && task->signal != DRAFT_GIVE_UP_SIGNAL) {
-        error_code(&err, "outcome_uncertain",
+        error_code(&err, "command_uncertain",
                    DRAFT_REVIEW_PROGRAM " was killed, so %s took effect either whole or not at "
                                         "all; draft.diff shows which",
                    request->operation->name);

@@ -7,13 +7,13 @@
 #include "draft/status.h"
 #include "ipc/layout.h"
 #include "ipc/mounts.h"
+#include "sidecar/draft/tasks.h"
 #include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"
 #include "sidecar/session/view.h"
 #include "sidecar/waiters.h"
 #include "sidecar/worker.h"
 #include "store/reserve.h"
-#include "sidecar/draft/tasks.h"
 
 enum step {
     STEP_CHECK,   /* the draft, before anything is disturbed */
@@ -126,7 +126,8 @@ static void disconnect(struct closing *closing)
 
 static bool is_idle(const struct session *session)
 {
-    return !session->jobs && !session->view_users && !session->mounting && !session->saving && !draft_task_uses(session);
+    return !session->jobs && !session->view_users && !session->mounting && !session->saving &&
+           !draft_task_uses(session);
 }
 
 /* Takes the steps that need no waiting. `closing` may be gone on return. */

@@ -10,9 +10,9 @@
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
 #include "draft/review/commits/untaken.h"
+#include "draft/review/requester.h"
 #include "draft/review/show/entry.h"
 #include "draft/review/undo/keep.h"
-#include "draft/review/requester.h"
 
 /* Counts the real changes of one fate. A directory counts only if it is the whole change. */
 static size_t count_real(const struct overlay *overlay, enum fate fate)
@@ -38,10 +38,11 @@ static int read_without_conflicts(struct draft_session *session, bool discard, s
     int result = draft_session_read(session, discard, err);
     size_t conflicts = result < 0 ? 0 : draft_session_report_conflicts(session);
     if (conflicts)
-        return requester_refuse(err, ECANCELED, "draft_conflict",
-                         "nothing was applied; make the two sides agree, apply other paths, or "
-                         "keep the host's version with: sbxfs discard %s PATH",
-                         session->review.session);
+        return requester_refuse(
+            err, ECANCELED, "draft_conflict",
+            "nothing was applied; make the two sides agree, apply other paths, or "
+            "keep the host's version with: sbxfs discard %s PATH",
+            session->review.session);
     return result;
 }
 
@@ -163,7 +164,8 @@ static int attempt(struct draft_session *session, bool discard, struct apply_cou
     result = draft_session_end(session, &journal, action, began, result, err);
     if (result == 0 && keeping.failure.number)
         requester_note("this %s cannot be undone, nor can any earlier one: %s", action,
-               requester.is_confined ? strerror(keeping.failure.number) : keeping.failure.message);
+                       requester.is_confined ? strerror(keeping.failure.number)
+                                             : keeping.failure.message);
     return result;
 }
 

@@ -24,7 +24,8 @@ enum {
 
 static int fail(int result, const struct branch *branch, struct error *err)
 {
-    return ERROR_WITH(err, result, err->code, "cannot make the branch %s: %s", branch->name, err->message);
+    return ERROR_WITH(err, result, err->code, "cannot make the branch %s: %s", branch->name,
+                      err->message);
 }
 
 /* Git peels tags, completes a short id and follows a suffix. `tip` is empty if it fails. */
@@ -57,8 +58,8 @@ int branch_find_tip(struct branch *branch, const char *from, struct error *err)
     result = find_commit(branch, *id.hex ? id.hex : name, from + length, err)
                  ?: GIT_LINE(ON_HOST(host), &head, err, "rev-parse", "--quiet", "--verify", "HEAD");
     if (result == 0 && *id.hex && !*branch->tip.hex)
-        result =
-            requester_refuse(err, ENOENT, "invalid_request", "%s leads to no commit that the draft or the host has", from);
+        result = requester_refuse(err, ENOENT, "invalid_request",
+                                  "%s leads to no commit that the draft or the host has", from);
     struct object_id pinned;
     pinned_head(branch->gitdir->review, host, &pinned);
     bool is_new = *branch->tip.hex && strcmp(head ?: "", branch->tip.hex) != 0 &&
@@ -79,13 +80,15 @@ int branch_check_name(const struct branch *branch, struct error *err)
         *name == '-' || strcmp(name, "HEAD") == 0 ? 1 : GIT(call, err, "check-ref-format", ref);
     if (result != 0)
         return result < 0 ? result
-                          : requester_refuse(err, EINVAL, "invalid_request", "\"%s\" is not a valid branch name", name);
+                          : requester_refuse(err, EINVAL, "invalid_request",
+                                             "\"%s\" is not a valid branch name", name);
     result = GIT(call, err, "show-ref", "--quiet", "--verify", ref);
     if (result != 0)
         return result < 0 ? result : 0;
     autofree char *top = requester_path(branch->repository->top);
-    return requester_refuse(err, EEXIST, "invalid_request", "%s has a branch %s already; choose another name",
-                     top ?: "the repository", name);
+    return requester_refuse(err, EEXIST, "invalid_request",
+                            "%s has a branch %s already; choose another name",
+                            top ?: "the repository", name);
 }
 
 static int refuse_symlink(const char *dir, const char *path, struct error *err)

@@ -354,10 +354,12 @@ bool untaken_report_all(const struct gitdirs *all, const char *intro)
     LL_FOREACH (all->first, gitdir)
         advise(&advice, gitdir);
     if (advice.lines > LINES_MAX)
-        requester_note("and %zu more refs, which are named once these are taken", advice.lines - LINES_MAX);
+        requester_note("and %zu more refs, which are named once these are taken",
+                       advice.lines - LINES_MAX);
     if (advice.has_dead_end)
-        requester_note("until that is repaired or removed, only sbxfs close --force closes session %s",
-               all->first->review->session);
+        requester_note(
+            "until that is repaired or removed, only sbxfs close --force closes session %s",
+            all->first->review->session);
     return advice.commands > 0;
 }
 

@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "draft/review/repository.h"
-#include "draft/review/show/entry.h"
 #include "draft/review/requester.h"
+#include "draft/review/show/entry.h"
 
 enum {
     CONTENT_MAX = 512 << 20, /* git apply takes no patch of 1 GiB */
@@ -176,7 +176,9 @@ static int put_head(struct buffer *head, const struct pair *pair, const char *ol
 static char *patch_path(const struct overlay *overlay, const char *path)
 {
     const struct repository *repository = overlay->repository;
-    const char *prefix = repository && !requester.is_confined ? path_below(overlay->manifest.host_dir, repository->top) : "";
+    const char *prefix = repository && !requester.is_confined
+                             ? path_below(overlay->manifest.host_dir, repository->top)
+                             : "";
     return text_format("%s%s%s", prefix, *prefix ? "/" : "", path);
 }
 
@@ -246,7 +248,7 @@ void patch_report_omissions(const struct review *review)
             const char *path = *change->path ? change->path : ".";
             if (hazard_gives_away(change) && ++count <= OMISSIONS_MAX)
                 requester_note("not in the patch: %s gets owner %u:%u", path, change->draft.uid,
-                       change->draft.gid);
+                               change->draft.gid);
             if (!is_omitted(&entry) || ++count > OMISSIONS_MAX)
                 continue;
             if (side_is_blob(entry.new) && entry.old->size + entry.new->size > CONTENT_MAX)
@@ -255,10 +257,10 @@ void patch_report_omissions(const struct review *review)
                 requester_note("not in the patch: the empty directory %s goes", path);
             else
                 requester_note("not in the patch: %s%s gets mode %o",
-                       !side_is_dir(entry.new)  ? ""
-                       : side_is_dir(entry.old) ? "the directory "
-                                                : "the new directory ",
-                       path, entry.new->mode & 07777);
+                               !side_is_dir(entry.new)  ? ""
+                               : side_is_dir(entry.old) ? "the directory "
+                                                        : "the new directory ",
+                               path, entry.new->mode & 07777);
         }
     }
     if (count > OMISSIONS_MAX)

@@ -5,8 +5,8 @@
 
 #include "base/json.h"
 #include "draft/review/draft_session.h"
-#include "draft/review/show/entry.h"
 #include "draft/review/requester.h"
+#include "draft/review/show/entry.h"
 
 enum {
     NAME_WIDTH_MAX = 50,
@@ -133,14 +133,14 @@ static json_t *row_json(const struct row *row)
     const struct entry *entry = &row->entry;
     const struct change *change = entry->change;
     const struct manifest *manifest = &change->overlay->manifest;
-    return json_pack("{so so* so so ss# so so sb sI sI ss? ss?}", "mount",
-                     json_text(manifest->mount_path), "source", requester.is_confined ? NULL : json_text(manifest->host_dir),
-                     "path", json_text(change->path), "from",
-                     json_text(entry->is_rename ? entry->old_path : NULL), "status",
-                     (char[]){entry_status(entry)}, 1, "old_mode", mode_json(entry->old),
-                     "new_mode", mode_json(entry->new), "binary", row->counts.binary, "added",
-                     (json_int_t)row->counts.added, "removed", (json_int_t)row->counts.removed,
-                     "runs_code", hazard_of(change, entry->new), "conflict", change->conflict);
+    return json_pack(
+        "{so so* so so ss# so so sb sI sI ss? ss?}", "mount", json_text(manifest->mount_path),
+        "source", requester.is_confined ? NULL : json_text(manifest->host_dir), "path",
+        json_text(change->path), "from", json_text(entry->is_rename ? entry->old_path : NULL),
+        "status", (char[]){entry_status(entry)}, 1, "old_mode", mode_json(entry->old), "new_mode",
+        mode_json(entry->new), "binary", row->counts.binary, "added", (json_int_t)row->counts.added,
+        "removed", (json_int_t)row->counts.removed, "runs_code", hazard_of(change, entry->new),
+        "conflict", change->conflict);
 }
 
 int summary_list_json(const struct review *review, json_t *items, struct error *err)

@@ -10,8 +10,8 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "draft/content.h"
-#include "store/reserve.h"
 #include "draft/review/requester.h"
+#include "store/reserve.h"
 
 #define MAGIC "sbxfs undo "
 #define FOLDER_NAME "%012" PRIu64 /* so that names sort as numbers do */
@@ -208,9 +208,10 @@ int record_load_last(struct record *record, const char *workspace, struct error 
         autofree char *dir = folder_path(workspace, entry->d_name);
         enum state state = state_of(dir);
         if (state == STATE_EXPIRED)
-            return requester_refuse(err, ENOENT, "nothing_to_undo",
-                             "nothing to undo: the last apply or discard was more than %d days ago",
-                             RECORD_DAYS);
+            return requester_refuse(
+                err, ENOENT, "nothing_to_undo",
+                "nothing to undo: the last apply or discard was more than %d days ago",
+                RECORD_DAYS);
         if (state == STATE_NONE || number_parse(entry->d_name, 10, INT64_MAX, &record->number) < 0)
             continue;
         record->dir = steal_pointer(&dir);

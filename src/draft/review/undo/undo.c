@@ -3,9 +3,9 @@
 #include "draft/owner.h"
 #include "draft/review/apply/transaction.h"
 #include "draft/review/audit_note.h"
+#include "draft/review/requester.h"
 #include "draft/review/undo/internal.h"
 #include "draft/review/undo/keep.h"
-#include "draft/review/requester.h"
 
 void undo_close(struct undo *undo)
 {
@@ -18,8 +18,8 @@ void undo_close(struct undo *undo)
 int undo_refuse(json_t *refusals, const char *dir, const char *path, const char *why)
 {
     autofree char *shown = requester_path(dir);
-    json_t *item = json_pack("{so so so}", requester.is_confined ? "mount" : "source", json_text(shown), "path", json_text(path), "why",
-                             json_text(why));
+    json_t *item = json_pack("{so so so}", requester.is_confined ? "mount" : "source",
+                             json_text(shown), "path", json_text(path), "why", json_text(why));
     return json_array_append_new(refusals, item) < 0 ? -ENOMEM : 0;
 }
 
@@ -102,10 +102,11 @@ static int refuse_closed(const struct record *record, struct error *err)
             name,
             record->branches.length ? ((const struct made_branch *)record->branches.data)->name
                                     : "");
-    return requester_refuse(err, ESRCH, "session_not_found",
-                     "session %s was closed since its %s; to undo that into a new draft, run: "
-                     "sbxfs run -s %s --draft -- true && sbxfs undo --into %s",
-                     name, record_command(record), name, name);
+    return requester_refuse(
+        err, ESRCH, "session_not_found",
+        "session %s was closed since its %s; to undo that into a new draft, run: "
+        "sbxfs run -s %s --draft -- true && sbxfs undo --into %s",
+        name, record_command(record), name, name);
 }
 
 int undo_last(struct undo *undo, const char *policy, const char *into, struct error *err)
