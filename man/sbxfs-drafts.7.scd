@@ -228,8 +228,8 @@ Give the digest of a diff with the same paths, or that of the whole draft. The
 latter is refused for a _PATH_ that names an ignored file, which that diff did not
 show. After you have applied a part, the rest has a new digest.
 
-The digest is null with *--against*, and if the session rewrites its files
-during each of three attempts to read them.
+The digest is null with *--against*. It is also null, with a warning, if it cannot be
+computed, as when the session rewrites its files during each of three attempts.
 
 # OPEN
 
@@ -1077,7 +1077,7 @@ record, unless that command is *serve* or *stop*. *apply --branch* records each
 branch with its commit. A rewind, a fork, and a checkpoint that was asked for or
 removed get one record each. These records are written even if the log is full.
 For a request of a hub's client, those of *apply*, *discard*, *update*, *undo*, a
-rewind and a fork end with "(client _NAME_)".
+rewind and a fork end with "(client _NAME_@_ID_)".
 
 ```
 $ sbxfs log -s fixer | grep -o 'apply: made branch comment'

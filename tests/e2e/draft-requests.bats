@@ -87,7 +87,7 @@ reviews_applies_and_undoes() {
 }
 
 @test "a digest covers all that an apply takes, and outlasts the sidecar" {
-    job 'echo good >new; ln -s file link; seq 900000 >large; git commit -qm one --allow-empty'
+    job 'echo good >new; ln -s file link; truncate -s 9M large; git commit -qm one --allow-empty'
     local change
     for change in 'touch -r new /tmp/t; echo evil >new; touch -r /tmp/t new' 'chmod +x new' \
         'touch -r large /tmp/t; echo 7 | dd of=large conv=notrunc; touch -r /tmp/t large' \
@@ -125,6 +125,11 @@ reviews_applies_and_undoes() {
     fails draft_changed draft.apply "\"digest\":$(jq .digest <<<"$diff")"
     job 'echo good >b'
     result draft.apply "\"digest\":$(jq .digest <<<"$diff")"
+
+    job 'echo again >a; echo evil >b'
+    echo "echo x >>$T/count; wc -c <$T/count | xargs printf '%04d\n' >$copy
+        cp $T/hook $T/at---show-object-format" >"$T/at---show-object-format"
+    fails draft_busy draft.diff '"patch":true'
 }
 
 @test "apply and discard check a digest on the command line" {
@@ -182,6 +187,37 @@ reviews_applies_and_undoes() {
     git -C source commit -qm host
     holds "$(result draft.update "$(digest)")" .updated
     equals "$(job 'cat notes host' | xargs)" "second host"
+}
+
+@test "more checkpoints can be asked for at once than are taken at once" {
+    for i in {1..10}; do
+        echo "{\"op\":\"session.open\",\"session\":\"s$i\",\"draft\":true}"
+    done | sbxfs ctl >/dev/null
+    replies=$(for i in {1..10}; do
+        echo "{\"id\":\"$i\",\"op\":\"checkpoint.create\",\"session\":\"s$i\"}"
+    done | sbxfs ctl | jq -s .)
+    holds "$replies" 'map(.result.checkpoint.number) == [range(10) | 1]'
+}
+
+@test "a command compares its own draft under the built-in policy" {
+    unset SBXFS_POLICY
+    cd source
+    reply=$(sbxfs run -q -s s --draft -- sh -c "echo new >>file; sbxfs ctl '{\"op\":\"draft.diff\"}'")
+    holds "$reply" '[.result.items[].path] == ["file"]' \
+        ".result.digest == $(sbxfs diff --json s | jq .digest)"
+}
+
+@test "a session is not shown the host's side of a file that its user may no longer read" {
+    echo '  guest: {exec: true, user: nobody}' >>"$SBXFS_POLICY"
+    chmod 666 source/file
+    sbxfs ctl '{"op":"session.open","session":"s","profile":"guest","draft":true}'
+    job 'echo six >>file'
+    sed -i s/five/six/ source/file
+    sed -i s/four/classified/ source/file
+    compare() { job "sbxfs ctl '{\"op\":\"draft.diff\",\"patch\":true}'"; }
+    holds "$(compare)" '.result.items | length == 1'
+    chmod 600 source/file
+    holds "$(compare)" '.result | .items == [] and .patch == "" and (.notes[0] | contains("may not"))'
 }
 
 @test "a patch past the limit is refused, and a large apply is still a success" {

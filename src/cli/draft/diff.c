@@ -204,15 +204,17 @@ static int describe_with_digest(struct draft_session *session, struct comparison
     for (int i = 0; i < READINGS_MAX && result == -ESTALE; i++)
         result = describe(session, comparison, with_patch, object, err);
     session->digest = NULL;
-    if (result != -ESTALE)
+    if (result == -ESTALE)
+        result = requester_refuse(err, EBUSY, "draft_busy",
+                                  "session %s keeps changing the files of its draft",
+                                  session->review.session);
+    if (result == 0 || requester_is_request() || comparison->against)
         return result;
-    result = requester_refuse(err, EBUSY, "draft_busy",
-                              "session %s keeps changing its draft, so that has no digest",
-                              session->review.session);
-    if (requester_is_request())
-        return result;
-    report("%s", err->message);
-    return describe(session, comparison, with_patch, object, err);
+    /* The command's list of changes is of use without a digest too. */
+    struct error cause = *err;
+    if ((result = describe(session, comparison, with_patch, object, err)) == 0)
+        report("there is no digest: %s", cause.message);
+    return result;
 }
 
 static int show(struct draft_session *session, struct comparison *comparison, printer_fn *print,

@@ -74,7 +74,7 @@ def test_a_client_applies_what_it_has_reviewed_and_learns_no_path_of_the_host():
     (runner.work / "file").write_text("old\n")
     assert app.do("draft.apply", session="s", digest=diff["digest"])["applied"] == 1
     assert runner.lines("file") == ["new"]
-    assert "apply: finished (client app)" in runner.owner("log", "-s", "s")
+    assert "apply: finished (client app@" in runner.owner("log", "-s", "s")
     (runner.work / "file").write_text("host\n")
     assert app.send("draft.undo", session="s")["error"]["details"]["conflicts"][0]["mount"] == "/work"
 
