@@ -5,7 +5,7 @@ info:
   description: >-
     Applications post requests for workspaces on other machines, whose runners poll the hub.
     sbxfs-protocol(7) explains the routes, and sbxfs-control(7) the operations.
-    x-body-limit is the longest body that a route takes, in bytes.
+    x-body-limit is the longest body that a route takes, in bytes. A body may be chunked.
   license: {name: MIT, identifier: MIT}
 
 paths:
@@ -21,7 +21,8 @@ paths:
     get:
       operationId: metrics
       summary: Counts for Prometheus, with no names in them
-      security: []
+      description: The token is needed only if the hub has --metrics-token-file.
+      security: [metrics: [], {}]
       responses:
         "200": {description: The text exposition format., content: {text/plain: {}}}
         default: {$ref: "#/components/responses/Refused"}
@@ -275,6 +276,7 @@ components:
   securitySchemes:
     client: {type: http, scheme: bearer, description: Printed by sbxfs hub client.}
     runner: {type: http, scheme: bearer, description: Written by sbxfs hub enrol or by the runner.}
+    metrics: {type: http, scheme: bearer, description: The token in --metrics-token-file.}
     join: {type: http, scheme: bearer, description: The token in the hub's --join-token-file.}
   requestBodies:
     Events:

@@ -112,7 +112,8 @@ names; _any_ and _owner_ are reserved.
 	Serves until SIGTERM or SIGINT. Without a certificate it takes only a loopback address, for
 	tests or behind a reverse proxy. Restart the hub to load a new certificate.
 	*--require-network-confinement*, *--timer*, *--join-token-file*, *--join-profile*,
-	*--join-prefix* and *--join-limit* are described below.
+	*--join-prefix*, *--join-limit*, *--metrics-token-file* and *--artifact-quota* are described
+	below.
 	Requests under way fail when the hub ends; see *At most once*.
 
 *sbxfs hub enrol* _NAME_ *--url* _URL_ *--profile* _P_... *-o* _FILE_
@@ -124,7 +125,7 @@ names; _any_ and _owner_ are reserved.
 	Adds a client, and prints its token, which cannot be shown again. The runners, profiles and
 	credentials that the client may use are its *grant*. For a client that exists, the command
 	replaces the grant; *--new-token* also replaces the token, and lifts a revocation. *--apply*
-	grants the feature *apply*.
+	grants the feature *apply*. *--artifact-quota* _SIZE_ is part of the grant; see *Artifact quotas*.
 
 	_R_ is the name of an enrolled runner, or a pattern _PREFIX_\*, quoted for the shell. A pattern
 	stands for every runner whose name starts with _PREFIX_, including those that come later. A lone
@@ -143,7 +144,8 @@ names; _any_ and _owner_ are reserved.
 	Sends one request, which is read from standard input if _REQUEST_ is _-_. Prints a stream's
 	events and the reply, and exits with 1 if the reply is an error. The request goes to
 	*SBXFS_HUB_URL* with *SBXFS_HUB_TOKEN*. If *SBXFS_HUB_CA* is set, the CA in that file is
-	trusted. Without a URL, the request goes to this user's own hub as the client _owner_, whose
+	trusted; otherwise *SSL_CERT_FILE* and *SSL_CERT_DIR* are honoured. Without a URL,
+	the request goes to this user's own hub as the client _owner_, whose
 	grant has everything.
 
 *sbxfs hub runners* [*--json*]
@@ -178,7 +180,8 @@ any mode will do that does not let every user write. Relative paths start at the
 	Required: the profiles to offer.
 
 *ca*
-	A PEM file to trust in place of the system's certificates.
+	A PEM file to trust in place of the system's certificates. Without this key, *SSL_CERT_FILE*
+	replaces the system's bundle, and *SSL_CERT_DIR* its directory of certificates.
 
 *policy*
 	The workspace's policy, unless *-p* names one.
@@ -288,7 +291,9 @@ _terminationGracePeriodSeconds_ or in systemd's *TimeoutStopSec=*. Under systemd
 
 # FOR APPLICATIONS
 
-Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
+Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length* or in chunks. The hub
+answers *Expect: 100-continue* once it has checked the token and the length. A request's target may
+be a whole URL, whose host is ignored.
 
 *POST /api/v1/runners/*_ID_*/requests*
 	Takes one request and waits for its reply, to which it adds *runner*. The status is 200 even
@@ -308,7 +313,8 @@ Send *Authorization: Bearer* _TOKEN_, and a body with a *Content-Length*.
 
 *GET /healthz*, *GET /metrics*
 	These need no token. The metrics are for Prometheus, start with *sbxfs_hub\_*, and hold
-	counts only.
+	counts only. If the hub has *--metrics-token-file* _FILE_, */metrics* needs the bearer token in
+	that file, which follows the rules for a join token's file and must hold another token.
 
 ## What a client may do
 
@@ -377,6 +383,20 @@ A runner checks its features once in each poll period. It checks
 *network-confinement* by starting a sandbox and trying the sandbox's network. If the hub has
 *--require-network-confinement*, a runner that fails this check gets only requests that stop work,
 and profiles with _network: host_ are not offered.
+
+## Artifact quotas
+
+By default, the hub does not limit the sum of a client's artifacts. The option
+*--artifact-quota* _SIZE_ of *sbxfs hub serve* sets a quota for each client but _owner_. The same
+option of *sbxfs hub client* gives one client its own _SIZE_, or *none* for no limit. The quota counts the
+client's artifacts on the hub, and its uploads under way at their full size. *run.close* frees a
+run's artifacts, and so does their expiry.
+
+An artifact that does not fit is refused before any of it is sent. *artifact.take* then fails with
+*limit_exceeded*, whose *details* have the quota as *limit*, what would be in use as *actual*, and
+the free bytes as *remaining*. All the artifacts of that request are on offer again. Close other
+runs and repeat the request, with the same idempotency key or without it, or name fewer in *ids*.
+Artifacts that the request uploaded before the refusal stay on the hub and count, but only once.
 
 ## At most once
 
@@ -475,9 +495,10 @@ A refusal has an error reply as its body.
 [[ *Status*
 :< *Cause*
 |  400
-:  The head is malformed, or the body is not a request.
+:  The head or a chunk is malformed, or the body is not a request. *Transfer-Encoding* must be
+   _chunked_ alone, needs HTTP/1.1, and excludes *Content-Length*.
 |  401
-:  A client's token is wrong (*token_invalid*).
+:  A client's token, or that of the metrics, is wrong (*token_invalid*).
 |  403
 :  A runner's token is wrong, a runner sent the header *Origin*, the runner or client is revoked, a
    join is not allowed, or an upload is not the caller's.
@@ -489,8 +510,9 @@ A refusal has an error reply as its body.
 :  *epoch_stale*, *instance_replaced*, *name_taken* or *upload_conflict*.
 |  410
 :  The channel or lease is closed, or is not the caller's.
-|  411, 413, 431
-:  The body is chunked (411) or too long (413), or the head is too long (431).
+|  413, 431
+:  The body is too long or an artifact is over the quota (413), or the head or the trailers are too
+   long (431).
 |  426, 505
 :  The version of the runner protocol (426) or of HTTP (505) is not supported.
 |  429
@@ -528,13 +550,16 @@ A refusal has an error reply as its body.
 :  5m
 :  Events and the names of closed channels are kept this long.
 
-The token and the announced length are checked before any of a body is kept. The hub has one thread,
+The token and the announced length are checked before any of a body is kept. A chunked body has the
+same limits and time, which are checked at each chunk's size. The hub has one thread,
 so other requests wait while it parses a body that it has accepted.
 
 [[ *What*
 :< *Limit*
 |  head
 :  8 KiB, 64 headers
+|  chunk extensions and trailers
+:  8 KiB in all and 4 KiB a line; they are ignored
 |  request
 :  96 MiB and depth 32, of which the runner's envelope takes one level and some 200 bytes
 |  each token
@@ -558,8 +583,8 @@ covers its name. Keep the token out of the paths that the policy shows.
 The hub sees every request, reply and artifact, and whoever controls it can do all that the runner's
 config and the policy allow. So keep *profiles* and *artifact-roots* narrow. Masking only prevents
 accidents: a command that is given a credential can send it on. Session names are shared by all the
-clients of a workspace, so a client can learn that another uses a name. The hub has no quota on a
-client's artifacts; only the quota of each run limits them.
+clients of a workspace, so a client can learn that another uses a name. Without
+*--artifact-quota*, only the quota of each run limits a client's artifacts.
 
 # SEE ALSO
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "http/head.h"
 #include "http/loop.h"
+#include "http/trust.h"
 
 enum {
     ANSWER_LIMIT = 128 << 20
@@ -206,7 +207,8 @@ static bool set_target(CURL *easy, const struct http_target *target, const char 
            SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
            SET(SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) && SET(TCP_KEEPALIVE, 1L) &&
            SET(CONNECTTIMEOUT, 30L) && SET(USERAGENT, "sbxfs/" PACKAGE_VERSION) &&
-           (!target->ca || (SET(CAINFO, target->ca) && SET(CAPATH, NULL))) &&
+           (target->ca ? SET(CAINFO, target->ca) && SET(CAPATH, NULL)
+                       : http_trust_environment(easy)) &&
            SET(SOCKOPTFUNCTION, prepare_socket) && SET(UNIX_SOCKET_PATH, target->socket);
 }
 

@@ -6,10 +6,12 @@
 #include <poll.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "http/loop.h"
 
 enum {
     HEAD_LIMIT = 8192,
+    DROPPED_LIMIT = 8192, /* a body's chunk extensions and trailers */
     READ_AHEAD = 32 << 10,
     LINGER_MS = 2000,
 };
@@ -68,33 +70,58 @@ static void enter(struct exchange *connection, enum connection_state state, int6
         event_del(connection->deadline);
 }
 
-void exchange_accept(struct exchange *exchange, struct http_account *account, size_t body_limit)
+/* How long the body is known to be. That of a chunked one grows with each chunk's size. */
+static uint64_t announced_length(const struct exchange *exchange)
 {
-    unsigned long long length = exchange->head->body_length;
-    if (length > body_limit) {
-        exchange_refuse(exchange, 413, "limit_exceeded",
-                        "the body has %llu bytes; the limit is %zu", length, body_limit);
-    } else if (account && account != exchange->account &&
-               account->connections >= HTTP_ACCOUNT_CONNECTIONS) {
+    return exchange->body.length + exchange->framing.left;
+}
+
+/* Answers, and returns false, unless the limits allow the body as it is announced. */
+static bool make_room(struct exchange *exchange, const struct http_account *account)
+{
+    unsigned long long length = announced_length(exchange);
+    size_t own = account == exchange->account ? exchange->charged : 0;
+    if (length > exchange->body_limit)
+        exchange_refuse(
+            exchange, 413, "limit_exceeded", "the body has %s%llu bytes; the limit is %zu",
+            exchange->framing.is_chunked ? "at least " : "", length, exchange->body_limit);
+    else if (account && account != exchange->account &&
+             account->connections >= HTTP_ACCOUNT_CONNECTIONS)
         exchange_refuse(exchange, 429, "limit_exceeded",
                         "this token has %d connections open, which is the limit",
                         HTTP_ACCOUNT_CONNECTIONS);
-    } else if (account && account->bytes + length > HTTP_ACCOUNT_BYTES) {
+    else if (account && account->bytes - own + length > HTTP_ACCOUNT_BYTES)
         exchange_refuse(exchange, 429, "limit_exceeded",
                         "this token would have more than %d MiB under way; wait for its replies",
                         HTTP_ACCOUNT_BYTES >> 20);
-    } else if (!buffer_reserve(&exchange->body, length)) {
+    else if (!buffer_reserve(&exchange->body, exchange->framing.left))
         exchange_refuse(exchange, 503, "unavailable", "out of memory");
-    } else {
-        static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-        set_account(exchange, account);
-        connection_charge(exchange, length);
-        enter(exchange, CONNECTION_BODY,
-              exchange->server->settings.head_ms +
-                  (int64_t)(length * 1000 / HTTP_BODY_BYTES_PER_SECOND));
-        if (exchange->head->expects_continue)
-            bufferevent_write(exchange->stream, go_on, sizeof go_on - 1);
-    }
+    else
+        return true;
+    return false;
+}
+
+static void await_body(struct exchange *exchange)
+{
+    uint64_t length = announced_length(exchange);
+    int64_t deadline_ms = exchange->body_began_ms + exchange->server->settings.head_ms +
+                          (int64_t)(length * 1000 / HTTP_BODY_BYTES_PER_SECOND);
+    int64_t left_ms = deadline_ms - clock_monotonic_ms();
+    connection_charge(exchange, length);
+    enter(exchange, CONNECTION_BODY, left_ms > 0 ? left_ms : 0);
+}
+
+void exchange_accept(struct exchange *exchange, struct http_account *account, size_t body_limit)
+{
+    static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
+    exchange->body_limit = body_limit;
+    if (!make_room(exchange, account))
+        return;
+    set_account(exchange, account);
+    exchange->body_began_ms = clock_monotonic_ms();
+    await_body(exchange);
+    if (exchange->head->expects_continue)
+        bufferevent_write(exchange->stream, go_on, sizeof go_on - 1);
 }
 
 static void read_head(struct exchange *connection, struct evbuffer *input)
@@ -114,24 +141,66 @@ static void read_head(struct exchange *connection, struct evbuffer *input)
     autofree struct http_head *head = text ? http_head_parse(text, length) : NULL;
     struct error err = {.code = "unavailable", .message = "out of memory"};
     int status = head ? http_head_check(head, &err) : 503;
+    if (!status && http_body_begin(&connection->framing, head, &err) < 0)
+        status = 400;
     evbuffer_drain(input, length);
     if (status) {
-        exchange_refuse(connection, status, err.code, "%s", err.message);
+        exchange_refuse(connection, status, err.code[0] ? err.code : "invalid_request", "%s",
+                        err.message);
         return;
     }
     connection->head = steal_pointer(&head);
     settings->head(settings->context, connection);
 }
 
+/* Decodes what has come, one chunk at a time. False if the exchange has been answered. */
+static bool take_input(struct exchange *connection, struct evbuffer *input)
+{
+    struct http_body *framing = &connection->framing;
+    struct buffer *body = &connection->body;
+    while (framing->state != BODY_DONE && evbuffer_get_length(input)) {
+        uint64_t announced = announced_length(connection);
+        const char *start = (const char *)evbuffer_pullup(input, -1), *at = start;
+        if (!start) {
+            exchange_refuse(connection, 503, "unavailable", "out of memory");
+            return false;
+        }
+        ssize_t moved = http_body_read(framing, &at, start + evbuffer_get_length(input),
+                                       body->data + body->length, framing->left);
+        if (moved < 0) {
+            exchange_refuse(connection, 400, "invalid_request", "the body has a malformed chunk");
+            return false;
+        }
+        if (framing->dropped > DROPPED_LIMIT) {
+            exchange_refuse(connection, 431, "invalid_request",
+                            "the chunks' extensions and trailers are longer than %d bytes",
+                            DROPPED_LIMIT);
+            return false;
+        }
+        if (at == start)
+            break;
+        body->length += (size_t)moved;
+        evbuffer_drain(input, (size_t)(at - start));
+        if (announced_length(connection) > announced && !make_room(connection, connection->account))
+            return false;
+    }
+    return true;
+}
+
 static void read_body(struct exchange *connection, struct evbuffer *input)
 {
     const struct http_settings *settings = &connection->server->settings;
     struct buffer *body = &connection->body;
-    size_t length = connection->head->body_length;
-    int got = evbuffer_remove(input, body->data + body->length, length - body->length);
-    body->length += got > 0 ? (size_t)got : 0;
-    if (body->length < length)
+    uint64_t announced = announced_length(connection);
+    if (!take_input(connection, input)) {
+        buffer_free(body);
         return;
+    }
+    if (announced_length(connection) > announced)
+        await_body(connection);
+    if (connection->framing.state != BODY_DONE)
+        return;
+    size_t length = body->length;
     body->data[length] = '\0';
     connection->reusable = connection->head->keep_alive;
     enter(connection, CONNECTION_HANDLED, -1);

@@ -3,6 +3,7 @@
 
 #include <event2/bufferevent.h>
 
+#include "http/body.h"
 #include "http/server.h"
 
 enum connection_state {
@@ -28,7 +29,10 @@ struct exchange {
     bool reusable; /* the whole request was read, and the peer wants to send another */
     bool broken;   /* output was lost for lack of memory */
     struct http_head *head;
+    struct http_body framing;
     struct buffer body;
+    size_t body_limit;
+    int64_t body_began_ms;
     struct buffer headers; /* of the response */
     int64_t unwritten;     /* of an announced length */
     void (*gone)(void *context);

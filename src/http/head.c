@@ -138,23 +138,31 @@ static int check_headers(const struct http_head *head, struct error *err)
     return 0;
 }
 
+/* The path and query of a target, or NULL. The host is ignored, as the header Host is. */
+static char *skip_authority(char *target)
+{
+    static const char *const schemes[] = {"http://", "https://"};
+    for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
+        if (strncasecmp(target, schemes[i], strlen(schemes[i])) != 0)
+            continue;
+        char *host = target + strlen(schemes[i]), *rest = host + strcspn(host, "/?#@\\");
+        return rest > host && strchr("/?", *rest) ? rest : NULL;
+    }
+    return *target == '/' ? target : NULL;
+}
+
 int http_head_check(struct http_head *head, struct error *err)
 {
     if (head->has_control || head->has_bare_lf)
         return refuse(err, 400, "the request's head holds a control character");
-    if (!head->method || *head->target != '/')
+    char *query = head->method ? skip_authority(head->target) : NULL;
+    if (!query)
         return refuse(err, 400, "the request must start with METHOD /PATH HTTP/1.1");
     if (!http_head_is_request(head))
         return refuse(err, 505, "only HTTP/1.1 and HTTP/1.0 are served");
     int status = check_headers(head, err);
     if (status)
         return status;
-    if (http_head_get(head, "transfer-encoding"))
-        return refuse(err, 411, "send the body with a Content-Length, not in chunks");
-    const char *length = http_head_get(head, "content-length");
-    if (length && !http_parse_number(length, &head->body_length))
-        return refuse(err, 400, "Content-Length must be a number");
-    char *query = head->target;
     head->path = strsep(&query, "?");
     head->query = query ?: "";
     head->keep_alive = strcmp(head->version, "HTTP/1.1") == 0;

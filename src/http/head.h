@@ -23,7 +23,6 @@ struct http_head {
     /* http_head_check() sets these. */
     const char *path;  /* as sent: nothing is percent-decoded */
     const char *query; /* "" if there is none */
-    uint64_t body_length;
     bool keep_alive;
     bool expects_continue;
 
@@ -40,7 +39,7 @@ bool http_head_is_request(const struct http_head *head);
 
 /*
  * The server's rules for a request. They are strict, so that a proxy in front cannot see the end of
- * a request elsewhere: lines end in CRLF, none is folded, and a body has a Content-Length.
+ * a request elsewhere: lines end in CRLF, and none is folded. A target may be a whole URL.
  * Returns 0, or the status to answer.
  */
 must_check int http_head_check(struct http_head *head, struct error *err);

@@ -14,7 +14,6 @@ static const char *const reasons[600] = {
     [408] = "Request Timeout",
     [409] = "Conflict",
     [410] = "Gone",
-    [411] = "Length Required",
     [413] = "Content Too Large",
     [426] = "Upgrade Required",
     [429] = "Too Many Requests",

@@ -84,7 +84,10 @@ const struct http_head *exchange_head(const struct exchange *exchange);
 const struct http_peer *exchange_peer(const struct exchange *exchange);
 bool exchange_is_local(const struct exchange *exchange);
 
-/* Reads the body, or answers 413 or 429. `account` is NULL for a request that anyone may make. */
+/*
+ * Reads the body, or answers 413 or 429: for a chunked one, as soon as a chunk's size passes a
+ * limit. `account` is NULL for a request that anyone may make.
+ */
 void exchange_accept(struct exchange *exchange, struct http_account *account, size_t body_limit);
 
 /*

@@ -43,6 +43,8 @@ struct hub_options {
     bool require_confinement;
     SSL_CTX *tls; /* borrowed; NULL for plain HTTP */
     struct hub_join join;
+    struct sha256_digest metrics_token; /* empty if the metrics are public */
+    int64_t artifact_quota;             /* of a client whose grant has none; 0 for no limit */
 };
 
 /* What runners and clients share; the first field of both. One lasts as long as the hub. */

@@ -1,4 +1,4 @@
-/* The routes that need no token. They give totals only, never a name. */
+/* The routes for monitoring. They give totals only, never a name. */
 #include "hub/channel.h"
 #include "hub/members.h"
 #include "hub/routes.h"

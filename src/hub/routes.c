@@ -21,7 +21,7 @@ enum {
 
 const struct hub_route hub_routes[] = {
     {"GET", "/healthz", ROUTE_PUBLIC, 0, metrics_serve_health},
-    {"GET", "/metrics", ROUTE_PUBLIC, 0, metrics_serve},
+    {"GET", "/metrics", ROUTE_METRICS, 0, metrics_serve},
     {"GET", "/api/v1/runners", ROUTE_CLIENT, 0, requests_serve_runners},
     {"POST", "/api/v1/runners/{id}/requests", ROUTE_ANY_CLIENT, FRAMING_OWNER_LIMIT,
      requests_serve},
@@ -64,7 +64,8 @@ static const struct hub_route *find_route(struct hub_call *call)
                         "there is no such route; see sbxfs-protocol(7)");
         return NULL;
     }
-    bool probes = route->access == ROUTE_PUBLIC && strcmp(head->method, "HEAD") == 0;
+    bool probes = (route->access == ROUTE_PUBLIC || route->access == ROUTE_METRICS) &&
+                  strcmp(head->method, "HEAD") == 0;
     if (!probes && strcmp(route->method, head->method) != 0) {
         exchange_add_header(call->exchange, "Allow: %s", route->method);
         exchange_refuse(call->exchange, 405, "invalid_request", "this route takes %s",
@@ -105,6 +106,13 @@ static bool refuse_token(const struct hub_call *call, int status)
     exchange_refuse(call->exchange, status, "token_invalid",
                     "the bearer token is missing or wrong");
     return false;
+}
+
+static bool authenticate_scraper(const struct hub_call *call)
+{
+    const struct sha256_digest *wanted = &call->hub->options.metrics_token;
+    struct sha256_digest offered = offered_token(call->exchange);
+    return !wanted->hex[0] || token_matches(&offered, wanted) || refuse_token(call, 401);
 }
 
 static bool authenticate_client(struct hub_call *call, const struct hub_route *route)
@@ -150,6 +158,8 @@ static const struct hub_route *authorize(struct hub_call *call)
     const struct hub_route *route = find_route(call);
     if (!route || route->access == ROUTE_PUBLIC)
         return route;
+    if (route->access == ROUTE_METRICS)
+        return authenticate_scraper(call) ? route : NULL;
     struct error err;
     if (members_refresh(call->hub, &err) < 0) {
         hub_refuse_failure(call->exchange, &err);

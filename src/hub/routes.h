@@ -5,6 +5,7 @@
 
 enum route_access {
     ROUTE_PUBLIC,
+    ROUTE_METRICS, /* public unless the hub has a token for them */
     ROUTE_CLIENT,
     ROUTE_ANY_CLIENT, /* a revoked one too */
     ROUTE_RUNNER,     /* the one in the path, in its current epoch */

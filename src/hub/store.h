@@ -37,7 +37,7 @@ struct member_record {
     struct sha256_digest token;
     /*
      * {"profiles": [...]}. A runner that enrolled itself has "joined": true. A client has the lists
-     * "runners" and "credentials", and may have "features".
+     * "runners" and "credentials", and may have "features" and "artifact_quota".
      */
     json_t *grant;
     const char *instance;

@@ -100,6 +100,55 @@ static int start(struct queued_command *command, const struct artifact_record *r
     return upload->fd < 0 ? error_system(err, errno, "cannot store an artifact") : 0;
 }
 
+/* 0 if there is no limit, as for the owner. */
+static int64_t quota_of(const struct hub_member *client)
+{
+    const json_t *own = json_object_get(client->grant, "artifact_quota");
+    return own ? json_integer_value(own) : client->grant ? client->hub->options.artifact_quota : 0;
+}
+
+/* The bytes of the client's artifacts, and of its other uploads in full; or a failure. */
+static int64_t room_in_use(const struct queued_command *command, struct error *err)
+{
+    const struct hub_member *client = &command->client->member;
+    autorows sqlite3_stmt *rows =
+        store_query(client->hub->store->db, err, "SELECT sum(size) FROM artifacts WHERE client = ?",
+                    "t", client->name);
+    if (store_next(rows, err) < 0)
+        return -EIO;
+    int64_t used = sqlite3_column_int64(rows, 0);
+    HUB_EACH (const struct hub_runner, runner, client->hub->runners)
+        for (const struct queued_command *each = runner->commands; each; each = each->next)
+            if (each != command && each->client == command->client && each->upload)
+                used += each->upload->record.size;
+    return used;
+}
+
+/* False if the call has been answered. */
+static bool fits_quota(const struct hub_call *call, struct queued_command *command, int64_t size)
+{
+    struct error err;
+    json_int_t quota = quota_of(&command->client->member);
+    json_int_t used = quota ? room_in_use(command, &err) : 0;
+    if (used < 0) {
+        fail(call, command, &err);
+        return false;
+    }
+    json_int_t remaining = used < quota ? quota - used : 0;
+    if (!quota || size <= remaining)
+        return true;
+    json_t *reply = protocol_failure(
+        "limit_exceeded",
+        "it has %lld bytes, and %lld of the client's quota of %lld are free on the hub; "
+        "close runs to free more, and take it again",
+        (long long)size, remaining, quota);
+    json_object_set_new(
+        json_object_get(reply, "error"), "details",
+        json_pack("{s:I,s:I,s:I}", "limit", quota, "actual", used + size, "remaining", remaining));
+    exchange_respond_json(call->exchange, 413, reply);
+    return false;
+}
+
 static void begin(const struct hub_call *call, struct queued_command *command,
                   struct artifact_record *record)
 {
@@ -112,6 +161,8 @@ static void begin(const struct hub_call *call, struct queued_command *command,
                         (long long)record->size, ARTIFACT_LIMIT);
     else if (is_under_way(command, record) && !agrees(command->upload, record))
         conflict(call, "this upload began with another size or digest");
+    else if (!is_under_way(command, record) && !fits_quota(call, command, record->size))
+        return;
     else if (!is_under_way(command, record) && start(command, record, &err) < 0)
         fail(call, command, &err);
     else

@@ -16,6 +16,13 @@ enum {
     FIRST_TIMEOUT_MS = 10000,
 };
 
+static void log_failed_return(const json_t *reply)
+{
+    if (!json_get_bool(reply, "ok"))
+        report("cannot offer the artifacts of a refused upload again: %s",
+               protocol_text(json_object_get(reply, "error"), "message"));
+}
+
 static void on_message(void *context, json_t *message, const char *line UNUSED,
                        size_t length UNUSED)
 {
@@ -24,6 +31,8 @@ static void on_message(void *context, json_t *message, const char *line UNUSED,
     struct runner_command *command = commands_find(runner, id);
     if (strcmp(id, DRAIN_ID) == 0)
         drain_take_status(runner, message);
+    else if (strcmp(id, RETURN_ID) == 0)
+        log_failed_return(message);
     else if (text_starts_with(id, OWN_ID))
         report_take(runner, message);
     else if (command && command->in_sidecar && json_object_get(message, "ok"))

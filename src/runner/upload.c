@@ -98,6 +98,36 @@ static void send_more(struct runner_state *runner)
     upload->offset += got;
 }
 
+/*
+ * The client gets no item of a take that fails, so all of them go on offer again. The sidecar gets
+ * this before the client can know of the failure.
+ */
+static void return_artifacts(const struct runner_command *command)
+{
+    const struct runner_state *runner = command->runner;
+    const json_t *items = json_object_get(json_object_get(command->taken, "result"), "items");
+    json_t *ids = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++)
+        json_array_append(ids, json_object_get(json_array_get(items, i), "id"));
+    json_t *request = json_pack("{s:s,s:s,s:s,s:o}", "id", RETURN_ID, "op", "artifact.return",
+                                "run", protocol_text(command->request, "run"), "ids", ids);
+    sidecar_socket_send(runner->sidecar,
+                        commands_wrap_request(runner, command->client,
+                                              json_incref(runner->config->profiles), request));
+}
+
+static void fail_to_upload(struct runner_state *runner, int status, const json_t *error)
+{
+    json_t *reply = protocol_failure(
+        status == 413 ? "limit_exceeded" : "unavailable", "cannot upload artifact %s: %s",
+        protocol_text(current_item(&runner->upload), "id"), protocol_text(error, "message"));
+    json_t *details = json_object_get(error, "details");
+    if (json_is_object(details))
+        json_object_set(json_object_get(reply, "error"), "details", details);
+    return_artifacts(runner->upload.command);
+    end(runner, reply);
+}
+
 static void on_step_done(void *context, int status, json_t *body)
 {
     struct runner_state *runner = context;
@@ -107,10 +137,7 @@ static void on_step_done(void *context, int status, json_t *body)
     if (status == 403) {
         end(runner, NULL);
     } else if (status != 200) {
-        end(runner, protocol_failure(status == 413 ? "limit_exceeded" : "unavailable",
-                                     "cannot upload artifact %s: %s",
-                                     protocol_text(current_item(upload), "id"),
-                                     protocol_text(error, "message")));
+        fail_to_upload(runner, status, error);
     } else if (url) {
         json_object_del(current_item(upload), "path");
         json_object_set(current_item(upload), "url", url);

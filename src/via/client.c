@@ -97,7 +97,7 @@ static size_t on_upload(char *out, size_t size, size_t count, void *context)
     struct exchange *exchange = context;
     struct via_body *body = &exchange->request.body;
     ssize_t moved = via_body_read(body, &exchange->client->in, out, size * count);
-    if (moved > 0 || (moved == 0 && body->state == BODY_DONE))
+    if (moved > 0 || (moved == 0 && body->framing.state == BODY_DONE))
         return (size_t)moved;
     if (moved < 0 || exchange->client->at_end) {
         fail(exchange, 400, "the request's body is malformed or cut off");
@@ -117,7 +117,7 @@ static bool start_reply(struct exchange *exchange)
         return true;
     via_record_end(&exchange->record, head->status, NULL);
     /* After such a status libcurl sends no more of the body. */
-    exchange->keep_alive &= head->status < 300 || exchange->request.body.state == BODY_DONE;
+    exchange->keep_alive &= head->status < 300 || exchange->request.body.framing.state == BODY_DONE;
     return via_reply_start(&exchange->reply, head, exchange->keep_alive);
 }
 
@@ -215,7 +215,7 @@ static bool forward(struct exchange *exchange)
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
     const struct via_body *body = &exchange->request.body;
-    upstream_return(multi, body->state == BODY_DONE && !via_body_may_hold_request(body));
+    upstream_return(multi, body->framing.state == BODY_DONE && !via_body_may_hold_request(body));
     return whole ? via_reply_end(&exchange->reply) : fail(exchange, 502, "the transfer has failed");
 }
 
@@ -255,7 +255,7 @@ static bool serve_request(struct client *client, size_t length)
     exchange.keep_alive = request->keep_alive;
     via_record_begin(&exchange.record);
     bool whole = !exchange.status && forward(&exchange);
-    bool goes_on = whole && exchange.keep_alive && request->body.state == BODY_DONE;
+    bool goes_on = whole && exchange.keep_alive && request->body.framing.state == BODY_DONE;
     if (!exchange.reply.started) {
         via_record_end(&exchange.record, exchange.status, exchange.err.message);
         via_reply_refuse(client->fd, exchange.status, client->credential, exchange.err.message);

@@ -3,15 +3,12 @@
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
-#include "base/number.h"
 #include "base/text.h"
 #include "http/percent.h"
 
 enum {
     DECODINGS_MAX = 4,
-    CHUNK_LINE_MAX = 4096,
 };
 
 #define refuse(err, status, ...) (error_fill(err, EINVAL, "", __VA_ARGS__), status)
@@ -144,26 +141,9 @@ static int check_target(const struct via_request *request, const struct via_rule
 static int read_framing(struct via_request *request, struct error *err)
 {
     const struct http_head *head = request->head;
-    for (size_t i = 0; i < head->header_count; i++) {
-        const struct http_header *header = &head->headers[i];
-        bool is_length = strcasecmp(header->name, "content-length") == 0;
-        if (!*header->name)
-            return refuse(err, 400, "a header must be NAME: VALUE, on one line");
-        if (!is_length && strcasecmp(header->name, "transfer-encoding") != 0)
-            continue;
-        if (request->has_length || request->is_chunked)
-            return refuse(err, 400, "a request has one Content-Length or one Transfer-Encoding");
-        if (is_length && !http_parse_number(header->value, &request->body.left))
-            return refuse(err, 400, "Content-Length must be a number");
-        if (!is_length && (request->is_old || strcasecmp(header->value, "chunked") != 0))
-            return refuse(err, 400, "Transfer-Encoding must be chunked, and needs HTTP/1.1");
-        request->has_length = is_length;
-        request->is_chunked = !is_length;
-    }
-    request->body.state = request->is_chunked  ? BODY_CHUNK_SIZE
-                          : request->body.left ? BODY_BYTES
-                                               : BODY_DONE;
-    if (request->body.state != BODY_DONE && strcmp(head->method, "HEAD") == 0)
+    if (http_body_begin(&request->body.framing, head, err) < 0)
+        return 400;
+    if (request->body.framing.state != BODY_DONE && strcmp(head->method, "HEAD") == 0)
         return refuse(err, 400, "a HEAD request has no body");
     return 0;
 }
@@ -191,24 +171,6 @@ int via_request_parse(struct via_request *request, const struct via_rules *rules
     return check_target(request, rules, err) ?: read_framing(request, err);
 }
 
-/* Takes in one line of a chunked body, which has lost its CRLF. Trailers are dropped. */
-static int take_line(struct via_body *body, const char *line)
-{
-    if (body->state == BODY_TRAILERS) {
-        body->state = *line ? BODY_TRAILERS : BODY_DONE;
-        return 0;
-    }
-    if (body->state == BODY_CHUNK_END) {
-        body->state = BODY_CHUNK_SIZE;
-        return *line ? -EINVAL : 0;
-    }
-    if (number_scan(&line, 16, INT64_MAX, &body->left) < 0 ||
-        !strchr(";", line[strspn(line, " \t")]))
-        return -EINVAL;
-    body->state = body->left ? BODY_CHUNK_BYTES : BODY_TRAILERS;
-    return 0;
-}
-
 static void scan(struct via_body *body, const char *data, size_t length)
 {
     body->is_like_json |= !body->has_begun && (*data == '{' || *data == '[');
@@ -229,33 +191,13 @@ bool via_body_may_hold_request(const struct via_body *body)
 
 ssize_t via_body_read(struct via_body *body, struct buffer *in, char *out, size_t size)
 {
-    size_t used = 0, moved = 0;
-    while (body->state != BODY_DONE && used < in->length) {
-        char *at = in->data + used;
-        size_t rest = in->length - used;
-        if (body->state == BODY_BYTES || body->state == BODY_CHUNK_BYTES) {
-            size_t count = MIN(MIN(rest, size - moved), body->left);
-            if (count == 0)
-                break;
-            memcpy(out + moved, at, count);
-            scan(body, at, count);
-            moved += count;
-            used += count;
-            if ((body->left -= count) == 0)
-                body->state = body->state == BODY_BYTES ? BODY_DONE : BODY_CHUNK_END;
-            continue;
-        }
-        char *end = memchr(at, '\n', MIN(rest, CHUNK_LINE_MAX));
-        if (!end && rest < CHUNK_LINE_MAX)
-            break;
-        if (!end || at + strcspn(at, "\r\n") != end - 1 || end[-1] != '\r')
-            return -EINVAL;
-        end[-1] = '\0';
-        if (take_line(body, at) < 0)
-            return -EINVAL;
-        used += (size_t)(end + 1 - at);
-    }
-    if (used)
-        buffer_consume(in, used);
-    return (ssize_t)moved;
+    if (!in->length)
+        return 0;
+    const char *at = in->data;
+    ssize_t moved = http_body_read(&body->framing, &at, at + in->length, out, size);
+    if (moved > 0)
+        scan(body, out, (size_t)moved);
+    if (at != in->data)
+        buffer_consume(in, (size_t)(at - in->data));
+    return moved;
 }

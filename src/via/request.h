@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "http/head.h"
+#include "http/body.h"
 
 enum {
     VIA_HEAD_MAX = 64 << 10,
@@ -18,15 +18,7 @@ struct via_rules {
 
 /* How much of a request's body is yet to come. */
 struct via_body {
-    enum {
-        BODY_DONE,
-        BODY_BYTES,
-        BODY_CHUNK_SIZE,
-        BODY_CHUNK_BYTES,
-        BODY_CHUNK_END,
-        BODY_TRAILERS,
-    } state;
-    uint64_t left;  /* of the body or the chunk */
+    struct http_body framing;
     size_t matched; /* how much of "HTTP/" it has had */
     bool has_line_break;
     bool has_begun, is_like_json;
@@ -38,7 +30,6 @@ struct via_request {
     size_t path_length; /* of head->target without its query; 0 if that is no path */
     bool is_old;        /* HTTP/1.0 */
     bool keep_alive, expects_continue;
-    bool has_length, is_chunked;
     struct via_body body;
 };
 

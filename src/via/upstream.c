@@ -105,8 +105,10 @@ static bool set_method(CURL *curl, const struct via_request *request)
 {
     if (strcmp(request->head->method, "HEAD") == 0)
         return !curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-    curl_off_t size = request->is_chunked ? -1 : (curl_off_t)request->body.left;
-    return !curl_easy_setopt(curl, CURLOPT_UPLOAD, (long)(request->has_length || size < 0)) &&
+    curl_off_t size =
+        request->body.framing.is_chunked ? -1 : (curl_off_t)request->body.framing.left;
+    return !curl_easy_setopt(curl, CURLOPT_UPLOAD,
+                             (long)(request->body.framing.has_length || size < 0)) &&
            !curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size) &&
            !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->head->method);
 }

@@ -2,6 +2,7 @@
  * Plays a script against a hub with one runner and one client. Each line opens a connection:
  *     r ROUTE BODY     from the runner, with the right token and epoch
  *     c RUNNER BODY    a request of the client
+ *     k RUNNER BODY    the same, with BODY as it is after a chunked head; | stands for CRLF
  *     g PATH           a GET of the client
  *     x                the oldest connection hangs up
  *     t                a minute passes
@@ -85,13 +86,21 @@ static void send_request(struct stage *stage, char kind, const char *text, size_
                       "POST " PROTOCOL_RUNNER_PATH "r/%.*s HTTP/1.1\r\nX-Runner-Protocol: 1\r\n"
                       "X-Runner-Instance: i\r\nX-Runner-Epoch: %lld\r\n",
                       word, text, (long long)stage->runner->epoch);
-    else if (kind == 'c')
+    else if (kind == 'c' || kind == 'k')
         buffer_printf(&request, "POST /api/v1/runners/%.*s/requests HTTP/1.1\r\n", word, text);
     else
         buffer_printf(&request, "GET %.*s HTTP/1.1\r\n", word, text);
-    buffer_printf(&request, "Authorization: Bearer %s\r\nContent-Length: %zu\r\n\r\n",
-                  kind == 'r' ? "r" : "c", body);
-    buffer_append(&request, text + length - body, body);
+    buffer_printf(&request, "Authorization: Bearer %s\r\n", kind == 'r' ? "r" : "c");
+    if (kind == 'k')
+        buffer_puts(&request, "Transfer-Encoding: chunked\r\n\r\n");
+    else
+        buffer_printf(&request, "Content-Length: %zu\r\n\r\n", body);
+    for (const char *at = text + length - body; at < text + length; at++) {
+        if (kind == 'k' && *at == '|')
+            buffer_puts(&request, "\r\n");
+        else
+            buffer_append(&request, at, 1);
+    }
     connect_with(stage, request.data, request.length);
 }
 
@@ -124,7 +133,7 @@ static void play(struct stage *stage, const char *script)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct hub_options options = {HUB_DEFAULT_TIMERS};
+    static const struct hub_options options = {HUB_DEFAULT_TIMERS, .artifact_quota = 1 << 20};
     static struct stage stage;
     struct error err;
     if (!stage.hub) {

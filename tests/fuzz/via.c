@@ -45,9 +45,9 @@ static ssize_t read_body(struct via_body body, const char *text, size_t length, 
     autobuffer struct buffer in = {0};
     char room[7];
     size_t fed = 0;
-    while (body.state != BODY_DONE) {
+    while (body.framing.state != BODY_DONE) {
         ssize_t moved = via_body_read(&body, &in, room, sizeof room);
-        if (moved < 0 || (moved == 0 && fed == length && body.state != BODY_DONE))
+        if (moved < 0 || (moved == 0 && fed == length && body.framing.state != BODY_DONE))
             return -1;
         buffer_append(out, room, (size_t)moved);
         size_t more = moved ? 0 : piece < length - fed ? piece : length - fed;
@@ -63,9 +63,10 @@ static void check_body(const struct via_request *request, const char *text, size
     ssize_t rest = read_body(request->body, text, length, length, &whole);
     if (rest != read_body(request->body, text, length, 1, &cut))
         abort();
-    if (rest >= 0 && (whole.length != cut.length ||
-                      (whole.length && memcmp(whole.data, cut.data, whole.length) != 0) ||
-                      (request->has_length && whole.length != request->body.left)))
+    if (rest >= 0 &&
+        (whole.length != cut.length ||
+         (whole.length && memcmp(whole.data, cut.data, whole.length) != 0) ||
+         (request->body.framing.has_length && whole.length != request->body.framing.left)))
         abort();
 }
 

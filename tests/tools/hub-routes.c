@@ -4,8 +4,9 @@
 int main(void)
 {
     static const char *const schemes[] = {
-        [ROUTE_PUBLIC] = NULL,     [ROUTE_CLIENT] = "client",    [ROUTE_ANY_CLIENT] = "client",
-        [ROUTE_RUNNER] = "runner", [ROUTE_ANY_EPOCH] = "runner", [ROUTE_JOIN] = "join",
+        [ROUTE_PUBLIC] = NULL,       [ROUTE_CLIENT] = "client",    [ROUTE_ANY_CLIENT] = "client",
+        [ROUTE_RUNNER] = "runner",   [ROUTE_ANY_EPOCH] = "runner", [ROUTE_JOIN] = "join",
+        [ROUTE_METRICS] = "metrics",
     };
     json_t *routes = json_array(), *operations = json_array();
     for (const struct hub_route *route = hub_routes; route->method; route++)

@@ -80,6 +80,18 @@ int remote_add_to_grant(const struct arguments *args, json_t *grant, const char 
     return 0;
 }
 
+int remote_read_quota(const struct arguments *args, int64_t *bytes)
+{
+    const char *text = arguments_get(args, "artifact-quota");
+    uint64_t size = 0;
+    if (text && strcmp(text, "none") != 0 &&
+        (text_parse_size(text, &size) < 0 || size == 0 || size > INT64_MAX))
+        return command_usage_error(args,
+                                   "--artifact-quota must be a size above 0, such as 2G, or none");
+    *bytes = (int64_t)size;
+    return 0;
+}
+
 static int save(struct hub_store *store, const char *name, bool is_runner, const char *token,
                 json_t *grant, struct error *err)
 {
@@ -185,6 +197,11 @@ int remote_hub_client(const struct arguments *args)
         remote_add_to_grant(args, grant, "profile", "profiles", true) ||
         remote_add_to_grant(args, grant, "credential", "credentials", false))
         return EXIT_USAGE;
+    int64_t quota = 0;
+    if (remote_read_quota(args, &quota) != 0)
+        return EXIT_USAGE;
+    if (arguments_get(args, "artifact-quota"))
+        json_object_set_new(grant, "artifact_quota", json_integer(quota));
     if (arguments_get(args, "apply"))
         json_object_set_new(grant, "features", json_pack("[s]", FEATURE_APPLY));
     struct error err;

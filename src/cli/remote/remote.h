@@ -16,3 +16,5 @@ int remote_runner(const struct arguments *args);
 /* Sets grant[list] to the values of a repeated flag, which must be names. */
 int remote_add_to_grant(const struct arguments *args, json_t *grant, const char *flag,
                         const char *list, bool required);
+/* Reads --artifact-quota. "none", or no such flag, gives 0. */
+int remote_read_quota(const struct arguments *args, int64_t *bytes);

@@ -54,7 +54,7 @@ static int read_options(const struct arguments *args, struct hub_options *option
         return command_usage_error(args, "hub serve needs --listen HOST:PORT");
     if (!arguments_get(args, "cert") != !arguments_get(args, "key"))
         return command_usage_error(args, "--cert and --key go together");
-    return 0;
+    return remote_read_quota(args, &options->artifact_quota);
 }
 
 /* `grant` comes to own the profiles. */
@@ -142,8 +142,11 @@ int remote_hub_serve(const struct arguments *args)
         read_join_options(args, join_grant, &options.join) != 0)
         return EXIT_USAGE;
     struct error err;
-    if (read_token(args, "join-token-file", &options.join.token, &err) < 0)
+    if (read_token(args, "join-token-file", &options.join.token, &err) < 0 ||
+        read_token(args, "metrics-token-file", &options.metrics_token, &err) < 0)
         return command_fail(&err);
+    if (token_matches(&options.metrics_token, &options.join.token))
+        return command_usage_error(args, "the metrics token must differ from the join token");
     const char *certificate = arguments_get(args, "cert");
     if (certificate && !(options.tls = listen_tls(certificate, arguments_get(args, "key"), &err)))
         return command_fail(&err);

@@ -1,5 +1,6 @@
 /* outbox.export and artifact.take: who may have which files. */
 #include "base/path.h"
+#include "ipc/hub_protocol.h"
 #include "sidecar/box/deliver.h"
 #include "sidecar/box/operations.h"
 #include "sidecar/box/outbox.h"
@@ -272,6 +273,33 @@ int box_artifact_take(struct request *request, struct error *err)
         return error_value(err->number);
     if (copy_roots(request->caller, &self->roots, err) < 0)
         return box_task_discard(&self->task, err);
+    box_task_submit(&self->task);
+    return 0;
+}
+
+static int return_artifacts(struct box_task *task)
+{
+    const json_t *ids = json_object_get(task->body, "ids");
+    for (size_t i = 0; i < task->store->artifact_count; i++) {
+        struct artifact *item = &task->store->artifacts[i];
+        /* One that the owner took has left the store. */
+        if (item->state == ARTIFACT_TAKEN && !item->path && protocol_lists(ids, item->id))
+            item->state = ARTIFACT_OFFERED;
+    }
+    int result = run_store_save(task->store, &task->refusal.error);
+    if (result == 0)
+        task->result = json_object();
+    return result;
+}
+
+int box_artifact_return(struct request *request, struct error *err)
+{
+    static const struct box_task_kind kind = {sizeof(struct artifact_task), box_task_work,
+                                              return_artifacts, box_task_end, .clear = clear};
+    struct run *run = run_for(request->caller, request_string(request, "run"), err);
+    struct artifact_task *self = run ? box_task_new(&kind, request, run, err) : NULL;
+    if (!self)
+        return error_value(err->number);
     box_task_submit(&self->task);
     return 0;
 }

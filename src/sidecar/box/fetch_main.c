@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "base/wire.h"
+#include "http/trust.h"
 #include "proxy/route.h"
 #include "sidecar/box/fetch.h"
 
@@ -101,7 +102,6 @@ static struct curl_slist *pin_addresses(const struct fetch_transfer *transfer)
 static void set_options(struct fetch_transfer *transfer, CURLU *url, struct curl_slist *pinned)
 {
     CURL *curl = transfer->curl;
-    const char *authorities = getenv("SSL_CERT_FILE");
     curl_easy_setopt(curl, CURLOPT_CURLU, url);
     curl_easy_setopt(curl, CURLOPT_RESOLVE, pinned);
     curl_easy_setopt(curl, CURLOPT_PROXY, transfer->route.upstream ? transfer->route.upstream : "");
@@ -117,8 +117,7 @@ static void set_options(struct fetch_transfer *transfer, CURLU *url, struct curl
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, &transfer->route);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    if (authorities && *authorities)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    http_trust_environment(curl);
 }
 
 /* The host that is checked is the one that libcurl's own parser found. */

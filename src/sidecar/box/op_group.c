@@ -28,6 +28,12 @@ static const struct field take_fields[] = {
     {NULL},
 };
 
+static const struct field return_fields[] = {
+    {"run", FIELD_NAME, true},
+    {"ids", FIELD_STRINGS, true},
+    {NULL},
+};
+
 static const struct operation operations[] = {
     {"box.acquire", CALLER_OUTSIDE, acquire_fields, box_acquire, OPERATION_AFTER_RELOAD},
     {"run.open", CALLER_OUTSIDE, open_fields, box_run_open},
@@ -36,6 +42,8 @@ static const struct operation operations[] = {
     {"inbox.import", CALLER_ANY, import_fields, box_inbox_import},
     {"outbox.export", CALLER_ANY, export_fields, box_outbox_export, OPERATION_WHEN_STOPPING},
     {"artifact.take", CALLER_OUTSIDE, take_fields, box_artifact_take, OPERATION_WHEN_STOPPING},
+    /* From a runner whose hub refused an upload. A hub passes on no such request. */
+    {"artifact.return", CALLER_HUB, return_fields, box_artifact_return, OPERATION_WHEN_STOPPING},
     {NULL},
 };
 

@@ -10,6 +10,7 @@ int box_run_close(struct request *request, struct error *err);
 int box_inbox_import(struct request *request, struct error *err);
 int box_outbox_export(struct request *request, struct error *err);
 int box_artifact_take(struct request *request, struct error *err);
+int box_artifact_return(struct request *request, struct error *err);
 
 /* A task for the request's run, if it is bound and its profile is in force; it is charged. */
 void *box_task_for_bound_run(const struct box_task_kind *kind, struct request *request,

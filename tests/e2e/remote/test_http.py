@@ -59,9 +59,10 @@ def test_the_openapi_file_has_exactly_the_routes_and_operations_of_the_hub():
 
 
 def test_each_route_refuses_a_wrong_token_or_an_oversized_body_before_the_body_comes():
-    tokens = {"join": "j" * 32}
-    Path("join").write_text(tokens["join"])
-    hub = Hub("--join-token-file", "join", "--join-profile", "agent")
+    tokens = {"join": "j" * 32, "metrics": "m" * 32}
+    for name, token in tokens.items():
+        Path(name).write_text(token)
+    hub = Hub("--join-token-file", "join", "--join-profile", "agent", "--metrics-token-file", "metrics")
     tokens |= {"runner": SimulatedRunner(hub).token, "client": Client(hub).token}
     fence = {"X-Runner-Protocol": "1", "X-Runner-Instance": "first", "X-Runner-Epoch": "1"}
     for (method, path), entry in openapi.OPERATIONS.items():
@@ -81,7 +82,7 @@ def test_a_malformed_head_is_refused_and_what_follows_it_is_not_served():
     hub, _, app = start()
     healthy = b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
     for status, lines in (
-        (411, ["Transfer-Encoding: chunked"]),
+        (400, ["Transfer-Encoding: chunked"]),
         (400, ["Content-Length: 0", "Content-Length: 2"]),
         (400, ["Content-Length: -1"]),
         (400, ["Content-Length: " + "9" * 30]),
