@@ -260,7 +260,7 @@ every update and every new pod, so mount the policy with _subPath_, or copy it t
 
 The hub answers *GET /healthz*. For a runner, run *sbxfs runner -c* _CONFIG_ *--check* as the same
 user and with the same state directory. It exits with 0, or says why not and exits with 1. It starts
-nothing, and waits at most 5 seconds.
+nothing, and waits 5 seconds for the answer.
 
 *live*
 	The runner is running and answers. This does not depend on the hub. The runner does not answer

@@ -116,8 +116,9 @@ static int read_members(struct hub *hub, struct error *err)
     HASH_ITER (hh, hub->runners, member, next) {
         if (member->stored)
             continue;
-        epoch_go_offline((struct hub_runner *)member);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds the member */
         HASH_DEL(hub->runners, member);
+        epoch_go_offline((struct hub_runner *)member);
         LL_PREPEND2(hub->removed, member, next_removed);
     }
     return 0;

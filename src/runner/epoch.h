@@ -33,7 +33,8 @@ struct runner_state {
     char token[TOKEN_LENGTH + 1];
     bool must_join;         /* the hub does not know `token` */
     bool started_workspace; /* known only if the config has `drain` */
-    struct event *probe;    /* the socket of --check */
+    struct event *probe;    /* on the pipe that --check writes to */
+    int probe_answers;      /* open while there is a `probe` */
     struct drain_state {
         struct event *timer; /* NULL unless it is draining */
         int64_t deadline_ms;

@@ -1,6 +1,7 @@
 /*
- * `sbxfs runner --check`. The runner's event loop answers each connection to a local socket with
- * one line: empty if it is ready, and else the reason why not.
+ * `sbxfs runner --check`. A runner listens on no socket, so the probe uses two named pipes. The
+ * runner's event loop answers a byte on one with a line on the other: empty if it is ready, and
+ * else the reason why not.
  */
 #pragma once
 
@@ -8,8 +9,8 @@
 
 struct runner_state;
 
-/* The socket replaces that of an earlier process, as the runner itself does at the hub. */
-must_check int probe_listen(struct runner_state *runner, struct error *err);
+/* The pipes replace those of an earlier process, as the runner itself does at the hub. */
+must_check int probe_open(struct runner_state *runner, struct error *err);
 void probe_close(struct runner_state *runner);
 
 /* Whether the runner of that name answers, and with `ready`, whether it can take new work. */

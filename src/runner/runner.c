@@ -129,7 +129,7 @@ static int serve(struct runner_state *runner, struct loop *loop, struct error *e
     if (!(runner->retry = evtimer_new(runner->base, on_retry, runner)) ||
         !(runner->report_timer = evtimer_new(runner->base, on_report_timer, runner)))
         return error_system(err, errno, "cannot make an event loop");
-    if (probe_listen(runner, err) < 0)
+    if (probe_open(runner, err) < 0)
         return -EIO;
     runner->http = http_client_new(
         runner->base, &(struct http_target){config->url, runner->token, config->ca}, err);

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from parties import Client, Hub, Runner, code, encode, result, sbxfs, shell
 from simulated import SimulatedRunner
@@ -52,6 +53,12 @@ def test_a_hub_outage_fails_readiness_but_not_liveness():
     runner.kill()
     assert "is not running" in check(runner, "live")
     sbxfs("runner", "-c", runner.config, "--check", "well", status=2)
+
+
+def test_probes_at_the_same_moment_each_get_an_answer():
+    runner = Runner(Hub())
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(check, [runner] * 16, ["live", "ready"] * 8)) == [""] * 16
 
 
 def test_a_runner_whose_loop_is_stuck_fails_liveness():

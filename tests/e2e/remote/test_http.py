@@ -62,7 +62,7 @@ def test_each_route_refuses_a_wrong_token_or_an_oversized_body_before_the_body_c
     tokens = {"join": "j" * 32, "metrics": "m" * 32}
     for name, token in tokens.items():
         Path(name).write_text(token)
-    hub = Hub("--join-token-file", "join", "--join-profile", "agent", "--metrics-token-file", "metrics")
+    hub = Hub(*"--join-token-file join --join-profile agent --metrics-token-file metrics".split())
     tokens |= {"runner": SimulatedRunner(hub).token, "client": Client(hub).token}
     fence = {"X-Runner-Protocol": "1", "X-Runner-Instance": "first", "X-Runner-Epoch": "1"}
     for (method, path), entry in openapi.OPERATIONS.items():

@@ -1,4 +1,4 @@
-"""What HTTP clients expect: chunked bodies, whole URLs, and their usual trust and metrics tokens."""
+"""What HTTP clients expect: chunked bodies, whole URLs, trusted CAs and a metrics token."""
 
 import json
 import re
@@ -46,9 +46,10 @@ def test_node_and_curl_send_a_request_in_chunks():
 def test_chunks_may_be_split_anywhere_and_the_next_request_follows_their_trailers():
     hub, _, app = start()
     body = b'6;a="b"\r\n{"op":\r\n010\r\n"channel.close"}\r\n0\r\nA: b\r\n\r\n'
+    begin = head("POST", REQUESTS, app.token, CHUNKED, "Expect: 100-continue")
     for cut in range(len(body)):
         peer = hub.socket()
-        peer.sendall(head("POST", REQUESTS, app.token, CHUNKED, "Expect: 100-continue") + body[:cut])
+        peer.sendall(begin + body[:cut])
         assert peer.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
         peer.sendall(body[cut:] + HEALTHY)
         answer = read_to_the_end(peer)
@@ -72,7 +73,7 @@ def test_a_body_whose_end_is_in_doubt_is_refused_and_what_follows_it_is_not_serv
         request = head("POST", REQUESTS, app.token, *lines) + CLOSE + end
         assert statuses(exchange(hub, request + HEALTHY)) == [400]
     assert statuses(exchange(hub, good.replace(b"/1.1", b"/1.0") + CLOSE + end)) == [400]
-    sizes = b"", b"0x16", b"+16", b"-16", b" 16", b"16 6", b"15", b"1" + b"0" * 16, b"16;\0", b"16;\r"
+    sizes = b"", b"0x16", b"+16", b"-16", b" 16", b"16 6", b"15", b"f" * 16, b"16;\0", b"16;\r"
     for status, body in (
         *((400, size + CLOSE[2:] + end) for size in sizes),
         (400, CLOSE.replace(b"\r\n", b"\n") + end),
