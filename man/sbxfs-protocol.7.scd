@@ -396,6 +396,7 @@ An artifact that does not fit is refused before any of it is sent. *artifact.tak
 *limit_exceeded*, whose *details* have the quota as *limit*, what would be in use as *actual*, and
 the free bytes as *remaining*. All the artifacts of that request are on offer again. Close other
 runs and repeat the request, with the same idempotency key or without it, or name fewer in *ids*.
+A repeat with the same key leaves the artifacts on offer, so a later take may list them again.
 Artifacts that the request uploaded before the refusal stay on the hub and count, but only once.
 
 ## At most once

@@ -96,6 +96,20 @@ def test_a_draining_runner_finishes_its_work_takes_no_more_and_stops_its_workspa
     assert app.do("exec", **shell("cat /box/file"))["stdout"] == "kept\n"
 
 
+def test_draining_waits_for_a_background_command_and_outlasts_a_restart_of_the_hub():
+    hub, runner, app = start(drain="1h")
+    name = app.do("exec", background=True, **shell(GATED))["exec"]
+    begin_draining(runner, app)
+    hub.kill()
+    hub.start()
+    wait_for(lambda: app.runners()["r1"]["state"] == "draining")
+    assert app.do("exec.output", exec=name)["running"]
+    waiting = app.begin("exec.wait", exec=name)
+    wait_for(lambda: hub.metric('commands{state="running"}') == 1)
+    (runner.work / "gate").touch()
+    assert result(waiting.reply())["exit_code"] == 0 and runner.exit_code() == 0
+
+
 def test_draining_ends_at_a_second_signal_or_at_the_deadline():
     _, runner, app = start(drain="1h")
     for count, second_signal in enumerate((True, False), 1):
