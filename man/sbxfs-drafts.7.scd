@@ -1063,10 +1063,11 @@ No other request fails for the size of its result. Its *items* or *conflicts* ar
 at 1 MiB, and *items_omitted* or *conflicts_omitted* then counts the rest.
 
 A workspace carries out one of these requests at a time, and those of sessions last.
-*session.close* and *sbxfs stop* refuse the requests that are waiting, and wait for
-one that has begun to change something. That one also goes on if its caller leaves or
-the sidecar crashes. If its own process is killed, sbxfs finishes or undoes the work,
-and the error is *command_uncertain*.
+Closing the session or stopping the workspace refuses the requests that are waiting,
+and waits for one that has begun to change something; a stop waits for ten seconds at
+most. That request also goes on if its caller leaves or the sidecar crashes. If its own
+process is killed, sbxfs finishes or undoes the work, and the error is
+*command_uncertain*.
 
 # THE AUDIT LOG
 

@@ -127,7 +127,7 @@ reviews_applies_and_undoes() {
     result draft.apply "\"digest\":$(jq .digest <<<"$diff")"
 
     job 'echo again >a; echo evil >b'
-    echo "echo x >>$T/count; wc -c <$T/count | xargs printf '%04d\n' >$copy
+    echo "echo x >>$T/count; wc -c <$T/count | xargs printf %05d >$copy
         cp $T/hook $T/at---show-object-format" >"$T/at---show-object-format"
     fails draft_busy draft.diff '"patch":true'
 }
@@ -301,7 +301,7 @@ is_told() { say '{"op":"checkpoint.list","session":"s"}' && grep -q "$1" "$T/hea
     equals "$(cat source/new)" new
 }
 
-@test "an apply that still waits for the lock gives way to a close, and spares the name's next session" {
+@test "an apply that still waits for the lock gives way to a close" {
     job 'echo new >new'
     result draft.diff
     exec {lock}<"$(echo "$T"/state/*/review.lock)"
@@ -309,9 +309,26 @@ is_told() { say '{"op":"checkpoint.list","session":"s"}' && grep -q "$1" "$T/hea
     send draft.apply >"$T/reply" 3>&- {lock}<&- &
     wait_for child
     result session.close '"force":true'
-    result session.open '"draft":true'
     flock -u "$lock"
     wait $! || true
     holds "$(cat "$T/reply")" '.error.code == "session_not_ready"'
     source_is_unchanged
+}
+
+@test "an apply that has lost its sidecar spares a new session of the same name" {
+    job 'echo new >new'
+    result draft.diff
+    exec {lock}<"$(echo "$T"/state/*/review.lock)"
+    flock "$lock"
+    send draft.apply >/dev/null 2>&1 3>&- {lock}<&- &
+    is_waiting() { grep -q -- "-> FLOCK .* $(child) " /proc/locks; }
+    wait_for is_waiting
+    orphan=$(child)
+    crash_sidecar
+    result session.close '"force":true'
+    job 'echo stranger >stranger'
+    flock -u "$lock"
+    wait_for is_gone "$orphan"
+    source_is_unchanged
+    holds "$(result draft.apply)" '[.items[].path] == ["stranger"]'
 }

@@ -61,7 +61,8 @@ def test_a_client_applies_what_it_has_reviewed_and_learns_no_path_of_the_host():
     for text in "--force", "a b", "$(touch x)", "a\nb", "main", "":
         assert app.fails("draft.apply", session="s", branch=text) == "invalid_request"
     for text in "--all", "--output=x", "HEAD~9", "":
-        assert app.fails("draft.apply", session="s", branch="b", **{"from": text}) == "invalid_request"
+        fields = {"branch": "b", "from": text}
+        assert app.fails("draft.apply", session="s", **fields) == "invalid_request"
     made = app.do("draft.apply", session="s", branch="b", paths=["/work"], digest=diff["digest"])
     assert made["branches"][0]["repository"] == "/work"
     assert git(runner, "log", "-1", "--format=%s", "b") == "job\n"
@@ -76,7 +77,8 @@ def test_a_client_applies_what_it_has_reviewed_and_learns_no_path_of_the_host():
     assert runner.lines("file") == ["new"]
     assert "apply: finished (client app@" in runner.owner("log", "-s", "s")
     (runner.work / "file").write_text("host\n")
-    assert app.send("draft.undo", session="s")["error"]["details"]["conflicts"][0]["mount"] == "/work"
+    details = app.send("draft.undo", session="s")["error"]["details"]
+    assert details["conflicts"][0]["mount"] == "/work"
 
     # A right guess at the source's path gets the same answer as a wrong one.
     app.job("echo more >more")
@@ -98,7 +100,8 @@ def test_a_client_is_neither_shown_nor_applies_what_its_session_may_not_read():
     for name in "edited.key", "removed/a.key", "renamed.key", "moved/b.key", "moved/plain":
         (runner.work / name).parent.mkdir(exist_ok=True)
         (runner.work / name).write_text("was readable\n")
-    app.job("echo job >>edited.key; rm -r removed; mv renamed.key open; mv moved there; echo x >new")
+    app.job("echo job >>edited.key; rm -r removed; mv renamed.key open; mv moved there")
+    app.job("echo x >new")
     assert "edited.key" in app.do("draft.diff", session="s", patch=True)["patch"]
     runner.policy.write_text(POLICY + "rules: {hide: ['*.key']}\n")
     runner.owner("reload")
