@@ -986,8 +986,8 @@ Every request takes *session*. The other fields are optional, except where a
 command needs the same argument.
 
 *draft.diff*: *paths*, *patch*, *checkpoint*
-	With *patch* true, the result also has the patch: as *patch* if it is UTF-8
-	without a NUL, and otherwise as *patch_base64*.
+	With *patch* true, the result also has the patch: as *patch* if it is text in
+	UTF-8, and otherwise as *patch_base64*.
 
 *draft.apply*: *paths*, *digest*, *dry_run*, *markers*, *branch*, *from*
 	As *sbxfs apply* with those options.

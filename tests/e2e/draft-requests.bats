@@ -321,7 +321,7 @@ is_told() { say '{"op":"checkpoint.list","session":"s"}' && grep -q "$1" "$T/hea
     exec {lock}<"$(echo "$T"/state/*/review.lock)"
     flock "$lock"
     send draft.apply >/dev/null 2>&1 3>&- {lock}<&- &
-    is_waiting() { grep -q -- "-> FLOCK .* $(child) " /proc/locks; }
+    is_waiting() { grep -qs lock "/proc/$(child)/wchan"; }
     wait_for is_waiting
     orphan=$(child)
     crash_sidecar

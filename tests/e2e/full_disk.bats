@@ -223,3 +223,14 @@ every_command_works() {
     sbxfs run -- true
     (($(reserved) > 0))
 }
+
+@test "requests compare, discard and apply a draft on a full disk" {
+    use_tmpfs size=32M
+    fill bytes running
+    contains "$(sbx ctl '{"op":"draft.diff","session":"job","paths":["small"]}')" '"path":"small"'
+    sbx ctl '{"op":"draft.apply","session":"job","paths":["small"],"idempotency_key":"k"}'
+    lacks "$(changes)" small
+    top_up bytes
+    sbx ctl '{"op":"draft.discard","session":"job"}'
+    equals "$(changes)" ""
+}

@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/base64.h"
+#include "base/json_bytes.h"
 #include "base/path.h"
 #include "cli/box/progress.h"
 #include "cli/draft/actions.h"
@@ -165,15 +165,8 @@ static int add_patch(const struct review *review, json_t *object, struct error *
         return error_code(
             err, "limit_exceeded",
             "the patch has more than %d MiB; narrow \"paths\", or leave \"patch\" out", PATCH_MIB);
-    autobuffer struct buffer encoded = {0};
-    bool is_text = text_is_utf8(patch, length) && !memchr(patch, '\0', length);
-    if (!is_text)
-        base64_encode(&encoded, patch, length);
-    json_t *value = is_text ? json_stringn_nocheck(patch, length) : json_string(encoded.data);
-    return json_object_set_new(object, is_text ? "patch" : "patch_base64", value) < 0 ||
-                   encoded.failed
-               ? error_system(err, ENOMEM, "cannot make the patch")
-               : 0;
+    result = json_set_bytes(object, "patch", patch, length);
+    return result < 0 ? error_system(err, result, "cannot make the patch") : 0;
 }
 
 static int describe(struct draft_session *session, struct comparison *comparison, bool with_patch,
