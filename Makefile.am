@@ -59,9 +59,5 @@ include systemd/Makemodule.am
 include man/Makemodule.am
 include bench/Makemodule.am
 include tests/Makemodule.am
-include fragments/files.am
-include fragments/drafts.am
-include fragments/background.am
-include fragments/hub.am
 include fragments/container.am
 include fragments/clients.am

@@ -158,10 +158,30 @@ Each request gets one reply, perhaps after some events:
 :  no
 :  yes
 :  yes
+|  file.read, file.write, file.list, file.remove
+:  no
+:  yes
+:  yes
+|  draft.diff
+:  yes
+:  yes
+:  yes
+|  draft.apply, draft.discard
+:  no
+:  yes
+:  yes
+|  draft.update, draft.undo
+:  no
+:  yes
+:  yes
 |  checkpoint.create, checkpoint.list
 :  yes
 :  yes
+:  yes
+|  checkpoint.rewind, session.fork
 :  no
+:  yes
+:  yes
 |  lease.create, lease.revoke, tool.result
 :  no
 :  yes
@@ -172,7 +192,9 @@ Each request gets one reply, perhaps after some events:
 :  no
 
 Boxes, runs, inboxes, outboxes and artifacts are in *sbxfs-boxes*(7), approvals
-and reloads in *sbxfs-approvals*(7), and channels in *sbxfs-protocol*(7).
+and reloads in *sbxfs-approvals*(7), and channels in *sbxfs-protocol*(7). The
+operations on drafts, checkpoints and forks are in *sbxfs-drafts*(7). A client needs
+the grant *apply* to apply, discard, update or undo; see *sbxfs-protocol*(7).
 
 ## status
 
@@ -204,13 +226,6 @@ and a *state*: idle, running, closing, or unusable if its profile is gone.
 *session.interrupt* kills every command of *session*. *session.close* also
 removes all that the session stores; a draft that holds changes needs *force*. A
 later session of the same name inherits nothing.
-
-## checkpoint.create, checkpoint.list
-
-*checkpoint.create* takes a checkpoint of the draft of *session*, with an optional
-*name*, and gives *session* and *checkpoint*. *checkpoint.list* gives *session* and
-*items*. A session leaves *session* out, and reaches only its own. The fields are in
-*sbxfs-drafts*(7).
 
 # EXEC
 
@@ -425,6 +440,80 @@ sbxfs writes the value to no log, journal or command line, and replaces it with
 *\*\*\** in both outputs. That guards against accidents only: the command can
 encode the value, or write it to a file or into a file's name.
 
+# FILES
+
+The owner and a hub's client can read and change a session's files without
+running a command. The profile does not need *exec: true*. Each request is judged
+as the session's own call: the policy, the allowlist, the profile's user and its
+disk limit apply, and a change goes into the draft if the session has one. A
+request sees every change that the host made before it.
+
+```
+$ sbxfs ctl <<'END' | jq -r '.error.code // .result.content // empty'
+> {"op":"file.write","path":"notes/plan.txt","content":"Fix the greeting."}
+> {"op":"file.read","path":"notes/plan.txt"}
+> {"op":"file.remove","path":"notes","recursive":true}
+> {"op":"file.read","path":".env"}
+> END
+Fix the greeting.
+file_not_found
+```
+
+Each operation takes *session* and *path*. The owner may leave *session* out, as
+for *exec*. Each result has *session*, and the absolute *path* with its symbolic
+links resolved.
+
+*path* is a path as a command of the session sees it, and a relative one starts
+at the first mount that the session may use. It must lead into a mount or into
+the session's home. Symbolic links are followed as they are for a command. What
+exists only inside a sandbox, such as _/tmp_, _/usr_ and _/.sbx_, gives
+*file_invalid*; use *exec* for that. The requests do not show what a preset,
+*--read* or *--write* adds to a sandbox.
+
+*file.read*
+	Reads up to *length* bytes of a regular file from *offset*. The default and
+	the maximum of *length* are 16 MiB. The result has the file's *size*,
+	*offset*, *content*, and *eof*, which is false if more follows. Bytes that
+	*exec* would not give as text come as *content_base64*.
+
+*file.write*
+	Replaces a file's content with *content* or *content_base64*, and gives the
+	new *size*. It makes the file and its directories if they are missing. With
+	*offset*, it writes there and keeps the rest of the file. *mode* sets the
+	permissions, as a number: 493 is octal 755. Without it, a new file gets octal
+	644 and an existing one keeps its own. With *exclusive*, the name must not
+	exist yet.
+
+	The file is changed in place, so a running command can see it half written.
+	The part that needs new space is written first, and a full disk or the disk
+	limit therefore leaves the old content. If a failed write has changed anything,
+	its message says so.
+
+*file.list*
+	Gives up to *length* entries of a directory as *items*, sorted by the bytes of
+	their names and without the first *offset*. If *eof* is false, ask again with
+	*offset* raised by the number of items. An item has *name*, *type* (file,
+	directory, symlink or other), *size*, *mode* and *mtime_ms*, and for a symbolic
+	link that the session may read, *target*. A name or target that is not UTF-8 is
+	escaped, and also comes as *name_base64* or *target_base64*.
+
+*file.remove*
+	Removes a file, a symbolic link or an empty directory. With *recursive*, it
+	removes a directory with all that is in it, including read-only directories of
+	the session's user, and follows no link. If something has to stay, such as a
+	hidden file, the rest is removed and the request fails. The home and the
+	outermost mounts cannot be removed.
+
+Requests that are sent together may run in any order. A request may take as long
+as an exec. If it is stopped before it has finished, the error is *exec_aborted*
+after *session.interrupt*, *session_not_ready* after *session.close*, and
+otherwise *unavailable*. A write first gets two seconds to finish.
+
+*sbxfs log* shows each write and removal and who asked for it, and a read or
+listing if it was denied or the session's reads are recorded. In a pinned draft,
+the changes of these requests are in the checkpoint that is taken before the next
+command, *file.remove* or rewind.
+
 # IDEMPOTENCY KEYS
 
 A request with an *idempotency_key* (1 to 1,024 bytes) takes effect at most once,
@@ -560,7 +649,8 @@ command. Calls that are under way when the input ends get five seconds to finish
 
 *limit_exceeded*
 	See *LIMITS*. The details have *limit*, *actual* (null if it is unknown) and
-	*remaining*.
+	*remaining*. A *file.write* gets it at the disk limit or on a full disk, with
+	EDQUOT, ENOSPC or EFBIG as *errno*; *limit* and *remaining* may then be null.
 
 *session_not_found*, *run_not_found*
 	No session or run has that name.
@@ -580,8 +670,31 @@ command. Calls that are under way when the input ends get five seconds to finish
 *exec_output_limit*, *exec_aborted*
 	The command was killed.
 
+*file_not_found*
+	The file does not exist, or is hidden from the session.
+
+*file_forbidden*
+	The policy or the file's permissions refuse the request. The details have
+	*denials*, as for *exec*.
+
+*file_exists*
+	The name exists, and the write was *exclusive*.
+
+*file_invalid*
+	The path leads to the wrong kind of file. *errno* in the details is EISDIR,
+	ENOTDIR, ENOTEMPTY, ELOOP, ENAMETOOLONG, ETXTBSY, EINVAL (not a regular file,
+	or a removal of "." or ".."), or EXDEV (neither in a mount nor in the home).
+
+*draft_changed*, *draft_conflict*, *checkpoint_not_found*, *nothing_to_undo*
+	See *sbxfs-drafts*(7).
+
+*draft_busy*
+	A file of the draft is open for writing or keeps changing. A file request gets
+	it while the draft is being applied, discarded or rewound. Try again later.
+
 *idempotency_conflict*, *command_uncertain*, *command_expired*
-	See *IDEMPOTENCY KEYS*.
+	See *IDEMPOTENCY KEYS*. A request about a draft is also uncertain if the process
+	that carried it out was killed.
 
 *lease_revoked*
 	There is no such tool or call any more.
@@ -612,6 +725,12 @@ command. Calls that are under way when the input ends get five seconds to finish
 :  16 MiB
 |  columns, rows
 :  1 to 65,535
+|  a file request's path
+:  4,095 bytes
+|  file.read
+:  16 MiB a reply
+|  file.list
+:  10,000 entries or 4 MiB of names a reply
 |  a session's control files
 :  4,096 open, 32 MiB of unfinished requests
 |  a session's journal and log together
@@ -622,4 +741,4 @@ command. Calls that are under way when the input ends get five seconds to finish
 # SEE ALSO
 
 *sbxfs*(1), *sbxfs-policy*(5), *sbxfs-sandbox*(7), *sbxfs-boxes*(7),
-*sbxfs-approvals*(7), *sbxfs-network*(7), *sbxfs-protocol*(7)
+*sbxfs-approvals*(7), *sbxfs-drafts*(7), *sbxfs-network*(7), *sbxfs-protocol*(7)

@@ -59,7 +59,7 @@ threads() { ps -o nlwp= -p "$(sidecar_pid),$(pgrep -x sbxfs-daemon)" | awk '{ n 
     awk '/^# OPERATIONS/, /^Boxes/' "$SBXFS_SOURCE/man/sbxfs-control.7.scd" |
         awk '/^\|  / { gsub(/[|,]/, ""); split($0, ops); getline a; getline b; getline c
             for (i in ops) print ops[i], substr(a, 4), substr(b, 4), substr(c, 4) }' >table
-    equals "$(wc -l <table)" 19
+    equals "$(wc -l <table)" 30
     echo 'nonsense no no no' >>table
     sed 's/ .*//; s/.*/{"id":"&","op":"&","x":0}/' table >requests
     granted() { sed 's/.*"op_forbidden".*/no/; s/.*"invalid_request".*/yes/'; }
