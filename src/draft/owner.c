@@ -1,37 +1,17 @@
 #include "draft/owner.h"
 
 #include <fcntl.h>
-#include <sched.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/socket.h"
-
-static bool write_setting(const char *path, const char *text)
-{
-    autoclose int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && file_write_all(fd, text, strlen(text)) == 0;
-}
-
-static bool map_to_itself(const char *path, unsigned id)
-{
-    char line[32];
-    snprintf(line, sizeof line, "%u %u 1", id, id);
-    return write_setting(path, line);
-}
+#include "base/userns.h"
 
 static bool enter_namespace(void)
 {
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
-    /* The maps of a process that is not dumpable belong to root. */
-    return uid != 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
-           write_setting("/proc/self/setgroups", "deny") &&
-           map_to_itself("/proc/self/uid_map", uid) && map_to_itself("/proc/self/gid_map", gid);
+    return geteuid() != 0 && userns_enter(0) == 0;
 }
 
 bool owner_override_modes(void)

@@ -17,6 +17,7 @@
 #include "base/socket.h"
 #include "base/spawn.h"
 #include "base/text.h"
+#include "base/userns.h"
 
 #define VIEWS "mnt" /* in a workspace's folder */
 
@@ -132,6 +133,13 @@ static int mount_as_user(const char *dir, const struct mount_settings *settings,
     return result < 0 ? error_set(err, result, "cannot mount on %s: %s", dir, cause.message) : fd;
 }
 
+/* It has to pass through the state directory, which only its owner may enter. */
+bool mounts_fusermount_has_power(void)
+{
+    return userns_setuid_gives(CAP_SYS_ADMIN) &&
+           (userns_setuid_gives(CAP_DAC_OVERRIDE) || userns_setuid_gives(CAP_DAC_READ_SEARCH));
+}
+
 int mounts_open_device(struct error *err)
 {
     int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
@@ -140,7 +148,7 @@ int mounts_open_device(struct error *err)
 
 int mounts_make(const char *dir, const struct mount_settings *settings, struct error *err)
 {
-    if (geteuid() != 0)
+    if (geteuid() != 0 && !userns_has_capability(CAP_SYS_ADMIN))
         return mount_as_user(dir, settings, err);
     autoclose int fd = settings->device ? steal_fd(settings->device) : mounts_open_device(err);
     if (fd < 0)

@@ -1,6 +1,6 @@
 /*
- * Making and removing FUSE mounts in this process's mount namespace: with mount(2) as root, and
- * through fusermount3 otherwise. Calls block, and any thread may make them.
+ * Making and removing FUSE mounts in this process's mount namespace: with mount(2) as root or with
+ * CAP_SYS_ADMIN, and through fusermount3 otherwise. Calls block, and any thread may make them.
  */
 #pragma once
 
@@ -13,6 +13,10 @@ struct mount_settings {
     bool default_permissions;
     int *device; /* root only: a descriptor from mounts_open_device(), which is taken; or NULL */
 };
+
+/* Whether being setuid gives fusermount3 the capabilities that it needs. In a container it may not.
+ */
+bool mounts_fusermount_has_power(void);
 
 must_check int mounts_open_device(struct error *err);
 /*

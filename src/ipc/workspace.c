@@ -46,6 +46,21 @@ char *workspace_state_root(struct error *err)
 }
 
 /* Whoever can write here can swap a workspace's folder, and with it the policy in force. */
+int workspace_check_root(const char *root, const struct stat *st, struct error *err)
+{
+    if (!S_ISDIR(st->st_mode))
+        return error_system(err, ENOTDIR, "cannot use the state directory %s", root);
+    if (st->st_uid != geteuid())
+        return error_set(err, EPERM,
+                         "the state directory %s belongs to another user; set SBXFS_STATE_DIR to "
+                         "one of your own",
+                         root);
+    if (st->st_mode & (S_IWGRP | S_IWOTH))
+        return error_set(err, EPERM, "others can write to the state directory %s; run chmod 700 %s",
+                         root, root);
+    return 0;
+}
+
 static int find_root(struct workspace *workspace, const char *chosen, struct error *err)
 {
     autofree char *root = chosen ? strdup(chosen) : workspace_state_root(err);
@@ -56,17 +71,7 @@ static int find_root(struct workspace *workspace, const char *chosen, struct err
     if (made < 0 || !(workspace->root = realpath(root, NULL)) || stat(workspace->root, &st) < 0)
         return error_system(err, made < 0 ? made : errno, "cannot make the state directory %s",
                             root);
-    if (!S_ISDIR(st.st_mode))
-        return error_system(err, ENOTDIR, "cannot use the state directory %s", root);
-    if (st.st_uid != geteuid())
-        return error_set(err, EPERM,
-                         "the state directory %s belongs to another user; set SBXFS_STATE_DIR to "
-                         "one of your own",
-                         root);
-    if (st.st_mode & (S_IWGRP | S_IWOTH))
-        return error_set(err, EPERM, "others can write to the state directory %s; run chmod 700 %s",
-                         root, root);
-    return 0;
+    return workspace_check_root(root, &st, err);
 }
 
 /* A policy that was deleted still names its workspace, which can then be stopped. */

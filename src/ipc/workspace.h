@@ -16,6 +16,9 @@ struct workspace {
 
 /* $SBXFS_STATE_DIR or this user's default, as an absolute path. It may not exist. Caller frees. */
 char *workspace_state_root(struct error *err);
+struct stat;
+/* Whether the existing `root` is fit for that. */
+must_check int workspace_check_root(const char *root, const struct stat *st, struct error *err);
 
 /*
  * `policy` is the value of -p: a file, or a directory to serve under the built-in policy. NULL

@@ -1,12 +1,14 @@
 /* sbxfs doctor: tries each thing that sbxfs needs of the host, as the calling user. */
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -15,6 +17,8 @@
 #include "base/number.h"
 #include "base/program.h"
 #include "base/spawn.h"
+#include "base/userns.h"
+#include "cli/run/container.h"
 #include "cli/run/run.h"
 #include "ipc/mounts.h"
 #include "ipc/workspace.h"
@@ -26,28 +30,6 @@ enum {
     SYMBOLS_MAX = 64 << 20,
 };
 
-enum state {
-    STATE_OK,
-    STATE_NOTE,    /* sbxfs works, but is slower or lacks a feature */
-    STATE_MISSING, /* sbxfs cannot do its main job */
-};
-
-struct finding {
-    enum state state;
-    char detail[2200];
-    char fix[2200]; /* or empty */
-};
-
-printf_like(3, 4) static struct finding
-    found(enum state state, const char *fix, const char *format, ...)
-{
-    struct finding finding = {.state = state};
-    snprintf(finding.fix, sizeof finding.fix, "%s", fix ?: "");
-    autofree char *detail = text_format_rest(format);
-    snprintf(finding.detail, sizeof finding.detail, "%s", detail ?: "out of memory");
-    return finding;
-}
-
 /* -1 if this kernel has no such setting. */
 static long read_setting(const char *path)
 {
@@ -56,6 +38,16 @@ static long read_setting(const char *path)
     if (file_read(AT_FDCWD, path, 64, &text) < 0)
         return -1;
     return number_scan(&(const char *){text.data}, 10, LONG_MAX, &value) < 0 ? -1 : (long)value;
+}
+
+/* Why no sandbox starts, or NULL. Several checks ask. */
+static const char *sandbox_failure(void)
+{
+    static struct error err;
+    static int result = 1;
+    if (result > 0)
+        result = sandbox_probe(&err);
+    return result < 0 ? err.message : NULL;
 }
 
 static struct finding check_kernel(void)
@@ -71,12 +63,20 @@ static struct finding check_fuse(void)
 {
     struct stat st;
     autoclose int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0 && errno == EACCES)
         return found(STATE_MISSING,
-                     errno == EACCES
-                         ? "as root: chmod 666 /dev/fuse"
-                         : "as root: modprobe fuse; give a container --device /dev/fuse",
-                     "cannot open /dev/fuse: %s", strerror(errno));
+                     container_is_around() ? "as root: chmod 666 /dev/fuse, on the container's host"
+                                           : "as root: chmod 666 /dev/fuse",
+                     "cannot open /dev/fuse: %s", strerror(EACCES));
+    if (fd < 0 && errno == EPERM)
+        return granted_by(&grant_device,
+                          found(STATE_MISSING, "allow the device c 10:229 in this control group",
+                                "cannot open /dev/fuse: %s", strerror(EPERM)));
+    if (fd < 0)
+        return granted_by(&grant_device,
+                          found(STATE_MISSING,
+                                "as root: modprobe fuse; give a container --device /dev/fuse",
+                                "cannot open /dev/fuse: %s", strerror(errno)));
     /* Until it is mounted, the real device refuses to be read. */
     char byte;
     if (fstat(fd, &st) < 0 || !S_ISCHR(st.st_mode) || read(fd, &byte, 1) >= 0)
@@ -97,9 +97,19 @@ static struct finding check_state(void)
     while (access(nearest, W_OK | X_OK) < 0) {
         char *slash = strrchr(nearest, '/');
         if (errno != ENOENT || !slash)
-            return found(STATE_MISSING, fix, "cannot write to %s: %s", root, strerror(errno));
+            return granted_by(&grant_volume, found(STATE_MISSING, fix, "cannot write to %s: %s",
+                                                   root, strerror(errno)));
         slash[slash == nearest] = '\0';
     }
+    struct stat st;
+    if (stat(root, &st) == 0 && workspace_check_root(root, &st, &err) < 0)
+        return granted_by(&grant_volume, found(STATE_MISSING, NULL, "%s", err.message));
+    struct statfs fs;
+    if (container_is_around() && statfs(nearest, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC)
+        return granted_by(
+            &grant_volume,
+            found(STATE_NOTE, NULL,
+                  "%s is in the container's own layer, so sessions and drafts end with it", root));
     return found(STATE_OK, NULL, "%s", root);
 }
 
@@ -119,6 +129,9 @@ static struct finding try_mount(const char *mounter)
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (result == 0)
         return found(STATE_OK, NULL, "%s can mount in %s", mounter, root);
+    if (userns_has_capability(CAP_SYS_ADMIN))
+        return found(STATE_MISSING, "allow mounts in the seccomp and AppArmor profiles", "%s",
+                     err.message);
     if (geteuid() == 0)
         return found(STATE_MISSING,
                      "give a container CAP_SYS_ADMIN, and allow mounts in its seccomp and AppArmor "
@@ -143,6 +156,15 @@ static struct finding check_fusermount(void)
 {
     if (geteuid() == 0)
         return found(STATE_OK, NULL, "root does not need it");
+    if (userns_has_capability(CAP_SYS_ADMIN))
+        return try_mount("not needed: this process");
+    if (!mounts_fusermount_has_power())
+        return granted_by(
+            &grant_entry_point,
+            found(STATE_MISSING,
+                  "start sbxfs through sbxfs-enter, which mounts without it once user namespaces "
+                  "are allowed; see sbxfs-kubernetes(7)",
+                  "a setuid program cannot gain CAP_SYS_ADMIN and CAP_DAC_OVERRIDE here"));
     autofree char *path = program_find_host("fusermount3");
     struct stat st;
     if (!path || stat(path, &st) < 0)
@@ -202,7 +224,7 @@ static struct finding check_apparmor(void)
 {
     if (read_setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") <= 0)
         return found(STATE_OK, NULL, "does not restrict user namespaces");
-    if (geteuid() != 0 && sandbox_probe(NULL) == 0)
+    if (geteuid() != 0 && !sandbox_failure())
         return found(STATE_OK, NULL, "lets bubblewrap use user namespaces");
     return found(geteuid() == 0 ? STATE_NOTE : STATE_MISSING,
                  "as root: echo 'profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
@@ -210,14 +232,27 @@ static struct finding check_apparmor(void)
                  "restricts the user namespaces of users other than root");
 }
 
+static struct finding check_profile(void)
+{
+    return container_check_profile(!sandbox_failure());
+}
+
+static struct finding check_proc(void)
+{
+    return container_check_proc(!sandbox_failure());
+}
+
+static struct finding check_capabilities(void)
+{
+    return container_check_capabilities(!sandbox_failure());
+}
+
 static struct finding check_sandbox(void)
 {
-    struct error err;
-    if (sandbox_probe(&err) < 0)
+    if (sandbox_failure())
         return found(STATE_MISSING,
-                     "mend what is missing above; a container needs CAP_SYS_ADMIN and an unmasked "
-                     "/proc",
-                     "%s", err.message);
+                     "mend what is missing above; for a container, see sbxfs-kubernetes(7)", "%s",
+                     sandbox_failure());
     return found(STATE_OK, NULL, "starts, and has no way out but its proxy");
 }
 
@@ -242,6 +277,8 @@ static struct finding check_passthrough(void)
     if (!strstr(symbols.data, " fuse_passthrough_"))
         return found(STATE_NOTE, "use Linux 6.9 or later, with CONFIG_FUSE_PASSTHROUGH",
                      "the kernel lacks it, so writes are slower");
+    if (!userns_is_initial())
+        return found(STATE_NOTE, NULL, "not available in a user namespace, so writes are slower");
     if (geteuid() != 0)
         return found(STATE_NOTE, "if that matters, run sbxfs as root with a profile's `user`",
                      "only root may use it, so writes are slower");
@@ -255,43 +292,70 @@ static struct finding check_limits(void)
         [CGROUP_MEMORY] = 1 << 30, [CGROUP_PIDS] = geteuid() == 0 ? 512 : 0};
     struct cgroup *cgroup = cgroup_create(limits, &err);
     if (!cgroup)
-        return found(STATE_NOTE, NULL, "%s", err.message);
+        return granted_by(&grant_limits, found(STATE_NOTE, NULL, "%s", err.message));
     cgroup_remove(cgroup);
     return found(STATE_OK, NULL, "memory and processes can be limited");
 }
 
+enum condition {
+    FOR_ROOT = 1,
+    IN_CONTAINER = 2,
+};
+
 static const struct check {
     const char *name;
     struct finding (*run)(void);
-    bool only_for_root;
+    unsigned conditions;
 } checks[] = {
-    {"kernel", check_kernel},          {"FUSE device", check_fuse},
-    {"fusermount3", check_fusermount}, {"mount", check_root_mount, true},
-    {"bubblewrap", check_bubblewrap},  {"user namespaces", check_user_namespaces},
-    {"AppArmor", check_apparmor},      {"sandbox", check_sandbox},
-    {"watches", check_watches},        {"passthrough", check_passthrough},
-    {"limits", check_limits},          {"state", check_state},
+    {"kernel", check_kernel},
+    {"FUSE device", check_fuse},
+    {"seccomp", container_check_seccomp, IN_CONTAINER},
+    {"/proc", check_proc, IN_CONTAINER},
+    {"AppArmor profile", check_profile, IN_CONTAINER},
+    {"capabilities", check_capabilities, IN_CONTAINER | FOR_ROOT},
+    {"fusermount3", check_fusermount},
+    {"mount", check_root_mount, FOR_ROOT},
+    {"bubblewrap", check_bubblewrap},
+    {"user namespaces", check_user_namespaces},
+    {"AppArmor", check_apparmor},
+    {"sandbox", check_sandbox},
+    {"watches", check_watches},
+    {"passthrough", check_passthrough},
+    {"limits", check_limits},
+    {"state", check_state},
 };
+
+static void print_advice(const char *label, const char *text)
+{
+    if (text)
+        printf("%-25s %s: %s\n", "", label, text);
+}
 
 static int doctor_main(const struct arguments *args)
 {
     static const char *const states[] = {"ok", "note", "missing"};
     autojson json_t *items = json_array();
     bool as_json = arguments_get(args, "json"), usable = true;
+    unsigned met = (geteuid() == 0 ? FOR_ROOT : 0) | (container_is_around() ? IN_CONTAINER : 0);
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-        if (checks[i].only_for_root && geteuid() != 0)
+        if (checks[i].conditions & ~met)
             continue;
         struct finding finding = checks[i].run();
         usable &= finding.state != STATE_MISSING;
         autofree char *detail = text_escape(finding.detail);
         autofree char *fix = *finding.fix ? text_escape(finding.fix) : NULL;
+        struct grant grant =
+            finding.grant && met & IN_CONTAINER ? *finding.grant : (struct grant){0};
         json_array_append_new(items,
-                              json_pack("{ss ss ss? ss?}", "name", checks[i].name, "state",
-                                        states[finding.state], "detail", detail, "fix", fix));
-        if (!as_json)
-            printf("%-8s %-16s %s\n", states[finding.state], checks[i].name, detail ?: "");
-        if (!as_json && fix)
-            printf("%-25s fix: %s\n", "", fix);
+                              json_pack("{ss ss ss? ss? ss* ss*}", "name", checks[i].name, "state",
+                                        states[finding.state], "detail", detail, "fix", fix,
+                                        "kubernetes", grant.kubernetes, "docker", grant.docker));
+        if (as_json)
+            continue;
+        printf("%-8s %-16s %s\n", states[finding.state], checks[i].name, detail ?: "");
+        print_advice("fix", fix);
+        print_advice("Kubernetes", grant.kubernetes);
+        print_advice("docker, podman", grant.docker);
     }
     autojson json_t *result = json_pack("{sb sO}", "ok", usable, "items", items);
     if (as_json && json_dumpf(result, stdout, JSON_COMPACT) == 0)

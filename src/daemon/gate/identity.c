@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/table.h"
+#include "base/userns.h"
 
 /* glibc's wrappers would switch every thread. Old 32-bit ports keep the wide calls apart. */
 #ifdef SYS_setgroups32
@@ -29,6 +30,7 @@ static struct known_user *known_users;
 static struct identity own;
 static bool is_admin;
 static bool can_switch;
+static bool maps_only_itself; /* as under sbxfs-enter */
 
 int identity_drop_privileges(struct error *err)
 {
@@ -45,6 +47,10 @@ int identity_drop_privileges(struct error *err)
     if (syscall(SYS_capget, &header, sets) < 0)
         return error_system(err, errno, "cannot read the daemon's capabilities");
     uint32_t left = sets[0].effective & kept;
+    if (!userns_is_initial()) {
+        maps_only_itself = geteuid() != 0 && left & 1U << CAP_SYS_ADMIN;
+        left &= ~(1U << CAP_SYS_ADMIN); /* which gives no passthrough here */
+    }
     sets[0] = (struct __user_cap_data_struct){.effective = left, .permitted = left};
     sets[1] = (struct __user_cap_data_struct){0};
     if (syscall(SYS_capset, &header, sets) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
@@ -64,6 +70,14 @@ int identity_drop_privileges(struct error *err)
 bool identity_is_admin(void)
 {
     return is_admin;
+}
+
+void identity_adopt_unmapped(struct stat *st)
+{
+    if (maps_only_itself && (st->st_uid == own.uid || st->st_mode & (S_IWGRP | S_IWOTH))) {
+        st->st_uid = own.uid;
+        st->st_gid = own.gid;
+    }
 }
 
 int identity_put_groups(const char *user, const void *groups, size_t size)

@@ -1,6 +1,7 @@
 /* Whose permissions a thread has on the sources, and which privileges the daemon keeps. */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "ipc/daemon_client.h"
@@ -17,6 +18,12 @@ struct identity {
 must_check int identity_drop_privileges(struct error *err);
 /* Whether the daemon may register passthrough files. */
 bool identity_is_admin(void);
+/*
+ * The kernel lets nobody change a file whose owner or group the mount's user namespace does not
+ * map, and that of sbxfs-enter maps only this user. So what it might write is shown as its own; the
+ * source still decides.
+ */
+void identity_adopt_unmapped(struct stat *st);
 
 /* The next two need the registry's lock. `groups` is an array of gid_t, of `size` bytes. */
 must_check int identity_put_groups(const char *user, const void *groups, size_t size);

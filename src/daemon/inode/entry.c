@@ -117,6 +117,7 @@ static double show(const struct call *call, struct node *node, unsigned events, 
     /* A draft may have copied it since, and no name leads to that copy. */
     st->st_ino = node->is_unlinked ? entry_shown_ino(call->session, node->dev, node->ino)
                                    : entry_shown_ino(call->session, st->st_dev, st->st_ino);
+    identity_adopt_unmapped(st);
     if (call->connection->no_git && S_ISDIR(st->st_mode))
         st->st_uid = DAEMON_FOREIGN_UID;
     return timeout;

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/socket.h"
+#include "base/userns.h"
 #include "ipc/layout.h"
 #include "sandbox/supervisor/bubblewrap.h"
 #include "sandbox/supervisor/ending.h"
@@ -333,6 +334,8 @@ int main(int argc, char **argv)
     if (close_range(SUPERVISOR_FD_END, ~0U, 0) < 0 ||
         close_range(SUPERVISOR_CONTROL, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
+    else if (geteuid() != 0 && userns_drop_capabilities() < 0) /* that of sbxfs-enter */
+        fail("cannot drop the capabilities");
     else if (start(&err) < 0)
         fail(err.message);
     else if (self.box.spec
