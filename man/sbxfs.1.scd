@@ -219,7 +219,9 @@ and the pager appear only on a terminal.
 *sbxfs doctor*
 	Tries each thing that sbxfs needs of the host, and says how to fix what is
 	missing. One of the checks makes and removes a real mount in the state
-	directory. Exits with 1 if anything is missing.
+	directory. Exits with 1 if anything is missing. In a container it also names
+	the Kubernetes field and the docker or podman flag that gives each thing,
+	which *--json* has as *kubernetes* and *docker*; see *sbxfs-kubernetes*(7).
 
 # POLICIES
 
@@ -533,7 +535,7 @@ faster, since the sessions' homes and _/tmp_ lie in the state directory.
 *sbxfs-files*(7),
 *sbxfs-drafts*(7), *sbxfs-git*(7), *sbxfs-presets*(7),
 *sbxfs-approvals*(7), *sbxfs-control*(7), *sbxfs-boxes*(7), *sbxfs-protocol*(7),
-*mount.fuse.sbxfs*(8)
+*sbxfs-kubernetes*(7), *mount.fuse.sbxfs*(8)
 
 _SECURITY.md_, installed with the documentation, says what sbxfs protects and
 what it does not.
