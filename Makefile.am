@@ -61,3 +61,4 @@ include bench/Makemodule.am
 include tests/Makemodule.am
 include fragments/container.am
 include fragments/clients.am
+include fragments/mcp.am
