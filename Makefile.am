@@ -17,7 +17,7 @@ sbin_PROGRAMS =
 pkglibexec_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
-EXTRA_DIST = autogen.sh LICENSE debian docs/development.md scripts
+EXTRA_DIST = .containerignore autogen.sh LICENSE debian deploy docs/development.md scripts
 dist_doc_DATA = README.md SECURITY.md docs/architecture.md docs/openapi.yaml
 CLEANFILES = $(man_MANS)
 
@@ -59,6 +59,5 @@ include systemd/Makemodule.am
 include man/Makemodule.am
 include bench/Makemodule.am
 include tests/Makemodule.am
-include fragments/container.am
 include fragments/clients.am
 include fragments/mcp.am
