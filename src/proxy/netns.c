@@ -7,12 +7,11 @@
 #include <net/if.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/file.h"
 #include "base/socket.h"
+#include "base/userns.h"
 
 enum {
     LOOPBACK_INDEX = 1 /* in every namespace */
@@ -45,28 +44,9 @@ bool netns_is_loopback(const union route_address *address)
                : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
-static int write_setting(const char *path, const char *text)
-{
-    autoclose int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : file_write_all(fd, text, strlen(text));
-}
-
-static int map_to_itself(const char *path, unsigned id)
-{
-    char line[32];
-    snprintf(line, sizeof line, "%u %u 1", id, id);
-    return write_setting(path, line);
-}
-
 int netns_create(void)
 {
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
-    if (unshare(CLONE_NEWNET | (uid == 0 ? 0 : CLONE_NEWUSER)) < 0)
-        return -errno;
-    int result = 0;
-    if (uid != 0)
-        result = write_setting("/proc/self/setgroups", "deny") ?: map_to_itself("/proc/self/uid_map", uid) ?: map_to_itself("/proc/self/gid_map", gid);
+    int result = geteuid() != 0 ? userns_enter(CLONE_NEWNET) : unshare(CLONE_NEWNET) ? -errno : 0;
     if (result < 0)
         return result;
     /* The kernel gives the interface its addresses when it comes up. */
