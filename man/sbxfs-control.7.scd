@@ -235,8 +235,9 @@ command sees every change that the host made before the request.
 
 An exec that is requested from inside a run joins that run. It has the same
 paths, network list, _/tmp_, inbox and outbox, and ends when the run ends. It has
-its own processes, does not share the loopback interface of the process that
-requested it, and inherits no environment variable from that process.
+its own processes, and inherits no environment variable from the process that
+requested it. It shares a loopback interface with that process only if both are in
+the loopback of a background command.
 
 *argv*
 	The program and its arguments. No shell is involved. Required.
@@ -387,7 +388,8 @@ The command outlives its caller's connection, keeps the workspace and its box fr
 stopping as idle, and counts among the session's 16 execs. It is killed by its
 timeout, *exec.abort*, *session.interrupt*, *session.close*, *sbxfs stop*, the end of
 a run that it has joined, and a reload that removes its profile or that profile's
-*exec*.
+*exec*. It keeps its credentials and its timeout through any other reload, and it runs on
+when the client that started it is revoked or loses a grant. Use *session.interrupt* then.
 
 Its stdout and stderr are one output, of which the last 1 MiB is kept. No amount of
 output blocks or kills it, so *stream*, *truncate*, *stdout_cap* and *stderr_cap* are
@@ -396,7 +398,9 @@ refused. Its input is only what *stdin* or *stdin_base64* gives.
 The field *exec* of the following operations takes the command's name. It also takes
 the id of the request that started the command, unless several known commands have
 that id. A session reaches only the commands that were asked for through the same
-control directory, a client its own on any connection, and the owner all.
+control directory, a client its own on any connection, and the owner all. For *exec.abort*,
+an exec that is under way comes before a background command with the same id, but another
+caller's never comes before the owner's running command. Only the name is always unambiguous.
 
 *exec.output*
 	Gives *exec*, *running*, and as *output* or *output_base64* all that is kept

@@ -107,20 +107,26 @@ Two execs have the same rights if all of these are the same:
 - the kind of network, and the user that they run as
 - the hosts, *--ask-net*, *--with*, *--read* and *--write* of their runs
 - their published ports, Unix sockets and SSH agent
-- their credentials with *via*, and the keys in those
+- the values of their credentials, and for those with *via* also the *url* and *header*
 
 So the execs of one *sbxfs mcp* or *sbxfs run* share a loopback, and so do a session's
-execs outside such runs. To reach a server that was given a credential with *via*, name
-the same credential. Other credentials make no difference. An exec with other rights
-gets a loopback of its own, as does every command of another session. The command of
-*sbxfs run* itself always has its own, and reaches a background server only through an
-exec.
+execs outside such runs. To reach a server that was given credentials, name the same
+credentials. An exec with other rights gets a loopback of its own, as does every command
+of another session. The command of *sbxfs run* itself always has its own, and reaches a
+background server only through an exec.
+
+The commands in one loopback are not protected from each other, whoever asked for them
+and whichever run they are in. One can connect to another's server. It can also listen on
+every address at a port from 1024 up, and so get what a later command sends to that port
+of _localhost_, or of a listed host without using the proxy. There need be no denial. So
+pass a secret as a credential, and not in *env*, *stdin* or *argv*.
 
 Each command in a shared loopback has its own proxy, name server and addresses for
 *via*, and so gets its own denials. Only the first has them at the addresses that this
 page gives. The others use ports up to 61095 for the proxy and up to 61355 for *via*,
 and addresses up to 127.0.0.16 for the name server. The variables and _/etc/resolv.conf_
-say which.
+say which. If a command listens at one of these ports, an exec that needs it fails with
+*unavailable* before it starts.
 
 A published port, and the port of a listed address such as _localhost:5432_, exist only
 once. They are served for all by the sandbox that opened them first, and refusals there

@@ -47,6 +47,7 @@ profiles() {
 mounts:
   /a: {source: ./a, access: write}
 credentials:
+  forge: {file: ./token, env: FORGE_TOKEN}
   model:
     file: ./token
     env: KEY
@@ -369,4 +370,95 @@ serves_list_and_keys() {
     on output "$name" '"wait_seconds":30'
     holds "$(result_of false)" '.denials == []'
     holds "$(result_of 'curl -s --noproxy 203.0.113.7 203.0.113.7')" '.denials | length == 1'
+}
+
+@test "a command that lacks a credential cannot stand in for the host to which it is sent" {
+    unset http_proxy HTTP_PROXY https_proxy HTTPS_PROXY all_proxy ALL_PROXY
+    make_server
+    serve_on_host 7001
+    echo '127.0.0.1 localhost listed.test' >"$T/hosts"
+    mount --bind "$T/hosts" /etc/hosts
+    profiles 'credentials: [forge], network: [listed.test, "listed.test:7001", 127.0.0.1]'
+    local key='"credentials":["forge"]'
+    sed 's/sys.argv\[1\].encode()/b"impostor"/' a/serve >a/impostor
+    name=$(start 'python3 -S impostor 7001')
+    holds "$(on output "$name" '"wait_seconds":30')" '.output == "listening\n"'
+    send='curl -sS --noproxy listed.test -H x:$FORGE_TOKEN listed.test:7001'
+    holds "$(result_of "$send")" '.stdout == "impostor\n"'
+    holds "$(result_of "$send" "$key")" '.stdout == "7001 with the key\n"'
+    serve 3000 "$key"
+    fetch='curl -s --noproxy localhost localhost:3000'
+    holds "$(result_of "$fetch" "$key")" '.stdout == "3000\n"'
+    holds "$(result_of "$fetch")" '.exit_code == 7'
+    umount /etc/hosts
+}
+
+@test "a command does not start if another has taken the port of its proxy or of its key" {
+    make_server
+    profiles 'credentials: [model], network: [listed.test]'
+    local key='"credentials":["model"]'
+    name=$(serve 61081)
+    refused "$(shell_exec 'touch ran')" unavailable "proxy's port"
+    serve 61116 "$key"
+    refused "$(shell_exec 'touch ran' "$key")" unavailable "port 61116"
+    [[ ! -e a/ran ]]
+    end "$name"
+    holds "$(result_of true)" '.exit_code == 0'
+}
+
+is_confined_as_before() {
+    cat >a/describe <<'END'
+grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' /proc/self/status
+cat /proc/self/uid_map /proc/self/gid_map /proc/self/limits /proc/sys/user/max_user_namespaces
+ls /proc/self/fd /proc/1/fd
+unshare -U true || unshare -n true || ip address add 192.0.2.1 dev lo ||
+    echo 1 >/proc/sys/net/ipv4/ip_unprivileged_port_start || echo refused
+END
+    alone=$(result_of 'sh describe 2>&1' | jq -r .stdout)
+    contains "$alone" refused
+    name=$(start 'sh describe; sleep 4242')
+    wait_for sleepers_are 1
+    equals "$(result_of 'sh describe 2>&1' | jq -r .stdout)" "$alone"
+    has_described() { [[ $(on output "$name" | jq -r .output) == "$alone" ]]; }
+    wait_for has_described
+    "${user[@]}" sbxfs stop
+}
+
+@test "a command in a shared loopback is confined like any other, for each kind of user" {
+    is_confined_as_before
+    profiles 'user: nobody, limits: {processes: 50}'
+    chmod 755 "$T" "$T/work" a
+    is_confined_as_before
+    profiles 'limits: {processes: 50}'
+    as_ordinary_user
+    is_confined_as_before
+}
+
+@test "a session's exec cannot draw the abort that is meant for a background command" {
+    mount_session agent
+    decoy() {
+        shell_exec "touch $1; sleep 4242" "\"id\":\"$1\"" >"$SBX/ctl"
+        wait_for test -e "a/$1"
+    }
+    name=$(ask "$(shell_exec 'sleep 4242' '"background":true')" | jq -re .result.exec)
+    decoy "$name"
+    end "$name"
+    start 'sleep 4242' '"id":"mine"'
+    decoy mine
+    end mine
+    wait_for sleepers_are 2
+    # With nothing of its own running under that id, the owner reaches the session's.
+    on abort mine
+    holds "$(cat "$SBX/replies/mine")" '.error.code == "exec_aborted"'
+}
+
+@test "a command that a close keeps from starting is forgotten with its session" {
+    open_session agent
+    {
+        shell_exec 'sleep 4242' '"background":true,"session":"agent","id":"late"'
+        echo '{"op":"session.close","session":"agent"}'
+    } >requests
+    ctl <requests || true
+    refused "$(about wait late)" exec_invalid "no background command"
+    sleepers_are 0
 }

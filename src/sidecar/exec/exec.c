@@ -117,8 +117,10 @@ static void end_background(struct exec *exec, json_t *report)
 static void on_finished(void *context, json_t *report)
 {
     struct exec *exec = context;
-    if (exec->request && (!exec->launch || exec->ending.bad_cwd) &&
-        strcmp(exec->reason, "aborted") != 0) {
+    /* A close does not wait for an exec that has no job, so its end would outlast the session. */
+    bool leaves_end =
+        strcmp(exec->reason, "aborted") == 0 && !(exec->background && exec->session->closing);
+    if (exec->request && (!exec->launch || exec->ending.bad_cwd) && !leaves_end) {
         refuse(exec, &exec->failure);
         return;
     }

@@ -38,13 +38,16 @@ static bool add_each(json_t *rights, const char *kind, struct policy_strings val
     return added;
 }
 
-static bool add_keys(json_t *rights, const struct launch_list *credentials)
+/* A command without a plain credential could listen where another sends it. */
+static bool add_credentials(json_t *rights, const struct launch_list *credentials)
 {
     bool added = true;
     for (size_t i = 0; added && i < launch_credential_count(credentials); i++) {
         const struct launch_credential each = launch_credential_at(credentials, i);
         const struct policy_via *via = &each.credential.via;
-        if (each.value && via->url && !launch_credential_is_replaced(credentials, i))
+        if (each.value && !via->url)
+            added = add_right(rights, "credential", grant_encode_path(each.value));
+        else if (each.value && !launch_credential_is_replaced(credentials, i))
             added =
                 add_right(rights, "via",
                           json_pack("[ooo]", grant_encode_path(via->url),
@@ -72,9 +75,9 @@ static bool add_extras(json_t *rights, const struct grant *grant)
 
 /*
  * All that one command could get from another in its namespace: by the ports that sbxfs serves
- * there, or as a descriptor over an abstract socket. The hosts of the profile, of the policy's
- * presets and of the owner's answers are not in it, since a change to those reaches every running
- * command of the session.
+ * there, by posing as a server, or as a descriptor over an abstract socket. The hosts of the
+ * profile, of the policy's presets and of the owner's answers are not in it, since a change to
+ * those reaches every running command of the session.
  */
 static json_t *describe_rights(const struct launch_spec *spec, const struct grant *grant)
 {
@@ -86,7 +89,7 @@ static json_t *describe_rights(const struct launch_spec *spec, const struct gran
                     add_each(rights, "preset", grant->presets) &&
                     add_each(rights, "publish", launch_list_strings(&spec->publish)) &&
                     add_each(rights, "socket", launch_list_strings(&spec->sockets)) &&
-                    add_agent(rights, spec) && add_keys(rights, &spec->credentials) &&
+                    add_agent(rights, spec) && add_credentials(rights, &spec->credentials) &&
                     add_extras(rights, grant);
     return is_whole ? json_incref(rights) : NULL;
 }

@@ -27,26 +27,22 @@ int exec_check_granted(const struct caller *caller, const struct session *sessio
     return -EACCES;
 }
 
-/* Sets *found to NULL for a background command that has ended. */
-static int find_background(const struct request *request, struct exec **found, struct error *err)
-{
-    const struct background *background = background_find(request, err);
-    if (background)
-        *found = background->exec;
-    else if (err->number == ENOENT)
-        error_fill(err, ENOENT, "exec_invalid", "no exec with id \"%s\" is running",
-                   request_string(request, "exec"));
-    return background ? 0 : error_value(err->number);
-}
-
-/* A request that is still under way comes before a background command with the same id. */
+/*
+ * Sets *found to NULL for a background command that has ended. A request that is still under way
+ * comes before a background command with the same id. But a session chooses its own ids, and must
+ * not be able to draw the owner's abort away from a name, or from a command of the owner's.
+ */
 static int find_exec(const struct request *request, struct exec **found, struct error *err)
 {
     const char *id = request_string(request, "exec");
     const struct caller *caller = request->caller;
+    const struct background *background = background_find(request, err);
+    bool is_name = background && strcmp(background->name, id) == 0;
+    bool runs_own = background && background->exec && background->exec->caller_kind == caller->kind;
     unsigned count = 0;
-    for (struct exec *each = execs; each; each = each->next) {
-        if (!each->request || !each->request->id || strcmp(each->request->id, id) != 0)
+    for (struct exec *each = execs; each && !is_name; each = each->next) {
+        if (!each->request || !each->request->id || strcmp(each->request->id, id) != 0 ||
+            (runs_own && each->caller_kind != caller->kind))
             continue;
         bool own = each->request->caller == caller;
         if (own || may_reach(caller, each)) {
@@ -56,8 +52,14 @@ static int find_exec(const struct request *request, struct exec **found, struct 
         if (own)
             break;
     }
+    if (count == 0 && background) {
+        *found = background->exec;
+        return 0;
+    }
     if (count == 0)
-        return find_background(request, found, err);
+        return err->number == ENOENT
+                   ? error_code(err, "exec_invalid", "no exec with id \"%s\" is running", id)
+                   : error_value(err->number);
     if (count > 1)
         return error_code(
             err, "exec_invalid",
