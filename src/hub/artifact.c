@@ -16,15 +16,6 @@ struct artifact_download {
     int fd;
 };
 
-struct artifact_record artifact_record_for(const struct queued_command *command)
-{
-    struct artifact_record record = {0};
-    snprintf(record.client, sizeof record.client, "%s", command->client->member.name);
-    snprintf(record.runner, sizeof record.runner, "%s", command->runner->member.name);
-    snprintf(record.run, sizeof record.run, "%s", protocol_text(command->request, "run"));
-    return record;
-}
-
 #define SELECT_ARTIFACT "SELECT id, client, runner, size, sha256 FROM artifacts WHERE "
 
 int artifact_find(struct hub *hub, struct artifact_record *record, struct error *err)
@@ -58,15 +49,20 @@ static int remove_files(const struct hub *hub, sqlite3_stmt *query, struct error
     return more;
 }
 
-void artifact_drop_run(const struct queued_command *command)
+void artifact_drop_closed_run(const struct hub_client *client, const char *runner,
+                              const json_t *request, const json_t *reply)
 {
-    struct hub *hub = command->runner->member.hub;
-    struct artifact_record like = artifact_record_for(command);
+    const char *code = protocol_text(json_object_get(reply, "error"), "code");
+    bool is_gone = text_has_word("run_not_found runner_missing runner_disabled", code);
+    if (strcmp(protocol_text(request, "op"), "run.close") != 0 ||
+        !(json_get_bool(reply, "ok") || is_gone))
+        return;
+    struct hub *hub = client->member.hub;
     struct error err;
     sqlite3_stmt *query = store_query(
         hub->store->db, &err,
         "DELETE FROM artifacts WHERE client = ? AND runner = ? AND run = ? RETURNING id", "ttt",
-        like.client, like.runner, like.run);
+        client->member.name, runner, protocol_text(request, "run"));
     if (remove_files(hub, query, &err) < 0)
         report("%s", err.message);
 }

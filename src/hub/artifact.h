@@ -32,8 +32,10 @@ void artifact_serve_download(const struct hub_call *call);
 
 /* Opens hub->artifacts, and removes the files that a crash left there. */
 must_check int artifact_open_directory(struct hub *hub, const char *dir, struct error *err);
-/* Removes the artifacts of the run that the command has closed. */
-void artifact_drop_run(const struct queued_command *command);
+/*
+ * If the request is a run.close, removes the run's artifacts once the reply says that the run is
+ * closed or gone for good. Otherwise they would fill the client's quota until they expire.
+ */
+void artifact_drop_closed_run(const struct hub_client *client, const char *runner,
+                              const json_t *request, const json_t *reply);
 must_check int artifact_drop_old(struct hub *hub, int64_t before_ms, struct error *err);
-/* The client, runner and run of a command. */
-struct artifact_record artifact_record_for(const struct queued_command *command);

@@ -199,8 +199,8 @@ static void apply_effects(struct queued_command *command, json_t *reply)
     hub->counters.failed += !ok;
     if (ok && command->client->member.revoked && is_operation(command, "session.list"))
         json_object_set_new(reply, "result", reduce_to_states(reply));
-    if (ok && is_operation(command, "run.close"))
-        artifact_drop_run(command);
+    artifact_drop_closed_run(command->client, command->runner->member.name, command->request,
+                             reply);
     if (ok && is_operation(command, "session.close"))
         placement_forget_session(command);
     if (command->channel && is_operation(command, "lease.create"))

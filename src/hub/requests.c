@@ -1,6 +1,7 @@
 /* What a client asks of the hub. */
 #include <string.h>
 
+#include "hub/artifact.h"
 #include "hub/channel.h"
 #include "hub/members.h"
 #include "hub/placement.h"
@@ -178,6 +179,7 @@ void requests_serve(const struct hub_call *call)
     call->hub->counters.failed += result < 0;
     json_t *reply = result > 0 ? json_pack("{s:b,s:o}", "ok", true, "result", incoming.result)
                                : failure_of(&err);
+    artifact_drop_closed_run(call->client, call->id, request, reply);
     if (json_is_string(json_object_get(request, "id")))
         json_object_set(reply, "id", json_object_get(request, "id"));
     if (incoming.runner)

@@ -273,6 +273,15 @@ static struct queued_command *find_command(const struct hub_call *call)
     return allowed ? command : NULL;
 }
 
+static struct artifact_record record_for(const struct queued_command *command)
+{
+    struct artifact_record record = {0};
+    snprintf(record.client, sizeof record.client, "%s", command->client->member.name);
+    snprintf(record.runner, sizeof record.runner, "%s", command->runner->member.name);
+    snprintf(record.run, sizeof record.run, "%s", protocol_text(command->request, "run"));
+    return record;
+}
+
 void artifact_serve_upload(const struct hub_call *call)
 {
     static const struct {
@@ -286,7 +295,7 @@ void artifact_serve_upload(const struct hub_call *call)
                         "no artifact.take is running with that command and channel");
         return;
     }
-    struct artifact_record record = artifact_record_for(command);
+    struct artifact_record record = record_for(command);
     char step[8];
     bool named = http_head_query(head, "step", step, sizeof step) &&
                  http_head_query(head, "artifact", record.remote_id, sizeof record.remote_id) &&

@@ -59,7 +59,7 @@ bool channels_have_events(const struct runner_state *runner);
 /* Closes every channel whose number is not in the array, which may be NULL. */
 void channels_keep(struct runner_state *runner, json_t *numbers);
 
-/* The request that puts the artifacts of a refused upload on offer again. */
+/* The request that puts the artifacts of a failed upload on offer again. */
 #define RETURN_ID OWN_ID "return"
 
 /* Uploads the artifacts of the oldest command that has any, unless an upload is under way. */

@@ -34,8 +34,28 @@ static void end(struct runner_state *runner, json_t *reply)
     upload_next(runner);
 }
 
+/*
+ * The client gets no item of a take that fails, so all of them go on offer again. The sidecar gets
+ * this before the client can know of the failure.
+ */
+static void return_artifacts(const struct runner_command *command)
+{
+    const struct runner_state *runner = command->runner;
+    const json_t *items = json_object_get(json_object_get(command->taken, "result"), "items");
+    json_t *ids = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++)
+        json_array_append(ids, json_object_get(json_array_get(items, i), "id"));
+    json_t *request = json_pack("{s:s,s:s,s:s,s:o}", "id", RETURN_ID, "op", "artifact.return",
+                                "run", protocol_text(command->request, "run"), "ids", ids);
+    sidecar_socket_send(runner->sidecar,
+                        commands_wrap_request(runner, command->client,
+                                              json_incref(runner->config->profiles), request));
+}
+
 static void fail_to_read(struct runner_state *runner, int number)
 {
+    if (number != ENOENT)
+        return_artifacts(runner->upload.command);
     end(runner, protocol_failure(number == ENOENT ? "artifact_unknown" : "unavailable",
                                  "cannot read artifact %s on the runner: %s",
                                  protocol_text(current_item(&runner->upload), "id"),
@@ -96,24 +116,6 @@ static void send_more(struct runner_state *runner)
     chunk.length = length;
     post_step(upload, "append", &chunk);
     upload->offset += got;
-}
-
-/*
- * The client gets no item of a take that fails, so all of them go on offer again. The sidecar gets
- * this before the client can know of the failure.
- */
-static void return_artifacts(const struct runner_command *command)
-{
-    const struct runner_state *runner = command->runner;
-    const json_t *items = json_object_get(json_object_get(command->taken, "result"), "items");
-    json_t *ids = json_array();
-    for (size_t i = 0; i < json_array_size(items); i++)
-        json_array_append(ids, json_object_get(json_array_get(items, i), "id"));
-    json_t *request = json_pack("{s:s,s:s,s:s,s:o}", "id", RETURN_ID, "op", "artifact.return",
-                                "run", protocol_text(command->request, "run"), "ids", ids);
-    sidecar_socket_send(runner->sidecar,
-                        commands_wrap_request(runner, command->client,
-                                              json_incref(runner->config->profiles), request));
 }
 
 static void fail_to_upload(struct runner_state *runner, int status, const json_t *error)

@@ -42,7 +42,7 @@ static const struct operation operations[] = {
     {"inbox.import", CALLER_ANY, import_fields, box_inbox_import},
     {"outbox.export", CALLER_ANY, export_fields, box_outbox_export, OPERATION_WHEN_STOPPING},
     {"artifact.take", CALLER_OUTSIDE, take_fields, box_artifact_take, OPERATION_WHEN_STOPPING},
-    /* From a runner whose hub refused an upload. A hub passes on no such request. */
+    /* From a runner whose upload has failed. A hub passes on no such request. */
     {"artifact.return", CALLER_HUB, return_fields, box_artifact_return, OPERATION_WHEN_STOPPING},
     {NULL},
 };

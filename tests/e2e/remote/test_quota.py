@@ -1,7 +1,9 @@
 """The hub's quota on each client's artifacts."""
 
 import contextlib
+import hashlib
 import sqlite3
+from pathlib import Path
 
 from parties import Client, Hub, Runner, code, sbxfs, shell
 from simulated import SimulatedRunner
@@ -90,6 +92,47 @@ def test_uploads_under_way_count_and_each_client_has_its_own_quota():
     assert begin(app, 1 << 30)[1] == 200
     for size in "0", "lots", "-1":
         assert "a size above 0" in sbxfs(*grant, size, status=2).stderr
+
+
+def test_run_close_frees_the_room_of_a_run_that_has_gone_with_its_session():
+    _, _, app = start()
+    app.do("session.close", session="s")
+    app.do("session.open", session="s", profile="agent")
+    export(app, "new", 500)
+    assert app.fails("run.close", run="old", unknown=1) == "invalid_request"
+    assert refusal(app, "new")["remaining"] == 400
+    assert app.fails("run.close", run="old") == "run_not_found"
+    assert take(app, "new") == [500]
+
+
+def test_run_close_frees_the_clients_own_room_on_a_runner_that_was_revoked_or_removed():
+    hub, runner, app = start()
+    rival = Client(hub, "rival")
+    export(app, "new", 300)
+    take(app, "new")
+    runner.stop()
+
+    def kept_after_close(client, run, error):
+        assert client.fails("run.close", run=run) == error
+        return sorted(path.stat().st_size for path in Path("state/hub/artifacts").iterdir())
+
+    assert kept_after_close(app, "old", "runner_offline") == [300, 600]
+    sbxfs("hub", "revoke", "r1")
+    assert kept_after_close(rival, "old", "runner_disabled") == [300, 600]
+    assert kept_after_close(app, "old", "runner_disabled") == [300]
+    sbxfs("hub", "remove", "r1")
+    assert kept_after_close(app, "new", "runner_missing") == []
+
+
+def test_no_artifact_is_lost_when_the_runner_cannot_read_one():
+    _, _, app = start()
+    export(app, "new", 100, 200)
+    (stored,) = Path("state").glob(f"*/artifacts/runs/*/{hashlib.sha256(bytes(200)).hexdigest()}")
+    stored.rename("whole")
+    stored.touch()
+    assert app.fails("artifact.take", run="new") == "unavailable"
+    Path("whole").rename(stored)
+    assert take(app, "new") == [100, 200]
 
 
 if __name__ == "__main__":
