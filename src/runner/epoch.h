@@ -33,6 +33,7 @@ struct runner_state {
     char token[TOKEN_LENGTH + 1];
     bool must_join;         /* the hub does not know `token` */
     bool started_workspace; /* known only if the config has `drain` */
+    int64_t keeper_pid;     /* of the workspace; 0 until its status has come */
     struct event *probe;    /* on the pipe that --check writes to */
     int probe_answers;      /* open while there is a `probe` */
     struct drain_state {

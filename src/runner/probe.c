@@ -19,13 +19,12 @@ enum {
 #define QUESTIONS "questions"
 #define ANSWERS "answers"
 
-/* With O_CREAT, it replaces any pipe of that name. */
 static int open_pipe(const char *dir, const char *id, const char *kind, int flags)
 {
     autofree char *path = text_format("%s/%s.%s", dir, id, kind);
     if (!path)
         return -ENOMEM;
-    if ((flags & O_CREAT) && ((unlink(path) < 0 && errno != ENOENT) || mkfifo(path, 0600) < 0))
+    if ((flags & O_CREAT) && mkfifo(path, 0600) < 0 && errno != EEXIST)
         return -errno;
     int fd = open(path, (flags & ~O_CREAT) | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 ? -errno : fd;

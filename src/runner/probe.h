@@ -9,7 +9,7 @@
 
 struct runner_state;
 
-/* The pipes replace those of an earlier process, as the runner itself does at the hub. */
+/* The pipes are shared with an earlier process, which still answers if this one fails to start. */
 must_check int probe_open(struct runner_state *runner, struct error *err);
 void probe_close(struct runner_state *runner);
 

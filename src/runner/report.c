@@ -78,6 +78,15 @@ static void take_profiles(struct runner_state *runner, const json_t *items)
     }
 }
 
+/* A sidecar can be restarted. Another keeper means that somebody else started the workspace. */
+static void note_keeper(struct runner_state *runner, const json_t *status)
+{
+    int64_t pid = json_get_integer(json_object_get(status, "keeper"), "pid");
+    if (runner->keeper_pid && pid != runner->keeper_pid)
+        runner->started_workspace = false;
+    runner->keeper_pid = pid;
+}
+
 void report_take(struct runner_state *runner, json_t *reply)
 {
     json_t *result = json_object_get(reply, "result");
@@ -87,6 +96,7 @@ void report_take(struct runner_state *runner, json_t *reply)
     } else if (strcmp(protocol_text(reply, "id"), OWN_ID "status") != 0) {
         take_profiles(runner, json_object_get(result, "items"));
     } else {
+        note_keeper(runner, result);
         json_decref(runner->status);
         runner->status = json_incref(result);
         sidecar_socket_send(runner->sidecar,

@@ -19,7 +19,7 @@ enum {
 static void log_failed_return(const json_t *reply)
 {
     if (!json_get_bool(reply, "ok"))
-        report("cannot offer the artifacts of a refused upload again: %s",
+        report("cannot offer the artifacts of a failed upload again: %s",
                protocol_text(json_object_get(reply, "error"), "message"));
 }
 
@@ -52,14 +52,16 @@ static void on_ended(void *context)
 static int connect_workspace(struct runner_state *runner, struct error *err)
 {
     const struct sidecar_socket_handler handler = {runner, on_message, on_ended};
-    if (!runner->sidecar && runner->config->drain_ms) {
+    if (!runner->sidecar && runner->config->drain_ms)
         runner->sidecar =
             sidecar_socket_open(runner->base, runner->workspace, false, &handler, err);
-        runner->started_workspace |= !runner->sidecar;
+    if (!runner->sidecar) {
+        runner->sidecar = sidecar_socket_open(runner->base, runner->workspace, true, &handler, err);
+        if (!runner->sidecar)
+            return -EIO;
+        runner->started_workspace = runner->config->drain_ms != 0;
+        runner->keeper_pid = 0;
     }
-    if (!runner->sidecar && !(runner->sidecar = sidecar_socket_open(runner->base, runner->workspace,
-                                                                    true, &handler, err)))
-        return -EIO;
     report_request(runner);
     return 0;
 }

@@ -1,5 +1,7 @@
 """A runner under a supervisor: its probes, and how it drains."""
 
+import json
+import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -148,6 +150,30 @@ def test_a_queued_command_is_refused_but_one_that_had_started_is_admitted_again(
     assert runner.admit(first) and not runner.admit(second)
     runner.answer(first)
     assert started.reply()["ok"] and code(queued.reply()) == "runner_offline"
+
+
+def test_a_second_process_that_fails_to_start_leaves_the_probes_working():
+    runner = Runner(Hub())
+    (runner.top / "bad.yaml").write_text("unknown: key\n")
+    sbxfs("runner", "-c", runner.config, "-p", runner.top / "bad.yaml", status=1)
+    assert check(runner, "live") == check(runner, "ready") == ""
+
+
+def test_a_runner_stops_its_workspace_after_a_crash_but_not_one_that_the_owner_started_anew():
+    _, runner, _ = start(drain="1h")
+    os.kill(json.loads(runner.owner("status", "--json"))["sidecar"]["pid"], signal.SIGKILL)
+    runner.await_log("is connected", 2)
+    runner.stop()
+    assert not workspace_runs()
+
+    runner.start()
+    runner.process.send_signal(signal.SIGSTOP)
+    runner.owner("stop")
+    runner.owner("ctl", '{"op":"session.open","session":"own","profile":"agent"}')
+    runner.process.send_signal(signal.SIGCONT)
+    runner.await_log("is connected", 4)
+    runner.stop()
+    assert workspace_runs()
 
 
 if __name__ == "__main__":
