@@ -208,6 +208,9 @@ const char *runner_config_why_off(const struct runner_config *config, const char
 {
     if (protocol_lists(config->disable, feature))
         return "its config disables it";
+    /* Without exec, artifact-roots is the limit on what leaves the machine. */
+    if (strcmp(feature, "files") == 0 && protocol_lists(config->disable, "exec"))
+        return "its config disables exec, and with it files";
     if (strcmp(feature, FEATURE_APPLY) == 0 && !config->apply)
         return "its config lacks \"apply: true\"";
     return NULL;
@@ -225,12 +228,8 @@ char *runner_config_format(const struct runner_config *config)
                 buffer_printf(&text, "%s: true\n", key->name);
             continue;
         }
-        if (key->read == read_drain) {
-            if (config->drain_ms)
-                buffer_printf(&text, "%s: %llums\n", key->name,
-                              (unsigned long long)config->drain_ms);
+        if (key->read == read_drain)
             continue;
-        }
         if (key->read_item ? !FIELD(json_t, config, key) : !FIELD(char, config, key))
             continue;
         /* JSON is YAML, and its quotes keep a name such as "null" a name. */

@@ -56,5 +56,16 @@ def test_a_client_reaches_no_other_session_and_no_file_of_the_host():
     assert str(runner.top) in runner.owner("log")
 
 
+def test_a_runner_that_disables_exec_gives_no_way_to_the_files_either():
+    _, runner, app = start()
+    app.do("file.write", session="s", path="f", content="kept")
+    runner.stop()
+    runner.configure(disable=["exec"])
+    runner.start()
+    assert app.fails("file.read", session="s", path="f") == "feature_disabled"
+    assert app.fails("file.write", session="s", path="f", content="") == "feature_disabled"
+    assert runner.lines("f") == ["kept"] and app.do("session.list")["items"]
+
+
 if __name__ == "__main__":
     main()
