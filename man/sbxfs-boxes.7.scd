@@ -183,7 +183,8 @@ An attachment has a *name*, perhaps a media *type*, and one of these:
 	redirect. Otherwise the import fails with *op_forbidden*. With a network
 	list, a private address is refused unless it is listed too. A download may
 	follow five redirects and take ten minutes. No message quotes the URL's path
-	or query.
+	or query. *SSL_CERT_FILE* and *SSL_CERT_DIR* of the command that started
+	the workspace choose the trusted certificates; give them as absolute paths.
 
 A *path* in an attachment is accepted and never read. The file is named by the
 last component of *name*, cut to 255 bytes. If two attachments have the same

@@ -27,6 +27,12 @@ def statuses(answer):
     return [int(status) for status in re.findall(rb"HTTP/1.1 (\d+)", answer)]
 
 
+def trust_by_directory(certificate):
+    Path("trusted").mkdir()
+    Path("trusted", certificate).write_bytes(Path(certificate).read_bytes())
+    subprocess.run(["openssl", "rehash", "trusted"], check=True)
+
+
 def test_node_and_curl_send_a_request_in_chunks():
     hub, runner, app = start()
     Path("body").write_text(json.dumps({"op": "exec", "stdin": "x" * 3000000}))
@@ -133,9 +139,7 @@ def test_the_certificates_of_the_environment_are_trusted_unless_a_ca_is_named():
     hub = Hub(tls=True)
     runner = Runner(hub, start=False)
     make_certificate("other")
-    Path("trusted").mkdir()
-    Path("trusted/hub.pem").write_bytes(Path("hub.pem").read_bytes())
-    subprocess.run(["openssl", "rehash", "trusted"], check=True)
+    trust_by_directory("hub.pem")
     target = {"SBXFS_HUB_URL": hub.url, "SBXFS_HUB_TOKEN": Client(hub).token}
     assert "certificate" in sbxfs("hub", "runners", status=1, **target).stderr
     for trust in {"SSL_CERT_FILE": "hub.pem"}, {"SSL_CERT_DIR": "trusted"}:
@@ -164,6 +168,28 @@ def test_a_metrics_token_opens_the_metrics_and_nothing_else():
     assert hub.call("/healthz").status == 200
     both = "--metrics-token-file", "token", "--join-token-file", "token", "--join-profile", "p"
     assert "differ" in sbxfs("hub", "serve", "--listen", "127.0.0.1:0", *both, status=2).stderr
+
+
+def test_an_attachment_is_fetched_from_a_server_that_the_environment_trusts():
+    hub = Hub(tls=True)
+    runner = Runner(hub, start=False)
+    trust_by_directory("hub.pem")
+    attachments = [{"name": "health", "url": f"{hub.url}/healthz"}]
+
+    def ctl(op, status=0, trust=(), **fields):
+        request = json.dumps({"op": op} | fields)
+        return sbxfs("ctl", "-p", runner.policy, request, status=status, **dict(trust)).stdout
+
+    for run, trust in (
+        ("none", {}),
+        ("file", {"SSL_CERT_FILE": str(Path("hub.pem").resolve())}),
+        ("directory", {"SSL_CERT_DIR": str(Path("trusted").resolve())}),
+    ):
+        ctl("session.open", trust=trust, session=run, profile="online")
+        ctl("run.open", run=run, session=run, attachments=attachments)
+        reply = ctl("inbox.import", status=0 if trust else 1, run=run)
+        assert ('"size":3' if trust else "certificate") in reply
+        runner.owner("stop")
 
 
 if __name__ == "__main__":
