@@ -137,8 +137,9 @@ names; _any_ and _owner_ are reserved.
 *sbxfs hub remove* _NAME_
 	Forgets a runner, revoked or not, and the reuse keys, session names and idempotency keys that
 	were placed on it. Its name is then free, and stays in the grants that have it. Artifacts that
-	the runner has uploaded stay until they expire. A runner that has the join token joins again, so
-	use *revoke* to shut one out.
+	the runner has uploaded stay until *run.close* or their expiry. Whoever has the join token can
+	take the name, if *--join-prefix* allows it, and gets the new work of those grants. So use
+	*revoke* to shut a runner out, and to keep its name from being used again.
 
 *sbxfs hub send* _RUNNER_|*any* _REQUEST_
 	Sends one request, which is read from standard input if _REQUEST_ is _-_. Prints a stream's
@@ -181,7 +182,8 @@ any mode will do that does not let every user write. Relative paths start at the
 
 *ca*
 	A PEM file to trust in place of the system's certificates. Without this key, *SSL_CERT_FILE*
-	replaces the system's bundle, and *SSL_CERT_DIR* its directory of certificates.
+	replaces the system's bundle, and *SSL_CERT_DIR* its directory of certificates. Each leaves the
+	other in force, so a machine without the system's bundle needs *ca* or *SSL_CERT_FILE*.
 
 *policy*
 	The workspace's policy, unless *-p* names one.
@@ -189,10 +191,10 @@ any mode will do that does not let every user write. Relative paths start at the
 *artifact-roots*
 	Workspace paths, such as _/project/dist_, from which clients may export. Without this key,
 	clients can export only a run's outbox. The key does not limit what a command can read and
-	print.
+	print, nor the feature *files*, which also works in a profile without *exec*.
 
 *disable*
-	Features to switch off.
+	Features to switch off. Switching off *exec* also switches off *files*.
 
 *apply*
 	With _true_, the runner offers the feature *apply*, which is otherwise off.
@@ -247,6 +249,8 @@ exits with 1.
 - If a runner has lost its state directory, its name is still taken, and its sessions are gone. Run
   *sbxfs hub remove* _NAME_ on the hub; the runner joins when it next starts. Do the same for a runner
   that will not come back, since its reuse keys get *runner_offline* until then.
+- A revoked runner that has the join token can join under another name. If you no longer trust its
+  machine, change the token too.
 - If the join token changes, or the hub is started without one, the runners that have joined stay.
   After a leak, change the token, and revoke the runners that *sbxfs hub runners* should not list.
 - If *--join-profile* changes, every runner that has joined gets the new profiles when the hub
@@ -282,12 +286,28 @@ requests still work:
 
 The runner leaves and exits with 0 when no request is under way and no command runs in its
 workspace, in the background or not. It also does so when the time is over, or at a second signal;
-requests still under way then get *command_uncertain*.
+requests still under way then get *command_uncertain*. It does not wait for a client to fetch a
+background command's output or exit code, which are lost if the workspace stops. An *exec.wait* that
+is under way gets its reply.
 
 If a runner with *drain* started the workspace, it stops the workspace as *sbxfs stop* does before it
-exits, unless another process has replaced it. Sessions, drafts and boxes stay on the disk. Allow some 10 seconds for this beyond *drain*, in
+exits, unless another runner process has replaced it. It does so after a revocation too. That also
+ends the mounts and commands of the workspace's other users, so start a shared workspace before the
+runner. Sessions, drafts and boxes stay on the disk. Allow some 10 seconds for this beyond *drain*, in
 _terminationGracePeriodSeconds_ or in systemd's *TimeoutStopSec=*. Under systemd, also set
 *KillMode=mixed*, so that only the runner gets the signal.
+
+# MIXING VERSIONS
+
+Hubs and runners of 0.1.0 work with newer ones. Upgrade the hub first.
+
+- A runner of 0.1.0 gives *runner_upgrade_required* for the features *background*, *files*, *drafts*
+  and *apply*. It does not offer an artifact again that was over the quota, so only a repeat with
+  the same idempotency key gets that artifact.
+- A hub of 0.1.0 lets no runner join, and goes on sending new work to one that is draining.
+- Once both are upgraded, every client has the features *background*, *files* and *drafts* in its
+  profiles. If you rely on a profile without *exec* to keep clients from its files, add *files* to
+  *disable* when you upgrade the runner.
 
 # FOR APPLICATIONS
 
@@ -390,7 +410,11 @@ By default, the hub does not limit the sum of a client's artifacts. The option
 *--artifact-quota* _SIZE_ of *sbxfs hub serve* sets a quota for each client but _owner_. The same
 option of *sbxfs hub client* gives one client its own _SIZE_, or *none* for no limit. The quota counts the
 client's artifacts on the hub, and its uploads under way at their full size. *run.close* frees a
-run's artifacts, and so does their expiry.
+run's artifacts, and so does their expiry. *session.close* does not, so send *run.close* for each
+run. It frees them even if it fails with *run_not_found*, *runner_missing* or *runner_disabled*.
+
+The quota does not limit the number of artifacts. A download under way keeps a freed artifact on the
+hub's disk until it ends.
 
 An artifact that does not fit is refused before any of it is sent. *artifact.take* then fails with
 *limit_exceeded*, whose *details* have the quota as *limit*, what would be in use as *actual*, and
@@ -579,7 +603,8 @@ so other requests wait while it parses a body that it has accepted.
 Tokens are 32 random bytes. The hub stores their SHA-256 and compares in constant time.
 
 Whoever has the join token can add a runner, and so receive the new work of every client whose grant
-covers its name. Keep the token out of the paths that the policy shows.
+covers its name. Each runner that joins has a token's limits to itself, so keep *--join-limit* near
+the size of the pool. Keep the token out of the paths that the policy shows.
 
 The hub sees every request, reply and artifact, and whoever controls it can do all that the runner's
 config and the policy allow. So keep *profiles* and *artifact-roots* narrow. Masking only prevents
