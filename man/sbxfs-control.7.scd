@@ -447,8 +447,8 @@ encode the value, or write it to a file or into a file's name.
 # FILES
 
 The owner and a hub's client can read and change a session's files without
-running a command. The profile does not need *exec: true*. Each request is judged
-as the session's own call: the policy, the allowlist, the profile's user and its
+running a command. For a client the profile needs *exec: true*, and for the owner
+it does not. Each request is judged as the session's own call: the policy, the allowlist, the profile's user and its
 disk limit apply, and a change goes into the draft if the session has one. A
 request sees every change that the host made before it.
 
@@ -471,8 +471,18 @@ links resolved.
 at the first mount that the session may use. It must lead into a mount or into
 the session's home. Symbolic links are followed as they are for a command. What
 exists only inside a sandbox, such as _/tmp_, _/usr_ and _/.sbx_, gives
-*file_invalid*; use *exec* for that. The requests do not show what a preset,
-*--read* or *--write* adds to a sandbox.
+*file_invalid*; use *exec* for that.
+
+The requests do not show what a preset, *--read* or *--write* adds to a sandbox.
+Where that lies in the home, they reach the session's own directory beneath it,
+which such a sandbox does not see. Removing that directory takes the addition away
+from the commands that are running, and what they then write there stays in the
+session's home. The host's files are not touched, and later commands have the
+addition again.
+
+Credentials are not masked in what is read. The profile's limits on memory and
+processes do not apply to a request, and a listing takes memory for every name in
+its directory.
 
 *file.read*
 	Reads up to *length* bytes of a regular file from *offset*. The default and
@@ -505,13 +515,15 @@ exists only inside a sandbox, such as _/tmp_, _/usr_ and _/.sbx_, gives
 	Removes a file, a symbolic link or an empty directory. With *recursive*, it
 	removes a directory with all that is in it, including read-only directories of
 	the session's user, and follows no link. If something has to stay, such as a
-	hidden file, the rest is removed and the request fails. The home and the
+	hidden file, the rest is removed and the request fails. A read-only directory
+	that stays is left with mode 700. The home and the
 	outermost mounts cannot be removed.
 
 Requests that are sent together may run in any order. A request may take as long
 as an exec. If it is stopped before it has finished, the error is *exec_aborted*
 after *session.interrupt*, *session_not_ready* after *session.close*, and
-otherwise *unavailable*. A write first gets two seconds to finish.
+otherwise *unavailable*. A write first gets two seconds to finish, unless its time
+is up or the sidecar has died.
 
 *sbxfs log* shows each write and removal and who asked for it, and a read or
 listing if it was denied or the session's reads are recorded. In a pinned draft,

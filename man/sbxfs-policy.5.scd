@@ -176,8 +176,9 @@ network. A policy with *profiles* has only those that it names.
 	top-level rule.
 
 *exec*: true | false
-	Whether the session may use the *exec* operation of *sbxfs-control*(7). The
-	default is false.
+	Whether the session may use the *exec* operation of *sbxfs-control*(7), and
+	whether a hub's client may use that or the file requests on it. The default is
+	false.
 
 *draft*: true | false
 	With true, every session of the profile has a draft, as if *--draft* were

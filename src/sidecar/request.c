@@ -6,6 +6,7 @@
 #include "sidecar/lifetime.h"
 #include "sidecar/reload/reload.h"
 #include "sidecar/session/session.h"
+#include <ctype.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -186,9 +187,42 @@ void request_reply(struct request *request, json_t *result)
     finish(request, reply, false);
 }
 
+/* The slashes of "Input/output error" and of a URL start no path. */
+static bool names_path(const char *text)
+{
+    for (const char *at = text; (at = strchr(at, '/')); at += strspn(at, "/"))
+        if (at == text || !(isalnum((unsigned char)at[-1]) || text_starts_with(at - 1, "://")))
+            return true;
+    return false;
+}
+
+void error_hide_host_paths(struct error *err, struct session *session, const char *action)
+{
+    if (*err->code || !names_path(err->message))
+        return;
+    bool has_log = session && !session->closing;
+    if (has_log)
+        session_note(session, action, err->message);
+    else
+        report("%s: %s", action, err->message);
+    error_fill(err, err->number, "unavailable",
+               "sbxfs has failed, or its policy is invalid; the owner finds the cause in %s",
+               has_log ? "the session's log" : "the workspace's keeper.log");
+}
+
+static void finish_with_error(struct request *request, const struct error *cause, json_t *details,
+                              bool refused)
+{
+    struct error err = *cause;
+    if (request->is_from_hub)
+        error_hide_host_paths(&err, request->charged,
+                              request->operation ? request->operation->name : "request");
+    finish(request, reply_from_error(&err, details), refused);
+}
+
 void request_fail(struct request *request, const struct error *err, json_t *details)
 {
-    finish(request, reply_from_error(err, details), false);
+    finish_with_error(request, err, details, false);
 }
 
 void request_refuse(struct request *request, const struct error *err)
@@ -197,7 +231,7 @@ void request_refuse(struct request *request, const struct error *err)
     if (!request->details && (!err->code[0] || strcmp(err->code, "unavailable") == 0) &&
         lifetime_is_ending())
         request->details = json_pack("{sb}", "stopping", true);
-    finish(request, reply_from_error(err, steal_pointer(&request->details)), true);
+    finish_with_error(request, err, steal_pointer(&request->details), true);
 }
 
 void request_complete(void *request, const struct error *err)
@@ -302,7 +336,8 @@ void request_dispatch(struct caller *caller, json_t *body, int fd)
         close_fd(&fd);
         return;
     }
-    *request = (struct request){.caller = caller, .body = body, .fd = fd};
+    *request = (struct request){
+        .caller = caller, .is_from_hub = caller->kind == CALLER_HUB, .body = body, .fd = fd};
     request->id = request_string(request, "id");
     memcpy(request->client_id, caller->client_id, sizeof request->client_id);
     DL_APPEND(caller->requests, request);

@@ -109,6 +109,7 @@ struct operation {
 struct request {
     const struct operation *operation;
     struct caller *caller; /* NULL once it has gone; replies and events are then dropped */
+    bool is_from_hub;      /* known also once the caller has gone */
     json_t *body;
     const char *id; /* NULL if the owner left it out */
     /* Of an exec through a hub, where `id` is the hub's: the client's own id, or "". */
@@ -171,5 +172,11 @@ void request_fail(struct request *request, const struct error *err, json_t *deta
 void request_refuse(struct request *request, const struct error *err);
 /* Replies {} or fails: a `done` for session_close() and the like. */
 void request_complete(void *request, const struct error *err);
+/*
+ * Makes an error fit for a hub's client. One without a code is a failure of sbxfs itself. If it
+ * names a path, it goes to the log of `session`, or without one to the workspace's, and is
+ * replaced. request_fail() and request_refuse() do this by themselves.
+ */
+void error_hide_host_paths(struct error *err, struct session *session, const char *action);
 /* {"ok":false,"error":{...}}. It takes over `details`, which may be NULL. */
 json_t *reply_from_error(const struct error *err, json_t *details);

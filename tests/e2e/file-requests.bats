@@ -134,8 +134,21 @@ check_policy() {
     equals "$(cat ro/* a/kept/.env | xargs)" "fixed classified"
 }
 
+@test "a hidden mount is like one that does not exist, and leaves no gap between pages" {
+    sed -i 's|hide: \[|&/b, /deep/ro, |' policy.yaml
+    use_session idle
+    equals "$(names_in / '"length":1') $(names_in / '"offset":1')" "a var"
+    equals "$(names_in / '"offset":2')" ""
+    fails file_invalid EXDEV send list /b
+    fails file_invalid EXDEV send list /deep
+    equals "$(content_of file)" public
+}
+
 @test "the policy judges each request, and a hidden file outlasts a recursive remove" {
     check_policy
+    chmod 555 a/kept
+    run -1 send remove kept '"recursive":true'
+    equals "$(stat -c %a a/kept)" 700
     session=idle
     open_session idle
     equals "$(content_of /b/secret.txt)" classified
@@ -306,6 +319,26 @@ while True: ctypes.CDLL(None).renameat2(-100, b"d", -100, b"l", 2)' "$home" 3>&-
     equals "$(cd .. && echo *)" "beside project"
 }
 
+@test "a request reaches only the home beneath a preset, and a later sandbox has the preset again" {
+    unset SBXFS_POLICY
+    mkdir -p "$HOME/tool" "$HOME/.config/sbxfs/presets"
+    echo host >"$HOME/tool/f"
+    echo $'version: 1\nsummary: A tool\npaths: [~/tool]' >"$HOME/.config/sbxfs/presets/tool.yaml"
+    # shellcheck disable=SC2016 # the sandbox's shell expands it
+    sbx run -q -s default --with tool -- sh -c 'cat ~/tool/f; until [ -e go ]; do sleep 0.05; done
+        cat ~/tool/f; rm -r ~/tool; ln -s "$0" ~/tool' "$T" >"$T/out" 3>&- &
+    wait_for test -s "$T/out"
+    fails file_not_found ENOENT send read "$HOME/tool/f"
+    send remove "$HOME/tool" '"recursive":true'
+    put "$HOME/tool/f" own
+    touch go
+    wait $!
+    equals "$(xargs <"$T/out")" "host own"
+    fails file_invalid EXDEV send read "$HOME/tool/outside"
+    equals "$(sbx run -q -s default --with tool -- sh -c 'ls ~/tool; cat ~/tool/f' | xargs)" "f host"
+    equals "$(<"$HOME/tool/f")" host
+}
+
 @test "a request wakes an idle box, if there is room for it" {
     acquire() { sbx ctl "{\"op\":\"box.acquire\",\"reuse_key\":\"$1\"}" | jq -r .result.session; }
     stops_are() { [[ $(sbx log --json | grep -c '"action": *"stop"') == "$1" ]]; }
@@ -317,8 +350,7 @@ while True: ctypes.CDLL(None).renameat2(-100, b"d", -100, b"l", 2)' "$home" 3>&-
     refused "$(request read file)" limit_exceeded boxes
 }
 
-# Starts a request that waits, since its source has stopped answering.
-start_stalled() {
+stall_source() {
     mkdir -p real a/slow
     echo old >real/file
     bindfs -f -o attr_timeout=0,entry_timeout=0 real a/slow 3>&- &
@@ -326,6 +358,11 @@ start_stalled() {
     wait_for mountpoint -q a/slow
     open_session default
     kill -STOP $server
+}
+
+# Starts a request that waits, since its source has stopped answering.
+start_stalled() {
+    stall_source
     send "$@" >"$T/reply" 3>&- &
     asker=$!
     wait_for pgrep -x sbxfs-file
@@ -349,4 +386,24 @@ start_stalled() {
     kill -CONT $server
     wait $!
     if wait $asker; then equals "$(<real/file)" new; else contains "$(<"$T/reply")" "was stopped"; fi
+}
+
+has_no_child() { ! pgrep -x -r R,S,D sbxfs-file; }
+
+@test "a request ends at the profile's time limit" {
+    sed -i 's/default: {/&limits: {timeout: 1s}, /' policy.yaml
+    stall_source
+    run -1 put slow/file new
+    holds "$output" '.error | .code == "unavailable" and (.message | contains("took longer"))'
+    has_no_child
+    kill -CONT $server
+    equals "$(<real/file)" old
+}
+
+@test "a write does not outlive its sidecar, to undo a later one" {
+    start_stalled write slow/file '"content":"new"'
+    kill -KILL "$(sidecar_pid)"
+    wait_for has_no_child
+    kill -CONT $server
+    equals "$(content_of slow/file)" old
 }

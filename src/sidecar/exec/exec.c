@@ -102,6 +102,9 @@ static void end_background(struct exec *exec, json_t *report)
     struct error err = exec->failure;
     json_t *result = describe_place(exec);
     add_status(exec, result);
+    /* The session's client can ask for the result, whoever has started the command. */
+    if (*exec->session->client)
+        error_hide_host_paths(&err, exec->session, "exec");
     if (err.number)
         json_object_set_new(result, "message", json_text(err.message));
     add_report(report, result);
@@ -197,7 +200,7 @@ static void on_ended(struct exec *exec, const struct launch_event *event)
     if (event->bad_cwd)
         exec_stop(exec, "failed", "exec_invalid", "bad \"cwd\": %s", event->message);
     else if (event->outcome == LAUNCH_FAILED)
-        exec_stop(exec, "failed", "unavailable", "%s", event->message);
+        exec_stop(exec, "failed", "", "%s", event->message);
     exec_io_finish(exec);
 }
 

@@ -9,9 +9,9 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/spawn.h"
+#include "policy/match/verdict.h"
 #include "sidecar/file/protocol.h"
 #include "sidecar/file/reply.h"
-#include "sidecar/lifetime.h"
 #include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
@@ -24,7 +24,6 @@ struct file_task {
     struct request *request;
     struct session *session;
     enum file_action action;
-    bool is_for_owner;
     struct job *job;
     char *path; /* absolute, once the job is ready */
     int content, output, alive;
@@ -53,9 +52,9 @@ static void task_free(struct file_task *task)
 /* It tells the owner who caused the records of the job's run. */
 static void note_request(const struct file_task *task)
 {
-    autofree char *who = task->is_for_owner
-                             ? strdup("asked for by the owner")
-                             : text_format("asked for by client %s", task->session->client);
+    autofree char *who = task->request->is_from_hub
+                             ? text_format("asked for by client %s", task->session->client)
+                             : strdup("asked for by the owner");
     session_record_for(task->session, task->job,
                        &(struct audit_record){.kind = LOG_NOTE,
                                               .action = task->request->operation->name,
@@ -68,19 +67,6 @@ static bool is_always_noted(const struct file_task *task)
     return makes_change(task) || task->session->audit_reads || sidecar.policy->audit_reads;
 }
 
-/* A failure of sbxfs itself may name paths of the host. */
-static void refuse(struct file_task *task, const struct error *cause)
-{
-    struct error err = *cause;
-    if (!task->is_for_owner && (!*err.code || strcmp(err.code, "unavailable") == 0) &&
-        !lifetime.stopping) {
-        session_note(task->session, task->request->operation->name, err.message);
-        error_fill(&err, err.number, "unavailable",
-                   "the workspace cannot serve the session's files; the session's log says why");
-    }
-    request_refuse(task->request, &err);
-}
-
 static void on_finished(void *context, json_t *report)
 {
     struct file_task *task = context;
@@ -91,7 +77,7 @@ static void on_finished(void *context, json_t *report)
     else if (task->pid > 0)
         request_fail(task->request, &task->failure, NULL);
     else
-        refuse(task, &task->failure);
+        request_refuse(task->request, &task->failure);
     task_free(task);
 }
 
@@ -154,11 +140,7 @@ static void on_child(evutil_socket_t fd UNUSED, short what, void *context)
 static void on_stop(void *context, const char *why)
 {
     struct file_task *task = context;
-    note_cause(task,
-               lifetime.stopping        ? "unavailable"
-               : task->session->closing ? "session_not_ready"
-                                        : "exec_aborted",
-               why);
+    note_cause(task, job_stop_code(task->job), why);
     if (task->ended && (task->action != FILE_WRITE || set_deadline(task, WRITE_GRACE_MS) < 0))
         kill(task->pid, SIGKILL);
 }
@@ -171,10 +153,25 @@ static void on_cancel(struct request *request)
         job_stop(task->job, "its caller left");
 }
 
+/* sbxfs-file shows the way to each mount that it knows of. */
+static void drop_hidden_mounts(struct launch_spec *spec, const struct plan *plan)
+{
+    struct launch_list all = spec->mounts;
+    spec->mounts = (struct launch_list){0};
+    struct judge *judge = plan_judge(plan);
+    spec->failed |= !judge;
+    for (size_t i = 0; judge && i < all.count; i++)
+        if (judge_path(judge, all.items[i], JUDGE_DIR).level != VERDICT_HIDE)
+            launch_spec_add(spec, &spec->mounts, all.items[i]);
+    judge_free(judge);
+    launch_list_clear(&all);
+}
+
 static int write_input(const struct file_task *task)
 {
     autospec struct launch_spec spec = {0};
     plan_fill_spec(&task->job->plan, &spec);
+    drop_hidden_mounts(&spec, &task->job->plan);
     autojson json_t *body = json_copy(task->request->body);
     json_object_del(body, "content");
     json_object_del(body, "content_base64");
@@ -226,15 +223,28 @@ static int make_absolute(struct file_task *task, struct error *err)
     return task->path ? 0 : out_of_memory(err);
 }
 
+/* The owner has not let a client that cannot run a command read or change what one could. */
+static int check_profile(const struct file_task *task, struct error *err)
+{
+    const struct policy_profile *profile = task->job->plan.profile;
+    if (profile->exec || !task->request->is_from_hub)
+        return 0;
+    return error_code(err, "op_forbidden",
+                      "a client may not use %s with profile %s; the policy would need "
+                      "\"exec: true\" for it",
+                      task->request->operation->name, profile->name);
+}
+
 static void on_ready(void *context, const struct error *problem)
 {
     struct file_task *task = context;
     if (problem) {
-        refuse(task, problem);
+        request_refuse(task->request, problem);
         task_free(task);
         return;
     }
-    if (make_absolute(task, &task->failure) < 0 || start_child(task, &task->failure) < 0)
+    struct error *err = &task->failure;
+    if (check_profile(task, err) < 0 || make_absolute(task, err) < 0 || start_child(task, err) < 0)
         finish(task);
     else if (is_always_noted(task))
         note_request(task);
@@ -251,7 +261,6 @@ int file_task_start(struct request *request, struct session *session, enum file_
     *task = (struct file_task){.request = request,
                                .session = session_ref(session),
                                .action = action,
-                               .is_for_owner = request->caller->kind == CALLER_OWNER,
                                .content = content,
                                .output = -1,
                                .alive = -1};

@@ -76,6 +76,13 @@ void job_stop(struct job *job, const char *why)
         job->options.stop(job->options.context, why);
 }
 
+const char *job_stop_code(const struct job *job)
+{
+    return lifetime.stopping       ? "unavailable"
+           : job->session->closing ? "session_not_ready"
+                                   : "exec_aborted";
+}
+
 /* A job that is told to stop may end at once, and take others with it. */
 void jobs_stop(struct session *session, const struct run *only, const char *why)
 {
@@ -234,10 +241,8 @@ static int check_stopped(const struct job *job, struct error *err)
 {
     if (!job->stopped)
         return 0;
-    const char *code = lifetime.stopping       ? "unavailable"
-                       : job->session->closing ? "session_not_ready"
-                                               : "exec_aborted";
-    return error_code(err, code, "the command did not start: %s", job->stopped);
+    return error_code(err, job_stop_code(job), "the %s did not start: %s",
+                      job->options.kind == JOB_COMMAND ? "command" : "request", job->stopped);
 }
 
 static int fill_plan(struct job *job, struct error *err)

@@ -98,6 +98,8 @@ void job_finish(struct job *job, int exit_code, const char *reason,
 struct job *job_adopt(const struct job_options *options, int64_t began_ms, struct error *err);
 /* `why` must be a literal. */
 void job_stop(struct job *job, const char *why);
+/* The error code for a request whose job was stopped. */
+const char *job_stop_code(const struct job *job);
 void jobs_stop(struct session *session, const struct run *only, const char *why);
 /* The job that one of these processes belongs to, or NULL. */
 struct job *job_by_ancestors(const struct session *session, const int *pids, size_t count);

@@ -50,10 +50,37 @@ def test_a_client_reaches_no_other_session_and_no_file_of_the_host():
         reply = app.send("file.read", session="s", path=path)
         assert code(reply) == "file_invalid" and SECRET not in json.dumps(reply)
 
+
+def test_a_client_gets_no_file_through_a_profile_without_exec():
+    _, runner, app = start()
+    app.do("file.write", session="s", path="f", content="own")
+    runner.policy.write_text(runner.policy.read_text().replace("exec: true", "exec: false"))
+    for op in "file.read", "file.list", "file.remove":
+        assert app.fails(op, session="s", path="f") == "op_forbidden"
+    assert app.fails("file.write", session="s", path="f", content="") == "op_forbidden"
+    read = runner.owner("ctl", json.dumps({"op": "file.read", "session": "s", "path": "f"}))
+    assert json.loads(read)["result"]["content"] == "own"
+
+
+def test_a_failure_of_the_workspace_tells_a_client_no_path_of_the_host():
+    _, runner, app = start()
+
+    def check(op, **fields):
+        reply = app.send(op, **fields)
+        assert code(reply) == "unavailable" and str(runner.top) not in json.dumps(reply), reply
+
     runner.work.rename(runner.top / "moved")
-    reply = app.send("file.read", session="s", path="f")
-    assert code(reply) == "unavailable" and str(runner.top) not in json.dumps(reply)
-    assert str(runner.top) in runner.owner("log")
+    check("file.read", session="s", path="f")
+    check("exec", idempotency_key="k", **shell("true"))
+    check("session.open", session="t", profile="agent")
+    (runner.top / "moved").rename(runner.work)
+    assert str(runner.work) in runner.owner("log")
+
+    # No sandbox can be built around a hidden mount, and bubblewrap says where it looked.
+    runner.policy.write_text(runner.policy.read_text() + "rules: {hide: [/work]}\n")
+    check("exec", **shell("true"))
+    check("exec", background=True, **shell("true"))
+    assert "cannot build the sandbox" in runner.owner("log")
 
 
 def test_a_runner_that_disables_exec_gives_no_way_to_the_files_either():

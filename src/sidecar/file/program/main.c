@@ -1,5 +1,8 @@
 /* sbxfs-file: carries out one file request as a session. See sidecar/file/protocol.h. */
+#include <poll.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/command.h"
 #include "base/file.h"
@@ -59,6 +62,17 @@ static int perform(const struct action *action, const char *path, struct file_ca
                      call->outcome ?: "");
 }
 
+/*
+ * Without the sidecar nothing ends a request that stalls, and it could later undo newer changes.
+ * A change of user clears the setting, so this comes after that.
+ */
+static int end_with_sidecar(struct error *err)
+{
+    bool is_tied = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+                   poll(&(struct pollfd){.fd = FILE_ALIVE_FD}, 1, 0) == 0;
+    return is_tied ? 0 : error_set(err, EIO, "the sidecar has ended");
+}
+
 static json_t *serve(const struct launch_spec *spec, const struct action *action, const char *path,
                      const json_t *request)
 {
@@ -69,7 +83,7 @@ static json_t *serve(const struct launch_spec *spec, const struct action *action
     int result = roots_open(&roots, spec, &err);
     if (result == 0 && privilege_drop_to((uid_t)spec->uid, (gid_t)spec->gid, &err) < 0)
         result = -EIO;
-    result = result ?: perform(action, path, &call, &err);
+    result = result ?: end_with_sidecar(&err) ?: perform(action, path, &call, &err);
     autojson json_t *made = call.result;
     return result == 0 ? json_pack("{sO}", "result", made)
                        : json_pack("{si so sb}", "errno", -result, "message",
