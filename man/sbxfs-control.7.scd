@@ -617,8 +617,14 @@ can do more than the session's commands can.
 :[ *What it does*
 |  run
 :  runs a shell command; reports output, exit code and denials
+|  output
+:  gives a background command's new output, or lists those that run
+|  stop
+:  kills a background command
 |  read
 :  reads a text file, a long one in parts
+|  read_image
+:  shows a PNG, JPEG, GIF or WebP image
 |  write
 :  creates or replaces a file
 |  edit
@@ -629,6 +635,14 @@ can do more than the session's commands can.
 :  finds lines by regular expression
 |  explain
 :  says what was refused and why, and what the session may use
+|  diff
+:  shows the draft's changes, as a list of files or a patch
+|  checkpoint
+:  takes a checkpoint, which pins the draft
+|  checkpoints
+:  lists the checkpoints
+
+Only a session with a draft has the last three. No tool applies or rewinds a draft.
 
 Most coding agents are configured with a file like the following; Claude Code
 takes it from _.mcp.json_ in the project. With *--draft* among the arguments, the
@@ -654,6 +668,42 @@ cannot read .env: No such file or directory
 The server speaks the protocol revisions 2024-11-05 to 2025-11-25, which begin
 with a handshake, and 2026-07-28, which does not. Cancelling a call kills its
 command. Calls that are under way when the input ends get five seconds to finish.
+
+A message that cannot be parsed, such as one with a lone surrogate, invalid UTF-8 or
+a number that is too large, gets the error -32700, and one of more than 64 MiB gets
+-32600. The error has the request's id if the message shows one. In a batch, every
+request then gets the error. Nothing is carried out, and the server goes on.
+
+## Commands in the background
+
+When the shell of *run* ends, so does all that it started, even with *&*. With
+*background*, *run* returns after two seconds with the output so far and an id, or
+earlier with the exit code if the command has ended. Later commands reach its server at
+_localhost_, and the host does with *--publish*.
+
+*output* gives what the command has printed since the last call, and can wait for up
+to 600 seconds for more or for the end. The command's denials come with its end;
+until then, *explain* has them. *stop* returns once the command's ports are free.
+The commands are killed when the server ends. *Background commands* above has their
+other limits.
+
+## The size of results
+
+The text of a result has at most 24,000 bytes of UTF-8, in which each byte that was
+not text counts as the three of U+FFFD. Claude Code accepts 25,000 tokens by default,
+and a limit in bytes keeps base64, Chinese or minified code below that too. A client
+with a lower limit cuts results itself.
+
+Of a command's longer output, the result has the start, the end, and the number of
+bytes between them. No command is killed for its output. *read*, *list*, *search*,
+*diff* and *checkpoints* answer in parts, and end a part with the *offset* at which to
+go on. *read* and *diff* go on within a very long line by *column*, which counts
+bytes. *search* shows 400 bytes of such a line, around the match, with their column.
+A patch leaves out the content of binary files.
+
+*read_image* knows an image by its content, and does not scale it. It refuses one
+that is cut short, has more than 750,000 bytes, or has more than 8,000 pixels a side.
+That keeps the result below the 1 MiB that Claude Desktop accepts.
 
 # ERRORS
 

@@ -11,6 +11,10 @@
 #include "ipc/inside.h"
 #include "mcp/mcp.h"
 
+enum {
+    PATH_ROOM = 500 /* in a message, so that the cause after it is not cut off */
+};
+
 /* The denial of `path` or of the nearest directory above it. */
 static char *find_denial(const char *path)
 {
@@ -31,8 +35,10 @@ int mcp_file_error(struct error *err, int number, const char *action, const char
     number = abs(number);
     bool by_policy = number == EACCES || number == EPERM || number == EDQUOT;
     autofree char *denial = by_policy ? find_denial(path) : NULL;
-    return error_set(err, number, "cannot %s %s: %s%s%s", action, path, strerror(number),
-                     denial ? "\n" : "", denial ? denial : "");
+    autobuffer struct buffer shown = {0};
+    mcp_append_ends(&shown, (struct mcp_excerpt){path, strlen(path)}, PATH_ROOM);
+    return error_set(err, number, "cannot %s %s: %s%s%s", action, shown.data ?: "",
+                     strerror(number), denial ? "\n" : "", denial ? denial : "");
 }
 
 int mcp_open(const char *path, int flags, struct error *err)
@@ -57,35 +63,24 @@ int mcp_open(const char *path, int flags, struct error *err)
 static int call_read(struct mcp_call *call, struct error *err)
 {
     const char *path = mcp_string(call, "path", "");
-    size_t first = mcp_count(call, "offset", 1), end = first + mcp_count(call, "limit", 2000);
     autoclose int fd = mcp_open(path, O_RDONLY, err);
     if (fd < 0)
         return fd;
-    size_t line = 1;
+    struct mcp_page page = mcp_page_of(call, 2000);
     char block[1 << 16];
-    for (ssize_t got; (got = read(fd, block, sizeof block)) != 0;) {
+    bool is_first = true, is_image = false;
+    for (ssize_t got; (got = read(fd, block, sizeof block)) != 0; is_first = false) {
         if (got < 0)
             return mcp_file_error(err, errno, "read", path);
+        is_image |= is_first && mcp_is_image(block, (size_t)got);
         if (memchr(block, '\0', (size_t)got))
-            return error_set(err, EINVAL, "%s is not text; inspect it with the run tool", path);
-        for (const char *at = block, *stop = block + got; at < stop;) {
-            const char *newline = memchr(at, '\n', (size_t)(stop - at));
-            size_t size = (size_t)((newline ? newline + 1 : stop) - at);
-            if (line >= end || (line >= first && call->text.length + size > MCP_TEXT_LIMIT)) {
-                if (line == first)
-                    buffer_printf(&call->text, "\n[line %zu is longer and was cut here]", line++);
-                buffer_printf(&call->text, "\n[more follows: read on with offset %zu]", line);
-                return 0;
-            }
-            if (line >= first)
-                buffer_append(&call->text, at, size);
-            line += newline != NULL;
-            at += size;
-        }
+            return error_set(err, EINVAL, "%s is %s", path,
+                             is_image ? "an image; use the read_image tool"
+                                      : "not text; inspect it with the run tool");
+        if (!mcp_page_add(&page, block, (size_t)got))
+            break;
     }
-    if (first > 1 && call->text.length == 0)
-        return error_set(err, EINVAL, "%s ends before line %zu", path, first);
-    return 0;
+    return mcp_page_end(&page, path, err);
 }
 
 static int overwrite(int fd, const char *path, const char *data, size_t length, struct error *err)
@@ -174,21 +169,20 @@ static int call_edit(struct mcp_call *call, struct error *err)
     return overwrite(fd, path, after.data, after.length, err);
 }
 
-#define PATH_HELP "Absolute, or relative to the working directory."
-
 const struct mcp_tool mcp_read = {
     .name = "read",
     .description =
         "Read a text file. A long one comes in parts; a note at the end says how to go on.",
     .parameters =
         (const struct mcp_parameter[]){
-            {"path", MCP_STRING, true, PATH_HELP},
-            {"offset", MCP_COUNT, false, "The first line to show. Default: 1."},
-            {"limit", MCP_COUNT, false, "How many lines to show. Default: 2000."},
+            {"path", MCP_STRING, true, MCP_PATH_HELP},
+            {"offset", MCP_COUNT, false, MCP_OFFSET_HELP},
+            {"column", MCP_COUNT, false, MCP_COLUMN_HELP},
+            {"limit", MCP_COUNT, false, "The most lines to show. Default: 2000."},
             {0},
         },
     .call = call_read,
-    .read_only = true,
+    .effect = MCP_READS,
 };
 
 const struct mcp_tool mcp_write = {
@@ -196,7 +190,7 @@ const struct mcp_tool mcp_write = {
     .description = "Create a file, with any missing directories, or replace all of its content.",
     .parameters =
         (const struct mcp_parameter[]){
-            {"path", MCP_STRING, true, PATH_HELP},
+            {"path", MCP_STRING, true, MCP_PATH_HELP},
             {"content", MCP_CONTENT, true, "The whole new content."},
             {0},
         },
@@ -209,7 +203,7 @@ const struct mcp_tool mcp_edit = {
                    "once, or replace_all is set.",
     .parameters =
         (const struct mcp_parameter[]){
-            {"path", MCP_STRING, true, PATH_HELP},
+            {"path", MCP_STRING, true, MCP_PATH_HELP},
             {"old_text", MCP_STRING, true, "The text to find, with its white space."},
             {"new_text", MCP_STRING, true, "What takes its place."},
             {"replace_all", MCP_BOOLEAN, false, "Replace every occurrence."},

@@ -50,10 +50,12 @@ static const char *find_version(const char *wanted, size_t first)
 static json_t *introduction(void)
 {
     autofree char *cwd = getcwd(NULL, 0);
-    autofree char *text =
-        text_format("These tools work in a sandbox, under a policy that you cannot change. The "
-                    "working directory is %s. When something is refused, call explain.",
-                    cwd ? cwd : "/");
+    autofree char *text = text_format(
+        "These tools work in a sandbox, under a policy that you cannot change. The "
+        "working directory is %s. When something is refused, call explain.%s",
+        cwd ? cwd : "/",
+        mcp_has_draft() ? " Your changes go into a draft for the owner to review; diff shows them."
+                        : "");
     return json_pack("{s:{s:{}},s:o}", "capabilities", "tools", "instructions", json_text(text));
 }
 
@@ -131,8 +133,8 @@ static json_t *answer(struct mcp_server *server, json_t *json, bool batched)
     if (!method && (json_object_get(json, "result") || json_object_get(json, "error")))
         return NULL;
     if (!method || !rpc || strcmp(rpc, "2.0") != 0 || (message.id && !has_id))
-        return mcp_failure(has_id ? message.id : NULL, RPC_INVALID_REQUEST,
-                           "not a JSON-RPC 2.0 request", NULL);
+        return mcp_failure(has_id || json_is_real(message.id) ? message.id : NULL,
+                           RPC_INVALID_REQUEST, "not a JSON-RPC 2.0 request", NULL);
     if (!has_id) {
         if (strcmp(method, "notifications/cancelled") == 0)
             mcp_cancel(server, json_object_get(message.params, "requestId"));

@@ -3,11 +3,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "ipc/inside.h"
+#include "mcp/id_scan.h"
 #include "mcp/protocol.h"
 
 enum {
@@ -28,17 +30,45 @@ struct mcp_worker {
 struct mcp_server {
     struct mcp_worker workers[WORKER_LIMIT];
     struct buffer line;
-    bool overlong; /* the current line is being dropped */
+    bool overlong; /* the current line is being dropped, and only `scan` sees it */
+    struct mcp_id_scan scan;
     bool input_ended, output_ended;
     int64_t deadline_ms; /* once the input has ended */
 };
+
+static void send_line(struct mcp_server *server, const char *text)
+{
+    if (text && (file_write_all(1, text, strlen(text)) < 0 || file_write_all(1, "\n", 1) < 0))
+        server->output_ended = true;
+}
 
 static void send_json(struct mcp_server *server, json_t *response)
 {
     autojson json_t *owned = response;
     autofree char *text = response ? json_dumps(response, JSON_COMPACT) : NULL;
-    if (text && (file_write_all(1, text, strlen(text)) < 0 || file_write_all(1, "\n", 1) < 0))
-        server->output_ended = true;
+    send_line(server, text);
+}
+
+/* Answers each request that the scan has found in a line, and ends the scan. */
+static void refuse_line(struct mcp_server *server, int code, const char *cause)
+{
+    autobuffer struct buffer ids = server->scan.ids, line = {0};
+    bool is_batch = server->scan.is_batch;
+    server->scan = (struct mcp_id_scan){0};
+    autofree char *message = text_format("nothing was done: %s", cause);
+    autojson json_t *failure = mcp_failure(NULL, code, message ?: cause, NULL);
+    autofree char *text = json_dumps(failure, JSON_COMPACT);
+    if (!text || ids.length == 0 || ids.failed) {
+        send_line(server, text);
+        return;
+    }
+    /* As text, since an id may be the very thing that jansson cannot hold. */
+    buffer_puts(&line, is_batch ? "[" : "");
+    for (char *rest = ids.data; *rest;) {
+        buffer_printf(&line, "{\"id\":%s,%s", strsep(&rest, "\n"), text + 1);
+        buffer_puts(&line, is_batch ? (*rest ? "," : "]") : (*rest ? "\n" : ""));
+    }
+    send_line(server, line.failed ? text : line.data);
 }
 
 json_t *mcp_start_worker(const struct mcp_message *message, const struct mcp_tool *tool)
@@ -57,6 +87,8 @@ json_t *mcp_start_worker(const struct mcp_message *message, const struct mcp_too
     if (pid < 0)
         return mcp_failure(message->id, RPC_INTERNAL_ERROR, strerror(errno), NULL);
     if (pid == 0) {
+        /* An orphan would keep the background commands from being stopped. */
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         char *text = json_dumps(mcp_call_now(message, tool, exec.text), JSON_COMPACT);
         _exit(!text || file_write_all(writer, text, strlen(text)) < 0);
     }
@@ -89,8 +121,9 @@ static void read_worker(struct mcp_server *server, struct mcp_worker *worker)
     autobuffer struct buffer text = {0};
     /* A worker writes only once its work is done, so this does not wait long. */
     int result = file_read_all(worker->fd, MESSAGE_LIMIT, &text);
-    json_t *response =
-        result == 0 && text.length ? json_loadb(text.data, text.length, 0, NULL) : NULL;
+    json_t *response = result == 0 && text.length
+                           ? json_loadb(text.data, text.length, JSON_ALLOW_NUL, NULL)
+                           : NULL;
     send_json(server,
               response ?: mcp_failure(worker->id, RPC_INTERNAL_ERROR, "the tool died", NULL));
     end_worker(worker);
@@ -107,30 +140,38 @@ static void end_line(struct mcp_server *server)
 {
     autobuffer struct buffer line = server->line;
     server->line = (struct buffer){0};
-    server->overlong = false;
+    if (server->overlong) {
+        server->overlong = false;
+        refuse_line(server, RPC_INVALID_REQUEST, "the message is too long: the limit is 64 MiB");
+        return;
+    }
     size_t start = line.data ? strspn(line.data, " \t\r\xef\xbb\xbf") : 0;
     if (start == line.length)
         return;
     json_error_t problem;
     autojson json_t *json = json_loadb(line.data + start, line.length - start,
                                        JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
-    if (!json)
-        send_json(server, mcp_failure(NULL, RPC_PARSE_ERROR, problem.text, NULL));
-    else
+    if (json) {
         send_json(server, mcp_answer(server, json));
+        return;
+    }
+    mcp_id_scan(&server->scan, line.data, line.length);
+    refuse_line(server, RPC_PARSE_ERROR, problem.text);
 }
 
 static void extend_line(struct mcp_server *server, const char *data, size_t length)
 {
-    if (server->overlong)
-        return;
-    buffer_append(&server->line, data, length);
-    server->overlong = server->line.failed || server->line.length > MESSAGE_LIMIT;
-    if (server->overlong) {
-        buffer_free(&server->line);
-        send_json(server, mcp_failure(NULL, RPC_INVALID_REQUEST,
-                                      "the message is too long: the limit is 64 MiB", NULL));
+    struct buffer *line = &server->line;
+    if (!server->overlong &&
+        (line->length + length > MESSAGE_LIMIT || !buffer_reserve(line, length))) {
+        server->overlong = true;
+        mcp_id_scan(&server->scan, line->data, line->length);
+        buffer_free(line);
     }
+    if (server->overlong)
+        mcp_id_scan(&server->scan, data, length);
+    else
+        buffer_append(line, data, length);
 }
 
 static void read_input(struct mcp_server *server)
@@ -179,6 +220,11 @@ int mcp_serve(void)
 {
     struct mcp_server server = {0};
     signal(SIGPIPE, SIG_IGN);
+    struct error err;
+    if (mcp_background_open(&err) < 0) {
+        report("%s", err.message);
+        return 1;
+    }
     while (serve_once(&server))
         continue;
     for (struct mcp_worker *each = server.workers; each < server.workers + WORKER_LIMIT; each++) {
@@ -189,6 +235,8 @@ int mcp_serve(void)
                               "the call was stopped: the server's input was closed", NULL));
         cancel_worker(each);
     }
+    mcp_background_close();
     buffer_free(&server.line);
+    buffer_free(&server.scan.ids);
     return 0;
 }

@@ -11,7 +11,8 @@
 #include "mcp/mcp.h"
 
 enum {
-    LINE_SHOWN = 400, /* bytes of a matching line */
+    LINE_SHOWN = 400,   /* bytes of a matching line */
+    BEFORE_MATCH = 100, /* of those, in a line that is longer */
 };
 
 struct tree_listing {
@@ -19,21 +20,39 @@ struct tree_listing {
     size_t depth, limit;
     void (*visit)(struct tree_listing *walk, const FTSENT *entry);
     regex_t pattern;
-    size_t shown, skipped;
+    size_t found, shown, skipped;
+    size_t length, size; /* of the answer's finished lines */
     bool cut_short;
 };
 
-/* Starts a line of the answer with the entry's path, unless the answer is full. */
-static bool show(struct tree_listing *walk, const FTSENT *entry)
+/* Starts a line of the answer with the entry's path, if the entry is among those asked for. */
+static bool begin_line(struct tree_listing *walk, const FTSENT *entry)
 {
-    walk->cut_short = walk->shown == walk->limit || walk->call->text.length > MCP_TEXT_LIMIT;
+    if (++walk->found < mcp_count(walk->call, "offset", 1))
+        return false;
+    walk->cut_short = walk->shown == walk->limit;
     if (walk->cut_short)
         return false;
-    walk->shown++;
     const char *path = entry->fts_path;
     autofree char *escaped = text_escape(path + (text_starts_with(path, "./") ? 2 : 0));
     buffer_puts(&walk->call->text, escaped ? escaped : "?");
     return true;
+}
+
+/* Takes the line back if it does not fit. The first one stays, so that every call gets on. */
+static void end_line(struct tree_listing *walk)
+{
+    struct buffer *text = &walk->call->text;
+    buffer_puts(text, "\n");
+    if (text->failed)
+        return;
+    walk->size += mcp_text_size(text->data + walk->length, text->length - walk->length);
+    walk->cut_short = walk->shown > 0 && walk->size > MCP_TEXT_ROOM;
+    if (walk->cut_short)
+        buffer_truncate(text, walk->length);
+    else
+        walk->shown++;
+    walk->length = text->length;
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -65,10 +84,13 @@ static int walk_tree(struct tree_listing *walk, struct error *err)
     }
     fts_close(tree);
     struct buffer *text = &walk->call->text;
-    if (walk->shown == 0)
+    if (walk->shown == 0 && walk->found > 0)
+        buffer_printf(text, "[there are only %zu]\n", walk->found);
+    else if (walk->shown == 0)
         buffer_puts(text, "[nothing found]\n");
     if (walk->cut_short)
-        buffer_printf(text, "[stopped after %zu; narrow the path or raise limit]\n", walk->shown);
+        buffer_printf(text, "[stopped after %zu; go on with offset %zu, or narrow the path]\n",
+                      walk->shown, walk->found);
     if (walk->skipped)
         buffer_printf(text, "[%zu left out as unreadable or too large; see the explain tool]\n",
                       walk->skipped);
@@ -77,13 +99,14 @@ static int walk_tree(struct tree_listing *walk, struct error *err)
 
 static void list_entry(struct tree_listing *walk, const FTSENT *entry)
 {
-    if (!show(walk, entry))
+    if (!begin_line(walk, entry))
         return;
     mode_t mode = entry->fts_statp->st_mode;
     if (S_ISREG(mode))
-        buffer_printf(&walk->call->text, "\t%lld\n", (long long)entry->fts_statp->st_size);
+        buffer_printf(&walk->call->text, "\t%lld", (long long)entry->fts_statp->st_size);
     else
-        buffer_puts(&walk->call->text, S_ISDIR(mode) ? "/\n" : S_ISLNK(mode) ? "@\n" : "\n");
+        buffer_puts(&walk->call->text, S_ISDIR(mode) ? "/" : S_ISLNK(mode) ? "@" : "");
+    end_line(walk);
 }
 
 static int call_list(struct mcp_call *call, struct error *err)
@@ -95,6 +118,21 @@ static int call_list(struct mcp_call *call, struct error *err)
         .visit = list_entry,
     };
     return walk_tree(&walk, err);
+}
+
+/* Of a long line it shows the part with the match, and the column at which read finds that. */
+static void show_match(struct tree_listing *walk, const char *line, size_t length, size_t column)
+{
+    struct buffer *text = &walk->call->text;
+    size_t start = 0;
+    regmatch_t match;
+    if (mcp_fit_head(line, length, LINE_SHOWN) < length &&
+        regexec(&walk->pattern, line, 1, &match, 0) == 0)
+        start = (size_t)match.rm_so - mcp_fit_tail(line, (size_t)match.rm_so, BEFORE_MATCH);
+    if (start > 0)
+        buffer_printf(text, "[from column %zu]", column + start);
+    size_t fit = mcp_fit_head(line + start, length - start, LINE_SHOWN);
+    buffer_printf(text, "%.*s%s", (int)fit, line + start, start + fit < length ? "[...]" : "");
 }
 
 static void search_file(struct tree_listing *walk, const FTSENT *entry)
@@ -111,17 +149,16 @@ static void search_file(struct tree_listing *walk, const FTSENT *entry)
     if (content.length == 0 || memchr(content.data, '\0', content.length))
         return;
     char *rest = content.data + (text_starts_with(content.data, "\xef\xbb\xbf") ? 3 : 0);
-    for (size_t number = 1; rest && *rest; number++) {
+    for (size_t number = 1; rest && *rest && !walk->cut_short; number++) {
         char *line = strsep(&rest, "\n");
         size_t length = strlen(line);
         if (length > 0 && line[length - 1] == '\r')
             line[--length] = '\0';
-        if (regexec(&walk->pattern, line, 0, NULL, 0) != 0)
+        if (regexec(&walk->pattern, line, 0, NULL, 0) != 0 || !begin_line(walk, entry))
             continue;
-        if (!show(walk, entry))
-            return;
-        buffer_printf(&walk->call->text, ":%zu:%.*s%s\n", number, LINE_SHOWN, line,
-                      length > LINE_SHOWN ? "[...]" : "");
+        buffer_printf(&walk->call->text, ":%zu:", number);
+        show_match(walk, line, length, number == 1 ? (size_t)(line - content.data) + 1 : 1);
+        end_line(walk);
     }
 }
 
@@ -139,8 +176,7 @@ static int call_search(struct mcp_call *call, struct error *err)
         if (at[1] == 'd' || at[1] == 'D')
             return error_set(err, EINVAL, "bad pattern: POSIX has no \\d; write [0-9]");
     setlocale(LC_CTYPE, "C.UTF-8");
-    int flags =
-        REG_EXTENDED | REG_NOSUB | (json_get_bool(call->arguments, "ignore_case") ? REG_ICASE : 0);
+    int flags = REG_EXTENDED | (json_get_bool(call->arguments, "ignore_case") ? REG_ICASE : 0);
     int problem = regcomp(&walk.pattern, pattern, flags);
     if (problem) {
         char cause[128];
@@ -164,11 +200,12 @@ const struct mcp_tool mcp_list = {
             {"path", MCP_STRING, false, START_HELP},
             {"glob", MCP_STRING, false, GLOB_HELP},
             {"depth", MCP_COUNT, false, "Levels to descend. Default: 1, or all with glob."},
+            {"offset", MCP_COUNT, false, "The first entry to show. Default: 1."},
             {"limit", MCP_COUNT, false, "The most entries to show. Default: 1000."},
             {0},
         },
     .call = call_list,
-    .read_only = true,
+    .effect = MCP_READS,
     .slow = true,
 };
 
@@ -181,10 +218,11 @@ const struct mcp_tool mcp_search = {
             {"path", MCP_STRING, false, START_HELP},
             {"glob", MCP_STRING, false, GLOB_HELP},
             {"ignore_case", MCP_BOOLEAN, false, "Match in any letter case."},
+            {"offset", MCP_COUNT, false, "The first match to show. Default: 1."},
             {"limit", MCP_COUNT, false, "The most lines to show. Default: 200."},
             {0},
         },
     .call = call_search,
-    .read_only = true,
+    .effect = MCP_READS,
     .slow = true,
 };

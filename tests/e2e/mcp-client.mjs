@@ -1,41 +1,16 @@
 // usage: node mcp-client.mjs SCENARIO [ARGUMENT OF sbxfs mcp]...
-// Drives `sbxfs mcp` with the protocol's official client, in the workspace of requests.bash.
+// The scenarios of mcp.bats, in the workspace of requests.bash.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import fs from "node:fs";
-import { createRequire } from "node:module";
-import { setTimeout as sleep } from "node:timers/promises";
-
-const require = createRequire(`${process.env.SBXFS_MCP_SDK ?? "/opt/sbxfs-test/mcp"}/`);
-const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
-const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
-
-const [scenario, ...options] = process.argv.slice(2);
-const client = new Client({ name: "sbxfs-test", version: "1" });
-client.onerror = (error) => assert.fail(error);
-await client.connect(
-    new StdioClientTransport({ command: "sbxfs", args: ["mcp", ...options], env: process.env }),
-);
-
-async function call(name, args, isError) {
-    const result = await client.callTool({ name, arguments: args });
-    assert.equal(result.isError, isError, JSON.stringify(result));
-    return result.content[0].text;
-}
-const works = (name, args = {}) => call(name, args, false);
-const fails = async (name, args, pattern) => assert.match(await call(name, args, true), pattern);
-const onHost = (path) => fs.readFileSync(path, "utf8");
-
-async function sleepersAre(count) {
-    while (Number(spawnSync("pgrep", ["-cxf", "sleep 4242"]).stdout) !== count) await sleep(20);
-}
+import { client, fails, onHost, play, sleepersAre, works } from "./mcp-sdk.mjs";
 
 const scenarios = {
     async work() {
         assert.equal(client.getServerVersion().name, "sbxfs");
         await client.ping();
         const { tools } = await client.listTools();
-        assert.equal(tools.map((tool) => tool.name).join(), "run,read,write,edit,list,search,explain");
+        assert.equal(tools.map((tool) => tool.name).join(),
+            "run,output,stop,read,read_image,write,edit,list,search,explain");
 
         await works("write", { path: "src/é b.c", content: "one\ntwo\ntwo\n" });
         await fails("edit", { path: "src/é b.c", old_text: "two", new_text: "x" }, /2 times/);
@@ -96,5 +71,4 @@ const scenarios = {
     },
 };
 
-await scenarios[scenario]();
-await client.close();
+await play(scenarios);

@@ -36,7 +36,8 @@ static const struct command mcp = {
     .summary = "serve a session's tools over the Model Context Protocol",
     .details =
         "The server speaks on stdin and stdout, and runs in a sandbox as `sbxfs run` makes it.\n"
-        "Its tools are run, read, write, edit, list, search and explain.\n"
+        "Its tools run commands, also in the background, work on files and images, and show\n"
+        "a draft's diff and checkpoints.\n"
         "sbxfs-control(7) shows how to add it to a coding agent.",
     .flags = (const struct flag[]){SESSION_FLAGS, {0}},
     .main = mcp_main,
