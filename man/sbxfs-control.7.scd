@@ -670,16 +670,17 @@ with a handshake, and 2026-07-28, which does not. Cancelling a call kills its
 command. Calls that are under way when the input ends get five seconds to finish.
 
 A message that cannot be parsed, such as one with a lone surrogate, invalid UTF-8 or
-a number that is too large, gets the error -32700, and one of more than 64 MiB gets
--32600. The error has the request's id if the message shows one. In a batch, every
-request then gets the error. Nothing is carried out, and the server goes on.
+a number that is too large, gets the error -32700, and one of more than 64 MiB
+gets -32600. The error has the request's id if the message shows one. In a batch,
+every request then gets the error. Nothing is carried out, and the server goes on.
 
 ## Commands in the background
 
 When the shell of *run* ends, so does all that it started, even with *&*. With
 *background*, *run* returns after two seconds with the output so far and an id, or
 earlier with the exit code if the command has ended. Later commands reach its server at
-_localhost_, and the host does with *--publish*.
+_localhost_, and the host does with *--publish*. The command gets
+*PYTHONUNBUFFERED=1*; other programs may hold output back, since it goes to a pipe.
 
 *output* gives what the command has printed since the last call, and can wait for up
 to 600 seconds for more or for the end. The command's denials come with its end;

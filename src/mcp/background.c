@@ -128,6 +128,8 @@ int mcp_background_start(struct mcp_call *call, json_t *request, struct error *e
     snprintf(command->exec.text, sizeof command->exec.text, "%s", call->id);
     command->is_live = true;
     json_object_set_new(request, "background", json_true());
+    /* On a pipe, Python would hold back the line which says that its server is ready. */
+    json_object_set_new(request, "env", json_pack("{s:s}", "PYTHONUNBUFFERED", "1"));
     autojson json_t *started = inside_request(request, err);
     return started ? report_on(call, command, START_SECONDS, err) : error_value(err->number);
 }

@@ -49,7 +49,7 @@ sdk() { timeout 100 node "$T/mcp-tools.mjs" "$@"; }
 
 @test "long output keeps its ends, and no result, denial or error passes the limit" {
     in_project
-    sdk commandLimits
+    sdk commandLimits --draft
 }
 
 @test "a session with a draft, and no other, has tools for its diff and checkpoints" {

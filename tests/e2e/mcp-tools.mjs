@@ -7,9 +7,9 @@ import { call, client, fails, onHost, play, readOn, sleepersAre, works } from ".
 
 const SERVER = `import socket
 server = socket.create_server(("127.0.0.1", 3000))
-print("listening", flush=True)
+print("listening")
 while client := server.accept()[0]:
-    print(client.recv(4096).split()[1].decode(), flush=True)
+    print(client.recv(4096).split()[1].decode())
     client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nhello\\n")
     client.close()
 `;
@@ -93,7 +93,7 @@ const scenarios = {
         fs.writeFileSync("bytes", Buffer.alloc(20000, 0xff));
         const ends = await works("run", { command: "cat dense; touch finished" });
         assertEnds(ends.replace(/\[exit code 0\]$/, ""), dense);
-        assert.ok(fs.existsSync("finished"));
+        await works("read", { path: "finished" });
         const both = await works("run", { command: "cat dense; cat dense >&2" });
         for (const part of both.replace(/\[exit code 0\]$/, "").split("[stderr]\n")) assertEnds(part, dense);
         assert.match(await works("run", { command: "cat bytes; echo short >&2" }),
