@@ -222,14 +222,17 @@ $ sbxfs close --force sly
 It is a SHA-256 of the names, contents, modes, owners, symlink targets and *user.\**
 extended attributes of those changes, and of every ref that the session made or
 moved. Times do not count, nor do ignored files that the diff left out. Neither do
-the host's edits, which *apply* merges as usual.
+the host's edits, which *apply* merges as usual. But a file that the host has stopped
+ignoring since the diff makes *apply* refuse.
 
 Give the digest of a diff with the same paths, or that of the whole draft. The
 latter is refused for a _PATH_ that names an ignored file, which that diff did not
 show. After you have applied a part, the rest has a new digest.
 
 The digest is null with *--against*. It is also null, with a warning, if it cannot be
-computed, as when the session rewrites its files during each of three attempts.
+computed, as when the session rewrites its files during each of three attempts. A
+request takes null for a missing field, and then checks nothing, so do not pass that
+on. The digest that *draft.diff* gives is never null.
 
 # OPEN
 
@@ -1030,8 +1033,23 @@ the host goes to the session's log, and the reply says so.
 
 They are not shown a change to a file that the session may not read now, under its
 old name or its new one. That happens after the rules or the host's permissions have
-been tightened, or when a renamed directory holds hidden files. A client's
-*draft.apply* leaves such a change in the draft, with a note, for the owner to review.
+been tightened, when a renamed directory holds hidden files, or when a profile's
+*user* has removed or renamed a file that it cannot read. A client's *draft.apply*
+leaves such a change in the draft, with a note, for the owner to review. The counts
+*left* and *discarded* include these changes. A conflict of *draft.undo* or
+*draft.update* over a hidden file does not name that file.
+
+A draft does not keep the access control list of a file that the session has removed.
+If only that list kept the *user* out, and the host then replaces the file, the diff
+can show the old content.
+
+A client changes in the source only what the rules let its session change now. For it,
+any other change is a conflict, in *draft.diff*, *draft.apply* and *draft.undo*. It can
+make or remove a branch only if the session may write that file under _refs/heads/_.
+A fork has no approvals, so it needs its own for the changes that it has inherited. Read-only
+files still move with a renamed directory, but only the owner can undo that. The
+host's permissions for a profile's *user* count when the session writes a file, and
+not again when the client applies it.
 
 ## Errors
 
@@ -1056,8 +1074,12 @@ These refusals have no effect, so their idempotency key can be used again:
 
 *limit_exceeded*
 	A patch has more than 16 MiB, or the whole result of a diff more than 32 MiB.
-	Or a client's diff has taken 300 seconds, or a session's 30 seconds or its
-	profile's *timeout*, whichever is less. Narrow *paths*.
+	Or a client's diff or dry run has taken 300 seconds, or a session's diff 30 seconds
+	or its profile's *timeout*, whichever is less. Narrow *paths*.
+
+Those with a time limit also fail, as *unavailable*, if they need more than 2 GiB of
+memory. A client's other requests have neither limit, and the owner's commands wait
+for them.
 
 No other request fails for the size of its result. Its *items* or *conflicts* are cut
 at 1 MiB, and *items_omitted* or *conflicts_omitted* then counts the rest.
@@ -1098,7 +1120,7 @@ apply: made branch comment
 - *git apply* itself can refuse a patch that puts a directory in the place of a
   symlink, if that link loops or leads to other links. *sbxfs apply* handles this
   case.
-- Nothing limits the memory that a review takes, or the time of the owner's, and a session can make
+- Nothing limits the time or the memory of the owner's review, and a session can make
   both large. While an *apply* runs, other commands in the workspace wait. You
   can interrupt the *apply*, and *discard* without a _PATH_ does not read the
   draft.

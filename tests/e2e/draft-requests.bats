@@ -132,6 +132,27 @@ reviews_applies_and_undoes() {
     fails draft_busy draft.diff '"patch":true'
 }
 
+@test "a fork's diff shows what git does not ignore in a directory that is not copied yet" {
+    printf '%s\n' '.vscode/*' '!.vscode/tasks.json' >>source/.gitignore
+    job 'mkdir .vscode; cd .vscode; touch $(seq 40); echo evil >tasks.json' model
+    sbxfs fork model s
+    diff=$(result draft.diff)
+    holds "$diff" '[.items[].path] == [".vscode/tasks.json"]'
+    holds "$(result draft.apply "\"digest\":$(jq .digest <<<"$diff")")" '.applied == 1'
+}
+
+@test "an apply takes no file that stops being ignored after its digest was checked" {
+    job 'echo new >new; echo unseen >build.log'
+    before=$(digest)
+    echo "echo ': >$PWD/source/.gitignore' >$T/at-check-ignore" >"$T/at-check-ignore"
+    fails draft_changed draft.apply "$before"
+    [ ! -e source/build.log ]
+    job 'mkdir dir; touch dir/a dir/b'
+    holds "$(result draft.apply "$(digest)")" '.applied == 4'
+    job 'mv dir moved'
+    holds "$(result draft.apply "$(digest),\"paths\":[\"moved/a\"]")" '.applied == 1'
+}
+
 @test "apply and discard check a digest on the command line" {
     job 'echo good >new'
     seen=$(sbxfs diff --json s | jq -r .digest)
@@ -220,6 +241,26 @@ reviews_applies_and_undoes() {
     holds "$(compare)" '.result | .items == [] and .patch == "" and (.notes[0] | contains("may not"))'
 }
 
+@test "a session learns nothing of a file that its user could only remove or rename" {
+    echo '  guest: {exec: true, user: nobody}' >>"$SBXFS_POLICY"
+    chmod 777 source
+    mkdir -p source/dir/unlisted
+    for name in acl removed renamed; do echo "classified $name" >"source/$name"; done
+    touch source/dir/unlisted/classified source/dir/plain
+    setfacl -m u:nobody:- source/acl
+    setfacl -m u:nobody:r source/.gitignore
+    chmod 600 source/removed source/renamed
+    chmod 711 source/dir/unlisted
+    sbxfs ctl '{"op":"session.open","session":"s","profile":"guest","draft":true}'
+    job 'if cat acl; then false; fi; rm -f acl removed; mv renamed mine; : >renamed; mv dir there
+        rm -f .gitignore'
+    rm source/removed source/renamed
+    echo public >source/removed
+    reply=$(job "sbxfs ctl '{\"op\":\"draft.diff\",\"patch\":true}'")
+    lacks "$reply" classified
+    holds "$reply" '.result.patch | contains("-*.log") and contains("there/plain")'
+}
+
 @test "a patch past the limit is refused, and a large apply is still a success" {
     # shellcheck disable=SC2016 # for the session's shell
     job 'head -c 17000000 /dev/zero | tr "\0" x >large; long=$(printf %0250d 0)
@@ -246,6 +287,7 @@ reviews_applies_and_undoes() {
     flock "$lock"
     printf '{"id":"%s","op":"draft.diff"}\n' slow second >"$SBX/ctl"
     holds "$(cat "$SBX/replies/second")" '.error.code == "draft_busy"'
+    wait_for grep -Eq '^Max data size +[0-9]' "/proc/$(child)/limits"
     holds "$(cat "$SBX/replies/slow")" '.error.code == "limit_exceeded"'
 }
 
@@ -279,6 +321,18 @@ is_told() { say '{"op":"checkpoint.list","session":"s"}' && grep -q "$1" "$T/hea
     holds "$(cat "$T/reply")" '.result.applied == 1' '.result.notes == []'
     holds "$(reply_to close)" .ok
     equals "$(cat source/new)" new
+}
+
+@test "a close does not wait for a dry run" {
+    job 'echo new >new'
+    begin_talk
+    say '{"id":"first","op":"status"}'
+    reply_to first
+    begin_held_apply '"dry_run":true'
+    say '{"id":"close","op":"session.close","session":"s","force":true}'
+    holds "$(reply_to close)" .ok
+    wait "$sender" || true
+    holds "$(cat "$T/reply")" '.error.code == "session_not_ready"'
 }
 
 @test "a workspace that is told to stop waits for an apply that has begun" {

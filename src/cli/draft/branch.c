@@ -18,11 +18,13 @@
 #include "draft/review/requester.h"
 #include "draft/review/show/entry.h"
 #include "draft/review/undo/keep.h"
+#include "draft/review/writable.h"
 
 struct new_branches {
     const char *name, *from;
     struct gitdirs gitdirs;
     struct buffer branches; /* of struct branch, at most one for a git directory */
+    struct review *review;
     bool is_dry_run;
     json_t *made; /* with --json, an array that takes the place of the lines on stdout */
 };
@@ -63,6 +65,9 @@ static int consider(struct new_branches *plan, struct repository *repository, st
             continue;
         if (result < 0 || (result = branch_check_name(&branch, err)) < 0)
             return result;
+        if (!writable_allows_branch(plan->review, repository, plan->name))
+            return requester_refuse(err, EPERM, "invalid_request",
+                                    "refs/heads/%s: " WRITABLE_REFUSAL, plan->name);
         if ((branch.host_moved = branch_has_host_moved(&branch)))
             warn_of_reverts(&branch);
         buffer_append(&plan->branches, &branch, sizeof branch);
@@ -248,8 +253,11 @@ static int bring_in(struct draft_session *session, const struct apply_options *o
                     json_t **object, struct error *err)
 {
     AUTO(plan_free)
-    struct new_branches plan = {
-        options->branch, options->from ?: "HEAD", {.lock = -1}, .is_dry_run = options->is_dry_run};
+    struct new_branches plan = {options->branch,
+                                options->from ?: "HEAD",
+                                {.lock = -1},
+                                .review = &session->review,
+                                .is_dry_run = options->is_dry_run};
     if (object && !(plan.made = json_array()))
         return error_system(err, ENOMEM, "cannot make the branch %s", plan.name);
     int result = find_branches(&plan, session, err);

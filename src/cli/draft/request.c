@@ -1,7 +1,10 @@
 /* Carrying out a request for the sidecar; see DRAFT_REQUEST_COMMAND. */
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/json_large.h"
 #include "base/path.h"
 #include "cli/draft/actions.h"
@@ -13,6 +16,8 @@
 
 enum {
     DIFF_MIB = 32,
+    MEMORY_MIB = 2048,
+    STATM_DATA_FIELD = 6,
     /* Of each list in any other answer, which the journal may have to store. */
     LIST_BYTES_MAX = 1 << 20,
     NOTES_MAX = 100,
@@ -107,6 +112,12 @@ static void stop_giving_up(void)
     signal(DRAFT_GIVE_UP_SIGNAL, SIG_IGN);
 }
 
+/* The sidecar allows such a request to be ended at any time. */
+static bool only_reads(const struct action *action, const json_t *request)
+{
+    return !action->changes || json_get_bool(request, "dry_run");
+}
+
 static int run(const struct action *action, const json_t *request, json_t **object,
                struct error *err)
 {
@@ -117,7 +128,7 @@ static int run(const struct action *action, const json_t *request, json_t **obje
     operands[0] = (char *)json_get_string(request, "session");
     for (size_t i = 0; i < json_array_size(paths); i++)
         operands[i + 1] = (char *)json_string_value(json_array_get(paths, i));
-    requester.on_locked = action->changes ? stop_giving_up : NULL;
+    requester.on_locked = only_reads(action, request) ? NULL : stop_giving_up;
     autoloan struct reserve_loan loan =
         reserve_borrow(action->borrows_room ? requester.workspace->root : NULL);
     return action->run(request, operands, object, err);
@@ -179,10 +190,10 @@ static bool has_had_effect(const struct action *action, const json_t *object,
                            const struct error *err)
 {
     autofree char *journal = path_join(requester.workspace->dir, DRAFT_JOURNAL);
-    if (!action->changes || is_public(err))
-        return false;
-    return json_array_size(json_object_get(object, "branches")) || err->number == ECONNRESET ||
-           !journal || access(journal, F_OK) == 0;
+    if (action->run == run_apply && json_array_size(json_object_get(object, "branches")))
+        return true;
+    return action->changes && !is_public(err) &&
+           (err->number == ECONNRESET || !journal || access(journal, F_OK) == 0);
 }
 
 static json_t *describe_failure(const struct action *action, json_t *object, struct error *err,
@@ -224,6 +235,23 @@ static json_t *answer(const struct action *action, const json_t *request)
                       : json_pack("{sO sO}", "result", object, "log", log);
 }
 
+/* No limit of the session covers this process. A sanitizer has mapped terabytes by now. */
+static void limit_memory(void)
+{
+    unsigned long long pages = 0;
+    struct rlimit limit;
+    autobuffer struct buffer text = {0};
+    autoclose int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    char *at = fd >= 0 && file_read_all(fd, 4096, &text) == 0 ? text.data : NULL;
+    for (int i = 0; at && i < STATM_DATA_FIELD; i++)
+        pages = strtoull(at, &at, 10);
+    uint64_t bytes = pages * (uint64_t)getpagesize() + ((uint64_t)MEMORY_MIB << 20);
+    if (getrlimit(RLIMIT_DATA, &limit) == 0 && bytes < limit.rlim_cur) {
+        limit.rlim_cur = (rlim_t)bytes;
+        setrlimit(RLIMIT_DATA, &limit);
+    }
+}
+
 int request_main(char **workspace_words)
 {
     static struct workspace workspace;
@@ -244,7 +272,10 @@ int request_main(char **workspace_words)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    alarm((unsigned)json_get_integer(input, "seconds"));
+    unsigned seconds = (unsigned)json_get_integer(input, "seconds");
+    alarm(seconds);
+    if (seconds)
+        limit_memory();
     for (size_t i = 0; i < ARRAY_SIZE(actions); i++) {
         if (strcmp(actions[i].op, json_get_string(request, "op") ?: "") != 0)
             continue;

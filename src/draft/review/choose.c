@@ -73,7 +73,28 @@ static bool is_in_query(const struct change *change, const struct repository *re
            (change_is_new(change) || side_is_dir(&change->draft)) && can_ask_about(change);
 }
 
-/* Git repeats the paths that it ignores, in order. If it cannot tell, all is shown and applied. */
+/*
+ * Git says of "dir/" that a pattern for all names in it matches, though an exception may follow. So
+ * a directory that was not listed is ignored only by a pattern that cannot match an empty name.
+ */
+static bool ignores(const char *pattern, const struct change *change)
+{
+    const char *last = path_name(pattern);
+    return *pattern != '!' && !(change->is_deferred && *last && !last[strspn(last, "*")]);
+}
+
+/* The string at *at, which git has ended with a NUL; or "". */
+static const char *next_field(const struct buffer *answers, size_t *at)
+{
+    const char *field = *at < answers->length ? answers->data + *at : "";
+    *at += strlen(field) + 1;
+    return field;
+}
+
+/*
+ * For each path that a pattern matches, git prints the pattern's file and line, the pattern and the
+ * path, in order. If it cannot tell, all is shown and applied.
+ */
 static void mark_ignored(struct overlay *overlay, const struct repository *repository)
 {
     autobuffer struct buffer queries = {0}, answers = {0};
@@ -88,7 +109,7 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
     struct git_call call = {repository, .input = &queries, .output = &answers};
     if (!any_new)
         return;
-    if (GIT(call, &err, "check-ignore", "--no-index", "--stdin", "-z") < 0) {
+    if (GIT(call, &err, "check-ignore", "--no-index", "--stdin", "-z", "--verbose") < 0) {
         report("no file counts as ignored: %s", err.message);
         return;
     }
@@ -97,10 +118,14 @@ static void mark_ignored(struct overlay *overlay, const struct repository *repos
     EACH_CHANGE (change, overlay) {
         if (at >= answers.length || !is_in_query(change, repository))
             continue;
-        if (strcmp(query, answers.data + at) == 0) {
-            change->ignored = true;
-            change->fate = change_is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
-            at += strlen(query) + 1;
+        size_t next = at;
+        next_field(&answers, &next);
+        next_field(&answers, &next);
+        const char *pattern = next_field(&answers, &next);
+        if (strcmp(query, next_field(&answers, &next)) == 0) {
+            change->ignored = ignores(pattern, change);
+            change->fate = change->ignored && change_is_new(change) ? FATE_IGNORED : FATE_UNCHOSEN;
+            at = next;
         }
         query += strlen(query) + 1;
     }
@@ -147,7 +172,7 @@ static int classify(struct review *review, struct error *err)
 }
 
 /* Chooses `top` and all below it, and says whether that held any change. */
-static bool choose_tree(struct review *review, struct change *top, bool named, bool for_discard)
+static bool choose_tree(struct change *top, bool named, bool for_discard)
 {
     bool ignored_too = named && top->ignored, any = false;
     for (struct change *change = top; change; change = change->hh.next) {
@@ -157,8 +182,6 @@ static bool choose_tree(struct review *review, struct change *top, bool named, b
         if (change->is_withheld && !for_discard)
             continue;
         any |= change_is_candidate(change) && !change->is_withheld;
-        /* join_renames() takes the new name of a renamed file in any case. */
-        review->takes_ignored |= change->fate == FATE_IGNORED && ignored_too && !change->from;
         if (change->fate == FATE_UNCHOSEN || (change->fate == FATE_IGNORED && ignored_too))
             change->fate = FATE_CHOSEN;
     }
@@ -177,7 +200,7 @@ static int choose_below(struct review *review, const char *path, bool on_host, b
             continue;
         if (top && top->parent && top->fate == FATE_GIT)
             return -EPERM;
-        any |= top && choose_tree(review, top, true, for_discard);
+        any |= top && choose_tree(top, true, for_discard);
     }
     return any;
 }
@@ -274,7 +297,7 @@ int review_choose(struct review *review, char *const *paths, bool for_discard, s
         result = choose_path(review, *path, for_discard, err);
     EACH_OVERLAY (overlay, review) {
         if (!*paths)
-            choose_tree(review, overlay->changes, false, for_discard);
+            choose_tree(overlay->changes, false, for_discard);
         join_renames(overlay);
         if (for_discard)
             result = result ?: restore_parents(overlay, err);

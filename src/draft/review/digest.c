@@ -154,6 +154,51 @@ int digest_compute(struct review *review, struct sha256_digest *digest, struct e
     return result ?: ended;
 }
 
+static bool is_chosen(const struct change *change)
+{
+    return change->fate == FATE_CHOSEN && change_is_candidate(change);
+}
+
+/* As pairs of strings: the mount's path, and the path in it. */
+static int list_chosen(const struct review *review, struct buffer *list, struct error *err)
+{
+    buffer_free(list);
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            if (is_chosen(change))
+                buffer_printf(list, "%s%c%s%c", overlay->manifest.mount_path, '\0', change->path,
+                              '\0');
+        }
+    }
+    return list->failed ? error_set(err, ENOMEM, "out of memory") : 0;
+}
+
+/* Whether `list` has all that is chosen. Every review has its changes in the same order. */
+static bool is_within(const struct review *review, const struct buffer *list)
+{
+    const char *at = list->data ?: "", *end = at + list->length;
+    EACH_OVERLAY (overlay, review) {
+        EACH_CHANGE (change, overlay) {
+            for (bool is_found = !is_chosen(change); !is_found;) {
+                if (at == end)
+                    return false;
+                const char *path = at + strlen(at) + 1;
+                is_found = !strcmp(at, overlay->manifest.mount_path) && !strcmp(path, change->path);
+                at = path + strlen(path) + 1;
+            }
+        }
+    }
+    return true;
+}
+
+static int refuse_changed(const struct review *review, struct error *err)
+{
+    return requester_refuse(err, ESTALE, "draft_changed",
+                            "nothing was changed: the draft of session %s is not as the diff with "
+                            "that digest showed it; review it again",
+                            review->session);
+}
+
 /* 1 or 0. */
 static int has_digest(struct review *review, char *const *paths, const char *given,
                       struct error *err)
@@ -170,7 +215,9 @@ static int compare(struct draft_session *session, const char *given, bool names_
     char *const *paths = session->paths;
     int result = has_digest(review, (char *[]){NULL}, given, err);
     if (result > 0 && *paths && !names_repositories) {
-        if ((result = review_read(review, paths, false, err)) < 0 || !review->takes_ignored)
+        result =
+            list_chosen(review, &session->checked, err) ?: review_read(review, paths, false, err);
+        if (result < 0 || is_within(review, &session->checked))
             return result;
         if ((result = has_digest(review, paths, given, err)) == 0)
             return requester_refuse(
@@ -184,10 +231,7 @@ static int compare(struct draft_session *session, const char *given, bool names_
     }
     if (result != 0)
         return result < 0 ? result : 0;
-    return requester_refuse(err, ESTALE, "draft_changed",
-                            "nothing was changed: the draft of session %s is not as the diff with "
-                            "that digest showed it; review it again",
-                            review->session);
+    return refuse_changed(review, err);
 }
 
 int digest_check(struct draft_session *session, const char *given, bool names_repositories,
@@ -199,11 +243,18 @@ int digest_check(struct draft_session *session, const char *given, bool names_re
     if (strlen(given) != length || strspn(given, "0123456789abcdef") != length)
         return requester_refuse(err, EINVAL, "invalid_request",
                                 "a digest is the %zu hexadecimal digits that a diff gave", length);
-    session->review.is_only_shown = true;
     int result = compare(session, given, names_repositories, err);
     if (result == -EACCES && owner_override_modes())
         result = compare(session, given, names_repositories, err);
-    session->review.is_only_shown = false;
+    result = result ?: list_chosen(&session->review, &session->checked, err);
+    session->has_checked = result == 0;
     review_close(&session->review);
     return result;
+}
+
+int digest_check_choice(const struct draft_session *session, struct error *err)
+{
+    return !session->has_checked || is_within(&session->review, &session->checked)
+               ? 0
+               : refuse_changed(&session->review, err);
 }

@@ -21,3 +21,8 @@ must_check int digest_compute(struct review *review, struct sha256_digest *diges
  */
 must_check int digest_check(struct draft_session *session, const char *given,
                             bool names_repositories, struct error *err);
+/*
+ * After a later review_choose(), fails if that has chosen more than digest_check() saw. The draft
+ * is frozen in between, but what the host ignores and what the session may read are not.
+ */
+must_check int digest_check_choice(const struct draft_session *session, struct error *err);

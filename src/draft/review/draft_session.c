@@ -10,6 +10,7 @@
 #include "draft/review/progress.h"
 #include "draft/review/requester.h"
 #include "draft/review/undo/keep.h"
+#include "draft/review/writable.h"
 #include "draft/update/update.h"
 #include "ipc/session_judge.h"
 
@@ -271,6 +272,7 @@ void draft_session_close(struct draft_session *session)
         transaction_sweep(review->workspace, review->id);
     close_fd(&session->lock);
     buffer_free(&session->changed);
+    buffer_free(&session->checked);
     judge_free(session->judge);
     json_decref(session->stored);
     client_close(session->client);
@@ -282,7 +284,10 @@ int draft_session_read(struct draft_session *session, bool for_discard, struct e
     int result = review_read(review, session->paths, for_discard, err);
     if (result == 0 && !for_discard && session->digest)
         result = digest_compute(review, session->digest, err);
-    if (result < 0 || for_discard || (result = review_resolve(review, err)) < 0)
+    if (result < 0 || for_discard)
+        return result;
+    result = digest_check_choice(session, err) ?: review_resolve(review, err);
+    if (result < 0 || (result = writable_mark_conflicts(review, err)) < 0)
         return result;
     EACH_OVERLAY (overlay, review)
         rename_guess_by_content(overlay);

@@ -17,6 +17,8 @@ struct draft_session {
     struct judge *judge; /* NULL until the review asks for it */
     struct review review;
     struct sha256_digest *digest; /* if set, each draft_session_read() that resolves fills it */
+    bool has_checked;
+    struct buffer checked; /* then the changes that digest_check() has passed */
     /* If set, the last step of each draft_session_read() that resolves. */
     int (*after_read)(struct draft_session *session, struct error *err);
     void *context; /* for that */

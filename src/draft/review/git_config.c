@@ -139,7 +139,7 @@ void config_changes_report(const struct review *review)
 {
     EACH_OVERLAY (overlay, review) {
         EACH_CHANGE (change, overlay) {
-            if (change->fate == FATE_GIT && config_change_is_known(change))
+            if (change->fate == FATE_GIT && !change->is_withheld && config_change_is_known(change))
                 report_config(change);
         }
     }

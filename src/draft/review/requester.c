@@ -21,7 +21,10 @@ char *requester_path(const char *host_path)
     const char *mount, *best = NULL, *rest = NULL, *inside = "";
     const json_t *value;
     json_object_foreach ((json_t *)requester.mounts, mount, value) {
-        const char *source = json_string_value(value), *below = path_below(host_path, source);
+        const char *source = json_string_value(value);
+        if (!source)
+            continue;
+        const char *below = path_below(host_path, source);
         if (below && (!rest || strlen(below) < strlen(rest))) {
             best = mount;
             rest = below;
@@ -30,4 +33,15 @@ char *requester_path(const char *host_path)
         }
     }
     return best ? path_join(best, rest) : strdup(inside);
+}
+
+bool requester_mount_serves(const char *mount, const char *path)
+{
+    const char *other;
+    const json_t *value;
+    json_object_foreach ((json_t *)requester.mounts, other, value) {
+        if (path_below(path, other) && strlen(other) > strlen(mount))
+            return false;
+    }
+    return true;
 }

@@ -17,8 +17,8 @@ extern struct requester {
     uint64_t session;   /* the id that the request's session had when it was checked; or 0 */
     const char *client; /* the name of a hub's client, or NULL */
     bool is_confined;
-    const json_t *mounts; /* {PATH: SOURCE} for the directory mounts that the session may see */
-    const json_t *user;   /* {"uid", "groups"} if its profile has a user */
+    const json_t *mounts; /* {PATH: SOURCE, or null if it has none} that the session may see */
+    const json_t *user;   /* {"uid", "gid", "groups"} if its profile has a user */
     json_t *notes;        /* an array */
     void (*on_locked)(void);
 } requester;
@@ -40,3 +40,5 @@ void requester_note(const char *format, ...) printf_like(1, 2);
  * that of a mount whose source lies in it, or "". The caller frees it.
  */
 char *requester_path(const char *host_path);
+/* Whether no deeper one of `mounts` covers `path`, which lies in `mount`. */
+bool requester_mount_serves(const char *mount, const char *path);

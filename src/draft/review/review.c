@@ -133,6 +133,6 @@ void review_close(struct review *review)
         review->overlays = overlay->next;
         overlay_free(&overlay);
     }
-    review->is_resolved = review->takes_ignored = false;
+    review->is_resolved = false;
     repository_free_all(review);
 }

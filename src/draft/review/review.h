@@ -108,7 +108,6 @@ struct review {
     bool with_markers;    /* lines that conflict get markers, and are no conflict then */
     bool is_compared;     /* by review_against() */
     bool is_only_shown;   /* nobody will ask what lies in a directory that is left out */
-    bool takes_ignored;   /* a path has chosen what would otherwise be left out as ignored */
     bool leaves_deferred; /* the scan fills no deferred directory; for review_read() */
 };
 
@@ -214,6 +213,9 @@ char *review_locate(const struct review *review, const char *path);
 
 /* Sets `is_withheld` for what the session may not read now, if the requester is confined. */
 must_check int withheld_mark(struct review *review, struct error *err);
+/* Whether a confined requester must not be told of `path` in `mount`. `judge` may be NULL. */
+bool withheld_hides(struct judge *judge, const char *mount, const char *path);
+#define WITHHELD_CONFLICT "a file that the session may not see is in the way"
 
 /* self_ignored.c */
 

@@ -6,6 +6,11 @@ void conflicts_add(struct update *update, const struct update_layer *layer, cons
                    const char *format, ...)
 {
     autofree char *reason = text_format_rest(format);
+    if (layer && *path &&
+        withheld_hides(update->pinner->judge, layer->overlay->manifest.mount_path, path)) {
+        conflicts_add(update, layer, "", WITHHELD_CONFLICT);
+        return;
+    }
     /* As `apply` names files: if there are several sources, with the mount's path. */
     autofree char *name = layer && update->layers->next
                               ? path_join(layer->overlay->manifest.mount_path, path)

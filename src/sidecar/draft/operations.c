@@ -19,9 +19,9 @@ static json_t *describe_mounts(const struct session *session, struct error *err)
     json_t *mounts = judge ? json_object() : NULL;
     for (size_t i = 0; mounts && i < sidecar.policy->mount_count; i++) {
         const struct policy_mount *mount = &sidecar.policy->mounts[i];
-        if (mount->type == MOUNT_DIR &&
-            judge_path(judge, mount->path, JUDGE_DIR).level != VERDICT_HIDE)
-            json_object_set_new(mounts, mount->path, json_text(mount->source));
+        if (judge_path(judge, mount->path, JUDGE_DIR).level != VERDICT_HIDE)
+            json_object_set_new(mounts, mount->path,
+                                mount->type == MOUNT_DIR ? json_text(mount->source) : json_null());
     }
     if (judge && !mounts)
         out_of_memory(err);
@@ -38,7 +38,8 @@ static json_t *describe_user(const struct policy_profile *profile)
     json_t *list = json_array();
     for (int i = 0; i < count; i++)
         json_array_append_new(list, json_integer(groups[i]));
-    return json_pack("{sI so}", "uid", (json_int_t)profile->uid, "groups", list);
+    return json_pack("{sI sI so}", "uid", (json_int_t)profile->uid, "gid", (json_int_t)profile->gid,
+                     "groups", list);
 }
 
 static json_int_t diff_seconds(const struct caller *caller, const struct policy_profile *profile)
@@ -133,7 +134,7 @@ static int handle_apply(struct request *request, struct error *err)
     if (request_bool(request, "markers") && has_branch)
         return error_code(err, "invalid_request",
                           "\"branch\" merges nothing, so it takes no \"markers\"");
-    return handle_change(request, err);
+    return start(request, request_bool(request, "dry_run"), err);
 }
 
 static int handle_undo(struct request *request, struct error *err)

@@ -47,6 +47,11 @@ def start(apply=True, **grant):
     return hub, runner, app
 
 
+def tighten(runner, rules):
+    runner.policy.write_text(f"{POLICY}rules: {rules}\n")
+    runner.owner("reload")
+
+
 def test_a_client_applies_what_it_has_reviewed_and_learns_no_path_of_the_host():
     _, runner, app = start()
     app.job("echo new >file; git -c user.name=J -c user.email=j@j commit -qam job")
@@ -103,8 +108,7 @@ def test_a_client_is_neither_shown_nor_applies_what_its_session_may_not_read():
     app.job("echo job >>edited.key; rm -r removed; mv renamed.key open; mv moved there")
     app.job("echo x >new")
     assert "edited.key" in app.do("draft.diff", session="s", patch=True)["patch"]
-    runner.policy.write_text(POLICY + "rules: {hide: ['*.key']}\n")
-    runner.owner("reload")
+    tighten(runner, "{hide: ['*.key']}")
     for name in "edited.key", "renamed.key", "moved/late.key":
         (runner.work / name).write_text("classified\n")
 
@@ -119,6 +123,63 @@ def test_a_client_is_neither_shown_nor_applies_what_its_session_may_not_read():
     assert runner.lines("edited.key") == ["classified"] and runner.lines("removed/a.key")
     assert app.fails("session.close", session="s") == "session_conflict"
     assert "edited.key" in runner.owner("diff", "--name-status", "s")
+
+
+def test_a_client_changes_nothing_in_the_source_that_its_session_may_not_change():
+    _, runner, app = start()
+    (runner.work / "dir").mkdir()
+    (runner.work / "dir/a.lock").write_text("kept\n")
+    app.job("echo new >file; git -c user.name=J -c user.email=j@j commit -qam job")
+    app.job("echo x >free; mv dir there")
+    tighten(runner, "{read-only: [file, '*.lock', '/work/.git/refs/heads/release-*']}")
+    error = app.send("draft.apply", session="s").get("error", {})
+    assert error.get("code") == "draft_conflict" and runner.lines("file") == ["old"]
+    assert [item["path"] for item in error["details"]["items"] if item["conflict"]] == ["file"]
+    app.do("draft.apply", session="s", paths=["free", "there"])
+    assert runner.lines("free") == ["x"] and runner.lines("there/a.lock") == ["kept"]
+
+    runner.owner("apply", "s")
+    assert app.fails("draft.undo", session="s") == "draft_conflict"
+    assert runner.lines("file") == ["new"]
+
+    assert app.fails("draft.apply", session="s", branch="release-1") == "invalid_request"
+    assert not git(runner, "branch", "--list", "release-1")
+    app.do("draft.apply", session="s", branch="topic")
+    tighten(runner, "{read-only: [/work/.git]}")
+    assert app.fails("draft.undo", session="s") == "draft_conflict"
+    assert git(runner, "branch", "--list", "topic")
+
+
+def test_a_client_is_not_shown_a_file_that_another_mount_now_covers():
+    _, runner, app = start()
+    (runner.work / "dir").mkdir()
+    (runner.work / "dir/a").write_text("one\n\n\ntwo\n")
+    app.job("echo three >>dir/a; echo x >new")
+    runner.policy.write_text(
+        POLICY.replace("  /box:", "  /work/dir: {type: memory, size: 1M, access: write}\n  /box:")
+    )
+    runner.owner("reload")
+    (runner.work / "dir/a").write_text("classified\n\n\ntwo\n")
+    assert [item["path"] for item in app.do("draft.diff", session="s")["items"]] == ["new"]
+
+
+def test_no_conflict_tells_a_client_a_hidden_name():
+    _, runner, app = start()
+    tighten(runner, "{hide: ['*.key']}")
+    app.job("mkdir made; touch made/a")
+    app.do("draft.apply", session="s")
+    for name in "secret.key", "plain":
+        (runner.work / "made" / name).touch()
+    error = app.send("draft.undo", session="s")["error"]
+    assert {item["path"] for item in error["details"]["conflicts"]} == {"made/plain", ""}
+
+    app.do("checkpoint.create", session="s")
+    app.job("mv made there")
+    (runner.work / "there").mkdir()
+    for name in "secret.key", "plain":
+        (runner.work / "there" / name).write_text("other\n")
+    error = json.dumps(app.send("draft.update", session="s")["error"])
+    assert "there/plain" in error and "secret" not in error, error
 
 
 def test_a_client_reaches_only_its_own_drafts_and_a_fork_is_its_own():

@@ -3,6 +3,7 @@
 #include "draft/content.h"
 #include "draft/review/commits/branch.h"
 #include "draft/review/undo/internal.h"
+#include "draft/review/writable.h"
 
 /* 1, or 0 if the repository is gone. */
 static int find_branch(struct review *review, const struct made_branch *made, struct branch *branch,
@@ -25,6 +26,8 @@ int branches_check(struct review *review, const struct record *record, json_t *r
         int result = find_branch(review, made, &branch, err);
         if (result < 0 || (result && (result = branch_check_unused(&branch, &why, err)) < 0))
             return result;
+        if (branch.repository && !writable_allows_branch(review, branch.repository, made->name))
+            why = "is one that the session may not change now";
         autofree char *text = why ? text_format("the branch %s %s", made->name, why) : NULL;
         if (why && (!text || undo_refuse(refusals, made->repository, "", text) < 0))
             return error_system(err, ENOMEM, "cannot look at the branch %s", made->name);

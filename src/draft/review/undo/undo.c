@@ -6,6 +6,7 @@
 #include "draft/review/requester.h"
 #include "draft/review/undo/internal.h"
 #include "draft/review/undo/keep.h"
+#include "draft/review/writable.h"
 
 void undo_close(struct undo *undo)
 {
@@ -23,14 +24,45 @@ int undo_refuse(json_t *refusals, const char *dir, const char *path, const char 
     return json_array_append_new(refusals, item) < 0 ? -ENOMEM : 0;
 }
 
-static int stop_if_refused(const struct undo *undo, const char *advice, struct error *err)
+/* The hidden paths become one conflict without a path. */
+static void hide_names(struct review *review, json_t *refusals)
 {
-    return json_array_size(undo->refusals)
-               ? requester_refuse(
-                     err, ECANCELED, "draft_conflict",
-                     "nothing was undone; %s, or give up undoing this %s with: sbxfs undo --forget",
-                     advice, record_command(&undo->record))
-               : 0;
+    struct judge *judge = review->find_judge(review, &(struct error){0});
+    bool has_hidden = false;
+    for (size_t i = json_array_size(refusals); i-- > 0;) {
+        json_t *item = json_array_get(refusals, i);
+        const char *name = json_get_string(item, "path") ?: "";
+        if (!*name || !withheld_hides(judge, json_get_string(item, "mount") ?: "", name))
+            continue;
+        if (has_hidden || json_object_update_new(
+                              item, json_pack("{ss ss}", "path", "", "why", WITHHELD_CONFLICT)))
+            json_array_remove(refusals, i);
+        has_hidden = true;
+    }
+}
+
+static int stop_if_refused(struct undo *undo, const char *advice, struct error *err)
+{
+    if (!json_array_size(undo->refusals))
+        return 0;
+    if (requester.is_confined)
+        hide_names(&undo->session.review, undo->refusals);
+    return requester_refuse(
+        err, ECANCELED, "draft_conflict",
+        "nothing was undone; %s, or give up undoing this %s with: sbxfs undo --forget", advice,
+        record_command(&undo->record));
+}
+
+/* It also keeps a client from finding out what has become of such a path. */
+static int check_writable(struct undo *undo, struct error *err)
+{
+    EACH_ELEMENT (const struct step, step, &undo->record.steps) {
+        if (!writable_allows(&undo->session.review, step->host_dir, step->path,
+                             (mode_t)step->new_mode, (mode_t)step->old_mode) &&
+            undo_refuse(undo->refusals, step->host_dir, step->path, WRITABLE_REFUSAL) < 0)
+            return error_system(err, ENOMEM, "cannot undo");
+    }
+    return stop_if_refused(undo, "ask the workspace's owner", err);
 }
 
 static int undo_branches(struct undo *undo, struct error *err)
@@ -66,6 +98,7 @@ static int undo_changes(struct undo *undo, struct error *err)
     json_array_clear(undo->refusals);
     if ((result = keep_claim(&journal, &undo->record)) < 0)
         error_fill_system(err, result, "cannot write in %s", undo->record.dir);
+    result = result ?: check_writable(undo, err);
     result = result ?: source_plan(&journal, &undo->record, undo->refusals, err)
                  ?: stop_if_refused(undo, "take those changes back on the host", err);
     result = result ?: layers_read_later(session, err) ?: audit_note_undo(session, &undo->record, err);
