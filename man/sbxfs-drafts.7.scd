@@ -1004,7 +1004,8 @@ command needs the same argument.
 
 *draft.undo*
 	Refuses unless the workspace's last undo record is that session's. The owner
-	may leave *session* out, to take back anyone's.
+	may leave *session* out, to take back anyone's. All sessions share the records,
+	so one client's work can push out another's, or the owner's.
 
 *checkpoint.create*: *name*; *checkpoint.list*; *checkpoint.rewind*: *checkpoint*
 	A *checkpoint* is a name or a number.

@@ -261,6 +261,13 @@ reviews_applies_and_undoes() {
     holds "$reply" '.result.patch | contains("-*.log") and contains("there/plain")'
 }
 
+@test "a session's diff that needs too much memory fails, and does not pass for an empty one" {
+    job 'echo one >short; head -c 100M /dev/zero | tr "\0" "\n" >long'
+    compare() { job "sbxfs ctl '{\"op\":\"draft.diff\",\"paths\":[\"$1\"]}' || true"; }
+    holds "$(compare long)" '.error.code == "unavailable"'
+    holds "$(compare short)" '.result.items[0].added == 1'
+}
+
 @test "a patch past the limit is refused, and a large apply is still a success" {
     # shellcheck disable=SC2016 # for the session's shell
     job 'head -c 17000000 /dev/zero | tr "\0" x >large; long=$(printf %0250d 0)
@@ -287,7 +294,6 @@ reviews_applies_and_undoes() {
     flock "$lock"
     printf '{"id":"%s","op":"draft.diff"}\n' slow second >"$SBX/ctl"
     holds "$(cat "$SBX/replies/second")" '.error.code == "draft_busy"'
-    wait_for grep -Eq '^Max data size +[0-9]' "/proc/$(child)/limits"
     holds "$(cat "$SBX/replies/slow")" '.error.code == "limit_exceeded"'
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json_large.h"
+#include "base/number.h"
 #include "base/path.h"
 #include "cli/draft/actions.h"
 #include "cli/draft/commands.h"
@@ -238,13 +239,14 @@ static json_t *answer(const struct action *action, const json_t *request)
 /* No limit of the session covers this process. A sanitizer has mapped terabytes by now. */
 static void limit_memory(void)
 {
-    unsigned long long pages = 0;
+    uint64_t pages = 0;
     struct rlimit limit;
     autobuffer struct buffer text = {0};
     autoclose int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    char *at = fd >= 0 && file_read_all(fd, 4096, &text) == 0 ? text.data : NULL;
-    for (int i = 0; at && i < STATM_DATA_FIELD; i++)
-        pages = strtoull(at, &at, 10);
+    const char *at = fd >= 0 && file_read_all(fd, 4096, &text) == 0 ? text.data : NULL;
+    for (int i = 0; at && i < STATM_DATA_FIELD && number_scan(&at, 10, UINT64_MAX, &pages) == 0;
+         i++)
+        at += *at == ' ';
     uint64_t bytes = pages * (uint64_t)getpagesize() + ((uint64_t)MEMORY_MIB << 20);
     if (getrlimit(RLIMIT_DATA, &limit) == 0 && bytes < limit.rlim_cur) {
         limit.rlim_cur = (rlim_t)bytes;

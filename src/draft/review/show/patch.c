@@ -57,7 +57,12 @@ static int pair_load(struct pair *pair, bool with_binary)
     repository_need_library();
     result = git_patch_from_buffers(&pair->patch, pair->before.data, pair->before.length, NULL,
                                     pair->after.data, pair->after.length, NULL, &options);
-    return result < 0 ? -ENOMEM : 0;
+    if (result < 0)
+        return -ENOMEM;
+    /* Where the comparison itself runs out of memory, libgit2 reports no difference. */
+    bool differs = pair->before.length != pair->after.length ||
+                   memcmp(pair->before.data, pair->after.data, pair->after.length) != 0;
+    return differs && !pair->binary && !git_patch_num_hunks(pair->patch) ? -ENOMEM : 0;
 }
 
 int patch_count(const struct entry *entry, struct line_counts *counts)
