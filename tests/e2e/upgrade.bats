@@ -2,28 +2,33 @@
 load common
 
 teardown() {
-    cd / && umount -l /run/fixture
+    cd / && ! mountpoint -q /run/fixture || umount -l /run/fixture
     common_teardown
 }
 
 ctl() { sbxfs ctl "$1" | jq -r "$2"; }
 
-# usage: for_each_release CHECK
+# usage: for_each_release CHECK [FIRST-VERSION]
 for_each_release() {
-    local archive
-    for archive in "$SBXFS_SOURCE"/tests/fixtures/state-*.tar.gz; do
+    local archive archives=("$SBXFS_SOURCE"/tests/fixtures/state-*.tar.gz)
+    [[ -z ${2:-} ]] || mapfile -t archives < <(
+        printf '%s\n' "${archives[@]}" | sort -V | sed -n "/state-$2.tar/,\$p")
+    ((${#archives[@]}))
+    for archive in "${archives[@]}"; do
         mount --mkdir --bind "$(mktemp -d -p "$T")" /run/fixture
         cd /run/fixture || return
         tar --extract --xattrs --file "$archive"
         export HOME=$PWD/home SBXFS_STATE_DIR=$PWD/state SBXFS_POLICY=$PWD/policy.yaml
         "$1"
         sbxfs stop
+        cd / && umount -l /run/fixture
     done
 }
 
 check_session() {
-    equals "$(sbxfs sessions --all --json | jq -c '.workspaces[] | [.running, (.items[] |
-        select(.session == "plain").approved, select(.draft).changes)]')" '[false,["/project/approved"],6]'
+    equals "$(sbxfs sessions --all --json | jq -c '.workspaces[] | select(.policy == env.SBXFS_POLICY) |
+        [.running, (.items[] | select(.session == "plain").approved, select(.draft).changes)]')" \
+        '[false,["/project/approved"],6]'
     equals "$(sbxfs run -s plain -- sh -c 'cat ~/note /own/note' | xargs)" "home private"
     equals "$(ctl '{"op":"session.list","session":"plain"}' '.result.items[0].allow | length')" 2
     contains "$(sbxfs log -s plain --denied)" /project/asked
@@ -86,6 +91,59 @@ check_hub() {
         wait_for sbxfs hub send builder '{"op":"session.open","session":"far"}'
     kill $runner $hub
     wait $runner $hub
+}
+
+check_pool() {
+    sbxfs hub serve --listen 127.0.0.1:8470 3>&- &
+    hub=$!
+    sbxfs runner -c pool.yaml -p policy.yaml 3>&- &
+    runner=$!
+    far() { SBXFS_HUB_URL=http://127.0.0.1:8470 SBXFS_HUB_TOKEN=$(cat app-token) sbxfs hub send pool-0 "$1"; }
+    wait_for far '{"op":"session.open","session":"far","draft":true}'
+    far '{"op":"file.write","session":"far","path":"/project/far","content":"far"}'
+    far '{"op":"draft.apply","session":"far"}'
+    equals "$(cat project/far)" far
+    kill $runner $hub
+    wait $runner $hub
+}
+
+enter_repository() {
+    unset SBXFS_POLICY
+    cd repo || return
+}
+
+check_pins() {
+    enter_repository
+    history() { sbxfs run -s "$1" -- git log --format=%s | paste -sd ,; }
+    equals "$(history pinned)" "By the job,By the host"
+    run -1 sbxfs run -s pinned -- cat private
+    equals "$(sbxfs run -s forked -- sh -c 'ls modules | wc -l')" 1200
+    sbxfs rewind pinned good
+    equals "$(sbxfs run -s pinned -- sh -c 'ls modules | wc -l; cat applied' | xargs)" "1200 host"
+    sbxfs update forked
+    equals "$(history forked)" "By the job,Later, by the host,By the host"
+}
+
+check_undo() {
+    # The time of its file is a record's age.
+    touch state/*/undo/*/record
+    enter_repository
+    equals "$(cat applied)" job
+    sbxfs undo
+    equals "$(cat applied)" host
+    equals "$(sbxfs diff --name-status pinned | xargs)" "M applied M edited"
+}
+
+@test "a runner that has joined needs no join token, and a client keeps its pattern and its rights" {
+    for_each_release check_pool 0.2.0
+}
+
+@test "a pinned draft keeps its snapshot, saved flags, checkpoints and forks" {
+    for_each_release check_pins 0.2.0
+}
+
+@test "an apply can still be undone" {
+    for_each_release check_undo 0.2.0
 }
 
 @test "a session keeps its settings, files, log, questions and idempotency keys" {
