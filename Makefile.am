@@ -60,4 +60,3 @@ include man/Makemodule.am
 include bench/Makemodule.am
 include tests/Makemodule.am
 include fragments/clients.am
-include fragments/mcp.am

@@ -770,7 +770,8 @@ That keeps the result below the 1 MiB that Claude Desktop accepts.
 	The holder of the lease answered with an error.
 
 *unavailable*
-	sbxfs itself failed, or the policy is invalid. The message has the cause.
+	sbxfs itself failed, or the policy is invalid. The message has the cause. For a
+	hub's client, a cause that names a path of the host is only in the owner's log.
 
 # LIMITS
 

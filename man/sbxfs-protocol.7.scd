@@ -305,9 +305,8 @@ Hubs and runners of 0.1.0 work with newer ones. Upgrade the hub first.
   and *apply*. It does not offer an artifact again that was over the quota, so only a repeat with
   the same idempotency key gets that artifact.
 - A hub of 0.1.0 lets no runner join, and goes on sending new work to one that is draining.
-- Once both are upgraded, every client has the features *background*, *files* and *drafts* in its
-  profiles. If you rely on a profile without *exec* to keep clients from its files, add *files* to
-  *disable* when you upgrade the runner.
+- Once both are upgraded, every client has the features *background*, *files* and *drafts* in those
+  of its profiles that have *exec*. No client can apply a draft until you allow it.
 
 # FOR APPLICATIONS
 
