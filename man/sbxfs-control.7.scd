@@ -107,7 +107,8 @@ Inside a sandbox, *sbxfs ctl* sends the requests as the session, through _/.sbx_
 # REQUESTS AND REPLIES
 
 A request is a JSON object in UTF-8. A byte order mark, CRLF and blank lines are
-accepted. An unknown or repeated field is an error, and *null* counts as absent.
+accepted. An unknown or repeated field is an error. *null* counts as absent, except
+that a *digest* must not be null.
 
 *op*
 	The operation.

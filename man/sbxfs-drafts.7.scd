@@ -231,8 +231,8 @@ show. After you have applied a part, the rest has a new digest.
 
 The digest is null with *--against*. It is also null, with a warning, if it cannot be
 computed, as when the session rewrites its files during each of three attempts. A
-request takes null for a missing field, and then checks nothing, so do not pass that
-on. The digest that *draft.diff* gives is never null.
+request whose *digest* is null is refused. The digest that *draft.diff* gives is never
+null.
 
 # OPEN
 

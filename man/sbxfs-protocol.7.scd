@@ -191,7 +191,7 @@ any mode will do that does not let every user write. Relative paths start at the
 *artifact-roots*
 	Workspace paths, such as _/project/dist_, from which clients may export. Without this key,
 	clients can export only a run's outbox. The key does not limit what a command can read and
-	print, nor the feature *files*, which also works in a profile without *exec*.
+	print, nor what *file.read* can.
 
 *disable*
 	Features to switch off. Switching off *exec* also switches off *files*.

@@ -31,6 +31,7 @@ static const struct {
     [FIELD_STRING] = {"a string", 0, is_string},
     [FIELD_NAME] = {"a string of " NAME_RULE, 0, is_name},
     [FIELD_TEXT] = {"a string", TYPE(JSON_STRING)},
+    [FIELD_DIGEST] = {"the string that draft.diff gave", 0, is_string},
     [FIELD_BOOL] = {"true or false", TYPE(JSON_TRUE) | TYPE(JSON_FALSE)},
     [FIELD_INTEGER] = {"a whole number", TYPE(JSON_INTEGER)},
     [FIELD_NUMBER] = {"a number", TYPE(JSON_INTEGER) | TYPE(JSON_REAL)},
@@ -64,7 +65,7 @@ static int check_values(json_t *object, const struct field *fields, const char *
 {
     for (const struct field *field = fields; field && field->name; field++) {
         const json_t *value = json_object_get(object, field->name);
-        if (json_is_null(value) && field->type != FIELD_ANY) {
+        if (json_is_null(value) && field->type != FIELD_ANY && field->type != FIELD_DIGEST) {
             json_object_del(object, field->name);
             value = NULL;
         }

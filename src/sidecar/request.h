@@ -64,6 +64,7 @@ enum field_type {
     FIELD_STRING, /* without NUL characters */
     FIELD_NAME,   /* a string that follows NAME_RULE */
     FIELD_TEXT,   /* any string */
+    FIELD_DIGEST, /* a FIELD_STRING that is never null, which would turn its check off */
     FIELD_BOOL,
     FIELD_INTEGER,
     FIELD_NUMBER,
@@ -73,7 +74,7 @@ enum field_type {
     FIELD_ANY,
 };
 
-/* A null counts as absent and is removed, except from a FIELD_ANY. */
+/* A null counts as absent and is removed, except from a FIELD_ANY or FIELD_DIGEST. */
 struct field {
     const char *name; /* NULL ends a list */
     enum field_type type;

@@ -103,6 +103,8 @@ reviews_applies_and_undoes() {
     fails draft_changed draft.discard "$seen"
     fails draft_changed draft.update "$seen"
     fails invalid_request draft.apply '"digest":""'
+    # This is what jq makes of the digest of a diff that has failed.
+    for op in apply discard update; do fails invalid_request "draft.$op" '"digest":null'; done
     source_is_unchanged
 
     seen=$(digest)

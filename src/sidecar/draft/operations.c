@@ -161,13 +161,13 @@ static const struct field diff_fields[] = {
 static const struct field apply_fields[] = {
     {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS},
     {"branch", FIELD_STRING},      {"from", FIELD_STRING},
-    {"digest", FIELD_STRING},      {"dry_run", FIELD_BOOL},
+    {"digest", FIELD_DIGEST},      {"dry_run", FIELD_BOOL},
     {"markers", FIELD_BOOL},       {NULL},
 };
 static const struct field discard_fields[] = {
-    {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS}, {"digest", FIELD_STRING}, {NULL}};
+    {"session", FIELD_NAME, true}, {"paths", FIELD_STRINGS}, {"digest", FIELD_DIGEST}, {NULL}};
 static const struct field update_fields[] = {
-    {"session", FIELD_NAME, true}, {"digest", FIELD_STRING}, {NULL}};
+    {"session", FIELD_NAME, true}, {"digest", FIELD_DIGEST}, {NULL}};
 static const struct field undo_fields[] = {{"session", FIELD_NAME}, {NULL}};
 static const struct field rewind_fields[] = {
     {"session", FIELD_NAME, true}, {"checkpoint", FIELD_ANY, true}, {NULL}};
