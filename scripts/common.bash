@@ -13,8 +13,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
     test_packages=(
         acl attr bash-completion bats bindfs ca-certificates check curl dropbear-bin e2fsprogs fish
         git-lfs inotify-tools iproute2 jq libcap2-bin man-db openssh-client openssl procps python3
-        python3-jsonschema python3-pip python3-venv python3-yaml rclone rsync sqlite3 strace tmux
-        util-linux zsh
+        python3-build python3-jsonschema python3-pip python3-setuptools python3-venv python3-wheel
+        python3-yaml rclone rsync sqlite3 strace tmux util-linux zsh
     )
     clang_packages=(clang libclang-rt-dev llvm)
     lint_packages=(clang-format clang-tidy liburing-dev mypy shellcheck)
@@ -39,6 +39,23 @@ install_packages() {
     as_root apt-get update -qq || true
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Not by package name: Node.js from its makers has npm in it, and conflicts with Debian's npm.
+install_npm() {
+    [[ -x /usr/bin/npm ]] || install_packages npm
+}
+
+# What the TypeScript client is built, linted and tested with. Tests have no network, and find it here.
+client_tools=/opt/sbxfs-test/clients
+install_client_tools() {
+    local wanted=clients/typescript/package.json
+    ! cmp -s "$wanted" "$client_tools/installed" || return 0
+    install_npm
+    as_root install -D -m 644 "$wanted" "$client_tools/package.json"
+    as_root npm install --loglevel=error --no-audit --no-fund --ignore-scripts --legacy-peer-deps \
+        --no-package-lock --include=dev --prefix "$client_tools" >/dev/null
+    as_root install -m 644 "$wanted" "$client_tools/installed"
 }
 
 # usage: configure_in DIR [CONFIGURE-OPTION]...   A DIR that is configured keeps its options.
