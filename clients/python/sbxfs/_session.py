@@ -40,13 +40,13 @@ class Background:
     def __init__(self, requester: Requester, runner: str | None, name: str):
         self._requester, self._runner, self.name = requester, runner, name
 
-    def output(self, offset: int = 0, *, wait_seconds: int | None = None) -> Output:
+    def output(self, offset: int = 0, *, wait_seconds: float | None = None) -> Output:
         """Both outputs as one. If there is nothing new, waits for up to `wait_seconds`."""
         result = self._send("exec.output", offset=offset, wait_seconds=wait_seconds)
         result["output"] = take_bytes(result, "output")
         return cast(Output, result)
 
-    def wait(self, timeout_seconds: int | None = None) -> Result | None:
+    def wait(self, timeout_seconds: float | None = None) -> Result | None:
         """How the command ended, with empty outputs; None if it still runs at the timeout."""
         while (result := self._send("exec.wait", timeout_seconds=timeout_seconds))["running"]:
             if timeout_seconds is not None:
@@ -83,7 +83,7 @@ class Session:
         stdin: bytes | str | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
-        timeout_seconds: int | None = None,
+        timeout_seconds: float | None = None,
         credentials: builtins.list[str] | None = None,
         stdout_cap: int | None = None,
         stderr_cap: int | None = None,
@@ -113,7 +113,7 @@ class Session:
         *,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
-        timeout_seconds: int | None = None,
+        timeout_seconds: float | None = None,
         credentials: builtins.list[str] | None = None,
         tty: bool | None = None,
         run: str | None = None,
@@ -140,7 +140,7 @@ class Session:
         stdin: bytes | str | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
-        timeout_seconds: int | None = None,
+        timeout_seconds: float | None = None,
         credentials: builtins.list[str] | None = None,
         run: str | None = None,
         idempotency_key: str | None = None,

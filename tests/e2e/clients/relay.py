@@ -9,14 +9,15 @@ from faulty_proxy import Proxy
 
 class Relay(Proxy):
     def __init__(self, hub):
-        self.sockets, self.open = [], threading.Event()
+        self.events, self.requests, self.open = [], [], threading.Event()
         self.open.set()
         super().__init__(hub)
 
     def serve(self, peer):
         self.open.wait()
+        is_events = peer.recv(1, socket.MSG_PEEK) == b"G"
         with peer, socket.create_connection(("127.0.0.1", self.hub.port)) as hub:
-            self.sockets += [peer, hub]
+            (self.events if is_events else self.requests).extend([peer, hub])
             self.spawn(self.copy, peer, hub)
             self.copy(hub, peer)
 
@@ -28,9 +29,9 @@ class Relay(Proxy):
         finally:
             target.shutdown(socket.SHUT_RDWR)
 
-    def cut(self):
-        """Breaks every connection, and holds new ones until `open` is set."""
+    def cut(self, requests):
+        """Breaks the event streams, and perhaps the requests. New ones wait until `open` is set."""
         self.open.clear()
-        for each in self.sockets:
+        for each in self.events + (self.requests if requests else []):
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)

@@ -13,6 +13,7 @@ import typing
 from pathlib import Path
 
 import bindings
+import openapi
 import parties
 from bindings import APP, CLIENTS, SITE, TOOLS, SbxfsError
 from faulty_proxy import CUT, SILENCE, Proxy
@@ -31,12 +32,14 @@ def each_language(test):
         globals()[name] = lambda language=language: test(language())
 
 
-def each_place(test):
-    for place in Local, Remote:
-        name = f"{place.__name__.lower()}_{test.__name__}"
-        variant = functools.partial(lambda place, api: test(place(api)), place)
-        variant.__name__ = name
-        each_language(variant)
+def each_place(*places):
+    def register(test):
+        for place in places:
+            variant = functools.partial(lambda place, api: test(place(api)), place)
+            variant.__name__ = f"{'local' if place is Local else 'remote'}_{test.__name__}"
+            each_language(variant)
+
+    return register
 
 
 def failure(call, *args, **options):
@@ -104,6 +107,30 @@ class Remote(Place):
         return closing(self.api.hub((self.proxy or self.hub).url, self.token, **options))
 
 
+class Checker(Proxy):
+    """Holds what a client sends, and what it gets, against docs/openapi.yaml."""
+
+    def __init__(self, hub):
+        super().__init__(hub)
+        self.exchanges = []
+        cleanups.callback(self.check)
+
+    def forward(self, request):
+        response = super().forward(request)
+        self.exchanges.append((request, response))
+        return response
+
+    def check(self):
+        assert self.exchanges
+        for exchange in self.exchanges:
+            openapi.check_operation(*(json.loads(m.split(b"\r\n\r\n", 1)[1]) for m in exchange))
+
+
+class Checked(Remote):
+    def __init__(self, api):
+        super().__init__(api, through=Checker)
+
+
 def read_until(chunks, text):
     data = b""
     while text not in data:
@@ -111,7 +138,7 @@ def read_until(chunks, text):
     return data
 
 
-@each_place
+@each_place(Local, Checked)
 def commands_and_files_keep_their_bytes_and_errors_have_codes(place):
     session = place.open()
     done = session.run("cat; echo é >&2; exit 3", stdin=BYTES)
@@ -159,7 +186,7 @@ def commands_and_files_keep_their_bytes_and_errors_have_codes(place):
     assert failure(reader.run, "true").code == "client_closed"
 
 
-@each_place
+@each_place(Local, Checked)
 def a_draft_is_reviewed_applied_undone_rewound_and_forked(place):
     file = place.work / "file"
     file.write_text("old\n")
@@ -186,7 +213,7 @@ def a_draft_is_reviewed_applied_undone_rewound_and_forked(place):
     session.close(force=True)
 
 
-@each_place
+@each_place(Local, Remote)
 def streams_pass_input_and_output_side_by_side_and_can_be_aborted(place):
     session = place.open()
     streams = [session.stream(f"echo {n}; cat; echo bye >&2; exit {n}") for n in range(3)]
@@ -336,7 +363,7 @@ def a_stream_resumes_although_another_process_has_read_its_events(api):
     stream = place.open().stream(script)
     chunks = iter(stream)
     assert read_until(chunks, b"up\n") == b"up\n"
-    place.proxy.cut()
+    place.proxy.cut(requests=True)
     place.release()
     wait_for(lambda: "end" in place.log())
     theirs.write("after")
@@ -355,7 +382,7 @@ def a_stream_with_a_gap_fails_and_its_command_is_killed(api):
     other = closing(bindings.python().hub(place.hub.url, place.token)).open("t", profile="agent")
     stream = place.open().stream(f"echo up; {GATED}; echo end >>/work/log; sleep 600")
     read_until(iter(stream), b"up")
-    place.proxy.cut()
+    place.proxy.cut(requests=False)
     place.release()
     wait_for(lambda: "end" in place.log())
     # The hub keeps 16 MiB of a client's events.
