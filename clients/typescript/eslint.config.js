@@ -6,7 +6,7 @@ export default [
   ...typescript.configs.recommendedTypeChecked.map((each) => ({ ...each, files: ["**/*.ts"] })),
   {
     files: ["**/*.ts"],
-    languageOptions: { parserOptions: { project: true, tsconfigRootDir: import.meta.dirname } },
+    languageOptions: { parserOptions: { project: true } },
   },
   { files: ["**/clients/**"], rules: { eqeqeq: "error", "max-len": ["error", 100] } },
 ];
