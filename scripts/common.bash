@@ -52,6 +52,11 @@ install_client_tools() {
     local wanted=clients/typescript/package.json
     ! cmp -s "$wanted" "$client_tools/installed" || return 0
     install_npm
+    # Debian 12's Node.js is too old for LangChain.
+    local micromamba
+    if (($(node -p 'parseInt(process.versions.node)') < 20)) && micromamba=$(command -v micromamba); then
+        as_root "$micromamba" create -q -y -p "$client_tools/node" -c conda-forge nodejs=20 >/dev/null
+    fi
     as_root install -D -m 644 "$wanted" "$client_tools/package.json"
     as_root npm install --loglevel=error --no-audit --no-fund --ignore-scripts --legacy-peer-deps \
         --no-package-lock --include=dev --prefix "$client_tools" >/dev/null

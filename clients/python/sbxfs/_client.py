@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import hashlib
 import os
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ from ._hub import Hub
 from ._local import Local
 from ._retry import Requester
 from ._session import Session
-from ._transport import Message, unique_name
+from ._transport import Message, as_bytes, unique_name
 
 
 class Client:
@@ -65,13 +66,16 @@ class Client:
         idempotency_key: str | None = None,
     ) -> Session:
         """Opens the session, or makes it. Without a name it makes a new one."""
+        key = unique_name() if idempotency_key is None else idempotency_key
+        # A repeat of the key must have the same content.
+        digest = hashlib.sha256(as_bytes(key)).hexdigest()
         fields = {
-            "session": f"s-{unique_name(idempotency_key)[:16]}" if name is None else name,
+            "session": f"s-{digest[:16]}" if name is None else name,
             "profile": profile,
             "draft": draft,
             "pin": pin,
             "allow": allow,
-            "idempotency_key": idempotency_key,
+            "idempotency_key": key,
         }
         return Session(self._requester, self._requester.send("session.open", fields, self._runner))
 

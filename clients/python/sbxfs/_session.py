@@ -22,7 +22,7 @@ from ._results import (
 )
 from ._retry import Requester
 from ._stream import Stream
-from ._transport import Message, as_bytes, encode, take_bytes
+from ._transport import Message, as_bytes, encode, take_bytes, unique_name
 
 PAGE = 16 << 20
 
@@ -187,9 +187,9 @@ class Session:
     ) -> None:
         """Replaces the file. If a later part of 16 MiB fails, the details have `written`."""
         data = as_bytes(content)
+        key = unique_name() if idempotency_key is None else idempotency_key
         for offset in range(0, len(data) or 1, PAGE):
             is_last = offset + PAGE >= len(data)
-            key = f"{idempotency_key}@{offset}" if idempotency_key and offset else idempotency_key
             try:
                 self.request(
                     "file.write",
@@ -199,13 +199,13 @@ class Session:
                     # The file must stay writable for the parts that follow.
                     mode=mode if is_last or mode is None else mode | 0o200,
                     exclusive=None if offset else exclusive,
-                    idempotency_key=key,
+                    idempotency_key=f"{key}@{offset}" if offset else key,
                 )
             except SbxfsError as error:
                 if not offset:
                     raise
-                message = f"{error.message}; only the first {offset} bytes were written"
-                details = {**error.details, "written": offset}
+                message = f"{error.message}; the first {offset} bytes were written"
+                details = {**error.details, "written": offset, "idempotency_key": key}
                 raise SbxfsError(error.code, message, details) from None
 
     def list(self, path: str = ".") -> builtins.list[Entry]:

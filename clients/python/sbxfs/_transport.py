@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import json
 import uuid
 from typing import Any, Protocol
@@ -37,9 +36,8 @@ class Transport(Protocol):
         """Makes the attempts under way fail, and all later ones."""
 
 
-def unique_name(key: str | None = None) -> str:
-    """Random, or else made from an idempotency key, whose repeats must have the same content."""
-    return uuid.uuid4().hex if key is None else hashlib.sha256(as_bytes(key)).hexdigest()[:32]
+def unique_name() -> str:
+    return uuid.uuid4().hex
 
 
 def serialize(request: Message) -> bytes:

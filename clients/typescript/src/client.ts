@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { Endpoint } from "./http.js";
 import { Hub } from "./hub.js";
 import { Local } from "./local.js";
@@ -55,8 +56,11 @@ export class Client {
 
   /** Opens the session, or makes it. Without a name it makes a new one. */
   open(name?: string, options: OpenOptions = {}): Promise<Session> {
-    const session = name ?? `s-${uniqueName(options.idempotency_key).slice(0, 16)}`;
-    return this.#session("session.open", { ...options, session });
+    const { idempotency_key = uniqueName() } = options;
+    // A repeat of the key must have the same content.
+    const digest = createHash("sha256").update(idempotency_key).digest("hex");
+    const session = name ?? `s-${digest.slice(0, 16)}`;
+    return this.#session("session.open", { ...options, session, idempotency_key });
   }
 
   /** The box that belongs to the key; see sbxfs-boxes(7). */

@@ -55,10 +55,10 @@ export class Endpoint {
     headers: Record<string, string>,
     signal: AbortSignal,
   ): Promise<http.IncomingMessage> {
+    const url = this.#url.origin + this.#url.pathname.replace(/\/+$/, "") + path;
     const isTls = this.#url.protocol === "https:";
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-      const request = (isTls ? https : http).request(this.#url, {
-        path: this.#url.pathname.replace(/\/+$/, "") + path,
+      const request = (isTls ? https : http).request(url, {
         method: body === undefined ? "GET" : "POST",
         headers: { ...headers, Authorization: `Bearer ${this.#token}` },
         ca: this.#ca,

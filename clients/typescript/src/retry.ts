@@ -16,7 +16,7 @@ const INCONCLUSIVE = new Set<ErrorCode>([
   "channel_closed", "client_closed", "command_expired", "command_not_admitted",
   "connection_failed", "credential_forbidden", "feature_disabled", "limit_exceeded",
   "op_forbidden", "profile_forbidden", "runner_disabled", "runner_missing", "runner_offline",
-  "runner_upgrade_required", "token_invalid", "unavailable",
+  "runner_upgrade_required", "token_invalid", "invalid_request", "unavailable",
 ]);
 // Only the message tells a dead sidecar from lasting causes of "unavailable", such as a bad policy.
 const CUT_OFF = /^(the workspace stopped answering|the sidecar stopped before it replied)/;

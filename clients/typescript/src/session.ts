@@ -5,7 +5,7 @@ import type { Applied, Checkpoint, Diff, Discarded, Entry, Output } from "./resu
 import { type Result, resultOf, type Rewound, type Undone, type Updated } from "./results.js";
 import type { Requester } from "./retry.js";
 import { Stream } from "./stream.js";
-import { type Fields, type Message, takeBytes } from "./transport.js";
+import { type Fields, type Message, takeBytes, uniqueName } from "./transport.js";
 
 const PAGE = 16 << 20;
 
@@ -151,7 +151,7 @@ export class Session {
     options: Keyed & { mode?: number; exclusive?: boolean } = {},
   ): Promise<void> {
     const data = Buffer.from(content);
-    const { mode, idempotency_key: key } = options;
+    const { mode, idempotency_key: key = uniqueName() } = options;
     for (let offset = 0; offset < (data.length || 1); offset += PAGE) {
       const isLast = offset + PAGE >= data.length;
       await this.request("file.write", {
@@ -160,11 +160,13 @@ export class Session {
         content_base64: data.toString("base64", offset, offset + PAGE),
         // The file must stay writable for the parts that follow.
         mode: isLast || mode === undefined ? mode : mode | 0o200,
-        ...(offset && { offset, exclusive: undefined, idempotency_key: key && `${key}@${offset}` }),
+        idempotency_key: offset ? `${key}@${offset}` : key,
+        ...(offset && { offset, exclusive: undefined }),
       }).catch((error: unknown) => {
         if (!offset || !(error instanceof SbxfsError)) throw error;
-        const message = `${error.message}; only the first ${offset} bytes were written`;
-        throw new SbxfsError(error.code, message, { ...error.details, written: offset });
+        const message = `${error.message}; the first ${offset} bytes were written`;
+        const details = { ...error.details, written: offset, idempotency_key: key };
+        throw new SbxfsError(error.code, message, details);
       });
     }
   }

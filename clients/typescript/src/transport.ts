@@ -1,6 +1,6 @@
 /** What a local workspace and a hub have in common. */
 
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { type ErrorCode, SbxfsError } from "./errors.js";
 
 export type Fields = Record<string, unknown>;
@@ -36,10 +36,8 @@ export interface Transport {
   close(): void;
 }
 
-/** Random, or else made from an idempotency key, whose repeats must have the same content. */
-export function uniqueName(key?: string): string {
-  const bytes = key === undefined ? randomBytes(16) : createHash("sha256").update(key).digest();
-  return bytes.toString("hex", 0, 16);
+export function uniqueName(): string {
+  return randomBytes(16).toString("hex");
 }
 
 export function serialize(request: Request): string {

@@ -9,6 +9,7 @@ import concurrent.futures
 import importlib
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ TOOLS = Path("/opt/sbxfs-test/clients/node_modules")
 TOP = Path(tempfile.mkdtemp(prefix="sbxfs-clients.", dir="/var/tmp"))
 SITE, APP = TOP / "site", TOP / "app"
 atexit.register(shutil.rmtree, TOP)
+os.environ["PATH"] = f"{TOOLS.parent}/node/bin:{os.environ['PATH']}"
 
 
 def run(command, cwd):

@@ -320,6 +320,8 @@ def a_lost_reply_is_retried_within_a_bound_and_runs_once(api):
     proxy.handle = usual
     hasty.run("echo last >>/work/log", idempotency_key=error.details["idempotency_key"])
     assert place.log().count("last") == 1
+    error = failure(closing(api.hub(f"{place.hub.url}/wrong/", place.token)).open)
+    assert error.code in typing.get_args(bindings.package.ErrorCode) and "route" in error.message
     place.runner.stop()
     assert failure(hasty.run, "true").code == "runner_offline"
 
