@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/userns.h"
 
 static pid_t start_directly(const struct spawn *spawn, const int *fds)
 {
@@ -113,9 +114,14 @@ pid_t spawn_start(const struct spawn *spawn)
         if (fd != SPAWN_INHERIT && fds[ready] < 0)
             result = fds[ready];
     }
+    int withheld = result == 0 && !spawn->may_mount ? userns_withhold(CAP_SYS_ADMIN) : 0;
+    if (withheld < 0)
+        result = withheld;
     if (result == 0)
         result = spawn->prepare || spawn->death_signal ? start_by_fork(spawn, fds)
                                                        : start_directly(spawn, fds);
+    if (withheld > 0)
+        userns_pass_on(CAP_SYS_ADMIN);
     for (int i = 0; i < ready; i++)
         if (fds[i] != spawn->fds[i])
             close_fd(&fds[i]);

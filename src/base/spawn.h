@@ -26,6 +26,8 @@ struct spawn {
     size_t fd_count;
     /* It gets a session of its own, and starts with every signal blocked and at its default. */
     bool detached;
+    /* It gets the ambient CAP_SYS_ADMIN of sbxfs-enter, if this process has that. No other does. */
+    bool may_mount;
 
     /*
      * Either of the next two needs a fork(2), which is slower than the usual posix_spawn(3). The

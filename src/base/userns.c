@@ -68,10 +68,19 @@ int userns_keep_capability(int capability)
     struct __user_cap_data_struct sets[2] = {{0}};
     unsigned mask = CAP_TO_MASK(capability);
     sets[CAP_TO_INDEX(capability)] = (struct __user_cap_data_struct){mask, mask, mask};
-    int result = set_capabilities(sets);
-    if (result == 0 && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
-        return -errno;
-    return result;
+    return set_capabilities(sets) ?: userns_pass_on(capability);
+}
+
+int userns_withhold(int capability)
+{
+    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, capability, 0, 0) != 1)
+        return 0;
+    return prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_LOWER, capability, 0, 0) < 0 ? -errno : 1;
+}
+
+int userns_pass_on(int capability)
+{
+    return prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0 ? -errno : 0;
 }
 
 int userns_drop_capabilities(void)

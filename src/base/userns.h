@@ -19,4 +19,8 @@ bool userns_has_capability(int capability);
 bool userns_setuid_gives(int capability);
 /* Drops all others, and passes this one on to the programs that it runs. */
 must_check int userns_keep_capability(int capability);
+/* This thread's programs no longer get the capability. 1 if they would have, or 0. */
+must_check int userns_withhold(int capability);
+/* Takes that back. */
+int userns_pass_on(int capability);
 must_check int userns_drop_capabilities(void);

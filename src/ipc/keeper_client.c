@@ -111,7 +111,8 @@ static int start_keeper(const struct workspace *workspace, int listener, int loc
     char *argv[WORKSPACE_WORDS + 3] = {program, "detach"};
     workspace_to_words(workspace, argv + 2);
     _Static_assert(KEEPER_LISTENER_FD == 3 && KEEPER_LOCK_FD == 4, "the positions in SPAWN_FDS");
-    pid_t pid = spawn_start(&(struct spawn){argv, SPAWN_FDS(SPAWN_NULL, log, log, listener, lock)});
+    pid_t pid = spawn_start(
+        &(struct spawn){argv, SPAWN_FDS(SPAWN_NULL, log, log, listener, lock), .may_mount = true});
     if (pid < 0)
         return error_system(err, pid, "cannot start %s", program);
     /* It forks at once, so that the keeper is no child of ours. */

@@ -68,6 +68,7 @@ static int start(struct child *child, char **argv, int listener, struct error *e
     pid_t pid = spawn_start(&(struct spawn){
         argv,
         SPAWN_FDS(SPAWN_INHERIT, SPAWN_INHERIT, SPAWN_INHERIT, listener),
+        .may_mount = true, /* the daemon drops it, but learns from it whose files it can map */
         .death_signal = SIGKILL,
         .prepare = prepare_child,
         .context = program,

@@ -46,6 +46,55 @@ said() { jq -r --arg name "$1" ".items[] | select(.name == \$name).$2" <<<"$repo
     [[ ! -e $HOME/inside ]]
 }
 
+@test "of what a workspace starts under sbxfs-enter, only the keeper and the sidecar can mount" {
+    # Stand-ins note what each program is started with, before it can drop anything itself.
+    mkdir "$T/bin" "$T/real" source
+    cp /run/build/sbxfs{,-{daemon,enter,init,keeper,sidecar}} "$T/bin"
+    cp /run/build/sbxfs-* "$T/real"
+    cp /run/build/sbxfs /usr/bin/git "$T/real"
+    for name in git sbxfs-{fetch,file,review,sandbox}; do
+        cat >"$T/bin/$name" <<END
+#!/bin/sh
+echo $name \$(sed -n 's/^CapPrm:.0*\(.\)/\1/p' /proc/\$\$/status) >>$T/started
+exec $T/real/$name "\$@"
+END
+        chmod +x "$T/bin/$name"
+    done
+    git -C source init -q
+    git -C source commit -q --allow-empty -m start
+    policy <<<'{mounts: {/work: {source: source, access: write}},
+        profiles: {default: {exec: true, pin: true, network: ["127.0.0.1:8080"]}}}'
+    give_to_user
+    "$BATS_TEST_DIRNAME/attachment_server.py" "$T/fetched" 2>/dev/null 3>&- &
+    wait_for test -e "$T/fetched"
+    PATH=$T/bin:$PATH
+    send() { $least sbxfs-enter sbxfs ctl "$1" | jq -ec '.result // error(tojson)'; }
+
+    box=\"session\":$(send '{"op":"box.acquire","reuse_key":"k"}' | jq .session)
+    send '{"op":"run.open","run":"r",'"$box"',"attachments":[{"url":"http://127.0.0.1:8080/file"}]}'
+    send '{"op":"inbox.import","run":"r"}'
+    send '{"op":"run.close","run":"r"}'
+    send '{"op":"file.write",'"$box"',"path":"/work/new","content":"written"}'
+    server=$(send '{"op":"exec",'"$box"',"background":true,"argv":["python3","-Sm","http.server","-b","127.0.0.1"]}')
+    fetches() { [[ $(send '{"op":"exec",'"$box"',"argv":["curl","-s","--noproxy","*","127.0.0.1:8000/new"]}') == *written* ]]; }
+    wait_for fetches
+    equals "$(grep -l '^CapPrm:.0*200000$' /proc/[0-9]*/status | xargs sed -sn 's/^Name:.//p' | sort | xargs)" \
+        "sbxfs-keeper sbxfs-sidecar"
+    send '{"op":"exec.abort","exec":'"$(jq .exec <<<"$server")}"
+    send '{"op":"exec.wait","exec":'"$(jq .exec <<<"$server")}"
+    send '{"op":"draft.apply",'"$box}"
+    equals "$(<source/new)" written
+    # At a shell, sbxfs-review may have to start the workspace. Its git need not.
+    $least sbxfs stop
+    $least sbxfs-enter sbxfs run -s other -C /work -- touch more
+    $least sbxfs stop
+    $least sbxfs-enter sbxfs apply other
+    $least sbxfs-enter sbxfs run -s other -C /work -- test -e more
+    $least sbxfs stop
+    equals "$(sort -u "$T/started" | paste -sd ,)" \
+        "git 0,sbxfs-fetch 0,sbxfs-file 0,sbxfs-review 0,sbxfs-review 200000,sbxfs-sandbox 0"
+}
+
 @test "a volume that root owns can be written as far as its mode allows" {
     mkdir -m 755 closed
     echo theirs >closed/file

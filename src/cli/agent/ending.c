@@ -33,10 +33,10 @@ static void run_sbxfs(const struct agent *self, const char *command, const char 
         *next++ = policy;
     }
     *next = flag;
-    int status =
-        spawn_wait(spawn_start(&(struct spawn){(char *const *)argv, .program = "/proc/self/exe",
-                                               SPAWN_FDS(SPAWN_INHERIT, output, SPAWN_INHERIT)}),
-                   0);
+    int status = spawn_wait(spawn_start(&(struct spawn){
+                                (char *const *)argv, .program = "/proc/self/exe", .may_mount = true,
+                                SPAWN_FDS(SPAWN_INHERIT, output, SPAWN_INHERIT)}),
+                            0);
     if (status < 0)
         report("cannot run sbxfs %s: %s", command, strerror(-status));
 }

@@ -97,7 +97,7 @@ static int mount_draft(const struct opening *opening, struct error *err)
     snprintf(options, sizeof options, "session=%s,draft%s", opening->session,
              opening->trust ? "" : ",noexec,nogit");
     char *argv[] = {helper, opening->workspace->given, opening->dir, "-o", options, NULL};
-    int status = spawn_wait(spawn_start(&(struct spawn){argv}), 0);
+    int status = spawn_wait(spawn_start(&(struct spawn){argv, .may_mount = true}), 0);
     if (status < 0)
         return error_system(err, status, "cannot run %s", helper);
     return status ? error_set(err, EIO, "the draft of session %s was not opened", opening->session)

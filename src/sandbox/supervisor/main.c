@@ -334,7 +334,7 @@ int main(int argc, char **argv)
     if (close_range(SUPERVISOR_FD_END, ~0U, 0) < 0 ||
         close_range(SUPERVISOR_CONTROL, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         fail("cannot close inherited descriptors: sandboxes need Linux 5.14 or later");
-    else if (geteuid() != 0 && userns_drop_capabilities() < 0) /* that of sbxfs-enter */
+    else if (geteuid() != 0 && userns_drop_capabilities() < 0) /* it is still inheritable */
         fail("cannot drop the capabilities");
     else if (start(&err) < 0)
         fail(err.message);
