@@ -159,7 +159,11 @@ static json_t *allowed_profiles(const struct runner_state *runner, const json_t 
     return allowed;
 }
 
-/* The client's running exec with the id in `command`; the one on its channel, if several. */
+/*
+ * The client's running exec with the id in `command`. Of several, it is the one on the command's
+ * channel, or else the oldest: a later one may be a repeat that only waits for the first one's
+ * reply.
+ */
 static struct runner_command *find_exec(const struct runner_command *command)
 {
     struct runner_command *found = NULL;
@@ -167,7 +171,8 @@ static struct runner_command *find_exec(const struct runner_command *command)
         if (each->is_exec && each->in_sidecar && each->client_id[0] &&
             json_equal(each->client, command->client) &&
             strcmp(each->client_id, protocol_text(command->request, "exec")) == 0 &&
-            (!found || found->channel_number != command->channel_number))
+            (!found || (found->channel_number != command->channel_number &&
+                        each->channel_number == command->channel_number)))
             found = each;
     return found;
 }

@@ -29,9 +29,9 @@ class Relay(Proxy):
         finally:
             target.shutdown(socket.SHUT_RDWR)
 
-    def cut(self, requests):
-        """Breaks the event streams, and perhaps the requests. New ones wait until `open` is set."""
+    def cut(self):
+        """Breaks the event streams and the requests. New ones wait until `open` is set."""
         self.open.clear()
-        for each in self.events + (self.requests if requests else []):
+        for each in self.events + self.requests:
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)

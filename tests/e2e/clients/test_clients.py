@@ -365,7 +365,7 @@ def a_stream_resumes_although_another_process_has_read_its_events(api):
     stream = place.open().stream(script)
     chunks = iter(stream)
     assert read_until(chunks, b"up\n") == b"up\n"
-    place.proxy.cut(requests=True)
+    place.proxy.cut()
     place.release()
     wait_for(lambda: "end" in place.log())
     theirs.write("after")
@@ -384,7 +384,7 @@ def a_stream_with_a_gap_fails_and_its_command_is_killed(api):
     other = closing(bindings.python().hub(place.hub.url, place.token)).open("t", profile="agent")
     stream = place.open().stream(f"echo up; {GATED}; echo end >>/work/log; sleep 600")
     read_until(iter(stream), b"up")
-    place.proxy.cut(requests=False)
+    place.proxy.cut()
     place.release()
     wait_for(lambda: "end" in place.log())
     # The hub keeps 16 MiB of a client's events.
