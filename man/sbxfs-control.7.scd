@@ -587,7 +587,8 @@ with *lease_revoked*. Unless it ended the lease itself, the holder gets a
 	Lends *tools* to *session*. Each tool is a name, or an object with a *name*
 	and any other fields that describe it. *flags* is any JSON value, passed on
 	unchanged. *lease* names the lease; if it is left out, sbxfs chooses a name.
-	The result has the name.
+	The result has *lease*, *session*, and the lease's limits in *seconds* and
+	*calls*.
 
 *lease.revoke*
 	Ends *lease*. The name is then refused for 30 minutes, so that a
@@ -773,6 +774,9 @@ That keeps the result below the 1 MiB that Claude Desktop accepts.
 *unavailable*
 	sbxfs itself failed, or the policy is invalid. The message has the cause. For a
 	hub's client, a cause that names a path of the host is only in the owner's log.
+	If the details have *stopping*, the workspace is stopping, and the request can be
+	sent again to the next one. If they have *unanswered*, *sbxfs ctl* has lost the
+	sidecar, and the request may have taken effect.
 
 # LIMITS
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -23,8 +22,6 @@ INCONCLUSIVE = frozenset(
     "runner_disabled runner_missing runner_offline runner_upgrade_required token_invalid "
     "invalid_request unavailable".split()
 )
-# Only the message tells a dead sidecar from lasting causes of "unavailable", such as a bad policy.
-CUT_OFF = re.compile("the workspace stopped answering|the sidecar stopped before it replied")
 # A stop is over sooner. A refusal that lasts longer is the reply stored under the key.
 STOP_SECONDS = 15
 
@@ -33,7 +30,7 @@ def may_have_run(error: SbxfsError) -> bool:
     if isinstance(error, ConnectionLost):
         return error.sent
     if error.code == "unavailable":
-        return bool(CUT_OFF.match(error.message))
+        return bool(error.details.get("unanswered"))
     return error.code == "command_uncertain"
 
 

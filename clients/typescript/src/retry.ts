@@ -18,14 +18,12 @@ const INCONCLUSIVE = new Set<ErrorCode>([
   "op_forbidden", "profile_forbidden", "runner_disabled", "runner_missing", "runner_offline",
   "runner_upgrade_required", "token_invalid", "invalid_request", "unavailable",
 ]);
-// Only the message tells a dead sidecar from lasting causes of "unavailable", such as a bad policy.
-const CUT_OFF = /^(the workspace stopped answering|the sidecar stopped before it replied)/;
 // A stop is over sooner. A refusal that lasts longer is the reply stored under the key.
 const STOP_SECONDS = 15;
 
 export function mayHaveRun(error: SbxfsError): boolean {
   if (error instanceof ConnectionLost) return error.sent;
-  if (error.code === "unavailable") return CUT_OFF.test(error.message);
+  if (error.code === "unavailable") return error.details.unanswered === true;
   return error.code === "command_uncertain";
 }
 

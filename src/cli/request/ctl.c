@@ -41,13 +41,17 @@ static void print(struct ctl *ctl, const json_t *message)
         fwrite(line.data, 1, line.length, stdout);
 }
 
-static void print_failure(struct ctl *ctl, const json_t *request, const struct error *err)
+/* `was_sent` says that the sidecar may have the request, and so that it may take effect. */
+static void print_failure(struct ctl *ctl, const json_t *request, bool was_sent,
+                          const struct error *err)
 {
     /* Reading stops at the limit, so the actual length is not known. */
     json_t *details = err->number == EFBIG
                           ? json_pack("{s:I,s:n,s:i}", "limit", (json_int_t)ctl->transport->limit,
                                       "actual", "remaining", 0)
                           : json_object();
+    if (was_sent)
+        json_object_set_new(details, "unanswered", json_true());
     autojson json_t *reply =
         json_pack("{s:O*,s:b,s:{s:s,s:o,s:o}}", "id", json_object_get(request, "id"), "ok", false,
                   "error", "code", *err->code ? err->code : "unavailable", "message",
@@ -95,7 +99,7 @@ static int submit(struct ctl *ctl, json_t *message, struct error *err)
                      ? error_code(err, "invalid_request", "\"id\" must be a string of " NAME_RULE)
                      : ctl->transport->send(ctl->transport, message, err);
     if (result < 0 && *err->code) {
-        print_failure(ctl, request, err);
+        print_failure(ctl, request, err->number == ECONNRESET, err);
         return 0;
     }
     if (result == 0 &&
@@ -118,7 +122,7 @@ static int take(struct ctl *ctl, int found, json_t *request, struct error *err)
 {
     autojson json_t *owned = found > 0 ? request : NULL;
     if (found < 0)
-        print_failure(ctl, NULL, err);
+        print_failure(ctl, NULL, false, err);
     return owned ? submit(ctl, owned, err) : 0;
 }
 
@@ -165,7 +169,7 @@ static int converse(struct ctl *ctl, const char *operand, struct error *err)
         result = step(ctl, err);
     /* Every request gets a reply, also when the sidecar can give none. */
     for (size_t i = 0; i < json_array_size(ctl->pending); i++)
-        print_failure(ctl, json_array_get(ctl->pending, i), err);
+        print_failure(ctl, json_array_get(ctl->pending, i), true, err);
     return result;
 }
 
