@@ -18,6 +18,10 @@ pkglibexec_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 EXTRA_DIST = .containerignore autogen.sh LICENSE debian deploy docs/development.md scripts
+EXTRA_DIST += clients/python/LICENSE clients/python/README.md clients/python/pyproject.toml \
+	clients/python/sbxfs clients/typescript/LICENSE clients/typescript/README.md \
+	clients/typescript/eslint.config.js clients/typescript/package.json clients/typescript/src \
+	clients/typescript/tsconfig.json
 dist_doc_DATA = README.md SECURITY.md docs/architecture.md docs/openapi.yaml
 CLEANFILES = $(man_MANS)
 
@@ -59,4 +63,3 @@ include systemd/Makemodule.am
 include man/Makemodule.am
 include bench/Makemodule.am
 include tests/Makemodule.am
-include fragments/clients.am

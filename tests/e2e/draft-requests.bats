@@ -264,6 +264,7 @@ reviews_applies_and_undoes() {
 }
 
 @test "a session's diff that needs too much memory fails, and does not pass for an empty one" {
+    needs_plain_build "their allocator ends the program where malloc would fail"
     job 'echo one >short; head -c 100M /dev/zero | tr "\0" "\n" >long'
     compare() { job "sbxfs ctl '{\"op\":\"draft.diff\",\"paths\":[\"$1\"]}' || true"; }
     holds "$(compare long)" '.error.code == "unavailable"'

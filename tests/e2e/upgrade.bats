@@ -169,3 +169,12 @@ check_undo() {
 @test "gc keeps the draft of an earlier release, also while its source is away" {
     for_each_release check_gc
 }
+
+@test "the packages and the chart have the version of the programs" {
+    version=$(sbxfs --version | cut -d ' ' -f 2)
+    cd "$SBXFS_SOURCE"
+    equals "$(sed -nE '1s/^sbxfs \((.*)\).*/\1/p' debian/changelog)" "$version"
+    equals "$(jq -r .version clients/typescript/package.json)" "$version"
+    equals "$(sed -n 's/^version = //p' clients/python/pyproject.toml | xargs)" "$version"
+    equals "$(sed -nE 's/^(version|appVersion): //p' deploy/helm/sbxfs/Chart.yaml | xargs)" "$version $version"
+}

@@ -46,7 +46,7 @@ def install():
     run(f"{npm} pack", source / "typescript")
     APP.mkdir()
     (APP / "package.json").write_text('{"type": "module"}')
-    run(f"{npm} install {source}/typescript/sbxfs-0.2.0.tgz", APP)
+    run(f"{npm} install {source}/typescript/sbxfs-*.tgz", APP)
     shutil.rmtree(source)
     for script in HERE.glob("*.mjs"):
         shutil.copy(script, APP)

@@ -457,7 +457,7 @@ def test_the_examples_of_the_readmes_run_for_an_ordinary_user():
 
 
 def test_the_packages_have_types_no_dependencies_and_the_error_codes_of_the_manual():
-    metadata = (SITE / "sbxfs-0.2.0.dist-info/METADATA").read_text()
+    metadata = next(SITE.glob("sbxfs-*.dist-info/METADATA")).read_text()
     assert (SITE / "sbxfs/py.typed").exists() and "Requires-Dist" not in metadata
     assert "dependencies" not in json.loads((APP / "node_modules/sbxfs/package.json").read_text())
     codes = set(typing.get_args(bindings.package.ErrorCode))
