@@ -28,9 +28,11 @@ save_image() {
 
 make_base_image() {
     has_image base && return
+    local mirror
+    mirror=$(debian_mirror)
     [[ -x $TOOLS/base/usr/bin/apt-get && ! -e $TOOLS/base/debootstrap ]] ||
         unshare --mount debootstrap --variant=minbase \
-            "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$TOOLS/base" "$MIRROR"
+            "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$TOOLS/base" "$mirror"
     rm -f "$TOOLS"/base/var/cache/apt/archives/*.deb
     derive_image scratch "$TOOLS/base" base \
         --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

@@ -1,14 +1,19 @@
 # The cluster's programs, in $TOOLS/tools/bin.
 
-MIRROR=${MIRROR:-http://deb.debian.org/debian}
+debian_mirror() {
+    # shellcheck disable=SC2016 # a field of apt's
+    local mirror=${MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    echo "${mirror:?apt knows no mirror of Debian; run apt-get update, or set MIRROR}"
+}
 
 # A pod's user namespace needs containerd 2, which Debian has from forky on. It is unpacked, not
 # installed, and runs with bookworm's C library.
 fetch_containerd() (
-    local apt=$TOOLS/apt
+    local apt=$TOOLS/apt mirror
+    mirror=$(debian_mirror)
     mkdir -p "$apt/lists/partial"
     cd "$apt" || exit
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $MIRROR forky main" >list
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror forky main" >list
     local options=(-qq -o "Dir::Etc::SourceList=$apt/list" -o Dir::Etc::SourceParts=-
         -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o APT::Sandbox::User=root)
     apt-get "${options[@]}" update
