@@ -35,7 +35,8 @@ $ sbxfs run -- cat .gitignore
 
 If the watch queue overflows, the daemon compares everything that is cached with
 the source. A directory for which no inotify watch is left, and a file with
-several hard links, are cached for 20 ms at a time. *sbxfs status* counts these
+several hard links, are cached for 20 ms at a time. *sync* waits that out, and allows
+for a process that had to wait half a second for a processor. *sbxfs status* counts these
 directories and files, and *sbxfs doctor* says how to get more watches. A mount
 with *cache: none* caches nothing.
 

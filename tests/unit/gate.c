@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/gate/internal.h"
+#include "daemon/inode/entry.h"
 #include "daemon/lock_order.h"
 #include "daemon/ops/dispatch.h"
 #include "unit/unit.h"
@@ -103,6 +104,20 @@ START_TEST(each_level_allows_what_it_says)
 }
 END_TEST
 
+START_TEST(a_sync_outwaits_a_caller_that_woke_late_and_no_more)
+{
+    struct connection connection = {0};
+    ck_assert_int_eq(entry_unwatched_expiry(&connection, 10000), 0);
+    connection.told_brief_ms = 10000;
+    ck_assert_int_gt(entry_unwatched_expiry(&connection, 10200), 10200 + 20);
+    ck_assert_int_lt(entry_unwatched_expiry(&connection, 10200), 10200 + 50);
+    ck_assert_int_lt(entry_unwatched_expiry(&connection, 11000), 11000);
+    connection.told_remote_ms = 10000;
+    ck_assert_int_gt(entry_unwatched_expiry(&connection, 10200), 10200 + 1000);
+    ck_assert_int_lt(entry_unwatched_expiry(&connection, 12000), 12000);
+}
+END_TEST
+
 #ifdef SANITIZED
 START_TEST(locks_out_of_order_abort)
 {
@@ -118,6 +133,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_zeroed_verdict_hides);
     tcase_add_test(tests, an_operation_gets_no_more_than_it_declared);
     tcase_add_test(tests, each_level_allows_what_it_says);
+    tcase_add_test(tests, a_sync_outwaits_a_caller_that_woke_late_and_no_more);
 #ifdef SANITIZED
     tcase_add_test_raise_signal(tests, locks_out_of_order_abort, SIGABRT);
 #endif

@@ -1,12 +1,14 @@
 #include "daemon/cache/sync.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/path.h"
 #include "daemon/admin/stalled.h"
 #include "daemon/cache/watch.h"
 #include "daemon/gate/view_tree.h"
+#include "daemon/inode/entry.h"
 #include "daemon/inode/kept.h"
 #include "draft/format.h"
 
@@ -34,10 +36,11 @@ int sync_caches(const struct session *session, struct error *err)
     autoconnections struct connections list = connection_list(session);
     if (list.failed)
         return error_set(err, ENOMEM, "out of memory");
-    int64_t deadline = clock_monotonic_ms() + CATCH_UP_MS, expiry = 0;
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i]->unwatched_until > expiry)
-            expiry = list.items[i]->unwatched_until;
+    int64_t start = clock_monotonic_ms(), deadline = start + CATCH_UP_MS, expiry = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        int64_t own = entry_unwatched_expiry(list.items[i], start);
+        expiry = MAX(expiry, own);
+    }
     int result = 0;
     for (size_t i = 0; i < list.count; i++)
         if (await_invalidation(list.items[i], deadline, err) < 0)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -16,8 +17,13 @@ enum {
     REMOTE_MS = 1000,
     WATCHED_MS = 24 * 3600 * 1000,
     TICK_MS = 10, /* the kernel's clock, at its coarsest */
+    /* The kernel counts a lifetime from when the caller runs again, which may be so much later. */
+    WAKING_MS = 500,
     DEVICE_TAGS = 4096,
 };
+
+static const int lifetimes[] = {
+    [TRUST_BRIEF] = BRIEF_MS, [TRUST_REMOTE] = REMOTE_MS, [TRUST_WATCHED] = WATCHED_MS};
 
 /* The others have kept the draft's files for long, as if they were alone. */
 static void meet_draft(const struct call *call, const struct volume *volume)
@@ -44,14 +50,23 @@ void parent_free(struct parent_dir *parent)
 
 static double seconds(struct connection *connection, enum trust trust)
 {
-    static const int lifetimes[] = {
-        [TRUST_BRIEF] = BRIEF_MS, [TRUST_REMOTE] = REMOTE_MS, [TRUST_WATCHED] = WATCHED_MS};
-    if (trust == TRUST_BRIEF || trust == TRUST_REMOTE) {
-        int64_t until = clock_monotonic_ms() + lifetimes[trust] + TICK_MS;
-        if (until > connection->unwatched_until)
-            connection->unwatched_until = until;
-    }
+    if (trust == TRUST_BRIEF)
+        connection->told_brief_ms = clock_monotonic_ms();
+    if (trust == TRUST_REMOTE)
+        connection->told_remote_ms = clock_monotonic_ms();
     return lifetimes[trust] / 1000.0;
+}
+
+static int64_t expiry_of(enum trust trust, int64_t told_ms, int64_t now_ms)
+{
+    return told_ms ? MIN(told_ms + WAKING_MS, now_ms) + lifetimes[trust] + TICK_MS : 0;
+}
+
+int64_t entry_unwatched_expiry(const struct connection *connection, int64_t now_ms)
+{
+    int64_t brief = expiry_of(TRUST_BRIEF, connection->told_brief_ms, now_ms);
+    int64_t remote = expiry_of(TRUST_REMOTE, connection->told_remote_ms, now_ms);
+    return MAX(brief, remote);
 }
 
 /* A change that was reported during the call may have been dealt with before the node existed. */

@@ -48,3 +48,7 @@ ino_t entry_shown_ino(const struct session *session, dev_t dev, ino_t ino);
 void entry_permissions_changed(const struct call *call, struct node *dir);
 /* After a change to `name` ("" for the directory itself), which no watch reports in a draft. */
 void entry_changed(const struct call *call, struct node *dir, const char *name);
+
+/* When the kernel will have forgotten what it has learned by now, of what no watch covers. No lock.
+ */
+int64_t entry_unwatched_expiry(const struct connection *connection, int64_t now_ms);

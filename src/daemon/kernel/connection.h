@@ -28,7 +28,8 @@ struct connection {
     atomic_bool knows_draft;   /* it is among the session's `draft_connections` */
     atomic_uint stuck_threads; /* that wait for a stalled source */
     _Atomic uint64_t requests;
-    _Atomic int64_t unwatched_until; /* when the last cache entry without a watch runs out */
+    /* When the kernel last got a cache entry without a watch; see entry_unwatched_expiry(). */
+    _Atomic int64_t told_brief_ms, told_remote_ms;
 
     /* Guards what follows, and all that can change in a node or an open file. No I/O under it. */
     pthread_mutex_t lock;
