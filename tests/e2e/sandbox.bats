@@ -321,7 +321,7 @@ limits_processes() {
 # Lists the source files that can start a program.
 starters() {
     local calls='exec[lv]p?e?|execveat|fexecve|posix_spawnp?|popen|system|spawn_start|spawn_output'
-    (cd "$1" && grep -rlE --include='*.c' "\\b($calls)\\([^2]" . | LC_ALL=C sort | xargs)
+    (cd "$1" && grep -rlE --include='*.c' "\\b($calls)\\(([^2]|$)" . | LC_ALL=C sort | xargs)
 }
 
 @test "every command starts through the one launcher" {

@@ -2,7 +2,8 @@
 load common
 
 teardown() {
-    cd / && ! mountpoint -q /run/fixture || umount -l /run/fixture
+    cd /
+    ! mountpoint -q /run/fixture || umount -l /run/fixture
     common_teardown
 }
 
