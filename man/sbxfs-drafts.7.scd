@@ -1030,7 +1030,8 @@ taken back.
 A session or a client learns no path of the host. Items have no *source*, a conflict
 of *draft.undo* has *mount* in its place, and *repository* is a path in the
 workspace. A patch's paths start at the mount. A message that might name a path of
-the host goes to the session's log, and the reply says so.
+the host goes to the session's log, and the reply says so. Under the built-in policy,
+though, a path in the workspace is the same as on the host.
 
 They are not shown a change to a file that the session may not read now, under its
 old name or its new one. That happens after the rules or the host's permissions have
