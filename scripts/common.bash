@@ -46,6 +46,13 @@ install_npm() {
     [[ -x /usr/bin/npm ]] || install_packages npm
 }
 
+# usage: install_from_conda PREFIX PACKAGE   Without micromamba, it installs nothing.
+install_from_conda() {
+    local micromamba
+    micromamba=$(command -v micromamba) || return 0
+    as_root "$micromamba" create -q -y -p "$1" -c conda-forge "$2" >/dev/null
+}
+
 # What the TypeScript client is built, linted and tested with. Tests have no network, and find it here.
 client_tools=/opt/sbxfs-test/clients
 install_client_tools() {
@@ -53,9 +60,8 @@ install_client_tools() {
     ! cmp -s "$wanted" "$client_tools/installed" || return 0
     install_npm
     # Debian 12's Node.js is too old for LangChain.
-    local micromamba
-    if (($(node -p 'parseInt(process.versions.node)') < 20)) && micromamba=$(command -v micromamba); then
-        as_root "$micromamba" create -q -y -p "$client_tools/node" -c conda-forge nodejs=20 >/dev/null
+    if (($(node -p 'parseInt(process.versions.node)') < 20)); then
+        install_from_conda "$client_tools/node" nodejs=20
     fi
     as_root install -D -m 644 "$wanted" "$client_tools/package.json"
     as_root npm install --loglevel=error --no-audit --no-fund --ignore-scripts --legacy-peer-deps \

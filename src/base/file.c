@@ -45,6 +45,11 @@ int file_read_all(int fd, size_t limit, struct buffer *out)
     return -EFBIG;
 }
 
+int file_read_from_start(int fd, size_t limit, struct buffer *out)
+{
+    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_read_all(fd, limit, out);
+}
+
 int file_read(int dir, const char *path, size_t limit, struct buffer *out)
 {
     autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);

@@ -8,6 +8,8 @@
 must_check int file_write_all(int fd, const void *data, size_t length);
 /* Appends the rest of `fd` to `out`; -EFBIG as soon as that is more than `limit` bytes. */
 must_check int file_read_all(int fd, size_t limit, struct buffer *out);
+/* The same from offset 0, as for a file that a child has written. */
+must_check int file_read_from_start(int fd, size_t limit, struct buffer *out);
 must_check int file_read(int dir, const char *path, size_t limit, struct buffer *out);
 /* A new file in memory that holds `content`, with its offset at 0. */
 must_check int file_in_memory(const struct buffer *content);

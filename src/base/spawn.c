@@ -160,5 +160,5 @@ int spawn_output(char *const *argv, char *const *env, size_t limit, int timeout_
     /* A process that inherited an ignored SIGCHLD gets no status. */
     if (status < 0 && status != -ECHILD)
         return status;
-    return lseek(output, 0, SEEK_SET) < 0 ? -errno : file_read_all(output, limit, out);
+    return file_read_from_start(output, limit, out);
 }

@@ -116,11 +116,6 @@ static pid_t start(const struct git_command *command, const char *const *words, 
     });
 }
 
-static int read_back(int fd, struct buffer *out)
-{
-    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_read_all(fd, OUTPUT_MAX, out);
-}
-
 int git_run(const struct git_command *command, const char *const *words, struct error *err)
 {
     const struct buffer empty = {0};
@@ -131,14 +126,15 @@ int git_run(const struct git_command *command, const char *const *words, struct 
     int status = result ?: spawn_wait(start(command, words, fds), command->timeout_ms);
     if (status < 0)
         return error_system(err, status, "cannot run git");
-    if (command->output && (result = read_back(output, command->output)) < 0)
+    if (command->output && (result = file_read_from_start(output, OUTPUT_MAX, command->output)) < 0)
         return error_system(err, result, "cannot read what git %s prints", words[0]);
     if (WIFEXITED(status) && WEXITSTATUS(status) <= (command->must_succeed ? 0 : 1))
         return WEXITSTATUS(status);
     autobuffer struct buffer text = {0};
-    const char *cause = read_back(errors, &text) == 0 && text.length ? text.data
-                        : WIFEXITED(status)                          ? "it gave no reason"
-                                                                     : "it was killed";
+    const char *cause = file_read_from_start(errors, OUTPUT_MAX, &text) == 0 && text.length
+                            ? text.data
+                        : WIFEXITED(status) ? "it gave no reason"
+                                            : "it was killed";
     return error_set(err, EIO, "git %s failed for %s: %.*s", words[0],
                      command->label ?: command->dir, (int)strcspn(cause, "\n"), cause);
 }

@@ -1,4 +1,4 @@
-/* libevent as the hub and the runner use it. */
+/* libevent as the hub, the runner and the sidecar use it. */
 #pragma once
 
 #include <event2/event.h>

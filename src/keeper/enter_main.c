@@ -14,16 +14,10 @@
 #include "base/spawn.h"
 #include "base/userns.h"
 #include "ipc/mounts.h"
+#include "sandbox/protocol.h"
 
 enum {
     CHILDREN_MAX = 1 << 20
-};
-
-/* As with env(1). */
-enum {
-    EXIT_OWN_FAILURE = 125,
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
 };
 
 /* With fusermount3, other users' files keep their owners, which these namespaces cannot map. */
@@ -98,10 +92,10 @@ int main(int argc, char **argv)
     struct error err;
     if (!has_other_way() && enter(&err) < 0) {
         report("%s", err.message);
-        return EXIT_OWN_FAILURE;
+        return EXIT_LAUNCH_FAILED;
     }
     execvp(argv[1], argv + 1);
     int failure = errno;
     report("cannot run %s: %s", argv[1], strerror(failure));
-    return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }

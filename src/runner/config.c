@@ -193,12 +193,17 @@ int runner_config_load(struct runner_config *config, const char *file, struct er
     return result;
 }
 
+static bool is_pointer(const struct yaml_key *key)
+{
+    return key->read != read_bool && key->read != read_drain;
+}
+
 void runner_config_clear(struct runner_config *config)
 {
     for (const struct yaml_key *key = keys; key->read; key++) {
         if (key->read_item)
             json_decref(FIELD(json_t, config, key));
-        else if (key->read != read_bool && key->read != read_drain)
+        else if (is_pointer(key))
             free(FIELD(char, config, key));
     }
     *config = (struct runner_config){0};
@@ -223,12 +228,7 @@ char *runner_config_format(const struct runner_config *config)
                   "# For sbxfs runner; see sbxfs-protocol(7). The token is secret.\nversion: %d\n",
                   CONFIG_VERSION);
     for (const struct yaml_key *key = keys; key->read; key++) {
-        if (key->read == read_bool) {
-            if (*((const bool *)config + key->offset))
-                buffer_printf(&text, "%s: true\n", key->name);
-            continue;
-        }
-        if (key->read == read_drain)
+        if (!is_pointer(key))
             continue;
         if (key->read_item ? !FIELD(json_t, config, key) : !FIELD(char, config, key))
             continue;
@@ -239,5 +239,7 @@ char *runner_config_format(const struct runner_config *config)
         json_large_dump(&text, value);
         buffer_puts(&text, "\n");
     }
+    if (config->apply)
+        buffer_puts(&text, "apply: true\n");
     return buffer_steal(&text);
 }

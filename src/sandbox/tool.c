@@ -26,11 +26,6 @@ static void fill_spec(const struct tool *tool, const char *program, struct launc
     launch_spec_add(spec, &spec->argv, TOOL_FOLDER);
 }
 
-static int read_back(int fd, struct buffer *out)
-{
-    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_read_all(fd, OUTPUT_MAX, out);
-}
-
 int tool_run(const struct tool *tool, const struct buffer *input, struct buffer *output,
              struct error *err)
 {
@@ -55,14 +50,15 @@ int tool_run(const struct tool *tool, const struct buffer *input, struct buffer 
     }
     launch_free(launch);
     if (event.outcome == LAUNCH_EXITED && event.exit_code == 0) {
-        int result = read_back(out, output);
+        int result = file_read_from_start(out, OUTPUT_MAX, output);
         return result < 0 ? error_system(err, result, "cannot read what %s prints", program) : 0;
     }
     autobuffer struct buffer text = {0};
     const char *cause = *event.message                      ? event.message
                         : event.outcome == LAUNCH_TIMED_OUT ? "the profile's timeout passed"
-                        : read_back(errors, &text) == 0 && text.length ? text.data
-                                                                       : "it was killed";
+                        : file_read_from_start(errors, OUTPUT_MAX, &text) == 0 && text.length
+                            ? text.data
+                            : "it was killed";
     return error_set(err, EIO, "%s failed in its sandbox: %.*s", tool->program,
                      (int)strcspn(cause, "\n"), cause);
 }

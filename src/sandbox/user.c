@@ -1,8 +1,8 @@
 #include "sandbox/user.h"
 
 #include <grp.h>
-#include <linux/capability.h>
-#include <sys/syscall.h>
+
+#include "base/userns.h"
 
 int privilege_become(uid_t uid, gid_t gid, struct error *err)
 {
@@ -17,9 +17,6 @@ int privilege_drop_to(uid_t uid, gid_t gid, struct error *err)
         return error_value(err->number);
     if (setgroups(0, NULL) < 0 && errno != EPERM)
         return error_system(err, errno, "cannot drop the supplementary groups");
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[2] = {{0}};
-    return syscall(SYS_capset, &header, none) < 0
-               ? error_system(err, errno, "cannot drop the capabilities")
-               : 0;
+    int result = userns_drop_capabilities();
+    return result < 0 ? error_system(err, result, "cannot drop the capabilities") : 0;
 }

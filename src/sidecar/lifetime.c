@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "http/loop.h"
 #include "sidecar/box/task.h"
 #include "sidecar/daemon_events.h"
 #include "sidecar/draft/tasks.h"
@@ -23,16 +24,10 @@ static struct event *timer, *signals[2];
 static uint64_t idle_ms; /* 0 for never */
 static int64_t stop_deadline;
 
-static void arm(uint64_t ms)
-{
-    struct timeval delay = {(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
-    evtimer_add(timer, &delay);
-}
-
 void lifetime_touch(void)
 {
     if (idle_ms && !lifetime.stopping)
-        arm(idle_ms);
+        loop_arm(timer, (int64_t)idle_ms);
 }
 
 static bool any_job(void)
@@ -66,7 +61,7 @@ static void begin_stop(const char *why)
     for (struct session *each = session_next(NULL); each; each = session_next(each))
         jobs_stop(each, NULL, why);
     stop_deadline = clock_monotonic_ms() + STOP_GRACE_MS;
-    arm(0);
+    loop_arm(timer, 0);
 }
 
 static void leave_loop(void *context UNUSED)
@@ -82,7 +77,7 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
         begin_stop("the workspace is idle");
     else if (draft_task_is_running() ||
              ((any_job() || workers_busy()) && clock_monotonic_ms() < stop_deadline))
-        arm(STOP_CHECK_MS);
+        loop_arm(timer, STOP_CHECK_MS);
     else if (lifetime.lost_daemon || daemon_events_flush(leave_loop, NULL) < 0)
         leave_loop(NULL);
 }

@@ -12,41 +12,41 @@
 #include "base/spawn.h"
 #include "base/userns.h"
 
-const struct grant grant_device = {
+const struct container_setting setting_device = {
     "in resources.limits, ask for a device plugin's /dev/fuse; a hostPath volume works only with "
     "securityContext.privileged: true",
     "--device /dev/fuse",
 };
-const struct grant grant_entry_point = {
+const struct container_setting setting_entry_point = {
     "set args, not command, and begin a kubectl exec with sbxfs-enter; or, for fusermount3, "
     "securityContext.allowPrivilegeEscalation: true and capabilities.add: [SYS_ADMIN, "
     "DAC_OVERRIDE]",
     "give no --entrypoint, and begin an exec with sbxfs-enter; or, for fusermount3, --cap-add "
     "SYS_ADMIN --cap-add DAC_OVERRIDE without --security-opt no-new-privileges",
 };
-const struct grant grant_capabilities = {
+const struct container_setting setting_capabilities = {
     "securityContext.capabilities.add, with those names; or runAsUser: 1000, which needs none",
     "--cap-add with each of those names; or --user 1000, which needs none",
 };
-const struct grant grant_limits = {
+const struct container_setting setting_limits = {
     "limit the whole container with resources.limits.memory; a profile's limit needs "
     "securityContext.privileged: true and runAsUser: 0",
     "limit the whole container with --memory; a profile's limit needs --privileged --user 0",
 };
-const struct grant grant_volume = {
+const struct container_setting setting_volume = {
     "a directory below a volume in volumeMounts; in the pod's securityContext, set fsGroup, and "
     "fsGroupChangePolicy: OnRootMismatch, or each start opens every file to the group",
     "--volume",
 };
-static const struct grant grant_seccomp = {
+static const struct container_setting setting_seccomp = {
     "securityContext.seccompProfile.type: Unconfined, or Localhost with a profile that allows them",
     "--security-opt seccomp=unconfined, or seccomp=FILE with a profile that allows them",
 };
-static const struct grant grant_proc = {
+static const struct container_setting setting_proc = {
     "securityContext.procMount: Unmasked, with the pod's hostUsers: false",
     "--security-opt systempaths=unconfined (podman: --security-opt unmask=ALL)",
 };
-static const struct grant grant_apparmor = {
+static const struct container_setting setting_apparmor = {
     "securityContext.appArmorProfile.type: Unconfined",
     "--security-opt apparmor=unconfined",
 };
@@ -101,10 +101,10 @@ struct finding container_check_seccomp(void)
             add_name(&refused, calls[i].name);
     if (!refused.length)
         return found(STATE_OK, NULL, "the filter allows namespaces and mounts");
-    return granted_by(&grant_seccomp,
-                      found(STATE_MISSING,
-                            "allow clone, mount, pivot_root, setns, umount2 and unshare",
-                            "the filter refuses %s", refused.data));
+    return with_setting(&setting_seccomp,
+                        found(STATE_MISSING,
+                              "allow clone, mount, pivot_root, setns, umount2 and unshare",
+                              "the filter refuses %s", refused.data));
 }
 
 static int add_cover(void *context, const struct mount_entry *entry)
@@ -122,9 +122,9 @@ struct finding container_check_proc(bool sandbox_works)
         return found(STATE_OK, NULL, "not masked");
     if (sandbox_works || (geteuid() == 0 && userns_is_initial()))
         return found(STATE_OK, NULL, "masked, which does not hinder this user");
-    return granted_by(&grant_proc,
-                      found(STATE_MISSING, NULL,
-                            "a sandbox cannot mount its own while mounts cover %s", covers.data));
+    return with_setting(&setting_proc,
+                        found(STATE_MISSING, NULL,
+                              "a sandbox cannot mount its own while mounts cover %s", covers.data));
 }
 
 struct finding container_check_profile(bool sandbox_works)
@@ -138,10 +138,10 @@ struct finding container_check_profile(bool sandbox_works)
     *mode = '\0';
     if (sandbox_works)
         return found(STATE_OK, NULL, "%s allows sandboxes", label.data);
-    return granted_by(&grant_apparmor,
-                      found(STATE_MISSING, NULL,
-                            "%s is enforced, and the runtimes' own profiles forbid mounts",
-                            label.data));
+    return with_setting(&setting_apparmor,
+                        found(STATE_MISSING, NULL,
+                              "%s is enforced, and the runtimes' own profiles forbid mounts",
+                              label.data));
 }
 
 struct finding container_check_capabilities(bool sandbox_works)
@@ -163,6 +163,6 @@ struct finding container_check_capabilities(bool sandbox_works)
             add_name(&lacking, needed[i].name);
     if (sandbox_works || !lacking.length)
         return found(STATE_OK, NULL, "root has those that a sandbox needs");
-    return granted_by(&grant_capabilities,
-                      found(STATE_MISSING, NULL, "root lacks %s", lacking.data));
+    return with_setting(&setting_capabilities,
+                        found(STATE_MISSING, NULL, "root lacks %s", lacking.data));
 }

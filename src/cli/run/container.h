@@ -6,8 +6,8 @@
 /* By the marks that Kubernetes, docker, podman and systemd-nspawn leave. */
 bool container_is_around(void);
 
-extern const struct grant grant_device, grant_entry_point, grant_capabilities, grant_limits,
-    grant_volume;
+extern const struct container_setting setting_device, setting_entry_point, setting_capabilities,
+    setting_limits, setting_volume;
 
 struct finding container_check_seccomp(void);
 /* These name likely causes, and so have nothing to report if a sandbox works in spite of them. */

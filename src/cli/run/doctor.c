@@ -69,14 +69,14 @@ static struct finding check_fuse(void)
                                            : "as root: chmod 666 /dev/fuse",
                      "cannot open /dev/fuse: %s", strerror(EACCES));
     if (fd < 0 && errno == EPERM)
-        return granted_by(&grant_device,
-                          found(STATE_MISSING, "allow the device c 10:229 in this control group",
-                                "cannot open /dev/fuse: %s", strerror(EPERM)));
+        return with_setting(&setting_device,
+                            found(STATE_MISSING, "allow the device c 10:229 in this control group",
+                                  "cannot open /dev/fuse: %s", strerror(EPERM)));
     if (fd < 0)
-        return granted_by(&grant_device,
-                          found(STATE_MISSING,
-                                "as root: modprobe fuse; give a container --device /dev/fuse",
-                                "cannot open /dev/fuse: %s", strerror(errno)));
+        return with_setting(&setting_device,
+                            found(STATE_MISSING,
+                                  "as root: modprobe fuse; give a container --device /dev/fuse",
+                                  "cannot open /dev/fuse: %s", strerror(errno)));
     /* Until it is mounted, the real device refuses to be read. */
     char byte;
     if (fstat(fd, &st) < 0 || !S_ISCHR(st.st_mode) || read(fd, &byte, 1) >= 0)
@@ -97,17 +97,17 @@ static struct finding check_state(void)
     while (access(nearest, W_OK | X_OK) < 0) {
         char *slash = strrchr(nearest, '/');
         if (errno != ENOENT || !slash)
-            return granted_by(&grant_volume, found(STATE_MISSING, fix, "cannot write to %s: %s",
-                                                   root, strerror(errno)));
+            return with_setting(&setting_volume, found(STATE_MISSING, fix, "cannot write to %s: %s",
+                                                       root, strerror(errno)));
         slash[slash == nearest] = '\0';
     }
     struct stat st;
     if (stat(root, &st) == 0 && workspace_check_root(root, &st, &err) < 0)
-        return granted_by(&grant_volume, found(STATE_MISSING, NULL, "%s", err.message));
+        return with_setting(&setting_volume, found(STATE_MISSING, NULL, "%s", err.message));
     struct statfs fs;
     if (container_is_around() && statfs(nearest, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC)
-        return granted_by(
-            &grant_volume,
+        return with_setting(
+            &setting_volume,
             found(STATE_NOTE, NULL,
                   "%s is in the container's own layer, so sessions and drafts end with it", root));
     return found(STATE_OK, NULL, "%s", root);
@@ -159,8 +159,8 @@ static struct finding check_fusermount(void)
     if (userns_has_capability(CAP_SYS_ADMIN))
         return try_mount("not needed: this process");
     if (!mounts_fusermount_has_power())
-        return granted_by(
-            &grant_entry_point,
+        return with_setting(
+            &setting_entry_point,
             found(STATE_MISSING,
                   "start sbxfs through sbxfs-enter, which mounts without it once user namespaces "
                   "are allowed; see sbxfs-kubernetes(7)",
@@ -292,7 +292,7 @@ static struct finding check_limits(void)
         [CGROUP_MEMORY] = 1 << 30, [CGROUP_PIDS] = geteuid() == 0 ? 512 : 0};
     struct cgroup *cgroup = cgroup_create(limits, &err);
     if (!cgroup)
-        return granted_by(&grant_limits, found(STATE_NOTE, NULL, "%s", err.message));
+        return with_setting(&setting_limits, found(STATE_NOTE, NULL, "%s", err.message));
     cgroup_remove(cgroup);
     return found(STATE_OK, NULL, "memory and processes can be limited");
 }
@@ -344,18 +344,19 @@ static int doctor_main(const struct arguments *args)
         usable &= finding.state != STATE_MISSING;
         autofree char *detail = text_escape(finding.detail);
         autofree char *fix = *finding.fix ? text_escape(finding.fix) : NULL;
-        struct grant grant =
-            finding.grant && met & IN_CONTAINER ? *finding.grant : (struct grant){0};
-        json_array_append_new(items,
-                              json_pack("{ss ss ss? ss? ss* ss*}", "name", checks[i].name, "state",
-                                        states[finding.state], "detail", detail, "fix", fix,
-                                        "kubernetes", grant.kubernetes, "docker", grant.docker));
+        struct container_setting setting = finding.setting && met & IN_CONTAINER
+                                               ? *finding.setting
+                                               : (struct container_setting){0};
+        json_array_append_new(items, json_pack("{ss ss ss? ss? ss* ss*}", "name", checks[i].name,
+                                               "state", states[finding.state], "detail", detail,
+                                               "fix", fix, "kubernetes", setting.kubernetes,
+                                               "docker", setting.docker));
         if (as_json)
             continue;
         printf("%-8s %-16s %s\n", states[finding.state], checks[i].name, detail ?: "");
         print_advice("fix", fix);
-        print_advice("Kubernetes", grant.kubernetes);
-        print_advice("docker, podman", grant.docker);
+        print_advice("Kubernetes", setting.kubernetes);
+        print_advice("docker, podman", setting.docker);
     }
     autojson json_t *result = json_pack("{sb sO}", "ok", usable, "items", items);
     if (as_json && json_dumpf(result, stdout, JSON_COMPACT) == 0)

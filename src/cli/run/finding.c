@@ -13,8 +13,8 @@ struct finding found(enum state state, const char *fix, const char *format, ...)
     return finding;
 }
 
-struct finding granted_by(const struct grant *grant, struct finding finding)
+struct finding with_setting(const struct container_setting *setting, struct finding finding)
 {
-    finding.grant = grant;
+    finding.setting = setting;
     return finding;
 }

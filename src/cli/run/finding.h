@@ -10,7 +10,7 @@ enum state {
 };
 
 /* How a container is given something. */
-struct grant {
+struct container_setting {
     const char *kubernetes;
     const char *docker; /* and podman */
 };
@@ -18,9 +18,9 @@ struct grant {
 struct finding {
     enum state state;
     char detail[2200];
-    char fix[2200];            /* or empty */
-    const struct grant *grant; /* or NULL */
+    char fix[2200];                          /* or empty */
+    const struct container_setting *setting; /* or NULL */
 };
 
 printf_like(3, 4) struct finding found(enum state state, const char *fix, const char *format, ...);
-struct finding granted_by(const struct grant *grant, struct finding finding);
+struct finding with_setting(const struct container_setting *setting, struct finding finding);

@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "http/loop.h"
 #include "sidecar/box/operations.h"
 #include "sidecar/session/close.h"
 #include "sidecar/session/view.h"
@@ -45,8 +46,7 @@ static void mark_stopped(struct session *box)
 
 static void check_idle_in(int64_t ms)
 {
-    ms = MAX(ms, IDLE_CHECK_MIN_MS);
-    evtimer_add(timer, (&(struct timeval){ms / 1000, ms % 1000 * 1000}));
+    loop_arm(timer, MAX(ms, IDLE_CHECK_MIN_MS));
 }
 
 static int touch(struct session *session, struct error *err)

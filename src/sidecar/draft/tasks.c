@@ -82,8 +82,7 @@ static void wait_for_answer(void *context)
     task->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
     autobuffer struct buffer text = {0};
     json_error_t problem;
-    if (lseek(task->output, 0, SEEK_SET) == 0 &&
-        file_read_all(task->output, ANSWER_MAX, &text) == 0 && text.length)
+    if (file_read_from_start(task->output, ANSWER_MAX, &text) == 0 && text.length)
         task->answer = json_large_load(text.data, text.length, 0, &problem);
     if (task->answer)
         return;

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "base/json_bytes.h"
 #include "sidecar/exec/exec.h"
 
 enum {
@@ -61,7 +62,8 @@ static json_t *describe_output(struct background *background, uint64_t offset)
     autojson json_t *result =
         json_pack("{ss sI sI sb}", "exec", background->name, "offset", (json_int_t)offset,
                   "next_offset", (json_int_t)end, "running", background->exec != NULL);
-    if (output_put(result, "output", data + (offset - window->dropped), (size_t)(end - offset)) < 0)
+    if (json_set_bytes(result, "output", data + (offset - window->dropped),
+                       (size_t)(end - offset)) < 0)
         return NULL;
     return json_incref(result);
 }

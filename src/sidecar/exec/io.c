@@ -10,6 +10,7 @@
 #include <termios.h>
 
 #include "base/base64.h"
+#include "base/json_bytes.h"
 #include "sidecar/control/control.h"
 #include "sidecar/exec/exec.h"
 #include "sidecar/exec/pump.h"
@@ -358,7 +359,7 @@ static int put_truncated(json_t *result, const char *name, const char *head, siz
                          struct output_window *rest)
 {
     const char *tail = output_window_data(rest);
-    if (!head || !tail)
+    if (!tail)
         return -ENOMEM;
     size_t tail_length = output_window_length(rest);
     size_t before = output_cut_at_end(head, head_length);
@@ -371,10 +372,10 @@ static int put_truncated(json_t *result, const char *name, const char *head, siz
     snprintf(omitted_name, sizeof omitted_name, "%s_omitted", name);
     snprintf(tail_name, sizeof tail_name, "%s_tail", name);
     uint64_t omitted = before + rest->dropped + after;
-    if (output_put(result, name, head, head_length - before) < 0 ||
+    if (json_set_bytes(result, name, head, head_length - before) < 0 ||
         json_object_set_new(result, omitted_name, json_integer((json_int_t)omitted)) < 0)
         return -ENOMEM;
-    return output_put(result, tail_name, tail + after, tail_length - after);
+    return json_set_bytes(result, tail_name, tail + after, tail_length - after);
 }
 
 static int put_captured(struct exec *exec, int which, json_t *result)
@@ -385,8 +386,10 @@ static int put_captured(struct exec *exec, int which, json_t *result)
         return -ENOMEM;
     size_t length = evbuffer_get_length(queue);
     const char *data = length ? (const char *)evbuffer_pullup(queue, -1) : "";
+    if (!data)
+        return -ENOMEM;
     return rest->dropped ? put_truncated(result, stream_names[which], data, length, rest)
-                         : output_put(result, stream_names[which], data, length);
+                         : json_set_bytes(result, stream_names[which], data, length);
 }
 
 void exec_add_captured(struct exec *exec, json_t *result)

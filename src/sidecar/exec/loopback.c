@@ -13,7 +13,7 @@ struct loopback {
     int namespace;
     json_t *rights; /* from describe_rights(); it holds keys, so it belongs in no log */
     bool is_taken[NETWORK_SLOTS];
-    unsigned members, next_slot;
+    unsigned next_slot;
 };
 
 void loopback_make_spare(struct exec_loopback *loopback)
@@ -128,7 +128,6 @@ static unsigned take_slot(struct loopback *shared)
         slot = shared->next_slot++ % NETWORK_SLOTS;
     while (shared->is_taken[slot]);
     shared->is_taken[slot] = true;
-    shared->members++;
     return slot;
 }
 
@@ -163,7 +162,7 @@ void loopback_leave(struct exec_loopback *loopback)
     if (!shared)
         return;
     shared->is_taken[loopback->slot] = false;
-    if (--shared->members > 0)
+    if (memchr(shared->is_taken, true, sizeof shared->is_taken))
         return;
     close(shared->namespace);
     json_decref(shared->rights);

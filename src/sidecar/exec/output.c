@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/json_bytes.h"
-
 enum {
     CONTINUATION_MAX = 3, /* the bytes of a character after its first */
 };
@@ -70,9 +68,4 @@ size_t output_cut_at_end(const char *data, size_t length)
         return count < whole ? count : 0;
     }
     return 0;
-}
-
-int output_put(json_t *object, const char *name, const char *data, size_t length)
-{
-    return data ? json_set_bytes(object, name, data, length) : -ENOMEM;
 }

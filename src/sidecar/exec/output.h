@@ -1,9 +1,9 @@
-/* Keeping the end of a command's output, and putting output into a reply. */
+/* Keeping the end of a command's output, and cutting it between characters. */
 #pragma once
 
 #include <event2/buffer.h>
 
-#include "base/json.h"
+#include "base/error.h"
 
 /* The last `cap` bytes of a stream. Start from `= {cap}`. */
 struct output_window {
@@ -23,6 +23,3 @@ void output_window_free(struct output_window *window);
 /* How many bytes at the start, or at the end, belong to a UTF-8 character that has been cut. */
 size_t output_cut_at_start(const char *data, size_t length);
 size_t output_cut_at_end(const char *data, size_t length);
-
-/* Sets the member `name` to the data as text, or else NAME_base64. A NULL `data` is -ENOMEM. */
-must_check int output_put(json_t *object, const char *name, const char *data, size_t length);

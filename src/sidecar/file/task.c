@@ -9,15 +9,16 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "base/spawn.h"
+#include "http/loop.h"
 #include "policy/match/verdict.h"
+#include "sidecar/exec/exec.h"
 #include "sidecar/file/protocol.h"
 #include "sidecar/file/reply.h"
 #include "sidecar/run/job.h"
 #include "sidecar/worker.h"
 
 enum {
-    TIMEOUT_MS = 600 * 1000, /* unless the profile has a limit */
-    WRITE_GRACE_MS = 2000,   /* a write that is killed halfway leaves mixed content */
+    WRITE_GRACE_MS = 2000, /* a write that is killed halfway leaves mixed content */
 };
 
 struct file_task {
@@ -90,22 +91,17 @@ static void finish(void *context)
     job_finish(task->job, 0, "exited", on_finished, task);
 }
 
-static int read_from_start(int fd, struct buffer *out)
-{
-    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : file_read_all(fd, FILE_MESSAGE_MAX, out);
-}
-
 static void collect_answer(void *context)
 {
     struct file_task *task = context;
     spawn_wait(task->pid, 0);
     autobuffer struct buffer text = {0}, content = {0};
-    if (read_from_start(task->output, &text) < 0)
+    if (file_read_from_start(task->output, FILE_MESSAGE_MAX, &text) < 0)
         return;
     autojson json_t *answer = json_loadb(text.data, text.length, 0, NULL);
     json_t *result = json_object_get(answer, "result");
     if (result && task->action == FILE_READ &&
-        (read_from_start(task->content, &content) < 0 ||
+        (file_read_from_start(task->content, FILE_MESSAGE_MAX, &content) < 0 ||
          json_set_bytes(result, "content", content.data, content.length) < 0))
         return;
     task->answer = json_incref(answer);
@@ -113,8 +109,8 @@ static void collect_answer(void *context)
 
 static int set_deadline(struct file_task *task, uint64_t ms)
 {
-    return event_add(task->ended,
-                     &(struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)});
+    struct timeval wait = loop_timeval((int64_t)ms);
+    return event_add(task->ended, &wait);
 }
 
 static void note_cause(struct file_task *task, const char *code, const char *why)
@@ -198,7 +194,8 @@ static int start_child(struct file_task *task, struct error *err)
     autoclose int alive = ends[1];
     _Static_assert(FILE_CONTENT_FD == 3 && FILE_ALIVE_FD == 4, "their places in SPAWN_FDS");
     task->ended = event_new(sidecar.loop, task->alive, EV_READ | EV_PERSIST, on_child, task);
-    uint64_t timeout_ms = task->job->plan.profile->limits.timeout_ms ?: TIMEOUT_MS;
+    uint64_t timeout_ms =
+        task->job->plan.profile->limits.timeout_ms ?: EXEC_TIMEOUT_SECONDS * 1000ULL;
     const struct spawn spawn = {
         (char *[]){program, NULL},
         SPAWN_FDS(input, task->output, SPAWN_INHERIT, task->content, alive)};
