@@ -55,6 +55,9 @@ static void on_old_epoch(struct runner_state *runner, const json_t *error)
         give_up(runner, protocol_text(error, "message"), "enrol each machine under its own name");
         return;
     }
+    /* Only a goodbye is sent without a workspace, and a greeting would take it back. */
+    if (!runner->sidecar)
+        return;
     if (json_is_integer(epoch))
         runner->epoch = json_integer_value(epoch);
     if (runner->connected || runner->backoff_ms) {

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from faulty_proxy import Proxy
 from parties import Client, Hub, Runner, code, encode, result, sbxfs, shell
 from simulated import SimulatedRunner
 from tap import main, wait_for
@@ -135,6 +136,20 @@ def test_an_idle_runner_leaves_at_once_without_a_hub_and_keeps_a_workspace_that_
     hub.stop()
     runner.stop()
     assert workspace_runs()
+
+
+def test_a_runner_whose_goodbye_arrives_twice_does_not_greet_again():
+    hub = Hub()
+    proxy = Proxy(hub)
+    runner, app = Runner(hub, url=proxy.url), Client(hub)
+    app.do("status")
+    repeated = proxy.once(
+        lambda _, sent: b'"goodbye"' in sent,
+        lambda sent: proxy.forward(sent) and proxy.forward(sent),
+    )
+    runner.stop()
+    assert repeated.is_set() and runner.log().count("is connected") == 1
+    assert app.runners()["r1"]["state"] == "offline"
 
 
 def test_a_queued_command_is_refused_but_one_that_had_started_is_admitted_again():
